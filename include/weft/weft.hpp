@@ -28,5 +28,6 @@
 #include <weft/ops/reshape.hpp>
 #include <weft/ops/slice.hpp>
 #include <weft/runtime/assign.hpp>
+#include <weft/runtime/bounds.hpp>
 #include <weft/runtime/explain.hpp>
 #include <weft/tensor.hpp>

@@ -14507,6 +14507,343 @@ WEFT_COMPOUND_ASSIGNMENT(>>=, ShiftRight);
 }  // namespace weft
 #endif  // WEFT_RUNTIME_ASSIGN_HPP
 
+#ifndef WEFT_RUNTIME_BOUNDS_HPP
+#define WEFT_RUNTIME_BOUNDS_HPP
+// Bounds a program's sizes over a range of inputs. Running the size program on the largest input is not enough: a
+// shorter row gives a taller tile, and a smaller start a longer slice.
+
+#include <cmath>
+#include <concepts>
+
+#ifndef WEFT_RUNTIME_INTERVAL_HPP
+#define WEFT_RUNTIME_INTERVAL_HPP
+// Ranges of integers, and what each operation of a size program does to them.
+
+#include <cstdint>
+
+
+namespace weft::detail {
+namespace intervals {  // so that its operators hide none of weft's
+
+/// The integers from `low` to `high`, both included. INT64_MIN and INT64_MAX stand for no bound, and arithmetic
+/// saturates to them.
+struct Interval {
+  index_t low, high;
+};
+
+inline constexpr Interval any_integer{INT64_MIN, INT64_MAX}, no_integer{INT64_MAX, INT64_MIN};
+
+inline namespace WEFT_ISA {
+
+constexpr bool is_empty(Interval a) { return a.low > a.high; }
+constexpr bool contains(Interval a, index_t value) { return a.low <= value && value <= a.high; }
+constexpr bool is_unbounded(index_t bound) { return bound == INT64_MIN || bound == INT64_MAX; }
+
+/// Keeps INT64_MAX out of `low` and INT64_MIN out of `high`, where they would be taken for infinities.
+constexpr Interval between(index_t low, index_t high) {
+  return {smaller(low, INT64_MAX - 1), larger(high, INT64_MIN + 1)};
+}
+constexpr Interval common(Interval a, Interval b) { return {larger(a.low, b.low), smaller(a.high, b.high)}; }
+constexpr Interval hull(Interval a, Interval b) {
+  return is_empty(a) ? b : is_empty(b) ? a : Interval{smaller(a.low, b.low), larger(a.high, b.high)};
+}
+/// Drops `value` if it is at an end.
+constexpr Interval without(Interval a, index_t value) {
+  if (is_unbounded(value)) return a;
+  return {a.low + (a.low == value ? 1 : 0), a.high - (a.high == value ? 1 : 0)};
+}
+
+/// `a op b` for two bounds. A sum's must be of the same side.
+inline index_t combine_bounds(SizeOp op, index_t a, index_t b) {
+  bool beyond = is_unbounded(a) || (op != SizeOp::divide && is_unbounded(b));
+  const index_t exact = compute_size(op, a, b, beyond);
+  if (!beyond || (op == SizeOp::multiply && (a == 0 || b == 0))) return exact;
+  if (op == SizeOp::add) return (is_unbounded(b) ? b : a) < 0 ? INT64_MIN : INT64_MAX;
+  return (a < 0) != (b < 0) ? INT64_MIN : INT64_MAX;
+}
+
+inline Interval over_corners(SizeOp op, Interval a, Interval b) {
+  if (is_empty(a) || is_empty(b)) return no_integer;
+  const index_t corners[] = {combine_bounds(op, a.low, b.low), combine_bounds(op, a.low, b.high),
+                             combine_bounds(op, a.high, b.low), combine_bounds(op, a.high, b.high)};
+  Interval result = no_integer;
+  for (const index_t corner : corners) result = hull(result, between(corner, corner));
+  return result;
+}
+
+inline Interval operator+(Interval a, Interval b) {
+  return between(combine_bounds(SizeOp::add, a.low, b.low), combine_bounds(SizeOp::add, a.high, b.high));
+}
+inline Interval operator*(Interval a, Interval b) { return over_corners(SizeOp::multiply, a, b); }
+inline Interval operator-(Interval a) { return a * Interval{-1, -1}; }
+inline Interval operator-(Interval a, Interval b) { return a + -b; }
+/// Rounds down, and leaves out a divisor of 0.
+inline Interval operator/(Interval a, Interval b) {
+  return hull(over_corners(SizeOp::divide, a, common(b, {INT64_MIN, -1})),
+              over_corners(SizeOp::divide, a, common(b, {1, INT64_MAX})));
+}
+
+/// Holds every value that `compute_size` gives, without overflow, on members of `a` and `b`.
+inline Interval result_range(SizeOp op, Interval a, Interval b) {
+  if (is_empty(a) || is_empty(b)) return no_integer;
+  switch (op) {
+    case SizeOp::add: return a + b;
+    case SizeOp::subtract: return a - b;
+    case SizeOp::multiply: return a * b;
+    case SizeOp::divide:
+      if (a.low == INT64_MIN && contains(b, -1)) return any_integer;  // that quotient wraps
+      return hull(a / b, contains(b, 0) ? Interval{0, 0} : no_integer);
+    case SizeOp::minimum: return {smaller(a.low, b.low), smaller(a.high, b.high)};
+    case SizeOp::maximum: return {larger(a.low, b.low), larger(a.high, b.high)};
+    case SizeOp::equal: return {a.low == b.high && a.high == b.low ? 1 : 0, is_empty(common(a, b)) ? 0 : 1};
+    case SizeOp::less: return {a.high < b.low ? 1 : 0, a.low < b.high ? 1 : 0};
+    default: return hull(without(a, 1), contains(a, 1) ? b : no_integer);
+  }
+}
+
+/// Holds every value of one operand, the left one if `left`, that gives a member of `result` with a member of `other`.
+inline Interval operand_range(SizeOp op, bool left, Interval result, Interval other) {
+  const Interval one{1, 1}, upward{0, INT64_MAX};
+  switch (op) {
+    case SizeOp::add: return result - other;
+    case SizeOp::subtract: return left ? result + other : other - result;
+    case SizeOp::multiply:
+      if (contains(result, 0) && contains(other, 0)) return any_integer;
+      return common(result / other, -(-result / other));  // the quotient is exact, so it may be rounded either way
+    case SizeOp::divide:
+      return left && other.low > 0 ? hull(result * other, (result + one) * other - one) : any_integer;
+    case SizeOp::minimum: return other.low > result.high ? result : result + upward;
+    case SizeOp::maximum: return other.high < result.low ? result : result - upward;
+    case SizeOp::equal: return result.low == 1 ? other : any_integer;
+    case SizeOp::less:
+      if (result.low == 1) return left ? other - upward - one : other + upward + one;
+      return result.high == 1 ? any_integer : left ? other + upward : other - upward;
+    default: return left ? hull(result, one) : other.low == 1 && other.high == 1 ? result : any_integer;
+  }
+}
+
+}  // namespace WEFT_ISA
+}  // namespace intervals
+
+using intervals::any_integer, intervals::Interval, intervals::no_integer;
+
+}  // namespace weft::detail
+#endif  // WEFT_RUNTIME_INTERVAL_HPP
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+/// An interval for each entry of a size program. As a template it costs nothing to build unless it is used.
+template <std::same_as<Plan> SizeProgram>
+struct SizeBox {
+  const SizeProgram& plan;
+  Interval* sizes;
+
+  Interval operator[](Ref ref) const { return is_fixed(ref) ? intervals::between(ref, ref) : sizes[entry_of(ref)]; }
+
+  /// Drops values that no run which passes its checks can have. Returns false if an entry has none left.
+  bool contract() const {
+    bool changed = true;
+    const auto keep = [&](Ref ref, Interval allowed) {
+      const Interval before = (*this)[ref], after = common(before, allowed);
+      if (!is_fixed(ref)) sizes[entry_of(ref)] = after;
+      changed = changed || after.low != before.low || after.high != before.high;
+      return !is_empty(after);
+    };
+    for (int round = 0; round < most_rounds && changed; ++round) {
+      changed = false;
+      for (int id = 0; id < plan.size_count; ++id) {
+        if (is_computed(ref_to(id)) && !keep(ref_to(id), forward(ref_to(id)))) return false;
+      }
+      for (int i = 0; i < plan.check_count; ++i) {
+        if (!keep(plan.checks[i].condition, without((*this)[plan.checks[i].condition], 0))) return false;
+      }
+      for (int id = plan.size_count - 1; id >= 0; --id) {
+        const SizeStep& step = plan.sizes[id];
+        if (!is_computed(ref_to(id))) continue;
+        if (!keep(step.a, backward(step, true, sizes[id])) || !keep(step.b, backward(step, false, sizes[id])))
+          return false;
+      }
+    }
+    return true;
+  }
+
+  bool is_computed(Ref ref) const { return !is_fixed(ref) && step_of(ref).op > SizeOp::alias; }
+
+ private:
+  static constexpr int most_rounds = 6;
+
+  const SizeStep& step_of(Ref ref) const { return plan.sizes[entry_of(ref)]; }
+  bool is_flag(Ref ref) const {
+    return is_computed(ref) && (step_of(ref).op == SizeOp::equal || step_of(ref).op == SizeOp::less);
+  }
+
+  Interval backward(const SizeStep& step, bool left, Interval result) const {
+    const Interval other = (*this)[left ? step.b : step.a];
+    const Interval own = common((*this)[left ? step.a : step.b], operand_range(step.op, left, result, other));
+    if (step.op == SizeOp::equal && result.high == 0 && other.low == other.high) return without(own, other.low);
+    return step.op == SizeOp::multiply && !contains(result, 0) ? without(own, 0) : own;
+  }
+
+  /// A sum with a term `flag * value` is a choice, which is bounded one case at a time.
+  Interval forward(Ref ref) const {
+    const SizeStep& step = step_of(ref);
+    Interval result = result_range(step.op, (*this)[step.a], (*this)[step.b]);
+    for (int side = 0; side < 2 && step.op == SizeOp::add; ++side) {
+      Ref flag = side == 0 ? step.a : step.b;
+      if (is_computed(flag) && step_of(flag).op == SizeOp::multiply)
+        flag = is_flag(step_of(flag).a) ? step_of(flag).a : step_of(flag).b;
+      if (is_flag(flag)) result = common(result, hull(supposing(flag, 0, ref, 3), supposing(flag, 1, ref, 3)));
+    }
+    return result;
+  }
+
+  /// The range of `ref` in the runs where `flag` is `value`, looking `depth` steps back.
+  Interval supposing(Ref flag, index_t value, Ref ref, int depth) const {
+    const SizeStep& test = step_of(flag);
+    if (ref == flag) return common((*this)[ref], {value, value});
+    if (!is_fixed(ref) && (ref == test.a || ref == test.b)) return backward(test, ref == test.a, {value, value});
+    if (depth == 0 || !is_computed(ref)) return (*this)[ref];
+    const SizeStep& step = step_of(ref);
+    return common((*this)[ref], result_range(step.op, supposing(flag, value, step.a, depth - 1),
+                                             supposing(flag, value, step.b, depth - 1)));
+  }
+};
+
+/// Branch and bound. Intervals forget that `12288 / row * row` is small, but not by much when `row` varies little, so
+/// the box of inputs in which a size may be largest is cut in two, until that size is nearly reached.
+template <std::same_as<Plan> SizeProgram>
+class SizeSearch {
+ public:
+  explicit SizeSearch(const SizeProgram& plan)
+      : plan_(plan),
+        capacity_(larger(32, smaller(1024, (1 << 18) / (plan.size_count + 1)))),
+        memory_(allocate(index_t{capacity_} * plan.size_count * index_t{sizeof(Interval)})),
+        marks_(allocate(2 * index_t{plan.size_count})) {}
+
+  bool run(const Interval* facts, Interval* sizes) {
+    for (int id = 0; id < plan_.size_count; ++id) {
+      const SizeStep& step = plan_.sizes[id];
+      const Interval given = step.op == SizeOp::fact      ? facts[step.a]
+                             : step.op == SizeOp::literal ? Interval{step.a, step.a}
+                                                          : any_integer;
+      if (is_empty(given)) return false;
+      box(0).sizes[id] = intervals::between(given.low, given.high);
+      is_goal()[id] = false;
+    }
+    count_ = box(0).contract() ? 1 : 0;
+    mark_goals();
+    int cuts_left = capacity_ - 1;
+    for (int before = 0; cuts_left != before;) {
+      before = cuts_left;
+      for (int id = 0; id < plan_.size_count && cuts_left > 0 && count_ > 0; ++id) {
+        is_goal()[id] = is_goal()[id] && cut_for(id);
+        cuts_left -= is_goal()[id] ? 1 : 0;
+      }
+    }
+    for (int id = 0; id < plan_.size_count; ++id) {
+      sizes[id] = no_integer;
+      for (int i = 0; i < count_; ++i) sizes[id] = hull(sizes[id], box(i).sizes[id]);
+    }
+    return count_ > 0;
+  }
+
+ private:
+  SizeBox<SizeProgram> box(int i) const {
+    return {plan_, reinterpret_cast<Interval*>(memory_.get()) + index_t{i} * plan_.size_count};
+  }
+  bool* is_goal() const { return reinterpret_cast<bool*>(marks_.get()); }
+
+  /// The sizes from which amounts of memory follow.
+  void mark_goals() const {
+    const auto mark = [&](const Ref* refs, int count) {
+      for (int i = 0; i < count; ++i) {
+        if (!is_fixed(refs[i])) is_goal()[entry_of(refs[i])] = true;
+      }
+    };
+    mark(&plan_.workspace_bytes, 1);
+    for (int i = 0; i < plan_.kernel_count; ++i) mark(&plan_.kernels[i].tile_bytes, 1);
+    for (int i = 0; i < plan_.stage_count; ++i) mark(plan_.stages[i].extents, plan_.stages[i].loops);
+    for (int i = 0; i < plan_.output_count; ++i) mark(plan_.outputs[i].extents, plan_.outputs[i].rank);
+    for (int i = 0; i < plan_.buffer_count; ++i)
+      mark(&plan_.buffers[i].high, plan_.buffers[i].place == Place::output ? 1 : 0);
+  }
+
+  /// Cuts the box that has the highest bound on entry `goal`. Returns false if that would gain little.
+  bool cut_for(int goal) {
+    int top = 0;
+    index_t reached = 0;
+    for (int i = 0; i < count_; ++i) {
+      if (box(i).sizes[goal].high > box(top).sizes[goal].high) top = i;
+      reached = larger(reached, box(i).sizes[goal].low);
+    }
+    const index_t high = box(top).sizes[goal].high;
+    const int fact = high <= reached || high - reached <= reached / 2 ? -1 : widest_fact(goal, box(top));
+    if (fact < 0) return false;
+    const int added = count_++;
+    copy(top, added);
+    box(top).sizes[fact].high = middle(box(top).sizes[fact]);
+    box(added).sizes[fact].low = box(top).sizes[fact].high + 1;
+    for (const int half : {added, top}) {
+      box(half).sizes[fact] = intervals::between(box(half).sizes[fact].low, box(half).sizes[fact].high);
+      if (!box(half).contract()) copy(--count_, half);
+    }
+    return true;
+  }
+
+  void copy(int from, int to) const {
+    for (int id = 0; id < plan_.size_count; ++id) box(to).sizes[id] = box(from).sizes[id];
+  }
+
+  /// Of the facts that `goal` is computed from, the one that varies by the largest factor; -1 if none varies.
+  int widest_fact(int goal, SizeBox<SizeProgram> within) const {
+    bool* needed = is_goal() + plan_.size_count;
+    for (int id = 0; id <= goal; ++id) needed[id] = id == goal;
+    int widest = -1;
+    double most = 0;
+    for (int id = goal; id >= 0; --id) {
+      const SizeStep& step = plan_.sizes[id];
+      if (!needed[id]) continue;
+      if (within.is_computed(ref_to(id))) {
+        if (!is_fixed(step.a)) needed[entry_of(step.a)] = true;
+        if (!is_fixed(step.b)) needed[entry_of(step.b)] = true;
+        continue;
+      }
+      const auto low = static_cast<double>(within.sizes[id].low), high = static_cast<double>(within.sizes[id].high);
+      const double spread = (high - low) / (low >= 0 ? low + 1 : high < 0 ? -high : 1);
+      if (spread > most) most = spread, widest = id;
+    }
+    return widest;
+  }
+
+  /// The last value of the lower half: -1 if the signs differ, and otherwise the geometric mean.
+  static index_t middle(Interval range) {
+    if (range.low < 0 && range.high >= 0) return -1;
+    const double mean = std::sqrt((static_cast<double>(range.low) + 0.5) * (static_cast<double>(range.high) + 0.5));
+    const auto size = static_cast<index_t>(smaller(mean, 0x1p62));
+    return larger(range.low, smaller(range.low < 0 ? -size : size, range.high - 1));
+  }
+
+  const SizeProgram& plan_;
+  int capacity_, count_ = 0;  // of the boxes, which together hold every run
+  Memory memory_, marks_;
+};
+
+/// Fills `sizes` with an interval for each entry of the size program, which holds its value in every run whose facts
+/// lie in `facts` and whose checks pass. Returns false if it finds that there is no such run.
+template <std::same_as<Plan> SizeProgram>
+bool bound_sizes(const SizeProgram& plan, const Interval* facts, Interval* sizes) {
+  return SizeSearch<SizeProgram>(plan).run(facts, sizes);
+}
+
+/// The interval of a constant or an entry, given what `bound_sizes` filled.
+constexpr Interval bounds_of(Ref ref, const Interval* sizes) {
+  return is_fixed(ref) ? Interval{ref, ref} : sizes[entry_of(ref)];
+}
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_RUNTIME_BOUNDS_HPP
+
 #ifndef WEFT_RUNTIME_EXPLAIN_HPP
 #define WEFT_RUNTIME_EXPLAIN_HPP
 // Looking inside: how many kernels an expression takes, and what each one does.
