@@ -1,6 +1,7 @@
 // The light header: the tensor types alone, for a program's own interfaces.
 #pragma once
 
+#include <weft/tensor/fields.hpp>
 #include <weft/tensor/print.hpp>
 #include <weft/tensor/tensor.hpp>
 #include <weft/tensor/view.hpp>

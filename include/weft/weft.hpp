@@ -16,6 +16,7 @@
 #include <weft/ir/fn.hpp>
 #include <weft/ops/activations.hpp>
 #include <weft/ops/contractions.hpp>
+#include <weft/ops/control.hpp>
 #include <weft/ops/creation.hpp>
 #include <weft/ops/joins.hpp>
 #include <weft/ops/layers.hpp>
@@ -27,6 +28,7 @@
 #include <weft/ops/reductions.hpp>
 #include <weft/ops/reshape.hpp>
 #include <weft/ops/slice.hpp>
+#include <weft/passes/flatten.hpp>
 #include <weft/runtime/assign.hpp>
 #include <weft/runtime/bounds.hpp>
 #include <weft/runtime/explain.hpp>

@@ -4,37 +4,21 @@
 #define WEFT_TENSOR_HPP
 // The light header: the tensor types alone, for a program's own interfaces.
 
-#ifndef WEFT_TENSOR_PRINT_HPP
-#define WEFT_TENSOR_PRINT_HPP
-// Prints tensors as nested lists.
+#ifndef WEFT_TENSOR_FIELDS_HPP
+#define WEFT_TENSOR_FIELDS_HPP
+// Structs of tensors: `WEFT_FIELDS`, and walking the fields by name.
 
-#include <iosfwd>
+#include <string>
+#include <string_view>
 
-#ifndef WEFT_TENSOR_TENSOR_HPP
-#define WEFT_TENSOR_TENSOR_HPP
-// The tensor that owns its elements.
-
-#include <cstring>
-#include <initializer_list>
-#include <memory>
-#include <utility>
-
-#ifndef WEFT_TENSOR_ELEMENTS_HPP
-#define WEFT_TENSOR_ELEMENTS_HPP
-// Access to the extents and elements of anything that lies in memory.
+#ifndef WEFT_SUPPORT_TREE_HPP
+#define WEFT_SUPPORT_TREE_HPP
+// Tuples, arrays and structs with `WEFT_FIELDS`, nested in any way, as trees. Whatever else they hold is a leaf.
 
 #include <array>
 #include <cstddef>
-#include <utility>
-
-#ifndef WEFT_SUPPORT_ERROR_HPP
-#define WEFT_SUPPORT_ERROR_HPP
-// The errors that weft reports at run time.
-
-#include <cstdio>
-#include <cstdlib>
-#include <stdexcept>
-#include <string>
+#include <tuple>
+#include <type_traits>
 #include <utility>
 
 #ifndef WEFT_SUPPORT_CONFIG_HPP
@@ -99,6 +83,224 @@ inline constexpr int max_rank = 8;
 
 }  // namespace weft
 #endif  // WEFT_SUPPORT_CONFIG_HPP
+
+
+namespace weft::detail {
+
+template <class T>
+inline constexpr bool is_tuple = false;
+template <class... Members>
+inline constexpr bool is_tuple<std::tuple<Members...>> = true;
+template <class First, class Second>
+inline constexpr bool is_tuple<std::pair<First, Second>> = true;
+
+template <class T>
+inline constexpr bool is_array = false;
+template <class Item, std::size_t Count>
+inline constexpr bool is_array<std::array<Item, Count>> = true;
+
+template <class T>
+concept Array = is_array<std::remove_cvref_t<T>>;
+/// A user's struct, or its twin: a struct with the same field names and other types.
+template <class T>
+concept Struct = requires { std::remove_cvref_t<T>::weft_names(); };
+template <class T>
+concept Tree = is_tuple<std::remove_cvref_t<T>> || Array<T> || Struct<T>;
+
+/// The user's struct, given it or a twin.
+template <class T>
+struct OriginOf {
+  using type = T;
+};
+template <class T>
+  requires requires { T::weft_origin(); }
+struct OriginOf<T> : decltype(T::weft_origin()){};
+
+/// The members of a tree's root, for `std::get`.
+template <Tree Root>
+WEFT_INLINE constexpr decltype(auto) members_of(Root& root) {
+  if constexpr (Struct<Root>) {
+    return root.weft_fields();
+  } else {
+    return (root);
+  }
+}
+template <Tree Root>
+using MembersOf = std::remove_cvref_t<decltype(members_of(std::declval<Root&>()))>;
+template <Tree Root>
+inline constexpr std::size_t member_count = std::tuple_size_v<MembersOf<Root>>;
+template <Tree Root, std::size_t Which>
+using MemberType = std::remove_cvref_t<std::tuple_element_t<Which, MembersOf<Root>>>;
+
+/// A root like `Root` with other members. Construct it with braces, so that they are evaluated in order.
+template <class Root, class... Members>
+struct Regrown {
+  using type = std::tuple<Members...>;
+};
+template <Array Root, class Item, class... Rest>
+struct Regrown<Root, Item, Rest...> {
+  using type = std::array<Item, 1 + sizeof...(Rest)>;
+};
+template <Struct Root, class... Members>
+struct Regrown<Root, Members...> {
+  using Origin = typename OriginOf<Root>::type;
+  using type =
+      typename decltype(Origin::weft_twin()(std::type_identity<Origin>{}, std::type_identity<Members>{}...))::type;
+};
+
+template <class Root, class Visit>
+WEFT_INLINE constexpr void for_each_leaf(Root& root, Visit&& visit);
+
+template <class Members, class Visit, std::size_t... Which>
+WEFT_INLINE constexpr void for_each_member(Members&& members, Visit& visit, std::index_sequence<Which...>) {
+  (for_each_leaf(std::get<Which>(members), visit), ...);
+}
+
+template <class Root, class Visit>
+WEFT_INLINE constexpr void for_each_leaf(Root& root, Visit&& visit) {
+  if constexpr (Array<Root>) {
+    for (auto& item : root) for_each_leaf(item, visit);
+  } else if constexpr (Tree<Root>) {
+    for_each_member(members_of(root), visit, std::make_index_sequence<member_count<Root>>{});
+  } else {
+    visit(root);
+  }
+}
+
+template <class Make, class Root, class... Others>
+constexpr auto map_leaves(Make&& make, Root&& root, Others&&... others);
+
+template <std::size_t Which, class Make, class... Roots>
+constexpr auto map_member(Make& make, Roots&... roots) {
+  return map_leaves(make, std::get<Which>(members_of(roots))...);
+}
+template <std::size_t... Which, class Make, class Root, class... Others>
+constexpr auto map_members(std::index_sequence<Which...>, Make& make, Root& root, Others&... others) {
+  if constexpr (Array<Root> && sizeof...(Which) > 0) {
+    // One function for all items, however many there are.
+    const auto item = [&](std::size_t at)
+                          __attribute__((noinline)) { return map_leaves(make, root[at], others[at]...); };
+    return std::array<decltype(item(0)), sizeof...(Which)>{item(Which)...};
+  } else {
+    using Result =
+        typename Regrown<std::remove_cv_t<Root>, decltype(map_member<Which>(make, root, others...))...>::type;
+    return Result{map_member<Which>(make, root, others...)...};
+  }
+}
+
+/// A tree of the same form whose leaves are `make(leaf, the others' leaves...)`, called in order.
+template <class Make, class Root, class... Others>
+constexpr auto map_leaves(Make&& make, Root&& root, Others&&... others) {
+  if constexpr (Tree<Root>) {
+    return map_members(std::make_index_sequence<member_count<Root>>{}, make, root, others...);
+  } else {
+    return make(root, others...);
+  }
+}
+
+template <class Root, class Make>
+constexpr auto map_types(Make&& make);
+
+template <class Root, class Make, std::size_t... Which>
+constexpr auto map_member_types(Make& make, std::index_sequence<Which...>) {
+  if constexpr (Array<Root> && sizeof...(Which) > 0) {
+    using Item = typename Root::value_type;
+    return std::array<decltype(map_types<Item>(make)), sizeof...(Which)>{
+        (static_cast<void>(Which), map_types<Item>(make))...};
+  } else {
+    using Result = typename Regrown<Root, decltype(map_types<MemberType<Root, Which>>(make))...>::type;
+    return Result{map_types<MemberType<Root, Which>>(make)...};
+  }
+}
+
+/// The same from a tree's type alone: the leaves are `make(std::type_identity<Leaf>{})`.
+template <class Root, class Make>
+constexpr auto map_types(Make&& make) {
+  if constexpr (Tree<Root>) {
+    return map_member_types<Root>(make, std::make_index_sequence<member_count<Root>>{});
+  } else {
+    return make(std::type_identity<Root>{});
+  }
+}
+
+template <class... Leaves>
+struct Types {
+  static constexpr int count = sizeof...(Leaves);
+  template <class... More>
+  Types<Leaves..., More...> operator+(Types<More...>) const;
+};
+
+/// The types of a tree's leaves, in order. Without `Repeats`, an array gives those of one item.
+template <class Root, bool Repeats, class = void>
+struct LeafTypesOf {
+  using type = Types<Root>;
+};
+template <Tree Root, bool Repeats>
+struct LeafTypesOf<Root, Repeats, void>
+    : LeafTypesOf<
+          Root, Repeats,
+          std::make_index_sequence<(Array<Root> && !Repeats && member_count<Root> > 0 ? 1 : member_count<Root>)>> {};
+template <Tree Root, bool Repeats, std::size_t... Which>
+struct LeafTypesOf<Root, Repeats, std::index_sequence<Which...>> {
+  using type = decltype((Types<>{} + ... + typename LeafTypesOf<MemberType<Root, Which>, Repeats>::type{}));
+};
+template <class Root>
+using LeafTypes = typename LeafTypesOf<Root, true>::type;
+template <class Root>
+using LeafKinds = typename LeafTypesOf<Root, false>::type;
+
+/// Whether two trees branch alike.
+template <class A, class B>
+constexpr bool same_form() {
+  if constexpr (Tree<A> && Tree<B>) {
+    if constexpr (member_count<A> == member_count<B>) {
+      return []<std::size_t... Which>(std::index_sequence<Which...>) {
+        return (same_form<MemberType<A, Which>, MemberType<B, Which>>() && ...);
+      }(std::make_index_sequence<(Array<A> && Array<B> && member_count<A> > 0 ? 1 : member_count<A>)>{});
+    }
+  }
+  return !Tree<A> && !Tree<B>;
+}
+
+/// A tuple of references to a tree's leaves.
+template <class Root>
+WEFT_INLINE constexpr auto tie_leaves(Root& root) {
+  if constexpr (Tree<Root>) {
+    return std::apply([](auto&... members) { return std::tuple_cat(tie_leaves(members)...); }, members_of(root));
+  } else {
+    return std::tie(root);
+  }
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_SUPPORT_TREE_HPP
+
+#ifndef WEFT_TENSOR_TENSOR_HPP
+#define WEFT_TENSOR_TENSOR_HPP
+// The tensor that owns its elements.
+
+#include <cstring>
+#include <initializer_list>
+#include <memory>
+#include <utility>
+
+#ifndef WEFT_TENSOR_ELEMENTS_HPP
+#define WEFT_TENSOR_ELEMENTS_HPP
+// Access to the extents and elements of anything that lies in memory.
+
+#include <array>
+#include <cstddef>
+#include <utility>
+
+#ifndef WEFT_SUPPORT_ERROR_HPP
+#define WEFT_SUPPORT_ERROR_HPP
+// The errors that weft reports at run time.
+
+#include <cstdio>
+#include <cstdlib>
+#include <stdexcept>
+#include <string>
+#include <utility>
 
 
 namespace weft {
@@ -1419,6 +1621,187 @@ void swap(weft::Tensor<T, D...>& a, weft::Tensor<T, D...>& b) noexcept {
 }
 }  // namespace std
 #endif  // WEFT_TENSOR_TENSOR_HPP
+
+
+// `WEFT_EACH(f, a, b)` is `f(a) f(b)`. The rescans allow 85 arguments.
+#define WEFT_PARENTHESES ()
+#define WEFT_RESCAN_4(...) WEFT_RESCAN_1(WEFT_RESCAN_1(WEFT_RESCAN_1(WEFT_RESCAN_1(__VA_ARGS__))))
+#define WEFT_RESCAN_16(...) WEFT_RESCAN_4(WEFT_RESCAN_4(WEFT_RESCAN_4(WEFT_RESCAN_4(__VA_ARGS__))))
+#define WEFT_RESCAN_64(...) WEFT_RESCAN_16(WEFT_RESCAN_16(WEFT_RESCAN_16(WEFT_RESCAN_16(__VA_ARGS__))))
+#define WEFT_RESCAN_1(...) __VA_ARGS__
+#define WEFT_EACH(f, ...) WEFT_RESCAN_64(WEFT_EACH_STEP(f, __VA_ARGS__, ))
+#define WEFT_EACH_STEP(f, first, ...) f(first) __VA_OPT__(WEFT_EACH_AGAIN WEFT_PARENTHESES(f, __VA_ARGS__))
+#define WEFT_EACH_AGAIN() WEFT_EACH_STEP
+
+#define WEFT_TWIN_PARAMETER(name) , auto weft_type_of_##name
+#define WEFT_TWIN_FIELD(name) typename decltype(weft_type_of_##name)::type name;
+#define WEFT_FIELD_ACCESS(...)                                         \
+  constexpr auto weft_fields() { return std::tie(__VA_ARGS__); }       \
+  constexpr auto weft_fields() const { return std::tie(__VA_ARGS__); } \
+  static constexpr const char* weft_names() { return #__VA_ARGS__; }
+
+/// Lists the fields that a `fn` sees of a struct: tensors, numbers, and structs, arrays and tuples of those.
+///
+///     struct Layer {
+///       Tensor<float, 10, 128> w;
+///       Tensor<float, 10> b;
+///       WEFT_FIELDS(w, b);
+///     };
+// A local struct cannot have a member template, so the twin is declared inside a generic lambda.
+#define WEFT_FIELDS(...)                                                      \
+  WEFT_FIELD_ACCESS(__VA_ARGS__)                                              \
+  static constexpr auto weft_twin() {                                         \
+    return [](auto weft_struct WEFT_EACH(WEFT_TWIN_PARAMETER, __VA_ARGS__)) { \
+      struct Fields {                                                         \
+        WEFT_EACH(WEFT_TWIN_FIELD, __VA_ARGS__)                               \
+        WEFT_FIELD_ACCESS(__VA_ARGS__)                                        \
+        static constexpr decltype(weft_struct) weft_origin() { return {}; }   \
+      };                                                                      \
+      return std::type_identity<Fields>{};                                    \
+    };                                                                        \
+  }                                                                           \
+  static_assert(true)
+
+namespace weft {
+namespace detail {
+
+/// Writes name `which` of a list that commas separate.
+constexpr void write_field_name(Message& out, const char* names, std::size_t which) {
+  for (; *names != '\0'; ++names) {
+    if (*names == ',' && which-- == 0) return;
+    if (which == 0 && *names != ',' && *names != ' ') out << *names;
+  }
+}
+
+/// Calls `visit(leaf)` for each leaf, while `path` holds its name, such as `layers.0.w1`.
+template <class Root, class Visit>
+constexpr void for_each_named(Root& root, Message& path, Visit& visit) {
+  if constexpr (Tree<Root>) {
+    const int length = path.size;
+    std::size_t which = 0;
+    const auto enter = [&](auto& member) {
+      if (length > 0) path << '.';
+      if constexpr (Struct<Root>) {
+        write_field_name(path, Root::weft_names(), which++);
+      } else {
+        path << static_cast<index_t>(which++);
+      }
+      for_each_named(member, path, visit);
+      while (path.size > length) path.chars[--path.size] = '\0';
+    };
+    if constexpr (Array<Root>) {
+      for (auto& item : root) enter(item);
+    } else {
+      std::apply([&](auto&... members) { (enter(members), ...); }, members_of(root));
+    }
+  } else {
+    visit(root);
+  }
+}
+
+/// A `std::string`, except for a value inside a `fn`, since constant evaluation cannot rely on having those.
+template <class Leaf>
+using FieldName = std::conditional_t<requires(Leaf& leaf) { leaf.unit; }, std::string_view, std::string>;
+
+/// Whether the user's own struct can take the place of this twin.
+template <class Twin>
+concept LikeOrigin = Struct<Twin> && std::default_initializable<typename OriginOf<Twin>::type> &&
+                     std::same_as<MembersOf<typename OriginOf<Twin>::type>, MembersOf<Twin>>;
+
+template <class Root>
+auto as_origin(Root& root);
+
+template <class Root, std::size_t... Which>
+auto members_as_origin(Root& root, std::index_sequence<Which...>) {
+  using Other = typename Regrown<Root, decltype(as_origin(std::declval<MemberType<Root, Which>&>()))...>::type;
+  if constexpr (LikeOrigin<Other>) {
+    typename OriginOf<Other>::type own{};
+    ((std::get<Which>(own.weft_fields()) = as_origin(std::get<Which>(members_of(root)))), ...);
+    return own;
+  } else {
+    return Other{as_origin(std::get<Which>(members_of(root)))...};
+  }
+}
+
+/// Moves a tree into one in which each twin is the user's own struct, if its fields have that struct's types.
+template <class Root>
+auto as_origin(Root& root) {
+  if constexpr (Tree<Root>) {
+    return members_as_origin(root, std::make_index_sequence<member_count<Root>>{});
+  } else {
+    return std::move(root);
+  }
+}
+
+template <class Make, class... Roots>
+constexpr auto map_named(Make& make, const Roots&... roots) {
+  const auto& first = std::get<0>(std::tie(roots...));
+  int position = 0;
+  const auto named = [&]<class Leaf>(const Leaf& leaf, const auto&... others) {
+    if constexpr (std::is_invocable_v<Make&, const Leaf&, decltype(others)...>) {
+      return make(leaf, others...);
+    } else {
+      Message path, found;
+      int at = 0;
+      auto find = [&](const auto&) { at++ == position ? static_cast<void>(found = path) : void(); };
+      for_each_named(first, path, find);
+      return make(FieldName<Leaf>(found.chars), leaf, others...);
+    }
+  };
+  const auto field = [&]<class Leaf>(const Leaf& leaf, const auto&... others) {
+    if constexpr (!TensorLike<Leaf>) {
+      return ++position, leaf;
+    } else {
+      auto made = named(leaf, others...);
+      ++position;
+      if constexpr (requires { leaf.unit; }) {
+        return made;
+      } else {
+        return typename decltype(made)::template rebind<Tensor>(std::move(made));
+      }
+    }
+  };
+  auto result = map_leaves(field, roots...);
+  if constexpr (std::is_trivially_destructible_v<decltype(result)>) {
+    return result;
+  } else {
+    return as_origin(result);
+  }
+}
+
+}  // namespace detail
+
+/// Calls `visit(name, tensor)` for every tensor in a struct, array or tuple. Names read `layers.0.w1`.
+template <detail::Tree Root, class Visit>
+constexpr void for_each_field(Root&& root, Visit&& visit) {
+  detail::Message path;
+  auto named = [&]<class Leaf>(Leaf& leaf) {
+    if constexpr (TensorLike<Leaf>) visit(detail::FieldName<Leaf>(path.chars), leaf);
+  };
+  detail::for_each_named(root, path, named);
+}
+
+/// A new struct whose tensors are `make(tensor)` or `make(name, tensor)`, evaluated; numbers are copied. It has the
+/// type of `root` if the tensors keep their types, and else the same field names.
+template <detail::Tree Root, class Make>
+constexpr auto map_fields(const Root& root, Make&& make) {
+  return detail::map_named(make, root);
+}
+/// The same on two structs of one form: `map_fields(p, g, [](auto w, auto d) { return w - 0.1 * d; })`.
+template <detail::Tree Root, detail::Tree Other, class Make>
+  requires(detail::same_form<Root, Other>())
+constexpr auto map_fields(const Root& root, const Other& other, Make&& make) {
+  return detail::map_named(make, root, other);
+}
+
+}  // namespace weft
+#endif  // WEFT_TENSOR_FIELDS_HPP
+
+#ifndef WEFT_TENSOR_PRINT_HPP
+#define WEFT_TENSOR_PRINT_HPP
+// Prints tensors as nested lists.
+
+#include <iosfwd>
 
 
 namespace weft {

@@ -3606,15 +3606,42 @@ namespace weft {
 namespace detail {
 
 struct Module;
+struct PackedCall;
 
 /// A size operand is a TensorType of this rank whose first extent is the value; a range has three.
 inline constexpr int size_rank = -1, range_rank = -2;
+/// The type of a record that is not a value.
+inline constexpr StaticType no_type{DType::boolean, -3, nullptr};
+
+constexpr int extent_count(int rank) { return rank == size_rank ? 1 : rank == range_rank ? 3 : larger(rank, 0); }
+
+constexpr bool same_type(const StaticType& a, const StaticType& b) {
+  bool same = a.dtype == b.dtype && a.rank == b.rank;
+  for (int axis = 0; same && axis < extent_count(a.rank); ++axis) same = a.dims[axis] == b.dims[axis];
+  return same;
+}
 
 /// The operands of one call, by position.
 struct OperandValues {
   const TensorType* values;
   const int* ids;
   constexpr const TensorType& operator[](int position) const { return values[ids[position]]; }
+};
+
+/// An attribute of a call. The numbers of those whose `count` is -1 follow the call's operands, in order.
+struct AttributeValue {
+  const char* name;
+  const index_t* values;
+  int count;
+};
+
+/// What an op is to those who cut a program into blocks.
+enum class Role : std::uint8_t {
+  other,
+  view,     // it costs no more to repeat than to read back
+  update,   // its first operand, with a part replaced; this can be done in place
+  product,  // the contraction primitive
+  kernel,   // a hand-written Kernel
 };
 
 /// What passes can do with a call without knowing its C++ types. There is one for each op and operand types.
@@ -3626,6 +3653,10 @@ struct Descriptor {
   bool expands;                                                  // whether `expand` or `emit` is set
   int (*expand)(Module&, const int* ids);                        // records its Lower, and returns the result's record
   int (*emit)(Graph&, const TensorType& result, OperandValues);  // adds its primitive or Kernel
+  Role role;
+  const AttributeValue* attributes;
+  int attribute_count;
+  void (*packed)(const PackedCall&);  // runs a `packed` record
 };
 
 enum class RecordKind : std::uint8_t {
@@ -3640,14 +3671,26 @@ enum class RecordKind : std::uint8_t {
   range,         // start, stop and step, each -1 if absent
   number,        // a size or a scalar, converted to `type.dtype`
   call,
+  output,     // result `bits` of the operand, which is an `invoke`, a `packed`, a `branch`, a `loop` or a `scan`
+  invoke,     // the `close` of a function, and its arguments
+  function,   // starts a function, which uses nothing from outside but other functions; `bits` is its `close`
+  parameter,  // number `bits` of the function or region that has just started
+  close,      // ends the function or region that starts at record `bits`; the operands are its results
+  as_size,    // an int64 scalar, as a size
+  region,     // starts an arm or the body of a loop; `bits` is its `close`
+  packed,     // a C++ function; unless `bits` is 0 it is callee `bits - 1` of `origin`, and is never merged
+  branch,     // a condition, and the `close` of each arm
+  loop,       // the `close` of the test and of the step, and the first state
+  scan,       // the `close` of the step, `bits` values of the first state, and the sequences
 };
 
 struct Record {
   RecordKind kind;
   StaticType type;
   index_t bits;
-  int first_operand;
+  int first_operand, count;
   const Descriptor* op;
+  void (*origin)(Module&);  // traces the module in which a packed call was written
 };
 
 /// A run-time input. Its facts are the extents that are not constants and then, if it is strided, all strides.
@@ -3657,12 +3700,14 @@ struct Leaf {
   int first_fact, fact_count;
   bool strided;
   int value_bytes;  // of a number held by value, else 0
+  bool bound;       // it is fixed by `bind`
 };
 
 /// A subtree of a nested expression.
 struct Occurrence {
   const void* type;
-  int record, parent, first_leaf, leaf_count;
+  int record;  // -1 if it has several results
+  int parent, first_leaf, leaf_count;
 };
 
 struct Module {
@@ -3673,24 +3718,60 @@ struct Module {
   List<unsigned char> table;
   int buffer_count = 0, fact_count = 0;
   int open_occurrence = -1;
+  bool inlines = false;  // a call to a `fn` records its body instead of an `invoke`
+  bool binds = false;    // the inputs that are added now are bound
+
+  struct Function {
+    const void* key;
+    int close;
+  };
+  List<Function> functions;
+  struct Binding {
+    const void* key;
+    int record;
+  };
+  List<Binding> bindings;  // of the `let`s outside any `fn`
+
+  // A pointer to a function cannot lose its type in constant evaluation, so `origin` is run again at run time.
+  void (*origin)(Module&) = nullptr;
+  List<void (*)()> callees;
+
+  constexpr int operand(int id, int position) const {
+    return operands.items[records.items[id].first_operand + position];
+  }
 
   constexpr int add(RecordKind kind, StaticType type, index_t bits = 0, const int* ids = nullptr, int count = 0,
                     const Descriptor* op = nullptr) {
     const int first = operands.size;
     for (int i = 0; i < count; ++i) operands.push(ids[i]);
-    return records.push({kind, type, bits, first, op});
+    return records.push({kind, type, bits, first, count, op, nullptr});
+  }
+
+  constexpr int open(RecordKind kind) { return add(kind, no_type, -1); }
+  constexpr int close(int start, const int* results, int count) {
+    records[start].bits = records.size;
+    return add(RecordKind::close, no_type, start, results, count);
+  }
+
+  /// Appends the Lower of call `id`, and returns the record of its result.
+  constexpr int expand(int id) {
+    const bool before = inlines;
+    inlines = true;
+    const int result = records[id].op->expand(*this, operands.items + records[id].first_operand);
+    inlines = before;
+    return result;
   }
 
   constexpr int add_input(StaticType type, bool strided, int value_bytes = 0) {
     int facts = strided ? type.rank : 0;
     for (int axis = 0; axis < type.rank; ++axis) facts += type.dims[axis].is_constant() ? 0 : 1;
-    leaves.push({records.size, buffer_count, fact_count, facts, strided, value_bytes});
+    leaves.push({records.size, buffer_count, fact_count, facts, strided, value_bytes, binds});
     fact_count += facts;
     return add(RecordKind::input, type, buffer_count++);
   }
 
   constexpr int add_size_input(StaticType type) {
-    leaves.push({records.size, -1, fact_count++, 1, false, 0});
+    leaves.push({records.size, -1, fact_count++, 1, false, 0, binds});
     return add(RecordKind::size_input, type);
   }
 };
@@ -3720,8 +3801,10 @@ template <Element T, Dim... D>
 struct Var : detail::Handle, Shaped<T, D...> {
   template <detail::AxisOf<sizeof...(D)> Axis>
   constexpr auto dim(Axis) const {
-    return detail::typed_dim<Shaped<T, D...>, Axis, SizeVar>(
-        [&](int at) { return Handle{unit, unit->add(detail::RecordKind::extent, {}, at, &id, 1)}; });
+    return detail::typed_dim<Shaped<T, D...>, Axis, SizeVar>([&](int at) {
+      return Handle{
+          unit, unit->add(detail::RecordKind::extent, {DType::int64, detail::size_rank, this->dims + at}, at, &id, 1)};
+    });
   }
 };
 
@@ -4165,6 +4248,12 @@ struct Table : Shaped<T, D...> {
   constexpr Extents<sizeof...(D)> shape() const { return {D.constant...}; }
 };
 
+/// An argument that `bind` fixed, and that outlives this.
+template <class Kept>
+struct Bound {
+  const Kept* kept;
+};
+
 /// A leaf that lies in memory: Shared, Table or a view.
 template <class T>
 concept Stored = requires { T::strided; };
@@ -4422,14 +4511,14 @@ struct Range {
 
 namespace detail {
 template <class T>
-concept Bound = ExtentLike<T> || std::same_as<T, None>;
+concept RangeBound = ExtentLike<T> || std::same_as<T, None>;
 
 template <class T>
 using Widened = std::conditional_t<PlainInteger<T>, index_t, T>;
 }  // namespace detail
 
 /// `start:stop:step`. Negative bounds count from the end, and bounds past the ends are clamped.
-template <detail::Bound Start, detail::Bound Stop, detail::Bound Step = None>
+template <detail::RangeBound Start, detail::RangeBound Stop, detail::RangeBound Step = None>
 constexpr auto range(Start start, Stop stop, Step step = {}) {
   using detail::Widened;
   return Range<Widened<Start>, Widened<Stop>, Widened<Step>>{boost::hana::make_basic_tuple(
@@ -4437,7 +4526,7 @@ constexpr auto range(Start start, Stop stop, Step step = {}) {
 }
 
 /// `:stop`, and with no argument the whole axis.
-template <detail::Bound Stop = None>
+template <detail::RangeBound Stop = None>
 constexpr auto range(Stop stop = {}) {
   return range(none, stop);
 }
@@ -4487,7 +4576,15 @@ struct Seen<RangeVar<Start, Stop, Step>> {
       static_cast<DType>((std::same_as<Start, None> ? 0 : 1) + (std::same_as<Stop, None> ? 0 : 2)), range_rank, dims};
 };
 
-constexpr int extent_count(int rank) { return rank == size_rank ? 1 : rank == range_rank ? 3 : rank; }
+/// The type of the record that a handle names.
+template <class Named>
+constexpr StaticType record_type() {
+  if constexpr (requires { typename Named::number_type; }) {
+    return Shaped<typename Named::number_type>::static_type;
+  } else {
+    return Seen<Named>::type;
+  }
+}
 
 template <class As>
 constexpr As view_as(const TensorType& value) {
@@ -4698,6 +4795,259 @@ using SignatureOf =
 }  // namespace weft::detail
 #endif  // WEFT_IR_TYPING_HPP
 
+#ifndef WEFT_SUPPORT_FROZEN_HPP
+#define WEFT_SUPPORT_FROZEN_HPP
+// Lists as arrays, which can outlive the constant evaluation that filled them.
+
+#include <array>
+#include <cstddef>
+#include <tuple>
+#include <utility>
+
+
+namespace weft::detail {
+
+template <class T, int Count>
+struct Trimmed {
+  alignas(8) T items[static_cast<std::size_t>(Count) + 1];
+};
+template <int Count, class T>
+constexpr Trimmed<T, Count> trimmed(const T* from) {
+  Trimmed<T, Count> copy{};
+  for (int i = 0; i < Count; ++i) copy.items[i] = from[i];
+  return copy;
+}
+
+template <class... T>
+constexpr auto sizes_of(std::tuple<List<T>&...> lists) {
+  return std::apply([](const auto&... list) { return std::array{list.size...}; }, lists);
+}
+
+/// Copies of `lists`, whose sizes are `Sizes::value`.
+template <class Sizes, class... T>
+constexpr auto freeze(std::tuple<List<T>&...> lists) {
+  return [&]<std::size_t... Which>(std::index_sequence<Which...>) {
+    return std::tuple{trimmed<Sizes::value[Which]>(std::get<Which>(lists).items)...};
+  }(std::index_sequence_for<T...>{});
+}
+
+template <class T, int Count>
+constexpr void thaw(List<T>& list, const Trimmed<T, Count>& frozen) {
+  list.size = 0;
+  list.reserve(2 * Count);
+  for (; list.size < Count; ++list.size) list.items[list.size] = frozen.items[list.size];
+}
+template <class... T, class... Frozen>
+constexpr void thaw(std::tuple<List<T>&...> lists, const std::tuple<Frozen...>& frozen) {
+  [&]<std::size_t... Which>(std::index_sequence<Which...>) {
+    (thaw(std::get<Which>(lists), std::get<Which>(frozen)), ...);
+  }(std::index_sequence_for<T...>{});
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_SUPPORT_FROZEN_HPP
+
+#ifndef WEFT_SUPPORT_TREE_HPP
+#define WEFT_SUPPORT_TREE_HPP
+// Tuples, arrays and structs with `WEFT_FIELDS`, nested in any way, as trees. Whatever else they hold is a leaf.
+
+#include <array>
+#include <cstddef>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+
+namespace weft::detail {
+
+template <class T>
+inline constexpr bool is_tuple = false;
+template <class... Members>
+inline constexpr bool is_tuple<std::tuple<Members...>> = true;
+template <class First, class Second>
+inline constexpr bool is_tuple<std::pair<First, Second>> = true;
+
+template <class T>
+inline constexpr bool is_array = false;
+template <class Item, std::size_t Count>
+inline constexpr bool is_array<std::array<Item, Count>> = true;
+
+template <class T>
+concept Array = is_array<std::remove_cvref_t<T>>;
+/// A user's struct, or its twin: a struct with the same field names and other types.
+template <class T>
+concept Struct = requires { std::remove_cvref_t<T>::weft_names(); };
+template <class T>
+concept Tree = is_tuple<std::remove_cvref_t<T>> || Array<T> || Struct<T>;
+
+/// The user's struct, given it or a twin.
+template <class T>
+struct OriginOf {
+  using type = T;
+};
+template <class T>
+  requires requires { T::weft_origin(); }
+struct OriginOf<T> : decltype(T::weft_origin()){};
+
+/// The members of a tree's root, for `std::get`.
+template <Tree Root>
+WEFT_INLINE constexpr decltype(auto) members_of(Root& root) {
+  if constexpr (Struct<Root>) {
+    return root.weft_fields();
+  } else {
+    return (root);
+  }
+}
+template <Tree Root>
+using MembersOf = std::remove_cvref_t<decltype(members_of(std::declval<Root&>()))>;
+template <Tree Root>
+inline constexpr std::size_t member_count = std::tuple_size_v<MembersOf<Root>>;
+template <Tree Root, std::size_t Which>
+using MemberType = std::remove_cvref_t<std::tuple_element_t<Which, MembersOf<Root>>>;
+
+/// A root like `Root` with other members. Construct it with braces, so that they are evaluated in order.
+template <class Root, class... Members>
+struct Regrown {
+  using type = std::tuple<Members...>;
+};
+template <Array Root, class Item, class... Rest>
+struct Regrown<Root, Item, Rest...> {
+  using type = std::array<Item, 1 + sizeof...(Rest)>;
+};
+template <Struct Root, class... Members>
+struct Regrown<Root, Members...> {
+  using Origin = typename OriginOf<Root>::type;
+  using type =
+      typename decltype(Origin::weft_twin()(std::type_identity<Origin>{}, std::type_identity<Members>{}...))::type;
+};
+
+template <class Root, class Visit>
+WEFT_INLINE constexpr void for_each_leaf(Root& root, Visit&& visit);
+
+template <class Members, class Visit, std::size_t... Which>
+WEFT_INLINE constexpr void for_each_member(Members&& members, Visit& visit, std::index_sequence<Which...>) {
+  (for_each_leaf(std::get<Which>(members), visit), ...);
+}
+
+template <class Root, class Visit>
+WEFT_INLINE constexpr void for_each_leaf(Root& root, Visit&& visit) {
+  if constexpr (Array<Root>) {
+    for (auto& item : root) for_each_leaf(item, visit);
+  } else if constexpr (Tree<Root>) {
+    for_each_member(members_of(root), visit, std::make_index_sequence<member_count<Root>>{});
+  } else {
+    visit(root);
+  }
+}
+
+template <class Make, class Root, class... Others>
+constexpr auto map_leaves(Make&& make, Root&& root, Others&&... others);
+
+template <std::size_t Which, class Make, class... Roots>
+constexpr auto map_member(Make& make, Roots&... roots) {
+  return map_leaves(make, std::get<Which>(members_of(roots))...);
+}
+template <std::size_t... Which, class Make, class Root, class... Others>
+constexpr auto map_members(std::index_sequence<Which...>, Make& make, Root& root, Others&... others) {
+  if constexpr (Array<Root> && sizeof...(Which) > 0) {
+    // One function for all items, however many there are.
+    const auto item = [&](std::size_t at)
+                          __attribute__((noinline)) { return map_leaves(make, root[at], others[at]...); };
+    return std::array<decltype(item(0)), sizeof...(Which)>{item(Which)...};
+  } else {
+    using Result =
+        typename Regrown<std::remove_cv_t<Root>, decltype(map_member<Which>(make, root, others...))...>::type;
+    return Result{map_member<Which>(make, root, others...)...};
+  }
+}
+
+/// A tree of the same form whose leaves are `make(leaf, the others' leaves...)`, called in order.
+template <class Make, class Root, class... Others>
+constexpr auto map_leaves(Make&& make, Root&& root, Others&&... others) {
+  if constexpr (Tree<Root>) {
+    return map_members(std::make_index_sequence<member_count<Root>>{}, make, root, others...);
+  } else {
+    return make(root, others...);
+  }
+}
+
+template <class Root, class Make>
+constexpr auto map_types(Make&& make);
+
+template <class Root, class Make, std::size_t... Which>
+constexpr auto map_member_types(Make& make, std::index_sequence<Which...>) {
+  if constexpr (Array<Root> && sizeof...(Which) > 0) {
+    using Item = typename Root::value_type;
+    return std::array<decltype(map_types<Item>(make)), sizeof...(Which)>{
+        (static_cast<void>(Which), map_types<Item>(make))...};
+  } else {
+    using Result = typename Regrown<Root, decltype(map_types<MemberType<Root, Which>>(make))...>::type;
+    return Result{map_types<MemberType<Root, Which>>(make)...};
+  }
+}
+
+/// The same from a tree's type alone: the leaves are `make(std::type_identity<Leaf>{})`.
+template <class Root, class Make>
+constexpr auto map_types(Make&& make) {
+  if constexpr (Tree<Root>) {
+    return map_member_types<Root>(make, std::make_index_sequence<member_count<Root>>{});
+  } else {
+    return make(std::type_identity<Root>{});
+  }
+}
+
+template <class... Leaves>
+struct Types {
+  static constexpr int count = sizeof...(Leaves);
+  template <class... More>
+  Types<Leaves..., More...> operator+(Types<More...>) const;
+};
+
+/// The types of a tree's leaves, in order. Without `Repeats`, an array gives those of one item.
+template <class Root, bool Repeats, class = void>
+struct LeafTypesOf {
+  using type = Types<Root>;
+};
+template <Tree Root, bool Repeats>
+struct LeafTypesOf<Root, Repeats, void>
+    : LeafTypesOf<
+          Root, Repeats,
+          std::make_index_sequence<(Array<Root> && !Repeats && member_count<Root> > 0 ? 1 : member_count<Root>)>> {};
+template <Tree Root, bool Repeats, std::size_t... Which>
+struct LeafTypesOf<Root, Repeats, std::index_sequence<Which...>> {
+  using type = decltype((Types<>{} + ... + typename LeafTypesOf<MemberType<Root, Which>, Repeats>::type{}));
+};
+template <class Root>
+using LeafTypes = typename LeafTypesOf<Root, true>::type;
+template <class Root>
+using LeafKinds = typename LeafTypesOf<Root, false>::type;
+
+/// Whether two trees branch alike.
+template <class A, class B>
+constexpr bool same_form() {
+  if constexpr (Tree<A> && Tree<B>) {
+    if constexpr (member_count<A> == member_count<B>) {
+      return []<std::size_t... Which>(std::index_sequence<Which...>) {
+        return (same_form<MemberType<A, Which>, MemberType<B, Which>>() && ...);
+      }(std::make_index_sequence<(Array<A> && Array<B> && member_count<A> > 0 ? 1 : member_count<A>)>{});
+    }
+  }
+  return !Tree<A> && !Tree<B>;
+}
+
+/// A tuple of references to a tree's leaves.
+template <class Root>
+WEFT_INLINE constexpr auto tie_leaves(Root& root) {
+  if constexpr (Tree<Root>) {
+    return std::apply([](auto&... members) { return std::tuple_cat(tie_leaves(members)...); }, members_of(root));
+  } else {
+    return std::tie(root);
+  }
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_SUPPORT_TREE_HPP
+
 #ifndef WEFT_TENSOR_VIEW_HPP
 #define WEFT_TENSOR_VIEW_HPP
 // Tensors that borrow their elements.
@@ -4882,6 +5232,8 @@ template <class Traced, class Visit>
 constexpr void for_each_handle(Traced& traced, Visit& visit) {
   if constexpr (std::derived_from<std::remove_const_t<Traced>, Handle>) {
     visit(traced);
+  } else if constexpr (Tree<Traced>) {
+    for_each_leaf(traced, VisitParts<Visit>{visit});
   } else if constexpr (HasParts<std::remove_const_t<Traced>>) {
     boost::hana::unpack(traced.parts, VisitParts<Visit>{visit});
   } else if constexpr (requires { traced.left; }) {
@@ -4915,6 +5267,41 @@ constexpr int id_of(Module& unit, const Traced& traced) {
     return -1;
   } else {
     return unit.add(RecordKind::dimension, Seen<Traced>::type);
+  }
+}
+
+template <class Member>
+constexpr void list_attribute(AttributeValue*& next, const Member*) {
+  *next++ = {Member::key::name, nullptr, -1};
+}
+template <class Key, index_t... Values>
+constexpr void list_attribute(AttributeValue*& next, const Attribute<Key, Values...>*) {
+  *next++ = {Key::name, Attribute<Key, Values...>::values, sizeof...(Values)};
+}
+template <class... Members>
+constexpr void list_attribute([[maybe_unused]] AttributeValue*& next, const Attrs<Members...>*) {
+  (list_attribute(next, static_cast<const Members*>(nullptr)), ...);
+}
+
+template <class Member>
+inline constexpr int attribute_count = 1;
+template <class... Members>
+inline constexpr int attribute_count<Attrs<Members...>> = (0 + ... + attribute_count<Members>);
+
+template <class Attributes>
+inline constexpr auto attribute_values = [] {
+  Trimmed<AttributeValue, attribute_count<Attributes>> all{};
+  AttributeValue* next = all.items;
+  list_attribute(next, static_cast<const Attributes*>(nullptr));
+  return all;
+}();
+
+template <class Tag>
+constexpr Role role_of() {
+  if constexpr (requires { Tag::role; }) {
+    return Tag::role;
+  } else {
+    return Tag::writable ? Role::view : Role::other;
   }
 }
 
@@ -5002,10 +5389,20 @@ struct Described<Signature<Tag, Attributes, Operands...>, std::index_sequence<Po
   }
 
   static constexpr Descriptor describe() {
-    Descriptor result{Tag::name, sizeof...(Operands), Result::static_type, Valid::hooks::infer, false, nullptr,
+    Descriptor result{Tag::name,
+                      sizeof...(Operands),
+                      Result::static_type,
+                      Valid::hooks::infer,
+                      false,
+                      nullptr,
+                      nullptr,
+                      role_of<Tag>(),
+                      attribute_values<Attributes>.items,
+                      attribute_count<Attributes>,
                       nullptr};
     if constexpr (Defined<Kernel<Tag, "cpu">>) {
       result.emit = KernelCall<Tag, Attributes, Result, Operands...>::emit;
+      result.role = Role::kernel;
     } else if constexpr (Defined<Primitive<Tag>>) {
       result.emit = Valid::hooks::emit;
     } else {
@@ -5103,11 +5500,11 @@ constexpr auto trace_input(Module& unit) {
 
 template <class Argument>
 constexpr TracedType<Argument> trace_unknown(Module& unit, Unknown<Argument>) {
-  if constexpr (TensorLike<Argument>) {
+  if constexpr (TensorLike<Argument> || requires { typename Argument::results_of; }) {
     const int parent = unit.open_occurrence, first_leaf = unit.leaves.size;
     const int self = unit.open_occurrence = unit.occurrences.push({&type_tag<Argument>, -1, parent, first_leaf, 0});
     const TracedType<Argument> result = trace_input<Argument>(unit);
-    unit.occurrences[self].record = result.id;
+    if constexpr (TensorLike<Argument>) unit.occurrences[self].record = result.id;
     unit.occurrences[self].leaf_count = unit.leaves.size - first_leaf;
     unit.open_occurrence = parent;
     return result;
@@ -5196,7 +5593,7 @@ struct Tracing<index_t> {
   static constexpr bool traced = false;
   static constexpr type input(Module& unit) { return handle_to<type>(unit, unit.add_size_input(Seen<type>::type)); }
   static constexpr type literal(Module& unit, index_t value) {
-    return handle_to<type>(unit, unit.add(RecordKind::size_literal, {}, value));
+    return handle_to<type>(unit, unit.add(RecordKind::size_literal, Seen<type>::type, value));
   }
 };
 
@@ -5233,6 +5630,43 @@ struct Tracing<NumberAttribute<Key, Value>> : Composite<Value> {
   using type = NumberAttribute<Key, TracedType<Value>>;
   static constexpr type assemble(Module&, const TracedType<Value>& value) {
     return {boost::hana::make_basic_tuple(value)};
+  }
+};
+
+template <class Kinds>
+inline constexpr bool any_traced = false;
+template <class... Leaves>
+inline constexpr bool any_traced<Types<Leaves...>> = (Tracing<Leaves>::traced || ...);
+
+struct TraceLeaf {
+  Module& unit;
+  template <class Leaf>
+  constexpr TracedType<Leaf> operator()(std::type_identity<Leaf>) const {
+    return trace(unit, Unknown<Leaf>{});
+  }
+  template <class Leaf>
+  constexpr TracedType<Leaf> operator()(const Leaf& leaf) const {
+    return trace(unit, leaf);
+  }
+};
+
+template <Tree Kept>
+struct Tracing<Kept> {
+  using type = decltype(map_types<Kept>(std::declval<TraceLeaf>()));
+  static constexpr bool traced = any_traced<LeafKinds<Kept>>;
+  static constexpr type input(Module& unit) { return map_types<Kept>(TraceLeaf{unit}); }
+  static constexpr type literal(Module& unit, const Kept& kept) { return map_leaves(TraceLeaf{unit}, kept); }
+};
+
+template <class Kept>
+struct Tracing<Bound<Kept>> {
+  using type = TracedType<Kept>;
+  static constexpr bool traced = false;
+  static constexpr type input(Module& unit) {
+    unit.binds = true;
+    const type result = trace(unit, Unknown<Kept>{});
+    unit.binds = false;
+    return result;
   }
 };
 
@@ -5502,7 +5936,7 @@ using Refusal = Reason<Complaint<typename Invocation<Tag, Arguments...>::signatu
 
 /// Makes a call one of weft's, so that `exp(1.0)` and `std::max` are left alone.
 template <class... Arguments>
-concept AnyTensor = (TensorLike<Arguments> || ...) || NumbersInFn<std::remove_cvref_t<Arguments>...>;
+concept HasTensor = (TensorLike<Arguments> || ...) || NumbersInFn<std::remove_cvref_t<Arguments>...>;
 
 }  // namespace detail
 
@@ -5539,7 +5973,7 @@ auto call(Arguments&&...) WEFT_REFUSED;
 
 /// Defines `name(operands..., attributes...)` for an op.
 #define WEFT_FUNCTION(name, ...)                                                                     \
-  WEFT_FUNCTION_AS(name, (__VA_ARGS__), (), ::weft::detail::AnyTensor<Arguments...>, (Arguments...), \
+  WEFT_FUNCTION_AS(name, (__VA_ARGS__), (), ::weft::detail::HasTensor<Arguments...>, (Arguments...), \
                    (static_cast<Arguments&&>(arguments)...))
 
 /// Defines `name<T>(operands..., attributes...)` for an op that reads T from its `out_type`.
@@ -5641,12 +6075,12 @@ struct Primitive<Tag> {
   namespace op {                                                                         \
   struct Tag : Elementwise<name, Opcode::code, 1, Domain::domain> {};                    \
   }                                                                                      \
-  template <detail::AnyTensor Operand>                                                   \
+  template <detail::HasTensor Operand>                                                   \
     requires detail::accepts<op::Tag, Operand>                                           \
   WEFT_INLINE constexpr auto operator sign(Operand&& operand) {                          \
     return detail::Invocation<op::Tag, Operand>::apply(static_cast<Operand&&>(operand)); \
   }                                                                                      \
-  template <detail::AnyTensor Operand, class Why = detail::Refusal<op::Tag, Operand>>    \
+  template <detail::HasTensor Operand, class Why = detail::Refusal<op::Tag, Operand>>    \
     requires(!detail::accepts<op::Tag, Operand>)                                         \
   auto operator sign(Operand&&) WEFT_REFUSED
 #define WEFT_OPERATOR(sign, Tag, name, code, domain, swapped)                                                       \
@@ -5663,7 +6097,7 @@ struct Primitive<Tag> {
 
 namespace detail {
 template <class Right, class Left>
-concept OperandBeside = AnyTensor<Left, Right> && Element<OwnType<std::remove_cvref_t<Left>>> &&
+concept OperandBeside = HasTensor<Left, Right> && Element<OwnType<std::remove_cvref_t<Left>>> &&
                         Element<OwnType<std::remove_cvref_t<Right>>>;
 
 template <class Tag, class Left, OperandBeside<Left> Right>
@@ -5973,6 +6407,7 @@ struct Slice : Walking<"slice", attr::None> {};
 struct Narrow : Walking<"narrow", attr::Axis> {};
 struct SplitPart : Walking<"split", attr::Axis> {};
 struct BroadcastTo : Op<"broadcast_to", attr::None> {
+  static constexpr detail::Role role = detail::Role::view;
   static constexpr int first_size = 1;
 };
 
@@ -6165,10 +6600,12 @@ namespace op {
 /// An op whose operands are all sizes.
 template <detail::Text Name>
 struct FromSizes : Op<Name, attr::OutType> {
+  static constexpr detail::Role role = detail::Role::view;
   static constexpr int first_size = 0;
 };
 
 struct Full : Op<"full", attr::OutType> {
+  static constexpr detail::Role role = detail::Role::view;
   static constexpr int first_size = 1;
 };
 struct Zeros : FromSizes<"zeros"> {};
@@ -7387,97 +7824,326 @@ template <detail::FilePath Path, TensorLike Value>
 #include <type_traits>
 #include <utility>
 
+#ifndef WEFT_TENSOR_FIELDS_HPP
+#define WEFT_TENSOR_FIELDS_HPP
+// Structs of tensors: `WEFT_FIELDS`, and walking the fields by name.
+
+#include <string>
+#include <string_view>
+
+
+// `WEFT_EACH(f, a, b)` is `f(a) f(b)`. The rescans allow 85 arguments.
+#define WEFT_PARENTHESES ()
+#define WEFT_RESCAN_4(...) WEFT_RESCAN_1(WEFT_RESCAN_1(WEFT_RESCAN_1(WEFT_RESCAN_1(__VA_ARGS__))))
+#define WEFT_RESCAN_16(...) WEFT_RESCAN_4(WEFT_RESCAN_4(WEFT_RESCAN_4(WEFT_RESCAN_4(__VA_ARGS__))))
+#define WEFT_RESCAN_64(...) WEFT_RESCAN_16(WEFT_RESCAN_16(WEFT_RESCAN_16(WEFT_RESCAN_16(__VA_ARGS__))))
+#define WEFT_RESCAN_1(...) __VA_ARGS__
+#define WEFT_EACH(f, ...) WEFT_RESCAN_64(WEFT_EACH_STEP(f, __VA_ARGS__, ))
+#define WEFT_EACH_STEP(f, first, ...) f(first) __VA_OPT__(WEFT_EACH_AGAIN WEFT_PARENTHESES(f, __VA_ARGS__))
+#define WEFT_EACH_AGAIN() WEFT_EACH_STEP
+
+#define WEFT_TWIN_PARAMETER(name) , auto weft_type_of_##name
+#define WEFT_TWIN_FIELD(name) typename decltype(weft_type_of_##name)::type name;
+#define WEFT_FIELD_ACCESS(...)                                         \
+  constexpr auto weft_fields() { return std::tie(__VA_ARGS__); }       \
+  constexpr auto weft_fields() const { return std::tie(__VA_ARGS__); } \
+  static constexpr const char* weft_names() { return #__VA_ARGS__; }
+
+/// Lists the fields that a `fn` sees of a struct: tensors, numbers, and structs, arrays and tuples of those.
+///
+///     struct Layer {
+///       Tensor<float, 10, 128> w;
+///       Tensor<float, 10> b;
+///       WEFT_FIELDS(w, b);
+///     };
+// A local struct cannot have a member template, so the twin is declared inside a generic lambda.
+#define WEFT_FIELDS(...)                                                      \
+  WEFT_FIELD_ACCESS(__VA_ARGS__)                                              \
+  static constexpr auto weft_twin() {                                         \
+    return [](auto weft_struct WEFT_EACH(WEFT_TWIN_PARAMETER, __VA_ARGS__)) { \
+      struct Fields {                                                         \
+        WEFT_EACH(WEFT_TWIN_FIELD, __VA_ARGS__)                               \
+        WEFT_FIELD_ACCESS(__VA_ARGS__)                                        \
+        static constexpr decltype(weft_struct) weft_origin() { return {}; }   \
+      };                                                                      \
+      return std::type_identity<Fields>{};                                    \
+    };                                                                        \
+  }                                                                           \
+  static_assert(true)
 
 namespace weft {
 namespace detail {
 
-template <class T>
-inline constexpr bool is_tuple = false;
-template <class... Members>
-inline constexpr bool is_tuple<std::tuple<Members...>> = true;
-
-/// Traces what a body returns: a tensor, a number, or a tuple of them.
-template <class Returned>
-constexpr auto trace_returned(Module& unit, const Returned& returned) {
-  if constexpr (is_tuple<Returned>) {
-    return std::apply([&](const auto&... members) { return std::tuple{trace_returned(unit, members)...}; }, returned);
-  } else {
-    return trace(unit, hold<false, dtype_of<OwnType<Returned>>>(returned));
+/// Writes name `which` of a list that commas separate.
+constexpr void write_field_name(Message& out, const char* names, std::size_t which) {
+  for (; *names != '\0'; ++names) {
+    if (*names == ',' && which-- == 0) return;
+    if (which == 0 && *names != ',' && *names != ' ') out << *names;
   }
 }
 
-template <class Body, class... Arguments>
-using Returns = decltype(trace_returned(std::declval<Module&>(), Body{}(std::declval<TracedType<Arguments>>()...)));
-
-/// The op of a call to a `fn`: its only result, or result `Which` of several.
-template <class Body, int Which>
-struct Apply : Op<"fn"> {
-  template <class Results>
-  static constexpr auto pick(const Results& results) {
-    if constexpr (Which < 0) {
-      return results;
+/// Calls `visit(leaf)` for each leaf, while `path` holds its name, such as `layers.0.w1`.
+template <class Root, class Visit>
+constexpr void for_each_named(Root& root, Message& path, Visit& visit) {
+  if constexpr (Tree<Root>) {
+    const int length = path.size;
+    std::size_t which = 0;
+    const auto enter = [&](auto& member) {
+      if (length > 0) path << '.';
+      if constexpr (Struct<Root>) {
+        write_field_name(path, Root::weft_names(), which++);
+      } else {
+        path << static_cast<index_t>(which++);
+      }
+      for_each_named(member, path, visit);
+      while (path.size > length) path.chars[--path.size] = '\0';
+    };
+    if constexpr (Array<Root>) {
+      for (auto& item : root) enter(item);
     } else {
-      return std::get<Which>(results);
+      std::apply([&](auto&... members) { (enter(members), ...); }, members_of(root));
     }
-  }
-};
-
-template <class Body, int Which, class... Arguments>
-struct CallResult<Apply<Body, Which>, Arguments...> {
-  using type = typename decltype(Apply<Body, Which>::pick(std::declval<Returns<Body, Arguments...>>()))::shaped_type;
-};
-
-template <class Body, int Which, class... Arguments>
-struct Tracing<Call<Apply<Body, Which>, Arguments...>> : Composite<Arguments...> {
-  using type = typename Call<Apply<Body, Which>, Arguments...>::template rebind<Var>;
-  static constexpr type assemble(Module& unit, const TracedType<Arguments>&... arguments) {
-    return Apply<Body, Which>::pick(trace_returned(unit, Body{}(arguments...)));
-  }
-};
-
-/// What is kept of a tuple.
-template <class... Members>
-struct Group {
-  boost::hana::basic_tuple<Members...> parts;
-};
-
-template <class... Members>
-struct Tracing<Group<Members...>> : Composite<Members...> {
-  using type = std::tuple<TracedType<Members>...>;
-  static constexpr type assemble(Module&, const TracedType<Members>&... members) { return type(members...); }
-};
-
-/// A `Results`, which stands for a tuple.
-template <class T>
-concept IsResults = requires { typename T::results_of; };
-
-/// What a call to a `fn` keeps of an argument. Integers are sizes, which also serve as numbers.
-template <class Argument>
-WEFT_INLINE constexpr auto hold_argument(Argument&& argument) {
-  using Plain = std::remove_cvref_t<Argument>;
-  if constexpr (std::floating_point<Plain>) {
-    return Held<Plain>{argument};
-  } else if constexpr (PlainInteger<Plain>) {
-    return checked_number<index_t>(argument);
-  } else if constexpr (WeakNumber<Plain> || IsResults<Plain>) {
-    return argument;
-  } else if constexpr (is_tuple<Plain>) {
-    return std::apply(
-        [](const auto&... members) {
-          return Group<decltype(hold_argument(members))...>{boost::hana::make_basic_tuple(hold_argument(members)...)};
-        },
-        argument);
   } else {
-    return hold<true, DType::boolean>(static_cast<Argument&&>(argument));
+    visit(root);
+  }
+}
+
+/// A `std::string`, except for a value inside a `fn`, since constant evaluation cannot rely on having those.
+template <class Leaf>
+using FieldName = std::conditional_t<requires(Leaf& leaf) { leaf.unit; }, std::string_view, std::string>;
+
+/// Whether the user's own struct can take the place of this twin.
+template <class Twin>
+concept LikeOrigin = Struct<Twin> && std::default_initializable<typename OriginOf<Twin>::type> &&
+                     std::same_as<MembersOf<typename OriginOf<Twin>::type>, MembersOf<Twin>>;
+
+template <class Root>
+auto as_origin(Root& root);
+
+template <class Root, std::size_t... Which>
+auto members_as_origin(Root& root, std::index_sequence<Which...>) {
+  using Other = typename Regrown<Root, decltype(as_origin(std::declval<MemberType<Root, Which>&>()))...>::type;
+  if constexpr (LikeOrigin<Other>) {
+    typename OriginOf<Other>::type own{};
+    ((std::get<Which>(own.weft_fields()) = as_origin(std::get<Which>(members_of(root)))), ...);
+    return own;
+  } else {
+    return Other{as_origin(std::get<Which>(members_of(root)))...};
+  }
+}
+
+/// Moves a tree into one in which each twin is the user's own struct, if its fields have that struct's types.
+template <class Root>
+auto as_origin(Root& root) {
+  if constexpr (Tree<Root>) {
+    return members_as_origin(root, std::make_index_sequence<member_count<Root>>{});
+  } else {
+    return std::move(root);
+  }
+}
+
+template <class Make, class... Roots>
+constexpr auto map_named(Make& make, const Roots&... roots) {
+  const auto& first = std::get<0>(std::tie(roots...));
+  int position = 0;
+  const auto named = [&]<class Leaf>(const Leaf& leaf, const auto&... others) {
+    if constexpr (std::is_invocable_v<Make&, const Leaf&, decltype(others)...>) {
+      return make(leaf, others...);
+    } else {
+      Message path, found;
+      int at = 0;
+      auto find = [&](const auto&) { at++ == position ? static_cast<void>(found = path) : void(); };
+      for_each_named(first, path, find);
+      return make(FieldName<Leaf>(found.chars), leaf, others...);
+    }
+  };
+  const auto field = [&]<class Leaf>(const Leaf& leaf, const auto&... others) {
+    if constexpr (!TensorLike<Leaf>) {
+      return ++position, leaf;
+    } else {
+      auto made = named(leaf, others...);
+      ++position;
+      if constexpr (requires { leaf.unit; }) {
+        return made;
+      } else {
+        return typename decltype(made)::template rebind<Tensor>(std::move(made));
+      }
+    }
+  };
+  auto result = map_leaves(field, roots...);
+  if constexpr (std::is_trivially_destructible_v<decltype(result)>) {
+    return result;
+  } else {
+    return as_origin(result);
   }
 }
 
 }  // namespace detail
 
+/// Calls `visit(name, tensor)` for every tensor in a struct, array or tuple. Names read `layers.0.w1`.
+template <detail::Tree Root, class Visit>
+constexpr void for_each_field(Root&& root, Visit&& visit) {
+  detail::Message path;
+  auto named = [&]<class Leaf>(Leaf& leaf) {
+    if constexpr (TensorLike<Leaf>) visit(detail::FieldName<Leaf>(path.chars), leaf);
+  };
+  detail::for_each_named(root, path, named);
+}
+
+/// A new struct whose tensors are `make(tensor)` or `make(name, tensor)`, evaluated; numbers are copied. It has the
+/// type of `root` if the tensors keep their types, and else the same field names.
+template <detail::Tree Root, class Make>
+constexpr auto map_fields(const Root& root, Make&& make) {
+  return detail::map_named(make, root);
+}
+/// The same on two structs of one form: `map_fields(p, g, [](auto w, auto d) { return w - 0.1 * d; })`.
+template <detail::Tree Root, detail::Tree Other, class Make>
+  requires(detail::same_form<Root, Other>())
+constexpr auto map_fields(const Root& root, const Other& other, Make&& make) {
+  return detail::map_named(make, root, other);
+}
+
+}  // namespace weft
+#endif  // WEFT_TENSOR_FIELDS_HPP
+
+
+namespace weft {
+
+inline namespace WEFT_ISA {
+template <class Body>
+struct Fn;
+}
+
+namespace detail {
+
+/// A `Results`, which stands for a tuple or a struct.
+template <class T>
+concept IsResults = requires { typename T::results_of; };
+
+/// What a call to a `fn` keeps of an argument. Integers are sizes, which also serve as numbers.
+struct HoldArgument {
+  template <class Argument>
+  WEFT_INLINE constexpr auto operator()(Argument&& argument) const {
+    using Plain = std::remove_cvref_t<Argument>;
+    if constexpr (Tree<Plain>) {
+      return map_leaves(*this, argument);
+    } else if constexpr (std::floating_point<Plain>) {
+      return Held<Plain>{argument};
+    } else if constexpr (PlainInteger<Plain>) {
+      return checked_number<index_t>(argument);
+    } else if constexpr (WeakNumber<Plain> || IsResults<Plain> || (std::is_empty_v<Plain> && !TensorLike<Plain>)) {
+      return Plain(static_cast<Argument&&>(argument));
+    } else {
+      return hold<true, DType::boolean>(static_cast<Argument&&>(argument));
+    }
+  }
+};
+inline constexpr HoldArgument hold_argument;
+
+/// Traces what a body returns: tensors and numbers, which become scalars, in any tree.
+struct TraceReturned {
+  Module& unit;
+  template <class Leaf>
+  constexpr auto operator()(const Leaf& leaf) const {
+    if constexpr (IsResults<Leaf>) {
+      return trace(unit, leaf);
+    } else {
+      return trace(unit, hold<false, dtype_of<OwnType<Leaf>>>(leaf));
+    }
+  }
+};
+template <class Returned>
+constexpr auto trace_returned(Module& unit, const Returned& returned) {
+  return map_leaves(TraceReturned{unit}, returned);
+}
+
+template <class Body, class... Arguments>
+using Returns = decltype(trace_returned(std::declval<Module&>(), Body{}(std::declval<TracedType<Arguments>>()...)));
+
+/// The op of a call to a `fn`.
+template <class Body>
+struct Apply : Op<"fn"> {};
+
+template <class Body, class... Arguments>
+struct CallResult<Apply<Body>, Arguments...> {
+  using type = typename Returns<Body, Arguments...>::shaped_type;
+};
+
+template <class Body, class... Arguments>
+struct Application : Composite<Arguments...> {
+  using type = Returns<Body, Arguments...>;
+  static constexpr type assemble(Module& unit, const TracedType<Arguments>&... arguments) {
+    return trace_returned(unit, Body{}(arguments...));
+  }
+};
+template <class Body, class... Arguments>
+struct Tracing<Call<Apply<Body>, Arguments...>> : Application<Body, Arguments...> {};
+
+/// Appends the records that the handles inside `traced` name.
+template <class Traced>
+constexpr void push_ids(List<int>& ids, const Traced& traced) {
+  auto push = [&](const Handle& handle) { ids.push(handle.id); };
+  for_each_handle(traced, push);
+}
+
+/// A traced value each of whose handles names a new record of this kind: a `parameter`, or an `output` of `source`.
+template <class Traced>
+constexpr Traced fresh(Module& unit, RecordKind kind, int source = -1) {
+  Traced traced{};
+  index_t position = 0;
+  auto add = [&]<class Named>(Named& handle) {
+    handle.unit = &unit;
+    handle.id = unit.add(kind, record_type<Named>(), position++, &source, source < 0 ? 0 : 1);
+  };
+  for_each_handle(traced, add);
+  return traced;
+}
+
+/// Ends the function or region that starts at record `open`, and returns its `close`.
+template <class Traced>
+constexpr int close_with(Module& unit, int open, const Traced& results) {
+  List<int> ids;
+  push_ids(ids, results);
+  return unit.close(open, ids.items, ids.size);
+}
+
+/// A call from one `fn` to another is one record. The callee is traced the first time that it has these types.
+template <class Body, class... Traced>
+constexpr auto invoke(Module& unit, const Traced&... arguments) {
+  using Returned = Returns<Body, Traced...>;
+  if (unit.inlines) return trace_returned(unit, Body{}(arguments...));
+  const void* const key = &type_tag<Types<Body, Traced...>>;
+  int known = 0;
+  while (known < unit.functions.size && !same_address(unit.functions[known].key, key)) ++known;
+  if (known == unit.functions.size) {
+    unit.functions.push({key, -1});
+    const int open = unit.open(RecordKind::function);
+    const auto parameters = fresh<std::tuple<Traced...>>(unit, RecordKind::parameter);
+    const int close = close_with(unit, open, trace_returned(unit, std::apply(Body{}, parameters)));
+    unit.functions[known].close = close;
+  }
+  List<int> ids;
+  ids.push(unit.functions[known].close);
+  (push_ids(ids, arguments), ...);
+  return fresh<Returned>(unit, RecordKind::output, unit.add(RecordKind::invoke, no_type, 0, ids.items, ids.size));
+}
+
+template <std::size_t Which>
+struct PickMember {
+  constexpr auto operator()(auto results) const { return std::get<Which>(members_of(results)); }
+};
+
+template <class Function>
+concept Stateless = std::is_empty_v<Function> && std::default_initializable<Function>;
+
+using Captures = Because<"fn: the body captures something;", "pass it as an argument">;
+
+}  // namespace detail
+
 inline namespace WEFT_ISA {
 
-/// A call to a `fn` with several results. `eval` and `assign` compute them together; a structured binding gives an
-/// expression for each.
+/// A call to a `fn` that returns a tuple, an array or a struct. `eval` and `assign` compute its tensors together; a
+/// structured binding gives an expression for each member.
 template <class Body, class... Arguments>
 struct Results {
   using results_of = Body;
@@ -7488,18 +8154,63 @@ struct Results {
 
   template <std::size_t Which>
   constexpr auto get() const {
-    return boost::hana::unpack(parts, [](Arguments... arguments) {
-      return Call<detail::Apply<Body, static_cast<int>(Which)>, Arguments...>(std::in_place, std::move(arguments)...);
-    });
+    return Fn<detail::PickMember<Which>>{}(*this);
+  }
+  /// Evaluates them: `State next = step(state, x);`.
+  template <detail::Tree Values>
+    requires std::constructible_from<Values,
+                                     decltype(eval(std::declval<const std::conditional_t<true, Results, Values>&>()))>
+  operator Values() const {  // NOLINT(google-explicit-constructor)
+    return Values(eval(*this));
   }
 };
+
+}  // namespace WEFT_ISA
+
+namespace detail::inline WEFT_ISA {
+
+/// A call as an expression. One alias, so that GCC says nothing more after an error in the body.
+template <class Body, class... Kept>
+using Applied = std::conditional_t<Tree<Returns<Body, Kept...>>, Results<Body, Kept...>, Call<Apply<Body>, Kept...>>;
+
+/// `Body` on kept arguments: an expression outside a `fn`, and inside one its records, with no function of their own.
+template <class Body, class... Kept>
+WEFT_INLINE constexpr auto apply_body(Kept... kept) {
+  if constexpr (Composite<Kept...>::traced) {
+    Module& unit = module_in(kept...);
+    return trace(unit, Applied<Body, Kept...>(std::in_place, std::move(kept)...));
+  } else {
+    return Applied<Body, Kept...>(std::in_place, std::move(kept)...);
+  }
+}
+
+// Defined with the run time.
+template <class Body, class... Arguments>
+auto bind_body(Arguments&&... arguments);
+
+}  // namespace detail::inline WEFT_ISA
+
+inline namespace WEFT_ISA {
 
 /// A function over tensors; see `fn`.
 template <class Body>
 struct Fn {
+  using body_type = Body;
+
   template <class... Arguments>
   WEFT_INLINE constexpr auto operator()(Arguments&&... arguments) const {
     return apply(detail::hold_argument(static_cast<Arguments&&>(arguments))...);
+  }
+
+  /// A `Model`: this function with its leading arguments fixed. They are copied, or moved if they are rvalues.
+  template <class... Arguments>
+  auto bind(Arguments&&... arguments) const {
+    return detail::bind_body<Body>(static_cast<Arguments&&>(arguments)...);
+  }
+  /// A session with no bound arguments; see `Model::reserve`.
+  template <class... Arguments>
+  auto reserve(const Arguments&... largest) const {
+    return detail::bind_body<std::conditional_t<true, Body, detail::Types<Arguments...>>>().reserve(largest...);
   }
 
  private:
@@ -7507,11 +8218,10 @@ struct Fn {
   WEFT_INLINE static constexpr auto apply(Kept... kept) {
     if constexpr (detail::Composite<Kept...>::traced) {
       detail::Module& unit = detail::module_in(kept...);
-      return detail::trace_returned(unit, Body{}(detail::trace(unit, kept)...));
+      const std::tuple<detail::TracedType<Kept>...> traced{detail::trace(unit, kept)...};
+      return std::apply([&](const auto&... arguments) { return detail::invoke<Body>(unit, arguments...); }, traced);
     } else {
-      // One expression, so that GCC says nothing more after an error in the body.
-      return std::conditional_t<detail::is_tuple<detail::Returns<Body, Kept...>>, Results<Body, Kept...>,
-                                Call<detail::Apply<Body, -1>, Kept...>>(std::in_place, std::move(kept)...);
+      return detail::Applied<Body, Kept...>(std::in_place, std::move(kept)...);
     }
   }
 };
@@ -7520,21 +8230,20 @@ struct Fn {
 /// so it may loop, and a value that it uses twice is computed once.
 ///
 ///     constexpr auto centre = fn([](auto x) { return x - mean(x, axis<0>); });
-template <class Body>
-  requires std::is_empty_v<Body> && std::default_initializable<Body>
+template <detail::Stateless Body>
 constexpr Fn<Body> fn(Body) {
   return {};
 }
-template <class Body, class Why = Because<"fn: the body captures something;", "pass it as an argument">>
-  requires(!std::is_empty_v<Body> || !std::default_initializable<Body>)
+template <class Body, class Why = detail::Captures>
+  requires(!detail::Stateless<Body>)
 auto fn(Body) WEFT_REFUSED;
 
 /// Applies `f`, a generic lambda over elements that is written with pointwise ops and `where`.
 template <class Function, class... Operands>
-  requires std::is_class_v<Function> && (!TensorLike<Function>) && detail::AnyTensor<Operands...>
+  requires std::is_class_v<Function> && (!TensorLike<Function>) && detail::HasTensor<Operands...>
 constexpr auto map(Function f, Operands&&... operands) {
-  if constexpr (requires { fn(f); }) {
-    return fn(f)(static_cast<Operands&&>(operands)...);
+  if constexpr (detail::Stateless<Function>) {
+    return detail::apply_body<Function>(detail::hold_argument(static_cast<Operands&&>(operands))...);
   } else {
     return f(static_cast<Operands&&>(operands)...);
   }
@@ -7543,21 +8252,16 @@ constexpr auto map(Function f, Operands&&... operands) {
 }  // namespace WEFT_ISA
 
 template <class Body, class... Arguments>
-struct detail::Tracing<Results<Body, Arguments...>> : Composite<Arguments...> {
-  using type = Returns<Body, Arguments...>;
-  static constexpr type assemble(Module& unit, const TracedType<Arguments>&... arguments) {
-    return trace_returned(unit, Body{}(arguments...));
-  }
-};
+struct detail::Tracing<Results<Body, Arguments...>> : Application<Body, Arguments...> {};
 
 }  // namespace weft
 
 template <class Body, class... Arguments>
-struct std::tuple_size<weft::Results<Body, Arguments...>> : std::tuple_size<weft::detail::Returns<Body, Arguments...>> {
-};
+struct std::tuple_size<weft::Results<Body, Arguments...>>
+    : std::tuple_size<weft::detail::MembersOf<weft::detail::Returns<Body, Arguments...>>> {};
 template <std::size_t Which, class Body, class... Arguments>
 struct std::tuple_element<Which, weft::Results<Body, Arguments...>> {
-  using type = weft::Call<weft::detail::Apply<Body, static_cast<int>(Which)>, Arguments...>;
+  using type = weft::detail::Applied<weft::detail::PickMember<Which>, weft::Results<Body, Arguments...>>;
 };
 #endif  // WEFT_IR_FN_HPP
 
@@ -7898,7 +8602,9 @@ WEFT_FUNCTION(logsumexp, op::LogSumExp);
 namespace weft {
 namespace op {
 /// `matmul` on `float`, `double`, `int32_t` or `int64_t` operands of at least two axes.
-struct Contract : Op<"contract", attr::None> {};
+struct Contract : Op<"contract", attr::None> {
+  static constexpr detail::Role role = detail::Role::product;
+};
 struct Matmul : Op<"matmul", attr::OutType> {};
 struct Dense : Op<"dense", attr::OutType> {};
 }  // namespace op
@@ -8012,6 +8718,406 @@ WEFT_FUNCTION(dense, op::Dense);
 }  // namespace weft
 #endif  // WEFT_OPS_CONTRACTIONS_HPP
 
+#ifndef WEFT_OPS_CONTROL_HPP
+#define WEFT_OPS_CONTROL_HPP
+// Sharing, branches and loops. Inside a `fn` their functions may capture; outside they are expressions, like any call.
+
+#ifndef WEFT_IR_REGIONS_HPP
+#define WEFT_IR_REGIONS_HPP
+// Records branches and loops. Their bodies are regions of the module, and may use any value from around them.
+
+
+namespace weft::detail {
+
+template <class A, class B, std::size_t Axis>
+inline constexpr Dim shared_dim = A::dims[Axis] == B::dims[Axis] ? A::dims[Axis] : dyn;
+
+template <class A, class B, std::size_t... Axis>
+constexpr auto join_tensors(std::index_sequence<Axis...>) {
+  return Var<typename A::element_type, shared_dim<A, B, Axis>...>{};
+}
+
+/// The type that can hold either of two values: what their dimensions share, and a tensor rather than a number.
+struct Join {
+  template <class A, class B>
+  constexpr auto operator()(const A&, const B&) const {
+    if constexpr (TensorLike<A> && TensorLike<B>) {
+      static_assert(std::same_as<typename A::element_type, typename B::element_type>,
+                    "the arms of a branch, or a loop's state before and after, differ in element type");
+      static_assert(A::rank == B::rank, "the arms of a branch, or a loop's state before and after, differ in rank");
+      return join_tensors<A, B>(std::make_index_sequence<smaller(A::rank, B::rank)>{});
+    } else if constexpr (TensorLike<B> || (WeakNumber<B> && TypedExtent<A>)) {
+      return (*this)(B{}, A{});
+    } else if constexpr (TensorLike<A>) {
+      static_assert(A::rank == 0, "the arms of a branch, or a loop's state before and after, differ in rank");
+      static_assert(NumberFor<OwnType<B>, typename A::element_type>, "a floating number meets an integer tensor");
+      return A{};
+    } else if constexpr (WeakNumber<A>) {
+      return std::conditional_t<(dtype_of<OwnType<A>> < dtype_of<OwnType<B>>) && WeakNumber<B>, B, A>{};
+    } else {
+      return SizeVar<dyn>{};
+    }
+  }
+};
+
+template <class A, class B>
+constexpr auto joined() {
+  static_assert(same_form<A, B>(), "the arms of a branch, or a loop's state before and after, differ in their members");
+  return map_leaves(Join{}, A{}, B{});
+}
+template <class A, class B>
+using Joined = decltype(joined<A, B>());
+
+/// Traces a value as an argument would be, so that integers stay sizes.
+template <class Value>
+constexpr auto trace_value(Module& unit, const Value& value) {
+  return trace(unit, hold_argument(value));
+}
+template <class Value>
+using TracedValue = decltype(trace_value(std::declval<Module&>(), std::declval<const Value&>()));
+
+/// Appends the records of `value`, with its numbers converted to fit `Wanted`, a join of its type.
+template <class Wanted, class Value>
+constexpr void push_as(Module& unit, List<int>& ids, const Value& value) {
+  const auto convert = [&]<class To, class From>(const To&, const From& from) {
+    int id = id_of(unit, from);
+    if constexpr (!TensorLike<From> && !TypedExtent<To> && !std::same_as<To, From>)
+      id = unit.add(RecordKind::number, record_type<To>(), 0, &id, 1);
+    return ids.push(id);
+  };
+  map_leaves(convert, Wanted{}, value);
+}
+template <class Wanted, class Value>
+constexpr int close_as(Module& unit, int open, const Value& value) {
+  List<int> ids;
+  push_as<Wanted>(unit, ids, trace_value(unit, value));
+  return unit.close(open, ids.items, ids.size);
+}
+
+template <class Value>
+constexpr int condition_id(Module& unit, const Value& value) {
+  static_assert(std::same_as<OwnType<Value>, bool> && record_type<TracedValue<Value>>().rank == 0,
+                "a condition must be a bool scalar; use any or all");
+  return trace_value(unit, value).id;
+}
+
+template <class Function>
+struct BodyOf {
+  using type = Function;
+};
+template <class Body>
+struct BodyOf<Fn<Body>> : BodyOf<Body> {};
+
+/// `f(state, more...)`; if `f` does not take a tuple whole, it gets the members.
+template <class Function, class State, class... More>
+constexpr auto with_state(const Function& f, const State& state, const More&... more) {
+  if constexpr (is_tuple<State> && !std::is_invocable_v<const typename BodyOf<Function>::type&, State, More...>) {
+    return std::apply([&](const auto&... members) { return f(members..., more...); }, state);
+  } else {
+    return f(state, more...);
+  }
+}
+
+/// The type of a loop's state: `State`, widened until `next(state)` fits it.
+template <class State, class Next>
+constexpr auto settled(const Next& next) {
+  using Wider = Joined<State, TracedValue<decltype(next(State{}))>>;
+  if constexpr (std::same_as<Wider, State>) {
+    return State{};
+  } else {
+    return settled<Wider>(next);
+  }
+}
+
+template <class Condition, class Then, class Else, class... Arguments>
+constexpr auto trace_branch(Module& unit, const Condition& condition, const Then& then, const Else& otherwise,
+                            const Arguments&... arguments) {
+  using Result = Joined<TracedValue<decltype(then(arguments...))>, TracedValue<decltype(otherwise(arguments...))>>;
+  int ids[3] = {condition_id(unit, condition), unit.open(RecordKind::region)};
+  ids[1] = close_as<Result>(unit, ids[1], then(arguments...));
+  ids[2] = unit.open(RecordKind::region);
+  ids[2] = close_as<Result>(unit, ids[2], otherwise(arguments...));
+  return fresh<Result>(unit, RecordKind::output, unit.add(RecordKind::branch, no_type, 0, ids, 3));
+}
+
+template <class Test, class Step, class Initial>
+constexpr auto trace_loop(Module& unit, const Test& test, const Step& step, const Initial& initial) {
+  const auto next = [&](const auto& state) { return with_state(step, state); };
+  using State = decltype(settled<Joined<Initial, Initial>>(next));
+  List<int> ids(2, 0);
+  push_as<State>(unit, ids, initial);
+  const int tests = unit.open(RecordKind::region);
+  const int goes_on = condition_id(unit, with_state(test, fresh<State>(unit, RecordKind::parameter)));
+  ids[0] = unit.close(tests, &goes_on, 1);
+  const int steps = unit.open(RecordKind::region);
+  ids[1] = close_as<State>(unit, steps, next(fresh<State>(unit, RecordKind::parameter)));
+  return fresh<State>(unit, RecordKind::output, unit.add(RecordKind::loop, no_type, 0, ids.items, ids.size));
+}
+
+template <class Sequence, std::size_t Axis>
+inline constexpr Dim item_dim = Sequence::dims[Axis + 1];
+
+struct ItemOf {
+  template <class Sequence, std::size_t... Axis>
+  static constexpr auto without_first(std::index_sequence<Axis...>) {
+    return Var<typename Sequence::element_type, item_dim<Sequence, Axis>...>{};
+  }
+  template <class Sequence>
+  constexpr auto operator()(const Sequence&) const {
+    static_assert(record_type<Sequence>().rank > 0, "scan: a sequence needs at least one axis");
+    return without_first<Sequence>(std::make_index_sequence<Sequence::rank - 1>{});
+  }
+};
+
+template <class First, class... Rest>
+inline constexpr Dim length_dim = First::dims[0];
+
+template <class Kinds>
+struct StackOf;
+template <class... Sequences>
+struct StackOf<Types<Sequences...>> {
+  static_assert(sizeof...(Sequences) > 0, "scan: needs at least one sequence");
+  template <class T, Dim... D>
+  constexpr auto operator()(const Var<T, D...>&) const {
+    return Var<T, length_dim<Sequences...>,
+               spelled_dim<D.constant, D.divisor, D.term0, D.term1, D.term2, D.name0, D.name1, D.name2, D.name3>...>{};
+  }
+};
+
+template <class Step, class Initial, class Sequences>
+constexpr auto trace_scan(Module& unit, const Step& step, const Initial& initial, const Sequences& sequences) {
+  using Item = decltype(map_leaves(ItemOf{}, sequences));
+  const auto next = [&](const auto& state) {
+    const auto both = with_state(step, state, Item{});
+    static_assert(member_count<decltype(both)> == 2, "scan: the step must return a tuple of the state and an output");
+    return std::get<0>(both);
+  };
+  using State = decltype(settled<Joined<Initial, Initial>>(next));
+  List<int> ids(1, 0), results;
+  push_as<State>(unit, ids, initial);
+  const int carried = ids.size - 1;
+  push_ids(ids, sequences);
+  const int open = unit.open(RecordKind::region);
+  const auto parameters = fresh<std::tuple<State, Item>>(unit, RecordKind::parameter);
+  const auto both = with_state(step, std::get<0>(parameters), std::get<1>(parameters));
+  push_as<State>(unit, results, trace_value(unit, std::get<0>(both)));
+  const auto output = trace_returned(unit, std::get<1>(both));
+  push_ids(results, output);
+  ids[0] = unit.close(open, results.items, results.size);
+  using Stacked = decltype(map_leaves(StackOf<LeafKinds<Sequences>>{}, output));
+  return fresh<std::tuple<State, Stacked>>(unit, RecordKind::output,
+                                           unit.add(RecordKind::scan, no_type, carried, ids.items, ids.size));
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_IR_REGIONS_HPP
+
+
+namespace weft {
+namespace detail::inline WEFT_ISA {
+
+template <class... Values>
+concept InsideFn = Composite<decltype(hold_argument(std::declval<Values>()))...>::traced;
+
+/// Stands for the value of a `let` in the expression that `Use` built.
+template <class Use, class Type>
+struct LetValue : Type {
+  template <AxisOf<Type::rank> Axis>
+    requires(dim_at<Type, Axis::dim.constant>.is_constant())
+  constexpr auto dim(Axis) const {
+    return StaticExtent<dim_at<Type, Axis::dim.constant>>{};
+  }
+};
+
+/// Marks the value, which is traced just before the expression that uses it.
+template <class Use>
+struct LetBinding {
+  constexpr auto operator()(auto value) const {
+    value.unit->bindings.push({&type_tag<Use>, value.id});
+    return value;
+  }
+};
+struct LetResult {
+  constexpr auto operator()(auto, auto result) const { return result; }
+};
+
+/// Gives a body its module, which no argument of its own may hold.
+struct ModuleOf {};
+
+struct Branching {
+  constexpr auto operator()(Module* unit, auto condition, auto then, auto otherwise, auto... arguments) const {
+    return trace_branch(*unit, condition, then, otherwise, arguments...);
+  }
+};
+struct Looping {
+  constexpr auto operator()(Module* unit, auto test, auto step, auto state) const {
+    return trace_loop(*unit, test, step, state);
+  }
+};
+struct Scanning {
+  constexpr auto operator()(Module* unit, auto step, auto state, auto sequences) const {
+    return trace_scan(*unit, step, state, sequences);
+  }
+};
+
+template <std::size_t From, class Block, class Layers, class Value>
+constexpr auto fold_from(const Block& block, const Layers& layers, Value value) {
+  if constexpr (From == member_count<Layers>) {
+    return value;
+  } else if constexpr (Array<Layers> && std::same_as<decltype(block(std::get<0>(members_of(layers)), value)), Value>) {
+    for (std::size_t at = From; at < layers.size(); ++at) value = block(layers[at], value);
+    return value;
+  } else {
+    return fold_from<From + 1>(block, layers, block(std::get<From>(members_of(layers)), value));
+  }
+}
+struct FoldingLayers {
+  template <class Block>
+  constexpr auto operator()(Block block, auto layers, auto value) const {
+    if constexpr (Stateless<Block>) {
+      return fold_from<0>(Fn<typename BodyOf<Block>::type>{}, layers, value);
+    } else {
+      return fold_from<0>(block, layers, value);
+    }
+  }
+};
+
+}  // namespace detail::inline WEFT_ISA
+
+template <class Use, class Type>
+struct detail::Tracing<detail::LetValue<Use, Type>> {
+  using type = typename Type::template rebind<Var>;
+  static constexpr bool traced = false;
+  static constexpr type input(Module& unit) {
+    int at = unit.bindings.size - 1;
+    while (!same_address<const void*>(unit.bindings[at].key, &type_tag<Use>)) --at;
+    return handle_to<type>(unit, unit.bindings[at].record);
+  }
+  static constexpr type literal(Module& unit, LetValue<Use, Type>) { return input(unit); }
+};
+
+template <>
+struct detail::Tracing<detail::ModuleOf> {
+  using type = Module*;
+  static constexpr bool traced = false;
+  static constexpr type input(Module& unit) { return &unit; }
+  static constexpr type literal(Module& unit, ModuleOf) { return &unit; }
+};
+
+inline namespace WEFT_ISA {
+
+/// `use(value)`, in which `value` is computed once however often it is used.
+template <class Value, class Use>
+constexpr auto let(Value&& value, Use use) {
+  using namespace detail;
+  if constexpr (Stateless<Use>) {
+    return apply_body<Use>(hold_argument(static_cast<Value&&>(value)));
+  } else if constexpr (InsideFn<Value> || !TensorLike<Value>) {
+    return use(value);
+  } else {
+    auto result = hold_argument(use(LetValue<Use, typename std::remove_cvref_t<Value>::shaped_type>{}));
+    return apply_body<LetResult>(apply_body<LetBinding<Use>>(hold_argument(static_cast<Value&&>(value))),
+                                 std::move(result));
+  }
+}
+
+/// `then(arguments...)` if the `bool` scalar `condition` holds, else `otherwise(arguments...)`. Only that arm runs.
+/// A dimension on which the arms differ is `dyn`.
+template <class Condition, class Then, class Else, class... Arguments>
+  requires detail::InsideFn<Condition, Arguments...> || (detail::Stateless<Then> && detail::Stateless<Else>)
+constexpr auto if_else(Condition&& condition, Then then, Else otherwise, Arguments&&... arguments) {
+  using namespace detail;
+  if constexpr (InsideFn<Condition, Arguments...>) {
+    Module& unit = module_in(condition, arguments...);
+    return trace_branch(unit, condition, then, otherwise, trace_value(unit, arguments)...);
+  } else {
+    return apply_body<Branching>(ModuleOf{}, hold_argument(condition), then, otherwise, hold_argument(arguments)...);
+  }
+}
+template <class Condition, class Then, class Else, class... Arguments, class Why = detail::Captures>
+  requires(!detail::InsideFn<Condition, Arguments...> && !(detail::Stateless<Then> && detail::Stateless<Else>))
+auto if_else(Condition&&, Then, Else, Arguments&&...) WEFT_REFUSED;
+
+/// `while (test(state)) state = step(state);`, and then `state`: a tensor, a number, or a tuple or struct of them. A
+/// dimension that `step` changes is `dyn`. If the functions capture, `state` must hold a value of the enclosing `fn`.
+template <class Test, class Step, class State>
+  requires detail::InsideFn<State> || (detail::Stateless<Test> && detail::Stateless<Step>)
+constexpr auto while_loop(Test test, Step step, State&& state) {
+  using namespace detail;
+  if constexpr (InsideFn<State>) {
+    Module& unit = module_in(state);
+    return trace_loop(unit, test, step, trace_value(unit, state));
+  } else {
+    return apply_body<Looping>(ModuleOf{}, test, step, hold_argument(state));
+  }
+}
+template <class Test, class Step, class State, class Why = detail::Captures>
+  requires(!detail::InsideFn<State> && !(detail::Stateless<Test> && detail::Stateless<Step>))
+auto while_loop(Test, Step, State&&) WEFT_REFUSED;
+
+/// For each `x` along the first axis of `sequences`, `std::tuple{state, y} = step(state, x)`. Gives a tuple of the last
+/// state and every `y`, stacked. Each of the three may be a tuple or a struct.
+template <class Step, class State, class Sequences>
+  requires detail::InsideFn<State, Sequences> || detail::Stateless<Step>
+constexpr auto scan(Step step, State&& state, Sequences&& sequences) {
+  using namespace detail;
+  if constexpr (InsideFn<State, Sequences>) {
+    Module& unit = module_in(state, sequences);
+    const auto initial = trace_value(unit, state);
+    return trace_scan(unit, step, initial, trace_value(unit, sequences));
+  } else {
+    return apply_body<Scanning>(ModuleOf{}, step, hold_argument(state), hold_argument(sequences));
+  }
+}
+template <class Step, class State, class Sequences, class Why = detail::Captures>
+  requires(!detail::InsideFn<State, Sequences> && !detail::Stateless<Step>)
+auto scan(Step, State&&, Sequences&&) WEFT_REFUSED;
+
+/// `for (auto layer : layers) value = block(layer, value);`, for an array or a tuple. `block` is traced and compiled
+/// once for each signature.
+template <class Block, detail::Tree Layers, class Value>
+  requires detail::InsideFn<Layers, Value> || detail::Stateless<Block>
+constexpr auto fold(Block block, Layers&& layers, Value&& value) {
+  using namespace detail;
+  if constexpr (InsideFn<Layers, Value>) {
+    return FoldingLayers{}(block, layers, trace_value(module_in(layers, value), value));
+  } else {
+    return apply_body<FoldingLayers>(block, hold_argument(layers), hold_argument(value));
+  }
+}
+template <class Block, detail::Tree Layers, class Value, class Why = detail::Captures>
+  requires(!detail::InsideFn<Layers, Value> && !detail::Stateless<Block>)
+auto fold(Block, Layers&&, Value&&) WEFT_REFUSED;
+
+/// Inside a `fn` or a `Lower`, an integer scalar as a size: `narrow(x, 0, as_size(sum(mask)))`.
+template <Element T>
+  requires(is_integer(dtype_of<T>))
+constexpr SizeVar<dyn> as_size(const Var<T>& scalar) {
+  const int wide = as_type<index_t>(scalar).id;
+  return detail::handle_to<SizeVar<dyn>>(
+      *scalar.unit, scalar.unit->add(detail::RecordKind::as_size, detail::Seen<SizeVar<dyn>>::type, 0, &wide, 1));
+}
+
+}  // namespace WEFT_ISA
+
+// Inside a fn, comparing run-time integers gives a `bool` scalar.
+#define WEFT_TRACED_COMPARISON(sign, Tag)                              \
+  template <detail::ExtentLike Left, detail::ExtentLike Right>         \
+    requires detail::TracedSize<Left> || detail::TracedSize<Right>     \
+  constexpr auto operator sign(const Left& left, const Right& right) { \
+    return call<op::Tag>(left, right);                                 \
+  }
+WEFT_TRACED_COMPARISON(==, Equal)
+WEFT_TRACED_COMPARISON(!=, NotEqual)
+WEFT_TRACED_COMPARISON(<, Less)
+WEFT_TRACED_COMPARISON(<=, LessEqual)
+WEFT_TRACED_COMPARISON(>, Greater)
+WEFT_TRACED_COMPARISON(>=, GreaterEqual)
+#undef WEFT_TRACED_COMPARISON
+
+}  // namespace weft
+#endif  // WEFT_OPS_CONTROL_HPP
+
 #ifndef WEFT_OPS_JOINS_HPP
 #define WEFT_OPS_JOINS_HPP
 // Ops that put tensors side by side.
@@ -8023,6 +9129,7 @@ struct Concat : Op<"concat", attr::Axis> {};
 struct Stack : Op<"stack", attr::Axis> {};
 struct UpdateSlice : Op<"update_slice", attr::Axis> {
   static constexpr int first_size = 2;
+  static constexpr detail::Role role = detail::Role::update;
 };
 }  // namespace op
 
@@ -8445,6 +9552,183 @@ WEFT_TYPED_FUNCTION(random_normal, op::RandomNormal, T = float);
 
 }  // namespace weft
 #endif  // WEFT_OPS_RANDOM_HPP
+
+#ifndef WEFT_PASSES_FLATTEN_HPP
+#define WEFT_PASSES_FLATTEN_HPP
+// Copies a module with every call to a function replaced by its body, and equal records merged.
+
+
+namespace weft::detail {
+
+/// Adds records to a module. One that equals an earlier record which is still in scope is not added again.
+class Merger {
+ public:
+  constexpr explicit Merger(Module& target) : unit_(target) {}
+
+  /// `record` with the operands `ids`; its own operands are ignored. Closing a region needs `bits` to be its start.
+  constexpr int add(const Record& record, const int* ids) {
+    int newest = -1;
+    for (int i = 0; i < record.count; ++i) newest = larger(newest, ids[i]);
+    const bool merges = is_pure(record);
+    int& first = newest < 0 ? first_leaves_[static_cast<int>(absolute(record.bits % 61))] : links_[newest].first_user;
+    for (int other = merges ? first : -1; other >= 0; other = links_[other].next_user) {
+      const int scope = links_[other].scope;
+      if ((scope < 0 || (unit_.records[scope].bits < 0 && scope >= function_)) && (scope >= 0 || function_ < 0) &&
+          equal(unit_.records[other], record, ids))
+        return other;
+    }
+    const int id = unit_.records.size, next = first;
+    if (merges) first = id;
+    links_.push({-1, next, scope_, function_});
+    unit_.add(record.kind, record.type, record.bits, ids, record.count, record.op);
+    unit_.records[id].origin = record.origin;
+    if (record.kind == RecordKind::function || record.kind == RecordKind::region) {
+      unit_.records[scope_ = id].bits = -1;
+      if (record.kind == RecordKind::function) function_ = id;
+    } else if (record.kind == RecordKind::close) {
+      unit_.records[id].bits = scope_;
+      unit_.records[scope_].bits = id;
+      function_ = links_[scope_].function;
+      scope_ = links_[scope_].scope;
+    }
+    return id;
+  }
+
+ private:
+  struct Link {
+    int first_user, next_user;  // records are chained by their newest operand
+    int scope, function;        // the region and the function that it lies in, or -1
+  };
+
+  static constexpr bool is_pure(const Record& record) {
+    return (record.kind >= RecordKind::literal && record.kind <= RecordKind::invoke) ||
+           (record.kind == RecordKind::packed && record.bits == 0);
+  }
+  constexpr bool equal(const Record& known, const Record& record, const int* ids) const {
+    if (known.kind != record.kind || known.bits != record.bits || known.count != record.count) return false;
+    for (int i = 0; i < record.count; ++i) {
+      if (unit_.operands.items[known.first_operand + i] != ids[i]) return false;
+    }
+    return record.op != nullptr ? same_address(known.op, record.op) : same_type(known.type, record.type);
+  }
+
+  Module& unit_;
+  List<Link> links_;
+  List<int> first_leaves_{61, -1};
+  int scope_ = -1, function_ = -1;
+};
+
+/// What a call turns into when it is lowered.
+struct Expansion {
+  const Descriptor* op;
+  int weight;    // how many records
+  bool heavy;    // one is a contraction or a Kernel
+  bool kernel;   // one is a Kernel
+  bool dynamic;  // one is a branch, a loop, a packed call or a size that depends on data
+};
+
+/// Finds out by lowering one call of each signature, and taking the records back.
+class Expansions {
+ public:
+  constexpr explicit Expansions(Module& unit) : unit_(unit) {}
+
+  constexpr Expansion of(int id) {
+    const Record record = unit_.records[id];
+    if (record.kind != RecordKind::call) return {nullptr, 1, false, false, record.kind >= RecordKind::as_size};
+    if (!record.op->expands)
+      return {record.op, 1, record.op->role >= Role::product, record.op->role == Role::kernel, false};
+    for (int i = known_.size - 1; i >= 0; --i) {
+      if (same_address(known_.items[i].op, record.op)) return known_.items[i];
+    }
+    const int first = unit_.records.size, operands = unit_.operands.size, table = unit_.table.size;
+    unit_.expand(id);
+    Expansion all{record.op, 1, false, false, false};
+    for (int part = first, last = unit_.records.size; part < last; ++part) {
+      const Expansion one = of(part);
+      all = {record.op, all.weight + one.weight, all.heavy || one.heavy, all.kernel || one.kernel,
+             all.dynamic || one.dynamic};
+    }
+    unit_.records.size = first;
+    unit_.operands.size = operands;
+    unit_.table.size = table;
+    return known_[known_.push(all)];
+  }
+
+ private:
+  Module& unit_;
+  List<Expansion> known_;
+};
+
+/// Leaves in `target` no `function` or `invoke`, and no call whose Lower is dynamic. `source` grows by those Lowers.
+class Flattening {
+ public:
+  List<int> place;  // in `target`, of each record of `source`
+  List<int> seams;  // the records of `target` at which the body of a long function starts or ends
+
+  /// Leaf i is replaced by leaf `stands_for[i]`, if that is given.
+  constexpr Flattening(Module& source, Module& target, const int* stands_for = nullptr)
+      : place(source.records.size, -1), source_(source), merger_(target), expansions_(source) {
+    for (int i = 0; i < source.leaves.size; ++i) {
+      Leaf leaf = source.leaves[i];
+      const int own = merger_.add(source.records[leaf.record], nullptr);
+      place[leaf.record] = stands_for == nullptr ? own : stands_for[i];
+      leaf.record = own;
+      target.leaves.push(leaf);
+    }
+    target.buffer_count = source.buffer_count;
+    target.fact_count = source.fact_count;
+    copy(0, source.records.size, target);
+    for (const unsigned char byte : source.table) target.table.push(byte);
+  }
+
+ private:
+  static constexpr int long_function = 32;
+
+  constexpr void copy(int first, int last, Module& target) {
+    List<int> ids;
+    for (int id = first; id < last; ++id) {
+      const Record record = source_.records.items[id];
+      const int* given = source_.operands.items + record.first_operand;
+      if (record.kind <= RecordKind::size_input) continue;
+      if (record.kind == RecordKind::function) {
+        id = static_cast<int>(record.bits);
+      } else if (record.kind == RecordKind::invoke) {
+        inline_call(id, target);
+      } else if (record.kind == RecordKind::output && source_.records[given[0]].kind == RecordKind::invoke) {
+        place[id] = results_[place[given[0]] + static_cast<int>(record.bits)];
+      } else if (record.kind == RecordKind::call && expansions_.of(id).dynamic) {
+        const int start = source_.records.size, result = source_.expand(id), end = source_.records.size;
+        while (place.size < end) place.push(-1);
+        copy(start, end, target);
+        place[id] = place[result];
+      } else {
+        ids.size = 0;
+        for (int i = 0; i < record.count; ++i) ids.push(given[i] < 0 ? -1 : place.items[given[i]]);
+        place.items[id] = merger_.add(record, ids.items);
+      }
+    }
+  }
+
+  constexpr void inline_call(int id, Module& target) {
+    const int close = source_.operand(id, 0), open = static_cast<int>(source_.records[close].bits);
+    const int count = source_.records[id].count - 1;
+    for (int i = 0; i < count; ++i) place[open + 1 + i] = place[source_.operand(id, 1 + i)];
+    const bool is_long = close - open - count > long_function;
+    if (is_long) seams.push(target.records.size);
+    copy(open + 1 + count, close, target);
+    if (is_long) seams.push(target.records.size);
+    place[id] = results_.size;
+    for (int i = 0; i < source_.records[close].count; ++i) results_.push(place[source_.operand(close, i)]);
+  }
+
+  Module& source_;
+  Merger merger_;
+  Expansions expansions_;
+  List<int> results_;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_PASSES_FLATTEN_HPP
 
 #ifndef WEFT_RUNTIME_ASSIGN_HPP
 #define WEFT_RUNTIME_ASSIGN_HPP
@@ -11088,13 +12372,9 @@ class ProductWalk {
 
 #include <tuple>
 
-#ifndef WEFT_PASSES_SHARING_HPP
-#define WEFT_PASSES_SHARING_HPP
-// Guesses which leaves of a nested expression are the same tensor.
-//
-// `e / sum(e)` holds two copies of `e`, and types cannot tell that from two values that only look alike. Where merging
-// them would save a reduction or a pass, the program is also compiled with them merged, and the leaves are compared at
-// run time to choose.
+#ifndef WEFT_PASSES_FOLDING_HPP
+#define WEFT_PASSES_FOLDING_HPP
+// Splits off what depends only on bound inputs, so that it is computed once.
 
 #ifndef WEFT_PASSES_LOWER_HPP
 #define WEFT_PASSES_LOWER_HPP
@@ -11195,8 +12475,11 @@ class Lowering {
     const int traced = unit.records.size;
     make_room();
     // Bare symbols take their values first, so that `N * 2` is checked against N rather than solved for it.
-    for (int i = 0; i < unit.leaves.size; ++i) {
+    // Of equal sizes the older stands for both, and that should be one which `bind` knows.
+    for (int turn = 0; turn < 2 * unit.leaves.size; ++turn) {
+      const int i = turn % unit.leaves.size;
       const Leaf& leaf = unit.leaves[i];
+      if (leaf.bound != (turn == i)) continue;
       values[leaf.record] = stands_for[i] == i ? read_facts(leaf) : values[unit.leaves[stands_for[i]].record];
       bind_dims(leaf, true);
     }
@@ -11222,7 +12505,7 @@ class Lowering {
   }
 
  private:
-  constexpr int operand(int id, int position) const { return unit.operands[unit.records[id].first_operand + position]; }
+  constexpr int operand(int id, int position) const { return unit.operand(id, position); }
   constexpr TensorType blank(DType dtype, int rank) const { return {dtype, rank, {}, &graph.sizes, -1}; }
   constexpr TensorType size_value(Ref value) const { return {DType::int64, size_rank, {value}, &graph.sizes, -1}; }
   constexpr void make_room() {
@@ -11303,8 +12586,6 @@ class Lowering {
     };
     TensorType value = blank(record.type.dtype, record.type.rank);
     switch (record.kind) {
-      case RecordKind::input:
-      case RecordKind::size_input: return;
       case RecordKind::literal:
       case RecordKind::table:
         for (int axis = 0; axis < value.rank; ++axis) value.extents[axis] = record.type.dims[axis].constant;
@@ -11330,12 +12611,14 @@ class Lowering {
                                 value.dtype);
         break;
       }
-      case RecordKind::call: value = lower_call(record); break;
+      case RecordKind::call: value = lower_call(id); break;
+      default: return;
     }
     values[id] = value;
   }
 
-  constexpr TensorType lower_call(const Record& record) {
+  constexpr TensorType lower_call(int call) {
+    const Record record = unit.records[call];
     const Descriptor& op = *record.op;
     Sizes& sizes = graph.sizes;
     const OperandValues operands{values.items, unit.operands.items + record.first_operand};
@@ -11350,7 +12633,7 @@ class Lowering {
     if (!op.expands) return result;
 
     const int first = unit.records.size;
-    const int lowered = op.expand(unit, operands.ids);
+    const int lowered = unit.expand(call);
     const int last = unit.records.size;
     make_room();
     for (int id = first; id < last; ++id) lower(id);
@@ -11371,11 +12654,29 @@ class Lowering {
 
 namespace weft::detail {
 
+/// Fills `folded` with the nodes to compute ahead. Unless it `prepares` them, it also makes the nodes of `results` read
+/// them from the input buffers that follow the leaves'.
+constexpr void fold_bound(Lowering&, List<TensorType>& /*results*/, List<int>& /*folded*/, bool /*prepares*/) {}
+
+}  // namespace weft::detail
+#endif  // WEFT_PASSES_FOLDING_HPP
+
+#ifndef WEFT_PASSES_SHARING_HPP
+#define WEFT_PASSES_SHARING_HPP
+// Guesses which leaves of a nested expression are the same tensor.
+//
+// `e / sum(e)` holds two copies of `e`, and types cannot tell that from two values that only look alike. Where merging
+// them would save a reduction or a pass, the program is also compiled with them merged, and the leaves are compared at
+// run time to choose.
+
+
+namespace weft::detail {
+
 /// Sets `stands_for[i]` to the first leaf that leaf i is guessed to equal. Returns whether there is any guess.
 constexpr bool guess_sharing(const Lowering& lowered, int* stands_for) {
   const List<Occurrence>& all = lowered.unit.occurrences;
   const auto is_reduced = [&](const Occurrence& tree) {
-    return tree.parent >= 0 && all[tree.parent].first_leaf == tree.first_leaf &&
+    return tree.parent >= 0 && all[tree.parent].first_leaf == tree.first_leaf && all[tree.parent].record >= 0 &&
            lowered.reduces[all[tree.parent].record];
   };
   const auto contains = [](const Occurrence& outer, const Occurrence& inner) {
@@ -11384,7 +12685,7 @@ constexpr bool guess_sharing(const Lowering& lowered, int* stands_for) {
   // `x + r` is taken to be the `x + r` that is reduced elsewhere; a bare `x` only in `x - max(x)` and its like.
   const auto mirrors = [&](const Occurrence& tree, const Occurrence& reduced) {
     if (!is_reduced(reduced)) return false;
-    const bool is_leaf = lowered.unit.records[tree.record].kind == RecordKind::input;
+    const bool is_leaf = tree.record >= 0 && lowered.unit.records[tree.record].kind == RecordKind::input;
     return !is_leaf || is_reduced(tree) || (tree.parent >= 0 && contains(all[tree.parent], reduced));
   };
   const auto root = [&](int leaf) {
@@ -11397,7 +12698,7 @@ constexpr bool guess_sharing(const Lowering& lowered, int* stands_for) {
     for (int earlier = 0; earlier < later; ++earlier) {
       const Occurrence &a = all[earlier], &b = all[later];
       if (a.leaf_count != b.leaf_count || !same_address(a.type, b.type)) continue;
-      const bool costly = lowered.graph.nodes[lowered.values[a.record].node].costly;
+      const bool costly = a.record < 0 || lowered.graph.nodes[lowered.values[a.record].node].costly;
       const bool squared = a.parent == b.parent && a.leaf_count > 1 && a.parent >= 0 && is_reduced(all[a.parent]);
       if (!costly && !squared && !mirrors(a, b) && !mirrors(b, a)) continue;
       for (int i = 0; i < a.leaf_count; ++i) {
@@ -12741,6 +14042,7 @@ namespace weft::detail {
 
 enum class Goal : std::uint8_t {
   evaluate,
+  prepare,  // computes what depends only on bound inputs
   locate,   // finds the start and strides of a view in its tensor
   measure,  // finds only the extents
 };
@@ -12773,12 +14075,7 @@ struct Job {
   static constexpr int target_count = sizeof...(Targets);
 
   static constexpr void trace_into(Module& unit, List<int>& results) {
-    const auto traced = trace(unit, Unknown<Source>{});
-    if constexpr (is_tuple<std::remove_const_t<decltype(traced)>>) {
-      std::apply([&](const auto&... members) { (results.push(members.id), ...); }, traced);
-    } else {
-      results.push(traced.id);
-    }
+    push_ids(results, trace(unit, Unknown<Source>{}));
   }
 };
 
@@ -12825,7 +14122,7 @@ struct Task {
 
 struct Compilation {
   struct Summary {
-    int input_count, fact_count;
+    int input_count, fact_count, folded_count;
     bool may_share, located;
   };
   static constexpr int phases = 3;
@@ -12846,12 +14143,13 @@ struct Compilation {
   constexpr void run(int phase, const Task& task) {
     if (phase == 0) lower(task);
     if (phase == 1 && task.goal == Goal::locate) summary[0].located = scheduler.locate();
-    if (phase == 1 && task.goal == Goal::evaluate) scheduler.build_stages();
-    if (phase == 2 && task.goal == Goal::evaluate) scheduler.build_kernels();
+    if (phase == 1 && task.goal <= Goal::prepare) scheduler.build_stages();
+    if (phase == 2 && task.goal <= Goal::prepare) scheduler.build_kernels();
   }
 
   constexpr void lower(const Task& task) {
     Module unit;
+    unit.inlines = true;
     List<int> results;
     task.trace_into(unit, results);
     for (int i = 0; i < unit.leaves.size; ++i) stands_for.push(task.merges ? task.known[i] : i);
@@ -12859,11 +14157,16 @@ struct Compilation {
     lowering.run(stands_for.items);
     const bool may_share = !task.merges && task.goal == Goal::evaluate && guess_sharing(lowering, stands_for.items);
     int facts = unit.fact_count;
-    for (int i = 0; i < results.size; ++i) {
-      scheduler.requests.push(
-          request_for(lowering, lowering.values[results[i]], task.targets[smaller(i, task.target_count)], facts));
-    }
-    summary.push({unit.buffer_count, facts, may_share, false});
+    List<TensorType> values;
+    for (const int id : results) values.push(lowering.values[id]);
+    List<int> folded;
+    const bool prepares = task.goal == Goal::prepare;
+    if (task.goal <= Goal::prepare) fold_bound(lowering, values, folded, prepares);
+    if (prepares) values.size = 0;
+    for (int i = 0; prepares && i < folded.size; ++i) values.push(graph.type_of(folded[i]));
+    for (int i = 0; i < values.size; ++i)
+      scheduler.requests.push(request_for(lowering, values[i], task.targets[smaller(i, task.target_count)], facts));
+    summary.push({unit.buffer_count + (prepares ? 0 : folded.size), facts, folded.size, may_share, false});
     for (const Leaf& leaf : unit.leaves) leaves.push(leaf);
     for (const unsigned char byte : unit.table) table.push(byte);
   }
@@ -13012,58 +14315,6 @@ class Records {
 }  // namespace weft::detail
 #endif  // WEFT_SCHEDULE_RECORDS_HPP
 
-#ifndef WEFT_SUPPORT_FROZEN_HPP
-#define WEFT_SUPPORT_FROZEN_HPP
-// Lists as arrays, which can outlive the constant evaluation that filled them.
-
-#include <array>
-#include <cstddef>
-#include <tuple>
-#include <utility>
-
-
-namespace weft::detail {
-
-template <class T, int Count>
-struct Trimmed {
-  alignas(8) T items[static_cast<std::size_t>(Count) + 1];
-};
-template <int Count, class T>
-constexpr Trimmed<T, Count> trimmed(const T* from) {
-  Trimmed<T, Count> copy{};
-  for (int i = 0; i < Count; ++i) copy.items[i] = from[i];
-  return copy;
-}
-
-template <class... T>
-constexpr auto sizes_of(std::tuple<List<T>&...> lists) {
-  return std::apply([](const auto&... list) { return std::array{list.size...}; }, lists);
-}
-
-/// Copies of `lists`, whose sizes are `Sizes::value`.
-template <class Sizes, class... T>
-constexpr auto freeze(std::tuple<List<T>&...> lists) {
-  return [&]<std::size_t... Which>(std::index_sequence<Which...>) {
-    return std::tuple{trimmed<Sizes::value[Which]>(std::get<Which>(lists).items)...};
-  }(std::index_sequence_for<T...>{});
-}
-
-template <class T, int Count>
-constexpr void thaw(List<T>& list, const Trimmed<T, Count>& frozen) {
-  list.size = 0;
-  list.reserve(2 * Count);
-  for (; list.size < Count; ++list.size) list.items[list.size] = frozen.items[list.size];
-}
-template <class... T, class... Frozen>
-constexpr void thaw(std::tuple<List<T>&...> lists, const std::tuple<Frozen...>& frozen) {
-  [&]<std::size_t... Which>(std::index_sequence<Which...>) {
-    (thaw(std::get<Which>(lists), std::get<Which>(frozen)), ...);
-  }(std::index_sequence_for<T...>{});
-}
-
-}  // namespace weft::detail
-#endif  // WEFT_SUPPORT_FROZEN_HPP
-
 
 namespace weft::detail {
 
@@ -13085,7 +14336,7 @@ struct Tables {
   unsigned char table[64 * Scale];
   int size_count, check_count, number_count, buffer_count, access_count, step_count, stage_count, kernel_count,
       output_count, limit_count, leaf_count, table_bytes;
-  int input_count, fact_count;
+  int input_count, fact_count, folded_count;
   int scale_needed;
   Ref workspace_bytes;
   bool may_be_direct, may_share, located;
@@ -13119,6 +14370,7 @@ constexpr Tables<Scale> tables_of(Compilation& done) {
   out.fill(out.stands_for, done.stands_for);
   out.input_count = done.summary[0].input_count;
   out.fact_count = done.summary[0].fact_count;
+  out.folded_count = done.summary[0].folded_count;
   out.may_share = done.summary[0].may_share;
   out.located = done.summary[0].located;
   out.workspace_bytes = records.workspace_bytes;
@@ -13166,6 +14418,7 @@ struct Checkpoint {
 
 constexpr bool is_long(void (*trace_into)(Module&, List<int>&)) {
   Module unit;
+  unit.inlines = true;
   List<int> results;
   trace_into(unit, results);
   return unit.records.size > 64;
@@ -13231,7 +14484,9 @@ struct Inputs {
 
   template <class Leaf>
   WEFT_INLINE void read(const Leaf& leaf) {
-    if constexpr (Stored<Leaf>) {
+    if constexpr (Tree<Leaf>) {
+      for_each_leaf(leaf, [this](const auto& member) WEFT_INLINE_LAMBDA { this->read(member); });
+    } else if constexpr (Stored<Leaf>) {
       numbers[buffer_count] = 0;
       buffers[buffer_count++] = bytes_at(leaf.data());
       read_shape(leaf, std::make_index_sequence<Leaf::rank>{});
@@ -13245,6 +14500,10 @@ struct Inputs {
     } else if constexpr (ExtentLike<Leaf> && !IsStatic<Leaf>) {
       facts[fact_count++] = static_cast<index_t>(leaf);
     }
+  }
+  template <class Kept>
+  WEFT_INLINE void read(const Bound<Kept>& bound) {
+    read(*bound.kept);
   }
   template <class T>
   WEFT_INLINE void read(const Held<T>& number) {
@@ -14195,11 +15454,9 @@ struct TargetFor<Result, Tensor<T, D...>> {
 };
 
 template <class Source, class Results, class... Places>
-struct JobFor {
-  using type = Job<Goal::evaluate, Source, typename TargetFor<Results, Places>::type...>;
-};
+struct JobFor;
 template <class Source, class... Results, class... Places>
-struct JobFor<Source, std::tuple<Results...>, Places...> {
+struct JobFor<Source, Types<Results...>, Places...> {
   using type = Job<Goal::evaluate, Source, typename TargetFor<Results, Places>::type...>;
 };
 
@@ -14234,7 +15491,7 @@ WEFT_INLINE void run_program(const Source& source, Places&... places) {
 /// `places` are Tensors and views, one for each result. `Fresh` says that they are all Tensors without memory yet.
 template <bool Fresh = false, class Source, class... Places>
 WEFT_INLINE void evaluate(const Source& source, Places&... places) {
-  using Work = typename JobFor<Source, TracedType<Source>, std::remove_const_t<Places>...>::type;
+  using Work = typename JobFor<Source, LeafTypes<TracedType<Source>>, std::remove_const_t<Places>...>::type;
   if constexpr (Program<Work>::tables.may_share) {
     if (shares_leaves<Program<Work>>(source)) return run_program<Program<Work, true>, Fresh>(source, places...);
   }
@@ -14309,12 +15566,12 @@ template <class T>
 concept Evaluable = TensorLike<T> && !Tracing<std::remove_cvref_t<T>>::traced;
 
 template <class T>
-concept SeveralResults = is_tuple<T> || IsResults<T>;
+concept SeveralResults = Tree<T> || IsResults<T>;
 
 /// What is evaluated for a value: an expression itself, without a copy.
 template <class Value>
 WEFT_INLINE decltype(auto) source_of(const Value& value) {
-  if constexpr (is_tuple<Value>) {
+  if constexpr (Tree<Value>) {
     return hold_argument(value);
   } else if constexpr (is_tensor<Value>) {
     return hold_tensor(value);
@@ -14343,14 +15600,13 @@ WEFT_INLINE void evaluate_into(const Source& source, Places&&... places) {
   evaluate(source, places...);
 }
 
-template <class Places, class Results>
-struct TupleAssignment {
+template <class Places, class Results, bool Alike>
+struct TreeAssignment {
   static constexpr bool ok = false;
   static constexpr Message message = Message() << "assign: the numbers of destinations and results differ";
 };
 template <class... Places, class... Results>
-  requires(sizeof...(Places) == sizeof...(Results))
-struct TupleAssignment<std::tuple<Places...>, std::tuple<Results...>> {
+struct TreeAssignment<Types<Places...>, Types<Results...>, true> {
   template <class Place, class Result>
   using One = AssignmentOf<std::remove_cvref_t<Place>, Result, !is_tensor<std::remove_cvref_t<Place>>>;
   static constexpr bool ok = (One<Places, Results>::ok && ...);
@@ -14359,6 +15615,16 @@ struct TupleAssignment<std::tuple<Places...>, std::tuple<Results...>> {
     static_cast<void>(((One<Places, Results>::ok || (first = One<Places, Results>::message, false)) && ...));
     return first;
   }();
+};
+template <class Places, class Values, class Traced = TracedType<SourceOf<Values>>,
+          class Plain = std::remove_cvref_t<Places>>
+using TreeAssignmentOf = TreeAssignment<LeafTypes<Plain>, LeafTypes<Traced>, same_form<Plain, Traced>()>;
+
+struct EmptyTensor {
+  template <class Traced>
+  auto operator()(std::type_identity<Traced>) const {
+    return typename Traced::template rebind<Tensor>(Uninitialized{});
+  }
 };
 
 }  // namespace detail::inline WEFT_ISA
@@ -14385,18 +15651,18 @@ template <detail::Assignable Place, class Value, bool Fills = !detail::is_tensor
 auto assign(Place&&, const Value&) WEFT_REFUSED;
 
 /// `assign(std::tie(p, q), two_results)` computes several results together, from the old values of all destinations.
-template <detail::Assignable... Places, detail::SeveralResults Values>
-  requires detail::TupleAssignment<std::tuple<Places...>, detail::TracedType<detail::SourceOf<Values>>>::ok
-WEFT_INLINE void assign(std::tuple<Places...> destinations, const Values& values) {
+/// The destinations may also be a struct, or nest.
+template <detail::Tree Places, detail::SeveralResults Values>
+  requires detail::TreeAssignmentOf<Places, Values>::ok
+WEFT_INLINE void assign(Places&& destinations, const Values& values) {
   std::apply(
       [&](auto&... places) { detail::evaluate_into(detail::source_of(values), detail::place_of<false>(places)...); },
-      destinations);
+      detail::tie_leaves(destinations));
 }
-template <class... Places, detail::SeveralResults Values,
-          class Problem = detail::TupleAssignment<std::tuple<Places...>, detail::TracedType<detail::SourceOf<Values>>>,
-          class Why = detail::Reason<Problem>>
+template <class Places, class Values, class = std::enable_if_t<detail::Tree<Places> && detail::SeveralResults<Values>>,
+          class Problem = detail::TreeAssignmentOf<Places, Values>, class Why = detail::Reason<Problem>>
   requires(!Problem::ok)
-auto assign(std::tuple<Places...>, const Values&) WEFT_REFUSED;
+auto assign(Places&&, const Values&) WEFT_REFUSED;
 
 /// What a Tensor's constructor calls.
 template <class T, Dim... D, detail::Evaluable Value>
@@ -14404,19 +15670,17 @@ WEFT_INLINE void initialize(Tensor<T, D...>& tensor, const Value& value) {
   detail::evaluate<true>(detail::source_of(value), tensor);
 }
 
-/// The value of an expression as a Tensor, or of several results as a tuple of them.
+/// The value of an expression as a Tensor, or of several results as a tuple or struct of them.
 template <detail::Evaluable Value>
 WEFT_INLINE auto eval(const Value& value) {
   return typename Value::template rebind<Tensor>(value);
 }
 template <detail::SeveralResults Values>
 auto eval(const Values& values) {
-  return [&]<class... Traced>(const std::tuple<Traced...>*) {
-    std::tuple<typename Traced::template rebind<Tensor>...> results{
-        typename Traced::template rebind<Tensor>(detail::Uninitialized{})...};
-    std::apply([&](auto&... places) { detail::evaluate<true>(detail::source_of(values), places...); }, results);
-    return results;
-  }(static_cast<const detail::TracedType<detail::SourceOf<Values>>*>(nullptr));
+  auto results = detail::map_types<detail::TracedType<detail::SourceOf<Values>>>(detail::EmptyTensor{});
+  std::apply([&](auto&... places) { detail::evaluate<true>(detail::source_of(values), places...); },
+             detail::tie_leaves(results));
+  return detail::as_origin(results);
 }
 
 /// What an expression's `shape()` calls.
@@ -14856,12 +16120,10 @@ namespace weft {
 namespace detail::inline WEFT_ISA {
 
 /// The same job as evaluating the value into new Tensors.
-template <class Source, class Results = TracedType<Source>>
-struct OwnJob {
-  using type = Job<Goal::evaluate, Source, OwnTarget>;
-};
+template <class Source, class Results = LeafTypes<TracedType<Source>>>
+struct OwnJob;
 template <class Source, class... Results>
-struct OwnJob<Source, std::tuple<Results...>> {
+struct OwnJob<Source, Types<Results...>> {
   using type = Job<Goal::evaluate, Source, std::conditional_t<true, OwnTarget, Results>...>;
 };
 

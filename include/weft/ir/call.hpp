@@ -261,7 +261,7 @@ using Refusal = Reason<Complaint<typename Invocation<Tag, Arguments...>::signatu
 
 /// Makes a call one of weft's, so that `exp(1.0)` and `std::max` are left alone.
 template <class... Arguments>
-concept AnyTensor = (TensorLike<Arguments> || ...) || NumbersInFn<std::remove_cvref_t<Arguments>...>;
+concept HasTensor = (TensorLike<Arguments> || ...) || NumbersInFn<std::remove_cvref_t<Arguments>...>;
 
 }  // namespace detail
 
@@ -298,7 +298,7 @@ auto call(Arguments&&...) WEFT_REFUSED;
 
 /// Defines `name(operands..., attributes...)` for an op.
 #define WEFT_FUNCTION(name, ...)                                                                     \
-  WEFT_FUNCTION_AS(name, (__VA_ARGS__), (), ::weft::detail::AnyTensor<Arguments...>, (Arguments...), \
+  WEFT_FUNCTION_AS(name, (__VA_ARGS__), (), ::weft::detail::HasTensor<Arguments...>, (Arguments...), \
                    (static_cast<Arguments&&>(arguments)...))
 
 /// Defines `name<T>(operands..., attributes...)` for an op that reads T from its `out_type`.

@@ -6,97 +6,145 @@
 #include <utility>
 
 #include <weft/ir/call.hpp>
+#include <weft/tensor/fields.hpp>
 
 namespace weft {
+
+inline namespace WEFT_ISA {
+template <class Body>
+struct Fn;
+}
+
 namespace detail {
 
+/// A `Results`, which stands for a tuple or a struct.
 template <class T>
-inline constexpr bool is_tuple = false;
-template <class... Members>
-inline constexpr bool is_tuple<std::tuple<Members...>> = true;
+concept IsResults = requires { typename T::results_of; };
 
-/// Traces what a body returns: a tensor, a number, or a tuple of them.
+/// What a call to a `fn` keeps of an argument. Integers are sizes, which also serve as numbers.
+struct HoldArgument {
+  template <class Argument>
+  WEFT_INLINE constexpr auto operator()(Argument&& argument) const {
+    using Plain = std::remove_cvref_t<Argument>;
+    if constexpr (Tree<Plain>) {
+      return map_leaves(*this, argument);
+    } else if constexpr (std::floating_point<Plain>) {
+      return Held<Plain>{argument};
+    } else if constexpr (PlainInteger<Plain>) {
+      return checked_number<index_t>(argument);
+    } else if constexpr (WeakNumber<Plain> || IsResults<Plain> || (std::is_empty_v<Plain> && !TensorLike<Plain>)) {
+      return Plain(static_cast<Argument&&>(argument));
+    } else {
+      return hold<true, DType::boolean>(static_cast<Argument&&>(argument));
+    }
+  }
+};
+inline constexpr HoldArgument hold_argument;
+
+/// Traces what a body returns: tensors and numbers, which become scalars, in any tree.
+struct TraceReturned {
+  Module& unit;
+  template <class Leaf>
+  constexpr auto operator()(const Leaf& leaf) const {
+    if constexpr (IsResults<Leaf>) {
+      return trace(unit, leaf);
+    } else {
+      return trace(unit, hold<false, dtype_of<OwnType<Leaf>>>(leaf));
+    }
+  }
+};
 template <class Returned>
 constexpr auto trace_returned(Module& unit, const Returned& returned) {
-  if constexpr (is_tuple<Returned>) {
-    return std::apply([&](const auto&... members) { return std::tuple{trace_returned(unit, members)...}; }, returned);
-  } else {
-    return trace(unit, hold<false, dtype_of<OwnType<Returned>>>(returned));
-  }
+  return map_leaves(TraceReturned{unit}, returned);
 }
 
 template <class Body, class... Arguments>
 using Returns = decltype(trace_returned(std::declval<Module&>(), Body{}(std::declval<TracedType<Arguments>>()...)));
 
-/// The op of a call to a `fn`: its only result, or result `Which` of several.
-template <class Body, int Which>
-struct Apply : Op<"fn"> {
-  template <class Results>
-  static constexpr auto pick(const Results& results) {
-    if constexpr (Which < 0) {
-      return results;
-    } else {
-      return std::get<Which>(results);
-    }
-  }
+/// The op of a call to a `fn`.
+template <class Body>
+struct Apply : Op<"fn"> {};
+
+template <class Body, class... Arguments>
+struct CallResult<Apply<Body>, Arguments...> {
+  using type = typename Returns<Body, Arguments...>::shaped_type;
 };
 
-template <class Body, int Which, class... Arguments>
-struct CallResult<Apply<Body, Which>, Arguments...> {
-  using type = typename decltype(Apply<Body, Which>::pick(std::declval<Returns<Body, Arguments...>>()))::shaped_type;
-};
-
-template <class Body, int Which, class... Arguments>
-struct Tracing<Call<Apply<Body, Which>, Arguments...>> : Composite<Arguments...> {
-  using type = typename Call<Apply<Body, Which>, Arguments...>::template rebind<Var>;
+template <class Body, class... Arguments>
+struct Application : Composite<Arguments...> {
+  using type = Returns<Body, Arguments...>;
   static constexpr type assemble(Module& unit, const TracedType<Arguments>&... arguments) {
-    return Apply<Body, Which>::pick(trace_returned(unit, Body{}(arguments...)));
+    return trace_returned(unit, Body{}(arguments...));
   }
 };
+template <class Body, class... Arguments>
+struct Tracing<Call<Apply<Body>, Arguments...>> : Application<Body, Arguments...> {};
 
-/// What is kept of a tuple.
-template <class... Members>
-struct Group {
-  boost::hana::basic_tuple<Members...> parts;
-};
-
-template <class... Members>
-struct Tracing<Group<Members...>> : Composite<Members...> {
-  using type = std::tuple<TracedType<Members>...>;
-  static constexpr type assemble(Module&, const TracedType<Members>&... members) { return type(members...); }
-};
-
-/// A `Results`, which stands for a tuple.
-template <class T>
-concept IsResults = requires { typename T::results_of; };
-
-/// What a call to a `fn` keeps of an argument. Integers are sizes, which also serve as numbers.
-template <class Argument>
-WEFT_INLINE constexpr auto hold_argument(Argument&& argument) {
-  using Plain = std::remove_cvref_t<Argument>;
-  if constexpr (std::floating_point<Plain>) {
-    return Held<Plain>{argument};
-  } else if constexpr (PlainInteger<Plain>) {
-    return checked_number<index_t>(argument);
-  } else if constexpr (WeakNumber<Plain> || IsResults<Plain>) {
-    return argument;
-  } else if constexpr (is_tuple<Plain>) {
-    return std::apply(
-        [](const auto&... members) {
-          return Group<decltype(hold_argument(members))...>{boost::hana::make_basic_tuple(hold_argument(members)...)};
-        },
-        argument);
-  } else {
-    return hold<true, DType::boolean>(static_cast<Argument&&>(argument));
-  }
+/// Appends the records that the handles inside `traced` name.
+template <class Traced>
+constexpr void push_ids(List<int>& ids, const Traced& traced) {
+  auto push = [&](const Handle& handle) { ids.push(handle.id); };
+  for_each_handle(traced, push);
 }
+
+/// A traced value each of whose handles names a new record of this kind: a `parameter`, or an `output` of `source`.
+template <class Traced>
+constexpr Traced fresh(Module& unit, RecordKind kind, int source = -1) {
+  Traced traced{};
+  index_t position = 0;
+  auto add = [&]<class Named>(Named& handle) {
+    handle.unit = &unit;
+    handle.id = unit.add(kind, record_type<Named>(), position++, &source, source < 0 ? 0 : 1);
+  };
+  for_each_handle(traced, add);
+  return traced;
+}
+
+/// Ends the function or region that starts at record `open`, and returns its `close`.
+template <class Traced>
+constexpr int close_with(Module& unit, int open, const Traced& results) {
+  List<int> ids;
+  push_ids(ids, results);
+  return unit.close(open, ids.items, ids.size);
+}
+
+/// A call from one `fn` to another is one record. The callee is traced the first time that it has these types.
+template <class Body, class... Traced>
+constexpr auto invoke(Module& unit, const Traced&... arguments) {
+  using Returned = Returns<Body, Traced...>;
+  if (unit.inlines) return trace_returned(unit, Body{}(arguments...));
+  const void* const key = &type_tag<Types<Body, Traced...>>;
+  int known = 0;
+  while (known < unit.functions.size && !same_address(unit.functions[known].key, key)) ++known;
+  if (known == unit.functions.size) {
+    unit.functions.push({key, -1});
+    const int open = unit.open(RecordKind::function);
+    const auto parameters = fresh<std::tuple<Traced...>>(unit, RecordKind::parameter);
+    const int close = close_with(unit, open, trace_returned(unit, std::apply(Body{}, parameters)));
+    unit.functions[known].close = close;
+  }
+  List<int> ids;
+  ids.push(unit.functions[known].close);
+  (push_ids(ids, arguments), ...);
+  return fresh<Returned>(unit, RecordKind::output, unit.add(RecordKind::invoke, no_type, 0, ids.items, ids.size));
+}
+
+template <std::size_t Which>
+struct PickMember {
+  constexpr auto operator()(auto results) const { return std::get<Which>(members_of(results)); }
+};
+
+template <class Function>
+concept Stateless = std::is_empty_v<Function> && std::default_initializable<Function>;
+
+using Captures = Because<"fn: the body captures something;", "pass it as an argument">;
 
 }  // namespace detail
 
 inline namespace WEFT_ISA {
 
-/// A call to a `fn` with several results. `eval` and `assign` compute them together; a structured binding gives an
-/// expression for each.
+/// A call to a `fn` that returns a tuple, an array or a struct. `eval` and `assign` compute its tensors together; a
+/// structured binding gives an expression for each member.
 template <class Body, class... Arguments>
 struct Results {
   using results_of = Body;
@@ -107,18 +155,63 @@ struct Results {
 
   template <std::size_t Which>
   constexpr auto get() const {
-    return boost::hana::unpack(parts, [](Arguments... arguments) {
-      return Call<detail::Apply<Body, static_cast<int>(Which)>, Arguments...>(std::in_place, std::move(arguments)...);
-    });
+    return Fn<detail::PickMember<Which>>{}(*this);
+  }
+  /// Evaluates them: `State next = step(state, x);`.
+  template <detail::Tree Values>
+    requires std::constructible_from<Values,
+                                     decltype(eval(std::declval<const std::conditional_t<true, Results, Values>&>()))>
+  operator Values() const {  // NOLINT(google-explicit-constructor)
+    return Values(eval(*this));
   }
 };
+
+}  // namespace WEFT_ISA
+
+namespace detail::inline WEFT_ISA {
+
+/// A call as an expression. One alias, so that GCC says nothing more after an error in the body.
+template <class Body, class... Kept>
+using Applied = std::conditional_t<Tree<Returns<Body, Kept...>>, Results<Body, Kept...>, Call<Apply<Body>, Kept...>>;
+
+/// `Body` on kept arguments: an expression outside a `fn`, and inside one its records, with no function of their own.
+template <class Body, class... Kept>
+WEFT_INLINE constexpr auto apply_body(Kept... kept) {
+  if constexpr (Composite<Kept...>::traced) {
+    Module& unit = module_in(kept...);
+    return trace(unit, Applied<Body, Kept...>(std::in_place, std::move(kept)...));
+  } else {
+    return Applied<Body, Kept...>(std::in_place, std::move(kept)...);
+  }
+}
+
+// Defined with the run time.
+template <class Body, class... Arguments>
+auto bind_body(Arguments&&... arguments);
+
+}  // namespace detail::inline WEFT_ISA
+
+inline namespace WEFT_ISA {
 
 /// A function over tensors; see `fn`.
 template <class Body>
 struct Fn {
+  using body_type = Body;
+
   template <class... Arguments>
   WEFT_INLINE constexpr auto operator()(Arguments&&... arguments) const {
     return apply(detail::hold_argument(static_cast<Arguments&&>(arguments))...);
+  }
+
+  /// A `Model`: this function with its leading arguments fixed. They are copied, or moved if they are rvalues.
+  template <class... Arguments>
+  auto bind(Arguments&&... arguments) const {
+    return detail::bind_body<Body>(static_cast<Arguments&&>(arguments)...);
+  }
+  /// A session with no bound arguments; see `Model::reserve`.
+  template <class... Arguments>
+  auto reserve(const Arguments&... largest) const {
+    return detail::bind_body<std::conditional_t<true, Body, detail::Types<Arguments...>>>().reserve(largest...);
   }
 
  private:
@@ -126,11 +219,10 @@ struct Fn {
   WEFT_INLINE static constexpr auto apply(Kept... kept) {
     if constexpr (detail::Composite<Kept...>::traced) {
       detail::Module& unit = detail::module_in(kept...);
-      return detail::trace_returned(unit, Body{}(detail::trace(unit, kept)...));
+      const std::tuple<detail::TracedType<Kept>...> traced{detail::trace(unit, kept)...};
+      return std::apply([&](const auto&... arguments) { return detail::invoke<Body>(unit, arguments...); }, traced);
     } else {
-      // One expression, so that GCC says nothing more after an error in the body.
-      return std::conditional_t<detail::is_tuple<detail::Returns<Body, Kept...>>, Results<Body, Kept...>,
-                                Call<detail::Apply<Body, -1>, Kept...>>(std::in_place, std::move(kept)...);
+      return detail::Applied<Body, Kept...>(std::in_place, std::move(kept)...);
     }
   }
 };
@@ -139,21 +231,20 @@ struct Fn {
 /// so it may loop, and a value that it uses twice is computed once.
 ///
 ///     constexpr auto centre = fn([](auto x) { return x - mean(x, axis<0>); });
-template <class Body>
-  requires std::is_empty_v<Body> && std::default_initializable<Body>
+template <detail::Stateless Body>
 constexpr Fn<Body> fn(Body) {
   return {};
 }
-template <class Body, class Why = Because<"fn: the body captures something;", "pass it as an argument">>
-  requires(!std::is_empty_v<Body> || !std::default_initializable<Body>)
+template <class Body, class Why = detail::Captures>
+  requires(!detail::Stateless<Body>)
 auto fn(Body) WEFT_REFUSED;
 
 /// Applies `f`, a generic lambda over elements that is written with pointwise ops and `where`.
 template <class Function, class... Operands>
-  requires std::is_class_v<Function> && (!TensorLike<Function>) && detail::AnyTensor<Operands...>
+  requires std::is_class_v<Function> && (!TensorLike<Function>) && detail::HasTensor<Operands...>
 constexpr auto map(Function f, Operands&&... operands) {
-  if constexpr (requires { fn(f); }) {
-    return fn(f)(static_cast<Operands&&>(operands)...);
+  if constexpr (detail::Stateless<Function>) {
+    return detail::apply_body<Function>(detail::hold_argument(static_cast<Operands&&>(operands))...);
   } else {
     return f(static_cast<Operands&&>(operands)...);
   }
@@ -162,19 +253,14 @@ constexpr auto map(Function f, Operands&&... operands) {
 }  // namespace WEFT_ISA
 
 template <class Body, class... Arguments>
-struct detail::Tracing<Results<Body, Arguments...>> : Composite<Arguments...> {
-  using type = Returns<Body, Arguments...>;
-  static constexpr type assemble(Module& unit, const TracedType<Arguments>&... arguments) {
-    return trace_returned(unit, Body{}(arguments...));
-  }
-};
+struct detail::Tracing<Results<Body, Arguments...>> : Application<Body, Arguments...> {};
 
 }  // namespace weft
 
 template <class Body, class... Arguments>
-struct std::tuple_size<weft::Results<Body, Arguments...>> : std::tuple_size<weft::detail::Returns<Body, Arguments...>> {
-};
+struct std::tuple_size<weft::Results<Body, Arguments...>>
+    : std::tuple_size<weft::detail::MembersOf<weft::detail::Returns<Body, Arguments...>>> {};
 template <std::size_t Which, class Body, class... Arguments>
 struct std::tuple_element<Which, weft::Results<Body, Arguments...>> {
-  using type = weft::Call<weft::detail::Apply<Body, static_cast<int>(Which)>, Arguments...>;
+  using type = weft::detail::Applied<weft::detail::PickMember<Which>, weft::Results<Body, Arguments...>>;
 };

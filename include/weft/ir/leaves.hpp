@@ -45,6 +45,12 @@ struct Table : Shaped<T, D...> {
   constexpr Extents<sizeof...(D)> shape() const { return {D.constant...}; }
 };
 
+/// An argument that `bind` fixed, and that outlives this.
+template <class Kept>
+struct Bound {
+  const Kept* kept;
+};
+
 /// A leaf that lies in memory: Shared, Table or a view.
 template <class T>
 concept Stored = requires { T::strided; };

@@ -18,14 +18,14 @@ struct Range {
 
 namespace detail {
 template <class T>
-concept Bound = ExtentLike<T> || std::same_as<T, None>;
+concept RangeBound = ExtentLike<T> || std::same_as<T, None>;
 
 template <class T>
 using Widened = std::conditional_t<PlainInteger<T>, index_t, T>;
 }  // namespace detail
 
 /// `start:stop:step`. Negative bounds count from the end, and bounds past the ends are clamped.
-template <detail::Bound Start, detail::Bound Stop, detail::Bound Step = None>
+template <detail::RangeBound Start, detail::RangeBound Stop, detail::RangeBound Step = None>
 constexpr auto range(Start start, Stop stop, Step step = {}) {
   using detail::Widened;
   return Range<Widened<Start>, Widened<Stop>, Widened<Step>>{boost::hana::make_basic_tuple(
@@ -33,7 +33,7 @@ constexpr auto range(Start start, Stop stop, Step step = {}) {
 }
 
 /// `:stop`, and with no argument the whole axis.
-template <detail::Bound Stop = None>
+template <detail::RangeBound Stop = None>
 constexpr auto range(Stop stop = {}) {
   return range(none, stop);
 }

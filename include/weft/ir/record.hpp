@@ -6,6 +6,8 @@
 #include <utility>
 
 #include <weft/ir/typing.hpp>
+#include <weft/support/frozen.hpp>
+#include <weft/support/tree.hpp>
 #include <weft/tensor/view.hpp>
 
 namespace weft::detail {
@@ -30,6 +32,8 @@ template <class Traced, class Visit>
 constexpr void for_each_handle(Traced& traced, Visit& visit) {
   if constexpr (std::derived_from<std::remove_const_t<Traced>, Handle>) {
     visit(traced);
+  } else if constexpr (Tree<Traced>) {
+    for_each_leaf(traced, VisitParts<Visit>{visit});
   } else if constexpr (HasParts<std::remove_const_t<Traced>>) {
     boost::hana::unpack(traced.parts, VisitParts<Visit>{visit});
   } else if constexpr (requires { traced.left; }) {
@@ -63,6 +67,41 @@ constexpr int id_of(Module& unit, const Traced& traced) {
     return -1;
   } else {
     return unit.add(RecordKind::dimension, Seen<Traced>::type);
+  }
+}
+
+template <class Member>
+constexpr void list_attribute(AttributeValue*& next, const Member*) {
+  *next++ = {Member::key::name, nullptr, -1};
+}
+template <class Key, index_t... Values>
+constexpr void list_attribute(AttributeValue*& next, const Attribute<Key, Values...>*) {
+  *next++ = {Key::name, Attribute<Key, Values...>::values, sizeof...(Values)};
+}
+template <class... Members>
+constexpr void list_attribute([[maybe_unused]] AttributeValue*& next, const Attrs<Members...>*) {
+  (list_attribute(next, static_cast<const Members*>(nullptr)), ...);
+}
+
+template <class Member>
+inline constexpr int attribute_count = 1;
+template <class... Members>
+inline constexpr int attribute_count<Attrs<Members...>> = (0 + ... + attribute_count<Members>);
+
+template <class Attributes>
+inline constexpr auto attribute_values = [] {
+  Trimmed<AttributeValue, attribute_count<Attributes>> all{};
+  AttributeValue* next = all.items;
+  list_attribute(next, static_cast<const Attributes*>(nullptr));
+  return all;
+}();
+
+template <class Tag>
+constexpr Role role_of() {
+  if constexpr (requires { Tag::role; }) {
+    return Tag::role;
+  } else {
+    return Tag::writable ? Role::view : Role::other;
   }
 }
 
@@ -150,10 +189,20 @@ struct Described<Signature<Tag, Attributes, Operands...>, std::index_sequence<Po
   }
 
   static constexpr Descriptor describe() {
-    Descriptor result{Tag::name, sizeof...(Operands), Result::static_type, Valid::hooks::infer, false, nullptr,
+    Descriptor result{Tag::name,
+                      sizeof...(Operands),
+                      Result::static_type,
+                      Valid::hooks::infer,
+                      false,
+                      nullptr,
+                      nullptr,
+                      role_of<Tag>(),
+                      attribute_values<Attributes>.items,
+                      attribute_count<Attributes>,
                       nullptr};
     if constexpr (Defined<Kernel<Tag, "cpu">>) {
       result.emit = KernelCall<Tag, Attributes, Result, Operands...>::emit;
+      result.role = Role::kernel;
     } else if constexpr (Defined<Primitive<Tag>>) {
       result.emit = Valid::hooks::emit;
     } else {

@@ -70,11 +70,11 @@ constexpr auto trace_input(Module& unit) {
 
 template <class Argument>
 constexpr TracedType<Argument> trace_unknown(Module& unit, Unknown<Argument>) {
-  if constexpr (TensorLike<Argument>) {
+  if constexpr (TensorLike<Argument> || requires { typename Argument::results_of; }) {
     const int parent = unit.open_occurrence, first_leaf = unit.leaves.size;
     const int self = unit.open_occurrence = unit.occurrences.push({&type_tag<Argument>, -1, parent, first_leaf, 0});
     const TracedType<Argument> result = trace_input<Argument>(unit);
-    unit.occurrences[self].record = result.id;
+    if constexpr (TensorLike<Argument>) unit.occurrences[self].record = result.id;
     unit.occurrences[self].leaf_count = unit.leaves.size - first_leaf;
     unit.open_occurrence = parent;
     return result;
@@ -163,7 +163,7 @@ struct Tracing<index_t> {
   static constexpr bool traced = false;
   static constexpr type input(Module& unit) { return handle_to<type>(unit, unit.add_size_input(Seen<type>::type)); }
   static constexpr type literal(Module& unit, index_t value) {
-    return handle_to<type>(unit, unit.add(RecordKind::size_literal, {}, value));
+    return handle_to<type>(unit, unit.add(RecordKind::size_literal, Seen<type>::type, value));
   }
 };
 
@@ -200,6 +200,43 @@ struct Tracing<NumberAttribute<Key, Value>> : Composite<Value> {
   using type = NumberAttribute<Key, TracedType<Value>>;
   static constexpr type assemble(Module&, const TracedType<Value>& value) {
     return {boost::hana::make_basic_tuple(value)};
+  }
+};
+
+template <class Kinds>
+inline constexpr bool any_traced = false;
+template <class... Leaves>
+inline constexpr bool any_traced<Types<Leaves...>> = (Tracing<Leaves>::traced || ...);
+
+struct TraceLeaf {
+  Module& unit;
+  template <class Leaf>
+  constexpr TracedType<Leaf> operator()(std::type_identity<Leaf>) const {
+    return trace(unit, Unknown<Leaf>{});
+  }
+  template <class Leaf>
+  constexpr TracedType<Leaf> operator()(const Leaf& leaf) const {
+    return trace(unit, leaf);
+  }
+};
+
+template <Tree Kept>
+struct Tracing<Kept> {
+  using type = decltype(map_types<Kept>(std::declval<TraceLeaf>()));
+  static constexpr bool traced = any_traced<LeafKinds<Kept>>;
+  static constexpr type input(Module& unit) { return map_types<Kept>(TraceLeaf{unit}); }
+  static constexpr type literal(Module& unit, const Kept& kept) { return map_leaves(TraceLeaf{unit}, kept); }
+};
+
+template <class Kept>
+struct Tracing<Bound<Kept>> {
+  using type = TracedType<Kept>;
+  static constexpr bool traced = false;
+  static constexpr type input(Module& unit) {
+    unit.binds = true;
+    const type result = trace(unit, Unknown<Kept>{});
+    unit.binds = false;
+    return result;
   }
 };
 

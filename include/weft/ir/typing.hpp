@@ -50,7 +50,15 @@ struct Seen<RangeVar<Start, Stop, Step>> {
       static_cast<DType>((std::same_as<Start, None> ? 0 : 1) + (std::same_as<Stop, None> ? 0 : 2)), range_rank, dims};
 };
 
-constexpr int extent_count(int rank) { return rank == size_rank ? 1 : rank == range_rank ? 3 : rank; }
+/// The type of the record that a handle names.
+template <class Named>
+constexpr StaticType record_type() {
+  if constexpr (requires { typename Named::number_type; }) {
+    return Shaped<typename Named::number_type>::static_type;
+  } else {
+    return Seen<Named>::type;
+  }
+}
 
 template <class As>
 constexpr As view_as(const TensorType& value) {

@@ -8,7 +8,9 @@
 namespace weft {
 namespace op {
 /// `matmul` on `float`, `double`, `int32_t` or `int64_t` operands of at least two axes.
-struct Contract : Op<"contract", attr::None> {};
+struct Contract : Op<"contract", attr::None> {
+  static constexpr detail::Role role = detail::Role::product;
+};
 struct Matmul : Op<"matmul", attr::OutType> {};
 struct Dense : Op<"dense", attr::OutType> {};
 }  // namespace op

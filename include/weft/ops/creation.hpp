@@ -11,10 +11,12 @@ namespace op {
 /// An op whose operands are all sizes.
 template <detail::Text Name>
 struct FromSizes : Op<Name, attr::OutType> {
+  static constexpr detail::Role role = detail::Role::view;
   static constexpr int first_size = 0;
 };
 
 struct Full : Op<"full", attr::OutType> {
+  static constexpr detail::Role role = detail::Role::view;
   static constexpr int first_size = 1;
 };
 struct Zeros : FromSizes<"zeros"> {};

@@ -95,12 +95,12 @@ struct Primitive<Tag> {
   namespace op {                                                                         \
   struct Tag : Elementwise<name, Opcode::code, 1, Domain::domain> {};                    \
   }                                                                                      \
-  template <detail::AnyTensor Operand>                                                   \
+  template <detail::HasTensor Operand>                                                   \
     requires detail::accepts<op::Tag, Operand>                                           \
   WEFT_INLINE constexpr auto operator sign(Operand&& operand) {                          \
     return detail::Invocation<op::Tag, Operand>::apply(static_cast<Operand&&>(operand)); \
   }                                                                                      \
-  template <detail::AnyTensor Operand, class Why = detail::Refusal<op::Tag, Operand>>    \
+  template <detail::HasTensor Operand, class Why = detail::Refusal<op::Tag, Operand>>    \
     requires(!detail::accepts<op::Tag, Operand>)                                         \
   auto operator sign(Operand&&) WEFT_REFUSED
 #define WEFT_OPERATOR(sign, Tag, name, code, domain, swapped)                                                       \
@@ -117,7 +117,7 @@ struct Primitive<Tag> {
 
 namespace detail {
 template <class Right, class Left>
-concept OperandBeside = AnyTensor<Left, Right> && Element<OwnType<std::remove_cvref_t<Left>>> &&
+concept OperandBeside = HasTensor<Left, Right> && Element<OwnType<std::remove_cvref_t<Left>>> &&
                         Element<OwnType<std::remove_cvref_t<Right>>>;
 
 template <class Tag, class Left, OperandBeside<Left> Right>

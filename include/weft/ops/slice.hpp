@@ -22,6 +22,7 @@ struct Slice : Walking<"slice", attr::None> {};
 struct Narrow : Walking<"narrow", attr::Axis> {};
 struct SplitPart : Walking<"split", attr::Axis> {};
 struct BroadcastTo : Op<"broadcast_to", attr::None> {
+  static constexpr detail::Role role = detail::Role::view;
   static constexpr int first_size = 1;
 };
 

@@ -22,8 +22,11 @@ class Lowering {
     const int traced = unit.records.size;
     make_room();
     // Bare symbols take their values first, so that `N * 2` is checked against N rather than solved for it.
-    for (int i = 0; i < unit.leaves.size; ++i) {
+    // Of equal sizes the older stands for both, and that should be one which `bind` knows.
+    for (int turn = 0; turn < 2 * unit.leaves.size; ++turn) {
+      const int i = turn % unit.leaves.size;
       const Leaf& leaf = unit.leaves[i];
+      if (leaf.bound != (turn == i)) continue;
       values[leaf.record] = stands_for[i] == i ? read_facts(leaf) : values[unit.leaves[stands_for[i]].record];
       bind_dims(leaf, true);
     }
@@ -49,7 +52,7 @@ class Lowering {
   }
 
  private:
-  constexpr int operand(int id, int position) const { return unit.operands[unit.records[id].first_operand + position]; }
+  constexpr int operand(int id, int position) const { return unit.operand(id, position); }
   constexpr TensorType blank(DType dtype, int rank) const { return {dtype, rank, {}, &graph.sizes, -1}; }
   constexpr TensorType size_value(Ref value) const { return {DType::int64, size_rank, {value}, &graph.sizes, -1}; }
   constexpr void make_room() {
@@ -130,8 +133,6 @@ class Lowering {
     };
     TensorType value = blank(record.type.dtype, record.type.rank);
     switch (record.kind) {
-      case RecordKind::input:
-      case RecordKind::size_input: return;
       case RecordKind::literal:
       case RecordKind::table:
         for (int axis = 0; axis < value.rank; ++axis) value.extents[axis] = record.type.dims[axis].constant;
@@ -157,12 +158,14 @@ class Lowering {
                                 value.dtype);
         break;
       }
-      case RecordKind::call: value = lower_call(record); break;
+      case RecordKind::call: value = lower_call(id); break;
+      default: return;
     }
     values[id] = value;
   }
 
-  constexpr TensorType lower_call(const Record& record) {
+  constexpr TensorType lower_call(int call) {
+    const Record record = unit.records[call];
     const Descriptor& op = *record.op;
     Sizes& sizes = graph.sizes;
     const OperandValues operands{values.items, unit.operands.items + record.first_operand};
@@ -177,7 +180,7 @@ class Lowering {
     if (!op.expands) return result;
 
     const int first = unit.records.size;
-    const int lowered = op.expand(unit, operands.ids);
+    const int lowered = unit.expand(call);
     const int last = unit.records.size;
     make_room();
     for (int id = first; id < last; ++id) lower(id);

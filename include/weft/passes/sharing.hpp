@@ -13,7 +13,7 @@ namespace weft::detail {
 constexpr bool guess_sharing(const Lowering& lowered, int* stands_for) {
   const List<Occurrence>& all = lowered.unit.occurrences;
   const auto is_reduced = [&](const Occurrence& tree) {
-    return tree.parent >= 0 && all[tree.parent].first_leaf == tree.first_leaf &&
+    return tree.parent >= 0 && all[tree.parent].first_leaf == tree.first_leaf && all[tree.parent].record >= 0 &&
            lowered.reduces[all[tree.parent].record];
   };
   const auto contains = [](const Occurrence& outer, const Occurrence& inner) {
@@ -22,7 +22,7 @@ constexpr bool guess_sharing(const Lowering& lowered, int* stands_for) {
   // `x + r` is taken to be the `x + r` that is reduced elsewhere; a bare `x` only in `x - max(x)` and its like.
   const auto mirrors = [&](const Occurrence& tree, const Occurrence& reduced) {
     if (!is_reduced(reduced)) return false;
-    const bool is_leaf = lowered.unit.records[tree.record].kind == RecordKind::input;
+    const bool is_leaf = tree.record >= 0 && lowered.unit.records[tree.record].kind == RecordKind::input;
     return !is_leaf || is_reduced(tree) || (tree.parent >= 0 && contains(all[tree.parent], reduced));
   };
   const auto root = [&](int leaf) {
@@ -35,7 +35,7 @@ constexpr bool guess_sharing(const Lowering& lowered, int* stands_for) {
     for (int earlier = 0; earlier < later; ++earlier) {
       const Occurrence &a = all[earlier], &b = all[later];
       if (a.leaf_count != b.leaf_count || !same_address(a.type, b.type)) continue;
-      const bool costly = lowered.graph.nodes[lowered.values[a.record].node].costly;
+      const bool costly = a.record < 0 || lowered.graph.nodes[lowered.values[a.record].node].costly;
       const bool squared = a.parent == b.parent && a.leaf_count > 1 && a.parent >= 0 && is_reduced(all[a.parent]);
       if (!costly && !squared && !mirrors(a, b) && !mirrors(b, a)) continue;
       for (int i = 0; i < a.leaf_count; ++i) {

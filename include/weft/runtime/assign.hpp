@@ -24,12 +24,12 @@ template <class T>
 concept Evaluable = TensorLike<T> && !Tracing<std::remove_cvref_t<T>>::traced;
 
 template <class T>
-concept SeveralResults = is_tuple<T> || IsResults<T>;
+concept SeveralResults = Tree<T> || IsResults<T>;
 
 /// What is evaluated for a value: an expression itself, without a copy.
 template <class Value>
 WEFT_INLINE decltype(auto) source_of(const Value& value) {
-  if constexpr (is_tuple<Value>) {
+  if constexpr (Tree<Value>) {
     return hold_argument(value);
   } else if constexpr (is_tensor<Value>) {
     return hold_tensor(value);
@@ -58,14 +58,13 @@ WEFT_INLINE void evaluate_into(const Source& source, Places&&... places) {
   evaluate(source, places...);
 }
 
-template <class Places, class Results>
-struct TupleAssignment {
+template <class Places, class Results, bool Alike>
+struct TreeAssignment {
   static constexpr bool ok = false;
   static constexpr Message message = Message() << "assign: the numbers of destinations and results differ";
 };
 template <class... Places, class... Results>
-  requires(sizeof...(Places) == sizeof...(Results))
-struct TupleAssignment<std::tuple<Places...>, std::tuple<Results...>> {
+struct TreeAssignment<Types<Places...>, Types<Results...>, true> {
   template <class Place, class Result>
   using One = AssignmentOf<std::remove_cvref_t<Place>, Result, !is_tensor<std::remove_cvref_t<Place>>>;
   static constexpr bool ok = (One<Places, Results>::ok && ...);
@@ -74,6 +73,16 @@ struct TupleAssignment<std::tuple<Places...>, std::tuple<Results...>> {
     static_cast<void>(((One<Places, Results>::ok || (first = One<Places, Results>::message, false)) && ...));
     return first;
   }();
+};
+template <class Places, class Values, class Traced = TracedType<SourceOf<Values>>,
+          class Plain = std::remove_cvref_t<Places>>
+using TreeAssignmentOf = TreeAssignment<LeafTypes<Plain>, LeafTypes<Traced>, same_form<Plain, Traced>()>;
+
+struct EmptyTensor {
+  template <class Traced>
+  auto operator()(std::type_identity<Traced>) const {
+    return typename Traced::template rebind<Tensor>(Uninitialized{});
+  }
 };
 
 }  // namespace detail::inline WEFT_ISA
@@ -100,18 +109,18 @@ template <detail::Assignable Place, class Value, bool Fills = !detail::is_tensor
 auto assign(Place&&, const Value&) WEFT_REFUSED;
 
 /// `assign(std::tie(p, q), two_results)` computes several results together, from the old values of all destinations.
-template <detail::Assignable... Places, detail::SeveralResults Values>
-  requires detail::TupleAssignment<std::tuple<Places...>, detail::TracedType<detail::SourceOf<Values>>>::ok
-WEFT_INLINE void assign(std::tuple<Places...> destinations, const Values& values) {
+/// The destinations may also be a struct, or nest.
+template <detail::Tree Places, detail::SeveralResults Values>
+  requires detail::TreeAssignmentOf<Places, Values>::ok
+WEFT_INLINE void assign(Places&& destinations, const Values& values) {
   std::apply(
       [&](auto&... places) { detail::evaluate_into(detail::source_of(values), detail::place_of<false>(places)...); },
-      destinations);
+      detail::tie_leaves(destinations));
 }
-template <class... Places, detail::SeveralResults Values,
-          class Problem = detail::TupleAssignment<std::tuple<Places...>, detail::TracedType<detail::SourceOf<Values>>>,
-          class Why = detail::Reason<Problem>>
+template <class Places, class Values, class = std::enable_if_t<detail::Tree<Places> && detail::SeveralResults<Values>>,
+          class Problem = detail::TreeAssignmentOf<Places, Values>, class Why = detail::Reason<Problem>>
   requires(!Problem::ok)
-auto assign(std::tuple<Places...>, const Values&) WEFT_REFUSED;
+auto assign(Places&&, const Values&) WEFT_REFUSED;
 
 /// What a Tensor's constructor calls.
 template <class T, Dim... D, detail::Evaluable Value>
@@ -119,19 +128,17 @@ WEFT_INLINE void initialize(Tensor<T, D...>& tensor, const Value& value) {
   detail::evaluate<true>(detail::source_of(value), tensor);
 }
 
-/// The value of an expression as a Tensor, or of several results as a tuple of them.
+/// The value of an expression as a Tensor, or of several results as a tuple or struct of them.
 template <detail::Evaluable Value>
 WEFT_INLINE auto eval(const Value& value) {
   return typename Value::template rebind<Tensor>(value);
 }
 template <detail::SeveralResults Values>
 auto eval(const Values& values) {
-  return [&]<class... Traced>(const std::tuple<Traced...>*) {
-    std::tuple<typename Traced::template rebind<Tensor>...> results{
-        typename Traced::template rebind<Tensor>(detail::Uninitialized{})...};
-    std::apply([&](auto&... places) { detail::evaluate<true>(detail::source_of(values), places...); }, results);
-    return results;
-  }(static_cast<const detail::TracedType<detail::SourceOf<Values>>*>(nullptr));
+  auto results = detail::map_types<detail::TracedType<detail::SourceOf<Values>>>(detail::EmptyTensor{});
+  std::apply([&](auto&... places) { detail::evaluate<true>(detail::source_of(values), places...); },
+             detail::tie_leaves(results));
+  return detail::as_origin(results);
 }
 
 /// What an expression's `shape()` calls.

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include <weft/ir/fn.hpp>
+#include <weft/passes/folding.hpp>
 #include <weft/passes/sharing.hpp>
 #include <weft/schedule/schedule.hpp>
 
@@ -12,6 +13,7 @@ namespace weft::detail {
 
 enum class Goal : std::uint8_t {
   evaluate,
+  prepare,  // computes what depends only on bound inputs
   locate,   // finds the start and strides of a view in its tensor
   measure,  // finds only the extents
 };
@@ -44,12 +46,7 @@ struct Job {
   static constexpr int target_count = sizeof...(Targets);
 
   static constexpr void trace_into(Module& unit, List<int>& results) {
-    const auto traced = trace(unit, Unknown<Source>{});
-    if constexpr (is_tuple<std::remove_const_t<decltype(traced)>>) {
-      std::apply([&](const auto&... members) { (results.push(members.id), ...); }, traced);
-    } else {
-      results.push(traced.id);
-    }
+    push_ids(results, trace(unit, Unknown<Source>{}));
   }
 };
 
@@ -96,7 +93,7 @@ struct Task {
 
 struct Compilation {
   struct Summary {
-    int input_count, fact_count;
+    int input_count, fact_count, folded_count;
     bool may_share, located;
   };
   static constexpr int phases = 3;
@@ -117,12 +114,13 @@ struct Compilation {
   constexpr void run(int phase, const Task& task) {
     if (phase == 0) lower(task);
     if (phase == 1 && task.goal == Goal::locate) summary[0].located = scheduler.locate();
-    if (phase == 1 && task.goal == Goal::evaluate) scheduler.build_stages();
-    if (phase == 2 && task.goal == Goal::evaluate) scheduler.build_kernels();
+    if (phase == 1 && task.goal <= Goal::prepare) scheduler.build_stages();
+    if (phase == 2 && task.goal <= Goal::prepare) scheduler.build_kernels();
   }
 
   constexpr void lower(const Task& task) {
     Module unit;
+    unit.inlines = true;
     List<int> results;
     task.trace_into(unit, results);
     for (int i = 0; i < unit.leaves.size; ++i) stands_for.push(task.merges ? task.known[i] : i);
@@ -130,11 +128,16 @@ struct Compilation {
     lowering.run(stands_for.items);
     const bool may_share = !task.merges && task.goal == Goal::evaluate && guess_sharing(lowering, stands_for.items);
     int facts = unit.fact_count;
-    for (int i = 0; i < results.size; ++i) {
-      scheduler.requests.push(
-          request_for(lowering, lowering.values[results[i]], task.targets[smaller(i, task.target_count)], facts));
-    }
-    summary.push({unit.buffer_count, facts, may_share, false});
+    List<TensorType> values;
+    for (const int id : results) values.push(lowering.values[id]);
+    List<int> folded;
+    const bool prepares = task.goal == Goal::prepare;
+    if (task.goal <= Goal::prepare) fold_bound(lowering, values, folded, prepares);
+    if (prepares) values.size = 0;
+    for (int i = 0; prepares && i < folded.size; ++i) values.push(graph.type_of(folded[i]));
+    for (int i = 0; i < values.size; ++i)
+      scheduler.requests.push(request_for(lowering, values[i], task.targets[smaller(i, task.target_count)], facts));
+    summary.push({unit.buffer_count + (prepares ? 0 : folded.size), facts, folded.size, may_share, false});
     for (const Leaf& leaf : unit.leaves) leaves.push(leaf);
     for (const unsigned char byte : unit.table) table.push(byte);
   }

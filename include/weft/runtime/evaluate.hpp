@@ -17,11 +17,9 @@ struct TargetFor<Result, Tensor<T, D...>> {
 };
 
 template <class Source, class Results, class... Places>
-struct JobFor {
-  using type = Job<Goal::evaluate, Source, typename TargetFor<Results, Places>::type...>;
-};
+struct JobFor;
 template <class Source, class... Results, class... Places>
-struct JobFor<Source, std::tuple<Results...>, Places...> {
+struct JobFor<Source, Types<Results...>, Places...> {
   using type = Job<Goal::evaluate, Source, typename TargetFor<Results, Places>::type...>;
 };
 
@@ -56,7 +54,7 @@ WEFT_INLINE void run_program(const Source& source, Places&... places) {
 /// `places` are Tensors and views, one for each result. `Fresh` says that they are all Tensors without memory yet.
 template <bool Fresh = false, class Source, class... Places>
 WEFT_INLINE void evaluate(const Source& source, Places&... places) {
-  using Work = typename JobFor<Source, TracedType<Source>, std::remove_const_t<Places>...>::type;
+  using Work = typename JobFor<Source, LeafTypes<TracedType<Source>>, std::remove_const_t<Places>...>::type;
   if constexpr (Program<Work>::tables.may_share) {
     if (shares_leaves<Program<Work>>(source)) return run_program<Program<Work, true>, Fresh>(source, places...);
   }

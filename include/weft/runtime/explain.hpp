@@ -10,12 +10,10 @@ namespace weft {
 namespace detail::inline WEFT_ISA {
 
 /// The same job as evaluating the value into new Tensors.
-template <class Source, class Results = TracedType<Source>>
-struct OwnJob {
-  using type = Job<Goal::evaluate, Source, OwnTarget>;
-};
+template <class Source, class Results = LeafTypes<TracedType<Source>>>
+struct OwnJob;
 template <class Source, class... Results>
-struct OwnJob<Source, std::tuple<Results...>> {
+struct OwnJob<Source, Types<Results...>> {
   using type = Job<Goal::evaluate, Source, std::conditional_t<true, OwnTarget, Results>...>;
 };
 

@@ -27,7 +27,9 @@ struct Inputs {
 
   template <class Leaf>
   WEFT_INLINE void read(const Leaf& leaf) {
-    if constexpr (Stored<Leaf>) {
+    if constexpr (Tree<Leaf>) {
+      for_each_leaf(leaf, [this](const auto& member) WEFT_INLINE_LAMBDA { this->read(member); });
+    } else if constexpr (Stored<Leaf>) {
       numbers[buffer_count] = 0;
       buffers[buffer_count++] = bytes_at(leaf.data());
       read_shape(leaf, std::make_index_sequence<Leaf::rank>{});
@@ -41,6 +43,10 @@ struct Inputs {
     } else if constexpr (ExtentLike<Leaf> && !IsStatic<Leaf>) {
       facts[fact_count++] = static_cast<index_t>(leaf);
     }
+  }
+  template <class Kept>
+  WEFT_INLINE void read(const Bound<Kept>& bound) {
+    read(*bound.kept);
   }
   template <class T>
   WEFT_INLINE void read(const Held<T>& number) {

@@ -25,7 +25,7 @@ struct Tables {
   unsigned char table[64 * Scale];
   int size_count, check_count, number_count, buffer_count, access_count, step_count, stage_count, kernel_count,
       output_count, limit_count, leaf_count, table_bytes;
-  int input_count, fact_count;
+  int input_count, fact_count, folded_count;
   int scale_needed;
   Ref workspace_bytes;
   bool may_be_direct, may_share, located;
@@ -59,6 +59,7 @@ constexpr Tables<Scale> tables_of(Compilation& done) {
   out.fill(out.stands_for, done.stands_for);
   out.input_count = done.summary[0].input_count;
   out.fact_count = done.summary[0].fact_count;
+  out.folded_count = done.summary[0].folded_count;
   out.may_share = done.summary[0].may_share;
   out.located = done.summary[0].located;
   out.workspace_bytes = records.workspace_bytes;
@@ -106,6 +107,7 @@ struct Checkpoint {
 
 constexpr bool is_long(void (*trace_into)(Module&, List<int>&)) {
   Module unit;
+  unit.inlines = true;
   List<int> results;
   trace_into(unit, results);
   return unit.records.size > 64;

@@ -1,0 +1,209 @@
+// Sharing, branches and loops. Inside a `fn` their functions may capture; outside they are expressions, like any call.
+#pragma once
+
+#include <weft/ir/regions.hpp>
+#include <weft/ops/pointwise.hpp>
+
+namespace weft {
+namespace detail::inline WEFT_ISA {
+
+template <class... Values>
+concept InsideFn = Composite<decltype(hold_argument(std::declval<Values>()))...>::traced;
+
+/// Stands for the value of a `let` in the expression that `Use` built.
+template <class Use, class Type>
+struct LetValue : Type {
+  template <AxisOf<Type::rank> Axis>
+    requires(dim_at<Type, Axis::dim.constant>.is_constant())
+  constexpr auto dim(Axis) const {
+    return StaticExtent<dim_at<Type, Axis::dim.constant>>{};
+  }
+};
+
+/// Marks the value, which is traced just before the expression that uses it.
+template <class Use>
+struct LetBinding {
+  constexpr auto operator()(auto value) const {
+    value.unit->bindings.push({&type_tag<Use>, value.id});
+    return value;
+  }
+};
+struct LetResult {
+  constexpr auto operator()(auto, auto result) const { return result; }
+};
+
+/// Gives a body its module, which no argument of its own may hold.
+struct ModuleOf {};
+
+struct Branching {
+  constexpr auto operator()(Module* unit, auto condition, auto then, auto otherwise, auto... arguments) const {
+    return trace_branch(*unit, condition, then, otherwise, arguments...);
+  }
+};
+struct Looping {
+  constexpr auto operator()(Module* unit, auto test, auto step, auto state) const {
+    return trace_loop(*unit, test, step, state);
+  }
+};
+struct Scanning {
+  constexpr auto operator()(Module* unit, auto step, auto state, auto sequences) const {
+    return trace_scan(*unit, step, state, sequences);
+  }
+};
+
+template <std::size_t From, class Block, class Layers, class Value>
+constexpr auto fold_from(const Block& block, const Layers& layers, Value value) {
+  if constexpr (From == member_count<Layers>) {
+    return value;
+  } else if constexpr (Array<Layers> && std::same_as<decltype(block(std::get<0>(members_of(layers)), value)), Value>) {
+    for (std::size_t at = From; at < layers.size(); ++at) value = block(layers[at], value);
+    return value;
+  } else {
+    return fold_from<From + 1>(block, layers, block(std::get<From>(members_of(layers)), value));
+  }
+}
+struct FoldingLayers {
+  template <class Block>
+  constexpr auto operator()(Block block, auto layers, auto value) const {
+    if constexpr (Stateless<Block>) {
+      return fold_from<0>(Fn<typename BodyOf<Block>::type>{}, layers, value);
+    } else {
+      return fold_from<0>(block, layers, value);
+    }
+  }
+};
+
+}  // namespace detail::inline WEFT_ISA
+
+template <class Use, class Type>
+struct detail::Tracing<detail::LetValue<Use, Type>> {
+  using type = typename Type::template rebind<Var>;
+  static constexpr bool traced = false;
+  static constexpr type input(Module& unit) {
+    int at = unit.bindings.size - 1;
+    while (!same_address<const void*>(unit.bindings[at].key, &type_tag<Use>)) --at;
+    return handle_to<type>(unit, unit.bindings[at].record);
+  }
+  static constexpr type literal(Module& unit, LetValue<Use, Type>) { return input(unit); }
+};
+
+template <>
+struct detail::Tracing<detail::ModuleOf> {
+  using type = Module*;
+  static constexpr bool traced = false;
+  static constexpr type input(Module& unit) { return &unit; }
+  static constexpr type literal(Module& unit, ModuleOf) { return &unit; }
+};
+
+inline namespace WEFT_ISA {
+
+/// `use(value)`, in which `value` is computed once however often it is used.
+template <class Value, class Use>
+constexpr auto let(Value&& value, Use use) {
+  using namespace detail;
+  if constexpr (Stateless<Use>) {
+    return apply_body<Use>(hold_argument(static_cast<Value&&>(value)));
+  } else if constexpr (InsideFn<Value> || !TensorLike<Value>) {
+    return use(value);
+  } else {
+    auto result = hold_argument(use(LetValue<Use, typename std::remove_cvref_t<Value>::shaped_type>{}));
+    return apply_body<LetResult>(apply_body<LetBinding<Use>>(hold_argument(static_cast<Value&&>(value))),
+                                 std::move(result));
+  }
+}
+
+/// `then(arguments...)` if the `bool` scalar `condition` holds, else `otherwise(arguments...)`. Only that arm runs.
+/// A dimension on which the arms differ is `dyn`.
+template <class Condition, class Then, class Else, class... Arguments>
+  requires detail::InsideFn<Condition, Arguments...> || (detail::Stateless<Then> && detail::Stateless<Else>)
+constexpr auto if_else(Condition&& condition, Then then, Else otherwise, Arguments&&... arguments) {
+  using namespace detail;
+  if constexpr (InsideFn<Condition, Arguments...>) {
+    Module& unit = module_in(condition, arguments...);
+    return trace_branch(unit, condition, then, otherwise, trace_value(unit, arguments)...);
+  } else {
+    return apply_body<Branching>(ModuleOf{}, hold_argument(condition), then, otherwise, hold_argument(arguments)...);
+  }
+}
+template <class Condition, class Then, class Else, class... Arguments, class Why = detail::Captures>
+  requires(!detail::InsideFn<Condition, Arguments...> && !(detail::Stateless<Then> && detail::Stateless<Else>))
+auto if_else(Condition&&, Then, Else, Arguments&&...) WEFT_REFUSED;
+
+/// `while (test(state)) state = step(state);`, and then `state`: a tensor, a number, or a tuple or struct of them. A
+/// dimension that `step` changes is `dyn`. If the functions capture, `state` must hold a value of the enclosing `fn`.
+template <class Test, class Step, class State>
+  requires detail::InsideFn<State> || (detail::Stateless<Test> && detail::Stateless<Step>)
+constexpr auto while_loop(Test test, Step step, State&& state) {
+  using namespace detail;
+  if constexpr (InsideFn<State>) {
+    Module& unit = module_in(state);
+    return trace_loop(unit, test, step, trace_value(unit, state));
+  } else {
+    return apply_body<Looping>(ModuleOf{}, test, step, hold_argument(state));
+  }
+}
+template <class Test, class Step, class State, class Why = detail::Captures>
+  requires(!detail::InsideFn<State> && !(detail::Stateless<Test> && detail::Stateless<Step>))
+auto while_loop(Test, Step, State&&) WEFT_REFUSED;
+
+/// For each `x` along the first axis of `sequences`, `std::tuple{state, y} = step(state, x)`. Gives a tuple of the last
+/// state and every `y`, stacked. Each of the three may be a tuple or a struct.
+template <class Step, class State, class Sequences>
+  requires detail::InsideFn<State, Sequences> || detail::Stateless<Step>
+constexpr auto scan(Step step, State&& state, Sequences&& sequences) {
+  using namespace detail;
+  if constexpr (InsideFn<State, Sequences>) {
+    Module& unit = module_in(state, sequences);
+    const auto initial = trace_value(unit, state);
+    return trace_scan(unit, step, initial, trace_value(unit, sequences));
+  } else {
+    return apply_body<Scanning>(ModuleOf{}, step, hold_argument(state), hold_argument(sequences));
+  }
+}
+template <class Step, class State, class Sequences, class Why = detail::Captures>
+  requires(!detail::InsideFn<State, Sequences> && !detail::Stateless<Step>)
+auto scan(Step, State&&, Sequences&&) WEFT_REFUSED;
+
+/// `for (auto layer : layers) value = block(layer, value);`, for an array or a tuple. `block` is traced and compiled
+/// once for each signature.
+template <class Block, detail::Tree Layers, class Value>
+  requires detail::InsideFn<Layers, Value> || detail::Stateless<Block>
+constexpr auto fold(Block block, Layers&& layers, Value&& value) {
+  using namespace detail;
+  if constexpr (InsideFn<Layers, Value>) {
+    return FoldingLayers{}(block, layers, trace_value(module_in(layers, value), value));
+  } else {
+    return apply_body<FoldingLayers>(block, hold_argument(layers), hold_argument(value));
+  }
+}
+template <class Block, detail::Tree Layers, class Value, class Why = detail::Captures>
+  requires(!detail::InsideFn<Layers, Value> && !detail::Stateless<Block>)
+auto fold(Block, Layers&&, Value&&) WEFT_REFUSED;
+
+/// Inside a `fn` or a `Lower`, an integer scalar as a size: `narrow(x, 0, as_size(sum(mask)))`.
+template <Element T>
+  requires(is_integer(dtype_of<T>))
+constexpr SizeVar<dyn> as_size(const Var<T>& scalar) {
+  const int wide = as_type<index_t>(scalar).id;
+  return detail::handle_to<SizeVar<dyn>>(
+      *scalar.unit, scalar.unit->add(detail::RecordKind::as_size, detail::Seen<SizeVar<dyn>>::type, 0, &wide, 1));
+}
+
+}  // namespace WEFT_ISA
+
+// Inside a fn, comparing run-time integers gives a `bool` scalar.
+#define WEFT_TRACED_COMPARISON(sign, Tag)                              \
+  template <detail::ExtentLike Left, detail::ExtentLike Right>         \
+    requires detail::TracedSize<Left> || detail::TracedSize<Right>     \
+  constexpr auto operator sign(const Left& left, const Right& right) { \
+    return call<op::Tag>(left, right);                                 \
+  }
+WEFT_TRACED_COMPARISON(==, Equal)
+WEFT_TRACED_COMPARISON(!=, NotEqual)
+WEFT_TRACED_COMPARISON(<, Less)
+WEFT_TRACED_COMPARISON(<=, LessEqual)
+WEFT_TRACED_COMPARISON(>, Greater)
+WEFT_TRACED_COMPARISON(>=, GreaterEqual)
+#undef WEFT_TRACED_COMPARISON
+
+}  // namespace weft

@@ -1,0 +1,175 @@
+// Copies a module with every call to a function replaced by its body, and equal records merged.
+#pragma once
+
+#include <weft/ir/typing.hpp>
+
+namespace weft::detail {
+
+/// Adds records to a module. One that equals an earlier record which is still in scope is not added again.
+class Merger {
+ public:
+  constexpr explicit Merger(Module& target) : unit_(target) {}
+
+  /// `record` with the operands `ids`; its own operands are ignored. Closing a region needs `bits` to be its start.
+  constexpr int add(const Record& record, const int* ids) {
+    int newest = -1;
+    for (int i = 0; i < record.count; ++i) newest = larger(newest, ids[i]);
+    const bool merges = is_pure(record);
+    int& first = newest < 0 ? first_leaves_[static_cast<int>(absolute(record.bits % 61))] : links_[newest].first_user;
+    for (int other = merges ? first : -1; other >= 0; other = links_[other].next_user) {
+      const int scope = links_[other].scope;
+      if ((scope < 0 || (unit_.records[scope].bits < 0 && scope >= function_)) && (scope >= 0 || function_ < 0) &&
+          equal(unit_.records[other], record, ids))
+        return other;
+    }
+    const int id = unit_.records.size, next = first;
+    if (merges) first = id;
+    links_.push({-1, next, scope_, function_});
+    unit_.add(record.kind, record.type, record.bits, ids, record.count, record.op);
+    unit_.records[id].origin = record.origin;
+    if (record.kind == RecordKind::function || record.kind == RecordKind::region) {
+      unit_.records[scope_ = id].bits = -1;
+      if (record.kind == RecordKind::function) function_ = id;
+    } else if (record.kind == RecordKind::close) {
+      unit_.records[id].bits = scope_;
+      unit_.records[scope_].bits = id;
+      function_ = links_[scope_].function;
+      scope_ = links_[scope_].scope;
+    }
+    return id;
+  }
+
+ private:
+  struct Link {
+    int first_user, next_user;  // records are chained by their newest operand
+    int scope, function;        // the region and the function that it lies in, or -1
+  };
+
+  static constexpr bool is_pure(const Record& record) {
+    return (record.kind >= RecordKind::literal && record.kind <= RecordKind::invoke) ||
+           (record.kind == RecordKind::packed && record.bits == 0);
+  }
+  constexpr bool equal(const Record& known, const Record& record, const int* ids) const {
+    if (known.kind != record.kind || known.bits != record.bits || known.count != record.count) return false;
+    for (int i = 0; i < record.count; ++i) {
+      if (unit_.operands.items[known.first_operand + i] != ids[i]) return false;
+    }
+    return record.op != nullptr ? same_address(known.op, record.op) : same_type(known.type, record.type);
+  }
+
+  Module& unit_;
+  List<Link> links_;
+  List<int> first_leaves_{61, -1};
+  int scope_ = -1, function_ = -1;
+};
+
+/// What a call turns into when it is lowered.
+struct Expansion {
+  const Descriptor* op;
+  int weight;    // how many records
+  bool heavy;    // one is a contraction or a Kernel
+  bool kernel;   // one is a Kernel
+  bool dynamic;  // one is a branch, a loop, a packed call or a size that depends on data
+};
+
+/// Finds out by lowering one call of each signature, and taking the records back.
+class Expansions {
+ public:
+  constexpr explicit Expansions(Module& unit) : unit_(unit) {}
+
+  constexpr Expansion of(int id) {
+    const Record record = unit_.records[id];
+    if (record.kind != RecordKind::call) return {nullptr, 1, false, false, record.kind >= RecordKind::as_size};
+    if (!record.op->expands)
+      return {record.op, 1, record.op->role >= Role::product, record.op->role == Role::kernel, false};
+    for (int i = known_.size - 1; i >= 0; --i) {
+      if (same_address(known_.items[i].op, record.op)) return known_.items[i];
+    }
+    const int first = unit_.records.size, operands = unit_.operands.size, table = unit_.table.size;
+    unit_.expand(id);
+    Expansion all{record.op, 1, false, false, false};
+    for (int part = first, last = unit_.records.size; part < last; ++part) {
+      const Expansion one = of(part);
+      all = {record.op, all.weight + one.weight, all.heavy || one.heavy, all.kernel || one.kernel,
+             all.dynamic || one.dynamic};
+    }
+    unit_.records.size = first;
+    unit_.operands.size = operands;
+    unit_.table.size = table;
+    return known_[known_.push(all)];
+  }
+
+ private:
+  Module& unit_;
+  List<Expansion> known_;
+};
+
+/// Leaves in `target` no `function` or `invoke`, and no call whose Lower is dynamic. `source` grows by those Lowers.
+class Flattening {
+ public:
+  List<int> place;  // in `target`, of each record of `source`
+  List<int> seams;  // the records of `target` at which the body of a long function starts or ends
+
+  /// Leaf i is replaced by leaf `stands_for[i]`, if that is given.
+  constexpr Flattening(Module& source, Module& target, const int* stands_for = nullptr)
+      : place(source.records.size, -1), source_(source), merger_(target), expansions_(source) {
+    for (int i = 0; i < source.leaves.size; ++i) {
+      Leaf leaf = source.leaves[i];
+      const int own = merger_.add(source.records[leaf.record], nullptr);
+      place[leaf.record] = stands_for == nullptr ? own : stands_for[i];
+      leaf.record = own;
+      target.leaves.push(leaf);
+    }
+    target.buffer_count = source.buffer_count;
+    target.fact_count = source.fact_count;
+    copy(0, source.records.size, target);
+    for (const unsigned char byte : source.table) target.table.push(byte);
+  }
+
+ private:
+  static constexpr int long_function = 32;
+
+  constexpr void copy(int first, int last, Module& target) {
+    List<int> ids;
+    for (int id = first; id < last; ++id) {
+      const Record record = source_.records.items[id];
+      const int* given = source_.operands.items + record.first_operand;
+      if (record.kind <= RecordKind::size_input) continue;
+      if (record.kind == RecordKind::function) {
+        id = static_cast<int>(record.bits);
+      } else if (record.kind == RecordKind::invoke) {
+        inline_call(id, target);
+      } else if (record.kind == RecordKind::output && source_.records[given[0]].kind == RecordKind::invoke) {
+        place[id] = results_[place[given[0]] + static_cast<int>(record.bits)];
+      } else if (record.kind == RecordKind::call && expansions_.of(id).dynamic) {
+        const int start = source_.records.size, result = source_.expand(id), end = source_.records.size;
+        while (place.size < end) place.push(-1);
+        copy(start, end, target);
+        place[id] = place[result];
+      } else {
+        ids.size = 0;
+        for (int i = 0; i < record.count; ++i) ids.push(given[i] < 0 ? -1 : place.items[given[i]]);
+        place.items[id] = merger_.add(record, ids.items);
+      }
+    }
+  }
+
+  constexpr void inline_call(int id, Module& target) {
+    const int close = source_.operand(id, 0), open = static_cast<int>(source_.records[close].bits);
+    const int count = source_.records[id].count - 1;
+    for (int i = 0; i < count; ++i) place[open + 1 + i] = place[source_.operand(id, 1 + i)];
+    const bool is_long = close - open - count > long_function;
+    if (is_long) seams.push(target.records.size);
+    copy(open + 1 + count, close, target);
+    if (is_long) seams.push(target.records.size);
+    place[id] = results_.size;
+    for (int i = 0; i < source_.records[close].count; ++i) results_.push(place[source_.operand(close, i)]);
+  }
+
+  Module& source_;
+  Merger merger_;
+  Expansions expansions_;
+  List<int> results_;
+};
+
+}  // namespace weft::detail
