@@ -18,8 +18,16 @@
 #define WEFT_CPU_ORDERED_HPP
 // Hand-written kernels for the ops whose elements depend on one another along an axis.
 
-#include <algorithm>
 #include <cstring>
+
+#ifndef WEFT_CPU_RANKING_HPP
+#define WEFT_CPU_RANKING_HPP
+// Puts the positions of one line of elements in sorted order, in room that the caller provides.
+
+#include <bit>
+#include <cstdint>
+#include <limits>
+#include <utility>
 
 #ifndef WEFT_CPU_SIMD_SIMD_HPP
 #define WEFT_CPU_SIMD_SIMD_HPP
@@ -1968,6 +1976,210 @@ WEFT_NOINLINE inline void copy_strided(int element_bytes, const void* from, inde
 
 #endif  // WEFT_CPU_SIMD_SIMD_HPP
 
+#ifndef WEFT_SUPPORT_LIST_HPP
+#define WEFT_SUPPORT_LIST_HPP
+// A growing array for constant evaluation, where std::vector costs several times as many steps.
+
+namespace weft::detail {
+
+template <class T>
+struct List {
+  T* items = nullptr;
+  int size = 0;
+  int capacity = 0;
+
+  constexpr List() = default;
+  constexpr List(int count, const T& value) : items(new T[static_cast<unsigned>(count) + 1]), capacity(count + 1) {
+    while (size < count) items[size++] = value;
+  }
+  List(const List&) = delete;
+  List& operator=(const List&) = delete;
+  constexpr ~List() { delete[] items; }
+
+  constexpr void reserve(int count) {
+    if (count <= capacity) return;
+    T* grown = new T[static_cast<unsigned>(capacity = count)];
+    for (int i = 0; i < size; ++i) grown[i] = items[i];
+    delete[] items;
+    items = grown;
+  }
+
+  /// Appends `item` and returns its position. References into the list do not survive this.
+  constexpr int push(T item) {
+    if (size == capacity) reserve(capacity * 4 + 16);
+    items[size] = item;
+    return size++;
+  }
+  constexpr T& operator[](int i) const { return items[i]; }
+  constexpr T* begin() const { return items; }
+  constexpr T* end() const { return items + size; }
+};
+
+// <algorithm>'s versions take references, which constant evaluation handles slowly.
+template <class T>
+constexpr T smaller(T a, T b) {
+  return b < a ? b : a;
+}
+template <class T>
+constexpr T larger(T a, T b) {
+  return a < b ? b : a;
+}
+template <class T>
+constexpr T absolute(T value) {
+  return value < 0 ? -value : value;
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_SUPPORT_LIST_HPP
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+/// An unsigned key of T's width that orders like T, with both zeros equal and NaN last.
+template <class T>
+WEFT_INLINE auto order_key(T value) {
+  using Bits = simd::Unsigned<sizeof(T)>;
+  constexpr Bits sign = Bits{1} << (8 * sizeof(T) - 1);
+  const auto bits = simd::as<Bits>(value);
+  if constexpr (std::floating_point<T>) {
+    constexpr int fraction = std::numeric_limits<T>::digits - 1;
+    constexpr Bits infinite = (sign - 1) >> fraction << fraction;
+    const Bits size = bits & ~sign, negative = Bits{0} - bits / sign;  // a branch on the sign would be mispredicted
+    return size > infinite ? ~Bits{0} : sign + (size ^ negative) - negative;
+  } else {
+    return static_cast<Bits>(std::is_signed_v<T> ? bits ^ sign : bits);
+  }
+}
+
+/// Sorts distinct words below 2^63 into `to`. Each goes to the place given by how many are smaller, with no branch.
+template <std::unsigned_integral Word>
+void sort_by_counting(const Word* words, Word* to, index_t count) {
+  constexpr int lanes = simd::native_lanes<Word>;
+  if (count <= 4) {  // a vector load would wait for the stores of these words
+    for (index_t at = 0; at < count; ++at) {
+      Word place = 0;
+      for (index_t i = 0; i < count; ++i) place += (words[i] - words[at]) >> 63U;
+      to[place] = words[at];
+    }
+    return;
+  }
+  for (index_t at = 0; at < count; at += lanes) {
+    const auto live = static_cast<int>(smaller<index_t>(lanes, count - at));
+    const auto own = simd::load<lanes>(words + at, live);
+    simd::Pack<Word, lanes> places{};
+    for (index_t i = 0; i < count; ++i) places += (words[i] - own) >> 63U;
+    for (int lane = 0; lane < live; ++lane) to[places[lane]] = words[at + lane];
+  }
+}
+
+/// A stable radix sort on the bits from `low` on, at most 32 of them. Returns which of the two arrays has the result.
+template <std::unsigned_integral Word>
+Word* sort_by_digits(Word* words, Word* spare, index_t count, int low) {
+  index_t starts[4][256] = {};
+  for (index_t i = 0; i < count; ++i) {
+    WEFT_UNROLL
+    for (int digit = 0; digit < 4; ++digit) ++starts[digit][words[i] >> low >> (8 * digit) & 255U];
+  }
+  for (int digit = 0; digit < 4 && low + 8 * digit < 64; ++digit) {
+    const int shift = low + 8 * digit;
+    if (starts[digit][words[0] >> shift & 255U] == count) continue;
+    index_t total = 0;
+    for (index_t& start : starts[digit]) total += std::exchange(start, total);
+    for (index_t i = 0; i < count; ++i) spare[starts[digit][words[i] >> shift & 255U]++] = words[i];
+    std::swap(words, spare);
+  }
+  return words;
+}
+
+/// A word holds a position in its low bits, and above them as much of that element's key as is being sorted on.
+template <class T>
+class Ranking {
+ public:
+  using Word = std::uint64_t;
+
+  Ranking(const T* line, index_t length, index_t stride, bool largest_first)
+      : line_(line),
+        length_(length),
+        stride_(stride),
+        flip_(largest_first ? ~Word{0} >> (64 - key_bits) : 0),
+        position_bits_(static_cast<int>(std::bit_width(static_cast<Word>(length)))) {}
+
+  /// Writes the first `count` positions of the order, at least one, with the line's stride. `room` has `2 * held`
+  /// words, where `held` is the line's length or more than `count`.
+  void write_first(index_t count, index_t* to, Word* room, index_t held) const {
+    for (index_t at = 0; at < held; ++at) room[at] = static_cast<Word>(at);
+    order(room, room + held, held, key_bits);
+    // Nothing can come later than all of the last `count` elements. That spares a rising line from being all collected.
+    index_t cutoff = length_ - 1;
+    for (index_t at = length_ - count; held < length_ && at < length_; ++at)
+      cutoff = key(at) > key(cutoff) ? at : cutoff;
+    for (index_t at = held; at < length_;) {
+      const index_t found = collect(position(room[count - 1]), cutoff, at, room + count, held - count);
+      if (found > 0) order(room, room + held, count + found, key_bits);
+    }
+    for (index_t i = 0; i < count; ++i) to[i * stride_] = position(room[i]);
+  }
+
+ private:
+  static constexpr int key_bits = 8 * sizeof(T);
+  static constexpr index_t most_counted = 16 * simd::native_lanes<Word> + 16;
+
+  Word key(index_t at) const { return order_key(line_[at * stride_]) ^ flip_; }
+  index_t position(Word word) const { return static_cast<index_t>(word & ((Word{1} << position_bits_) - 1)); }
+
+  /// Sorts words whose keys agree in all but their last `bits` bits. Those with equal keys must be in order already.
+  void order(Word* words, Word* spare, index_t count, int bits) const {
+    const Ranking self = *this;  // stores to words could change the members
+    const int taken = smaller(bits, smaller(32, 63 - position_bits_)), rest = bits - taken;
+    for (index_t i = 0; i < count; ++i) {
+      const index_t at = self.position(words[i]);
+      spare[i] = (self.key(at) >> rest & ((Word{1} << taken) - 1)) << self.position_bits_ | static_cast<Word>(at);
+    }
+    if (count <= most_counted) {
+      sort_by_counting(spare, words, count);
+    } else if (sort_by_digits(spare, words, count, position_bits_) == spare) {
+      __builtin_memcpy(words, spare, static_cast<std::size_t>(count) * sizeof(Word));
+    }
+    for (index_t first = 0, last = 1; rest > 0 && first < count; first = last++) {
+      while (last < count && (words[first] ^ words[last]) >> self.position_bits_ == 0) ++last;
+      if (last - first > 1) order(words + first, spare, last - first, rest);
+    }
+  }
+
+  /// Moves `at` on until it has found `wanted` positions whose keys are below `rival`'s and not above
+  /// `cutoff`'s, or to the end.
+  index_t collect(index_t rival, index_t cutoff, index_t& at, Word* to, index_t wanted) const {
+    using Lane = std::conditional_t<std::same_as<T, bool>, std::uint8_t, T>;
+    constexpr int lanes = simd::native_lanes<Lane>;
+    const Ranking self = *this;
+    const Word limit = key(cutoff) < key(rival) ? key(cutoff) + 1 : key(rival);
+    const auto open = simd::splat<lanes>(static_cast<Lane>(line_[rival * stride_])),
+               closed = simd::splat<lanes>(static_cast<Lane>(line_[cutoff * stride_]));
+    index_t found = 0, next = at;
+    while (next < self.length_ && found < wanted) {
+      for (; self.stride_ == 1 && next + lanes <= self.length_; next += lanes) {
+        const auto values = simd::read<simd::Pack<Lane, lanes>>(self.line_ + next);
+        const auto out = self.flip_ != 0 ? (values <= open) | (values < closed) : (values >= open) | (values > closed);
+        if (simd::any_lane(~out)) break;
+      }
+      for (const index_t end = smaller(next + lanes, self.length_); next < end && found < wanted; ++next) {
+        to[found] = static_cast<Word>(next);
+        found += self.key(next) < limit ? 1 : 0;
+      }
+    }
+    at = next;
+    return found;
+  }
+
+  const T* line_;
+  index_t length_, stride_;
+  Word flip_;  // of a key's bits, to sort the other way
+  int position_bits_;
+};
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_CPU_RANKING_HPP
+
 #ifndef WEFT_CPU_THREADS_HPP
 #define WEFT_CPU_THREADS_HPP
 // Threads, through OpenMP when the user enables it.
@@ -2397,62 +2609,6 @@ constexpr Message& operator<<(Message& out, const Dim& dim) {
 }  // namespace detail
 }  // namespace weft
 #endif  // WEFT_SHAPE_DIM_HPP
-
-#ifndef WEFT_SUPPORT_LIST_HPP
-#define WEFT_SUPPORT_LIST_HPP
-// A growing array for constant evaluation, where std::vector costs several times as many steps.
-
-namespace weft::detail {
-
-template <class T>
-struct List {
-  T* items = nullptr;
-  int size = 0;
-  int capacity = 0;
-
-  constexpr List() = default;
-  constexpr List(int count, const T& value) : items(new T[static_cast<unsigned>(count) + 1]), capacity(count + 1) {
-    while (size < count) items[size++] = value;
-  }
-  List(const List&) = delete;
-  List& operator=(const List&) = delete;
-  constexpr ~List() { delete[] items; }
-
-  constexpr void reserve(int count) {
-    if (count <= capacity) return;
-    T* grown = new T[static_cast<unsigned>(capacity = count)];
-    for (int i = 0; i < size; ++i) grown[i] = items[i];
-    delete[] items;
-    items = grown;
-  }
-
-  /// Appends `item` and returns its position. References into the list do not survive this.
-  constexpr int push(T item) {
-    if (size == capacity) reserve(capacity * 4 + 16);
-    items[size] = item;
-    return size++;
-  }
-  constexpr T& operator[](int i) const { return items[i]; }
-  constexpr T* begin() const { return items; }
-  constexpr T* end() const { return items + size; }
-};
-
-// <algorithm>'s versions take references, which constant evaluation handles slowly.
-template <class T>
-constexpr T smaller(T a, T b) {
-  return b < a ? b : a;
-}
-template <class T>
-constexpr T larger(T a, T b) {
-  return a < b ? b : a;
-}
-template <class T>
-constexpr T absolute(T value) {
-  return value < 0 ? -value : value;
-}
-
-}  // namespace weft::detail
-#endif  // WEFT_SUPPORT_LIST_HPP
 
 
 namespace weft {
@@ -6942,6 +7098,10 @@ struct Scan : Op<"scan", attr::Axis> {};
 struct Rank : Op<"rank", attr::Axis, attr::Descending> {
   static constexpr int first_size = 1;
 };
+/// The elements of `Rank`'s result as a vector, followed by the room in which its kernel works.
+struct RankInRoom : Op<"rank_in_room", attr::Axis, attr::Descending> {
+  static constexpr int first_size = 1;
+};
 
 struct CumSum : Op<"cumsum", attr::Axis> {};
 struct ArgSort : Op<"argsort", attr::Axis, attr::Descending> {};
@@ -6987,6 +7147,35 @@ struct Rel<op::Rank> {
     const int along = one_axis(x, attrs.get(axis<-1>));
     require<"asks for more elements than the axis has", ValueError>(count <= x.dim(along));
     return x.with_dim(along, count).with_dtype(DType::int64);
+  }
+};
+template <>
+struct Lower<op::Rank> {
+  template <class Along, index_t... Axis>
+  static constexpr auto front_of(auto all, auto x, Along, auto count, std::integer_sequence<index_t, Axis...>) {
+    const std::tuple extents{std::get < Axis == Along{} ? 1 : 0 > (std::tuple{x.dim(Constant<Axis>{}), count})...};
+    return reshape(narrow(all, Constant<0>{}, (std::get<Axis>(extents) * ...)), std::get<Axis>(extents)...);
+  }
+
+  static constexpr auto apply(auto attrs, auto x, auto count) {
+    return front_of(call<op::RankInRoom>(x, count, attrs), x, Constant<axis_in<decltype(attrs), x.rank, -1>>{}, count,
+                    std::make_integer_sequence<index_t, x.rank>{});
+  }
+};
+
+namespace detail {
+/// The most threads that rank at once; each needs room for twice its candidates.
+inline constexpr int most_rankers = 64;
+/// How many candidates are held while looking for the first `count` elements of a longer line.
+constexpr auto candidates_for(auto count) { return 2 * count + 16; }
+}  // namespace detail
+
+template <>
+struct Rel<op::RankInRoom> {
+  static constexpr TensorType infer(auto attrs, TensorType x, Size count) {
+    const int along = one_axis(x, attrs.get(axis<-1>));
+    const Size lines = x.with_dim(along, 1).size(), held = x.dim(along).at_most(detail::candidates_for(count));
+    return x.leading(0).with_dtype(DType::int64).append(lines * count + lines.at_most(detail::most_rankers) * 2 * held);
   }
 };
 
@@ -7092,50 +7281,19 @@ void running_sums(const T* from, T* to, AroundAxis shape) {
   });
 }
 
-/// An unsigned key that orders like T, with both zeros equal and NaN last.
-template <class T>
-std::uint64_t order_key(T value) {
-  if constexpr (std::floating_point<T>) {
-    using Bits = simd::Unsigned<sizeof(T)>;
-    constexpr Bits sign = Bits{1} << (8 * sizeof(T) - 1),
-                   infinite = (sign - 1) >> (std::numeric_limits<T>::digits - 1)
-                                                << (std::numeric_limits<T>::digits - 1);
-    const auto bits = simd::as<Bits>(value), size = bits & ~sign;
-    return size > infinite ? ~Bits{0} : (bits & sign) != 0 ? sign - size : sign + size;
-  } else {
-    return static_cast<std::uint64_t>(value) +
-           (std::is_signed_v<T> ? std::uint64_t{1} << 63 : 0);  // NOLINT(bugprone-signed-char-misuse)
-  }
-}
-
-struct Ranked {
-  std::uint64_t key;
-  index_t position;
-  bool operator<(const Ranked& other) const {
-    return key < other.key || (key == other.key && position < other.position);
-  }
-};
-
 template <class T>
 void rank_elements(const T* from, index_t* to, AroundAxis shape, index_t count, bool largest_first) {
   const index_t lines = count == 0 ? 0 : shape.outer * shape.inner;
-  const auto threads =
-      static_cast<int>(smaller<index_t>(threads_for(static_cast<double>(lines * shape.length) * 16), lines));
-  const Memory memory = allocate(threads * shape.length * index_t{sizeof(Ranked)});
+  const index_t held = smaller(shape.length, candidates_for(count));
+  const int threads = smaller(threads_for(static_cast<double>(lines * shape.length) * 4), most_rankers);
   share_out(threads, lines, [&](int worker, index_t first, index_t last) {
-    Ranked* items = reinterpret_cast<Ranked*>(memory.get()) + worker * shape.length;
+    auto* room = reinterpret_cast<std::uint64_t*>(to) + lines * count + index_t{worker} * 2 * held;
+    index_t outer = first / larger<index_t>(shape.inner, 1), inner = first - outer * shape.inner;
     for (index_t line = first; line < last; ++line) {
-      const index_t outer = line / shape.inner, inner = line % shape.inner;
-      for (index_t i = 0; i < shape.length; ++i) {
-        const std::uint64_t key = order_key(from[(outer * shape.length + i) * shape.inner + inner]);
-        items[i] = {largest_first ? ~key : key, i};
-      }
-      if (count < shape.length / 8) {
-        std::partial_sort(items, items + count, items + shape.length);
-      } else {
-        std::sort(items, items + shape.length);
-      }
-      for (index_t i = 0; i < count; ++i) to[(outer * count + i) * shape.inner + inner] = items[i].position;
+      const Ranking<T> ranking(from + outer * shape.length * shape.inner + inner, shape.length, shape.inner,
+                               largest_first);
+      ranking.write_first(count, to + outer * count * shape.inner + inner, room, held);
+      if (++inner == shape.inner) inner = 0, ++outer;
     }
   });
 }
@@ -7178,7 +7336,7 @@ struct Kernel<op::Scan, "cpu"> {
 };
 
 template <>
-struct Kernel<op::Rank, "cpu"> {
+struct Kernel<op::RankInRoom, "cpu"> {
   static void run(auto attrs, auto result, auto x, index_t count) {
     detail::rank_elements(x.data(), result.data(), {x, axis_in<decltype(attrs), x.rank, -1>}, count,
                           attrs.has(descending));

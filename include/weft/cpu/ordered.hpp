@@ -1,9 +1,9 @@
 // Hand-written kernels for the ops whose elements depend on one another along an axis.
 #pragma once
 
-#include <algorithm>
 #include <cstring>
 
+#include <weft/cpu/ranking.hpp>
 #include <weft/cpu/simd/simd.hpp>
 #include <weft/cpu/threads.hpp>
 #include <weft/ops/ordering.hpp>
@@ -61,50 +61,19 @@ void running_sums(const T* from, T* to, AroundAxis shape) {
   });
 }
 
-/// An unsigned key that orders like T, with both zeros equal and NaN last.
-template <class T>
-std::uint64_t order_key(T value) {
-  if constexpr (std::floating_point<T>) {
-    using Bits = simd::Unsigned<sizeof(T)>;
-    constexpr Bits sign = Bits{1} << (8 * sizeof(T) - 1),
-                   infinite = (sign - 1) >> (std::numeric_limits<T>::digits - 1)
-                                                << (std::numeric_limits<T>::digits - 1);
-    const auto bits = simd::as<Bits>(value), size = bits & ~sign;
-    return size > infinite ? ~Bits{0} : (bits & sign) != 0 ? sign - size : sign + size;
-  } else {
-    return static_cast<std::uint64_t>(value) +
-           (std::is_signed_v<T> ? std::uint64_t{1} << 63 : 0);  // NOLINT(bugprone-signed-char-misuse)
-  }
-}
-
-struct Ranked {
-  std::uint64_t key;
-  index_t position;
-  bool operator<(const Ranked& other) const {
-    return key < other.key || (key == other.key && position < other.position);
-  }
-};
-
 template <class T>
 void rank_elements(const T* from, index_t* to, AroundAxis shape, index_t count, bool largest_first) {
   const index_t lines = count == 0 ? 0 : shape.outer * shape.inner;
-  const auto threads =
-      static_cast<int>(smaller<index_t>(threads_for(static_cast<double>(lines * shape.length) * 16), lines));
-  const Memory memory = allocate(threads * shape.length * index_t{sizeof(Ranked)});
+  const index_t held = smaller(shape.length, candidates_for(count));
+  const int threads = smaller(threads_for(static_cast<double>(lines * shape.length) * 4), most_rankers);
   share_out(threads, lines, [&](int worker, index_t first, index_t last) {
-    Ranked* items = reinterpret_cast<Ranked*>(memory.get()) + worker * shape.length;
+    auto* room = reinterpret_cast<std::uint64_t*>(to) + lines * count + index_t{worker} * 2 * held;
+    index_t outer = first / larger<index_t>(shape.inner, 1), inner = first - outer * shape.inner;
     for (index_t line = first; line < last; ++line) {
-      const index_t outer = line / shape.inner, inner = line % shape.inner;
-      for (index_t i = 0; i < shape.length; ++i) {
-        const std::uint64_t key = order_key(from[(outer * shape.length + i) * shape.inner + inner]);
-        items[i] = {largest_first ? ~key : key, i};
-      }
-      if (count < shape.length / 8) {
-        std::partial_sort(items, items + count, items + shape.length);
-      } else {
-        std::sort(items, items + shape.length);
-      }
-      for (index_t i = 0; i < count; ++i) to[(outer * count + i) * shape.inner + inner] = items[i].position;
+      const Ranking<T> ranking(from + outer * shape.length * shape.inner + inner, shape.length, shape.inner,
+                               largest_first);
+      ranking.write_first(count, to + outer * count * shape.inner + inner, room, held);
+      if (++inner == shape.inner) inner = 0, ++outer;
     }
   });
 }
@@ -147,7 +116,7 @@ struct Kernel<op::Scan, "cpu"> {
 };
 
 template <>
-struct Kernel<op::Rank, "cpu"> {
+struct Kernel<op::RankInRoom, "cpu"> {
   static void run(auto attrs, auto result, auto x, index_t count) {
     detail::rank_elements(x.data(), result.data(), {x, axis_in<decltype(attrs), x.rank, -1>}, count,
                           attrs.has(descending));

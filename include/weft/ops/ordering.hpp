@@ -20,6 +20,10 @@ struct Scan : Op<"scan", attr::Axis> {};
 struct Rank : Op<"rank", attr::Axis, attr::Descending> {
   static constexpr int first_size = 1;
 };
+/// The elements of `Rank`'s result as a vector, followed by the room in which its kernel works.
+struct RankInRoom : Op<"rank_in_room", attr::Axis, attr::Descending> {
+  static constexpr int first_size = 1;
+};
 
 struct CumSum : Op<"cumsum", attr::Axis> {};
 struct ArgSort : Op<"argsort", attr::Axis, attr::Descending> {};
@@ -65,6 +69,35 @@ struct Rel<op::Rank> {
     const int along = one_axis(x, attrs.get(axis<-1>));
     require<"asks for more elements than the axis has", ValueError>(count <= x.dim(along));
     return x.with_dim(along, count).with_dtype(DType::int64);
+  }
+};
+template <>
+struct Lower<op::Rank> {
+  template <class Along, index_t... Axis>
+  static constexpr auto front_of(auto all, auto x, Along, auto count, std::integer_sequence<index_t, Axis...>) {
+    const std::tuple extents{std::get < Axis == Along{} ? 1 : 0 > (std::tuple{x.dim(Constant<Axis>{}), count})...};
+    return reshape(narrow(all, Constant<0>{}, (std::get<Axis>(extents) * ...)), std::get<Axis>(extents)...);
+  }
+
+  static constexpr auto apply(auto attrs, auto x, auto count) {
+    return front_of(call<op::RankInRoom>(x, count, attrs), x, Constant<axis_in<decltype(attrs), x.rank, -1>>{}, count,
+                    std::make_integer_sequence<index_t, x.rank>{});
+  }
+};
+
+namespace detail {
+/// The most threads that rank at once; each needs room for twice its candidates.
+inline constexpr int most_rankers = 64;
+/// How many candidates are held while looking for the first `count` elements of a longer line.
+constexpr auto candidates_for(auto count) { return 2 * count + 16; }
+}  // namespace detail
+
+template <>
+struct Rel<op::RankInRoom> {
+  static constexpr TensorType infer(auto attrs, TensorType x, Size count) {
+    const int along = one_axis(x, attrs.get(axis<-1>));
+    const Size lines = x.with_dim(along, 1).size(), held = x.dim(along).at_most(detail::candidates_for(count));
+    return x.leading(0).with_dtype(DType::int64).append(lines * count + lines.at_most(detail::most_rankers) * 2 * held);
   }
 };
 

@@ -1,0 +1,156 @@
+// Puts the positions of one line of elements in sorted order, in room that the caller provides.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <limits>
+#include <utility>
+
+#include <weft/cpu/simd/simd.hpp>
+#include <weft/support/list.hpp>
+
+namespace weft::detail::inline WEFT_ISA {
+
+/// An unsigned key of T's width that orders like T, with both zeros equal and NaN last.
+template <class T>
+WEFT_INLINE auto order_key(T value) {
+  using Bits = simd::Unsigned<sizeof(T)>;
+  constexpr Bits sign = Bits{1} << (8 * sizeof(T) - 1);
+  const auto bits = simd::as<Bits>(value);
+  if constexpr (std::floating_point<T>) {
+    constexpr int fraction = std::numeric_limits<T>::digits - 1;
+    constexpr Bits infinite = (sign - 1) >> fraction << fraction;
+    const Bits size = bits & ~sign, negative = Bits{0} - bits / sign;  // a branch on the sign would be mispredicted
+    return size > infinite ? ~Bits{0} : sign + (size ^ negative) - negative;
+  } else {
+    return static_cast<Bits>(std::is_signed_v<T> ? bits ^ sign : bits);
+  }
+}
+
+/// Sorts distinct words below 2^63 into `to`. Each goes to the place given by how many are smaller, with no branch.
+template <std::unsigned_integral Word>
+void sort_by_counting(const Word* words, Word* to, index_t count) {
+  constexpr int lanes = simd::native_lanes<Word>;
+  if (count <= 4) {  // a vector load would wait for the stores of these words
+    for (index_t at = 0; at < count; ++at) {
+      Word place = 0;
+      for (index_t i = 0; i < count; ++i) place += (words[i] - words[at]) >> 63U;
+      to[place] = words[at];
+    }
+    return;
+  }
+  for (index_t at = 0; at < count; at += lanes) {
+    const auto live = static_cast<int>(smaller<index_t>(lanes, count - at));
+    const auto own = simd::load<lanes>(words + at, live);
+    simd::Pack<Word, lanes> places{};
+    for (index_t i = 0; i < count; ++i) places += (words[i] - own) >> 63U;
+    for (int lane = 0; lane < live; ++lane) to[places[lane]] = words[at + lane];
+  }
+}
+
+/// A stable radix sort on the bits from `low` on, at most 32 of them. Returns which of the two arrays has the result.
+template <std::unsigned_integral Word>
+Word* sort_by_digits(Word* words, Word* spare, index_t count, int low) {
+  index_t starts[4][256] = {};
+  for (index_t i = 0; i < count; ++i) {
+    WEFT_UNROLL
+    for (int digit = 0; digit < 4; ++digit) ++starts[digit][words[i] >> low >> (8 * digit) & 255U];
+  }
+  for (int digit = 0; digit < 4 && low + 8 * digit < 64; ++digit) {
+    const int shift = low + 8 * digit;
+    if (starts[digit][words[0] >> shift & 255U] == count) continue;
+    index_t total = 0;
+    for (index_t& start : starts[digit]) total += std::exchange(start, total);
+    for (index_t i = 0; i < count; ++i) spare[starts[digit][words[i] >> shift & 255U]++] = words[i];
+    std::swap(words, spare);
+  }
+  return words;
+}
+
+/// A word holds a position in its low bits, and above them as much of that element's key as is being sorted on.
+template <class T>
+class Ranking {
+ public:
+  using Word = std::uint64_t;
+
+  Ranking(const T* line, index_t length, index_t stride, bool largest_first)
+      : line_(line),
+        length_(length),
+        stride_(stride),
+        flip_(largest_first ? ~Word{0} >> (64 - key_bits) : 0),
+        position_bits_(static_cast<int>(std::bit_width(static_cast<Word>(length)))) {}
+
+  /// Writes the first `count` positions of the order, at least one, with the line's stride. `room` has `2 * held`
+  /// words, where `held` is the line's length or more than `count`.
+  void write_first(index_t count, index_t* to, Word* room, index_t held) const {
+    for (index_t at = 0; at < held; ++at) room[at] = static_cast<Word>(at);
+    order(room, room + held, held, key_bits);
+    // Nothing can come later than all of the last `count` elements. That spares a rising line from being all collected.
+    index_t cutoff = length_ - 1;
+    for (index_t at = length_ - count; held < length_ && at < length_; ++at)
+      cutoff = key(at) > key(cutoff) ? at : cutoff;
+    for (index_t at = held; at < length_;) {
+      const index_t found = collect(position(room[count - 1]), cutoff, at, room + count, held - count);
+      if (found > 0) order(room, room + held, count + found, key_bits);
+    }
+    for (index_t i = 0; i < count; ++i) to[i * stride_] = position(room[i]);
+  }
+
+ private:
+  static constexpr int key_bits = 8 * sizeof(T);
+  static constexpr index_t most_counted = 16 * simd::native_lanes<Word> + 16;
+
+  Word key(index_t at) const { return order_key(line_[at * stride_]) ^ flip_; }
+  index_t position(Word word) const { return static_cast<index_t>(word & ((Word{1} << position_bits_) - 1)); }
+
+  /// Sorts words whose keys agree in all but their last `bits` bits. Those with equal keys must be in order already.
+  void order(Word* words, Word* spare, index_t count, int bits) const {
+    const Ranking self = *this;  // stores to words could change the members
+    const int taken = smaller(bits, smaller(32, 63 - position_bits_)), rest = bits - taken;
+    for (index_t i = 0; i < count; ++i) {
+      const index_t at = self.position(words[i]);
+      spare[i] = (self.key(at) >> rest & ((Word{1} << taken) - 1)) << self.position_bits_ | static_cast<Word>(at);
+    }
+    if (count <= most_counted) {
+      sort_by_counting(spare, words, count);
+    } else if (sort_by_digits(spare, words, count, position_bits_) == spare) {
+      __builtin_memcpy(words, spare, static_cast<std::size_t>(count) * sizeof(Word));
+    }
+    for (index_t first = 0, last = 1; rest > 0 && first < count; first = last++) {
+      while (last < count && (words[first] ^ words[last]) >> self.position_bits_ == 0) ++last;
+      if (last - first > 1) order(words + first, spare, last - first, rest);
+    }
+  }
+
+  /// Moves `at` on until it has found `wanted` positions whose keys are below `rival`'s and not above
+  /// `cutoff`'s, or to the end.
+  index_t collect(index_t rival, index_t cutoff, index_t& at, Word* to, index_t wanted) const {
+    using Lane = std::conditional_t<std::same_as<T, bool>, std::uint8_t, T>;
+    constexpr int lanes = simd::native_lanes<Lane>;
+    const Ranking self = *this;
+    const Word limit = key(cutoff) < key(rival) ? key(cutoff) + 1 : key(rival);
+    const auto open = simd::splat<lanes>(static_cast<Lane>(line_[rival * stride_])),
+               closed = simd::splat<lanes>(static_cast<Lane>(line_[cutoff * stride_]));
+    index_t found = 0, next = at;
+    while (next < self.length_ && found < wanted) {
+      for (; self.stride_ == 1 && next + lanes <= self.length_; next += lanes) {
+        const auto values = simd::read<simd::Pack<Lane, lanes>>(self.line_ + next);
+        const auto out = self.flip_ != 0 ? (values <= open) | (values < closed) : (values >= open) | (values > closed);
+        if (simd::any_lane(~out)) break;
+      }
+      for (const index_t end = smaller(next + lanes, self.length_); next < end && found < wanted; ++next) {
+        to[found] = static_cast<Word>(next);
+        found += self.key(next) < limit ? 1 : 0;
+      }
+    }
+    at = next;
+    return found;
+  }
+
+  const T* line_;
+  index_t length_, stride_;
+  Word flip_;  // of a key's bits, to sort the other way
+  int position_bits_;
+};
+
+}  // namespace weft::detail::inline WEFT_ISA
