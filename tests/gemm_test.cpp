@@ -7,12 +7,16 @@
 #include <memory>
 #include <random>
 #include <vector>
-#include <weft/cpu/gemm/gemm.hpp>
+#include <weft/cpu/gemm/packed.hpp>
 
 using weft::index_t;
 using weft::detail::gemm;
 using weft::detail::gemm_workspace_bytes;
 using weft::detail::Matrix;
+using weft::detail::pack_weights;
+using weft::detail::packed_columns;
+using weft::detail::packed_gemm;
+using weft::detail::packed_workspace_bytes;
 
 namespace {
 
@@ -40,8 +44,9 @@ struct Operand {
 /// Exactly the workspace that was asked for, filled with NaN.
 template <class T>
 struct Workspace {
-  Workspace(index_t m, index_t n, index_t k) {
-    const auto size = static_cast<std::size_t>(gemm_workspace_bytes<T>(m, n, k));
+  Workspace(index_t m, index_t n, index_t k) : Workspace(gemm_workspace_bytes<T>(m, n, k)) {}
+  explicit Workspace(index_t count) {
+    const auto size = static_cast<std::size_t>(count);
     bytes.reset(static_cast<std::byte*>(std::aligned_alloc(64, size)));
     std::fill_n(bytes.get(), size, std::byte{0xff});
   }
@@ -72,13 +77,13 @@ bool is_dot_product(T actual, index_t k, Matrix<const T> a, Matrix<const T> b) {
 }
 
 /// Checks the gaps between C's rows, and its elements: all of them in a small product, a spread in a large one.
-template <class T>
+template <class T, std::invocable<Matrix<T>> Multiply>
 void check_product(index_t m, index_t n, index_t k, Matrix<const T> a, Matrix<const T> b, index_t gap,
-                   Workspace<T>& workspace) {
+                   Multiply multiply) {
   constexpr T untouched = 77;
   std::vector<T> result(static_cast<std::size_t>(m * (n + gap)), untouched);
   const Matrix<T> c = {result.data(), n + gap, n == 1 ? 9 : 1};
-  gemm<T>(m, n, k, a, b, c, workspace.bytes.get(), workspace.packed_from);
+  multiply(c);
   const index_t every = m * n * k < 30'000 ? 1 : m * n * k < 3'000'000 ? 13 : 211;
   int faults = 0;
   for (index_t i = 0; i < m; ++i) {
@@ -96,11 +101,34 @@ void check_product(index_t m, index_t n, index_t k, Matrix<const T> a, Matrix<co
 }
 
 template <class T>
+void check_product(index_t m, index_t n, index_t k, Matrix<const T> a, Matrix<const T> b, index_t gap,
+                   Workspace<T>& workspace) {
+  check_product(m, n, k, a, b, gap,
+                [&](Matrix<T> c) { gemm<T>(m, n, k, a, b, c, workspace.bytes.get(), workspace.packed_from); });
+}
+
+template <class T>
 void check_product(index_t m, index_t n, index_t k, Layout a_layout, Layout b_layout, std::mt19937_64& random) {
   const Operand<T> a(m, k, a_layout, random);
   const Operand<T> b(k, n, b_layout, random);
   Workspace<T> workspace(m, n, k);
   check_product(m, n, k, a.matrix, b.matrix, static_cast<index_t>(random() % 2), workspace);
+}
+
+/// Multiplies by packed weights, whole or in two parts, with or without a workspace. What packing skips is NaN.
+template <class T>
+void check_packed(index_t m, index_t n, index_t k, Layout a_layout, Layout b_layout, std::mt19937_64& random) {
+  const Operand<T> a(m, k, a_layout, random);
+  const Operand<T> b(k, n, b_layout, random);
+  std::vector<T> packed(static_cast<std::size_t>(packed_columns(n) * k), std::numeric_limits<T>::quiet_NaN());
+  pack_weights(n, k, b.matrix, packed.data());
+  const Workspace<T> workspace(packed_workspace_bytes<T>(m, n, k));
+  std::byte* const bytes = random() % 2 == 0 ? workspace.bytes.get() : nullptr;
+  const index_t cut = random() % 2 == 0 ? n / 64 * 64 : 0;
+  check_product(m, n, k, a.matrix, b.matrix, static_cast<index_t>(random() % 2), [&](Matrix<T> c) {
+    if (m > 0 && cut > 0) packed_gemm<T>(m, cut, k, a.matrix, packed.data(), c, bytes);
+    packed_gemm<T>(m, n - cut, k, a.matrix, packed.data() + cut * k, m > 0 ? c.from(0, cut) : c, bytes);
+  });
 }
 
 }  // namespace
@@ -128,6 +156,29 @@ TEST_CASE_TEMPLATE("gemm: products that span several blocks", T, float, double, 
       for (const Layout b_layout : {Layout::rows, Layout::columns})
         check_product<T>(m, n, k, a_layout, b_layout, random);
     }
+  }
+}
+
+TEST_CASE_TEMPLATE("gemm: packed weights of every small shape", T, float, double, std::int32_t, std::int64_t) {
+  std::mt19937_64 random(4);
+  const auto extent = [&](std::uint64_t most) { return static_cast<index_t>(random() % most); };
+  for (index_t n = 0; n <= 200; ++n) {
+    for (const index_t m : {index_t{1}, index_t{2}, index_t{3}, extent(6), extent(60)}) {
+      for (const index_t k : {extent(10), extent(90)}) {
+        const auto a_layout = static_cast<Layout>(extent(2) * extent(6));
+        check_packed<T>(m, n, k, a_layout, static_cast<Layout>(extent(6)), random);
+      }
+    }
+  }
+}
+
+TEST_CASE_TEMPLATE("gemm: packed weights that span several blocks", T, float, double, std::int32_t) {
+  std::mt19937_64 random(5);
+  const index_t shapes[][3] = {{53, 531, 300}, {51, 70, 2100}, {5, 1101, 1000}, {27, 197, 8300},
+                               {1, 301, 2500}, {2, 301, 2500}, {1, 10, 4100},   {2, 141, 8300},
+                               {1, 135, 8300}, {37, 3, 4100},  {70, 1, 8300},   {1, 1, 8300}};
+  for (const auto& [m, n, k] : shapes) {
+    for (const Layout layout : {Layout::rows, Layout::columns}) check_packed<T>(m, n, k, layout, layout, random);
   }
 }
 
@@ -164,6 +215,20 @@ TEST_CASE("gemm: millions of positive terms add up to within 1e-6") {
     std::vector<float> result(static_cast<std::size_t>(side * side));
     gemm<float>(side, side, k, {tenths.data(), 0, 1}, {ones.data(), 1, 0}, {result.data(), side, 1},
                 workspace.bytes.get(), workspace.packed_from);
+    for (const float sum : result) CHECK(std::abs(sum / (k * double{0.1F}) - 1) < 1e-6);
+  }
+}
+
+TEST_CASE("gemm: so do millions of terms with packed weights") {
+  constexpr index_t k = 1'000'000;
+  const std::vector<float> tenths(k, 0.1F);
+  const std::vector<float> ones(k, 1.0F);
+  for (const index_t side : {1, 2, 6}) {
+    const index_t n = side == 2 ? 5 : side;
+    std::vector<float> packed(static_cast<std::size_t>(packed_columns(n) * k));
+    pack_weights<float>(n, k, {ones.data(), 1, 0}, packed.data());
+    std::vector<float> result(static_cast<std::size_t>(side * n));
+    packed_gemm<float>(side, n, k, {tenths.data(), 0, 1}, packed.data(), {result.data(), n, 1}, nullptr);
     for (const float sum : result) CHECK(std::abs(sum / (k * double{0.1F}) - 1) < 1e-6);
   }
 }

@@ -1,7 +1,7 @@
 // Runs a contraction stage as matrix products.
 #pragma once
 
-#include <weft/cpu/gemm/gemm.hpp>
+#include <weft/cpu/gemm/packed.hpp>
 #include <weft/cpu/walk.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
@@ -52,6 +52,32 @@ WEFT_INLINE void multiply_once(index_t m, index_t n, index_t k, const Cursor* of
     }
     simd::store(c.data + row * c.row_stride, total, static_cast<int>(n));
   }
+}
+
+template <class T>
+void multiply_packed(index_t m, index_t n, index_t k, const Cursor* of, std::byte* workspace, const void*&) {
+  packed_gemm<T>(m, n, k, matrix_at<const T>(of[0], k == 0), matrix_at<const T>(of[1], k == 0).data,
+                 matrix_at<T>(of[2]), workspace);
+}
+
+template <class T>
+inline constexpr ProductRoutine packed_routine = {multiply_packed<T>, packed_workspace_bytes<T>};
+
+/// One whole, small product of positive extents on packed weights. N and K are n and k, if those are constants.
+template <class T, Ref N, Ref K>
+WEFT_INLINE void multiply_packed_once(index_t m, index_t n, index_t k, const Cursor* of) {
+  const Matrix<const T> a = matrix_at<const T>(of[0]), b = matrix_at<const T>(of[1]);
+  const Matrix<T> c = matrix_at<T>(of[2]);
+  constexpr index_t lanes = simd::native_lanes<T>, packs = (N + lanes - 1) / lanes;
+  if constexpr (N > 0 && K > 0 && K <= 64 && packs <= product::row_packs) {
+    // A call would take as long as the work.
+    if (m <= 1 + 32 / K) {
+      for (index_t row = 0; row < m; ++row)
+        product::multiply_short_row<N>(product::wrapping(1, N, K, a.from(row, 0), b, c.from(row, 0)));
+      return;
+    }
+  }
+  packed_gemm<T>(m, n, k, a, b.data, c, nullptr);
 }
 
 /// A box of a contraction's loops, as a number of products.

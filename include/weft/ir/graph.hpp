@@ -32,6 +32,9 @@ enum class Kind : std::uint8_t {
   opaque,    // a hand-written Kernel; the parameters are its sizes
 };
 
+/// The `code` of a contraction whose right operand is a transposed view of packed weights.
+inline constexpr int packed_right = 1;
+
 /// Calls a hand-written Kernel on the result and operand buffers, and on their extents followed by its sizes.
 struct OpaqueKernel {
   void (*run)(void* const* buffers, const index_t* numbers);

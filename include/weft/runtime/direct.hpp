@@ -208,7 +208,13 @@ class Direct {
       const Cursor matrices[] = {cursor<stage.first_access, max_loops, 0, 2>(locals),
                                  cursor<stage.first_access + 1, max_loops, 2, 1>(locals),
                                  cursor<stage.first_access + 2, max_loops, 0, 1>(locals)};
-      multiply_once<element_for<stage.dtype>>(extent<Id, 0>(), extent<Id, 1>(), extent<Id, 2>(), matrices);
+      using T = element_for<stage.dtype>;
+      if constexpr (stage.packed) {
+        multiply_packed_once<T, stage.extents[1], stage.extents[2]>(extent<Id, 0>(), extent<Id, 1>(), extent<Id, 2>(),
+                                                                    matrices);
+      } else {
+        multiply_once<T>(extent<Id, 0>(), extent<Id, 1>(), extent<Id, 2>(), matrices);
+      }
     } else {
       constexpr int lane = CompiledStage<Compiled, Id, direct_form>::lane;
       constexpr DirectLoops loops = direct_loops(stage, lane);

@@ -78,6 +78,7 @@ class Explanation {
     add_sizes(stage.kind == StageKind::contract ? ": matrix product " : ": loops ", stage.extents, stage.parallel);
     if (stage.parallel < stage.loops)
       add_sizes(" reducing ", stage.extents + stage.parallel, stage.loops - stage.parallel);
+    if (stage.packed) text += ", on packed weights";
     if (stage.kind == StageKind::loops)
       add(Message() << ", vectors along the " << value_of(stage.extents[stage.lane[form]], sizes_));
     text += '\n';

@@ -140,7 +140,9 @@ class Evaluation {
 template <class Compiled, int Id, int Form>
 constexpr const void* routine_of() {
   constexpr Stage stage = Compiled::tables.stages[Id];
-  if constexpr (stage.kind == StageKind::contract) {
+  if constexpr (stage.packed) {
+    return &packed_routine<element_for<stage.dtype>>;
+  } else if constexpr (stage.kind == StageKind::contract) {
     return &product_routine<element_for<stage.dtype>>;
   } else if constexpr (stage.kind == StageKind::opaque) {
     return nullptr;

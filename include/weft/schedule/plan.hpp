@@ -81,7 +81,8 @@ struct Stage {
   int number_count;
   const OpaqueKernel* kernel;
   const char* op;
-  int forms;  // as in its kernel
+  int forms;    // as in its kernel
+  bool packed;  // it is a contraction whose B was packed ahead
 };
 
 struct KernelPlan {

@@ -43,18 +43,15 @@ WEFT_INLINE void multiply_chunk(const Product<T>& chunk, index_t first_packed, c
   }
 }
 
-/// Sets or adds to C for one block of B.
-template <class T>
-WEFT_INLINE void multiply_block(const Product<T>& block, bool in_place, index_t chunk_terms, const Packing<T>& packing,
-                                bool add) {
-  // A kernel reads whole packs, so a panel that ends inside one is always packed.
-  const bool ragged = block.n % simd::native_lanes<T> != 0;
-  const index_t first_packed = !in_place ? 0 : ragged ? block.n / panel_columns<T> * panel_columns<T> : block.n;
-  if (first_packed < block.n && !packing.have_b)
-    pack_b(block.b.from(0, first_packed), block.k, block.n - first_packed, packing.b);
+/// Calls `multiply(chunk, term, spread)` on each chunk of a block. A is copied where that pays, if `packing` has room.
+template <class T, class Multiply>
+WEFT_INLINE void for_each_chunk(const Product<T>& block, index_t chunk_terms, const Packing<T>& packing,
+                                Multiply multiply) {
+  const bool may_copy = packing.a != nullptr;
   // With long steps between terms, a kernel would use a few bytes of each cache line and lose the rest.
-  const bool pack_a = block.m > 2 && absolute(block.a.column_stride) * block.k * index_t{sizeof(T)} > 32 << 10;
-  const bool spread = gains_by_spreading<T> && block.m >= 6 && block.n >= 48;
+  const bool pack_a =
+      may_copy && block.m > 2 && absolute(block.a.column_stride) * block.k * index_t{sizeof(T)} > 32 << 10;
+  const bool spread = gains_by_spreading<T> && may_copy && block.m >= 6 && block.n >= 48;
 
   for (index_t row = 0; row < block.m; row += group_rows) {
     Product<T> group = block.rows(row, group_rows);
@@ -62,19 +59,15 @@ WEFT_INLINE void multiply_block(const Product<T>& block, bool in_place, index_t 
     for (index_t term = 0; term < block.k; term += chunk_terms) {
       Product<T> chunk = group.terms(term, chunk_terms);
       if (spread) chunk.a = spread_a(chunk, packing.spread);
-      multiply_chunk<T>(chunk, first_packed, packing.b, block.k, term, spread, add || term > 0);
+      multiply(chunk, term, spread);
     }
   }
 }
 
-/// Overwrites C. The kernels add up at most `chunk_terms` terms before their sums join C. Moves `packing.b` past what
-/// it keeps.
-template <class T>
-WEFT_NOINLINE void multiply_blocks(const Product<T>& whole, index_t chunk_terms, Packing<T>& packing) {
+/// Calls `multiply(block, term)` on each block of B. `in_place` says that B is read where it lies, row by row.
+template <class T, class Multiply>
+WEFT_INLINE void for_each_block(const Product<T>& whole, bool in_place, Multiply multiply) {
   constexpr index_t panel = panel_columns<T>;
-  const bool in_place = reads_b_in_place(whole);
-  const index_t unswept_bytes = whole.m == 1 ? row_packs * simd::native_bytes : swept_row_bytes;
-  if (in_place && whole.n * index_t{sizeof(T)} > unswept_bytes) chunk_terms = sweep_rows;
   index_t terms = whole.k;
   index_t columns = whole.n;
   if (packed_bytes<T>(columns, terms) > block_bytes || terms >= block_terms) {
@@ -84,29 +77,52 @@ WEFT_NOINLINE void multiply_blocks(const Product<T>& whole, index_t chunk_terms,
     columns = block_bytes / ((in_place ? 32 : terms) * index_t{sizeof(T)}) / panel * panel;
   }
   for (index_t column = 0; column < whole.n; column += columns) {
-    for (index_t term = 0; term < whole.k; term += terms) {
-      const Product<T> block = whole.columns(column, columns).terms(term, terms);
-      multiply_block(block, in_place, chunk_terms, packing, term > 0);
-      if (packing.keep_b) packing.b += round_up(block.n, simd::native_lanes<T>) * block.k;
-    }
+    for (index_t term = 0; term < whole.k; term += terms)
+      multiply(whole.columns(column, columns).terms(term, terms), term);
   }
 }
 
-/// The side of the square of C whose totals `multiply_long` holds.
-inline constexpr index_t totals_side = 192;
-
-/// Overwrites C, adding up the blocks' sums in a wider type, so that the error does not grow with k.
+/// Sets or adds to C for one block of B.
 template <class T>
-void multiply_long(const Product<T>& whole, Packing<T>& packing, Total<T>* totals) {
-  for (index_t column = 0; column < whole.n; column += totals_side) {
-    for (index_t row = 0; row < whole.m; row += totals_side) {
-      const Product<T> square = whole.columns(column, totals_side).rows(row, totals_side);
+WEFT_INLINE void multiply_block(const Product<T>& block, bool in_place, index_t chunk_terms, const Packing<T>& packing,
+                                bool add) {
+  // A kernel reads whole packs, so a panel that ends inside one is always packed.
+  const bool ragged = block.n % simd::native_lanes<T> != 0;
+  const index_t first_packed = !in_place ? 0 : ragged ? block.n / panel_columns<T> * panel_columns<T> : block.n;
+  if (first_packed < block.n && !packing.have_b)
+    pack_b(block.b.from(0, first_packed), block.k, block.n - first_packed, packing.b);
+  for_each_chunk(block, chunk_terms, packing,
+                 [&](const Product<T>& chunk, index_t term, bool spread) WEFT_INLINE_LAMBDA {
+                   multiply_chunk<T>(chunk, first_packed, packing.b, block.k, term, spread, add || term > 0);
+                 });
+}
+
+/// Overwrites C. The kernels add up at most `chunk_terms` terms before their sums join C. Moves `packing.b` past what
+/// it keeps.
+template <class T>
+WEFT_NOINLINE void multiply_blocks(const Product<T>& whole, index_t chunk_terms, Packing<T>& packing) {
+  const bool in_place = reads_b_in_place(whole);
+  const index_t unswept_bytes = whole.m == 1 ? row_packs * simd::native_bytes : swept_row_bytes;
+  if (in_place && whole.n * index_t{sizeof(T)} > unswept_bytes) chunk_terms = sweep_rows;
+  for_each_block(whole, in_place, [&](const Product<T>& block, index_t term) WEFT_INLINE_LAMBDA {
+    multiply_block(block, in_place, chunk_terms, packing, term > 0);
+    if (packing.keep_b) packing.b += round_up(block.n, simd::native_lanes<T>) * block.k;
+  });
+}
+
+/// Overwrites C, adding up the blocks' sums in a wider type, so that the error does not grow with k. `totals` has room
+/// for a part of C that is `height` by `width`, and `multiply(block, term)` overwrites such a part.
+template <class T, class Multiply>
+void multiply_long(const Product<T>& whole, Total<T>* totals, index_t height, index_t width, Multiply multiply) {
+  for (index_t column = 0; column < whole.n; column += width) {
+    for (index_t row = 0; row < whole.m; row += height) {
+      const Product<T> part = whole.columns(column, width).rows(row, height);
       for (index_t term = 0; term < whole.k; term += block_terms) {
-        multiply_blocks(square.terms(term, block_terms), short_chunk, packing);
-        for (index_t i = 0; i < square.m; ++i) {
-          T* const sums = square.c.at(i, 0);
-          Total<T>* const line = totals + i * square.n;
-          for (index_t j = 0; j < square.n; ++j) {
+        multiply(part.terms(term, block_terms), term);
+        for (index_t i = 0; i < part.m; ++i) {
+          T* const sums = part.c.at(i, 0);
+          Total<T>* const line = totals + i * part.n;
+          for (index_t j = 0; j < part.n; ++j) {
             line[j] = term == 0 ? sums[j] : line[j] + sums[j];
             sums[j] = static_cast<T>(line[j]);
           }

@@ -10,6 +10,8 @@ namespace product {
 
 /// Above this k, a `float` product keeps its totals in `double`.
 inline constexpr index_t long_terms = 8192;
+/// The side of the square of C whose totals the workspace then holds.
+inline constexpr index_t totals_side = 192;
 
 /// The workspace holds packed A, spread A, the totals of a long product, then packed B. All offsets are in bytes, and
 /// grow with every extent. Where B is kept depends on k alone, so that a call with another m finds it.
@@ -56,7 +58,8 @@ WEFT_INLINE bool multiply(Product<T> whole, std::byte* workspace, bool have_b) {
   Packing<T> packing = {space(0), space(layout.spread), space(layout.b), false, false};
   if constexpr (!std::same_as<Total<T>, T>) {
     if (layout.is_long(whole.k)) {
-      multiply_long(whole, packing, reinterpret_cast<Total<T>*>(workspace + layout.totals));
+      multiply_long(whole, reinterpret_cast<Total<T>*>(workspace + layout.totals), totals_side, totals_side,
+                    [&](const Product<T>& block, index_t) { multiply_blocks(block, short_chunk, packing); });
       return false;
     }
   }
@@ -86,18 +89,8 @@ WEFT_NOINLINE void gemm(index_t m, index_t n, index_t k, Matrix<const T> a, Matr
                         std::byte* workspace, const T*& packed_from) {
   const bool have_b = std::exchange(packed_from, nullptr) == b.data;
   if (m == 0 || n == 0) return;
-  if (k == 0) {
-    const T zero = 0;
-    return simd::copy_strided(sizeof(T), &zero, 0, 0, c.data, c.row_stride, c.column_stride, m, n);
-  }
-  using Wrapping = std::conditional_t<std::integral<T>, simd::Unsigned<sizeof(T)>, T>;
-  const product::Product<Wrapping> whole = {m,
-                                            n,
-                                            k,
-                                            {reinterpret_cast<const Wrapping*>(a.data), a.row_stride, a.column_stride},
-                                            {reinterpret_cast<const Wrapping*>(b.data), b.row_stride, b.column_stride},
-                                            {reinterpret_cast<Wrapping*>(c.data), c.row_stride, c.column_stride}};
-  if (product::multiply(whole, workspace, have_b)) packed_from = b.data;
+  if (k == 0) return product::fill_with_zeros(c, m, n);
+  if (product::multiply(product::wrapping(m, n, k, a, b, c), workspace, have_b)) packed_from = b.data;
 }
 
 }  // namespace weft::detail::inline WEFT_ISA

@@ -48,6 +48,26 @@ struct Product {
   }
 };
 
+/// The type in which the kernels work on T, so that integers wrap.
+template <class T>
+using Wrapping = std::conditional_t<std::integral<T>, simd::Unsigned<sizeof(T)>, T>;
+
+template <class T, class W = Wrapping<T>>
+WEFT_INLINE Product<W> wrapping(index_t m, index_t n, index_t k, Matrix<const T> a, Matrix<const T> b, Matrix<T> c) {
+  return {m,
+          n,
+          k,
+          {reinterpret_cast<const W*>(a.data), a.row_stride, a.column_stride},
+          {reinterpret_cast<const W*>(b.data), b.row_stride, b.column_stride},
+          {reinterpret_cast<W*>(c.data), c.row_stride, c.column_stride}};
+}
+
+template <class T>
+WEFT_INLINE void fill_with_zeros(Matrix<T> c, index_t rows, index_t columns) {
+  const T zero = 0;
+  simd::copy_strided(sizeof(T), &zero, 0, 0, c.data, c.row_stride, c.column_stride, rows, columns);
+}
+
 /// Copies a matrix into `space`, with contiguous rows `row_stride` apart.
 template <class T>
 WEFT_INLINE Matrix<const T> copy_to_rows(Matrix<const T> from, index_t rows, index_t columns, T* space,
