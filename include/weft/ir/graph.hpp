@@ -16,6 +16,13 @@ constexpr bool same_address(Pointer a, Pointer b) {
   return __builtin_constant_p(a == b) && a == b;
 }
 
+/// Rough cost of an Opcode on one vector, in simple operations.
+constexpr int work_of(Opcode code, DType dtype) {
+  if (code == Opcode::divide || code == Opcode::sqrt) return is_floating(dtype) ? 4 : 20;
+  const bool slow = code == Opcode::remainder || code == Opcode::power || (code >= Opcode::exp && code <= Opcode::erf);
+  return slow ? 12 : 1;
+}
+
 enum class Kind : std::uint8_t {
   input,    // run-time buffer `bits`; the parameters are its strides
   table,    // elements written in the source, from byte `bits` of the table
@@ -123,6 +130,48 @@ class Graph {
     const int id = nodes.push(node);
     if (kind != Kind::input) (newest < 0 ? first_leaves_[chain] : nodes[newest].first_user) = id;
     return id;
+  }
+
+  /// Adds a node like `id` on the operands that were pushed.
+  constexpr int add_like(int id) {
+    const Node& node = nodes[id];
+    for (int i = 0; i < node.parameter_count; ++i) with_parameter(parameter(node, i));
+    current_op = node.op;
+    return add(node.kind, type_of(id), node.bits, node.code, node.kernel);
+  }
+
+  /// Makes a node's users read a dense run-time buffer instead.
+  constexpr void replace_by_input(int id, int buffer) {
+    Node& node = nodes[id];
+    node.kind = Kind::input;
+    node.bits = buffer;
+    node.costly = false;
+    // `add` finds what was pushed from where the last node's operands and parameters end.
+    node.first_operand += node.operand_count;
+    node.first_parameter += node.parameter_count;
+    node.operand_count = node.parameter_count = 0;
+  }
+
+  /// How many of a node's extents may be other than 1.
+  constexpr int long_axes(const Node& node) const {
+    int count = 0;
+    for (int axis = 0; axis < node.rank; ++axis) count += sizes.resolve(node.extents[axis]) != 1 ? 1 : 0;
+    return count;
+  }
+
+  /// Whether a view is a run of its operand's whole rows, and so as dense as that is.
+  constexpr bool takes_whole_rows(const Node& view) const {
+    const Node& source = nodes[operand(view, 0)];
+    const int fixed = source.rank - view.rank;
+    bool whole = true;
+    for (int axis = 0; whole && axis < source.rank; ++axis) {
+      const bool walked = parameter(view, 3 * axis) == axis - fixed && parameter(view, 3 * axis + 2) == 1;
+      whole = axis < fixed ? parameter(view, 3 * axis) < 0
+                           : fixed >= 0 && walked &&
+                                 (axis == fixed ||
+                                  sizes.resolve(source.extents[axis]) == sizes.resolve(view.extents[axis - fixed]));
+    }
+    return whole;
   }
 
   constexpr TensorType type_of(int id) {

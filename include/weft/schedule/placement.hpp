@@ -87,12 +87,7 @@ class Placement {
     for (int axis = 0; axis < node.rank; ++axis) size *= static_cast<double>(graph.sizes.guess(node.extents[axis]));
     return size;
   }
-  constexpr bool is_single(const Node& node) const {
-    for (int axis = 0; axis < node.rank; ++axis) {
-      if (node.extents[axis] != 1) return false;
-    }
-    return true;
-  }
+  constexpr bool is_single(const Node& node) const { return graph.long_axes(node) == 0; }
 
   constexpr void note_users(int id) {
     const Node& node = graph.nodes[id];
@@ -122,17 +117,7 @@ class Placement {
       const bool aligned = node.kind != Kind::map || same_shape(source, node);
       dense = dense && (is_single(source) || (aligned && uses[graph.operand(node, i)].dense));
     }
-    if (node.kind != Kind::view) return dense;
-    // A run of whole rows is dense too.
-    const Node& source = graph.nodes[graph.operand(node, 0)];
-    const int fixed = source.rank - node.rank;
-    for (int axis = 0; dense && axis < source.rank; ++axis) {
-      const bool walked = graph.parameter(node, 3 * axis) == axis - fixed && graph.parameter(node, 3 * axis + 2) == 1;
-      dense = axis < fixed
-                  ? graph.parameter(node, 3 * axis) < 0
-                  : fixed >= 0 && walked && (axis == fixed || source.extents[axis] == node.extents[axis - fixed]);
-    }
-    return dense;
+    return dense && (node.kind != Kind::view || graph.takes_whole_rows(node));
   }
 
   /// Makes sure that an operand can be reached with strides, or with `contiguous` as one row-major block.

@@ -13,13 +13,6 @@ namespace weft::detail {
 
 inline constexpr int max_loops = max_rank + 1;
 
-/// Rough cost of an Opcode on one vector, in simple operations.
-constexpr int work_of(Opcode code, DType dtype) {
-  if (code == Opcode::divide || code == Opcode::sqrt) return is_floating(dtype) ? 4 : 20;
-  const bool slow = code == Opcode::remainder || code == Opcode::power || (code >= Opcode::exp && code <= Opcode::erf);
-  return slow ? 12 : 1;
-}
-
 enum class Action : std::uint8_t {
   literal,   // the element with these `bits`
   load,      // the element at `access`; with `code` 1, its lanes may lie any distance apart

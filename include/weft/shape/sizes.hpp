@@ -218,9 +218,13 @@ class Sizes {
       const Result identity = identities_[i];
       if (!has_value(identity.a) || !has_value(identity.b) || !has_value(identity.value)) continue;
       const Ref computed = append({identity.op, false, identity.a, identity.b, 0, 0, -1});
-      checks.push({append({SizeOp::equal, true, computed, identity.value, 0, 1, -1}), Fault::shape,
-                   "tensors disagree on a symbol", nullptr, -1});
+      check_equal(computed, identity.value, "tensors disagree on a symbol");
     }
+  }
+
+  /// Checks at run time that two values are equal, even if that has been concluded already.
+  constexpr void check_equal(Ref a, Ref b, const char* cause) {
+    checks.push({append({SizeOp::equal, true, a, b, 0, 1, -1}), Fault::shape, cause, nullptr, -1});
   }
 
   constexpr bool has_value(Ref ref) const {

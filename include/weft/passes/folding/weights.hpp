@@ -1,0 +1,237 @@
+// Moves constant scales into the constant weights of products, and packs those weights.
+#pragma once
+
+#include <weft/passes/folding/constants.hpp>
+
+namespace weft::detail::folding {
+
+/// How a back end packs a matrix of k rows and n columns: into `columns(n)` rows of k elements, which a contraction
+/// takes transposed. The kernel's sizes are the element type, and whether its operand is the matrix transposed.
+struct Packer {
+  const OpaqueKernel* kernel;
+  Size (*columns)(Size n);
+};
+
+/// Adds the rewritten nodes to the graph; those that they replace are left without users.
+template <std::same_as<Graph> Primitives>
+class WeightRewrite {
+ public:
+  constexpr WeightRewrite(Primitives& graph, Constants<Primitives>& constants, const Packer& packer)
+      : graph_(graph), constants_(constants), packer_(packer), marks_(graph.nodes.size, {0, 0, -1, {-1, -1, -1, -1, -1}}) {}
+
+  constexpr void run(List<TensorType>& results) {
+    for (const TensorType& result : results) ++marks_[result.node].users;
+    for (int id = marks_.size - 1; id >= 0; --id) {
+      if (marks_[id].users == 0) continue;
+      for (int i = 0; i < graph_.nodes[id].operand_count; ++i) ++marks_[operand(id, i)].users;
+      if (const int factors = factors_of(id); factors >= 0) ++marks_[operand(factors, 1)].products;
+    }
+    for (int id = 0; id < marks_.size; ++id) {
+      if (marks_[id].users == 0) continue;
+      if (constants_[id].constant) {
+        marks_[id].now = id;
+      } else if (!start_layer(id) && !extend_layer(id)) {
+        marks_[id].now = with_new_operands(id);
+      }
+    }
+    for (TensorType& result : results) result.node = now(result.node);
+  }
+
+ private:
+  /// `reshape(product(left, weights)) + bias`, as new nodes but for `product`, which is the old one.
+  struct Layer {
+    int product, left, weights;
+    int bias, biased;  // -1, or the bias and the old node in whose shape it is added
+  };
+  struct Mark {
+    int users, products;
+    int now;      // the node that replaces it, once there is one
+    Layer layer;  // that it equals, unless `product` is -1
+  };
+
+  constexpr int operand(int id, int which) const { return graph_.operand(graph_.nodes[id], which); }
+  constexpr bool is_map(int id, Opcode code) const {
+    return graph_.nodes[id].kind == Kind::map && static_cast<Opcode>(graph_.nodes[id].code) == code;
+  }
+  /// The extent of an axis counted from the last, which is 1.
+  constexpr Ref extent(int id, int back) const {
+    const Node& node = graph_.nodes[id];
+    return back > node.rank ? 1 : graph_.sizes.resolve(node.extents[node.rank - back]);
+  }
+  constexpr int add_map(Opcode code, const TensorType& type, int a, int b = -1) {
+    graph_.with_operand(a);
+    if (b >= 0) graph_.with_operand(b);
+    return graph_.add(Kind::map, type, 0, static_cast<int>(code));
+  }
+
+  /// If a node multiplies by a constant matrix, the node whose operands are the two factors; else -1. A tiny product
+  /// is not a contraction but `sum(expand_dims(a, -1) * b, -2)`.
+  constexpr int factors_of(int id) {
+    const Node& node = graph_.nodes[id];
+    int factors = id;
+    if (node.kind == Kind::reduce && static_cast<Reducer>(node.code) == Reducer::sum && node.rank > 0) {
+      factors = operand(id, 0);
+      if (node.bits != 1 << (node.rank - 1) || !is_map(factors, Opcode::multiply) || marks_[factors].users > 1 ||
+          extent(operand(factors, 0), 1) != 1 || extent(operand(factors, 0), 2) != extent(factors, 2) ||
+          extent(operand(factors, 1), 2) != extent(factors, 2))
+        return -1;
+    } else if (node.kind != Kind::contract) {
+      return -1;
+    }
+    const int right = operand(factors, 1);
+    const bool fits = graph_.nodes[right].rank == 2 && constants_[right].constant && constants_[right].compact;
+    return fits && !constants_[id].constant ? factors : -1;
+  }
+
+  /// Weights that serve several products take no scales, so that they are kept once.
+  constexpr bool takes_scales(int product) {
+    return is_floating(graph_.nodes[product].dtype) && marks_[operand(factors_of(product), 1)].products == 1;
+  }
+
+  /// For a map of two operands, the position of a constant one that varies at most along the last axis, if the other
+  /// has the map's shape; else -1.
+  constexpr int per_channel_side(int id) {
+    if (graph_.nodes[id].kind != Kind::map || graph_.nodes[id].operand_count != 2) return -1;
+    const int side = constants_[operand(id, 1)].constant ? 1 : 0, given = operand(id, side);
+    const bool fits = constants_[given].constant &&
+                      graph_.long_axes(graph_.nodes[given]) == (extent(given, 1) == 1 ? 0 : 1) &&
+                      graph_.has_shape(operand(id, 1 - side), graph_.type_of(id));
+    return fits ? side : -1;
+  }
+  constexpr bool is_scaling(int id, int side) const {
+    return side >= 0 && (is_map(id, Opcode::multiply) || (is_map(id, Opcode::divide) && side == 1));
+  }
+  /// Such a constant as a vector, or as a column.
+  constexpr int channels(int id, bool as_column = false) {
+    TensorType type = graph_.type_of(id).leading(0);
+    type.append(Size(&graph_.sizes, extent(id, 1)));
+    return graph_.reshape(id, as_column ? type.append(1) : type);
+  }
+
+  /// Starts a Layer at a product, and takes in the scales on its left operand.
+  constexpr bool start_layer(int id) {
+    const int factors = factors_of(id);
+    if (factors < 0) return false;
+    graph_.current_op = graph_.nodes[id].op;
+    const int left = operand(factors, 0);
+    int weights = operand(factors, 1), unscaled = left;
+    const Ref terms = extent(weights, 2);
+    for (int at = left; takes_scales(id) && marks_[at].users == 1 && marks_[at].layer.product < 0;) {
+      if (graph_.nodes[at].kind == Kind::reshape && extent(operand(at, 0), 1) == terms) {
+        at = operand(at, 0);
+      } else if (const int side = per_channel_side(at); is_scaling(at, side) && extent(at, 1) == terms) {
+        const int scale = channels(operand(at, side), true);
+        weights = add_map(static_cast<Opcode>(graph_.nodes[at].code), graph_.type_of(weights), weights, scale);
+        unscaled = at = operand(at, 1 - side);
+      } else {
+        break;
+      }
+    }
+    marks_[id].layer = {id, graph_.reshape(now(unscaled), graph_.type_of(left)), weights, -1, -1};
+    return true;
+  }
+
+  /// Makes a node part of the Layer that only it reads, if it can be.
+  constexpr bool extend_layer(int id) {
+    const bool reshapes = graph_.nodes[id].kind == Kind::reshape;
+    const int side = reshapes ? 1 : per_channel_side(id);
+    if (side < 0) return false;
+    const int source = operand(id, 1 - side);
+    Layer layer = marks_[source].layer;
+    if (layer.product < 0 || marks_[source].users > 1 || extent(id, 1) != extent(source, 1) ||
+        !takes_scales(layer.product))
+      return false;
+    graph_.current_op = graph_.nodes[id].op;
+    if (is_map(id, Opcode::add) || is_map(id, Opcode::subtract)) {
+      add_bias(layer, id, side);
+    } else if (is_scaling(id, side)) {
+      const auto code = static_cast<Opcode>(graph_.nodes[id].code);
+      const int scale = channels(operand(id, side));
+      layer.weights = add_map(code, graph_.type_of(layer.weights), layer.weights, scale);
+      if (layer.bias >= 0) layer.bias = combine(layer, code, layer.bias, scale);
+    } else if (!reshapes) {
+      return false;
+    }
+    marks_[id].layer = layer;
+    return true;
+  }
+
+  constexpr void add_bias(Layer& layer, int id, int side) {
+    const auto code = static_cast<Opcode>(graph_.nodes[id].code);
+    const int bias = channels(operand(id, side));
+    const bool subtracts = code == Opcode::subtract;
+    if (subtracts && side == 0) layer.weights = negated(layer.weights);
+    if (layer.bias < 0) {
+      layer.bias = subtracts && side == 1 ? negated(bias) : bias;
+      layer.biased = id;
+    } else {
+      layer.bias = side == 1 ? combine(layer, code, layer.bias, bias) : combine(layer, code, bias, layer.bias);
+    }
+  }
+  constexpr int negated(int id) { return add_map(Opcode::negate, graph_.type_of(id), id); }
+  /// `a code b` for two vectors that broadcast to a layer's channels.
+  constexpr int combine(const Layer& layer, Opcode code, int a, int b) {
+    TensorType type = graph_.type_of(a);
+    if (extent(a, 1) != extent(b, 1)) type.extents[0] = extent(layer.product, 1);
+    return add_map(code, type, a, b);
+  }
+
+  constexpr int now(int id) {
+    if (marks_[id].now >= 0) return marks_[id].now;
+    const Layer layer = marks_[id].layer;
+    graph_.current_op = graph_.nodes[layer.product].op;
+    int value = add_product(layer);
+    if (layer.bias >= 0) {
+      const TensorType type = graph_.type_of(layer.biased);
+      graph_.current_op = graph_.nodes[layer.biased].op;
+      value = add_map(Opcode::add, type, graph_.reshape(value, type), layer.bias);
+    }
+    return marks_[id].now = graph_.reshape(value, graph_.type_of(id));
+  }
+
+  constexpr int add_product(const Layer& layer) {
+    const TensorType type = graph_.type_of(layer.product);
+    if (graph_.nodes[layer.product].kind == Kind::reduce) {
+      const int terms = add_map(Opcode::multiply, graph_.type_of(operand(layer.product, 0)), layer.left, layer.weights);
+      return graph_.with_operand(terms).add_like(layer.product);
+    }
+    const bool packs = extent(layer.weights, 1) != 1;  // one column is best as it is
+    const int right = packs ? packed(layer.weights) : layer.weights;
+    return graph_.with_operand(layer.left).with_operand(right).add(Kind::contract, type, 0, packs ? packed_right : 0);
+  }
+
+  constexpr int packed(int weights) {
+    const TensorType type = graph_.type_of(weights);
+    const bool transposed = is_transposition(weights);
+    const Size columns = packer_.columns(Size(&graph_.sizes, graph_.sizes.forget(type.extents[1])));
+    const int panels = graph_.with_operand(transposed ? operand(weights, 0) : weights)
+                           .with_parameter(static_cast<Ref>(type.dtype))
+                           .with_parameter(transposed ? 1 : 0)
+                           .add(Kind::opaque, tensor_type(type.dtype, columns, type.dim(0)), 0, 0, packer_.kernel);
+    for (const Ref parameter : transposition) graph_.with_parameter(parameter);
+    return graph_.with_operand(panels).add(Kind::view, type);
+  }
+  static constexpr Ref transposition[] = {1, 0, 1, 0, 0, 1};
+  constexpr bool is_transposition(int id) const {
+    const Node& node = graph_.nodes[id];
+    bool same = node.kind == Kind::view && node.parameter_count == 6;
+    for (int i = 0; same && i < 6; ++i) same = graph_.parameter(node, i) == transposition[i];
+    return same && extent(id, 1) == extent(operand(id, 0), 2) && extent(id, 2) == extent(operand(id, 0), 1);
+  }
+
+  constexpr int with_new_operands(int id) {
+    const int count = graph_.nodes[id].operand_count;
+    bool changed = false;
+    for (int i = 0; i < count; ++i) changed = now(operand(id, i)) != operand(id, i) || changed;
+    if (!changed) return id;
+    for (int i = 0; i < count; ++i) graph_.with_operand(marks_[operand(id, i)].now);
+    return graph_.add_like(id);
+  }
+
+  Primitives& graph_;
+  Constants<Primitives>& constants_;
+  const Packer& packer_;
+  List<Mark> marks_;  // for each old node
+};
+
+}  // namespace weft::detail::folding
