@@ -2991,9 +2991,13 @@ class Sizes {
       const Result identity = identities_[i];
       if (!has_value(identity.a) || !has_value(identity.b) || !has_value(identity.value)) continue;
       const Ref computed = append({identity.op, false, identity.a, identity.b, 0, 0, -1});
-      checks.push({append({SizeOp::equal, true, computed, identity.value, 0, 1, -1}), Fault::shape,
-                   "tensors disagree on a symbol", nullptr, -1});
+      check_equal(computed, identity.value, "tensors disagree on a symbol");
     }
+  }
+
+  /// Checks at run time that two values are equal, even if that has been concluded already.
+  constexpr void check_equal(Ref a, Ref b, const char* cause) {
+    checks.push({append({SizeOp::equal, true, a, b, 0, 1, -1}), Fault::shape, cause, nullptr, -1});
   }
 
   constexpr bool has_value(Ref ref) const {
@@ -3393,6 +3397,13 @@ constexpr bool same_address(Pointer a, Pointer b) {
   return __builtin_constant_p(a == b) && a == b;
 }
 
+/// Rough cost of an Opcode on one vector, in simple operations.
+constexpr int work_of(Opcode code, DType dtype) {
+  if (code == Opcode::divide || code == Opcode::sqrt) return is_floating(dtype) ? 4 : 20;
+  const bool slow = code == Opcode::remainder || code == Opcode::power || (code >= Opcode::exp && code <= Opcode::erf);
+  return slow ? 12 : 1;
+}
+
 enum class Kind : std::uint8_t {
   input,    // run-time buffer `bits`; the parameters are its strides
   table,    // elements written in the source, from byte `bits` of the table
@@ -3408,6 +3419,9 @@ enum class Kind : std::uint8_t {
   join,      // the operands one after another along axis `bits`
   opaque,    // a hand-written Kernel; the parameters are its sizes
 };
+
+/// The `code` of a contraction whose right operand is a transposed view of packed weights.
+inline constexpr int packed_right = 1;
 
 /// Calls a hand-written Kernel on the result and operand buffers, and on their extents followed by its sizes.
 struct OpaqueKernel {
@@ -3497,6 +3511,48 @@ class Graph {
     const int id = nodes.push(node);
     if (kind != Kind::input) (newest < 0 ? first_leaves_[chain] : nodes[newest].first_user) = id;
     return id;
+  }
+
+  /// Adds a node like `id` on the operands that were pushed.
+  constexpr int add_like(int id) {
+    const Node& node = nodes[id];
+    for (int i = 0; i < node.parameter_count; ++i) with_parameter(parameter(node, i));
+    current_op = node.op;
+    return add(node.kind, type_of(id), node.bits, node.code, node.kernel);
+  }
+
+  /// Makes a node's users read a dense run-time buffer instead.
+  constexpr void replace_by_input(int id, int buffer) {
+    Node& node = nodes[id];
+    node.kind = Kind::input;
+    node.bits = buffer;
+    node.costly = false;
+    // `add` finds what was pushed from where the last node's operands and parameters end.
+    node.first_operand += node.operand_count;
+    node.first_parameter += node.parameter_count;
+    node.operand_count = node.parameter_count = 0;
+  }
+
+  /// How many of a node's extents may be other than 1.
+  constexpr int long_axes(const Node& node) const {
+    int count = 0;
+    for (int axis = 0; axis < node.rank; ++axis) count += sizes.resolve(node.extents[axis]) != 1 ? 1 : 0;
+    return count;
+  }
+
+  /// Whether a view is a run of its operand's whole rows, and so as dense as that is.
+  constexpr bool takes_whole_rows(const Node& view) const {
+    const Node& source = nodes[operand(view, 0)];
+    const int fixed = source.rank - view.rank;
+    bool whole = true;
+    for (int axis = 0; whole && axis < source.rank; ++axis) {
+      const bool walked = parameter(view, 3 * axis) == axis - fixed && parameter(view, 3 * axis + 2) == 1;
+      whole = axis < fixed ? parameter(view, 3 * axis) < 0
+                           : fixed >= 0 && walked &&
+                                 (axis == fixed ||
+                                  sizes.resolve(source.extents[axis]) == sizes.resolve(view.extents[axis - fixed]));
+    }
+    return whole;
   }
 
   constexpr TensorType type_of(int id) {
@@ -10137,13 +10193,6 @@ namespace weft::detail {
 
 inline constexpr int max_loops = max_rank + 1;
 
-/// Rough cost of an Opcode on one vector, in simple operations.
-constexpr int work_of(Opcode code, DType dtype) {
-  if (code == Opcode::divide || code == Opcode::sqrt) return is_floating(dtype) ? 4 : 20;
-  const bool slow = code == Opcode::remainder || code == Opcode::power || (code >= Opcode::exp && code <= Opcode::erf);
-  return slow ? 12 : 1;
-}
-
 enum class Action : std::uint8_t {
   literal,   // the element with these `bits`
   load,      // the element at `access`; with `code` 1, its lanes may lie any distance apart
@@ -10205,7 +10254,8 @@ struct Stage {
   int number_count;
   const OpaqueKernel* kernel;
   const char* op;
-  int forms;  // as in its kernel
+  int forms;    // as in its kernel
+  bool packed;  // it is a contraction whose B was packed ahead
 };
 
 struct KernelPlan {
@@ -10881,6 +10931,13 @@ struct CompiledStage {
 #define WEFT_CPU_PRODUCT_HPP
 // Runs a contraction stage as matrix products.
 
+#ifndef WEFT_CPU_GEMM_PACKED_HPP
+#define WEFT_CPU_GEMM_PACKED_HPP
+// The product with a B that was packed ahead, for many calls.
+//
+// Packed weights are the panels of `packing.hpp`, each with all k rows. So column c starts at element c * k if c is a
+// multiple of 64, and the columns from there on are packed weights too.
+
 #ifndef WEFT_CPU_GEMM_GEMM_HPP
 #define WEFT_CPU_GEMM_GEMM_HPP
 // The single-threaded matrix product for `float`, `double`, `int32_t` and `int64_t`: picks a method by shape and
@@ -10947,6 +11004,26 @@ struct Product {
     return {m, n, smaller(most, k - first), a.from(0, first), b.from(first, 0), c.from(0, 0)};
   }
 };
+
+/// The type in which the kernels work on T, so that integers wrap.
+template <class T>
+using Wrapping = std::conditional_t<std::integral<T>, simd::Unsigned<sizeof(T)>, T>;
+
+template <class T, class W = Wrapping<T>>
+WEFT_INLINE Product<W> wrapping(index_t m, index_t n, index_t k, Matrix<const T> a, Matrix<const T> b, Matrix<T> c) {
+  return {m,
+          n,
+          k,
+          {reinterpret_cast<const W*>(a.data), a.row_stride, a.column_stride},
+          {reinterpret_cast<const W*>(b.data), b.row_stride, b.column_stride},
+          {reinterpret_cast<W*>(c.data), c.row_stride, c.column_stride}};
+}
+
+template <class T>
+WEFT_INLINE void fill_with_zeros(Matrix<T> c, index_t rows, index_t columns) {
+  const T zero = 0;
+  simd::copy_strided(sizeof(T), &zero, 0, 0, c.data, c.row_stride, c.column_stride, rows, columns);
+}
 
 /// Copies a matrix into `space`, with contiguous rows `row_stride` apart.
 template <class T>
@@ -11219,18 +11296,15 @@ WEFT_INLINE void multiply_chunk(const Product<T>& chunk, index_t first_packed, c
   }
 }
 
-/// Sets or adds to C for one block of B.
-template <class T>
-WEFT_INLINE void multiply_block(const Product<T>& block, bool in_place, index_t chunk_terms, const Packing<T>& packing,
-                                bool add) {
-  // A kernel reads whole packs, so a panel that ends inside one is always packed.
-  const bool ragged = block.n % simd::native_lanes<T> != 0;
-  const index_t first_packed = !in_place ? 0 : ragged ? block.n / panel_columns<T> * panel_columns<T> : block.n;
-  if (first_packed < block.n && !packing.have_b)
-    pack_b(block.b.from(0, first_packed), block.k, block.n - first_packed, packing.b);
+/// Calls `multiply(chunk, term, spread)` on each chunk of a block. A is copied where that pays, if `packing` has room.
+template <class T, class Multiply>
+WEFT_INLINE void for_each_chunk(const Product<T>& block, index_t chunk_terms, const Packing<T>& packing,
+                                Multiply multiply) {
+  const bool may_copy = packing.a != nullptr;
   // With long steps between terms, a kernel would use a few bytes of each cache line and lose the rest.
-  const bool pack_a = block.m > 2 && absolute(block.a.column_stride) * block.k * index_t{sizeof(T)} > 32 << 10;
-  const bool spread = gains_by_spreading<T> && block.m >= 6 && block.n >= 48;
+  const bool pack_a =
+      may_copy && block.m > 2 && absolute(block.a.column_stride) * block.k * index_t{sizeof(T)} > 32 << 10;
+  const bool spread = gains_by_spreading<T> && may_copy && block.m >= 6 && block.n >= 48;
 
   for (index_t row = 0; row < block.m; row += group_rows) {
     Product<T> group = block.rows(row, group_rows);
@@ -11238,19 +11312,15 @@ WEFT_INLINE void multiply_block(const Product<T>& block, bool in_place, index_t 
     for (index_t term = 0; term < block.k; term += chunk_terms) {
       Product<T> chunk = group.terms(term, chunk_terms);
       if (spread) chunk.a = spread_a(chunk, packing.spread);
-      multiply_chunk<T>(chunk, first_packed, packing.b, block.k, term, spread, add || term > 0);
+      multiply(chunk, term, spread);
     }
   }
 }
 
-/// Overwrites C. The kernels add up at most `chunk_terms` terms before their sums join C. Moves `packing.b` past what
-/// it keeps.
-template <class T>
-WEFT_NOINLINE void multiply_blocks(const Product<T>& whole, index_t chunk_terms, Packing<T>& packing) {
+/// Calls `multiply(block, term)` on each block of B. `in_place` says that B is read where it lies, row by row.
+template <class T, class Multiply>
+WEFT_INLINE void for_each_block(const Product<T>& whole, bool in_place, Multiply multiply) {
   constexpr index_t panel = panel_columns<T>;
-  const bool in_place = reads_b_in_place(whole);
-  const index_t unswept_bytes = whole.m == 1 ? row_packs * simd::native_bytes : swept_row_bytes;
-  if (in_place && whole.n * index_t{sizeof(T)} > unswept_bytes) chunk_terms = sweep_rows;
   index_t terms = whole.k;
   index_t columns = whole.n;
   if (packed_bytes<T>(columns, terms) > block_bytes || terms >= block_terms) {
@@ -11260,29 +11330,52 @@ WEFT_NOINLINE void multiply_blocks(const Product<T>& whole, index_t chunk_terms,
     columns = block_bytes / ((in_place ? 32 : terms) * index_t{sizeof(T)}) / panel * panel;
   }
   for (index_t column = 0; column < whole.n; column += columns) {
-    for (index_t term = 0; term < whole.k; term += terms) {
-      const Product<T> block = whole.columns(column, columns).terms(term, terms);
-      multiply_block(block, in_place, chunk_terms, packing, term > 0);
-      if (packing.keep_b) packing.b += round_up(block.n, simd::native_lanes<T>) * block.k;
-    }
+    for (index_t term = 0; term < whole.k; term += terms)
+      multiply(whole.columns(column, columns).terms(term, terms), term);
   }
 }
 
-/// The side of the square of C whose totals `multiply_long` holds.
-inline constexpr index_t totals_side = 192;
-
-/// Overwrites C, adding up the blocks' sums in a wider type, so that the error does not grow with k.
+/// Sets or adds to C for one block of B.
 template <class T>
-void multiply_long(const Product<T>& whole, Packing<T>& packing, Total<T>* totals) {
-  for (index_t column = 0; column < whole.n; column += totals_side) {
-    for (index_t row = 0; row < whole.m; row += totals_side) {
-      const Product<T> square = whole.columns(column, totals_side).rows(row, totals_side);
+WEFT_INLINE void multiply_block(const Product<T>& block, bool in_place, index_t chunk_terms, const Packing<T>& packing,
+                                bool add) {
+  // A kernel reads whole packs, so a panel that ends inside one is always packed.
+  const bool ragged = block.n % simd::native_lanes<T> != 0;
+  const index_t first_packed = !in_place ? 0 : ragged ? block.n / panel_columns<T> * panel_columns<T> : block.n;
+  if (first_packed < block.n && !packing.have_b)
+    pack_b(block.b.from(0, first_packed), block.k, block.n - first_packed, packing.b);
+  for_each_chunk(block, chunk_terms, packing,
+                 [&](const Product<T>& chunk, index_t term, bool spread) WEFT_INLINE_LAMBDA {
+                   multiply_chunk<T>(chunk, first_packed, packing.b, block.k, term, spread, add || term > 0);
+                 });
+}
+
+/// Overwrites C. The kernels add up at most `chunk_terms` terms before their sums join C. Moves `packing.b` past what
+/// it keeps.
+template <class T>
+WEFT_NOINLINE void multiply_blocks(const Product<T>& whole, index_t chunk_terms, Packing<T>& packing) {
+  const bool in_place = reads_b_in_place(whole);
+  const index_t unswept_bytes = whole.m == 1 ? row_packs * simd::native_bytes : swept_row_bytes;
+  if (in_place && whole.n * index_t{sizeof(T)} > unswept_bytes) chunk_terms = sweep_rows;
+  for_each_block(whole, in_place, [&](const Product<T>& block, index_t term) WEFT_INLINE_LAMBDA {
+    multiply_block(block, in_place, chunk_terms, packing, term > 0);
+    if (packing.keep_b) packing.b += round_up(block.n, simd::native_lanes<T>) * block.k;
+  });
+}
+
+/// Overwrites C, adding up the blocks' sums in a wider type, so that the error does not grow with k. `totals` has room
+/// for a part of C that is `height` by `width`, and `multiply(block, term)` overwrites such a part.
+template <class T, class Multiply>
+void multiply_long(const Product<T>& whole, Total<T>* totals, index_t height, index_t width, Multiply multiply) {
+  for (index_t column = 0; column < whole.n; column += width) {
+    for (index_t row = 0; row < whole.m; row += height) {
+      const Product<T> part = whole.columns(column, width).rows(row, height);
       for (index_t term = 0; term < whole.k; term += block_terms) {
-        multiply_blocks(square.terms(term, block_terms), short_chunk, packing);
-        for (index_t i = 0; i < square.m; ++i) {
-          T* const sums = square.c.at(i, 0);
-          Total<T>* const line = totals + i * square.n;
-          for (index_t j = 0; j < square.n; ++j) {
+        multiply(part.terms(term, block_terms), term);
+        for (index_t i = 0; i < part.m; ++i) {
+          T* const sums = part.c.at(i, 0);
+          Total<T>* const line = totals + i * part.n;
+          for (index_t j = 0; j < part.n; ++j) {
             line[j] = term == 0 ? sums[j] : line[j] + sums[j];
             sums[j] = static_cast<T>(line[j]);
           }
@@ -11416,6 +11509,8 @@ namespace product {
 
 /// Above this k, a `float` product keeps its totals in `double`.
 inline constexpr index_t long_terms = 8192;
+/// The side of the square of C whose totals the workspace then holds.
+inline constexpr index_t totals_side = 192;
 
 /// The workspace holds packed A, spread A, the totals of a long product, then packed B. All offsets are in bytes, and
 /// grow with every extent. Where B is kept depends on k alone, so that a call with another m finds it.
@@ -11462,7 +11557,8 @@ WEFT_INLINE bool multiply(Product<T> whole, std::byte* workspace, bool have_b) {
   Packing<T> packing = {space(0), space(layout.spread), space(layout.b), false, false};
   if constexpr (!std::same_as<Total<T>, T>) {
     if (layout.is_long(whole.k)) {
-      multiply_long(whole, packing, reinterpret_cast<Total<T>*>(workspace + layout.totals));
+      multiply_long(whole, reinterpret_cast<Total<T>*>(workspace + layout.totals), totals_side, totals_side,
+                    [&](const Product<T>& block, index_t) { multiply_blocks(block, short_chunk, packing); });
       return false;
     }
   }
@@ -11492,22 +11588,222 @@ WEFT_NOINLINE void gemm(index_t m, index_t n, index_t k, Matrix<const T> a, Matr
                         std::byte* workspace, const T*& packed_from) {
   const bool have_b = std::exchange(packed_from, nullptr) == b.data;
   if (m == 0 || n == 0) return;
-  if (k == 0) {
-    const T zero = 0;
-    return simd::copy_strided(sizeof(T), &zero, 0, 0, c.data, c.row_stride, c.column_stride, m, n);
-  }
-  using Wrapping = std::conditional_t<std::integral<T>, simd::Unsigned<sizeof(T)>, T>;
-  const product::Product<Wrapping> whole = {m,
-                                            n,
-                                            k,
-                                            {reinterpret_cast<const Wrapping*>(a.data), a.row_stride, a.column_stride},
-                                            {reinterpret_cast<const Wrapping*>(b.data), b.row_stride, b.column_stride},
-                                            {reinterpret_cast<Wrapping*>(c.data), c.row_stride, c.column_stride}};
-  if (product::multiply(whole, workspace, have_b)) packed_from = b.data;
+  if (k == 0) return product::fill_with_zeros(c, m, n);
+  if (product::multiply(product::wrapping(m, n, k, a, b, c), workspace, have_b)) packed_from = b.data;
 }
 
 }  // namespace weft::detail::inline WEFT_ISA
 #endif  // WEFT_CPU_GEMM_GEMM_HPP
+
+#ifndef WEFT_CPU_GEMM_STREAM_HPP
+#define WEFT_CPU_GEMM_STREAM_HPP
+// The micro-kernel for one or two rows of A, which use each pack of B so little that it only streams past.
+
+
+namespace weft::detail::inline WEFT_ISA::product {
+
+/// How many separate sums hide the FMA's latency.
+inline constexpr int busy_sums = 8;
+
+/// Sets or adds to Rows rows of C, for an n that ends in the last of Panels panels, each Packs packs wide. B's rows are
+/// those of the first panel, and the others follow `panel_stride` apart. Each of Chains sums takes every Chains-th
+/// term.
+template <class T, int Rows, int Panels, int Packs, int Chains>
+WEFT_INLINE void multiply_stream(const Product<T>& part, index_t panel_stride, bool add) {
+  constexpr int lanes = simd::native_lanes<T>, across = Panels * Packs, count = Rows * across;
+  using V = simd::Pack<T, lanes>;
+  V sums[Chains * count];
+  WEFT_UNROLL
+  for (int i = 0; i < Chains * count; ++i) sums[i] = V{};
+
+  const Matrix<const T> a = part.a.from(0, 0);
+  const T* const b = part.b.data;
+  const auto step = [&](int chain, index_t term) WEFT_INLINE_LAMBDA {
+    V factors[Rows];
+    WEFT_UNROLL
+    for (int i = 0; i < Rows; ++i) factors[i] = simd::splat<lanes>(simd::read<T>(a.at(i, term)));
+    WEFT_UNROLL
+    for (int j = 0; j < across; ++j) {
+      V right = simd::load<lanes>(b + j / Packs * panel_stride + (term * Packs + j % Packs) * lanes);
+      if constexpr (Rows > 1) right = simd::opaque(right);
+      WEFT_UNROLL
+      for (int i = 0; i < Rows; ++i) {
+        V& sum = sums[chain * count + i * across + j];
+        sum = simd::fma(factors[i], right, sum);
+      }
+    }
+  };
+  const index_t k = part.k, grouped = k - k % Chains;
+  for (index_t term = 0; term < grouped; term += Chains) {
+    WEFT_UNROLL
+    for (int chain = 0; chain < Chains; ++chain) step(chain, term + chain);
+  }
+  for (index_t term = grouped; term < k; ++term) step(0, term);
+  WEFT_UNROLL
+  for (int i = Chains * count - 1; i >= count; --i) sums[(i / count - 1) / 2 * count + i % count] += sums[i];
+
+  const Matrix<T> c = part.c.from(0, 0);
+  const int last = static_cast<int>(part.n) - (across - 1) * lanes;
+  WEFT_UNROLL
+  for (int i = 0; i < count; ++i) {
+    T* const to = c.data + i / across * c.row_stride + i % across * lanes;
+    const int used = i % across == across - 1 ? last : lanes;
+    simd::store(to, add ? sums[i] + simd::load<lanes>(to, used) : sums[i], used);
+  }
+}
+
+/// Overwrites C for such panels, which are the packed columns of a B with `depth` rows. No sum takes more than
+/// `chunk_terms` terms before it joins C.
+template <class T, int Rows, int Panels, int Packs>
+WEFT_NOINLINE void multiply_streams(const Product<T>& part, index_t depth, index_t chunk_terms) {
+  constexpr int chains = larger(busy_sums / (Rows * Panels * Packs), 1);
+  for (index_t term = 0; term < part.k; term += chunk_terms * chains) {
+    multiply_stream<T, Rows, Panels, Packs, chains>(part.terms(term, chunk_terms * chains), depth * panel_columns<T>,
+                                                    term > 0);
+  }
+}
+
+/// `multiply_streams` for one row and one panel of at most Packs packs.
+template <class T, int Packs = tile_packs<T>>
+WEFT_INLINE void multiply_row(const Product<T>& panel, index_t chunk_terms) {
+  if constexpr (Packs > 1) {
+    if (panel.n <= (Packs - 1) * simd::native_lanes<T>) return multiply_row<T, Packs - 1>(panel, chunk_terms);
+  }
+  multiply_streams<T, 1, 1, Packs>(panel, 0, chunk_terms);
+}
+
+/// Overwrites one row of N columns, in line. `whole.b.data` is all of a packed B, whose k is short.
+template <index_t N, class T>
+WEFT_INLINE void multiply_short_row(Product<T> whole) {
+  constexpr int lanes = simd::native_lanes<T>, panels = N / panel_columns<T>;
+  constexpr index_t full = panels * panel_columns<T>;
+  constexpr int packs = (N - full + lanes - 1) / lanes;
+  if constexpr (panels > 0)
+    multiply_stream<T, 1, panels, tile_packs<T>, 1>(whole.columns(0, full), whole.k * panel_columns<T>, false);
+  if constexpr (packs > 0) {
+    whole.b.column_stride = whole.k;
+    multiply_stream<T, 1, 1, packs, larger(4 / packs, 1)>(whole.columns(full, N), 0, false);
+  }
+}
+
+}  // namespace weft::detail::inline WEFT_ISA::product
+#endif  // WEFT_CPU_GEMM_STREAM_HPP
+
+
+namespace weft::detail::inline WEFT_ISA {
+namespace product {
+
+/// Packed weights can be cut at multiples of `cut_columns`, and are padded to at most a multiple of `padded_columns`.
+inline constexpr index_t cut_columns = 64, padded_columns = 16;
+/// So few columns after the last cut are also kept as columns, after their panels, for dot products.
+inline constexpr index_t narrow_columns = 32;
+
+/// The rows from `term` on of the panel at `column`. B's strides are 0 and the number of rows that were packed.
+template <class T>
+WEFT_INLINE Product<T> panel_ahead(const Product<T>& whole, index_t column, index_t most, index_t term) {
+  Product<T> panel = whole.columns(column, most);
+  panel.b = packed_panel(whole.b.data, whole.b.column_stride, whole.n, column).from(term, 0);
+  return panel;
+}
+
+/// Overwrites C for m <= 2.
+template <class T>
+WEFT_INLINE void multiply_rows_ahead(const Product<T>& whole, index_t first_term, index_t chunk_terms) {
+  constexpr int packs = tile_packs<T>, panels = busy_sums / packs;
+  const auto run = whole.m == 1 ? multiply_streams<T, 1, panels, packs> : multiply_streams<T, 2, panels / 2, packs>;
+  const index_t width = (whole.m == 1 ? panels : panels / 2) * panel_columns<T>;
+  index_t column = 0;
+  for (; whole.n - column > width - simd::native_lanes<T>; column += width)
+    run(panel_ahead(whole, column, width, first_term), whole.b.column_stride, chunk_terms);
+  for (; column < whole.n; column += panel_columns<T>) {
+    for (index_t row = 0; row < whole.m; ++row)
+      multiply_row(panel_ahead(whole, column, panel_columns<T>, first_term).rows(row, 1), chunk_terms);
+  }
+}
+
+/// Overwrites C with the products of A and B's rows from `first_term` on.
+template <class T>
+WEFT_NOINLINE void multiply_ahead(const Product<T>& whole, index_t first_term, index_t chunk_terms,
+                                  const Packing<T>& packing) {
+  if (whole.m <= 2) return multiply_rows_ahead(whole, first_term, chunk_terms);
+  for_each_block(whole, false, [&](const Product<T>& block, index_t block_term) WEFT_INLINE_LAMBDA {
+    for_each_chunk(
+        block, chunk_terms, packing, [&](const Product<T>& chunk, index_t chunk_term, bool spread) WEFT_INLINE_LAMBDA {
+          const index_t term = block_term + chunk_term;
+          for (index_t column = 0; column < chunk.n; column += panel_columns<T>)
+            multiply_panel(panel_ahead(chunk, column, panel_columns<T>, first_term + term), spread, term > 0);
+        });
+  });
+}
+
+template <class T>
+WEFT_NOINLINE void multiply_long_ahead(const Product<T>& whole, const Packing<T>& packing) {
+  constexpr index_t height = 24;
+  Total<T> totals[height * cut_columns];
+  multiply_long(whole, totals, height, cut_columns,
+                [&](const Product<T>& block, index_t term) { multiply_ahead(block, term, short_chunk, packing); });
+}
+
+/// Overwrites C and returns true if B is so narrow that dot products beat its panels, which have padding and few sums.
+template <class T>
+WEFT_INLINE bool multiply_narrow_ahead(Product<T> whole) {
+  if (whole.n > narrow_columns || whole.k < 12 * whole.n || whole.a.column_stride != 1) return false;
+  whole.b = {whole.b.at(0, round_up(whole.n, padded_columns)), 1, whole.k};
+  if (whole.n < whole.m) whole = whole.transposed();
+  if (!suits_dots(whole, 0)) return false;
+  multiply_by_dots(whole);
+  return true;
+}
+
+}  // namespace product
+
+/// Packed weights of k rows and n columns take k times this many elements.
+template <class Integer>
+constexpr Integer packed_columns(Integer n) {
+  constexpr index_t unit = product::padded_columns;
+  return (n + (unit - 1)) / unit * unit + n % product::cut_columns;
+}
+
+/// Packs B (k x n), which may have any strides, for `packed_gemm`. Some of the room may be left unwritten.
+template <class T>
+void pack_weights(index_t n, index_t k, Matrix<const T> b, T* packed) {
+  if (n == 0 || k == 0) return;
+  product::pack_b(b, k, n, packed);
+  const index_t rest = n % product::cut_columns;
+  if (rest == 0 || rest > product::narrow_columns) return;
+  T* const columns = packed + product::round_up(n, product::padded_columns) * k;
+  product::copy_to_rows(b.from(0, n - rest).transposed(), rest, k, columns, k);
+}
+
+/// The workspace that `packed_gemm` can use for any product up to these extents: a multiple of 64.
+template <class T>
+constexpr index_t packed_workspace_bytes(index_t, index_t n, index_t k) {
+  return product::WorkspaceLayout<T>(n, k).totals;
+}
+
+/// `gemm` with B from `pack_weights`, or with its columns from one multiple of 64 to another or to the end.
+/// `workspace` is sized by `packed_workspace_bytes`, or null, which slows only large products.
+template <class T>
+WEFT_INLINE void packed_gemm(index_t m, index_t n, index_t k, Matrix<const T> a, const T* packed, Matrix<T> c,
+                             std::byte* workspace) {
+  using W = product::Wrapping<T>;
+  if (m == 0 || n == 0) return;
+  if (k == 0) return product::fill_with_zeros(c, m, n);
+  const product::Product<W> whole = product::wrapping<T>(m, n, k, a, {packed, 0, k}, c);
+  if (product::multiply_narrow_ahead(whole)) return;
+  const product::WorkspaceLayout<W> layout(n, k);
+  const auto space = [workspace](index_t offset) {
+    return workspace == nullptr ? nullptr : reinterpret_cast<W*>(workspace + offset);
+  };
+  const product::Packing<W> packing = {space(0), space(layout.spread), nullptr, false, false};
+  if constexpr (!std::same_as<product::Total<W>, W>) {
+    if (layout.is_long(k)) return product::multiply_long_ahead(whole, packing);
+  }
+  product::multiply_ahead(whole, 0, product::usual_chunk, packing);
+}
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_CPU_GEMM_PACKED_HPP
 
 #ifndef WEFT_CPU_WALK_HPP
 #define WEFT_CPU_WALK_HPP
@@ -11619,12 +11915,7 @@ class Placement {
     for (int axis = 0; axis < node.rank; ++axis) size *= static_cast<double>(graph.sizes.guess(node.extents[axis]));
     return size;
   }
-  constexpr bool is_single(const Node& node) const {
-    for (int axis = 0; axis < node.rank; ++axis) {
-      if (node.extents[axis] != 1) return false;
-    }
-    return true;
-  }
+  constexpr bool is_single(const Node& node) const { return graph.long_axes(node) == 0; }
 
   constexpr void note_users(int id) {
     const Node& node = graph.nodes[id];
@@ -11654,17 +11945,7 @@ class Placement {
       const bool aligned = node.kind != Kind::map || same_shape(source, node);
       dense = dense && (is_single(source) || (aligned && uses[graph.operand(node, i)].dense));
     }
-    if (node.kind != Kind::view) return dense;
-    // A run of whole rows is dense too.
-    const Node& source = graph.nodes[graph.operand(node, 0)];
-    const int fixed = source.rank - node.rank;
-    for (int axis = 0; dense && axis < source.rank; ++axis) {
-      const bool walked = graph.parameter(node, 3 * axis) == axis - fixed && graph.parameter(node, 3 * axis + 2) == 1;
-      dense = axis < fixed
-                  ? graph.parameter(node, 3 * axis) < 0
-                  : fixed >= 0 && walked && (axis == fixed || source.extents[axis] == node.extents[axis - fixed]);
-    }
-    return dense;
+    return dense && (node.kind != Kind::view || graph.takes_whole_rows(node));
   }
 
   /// Makes sure that an operand can be reached with strides, or with `contiguous` as one row-major block.
@@ -12458,6 +12739,32 @@ WEFT_INLINE void multiply_once(index_t m, index_t n, index_t k, const Cursor* of
   }
 }
 
+template <class T>
+void multiply_packed(index_t m, index_t n, index_t k, const Cursor* of, std::byte* workspace, const void*&) {
+  packed_gemm<T>(m, n, k, matrix_at<const T>(of[0], k == 0), matrix_at<const T>(of[1], k == 0).data,
+                 matrix_at<T>(of[2]), workspace);
+}
+
+template <class T>
+inline constexpr ProductRoutine packed_routine = {multiply_packed<T>, packed_workspace_bytes<T>};
+
+/// One whole, small product of positive extents on packed weights. N and K are n and k, if those are constants.
+template <class T, Ref N, Ref K>
+WEFT_INLINE void multiply_packed_once(index_t m, index_t n, index_t k, const Cursor* of) {
+  const Matrix<const T> a = matrix_at<const T>(of[0]), b = matrix_at<const T>(of[1]);
+  const Matrix<T> c = matrix_at<T>(of[2]);
+  constexpr index_t lanes = simd::native_lanes<T>, packs = (N + lanes - 1) / lanes;
+  if constexpr (N > 0 && K > 0 && K <= 64 && packs <= product::row_packs) {
+    // A call would take as long as the work.
+    if (m <= 1 + 32 / K) {
+      for (index_t row = 0; row < m; ++row)
+        product::multiply_short_row<N>(product::wrapping(1, N, K, a.from(row, 0), b, c.from(row, 0)));
+      return;
+    }
+  }
+  packed_gemm<T>(m, n, k, a, b.data, c, nullptr);
+}
+
 /// A box of a contraction's loops, as a number of products.
 class ProductWalk {
  public:
@@ -12523,6 +12830,36 @@ class ProductWalk {
 #define WEFT_RUNTIME_PROGRAM_HPP
 // A compiled expression: its tables, as constants.
 
+#ifndef WEFT_CPU_PACKER_HPP
+#define WEFT_CPU_PACKER_HPP
+// Packing weights as a kernel of a program.
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+template <class... Elements>
+struct PackerOf {
+  template <class T>
+  static void pack(void* const* buffers, const index_t* numbers) {
+    const bool transposed = numbers[5] != 0;
+    const Matrix<const T> given{static_cast<const T*>(buffers[1]), numbers[3], 1};
+    pack_weights(numbers[transposed ? 2 : 3], numbers[1], transposed ? given.transposed() : given,
+                 static_cast<T*>(buffers[0]));
+  }
+  static void run(void* const* buffers, const index_t* numbers) {
+    ((numbers[4] == static_cast<index_t>(dtype_of<Elements>) ? pack<Elements>(buffers, numbers) : void()), ...);
+  }
+
+  /// Its numbers are the extents of the result and of the operand, the element type, and whether the operand is the
+  /// weights transposed.
+  static constexpr OpaqueKernel kernel{run, false};
+  static constexpr Size columns(Size n) { return packed_columns(n); }
+};
+using Packer = PackerOf<float, double, std::int32_t, std::int64_t>;
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_CPU_PACKER_HPP
+
 #ifndef WEFT_RUNTIME_COMPILATION_HPP
 #define WEFT_RUNTIME_COMPILATION_HPP
 // Takes an expression and its destinations through the pipeline, in phases that can run in separate constant
@@ -12533,6 +12870,482 @@ class ProductWalk {
 #ifndef WEFT_PASSES_FOLDING_HPP
 #define WEFT_PASSES_FOLDING_HPP
 // Splits off what depends only on bound inputs, so that it is computed once.
+
+#ifndef WEFT_PASSES_FOLDING_WEIGHTS_HPP
+#define WEFT_PASSES_FOLDING_WEIGHTS_HPP
+// Moves constant scales into the constant weights of products, and packs those weights.
+
+#ifndef WEFT_PASSES_FOLDING_CONSTANTS_HPP
+#define WEFT_PASSES_FOLDING_CONSTANTS_HPP
+// Finds the nodes that can be computed as soon as the bound inputs exist.
+
+#ifndef WEFT_PASSES_FOLDING_SIZES_HPP
+#define WEFT_PASSES_FOLDING_SIZES_HPP
+// Finds the sizes that follow from bound inputs alone.
+
+#include <concepts>
+
+
+namespace weft::detail::folding {
+
+/// A size is known if it is computed from bound facts, or if the checks make it equal to one that is.
+template <std::same_as<Sizes> Table>
+class KnownSizes {
+ public:
+  constexpr KnownSizes(Table& sizes, const List<Leaf>& leaves)
+      : sizes_(sizes), marks_(sizes.entries.size, {false, false, false, false, 0}) {
+    List<bool> is_bound;
+    for (const Leaf& leaf : leaves) {
+      while (is_bound.size < leaf.first_fact + leaf.fact_count) is_bound.push(leaf.bound);
+    }
+    for (const Check& check : sizes.checks) {
+      if (!is_fixed(check.condition)) marks_[entry_of(check.condition)].checked = true;
+    }
+    for (bool more = true; more;) {
+      more = false;
+      for (int id = 0; id < marks_.size; ++id) more = (!marks_[id].known && learn(id, is_bound)) || more;
+    }
+  }
+
+  /// Entries that are newer than this object count as known.
+  constexpr bool has(Ref ref) const {
+    return is_fixed(ref) || entry_of(ref) >= marks_.size || marks_[entry_of(ref)].known;
+  }
+
+  /// Rewrites the table so that it reads no other facts. It keeps every check that the known sizes rely on.
+  constexpr void isolate() {
+    int kept = 0;
+    for (int i = 0; i < sizes_.checks.size; ++i) {
+      Check check = sizes_.checks[i];
+      if (!has(check.condition)) continue;
+      if (check.shown >= 0) check.shown = known_shapes(check.shown);
+      sizes_.checks[kept++] = check;
+    }
+    sizes_.checks.size = kept;
+
+    for (int id = 0; id < marks_.size; ++id) {
+      const Ref ref = ref_to(id), best = sizes_.resolve(ref);
+      auto& entry = sizes_.at(ref);
+      if (!marks_[id].known) {
+        entry.op = SizeOp::unbound;
+      } else if (marks_[id].borrows) {
+        entry.op = SizeOp::alias;
+        entry.a = source_of(best);
+      } else if (best != ref && !marks_[id].checked && entry.op != SizeOp::alias && entry.op != SizeOp::literal) {
+        // The checks that made these equal may have gone through sizes that are not known.
+        sizes_.check_equal(ref, best, "bound tensors disagree on a size");
+      }
+    }
+  }
+
+ private:
+  struct Mark {
+    bool known;
+    bool borrows;     // it is known only by being equal to a known size
+    bool checked;     // it is the condition of a check, so its value must not be assumed
+    bool has_source;  // a size that resolves to this one is known,
+    Ref source;       // and this is the first
+  };
+
+  constexpr Ref source_of(Ref best) const { return is_fixed(best) ? best : marks_[entry_of(best)].source; }
+
+  constexpr bool learn(int id, const List<bool>& is_bound) {
+    const auto& entry = sizes_.entries[id];
+    Mark& mark = marks_[id];
+    const Ref best = sizes_.resolve(ref_to(id));
+    if (entry.op == SizeOp::fact) {
+      mark.known = is_bound[static_cast<int>(entry.a)];
+    } else {
+      mark.known = entry.op == SizeOp::literal || (entry.op != SizeOp::unbound && has(entry.a) && has(entry.b));
+    }
+    if (is_fixed(best) || marks_[entry_of(best)].has_source) {
+      mark.borrows = !mark.known && !mark.checked;
+    } else if (mark.known) {
+      marks_[entry_of(best)].has_source = true;
+      marks_[entry_of(best)].source = ref_to(id);
+    }
+    return mark.known = mark.known || mark.borrows;
+  }
+
+  /// Copies the shapes of a check's message, leaving out those that are not known.
+  constexpr int known_shapes(int at) {
+    List<Ref>& shown = sizes_.shown;
+    const int start = shown.push(0);
+    for (Ref left = shown[at++]; left > 0; --left) {
+      const int end = at + 1 + static_cast<int>(shown[at]);
+      bool known = true;
+      for (int i = at; i < end; ++i) known = known && has(shown[i]);
+      for (int i = at; known && i < end; ++i) shown.push(shown[i]);
+      shown[start] += known ? 1 : 0;
+      at = end;
+    }
+    return start;
+  }
+
+  Table& sizes_;
+  List<Mark> marks_;
+};
+
+}  // namespace weft::detail::folding
+#endif  // WEFT_PASSES_FOLDING_SIZES_HPP
+
+
+namespace weft::detail::folding {
+
+/// How a value can be read without computing or copying anything.
+enum class Lies : std::uint8_t { nowhere, in_rows, densely };
+
+struct Constancy {
+  bool constant;  // it depends only on bound inputs, literals and tables; else the rest means nothing
+  bool compact;   // storing it expands no broadcast
+  bool reads;     // it depends on a bound input or a table
+  bool slow;      // it takes more than a few operations for each element
+  Lies lies;
+};
+
+/// The Constancy of each node, also of those that are added later.
+template <std::same_as<Graph> Primitives>
+class Constants {
+ public:
+  constexpr Constants(Primitives& graph, const List<Leaf>& leaves) : graph_(graph), sizes_(graph.sizes, leaves) {
+    for (const Leaf& leaf : leaves) {
+      if (leaf.buffer >= 0) is_bound_.push(leaf.bound);
+    }
+  }
+
+  constexpr Constancy operator[](int id) {
+    while (marks_.size <= id) marks_.push(classify(marks_.size));
+    return marks_[id];
+  }
+
+ private:
+  constexpr Constancy classify(int id) {
+    const Node& node = graph_.nodes[id];
+    if (node.kind == Kind::input) {
+      return {is_bound_[static_cast<int>(node.bits)], true, true, false,
+              node.parameter_count == 0 ? Lies::densely : Lies::nowhere};
+    }
+    Constancy mark{true, false, node.kind == Kind::table, node.costly, Lies::nowhere};
+    for (int i = 0; mark.constant && i < node.operand_count; ++i) {
+      const Constancy& part = marks_[graph_.operand(node, i)];
+      mark = {part.constant, false, mark.reads || part.reads, mark.slow || part.slow, Lies::nowhere};
+    }
+    for (int i = 0; mark.constant && i < node.parameter_count; ++i)
+      mark.constant = sizes_.has(graph_.parameter(node, i));
+    for (int axis = 0; mark.constant && axis < node.rank; ++axis) mark.constant = sizes_.has(extent(node, axis));
+    if (!mark.constant) return mark;
+    mark.compact = is_compact(id);
+    mark.slow = mark.slow || (node.kind == Kind::map && work_of(static_cast<Opcode>(node.code), node.dtype) > 1);
+    mark.lies = lies(node);
+    return mark;
+  }
+
+  constexpr Ref extent(const Node& node, int axis) const { return graph_.sizes.resolve(node.extents[axis]); }
+
+  constexpr bool is_compact(int id) const {
+    const Node& node = graph_.nodes[id];
+    if (node.kind == Kind::map) {
+      for (int i = 0; i < node.operand_count; ++i) {
+        if (marks_[graph_.operand(node, i)].compact && is_as_large(graph_.nodes[graph_.operand(node, i)], node))
+          return true;
+      }
+      return is_vector_of_vectors(node);
+    }
+    // The scheduler stores these in any case.
+    if (node.kind == Kind::reduce || node.kind == Kind::contract || node.kind == Kind::opaque) return true;
+    bool compact = node.kind != Kind::view || !repeats(node);
+    for (int i = 0; i < node.operand_count; ++i) {
+      const Constancy& part = marks_[graph_.operand(node, i)];
+      compact = compact && (part.compact || (node.kind == Kind::join && !part.reads));  // padding is no broadcast
+    }
+    return compact;
+  }
+
+  constexpr bool is_as_large(const Node& operand, const Node& node) const {
+    for (int back = 1; back <= node.rank; ++back) {
+      if (extent(node, node.rank - back) != (back <= operand.rank ? extent(operand, operand.rank - back) : 1))
+        return false;
+    }
+    return true;
+  }
+
+  /// With only one axis to broadcast along, a map is as large as one of its operands, whichever that turns out to be.
+  constexpr bool is_vector_of_vectors(const Node& node) const {
+    bool compact = graph_.long_axes(node) <= 1;
+    for (int i = 0; i < node.operand_count; ++i) compact = compact && marks_[graph_.operand(node, i)].compact;
+    return compact;
+  }
+
+  /// Whether a view may show an element twice.
+  constexpr bool repeats(const Node& view) const {
+    unsigned walked = 0;
+    for (int i = 0; i < view.parameter_count; i += 3) {
+      const Ref from = graph_.parameter(view, i), step = graph_.parameter(view, i + 2);
+      const bool may_stand = is_fixed(step) ? step == 0 : graph_.sizes.at(step).op == SizeOp::less;
+      if (from >= 0 && !may_stand) walked |= 1U << from;
+    }
+    for (int axis = 0; axis < view.rank; ++axis) {
+      if ((walked >> axis & 1U) == 0 && extent(view, axis) != 1) return true;
+    }
+    return false;
+  }
+
+  constexpr Lies lies(const Node& node) const {
+    if (node.kind == Kind::table) return Lies::densely;
+    if (node.kind != Kind::view && node.kind != Kind::reshape) return Lies::nowhere;
+    const Lies below = marks_[graph_.operand(node, 0)].lies;
+    if (node.kind == Kind::reshape) return below == Lies::densely ? below : Lies::nowhere;
+    if (graph_.long_axes(node) == 0 || graph_.takes_whole_rows(node)) return below;
+    const int last = node.parameter_count - 3;
+    const bool in_rows =
+        last >= 0 && graph_.parameter(node, last) == node.rank - 1 && graph_.parameter(node, last + 2) == 1;
+    return in_rows ? smaller(below, Lies::in_rows) : Lies::nowhere;
+  }
+
+  Primitives& graph_;
+  KnownSizes<decltype(Primitives::sizes)> sizes_;
+  List<bool> is_bound_;  // for each input buffer
+  List<Constancy> marks_;
+};
+
+}  // namespace weft::detail::folding
+#endif  // WEFT_PASSES_FOLDING_CONSTANTS_HPP
+
+
+namespace weft::detail::folding {
+
+/// How a back end packs a matrix of k rows and n columns: into `columns(n)` rows of k elements, which a contraction
+/// takes transposed. The kernel's sizes are the element type, and whether its operand is the matrix transposed.
+template <class T>
+concept PacksWeights = requires(Size n) {
+  { T::kernel } -> std::same_as<const OpaqueKernel&>;
+  { T::columns(n) } -> std::same_as<Size>;
+};
+
+/// Adds the rewritten nodes to the graph; those that they replace are left without users.
+template <PacksWeights Packing, std::same_as<Graph> Primitives>
+class WeightRewrite {
+ public:
+  constexpr WeightRewrite(Primitives& graph, Constants<Primitives>& constants)
+      : graph_(graph), constants_(constants), marks_(graph.nodes.size, {0, 0, -1, {-1, -1, -1, -1, -1}}) {}
+
+  constexpr void run(List<TensorType>& results) {
+    for (const TensorType& result : results) ++marks_[result.node].users;
+    for (int id = marks_.size - 1; id >= 0; --id) {
+      if (marks_[id].users == 0) continue;
+      for (int i = 0; i < graph_.nodes[id].operand_count; ++i) ++marks_[operand(id, i)].users;
+      if (const int factors = factors_of(id); factors >= 0) ++marks_[operand(factors, 1)].products;
+    }
+    for (int id = 0; id < marks_.size; ++id) {
+      if (marks_[id].users == 0) continue;
+      if (constants_[id].constant) {
+        marks_[id].now = id;
+      } else if (!start_layer(id) && !extend_layer(id)) {
+        marks_[id].now = with_new_operands(id);
+      }
+    }
+    for (TensorType& result : results) result.node = now(result.node);
+  }
+
+ private:
+  /// `reshape(product(left, weights)) + bias`, as new nodes but for `product`, which is the old one.
+  struct Layer {
+    int product, left, weights;
+    int bias, biased;  // -1, or the bias and the old node in whose shape it is added
+  };
+  struct Mark {
+    int users, products;
+    int now;      // the node that replaces it, once there is one
+    Layer layer;  // that it equals, unless `product` is -1
+  };
+
+  constexpr int operand(int id, int which) const { return graph_.operand(graph_.nodes[id], which); }
+  constexpr bool is_map(int id, Opcode code) const {
+    return graph_.nodes[id].kind == Kind::map && static_cast<Opcode>(graph_.nodes[id].code) == code;
+  }
+  /// The extent of an axis counted from the last, which is 1.
+  constexpr Ref extent(int id, int back) const {
+    const Node& node = graph_.nodes[id];
+    return back > node.rank ? 1 : graph_.sizes.resolve(node.extents[node.rank - back]);
+  }
+  constexpr int add_map(Opcode code, const TensorType& type, int a, int b = -1) {
+    graph_.with_operand(a);
+    if (b >= 0) graph_.with_operand(b);
+    return graph_.add(Kind::map, type, 0, static_cast<int>(code));
+  }
+
+  /// If a node multiplies by a constant matrix, the node whose operands are the two factors; else -1. A tiny product
+  /// is not a contraction but `sum(expand_dims(a, -1) * b, -2)`.
+  constexpr int factors_of(int id) {
+    const Node& node = graph_.nodes[id];
+    int factors = id;
+    if (node.kind == Kind::reduce && static_cast<Reducer>(node.code) == Reducer::sum && node.rank > 0) {
+      factors = operand(id, 0);
+      if (node.bits != 1 << (node.rank - 1) || !is_map(factors, Opcode::multiply) || marks_[factors].users > 1 ||
+          extent(operand(factors, 0), 1) != 1 || extent(operand(factors, 0), 2) != extent(factors, 2) ||
+          extent(operand(factors, 1), 2) != extent(factors, 2))
+        return -1;
+    } else if (node.kind != Kind::contract) {
+      return -1;
+    }
+    const int right = operand(factors, 1);
+    const bool fits = graph_.nodes[right].rank == 2 && constants_[right].constant && constants_[right].compact;
+    return fits && !constants_[id].constant ? factors : -1;
+  }
+
+  /// Weights that serve several products take no scales, so that they are kept once.
+  constexpr bool takes_scales(int product) {
+    return is_floating(graph_.nodes[product].dtype) && marks_[operand(factors_of(product), 1)].products == 1;
+  }
+
+  /// For a map of two operands, the position of a constant one that varies at most along the last axis, if the other
+  /// has the map's shape; else -1.
+  constexpr int per_channel_side(int id) {
+    if (graph_.nodes[id].kind != Kind::map || graph_.nodes[id].operand_count != 2) return -1;
+    const int side = constants_[operand(id, 1)].constant ? 1 : 0, given = operand(id, side);
+    const bool fits = constants_[given].constant &&
+                      graph_.long_axes(graph_.nodes[given]) == (extent(given, 1) == 1 ? 0 : 1) &&
+                      graph_.has_shape(operand(id, 1 - side), graph_.type_of(id));
+    return fits ? side : -1;
+  }
+  constexpr bool is_scaling(int id, int side) const {
+    return side >= 0 && (is_map(id, Opcode::multiply) || (is_map(id, Opcode::divide) && side == 1));
+  }
+  /// Such a constant as a scalar, a vector or a column.
+  constexpr int channels(int id, bool as_column = false) {
+    TensorType type = graph_.type_of(id).leading(0);
+    if (extent(id, 1) == 1) return graph_.reshape(id, type);
+    type.append(Size(&graph_.sizes, extent(id, 1)));
+    return graph_.reshape(id, as_column ? type.append(1) : type);
+  }
+
+  /// Starts a Layer at a product, and takes in the scales on its left operand.
+  constexpr bool start_layer(int id) {
+    const int factors = factors_of(id);
+    if (factors < 0) return false;
+    graph_.current_op = graph_.nodes[id].op;
+    const int left = operand(factors, 0);
+    int weights = operand(factors, 1), unscaled = left;
+    const Ref terms = extent(weights, 2);
+    for (int at = left; takes_scales(id) && marks_[at].users == 1 && marks_[at].layer.product < 0;) {
+      if (graph_.nodes[at].kind == Kind::reshape && extent(operand(at, 0), 1) == terms) {
+        at = operand(at, 0);
+      } else if (const int side = per_channel_side(at); is_scaling(at, side) && extent(at, 1) == terms) {
+        const int scale = channels(operand(at, side), true);
+        weights = add_map(static_cast<Opcode>(graph_.nodes[at].code), graph_.type_of(weights), weights, scale);
+        unscaled = at = operand(at, 1 - side);
+      } else {
+        break;
+      }
+    }
+    marks_[id].layer = {id, graph_.reshape(now(unscaled), graph_.type_of(left)), weights, -1, -1};
+    return true;
+  }
+
+  /// Makes a node part of the Layer that only it reads, if it can be.
+  constexpr bool extend_layer(int id) {
+    const bool reshapes = graph_.nodes[id].kind == Kind::reshape;
+    const int side = reshapes ? 1 : per_channel_side(id);
+    if (side < 0) return false;
+    const int source = operand(id, 1 - side);
+    Layer layer = marks_[source].layer;
+    if (layer.product < 0 || marks_[source].users > 1 || extent(id, 1) != extent(source, 1) ||
+        !takes_scales(layer.product))
+      return false;
+    graph_.current_op = graph_.nodes[id].op;
+    if (is_map(id, Opcode::add) || is_map(id, Opcode::subtract)) {
+      add_bias(layer, id, side);
+    } else if (is_scaling(id, side)) {
+      const auto code = static_cast<Opcode>(graph_.nodes[id].code);
+      const int scale = channels(operand(id, side));
+      layer.weights = add_map(code, graph_.type_of(layer.weights), layer.weights, scale);
+      if (layer.bias >= 0) layer.bias = combine(layer, code, layer.bias, scale);
+    } else if (!reshapes) {
+      return false;
+    }
+    marks_[id].layer = layer;
+    return true;
+  }
+
+  constexpr void add_bias(Layer& layer, int id, int side) {
+    const auto code = static_cast<Opcode>(graph_.nodes[id].code);
+    const int bias = channels(operand(id, side));
+    const bool subtracts = code == Opcode::subtract;
+    if (subtracts && side == 0) layer.weights = negated(layer.weights);
+    if (layer.bias < 0) {
+      layer.bias = subtracts && side == 1 ? negated(bias) : bias;
+      layer.biased = id;
+    } else {
+      layer.bias = side == 1 ? combine(layer, code, layer.bias, bias) : combine(layer, code, bias, layer.bias);
+    }
+  }
+  constexpr int negated(int id) { return add_map(Opcode::negate, graph_.type_of(id), id); }
+  /// `a code b` for two constants that broadcast to a layer's channels.
+  constexpr int combine(const Layer& layer, Opcode code, int a, int b) {
+    TensorType type = graph_.type_of(extent(a, 1) == 1 ? b : a);
+    if (extent(b, 1) != 1 && extent(b, 1) != extent(type.node, 1)) type.extents[0] = extent(layer.product, 1);
+    return add_map(code, type, a, b);
+  }
+
+  constexpr int now(int id) {
+    if (marks_[id].now >= 0) return marks_[id].now;
+    const Layer layer = marks_[id].layer;
+    graph_.current_op = graph_.nodes[layer.product].op;
+    int value = add_product(layer);
+    if (layer.bias >= 0) {
+      const TensorType type = graph_.type_of(layer.biased);
+      graph_.current_op = graph_.nodes[layer.biased].op;
+      value = add_map(Opcode::add, type, graph_.reshape(value, type), layer.bias);
+    }
+    return marks_[id].now = graph_.reshape(value, graph_.type_of(id));
+  }
+
+  constexpr int add_product(const Layer& layer) {
+    const TensorType type = graph_.type_of(layer.product);
+    if (graph_.nodes[layer.product].kind == Kind::reduce) {
+      const int terms = add_map(Opcode::multiply, graph_.type_of(operand(layer.product, 0)), layer.left, layer.weights);
+      return graph_.with_operand(terms).add_like(layer.product);
+    }
+    const bool packs = extent(layer.weights, 1) != 1;  // one column is best as it is
+    const int right = packs ? packed(layer.weights) : layer.weights;
+    return graph_.with_operand(layer.left).with_operand(right).add(Kind::contract, type, 0, packs ? packed_right : 0);
+  }
+
+  constexpr int packed(int weights) {
+    const TensorType type = graph_.type_of(weights);
+    const bool transposed = is_transposition(weights);
+    const Size columns = Packing::columns(Size(&graph_.sizes, graph_.sizes.forget(type.extents[1])));
+    const int panels = graph_.with_operand(transposed ? operand(weights, 0) : weights)
+                           .with_parameter(static_cast<Ref>(type.dtype))
+                           .with_parameter(transposed ? 1 : 0)
+                           .add(Kind::opaque, tensor_type(type.dtype, columns, type.dim(0)), 0, 0, &Packing::kernel);
+    for (const Ref parameter : transposition) graph_.with_parameter(parameter);
+    return graph_.with_operand(panels).add(Kind::view, type);
+  }
+  static constexpr Ref transposition[6] = {1, 0, 1, 0, 0, 1};
+  constexpr bool is_transposition(int id) const {
+    const Node& node = graph_.nodes[id];
+    bool same = node.kind == Kind::view && node.parameter_count == 6;
+    for (int i = 0; same && i < 6; ++i) same = graph_.parameter(node, i) == transposition[i];
+    return same && extent(id, 1) == extent(operand(id, 0), 2) && extent(id, 2) == extent(operand(id, 0), 1);
+  }
+
+  constexpr int with_new_operands(int id) {
+    const int count = graph_.nodes[id].operand_count;
+    bool changed = false;
+    for (int i = 0; i < count; ++i) changed = now(operand(id, i)) != operand(id, i) || changed;
+    if (!changed) return id;
+    for (int i = 0; i < count; ++i) graph_.with_operand(marks_[operand(id, i)].now);
+    return graph_.add_like(id);
+  }
+
+  Primitives& graph_;
+  Constants<Primitives>& constants_;
+  List<Mark> marks_;  // for each old node
+};
+
+}  // namespace weft::detail::folding
+#endif  // WEFT_PASSES_FOLDING_WEIGHTS_HPP
 
 #ifndef WEFT_PASSES_LOWER_HPP
 #define WEFT_PASSES_LOWER_HPP
@@ -12811,10 +13624,56 @@ class Lowering {
 
 
 namespace weft::detail {
+namespace folding {
 
-/// Fills `folded` with the nodes to compute ahead. Unless it `prepares` them, it also makes the nodes of `results` read
-/// them from the input buffers that follow the leaves'.
-constexpr void fold_bound(Lowering&, List<TensorType>& /*results*/, List<int>& /*folded*/, bool /*prepares*/) {}
+/// Whether to store a constant node for readers that need it to lie at least as well as `needed`.
+template <std::same_as<Graph> Primitives>
+constexpr bool is_worth_storing(const Primitives& graph, const Node& node, Constancy mark, Lies needed) {
+  if (!mark.constant || !mark.compact || node.kind < Kind::map || node.kind == Kind::reshape) return false;
+  // The C++ compiler folds scalars, and a little arithmetic on positions costs less than a load.
+  return mark.lies < needed && (mark.reads || (mark.slow && graph.long_axes(node) > 0));
+}
+
+/// Lists the constant nodes to store: the last ones on each path to the results that are worth it.
+template <std::same_as<Graph> Primitives>
+constexpr void choose_stored(Primitives& graph, Constants<Primitives>& constants, const List<TensorType>& results,
+                             List<int>& stored) {
+  struct Need {
+    bool live;
+    Lies lies;
+  };
+  const List<Need> needs(graph.nodes.size, {false, Lies::nowhere});
+  const auto need = [&](int id, Lies lies) { needs[id] = {true, larger(needs[id].lies, lies)}; };
+  for (const TensorType& result : results) need(result.node, Lies::in_rows);
+  for (int id = graph.nodes.size - 1; id >= 0; --id) {
+    const Node& node = graph.nodes[id];
+    if (!needs[id].live) continue;
+    if (is_worth_storing(graph, node, constants[id], needs[id].lies)) {
+      stored.push(id);
+      continue;
+    }
+    const Lies lies = node.kind == Kind::reshape || node.kind == Kind::opaque ? Lies::densely : Lies::in_rows;
+    for (int i = 0; i < node.operand_count; ++i) {
+      const bool is_packed = node.kind == Kind::contract && node.code == packed_right && i == 1;
+      need(graph.operand(node, i), is_packed ? Lies::nowhere : lies);
+    }
+  }
+}
+
+}  // namespace folding
+
+/// Fills `folded` with the nodes to compute ahead, which do not depend on `prepares` or on any destination. If it
+/// `prepares` them, the graph's sizes then read only bound facts. If not, the nodes of `results` read them from the
+/// input buffers that follow the leaves'.
+template <folding::PacksWeights Packing, std::same_as<Lowering> Lowered>
+constexpr void fold_bound(Lowered& lowered, List<TensorType>& results, List<int>& folded, bool prepares) {
+  auto& graph = lowered.graph;
+  folding::Constants constants(graph, lowered.unit.leaves);
+  folding::WeightRewrite<Packing, std::remove_reference_t<decltype(graph)>>(graph, constants).run(results);
+  folding::choose_stored(graph, constants, results, folded);
+  if (prepares) return folding::KnownSizes(graph.sizes, lowered.unit.leaves).isolate();
+  for (int i = 0; i < folded.size; ++i) graph.replace_by_input(folded[i], lowered.unit.buffer_count + i);
+}
 
 }  // namespace weft::detail
 #endif  // WEFT_PASSES_FOLDING_HPP
@@ -14034,7 +14893,25 @@ class StageAssignment {
 
   constexpr int open(StageKind kind, int root, int domain, int piece) {
     const Node& node = graph_.nodes[root];
-    draft_.stages.push({kind, false, node.dtype, 0, 0, {}, {}, {}, 0, 0, 0, 0, 0, 0, 0, node.kernel, node.op, 1});
+    draft_.stages.push({kind,
+                        false,
+                        node.dtype,
+                        0,
+                        0,
+                        {},
+                        {},
+                        {},
+                        0,
+                        0,
+                        0,
+                        0,
+                        0,
+                        0,
+                        0,
+                        node.kernel,
+                        node.op,
+                        1,
+                        kind == StageKind::contract && node.code == packed_right});
     return draft_.members.push({domain, 0, 0, piece, root, root, -1});
   }
 
@@ -14276,6 +15153,8 @@ struct Task {
   int target_count;
   bool merges;       // whether some leaves are known to be equal; if not, that is guessed for another compilation
   const int* known;  // and then which
+  bool folds;        // whether it has bound leaves and computes something; then this is `fold_bound`
+  void (*fold)(Lowering&, List<TensorType>&, List<int>&, bool);
 };
 
 struct Compilation {
@@ -14313,17 +15192,21 @@ struct Compilation {
     for (int i = 0; i < unit.leaves.size; ++i) stands_for.push(task.merges ? task.known[i] : i);
     Lowering lowering(unit, graph);
     lowering.run(stands_for.items);
-    const bool may_share = !task.merges && task.goal == Goal::evaluate && guess_sharing(lowering, stands_for.items);
+    // Merging leaves would change what is folded.
+    const bool may_share =
+        !task.merges && task.goal == Goal::evaluate && !task.folds && guess_sharing(lowering, stands_for.items);
     int facts = unit.fact_count;
     List<TensorType> values;
     for (const int id : results) values.push(lowering.values[id]);
     List<int> folded;
     const bool prepares = task.goal == Goal::prepare;
-    if (task.goal <= Goal::prepare) fold_bound(lowering, values, folded, prepares);
+    if (task.folds) task.fold(lowering, values, folded, prepares);
     if (prepares) values.size = 0;
     for (int i = 0; prepares && i < folded.size; ++i) values.push(graph.type_of(folded[i]));
-    for (int i = 0; i < values.size; ++i)
-      scheduler.requests.push(request_for(lowering, values[i], task.targets[smaller(i, task.target_count)], facts));
+    for (int i = 0; i < values.size; ++i) {
+      const TargetType& target = prepares ? OwnTarget::value : task.targets[smaller(i, task.target_count)];
+      scheduler.requests.push(request_for(lowering, values[i], target, facts));
+    }
     summary.push({unit.buffer_count + (prepares ? 0 : folded.size), facts, folded.size, may_share, false});
     for (const Leaf& leaf : unit.leaves) leaves.push(leaf);
     for (const unsigned char byte : unit.table) table.push(byte);
@@ -14540,9 +15423,27 @@ constexpr Tables<Scale> tables_of(Compilation& done) {
 template <class Work, bool Merged>
 struct Program;
 
+/// What has to be known of a Job before it is compiled.
+struct Outline {
+  bool is_long, has_bound;
+};
+template <class Work>
+inline constexpr Outline outline = [] {
+  Module unit;
+  unit.inlines = true;
+  List<int> results;
+  Work::trace_into(unit, results);
+  bool has_bound = false;
+  for (const Leaf& leaf : unit.leaves) has_bound = has_bound || leaf.bound;
+  return Outline{unit.records.size > 64, has_bound};
+}();
+
 template <class Work, bool Merged>
 constexpr Task task_of() {
-  Task task{Work::trace_into, Work::goal, Work::targets, Work::target_count, Merged, nullptr};
+  constexpr bool folds = Work::goal <= Goal::prepare && outline<Work>.has_bound;
+  Task task{Work::trace_into, Work::goal, Work::targets, Work::target_count, Merged, nullptr, folds, nullptr};
+  // Named through Work, so that only programs which fold build any of it.
+  if constexpr (folds) task.fold = fold_bound<std::conditional_t<folds, Packer, Work>, Lowering>;
   if constexpr (Merged) task.known = Program<Work, false>::tables.stands_for;
   return task;
 }
@@ -14574,18 +15475,10 @@ struct Checkpoint {
   }();
 };
 
-constexpr bool is_long(void (*trace_into)(Module&, List<int>&)) {
-  Module unit;
-  unit.inlines = true;
-  List<int> results;
-  trace_into(unit, results);
-  return unit.records.size > 64;
-}
-
 template <class Work, bool Merged, int Scale>
 inline constexpr Tables<Scale> tables_at = [] {
   Compilation compilation;
-  if constexpr (is_long(Work::trace_into)) {
+  if constexpr (outline<Work>.is_long) {
     thaw(lists_of<Work>(compilation), Checkpoint<Work, Merged, Compilation::phases - 1>::state);
   } else {
     for (int phase = 0; phase < Compilation::phases; ++phase) compilation.run(phase, task_of<Work, Merged>());
@@ -15396,7 +16289,13 @@ class Direct {
       const Cursor matrices[] = {cursor<stage.first_access, max_loops, 0, 2>(locals),
                                  cursor<stage.first_access + 1, max_loops, 2, 1>(locals),
                                  cursor<stage.first_access + 2, max_loops, 0, 1>(locals)};
-      multiply_once<element_for<stage.dtype>>(extent<Id, 0>(), extent<Id, 1>(), extent<Id, 2>(), matrices);
+      using T = element_for<stage.dtype>;
+      if constexpr (stage.packed) {
+        multiply_packed_once<T, stage.extents[1], stage.extents[2]>(extent<Id, 0>(), extent<Id, 1>(), extent<Id, 2>(),
+                                                                    matrices);
+      } else {
+        multiply_once<T>(extent<Id, 0>(), extent<Id, 1>(), extent<Id, 2>(), matrices);
+      }
     } else {
       constexpr int lane = CompiledStage<Compiled, Id, direct_form>::lane;
       constexpr DirectLoops loops = direct_loops(stage, lane);
@@ -15519,8 +16418,10 @@ class Evaluation {
       const Stage& stage = plan_.stages[id];
       if (written && stage.kind == StageKind::opaque) return true;  // only a hand-written kernel can throw
       for (int i = stage.first_access; i < stage.first_access + stage.access_count; ++i) {
-        written = written ||
-                  (plan_.accesses[i].buffer >= 0 && plan_.buffers[plan_.accesses[i].buffer].place == Place::output);
+        const int buffer = plan_.accesses[i].buffer;
+        // New memory reaches its Tensor only at the end.
+        written = written || (buffer >= 0 && plan_.buffers[buffer].place == Place::output &&
+                              !results_[plan_.buffers[buffer].where].grown);
       }
     }
     return false;
@@ -15569,7 +16470,9 @@ class Evaluation {
 template <class Compiled, int Id, int Form>
 constexpr const void* routine_of() {
   constexpr Stage stage = Compiled::tables.stages[Id];
-  if constexpr (stage.kind == StageKind::contract) {
+  if constexpr (stage.packed) {
+    return &packed_routine<element_for<stage.dtype>>;
+  } else if constexpr (stage.kind == StageKind::contract) {
     return &product_routine<element_for<stage.dtype>>;
   } else if constexpr (stage.kind == StageKind::opaque) {
     return nullptr;
@@ -16346,6 +17249,7 @@ class Explanation {
     add_sizes(stage.kind == StageKind::contract ? ": matrix product " : ": loops ", stage.extents, stage.parallel);
     if (stage.parallel < stage.loops)
       add_sizes(" reducing ", stage.extents + stage.parallel, stage.loops - stage.parallel);
+    if (stage.packed) text += ", on packed weights";
     if (stage.kind == StageKind::loops)
       add(Message() << ", vectors along the " << value_of(stage.extents[stage.lane[form]], sizes_));
     text += '\n';

@@ -89,6 +89,8 @@ struct Task {
   int target_count;
   bool merges;       // whether some leaves are known to be equal; if not, that is guessed for another compilation
   const int* known;  // and then which
+  bool folds;        // whether it has bound leaves and computes something; then this is `fold_bound`
+  void (*fold)(Lowering&, List<TensorType>&, List<int>&, bool);
 };
 
 struct Compilation {
@@ -126,17 +128,21 @@ struct Compilation {
     for (int i = 0; i < unit.leaves.size; ++i) stands_for.push(task.merges ? task.known[i] : i);
     Lowering lowering(unit, graph);
     lowering.run(stands_for.items);
-    const bool may_share = !task.merges && task.goal == Goal::evaluate && guess_sharing(lowering, stands_for.items);
+    // Merging leaves would change what is folded.
+    const bool may_share =
+        !task.merges && task.goal == Goal::evaluate && !task.folds && guess_sharing(lowering, stands_for.items);
     int facts = unit.fact_count;
     List<TensorType> values;
     for (const int id : results) values.push(lowering.values[id]);
     List<int> folded;
     const bool prepares = task.goal == Goal::prepare;
-    if (task.goal <= Goal::prepare) fold_bound(lowering, values, folded, prepares);
+    if (task.folds) task.fold(lowering, values, folded, prepares);
     if (prepares) values.size = 0;
     for (int i = 0; prepares && i < folded.size; ++i) values.push(graph.type_of(folded[i]));
-    for (int i = 0; i < values.size; ++i)
-      scheduler.requests.push(request_for(lowering, values[i], task.targets[smaller(i, task.target_count)], facts));
+    for (int i = 0; i < values.size; ++i) {
+      const TargetType& target = prepares ? OwnTarget::value : task.targets[smaller(i, task.target_count)];
+      scheduler.requests.push(request_for(lowering, values[i], target, facts));
+    }
     summary.push({unit.buffer_count + (prepares ? 0 : folded.size), facts, folded.size, may_share, false});
     for (const Leaf& leaf : unit.leaves) leaves.push(leaf);
     for (const unsigned char byte : unit.table) table.push(byte);

@@ -90,8 +90,10 @@ class Evaluation {
       const Stage& stage = plan_.stages[id];
       if (written && stage.kind == StageKind::opaque) return true;  // only a hand-written kernel can throw
       for (int i = stage.first_access; i < stage.first_access + stage.access_count; ++i) {
-        written = written ||
-                  (plan_.accesses[i].buffer >= 0 && plan_.buffers[plan_.accesses[i].buffer].place == Place::output);
+        const int buffer = plan_.accesses[i].buffer;
+        // New memory reaches its Tensor only at the end.
+        written = written || (buffer >= 0 && plan_.buffers[buffer].place == Place::output &&
+                              !results_[plan_.buffers[buffer].where].grown);
       }
     }
     return false;

@@ -1,6 +1,7 @@
 // A compiled expression: its tables, as constants.
 #pragma once
 
+#include <weft/cpu/packer.hpp>
 #include <weft/runtime/compilation.hpp>
 #include <weft/schedule/records.hpp>
 #include <weft/support/frozen.hpp>
@@ -71,9 +72,27 @@ constexpr Tables<Scale> tables_of(Compilation& done) {
 template <class Work, bool Merged>
 struct Program;
 
+/// What has to be known of a Job before it is compiled.
+struct Outline {
+  bool is_long, has_bound;
+};
+template <class Work>
+inline constexpr Outline outline = [] {
+  Module unit;
+  unit.inlines = true;
+  List<int> results;
+  Work::trace_into(unit, results);
+  bool has_bound = false;
+  for (const Leaf& leaf : unit.leaves) has_bound = has_bound || leaf.bound;
+  return Outline{unit.records.size > 64, has_bound};
+}();
+
 template <class Work, bool Merged>
 constexpr Task task_of() {
-  Task task{Work::trace_into, Work::goal, Work::targets, Work::target_count, Merged, nullptr};
+  constexpr bool folds = Work::goal <= Goal::prepare && outline<Work>.has_bound;
+  Task task{Work::trace_into, Work::goal, Work::targets, Work::target_count, Merged, nullptr, folds, nullptr};
+  // Named through Work, so that only programs which fold build any of it.
+  if constexpr (folds) task.fold = fold_bound<std::conditional_t<folds, Packer, Work>, Lowering>;
   if constexpr (Merged) task.known = Program<Work, false>::tables.stands_for;
   return task;
 }
@@ -105,18 +124,10 @@ struct Checkpoint {
   }();
 };
 
-constexpr bool is_long(void (*trace_into)(Module&, List<int>&)) {
-  Module unit;
-  unit.inlines = true;
-  List<int> results;
-  trace_into(unit, results);
-  return unit.records.size > 64;
-}
-
 template <class Work, bool Merged, int Scale>
 inline constexpr Tables<Scale> tables_at = [] {
   Compilation compilation;
-  if constexpr (is_long(Work::trace_into)) {
+  if constexpr (outline<Work>.is_long) {
     thaw(lists_of<Work>(compilation), Checkpoint<Work, Merged, Compilation::phases - 1>::state);
   } else {
     for (int phase = 0; phase < Compilation::phases; ++phase) compilation.run(phase, task_of<Work, Merged>());

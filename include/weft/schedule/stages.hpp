@@ -52,7 +52,24 @@ class StageAssignment {
 
   constexpr int open(StageKind kind, int root, int domain, int piece) {
     const Node& node = graph_.nodes[root];
-    draft_.stages.push({kind, false, node.dtype, 0, 0, {}, {}, {}, 0, 0, 0, 0, 0, 0, 0, node.kernel, node.op, 1,
+    draft_.stages.push({kind,
+                        false,
+                        node.dtype,
+                        0,
+                        0,
+                        {},
+                        {},
+                        {},
+                        0,
+                        0,
+                        0,
+                        0,
+                        0,
+                        0,
+                        0,
+                        node.kernel,
+                        node.op,
+                        1,
                         kind == StageKind::contract && node.code == packed_right});
     return draft_.members.push({domain, 0, 0, piece, root, root, -1});
   }

@@ -44,12 +44,12 @@ WEFT_NOINLINE void multiply_ahead(const Product<T>& whole, index_t first_term, i
                                   const Packing<T>& packing) {
   if (whole.m <= 2) return multiply_rows_ahead(whole, first_term, chunk_terms);
   for_each_block(whole, false, [&](const Product<T>& block, index_t block_term) WEFT_INLINE_LAMBDA {
-    for_each_chunk(block, chunk_terms, packing,
-                   [&](const Product<T>& chunk, index_t chunk_term, bool spread) WEFT_INLINE_LAMBDA {
-                     const index_t term = block_term + chunk_term;
-                     for (index_t column = 0; column < chunk.n; column += panel_columns<T>)
-                       multiply_panel(panel_ahead(chunk, column, panel_columns<T>, first_term + term), spread, term > 0);
-                   });
+    for_each_chunk(
+        block, chunk_terms, packing, [&](const Product<T>& chunk, index_t chunk_term, bool spread) WEFT_INLINE_LAMBDA {
+          const index_t term = block_term + chunk_term;
+          for (index_t column = 0; column < chunk.n; column += panel_columns<T>)
+            multiply_panel(panel_ahead(chunk, column, panel_columns<T>, first_term + term), spread, term > 0);
+        });
   });
 }
 

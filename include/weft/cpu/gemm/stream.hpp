@@ -10,7 +10,8 @@ namespace weft::detail::inline WEFT_ISA::product {
 inline constexpr int busy_sums = 8;
 
 /// Sets or adds to Rows rows of C, for an n that ends in the last of Panels panels, each Packs packs wide. B's rows are
-/// those of the first panel, and the others follow `panel_stride` apart. Each of Chains sums takes every Chains-th term.
+/// those of the first panel, and the others follow `panel_stride` apart. Each of Chains sums takes every Chains-th
+/// term.
 template <class T, int Rows, int Panels, int Packs, int Chains>
 WEFT_INLINE void multiply_stream(const Product<T>& part, index_t panel_stride, bool add) {
   constexpr int lanes = simd::native_lanes<T>, across = Panels * Packs, count = Rows * across;

@@ -7,17 +7,18 @@ namespace weft::detail::folding {
 
 /// How a back end packs a matrix of k rows and n columns: into `columns(n)` rows of k elements, which a contraction
 /// takes transposed. The kernel's sizes are the element type, and whether its operand is the matrix transposed.
-struct Packer {
-  const OpaqueKernel* kernel;
-  Size (*columns)(Size n);
+template <class T>
+concept PacksWeights = requires(Size n) {
+  { T::kernel } -> std::same_as<const OpaqueKernel&>;
+  { T::columns(n) } -> std::same_as<Size>;
 };
 
 /// Adds the rewritten nodes to the graph; those that they replace are left without users.
-template <std::same_as<Graph> Primitives>
+template <PacksWeights Packing, std::same_as<Graph> Primitives>
 class WeightRewrite {
  public:
-  constexpr WeightRewrite(Primitives& graph, Constants<Primitives>& constants, const Packer& packer)
-      : graph_(graph), constants_(constants), packer_(packer), marks_(graph.nodes.size, {0, 0, -1, {-1, -1, -1, -1, -1}}) {}
+  constexpr WeightRewrite(Primitives& graph, Constants<Primitives>& constants)
+      : graph_(graph), constants_(constants), marks_(graph.nodes.size, {0, 0, -1, {-1, -1, -1, -1, -1}}) {}
 
   constexpr void run(List<TensorType>& results) {
     for (const TensorType& result : results) ++marks_[result.node].users;
@@ -101,9 +102,10 @@ class WeightRewrite {
   constexpr bool is_scaling(int id, int side) const {
     return side >= 0 && (is_map(id, Opcode::multiply) || (is_map(id, Opcode::divide) && side == 1));
   }
-  /// Such a constant as a vector, or as a column.
+  /// Such a constant as a scalar, a vector or a column.
   constexpr int channels(int id, bool as_column = false) {
     TensorType type = graph_.type_of(id).leading(0);
+    if (extent(id, 1) == 1) return graph_.reshape(id, type);
     type.append(Size(&graph_.sizes, extent(id, 1)));
     return graph_.reshape(id, as_column ? type.append(1) : type);
   }
@@ -169,10 +171,10 @@ class WeightRewrite {
     }
   }
   constexpr int negated(int id) { return add_map(Opcode::negate, graph_.type_of(id), id); }
-  /// `a code b` for two vectors that broadcast to a layer's channels.
+  /// `a code b` for two constants that broadcast to a layer's channels.
   constexpr int combine(const Layer& layer, Opcode code, int a, int b) {
-    TensorType type = graph_.type_of(a);
-    if (extent(a, 1) != extent(b, 1)) type.extents[0] = extent(layer.product, 1);
+    TensorType type = graph_.type_of(extent(a, 1) == 1 ? b : a);
+    if (extent(b, 1) != 1 && extent(b, 1) != extent(type.node, 1)) type.extents[0] = extent(layer.product, 1);
     return add_map(code, type, a, b);
   }
 
@@ -203,15 +205,15 @@ class WeightRewrite {
   constexpr int packed(int weights) {
     const TensorType type = graph_.type_of(weights);
     const bool transposed = is_transposition(weights);
-    const Size columns = packer_.columns(Size(&graph_.sizes, graph_.sizes.forget(type.extents[1])));
+    const Size columns = Packing::columns(Size(&graph_.sizes, graph_.sizes.forget(type.extents[1])));
     const int panels = graph_.with_operand(transposed ? operand(weights, 0) : weights)
                            .with_parameter(static_cast<Ref>(type.dtype))
                            .with_parameter(transposed ? 1 : 0)
-                           .add(Kind::opaque, tensor_type(type.dtype, columns, type.dim(0)), 0, 0, packer_.kernel);
+                           .add(Kind::opaque, tensor_type(type.dtype, columns, type.dim(0)), 0, 0, &Packing::kernel);
     for (const Ref parameter : transposition) graph_.with_parameter(parameter);
     return graph_.with_operand(panels).add(Kind::view, type);
   }
-  static constexpr Ref transposition[] = {1, 0, 1, 0, 0, 1};
+  static constexpr Ref transposition[6] = {1, 0, 1, 0, 0, 1};
   constexpr bool is_transposition(int id) const {
     const Node& node = graph_.nodes[id];
     bool same = node.kind == Kind::view && node.parameter_count == 6;
@@ -230,7 +232,6 @@ class WeightRewrite {
 
   Primitives& graph_;
   Constants<Primitives>& constants_;
-  const Packer& packer_;
   List<Mark> marks_;  // for each old node
 };
 
