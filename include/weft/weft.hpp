@@ -28,7 +28,10 @@
 #include <weft/ops/reductions.hpp>
 #include <weft/ops/reshape.hpp>
 #include <weft/ops/slice.hpp>
+#include <weft/ops/tap.hpp>
+#include <weft/passes/cleanup.hpp>
 #include <weft/passes/flatten.hpp>
+#include <weft/passes/structural_equal.hpp>
 #include <weft/runtime/assign.hpp>
 #include <weft/runtime/bounds.hpp>
 #include <weft/runtime/explain.hpp>

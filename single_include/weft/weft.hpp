@@ -9767,6 +9767,65 @@ WEFT_TYPED_FUNCTION(random_normal, op::RandomNormal, T = float);
 }  // namespace weft
 #endif  // WEFT_OPS_RANDOM_HPP
 
+#ifndef WEFT_OPS_TAP_HPP
+#define WEFT_OPS_TAP_HPP
+// Names a value for `observe`.
+
+#include <utility>
+
+
+namespace weft {
+namespace attr {
+/// Text, as one value for each character.
+struct Name : AttributeKey<"name"> {};
+}  // namespace attr
+
+namespace op {
+struct Tap : Reshaping<"tap", attr::Name> {};
+}  // namespace op
+
+template <>
+struct Rel<op::Tap> {
+  static constexpr TensorType infer(auto attrs, TensorType x) {
+    const auto name = attrs.get(Attribute<attr::Name>{});
+    bool plain = name.size > 0;
+    for (int i = 0; i < name.size; ++i) plain = plain && name.values[i] != ' ' && name.values[i] != ',';
+    require<"needs a name without spaces or commas">(x, plain);
+    return x;
+  }
+};
+
+namespace detail {
+template <Text Name, std::size_t... Position>
+constexpr auto spell_name(std::index_sequence<Position...>) {
+  return Attribute<attr::Name, static_cast<unsigned char>(Name.chars[Position])...>{};
+}
+template <Text Name>
+using NameAttribute = decltype(spell_name<Name>(std::make_index_sequence<sizeof(Name.chars) - 1>{}));
+}  // namespace detail
+
+/// `tap<"hidden">(x)` is `x`, at no cost. `observe` finds it by that name.
+WEFT_FUNCTION_AS(tap, (op::Tap), (detail::Text Name, ), detail::HasTensor<Arguments...>,
+                 (Arguments..., detail::NameAttribute<Name>),
+                 (static_cast<Arguments&&>(arguments)..., detail::NameAttribute<Name>{}));
+
+}  // namespace weft
+#endif  // WEFT_OPS_TAP_HPP
+
+#ifndef WEFT_PASSES_CLEANUP_HPP
+#define WEFT_PASSES_CLEANUP_HPP
+// The passes that need to know nothing about an op: merging, dropping and inlining.
+
+#ifndef WEFT_PASSES_MODULE_OF_HPP
+#define WEFT_PASSES_MODULE_OF_HPP
+// A module as a value: a `fn` that is typed for its arguments, and whose records are constants.
+
+#include <tuple>
+
+#ifndef WEFT_PASSES_COPIER_HPP
+#define WEFT_PASSES_COPIER_HPP
+// Copies records from one module to another, which is the frame of every pass.
+
 #ifndef WEFT_PASSES_FLATTEN_HPP
 #define WEFT_PASSES_FLATTEN_HPP
 // Copies a module with every call to a function replaced by its body, and equal records merged.
@@ -9943,6 +10002,898 @@ class Flattening {
 
 }  // namespace weft::detail
 #endif  // WEFT_PASSES_FLATTEN_HPP
+
+#ifndef WEFT_PASSES_LISTING_HPP
+#define WEFT_PASSES_LISTING_HPP
+// A finished module, read-only, and how one is kept as a constant between passes.
+
+
+namespace weft::detail {
+
+/// The records of a module and its results. Its inputs come first, and each `output` directly follows its source.
+struct Listing {
+  const Record* records;
+  const int* operands;
+  const unsigned char* table;
+  const int* results;
+  int size, result_count;
+
+  constexpr const int* operands_of(int id) const { return operands + records[id].first_operand; }
+  constexpr int operand(int id, int position) const { return operands[records[id].first_operand + position]; }
+  constexpr bool is(int id, RecordKind kind) const { return id < size && records[id].kind == kind; }
+  constexpr bool is_input(int id) const { return id < size && records[id].kind <= RecordKind::size_input; }
+  constexpr bool opens(int id) const { return is(id, RecordKind::function) || is(id, RecordKind::region); }
+  /// The `close` of a function or a region, or the record that a `close` ends.
+  constexpr int other_end(int id) const { return static_cast<int>(records[id].bits); }
+};
+
+/// Valid until `unit` grows.
+constexpr Listing listing_of(const Module& unit, const List<int>& results) {
+  return {unit.records.items, unit.operands.items, unit.table.items, results.items, unit.records.size, results.size};
+}
+
+constexpr bool same_name(const char* a, const char* b) {
+  while (*a == *b && *a != '\0') ++a, ++b;
+  return *a == *b;
+}
+
+constexpr bool calls(const Record& record, const char* op) {
+  return record.kind == RecordKind::call && same_name(record.op->name, op);
+}
+
+/// Whether a record only writes a constant, a size or a number, so that it may be repeated freely.
+constexpr bool is_spelling(const Record& record) {
+  return record.kind >= RecordKind::literal && record.kind <= RecordKind::number;
+}
+
+/// The number of elements, or -1 if an extent is not a constant.
+constexpr index_t static_count(const StaticType& type) {
+  index_t count = 1;
+  for (int axis = 0; axis < type.rank; ++axis) {
+    if (!type.dims[axis].is_constant()) return -1;
+    count *= type.dims[axis].constant;
+  }
+  return count;
+}
+
+/// Appends, for each record, the start of the innermost function or region around it, or -1. A `close` lies inside.
+constexpr void find_scopes(const Listing& unit, List<int>& scopes) {
+  scopes.reserve(unit.size);
+  for (int id = 0, scope = -1; id < unit.size; ++id) {
+    scopes.push(scope);
+    if (unit.records[id].kind < RecordKind::function) continue;
+    if (unit.opens(id)) scope = id;
+    if (unit.is(id, RecordKind::close)) scope = scopes[scope];
+  }
+}
+
+/// Extends `marks` to the `close` of each body that holds a marked record, and to each record that runs such a body.
+constexpr void mark_callers(const Listing& unit, const List<int>& scopes, const List<bool>& marks) {
+  for (int id = 0; id < unit.size; ++id) {
+    const Record& record = unit.records[id];
+    if (record.kind == RecordKind::close) continue;
+    for (int i = 0; record.kind >= RecordKind::invoke && i < record.count; ++i) {
+      const int body = unit.operand(id, i);
+      if (body >= 0 && unit.is(body, RecordKind::close) && marks[body]) marks[id] = true;
+    }
+    if (marks.items[id] && scopes[id] >= 0) marks[unit.other_end(scopes[id])] = true;
+  }
+}
+
+/// Marks packed calls and their callers.
+constexpr void find_effects(const Listing& unit, const List<int>& scopes, const List<bool>& marks) {
+  for (int id = 0; id < unit.size; ++id) marks.items[id] = unit.records[id].kind == RecordKind::packed;
+  mark_callers(unit, scopes, marks);
+}
+
+/// The first attribute of this name, which is the one that counts, or `op.attribute_count`.
+constexpr int find_attribute(const Descriptor& op, const char* name) {
+  int which = 0;
+  while (which < op.attribute_count && !same_name(op.attributes[which].name, name)) ++which;
+  return which;
+}
+
+/// The operand that holds the number of attribute `which`.
+constexpr int attribute_operand(const Descriptor& op, int which) {
+  int position = op.operand_count;
+  for (int i = 0; i < which; ++i) position += op.attributes[i].count < 0 ? 1 : 0;
+  return position;
+}
+
+constexpr bool same_values(const AttributeValue& a, const AttributeValue& b) {
+  bool same = a.count == b.count;
+  for (int i = 0; same && i < a.count; ++i) same = a.values[i] == b.values[i];
+  return same;
+}
+
+template <int Room>
+struct Snapshot {
+  Record records[Room];
+  int operands[2 * Room], results[Room];
+  unsigned char table[8 * Room];
+  int size, result_count, room_needed;
+};
+
+/// Holds nothing but `room_needed` if that is more than `Room`.
+template <int Room>
+constexpr Snapshot<Room> take_snapshot(void (*build)(Module&, List<int>&)) {
+  Module unit;
+  List<int> results;
+  build(unit, results);
+  Snapshot<Room> out{};
+  out.room_needed =
+      larger(larger(unit.records.size, results.size), larger((unit.operands.size + 1) / 2, (unit.table.size + 7) / 8));
+  if (out.room_needed > Room) return out;
+  for (; out.size < unit.records.size; ++out.size) out.records[out.size] = unit.records.items[out.size];
+  for (; out.result_count < results.size; ++out.result_count) out.results[out.result_count] = results[out.result_count];
+  for (int i = 0; i < unit.operands.size; ++i) out.operands[i] = unit.operands.items[i];
+  for (int i = 0; i < unit.table.size; ++i) out.table[i] = unit.table.items[i];
+  return out;
+}
+
+template <class Source, int Room>
+inline constexpr Snapshot<Room> snapshot_of = take_snapshot<Room>(Source::build);
+
+/// What `Source::build(unit, results)` makes, in a constant evaluation of its own. `Source::room` is a guess at the
+/// number of records; if it is too low, the module is built twice.
+template <class Source>
+struct Built {
+  static constexpr int room = larger(Source::room, snapshot_of<Source, Source::room>.room_needed);
+  static constexpr const auto& snapshot = snapshot_of<Source, room>;
+  static constexpr Listing listing{snapshot.records, snapshot.operands, snapshot.table,
+                                   snapshot.results, snapshot.size,     snapshot.result_count};
+};
+
+/// The base of a source that is made from another.
+template <class Source>
+struct MadeFrom {
+  static constexpr const Listing& before = Built<Source>::listing;
+  static constexpr int room = (Built<Source>::snapshot.room_needed / 128 + 1) * 256;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_PASSES_LISTING_HPP
+
+
+namespace weft::detail {
+
+class Copier {
+ public:
+  const Listing& source;
+  Module& target;
+  List<int> place;  // in `target`, of each record of `source`
+
+  /// With a `merger`, which must write to `to`, equal records are merged.
+  constexpr Copier(const Listing& from, Module& to, Merger* merger = nullptr)
+      : source(from), target(to), place(from.size, -1), merger_(merger) {
+    to.records.reserve(from.size + from.size / 2);
+    to.operands.reserve(2 * from.size);
+  }
+
+  /// Copies one record, whose operands have their places, and returns its own.
+  constexpr int copy(int id) { return copy(id, source.records[id]); }
+  constexpr int copy(int id, Record record) {
+    const int* given = source.operands + record.first_operand;
+    ids_.reserve(record.count);
+    for (int i = 0; i < record.count; ++i) ids_.items[i] = given[i] < 0 ? -1 : place.items[given[i]];
+    if (record.kind == RecordKind::table) record.bits = copy_table(record);
+    if (merger_ != nullptr) return place.items[id] = merger_->add(record, ids_.items);
+    if (record.kind == RecordKind::close)
+      return place.items[id] = target.close(place[source.other_end(id)], ids_.items, record.count);
+    place.items[id] = target.add(record.kind, record.type, record.bits, ids_.items, record.count, record.op);
+    target.records.items[place.items[id]].origin = record.origin;
+    return place.items[id];
+  }
+
+  /// Copies the records in [first, last). If the target `inlines`, each call to a function becomes its body.
+  constexpr void copy_range(int first, int last) {
+    for (int id = first; id < last; ++id) {
+      const RecordKind kind = source.records[id].kind;
+      if (target.inlines && kind == RecordKind::function) {
+        id = source.other_end(id);
+      } else if (target.inlines && kind == RecordKind::invoke) {
+        id = inline_call(id);
+      } else {
+        copy(id);
+      }
+    }
+  }
+
+  constexpr void push_results(List<int>& results) const {
+    for (int i = 0; i < source.result_count; ++i) results.push(place[source.results[i]]);
+  }
+
+ private:
+  /// Returns the last `output` of the call.
+  constexpr int inline_call(int call) {
+    const int close = source.operand(call, 0), open = source.other_end(close), count = source.records[call].count;
+    for (int i = 1; i < count; ++i) place[open + i] = place[source.operand(call, i)];
+    copy_range(open + count, close);
+    int id = call + 1;
+    for (; source.is(id, RecordKind::output); ++id)
+      place[id] = place[source.operand(close, static_cast<int>(source.records[id].bits))];
+    return id - 1;
+  }
+
+  /// Equal tables get one address, by which a `Merger` knows them.
+  constexpr index_t copy_table(const Record& record) {
+    const unsigned char* bytes = source.table + record.bits;
+    const index_t count = static_count(record.type) * size_of(record.type.dtype);
+    for (const int start : tables_) {
+      int same = 0;
+      while (same < count && start + same < target.table.size && target.table.items[start + same] == bytes[same])
+        ++same;
+      if (same == count) return start;
+    }
+    while (target.table.size % 8 != 0) target.table.push(0);
+    const int start = tables_[tables_.push(target.table.size)];
+    target.table.reserve(start + static_cast<int>(count));
+    for (int i = 0; i < count; ++i) target.table.items[target.table.size++] = bytes[i];
+    return start;
+  }
+
+  Merger* merger_;
+  List<int> ids_, tables_;
+};
+
+/// Adds a module to `unit`, with the records `arguments` in place of its inputs.
+constexpr void splice(const Listing& source, Module& unit, const List<int>& arguments, List<int>& results) {
+  Copier copier(source, unit);
+  for (int i = 0; i < arguments.size; ++i) copier.place[i] = arguments[i];
+  copier.copy_range(arguments.size, source.size);
+  copier.push_results(results);
+}
+
+/// Adds an input of a tensor's or a size's type.
+constexpr int add_input_like(Module& unit, const StaticType& type) {
+  return type.rank == size_rank ? unit.add_size_input(type) : unit.add_input(type, false);
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_PASSES_COPIER_HPP
+
+
+namespace weft {
+namespace detail {
+
+/// The source of a module that is `Body`, traced on these traced types.
+template <class Body, class... Traced>
+struct TraceOf {
+  using Parameters = std::tuple<Traced...>;
+  using Returned = Returns<Body, Traced...>;
+  static constexpr int room = 256;
+
+  static constexpr void build(Module& unit, List<int>& results) {
+    unit.origin = repeat;
+    Parameters parameters{};
+    auto add = [&]<class Named>(Named& handle) {
+      handle.unit = &unit;
+      handle.id = add_input_like(unit, record_type<Named>());
+    };
+    for_each_handle(parameters, add);
+    push_ids(results, trace_returned(unit, std::apply(Body{}, parameters)));
+  }
+  static constexpr void repeat(Module& unit) {
+    List<int> results;
+    build(unit, results);
+  }
+};
+
+template <class T, Dim... D>
+constexpr auto cast_like(const Var<T, D...>&, const TensorLike auto& value) {
+  return match_cast<
+      spelled_dim<D.constant, D.divisor, D.term0, D.term1, D.term2, D.name0, D.name1, D.name2, D.name3>...>(value);
+}
+
+/// Gives the record of an argument, converted to its parameter's type.
+struct FitArgument {
+  Module& unit;
+  List<int>& ids;
+
+  template <class Wanted, class Given>
+  constexpr int operator()(const Wanted& wanted, const Given& given) const {
+    if constexpr (!std::derived_from<Wanted, Handle>) {
+      static_assert(std::same_as<Wanted, Given>, "module: a constant argument differs from the one it is typed for");
+      return 0;
+    } else if constexpr (std::same_as<Wanted, Given>) {
+      return ids.push(given.id);
+    } else if constexpr (TypedExtent<Wanted>) {
+      static_assert(TypedExtent<Given> && (Wanted::dim.is_dyn() || Wanted::dim == dim_of<Given>),
+                    "module: an argument is not the integer or dimension that it is typed for");
+      return ids.push(id_of(unit, given));
+    } else if constexpr (TensorLike<Given>) {
+      static_assert(std::same_as<OwnType<Wanted>, OwnType<Given>>, "module: an argument's element type differs");
+      static_assert(record_type<Wanted>().rank == Given::rank, "module: an argument's rank differs");
+      if constexpr (Given::rank > 0) return ids.push(cast_like(wanted, given).id);
+      return ids.push(given.id);
+    } else {
+      static_assert(record_type<Wanted>().rank == 0, "module: a number is given for a tensor");
+      static_assert(NumberFor<OwnType<Given>, OwnType<Wanted>>, "module: a floating number is given for an integer");
+      const int id = id_of(unit, given);
+      return ids.push(unit.add(RecordKind::number, record_type<Wanted>(), 0, &id, 1));
+    }
+  }
+};
+
+/// A call to a module. It is recorded when it is returned, since there may be no argument that names the caller's.
+template <class Source, class Parameters, class Returned, class... Given>
+struct Spliced {
+  using results_of = Source;
+  std::tuple<Given...> arguments;
+};
+
+template <class Source, class Parameters, class Returned, class... Given>
+struct Tracing<Spliced<Source, Parameters, Returned, Given...>> {
+  using type = Returned;
+  static constexpr bool traced = true;
+  static_assert(same_form<Parameters, std::tuple<Given...>>(), "module: the arguments differ in number or in members");
+
+  static constexpr type literal(Module& unit, const Spliced<Source, Parameters, Returned, Given...>& call) {
+    List<int> ids, results;
+    map_leaves(FitArgument{unit, ids}, Parameters{}, call.arguments);
+    splice(Built<Source>::listing, unit, ids, results);
+    return restore<Returned>(unit, results.items);
+  }
+};
+
+/// The body of a module. `Typed` is the `TraceOf` that it began as, and `Source` gives its records now.
+template <class Declared, class Typed, class Source>
+struct ModuleBody {
+  using parameters = Declared;
+  using source = Source;
+  using traced_parameters = typename Typed::Parameters;
+  using returned = typename Typed::Returned;
+  template <class Next>
+  using with = ModuleBody<Declared, Typed, Next>;
+
+  template <class... Given>
+  constexpr auto operator()(const Given&... arguments) const {
+    return Spliced<Source, traced_parameters, returned, Given...>{{arguments...}};
+  }
+
+  /// Fills an empty module, whose leaves become the parameters in order, and lists its results.
+  static constexpr void trace_into(Module& unit, List<int>& results) {
+    const Listing& listing = Built<Source>::listing;
+    List<int> inputs;
+    while (listing.is_input(inputs.size)) inputs.push(add_input_like(unit, listing.records[inputs.size].type));
+    splice(listing, unit, inputs, results);
+  }
+};
+
+template <class Argument>
+using TracedArgument = TracedType<decltype(hold_argument(std::declval<const Argument&>()))>;
+
+template <class Body, class Declared>
+struct TypedFor;
+template <class Body, class... Arguments>
+struct TypedFor<Body, Types<Arguments...>> {
+  using Typed = TraceOf<Body, TracedArgument<Arguments>...>;
+  using type = ModuleBody<Types<Arguments...>, Typed, Typed>;
+};
+template <class Typed, class Source, class... Arguments>
+struct TypedFor<ModuleBody<Types<Arguments...>, Typed, Source>, Types<Arguments...>> {
+  using type = ModuleBody<Types<Arguments...>, Typed, Source>;
+};
+
+template <class Body, class... Arguments>
+struct DeclaredFor {
+  using type = Types<Arguments...>;
+};
+template <class Body>
+  requires requires { typename Body::parameters; }
+struct DeclaredFor<Body> {
+  using type = typename Body::parameters;
+};
+
+template <class Function, class... Arguments>
+using ModuleBodyOf = typename TypedFor<typename Function::body_type,
+                                       typename DeclaredFor<typename Function::body_type, Arguments...>::type>::type;
+
+template <class Function>
+using SourceOfModule = typename ModuleBodyOf<Function>::source;
+
+/// A module with the signature of `Function` and the records of `Source`.
+template <class Function, class Source>
+using WithSource = Fn<typename ModuleBodyOf<Function>::template with<Source>>;
+
+}  // namespace detail
+
+/// A module, or another `fn` that knows its parameters' types, as one in Relay's text form may.
+template <class Function>
+concept TypedFunction = requires { typename Function::body_type::parameters; };
+
+inline namespace WEFT_ISA {
+
+/// The `fn` `Function`, traced for arguments of these types. The result is a `fn` too, and is what passes work on.
+///
+///     constexpr auto m = module_of<layer, Tensor<float, N, 8>, Tensor<float, 4, 8>>;
+template <auto Function, class... Arguments>
+inline constexpr Fn<detail::ModuleBodyOf<std::remove_const_t<decltype(Function)>, Arguments...>> module_of{};
+
+}  // namespace WEFT_ISA
+}  // namespace weft
+#endif  // WEFT_PASSES_MODULE_OF_HPP
+
+
+namespace weft {
+namespace detail {
+
+/// Sets `live` for the inputs, for what the results need, and for what those `roots` need whose bodies are live.
+constexpr void find_live(const Listing& unit, const List<int>& scopes, const List<bool>& roots,
+                         const List<bool>& live) {
+  for (int i = 0; i < unit.result_count; ++i) live[unit.results[i]] = true;
+  for (int id = unit.size - 1; id >= 0; --id) {
+    const Record& record = unit.records[id];
+    const bool is_root = record.kind <= RecordKind::size_input || record.kind == RecordKind::parameter ||
+                         (roots.items[id] && record.kind != RecordKind::close);
+    if (is_root && (scopes[id] < 0 || live[unit.other_end(scopes[id])])) live.items[id] = true;
+    if (!live.items[id]) continue;
+    if (record.kind == RecordKind::close) live[unit.other_end(id)] = true;
+    for (const int *at = unit.operands + record.first_operand, *end = at + record.count; at != end; ++at) {
+      if (*at >= 0) live.items[*at] = true;
+    }
+  }
+}
+
+constexpr void copy_live(const Listing& unit, const List<bool>& live, Module& out, List<int>& results) {
+  Copier copier(unit, out);
+  for (int id = 0; id < unit.size; ++id) {
+    if (live.items[id] || (unit.records[id].kind == RecordKind::output && live[unit.operand(id, 0)])) copier.copy(id);
+  }
+  copier.push_results(results);
+}
+
+/// Whether a symbol of `type` satisfies `test`.
+template <class Test>
+constexpr bool any_symbol(const StaticType& type, const Test& test) {
+  for (int axis = 0; axis < extent_count(type.rank); ++axis) {
+    const Dim& dim = type.dims[axis];
+    if (dim.name0 == 0) continue;
+    const std::uint64_t names[] = {dim.name0, dim.name1, dim.name2, dim.name3};
+    for (const std::uint64_t name : names) {
+      if (name != 0 && test(name)) return true;
+    }
+  }
+  return false;
+}
+
+/// Whether the `match_cast` at `id` may be what gives a value to a symbol that a live record has.
+constexpr bool defines_live_symbol(const Listing& unit, int id, const List<bool>& live) {
+  return any_symbol(unit.records[id].type, [&](std::uint64_t name) {
+    for (int other = 0; other < unit.size; ++other) {
+      const StaticType& type = unit.records[other].type;
+      for (int axis = 0; unit.is_input(other) && axis < extent_count(type.rank); ++axis) {
+        if (type.dims[axis] == symbol_dim(name)) return false;
+      }
+      if (!unit.is_input(other) && live[other] && any_symbol(type, [&](std::uint64_t used) { return used == name; }))
+        return true;
+    }
+    return false;
+  });
+}
+
+template <class Source>
+struct WithoutDeadCode : MadeFrom<Source> {
+  static constexpr void build(Module& out, List<int>& results) {
+    const Listing& unit = MadeFrom<Source>::before;
+    List<int> scopes;
+    find_scopes(unit, scopes);
+    const List<bool> roots(unit.size, false), live(unit.size, false);
+    for (int id = 0; id < unit.size; ++id)
+      roots[id] = unit.is(id, RecordKind::packed) || calls(unit.records[id], op::Tap::name);
+    for (bool grew = true; std::exchange(grew, false);) {
+      mark_callers(unit, scopes, roots);
+      find_live(unit, scopes, roots, live);
+      for (int id = 0; id < unit.size; ++id) {
+        if (!live[id] && !roots[id] && calls(unit.records[id], "match_cast") && defines_live_symbol(unit, id, live))
+          grew = roots[id] = true;
+      }
+    }
+    copy_live(unit, live, out, results);
+  }
+};
+
+template <class Source>
+struct Merged : MadeFrom<Source> {
+  static constexpr void build(Module& out, List<int>& results) {
+    const Listing& unit = MadeFrom<Source>::before;
+    List<int> scopes;
+    find_scopes(unit, scopes);
+    const List<bool> acts(unit.size, false);
+    find_effects(unit, scopes, acts);
+    Merger merger(out);
+    Copier copier(unit, out, &merger);
+    for (int id = 0; id < unit.size; ++id) {
+      Record record = unit.records[id];
+      // A `Merger` does not look into functions, so a call with effects is made to differ from every other.
+      const bool apart = acts.items[id] && record.kind == RecordKind::invoke;
+      if (apart) record.bits = id;
+      const int copy = copier.copy(id, record);
+      if (apart) out.records[copy].bits = unit.records[id].bits;
+    }
+    copier.push_results(results);
+  }
+};
+
+template <class Source>
+struct Inlined : MadeFrom<Source> {
+  static constexpr void build(Module& out, List<int>& results) {
+    out.inlines = true;
+    splice(MadeFrom<Source>::before, out, {}, results);
+  }
+};
+
+}  // namespace detail
+
+/// Functions from a module to a module with the same signature and, up to rounding, the same results.
+namespace pass {
+
+/// Merges equal calls on equal operands, where the first is in scope at the second.
+template <TypedFunction Function>
+constexpr auto cse(Function) {
+  return detail::WithSource<Function, detail::Merged<detail::SourceOfModule<Function>>>{};
+}
+
+/// Drops what no result needs, except packed calls, taps, and a `match_cast` that defines a symbol in use.
+template <TypedFunction Function>
+constexpr auto dead_code(Function) {
+  return detail::WithSource<Function, detail::WithoutDeadCode<detail::SourceOfModule<Function>>>{};
+}
+
+/// Replaces every call to a function by its body.
+template <TypedFunction Function>
+constexpr auto inline_calls(Function) {
+  return detail::WithSource<Function, detail::Inlined<detail::SourceOfModule<Function>>>{};
+}
+
+}  // namespace pass
+}  // namespace weft
+#endif  // WEFT_PASSES_CLEANUP_HPP
+
+#ifndef WEFT_PASSES_STRUCTURAL_EQUAL_HPP
+#define WEFT_PASSES_STRUCTURAL_EQUAL_HPP
+// Whether two modules are the same program.
+
+#ifndef WEFT_PASSES_CONSTANTS_HPP
+#define WEFT_PASSES_CONSTANTS_HPP
+// Reads the constants of a module, however they are written. An element is held as a `literal` record holds it, and
+// an `f16` or `bf16` as a `float`.
+
+#include <bit>
+#include <cstdint>
+
+
+namespace weft::detail {
+
+/// An element, if it is certain to be what a kernel would give.
+struct Exact {
+  bool ok;
+  index_t bits;
+};
+inline constexpr Exact inexact{false, 0};
+
+constexpr bool is_unsigned(DType dtype) { return dtype >= DType::uint8 && dtype <= DType::uint64; }
+
+/// The low bits of `value`, as an integer of this type.
+constexpr index_t wrapped(std::uint64_t value, DType dtype) {
+  const int spare = 64 - 8 * size_of(dtype);
+  return is_unsigned(dtype) ? static_cast<index_t>(value << spare >> spare)
+                            : static_cast<index_t>(value << spare) >> spare;
+}
+
+constexpr double as_double(index_t bits, DType dtype) {
+  if (dtype == DType::float64) return std::bit_cast<double>(bits);
+  if (is_floating(dtype)) return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
+  return dtype == DType::uint64 ? static_cast<double>(static_cast<std::uint64_t>(bits)) : static_cast<double>(bits);
+}
+
+/// Whether a floating element is 0 or so far from the limits of its type that arithmetic on it is a constant
+/// expression, and does not depend on how denormals are treated.
+constexpr bool is_ordinary(index_t bits, DType dtype) {
+  const index_t exponent = dtype == DType::float64 ? (bits >> 52 & 2047) - 1023 : (bits >> 23 & 255) - 127;
+  return (bits & (dtype == DType::float64 ? INT64_MAX : INT32_MAX)) == 0 ||
+         absolute(exponent) < (dtype == DType::float64 ? 500 : 127);
+}
+
+/// How many bits of precision a finite number needs.
+constexpr int significant_bits(double value) {
+  return 53 - std::countr_zero(std::bit_cast<std::uint64_t>(value) | std::uint64_t{1} << 52);
+}
+
+/// A finite `value` in a floating type. An `f16` or a `bf16` is never rounded.
+constexpr Exact rounded(double value, DType dtype) {
+  if (dtype == DType::float64) return {true, std::bit_cast<index_t>(value)};
+  const double size = absolute(value), most = dtype == DType::float16 ? 0x1p14 : 0x1p126;
+  if (size != 0 && (size > most || size * most < 1)) return inexact;
+  if (is_half(dtype) && significant_bits(value) > (dtype == DType::float16 ? 11 : 8)) return inexact;
+  return {true, std::bit_cast<std::uint32_t>(static_cast<float>(value))};
+}
+
+/// `cast`, short of saturating, and of rounding an integer.
+constexpr Exact converted(Exact value, DType from, DType to) {
+  if (!value.ok || from == to) return value;
+  if (is_floating(from) && !is_ordinary(value.bits, from)) return inexact;
+  const double number = as_double(value.bits, from);
+  if (to == DType::boolean) return {true, number != 0 ? 1 : 0};
+  if (!is_floating(from) && !is_floating(to)) return {true, wrapped(static_cast<std::uint64_t>(value.bits), to)};
+  if (!is_floating(from) && absolute(number) > (to == DType::float64 ? 0x1p52 : 0x1p24)) return inexact;
+  if (is_floating(to)) return rounded(number, to);
+  if (absolute(number) > 0x1p62 || (is_unsigned(to) && number < 0)) return inexact;
+  const auto whole = static_cast<index_t>(number);
+  return {wrapped(static_cast<std::uint64_t>(whole), to) == whole, whole};
+}
+
+constexpr Exact table_element(const unsigned char* table, DType dtype, index_t position) {
+  std::uint64_t bits = 0;
+  for (int size = size_of(dtype), byte = size - 1; byte >= 0; --byte) bits = bits << 8 | table[position * size + byte];
+  return {!is_half(dtype), is_integer(dtype) ? wrapped(bits, dtype) : static_cast<index_t>(bits)};
+}
+
+/// Element `position` of a record that is a number, a size or a table written in the source.
+constexpr Exact constant_element(const Listing& unit, int id, index_t position = 0) {
+  const Record& record = unit.records[id];
+  if (record.kind == RecordKind::literal || record.kind == RecordKind::size_literal) return {true, record.bits};
+  if (record.kind == RecordKind::table) return table_element(unit.table + record.bits, record.type.dtype, position);
+  if (record.type.rank == size_rank && record.type.dims[0].is_constant()) return {true, record.type.dims[0].constant};
+  if (record.kind == RecordKind::arithmetic) {
+    const Exact a = constant_element(unit, unit.operand(id, 0)), b = constant_element(unit, unit.operand(id, 1));
+    if (!a.ok || !b.ok || a.bits != static_cast<int>(a.bits) || b.bits != static_cast<int>(b.bits)) return inexact;
+    return {true, arithmetic(static_cast<char>(record.bits), a.bits, b.bits, floor_divide)};
+  }
+  if (record.kind != RecordKind::number && !calls(record, "cast")) return inexact;
+  const Record& operand = unit.records[unit.operand(id, 0)];
+  const DType from = operand.type.dtype, to = record.type.dtype;
+  // `constant<T>` writes a table, and a cast of it from the type in which T is computed.
+  if (record.kind == RecordKind::call &&
+      (operand.kind != RecordKind::table || from != (is_half(to) ? DType::float32 : to)))
+    return inexact;
+  const Exact given = constant_element(unit, unit.operand(id, 0), position), result = converted(given, from, to);
+  // A size that does not fit its element type is an error.
+  const bool overflows = operand.type.rank == size_rank && !is_floating(to) &&
+                         (result.bits != given.bits || (is_unsigned(to) && given.bits < 0));
+  return overflows ? inexact : result;
+}
+
+constexpr bool is_constant(const Listing& unit, int id) {
+  const Record& record = unit.records[id];
+  if (record.kind == RecordKind::table) return !is_half(record.type.dtype);
+  if (!is_spelling(record) && !(calls(record, "cast") && unit.is(unit.operand(id, 0), RecordKind::table))) return false;
+  const index_t count = static_count(record.type);
+  for (index_t position = 0; position < count; ++position) {
+    if (!constant_element(unit, id, position).ok) return false;
+  }
+  return true;
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_PASSES_CONSTANTS_HPP
+
+
+namespace weft {
+namespace detail {
+
+/// Finds a one-to-one renaming of symbols under which pairs of dimensions are equal.
+class Renaming {
+ public:
+  struct Pair {
+    const Dim *a, *b;
+  };
+
+  constexpr bool fits(const List<Pair>& pairs) {
+    // A dimension lists its symbols by name, so one with several says little about which is which.
+    for (int symbols = 1; symbols <= 4; ++symbols) {
+      for (const Pair& pair : pairs) {
+        const Polynomial a = over_names_of(*pair.a, *pair.a), b = over_names_of(*pair.b, *pair.b);
+        if (a.name_count == symbols && !extend(*pair.a, a, *pair.b, b, 0)) return false;
+      }
+    }
+    return true;
+  }
+
+ private:
+  static constexpr int find(const List<std::uint64_t>& names, std::uint64_t name) {
+    int at = 0;
+    while (at < names.size && names[at] != name) ++at;
+    return at;
+  }
+
+  /// Pairs the symbols of `a` from number `next` on with those of `b`, so that the two are equal.
+  constexpr bool extend(const Dim& a, const Polynomial& in_a, const Dim& b, const Polynomial& in_b, int next) {
+    if (next == in_a.name_count) return renamed(a, in_a) == b;
+    if (find(from_, in_a.names[next]) < from_.size) return extend(a, in_a, b, in_b, next + 1);
+    for (int i = 0; i < in_b.name_count; ++i) {
+      if (find(to_, in_b.names[i]) < to_.size) continue;
+      from_.push(in_a.names[next]);
+      to_.push(in_b.names[i]);
+      if (extend(a, in_a, b, in_b, next + 1)) return true;
+      to_.size = --from_.size;
+    }
+    return false;
+  }
+
+  constexpr Dim renamed(const Dim& dim, const Polynomial& parts) const {
+    Dim sum = dim.constant;
+    for (int i = 0; i < 3; ++i) {
+      const Polynomial::Term term = parts.term_of(dim, i);
+      Dim product = term.coefficient;
+      for (int n = 0; n < parts.name_count; ++n) {
+        for (unsigned power = term.powers >> (4 * n) & 15; power > 0; --power)
+          product = dim_product(product, symbol_dim(to_[find(from_, parts.names[n])]));
+      }
+      sum = dim_sum(sum, product);
+    }
+    return dim_quotient(sum, divisor_of(dim));
+  }
+
+  List<std::uint64_t> from_, to_;
+};
+
+/// Pairs the records of two modules, from the results back.
+class Comparison {
+ public:
+  constexpr Comparison(const Listing& a, const Listing& b) : a_(a), b_(b), in_b_(a.size, -1), in_a_(b.size, -1) {
+    find_scopes(a, scopes_a_);
+    find_scopes(b, scopes_b_);
+  }
+
+  constexpr bool equal() {
+    if (a_.result_count != b_.result_count) return false;
+    for (int id = 0; a_.is_input(id) || b_.is_input(id); ++id) {
+      if (!a_.is_input(id) || !b_.is_input(id)) return false;
+      todo_.push({id, id});
+    }
+    for (int i = 0; i < a_.result_count; ++i) todo_.push({a_.results[i], b_.results[i]});
+    return drain() && pair_unused(a_.size - 1);
+  }
+
+ private:
+  struct Pair {
+    int a, b;
+  };
+
+  static constexpr bool is_work(const Listing& unit, int id) {
+    const RecordKind kind = unit.records[id].kind;
+    return kind == RecordKind::call
+               ? !is_constant(unit, id)
+               : kind == RecordKind::invoke || kind == RecordKind::as_size || kind >= RecordKind::packed;
+  }
+  static constexpr int beneath_copies(const Listing& unit, int id) {
+    while (unit.is(id, RecordKind::number) && same_type(unit.records[id].type, unit.records[unit.operand(id, 0)].type))
+      id = unit.operand(id, 0);
+    return id;
+  }
+
+  constexpr bool drain() {
+    while (todo_.size > 0) {
+      const Pair next = todo_[--todo_.size];
+      if (next.a < 0 || next.b < 0 ? next.a != next.b
+                                   : !compare(beneath_copies(a_, next.a), beneath_copies(b_, next.b)))
+        return false;
+    }
+    return true;
+  }
+
+  /// Tries every partner for each record, from `id` down, that no result depends on.
+  constexpr bool pair_unused(int id) {
+    while (id >= 0 && (in_b_.items[id] >= 0 || !is_work(a_, id))) --id;
+    for (int other = b_.size - 1; other >= 0; --other) {
+      if (in_a_.items[other] >= 0 || !is_work(b_, other)) continue;
+      if (id < 0) return false;
+      const int paired = paired_.size, dims = dims_.size;
+      todo_.size = 0;
+      if (compare(id, other) && drain() && pair_unused(id - 1)) return true;
+      for (dims_.size = dims; paired_.size > paired;) {
+        const int undone = paired_[--paired_.size];
+        in_b_[undone] = in_a_[in_b_[undone]] = -1;
+      }
+    }
+    return id < 0 && effects_in_order() && Renaming().fits(dims_);
+  }
+
+  constexpr bool effects_in_order() const {
+    const List<int> latest(a_.size + 1, -1);  // for each scope
+    const List<bool> acts(a_.size, false);
+    find_effects(a_, scopes_a_, acts);
+    for (int id = 0; id < a_.size; ++id) {
+      if (!acts.items[id] || a_.is(id, RecordKind::close)) continue;
+      if (in_b_[id] < latest[scopes_a_[id] + 1]) return false;
+      latest[scopes_a_[id] + 1] = in_b_[id];
+    }
+    return true;
+  }
+
+  constexpr bool compare(int a, int b) {
+    if (in_b_.items[a] >= 0 && in_b_.items[a] == b) return true;
+    const Record &left = a_.records[a], &right = b_.records[b];
+    if (is_constant(a_, a) || is_constant(b_, b)) return same_constant(a, b);
+    if (!same_types(left.type, right.type)) return false;
+    if (left.type.rank == size_rank && !left.type.dims[0].is_dyn() && !a_.is_input(a)) return true;
+    if (left.kind != right.kind || left.count != right.count) return false;
+    if (!is_spelling(left) && left.kind != RecordKind::output) {
+      if (in_b_.items[a] >= 0 || in_a_.items[b] >= 0) return false;
+      in_a_.items[in_b_.items[a] = b] = a;
+      paired_.push(a);
+      // A function stands wherever it was first called.
+      if (left.kind != RecordKind::function) todo_.push({scopes_a_.items[a], scopes_b_.items[b]});
+    }
+    if (a_.opens(a)) {
+      todo_.push({a_.other_end(a), b_.other_end(b)});
+      for (int i = 1; a_.is(a + i, RecordKind::parameter) || b_.is(b + i, RecordKind::parameter); ++i)
+        todo_.push({a + i, b + i});
+      return true;
+    }
+    const int operands = left.kind == RecordKind::call ? left.op->operand_count : left.count;
+    for (int i = 0; i < operands; ++i) todo_.push({a_.operand(a, i), b_.operand(b, i)});
+    if (left.kind == RecordKind::call) return same_op(a, *left.op, b, *right.op);
+    if (left.kind == RecordKind::packed)
+      return left.bits == right.bits && same_address(left.op, right.op) &&
+             (left.bits == 0 || same_address(left.origin, right.origin));
+    return left.kind == RecordKind::close || a_.is_input(a) || left.bits == right.bits;
+  }
+
+  constexpr bool same_op(int a, const Descriptor& left, int b, const Descriptor& right) {
+    if (!same_name(left.name, right.name) || left.operand_count != right.operand_count) return false;
+    for (int i = 0; i < right.attribute_count; ++i) {
+      if (find_attribute(left, right.attributes[i].name) == left.attribute_count) return false;
+    }
+    for (int i = 0; i < left.attribute_count; ++i) {
+      const AttributeValue& attribute = left.attributes[i];
+      if (find_attribute(left, attribute.name) != i) continue;
+      const int j = find_attribute(right, attribute.name);
+      if (j == right.attribute_count || !same_values(attribute, right.attributes[j])) return false;
+      if (attribute.count < 0)
+        todo_.push({a_.operand(a, attribute_operand(left, i)), b_.operand(b, attribute_operand(right, j))});
+    }
+    return true;
+  }
+
+  constexpr bool same_constant(int a, int b) {
+    const StaticType &left = a_.records[a].type, &right = b_.records[b].type;
+    if (left.rank == size_rank ? right.rank != size_rank : !same_type(left, right)) return false;
+    for (index_t position = 0, count = static_count(left); position < count; ++position) {
+      const Exact mine = constant_element(a_, a, position), theirs = constant_element(b_, b, position);
+      if (!mine.ok || !theirs.ok || mine.bits != theirs.bits) return false;
+    }
+    return true;
+  }
+
+  /// Symbolic dimensions are noted, and compared last.
+  constexpr bool same_types(const StaticType& a, const StaticType& b) {
+    if (a.dtype != b.dtype || a.rank != b.rank) return false;
+    for (int axis = 0; axis < (a.rank == size_rank ? 1 : a.rank); ++axis) {
+      const Dim &left = a.dims[axis], &right = b.dims[axis];
+      if (left.name0 == 0 || right.name0 == 0) {
+        if (left.name0 != right.name0 || left.constant != right.constant || left.divisor != right.divisor) return false;
+        continue;
+      }
+      int known = 0;
+      while (known < dims_.size && !(*dims_[known].a == left && *dims_[known].b == right)) ++known;
+      if (known == dims_.size) dims_.push({&left, &right});
+    }
+    return true;
+  }
+
+  const Listing &a_, &b_;
+  List<int> scopes_a_, scopes_b_, in_b_, in_a_;
+  List<int> paired_;  // records of `a_`, in the order in which they got partners
+  List<Pair> todo_;
+  List<Renaming::Pair> dims_;
+};
+
+}  // namespace detail
+
+/// Whether two modules are equal up to the names of their symbols, the order of independent calls, and the way that
+/// constants are written. One value used twice differs from two equal values, and unused calls count.
+template <TypedFunction A, TypedFunction B>
+constexpr bool structural_equal(A, B) {
+  using namespace detail;
+  // At run time `same_address` cannot tell.
+  constexpr bool equal = Comparison(Built<SourceOfModule<A>>::listing, Built<SourceOfModule<B>>::listing).equal();
+  return equal;
+}
+
+}  // namespace weft
+#endif  // WEFT_PASSES_STRUCTURAL_EQUAL_HPP
 
 #ifndef WEFT_RUNTIME_ASSIGN_HPP
 #define WEFT_RUNTIME_ASSIGN_HPP
