@@ -36,3 +36,4 @@
 #include <weft/runtime/bounds.hpp>
 #include <weft/runtime/explain.hpp>
 #include <weft/tensor.hpp>
+#include <weft/text/relay.hpp>

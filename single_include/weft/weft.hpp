@@ -4665,6 +4665,8 @@ struct Op {
 
   template <class Key>
   static constexpr bool takes = sizeof...(Keys) == 0 || (std::same_as<Key, Keys> || ...);
+  template <template <class...> class List>
+  using keys = List<Keys...>;
 
   /// Integers from this operand on are sizes, not elements.
   static constexpr int first_size = 1 << 30;
@@ -18304,5 +18306,2927 @@ std::basic_ostream<Char, Traits>& operator<<(std::basic_ostream<Char, Traits>& o
 #endif  // WEFT_TENSOR_PRINT_HPP
 
 #endif  // WEFT_TENSOR_HPP
+
+#ifndef WEFT_TEXT_RELAY_HPP
+#define WEFT_TEXT_RELAY_HPP
+// Relay's text form as a `fn`.
+
+#include <string>
+#include <string_view>
+
+#ifndef WEFT_TEXT_PARSER_HPP
+#define WEFT_TEXT_PARSER_HPP
+// The grammar of Relay's text form. It runs in constant evaluation and at run time alike.
+
+#ifndef WEFT_TEXT_CALLS_HPP
+#define WEFT_TEXT_CALLS_HPP
+// Turns a call as it is written into the operands and attributes of a row of the spellings.
+
+#ifndef WEFT_TEXT_BUILDER_HPP
+#define WEFT_TEXT_BUILDER_HPP
+// Adds nodes to the syntax tree, and knows what each name stands for.
+
+#ifndef WEFT_TEXT_SCANNER_HPP
+#define WEFT_TEXT_SCANNER_HPP
+// Reads the tokens of Relay's text form, and keeps the first mistake.
+
+#ifndef WEFT_TEXT_DECIMAL_HPP
+#define WEFT_TEXT_DECIMAL_HPP
+// Exact conversions between decimal digits and floating numbers, for constant evaluation, which <charconv> cannot do.
+
+#include <bit>
+#include <cstdint>
+
+
+namespace weft::detail::text {
+
+/// `digits * 10^exponent`.
+struct Decimal {
+  static constexpr int most_digits = 19;
+  std::uint64_t digits;
+  int exponent;
+};
+
+inline constexpr std::uint64_t infinity_bits = std::uint64_t{0x7FF} << 52, nan_bits = std::uint64_t{0xFFF} << 51;
+
+/// `value * 2^twos * 10^tens`, rounded down, which must fit 64 bits. `inexact` tells whether that dropped anything.
+template <class Limb = std::uint32_t>
+constexpr std::uint64_t scale_exactly(std::uint64_t value, int twos, int tens, bool& inexact) {
+  Limb limbs[48] = {static_cast<Limb>(value), static_cast<Limb>(value >> 32)};
+  int count = 2;
+  const auto chunk = [](int& left, std::uint64_t base) {
+    std::uint64_t factor = 1;
+    if (base == 2) factor <<= smaller(left, 31);
+    for (int i = 0; base == 5 && i < smaller(left, 13); ++i) factor *= 5;
+    left -= base == 2 ? 31 : 13;
+    return factor;
+  };
+  const auto multiply = [&](int power, std::uint64_t base) {
+    while (power > 0) {
+      const std::uint64_t factor = chunk(power, base);
+      std::uint64_t carry = 0;
+      for (int i = 0; i < count; ++i, carry >>= 32) limbs[i] = static_cast<Limb>(carry += limbs[i] * factor);
+      if (carry != 0) limbs[count++] = static_cast<Limb>(carry);
+    }
+  };
+  const auto divide = [&](int power, std::uint64_t base) {
+    while (power > 0) {
+      const std::uint64_t factor = chunk(power, base);
+      std::uint64_t rest = 0;
+      for (int i = count - 1; i >= 0; --i, rest %= factor)
+        limbs[i] = static_cast<Limb>((rest = rest << 32 | limbs[i]) / factor);
+      inexact = inexact || rest != 0;
+    }
+  };
+  multiply(tens, 5);
+  multiply(twos + tens, 2);
+  divide(-tens, 5);
+  divide(-twos - tens, 2);
+  return std::uint64_t{limbs[1]} << 32 | limbs[0];
+}
+
+constexpr int bit_count(std::uint64_t value) { return 64 - std::countl_zero(value); }
+
+/// The bits of the nearest `double`, ties to even; `infinity_bits` if it is too large.
+template <class Bits = std::uint64_t>
+constexpr Bits nearest_double(Decimal number) {
+  if (number.digits == 0 || number.exponent < -345) return 0;
+  if (number.exponent > 309) return infinity_bits;
+  // 1741647 / 2^19 is log2(10), so this leaves between 60 and 63 bits.
+  const int twos = 61 - bit_count(number.digits) - (number.exponent * 1741647 >> 19);
+  bool inexact = false;
+  const Bits wide =
+      scale_exactly<std::conditional_t<true, std::uint32_t, Bits>>(number.digits, twos, number.exponent, inexact);
+  const int dropped = larger(bit_count(wide) - 53, twos - 1074);
+  if (dropped > 63) return 0;
+  const Bits kept = wide >> dropped, half = Bits{1} << (dropped - 1), rest = wide & (2 * half - 1);
+  const Bits rounded = kept + (rest > half || (rest == half && (inexact || kept % 2 != 0)) ? 1 : 0);
+  return smaller<Bits>((static_cast<Bits>(dropped - twos + 1074) << 52) + rounded, infinity_bits);
+}
+
+/// The bits of the `float` nearest to the `double` with these bits.
+constexpr std::uint32_t narrow_bits(std::uint64_t bits) {
+  const std::uint64_t magnitude = bits << 1 >> 1;
+  const auto sign = static_cast<std::uint32_t>(bits >> 63 << 31);
+  if (magnitude >= 0x47EFFFFFF0000000U) return sign | (magnitude > infinity_bits ? 0x7FC00000U : 0x7F800000U);
+  return std::bit_cast<std::uint32_t>(static_cast<float>(std::bit_cast<double>(bits)));
+}
+
+/// The fewest digits that read back as this positive finite `float` or `double`.
+template <class Real>
+constexpr Decimal shortest_decimal(Real value) {
+  const auto bits = std::bit_cast<std::uint64_t>(static_cast<double>(value));
+  const int field = static_cast<int>(bits >> 52), twos = larger(field, 1) - 1075;
+  const std::uint64_t mantissa = (bits << 12 >> 12) | (field > 0 ? std::uint64_t{1} << 52 : 0);
+  // 78913 / 2^18 is log10(2), so this leaves 18 or 19 digits.
+  const int tens = 17 - ((bit_count(mantissa) + twos - 1) * 78913 >> 18);
+  bool inexact = false;
+  const std::uint64_t all = scale_exactly<std::conditional_t<true, std::uint32_t, Real>>(mantissa, twos, tens, inexact);
+  // Only digits within half a unit in the last place can read back, which spares most trials.
+  const std::uint64_t reach = sizeof(Real) == 8 ? all / mantissa + 2 : field > 896 ? all >> 23 : all;
+  std::uint64_t unit = 1'000'000'000'000'000'000U;
+  for (int exponent = 18 - tens;; --exponent, unit /= 10) {
+    const std::uint64_t low = all / unit, rest = all % unit;
+    const bool up = rest > unit / 2 || (rest == unit / 2 && (inexact || low % 2 != 0));
+    for (int turn = 0; turn < 2; ++turn) {
+      const bool above = up == (turn == 0);
+      if ((above ? unit - rest : rest) > reach) continue;
+      Decimal tried{low + (above ? 1 : 0), exponent};
+      const std::uint64_t read = nearest_double<std::conditional_t<true, std::uint64_t, Real>>(tried);
+      if (sizeof(Real) == 8 ? read != bits : narrow_bits(read) != narrow_bits(bits)) continue;
+      for (; tried.digits % 10 == 0; tried.digits /= 10) ++tried.exponent;
+      return tried;
+    }
+  }
+}
+
+}  // namespace weft::detail::text
+#endif  // WEFT_TEXT_DECIMAL_HPP
+
+#ifndef WEFT_TEXT_SYNTAX_HPP
+#define WEFT_TEXT_SYNTAX_HPP
+// The tree that the parser builds: flat, with every name resolved, and each node after those that it uses.
+
+
+namespace weft::detail::text {
+
+inline constexpr int most_bytes = 1 << 15;
+inline constexpr int most_nesting = 24;
+
+/// Relay's names of the element types, and the suffixes of their literals, in the order of `DType`.
+inline constexpr const char* type_names[] = {"bool",   "int8",   "int16",   "int32",    "int64",   "uint8",  "uint16",
+                                             "uint32", "uint64", "float16", "bfloat16", "float32", "float64"};
+inline constexpr const char* suffixes[] = {"b",   "i8",  "i16", "i32",  "i64", "u8", "u16",
+                                           "u32", "u64", "f16", "bf16", "f",   "f64"};
+inline constexpr const char* pad_modes[] = {"constant", "edge", "reflect", "wrap"};
+
+/// A piece of some text.
+struct Word {
+  const char* chars;
+  int size;
+
+  constexpr bool operator==(const char* other) const {
+    int i = 0;
+    while (i < size && other[i] == chars[i] && other[i] != '\0') ++i;
+    return i == size && other[i] == '\0';
+  }
+  constexpr bool operator==(const Word& other) const {
+    int i = size == other.size ? 0 : size + 1;
+    while (i < size && other.chars[i] == chars[i]) ++i;
+    return i == size;
+  }
+  /// Its position among `names`, or -1.
+  constexpr int among(const char* const* names, int count) const {
+    while (--count >= 0 && !(*this == names[count])) {
+    }
+    return count;
+  }
+};
+
+constexpr Word word_of(const char* text) {
+  int size = 0;
+  while (text[size] != '\0') ++size;
+  return {text, size};
+}
+
+constexpr bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+constexpr bool is_letter(char letter) { return ((letter | 32) >= 'a' && (letter | 32) <= 'z') || letter == '_'; }
+constexpr bool is_arithmetic(char sign) {
+  return sign == '+' || sign == '-' || sign == '*' || sign == '/' || sign == '%';
+}
+
+/// The letters and digits at `at`.
+constexpr Word word_at(const char* text, int at) {
+  int end = at;
+  while (is_letter(text[end]) || is_digit(text[end])) ++end;
+  return {text + at, end - at};
+}
+
+enum class Syntax : std::uint8_t {
+  // These record nothing, and are worked out where they are used.
+  none,
+  any,          // `?`
+  whole,        // the integer `value`, which has no type yet
+  real,         // the same for the `double` with the bits `value`
+  truth,        // `True` or `False` in an attribute
+  string,       // its children are its bytes, not nodes
+  dtype,        // a string that names `dtype`
+  symbol,       // weft's symbol with the packed name `value`
+  name,         // a size name, packed in `value`, in a type
+  list,         // `[...]`, or a tuple type
+  attribute,    // the child, for key number `value` of the op, or -1; its name is at `at`
+  function,     // block `value`
+  tensor_type,  // `dtype`, and the children as dimensions
+  size_type,    // with its dimension as a child, if it has one
+  // These are the steps of a block.
+  parameter,  // number `value`
+  scalar,     // a tensor of `dtype` whose literal has the bits `value`
+  literal,    // that literal alone
+  table,      // a tensor of `dtype` and rank `value`; the children are its extents and then its elements
+  tuple,
+  projection,  // member `value` of the child
+  extent,      // what a size name stands for: axis `value` of the child
+  check,       // the first child, which must have the type of the second, with the rest for its dimensions
+  call,        // of row `value` of the spellings, on operands, then attributes without a key, then those with one
+  infix,       // the same, or arithmetic on sizes
+  apply,       // of the first child, a function, to the rest
+  branch,      // a condition and two functions
+};
+
+struct Node {
+  Syntax kind;
+  DType dtype;
+  int at;     // in the text
+  int block;  // whose step it is, or -1
+  int first, count;
+  index_t value;
+  int previous = -1;  // step of the same block
+};
+
+/// The body of a `def` or a `fn`, or an arm of an `if`.
+struct Block {
+  int parent;  // -1 for a `def`
+  int arity, result;
+  int last_step, step_count;
+  int signature;  // a list of the parameters' types, with `none` for those that have none
+};
+
+struct Place {
+  int line, column;
+};
+
+/// Counts from 1, and in characters rather than bytes.
+constexpr Place place_of(const char* text, int offset) {
+  Place place{1, 1};
+  for (int at = text[0] == '\xEF' && text[1] == '\xBB' ? 3 : 0; at < offset; ++at)
+    place = text[at] == '\n' || (text[at] == '\r' && text[at + 1] != '\n')
+                ? Place{place.line + 1, 1}
+                : Place{place.line, place.column + ((text[at] & 0xC0) == 0x80 ? 0 : 1)};
+  return place;
+}
+
+constexpr Message message_at(const char* text, int offset, const char* cause) {
+  const Place place = place_of(text, offset);
+  return Message() << "relay: line " << place.line << ", column " << place.column << ": " << cause;
+}
+
+}  // namespace weft::detail::text
+#endif  // WEFT_TEXT_SYNTAX_HPP
+
+
+namespace weft::detail::text {
+
+/// Always rests on the start of a token. After a mistake it rests on the end, so that callers need no early returns.
+/// Like the other classes of the parser, it is a template so that a file which parses nothing does not build it.
+template <class Char>
+class Scanner {
+ public:
+  Message mistake;
+
+  /// `text[size]` must be 0.
+  constexpr Scanner(const Char* text, std::size_t size)
+      : text_(text), size_(static_cast<int>(smaller<std::size_t>(size, most_bytes))) {
+    if (size > most_bytes) {
+      text_ = "";
+      size_ = 0;
+      fail(0, "the text is longer than ", most_bytes, " bytes");
+    }
+    skip();
+  }
+
+ protected:
+  const Char* text_;
+  int size_, at_ = 0;
+
+  constexpr bool failed() const { return mistake.size > 0; }
+  constexpr Char next() const { return text_[at_]; }
+
+  template <class... Parts>
+  constexpr int fail(int at, const Parts&... parts) {
+    if (!failed()) {
+      mistake = message_at(text_, at, "");
+      (say(parts), ...);
+    }
+    at_ = size_;
+    return 0;
+  }
+
+  constexpr int expected(const char* what) {
+    const auto byte = [&](int ahead) { return static_cast<unsigned char>(text_[smaller(at_ + ahead, size_)]); };
+    const int general = byte(0) == 0xE2 && byte(1) == 0x80 ? byte(2) : 0;  // U+2000 to U+203F
+    if (at_ == size_) return fail(at_, "expected ", what, ", but the text ends");
+    if (byte(0) >= 0xFE || byte(0) == 0) return fail(at_, "this is not UTF-8 text; UTF-16 must be converted");
+    if (general >= 0x98 && general <= 0x9F) return fail(at_, "a typographic quote; write a straight one");
+    if ((general >= 0x90 && general <= 0x95) || (byte(0) == 0xE2 && byte(1) == 0x88 && byte(2) == 0x92))
+      return fail(at_, "a typographic dash or minus; write -");
+    if (byte(0) < ' ' || byte(0) > '~')
+      return fail(at_, "expected ", what, ", found a character that is not plain ASCII");
+    if (next() == '#') return fail(at_, "expected ", what, ", found #; a comment starts with //");
+    return fail(at_, "expected ", what, ", found ",
+                Word{text_ + at_, larger(word_end(at_ + (next() == '%' ? 1 : 0)) - at_, 1)});
+  }
+
+  /// Moves to `to`, and on past blanks and comments.
+  constexpr void move(int to) {
+    at_ = to;
+    if (text_[to] <= ' ' || text_[to] == '/' || text_[to] > '~') skip();
+  }
+  constexpr bool take(Char sign) { return text_[at_] == sign && (move(at_ + 1), true); }
+  constexpr bool take(Char first, Char second) {
+    return text_[at_] == first && text_[at_ + 1] == second && (move(at_ + 2), true);
+  }
+  constexpr void expect(Char sign) {
+    const Char spelled[] = {sign, '\0'};
+    if (!take(sign)) expected(spelled);
+  }
+  /// Drives a list whose items are separated by commas, with one allowed at the end.
+  constexpr bool more(Char close, bool first) {
+    if (!first && !take(',') && text_[at_] != close) expected(close == ')' ? "a comma or )" : "a comma or ]");
+    return !take(close) && !failed();
+  }
+
+  constexpr int word_end(int from) const {
+    while (is_letter(text_[from]) || is_digit(text_[from])) ++from;
+    return from;
+  }
+  /// The name at `start`, after a sigil of `sigil` bytes. It may be empty or hold dots, but a last `.0` is a
+  /// projection.
+  constexpr Word name_at(int start, int sigil) const {
+    int end = word_end(start + sigil);
+    for (int part = end; end > start + sigil && text_[part] == '.' && word_end(part + 1) > part + 1;) {
+      const bool numbered = is_digit(text_[part + 1]);
+      part = word_end(part + 1);
+      if (!numbered) end = part;
+    }
+    return {text_ + start, end - start};
+  }
+  constexpr Word peek(int sigil = 0) const { return name_at(at_, sigil); }
+  constexpr Word pass(Word word) { return move(at_ + word.size), word; }
+  constexpr bool take(const char* keyword) { return next() == keyword[0] && peek() == keyword && (pass(peek()), true); }
+
+  /// Whether `word`, the next token, is followed by a single `=`.
+  constexpr bool assigns(Word word) {
+    const int start = at_;
+    pass(word);
+    const bool found = next() == '=' && text_[at_ + 1] != '=';
+    if (!failed()) at_ = start;
+    return found;
+  }
+
+  /// Hands `add` the bytes between quotes, and stops right after the closing one.
+  template <class Add>
+  constexpr void quoted(Add add) {
+    const int start = at_;
+    for (++at_; next() != text_[start] && !failed(); ++at_) {
+      if (at_ == size_ || next() == '\n' || next() == '\0') return void(fail(start, "the quotes are not closed"));
+      if (next() != '\\') {
+        add(next());
+      } else if (const Char code = text_[++at_]; code == 'x' && hex(at_ + 1) >= 0 && hex(at_ + 2) >= 0) {
+        add(static_cast<Char>(hex(at_ + 1) * 16 + hex(at_ + 2)));
+        at_ += 2;
+      } else if (code == '\\' || code == '"' || code == '\'' || code == '`' || code == 'n' || code == 't') {
+        add(code == 'n' ? '\n' : code == 't' ? '\t' : code);
+      } else {
+        return void(fail(at_ - 1, "unknown escape"));
+      }
+    }
+    if (!failed()) ++at_;
+  }
+
+  /// A size name, packed as in a `Dim`. One that a `Dim` keeps only five letters of may be written with its hash.
+  constexpr index_t size_name() {
+    const int start = at_;
+    List<Char> name;
+    if (next() == '`') {
+      quoted([&](Char letter) { name.push(letter); });
+    } else {
+      for (const int end = word_end(at_); at_ < end; ++at_) name.push(next());
+    }
+    name.push('\0');
+    if (name[0] == '\0') return fail(start, "expected a size name");
+    std::uint64_t packed = pack_name(name.items), hash = 0;
+    if (next() == '#') {
+      for (++at_; hex(at_) >= 0; ++at_) hash = hash << 4 | static_cast<unsigned>(hex(at_));
+      packed = std::uint64_t{1} << 63 | packed >> 28 << 28 | (hash & 0xFFFFFFFU);
+    }
+    move(at_);
+    return static_cast<index_t>(packed);
+  }
+
+  /// A `whole` or a `real`, or with a suffix a `scalar` whose `value` is that of either.
+  constexpr Node read_number(bool negative) {
+    Node node{Syntax::whole, DType::int64, at_, -1, 0, 0, 0};
+    Decimal decimal{0, 0};
+    const bool named = is_letter(next());
+    bool real = named, fits = true;
+    if (named) at_ += 3;
+    for (; !named && (is_digit(next()) || (next() == '.' && !real)); ++at_) {
+      if (next() == '.') {
+        real = true;
+      } else if (!fits || decimal.digits > (~std::uint64_t{0} - static_cast<unsigned>(next() - '0')) / 10) {
+        fits = false;
+        decimal.exponent += real ? 0 : 1;
+      } else {
+        decimal = {decimal.digits * 10 + static_cast<unsigned>(next() - '0'), decimal.exponent - (real ? 1 : 0)};
+      }
+    }
+    const int sign = (next() | 32) == 'e' && (text_[at_ + 1] == '-' || text_[at_ + 1] == '+') ? 1 : 0;
+    if (!named && (next() | 32) == 'e' && is_digit(text_[at_ + 1 + sign])) {
+      const int direction = text_[at_ + 1] == '-' ? -1 : 1;
+      int power = 0;
+      for (at_ += 1 + sign; is_digit(next()); ++at_) power = smaller(power * 10 + (next() - '0'), 10 * most_bytes);
+      decimal.exponent += direction * power;
+      real = true;
+    }
+    const Word suffix{text_ + at_, word_end(at_) - at_};
+    const int type = suffix.size == 0                   ? -1
+                     : suffix == "f" || suffix == "f32" ? static_cast<int>(DType::float32)
+                                                        : suffix.among(suffixes, 13);
+    if (suffix.size > 0 && type <= 0) fail(at_, "unknown suffix of a number: ", suffix);
+    node.dtype = type > 0 ? static_cast<DType>(type) : real ? DType::float64 : DType::int64;
+    node.kind = type > 0 ? Syntax::scalar : real ? Syntax::real : Syntax::whole;
+    if (is_floating(node.dtype)) {
+      const std::uint64_t bits = !named                  ? nearest_double<Bits>(decimal)
+                                 : text_[node.at] == 'i' ? infinity_bits
+                                                         : nan_bits;
+      if (!named && bits == infinity_bits) fail(node.at, "the number is too large");
+      node.value = static_cast<index_t>(bits | std::uint64_t{negative} << 63);
+    } else {
+      if (real || !fits || !holds(node.dtype, decimal.digits, negative))
+        fail(node.at, "the number does not fit ", type_names[static_cast<int>(node.dtype)]);
+      node.value = static_cast<index_t>(negative ? 0 - decimal.digits : decimal.digits);
+    }
+    if (!failed()) pass(suffix);
+    return node;
+  }
+
+  /// Whether a number is next: digits, `inf` or `nan`.
+  constexpr bool at_number() const {
+    if (next() != 'i' && next() != 'n') return is_digit(next()) || (next() == '.' && is_digit(text_[at_ + 1]));
+    const Word word = peek(), head{word.chars, smaller(word.size, 3)},
+               tail{word.chars + head.size, word.size - head.size};
+    return (head == "inf" || head == "nan") && (tail.size == 0 || tail == "f32" || tail.among(suffixes + 9, 4) >= 0);
+  }
+
+  static constexpr bool holds(DType type, std::uint64_t magnitude, bool negative) {
+    const std::uint64_t most = type == DType::boolean ? 1 : ~std::uint64_t{0} >> (64 - 8 * size_of(type));
+    if (type == DType::boolean || type >= DType::uint8) return magnitude <= (negative ? 0 : most);
+    return magnitude <= most / 2 + (negative ? 1 : 0);
+  }
+
+ private:
+  using Bits = std::conditional_t<true, std::uint64_t, Char>;
+
+  constexpr void say(Word word) {
+    for (int i = 0; i < smaller(word.size, 64); ++i) mistake << word.chars[i];
+  }
+  constexpr void say(const auto& part) { mistake << part; }
+
+  constexpr int hex(int at) const {
+    const int lower = text_[at] | 32;
+    return is_digit(text_[at]) ? text_[at] - '0' : lower >= 'a' && lower <= 'f' ? lower - 'a' + 10 : -1;
+  }
+
+  /// The bytes of a space outside ASCII or a byte order mark, which text pasted from elsewhere often holds, or 0.
+  constexpr int wide_blank() const {
+    if (next() == '\xC2') return text_[at_ + 1] == '\xA0' ? 2 : 0;
+    if (size_ - at_ < 3) return 0;
+    const Word three{text_ + at_, 3};
+    const auto last = static_cast<unsigned char>(text_[at_ + 2]);
+    const bool general = Word{three.chars, 2} == "\xE2\x80" && last >= 0x80 && (last <= 0x8B || last == 0xAF);
+    return general || three == "\xEF\xBB\xBF" || three == "\xE3\x80\x80" ? 3 : 0;
+  }
+
+  constexpr void skip() {
+    for (;;) {
+      while (text_[at_] == ' ' || (text_[at_] >= '\t' && text_[at_] <= '\r')) ++at_;
+      if ((text_[at_] & 0x80) != 0 && wide_blank() > 0) {
+        at_ += wide_blank();
+      } else if (text_[at_] == '/' && text_[at_ + 1] == '/') {
+        while (at_ < size_ && text_[at_] != '\n' && text_[at_] != '\r') ++at_;
+      } else if (text_[at_] == '/' && text_[at_ + 1] == '*') {
+        skip_comment();
+      } else {
+        return;
+      }
+    }
+  }
+
+  constexpr void skip_comment() {
+    const int start = at_;
+    int depth = 0;
+    do {
+      while (at_ < size_ && text_[at_] != '/' && text_[at_] != '*') ++at_;
+      if (at_ == size_) return void(fail(start, "the comment is not closed"));
+      const int change = text_[at_ + 1] != ('/' + '*' - text_[at_]) ? 0 : text_[at_] == '/' ? 1 : -1;
+      depth += change;
+      at_ += change == 0 ? 1 : 2;
+    } while (depth > 0);
+  }
+};
+
+}  // namespace weft::detail::text
+#endif  // WEFT_TEXT_SCANNER_HPP
+
+
+namespace weft::detail::text {
+
+template <class Char>
+class Builder : public Scanner<Char> {
+ public:
+  List<Node> nodes;  // the first is `None`, and stands in for whatever failed to parse
+  List<int> children;
+  List<Block> blocks;
+  int main = 0;  // the block of `@main`, or of the only `def`
+
+  constexpr Builder(const Char* text, std::size_t size) : Scanner<Char>(text, size) { add(Syntax::none, 0); }
+
+ protected:
+  using Scanner<Char>::fail;
+
+  static constexpr int unknown = -1, being_defined = -2;
+
+  int block_ = -1;     // that takes the steps; none does those inside a type
+  List<int> pending_;  // the children of the nodes that are being read
+  bool in_type_ = false;
+
+  constexpr int child(int id, int position) const { return children.items[nodes.items[id].first + position]; }
+
+  /// Adds a node whose children are what is pending from `mark` on.
+  constexpr int gather(Syntax kind, int at, int mark, index_t value = 0, DType dtype = DType::boolean) {
+    const int first = children.size;
+    for (int i = mark; i < pending_.size; ++i) children.push(pending_.items[i]);
+    pending_.size = mark;
+    if (kind < Syntax::parameter || in_type_)
+      return nodes.push({kind, dtype, at, -1, first, children.size - first, value, -1});
+    Block& block = blocks.items[block_];
+    ++block.step_count;
+    return block.last_step =
+               nodes.push({kind, dtype, at, block_, first, children.size - first, value, block.last_step});
+  }
+  template <class... Ids>
+  constexpr int add(Syntax kind, int at, index_t value = 0, Ids... ids) {
+    const int mark = pending_.size;
+    (pending_.push(ids), ...);
+    return gather(kind, at, mark, value);
+  }
+
+  /// `id`, which is about to be used as data.
+  constexpr int data(int id) {
+    if (nodes.items[id].kind != Syntax::function) return id;
+    return fail(nodes[id].at, "a function can only be called, or given to while_loop or scan");
+  }
+
+  /// Variables and functions are named by `word`, and sizes by `packed`.
+  constexpr void define(Word word, int node, index_t packed = 0) {
+    const int bucket = bucket_of(word, packed);
+    heads_[bucket] = names_.push({word, packed, node, bucket, heads_[bucket]});
+  }
+  constexpr int look_up(Word word, index_t packed = 0) const {
+    int at = heads_[bucket_of(word, packed)];
+    while (at >= 0 && !(names_.items[at].packed == packed && names_.items[at].word == word)) at = names_.items[at].next;
+    return at < 0 ? unknown : names_.items[at].node;
+  }
+  constexpr int scope() const { return names_.size; }
+  constexpr void leave(int scope) {
+    for (; names_.size > scope; --names_.size) heads_[names_[names_.size - 1].bucket] = names_[names_.size - 1].next;
+  }
+
+  /// What the size name at `at` stands for.
+  constexpr int size_named(index_t packed, int at) {
+    const int node = look_up({}, packed);
+    if (node != unknown) return node;
+    return fail(at, "unknown size name ", word_at(this->text_, at),
+                "; it must first stand alone in the type of a variable");
+  }
+
+  /// Gives each new size name that stands alone in `type` its extent in `value`.
+  constexpr void name_sizes(int value, int type) {
+    const Node node = nodes[type];
+    for (int i = 0; i < node.count; ++i) {
+      const Node part = nodes[child(type, i)];
+      if (node.kind == Syntax::list) {
+        name_sizes(add(Syntax::projection, part.at, i, value), child(type, i));
+      } else if (part.kind == Syntax::name && look_up({}, part.value) == unknown) {
+        define({}, add(Syntax::extent, part.at, i, value), part.value);
+        nodes[child(type, i)].block = being_defined;
+      }
+    }
+  }
+
+  /// `value`, checked against `type`, whose sizes have been named.
+  constexpr int checked(int value, int type) {
+    const Node node = nodes[type];
+    if (node.kind == Syntax::none) return value;
+    const int mark = pending_.size;
+    if (node.kind == Syntax::list) {
+      const int whole = add(Syntax::check, node.at, 0, data(value), type);
+      for (int i = 0; i < node.count; ++i)
+        pending_.push(checked(add(Syntax::projection, node.at, i, whole), child(type, i)));
+      return gather(Syntax::tuple, node.at, mark);
+    }
+    pending_.push(data(value));
+    pending_.push(type);
+    for (int i = 0; i < node.count; ++i) pending_.push(dimension(child(type, i), 0));
+    return gather(Syntax::check, node.at, mark);
+  }
+  constexpr int annotated(int value, int type) {
+    name_sizes(value, type);
+    return checked(value, type);
+  }
+
+  /// Call last. Resolves each `@name`, and refuses recursion.
+  constexpr void link() {
+    for (int id = 0; id < nodes.size && !this->failed(); ++id) {
+      if (nodes.items[id].kind != Syntax::function || nodes[id].value != unknown) continue;
+      nodes[id].value = look_up(global_name(id));
+      if (nodes[id].value == unknown) fail(nodes[id].at, "unknown function ", global_name(id));
+    }
+    for (int id = 0; id < nodes.size && !this->failed(); ++id) {
+      if (nodes.items[id].kind != Syntax::apply) continue;
+      const int arity = blocks[static_cast<int>(nodes[child(id, 0)].value)].arity;
+      if (arity != nodes[id].count - 1)
+        fail(nodes[id].at, "the function takes ", arity, " arguments, not ", nodes[id].count - 1);
+    }
+    if (this->failed()) return;
+    main = names_.size == 1 ? 0 : look_up(word_of("@main"));
+    if (main == unknown) fail(this->size_, "there is no def @main");
+    const List<int> heights(blocks.size, 0);
+    for (int block = 0; block < blocks.size && !this->failed(); ++block) measure(block, heights, 0, 0);
+  }
+
+ private:
+  struct Name {
+    Word word;
+    index_t packed;
+    int node, bucket, next;
+  };
+  static constexpr int buckets = 509;
+  List<Name> names_;
+  List<int> heads_{buckets, -1};
+
+  static constexpr int bucket_of(Word word, index_t packed) {
+    auto hash = static_cast<std::uint64_t>(packed);
+    for (int i = 0; i < word.size; ++i) hash = hash * 31 + static_cast<unsigned char>(word.chars[i]);
+    return static_cast<int>(hash % buckets);
+  }
+
+  constexpr Word global_name(int id) const { return this->name_at(nodes[id].at, 1); }
+
+  /// How deep calls and arms nest from `block` on, which is reached `depth` deep by the function `from`.
+  constexpr int measure(int block, const List<int>& heights, int depth, int from) {
+    if (heights[block] == being_defined)
+      return fail(nodes[from].at, "recursion is not supported: ", global_name(from), " calls itself");
+    if (depth + larger(heights[block], 1) > most_nesting)
+      return fail(nodes[from].at, "calls nest more than ", most_nesting, " deep");
+    if (heights[block] > 0) return heights[block];
+    heights[block] = being_defined;
+    int below = 0;
+    const auto reach = [&](int id) {
+      if (nodes[id].kind == Syntax::function)
+        below = larger(below, measure(static_cast<int>(nodes[id].value), heights, depth + 1, id));
+    };
+    for (int id = blocks[block].last_step; id >= 0 && !this->failed(); id = nodes.items[id].previous) {
+      const Node& node = nodes.items[id];
+      for (int i = 0; i < node.count && node.kind >= Syntax::call; ++i) reach(children.items[node.first + i]);
+    }
+    return heights[block] = below + 1;
+  }
+
+  /// The steps that work out a dimension of a type.
+  constexpr int dimension(int id, int depth) {
+    const Node node = nodes[id];
+    if (depth > most_nesting) return fail(node.at, "a dimension has more than ", most_nesting, " operators in a row");
+    if (node.kind == Syntax::name)
+      return node.block == being_defined ? add(Syntax::any, node.at) : size_named(node.value, node.at);
+    if (node.kind == Syntax::whole && node.value < 0 && depth == 0)
+      return fail(node.at, "an extent is negative; write ? for any");
+    if (node.kind == Syntax::whole || node.kind == Syntax::symbol || (node.kind == Syntax::any && depth == 0))
+      return id;
+    if (node.kind != Syntax::infix || !is_arithmetic(this->text_[node.at]))
+      return fail(node.at, "a dimension is ?, or arithmetic on integers and size names");
+    const int left = dimension(child(id, 0), depth + 1);
+    return add(Syntax::infix, node.at, node.value, left, dimension(child(id, 1), depth + 1));
+  }
+};
+
+}  // namespace weft::detail::text
+#endif  // WEFT_TEXT_BUILDER_HPP
+
+#ifndef WEFT_TEXT_SPELLING_HPP
+#define WEFT_TEXT_SPELLING_HPP
+// One row of the table that says how an op is written, as the parser and the printer read it.
+
+
+namespace weft::detail::text {
+
+/// `terms` lists, with spaces between them, how the op's arguments differ from "operands, then the tag's attributes":
+///
+///     _            an operand, in its place             (_)          all operands, as one tuple
+///     a_min        the next operand, as an attribute    [shape]      the other operands, as a list
+///     dtype:key    the tag's attribute `key`            [axis]:key   the same, always printed as a list
+///     mode?        an attribute that the row's form reads
+///     exclude=False   an attribute that may have only this value
+struct Spelling {
+  const char* name;
+  const char* terms;
+  const char* tag;  // empty if the row only parses
+  const char* const* keys;
+  int key_count;
+};
+
+struct Term {
+  enum Kind : std::uint8_t { end, positional, tuple, operand, key, optional, fixed } kind;
+  bool list;
+  Word name, rest;
+};
+
+/// Reads the term at `at`, and moves past it.
+template <class Char>
+constexpr Term next_term(const Char*& at) {
+  while (*at == ' ') ++at;
+  if (*at == '\0') return {Term::end, false, {at, 0}, {at, 0}};
+  const Char first = *at;
+  Term term{Term::operand, first == '[', {at += first == '[' ? 1 : 0, 0}, {at, 0}};
+  for (; is_letter(*at); ++at) ++term.name.size;
+  if (term.list) ++at;
+  term.kind = *at == ':'     ? Term::key
+              : *at == '?'   ? Term::optional
+              : *at == '='   ? Term::fixed
+              : first == '(' ? Term::tuple
+              : first == '_' ? Term::positional
+                             : Term::operand;
+  if (*at != ' ' && *at != '\0') term.rest.chars = ++at;
+  for (; *at != ' ' && *at != '\0'; ++at) ++term.rest.size;
+  return term;
+}
+
+/// The term that has this name, or with `by_key` that renames this key.
+template <class Char>
+constexpr Term find_term(const Char* terms, Word name, bool by_key = false) {
+  Term term = next_term(terms);
+  while (term.kind != Term::end && !(by_key ? term.kind == Term::key && term.rest == name : term.name == name))
+    term = next_term(terms);
+  return term;
+}
+
+struct Spellings {
+  const Spelling* rows;
+  int count;
+};
+
+}  // namespace weft::detail::text
+#endif  // WEFT_TEXT_SPELLING_HPP
+
+
+namespace weft::detail::text {
+
+template <class Char>
+class CallBuilder : public Builder<Char> {
+  using Base = Builder<Char>;
+
+ public:
+  using Base::nodes;
+
+  constexpr CallBuilder(const Char* text, std::size_t size, Spellings table) : Base(text, size), table_(table) {}
+
+ protected:
+  using Base::add;
+  using Base::child;
+  using Base::fail;
+  using Base::pending_;
+  using Base::text_;
+
+  /// The row with this name. Failing that, or after `weft.`, the op whose tag has it: its row plus the number of rows.
+  constexpr int find_row(Word name) const {
+    const bool own = name.size > 5 && Word{name.chars, 5} == "weft.";
+    const Word bare = own ? Word{name.chars + 5, name.size - 5} : name;
+    const Spelling* const rows = table_.rows;
+    if (bare.size == 0) return -1;
+    for (int i = table_.count - 1; i >= 0 && !own; --i)
+      if (rows[i].name[0] == name.chars[0] && name == rows[i].name) return i;
+    for (int i = table_.count - 1; i >= 0; --i)
+      if (rows[i].tag[0] == bare.chars[0] && bare == rows[i].tag) return i + table_.count;
+    return -1;
+  }
+
+  /// The call whose arguments are pending from `mark` on.
+  constexpr int call(Word name, int at, int row, int mark) {
+    const Spelling& spelling = table_.rows[row % table_.count];
+    const char* const terms = row < table_.count ? spelling.terms : "";
+    List<int> given;
+    int operands = pending_.size;
+    while (operands > mark && nodes[pending_[operands - 1]].kind == Syntax::attribute) --operands;
+    for (int i = operands; i < pending_.size; ++i) given.push(pending_[i]);
+    pending_.size = operands;
+    if (given.size > 0) add_attributes(name, spelling, terms, given);
+    return this->gather(Syntax::call, at, mark, row);
+  }
+
+  /// `constant([[1, 2], [3, 4]], dtype="float32")`, whose arguments are pending from `mark` on.
+  constexpr int table(int at, int mark) {
+    const int count = pending_.size - mark, last = count == 2 ? pending_[mark + 1] : 0;
+    if (nodes[last].kind != Syntax::attribute || !(name_of(last) == "dtype") ||
+        nodes[child(last, 0)].kind != Syntax::dtype)
+      return fail(at, "constant takes a list and a dtype");
+    const int list = pending_[mark];
+    const DType dtype = nodes[child(last, 0)].dtype;
+    pending_.size = mark;
+    for (int id = list; nodes[id].kind == Syntax::list; id = nodes[id].count > 0 ? child(id, 0) : 0)
+      pending_.push(add(Syntax::whole, at, nodes[id].count));
+    const int rank = pending_.size - mark;
+    if (rank > max_rank) return fail(at, "a tensor has at most 8 axes");
+    add_elements(list, dtype, mark, mark + rank);
+    return this->gather(Syntax::table, at, mark, rank, dtype);
+  }
+
+  /// The bits that a record keeps for a `whole`, `real` or `truth` of this type.
+  constexpr index_t bits_as(const Node& number, DType dtype) {
+    const bool real = is_floating(number.dtype), negative = number.value < 0 && number.dtype != DType::uint64;
+    const auto raw = static_cast<std::uint64_t>(number.value);
+    const std::uint64_t magnitude = negative ? 0 - raw : raw;
+    bool fits = !real && Base::holds(dtype, magnitude, negative);
+    std::uint64_t bits = raw;
+    if (is_floating(dtype)) {
+      const std::uint64_t wide =
+          real ? raw : std::bit_cast<std::uint64_t>(static_cast<double>(magnitude)) | std::uint64_t{negative} << 63;
+      bits = dtype == DType::float64 ? wide : narrow_bits(wide);
+      fits = dtype == DType::float64 || (bits & 0x7FFFFFFFU) != 0x7F800000U || wide << 1 >> 1 == infinity_bits;
+    }
+    if (!fits) fail(number.at, "the number does not fit ", type_names[static_cast<int>(dtype)]);
+    return static_cast<index_t>(bits);
+  }
+
+ private:
+  Spellings table_;
+
+  constexpr Word name_of(int attribute) const { return word_at(text_, nodes[attribute].at); }
+
+  constexpr void add_attributes(Word op, const Spelling& spelling, const char* terms, const List<int>& given) {
+    bool skipped = false;
+    const char* rest = terms;
+    for (Term term = next_term(rest); term.kind != Term::end; term = next_term(rest)) {
+      if (term.kind != Term::operand) continue;
+      int found = 0;
+      for (const int id : given) found = name_of(id) == term.name ? child(id, 0) : found;
+      if (nodes[found].kind == Syntax::none) {
+        skipped = true;
+      } else {
+        if (skipped) fail(nodes[found].at, op, ": an attribute that comes before ", term.name, " is missing");
+        pending_.push(as_whole(found));
+      }
+    }
+    for (int i = 0; i < given.size && !this->failed(); ++i) {
+      const int id = given[i], at = nodes[id].at;
+      const Word name = name_of(id);
+      for (int j = 0; j < i; ++j)
+        if (name_of(given[j]) == name) fail(at, op, ": repeated attribute: ", name);
+      const Term term = find_term(terms, name);
+      const int key = term.kind == Term::end || term.kind == Term::key
+                          ? (term.kind == Term::key ? term.rest : name).among(spelling.keys, spelling.key_count)
+                          : -1;
+      if (key < 0 && term.kind < Term::operand) fail(at, op, ": unknown attribute: ", name);
+      if (term.kind == Term::fixed && !is_spelled(child(id, 0), term.rest))
+        fail(at, op, ": only ", name, "=", term.rest, " is supported");
+      nodes[id].value = key;
+      if (term.kind == Term::optional && nodes[child(id, 0)].kind != Syntax::none) pending_.push(id);
+    }
+    for (int i = 0; i < given.size && !this->failed(); ++i) {
+      const index_t key = nodes[given[i]].value;
+      if (key >= 0 && fit_to_key(word_of(spelling.keys[key]), given[i])) pending_.push(given[i]);
+    }
+  }
+
+  constexpr bool is_spelled(int id, Word wanted) const {
+    const Node& node = nodes[id];
+    if (node.kind == Syntax::string) return string_is(id, wanted);
+    if (node.kind != Syntax::truth && node.kind != Syntax::whole) return node.kind == Syntax::none;
+    return wanted == (Message() << node.value).chars || (node.value == 0 && wanted == "False") ||
+           (node.value == 1 && wanted == "True");
+  }
+  constexpr bool string_is(int id, Word wanted) const {
+    int same = 0;
+    while (same < nodes[id].count && same < wanted.size && child(id, same) == wanted.chars[same]) ++same;
+    return same == wanted.size && same == nodes[id].count;
+  }
+
+  /// Relay writes the bounds of `clip` as floating numbers, for integer tensors too.
+  constexpr int as_whole(int id) {
+    const auto bits = static_cast<std::uint64_t>(nodes[id].value);
+    if (nodes[id].kind != Syntax::real || (bits << 1 >> 53) > 1023 + 52 || bits == std::uint64_t{1} << 63) return id;
+    const auto whole = static_cast<index_t>(std::bit_cast<double>(bits));
+    return std::bit_cast<std::uint64_t>(static_cast<double>(whole)) == bits ? add(Syntax::whole, nodes[id].at, whole)
+                                                                            : id;
+  }
+
+  /// Gives the value of a built-in attribute the kind that its key needs. False if it says the same as leaving it out.
+  constexpr bool fit_to_key(Word key, int attribute) {
+    const int id = child(attribute, 0);
+    Node value = nodes[id];
+    const auto refuse = [&](const char* wanted) { fail(nodes[attribute].at, name_of(attribute), " takes ", wanted); };
+    if (value.kind == Syntax::none) return false;
+    if (key == "keepdims" || key == "descending" || key == "approximate" || key == "allow_empty") {
+      if (!is_spelled(id, word_of("True")) && !is_spelled(id, word_of("False"))) refuse("True or False");
+      value.kind = Syntax::truth;
+    } else if (key == "out_type") {
+      if (value.kind == Syntax::string && (value.count == 0 || string_is(id, word_of("void")))) return false;
+      if (value.kind != Syntax::dtype) refuse("the name of an element type in quotes, such as float32");
+    } else if (key == "pad_mode") {
+      value = {Syntax::whole, DType::int64, value.at, -1, 0, 0, 3};
+      while (value.value >= 0 && !(nodes[id].kind == Syntax::string && string_is(id, word_of(pad_modes[value.value]))))
+        --value.value;
+      if (value.value < 0) refuse("constant, edge, reflect or wrap, in quotes");
+      if (value.value == 0) return false;
+    } else if (key == "epsilon" && value.kind == Syntax::whole) {
+      value = {Syntax::real, DType::float64, value.at, -1, 0, 0, bits_as(value, DType::float64)};
+    } else if (key == "axis" && (value.kind == Syntax::truth || value.kind == Syntax::real)) {
+      refuse("an integer or a list of them");
+    }
+    if (value.kind < Syntax::parameter) this->children[nodes[attribute].first] = nodes.push(value);
+    return value.kind != Syntax::truth || value.value != 0;
+  }
+
+  /// Adds the elements of `id`, whose extents must be those that are pending from `axis` up to `last`.
+  constexpr void add_elements(int id, DType dtype, int axis, int last) {
+    const Node node = nodes[id];
+    if (axis == last && node.kind >= Syntax::whole && node.kind <= Syntax::truth) {
+      pending_.push(add(Syntax::whole, node.at, bits_as(node, dtype)));
+    } else if (axis == last || node.kind != Syntax::list || node.count != nodes[pending_[axis]].value) {
+      fail(node.at, "constant takes numbers, in lists of equal length");
+    } else {
+      for (int i = 0; i < node.count && !this->failed(); ++i) add_elements(child(id, i), dtype, axis + 1, last);
+    }
+  }
+};
+
+}  // namespace weft::detail::text
+#endif  // WEFT_TEXT_CALLS_HPP
+
+
+namespace weft::detail::text {
+
+template <class Char>
+class Parser : public CallBuilder<Char> {
+  using Base = CallBuilder<Char>;
+  using Base::add, Base::at_, Base::block_, Base::data, Base::expect, Base::expected, Base::fail, Base::failed,
+      Base::gather, Base::in_type_, Base::more, Base::next, Base::pass, Base::peek, Base::pending_, Base::take,
+      Base::text_;
+
+ public:
+  using Base::blocks, Base::nodes;
+
+  constexpr Parser(const Char* text, std::size_t size, Spellings table) : Base(text, size, table) {
+    if (take('#', '[')) version();
+    while (at_ < this->size_) definition();
+    this->link();
+  }
+
+ private:
+  int depth_ = 0;
+  bool in_attribute_ = false;  // numbers are plain there, whatever their suffix
+
+  constexpr void version() {
+    if (!take("version")) expected("version");
+    expect('=');
+    next() == '"' || next() == '\'' ? string() : expected("a version in quotes");
+    expect(']');
+  }
+
+  constexpr void definition() {
+    const int at = at_;
+    if (take('#', '[')) fail(at, "a metadata section is not supported; pass constants as parameters");
+    refuse_keyword(peek());
+    if (!take("def")) expected("def");
+    const Word name = sigil_name('@');
+    if (this->look_up(name) != Base::unknown) fail(at, name, " is defined twice");
+    this->define(name, blocks.size);
+    function(at);
+  }
+
+  constexpr void refuse_keyword(Word word) {
+    if (word == "type" || word == "match" || word == "extern") fail(at_, "algebraic types are not supported: ", word);
+    if (word == "ref" || word == "ref_read" || word == "ref_write" || word == "Ref")
+      fail(at_, "references are not supported: ", word);
+    if (word == "meta") fail(at_, "meta is not supported; pass constants as parameters");
+    if (word == "call_packed") fail(at_, "an opaque call does not parse: call_packed");
+  }
+
+  constexpr Word sigil_name(Char sigil) {
+    if (next() != sigil || peek(1).size == 1) expected(sigil == '%' ? "a variable such as %x" : "a name such as @main");
+    return failed() ? Word{} : pass(peek(1));
+  }
+
+  constexpr bool enter() {
+    if (++depth_ > most_nesting) fail(at_, "nested more than ", most_nesting, " deep");
+    return !failed();
+  }
+
+  /// Reads the parameters, if `with_head`, and the body.
+  constexpr int function(int at, bool with_head = true) {
+    const int outer = block_, scope = this->scope(), mark = pending_.size;
+    const bool was_in_attribute = std::exchange(in_attribute_, false);
+    const int self = block_ = blocks.push({outer, 0, 0, -1, 0, 0});
+    int returns = 0;
+    if (with_head) {
+      parameters();
+      if (take('-', '>')) returns = type();
+    }
+    blocks[self].signature = gather(Syntax::list, at, mark);
+    const int result = this->annotated(data(with_head || !(peek() == "if") ? braces() : expression()), returns);
+    blocks[self].result = result;
+    this->leave(scope);
+    block_ = outer;
+    in_attribute_ = was_in_attribute;
+    return add(Syntax::function, at, self);
+  }
+
+  /// Leaves their types pending.
+  constexpr void parameters() {
+    if (next() == '[' || next() == '<') fail(at_, "type parameters are not supported; leave the annotation out");
+    const int mark = pending_.size;
+    List<Word> names;
+    List<int> values;
+    expect('(');
+    for (bool first = true; more(')', first); first = false) {
+      if (is_letter(next()) && this->assigns(peek())) {  // such as Primitive=1, which only Relay's own passes read
+        attribute();
+        continue;
+      }
+      const int at = at_, position = names.push(sigil_name('%'));
+      values.push(add(Syntax::parameter, at, position));
+      if (!failed() && this->look_up(names[position]) >= values[0])
+        fail(at, "two parameters are named ", names[position]);
+      this->define(names[position], values[position]);
+      pending_.push(take(':') ? type() : 0);
+    }
+    blocks[block_].arity = names.size;
+    for (int i = 0; i < names.size; ++i) this->name_sizes(values[i], pending_[mark + i]);
+    for (int i = 0; i < names.size; ++i) this->define(names[i], this->checked(values[i], pending_[mark + i]));
+  }
+
+  constexpr int type() {
+    const int at = at_, mark = pending_.size;
+    const bool was_in_type = std::exchange(in_type_, true);
+    int result = 0;
+    if (!enter() || take('(')) {
+      for (bool first = true; more(')', first); first = false) pending_.push(type());
+      result = gather(Syntax::list, at, mark);
+    } else if (take("size")) {
+      if (take('[')) (pending_.push(expression()), expect(']'));
+      result = gather(Syntax::size_type, at, mark);
+    } else {
+      const bool shaped = take("Tensor");
+      if (shaped) {
+        (expect('['), expect('('));
+        for (bool first = true; more(')', first); first = false) pending_.push(expression());
+        if (pending_.size - mark > max_rank) fail(at, "a tensor has at most 8 axes");
+        expect(',');
+      }
+      result = gather(Syntax::tensor_type, at, mark, 0, element_type(shaped));
+      if (shaped) (take(','), expect(']'));
+    }
+    --depth_;
+    in_type_ = was_in_type;
+    return result;
+  }
+
+  constexpr DType element_type(bool shaped) {
+    const Word name = peek();
+    const int found = name.among(type_names, 13);
+    if (found >= 0) return pass(name), static_cast<DType>(found);
+    refuse_keyword(name);
+    if (name == "fn") fail(at_, "function types are not supported; leave the annotation out");
+    if (!shaped && next() >= 'A' && next() <= 'Z') fail(at_, "algebraic types are not supported: ", name);
+    expected(shaped ? "an element type such as float32" : "a type");
+    return DType::boolean;
+  }
+
+  constexpr int braces() {
+    expect('{');
+    const int result = sequence();
+    if (!take('}')) expected("; or }");
+    return result;
+  }
+
+  /// Bindings, and then the expression that they serve.
+  constexpr int sequence() {
+    const int scope = this->scope();
+    int result = 0;
+    while (!failed()) {
+      if (!take("let") && !(next() == '%' && this->assigns(peek(1)))) {
+        result = expression();
+        if (!take(';') || next() == '}') break;
+        continue;
+      }
+      const Word name = sigil_name('%');
+      const int wanted = take(':') ? type() : 0;
+      expect('=');
+      if (next() == 'f' && peek() == "fn") this->define(name, Base::being_defined);
+      const int value = expression();
+      this->define(name, this->annotated(value, wanted));
+      expect(';');
+    }
+    this->leave(scope);
+    return result;
+  }
+
+  struct Infix {
+    int level, size;
+    const char* op;
+  };
+  constexpr Infix infix() const {
+    const bool equals = next() != '\0' && text_[at_ + 1] == '=';
+    switch (next()) {
+      case '|': return {text_[at_ + 1] == '|' ? 1 : 0, 2, "logical_or"};
+      case '&': return {text_[at_ + 1] == '&' ? 2 : 0, 2, "logical_and"};
+      case '=': return {equals ? 3 : 0, 2, "equal"};
+      case '!': return {equals ? 3 : 0, 2, "not_equal"};
+      case '<': return {4, equals ? 2 : 1, equals ? "less_equal" : "less"};
+      case '>': return {4, equals ? 2 : 1, equals ? "greater_equal" : "greater"};
+      case '+': return {5, 1, "add"};
+      case '-': return {5, 1, "subtract"};
+      case '*': return {6, 1, "multiply"};
+      case '/': return {6, 1, "divide"};
+      case '%': return {peek(1).size == 1 ? 6 : 0, 1, "floor_mod"};
+      default: return {0, 0, ""};
+    }
+  }
+
+  constexpr int expression(int least_level = 1) {
+    int left = enter() ? unary() : 0;
+    for (Infix sign = infix(); sign.level >= least_level; sign = infix()) {
+      const int at = at_;
+      this->move(at + sign.size);
+      const int right = data(expression(sign.level + 1));
+      left = add(Syntax::infix, at, this->find_row(word_of(sign.op)), data(left), right);
+    }
+    --depth_;
+    return left;
+  }
+
+  constexpr int unary() {
+    const int at = at_;
+    const bool minus = take('-');
+    if (this->at_number()) return number(this->read_number(minus));
+    if (minus || take('!')) {
+      const int operand = data(expression(7));
+      if (minus && (in_type_ || in_attribute_))
+        return add(Syntax::infix, at, this->find_row(word_of("subtract")), add(Syntax::whole, at), operand);
+      return add(Syntax::call, at, this->find_row(word_of(minus ? "negative" : "logical_not")), operand);
+    }
+    int value = primary();
+    while (next() == '.' || next() == '(') {
+      const int mark = pending_.size, postfix = at_;
+      if (take('(')) {
+        if (nodes[value].kind != Syntax::function) fail(at, "this is not a function");
+        pending_.push(value);
+        for (bool first = true; more(')', first); first = false) pending_.push(data(expression()));
+        value = gather(Syntax::apply, at, mark);
+      } else {
+        index_t member = 0;
+        if (!is_digit(text_[++at_])) expected("the number of a member");
+        for (; is_digit(next()); ++at_) member = smaller<index_t>(member * 10 + (next() - '0'), most_bytes);
+        this->move(at_);
+        value = add(Syntax::projection, postfix, member, data(value));
+      }
+    }
+    return value;
+  }
+
+  constexpr int number(Node node) {
+    if (node.kind == Syntax::scalar || node.kind == Syntax::truth) {
+      if (!in_type_ && !in_attribute_)
+        return gather(Syntax::scalar, node.at, pending_.size, this->bits_as(node, node.dtype), node.dtype);
+      if (node.kind == Syntax::scalar) node.kind = is_floating(node.dtype) ? Syntax::real : Syntax::whole;
+    }
+    return nodes.push(node);
+  }
+
+  constexpr int string() {
+    const int at = at_, mark = pending_.size;
+    this->quoted([&](Char letter) { pending_.push(letter); });
+    const int dtype = failed() ? -1 : Word{text_ + at + 1, at_ - at - 2}.among(type_names, 13);
+    this->move(at_);
+    return gather(dtype < 0 ? Syntax::string : Syntax::dtype, at, mark, 0, static_cast<DType>(larger(dtype, 0)));
+  }
+
+  constexpr int primary() {
+    const int at = at_, mark = pending_.size;
+    if (is_letter(next()) || next() == '`') return named();
+    if (in_type_ && next() != '(' && next() != '?' && next() != '$') return expected("a dimension");
+    if (next() == '%') {
+      const Word name = sigil_name('%');
+      const int node = this->look_up(name);
+      if (node == Base::being_defined) return fail(at, "recursion is not supported: ", name, " calls itself");
+      return node != Base::unknown ? node : fail(at, "unknown variable ", name);
+    }
+    if (next() == '@') return sigil_name('@'), add(Syntax::function, at, Base::unknown);
+    if (next() == '"' || next() == '\'') return string();
+    if (next() == '{') return braces();
+    if (take('?')) return add(Syntax::any, at);
+    if (take('$')) return add(Syntax::symbol, at, this->size_name());
+    if (take('[')) {
+      for (bool first = true; more(']', first); first = false) pending_.push(data(expression()));
+      return gather(Syntax::list, at, mark);
+    }
+    if (!take('(')) return expected("an expression");
+    for (bool first = true; more(')', first); first = false) {
+      const int member = in_type_ ? expression() : sequence();
+      if (first && take(')')) return member;
+      pending_.push(data(member));
+    }
+    return gather(Syntax::tuple, at, mark);
+  }
+
+  constexpr int named() {
+    const int at = at_;
+    Message spelled;
+    if (next() == '`') this->quoted([&](Char letter) { spelled << letter; });
+    const Word word = spelled.size > 0 ? Word{spelled.chars, spelled.size} : peek();
+    if (!in_type_) refuse_keyword(word);
+    spelled.size > 0 || failed() ? this->move(at_) : void(pass(word));
+    if (!in_type_ && spelled.size == 0) {
+      if (word == "fn") return function(at);
+      if (word == "if") return branch(at);
+      if (word == "None" || word == "nullptr") return add(Syntax::none, at);
+      if (word == "True" || word == "False")
+        return number({Syntax::truth, DType::boolean, at, -1, 0, 0, word == "True" ? 1 : 0});
+    }
+    if (!in_type_ && take('(')) return op_call(word, at);
+    if (failed()) return 0;
+    at_ = at;
+    const index_t packed = this->size_name();
+    if (in_type_) return add(Syntax::name, at, packed);
+    if (names_symbols_ && this->look_up({}, packed) == Base::unknown)
+      this->define({}, add(Syntax::symbol, at, packed), packed);
+    if (!in_attribute_ && this->look_up({}, packed) == Base::unknown)
+      return fail(at, "unknown name ", word, "; variables start with %, and constructors are not supported");
+    return this->size_named(packed, at);
+  }
+  bool names_symbols_ = false;  // inside match_cast, a new size name is weft's symbol
+
+  constexpr int branch(int at) {
+    expect('(');
+    const int condition = data(expression());
+    expect(')');
+    const int then = function(at_, false);
+    if (!take("else")) expected("else");
+    return add(Syntax::branch, at, 0, condition, then, function(at_, false));
+  }
+
+  constexpr int attribute() {
+    const int at = at_;
+    pass(peek());
+    expect('=');
+    const bool was_in_attribute = std::exchange(in_attribute_, true);
+    const int value = data(expression());
+    in_attribute_ = was_in_attribute;
+    return add(Syntax::attribute, at, -1, value);
+  }
+
+  constexpr int op_call(Word name, int at) {
+    const bool is_table = name == "constant", is_literal = name == "literal";
+    const int row = is_table || is_literal ? 0 : this->find_row(name), mark = pending_.size;
+    if (row < 0 && name.chars[0] >= 'A' && name.chars[0] <= 'Z')
+      return fail(at, "unknown op ", name, "; constructors of algebraic types are not supported");
+    if (row < 0) return fail(at, "unknown op ", name);
+    const bool loops = name == "while_loop" || name == "scan";
+    const bool was_in_attribute = std::exchange(in_attribute_, is_table);
+    const bool named_symbols = std::exchange(names_symbols_, name == "match_cast");
+    bool keyed = false;
+    for (bool first = true; more(')', first); first = false) {
+      const bool has_key = is_letter(next()) && this->assigns(peek());
+      if (keyed && !has_key) expected("an attribute, since operands come first");
+      keyed = has_key;
+      pending_.push(keyed ? attribute() : loops ? expression() : data(expression()));
+    }
+    in_attribute_ = was_in_attribute;
+    names_symbols_ = named_symbols;
+    if (failed()) return 0;
+    if (is_table) return this->table(at, mark);
+    if (!is_literal) return this->call(name, at, row, mark);
+    const int last = nodes.size - 1;
+    if (pending_.size != mark + 1 || pending_[--pending_.size] != last || nodes[last].kind != Syntax::scalar ||
+        nodes[last].at < at)
+      return fail(at, "literal takes a number with a suffix");
+    nodes[last].kind = Syntax::literal;
+    return last;
+  }
+};
+
+}  // namespace weft::detail::text
+#endif  // WEFT_TEXT_PARSER_HPP
+
+#ifndef WEFT_TEXT_REPLAY_HPP
+#define WEFT_TEXT_REPLAY_HPP
+// Traces a syntax tree through the ops. Each step is instantiated once for each signature of its function, in order,
+// so that templates nest only as deep as the text does.
+
+#ifndef WEFT_TEXT_CONTROL_FORMS_HPP
+#define WEFT_TEXT_CONTROL_FORMS_HPP
+// The forms of `if`, `while_loop` and `scan`. They look for mistakes first, so that each is reported with its line.
+
+#ifndef WEFT_TEXT_OWN_FORMS_HPP
+#define WEFT_TEXT_OWN_FORMS_HPP
+// The calls that Relay lacks: those that handle sizes and numbers.
+//
+// A form gives a call its meaning: `apply(site, operands...)`. `site.get<"name">(fallback)` is an attribute,
+// `attempt<Tag>(site, arguments...)` records an op, and `forward_to` does so with the site's other attributes.
+
+#ifndef WEFT_TEXT_ANNOTATIONS_HPP
+#define WEFT_TEXT_ANNOTATIONS_HPP
+// Checks values against the types that the text gives them, and names those types in C++.
+
+#ifndef WEFT_TEXT_VALUES_HPP
+#define WEFT_TEXT_VALUES_HPP
+// What a piece of Relay text stands for while it is traced, and how that becomes an op's argument.
+
+#include <tuple>
+
+
+namespace weft::detail::text {
+
+/// Numbers without a suffix. Like C++ numbers they take the type of the tensor that they meet.
+template <index_t Value>
+struct Whole {
+  static constexpr index_t value = Value;
+  static constexpr std::conditional_t<Value == static_cast<int>(Value), int, index_t> number = Value;
+};
+template <index_t Bits>
+struct Real {
+  static constexpr double number = std::bit_cast<double>(Bits);
+};
+template <bool Value>
+struct Truth {
+  static constexpr index_t value = Value ? 1 : 0;
+  static constexpr bool number = Value;
+};
+/// `?`.
+struct AnySize {};
+template <DType Type>
+struct TypeName {
+  using type = element_for<Type>;
+};
+template <char... Letters>
+struct Quoted {
+  static constexpr char chars[] = {Letters..., '\0'};
+};
+
+template <class T>
+concept Untyped = requires { T::number; };
+template <class T>
+inline constexpr bool is_whole = false;
+template <index_t Value>
+inline constexpr bool is_whole<Whole<Value>> = true;
+template <class T>
+concept SizeLike = is_whole<T> || TypedExtent<T>;
+
+/// Takes the place of a result, and of all that follows it. `Problem::message` says why.
+template <class Problem>
+struct Failure {
+  using problem = Problem;
+};
+template <class T>
+concept Failed = requires { typename T::problem; };
+
+template <Text Cause>
+struct Stated {
+  static constexpr Message message = Message() << Cause.chars;
+};
+template <Text Cause>
+using Refused = Failure<Stated<Cause>>;
+
+template <class First, class... Rest>
+constexpr auto first_failure(First first, Rest... rest) {
+  if constexpr (Failed<First>) {
+    return first;
+  } else {
+    return first_failure(rest...);
+  }
+}
+
+/// A tuple of these, or the first that has failed.
+template <class... Members>
+constexpr auto all_of(Members... members) {
+  if constexpr ((Failed<Members> || ...)) {
+    return first_failure(members...);
+  } else {
+    return std::tuple<Members...>{members...};
+  }
+}
+
+template <class Value>
+constexpr auto as_extent(Value value) {
+  if constexpr (is_whole<Value>) {
+    return Constant<Value::value>{};
+  } else {
+    return value;
+  }
+}
+
+/// With `Alone` there is no tensor whose type a number could take, so it has Relay's: `int32` or `float32`.
+template <bool IsSize, bool Alone, class Value>
+constexpr auto as_operand(Value value) {
+  if constexpr (!Untyped<Value> || (IsSize && is_whole<Value>)) {
+    return as_extent(value);
+  } else if constexpr (Alone && std::floating_point<decltype(Value::number)>) {
+    return static_cast<float>(Value::number);
+  } else {
+    return Value::number;
+  }
+}
+
+template <class Tag, class... Arguments>
+constexpr auto record_call(Module& unit, Arguments... arguments) {
+  if constexpr (accepts<Tag, Arguments&...>) {
+    return trace(unit, Invocation<Tag, Arguments&...>::apply(arguments...));
+  } else {
+    return Failure<Complaint<typename Invocation<Tag, Arguments&...>::signature>>{};
+  }
+}
+
+template <class Tag, int... Position, class... Arguments>
+constexpr auto attempt_at(Module& unit, std::integer_sequence<int, Position...>, Arguments... arguments) {
+  constexpr bool alone = ((vote_of<Arguments>.weight < 50 || Position == Tag::own_type) && ...);
+  return record_call<Tag>(unit, as_operand<(Position >= Tag::first_size), alone>(arguments)...);
+}
+
+template <class Value>
+constexpr auto spread(Value value) {
+  if constexpr (is_tuple<Value>) {
+    return value;
+  } else {
+    return std::tuple{value};
+  }
+}
+
+/// Records a call, or gives the `Failure` of the call or of an argument. A tuple stands for its members.
+template <class Tag, class... Arguments>
+constexpr auto attempt(Module& unit, Arguments... arguments) {
+  if constexpr ((Failed<Arguments> || ...)) {
+    return first_failure(arguments...);
+  } else if constexpr ((is_tuple<Arguments> || ...)) {
+    return std::apply([&](auto... flat) { return attempt<Tag>(unit, flat...); }, std::tuple_cat(spread(arguments)...));
+  } else {
+    return attempt_at<Tag>(unit, std::make_integer_sequence<int, sizeof...(Arguments)>{}, arguments...);
+  }
+}
+
+template <char Sign, class Left, class Right>
+constexpr auto size_arithmetic([[maybe_unused]] Module& unit, Left left, Right right) {
+  const auto result = combine_extents<Sign>(as_extent(left), as_extent(right));
+  if constexpr (!is_whole<Left> || !is_whole<Right>) {
+    return trace(unit, result);
+  } else if constexpr (IsConstant<std::remove_const_t<decltype(result)>>) {
+    return Whole<decltype(result)::dim.constant>{};
+  } else {
+    return Refused<"integers without a suffix must stay below 2^52, and be divided by positive ones">{};
+  }
+}
+
+template <class Key, class Value>
+constexpr auto as_attribute([[maybe_unused]] Value value) {
+  if constexpr (is_whole<Value> && word_of(Key::name) == "pad_value") {
+    return number_attribute<Key>(Value::value);
+  } else if constexpr (is_whole<Value>) {
+    return Attribute<Key, Value::value>{};
+  } else if constexpr (std::same_as<Value, Truth<true>>) {
+    return Attribute<Key>{};
+  } else if constexpr (Untyped<Value>) {
+    return number_attribute<Key>(Value::number);
+  } else if constexpr (requires { typename Value::type; }) {
+    return Attribute<Key, static_cast<index_t>(dtype_of<typename Value::type>)>{};
+  } else if constexpr (IsConstant<Value>) {
+    return Attribute<Key, Value::dim.constant>{};
+  } else if constexpr (TracedSize<Value> || WeakNumber<Value>) {
+    return number_attribute<Key>(value);
+  } else if constexpr (TensorLike<Value> && record_type<Value>().rank == 0) {
+    return number_attribute<Key>(handle_to<NumberVar<typename Value::element_type>>(*value.unit, value.id));
+  } else {
+    return Refused<"an attribute must be a number, True, an element type, or a list of integers">{};
+  }
+}
+template <class Key, index_t... Values>
+constexpr Attribute<Key, Values...> as_attribute(std::tuple<Whole<Values>...>) {
+  return {};
+}
+
+/// What a function can take and give: tensors, numbers and sizes, in any tree.
+template <class Value>
+inline constexpr bool is_data = []<class... Leaves>(Types<Leaves...>) {
+  return ((Untyped<Leaves> || Element<OwnType<Leaves>>) && ...);
+}(LeafKinds<Value>{});
+
+using NotData = Refused<"only tensors, numbers, sizes and tuples of them can be passed and returned">;
+
+/// Gives the numbers in a value their own types.
+struct Settle {
+  Module& unit;
+  template <class Leaf>
+  constexpr auto operator()(const Leaf& leaf) const {
+    if constexpr (Untyped<Leaf>) {
+      return TraceReturned{unit}(as_operand<false, true>(leaf));
+    } else {
+      return leaf;
+    }
+  }
+};
+template <class Value>
+constexpr auto settle([[maybe_unused]] Module& unit, const Value& value) {
+  if constexpr (Failed<Value>) {
+    return value;
+  } else if constexpr (!is_data<Value>) {
+    return NotData{};
+  } else {
+    return map_leaves(Settle{unit}, value);
+  }
+}
+
+}  // namespace weft::detail::text
+#endif  // WEFT_TEXT_VALUES_HPP
+
+
+namespace weft {
+namespace op {
+/// Its operand, whose extents must be these sizes.
+struct CheckShape : Reshaping<"check_shape", attr::None> {};
+}  // namespace op
+
+template <>
+struct Rel<op::CheckShape> {
+  static constexpr TensorType infer(auto, TensorType x, std::same_as<Size> auto... extents) {
+    require<"the rank differs">(x, x.rank == sizeof...(extents));
+    const Size wanted[] = {extents..., 0};
+    for (int at = 0; at < x.rank && x.rank == sizeof...(extents); ++at) {
+      require<"a value differs from its annotation">(x.dim(at) == wanted[at]);
+      if (x.dim(at).is_dyn() || wanted[at].is_constant()) x.extents[at] = wanted[at].ref;
+    }
+    return x;
+  }
+};
+
+namespace detail::text {
+
+template <class Size>
+inline constexpr Dim wanted_dim = dim_of<decltype(as_extent(Size{}))>;
+
+/// `Tensor[(2, ?), float32]`.
+constexpr void describe(Message& out, const StaticType& type) {
+  (out << "Tensor[").list(type.rank, [&](int axis) { type.dims[axis].is_dyn() ? out << '?' : out << type.dims[axis]; });
+  out << ", " << type_names[static_cast<int>(type.dtype)] << ']';
+}
+
+template <class Given>
+constexpr void describe(Message& out) {
+  if constexpr (TensorLike<Given>) {
+    describe(out, Given::static_type);
+  } else if constexpr (Tree<Given>) {
+    out << "a tuple of " << static_cast<int>(member_count<Given>);
+  } else {
+    out << (TypedExtent<Given>                    ? "a size"
+            : is_whole<Given>                     ? "an integer"
+            : WeakNumber<Given> || Untyped<Given> ? "a number"
+                                                  : "no value");
+  }
+}
+
+template <class Wanted, class Given>
+struct Mismatch {
+  static constexpr Message message = [] {
+    Message out;
+    describe<Wanted>(out << "expected ");
+    describe<Given>(out << ", got ");
+    return out;
+  }();
+};
+
+/// What a size name stands for, when it is written for axis `Axis` of `value`, or for `value` itself.
+template <index_t Axis, class Value>
+constexpr auto extent_of(const Value& value) {
+  if constexpr (SizeLike<Value>) {
+    return as_extent(value);
+  } else if constexpr (!TensorLike<Value> || Axis >= record_type<Value>().rank) {
+    return Constant<0>{};  // the check that follows refuses this value
+  } else if constexpr (dim_at<Value, Axis>.is_dyn()) {
+    return value.dim(Constant<Axis>{});
+  } else {
+    return StaticExtent<dim_at<Value, Axis>>{};
+  }
+}
+
+template <index_t Axis, class Value, class Size>
+constexpr auto or_own_extent(const Value& value, Size size) {
+  if constexpr (std::same_as<Size, AnySize>) {
+    return extent_of<Axis>(value);
+  } else {
+    return size;
+  }
+}
+
+/// `value` as a tensor of type T with these sizes. What is certain records nothing.
+template <class T, class Value, index_t... Axis, class... Sizes>
+constexpr auto check_tensor(Module& unit, const Value& value, std::integer_sequence<index_t, Axis...> axes,
+                            Sizes... sizes) {
+  using Wanted = Shaped<T, wanted_dim<Sizes>...>;
+  if constexpr (Untyped<Value> && sizeof...(Sizes) == 0) {
+    if constexpr (NumberFor<decltype(Value::number), T>) {
+      return trace(unit, hold<false, dtype_of<T>>(Value::number));
+    } else {
+      return Failure<Mismatch<Wanted, Value>>{};
+    }
+  } else if constexpr ((WeakNumber<Value> || TypedExtent<Value>) && sizeof...(Sizes) == 0) {
+    return check_tensor<T>(unit, trace(unit, hold<false, dtype_of<T>>(value)), axes);
+  } else if constexpr (!Fits<Value, Wanted>) {
+    return Failure<Mismatch<Wanted, Value>>{};
+  } else if constexpr (((std::same_as<Sizes, AnySize> ||
+                         dims_equal(wanted_dim<Sizes>, Value::dims[Axis]) == Verdict::holds) &&
+                        ...)) {
+    return value;
+  } else {
+    return attempt<op::CheckShape>(unit, value, or_own_extent<Axis>(value, sizes)...);
+  }
+}
+
+/// `value` as a size, which must be `sizes`, if there is one.
+template <class Value, class... Sizes>
+constexpr auto check_size([[maybe_unused]] Module& unit, const Value& value, [[maybe_unused]] Sizes... sizes) {
+  if constexpr (!SizeLike<Value>) {
+    return Failure<Mismatch<SizeVar<dyn>, Value>>{};
+  } else if constexpr (((std::same_as<Sizes, AnySize> ||
+                         dims_equal(wanted_dim<Sizes>, wanted_dim<Value>) == Verdict::holds) &&
+                        ...)) {
+    return as_extent(value);
+  } else {
+    const auto checked = attempt<op::CheckShape>(unit, attempt<op::Zeros>(unit, value), sizes...);
+    return std::get<Failed<decltype(checked)> ? 0 : 1>(std::tuple{checked, as_extent(value)});
+  }
+}
+
+/// A dimension of a type, with each size name as the symbol of that name.
+template <class Program>
+constexpr Dim symbolic_dim(int id) {
+  const Node node = Program::node(id);
+  if (node.kind == Syntax::infix)
+    return dim_arithmetic(Program::text[node.at], symbolic_dim<Program>(Program::child(id, 0)),
+                          symbolic_dim<Program>(Program::child(id, 1)));
+  return node.kind == Syntax::any     ? dyn
+         : node.kind == Syntax::whole ? Dim(node.value)
+                                      : symbol_dim(static_cast<std::uint64_t>(node.value));
+}
+template <class Program, int Id>
+inline constexpr Dim declared_dim = symbolic_dim<Program>(Id);
+
+template <class Program, int Id>
+using Children = std::make_integer_sequence<int, Program::node(Id).count>;
+
+/// The C++ type of an argument that has exactly the type at `Id`.
+template <class Program, int Id, int... Child>
+constexpr auto declared(std::integer_sequence<int, Child...>) {
+  constexpr Node node = Program::node(Id);
+  if constexpr (node.kind == Syntax::list) {
+    return std::type_identity<std::tuple<typename decltype(declared<Program, Program::child(Id, Child)>(
+        Children<Program, Program::child(Id, Child)>{}))::type...>>{};
+  } else if constexpr (node.kind == Syntax::tensor_type) {
+    return std::type_identity<Tensor<element_for<node.dtype>, declared_dim<Program, Program::child(Id, Child)>...>>{};
+  } else if constexpr ((declared_dim<Program, Program::child(Id, Child)>.is_dyn() && ...)) {
+    return std::type_identity<index_t>{};
+  } else {
+    return std::type_identity<Extent<declared_dim<Program, Program::child(Id, 0)>>>{};
+  }
+}
+
+}  // namespace detail::text
+}  // namespace weft
+#endif  // WEFT_TEXT_ANNOTATIONS_HPP
+
+
+namespace weft::detail::text::form {
+
+template <class Tag, class Site, class... Arguments>
+constexpr auto forward_to(Site site, Arguments... arguments) {
+  return site.template call<Tag>(arguments...);
+}
+
+template <class Tag>
+struct Direct {
+  static constexpr auto apply(auto site, auto... operands) { return forward_to<Tag>(site, operands...); }
+};
+
+/// `size(4)` is `4_c`.
+struct StaticSize {
+  static constexpr auto apply(auto, SizeLike auto size) { return as_extent(size); }
+};
+
+/// `dyn(4)` is a plain `4`.
+struct DynSize {
+  template <index_t Value>
+  static constexpr auto apply(auto site, Whole<Value>) {
+    return trace(site.unit, index_t{Value});
+  }
+};
+
+struct Dimension {
+  template <TensorLike Operand, index_t Axis>
+    requires AxisOf<Constant<Axis>, Operand::rank>
+  static constexpr auto apply(auto, Operand x, Whole<Axis>) {
+    return x.dim(Constant<Axis>{});
+  }
+};
+
+struct AsSize {
+  template <PlainInteger T>
+  static constexpr auto apply(auto, Var<T> scalar) {
+    return as_size(scalar);
+  }
+};
+
+/// A size or a scalar as a scalar of another type; unlike `cast`, it checks that a size fits.
+struct AsNumber {
+  template <class Value, DType Type>
+    requires(TypedExtent<Value> || WeakNumber<Value> || (TensorLike<Value> && record_type<Value>().rank == 0))
+  static constexpr auto apply(auto site, Value value, TypeName<Type>) {
+    using Result = Var<element_for<Type>>;
+    const int id = id_of(site.unit, value);
+    return handle_to<Result>(site.unit, site.unit.add(RecordKind::number, Result::static_type, 0, &id, 1));
+  }
+};
+
+struct SliceRange {
+  template <class... Parts>
+    requires(sizeof...(Parts) <= 3 && ((SizeLike<Parts> || std::same_as<Parts, None>) && ...))
+  static constexpr auto apply(auto site, Parts... parts) {
+    return trace(site.unit, range(as_extent(parts)...));
+  }
+};
+
+struct MatchCast {
+  template <TensorLike Operand, class... Sizes>
+    requires((SizeLike<Sizes> || std::same_as<Sizes, AnySize>) && ...)
+  static constexpr auto apply(auto site, Operand x, std::tuple<Sizes...> sizes) {
+    if constexpr (((std::same_as<Sizes, AnySize> || !wanted_dim<Sizes>.is_dyn()) && ...)) {
+      return attempt<op::MatchCast<wanted_dim<Sizes>...>>(site, x);
+    } else {
+      const auto axes = std::make_integer_sequence<index_t, sizeof...(Sizes)>{};
+      return std::apply(
+          [&](auto... each) { return check_tensor<typename Operand::element_type>(site.unit, x, axes, each...); },
+          sizes);
+    }
+  }
+};
+
+}  // namespace weft::detail::text::form
+#endif  // WEFT_TEXT_OWN_FORMS_HPP
+
+
+namespace weft::detail::text::form {
+
+template <class A, class B>
+constexpr bool can_join() {
+  if constexpr (!same_form<A, B>()) {
+    return false;
+  } else {
+    return []<class... Left, class... Right>(Types<Left...>, Types<Right...>) {
+      return ((larger(record_type<Left>().rank, 0) == larger(record_type<Right>().rank, 0) &&
+               (!TensorLike<Left> || !TensorLike<Right> || record_type<Left>().dtype == record_type<Right>().dtype)) &&
+              ...);
+    }(LeafTypes<A>{}, LeafTypes<B>{});
+  }
+}
+
+/// `Given` if it has failed, a new failure if no type holds both it and `Wanted`, and otherwise `None`.
+template <class Wanted, class Given>
+constexpr auto misfit() {
+  if constexpr (Failed<Wanted> || Failed<Given>) {
+    return first_failure(Wanted{}, Given{});
+  } else if constexpr (!can_join<Wanted, Given>()) {
+    return Failure<Mismatch<Wanted, Given>>{};
+  } else {
+    return None{};
+  }
+}
+
+template <class Given>
+using AsCondition =
+    std::conditional_t<Failed<Given> || std::same_as<Given, Var<bool>> || std::same_as<Given, NumberVar<bool>>, Given,
+                       Failure<Mismatch<Var<bool>, Given>>>;
+
+template <class T>
+concept Closure = requires { T::arity; };
+
+/// A function as a loop calls it: with the members of each tuple, if it has that many parameters.
+template <Closure Function>
+struct Spreading {
+  Function function;
+
+  template <class... Arguments>
+  constexpr auto operator()(const Arguments&... arguments) const {
+    if constexpr (Function::arity == (std::tuple_size_v<decltype(spread(arguments))> + ...)) {
+      return std::apply(function, std::tuple_cat(spread(arguments)...));
+    } else if constexpr (Function::arity == sizeof...(Arguments)) {
+      return function(arguments...);
+    } else {
+      return Refused<"the function's parameters do not match the loop's values">{};
+    }
+  }
+};
+
+struct Branch {
+  static constexpr auto apply(Module& unit, auto condition, Closure auto then, Closure auto otherwise) {
+    using Test = AsCondition<decltype(settle(unit, condition))>;
+    using Arms = decltype(misfit<decltype(then()), decltype(otherwise())>());
+    if constexpr (Failed<Test> || Failed<Arms>) {
+      return first_failure(Test{}, Arms{});
+    } else {
+      return trace_branch(unit, settle(unit, condition), then, otherwise);
+    }
+  }
+};
+
+/// The widest state that `next` leads to, or the first failure on the way.
+template <class State, class Next>
+constexpr auto widest(const Next& next) {
+  using Problem = decltype(misfit<State, decltype(next(State{}))>());
+  if constexpr (Failed<Problem>) {
+    return Problem{};
+  } else if constexpr (std::same_as<Joined<State, decltype(next(State{}))>, State>) {
+    return State{};
+  } else {
+    return widest<Joined<State, decltype(next(State{}))>>(next);
+  }
+}
+
+template <class Value>
+using Settled = decltype(settle(std::declval<Module&>(), Value{}));
+
+struct WhileLoop {
+  template <Closure Test, Closure Step, class Initial>
+    requires is_data<Initial>
+  static constexpr auto apply(auto site, Test test, Step step, Initial initial) {
+    using State = decltype(widest<Joined<Settled<Initial>, Settled<Initial>>>(Spreading<Step>{step}));
+    if constexpr (Failed<State>) {
+      return State{};
+    } else if constexpr (Failed<AsCondition<decltype(Spreading<Test>{test}(State{}))>>) {
+      return AsCondition<decltype(Spreading<Test>{test}(State{}))>{};
+    } else {
+      return trace_loop(site.unit, Spreading<Test>{test}, Spreading<Step>{step}, settle(site.unit, initial));
+    }
+  }
+};
+
+template <class Value>
+inline constexpr bool are_sequences = []<class... Leaves>(Types<Leaves...>) {
+  return sizeof...(Leaves) > 0 && ((TensorLike<Leaves> && record_type<Leaves>().rank > 0) && ...);
+}(LeafKinds<Value>{});
+
+/// The state that a scan's step leaves, for its type.
+template <class Step, class Item>
+struct StateAfter {
+  template <class State>
+  constexpr auto operator()(const State&) const {
+    using Both = decltype(std::declval<Step>()(State{}, Item{}));
+    if constexpr (Failed<Both>) {
+      return Both{};
+    } else if constexpr (std::tuple_size_v<decltype(spread(Both{}))> != 2) {
+      return Refused<"scan: the step must return a tuple of the state and an output">{};
+    } else {
+      return std::tuple_element_t<0, Both>{};
+    }
+  }
+};
+
+struct Scan {
+  template <Closure Step, class Initial, class Sequences>
+    requires is_data<Initial> && are_sequences<Sequences>
+  static constexpr auto apply(auto site, Step step, Initial initial, Sequences sequences) {
+    using Next = StateAfter<Spreading<Step>, decltype(map_leaves(ItemOf{}, sequences))>;
+    using State = decltype(widest<Joined<Settled<Initial>, Settled<Initial>>>(Next{}));
+    if constexpr (Failed<State>) {
+      return State{};
+    } else {
+      return trace_scan(site.unit, Spreading<Step>{step}, settle(site.unit, initial), sequences);
+    }
+  }
+};
+
+}  // namespace weft::detail::text::form
+#endif  // WEFT_TEXT_CONTROL_FORMS_HPP
+
+
+namespace weft::detail::text {
+
+/// The records that the steps of one call to a `def` have given.
+struct Context {
+  Module& unit;
+  List<int> starts;     // in `ids`, for each node
+  List<int> arguments;  // in `ids`, of the starts of each block's arguments
+  List<int> ids;
+
+  template <class Value>
+  constexpr int keep(const Value& value) {
+    const int start = ids.size;
+    push_ids(ids, value);
+    return start;
+  }
+  template <class Value>
+  constexpr Value load(int start) const {
+    return restore<Value>(unit, ids.items + start);
+  }
+};
+
+/// A block with the types of its arguments. `Outer` is the frame in which it was written, or `void` for a `def`.
+template <class Program, int Number, class Outer, class... Arguments>
+struct Frame {
+  using program = Program;
+  using outer = Outer;
+  using arguments = std::tuple<Arguments...>;
+  static constexpr int block = Number;
+};
+
+template <class In, int Block>
+constexpr auto enclosing() {
+  if constexpr (Block < 0) {
+    return std::type_identity<void>{};
+  } else if constexpr (In::block == Block) {
+    return std::type_identity<In>{};
+  } else {
+    return enclosing<typename In::outer, Block>();
+  }
+}
+template <class In, int Block>
+using Enclosing = typename decltype(enclosing<In, Block>())::type;
+
+template <class Program, int Id, class Problem>
+struct Located {
+  static constexpr bool located = true;
+  static constexpr Message message = message_at(Program::text, Program::node(Id).at, Problem::message.chars);
+};
+
+template <class Program, int Id, class Value>
+constexpr auto locate(Value value) {
+  if constexpr (!Failed<Value> || requires { Value::problem::located; }) {
+    return value;
+  } else {
+    return Failure<Located<Program, Id, typename Value::problem>>{};
+  }
+}
+
+template <class In, int Id>
+constexpr auto step(Context& context);
+template <class In, int Id>
+using StepType = decltype(step<In, Id>(std::declval<Context&>()));
+
+template <class In, class... Arguments>
+constexpr auto run_block(Context& context, const Arguments&... arguments);
+template <class In, class... Arguments>
+using Outcome = decltype(run_block<In>(std::declval<Context&>(), std::declval<const Arguments&>()...));
+
+template <class Program, int Block>
+struct Definition;
+
+/// A `fn`, an arm or a `def`. Calling a `def` records an `invoke`, and the others record their steps in place.
+template <class Program, int Block, class Outer>
+struct Callable {
+  static constexpr std::size_t arity = Program::block(Block).arity;
+  Context* context;
+
+  template <class... Arguments>
+  constexpr auto operator()(const Arguments&... arguments) const {
+    if constexpr (std::is_void_v<Outer>) {
+      return std::apply([&](const auto&... given) { return call_definition(given...); },
+                        std::tuple<form::Settled<Arguments>...>{settle(context->unit, arguments)...});
+    } else {
+      return run_block<Frame<Program, Block, Outer, Arguments...>>(*context, arguments...);
+    }
+  }
+
+ private:
+  template <class... Arguments>
+  constexpr auto call_definition(const Arguments&... arguments) const {
+    if constexpr ((Failed<Arguments> || ...)) {
+      return NotData{};
+    } else if constexpr (Failed<Outcome<Frame<Program, Block, void, Arguments...>, Arguments...>>) {
+      return Outcome<Frame<Program, Block, void, Arguments...>, Arguments...>{};
+    } else {
+      return invoke<Definition<Program, Block>>(context->unit, arguments...);
+    }
+  }
+};
+
+template <class In, int Id>
+constexpr auto value(Context& context);
+
+template <class In, int Id, int... Child>
+constexpr auto constant_value([[maybe_unused]] Context& context, std::integer_sequence<int, Child...>) {
+  using Program = typename In::program;
+  constexpr Node node = Program::node(Id);
+  if constexpr (node.kind == Syntax::whole) {
+    return Whole<node.value>{};
+  } else if constexpr (node.kind == Syntax::real) {
+    return Real<node.value>{};
+  } else if constexpr (node.kind == Syntax::truth) {
+    return Truth<node.value != 0>{};
+  } else if constexpr (node.kind == Syntax::any) {
+    return AnySize{};
+  } else if constexpr (node.kind == Syntax::string) {
+    return Quoted<static_cast<char>(Program::child(Id, Child))...>{};
+  } else if constexpr (node.kind == Syntax::dtype) {
+    return TypeName<node.dtype>{};
+  } else if constexpr (node.kind == Syntax::symbol) {
+    return StaticExtent<named_dim<static_cast<std::uint64_t>(node.value)>>{};
+  } else if constexpr (node.kind == Syntax::list) {
+    return all_of(value<In, Program::child(Id, Child)>(context)...);
+  } else if constexpr (node.kind == Syntax::function) {
+    constexpr int block = static_cast<int>(node.value);
+    return Callable<Program, block, Enclosing<In, Program::block(block).parent>>{&context};
+  } else {
+    return None{};
+  }
+}
+
+/// What node `Id` stands for, seen from the frame `In`. It records nothing.
+template <class In, int Id>
+constexpr auto value(Context& context) {
+  constexpr int block = In::program::node(Id).block;
+  if constexpr (block >= 0) {
+    return context.load<StepType<Enclosing<In, block>, Id>>(context.starts.items[Id]);
+  } else {
+    return constant_value<In, Id>(context, Children<typename In::program, Id>{});
+  }
+}
+
+/// A call, as its form sees it.
+template <class In, int Id>
+struct Site {
+  using Program = typename In::program;
+  static constexpr int row = static_cast<int>(Program::node(Id).value), row_count = Program::table().count;
+  using Row = std::tuple_element_t<static_cast<std::size_t>(row % row_count), typename Program::rows>;
+  using Form = std::conditional_t<(row < row_count), typename Row::form_type, form::Direct<typename Row::tag_type>>;
+
+  /// How many children there are before the first attribute, or with `keyed` before the first that has a key.
+  static constexpr int count_before(bool keyed) {
+    int at = 0;
+    for (; at < Program::node(Id).count; ++at) {
+      const Node child = Program::node(Program::child(Id, at));
+      if (child.kind == Syntax::attribute && (!keyed || child.value >= 0)) break;
+    }
+    return at;
+  }
+  static constexpr int find(const char* name) {
+    for (int at = count_before(false); at < Program::node(Id).count; ++at) {
+      if (word_at(Program::text, Program::node(Program::child(Id, at)).at) == name)
+        return Program::child(Program::child(Id, at), 0);
+    }
+    return -1;
+  }
+
+  Module& unit;
+  Context& context;
+
+  constexpr operator Module&() const { return unit; }  // NOLINT(google-explicit-constructor)
+
+  template <Text Name, class Fallback>
+  constexpr auto get(Fallback fallback) const {
+    if constexpr (constexpr int found = find(Name.chars); found < 0) {
+      return fallback;
+    } else {
+      return value<In, found>(context);
+    }
+  }
+
+  template <class Tag, class... Arguments>
+  constexpr auto call(Arguments... arguments) const {
+    constexpr int first = count_before(true);
+    return call_with<Tag, first>(std::make_integer_sequence<int, Program::node(Id).count - first>{}, arguments...);
+  }
+
+  template <int... Position>
+  constexpr auto apply(std::integer_sequence<int, Position...>) const {
+    return apply_to(value<In, Program::child(Id, Position)>(context)...);
+  }
+
+ private:
+  struct Misuse {
+    static constexpr Message message = Message() << Program::table().rows[row % row_count].name
+                                                 << ": wrong number or kind of operands or attributes";
+  };
+
+  template <int Given>
+  constexpr auto attribute() const {
+    using Key = std::tuple_element_t<static_cast<std::size_t>(Program::node(Given).value), typename Row::keys::types>;
+    return as_attribute<Key>(value<In, Program::child(Given, 0)>(context));
+  }
+  template <class Tag, int First, int... Position, class... Arguments>
+  constexpr auto call_with(std::integer_sequence<int, Position...>, Arguments... arguments) const {
+    return attempt<Tag>(unit, arguments..., attribute<Program::child(Id, First + Position)>()...);
+  }
+
+  template <class... Operands>
+  constexpr auto apply_to(Operands... operands) const {
+    constexpr char sign = Program::node(Id).kind == Syntax::infix ? Program::text[Program::node(Id).at] : ' ';
+    if constexpr (is_arithmetic(sign) && (SizeLike<Operands> && ...)) {
+      return size_arithmetic<sign>(unit, operands...);
+    } else if constexpr (requires { Form::apply(*this, operands...); }) {
+      return Form::apply(*this, operands...);
+    } else {
+      return Failure<Misuse>{};
+    }
+  }
+};
+
+template <class Program, int Id, int... Axis>
+constexpr auto table_step(Module& unit, std::integer_sequence<int, Axis...>) {
+  constexpr Node node = Program::node(Id);
+  using T = element_for<node.dtype>;
+  using Kept = Var<compute_type<T>, constant_dim<Program::node(Program::child(Id, Axis)).value>...>;
+  while (unit.table.size % 8 != 0) unit.table.push(0);
+  const int start = unit.table.size;
+  for (int i = sizeof...(Axis); i < node.count; ++i) {
+    const index_t bits = Program::node(Program::child(Id, i)).value;
+    for (std::size_t byte = 0; byte < sizeof(compute_type<T>); ++byte)
+      unit.table.push(static_cast<unsigned char>(bits >> 8 * byte));
+  }
+  return as_type<T>(handle_to<Kept>(unit, unit.add(RecordKind::table, Kept::static_type, start)));
+}
+
+template <class T, bool Bare>
+constexpr auto scalar_step(Module& unit, index_t bits) {
+  using Literal = Var<compute_type<T>>;
+  const int id = unit.add(RecordKind::literal, Literal::static_type, bits);
+  if constexpr (Bare) {
+    return handle_to<Literal>(unit, id);
+  } else {
+    return handle_to<Var<T>>(unit, unit.add(RecordKind::number, Var<T>::static_type, 0, &id, 1));
+  }
+}
+
+template <std::size_t Member, class Value>
+constexpr auto projection_step(const Value& whole) {
+  if constexpr (!Tree<Value>) {
+    return Refused<"only a tuple has members">{};
+  } else if constexpr (Member >= member_count<Value>) {
+    return Refused<"the tuple has no such member">{};
+  } else {
+    return std::get<Member>(members_of(whole));
+  }
+}
+
+template <Syntax Kind, DType Type, int Count, class Value, class... Sizes>
+constexpr auto check_step([[maybe_unused]] Module& unit, const Value& given, None, [[maybe_unused]] Sizes... sizes) {
+  if constexpr (Kind == Syntax::tensor_type) {
+    return check_tensor<element_for<Type>>(unit, given, std::make_integer_sequence<index_t, Count>{}, sizes...);
+  } else if constexpr (Kind == Syntax::size_type) {
+    return check_size(unit, given, sizes...);
+  } else if constexpr (requires { requires member_count<Value> == Count; }) {
+    return given;
+  } else {
+    return Failure<Mismatch<std::array<None, Count>, Value>>{};
+  }
+}
+
+constexpr auto apply_step(const auto& function, const auto&... arguments) { return function(arguments...); }
+
+template <class In, int Id, int... Child>
+constexpr auto compound_step(Context& context, std::integer_sequence<int, Child...>) {
+  using Program = typename In::program;
+  constexpr Node node = Program::node(Id);
+  if constexpr (node.kind == Syntax::tuple) {
+    return all_of(value<In, Program::child(Id, Child)>(context)...);
+  } else if constexpr (node.kind == Syntax::projection) {
+    return projection_step<node.value>(value<In, Program::child(Id, 0)>(context));
+  } else if constexpr (node.kind == Syntax::extent) {
+    return extent_of<node.value>(value<In, Program::child(Id, 0)>(context));
+  } else if constexpr (node.kind == Syntax::check) {
+    constexpr Node type = Program::node(Program::child(Id, 1));
+    return check_step<type.kind, type.dtype, type.count>(context.unit,
+                                                         value<In, Program::child(Id, Child)>(context)...);
+  } else if constexpr (node.kind == Syntax::apply) {
+    return apply_step(value<In, Program::child(Id, Child)>(context)...);
+  } else {
+    return form::Branch::apply(context.unit, value<In, Program::child(Id, Child)>(context)...);
+  }
+}
+
+template <class In, int Id>
+constexpr bool has_failed() {
+  if constexpr (Id < 0) {
+    return false;
+  } else {
+    return Failed<StepType<In, Id>>;
+  }
+}
+
+template <class In, int Id>
+constexpr auto step([[maybe_unused]] Context& context) {
+  using Program = typename In::program;
+  constexpr Node node = Program::node(Id);
+  if constexpr (has_failed<In, node.previous>()) {
+    return StepType<In, node.previous>{};
+  } else if constexpr (node.kind == Syntax::parameter) {
+    using Argument = std::tuple_element_t<node.value, typename In::arguments>;
+    return context.load<Argument>(context.ids[context.arguments[In::block] + static_cast<int>(node.value)]);
+  } else if constexpr (node.kind == Syntax::scalar || node.kind == Syntax::literal) {
+    return scalar_step < element_for<node.dtype>, node.kind == Syntax::literal > (context.unit, node.value);
+  } else if constexpr (node.kind == Syntax::table) {
+    return table_step<Program, Id>(context.unit, std::make_integer_sequence<int, node.value>{});
+  } else if constexpr (node.kind == Syntax::call || node.kind == Syntax::infix) {
+    using Call = Site<In, Id>;
+    return locate<Program, Id>(
+        Call{context.unit, context}.apply(std::make_integer_sequence<int, Call::count_before(false)>{}));
+  } else {
+    return locate<Program, Id>(compound_step<In, Id>(context, Children<Program, Id>{}));
+  }
+}
+
+template <class In, int Id>
+constexpr void take_step(Context& context) {
+  context.starts.items[Id] = context.keep(step<In, Id>(context));
+}
+
+template <class Program, int Block>
+inline constexpr auto steps_of = [] {
+  Trimmed<int, Program::block(Block).step_count> ids{};
+  for (int at = Program::block(Block).step_count, id = Program::block(Block).last_step; id >= 0;
+       id = Program::node(id).previous)
+    ids.items[--at] = id;
+  return ids;
+}();
+
+template <class In, int... Position>
+constexpr auto run_steps(Context& context, std::integer_sequence<int, Position...>) {
+  using Program = typename In::program;
+  constexpr Block block = Program::block(In::block);
+  // Deducing these one after the other means that none has to wait for another.
+  constexpr bool failed[] = {false, has_failed<In, steps_of<Program, In::block>.items[Position]>()...};
+  if constexpr (failed[sizeof...(Position)]) {
+    return StepType<In, block.last_step>{};
+  } else {
+    void (*const steps[])(Context&) = {take_step<In, steps_of<Program, In::block>.items[Position]>..., nullptr};
+    for (int at = 0; at < block.step_count; ++at) steps[at](context);
+    return locate<Program, block.result>(settle(context.unit, value<In, block.result>(context)));
+  }
+}
+
+template <class In, class... Arguments>
+constexpr auto run_block(Context& context, const Arguments&... arguments) {
+  const int starts[] = {context.keep(arguments)..., 0};
+  context.arguments[In::block] = context.ids.size;
+  for (const int start : starts) context.ids.push(start);
+  return run_steps<In>(context, std::make_integer_sequence<int, In::program::block(In::block).step_count>{});
+}
+
+}  // namespace weft::detail::text
+#endif  // WEFT_TEXT_REPLAY_HPP
+
+#ifndef WEFT_TEXT_SPELLINGS_HPP
+#define WEFT_TEXT_SPELLINGS_HPP
+// How each op is written, for the parser and for the printer. An op without a row has its tag's name.
+
+#ifndef WEFT_TEXT_RELAY_FORMS_HPP
+#define WEFT_TEXT_RELAY_FORMS_HPP
+// Relay's ops where they are not one of weft's under another name.
+
+
+namespace weft::detail::text::form {
+
+template <index_t Count>
+using Indices = std::make_integer_sequence<index_t, Count>;
+
+template <class Site, Text Name, class Fallback>
+using Given = decltype(std::declval<Site>().template get<Name>(Fallback{}));
+
+/// The integer or the truth that an attribute holds.
+template <class Site, Text Name, index_t Fallback>
+inline constexpr index_t integer = Given<Site, Name, Whole<Fallback>>::value;
+
+template <class Site, Text Name, Text Wanted>
+inline constexpr bool says = word_of(Given<Site, Name, Quoted<>>::chars) == Wanted.chars;
+
+template <class Site, Text... Names>
+concept Integers = (requires { Given<Site, Names, Whole<0>>::value; } && ...);
+
+template <class Site, class Value>
+concept HasAxis = TensorLike<Value> && Integers<Site, "axis">;
+
+/// The `axis` attribute, counted from the front.
+template <class Site, int Rank, index_t Fallback>
+inline constexpr index_t front_axis =
+    integer<Site, "axis", Fallback> + (integer<Site, "axis", Fallback> < 0 ? Rank : 0);
+
+using BadAxis = Refused<"an axis is out of range">;
+
+template <TensorLike Value>
+constexpr auto extents_of(const Value& x) {
+  return [&]<index_t... Axis>(std::integer_sequence<index_t, Axis...>) {
+    return std::tuple{x.dim(Constant<Axis>{})...};
+  }(Indices<Value::rank>{});
+}
+
+/// `value` as the type that the `dtype` attribute names, if there is one.
+template <class Site, class Value>
+constexpr auto as_dtype(Site site, Value value) {
+  using Named = Given<Site, "dtype", None>;
+  if constexpr (Failed<Value> || std::same_as<Named, None> || std::same_as<Named, Quoted<>>) {
+    return value;
+  } else if constexpr (std::same_as<Named, TypeName<Value::static_type.dtype>>) {
+    return value;
+  } else {
+    return attempt<op::Cast>(site, value, as_attribute<attr::OutType>(Named{}));
+  }
+}
+
+struct Copy {
+  static constexpr auto apply(auto, TensorLike auto x) { return x; }
+};
+
+/// At inference it changes nothing. Relay's gives a tuple, whose second member, the mask, is left out here.
+struct Dropout {
+  static constexpr auto apply(auto, TensorLike auto x) { return std::tuple{x}; }
+};
+
+/// `Tag(x, like's extents...)`.
+template <class Tag>
+struct ShapedLike {
+  static constexpr auto apply(auto site, auto x, TensorLike auto like) {
+    return attempt<Tag>(site, x, extents_of(like));
+  }
+};
+
+template <index_t... Value>
+struct FilledLike {
+  template <TensorLike Like>
+  static constexpr auto apply(auto site, Like like, auto... fill)
+    requires(sizeof...(fill) + sizeof...(Value) == 1)
+  {
+    return attempt<op::Full>(site, Whole<Value>{}..., fill..., extents_of(like), out_type<typename Like::element_type>);
+  }
+};
+
+struct CastLike {
+  template <TensorLike Like>
+  static constexpr auto apply(auto site, auto x, Like) {
+    return attempt<op::Cast>(site, x, out_type<typename Like::element_type>);
+  }
+};
+
+template <class Value>
+concept IntegerValued = is_whole<Value> || (Element<OwnType<Value>> && is_integer(dtype_of<OwnType<Value>>));
+
+/// On integers Relay's `divide` and `mod` round towards zero, and its `floor_` ops down, as weft's do.
+struct Mod {
+  static constexpr auto apply(auto site, auto a, auto b) {
+    const auto rest = attempt<op::Remainder>(site, a, b);
+    const auto crossed =
+        attempt<op::NotEqual>(site, attempt<op::Less>(site, a, Whole<0>{}), attempt<op::Less>(site, b, Whole<0>{}));
+    const auto moves = attempt<op::LogicalAnd>(site, crossed, attempt<op::NotEqual>(site, rest, Whole<0>{}));
+    return attempt<op::Where>(site, moves, attempt<op::Subtract>(site, rest, b), rest);
+  }
+};
+struct Divide {
+  template <class A, class B>
+  static constexpr auto apply(auto site, A a, B b) {
+    if constexpr (IntegerValued<A> && IntegerValued<B>) {
+      return attempt<op::Divide>(site, attempt<op::Subtract>(site, a, Mod::apply(site, a, b)), b);
+    } else {
+      return attempt<op::Divide>(site, a, b);
+    }
+  }
+};
+struct FloorDivide {
+  template <class A, class B>
+  static constexpr auto apply(auto site, A a, B b) {
+    if constexpr (IntegerValued<A> && IntegerValued<B>) {
+      return attempt<op::Divide>(site, a, b);
+    } else {
+      return attempt<op::Floor>(site, attempt<op::Divide>(site, a, b));
+    }
+  }
+};
+
+/// A 0 in `newshape` keeps that axis's extent, unless `allowzero` is set.
+struct Reshape {
+  template <index_t Axis, bool Keeps, class Value, class Size>
+  static constexpr auto extent(const Value& x, Size size) {
+    if constexpr (Keeps && std::same_as<Size, Whole<0>> && Axis < Value::rank) {
+      return x.dim(Constant<Axis>{});
+    } else {
+      return size;
+    }
+  }
+  template <Integers<"allowzero"> Site>
+  static constexpr auto apply(Site site, TensorLike auto x, auto... given) {
+    const auto sizes = std::tuple_cat(spread(given)...);
+    return [&]<index_t... Axis>(std::integer_sequence<index_t, Axis...>) {
+      return attempt<op::Reshape>(site, x, extent < Axis,
+                                  integer<Site, "allowzero", 0> == 0 > (x, std::get<Axis>(sizes))...);
+    }(Indices<std::tuple_size_v<decltype(sizes)>>{});
+  }
+};
+
+struct BatchFlatten {
+  static constexpr auto apply(auto site, auto x) { return attempt<op::Flatten>(site, x, axis<1>); }
+};
+
+struct ExpandDims {
+  template <Integers<"num_newaxis"> Site>
+  static constexpr auto apply(Site site, auto x) {
+    if constexpr (integer<Site, "num_newaxis", 1> <= 0) {
+      return x;
+    } else {
+      return repeat<integer<Site, "num_newaxis", 1>>(site, x);
+    }
+  }
+  template <index_t Times>
+  static constexpr auto repeat(auto site, auto x) {
+    if constexpr (Times == 0 || Failed<decltype(x)>) {
+      return x;
+    } else {
+      return repeat<Times - 1>(site, forward_to<op::ExpandDims>(site, x));
+    }
+  }
+};
+
+struct StridedSlice {
+  /// The pick for an axis, which is entry `Entry` of the lists if there is one.
+  template <index_t Entry, class Site, class Begin, class End>
+  static constexpr auto pick(Site site, const Begin& begin, const End& end) {
+    const auto entry = []<class List>(const List& list) {
+      if constexpr (Entry >= 0 && Entry < static_cast<index_t>(std::tuple_size_v<List>)) {
+        using Item = std::tuple_element_t<Entry, List>;
+        // Relay's front ends write the largest or the smallest integer for "to the end".
+        if constexpr (is_whole<Item>) {
+          return Whole<smaller(larger(Item::value, -(index_t{1} << 48)), index_t{1} << 48)>{};
+        } else {
+          return std::get<Entry>(list);
+        }
+      } else {
+        return None{};
+      }
+    };
+    return SliceRange::apply(site, entry(begin), entry(end), entry(spread(site.template get<"strides">(std::tuple{}))));
+  }
+  template <index_t... Axes>
+  static constexpr index_t entry_for(index_t axis, index_t rank, std::tuple<Whole<Axes>...>) {
+    index_t at = 0, found = sizeof...(Axes) == 0 ? axis : -1;
+    ((found = Axes == axis || Axes + rank == axis ? at : found, ++at), ...);
+    return found;
+  }
+  template <class Site, TensorLike Value, SizeLike... Begin, SizeLike... End>
+  static constexpr auto apply(Site site, Value x, std::tuple<Begin...> begin, std::tuple<End...> end) {
+    using Axes = Given<Site, "axes", std::tuple<>>;
+    return [&]<index_t... Axis>(std::integer_sequence<index_t, Axis...>) {
+      constexpr std::size_t used = (0U + ... + (entry_for(Axis, Value::rank, Axes{}) >= 0 ? 1U : 0U));
+      if constexpr (used < std::tuple_size_v<Axes> || used < sizeof...(Begin) || used < sizeof...(End)) {
+        return Refused<"strided_slice: begin, end and axes do not fit the operand's axes">{};
+      } else {
+        return attempt<op::Slice>(site, x, std::tuple{pick<entry_for(Axis, Value::rank, Axes{})>(site, begin, end)...});
+      }
+    }(Indices<Value::rank>{});
+  }
+};
+
+struct Split {
+  template <index_t Parts>
+    requires(Parts > 0 && Parts <= 256)
+  static constexpr auto apply(auto site, auto x, Whole<Parts> parts) {
+    return [&]<index_t... Which>(std::integer_sequence<index_t, Which...>) {
+      return all_of(forward_to<op::SplitPart>(site, x, parts, Whole<Which>{})...);
+    }(Indices<Parts>{});
+  }
+  template <class Site, class Value, index_t... Cuts>
+    requires HasAxis<Site, Value>
+  static constexpr auto apply(Site site, Value x, std::tuple<Whole<Cuts>...>) {
+    constexpr index_t along = front_axis<Site, Value::rank, 0>;
+    if constexpr (along < 0 || along >= Value::rank) {
+      return BadAxis{};
+    } else {
+      const std::tuple cuts{Constant<0>{}, Constant<Cuts>{}..., x.dim(Constant<along>{})};
+      return [&]<index_t... Which>(std::integer_sequence<index_t, Which...>) {
+        return all_of(forward_to<op::Narrow>(site, x, std::get<Which>(cuts),
+                                             std::get<Which + 1>(cuts) - std::get<Which>(cuts))...);
+      }(Indices<sizeof...(Cuts) + 1>{});
+    }
+  }
+};
+
+/// One pair of amounts for each axis.
+struct Pad {
+  template <index_t Axis = 0, class Site, class Value, class Fill, class... Pairs>
+  static constexpr auto along(Site site, Value x, Fill fill, const std::tuple<Pairs...>& widths) {
+    if constexpr (Axis == sizeof...(Pairs) || Failed<Value>) {
+      return x;
+    } else if constexpr (std::same_as<std::tuple_element_t<Axis, std::tuple<Pairs...>>,
+                                      std::tuple<Whole<0>, Whole<0>>>) {
+      return along<Axis + 1>(site, x, fill, widths);
+    } else if constexpr (std::same_as<Given<Site, "pad_mode", None>, None>) {
+      return along<Axis + 1>(
+          site, attempt<op::Pad>(site, x, std::get<Axis>(widths), axis<Axis>, as_attribute<attr::PadValue>(fill)), fill,
+          widths);
+    } else {
+      return along<Axis + 1>(site, forward_to<op::Pad>(site, x, std::get<Axis>(widths), axis<Axis>), fill, widths);
+    }
+  }
+  template <TensorLike Value, class... Pairs>
+    requires(sizeof...(Pairs) == Value::rank)
+  static constexpr auto apply(auto site, Value x, auto fill, std::tuple<Pairs...> widths) {
+    return along(site, x, fill, widths);
+  }
+  template <class... Pairs>
+  static constexpr auto apply(auto site, auto x, std::tuple<Pairs...> widths)
+      -> decltype(apply(site, x, Whole<0>{}, widths)) {
+    return apply(site, x, Whole<0>{}, widths);
+  }
+};
+
+/// Without an axis it reads the flattened tensor, and unless `mode` says otherwise it clamps the indices.
+struct Take {
+  template <class Site, class Value>
+    requires HasAxis<Site, Value>
+  static constexpr auto apply(Site site, Value x, auto indices) {
+    constexpr index_t along = front_axis<Site, Value::rank, 0>;
+    if constexpr (std::same_as<Given<Site, "axis", None>, None> && Value::rank != 1) {
+      return apply(site, flatten(x), indices);
+    } else if constexpr (along < 0 || along >= Value::rank) {
+      return BadAxis{};
+    } else if constexpr (says<Site, "mode", "fast">) {
+      return forward_to<op::Take>(site, x, indices);
+    } else if constexpr (says<Site, "mode", "wrap">) {
+      return forward_to<op::Take>(site, x, attempt<op::Remainder>(site, indices, x.dim(Constant<along>{})));
+    } else if constexpr (says<Site, "mode", "clip"> || says<Site, "mode", "">) {
+      const auto last = x.dim(Constant<along>{}) - Constant<1>{};
+      return forward_to<op::Take>(
+          site, x, attempt<op::Clip>(site, attempt<op::Cast>(site, indices, out_type<index_t>), Whole<0>{}, last));
+    } else {
+      return Refused<"take: mode is clip, wrap or fast">{};
+    }
+  }
+};
+
+struct OneHot {
+  static constexpr auto apply(auto site, auto indices, auto on, auto off, auto depth) {
+    const auto chosen = attempt<op::Equal>(
+        site, attempt<op::ExpandDims>(site, attempt<op::Cast>(site, indices, out_type<index_t>), axis<-1>),
+        attempt<op::Arange>(site, depth));
+    return as_dtype(site, attempt<op::Where>(site, chosen, on, off));
+  }
+};
+
+/// Relay's `arange` gives `float32` unless told otherwise.
+struct Arange {
+  template <class Site, class... Bounds>
+  static constexpr auto apply(Site site, Bounds... bounds) {
+    using Named = Given<Site, "dtype", TypeName<DType::float32>>;
+    if constexpr ((Untyped<Bounds> && ...) && !(is_whole<Bounds> && ...) && sizeof...(Bounds) <= 3) {
+      return trace(site.unit, arange<typename Named::type>(Bounds::number...));
+    } else {
+      return attempt<op::Arange>(site, bounds..., out_type<typename Named::type>);
+    }
+  }
+};
+
+/// `is_ascend` instead of `descending`, and a `dtype` for the result.
+template <class Tag>
+struct Ordered {
+  template <Integers<"is_ascend"> Site>
+  static constexpr auto apply(Site site, auto x) {
+    if constexpr (integer<Site, "is_ascend", 1> != 0) {
+      return as_dtype(site, forward_to<Tag>(site, x));
+    } else {
+      return as_dtype(site, forward_to<Tag>(site, x, descending));
+    }
+  }
+};
+
+struct TopK {
+  template <Integers<"is_ascend"> Site>
+  static constexpr auto apply(Site site, auto x, auto count) {
+    using Tag = std::conditional_t<integer<Site, "is_ascend", 0> != 0, op::Rank, op::TopK>;
+    const auto positions = forward_to<Tag>(site, x, count);
+    if constexpr (says<Site, "ret_type", "indices">) {
+      return as_dtype(site, positions);
+    } else if constexpr (says<Site, "ret_type", "values">) {
+      return forward_to<op::Gather>(site, x, positions);
+    } else if constexpr (says<Site, "ret_type", "both"> || says<Site, "ret_type", "">) {
+      const auto values = forward_to<op::Gather>(site, x, positions);
+      return all_of(values, as_dtype(site, positions));
+    } else {
+      return Refused<"topk: ret_type is both, values or indices">{};
+    }
+  }
+  static constexpr auto apply(auto site, auto x) -> decltype(apply(site, x, Whole<1>{})) {
+    return apply(site, x, Whole<1>{});
+  }
+};
+
+/// Takes the mean as its second operand.
+struct Variance {
+  static constexpr auto apply(auto site, auto x, auto centre) {
+    return forward_to<op::Mean>(site, attempt<op::Square>(site, attempt<op::Subtract>(site, x, centre)));
+  }
+};
+
+struct BiasAdd {
+  template <class Site, class Value, TensorLike Bias>
+    requires HasAxis<Site, Value> && (Bias::rank == 1)
+  static constexpr auto apply(Site site, Value x, Bias bias) {
+    constexpr index_t along = front_axis<Site, Value::rank, 1>;
+    if constexpr (along < 0 || along >= Value::rank) {
+      return BadAxis{};
+    } else if constexpr (along == Value::rank - 1) {
+      return attempt<op::Add>(site, x, bias);
+    } else {
+      return attempt<op::Add>(site, x, with_trailing_axes<Value::rank - 1 - along>(bias));
+    }
+  }
+};
+
+/// A product whose operands may be transposed; `nn.batch_matmul` does that to its second by default.
+template <bool TransposesB>
+struct Matmul {
+  template <bool Swaps, TensorLike Value>
+  static constexpr auto oriented(Value x) {
+    if constexpr (!Swaps || Value::rank < 2) {
+      return x;
+    } else {
+      return [&]<index_t... Lead>(std::integer_sequence<index_t, Lead...>) {
+        return transpose(x, axes<Lead..., Value::rank - 1, Value::rank - 2>);
+      }(Indices<Value::rank - 2>{});
+    }
+  }
+  template <Integers<"transpose_a", "transpose_b"> Site>
+  static constexpr auto apply(Site site, TensorLike auto a, TensorLike auto b) {
+    const auto left = oriented < integer<Site, "transpose_a", 0> != 0 > (a);
+    return forward_to<op::Matmul>(site, left, oriented < integer<Site, "transpose_b", TransposesB> != 0 > (b));
+  }
+};
+
+/// Over any one axis, which is moved to the end and back.
+struct LayerNorm {
+  template <class Site, class Value>
+    requires HasAxis<Site, Value>
+  static constexpr auto apply(Site site, Value x, auto... parameters) {
+    constexpr index_t last = Value::rank - 1, along = front_axis<Site, Value::rank, -1>;
+    if constexpr (along == last) {
+      return forward_to<op::LayerNorm>(site, x, parameters...);
+    } else if constexpr (along < 0 || along > last) {
+      return BadAxis{};
+    } else {
+      const auto swap = []<index_t... Axis>(std::integer_sequence<index_t, Axis...>) {
+        return axes<(Axis == along ? last : Axis == last ? along : Axis)...>;
+      }(Indices<Value::rank>{});
+      return attempt<op::Transpose>(site, forward_to<op::LayerNorm>(site, transpose(x, swap), parameters...), swap);
+    }
+  }
+};
+
+}  // namespace weft::detail::text::form
+#endif  // WEFT_TEXT_RELAY_FORMS_HPP
+
+
+namespace weft::detail::text {
+
+template <class... Keys>
+struct KeyNames {
+  using types = std::tuple<Keys...>;
+  static constexpr const char* names[] = {Keys::name..., ""};
+  static constexpr int count = sizeof...(Keys);
+};
+/// An op that lists no attributes takes any, which in text means those of the built-in ops.
+template <>
+struct KeyNames<> : KeyNames<attr::Axis, attr::KeepDims, attr::OutType, attr::Epsilon, attr::Approximate,
+                             attr::AllowEmpty, attr::Descending, attr::PadValue, attr::PadMode> {};
+
+/// Stands for the tag of a row that only parses, and lists the attributes that its form passes on.
+template <class... Keys>
+struct Takes : Op<"", attr::None, Keys...> {};
+
+/// See `Spelling`. The tag's own name, alone or after `weft.`, means `Tag` with no terms and no form.
+template <class Tag, class Form = form::Direct<Tag>>
+struct Row {
+  using tag_type = Tag;
+  using form_type = Form;
+  using keys = typename Tag::template keys<KeyNames>;
+  const char* name = Tag::name;
+  const char* terms = "";
+};
+
+template <class... Rows>
+struct RowTable {
+  using rows = std::tuple<Rows...>;
+  Spelling items[sizeof...(Rows)];
+
+  constexpr explicit RowTable(Rows... each)
+      : items{{each.name, each.terms, Rows::tag_type::name, Rows::keys::names, Rows::keys::count}...} {}
+  constexpr Spellings all() const { return {items, sizeof...(Rows)}; }
+};
+
+// `Row` is a parameter so that the table costs nothing to build until it is used.
+template <template <class...> class Row, class... ExtraOps>
+constexpr auto make_spellings() {
+  const char* const reducing = "[axis]:axis exclude=False";
+  const char* const finding = "[axis]:axis exclude=False select_last_index=False";
+  const char* const shaping = "[shape] dtype:out_type";
+  const char* const multiplying = "out_dtype:out_type transpose_a? transpose_b? units?";
+  return RowTable{
+      // Pointwise.
+      Row<op::Add>{}, Row<op::Subtract>{}, Row<op::Multiply>{}, Row<op::Divide, form::Divide>{},
+      Row<op::Remainder>{"floor_mod"}, Row<Takes<>, form::FloorDivide>{"floor_divide"}, Row<Takes<>, form::Mod>{"mod"},
+      Row<op::Negate>{"negative"}, Row<op::Equal>{}, Row<op::NotEqual>{}, Row<op::Less>{}, Row<op::LessEqual>{},
+      Row<op::Greater>{}, Row<op::GreaterEqual>{}, Row<op::LogicalAnd>{}, Row<op::LogicalOr>{}, Row<op::LogicalNot>{},
+      Row<op::BitAnd>{"bitwise_and"}, Row<op::BitOr>{"bitwise_or"}, Row<op::BitXor>{"bitwise_xor"},
+      Row<op::BitNot>{"bitwise_not"}, Row<op::ShiftLeft>{"left_shift"}, Row<op::ShiftRight>{"right_shift"},
+      Row<op::Where>{}, Row<op::Cast>{"cast", "dtype:out_type"}, Row<op::Abs>{}, Row<op::Sign>{}, Row<op::Square>{},
+      Row<op::Power>{"power"}, Row<op::Sqrt>{}, Row<op::Rsqrt>{}, Row<op::Exp>{}, Row<op::Expm1>{}, Row<op::Log>{},
+      Row<op::Log1p>{}, Row<op::Sin>{}, Row<op::Cos>{}, Row<op::Tanh>{}, Row<op::Erf>{}, Row<op::Floor>{},
+      Row<op::Ceil>{}, Row<op::Round>{}, Row<op::Minimum>{}, Row<op::Maximum>{}, Row<op::Clip>{"clip", "_ a_min a_max"},
+      Row<op::IsNan>{}, Row<Takes<>, form::Copy>{"copy"}, Row<Takes<>, form::CastLike>{"cast_like"},
+      // Activations.
+      Row<op::Relu>{"nn.relu"}, Row<op::LeakyRelu>{"nn.leaky_relu", "_ alpha"}, Row<op::Sigmoid>{},
+      Row<op::Gelu>{"nn.gelu"}, Row<op::Silu>{"nn.silu"}, Row<op::Softplus>{"nn.softplus"},
+      Row<op::Hardswish>{"nn.hardswish"},
+      // Views.
+      Row<op::Reshape, form::Reshape>{"reshape", "_ [newshape] allowzero?"}, Row<op::Flatten>{},
+      Row<op::Squeeze>{"squeeze", "[axis]:axis"}, Row<op::ExpandDims, form::ExpandDims>{"expand_dims", "num_newaxis?"},
+      Row<Takes<>, form::MatchCast>{"match_cast", "_ [shape]"}, Row<op::CheckShape>{"check_shape", "_ [shape]"},
+      Row<op::Transpose>{"transpose", "[axes]:axis"}, Row<op::Flip>{"reverse"}, Row<op::Slice>{},
+      Row<op::Narrow>{"narrow", "_ start length"}, Row<op::SplitPart>{"weft.split"},
+      Row<op::BroadcastTo>{"broadcast_to", "_ [shape]"}, Row<op::Tile>{"tile", "_ [reps]"},
+      Row<op::Pad>{"pad", "_ before after"}, Row<Takes<>, form::ShapedLike<op::Reshape>>{"reshape_like"},
+      Row<Takes<>, form::ShapedLike<op::BroadcastTo>>{"broadcast_to_like"},
+      Row<Takes<>, form::BatchFlatten>{"nn.batch_flatten"},
+      Row<Takes<>, form::StridedSlice>{"strided_slice", "_ begin end strides? axes? slice_mode=end"},
+      Row<Takes<attr::Axis>, form::Split>{"split", "_ indices_or_sections"},
+      Row<Takes<attr::PadMode>, form::Pad>{"nn.pad", "_ pad_width"},
+      // Joins and lookups.
+      Row<op::Concat>{"concatenate", "(_)"}, Row<op::Stack>{"stack", "(_)"},
+      Row<op::UpdateSlice>{"update_slice", "_ _ start"}, Row<op::Take>{"weft.take"}, Row<op::TakeAlongAxis>{},
+      Row<op::ScatterAdd>{}, Row<op::OneHot>{"weft.one_hot"},
+      Row<Takes<attr::Axis>, form::Take>{"take", "mode? batch_dims=0"},
+      Row<Takes<>, form::OneHot>{"one_hot", "_ _ _ depth dtype? axis=-1"},
+      // Creation.
+      Row<op::Zeros>{"zeros", shaping}, Row<op::Ones>{"ones", shaping},
+      Row<op::Full>{"full", "_ [shape] dtype:out_type"}, Row<op::Arange, form::Arange>{"arange", "dtype:out_type"},
+      Row<op::Eye>{"eye", "dtype:out_type"}, Row<op::RandomUniform>{"random_uniform", "_ [shape] dtype:out_type"},
+      Row<op::RandomNormal>{"random_normal", "_ [shape] dtype:out_type"},
+      Row<Takes<>, form::FilledLike<0>>{"zeros_like"}, Row<Takes<>, form::FilledLike<1>>{"ones_like"},
+      Row<Takes<>, form::FilledLike<>>{"full_like"},
+      // Reductions, and order along an axis.
+      Row<op::Sum>{"sum", reducing}, Row<op::Prod>{"prod", reducing}, Row<op::Mean>{"mean", reducing},
+      Row<op::Variance>{"var", reducing}, Row<op::Max>{"max", reducing}, Row<op::Min>{"min", reducing},
+      Row<op::ArgMax>{"argmax", finding}, Row<op::ArgMin>{"argmin", finding}, Row<op::Any>{"any", reducing},
+      Row<op::All>{"all", reducing}, Row<op::LogSumExp>{"logsumexp", reducing},
+      Row<Takes<attr::Axis, attr::KeepDims>, form::Variance>{"variance", "exclude=False unbiased=False"},
+      Row<op::CumSum, form::Ordered<op::CumSum>>{"cumsum", "dtype? exclusive=False"},
+      Row<op::Sort, form::Ordered<op::Sort>>{"sort", "is_ascend?"},
+      Row<op::ArgSort, form::Ordered<op::ArgSort>>{"argsort", "is_ascend? dtype?"}, Row<op::TopK>{"weft.topk"},
+      Row<Takes<attr::Axis>, form::TopK>{"topk", "_ k ret_type? is_ascend? dtype?"},
+      // Products and layers.
+      Row<op::Matmul, form::Matmul<false>>{"nn.matmul", multiplying},
+      Row<Takes<attr::OutType>, form::Matmul<true>>{"nn.batch_matmul", multiplying},
+      Row<op::Dense>{"nn.dense", "out_dtype:out_type units?"}, Row<Takes<>, form::BiasAdd>{"nn.bias_add", "axis?"},
+      Row<op::Softmax>{"nn.softmax"}, Row<op::LogSoftmax>{"nn.log_softmax"},
+      Row<op::LayerNorm, form::LayerNorm>{"nn.layer_norm", "axis? center=True scale=True"},
+      Row<op::RmsNorm>{"nn.rms_norm"}, Row<Takes<>, form::Dropout>{"nn.dropout", "rate?"},
+      // What the ops above lower to.
+      Row<op::Gather>{}, Row<op::GatherRows>{}, Row<op::CheckIndices>{}, Row<op::Scatter>{"weft.scatter"},
+      Row<op::Scan>{"weft.scan"}, Row<op::Rank>{}, Row<op::Count>{}, Row<op::Contract>{},
+      // Sizes, numbers and loops.
+      Row<Takes<>, form::StaticSize>{"size"}, Row<Takes<>, form::DynSize>{"dyn"},
+      Row<Takes<>, form::Dimension>{"dim", "_ axis"}, Row<Takes<>, form::AsSize>{"as_size"},
+      Row<Takes<>, form::AsNumber>{"number", "_ dtype"}, Row<Takes<>, form::SliceRange>{"range"},
+      Row<Takes<>, form::WhileLoop>{"while_loop"}, Row<Takes<>, form::Scan>{"scan"}, Row<ExtraOps>{}...};
+}
+
+template <class... ExtraOps>
+inline constexpr auto spellings = make_spellings<Row, ExtraOps...>();
+
+}  // namespace weft::detail::text
+#endif  // WEFT_TEXT_SPELLINGS_HPP
+
+
+namespace weft {
+namespace detail::text {
+
+/// A text, parsed.
+template <Text Source, class... ExtraOps>
+struct Parsed {
+  using rows = typename decltype(spellings<ExtraOps...>)::rows;
+  static constexpr const char* text = Source.chars;
+  static constexpr Spellings table() { return spellings<ExtraOps...>.all(); }
+
+  struct Summary {
+    int nodes, children, blocks, main;
+    Message mistake;
+  };
+  static constexpr Summary summary = [] {
+    const Parser<char> parser(Source.chars, sizeof(Source.chars) - 1, table());
+    return Summary{parser.nodes.size, parser.children.size, parser.blocks.size, parser.main, parser.mistake};
+  }();
+  static constexpr Message message = summary.mistake;
+
+  struct Tree {
+    Trimmed<Node, summary.nodes> nodes;
+    Trimmed<int, summary.children> children;
+    Trimmed<Block, summary.blocks> blocks;
+  };
+  static constexpr Tree tree = [] {
+    const Parser<char> parser(Source.chars, sizeof(Source.chars) - 1, table());
+    return Tree{trimmed<summary.nodes>(parser.nodes.items), trimmed<summary.children>(parser.children.items),
+                trimmed<summary.blocks>(parser.blocks.items)};
+  }();
+
+  static constexpr Node node(int id) { return tree.nodes.items[id]; }
+  static constexpr int child(int id, int position) {
+    return tree.children.items[tree.nodes.items[id].first + position];
+  }
+  static constexpr Block block(int number) { return tree.blocks.items[number]; }
+};
+
+template <int Arity, std::size_t Count>
+struct WrongArity {
+  static constexpr Message message = Message() << "relay: the function takes " << Arity << " arguments, not "
+                                               << static_cast<int>(Count);
+};
+
+/// A `def`, given its module.
+template <class Program, int Number>
+struct Entry {
+  template <class... Arguments>
+  constexpr auto operator()([[maybe_unused]] Module* unit, [[maybe_unused]] const Arguments&... arguments) const {
+    if constexpr (sizeof...(Arguments) != Program::block(Number).arity) {
+      return Failure<WrongArity<Program::block(Number).arity, sizeof...(Arguments)>>{};
+    } else {
+      Context context{*unit, {Program::summary.nodes, 0}, {Program::summary.blocks, 0}, {}};
+      return run_block<Frame<Program, Number, void, Arguments...>>(context, arguments...);
+    }
+  }
+};
+
+/// A `def` as the body of a `fn`.
+template <class Program, int Number>
+struct Definition {
+  template <class... Arguments>
+  using Result = decltype(Entry<Program, Number>{}(nullptr, std::declval<const Arguments&>()...));
+
+  template <class... Arguments>
+    requires(!Failed<Result<Arguments...>>)
+  constexpr auto operator()(const Arguments&... arguments) const {
+    if constexpr (Composite<Arguments...>::traced) {
+      return Entry<Program, Number>{}(&module_in(arguments...), arguments...);
+    } else {
+      return apply_body<Entry<Program, Number>>(ModuleOf{}, arguments...);
+    }
+  }
+  template <class... Arguments, class Why = Reason<typename Result<Arguments...>::problem>>
+  auto operator()(const Arguments&...) const WEFT_REFUSED;
+};
+
+template <class Program>
+inline constexpr int main_signature = Program::block(Program::summary.main).signature;
+
+template <class Program>
+constexpr bool is_annotated() {
+  for (int at = 0; at < Program::node(main_signature<Program>).count; ++at) {
+    if (Program::node(Program::child(main_signature<Program>, at)).kind == Syntax::none) return false;
+  }
+  return true;
+}
+
+template <class Program, bool Annotated = is_annotated<Program>()>
+struct Main : Definition<Program, Program::summary.main> {};
+template <class Program>
+struct Main<Program, true> : Main<Program, false> {
+  template <class... Members>
+  static Types<Members...> unwrap(std::type_identity<std::tuple<Members...>>);
+  /// The types of the arguments that the annotations describe.
+  using parameters =
+      decltype(unwrap(declared<Program, main_signature<Program>>(Children<Program, main_signature<Program>>{})));
+};
+
+/// Fails in such a way that the compiler prints `Why`.
+template <class Why>
+concept NoMistake = std::is_same_v<Why, Because<>>;
+
+}  // namespace detail::text
+
+/// The `fn` that `def @main` defines in this Relay text. `ExtraOps` are found by their tags' names. A mistake in the
+/// text is a compile error that gives its line and column.
+///
+///     constexpr auto layer = relay<R"(def @main(%x, %w: Tensor[(8, K), float32]) { nn.relu(nn.dense(%x, %w)) })">;
+template <detail::Text Source, OpTag... ExtraOps>
+  requires detail::text::NoMistake<detail::Reason<detail::text::Parsed<Source, ExtraOps...>>>
+inline constexpr Fn<detail::text::Main<detail::text::Parsed<Source, ExtraOps...>>> relay{};
+
+/// Parses Relay text at run time, and throws as a `ValueError` what `relay` would report before it is given arguments.
+template <OpTag... ExtraOps, std::convertible_to<std::string_view> String>
+void check_relay(const String& text) {
+  using Char = std::conditional_t<true, char, String>;
+  // One byte past the limit is enough for the parser to refuse the text.
+  const std::string ended(std::string_view(text).substr(0, detail::text::most_bytes + 1));
+  const detail::text::Parser<Char> parser(ended.c_str(), ended.size(), detail::text::spellings<ExtraOps...>.all());
+  if (parser.mistake.size > 0) detail::fail<ValueError>(parser.mistake.chars);
+}
+
+}  // namespace weft
+#endif  // WEFT_TEXT_RELAY_HPP
 
 #endif  // WEFT_WEFT_HPP

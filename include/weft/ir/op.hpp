@@ -15,6 +15,8 @@ struct Op {
 
   template <class Key>
   static constexpr bool takes = sizeof...(Keys) == 0 || (std::same_as<Key, Keys> || ...);
+  template <template <class...> class List>
+  using keys = List<Keys...>;
 
   /// Integers from this operand on are sizes, not elements.
   static constexpr int first_size = 1 << 30;

@@ -1,0 +1,357 @@
+// The grammar of Relay's text form. It runs in constant evaluation and at run time alike.
+#pragma once
+
+#include <weft/text/calls.hpp>
+
+namespace weft::detail::text {
+
+template <class Char>
+class Parser : public CallBuilder<Char> {
+  using Base = CallBuilder<Char>;
+  using Base::add, Base::at_, Base::block_, Base::data, Base::expect, Base::expected, Base::fail, Base::failed,
+      Base::gather, Base::in_type_, Base::more, Base::next, Base::pass, Base::peek, Base::pending_, Base::take,
+      Base::text_;
+
+ public:
+  using Base::blocks, Base::nodes;
+
+  constexpr Parser(const Char* text, std::size_t size, Spellings table) : Base(text, size, table) {
+    if (take('#', '[')) version();
+    while (at_ < this->size_) definition();
+    this->link();
+  }
+
+ private:
+  int depth_ = 0;
+  bool in_attribute_ = false;  // numbers are plain there, whatever their suffix
+
+  constexpr void version() {
+    if (!take("version")) expected("version");
+    expect('=');
+    next() == '"' || next() == '\'' ? string() : expected("a version in quotes");
+    expect(']');
+  }
+
+  constexpr void definition() {
+    const int at = at_;
+    if (take('#', '[')) fail(at, "a metadata section is not supported; pass constants as parameters");
+    refuse_keyword(peek());
+    if (!take("def")) expected("def");
+    const Word name = sigil_name('@');
+    if (this->look_up(name) != Base::unknown) fail(at, name, " is defined twice");
+    this->define(name, blocks.size);
+    function(at);
+  }
+
+  constexpr void refuse_keyword(Word word) {
+    if (word == "type" || word == "match" || word == "extern") fail(at_, "algebraic types are not supported: ", word);
+    if (word == "ref" || word == "ref_read" || word == "ref_write" || word == "Ref")
+      fail(at_, "references are not supported: ", word);
+    if (word == "meta") fail(at_, "meta is not supported; pass constants as parameters");
+    if (word == "call_packed") fail(at_, "an opaque call does not parse: call_packed");
+  }
+
+  constexpr Word sigil_name(Char sigil) {
+    if (next() != sigil || peek(1).size == 1) expected(sigil == '%' ? "a variable such as %x" : "a name such as @main");
+    return failed() ? Word{} : pass(peek(1));
+  }
+
+  constexpr bool enter() {
+    if (++depth_ > most_nesting) fail(at_, "nested more than ", most_nesting, " deep");
+    return !failed();
+  }
+
+  /// Reads the parameters, if `with_head`, and the body.
+  constexpr int function(int at, bool with_head = true) {
+    const int outer = block_, scope = this->scope(), mark = pending_.size;
+    const bool was_in_attribute = std::exchange(in_attribute_, false);
+    const int self = block_ = blocks.push({outer, 0, 0, -1, 0, 0});
+    int returns = 0;
+    if (with_head) {
+      parameters();
+      if (take('-', '>')) returns = type();
+    }
+    blocks[self].signature = gather(Syntax::list, at, mark);
+    const int result = this->annotated(data(with_head || !(peek() == "if") ? braces() : expression()), returns);
+    blocks[self].result = result;
+    this->leave(scope);
+    block_ = outer;
+    in_attribute_ = was_in_attribute;
+    return add(Syntax::function, at, self);
+  }
+
+  /// Leaves their types pending.
+  constexpr void parameters() {
+    if (next() == '[' || next() == '<') fail(at_, "type parameters are not supported; leave the annotation out");
+    const int mark = pending_.size;
+    List<Word> names;
+    List<int> values;
+    expect('(');
+    for (bool first = true; more(')', first); first = false) {
+      if (is_letter(next()) && this->assigns(peek())) {  // such as Primitive=1, which only Relay's own passes read
+        attribute();
+        continue;
+      }
+      const int at = at_, position = names.push(sigil_name('%'));
+      values.push(add(Syntax::parameter, at, position));
+      if (!failed() && this->look_up(names[position]) >= values[0])
+        fail(at, "two parameters are named ", names[position]);
+      this->define(names[position], values[position]);
+      pending_.push(take(':') ? type() : 0);
+    }
+    blocks[block_].arity = names.size;
+    for (int i = 0; i < names.size; ++i) this->name_sizes(values[i], pending_[mark + i]);
+    for (int i = 0; i < names.size; ++i) this->define(names[i], this->checked(values[i], pending_[mark + i]));
+  }
+
+  constexpr int type() {
+    const int at = at_, mark = pending_.size;
+    const bool was_in_type = std::exchange(in_type_, true);
+    int result = 0;
+    if (!enter() || take('(')) {
+      for (bool first = true; more(')', first); first = false) pending_.push(type());
+      result = gather(Syntax::list, at, mark);
+    } else if (take("size")) {
+      if (take('[')) (pending_.push(expression()), expect(']'));
+      result = gather(Syntax::size_type, at, mark);
+    } else {
+      const bool shaped = take("Tensor");
+      if (shaped) {
+        (expect('['), expect('('));
+        for (bool first = true; more(')', first); first = false) pending_.push(expression());
+        if (pending_.size - mark > max_rank) fail(at, "a tensor has at most 8 axes");
+        expect(',');
+      }
+      result = gather(Syntax::tensor_type, at, mark, 0, element_type(shaped));
+      if (shaped) (take(','), expect(']'));
+    }
+    --depth_;
+    in_type_ = was_in_type;
+    return result;
+  }
+
+  constexpr DType element_type(bool shaped) {
+    const Word name = peek();
+    const int found = name.among(type_names, 13);
+    if (found >= 0) return pass(name), static_cast<DType>(found);
+    refuse_keyword(name);
+    if (name == "fn") fail(at_, "function types are not supported; leave the annotation out");
+    if (!shaped && next() >= 'A' && next() <= 'Z') fail(at_, "algebraic types are not supported: ", name);
+    expected(shaped ? "an element type such as float32" : "a type");
+    return DType::boolean;
+  }
+
+  constexpr int braces() {
+    expect('{');
+    const int result = sequence();
+    if (!take('}')) expected("; or }");
+    return result;
+  }
+
+  /// Bindings, and then the expression that they serve.
+  constexpr int sequence() {
+    const int scope = this->scope();
+    int result = 0;
+    while (!failed()) {
+      if (!take("let") && !(next() == '%' && this->assigns(peek(1)))) {
+        result = expression();
+        if (!take(';') || next() == '}') break;
+        continue;
+      }
+      const Word name = sigil_name('%');
+      const int wanted = take(':') ? type() : 0;
+      expect('=');
+      if (next() == 'f' && peek() == "fn") this->define(name, Base::being_defined);
+      const int value = expression();
+      this->define(name, this->annotated(value, wanted));
+      expect(';');
+    }
+    this->leave(scope);
+    return result;
+  }
+
+  struct Infix {
+    int level, size;
+    const char* op;
+  };
+  constexpr Infix infix() const {
+    const bool equals = next() != '\0' && text_[at_ + 1] == '=';
+    switch (next()) {
+      case '|': return {text_[at_ + 1] == '|' ? 1 : 0, 2, "logical_or"};
+      case '&': return {text_[at_ + 1] == '&' ? 2 : 0, 2, "logical_and"};
+      case '=': return {equals ? 3 : 0, 2, "equal"};
+      case '!': return {equals ? 3 : 0, 2, "not_equal"};
+      case '<': return {4, equals ? 2 : 1, equals ? "less_equal" : "less"};
+      case '>': return {4, equals ? 2 : 1, equals ? "greater_equal" : "greater"};
+      case '+': return {5, 1, "add"};
+      case '-': return {5, 1, "subtract"};
+      case '*': return {6, 1, "multiply"};
+      case '/': return {6, 1, "divide"};
+      case '%': return {peek(1).size == 1 ? 6 : 0, 1, "floor_mod"};
+      default: return {0, 0, ""};
+    }
+  }
+
+  constexpr int expression(int least_level = 1) {
+    int left = enter() ? unary() : 0;
+    for (Infix sign = infix(); sign.level >= least_level; sign = infix()) {
+      const int at = at_;
+      this->move(at + sign.size);
+      const int right = data(expression(sign.level + 1));
+      left = add(Syntax::infix, at, this->find_row(word_of(sign.op)), data(left), right);
+    }
+    --depth_;
+    return left;
+  }
+
+  constexpr int unary() {
+    const int at = at_;
+    const bool minus = take('-');
+    if (this->at_number()) return number(this->read_number(minus));
+    if (minus || take('!')) {
+      const int operand = data(expression(7));
+      if (minus && (in_type_ || in_attribute_))
+        return add(Syntax::infix, at, this->find_row(word_of("subtract")), add(Syntax::whole, at), operand);
+      return add(Syntax::call, at, this->find_row(word_of(minus ? "negative" : "logical_not")), operand);
+    }
+    int value = primary();
+    while (next() == '.' || next() == '(') {
+      const int mark = pending_.size, postfix = at_;
+      if (take('(')) {
+        if (nodes[value].kind != Syntax::function) fail(at, "this is not a function");
+        pending_.push(value);
+        for (bool first = true; more(')', first); first = false) pending_.push(data(expression()));
+        value = gather(Syntax::apply, at, mark);
+      } else {
+        index_t member = 0;
+        if (!is_digit(text_[++at_])) expected("the number of a member");
+        for (; is_digit(next()); ++at_) member = smaller<index_t>(member * 10 + (next() - '0'), most_bytes);
+        this->move(at_);
+        value = add(Syntax::projection, postfix, member, data(value));
+      }
+    }
+    return value;
+  }
+
+  constexpr int number(Node node) {
+    if (node.kind == Syntax::scalar || node.kind == Syntax::truth) {
+      if (!in_type_ && !in_attribute_)
+        return gather(Syntax::scalar, node.at, pending_.size, this->bits_as(node, node.dtype), node.dtype);
+      if (node.kind == Syntax::scalar) node.kind = is_floating(node.dtype) ? Syntax::real : Syntax::whole;
+    }
+    return nodes.push(node);
+  }
+
+  constexpr int string() {
+    const int at = at_, mark = pending_.size;
+    this->quoted([&](Char letter) { pending_.push(letter); });
+    const int dtype = failed() ? -1 : Word{text_ + at + 1, at_ - at - 2}.among(type_names, 13);
+    this->move(at_);
+    return gather(dtype < 0 ? Syntax::string : Syntax::dtype, at, mark, 0, static_cast<DType>(larger(dtype, 0)));
+  }
+
+  constexpr int primary() {
+    const int at = at_, mark = pending_.size;
+    if (is_letter(next()) || next() == '`') return named();
+    if (in_type_ && next() != '(' && next() != '?' && next() != '$') return expected("a dimension");
+    if (next() == '%') {
+      const Word name = sigil_name('%');
+      const int node = this->look_up(name);
+      if (node == Base::being_defined) return fail(at, "recursion is not supported: ", name, " calls itself");
+      return node != Base::unknown ? node : fail(at, "unknown variable ", name);
+    }
+    if (next() == '@') return sigil_name('@'), add(Syntax::function, at, Base::unknown);
+    if (next() == '"' || next() == '\'') return string();
+    if (next() == '{') return braces();
+    if (take('?')) return add(Syntax::any, at);
+    if (take('$')) return add(Syntax::symbol, at, this->size_name());
+    if (take('[')) {
+      for (bool first = true; more(']', first); first = false) pending_.push(data(expression()));
+      return gather(Syntax::list, at, mark);
+    }
+    if (!take('(')) return expected("an expression");
+    for (bool first = true; more(')', first); first = false) {
+      const int member = in_type_ ? expression() : sequence();
+      if (first && take(')')) return member;
+      pending_.push(data(member));
+    }
+    return gather(Syntax::tuple, at, mark);
+  }
+
+  constexpr int named() {
+    const int at = at_;
+    Message spelled;
+    if (next() == '`') this->quoted([&](Char letter) { spelled << letter; });
+    const Word word = spelled.size > 0 ? Word{spelled.chars, spelled.size} : peek();
+    if (!in_type_) refuse_keyword(word);
+    spelled.size > 0 || failed() ? this->move(at_) : void(pass(word));
+    if (!in_type_ && spelled.size == 0) {
+      if (word == "fn") return function(at);
+      if (word == "if") return branch(at);
+      if (word == "None" || word == "nullptr") return add(Syntax::none, at);
+      if (word == "True" || word == "False")
+        return number({Syntax::truth, DType::boolean, at, -1, 0, 0, word == "True" ? 1 : 0});
+    }
+    if (!in_type_ && take('(')) return op_call(word, at);
+    if (failed()) return 0;
+    at_ = at;
+    const index_t packed = this->size_name();
+    if (in_type_) return add(Syntax::name, at, packed);
+    if (names_symbols_ && this->look_up({}, packed) == Base::unknown)
+      this->define({}, add(Syntax::symbol, at, packed), packed);
+    if (!in_attribute_ && this->look_up({}, packed) == Base::unknown)
+      return fail(at, "unknown name ", word, "; variables start with %, and constructors are not supported");
+    return this->size_named(packed, at);
+  }
+  bool names_symbols_ = false;  // inside match_cast, a new size name is weft's symbol
+
+  constexpr int branch(int at) {
+    expect('(');
+    const int condition = data(expression());
+    expect(')');
+    const int then = function(at_, false);
+    if (!take("else")) expected("else");
+    return add(Syntax::branch, at, 0, condition, then, function(at_, false));
+  }
+
+  constexpr int attribute() {
+    const int at = at_;
+    pass(peek());
+    expect('=');
+    const bool was_in_attribute = std::exchange(in_attribute_, true);
+    const int value = data(expression());
+    in_attribute_ = was_in_attribute;
+    return add(Syntax::attribute, at, -1, value);
+  }
+
+  constexpr int op_call(Word name, int at) {
+    const bool is_table = name == "constant", is_literal = name == "literal";
+    const int row = is_table || is_literal ? 0 : this->find_row(name), mark = pending_.size;
+    if (row < 0 && name.chars[0] >= 'A' && name.chars[0] <= 'Z')
+      return fail(at, "unknown op ", name, "; constructors of algebraic types are not supported");
+    if (row < 0) return fail(at, "unknown op ", name);
+    const bool loops = name == "while_loop" || name == "scan";
+    const bool was_in_attribute = std::exchange(in_attribute_, is_table);
+    const bool named_symbols = std::exchange(names_symbols_, name == "match_cast");
+    bool keyed = false;
+    for (bool first = true; more(')', first); first = false) {
+      const bool has_key = is_letter(next()) && this->assigns(peek());
+      if (keyed && !has_key) expected("an attribute, since operands come first");
+      keyed = has_key;
+      pending_.push(keyed ? attribute() : loops ? expression() : data(expression()));
+    }
+    in_attribute_ = was_in_attribute;
+    names_symbols_ = named_symbols;
+    if (failed()) return 0;
+    if (is_table) return this->table(at, mark);
+    if (!is_literal) return this->call(name, at, row, mark);
+    const int last = nodes.size - 1;
+    if (pending_.size != mark + 1 || pending_[--pending_.size] != last || nodes[last].kind != Syntax::scalar ||
+        nodes[last].at < at)
+      return fail(at, "literal takes a number with a suffix");
+    nodes[last].kind = Syntax::literal;
+    return last;
+  }
+};
+
+}  // namespace weft::detail::text

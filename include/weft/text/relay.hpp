@@ -1,0 +1,134 @@
+// Relay's text form as a `fn`.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include <weft/text/parser.hpp>
+#include <weft/text/replay.hpp>
+#include <weft/text/spellings.hpp>
+
+namespace weft {
+namespace detail::text {
+
+/// A text, parsed.
+template <Text Source, class... ExtraOps>
+struct Parsed {
+  using rows = typename decltype(spellings<ExtraOps...>)::rows;
+  static constexpr const char* text = Source.chars;
+  static constexpr Spellings table() { return spellings<ExtraOps...>.all(); }
+
+  struct Summary {
+    int nodes, children, blocks, main;
+    Message mistake;
+  };
+  static constexpr Summary summary = [] {
+    const Parser<char> parser(Source.chars, sizeof(Source.chars) - 1, table());
+    return Summary{parser.nodes.size, parser.children.size, parser.blocks.size, parser.main, parser.mistake};
+  }();
+  static constexpr Message message = summary.mistake;
+
+  struct Tree {
+    Trimmed<Node, summary.nodes> nodes;
+    Trimmed<int, summary.children> children;
+    Trimmed<Block, summary.blocks> blocks;
+  };
+  static constexpr Tree tree = [] {
+    const Parser<char> parser(Source.chars, sizeof(Source.chars) - 1, table());
+    return Tree{trimmed<summary.nodes>(parser.nodes.items), trimmed<summary.children>(parser.children.items),
+                trimmed<summary.blocks>(parser.blocks.items)};
+  }();
+
+  static constexpr Node node(int id) { return tree.nodes.items[id]; }
+  static constexpr int child(int id, int position) {
+    return tree.children.items[tree.nodes.items[id].first + position];
+  }
+  static constexpr Block block(int number) { return tree.blocks.items[number]; }
+};
+
+template <int Arity, std::size_t Count>
+struct WrongArity {
+  static constexpr Message message = Message() << "relay: the function takes " << Arity << " arguments, not "
+                                               << static_cast<int>(Count);
+};
+
+/// A `def`, given its module.
+template <class Program, int Number>
+struct Entry {
+  template <class... Arguments>
+  constexpr auto operator()([[maybe_unused]] Module* unit, [[maybe_unused]] const Arguments&... arguments) const {
+    if constexpr (sizeof...(Arguments) != Program::block(Number).arity) {
+      return Failure<WrongArity<Program::block(Number).arity, sizeof...(Arguments)>>{};
+    } else {
+      Context context{*unit, {Program::summary.nodes, 0}, {Program::summary.blocks, 0}, {}};
+      return run_block<Frame<Program, Number, void, Arguments...>>(context, arguments...);
+    }
+  }
+};
+
+/// A `def` as the body of a `fn`.
+template <class Program, int Number>
+struct Definition {
+  template <class... Arguments>
+  using Result = decltype(Entry<Program, Number>{}(nullptr, std::declval<const Arguments&>()...));
+
+  template <class... Arguments>
+    requires(!Failed<Result<Arguments...>>)
+  constexpr auto operator()(const Arguments&... arguments) const {
+    if constexpr (Composite<Arguments...>::traced) {
+      return Entry<Program, Number>{}(&module_in(arguments...), arguments...);
+    } else {
+      return apply_body<Entry<Program, Number>>(ModuleOf{}, arguments...);
+    }
+  }
+  template <class... Arguments, class Why = Reason<typename Result<Arguments...>::problem>>
+  auto operator()(const Arguments&...) const WEFT_REFUSED;
+};
+
+template <class Program>
+inline constexpr int main_signature = Program::block(Program::summary.main).signature;
+
+template <class Program>
+constexpr bool is_annotated() {
+  for (int at = 0; at < Program::node(main_signature<Program>).count; ++at) {
+    if (Program::node(Program::child(main_signature<Program>, at)).kind == Syntax::none) return false;
+  }
+  return true;
+}
+
+template <class Program, bool Annotated = is_annotated<Program>()>
+struct Main : Definition<Program, Program::summary.main> {};
+template <class Program>
+struct Main<Program, true> : Main<Program, false> {
+  template <class... Members>
+  static Types<Members...> unwrap(std::type_identity<std::tuple<Members...>>);
+  /// The types of the arguments that the annotations describe.
+  using parameters =
+      decltype(unwrap(declared<Program, main_signature<Program>>(Children<Program, main_signature<Program>>{})));
+};
+
+/// Fails in such a way that the compiler prints `Why`.
+template <class Why>
+concept NoMistake = std::is_same_v<Why, Because<>>;
+
+}  // namespace detail::text
+
+/// The `fn` that `def @main` defines in this Relay text. `ExtraOps` are found by their tags' names. A mistake in the
+/// text is a compile error that gives its line and column.
+///
+///     constexpr auto layer = relay<R"(def @main(%x, %w: Tensor[(8, K), float32]) { nn.relu(nn.dense(%x, %w)) })">;
+template <detail::Text Source, OpTag... ExtraOps>
+  requires detail::text::NoMistake<detail::Reason<detail::text::Parsed<Source, ExtraOps...>>>
+inline constexpr Fn<detail::text::Main<detail::text::Parsed<Source, ExtraOps...>>> relay{};
+
+/// Parses Relay text at run time, and throws as a `ValueError` what `relay` would report before it is given arguments.
+template <OpTag... ExtraOps, std::convertible_to<std::string_view> String>
+void check_relay(const String& text) {
+  using Char = std::conditional_t<true, char, String>;
+  // One byte past the limit is enough for the parser to refuse the text.
+  const std::string ended(std::string_view(text).substr(0, detail::text::most_bytes + 1));
+  const detail::text::Parser<Char> parser(ended.c_str(), ended.size(), detail::text::spellings<ExtraOps...>.all());
+  if (parser.mistake.size > 0) detail::fail<ValueError>(parser.mistake.chars);
+}
+
+}  // namespace weft
