@@ -170,6 +170,7 @@ TEST_CASE("a normalised layer becomes a product and one addition") {
 
   static_assert(normalised_remains<N, 72, 16> == Remains{2, 1, 1, 1});
   check_normalised<N, 72, 16>(72, 16, {1, 3, 4, 500});
+  check_normalised<N, 21, 7>(21, 7, {1, 5, 6});
 }
 
 TEST_CASE("so does a tiny one, whose weights are transposed instead of packed") {

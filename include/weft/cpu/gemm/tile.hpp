@@ -41,10 +41,24 @@ WEFT_NOINLINE void finish_edge(const V* sums, T* c, index_t row_stride, index_t 
   }
 }
 
+/// Memory that is needed next. A tile that is given it prefetches `step` bytes for each term, at most two cache lines.
+struct Upcoming {
+  std::uintptr_t address;  // it may be out of bounds
+  std::uintptr_t step;
+
+  WEFT_INLINE void fetch() {
+    // NOLINTBEGIN(performance-no-int-to-ptr)
+    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+    __builtin_prefetch(reinterpret_cast<const void*>(address + step / 2), 0, 2);
+    // NOLINTEND(performance-no-int-to-ptr)
+    address += step;
+  }
+};
+
 /// Sets or adds to Rows or Rows - 1 rows of C, from `first` on, for an n that ends in the last pack. B's rows must be
 /// contiguous and readable to the end of that pack.
-template <class T, int Rows, int Packs, bool Spread = false>
-WEFT_NOINLINE void multiply_tile(const Product<T>& panel, index_t first, bool add) {
+template <class T, int Rows, int Packs, bool Spread = false, std::same_as<Upcoming>... Next>
+WEFT_NOINLINE void multiply_tile(const Product<T>& panel, index_t first, bool add, Next... upcoming) {
   constexpr int lanes = simd::native_lanes<T>;
   using V = simd::Pack<T, lanes>;
   V sums[Rows][Packs];
@@ -59,6 +73,7 @@ WEFT_NOINLINE void multiply_tile(const Product<T>& panel, index_t first, bool ad
   index_t a_offset = 0;
   index_t b_offset = 0;
   for (index_t left = panel.k; left != 0; --left, a_offset += a.column_stride, b_offset += b_stride) {
+    (upcoming.fetch(), ...);
     V across[Packs];
     WEFT_UNROLL
     for (int j = 0; j < Packs; ++j) {
@@ -111,7 +126,7 @@ WEFT_INLINE void multiply_panel(const Product<T>& panel, bool spread, bool add) 
   }
   constexpr int height = tile_height<T>(Packs);
   constexpr bool can_spread = gains_by_spreading<T> && Packs == tile_packs<T>;
-  const auto tallest = spread ? multiply_tile<T, height, Packs, can_spread> : multiply_tile<T, height, Packs>;
+  void (*const tallest)(const Product<T>&, index_t, bool) = spread ? multiply_tile<T, height, Packs, can_spread> : multiply_tile<T, height, Packs>;
   for (index_t first = 0; first < panel.m;) {
     const index_t left = panel.m - first;
     if (left < height - 1) return multiply_rest<T, height - 2, Packs>(panel, first, add);
