@@ -174,9 +174,9 @@ TEST_CASE_TEMPLATE("gemm: packed weights of every small shape", T, float, double
 
 TEST_CASE_TEMPLATE("gemm: packed weights that span several blocks", T, float, double, std::int32_t) {
   std::mt19937_64 random(5);
-  const index_t shapes[][3] = {{53, 531, 300}, {51, 70, 2100}, {5, 1101, 1000}, {27, 197, 8300},
-                               {1, 301, 2500}, {2, 301, 2500}, {1, 10, 4100},   {2, 141, 8300},
-                               {1, 135, 8300}, {37, 3, 4100},  {70, 1, 8300},   {1, 1, 8300}, {3, 200, 8300}, {4, 197, 600}, {7, 300, 300}};
+  const index_t shapes[][3] = {{53, 531, 300}, {51, 70, 2100}, {5, 1101, 1000}, {27, 197, 8300}, {1, 301, 2500},
+                               {2, 301, 2500}, {1, 10, 4100},  {2, 141, 8300},  {1, 135, 8300},  {37, 3, 4100},
+                               {70, 1, 8300},  {1, 1, 8300},   {3, 200, 8300},  {4, 197, 600},   {7, 300, 300}};
   for (const auto& [m, n, k] : shapes) {
     for (const Layout layout : {Layout::rows, Layout::columns}) check_packed<T>(m, n, k, layout, layout, random);
   }

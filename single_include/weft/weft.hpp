@@ -11569,8 +11569,9 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
       slot.wide = from_memory<step.dtype, Lane>(
           simd::load<N>(address<const T, step.access>(row_start[step.access] + at), count));
     } else if constexpr (step.action == Action::prefetch) {
-      const auto ahead = reinterpret_cast<std::uintptr_t>(cursors[step.access].data) +
-                         static_cast<std::uintptr_t>(row_start[step.access] + at) * std::uintptr_t{step.bits};
+      const auto ahead =
+          reinterpret_cast<std::uintptr_t>(cursors[step.access].data) +
+          static_cast<std::uintptr_t>(row_start[step.access] + at) * static_cast<std::uintptr_t>(step.bits);
       __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);  // NOLINT(performance-no-int-to-ptr)
     } else if constexpr (step.action == Action::index) {
       const index_t stride = cursors[step.access].lane;
@@ -12035,10 +12036,24 @@ WEFT_NOINLINE void finish_edge(const V* sums, T* c, index_t row_stride, index_t 
   }
 }
 
+/// Memory that is needed next. A tile that is given it prefetches `step` bytes for each term, at most two cache lines.
+struct Upcoming {
+  std::uintptr_t address;  // it may be out of bounds
+  std::uintptr_t step;
+
+  WEFT_INLINE void fetch() {
+    // NOLINTBEGIN(performance-no-int-to-ptr)
+    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+    __builtin_prefetch(reinterpret_cast<const void*>(address + step / 2), 0, 2);
+    // NOLINTEND(performance-no-int-to-ptr)
+    address += step;
+  }
+};
+
 /// Sets or adds to Rows or Rows - 1 rows of C, from `first` on, for an n that ends in the last pack. B's rows must be
 /// contiguous and readable to the end of that pack.
-template <class T, int Rows, int Packs, bool Spread = false>
-WEFT_NOINLINE void multiply_tile(const Product<T>& panel, index_t first, bool add) {
+template <class T, int Rows, int Packs, bool Spread = false, std::same_as<Upcoming>... Next>
+WEFT_NOINLINE void multiply_tile(const Product<T>& panel, index_t first, bool add, Next... upcoming) {
   constexpr int lanes = simd::native_lanes<T>;
   using V = simd::Pack<T, lanes>;
   V sums[Rows][Packs];
@@ -12053,6 +12068,7 @@ WEFT_NOINLINE void multiply_tile(const Product<T>& panel, index_t first, bool ad
   index_t a_offset = 0;
   index_t b_offset = 0;
   for (index_t left = panel.k; left != 0; --left, a_offset += a.column_stride, b_offset += b_stride) {
+    (upcoming.fetch(), ...);
     V across[Packs];
     WEFT_UNROLL
     for (int j = 0; j < Packs; ++j) {
@@ -12105,7 +12121,8 @@ WEFT_INLINE void multiply_panel(const Product<T>& panel, bool spread, bool add) 
   }
   constexpr int height = tile_height<T>(Packs);
   constexpr bool can_spread = gains_by_spreading<T> && Packs == tile_packs<T>;
-  const auto tallest = spread ? multiply_tile<T, height, Packs, can_spread> : multiply_tile<T, height, Packs>;
+  void (*const tallest)(const Product<T>&, index_t, bool) =
+      spread ? multiply_tile<T, height, Packs, can_spread> : multiply_tile<T, height, Packs>;
   for (index_t first = 0; first < panel.m;) {
     const index_t left = panel.m - first;
     if (left < height - 1) return multiply_rest<T, height - 2, Packs>(panel, first, add);
@@ -12650,6 +12667,8 @@ namespace product {
 inline constexpr index_t cut_columns = 64, padded_columns = 16;
 /// So few columns after the last cut are also kept as columns, after their panels, for dot products.
 inline constexpr index_t narrow_columns = 32;
+/// Smaller weights are taken to be in cache.
+inline constexpr index_t least_fetched_bytes = 64 << 10;
 
 /// The rows from `term` on of the panel at `column`. B's strides are 0 and the number of rows that were packed.
 template <class T>
@@ -12661,7 +12680,7 @@ WEFT_INLINE Product<T> panel_ahead(const Product<T>& whole, index_t column, inde
 
 /// Overwrites C for m <= 2.
 template <class T>
-WEFT_INLINE void multiply_rows_ahead(const Product<T>& whole, index_t first_term, index_t chunk_terms) {
+WEFT_NOINLINE void multiply_rows_ahead(const Product<T>& whole, index_t first_term, index_t chunk_terms) {
   constexpr int packs = tile_packs<T>, panels = busy_sums / packs;
   const auto run = whole.m == 1 ? multiply_streams<T, 1, panels, packs> : multiply_streams<T, 2, panels / 2, packs>;
   const index_t width = (whole.m == 1 ? panels : panels / 2) * panel_columns<T>;
@@ -12674,19 +12693,65 @@ WEFT_INLINE void multiply_rows_ahead(const Product<T>& whole, index_t first_term
   }
 }
 
+/// Sets or adds to the first rows of a full panel of C, and returns how many. Meanwhile it prefetches as much of B
+/// again, from `distance` elements on: a large model's weights come from memory, and one tile would wait for them all.
+template <class T>
+WEFT_INLINE index_t multiply_fetching(const Product<T>& panel, index_t distance, bool add) {
+  constexpr int packs = tile_packs<T>, height = tile_height<T>(packs);
+  const index_t tiles = smaller((panel.m - 3) / height, 4);
+  for (index_t tile = 0; tile < tiles; ++tile) {
+    const index_t step = smaller(packs * simd::native_bytes / tiles, 128);
+    const auto offset = static_cast<std::uintptr_t>(distance * index_t{sizeof(T)} + tile * step * panel.k);
+    const Upcoming upcoming{reinterpret_cast<std::uintptr_t>(panel.b.data) + offset, static_cast<std::uintptr_t>(step)};
+    multiply_tile<T, height, packs, false>(panel, tile * height, add, upcoming);
+  }
+  return tiles * height;
+}
+
+/// Sets or adds to C for B's rows from `term` on. `fetches` says that they are read for the first time.
+template <class T>
+WEFT_INLINE void multiply_chunk_ahead(const Product<T>& chunk, index_t term, bool fetches, bool spread, bool add) {
+  constexpr index_t width = panel_columns<T>;
+  const index_t depth = chunk.b.column_stride;
+  for (index_t column = 0; column < chunk.n; column += width) {
+    const Product<T> panel = panel_ahead(chunk, column, width, term);
+    // Next comes the panel beside this one, or the first one's next rows, or what follows the last.
+    const bool wraps = column + width >= chunk.n;
+    const index_t distance = !wraps ? depth * width : chunk.k * width - (term + chunk.k < depth ? column * depth : 0);
+    const index_t done = fetches && panel.n == width ? multiply_fetching(panel, distance, add) : 0;
+    multiply_panel(panel.rows(done, panel.m), spread, add);
+  }
+}
+
+/// Overwrites C for any m. `large` says whether to prefetch B.
+template <class T>
+WEFT_NOINLINE void multiply_blocks_ahead(const Product<T>& whole, index_t first_term, index_t chunk_terms, bool large,
+                                         const Packing<T>& packing) {
+  for_each_block(whole, false, [&](const Product<T>& block, index_t block_term) WEFT_INLINE_LAMBDA {
+    const auto multiply = [&](const Product<T>& chunk, index_t term, bool spread) WEFT_INLINE_LAMBDA {
+      const bool fetches = large && !spread && chunk.c.data == block.c.data;
+      multiply_chunk_ahead(chunk, first_term + block_term + term, fetches, spread, block_term + term > 0);
+    };
+    for_each_chunk(block, chunk_terms, packing, multiply);
+  });
+}
+
 /// Overwrites C with the products of A and B's rows from `first_term` on.
 template <class T>
-WEFT_NOINLINE void multiply_ahead(const Product<T>& whole, index_t first_term, index_t chunk_terms,
-                                  const Packing<T>& packing) {
+WEFT_INLINE void multiply_ahead(const Product<T>& whole, index_t first_term, index_t chunk_terms,
+                                const Packing<T>& packing) {
   if (whole.m <= 2) return multiply_rows_ahead(whole, first_term, chunk_terms);
-  for_each_block(whole, false, [&](const Product<T>& block, index_t block_term) WEFT_INLINE_LAMBDA {
-    for_each_chunk(
-        block, chunk_terms, packing, [&](const Product<T>& chunk, index_t chunk_term, bool spread) WEFT_INLINE_LAMBDA {
-          const index_t term = block_term + chunk_term;
-          for (index_t column = 0; column < chunk.n; column += panel_columns<T>)
-            multiply_panel(panel_ahead(chunk, column, panel_columns<T>, first_term + term), spread, term > 0);
-        });
-  });
+  // With few rows the time goes into reading B, which is fastest from end to end. Narrow tiles of four rows are slower
+  // than two passes of two.
+  const bool in_pairs = tile_packs<T> < 4 && whole.m <= 4 && whole.k >= 64;
+  const bool large = packed_bytes<T>(whole.n, whole.k) >= least_fetched_bytes;
+  const index_t width = in_pairs || (large && whole.m <= (gains_by_spreading<T> ? 5 : 8)) ? cut_columns : whole.n;
+  for (index_t column = 0; column < whole.n; column += width) {
+    const Product<T> part = whole.columns(column, width);
+    if (!in_pairs) multiply_blocks_ahead(part, first_term, chunk_terms, large, packing);
+    for (index_t row = 0; in_pairs && row < part.m; row += 2)
+      multiply_rows_ahead(part.rows(row, 2), first_term, chunk_terms);
+  }
 }
 
 template <class T>

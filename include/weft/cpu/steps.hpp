@@ -266,8 +266,9 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
       slot.wide = from_memory<step.dtype, Lane>(
           simd::load<N>(address<const T, step.access>(row_start[step.access] + at), count));
     } else if constexpr (step.action == Action::prefetch) {
-      const auto ahead = reinterpret_cast<std::uintptr_t>(cursors[step.access].data) +
-                         static_cast<std::uintptr_t>(row_start[step.access] + at) * std::uintptr_t{step.bits};
+      const auto ahead =
+          reinterpret_cast<std::uintptr_t>(cursors[step.access].data) +
+          static_cast<std::uintptr_t>(row_start[step.access] + at) * static_cast<std::uintptr_t>(step.bits);
       __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);  // NOLINT(performance-no-int-to-ptr)
     } else if constexpr (step.action == Action::index) {
       const index_t stride = cursors[step.access].lane;

@@ -40,8 +40,8 @@ WEFT_NOINLINE void multiply_rows_ahead(const Product<T>& whole, index_t first_te
   }
 }
 
-/// Sets or adds to the first rows of a full panel of C, and returns how many. Meanwhile it prefetches as much of B again,
-/// from `distance` elements on: a large model's weights come from memory, and one tile would wait for them all.
+/// Sets or adds to the first rows of a full panel of C, and returns how many. Meanwhile it prefetches as much of B
+/// again, from `distance` elements on: a large model's weights come from memory, and one tile would wait for them all.
 template <class T>
 WEFT_INLINE index_t multiply_fetching(const Product<T>& panel, index_t distance, bool add) {
   constexpr int packs = tile_packs<T>, height = tile_height<T>(packs);

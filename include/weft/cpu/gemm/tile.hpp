@@ -126,7 +126,8 @@ WEFT_INLINE void multiply_panel(const Product<T>& panel, bool spread, bool add) 
   }
   constexpr int height = tile_height<T>(Packs);
   constexpr bool can_spread = gains_by_spreading<T> && Packs == tile_packs<T>;
-  void (*const tallest)(const Product<T>&, index_t, bool) = spread ? multiply_tile<T, height, Packs, can_spread> : multiply_tile<T, height, Packs>;
+  void (*const tallest)(const Product<T>&, index_t, bool) =
+      spread ? multiply_tile<T, height, Packs, can_spread> : multiply_tile<T, height, Packs>;
   for (index_t first = 0; first < panel.m;) {
     const index_t left = panel.m - first;
     if (left < height - 1) return multiply_rest<T, height - 2, Packs>(panel, first, add);
