@@ -36,4 +36,5 @@
 #include <weft/runtime/bounds.hpp>
 #include <weft/runtime/explain.hpp>
 #include <weft/tensor.hpp>
+#include <weft/text/print.hpp>
 #include <weft/text/relay.hpp>

@@ -2580,9 +2580,9 @@ constexpr void write_name(Message& out, std::uint64_t name) {
   if (hashed) out << "...";
 }
 
-/// Writes `3`, `dyn`, `4*N` or `(H + 1)/2`.
-constexpr Message& operator<<(Message& out, const Dim& dim) {
-  if (dim.is_dyn()) return out << "dyn";
+/// Writes `3`, `4*N` or `(H + 1)/2`, with `write_symbol(name)` for each symbol.
+template <class Out, class WriteSymbol>
+constexpr Out& write_dim(Out& out, const Dim& dim, WriteSymbol write_symbol) {
   const Polynomial parts = over_names_of(dim, dim);
   const bool bracket = dim.divisor != 0 && (dim.term1 != 0 || dim.constant != 0);
   if (bracket) out << '(';
@@ -2598,12 +2598,18 @@ constexpr Message& operator<<(Message& out, const Dim& dim) {
       joint = "*";
     }
     for (int n = 0; n < parts.name_count; ++n) {
-      for (unsigned power = term.powers >> (4 * n) & 15; power > 0; --power, joint = "*")
-        write_name(out << joint, parts.names[n]);
+      for (unsigned power = term.powers >> (4 * n) & 15; power > 0; --power, joint = "*") {
+        out << joint;
+        write_symbol(parts.names[n]);
+      }
     }
   }
   if (bracket) out << ')';
   return dim.divisor == 0 ? out : out << '/' << dim.divisor;
+}
+
+constexpr Message& operator<<(Message& out, const Dim& dim) {
+  return dim.is_dyn() ? out << "dyn" : write_dim(out, dim, [&](std::uint64_t name) { write_name(out, name); });
 }
 
 }  // namespace detail
@@ -18372,141 +18378,23 @@ std::basic_ostream<Char, Traits>& operator<<(std::basic_ostream<Char, Traits>& o
 
 #endif  // WEFT_TENSOR_HPP
 
-#ifndef WEFT_TEXT_RELAY_HPP
-#define WEFT_TEXT_RELAY_HPP
-// Relay's text form as a `fn`.
+#ifndef WEFT_TEXT_PRINT_HPP
+#define WEFT_TEXT_PRINT_HPP
+// An expression or a module as Relay text, or as a Graphviz graph.
 
 #include <string>
-#include <string_view>
 
-#ifndef WEFT_TEXT_PARSER_HPP
-#define WEFT_TEXT_PARSER_HPP
-// The grammar of Relay's text form. It runs in constant evaluation and at run time alike.
+#ifndef WEFT_TEXT_DOT_HPP
+#define WEFT_TEXT_DOT_HPP
+// Draws a module in Graphviz's language.
 
-#ifndef WEFT_TEXT_CALLS_HPP
-#define WEFT_TEXT_CALLS_HPP
-// Turns a call as it is written into the operands and attributes of a row of the spellings.
+#ifndef WEFT_TEXT_CALL_PRINTER_HPP
+#define WEFT_TEXT_CALL_PRINTER_HPP
+// Prints the operands of a module's records, and its calls as the spellings say.
 
-#ifndef WEFT_TEXT_BUILDER_HPP
-#define WEFT_TEXT_BUILDER_HPP
-// Adds nodes to the syntax tree, and knows what each name stands for.
-
-#ifndef WEFT_TEXT_SCANNER_HPP
-#define WEFT_TEXT_SCANNER_HPP
-// Reads the tokens of Relay's text form, and keeps the first mistake.
-
-#ifndef WEFT_TEXT_DECIMAL_HPP
-#define WEFT_TEXT_DECIMAL_HPP
-// Exact conversions between decimal digits and floating numbers, for constant evaluation, which <charconv> cannot do.
-
-#include <bit>
-#include <cstdint>
-
-
-namespace weft::detail::text {
-
-/// `digits * 10^exponent`.
-struct Decimal {
-  static constexpr int most_digits = 19;
-  std::uint64_t digits;
-  int exponent;
-};
-
-inline constexpr std::uint64_t infinity_bits = std::uint64_t{0x7FF} << 52, nan_bits = std::uint64_t{0xFFF} << 51;
-
-/// `value * 2^twos * 10^tens`, rounded down, which must fit 64 bits. `inexact` tells whether that dropped anything.
-template <class Limb = std::uint32_t>
-constexpr std::uint64_t scale_exactly(std::uint64_t value, int twos, int tens, bool& inexact) {
-  Limb limbs[48] = {static_cast<Limb>(value), static_cast<Limb>(value >> 32)};
-  int count = 2;
-  const auto chunk = [](int& left, std::uint64_t base) {
-    std::uint64_t factor = 1;
-    if (base == 2) factor <<= smaller(left, 31);
-    for (int i = 0; base == 5 && i < smaller(left, 13); ++i) factor *= 5;
-    left -= base == 2 ? 31 : 13;
-    return factor;
-  };
-  const auto multiply = [&](int power, std::uint64_t base) {
-    while (power > 0) {
-      const std::uint64_t factor = chunk(power, base);
-      std::uint64_t carry = 0;
-      for (int i = 0; i < count; ++i, carry >>= 32) limbs[i] = static_cast<Limb>(carry += limbs[i] * factor);
-      if (carry != 0) limbs[count++] = static_cast<Limb>(carry);
-    }
-  };
-  const auto divide = [&](int power, std::uint64_t base) {
-    while (power > 0) {
-      const std::uint64_t factor = chunk(power, base);
-      std::uint64_t rest = 0;
-      for (int i = count - 1; i >= 0; --i, rest %= factor)
-        limbs[i] = static_cast<Limb>((rest = rest << 32 | limbs[i]) / factor);
-      inexact = inexact || rest != 0;
-    }
-  };
-  multiply(tens, 5);
-  multiply(twos + tens, 2);
-  divide(-tens, 5);
-  divide(-twos - tens, 2);
-  return std::uint64_t{limbs[1]} << 32 | limbs[0];
-}
-
-constexpr int bit_count(std::uint64_t value) { return 64 - std::countl_zero(value); }
-
-/// The bits of the nearest `double`, ties to even; `infinity_bits` if it is too large.
-template <class Bits = std::uint64_t>
-constexpr Bits nearest_double(Decimal number) {
-  if (number.digits == 0 || number.exponent < -345) return 0;
-  if (number.exponent > 309) return infinity_bits;
-  // 1741647 / 2^19 is log2(10), so this leaves between 60 and 63 bits.
-  const int twos = 61 - bit_count(number.digits) - (number.exponent * 1741647 >> 19);
-  bool inexact = false;
-  const Bits wide =
-      scale_exactly<std::conditional_t<true, std::uint32_t, Bits>>(number.digits, twos, number.exponent, inexact);
-  const int dropped = larger(bit_count(wide) - 53, twos - 1074);
-  if (dropped > 63) return 0;
-  const Bits kept = wide >> dropped, half = Bits{1} << (dropped - 1), rest = wide & (2 * half - 1);
-  const Bits rounded = kept + (rest > half || (rest == half && (inexact || kept % 2 != 0)) ? 1 : 0);
-  return smaller<Bits>((static_cast<Bits>(dropped - twos + 1074) << 52) + rounded, infinity_bits);
-}
-
-/// The bits of the `float` nearest to the `double` with these bits.
-constexpr std::uint32_t narrow_bits(std::uint64_t bits) {
-  const std::uint64_t magnitude = bits << 1 >> 1;
-  const auto sign = static_cast<std::uint32_t>(bits >> 63 << 31);
-  if (magnitude >= 0x47EFFFFFF0000000U) return sign | (magnitude > infinity_bits ? 0x7FC00000U : 0x7F800000U);
-  return std::bit_cast<std::uint32_t>(static_cast<float>(std::bit_cast<double>(bits)));
-}
-
-/// The fewest digits that read back as this positive finite `float` or `double`.
-template <class Real>
-constexpr Decimal shortest_decimal(Real value) {
-  const auto bits = std::bit_cast<std::uint64_t>(static_cast<double>(value));
-  const int field = static_cast<int>(bits >> 52), twos = larger(field, 1) - 1075;
-  const std::uint64_t mantissa = (bits << 12 >> 12) | (field > 0 ? std::uint64_t{1} << 52 : 0);
-  // 78913 / 2^18 is log10(2), so this leaves 18 or 19 digits.
-  const int tens = 17 - ((bit_count(mantissa) + twos - 1) * 78913 >> 18);
-  bool inexact = false;
-  const std::uint64_t all = scale_exactly<std::conditional_t<true, std::uint32_t, Real>>(mantissa, twos, tens, inexact);
-  // Only digits within half a unit in the last place can read back, which spares most trials.
-  const std::uint64_t reach = sizeof(Real) == 8 ? all / mantissa + 2 : field > 896 ? all >> 23 : all;
-  std::uint64_t unit = 1'000'000'000'000'000'000U;
-  for (int exponent = 18 - tens;; --exponent, unit /= 10) {
-    const std::uint64_t low = all / unit, rest = all % unit;
-    const bool up = rest > unit / 2 || (rest == unit / 2 && (inexact || low % 2 != 0));
-    for (int turn = 0; turn < 2; ++turn) {
-      const bool above = up == (turn == 0);
-      if ((above ? unit - rest : rest) > reach) continue;
-      Decimal tried{low + (above ? 1 : 0), exponent};
-      const std::uint64_t read = nearest_double<std::conditional_t<true, std::uint64_t, Real>>(tried);
-      if (sizeof(Real) == 8 ? read != bits : narrow_bits(read) != narrow_bits(bits)) continue;
-      for (; tried.digits % 10 == 0; tried.digits /= 10) ++tried.exponent;
-      return tried;
-    }
-  }
-}
-
-}  // namespace weft::detail::text
-#endif  // WEFT_TEXT_DECIMAL_HPP
+#ifndef WEFT_TEXT_SPELLING_HPP
+#define WEFT_TEXT_SPELLING_HPP
+// One row of the table that says how an op is written, as the parser and the printer read it.
 
 #ifndef WEFT_TEXT_SYNTAX_HPP
 #define WEFT_TEXT_SYNTAX_HPP
@@ -18567,6 +18455,20 @@ constexpr Word word_at(const char* text, int at) {
   return {text + at, end - at};
 }
 
+/// `inf` or `nan`, with or without a suffix.
+constexpr bool names_number(Word word) {
+  const Word head{word.chars, smaller(word.size, 3)}, tail{word.chars + head.size, word.size - head.size};
+  return (head == "inf" || head == "nan") && (tail.size == 0 || tail == "f32" || tail.among(suffixes + 9, 4) >= 0);
+}
+
+/// The words that the name of an op or a size can only be in backquotes.
+inline constexpr const char* keywords[] = {"fn",       "if",        "let",  "None",  "nullptr",    "True",
+                                           "False",    "constant",  "type", "match", "extern",     "ref",
+                                           "ref_read", "ref_write", "Ref",  "meta",  "call_packed"};
+constexpr bool is_reserved(Word word) {
+  return word.among(keywords, sizeof(keywords) / sizeof(*keywords)) >= 0 || names_number(word);
+}
+
 enum class Syntax : std::uint8_t {
   // These record nothing, and are worked out where they are used.
   none,
@@ -18586,7 +18488,6 @@ enum class Syntax : std::uint8_t {
   // These are the steps of a block.
   parameter,  // number `value`
   scalar,     // a tensor of `dtype` whose literal has the bits `value`
-  literal,    // that literal alone
   table,      // a tensor of `dtype` and rank `value`; the children are its extents and then its elements
   tuple,
   projection,  // member `value` of the child
@@ -18637,450 +18538,6 @@ constexpr Message message_at(const char* text, int offset, const char* cause) {
 
 }  // namespace weft::detail::text
 #endif  // WEFT_TEXT_SYNTAX_HPP
-
-
-namespace weft::detail::text {
-
-/// Always rests on the start of a token. After a mistake it rests on the end, so that callers need no early returns.
-/// Like the other classes of the parser, it is a template so that a file which parses nothing does not build it.
-template <class Char>
-class Scanner {
- public:
-  Message mistake;
-
-  /// `text[size]` must be 0.
-  constexpr Scanner(const Char* text, std::size_t size)
-      : text_(text), size_(static_cast<int>(smaller<std::size_t>(size, most_bytes))) {
-    if (size > most_bytes) {
-      text_ = "";
-      size_ = 0;
-      fail(0, "the text is longer than ", most_bytes, " bytes");
-    }
-    skip();
-  }
-
- protected:
-  const Char* text_;
-  int size_, at_ = 0;
-
-  constexpr bool failed() const { return mistake.size > 0; }
-  constexpr Char next() const { return text_[at_]; }
-
-  template <class... Parts>
-  constexpr int fail(int at, const Parts&... parts) {
-    if (!failed()) {
-      mistake = message_at(text_, at, "");
-      (say(parts), ...);
-    }
-    at_ = size_;
-    return 0;
-  }
-
-  constexpr int expected(const char* what) {
-    const auto byte = [&](int ahead) { return static_cast<unsigned char>(text_[smaller(at_ + ahead, size_)]); };
-    const int general = byte(0) == 0xE2 && byte(1) == 0x80 ? byte(2) : 0;  // U+2000 to U+203F
-    if (at_ == size_) return fail(at_, "expected ", what, ", but the text ends");
-    if (byte(0) >= 0xFE || byte(0) == 0) return fail(at_, "this is not UTF-8 text; UTF-16 must be converted");
-    if (general >= 0x98 && general <= 0x9F) return fail(at_, "a typographic quote; write a straight one");
-    if ((general >= 0x90 && general <= 0x95) || (byte(0) == 0xE2 && byte(1) == 0x88 && byte(2) == 0x92))
-      return fail(at_, "a typographic dash or minus; write -");
-    if (byte(0) < ' ' || byte(0) > '~')
-      return fail(at_, "expected ", what, ", found a character that is not plain ASCII");
-    if (next() == '#') return fail(at_, "expected ", what, ", found #; a comment starts with //");
-    return fail(at_, "expected ", what, ", found ",
-                Word{text_ + at_, larger(word_end(at_ + (next() == '%' ? 1 : 0)) - at_, 1)});
-  }
-
-  /// Moves to `to`, and on past blanks and comments.
-  constexpr void move(int to) {
-    at_ = to;
-    if (text_[to] <= ' ' || text_[to] == '/' || text_[to] > '~') skip();
-  }
-  constexpr bool take(Char sign) { return text_[at_] == sign && (move(at_ + 1), true); }
-  constexpr bool take(Char first, Char second) {
-    return text_[at_] == first && text_[at_ + 1] == second && (move(at_ + 2), true);
-  }
-  constexpr void expect(Char sign) {
-    const Char spelled[] = {sign, '\0'};
-    if (!take(sign)) expected(spelled);
-  }
-  /// Drives a list whose items are separated by commas, with one allowed at the end.
-  constexpr bool more(Char close, bool first) {
-    if (!first && !take(',') && text_[at_] != close) expected(close == ')' ? "a comma or )" : "a comma or ]");
-    return !take(close) && !failed();
-  }
-
-  constexpr int word_end(int from) const {
-    while (is_letter(text_[from]) || is_digit(text_[from])) ++from;
-    return from;
-  }
-  /// The name at `start`, after a sigil of `sigil` bytes. It may be empty or hold dots, but a last `.0` is a
-  /// projection.
-  constexpr Word name_at(int start, int sigil) const {
-    int end = word_end(start + sigil);
-    for (int part = end; end > start + sigil && text_[part] == '.' && word_end(part + 1) > part + 1;) {
-      const bool numbered = is_digit(text_[part + 1]);
-      part = word_end(part + 1);
-      if (!numbered) end = part;
-    }
-    return {text_ + start, end - start};
-  }
-  constexpr Word peek(int sigil = 0) const { return name_at(at_, sigil); }
-  constexpr Word pass(Word word) { return move(at_ + word.size), word; }
-  constexpr bool take(const char* keyword) { return next() == keyword[0] && peek() == keyword && (pass(peek()), true); }
-
-  /// Whether `word`, the next token, is followed by a single `=`.
-  constexpr bool assigns(Word word) {
-    const int start = at_;
-    pass(word);
-    const bool found = next() == '=' && text_[at_ + 1] != '=';
-    if (!failed()) at_ = start;
-    return found;
-  }
-
-  /// Hands `add` the bytes between quotes, and stops right after the closing one.
-  template <class Add>
-  constexpr void quoted(Add add) {
-    const int start = at_;
-    for (++at_; next() != text_[start] && !failed(); ++at_) {
-      if (at_ == size_ || next() == '\n' || next() == '\0') return void(fail(start, "the quotes are not closed"));
-      if (next() != '\\') {
-        add(next());
-      } else if (const Char code = text_[++at_]; code == 'x' && hex(at_ + 1) >= 0 && hex(at_ + 2) >= 0) {
-        add(static_cast<Char>(hex(at_ + 1) * 16 + hex(at_ + 2)));
-        at_ += 2;
-      } else if (code == '\\' || code == '"' || code == '\'' || code == '`' || code == 'n' || code == 't') {
-        add(code == 'n' ? '\n' : code == 't' ? '\t' : code);
-      } else {
-        return void(fail(at_ - 1, "unknown escape"));
-      }
-    }
-    if (!failed()) ++at_;
-  }
-
-  /// A size name, packed as in a `Dim`. One that a `Dim` keeps only five letters of may be written with its hash.
-  constexpr index_t size_name() {
-    const int start = at_;
-    List<Char> name;
-    if (next() == '`') {
-      quoted([&](Char letter) { name.push(letter); });
-    } else {
-      for (const int end = word_end(at_); at_ < end; ++at_) name.push(next());
-    }
-    name.push('\0');
-    if (name[0] == '\0') return fail(start, "expected a size name");
-    std::uint64_t packed = pack_name(name.items), hash = 0;
-    if (next() == '#') {
-      for (++at_; hex(at_) >= 0; ++at_) hash = hash << 4 | static_cast<unsigned>(hex(at_));
-      packed = std::uint64_t{1} << 63 | packed >> 28 << 28 | (hash & 0xFFFFFFFU);
-    }
-    move(at_);
-    return static_cast<index_t>(packed);
-  }
-
-  /// A `whole` or a `real`, or with a suffix a `scalar` whose `value` is that of either.
-  constexpr Node read_number(bool negative) {
-    Node node{Syntax::whole, DType::int64, at_, -1, 0, 0, 0};
-    Decimal decimal{0, 0};
-    const bool named = is_letter(next());
-    bool real = named, fits = true;
-    if (named) at_ += 3;
-    for (; !named && (is_digit(next()) || (next() == '.' && !real)); ++at_) {
-      if (next() == '.') {
-        real = true;
-      } else if (!fits || decimal.digits > (~std::uint64_t{0} - static_cast<unsigned>(next() - '0')) / 10) {
-        fits = false;
-        decimal.exponent += real ? 0 : 1;
-      } else {
-        decimal = {decimal.digits * 10 + static_cast<unsigned>(next() - '0'), decimal.exponent - (real ? 1 : 0)};
-      }
-    }
-    const int sign = (next() | 32) == 'e' && (text_[at_ + 1] == '-' || text_[at_ + 1] == '+') ? 1 : 0;
-    if (!named && (next() | 32) == 'e' && is_digit(text_[at_ + 1 + sign])) {
-      const int direction = text_[at_ + 1] == '-' ? -1 : 1;
-      int power = 0;
-      for (at_ += 1 + sign; is_digit(next()); ++at_) power = smaller(power * 10 + (next() - '0'), 10 * most_bytes);
-      decimal.exponent += direction * power;
-      real = true;
-    }
-    const Word suffix{text_ + at_, word_end(at_) - at_};
-    const int type = suffix.size == 0                   ? -1
-                     : suffix == "f" || suffix == "f32" ? static_cast<int>(DType::float32)
-                                                        : suffix.among(suffixes, 13);
-    if (suffix.size > 0 && type <= 0) fail(at_, "unknown suffix of a number: ", suffix);
-    node.dtype = type > 0 ? static_cast<DType>(type) : real ? DType::float64 : DType::int64;
-    node.kind = type > 0 ? Syntax::scalar : real ? Syntax::real : Syntax::whole;
-    if (is_floating(node.dtype)) {
-      const std::uint64_t bits = !named                  ? nearest_double<Bits>(decimal)
-                                 : text_[node.at] == 'i' ? infinity_bits
-                                                         : nan_bits;
-      if (!named && bits == infinity_bits) fail(node.at, "the number is too large");
-      node.value = static_cast<index_t>(bits | std::uint64_t{negative} << 63);
-    } else {
-      if (real || !fits || !holds(node.dtype, decimal.digits, negative))
-        fail(node.at, "the number does not fit ", type_names[static_cast<int>(node.dtype)]);
-      node.value = static_cast<index_t>(negative ? 0 - decimal.digits : decimal.digits);
-    }
-    if (!failed()) pass(suffix);
-    return node;
-  }
-
-  /// Whether a number is next: digits, `inf` or `nan`.
-  constexpr bool at_number() const {
-    if (next() != 'i' && next() != 'n') return is_digit(next()) || (next() == '.' && is_digit(text_[at_ + 1]));
-    const Word word = peek(), head{word.chars, smaller(word.size, 3)},
-               tail{word.chars + head.size, word.size - head.size};
-    return (head == "inf" || head == "nan") && (tail.size == 0 || tail == "f32" || tail.among(suffixes + 9, 4) >= 0);
-  }
-
-  static constexpr bool holds(DType type, std::uint64_t magnitude, bool negative) {
-    const std::uint64_t most = type == DType::boolean ? 1 : ~std::uint64_t{0} >> (64 - 8 * size_of(type));
-    if (type == DType::boolean || type >= DType::uint8) return magnitude <= (negative ? 0 : most);
-    return magnitude <= most / 2 + (negative ? 1 : 0);
-  }
-
- private:
-  using Bits = std::conditional_t<true, std::uint64_t, Char>;
-
-  constexpr void say(Word word) {
-    for (int i = 0; i < smaller(word.size, 64); ++i) mistake << word.chars[i];
-  }
-  constexpr void say(const auto& part) { mistake << part; }
-
-  constexpr int hex(int at) const {
-    const int lower = text_[at] | 32;
-    return is_digit(text_[at]) ? text_[at] - '0' : lower >= 'a' && lower <= 'f' ? lower - 'a' + 10 : -1;
-  }
-
-  /// The bytes of a space outside ASCII or a byte order mark, which text pasted from elsewhere often holds, or 0.
-  constexpr int wide_blank() const {
-    if (next() == '\xC2') return text_[at_ + 1] == '\xA0' ? 2 : 0;
-    if (size_ - at_ < 3) return 0;
-    const Word three{text_ + at_, 3};
-    const auto last = static_cast<unsigned char>(text_[at_ + 2]);
-    const bool general = Word{three.chars, 2} == "\xE2\x80" && last >= 0x80 && (last <= 0x8B || last == 0xAF);
-    return general || three == "\xEF\xBB\xBF" || three == "\xE3\x80\x80" ? 3 : 0;
-  }
-
-  constexpr void skip() {
-    for (;;) {
-      while (text_[at_] == ' ' || (text_[at_] >= '\t' && text_[at_] <= '\r')) ++at_;
-      if ((text_[at_] & 0x80) != 0 && wide_blank() > 0) {
-        at_ += wide_blank();
-      } else if (text_[at_] == '/' && text_[at_ + 1] == '/') {
-        while (at_ < size_ && text_[at_] != '\n' && text_[at_] != '\r') ++at_;
-      } else if (text_[at_] == '/' && text_[at_ + 1] == '*') {
-        skip_comment();
-      } else {
-        return;
-      }
-    }
-  }
-
-  constexpr void skip_comment() {
-    const int start = at_;
-    int depth = 0;
-    do {
-      while (at_ < size_ && text_[at_] != '/' && text_[at_] != '*') ++at_;
-      if (at_ == size_) return void(fail(start, "the comment is not closed"));
-      const int change = text_[at_ + 1] != ('/' + '*' - text_[at_]) ? 0 : text_[at_] == '/' ? 1 : -1;
-      depth += change;
-      at_ += change == 0 ? 1 : 2;
-    } while (depth > 0);
-  }
-};
-
-}  // namespace weft::detail::text
-#endif  // WEFT_TEXT_SCANNER_HPP
-
-
-namespace weft::detail::text {
-
-template <class Char>
-class Builder : public Scanner<Char> {
- public:
-  List<Node> nodes;  // the first is `None`, and stands in for whatever failed to parse
-  List<int> children;
-  List<Block> blocks;
-  int main = 0;  // the block of `@main`, or of the only `def`
-
-  constexpr Builder(const Char* text, std::size_t size) : Scanner<Char>(text, size) { add(Syntax::none, 0); }
-
- protected:
-  using Scanner<Char>::fail;
-
-  static constexpr int unknown = -1, being_defined = -2;
-
-  int block_ = -1;     // that takes the steps; none does those inside a type
-  List<int> pending_;  // the children of the nodes that are being read
-  bool in_type_ = false;
-
-  constexpr int child(int id, int position) const { return children.items[nodes.items[id].first + position]; }
-
-  /// Adds a node whose children are what is pending from `mark` on.
-  constexpr int gather(Syntax kind, int at, int mark, index_t value = 0, DType dtype = DType::boolean) {
-    const int first = children.size;
-    for (int i = mark; i < pending_.size; ++i) children.push(pending_.items[i]);
-    pending_.size = mark;
-    if (kind < Syntax::parameter || in_type_)
-      return nodes.push({kind, dtype, at, -1, first, children.size - first, value, -1});
-    Block& block = blocks.items[block_];
-    ++block.step_count;
-    return block.last_step =
-               nodes.push({kind, dtype, at, block_, first, children.size - first, value, block.last_step});
-  }
-  template <class... Ids>
-  constexpr int add(Syntax kind, int at, index_t value = 0, Ids... ids) {
-    const int mark = pending_.size;
-    (pending_.push(ids), ...);
-    return gather(kind, at, mark, value);
-  }
-
-  /// `id`, which is about to be used as data.
-  constexpr int data(int id) {
-    if (nodes.items[id].kind != Syntax::function) return id;
-    return fail(nodes[id].at, "a function can only be called, or given to while_loop or scan");
-  }
-
-  /// Variables and functions are named by `word`, and sizes by `packed`.
-  constexpr void define(Word word, int node, index_t packed = 0) {
-    const int bucket = bucket_of(word, packed);
-    heads_[bucket] = names_.push({word, packed, node, bucket, heads_[bucket]});
-  }
-  constexpr int look_up(Word word, index_t packed = 0) const {
-    int at = heads_[bucket_of(word, packed)];
-    while (at >= 0 && !(names_.items[at].packed == packed && names_.items[at].word == word)) at = names_.items[at].next;
-    return at < 0 ? unknown : names_.items[at].node;
-  }
-  constexpr int scope() const { return names_.size; }
-  constexpr void leave(int scope) {
-    for (; names_.size > scope; --names_.size) heads_[names_[names_.size - 1].bucket] = names_[names_.size - 1].next;
-  }
-
-  /// What the size name at `at` stands for.
-  constexpr int size_named(index_t packed, int at) {
-    const int node = look_up({}, packed);
-    if (node != unknown) return node;
-    return fail(at, "unknown size name ", word_at(this->text_, at),
-                "; it must first stand alone in the type of a variable");
-  }
-
-  /// Gives each new size name that stands alone in `type` its extent in `value`.
-  constexpr void name_sizes(int value, int type) {
-    const Node node = nodes[type];
-    for (int i = 0; i < node.count; ++i) {
-      const Node part = nodes[child(type, i)];
-      if (node.kind == Syntax::list) {
-        name_sizes(add(Syntax::projection, part.at, i, value), child(type, i));
-      } else if (part.kind == Syntax::name && look_up({}, part.value) == unknown) {
-        define({}, add(Syntax::extent, part.at, i, value), part.value);
-        nodes[child(type, i)].block = being_defined;
-      }
-    }
-  }
-
-  /// `value`, checked against `type`, whose sizes have been named.
-  constexpr int checked(int value, int type) {
-    const Node node = nodes[type];
-    if (node.kind == Syntax::none) return value;
-    const int mark = pending_.size;
-    if (node.kind == Syntax::list) {
-      const int whole = add(Syntax::check, node.at, 0, data(value), type);
-      for (int i = 0; i < node.count; ++i)
-        pending_.push(checked(add(Syntax::projection, node.at, i, whole), child(type, i)));
-      return gather(Syntax::tuple, node.at, mark);
-    }
-    pending_.push(data(value));
-    pending_.push(type);
-    for (int i = 0; i < node.count; ++i) pending_.push(dimension(child(type, i), 0));
-    return gather(Syntax::check, node.at, mark);
-  }
-  constexpr int annotated(int value, int type) {
-    name_sizes(value, type);
-    return checked(value, type);
-  }
-
-  /// Call last. Resolves each `@name`, and refuses recursion.
-  constexpr void link() {
-    for (int id = 0; id < nodes.size && !this->failed(); ++id) {
-      if (nodes.items[id].kind != Syntax::function || nodes[id].value != unknown) continue;
-      nodes[id].value = look_up(global_name(id));
-      if (nodes[id].value == unknown) fail(nodes[id].at, "unknown function ", global_name(id));
-    }
-    for (int id = 0; id < nodes.size && !this->failed(); ++id) {
-      if (nodes.items[id].kind != Syntax::apply) continue;
-      const int arity = blocks[static_cast<int>(nodes[child(id, 0)].value)].arity;
-      if (arity != nodes[id].count - 1)
-        fail(nodes[id].at, "the function takes ", arity, " arguments, not ", nodes[id].count - 1);
-    }
-    if (this->failed()) return;
-    main = names_.size == 1 ? 0 : look_up(word_of("@main"));
-    if (main == unknown) fail(this->size_, "there is no def @main");
-    const List<int> heights(blocks.size, 0);
-    for (int block = 0; block < blocks.size && !this->failed(); ++block) measure(block, heights, 0, 0);
-  }
-
- private:
-  struct Name {
-    Word word;
-    index_t packed;
-    int node, bucket, next;
-  };
-  static constexpr int buckets = 509;
-  List<Name> names_;
-  List<int> heads_{buckets, -1};
-
-  static constexpr int bucket_of(Word word, index_t packed) {
-    auto hash = static_cast<std::uint64_t>(packed);
-    for (int i = 0; i < word.size; ++i) hash = hash * 31 + static_cast<unsigned char>(word.chars[i]);
-    return static_cast<int>(hash % buckets);
-  }
-
-  constexpr Word global_name(int id) const { return this->name_at(nodes[id].at, 1); }
-
-  /// How deep calls and arms nest from `block` on, which is reached `depth` deep by the function `from`.
-  constexpr int measure(int block, const List<int>& heights, int depth, int from) {
-    if (heights[block] == being_defined)
-      return fail(nodes[from].at, "recursion is not supported: ", global_name(from), " calls itself");
-    if (depth + larger(heights[block], 1) > most_nesting)
-      return fail(nodes[from].at, "calls nest more than ", most_nesting, " deep");
-    if (heights[block] > 0) return heights[block];
-    heights[block] = being_defined;
-    int below = 0;
-    const auto reach = [&](int id) {
-      if (nodes[id].kind == Syntax::function)
-        below = larger(below, measure(static_cast<int>(nodes[id].value), heights, depth + 1, id));
-    };
-    for (int id = blocks[block].last_step; id >= 0 && !this->failed(); id = nodes.items[id].previous) {
-      const Node& node = nodes.items[id];
-      for (int i = 0; i < node.count && node.kind >= Syntax::call; ++i) reach(children.items[node.first + i]);
-    }
-    return heights[block] = below + 1;
-  }
-
-  /// The steps that work out a dimension of a type.
-  constexpr int dimension(int id, int depth) {
-    const Node node = nodes[id];
-    if (depth > most_nesting) return fail(node.at, "a dimension has more than ", most_nesting, " operators in a row");
-    if (node.kind == Syntax::name)
-      return node.block == being_defined ? add(Syntax::any, node.at) : size_named(node.value, node.at);
-    if (node.kind == Syntax::whole && node.value < 0 && depth == 0)
-      return fail(node.at, "an extent is negative; write ? for any");
-    if (node.kind == Syntax::whole || node.kind == Syntax::symbol || (node.kind == Syntax::any && depth == 0))
-      return id;
-    if (node.kind != Syntax::infix || !is_arithmetic(this->text_[node.at]))
-      return fail(node.at, "a dimension is ?, or arithmetic on integers and size names");
-    const int left = dimension(child(id, 0), depth + 1);
-    return add(Syntax::infix, node.at, node.value, left, dimension(child(id, 1), depth + 1));
-  }
-};
-
-}  // namespace weft::detail::text
-#endif  // WEFT_TEXT_BUILDER_HPP
-
-#ifndef WEFT_TEXT_SPELLING_HPP
-#define WEFT_TEXT_SPELLING_HPP
-// One row of the table that says how an op is written, as the parser and the printer read it.
 
 
 namespace weft::detail::text {
@@ -19143,549 +18600,778 @@ struct Spellings {
 }  // namespace weft::detail::text
 #endif  // WEFT_TEXT_SPELLING_HPP
 
+#ifndef WEFT_TEXT_WRITER_HPP
+#define WEFT_TEXT_WRITER_HPP
+// Writes the tokens of the text form: numbers, names and types.
+
+#ifndef WEFT_TEXT_DECIMAL_HPP
+#define WEFT_TEXT_DECIMAL_HPP
+// Conversions between decimal digits and floating numbers, for constant evaluation, which <charconv> cannot do.
+// They use only integers, so the floating-point environment has no say.
+
+#include <bit>
+#include <cstdint>
+
 
 namespace weft::detail::text {
 
-template <class Char>
-class CallBuilder : public Builder<Char> {
-  using Base = Builder<Char>;
+/// `digits * 10^exponent`.
+struct Decimal {
+  std::uint64_t digits;
+  int exponent;
+};
 
- public:
-  using Base::nodes;
+/// `mantissa * 2^exponent`, or with `inexact` a little more.
+struct Binary {
+  std::uint64_t mantissa;
+  int exponent;
+  bool inexact;
+};
 
-  constexpr CallBuilder(const Char* text, std::size_t size, Spellings table) : Base(text, size), table_(table) {}
+constexpr int bit_count(std::uint64_t value) { return 64 - std::countl_zero(value); }
 
- protected:
-  using Base::add;
-  using Base::child;
-  using Base::fail;
-  using Base::pending_;
-  using Base::text_;
-
-  /// The row with this name. Failing that, or after `weft.`, the op whose tag has it: its row plus the number of rows.
-  constexpr int find_row(Word name) const {
-    const bool own = name.size > 5 && Word{name.chars, 5} == "weft.";
-    const Word bare = own ? Word{name.chars + 5, name.size - 5} : name;
-    const Spelling* const rows = table_.rows;
-    if (bare.size == 0) return -1;
-    for (int i = table_.count - 1; i >= 0 && !own; --i)
-      if (rows[i].name[0] == name.chars[0] && name == rows[i].name) return i;
-    for (int i = table_.count - 1; i >= 0; --i)
-      if (rows[i].tag[0] == bare.chars[0] && bare == rows[i].tag) return i + table_.count;
-    return -1;
-  }
-
-  /// The call whose arguments are pending from `mark` on.
-  constexpr int call(Word name, int at, int row, int mark) {
-    const Spelling& spelling = table_.rows[row % table_.count];
-    const char* const terms = row < table_.count ? spelling.terms : "";
-    List<int> given;
-    int operands = pending_.size;
-    while (operands > mark && nodes[pending_[operands - 1]].kind == Syntax::attribute) --operands;
-    for (int i = operands; i < pending_.size; ++i) given.push(pending_[i]);
-    pending_.size = operands;
-    if (given.size > 0) add_attributes(name, spelling, terms, given);
-    return this->gather(Syntax::call, at, mark, row);
-  }
-
-  /// `constant([[1, 2], [3, 4]], dtype="float32")`, whose arguments are pending from `mark` on.
-  constexpr int table(int at, int mark) {
-    const int count = pending_.size - mark, last = count == 2 ? pending_[mark + 1] : 0;
-    if (nodes[last].kind != Syntax::attribute || !(name_of(last) == "dtype") ||
-        nodes[child(last, 0)].kind != Syntax::dtype)
-      return fail(at, "constant takes a list and a dtype");
-    const int list = pending_[mark];
-    const DType dtype = nodes[child(last, 0)].dtype;
-    pending_.size = mark;
-    for (int id = list; nodes[id].kind == Syntax::list; id = nodes[id].count > 0 ? child(id, 0) : 0)
-      pending_.push(add(Syntax::whole, at, nodes[id].count));
-    const int rank = pending_.size - mark;
-    if (rank > max_rank) return fail(at, "a tensor has at most 8 axes");
-    add_elements(list, dtype, mark, mark + rank);
-    return this->gather(Syntax::table, at, mark, rank, dtype);
-  }
-
-  /// The bits that a record keeps for a `whole`, `real` or `truth` of this type.
-  constexpr index_t bits_as(const Node& number, DType dtype) {
-    const bool real = is_floating(number.dtype), negative = number.value < 0 && number.dtype != DType::uint64;
-    const auto raw = static_cast<std::uint64_t>(number.value);
-    const std::uint64_t magnitude = negative ? 0 - raw : raw;
-    bool fits = !real && Base::holds(dtype, magnitude, negative);
-    std::uint64_t bits = raw;
-    if (is_floating(dtype)) {
-      const std::uint64_t wide =
-          real ? raw : std::bit_cast<std::uint64_t>(static_cast<double>(magnitude)) | std::uint64_t{negative} << 63;
-      bits = dtype == DType::float64 ? wide : narrow_bits(wide);
-      fits = dtype == DType::float64 || (bits & 0x7FFFFFFFU) != 0x7F800000U || wide << 1 >> 1 == infinity_bits;
+/// `value * 2^twos * 10^tens`, rounded down, as a mantissa, which must fit 64 bits.
+template <class Limb = std::uint32_t>
+constexpr Binary scale_exactly(std::uint64_t value, int twos, int tens) {
+  Limb limbs[48] = {static_cast<Limb>(value), static_cast<Limb>(value >> 32)};
+  int count = 2;
+  bool inexact = false;
+  const int powers[] = {tens, twos + tens, -tens, -twos - tens};  // to multiply by 5 and 2, then to divide by them
+  for (int turn = 0; turn < 4; ++turn) {
+    const int most = turn % 2 == 0 ? 13 : 31;
+    for (int left = powers[turn]; left > 0; left -= most) {
+      std::uint64_t factor = turn % 2 == 0 ? 1 : std::uint64_t{1} << smaller(left, most), carry = 0;
+      for (int i = turn % 2 == 0 ? smaller(left, most) : 0; i > 0; --i) factor *= 5;
+      if (turn < 2) {
+        for (int i = 0; i < count; ++i, carry >>= 32) limbs[i] = static_cast<Limb>(carry += limbs[i] * factor);
+        if (carry != 0) limbs[count++] = static_cast<Limb>(carry);
+      } else {
+        for (int i = count - 1; i >= 0; --i, carry %= factor)
+          limbs[i] = static_cast<Limb>((carry = carry << 32 | limbs[i]) / factor);
+        inexact = inexact || carry != 0;
+      }
     }
-    if (!fits) fail(number.at, "the number does not fit ", type_names[static_cast<int>(dtype)]);
-    return static_cast<index_t>(bits);
+  }
+  return {std::uint64_t{limbs[1]} << 32 | limbs[0], -twos, inexact};
+}
+
+/// The bits of a `float` or a `double`. Only `narrow` and `magnitude` take a sign.
+template <class Real>
+struct Bits {
+  static constexpr int fraction = sizeof(Real) == 8 ? 52 : 23, least_exponent = sizeof(Real) == 8 ? -1074 : -149;
+  static constexpr std::uint64_t one = 1, sign = one << (8 * sizeof(Real) - 1), infinity = sign - (one << fraction),
+                                 nan = infinity | one << (fraction - 1);
+
+  static constexpr std::uint64_t magnitude(std::uint64_t bits) { return bits & (sign - 1); }
+
+  static constexpr Binary unpack(std::uint64_t bits) {
+    const int field = static_cast<int>(bits >> fraction);
+    return {(bits & ((one << fraction) - 1)) | (field > 0 ? one << fraction : 0), larger(field, 1) - 1 + least_exponent,
+            false};
+  }
+
+  /// Ties go to even, and what is too large is `infinity`.
+  static constexpr std::uint64_t nearest(Binary number) {
+    const int dropped = larger(bit_count(number.mantissa) - fraction - 1, least_exponent - number.exponent);
+    if (number.mantissa == 0 || dropped > 63) return 0;
+    std::uint64_t kept = dropped > 0 ? number.mantissa >> dropped : number.mantissa << -dropped;
+    if (dropped > 0) {
+      const std::uint64_t half = one << (dropped - 1), rest = number.mantissa & (2 * half - 1);
+      kept += rest > half || (rest == half && (number.inexact || kept % 2 != 0)) ? 1 : 0;
+    }
+    return smaller((static_cast<std::uint64_t>(dropped + number.exponent - least_exponent) << fraction) + kept,
+                   infinity);
+  }
+
+  /// From the bits of a `double`.
+  static constexpr std::uint64_t narrow(std::uint64_t bits) {
+    using Wide = Bits<decltype(Real{} + 0.0)>;
+    const std::uint64_t size = Wide::magnitude(bits);
+    return (size == bits ? 0 : sign) | (size > Wide::infinity ? nan : nearest(Wide::unpack(size)));
+  }
+
+  /// A `float` is read by way of `double`, as Relay and Python read it.
+  static constexpr std::uint64_t read(Decimal number) {
+    if (number.digits == 0 || number.exponent < -345) return 0;
+    if (number.exponent > 309) return infinity;
+    // 1741647 / 2^19 is log2(10), so this leaves between 60 and 63 bits.
+    const int twos = 61 - bit_count(number.digits) - (number.exponent * 1741647 >> 19);
+    return narrow(Bits<decltype(Real{} + 0.0)>::nearest(scale_exactly(number.digits, twos, number.exponent)));
+  }
+
+  /// The fewest digits that `read` turns into these bits, which are finite; of two such, the nearer.
+  static constexpr Decimal shortest(std::uint64_t bits) {
+    if (bits == 0) return {0, 0};
+    const Binary exact = unpack(bits);
+    // 78913 / 2^18 is log10(2), so this leaves 18 or 19 digits.
+    const int tens = 17 - ((bit_count(exact.mantissa) + exact.exponent - 1) * 78913 >> 18);
+    const Binary all = scale_exactly(exact.mantissa, exact.exponent, tens);
+    const std::uint64_t last_place = all.mantissa / exact.mantissa + 2;  // what is further away cannot read back
+    std::uint64_t unit = 1'000'000'000'000'000'000U;
+    for (int exponent = 18 - tens;; --exponent, unit /= 10) {
+      const std::uint64_t low = all.mantissa / unit, rest = all.mantissa % unit;
+      const bool up = 2 * rest > unit || (2 * rest == unit && (all.inexact || low % 2 != 0));
+      for (int turn = 0; turn < 2; ++turn) {
+        const bool above = up == (turn == 0);
+        Decimal tried{low + (above ? 1 : 0), exponent};
+        if ((above ? unit - rest : rest) > last_place || read(tried) != bits) continue;
+        for (; tried.digits % 10 == 0; tried.digits /= 10) ++tried.exponent;
+        return tried;
+      }
+    }
+  }
+};
+
+}  // namespace weft::detail::text
+#endif  // WEFT_TEXT_DECIMAL_HPP
+
+
+namespace weft::detail::text {
+
+/// Like the parser, it is a template so that a file which prints nothing does not build it.
+template <class Char>
+class Writer {
+ public:
+  List<Char>& out;
+  List<std::uint64_t> local_names;  // the symbols that need no `$`
+  bool marks_symbols = true;
+
+  constexpr explicit Writer(List<Char>& target) : out(target) {}
+
+  constexpr Writer& operator<<(char letter) { return out.push(letter), *this; }
+  constexpr Writer& operator<<(const char* text) {
+    while (*text != '\0') out.push(*text++);
+    return *this;
+  }
+  constexpr Writer& operator<<(Word word) {
+    for (int i = 0; i < word.size; ++i) out.push(word.chars[i]);
+    return *this;
+  }
+  constexpr Writer& operator<<(std::uint64_t number) {
+    if (number >= 10) *this << number / 10;
+    return *this << static_cast<char>('0' + number % 10);
+  }
+  constexpr Writer& operator<<(index_t number) {
+    const auto bits = static_cast<std::uint64_t>(number);
+    return number < 0 ? *this << '-' << 0 - bits : *this << bits;
+  }
+  constexpr Writer& operator<<(int number) { return *this << index_t{number}; }
+  constexpr Writer& operator<<(DType dtype) { return *this << type_names[static_cast<int>(dtype)]; }
+
+  constexpr Writer& operator<<(const Dim& dim) {
+    return dim.is_dyn() ? *this << '?' : write_dim(*this, dim, [this](std::uint64_t name) { symbol(name); });
+  }
+  constexpr Writer& operator<<(const StaticType& type) {
+    if (type.rank == size_rank)
+      return type.dims[0].is_dyn() ? *this << "size" : *this << "size[" << type.dims[0] << ']';
+    if (type.rank == 0) return *this << type.dtype;
+    *this << "Tensor[(";
+    joined(type.rank, [&](int axis) { *this << type.dims[axis]; });
+    return *this << "), " << type.dtype << ']';
+  }
+
+  /// `write(i)` for each of `count` items, with commas between them.
+  template <class Write>
+  constexpr void joined(int count, const Write& write) {
+    for (int i = 0; i < count; ++i) {
+      if (i > 0) *this << ", ";
+      write(i);
+    }
+  }
+  /// The same as a tuple, unless there is exactly one.
+  template <class Write>
+  constexpr void grouped(int count, const Write& write) {
+    if (count != 1) *this << '(';
+    joined(count, write);
+    if (count != 1) *this << ')';
+  }
+
+  template <class Byte>
+  constexpr void quoted(const Byte* bytes, int count, char quote) {
+    *this << quote;
+    for (int i = 0; i < count; ++i) {
+      const auto byte = static_cast<unsigned char>(bytes[i]);
+      if (byte < ' ' || byte > '~') {
+        hex("\\x", byte, 2);
+      } else {
+        *this << (byte == quote || byte == '\\' ? "\\" : "") << static_cast<char>(byte);
+      }
+    }
+    *this << quote;
+  }
+
+  /// A name that a user chose, in backquotes unless it reads back as it is.
+  constexpr void name(Word word, bool with_dots) {
+    bool plain = word.size > 0 && !is_reserved(word);
+    for (int i = 0; plain && i < word.size; ++i) {
+      const char letter = word.chars[i];
+      const bool starts = i == 0 || word.chars[i - 1] == '.';
+      plain = is_letter(letter) || (!starts && (is_digit(letter) || (with_dots && letter == '.' && i + 1 < word.size)));
+    }
+    plain ? void(*this << word) : quoted(word.chars, word.size, '`');
+  }
+
+  /// An element with the bits of a `literal` record.
+  constexpr void element(index_t bits, DType dtype, bool with_suffix) {
+    const auto raw = static_cast<std::uint64_t>(bits);
+    if (dtype == DType::boolean) return void(*this << (bits != 0 ? "True" : "False"));
+    if (dtype == DType::float64) {
+      floating<double>(raw, with_suffix);
+    } else if (is_floating(dtype)) {
+      floating<float>(raw & 0xFFFFFFFFU, with_suffix);
+    } else {
+      dtype == DType::uint64 ? *this << raw : *this << bits;
+    }
+    if (with_suffix || (dtype == DType::uint64 && bits < 0)) *this << suffixes[static_cast<int>(dtype)];
+  }
+
+ private:
+  constexpr void hex(const char* before, std::uint64_t value, int digits) {
+    *this << before;
+    while (digits-- > 0) *this << "0123456789abcdef"[value >> 4 * digits & 15];
+  }
+
+  constexpr void symbol(std::uint64_t packed) {
+    bool local = !marks_symbols;
+    for (const std::uint64_t known : local_names) local = local || known == packed;
+    if (!local) *this << '$';
+    Message letters;
+    write_name(letters, packed);
+    const bool hashed = packed >> 63 != 0;
+    name({letters.chars, letters.size - (hashed ? 3 : 0)}, false);
+    if (hashed) hex("#", packed, 7);
+  }
+
+  /// Without a suffix it must still read as floating.
+  template <class Real>
+  constexpr void floating(std::uint64_t bits, bool with_suffix) {
+    const std::uint64_t size = Bits<Real>::magnitude(bits);
+    if (size != bits) *this << '-';
+    if (size >= Bits<Real>::infinity) return void(*this << (size == Bits<Real>::infinity ? "inf" : "nan"));
+    const Decimal decimal = Bits<Real>::shortest(size);
+    List<Char> digits;
+    Writer(digits) << decimal.digits;
+    const int whole = digits.size + decimal.exponent;  // digits before the point
+    const bool scientific = whole > 16 || whole < -3;
+    const int point = scientific ? 1 : whole;
+    for (int at = smaller(point - 1, 0); at < larger(digits.size, point); ++at)
+      *this << (at == point ? "." : "") << (at >= 0 && at < digits.size ? digits[at] : '0');
+    if (scientific) *this << (whole > 0 ? "e+" : "e-") << (absolute(whole - 1) < 10 ? "0" : "") << absolute(whole - 1);
+    if (!scientific && !with_suffix && point >= digits.size) *this << ".0";
+  }
+};
+
+/// Whether a record is a literal, or its copy as a scalar of the type that it was written for.
+constexpr bool is_plain_scalar(const Listing& unit, int id) {
+  if (!unit.is(id, RecordKind::number)) return unit.is(id, RecordKind::literal);
+  const Record& source = unit.records[unit.operand(id, 0)];
+  const DType dtype = unit.records[id].type.dtype;
+  return source.kind == RecordKind::literal && source.type.dtype == (is_half(dtype) ? DType::float32 : dtype);
+}
+
+/// The bits of such a record.
+constexpr index_t scalar_bits(const Listing& unit, int id) {
+  return unit.records[unit.is(id, RecordKind::number) ? unit.operand(id, 0) : id].bits;
+}
+
+/// Whether a record is a size that its type describes in full.
+constexpr bool is_known_size(const Record& record) {
+  return record.type.rank == size_rank && !record.type.dims[0].is_dyn() && record.kind != RecordKind::parameter &&
+         record.kind != RecordKind::size_input;
+}
+
+}  // namespace weft::detail::text
+#endif  // WEFT_TEXT_WRITER_HPP
+
+
+namespace weft::detail::text {
+
+/// The row by which a call is printed. It has no keys if the op is a user's.
+template <class Table>
+constexpr Spelling spelling_of(const Table& table, const Record& record) {
+  const Descriptor& op = *record.op;
+  if (calls(record, "divide") && is_integer(record.type.dtype)) return {"floor_divide", "", op.name, nullptr, 0};
+  if (calls(record, "arange") && op.attribute_count == 0) return {"weft.arange", "", op.name, nullptr, 0};
+  for (int i = 0; i < table.count; ++i) {
+    if (table.rows[i].tag[0] == op.name[0] && same_name(table.rows[i].tag, op.name)) return table.rows[i];
+  }
+  return {op.name, "", op.name, nullptr, 0};
+}
+
+template <class Char>
+class CallPrinter {
+ protected:
+  Writer<Char> out_;
+  const Listing& unit_;
+  List<int> names_;  // the number in the name of each record that has one
+
+  constexpr CallPrinter(List<Char>& target, const Listing& unit, Spellings table)
+      : out_(target), unit_(unit), names_(unit.size, -1), table_(table) {}
+
+  /// Whether a record is written wherever it is used, instead of being given a name.
+  constexpr bool is_inline(int id) const {
+    const Record& record = unit_.records[id];
+    return is_plain_scalar(unit_, id) || is_known_size(record) || record.kind == RecordKind::size_literal ||
+           record.kind == RecordKind::range || record.kind == RecordKind::output || is_copy(id);
+  }
+
+  /// With `as_size`, a bare integer is known to be read as a size.
+  constexpr void use(int id, bool as_size = false) {
+    if (id < 0) return void(out_ << "None");
+    const Record& record = unit_.records[id];
+    if (is_plain_scalar(unit_, id)) {
+      out_.element(scalar_bits(unit_, id), record.type.dtype, true);
+    } else if (is_copy(id)) {
+      use(unit_.operand(id, 0));
+    } else if (is_known_size(record)) {
+      as_size ? out_ << record.type.dims[0] : out_ << "size(" << record.type.dims[0] << ')';
+    } else if (record.kind == RecordKind::size_literal) {
+      out_ << "dyn(" << record.bits << ')';
+    } else if (record.kind == RecordKind::range) {
+      out_ << "range(";
+      out_.joined(unit_.operand(id, 2) < 0 ? 2 : 3, [&](int i) { use(unit_.operand(id, i), true); });
+      out_ << ')';
+    } else if (record.kind == RecordKind::output) {
+      output(unit_.operand(id, 0), static_cast<int>(record.bits));
+    } else {
+      out_ << (unit_.is_input(id) || record.kind == RecordKind::parameter ? "%x" : "%") << names_[id];
+    }
+  }
+  /// Operands `first` to `last` of record `id`, as one value.
+  constexpr void use_group(int id, int first, int last) {
+    out_.grouped(last - first, [&](int i) { use(unit_.operand(id, first + i)); });
+  }
+
+  constexpr void call(int id) {
+    const Record& record = unit_.records[id];
+    const Spelling spelling = spelling_of(table_, record);
+    out_.name(word_of(spelling.name), true);
+    out_ << '(';
+    joint_ = "";
+    operands(id, spelling.terms);
+    for (int which = 0; which < record.op->attribute_count; ++which) attribute(id, which, spelling);
+    if (calls(record, "match_cast") && record.count == 1) {
+      out_ << ", shape=[";
+      out_.joined(record.type.rank, [&](int axis) { out_ << record.type.dims[axis]; });
+      out_ << ']';
+    }
+    bool zero = false;
+    for (int i = 1; calls(record, "reshape") && i < record.count; ++i)
+      zero = zero || unit_.records[unit_.operand(id, i)].type.dims[0] == Dim(0);
+    out_ << (zero ? ", allowzero=True)" : ")");
+  }
+
+  constexpr void table(int id, int axis, index_t& position) {
+    const StaticType& type = unit_.records[id].type;
+    if (axis == type.rank) return out_.element(constant_element(unit_, id, position++).bits, type.dtype, false);
+    out_ << '[';
+    out_.joined(static_cast<int>(type.dims[axis].constant), [&](int) { table(id, axis + 1, position); });
+    out_ << ']';
   }
 
  private:
   Spellings table_;
+  const char* joint_ = "";
 
-  constexpr Word name_of(int attribute) const { return word_at(text_, nodes[attribute].at); }
+  constexpr Writer<Char>& next_argument() { return out_ << std::exchange(joint_, ", "); }
 
-  constexpr void add_attributes(Word op, const Spelling& spelling, const char* terms, const List<int>& given) {
-    bool skipped = false;
-    const char* rest = terms;
-    for (Term term = next_term(rest); term.kind != Term::end; term = next_term(rest)) {
-      if (term.kind != Term::operand) continue;
-      int found = 0;
-      for (const int id : given) found = name_of(id) == term.name ? child(id, 0) : found;
-      if (nodes[found].kind == Syntax::none) {
-        skipped = true;
+  /// A scalar that a `number` record only renames.
+  constexpr bool is_copy(int id) const {
+    return unit_.is(id, RecordKind::number) &&
+           same_type(unit_.records[id].type, unit_.records[unit_.operand(id, 0)].type);
+  }
+
+  constexpr void output(int source, int position) {
+    int count = 0;
+    while (unit_.is(source + 1 + count, RecordKind::output)) ++count;
+    out_ << '%' << names_[source];
+    if (unit_.is(source, RecordKind::scan)) {
+      const int carried = static_cast<int>(unit_.records[source].bits);
+      out_ << (position < carried ? ".0" : ".1");
+      count = position < carried ? carried : count - carried;
+      position -= position < carried ? 0 : carried;
+    }
+    if (count != 1) out_ << '.' << position;
+  }
+
+  constexpr void operands(int id, const char* terms) {
+    const int count = unit_.records[id].op->operand_count;
+    int next = 0;
+    const auto rest = [&](const char* open, const char* close) {
+      out_ << open;
+      out_.joined(count - next, [&](int i) { use(unit_.operand(id, next + i), true); });
+      out_ << close;
+      next = count;
+    };
+    for (Term term = next_term(terms); term.kind != Term::end; term = next_term(terms)) {
+      if (term.kind > Term::operand || (next == count && !term.list)) continue;
+      next_argument();
+      if (term.kind == Term::operand) out_ << term.name << '=';
+      if (term.kind == Term::tuple || term.list) {
+        rest(term.list ? "[" : "(", term.list ? "]" : count == 1 ? ",)" : ")");
       } else {
-        if (skipped) fail(nodes[found].at, op, ": an attribute that comes before ", term.name, " is missing");
-        pending_.push(as_whole(found));
+        use(unit_.operand(id, next++), true);
       }
     }
-    for (int i = 0; i < given.size && !this->failed(); ++i) {
-      const int id = given[i], at = nodes[id].at;
-      const Word name = name_of(id);
-      for (int j = 0; j < i; ++j)
-        if (name_of(given[j]) == name) fail(at, op, ": repeated attribute: ", name);
-      const Term term = find_term(terms, name);
-      const int key = term.kind == Term::end || term.kind == Term::key
-                          ? (term.kind == Term::key ? term.rest : name).among(spelling.keys, spelling.key_count)
-                          : -1;
-      if (key < 0 && term.kind < Term::operand) fail(at, op, ": unknown attribute: ", name);
-      if (term.kind == Term::fixed && !is_spelled(child(id, 0), term.rest))
-        fail(at, op, ": only ", name, "=", term.rest, " is supported");
-      nodes[id].value = key;
-      if (term.kind == Term::optional && nodes[child(id, 0)].kind != Syntax::none) pending_.push(id);
-    }
-    for (int i = 0; i < given.size && !this->failed(); ++i) {
-      const index_t key = nodes[given[i]].value;
-      if (key >= 0 && fit_to_key(word_of(spelling.keys[key]), given[i])) pending_.push(given[i]);
-    }
+    if (next < count) rest(std::exchange(joint_, ", "), "");
   }
 
-  constexpr bool is_spelled(int id, Word wanted) const {
-    const Node& node = nodes[id];
-    if (node.kind == Syntax::string) return string_is(id, wanted);
-    if (node.kind != Syntax::truth && node.kind != Syntax::whole) return node.kind == Syntax::none;
-    return wanted == (Message() << node.value).chars || (node.value == 0 && wanted == "False") ||
-           (node.value == 1 && wanted == "True");
-  }
-  constexpr bool string_is(int id, Word wanted) const {
-    int same = 0;
-    while (same < nodes[id].count && same < wanted.size && child(id, same) == wanted.chars[same]) ++same;
-    return same == wanted.size && same == nodes[id].count;
-  }
-
-  /// Relay writes the bounds of `clip` as floating numbers, for integer tensors too.
-  constexpr int as_whole(int id) {
-    const auto bits = static_cast<std::uint64_t>(nodes[id].value);
-    if (nodes[id].kind != Syntax::real || (bits << 1 >> 53) > 1023 + 52 || bits == std::uint64_t{1} << 63) return id;
-    const auto whole = static_cast<index_t>(std::bit_cast<double>(bits));
-    return std::bit_cast<std::uint64_t>(static_cast<double>(whole)) == bits ? add(Syntax::whole, nodes[id].at, whole)
-                                                                            : id;
-  }
-
-  /// Gives the value of a built-in attribute the kind that its key needs. False if it says the same as leaving it out.
-  constexpr bool fit_to_key(Word key, int attribute) {
-    const int id = child(attribute, 0);
-    Node value = nodes[id];
-    const auto refuse = [&](const char* wanted) { fail(nodes[attribute].at, name_of(attribute), " takes ", wanted); };
-    if (value.kind == Syntax::none) return false;
-    if (key == "keepdims" || key == "descending" || key == "approximate" || key == "allow_empty") {
-      if (!is_spelled(id, word_of("True")) && !is_spelled(id, word_of("False"))) refuse("True or False");
-      value.kind = Syntax::truth;
-    } else if (key == "out_type") {
-      if (value.kind == Syntax::string && (value.count == 0 || string_is(id, word_of("void")))) return false;
-      if (value.kind != Syntax::dtype) refuse("the name of an element type in quotes, such as float32");
-    } else if (key == "pad_mode") {
-      value = {Syntax::whole, DType::int64, value.at, -1, 0, 0, 3};
-      while (value.value >= 0 && !(nodes[id].kind == Syntax::string && string_is(id, word_of(pad_modes[value.value]))))
-        --value.value;
-      if (value.value < 0) refuse("constant, edge, reflect or wrap, in quotes");
-      if (value.value == 0) return false;
-    } else if (key == "epsilon" && value.kind == Syntax::whole) {
-      value = {Syntax::real, DType::float64, value.at, -1, 0, 0, bits_as(value, DType::float64)};
-    } else if (key == "axis" && (value.kind == Syntax::truth || value.kind == Syntax::real)) {
-      refuse("an integer or a list of them");
-    }
-    if (value.kind < Syntax::parameter) this->children[nodes[attribute].first] = nodes.push(value);
-    return value.kind != Syntax::truth || value.value != 0;
-  }
-
-  /// Adds the elements of `id`, whose extents must be those that are pending from `axis` up to `last`.
-  constexpr void add_elements(int id, DType dtype, int axis, int last) {
-    const Node node = nodes[id];
-    if (axis == last && node.kind >= Syntax::whole && node.kind <= Syntax::truth) {
-      pending_.push(add(Syntax::whole, node.at, bits_as(node, dtype)));
-    } else if (axis == last || node.kind != Syntax::list || node.count != nodes[pending_[axis]].value) {
-      fail(node.at, "constant takes numbers, in lists of equal length");
+  constexpr void attribute(int id, int which, const Spelling& spelling) {
+    const Descriptor& op = *unit_.records[id].op;
+    const AttributeValue& given = op.attributes[which];
+    const Word key = word_of(given.name);
+    // An op ignores those that a Lower has handed on to it and that it does not know.
+    if (find_attribute(op, given.name) != which ||
+        (spelling.keys != nullptr && key.among(spelling.keys, spelling.key_count) < 0))
+      return;
+    const Term term = find_term(spelling.terms, key, true);
+    next_argument().name(term.kind == Term::key ? term.name : key, false);
+    out_ << '=';
+    if (given.count < 0) {
+      number_attribute(unit_.operand(id, attribute_operand(op, which)));
+    } else if (key == "name") {
+      out_.quoted(given.values, given.count, '"');
+    } else if (given.count == 1 && (key == "out_type" || key == "pad_mode")) {
+      out_ << '"' << (key == "out_type" ? type_names[given.values[0]] : pad_modes[given.values[0]]) << '"';
+    } else if (given.count == 0 && !(key == "axis")) {
+      out_ << "True";
+    } else if (given.count == 1 && !term.list) {
+      out_ << given.values[0];
     } else {
-      for (int i = 0; i < node.count && !this->failed(); ++i) add_elements(child(id, i), dtype, axis + 1, last);
+      out_ << '[';
+      out_.joined(given.count, [&](int i) { out_ << given.values[i]; });
+      out_ << ']';
     }
+  }
+
+  /// In an attribute a bare number is a `double`, whatever its suffix.
+  constexpr void number_attribute(int id) {
+    const DType dtype = unit_.records[id].type.dtype;
+    if (!is_plain_scalar(unit_, id)) return use(id);
+    if (dtype == DType::float64) return out_.element(scalar_bits(unit_, id), dtype, false);
+    out_ << "copy(";
+    use(id);
+    out_ << ')';
   }
 };
 
 }  // namespace weft::detail::text
-#endif  // WEFT_TEXT_CALLS_HPP
+#endif  // WEFT_TEXT_CALL_PRINTER_HPP
 
 
 namespace weft::detail::text {
 
 template <class Char>
-class Parser : public CallBuilder<Char> {
-  using Base = CallBuilder<Char>;
-  using Base::add, Base::at_, Base::block_, Base::data, Base::expect, Base::expected, Base::fail, Base::failed,
-      Base::gather, Base::in_type_, Base::more, Base::next, Base::pass, Base::peek, Base::pending_, Base::take,
-      Base::text_;
-
+class Drawing {
  public:
-  using Base::blocks, Base::nodes;
-
-  constexpr Parser(const Char* text, std::size_t size, Spellings table) : Base(text, size, table) {
-    if (take('#', '[')) version();
-    while (at_ < this->size_) definition();
-    this->link();
+  /// Appends the graph to `target`.
+  Drawing(List<Char>& target, const Listing& unit, Spellings table) : out_(target), unit_(unit), table_(table) {
+    out_ << "digraph weft {\n  node [shape=box];\n";
+    const List<int> numbers(unit.size, 0);
+    for (int id = 0, functions = 0, inputs = 0; id < unit.size; ++id)
+      numbers[id] = unit.is(id, RecordKind::function) ? functions++ : unit.is_input(id) ? inputs++ : 0;
+    nodes(0, unit.size, numbers);
+    for (int id = 0; id < unit.size; ++id) {
+      if (!unit.is(id, RecordKind::function)) continue;
+      out_ << "  subgraph cluster" << id << " {\n  label=\"@f" << numbers[id] << "\";\n";
+      nodes(id + 1, unit.other_end(id) + 1, numbers);
+      out_ << "  }\n";
+    }
+    out_ << "  result [shape=ellipse];\n";
+    // An edge inside a cluster would pull both its ends into it.
+    for (int id = 0; id < unit.size; ++id) {
+      for (int i = 0; is_drawn(id) && i < unit.records[id].count; ++i) edges(unit.operand(id, i), id);
+    }
+    for (int i = 0; i < unit.result_count; ++i) edges(unit.results[i], -1);
+    out_ << "}\n";
   }
 
  private:
-  int depth_ = 0;
-  bool in_attribute_ = false;  // numbers are plain there, whatever their suffix
+  Writer<Char> out_;
+  const Listing& unit_;
+  Spellings table_;
 
-  constexpr void version() {
-    if (!take("version")) expected("version");
-    expect('=');
-    next() == '"' || next() == '\'' ? string() : expected("a version in quotes");
-    expect(']');
+  /// Sizes that the types show are left out, and what only passes a value on becomes an edge.
+  bool is_drawn(int id) const {
+    const RecordKind kind = unit_.records[id].kind;
+    return !is_known_size(unit_.records[id]) && !unit_.opens(id) && kind != RecordKind::output &&
+           kind != RecordKind::range && kind != RecordKind::number;
   }
 
-  constexpr void definition() {
-    const int at = at_;
-    if (take('#', '[')) fail(at, "a metadata section is not supported; pass constants as parameters");
-    refuse_keyword(peek());
-    if (!take("def")) expected("def");
-    const Word name = sigil_name('@');
-    if (this->look_up(name) != Base::unknown) fail(at, name, " is defined twice");
-    this->define(name, blocks.size);
-    function(at);
-  }
-
-  constexpr void refuse_keyword(Word word) {
-    if (word == "type" || word == "match" || word == "extern") fail(at_, "algebraic types are not supported: ", word);
-    if (word == "ref" || word == "ref_read" || word == "ref_write" || word == "Ref")
-      fail(at_, "references are not supported: ", word);
-    if (word == "meta") fail(at_, "meta is not supported; pass constants as parameters");
-    if (word == "call_packed") fail(at_, "an opaque call does not parse: call_packed");
-  }
-
-  constexpr Word sigil_name(Char sigil) {
-    if (next() != sigil || peek(1).size == 1) expected(sigil == '%' ? "a variable such as %x" : "a name such as @main");
-    return failed() ? Word{} : pass(peek(1));
-  }
-
-  constexpr bool enter() {
-    if (++depth_ > most_nesting) fail(at_, "nested more than ", most_nesting, " deep");
-    return !failed();
-  }
-
-  /// Reads the parameters, if `with_head`, and the body.
-  constexpr int function(int at, bool with_head = true) {
-    const int outer = block_, scope = this->scope(), mark = pending_.size;
-    const bool was_in_attribute = std::exchange(in_attribute_, false);
-    const int self = block_ = blocks.push({outer, 0, 0, -1, 0, 0});
-    int returns = 0;
-    if (with_head) {
-      parameters();
-      if (take('-', '>')) returns = type();
+  void edges(int from, int to) {
+    if (from < 0 || is_known_size(unit_.records[from])) return;
+    if (!is_drawn(from)) {
+      for (int i = 0; i < unit_.records[from].count; ++i) edges(unit_.operand(from, i), to);
+      return;
     }
-    blocks[self].signature = gather(Syntax::list, at, mark);
-    const int result = this->annotated(data(with_head || !(peek() == "if") ? braces() : expression()), returns);
-    blocks[self].result = result;
-    this->leave(scope);
-    block_ = outer;
-    in_attribute_ = was_in_attribute;
-    return add(Syntax::function, at, self);
+    out_ << "  n" << from << " -> ";
+    to < 0 ? out_ << "result" : out_ << 'n' << to;
+    out_ << (unit_.is(from, RecordKind::close) ? " [style=dashed];\n" : ";\n");
   }
 
-  /// Leaves their types pending.
-  constexpr void parameters() {
-    if (next() == '[' || next() == '<') fail(at_, "type parameters are not supported; leave the annotation out");
-    const int mark = pending_.size;
-    List<Word> names;
-    List<int> values;
-    expect('(');
-    for (bool first = true; more(')', first); first = false) {
-      if (is_letter(next()) && this->assigns(peek())) {  // such as Primitive=1, which only Relay's own passes read
-        attribute();
-        continue;
-      }
-      const int at = at_, position = names.push(sigil_name('%'));
-      values.push(add(Syntax::parameter, at, position));
-      if (!failed() && this->look_up(names[position]) >= values[0])
-        fail(at, "two parameters are named ", names[position]);
-      this->define(names[position], values[position]);
-      pending_.push(take(':') ? type() : 0);
-    }
-    blocks[block_].arity = names.size;
-    for (int i = 0; i < names.size; ++i) this->name_sizes(values[i], pending_[mark + i]);
-    for (int i = 0; i < names.size; ++i) this->define(names[i], this->checked(values[i], pending_[mark + i]));
-  }
-
-  constexpr int type() {
-    const int at = at_, mark = pending_.size;
-    const bool was_in_type = std::exchange(in_type_, true);
-    int result = 0;
-    if (!enter() || take('(')) {
-      for (bool first = true; more(')', first); first = false) pending_.push(type());
-      result = gather(Syntax::list, at, mark);
-    } else if (take("size")) {
-      if (take('[')) (pending_.push(expression()), expect(']'));
-      result = gather(Syntax::size_type, at, mark);
-    } else {
-      const bool shaped = take("Tensor");
-      if (shaped) {
-        (expect('['), expect('('));
-        for (bool first = true; more(')', first); first = false) pending_.push(expression());
-        if (pending_.size - mark > max_rank) fail(at, "a tensor has at most 8 axes");
-        expect(',');
-      }
-      result = gather(Syntax::tensor_type, at, mark, 0, element_type(shaped));
-      if (shaped) (take(','), expect(']'));
-    }
-    --depth_;
-    in_type_ = was_in_type;
-    return result;
-  }
-
-  constexpr DType element_type(bool shaped) {
-    const Word name = peek();
-    const int found = name.among(type_names, 13);
-    if (found >= 0) return pass(name), static_cast<DType>(found);
-    refuse_keyword(name);
-    if (name == "fn") fail(at_, "function types are not supported; leave the annotation out");
-    if (!shaped && next() >= 'A' && next() <= 'Z') fail(at_, "algebraic types are not supported: ", name);
-    expected(shaped ? "an element type such as float32" : "a type");
-    return DType::boolean;
-  }
-
-  constexpr int braces() {
-    expect('{');
-    const int result = sequence();
-    if (!take('}')) expected("; or }");
-    return result;
-  }
-
-  /// Bindings, and then the expression that they serve.
-  constexpr int sequence() {
-    const int scope = this->scope();
-    int result = 0;
-    while (!failed()) {
-      if (!take("let") && !(next() == '%' && this->assigns(peek(1)))) {
-        result = expression();
-        if (!take(';') || next() == '}') break;
-        continue;
-      }
-      const Word name = sigil_name('%');
-      const int wanted = take(':') ? type() : 0;
-      expect('=');
-      if (next() == 'f' && peek() == "fn") this->define(name, Base::being_defined);
-      const int value = expression();
-      this->define(name, this->annotated(value, wanted));
-      expect(';');
-    }
-    this->leave(scope);
-    return result;
-  }
-
-  struct Infix {
-    int level, size;
-    const char* op;
-  };
-  constexpr Infix infix() const {
-    const bool equals = next() != '\0' && text_[at_ + 1] == '=';
-    switch (next()) {
-      case '|': return {text_[at_ + 1] == '|' ? 1 : 0, 2, "logical_or"};
-      case '&': return {text_[at_ + 1] == '&' ? 2 : 0, 2, "logical_and"};
-      case '=': return {equals ? 3 : 0, 2, "equal"};
-      case '!': return {equals ? 3 : 0, 2, "not_equal"};
-      case '<': return {4, equals ? 2 : 1, equals ? "less_equal" : "less"};
-      case '>': return {4, equals ? 2 : 1, equals ? "greater_equal" : "greater"};
-      case '+': return {5, 1, "add"};
-      case '-': return {5, 1, "subtract"};
-      case '*': return {6, 1, "multiply"};
-      case '/': return {6, 1, "divide"};
-      case '%': return {peek(1).size == 1 ? 6 : 0, 1, "floor_mod"};
-      default: return {0, 0, ""};
-    }
-  }
-
-  constexpr int expression(int least_level = 1) {
-    int left = enter() ? unary() : 0;
-    for (Infix sign = infix(); sign.level >= least_level; sign = infix()) {
-      const int at = at_;
-      this->move(at + sign.size);
-      const int right = data(expression(sign.level + 1));
-      left = add(Syntax::infix, at, this->find_row(word_of(sign.op)), data(left), right);
-    }
-    --depth_;
-    return left;
-  }
-
-  constexpr int unary() {
-    const int at = at_;
-    const bool minus = take('-');
-    if (this->at_number()) return number(this->read_number(minus));
-    if (minus || take('!')) {
-      const int operand = data(expression(7));
-      if (minus && (in_type_ || in_attribute_))
-        return add(Syntax::infix, at, this->find_row(word_of("subtract")), add(Syntax::whole, at), operand);
-      return add(Syntax::call, at, this->find_row(word_of(minus ? "negative" : "logical_not")), operand);
-    }
-    int value = primary();
-    while (next() == '.' || next() == '(') {
-      const int mark = pending_.size, postfix = at_;
-      if (take('(')) {
-        if (nodes[value].kind != Syntax::function) fail(at, "this is not a function");
-        pending_.push(value);
-        for (bool first = true; more(')', first); first = false) pending_.push(data(expression()));
-        value = gather(Syntax::apply, at, mark);
-      } else {
-        index_t member = 0;
-        if (!is_digit(text_[++at_])) expected("the number of a member");
-        for (; is_digit(next()); ++at_) member = smaller<index_t>(member * 10 + (next() - '0'), most_bytes);
-        this->move(at_);
-        value = add(Syntax::projection, postfix, member, data(value));
+  void nodes(int first, int last, const List<int>& numbers) {
+    for (int id = first; id < last; ++id) {
+      if (unit_.is(id, RecordKind::function)) {
+        id = unit_.other_end(id);
+      } else if (unit_.is(id, RecordKind::region)) {
+        out_ << "  subgraph cluster" << id << " {\n  label=\"" << role_of_region(unit_.other_end(id)) << "\";\n";
+        nodes(id + 1, unit_.other_end(id) + 1, numbers);
+        out_ << "  }\n";
+        id = unit_.other_end(id);
+      } else if (is_drawn(id)) {
+        node(id, numbers);
       }
     }
-    return value;
   }
 
-  constexpr int number(Node node) {
-    if (node.kind == Syntax::scalar || node.kind == Syntax::truth) {
-      if (!in_type_ && !in_attribute_)
-        return gather(Syntax::scalar, node.at, pending_.size, this->bits_as(node, node.dtype), node.dtype);
-      if (node.kind == Syntax::scalar) node.kind = is_floating(node.dtype) ? Syntax::real : Syntax::whole;
+  const char* role_of_region(int close) const {
+    int user = close + 1;
+    while (unit_.opens(user) || unit_.records[user].kind < RecordKind::branch)
+      user = unit_.opens(user) ? unit_.other_end(user) + 1 : user + 1;
+    if (unit_.is(user, RecordKind::branch)) return unit_.operand(user, 1) == close ? "then" : "else";
+    return unit_.is(user, RecordKind::loop) && unit_.operand(user, 0) == close ? "test" : "step";
+  }
+
+  void node(int id, const List<int>& numbers) {
+    List<Char> label;
+    Writer<Char> text(label);
+    text.marks_symbols = false;
+    title(text, id, numbers);
+    if (unit_.records[id].type.rank != no_type.rank) text << '\n' << unit_.records[id].type;
+    for (int result = id + 1; unit_.is(result, RecordKind::output); ++result)
+      text << '\n' << unit_.records[result].type;
+    out_ << "  n" << id << " [label=\"";
+    for (const Char letter : label) {
+      const char* const escape = letter == '\n'   ? "\\n"
+                                 : letter == '"'  ? "\\\""
+                                 : letter == '\\' ? "\\\\"
+                                 : letter == '&'  ? "&amp;"
+                                                  : nullptr;
+      escape != nullptr ? out_ << escape : out_ << letter;
     }
-    return nodes.push(node);
+    const RecordKind kind = unit_.records[id].kind;
+    out_ << (kind <= RecordKind::size_literal || kind == RecordKind::parameter || kind == RecordKind::close
+                 ? "\", shape=ellipse];\n"
+                 : "\"];\n");
   }
 
-  constexpr int string() {
-    const int at = at_, mark = pending_.size;
-    this->quoted([&](Char letter) { pending_.push(letter); });
-    const int dtype = failed() ? -1 : Word{text_ + at + 1, at_ - at - 2}.among(type_names, 13);
-    this->move(at_);
-    return gather(dtype < 0 ? Syntax::string : Syntax::dtype, at, mark, 0, static_cast<DType>(larger(dtype, 0)));
-  }
-
-  constexpr int primary() {
-    const int at = at_, mark = pending_.size;
-    if (is_letter(next()) || next() == '`') return named();
-    if (in_type_ && next() != '(' && next() != '?' && next() != '$') return expected("a dimension");
-    if (next() == '%') {
-      const Word name = sigil_name('%');
-      const int node = this->look_up(name);
-      if (node == Base::being_defined) return fail(at, "recursion is not supported: ", name, " calls itself");
-      return node != Base::unknown ? node : fail(at, "unknown variable ", name);
+  void title(Writer<Char>& text, int id, const List<int>& numbers) const {
+    const Record& record = unit_.records[id];
+    switch (record.kind) {
+      case RecordKind::call:
+        text.name(word_of(spelling_of(table_, record).name), true);
+        if (calls(record, "tap"))
+          (text << ' ').quoted(record.op->attributes[0].values, record.op->attributes[0].count, '"');
+        break;
+      case RecordKind::literal:
+      case RecordKind::size_literal: text.element(record.bits, record.type.dtype, false); break;
+      case RecordKind::table: text << "constant"; break;
+      case RecordKind::extent: text << "dim " << record.bits; break;
+      case RecordKind::arithmetic: text << static_cast<char>(record.bits); break;
+      case RecordKind::invoke: text << "@f" << numbers[unit_.other_end(unit_.operand(id, 0))]; break;
+      case RecordKind::parameter: text << "parameter " << record.bits; break;
+      case RecordKind::close: text << "result"; break;
+      case RecordKind::as_size: text << "as_size"; break;
+      case RecordKind::packed: text << "call_packed"; break;
+      case RecordKind::branch: text << "if"; break;
+      case RecordKind::loop: text << "while_loop"; break;
+      case RecordKind::scan: text << "scan"; break;
+      default: text << "%x" << numbers[id];
     }
-    if (next() == '@') return sigil_name('@'), add(Syntax::function, at, Base::unknown);
-    if (next() == '"' || next() == '\'') return string();
-    if (next() == '{') return braces();
-    if (take('?')) return add(Syntax::any, at);
-    if (take('$')) return add(Syntax::symbol, at, this->size_name());
-    if (take('[')) {
-      for (bool first = true; more(']', first); first = false) pending_.push(data(expression()));
-      return gather(Syntax::list, at, mark);
-    }
-    if (!take('(')) return expected("an expression");
-    for (bool first = true; more(')', first); first = false) {
-      const int member = in_type_ ? expression() : sequence();
-      if (first && take(')')) return member;
-      pending_.push(data(member));
-    }
-    return gather(Syntax::tuple, at, mark);
-  }
-
-  constexpr int named() {
-    const int at = at_;
-    Message spelled;
-    if (next() == '`') this->quoted([&](Char letter) { spelled << letter; });
-    const Word word = spelled.size > 0 ? Word{spelled.chars, spelled.size} : peek();
-    if (!in_type_) refuse_keyword(word);
-    spelled.size > 0 || failed() ? this->move(at_) : void(pass(word));
-    if (!in_type_ && spelled.size == 0) {
-      if (word == "fn") return function(at);
-      if (word == "if") return branch(at);
-      if (word == "None" || word == "nullptr") return add(Syntax::none, at);
-      if (word == "True" || word == "False")
-        return number({Syntax::truth, DType::boolean, at, -1, 0, 0, word == "True" ? 1 : 0});
-    }
-    if (!in_type_ && take('(')) return op_call(word, at);
-    if (failed()) return 0;
-    at_ = at;
-    const index_t packed = this->size_name();
-    if (in_type_) return add(Syntax::name, at, packed);
-    if (names_symbols_ && this->look_up({}, packed) == Base::unknown)
-      this->define({}, add(Syntax::symbol, at, packed), packed);
-    if (!in_attribute_ && this->look_up({}, packed) == Base::unknown)
-      return fail(at, "unknown name ", word, "; variables start with %, and constructors are not supported");
-    return this->size_named(packed, at);
-  }
-  bool names_symbols_ = false;  // inside match_cast, a new size name is weft's symbol
-
-  constexpr int branch(int at) {
-    expect('(');
-    const int condition = data(expression());
-    expect(')');
-    const int then = function(at_, false);
-    if (!take("else")) expected("else");
-    return add(Syntax::branch, at, 0, condition, then, function(at_, false));
-  }
-
-  constexpr int attribute() {
-    const int at = at_;
-    pass(peek());
-    expect('=');
-    const bool was_in_attribute = std::exchange(in_attribute_, true);
-    const int value = data(expression());
-    in_attribute_ = was_in_attribute;
-    return add(Syntax::attribute, at, -1, value);
-  }
-
-  constexpr int op_call(Word name, int at) {
-    const bool is_table = name == "constant", is_literal = name == "literal";
-    const int row = is_table || is_literal ? 0 : this->find_row(name), mark = pending_.size;
-    if (row < 0 && name.chars[0] >= 'A' && name.chars[0] <= 'Z')
-      return fail(at, "unknown op ", name, "; constructors of algebraic types are not supported");
-    if (row < 0) return fail(at, "unknown op ", name);
-    const bool loops = name == "while_loop" || name == "scan";
-    const bool was_in_attribute = std::exchange(in_attribute_, is_table);
-    const bool named_symbols = std::exchange(names_symbols_, name == "match_cast");
-    bool keyed = false;
-    for (bool first = true; more(')', first); first = false) {
-      const bool has_key = is_letter(next()) && this->assigns(peek());
-      if (keyed && !has_key) expected("an attribute, since operands come first");
-      keyed = has_key;
-      pending_.push(keyed ? attribute() : loops ? expression() : data(expression()));
-    }
-    in_attribute_ = was_in_attribute;
-    names_symbols_ = named_symbols;
-    if (failed()) return 0;
-    if (is_table) return this->table(at, mark);
-    if (!is_literal) return this->call(name, at, row, mark);
-    const int last = nodes.size - 1;
-    if (pending_.size != mark + 1 || pending_[--pending_.size] != last || nodes[last].kind != Syntax::scalar ||
-        nodes[last].at < at)
-      return fail(at, "literal takes a number with a suffix");
-    nodes[last].kind = Syntax::literal;
-    return last;
   }
 };
 
 }  // namespace weft::detail::text
-#endif  // WEFT_TEXT_PARSER_HPP
+#endif  // WEFT_TEXT_DOT_HPP
 
-#ifndef WEFT_TEXT_REPLAY_HPP
-#define WEFT_TEXT_REPLAY_HPP
-// Traces a syntax tree through the ops. Each step is instantiated once for each signature of its function, in order,
-// so that templates nest only as deep as the text does.
+#ifndef WEFT_TEXT_PRINTER_HPP
+#define WEFT_TEXT_PRINTER_HPP
+// Prints a module as text that parses back into an equal one.
+
+
+namespace weft::detail::text {
+
+template <class Char>
+class Printer : CallPrinter<Char> {
+  using Base = CallPrinter<Char>;
+  using Base::names_, Base::out_, Base::unit_, Base::use, Base::use_group;
+
+ public:
+  /// Appends the text to `target`.
+  constexpr Printer(List<Char>& target, const Listing& unit, Spellings table) : Base(target, unit, table) {
+    out_ << "#[version = \"0.0.5\"]\n";
+    for (int id = 0, count = 0; id < unit.size; ++id) {
+      if (unit.records[id].kind == RecordKind::function) names_[id] = count++;
+    }
+    for (int id = 0; id < unit.size; ++id) {
+      if (unit.records[id].kind != RecordKind::function) continue;
+      out_ << "def @f" << names_[id];
+      definition(body_of(unit.other_end(id)));
+      out_ << '\n';
+    }
+    out_ << "def @main";
+    definition({0, unit.size, unit.results, unit.result_count, -1});
+  }
+
+ private:
+  struct Body {
+    int first, last;
+    const int* results;
+    int result_count;
+    int carried;  // how many results are the state of a scan, or -1
+  };
+  int depth_ = 0, value_count_ = 0, parameter_count_ = 0;
+
+  constexpr Body body_of(int close, int carried = -1) const {
+    return {unit_.other_end(close) + 1, close, unit_.operands_of(close), unit_.records[close].count, carried};
+  }
+
+  constexpr void list_parameters(const Body& body, List<int>& ids) const {
+    for (int id = body.first; body.first == 0 ? id < body.last : unit_.is(id, RecordKind::parameter); ++id) {
+      if (body.first > 0 || unit_.is_input(id)) ids.push(id);
+    }
+  }
+
+  constexpr void definition(const Body& body) {
+    List<int> ids;
+    list_parameters(body, ids);
+    out_.local_names.size = value_count_ = parameter_count_ = 0;
+    for (const int id : ids) {
+      const StaticType& type = unit_.records[id].type;
+      for (int axis = 0; axis < extent_count(type.rank); ++axis) {
+        if (type.dims[axis].is_symbol()) out_.local_names.push(type.dims[axis].name0);
+      }
+    }
+    parameters(body);
+    out_ << "-> ";
+    out_.grouped(body.result_count, [&](int i) { out_ << unit_.records[body.results[i]].type; });
+    out_ << ' ';
+    block(body);
+    out_ << '\n';
+  }
+
+  constexpr void parameters(const Body& body) {
+    List<int> ids;
+    list_parameters(body, ids);
+    out_ << '(';
+    out_.joined(ids.size, [&](int i) {
+      out_ << "%x" << (names_[ids[i]] = parameter_count_++) << ": " << unit_.records[ids[i]].type;
+    });
+    out_ << ") ";
+  }
+
+  constexpr void new_line() {
+    out_ << '\n';
+    for (int i = 0; i < depth_; ++i) out_ << "  ";
+  }
+
+  /// Whether the results are just what record `id` gives, and nothing comes after it.
+  constexpr bool ends_with(const Body& body, int id) const {
+    if (body.carried >= 0 || body.result_count == 0 || unit_.is(id, RecordKind::scan)) return false;
+    const int first = unit_.records[id].type.rank == no_type.rank ? id + 1 : id;
+    bool same = first + body.result_count == body.last;
+    for (int i = 0; same && i < body.result_count; ++i)
+      same = body.results[i] == first + i && (first + i == id || unit_.is(first + i, RecordKind::output));
+    return same;
+  }
+
+  constexpr void block(const Body& body) {
+    out_ << '{';
+    ++depth_;
+    bool ended = false;
+    for (int id = body.first; id < body.last; ++id) {
+      if (unit_.opens(id)) {
+        id = unit_.other_end(id);
+      } else if (!unit_.is_input(id) && !unit_.is(id, RecordKind::parameter) && !this->is_inline(id)) {
+        new_line();
+        ended = ends_with(body, id);
+        if (!ended) out_ << '%' << (names_[id] = value_count_++) << " = ";
+        statement(id);
+        if (!ended) out_ << ';';
+      }
+    }
+    if (!ended) {
+      new_line();
+      const auto group = [&](int first, int last) {
+        out_.grouped(last - first, [&](int i) { use(body.results[first + i]); });
+      };
+      body.carried < 0
+          ? group(0, body.result_count)
+          : out_.grouped(
+                2, [&](int half) { half == 0 ? group(0, body.carried) : group(body.carried, body.result_count); });
+    }
+    --depth_;
+    new_line();
+    out_ << '}';
+  }
+
+  constexpr void function(int close, int carried = -1) {
+    out_ << "fn ";
+    parameters(body_of(close));
+    block(body_of(close, carried));
+    out_ << ", ";
+  }
+
+  constexpr void arguments(int id, int first) {
+    out_ << '(';
+    out_.joined(unit_.records[id].count - first, [&](int i) { use(unit_.operand(id, first + i)); });
+    out_ << ')';
+  }
+
+  constexpr void statement(int id) {
+    const Record& record = unit_.records[id];
+    const int* const given = unit_.operands_of(id);
+    const int bits = static_cast<int>(record.bits);
+    index_t position = 0;
+    switch (record.kind) {
+      case RecordKind::call: return this->call(id);
+      case RecordKind::arithmetic:
+        use(given[0]);
+        out_ << ' ' << static_cast<char>(bits) << ' ';
+        return use(given[1], unit_.records[given[1]].type.dims[0].is_constant());
+      case RecordKind::invoke: out_ << "@f" << names_[unit_.other_end(given[0])]; return arguments(id, 1);
+      case RecordKind::packed: out_ << "call_packed"; return arguments(id, 0);
+      case RecordKind::as_size: out_ << "as_size"; return arguments(id, 0);
+      case RecordKind::branch:
+        out_ << "if (";
+        use(given[0]);
+        out_ << ") ";
+        block(body_of(given[1]));
+        out_ << " else ";
+        return block(body_of(given[2]));
+      case RecordKind::loop:
+        out_ << "while_loop(";
+        function(given[0]);
+        function(given[1]);
+        use_group(id, 2, record.count);
+        break;
+      case RecordKind::scan:
+        out_ << "scan(";
+        function(given[0], bits);
+        use_group(id, 1, 1 + bits);
+        out_ << ", ";
+        use_group(id, 1 + bits, record.count);
+        break;
+      case RecordKind::extent:
+        out_ << "dim(";
+        use(given[0]);
+        out_ << ", axis=" << bits;
+        break;
+      default:
+        out_ << (record.kind == RecordKind::table ? "constant(" : "number(");
+        record.kind == RecordKind::table ? this->table(id, 0, position) : use(given[0]);
+        out_ << ", dtype=\"" << record.type.dtype << '"';
+    }
+    out_ << ')';
+  }
+};
+
+}  // namespace weft::detail::text
+#endif  // WEFT_TEXT_PRINTER_HPP
+
+#ifndef WEFT_TEXT_SPELLINGS_HPP
+#define WEFT_TEXT_SPELLINGS_HPP
+// How each op is written, for the parser and for the printer. An op without a row has its tag's name.
 
 #ifndef WEFT_TEXT_CONTROL_FORMS_HPP
 #define WEFT_TEXT_CONTROL_FORMS_HPP
@@ -19868,11 +19554,15 @@ constexpr auto as_attribute([[maybe_unused]] Value value) {
   } else if constexpr (TensorLike<Value> && record_type<Value>().rank == 0) {
     return number_attribute<Key>(handle_to<NumberVar<typename Value::element_type>>(*value.unit, value.id));
   } else {
-    return Refused<"an attribute must be a number, True, an element type, or a list of integers">{};
+    return Refused<"an attribute must be a number, True, a string, or a list of integers">{};
   }
 }
 template <class Key, index_t... Values>
 constexpr Attribute<Key, Values...> as_attribute(std::tuple<Whole<Values>...>) {
+  return {};
+}
+template <class Key, char... Letters>
+constexpr Attribute<Key, static_cast<unsigned char>(Letters)...> as_attribute(Quoted<Letters...>) {
   return {};
 }
 
@@ -19884,26 +19574,29 @@ inline constexpr bool is_data = []<class... Leaves>(Types<Leaves...>) {
 
 using NotData = Refused<"only tensors, numbers, sizes and tuples of them can be passed and returned">;
 
-/// Gives the numbers in a value their own types.
+/// Gives the numbers in a value their own types. With `AsArgument`, each size gets a record, to be a parameter.
+template <bool AsArgument>
 struct Settle {
   Module& unit;
   template <class Leaf>
   constexpr auto operator()(const Leaf& leaf) const {
     if constexpr (Untyped<Leaf>) {
       return TraceReturned{unit}(as_operand<false, true>(leaf));
+    } else if constexpr (AsArgument && IsStatic<Leaf>) {
+      return handle_to<SizeVar<dim_of<Leaf>>>(unit, id_of(unit, leaf));
     } else {
       return leaf;
     }
   }
 };
-template <class Value>
+template <bool AsArgument = false, class Value>
 constexpr auto settle([[maybe_unused]] Module& unit, const Value& value) {
   if constexpr (Failed<Value>) {
     return value;
   } else if constexpr (!is_data<Value>) {
     return NotData{};
   } else {
-    return map_leaves(Settle{unit}, value);
+    return map_leaves(Settle<AsArgument>{unit}, value);
   }
 }
 
@@ -20179,11 +19872,12 @@ template <class T>
 concept Closure = requires { T::arity; };
 
 /// A function as a loop calls it: with the members of each tuple, if it has that many parameters.
-template <Closure Function>
+template <Closure Function, std::size_t Count>
 struct Spreading {
   Function function;
 
   template <class... Arguments>
+    requires(sizeof...(Arguments) == Count)
   constexpr auto operator()(const Arguments&... arguments) const {
     if constexpr (Function::arity == (std::tuple_size_v<decltype(spread(arguments))> + ...)) {
       return std::apply(function, std::tuple_cat(spread(arguments)...));
@@ -20227,13 +19921,13 @@ struct WhileLoop {
   template <Closure Test, Closure Step, class Initial>
     requires is_data<Initial>
   static constexpr auto apply(auto site, Test test, Step step, Initial initial) {
-    using State = decltype(widest<Joined<Settled<Initial>, Settled<Initial>>>(Spreading<Step>{step}));
+    using State = decltype(widest<Joined<Settled<Initial>, Settled<Initial>>>(Spreading<Step, 1>{step}));
     if constexpr (Failed<State>) {
       return State{};
-    } else if constexpr (Failed<AsCondition<decltype(Spreading<Test>{test}(State{}))>>) {
-      return AsCondition<decltype(Spreading<Test>{test}(State{}))>{};
+    } else if constexpr (Failed<AsCondition<decltype(Spreading<Test, 1>{test}(State{}))>>) {
+      return AsCondition<decltype(Spreading<Test, 1>{test}(State{}))>{};
     } else {
-      return trace_loop(site.unit, Spreading<Test>{test}, Spreading<Step>{step}, settle(site.unit, initial));
+      return trace_loop(site.unit, Spreading<Test, 1>{test}, Spreading<Step, 1>{step}, settle(site.unit, initial));
     }
   }
 };
@@ -20263,388 +19957,18 @@ struct Scan {
   template <Closure Step, class Initial, class Sequences>
     requires is_data<Initial> && are_sequences<Sequences>
   static constexpr auto apply(auto site, Step step, Initial initial, Sequences sequences) {
-    using Next = StateAfter<Spreading<Step>, decltype(map_leaves(ItemOf{}, sequences))>;
+    using Next = StateAfter<Spreading<Step, 2>, decltype(map_leaves(ItemOf{}, sequences))>;
     using State = decltype(widest<Joined<Settled<Initial>, Settled<Initial>>>(Next{}));
     if constexpr (Failed<State>) {
       return State{};
     } else {
-      return trace_scan(site.unit, Spreading<Step>{step}, settle(site.unit, initial), sequences);
+      return trace_scan(site.unit, Spreading<Step, 2>{step}, settle(site.unit, initial), sequences);
     }
   }
 };
 
 }  // namespace weft::detail::text::form
 #endif  // WEFT_TEXT_CONTROL_FORMS_HPP
-
-
-namespace weft::detail::text {
-
-/// The records that the steps of one call to a `def` have given.
-struct Context {
-  Module& unit;
-  List<int> starts;     // in `ids`, for each node
-  List<int> arguments;  // in `ids`, of the starts of each block's arguments
-  List<int> ids;
-
-  template <class Value>
-  constexpr int keep(const Value& value) {
-    const int start = ids.size;
-    push_ids(ids, value);
-    return start;
-  }
-  template <class Value>
-  constexpr Value load(int start) const {
-    return restore<Value>(unit, ids.items + start);
-  }
-};
-
-/// A block with the types of its arguments. `Outer` is the frame in which it was written, or `void` for a `def`.
-template <class Program, int Number, class Outer, class... Arguments>
-struct Frame {
-  using program = Program;
-  using outer = Outer;
-  using arguments = std::tuple<Arguments...>;
-  static constexpr int block = Number;
-};
-
-template <class In, int Block>
-constexpr auto enclosing() {
-  if constexpr (Block < 0) {
-    return std::type_identity<void>{};
-  } else if constexpr (In::block == Block) {
-    return std::type_identity<In>{};
-  } else {
-    return enclosing<typename In::outer, Block>();
-  }
-}
-template <class In, int Block>
-using Enclosing = typename decltype(enclosing<In, Block>())::type;
-
-template <class Program, int Id, class Problem>
-struct Located {
-  static constexpr bool located = true;
-  static constexpr Message message = message_at(Program::text, Program::node(Id).at, Problem::message.chars);
-};
-
-template <class Program, int Id, class Value>
-constexpr auto locate(Value value) {
-  if constexpr (!Failed<Value> || requires { Value::problem::located; }) {
-    return value;
-  } else {
-    return Failure<Located<Program, Id, typename Value::problem>>{};
-  }
-}
-
-template <class In, int Id>
-constexpr auto step(Context& context);
-template <class In, int Id>
-using StepType = decltype(step<In, Id>(std::declval<Context&>()));
-
-template <class In, class... Arguments>
-constexpr auto run_block(Context& context, const Arguments&... arguments);
-template <class In, class... Arguments>
-using Outcome = decltype(run_block<In>(std::declval<Context&>(), std::declval<const Arguments&>()...));
-
-template <class Program, int Block>
-struct Definition;
-
-/// A `fn`, an arm or a `def`. Calling a `def` records an `invoke`, and the others record their steps in place.
-template <class Program, int Block, class Outer>
-struct Callable {
-  static constexpr std::size_t arity = Program::block(Block).arity;
-  Context* context;
-
-  template <class... Arguments>
-  constexpr auto operator()(const Arguments&... arguments) const {
-    if constexpr (std::is_void_v<Outer>) {
-      return std::apply([&](const auto&... given) { return call_definition(given...); },
-                        std::tuple<form::Settled<Arguments>...>{settle(context->unit, arguments)...});
-    } else {
-      return run_block<Frame<Program, Block, Outer, Arguments...>>(*context, arguments...);
-    }
-  }
-
- private:
-  template <class... Arguments>
-  constexpr auto call_definition(const Arguments&... arguments) const {
-    if constexpr ((Failed<Arguments> || ...)) {
-      return NotData{};
-    } else if constexpr (Failed<Outcome<Frame<Program, Block, void, Arguments...>, Arguments...>>) {
-      return Outcome<Frame<Program, Block, void, Arguments...>, Arguments...>{};
-    } else {
-      return invoke<Definition<Program, Block>>(context->unit, arguments...);
-    }
-  }
-};
-
-template <class In, int Id>
-constexpr auto value(Context& context);
-
-template <class In, int Id, int... Child>
-constexpr auto constant_value([[maybe_unused]] Context& context, std::integer_sequence<int, Child...>) {
-  using Program = typename In::program;
-  constexpr Node node = Program::node(Id);
-  if constexpr (node.kind == Syntax::whole) {
-    return Whole<node.value>{};
-  } else if constexpr (node.kind == Syntax::real) {
-    return Real<node.value>{};
-  } else if constexpr (node.kind == Syntax::truth) {
-    return Truth<node.value != 0>{};
-  } else if constexpr (node.kind == Syntax::any) {
-    return AnySize{};
-  } else if constexpr (node.kind == Syntax::string) {
-    return Quoted<static_cast<char>(Program::child(Id, Child))...>{};
-  } else if constexpr (node.kind == Syntax::dtype) {
-    return TypeName<node.dtype>{};
-  } else if constexpr (node.kind == Syntax::symbol) {
-    return StaticExtent<named_dim<static_cast<std::uint64_t>(node.value)>>{};
-  } else if constexpr (node.kind == Syntax::list) {
-    return all_of(value<In, Program::child(Id, Child)>(context)...);
-  } else if constexpr (node.kind == Syntax::function) {
-    constexpr int block = static_cast<int>(node.value);
-    return Callable<Program, block, Enclosing<In, Program::block(block).parent>>{&context};
-  } else {
-    return None{};
-  }
-}
-
-/// What node `Id` stands for, seen from the frame `In`. It records nothing.
-template <class In, int Id>
-constexpr auto value(Context& context) {
-  constexpr int block = In::program::node(Id).block;
-  if constexpr (block >= 0) {
-    return context.load<StepType<Enclosing<In, block>, Id>>(context.starts.items[Id]);
-  } else {
-    return constant_value<In, Id>(context, Children<typename In::program, Id>{});
-  }
-}
-
-/// A call, as its form sees it.
-template <class In, int Id>
-struct Site {
-  using Program = typename In::program;
-  static constexpr int row = static_cast<int>(Program::node(Id).value), row_count = Program::table().count;
-  using Row = std::tuple_element_t<static_cast<std::size_t>(row % row_count), typename Program::rows>;
-  using Form = std::conditional_t<(row < row_count), typename Row::form_type, form::Direct<typename Row::tag_type>>;
-
-  /// How many children there are before the first attribute, or with `keyed` before the first that has a key.
-  static constexpr int count_before(bool keyed) {
-    int at = 0;
-    for (; at < Program::node(Id).count; ++at) {
-      const Node child = Program::node(Program::child(Id, at));
-      if (child.kind == Syntax::attribute && (!keyed || child.value >= 0)) break;
-    }
-    return at;
-  }
-  static constexpr int find(const char* name) {
-    for (int at = count_before(false); at < Program::node(Id).count; ++at) {
-      if (word_at(Program::text, Program::node(Program::child(Id, at)).at) == name)
-        return Program::child(Program::child(Id, at), 0);
-    }
-    return -1;
-  }
-
-  Module& unit;
-  Context& context;
-
-  constexpr operator Module&() const { return unit; }  // NOLINT(google-explicit-constructor)
-
-  template <Text Name, class Fallback>
-  constexpr auto get(Fallback fallback) const {
-    if constexpr (constexpr int found = find(Name.chars); found < 0) {
-      return fallback;
-    } else {
-      return value<In, found>(context);
-    }
-  }
-
-  template <class Tag, class... Arguments>
-  constexpr auto call(Arguments... arguments) const {
-    constexpr int first = count_before(true);
-    return call_with<Tag, first>(std::make_integer_sequence<int, Program::node(Id).count - first>{}, arguments...);
-  }
-
-  template <int... Position>
-  constexpr auto apply(std::integer_sequence<int, Position...>) const {
-    return apply_to(value<In, Program::child(Id, Position)>(context)...);
-  }
-
- private:
-  struct Misuse {
-    static constexpr Message message = Message() << Program::table().rows[row % row_count].name
-                                                 << ": wrong number or kind of operands or attributes";
-  };
-
-  template <int Given>
-  constexpr auto attribute() const {
-    using Key = std::tuple_element_t<static_cast<std::size_t>(Program::node(Given).value), typename Row::keys::types>;
-    return as_attribute<Key>(value<In, Program::child(Given, 0)>(context));
-  }
-  template <class Tag, int First, int... Position, class... Arguments>
-  constexpr auto call_with(std::integer_sequence<int, Position...>, Arguments... arguments) const {
-    return attempt<Tag>(unit, arguments..., attribute<Program::child(Id, First + Position)>()...);
-  }
-
-  template <class... Operands>
-  constexpr auto apply_to(Operands... operands) const {
-    constexpr char sign = Program::node(Id).kind == Syntax::infix ? Program::text[Program::node(Id).at] : ' ';
-    if constexpr (is_arithmetic(sign) && (SizeLike<Operands> && ...)) {
-      return size_arithmetic<sign>(unit, operands...);
-    } else if constexpr (requires { Form::apply(*this, operands...); }) {
-      return Form::apply(*this, operands...);
-    } else {
-      return Failure<Misuse>{};
-    }
-  }
-};
-
-template <class Program, int Id, int... Axis>
-constexpr auto table_step(Module& unit, std::integer_sequence<int, Axis...>) {
-  constexpr Node node = Program::node(Id);
-  using T = element_for<node.dtype>;
-  using Kept = Var<compute_type<T>, constant_dim<Program::node(Program::child(Id, Axis)).value>...>;
-  while (unit.table.size % 8 != 0) unit.table.push(0);
-  const int start = unit.table.size;
-  for (int i = sizeof...(Axis); i < node.count; ++i) {
-    const index_t bits = Program::node(Program::child(Id, i)).value;
-    for (std::size_t byte = 0; byte < sizeof(compute_type<T>); ++byte)
-      unit.table.push(static_cast<unsigned char>(bits >> 8 * byte));
-  }
-  return as_type<T>(handle_to<Kept>(unit, unit.add(RecordKind::table, Kept::static_type, start)));
-}
-
-template <class T, bool Bare>
-constexpr auto scalar_step(Module& unit, index_t bits) {
-  using Literal = Var<compute_type<T>>;
-  const int id = unit.add(RecordKind::literal, Literal::static_type, bits);
-  if constexpr (Bare) {
-    return handle_to<Literal>(unit, id);
-  } else {
-    return handle_to<Var<T>>(unit, unit.add(RecordKind::number, Var<T>::static_type, 0, &id, 1));
-  }
-}
-
-template <std::size_t Member, class Value>
-constexpr auto projection_step(const Value& whole) {
-  if constexpr (!Tree<Value>) {
-    return Refused<"only a tuple has members">{};
-  } else if constexpr (Member >= member_count<Value>) {
-    return Refused<"the tuple has no such member">{};
-  } else {
-    return std::get<Member>(members_of(whole));
-  }
-}
-
-template <Syntax Kind, DType Type, int Count, class Value, class... Sizes>
-constexpr auto check_step([[maybe_unused]] Module& unit, const Value& given, None, [[maybe_unused]] Sizes... sizes) {
-  if constexpr (Kind == Syntax::tensor_type) {
-    return check_tensor<element_for<Type>>(unit, given, std::make_integer_sequence<index_t, Count>{}, sizes...);
-  } else if constexpr (Kind == Syntax::size_type) {
-    return check_size(unit, given, sizes...);
-  } else if constexpr (requires { requires member_count<Value> == Count; }) {
-    return given;
-  } else {
-    return Failure<Mismatch<std::array<None, Count>, Value>>{};
-  }
-}
-
-constexpr auto apply_step(const auto& function, const auto&... arguments) { return function(arguments...); }
-
-template <class In, int Id, int... Child>
-constexpr auto compound_step(Context& context, std::integer_sequence<int, Child...>) {
-  using Program = typename In::program;
-  constexpr Node node = Program::node(Id);
-  if constexpr (node.kind == Syntax::tuple) {
-    return all_of(value<In, Program::child(Id, Child)>(context)...);
-  } else if constexpr (node.kind == Syntax::projection) {
-    return projection_step<node.value>(value<In, Program::child(Id, 0)>(context));
-  } else if constexpr (node.kind == Syntax::extent) {
-    return extent_of<node.value>(value<In, Program::child(Id, 0)>(context));
-  } else if constexpr (node.kind == Syntax::check) {
-    constexpr Node type = Program::node(Program::child(Id, 1));
-    return check_step<type.kind, type.dtype, type.count>(context.unit,
-                                                         value<In, Program::child(Id, Child)>(context)...);
-  } else if constexpr (node.kind == Syntax::apply) {
-    return apply_step(value<In, Program::child(Id, Child)>(context)...);
-  } else {
-    return form::Branch::apply(context.unit, value<In, Program::child(Id, Child)>(context)...);
-  }
-}
-
-template <class In, int Id>
-constexpr bool has_failed() {
-  if constexpr (Id < 0) {
-    return false;
-  } else {
-    return Failed<StepType<In, Id>>;
-  }
-}
-
-template <class In, int Id>
-constexpr auto step([[maybe_unused]] Context& context) {
-  using Program = typename In::program;
-  constexpr Node node = Program::node(Id);
-  if constexpr (has_failed<In, node.previous>()) {
-    return StepType<In, node.previous>{};
-  } else if constexpr (node.kind == Syntax::parameter) {
-    using Argument = std::tuple_element_t<node.value, typename In::arguments>;
-    return context.load<Argument>(context.ids[context.arguments[In::block] + static_cast<int>(node.value)]);
-  } else if constexpr (node.kind == Syntax::scalar || node.kind == Syntax::literal) {
-    return scalar_step < element_for<node.dtype>, node.kind == Syntax::literal > (context.unit, node.value);
-  } else if constexpr (node.kind == Syntax::table) {
-    return table_step<Program, Id>(context.unit, std::make_integer_sequence<int, node.value>{});
-  } else if constexpr (node.kind == Syntax::call || node.kind == Syntax::infix) {
-    using Call = Site<In, Id>;
-    return locate<Program, Id>(
-        Call{context.unit, context}.apply(std::make_integer_sequence<int, Call::count_before(false)>{}));
-  } else {
-    return locate<Program, Id>(compound_step<In, Id>(context, Children<Program, Id>{}));
-  }
-}
-
-template <class In, int Id>
-constexpr void take_step(Context& context) {
-  context.starts.items[Id] = context.keep(step<In, Id>(context));
-}
-
-template <class Program, int Block>
-inline constexpr auto steps_of = [] {
-  Trimmed<int, Program::block(Block).step_count> ids{};
-  for (int at = Program::block(Block).step_count, id = Program::block(Block).last_step; id >= 0;
-       id = Program::node(id).previous)
-    ids.items[--at] = id;
-  return ids;
-}();
-
-template <class In, int... Position>
-constexpr auto run_steps(Context& context, std::integer_sequence<int, Position...>) {
-  using Program = typename In::program;
-  constexpr Block block = Program::block(In::block);
-  // Deducing these one after the other means that none has to wait for another.
-  constexpr bool failed[] = {false, has_failed<In, steps_of<Program, In::block>.items[Position]>()...};
-  if constexpr (failed[sizeof...(Position)]) {
-    return StepType<In, block.last_step>{};
-  } else {
-    void (*const steps[])(Context&) = {take_step<In, steps_of<Program, In::block>.items[Position]>..., nullptr};
-    for (int at = 0; at < block.step_count; ++at) steps[at](context);
-    return locate<Program, block.result>(settle(context.unit, value<In, block.result>(context)));
-  }
-}
-
-template <class In, class... Arguments>
-constexpr auto run_block(Context& context, const Arguments&... arguments) {
-  const int starts[] = {context.keep(arguments)..., 0};
-  context.arguments[In::block] = context.ids.size;
-  for (const int start : starts) context.ids.push(start);
-  return run_steps<In>(context, std::make_integer_sequence<int, In::program::block(In::block).step_count>{});
-}
-
-}  // namespace weft::detail::text
-#endif  // WEFT_TEXT_REPLAY_HPP
-
-#ifndef WEFT_TEXT_SPELLINGS_HPP
-#define WEFT_TEXT_SPELLINGS_HPP
-// How each op is written, for the parser and for the printer. An op without a row has its tag's name.
 
 #ifndef WEFT_TEXT_RELAY_FORMS_HPP
 #define WEFT_TEXT_RELAY_FORMS_HPP
@@ -20663,8 +19987,9 @@ using Given = decltype(std::declval<Site>().template get<Name>(Fallback{}));
 template <class Site, Text Name, index_t Fallback>
 inline constexpr index_t integer = Given<Site, Name, Whole<Fallback>>::value;
 
+/// Whether an attribute is this string; one that is absent is the empty one.
 template <class Site, Text Name, Text Wanted>
-inline constexpr bool says = word_of(Given<Site, Name, Quoted<>>::chars) == Wanted.chars;
+inline constexpr bool says = requires { requires word_of(Given<Site, Name, Quoted<>>::chars) == Wanted.chars; };
 
 template <class Site, Text... Names>
 concept Integers = (requires { Given<Site, Names, Whole<0>>::value; } && ...);
@@ -21109,7 +20434,7 @@ constexpr auto make_spellings() {
       Row<op::Gelu>{"nn.gelu"}, Row<op::Silu>{"nn.silu"}, Row<op::Softplus>{"nn.softplus"},
       Row<op::Hardswish>{"nn.hardswish"},
       // Views.
-      Row<op::Reshape, form::Reshape>{"reshape", "_ [newshape] allowzero?"}, Row<op::Flatten>{},
+      Row<op::Reshape, form::Reshape>{"reshape", "_ [newshape] allowzero?"}, Row<op::Flatten>{}, Row<op::Tap>{},
       Row<op::Squeeze>{"squeeze", "[axis]:axis"}, Row<op::ExpandDims, form::ExpandDims>{"expand_dims", "num_newaxis?"},
       Row<Takes<>, form::MatchCast>{"match_cast", "_ [shape]"}, Row<op::CheckShape>{"check_shape", "_ [shape]"},
       Row<op::Transpose>{"transpose", "[axes]:axis"}, Row<op::Flip>{"reverse"}, Row<op::Slice>{},
@@ -21166,6 +20491,1520 @@ inline constexpr auto spellings = make_spellings<Row, ExtraOps...>();
 
 }  // namespace weft::detail::text
 #endif  // WEFT_TEXT_SPELLINGS_HPP
+
+
+namespace weft {
+namespace detail::text {
+
+/// The built-in spellings, which a template names through one of its parameters so as to build them only when used.
+template <class, class... NoOps>
+constexpr Spellings built_in() {
+  return spellings<NoOps...>.all();
+}
+
+/// The module of an expression. An input that is a C++ number has `-1 - bits` as its place among the `Inputs`.
+template <class Source>
+struct ExpressionModule {
+  static constexpr int room = 256;
+
+  static constexpr void build(Module& unit, List<int>& results) {
+    push_ids(results, trace(unit, Unknown<Source>{}));
+    for (const Leaf& leaf : unit.leaves) {
+      Record& record = unit.records[leaf.record];
+      if (leaf.value_bytes > 0) record.bits = -1 - leaf.buffer;
+      if (leaf.buffer < 0 && record.type.dims[0].is_dyn()) record.bits = -1 - leaf.first_fact;
+    }
+  }
+};
+
+/// A record without its op's rules. If the program could reach those at run time, all would have to be compiled.
+struct Inert {
+  Record record;
+  Descriptor op;
+};
+
+template <class Source>
+inline constexpr auto inert_records = [] {
+  const Listing& unit = Built<Source>::listing;
+  Trimmed<Inert, Built<Source>::listing.size> all{};
+  for (int id = 0; id < unit.size; ++id) {
+    Inert& copy = all.items[id];
+    copy.record = unit.records[id];
+    copy.record.origin = nullptr;
+    if (const Descriptor* op = std::exchange(copy.record.op, nullptr); copy.record.kind == RecordKind::call) {
+      copy.op.name = op->name;
+      copy.op.operand_count = op->operand_count;
+      copy.op.attributes = op->attributes;
+      copy.op.attribute_count = op->attribute_count;
+    }
+  }
+  return all;
+}();
+
+/// What `Output` writes for the module, with the values of the numbers among its inputs.
+template <class Output>
+WEFT_NOINLINE std::string render_records(Listing unit, const Inert* inert, const index_t* numbers,
+                                         const index_t* facts) {
+  List<Record> records;
+  for (int id = 0; id < unit.size; ++id) {
+    Record record = inert[id].record;
+    record.op = &inert[id].op;
+    if (record.kind == RecordKind::size_input && record.bits < 0) {
+      record.kind = RecordKind::size_literal;
+      record.bits = facts[-1 - record.bits];
+    } else if (record.kind == RecordKind::input && record.bits < 0) {
+      record.kind = RecordKind::literal;
+      const index_t bits = numbers[-1 - record.bits];
+      record.bits = is_integer(record.type.dtype) ? wrapped(static_cast<std::uint64_t>(bits), record.type.dtype) : bits;
+    }
+    records.push(record);
+  }
+  unit.records = records.items;
+  List<char> text;
+  const Output output(text, unit, built_in<Output>());
+  return {text.items, static_cast<std::size_t>(text.size)};
+}
+
+template <class Output, class Source>
+std::string render_module(const index_t* numbers = nullptr, const index_t* facts = nullptr) {
+  using Whole = Built<Source>;
+  constexpr int size = Whole::listing.size, result_count = Whole::listing.result_count;
+  static constexpr auto operands = trimmed<2 * Whole::snapshot.room_needed>(Whole::listing.operands);
+  static constexpr auto table = trimmed<8 * Whole::snapshot.room_needed>(Whole::listing.table);
+  static constexpr auto results = trimmed<result_count>(Whole::listing.results);
+  return render_records<Output>({nullptr, operands.items, table.items, results.items, size, result_count},
+                                inert_records<Source>.items, numbers, facts);
+}
+
+constexpr int input_count(const Listing& unit) {
+  int count = 0;
+  for (int id = 0; id < unit.size; ++id) count += unit.is_input(id) ? 1 : 0;
+  return count;
+}
+
+template <class T>
+concept Printable = Evaluable<T> || SeveralResults<T> || TypedFunction<T>;
+
+template <template <class> class Output, class Value>
+std::string render([[maybe_unused]] const Value& value) {
+  if constexpr (TypedFunction<Value>) {
+    return render_module<Output<char>, SourceOfModule<Value>>();
+  } else {
+    using Source = ExpressionModule<SourceOf<Value>>;
+    constexpr int count = input_count(Built<Source>::listing);
+    Inputs<count, 2 * max_rank * count, 0> inputs{};
+    inputs.read(source_of(value));
+    return render_module<Output<char>, Source>(inputs.numbers, inputs.facts);
+  }
+}
+
+/// Writes the text to `chars`, if given, and returns its length.
+template <class Source>
+constexpr int print_constant(char* chars) {
+  List<char> text;
+  text.reserve(48 * Built<Source>::listing.size);
+  const Printer<char> printer(text, Built<Source>::listing, built_in<Source>());
+  for (int at = 0; chars != nullptr && at < text.size; ++at) chars[at] = text.items[at];
+  return text.size;
+}
+
+template <class Source>
+constexpr auto constant_text() {
+  constexpr int size = print_constant<Source>(nullptr);
+  char chars[size + 1] = {};
+  print_constant<Source>(chars);
+  return Text<sizeof(chars)>(chars);
+}
+
+}  // namespace detail::text
+
+inline namespace WEFT_ISA {
+
+/// A module, an expression or a call with several results, in Relay's text form. Each tensor that an expression reads
+/// is a parameter of `@main`, and each C++ number is printed as its value.
+template <detail::text::Printable Value>
+std::string to_text(const Value& value) {
+  return detail::text::render<detail::text::Printer>(value);
+}
+
+/// The same as a Graphviz graph, with a cluster for each function, arm and loop body.
+template <detail::text::Printable Value>
+std::string to_dot(const Value& value) {
+  return detail::text::render<detail::text::Drawing>(value);
+}
+
+}  // namespace WEFT_ISA
+
+/// `to_text(module)` as a constant, which `relay` takes: `structural_equal(relay<text_of<m>>, m)`.
+template <TypedFunction auto Function>
+inline constexpr auto text_of =
+    detail::text::constant_text<detail::SourceOfModule<std::remove_const_t<decltype(Function)>>>();
+
+}  // namespace weft
+#endif  // WEFT_TEXT_PRINT_HPP
+
+#ifndef WEFT_TEXT_RELAY_HPP
+#define WEFT_TEXT_RELAY_HPP
+// Relay's text form as a `fn`.
+
+#include <string>
+#include <string_view>
+
+#ifndef WEFT_TEXT_PARSER_HPP
+#define WEFT_TEXT_PARSER_HPP
+// The grammar of Relay's text form. It runs in constant evaluation and at run time alike.
+
+#ifndef WEFT_TEXT_CALLS_HPP
+#define WEFT_TEXT_CALLS_HPP
+// Turns a call as it is written into the operands and attributes of a row of the spellings.
+
+#ifndef WEFT_TEXT_BUILDER_HPP
+#define WEFT_TEXT_BUILDER_HPP
+// Adds nodes to the syntax tree, and knows what each name stands for.
+
+#ifndef WEFT_TEXT_SCANNER_HPP
+#define WEFT_TEXT_SCANNER_HPP
+// Reads the tokens of Relay's text form, and keeps the first mistake.
+
+
+namespace weft::detail::text {
+
+/// Always rests on the start of a token. After a mistake it rests on the end, so that callers need no early returns.
+/// Like the other classes of the parser, it is a template so that a file which parses nothing does not build it.
+template <class Char>
+class Scanner {
+ public:
+  Message mistake;
+
+  /// `text[size]` must be 0.
+  constexpr Scanner(const Char* text, std::size_t size)
+      : text_(text), size_(static_cast<int>(smaller<std::size_t>(size, most_bytes))) {
+    if (size > most_bytes) {
+      text_ = "";
+      size_ = 0;
+      fail(0, "the text is longer than ", most_bytes, " bytes");
+    }
+    skip();
+  }
+
+ protected:
+  using Double = Bits<decltype(Char{} + 0.0)>;
+  using Single = Bits<decltype(Char{} + 0.0F)>;
+
+  const Char* text_;
+  int size_, at_ = 0;
+
+  constexpr bool failed() const { return mistake.size > 0; }
+  constexpr Char next() const { return text_[at_]; }
+
+  template <class... Parts>
+  constexpr int fail(int at, const Parts&... parts) {
+    if (!failed()) {
+      mistake = message_at(text_, at, "");
+      (say(parts), ...);
+    }
+    at_ = size_;
+    return 0;
+  }
+
+  constexpr int expected(const char* what) {
+    const auto byte = [&](int ahead) { return static_cast<unsigned char>(text_[smaller(at_ + ahead, size_)]); };
+    const int general = byte(0) == 0xE2 && byte(1) == 0x80 ? byte(2) : 0;  // U+2000 to U+203F
+    if (at_ == size_) return fail(at_, "expected ", what, ", but the text ends");
+    if (byte(0) >= 0xFE || byte(0) == 0) return fail(at_, "this is not UTF-8 text; UTF-16 must be converted");
+    if (general >= 0x98 && general <= 0x9F) return fail(at_, "a typographic quote; write a straight one");
+    if ((general >= 0x90 && general <= 0x95) || (byte(0) == 0xE2 && byte(1) == 0x88 && byte(2) == 0x92))
+      return fail(at_, "a typographic dash or minus; write -");
+    if (byte(0) < ' ' || byte(0) > '~')
+      return fail(at_, "expected ", what, ", found a character that is not plain ASCII");
+    if (next() == '#') return fail(at_, "expected ", what, ", found #; a comment starts with //");
+    return fail(at_, "expected ", what, ", found ",
+                Word{text_ + at_, larger(word_end(at_ + (next() == '%' ? 1 : 0)) - at_, 1)});
+  }
+
+  /// Moves to `to`, and on past blanks and comments.
+  constexpr void move(int to) {
+    at_ = to;
+    if (text_[to] <= ' ' || text_[to] == '/' || text_[to] > '~') skip();
+  }
+  constexpr bool take(Char sign) { return text_[at_] == sign && (move(at_ + 1), true); }
+  constexpr bool take(Char first, Char second) {
+    return text_[at_] == first && text_[at_ + 1] == second && (move(at_ + 2), true);
+  }
+  constexpr void expect(Char sign) {
+    const Char spelled[] = {sign, '\0'};
+    if (!take(sign)) expected(spelled);
+  }
+  /// Drives a list whose items are separated by commas, with one allowed at the end.
+  constexpr bool more(Char close, bool first) {
+    if (!first && !take(',') && text_[at_] != close) expected(close == ')' ? "a comma or )" : "a comma or ]");
+    return !take(close) && !failed();
+  }
+
+  constexpr int word_end(int from) const {
+    while (is_letter(text_[from]) || is_digit(text_[from])) ++from;
+    return from;
+  }
+  /// The name at `start`, after a sigil of `sigil` bytes. It may be empty or hold dots, but a last `.0` is a
+  /// projection.
+  constexpr Word name_at(int start, int sigil) const {
+    int end = word_end(start + sigil);
+    for (int part = end; end > start + sigil && text_[part] == '.' && word_end(part + 1) > part + 1;) {
+      const bool numbered = is_digit(text_[part + 1]);
+      part = word_end(part + 1);
+      if (!numbered) end = part;
+    }
+    return {text_ + start, end - start};
+  }
+  constexpr Word peek(int sigil = 0) const { return name_at(at_, sigil); }
+  constexpr Word pass(Word word) { return move(at_ + word.size), word; }
+  constexpr bool take(const char* keyword) { return next() == keyword[0] && peek() == keyword && (pass(peek()), true); }
+
+  /// Whether `word`, the next token, is followed by a single `=`.
+  constexpr bool assigns(Word word) {
+    const int start = at_;
+    pass(word);
+    const bool found = next() == '=' && text_[at_ + 1] != '=';
+    if (!failed()) at_ = start;
+    return found;
+  }
+
+  /// Hands `add` the bytes between quotes, and stops right after the closing one.
+  template <class Add>
+  constexpr void quoted(Add add) {
+    const int start = at_;
+    for (++at_; next() != text_[start] && !failed(); ++at_) {
+      if (at_ == size_ || next() == '\n' || next() == '\0') return void(fail(start, "the quotes are not closed"));
+      if (next() != '\\') {
+        add(next());
+      } else if (const Char code = text_[++at_]; code == 'x' && hex(at_ + 1) >= 0 && hex(at_ + 2) >= 0) {
+        add(static_cast<Char>(hex(at_ + 1) * 16 + hex(at_ + 2)));
+        at_ += 2;
+      } else if (code == '\\' || code == '"' || code == '\'' || code == '`' || code == 'n' || code == 't') {
+        add(code == 'n' ? '\n' : code == 't' ? '\t' : code);
+      } else {
+        return void(fail(at_ - 1, "unknown escape"));
+      }
+    }
+    if (!failed()) ++at_;
+  }
+
+  /// A size name, packed as in a `Dim`. One that a `Dim` keeps only five letters of may be written with its hash.
+  constexpr index_t size_name() {
+    const int start = at_;
+    List<Char> name;
+    if (next() == '`') {
+      quoted([&](Char letter) { name.push(letter); });
+    } else {
+      for (const int end = word_end(at_); at_ < end; ++at_) name.push(next());
+    }
+    name.push('\0');
+    if (name[0] == '\0') return fail(start, "expected a size name");
+    std::uint64_t packed = pack_name(name.items), hash = 0;
+    if (next() == '#') {
+      for (++at_; hex(at_) >= 0; ++at_) hash = hash << 4 | static_cast<unsigned>(hex(at_));
+      packed = std::uint64_t{1} << 63 | packed >> 28 << 28 | (hash & 0xFFFFFFFU);
+    }
+    move(at_);
+    return static_cast<index_t>(packed);
+  }
+
+  /// A `whole` or a `real`, or with a suffix a `scalar` whose `value` is that of either.
+  constexpr Node read_number(bool negative) {
+    Node node{Syntax::whole, DType::int64, at_, -1, 0, 0, 0};
+    Decimal decimal{0, 0};
+    const bool named = is_letter(next());
+    bool real = named, fits = true;
+    if (named) at_ += 3;
+    for (; !named && (is_digit(next()) || (next() == '.' && !real)); ++at_) {
+      if (next() == '.') {
+        real = true;
+      } else if (!fits || decimal.digits > (~std::uint64_t{0} - static_cast<unsigned>(next() - '0')) / 10) {
+        fits = false;
+        decimal.exponent += real ? 0 : 1;
+      } else {
+        decimal = {decimal.digits * 10 + static_cast<unsigned>(next() - '0'), decimal.exponent - (real ? 1 : 0)};
+      }
+    }
+    const int sign = (next() | 32) == 'e' && (text_[at_ + 1] == '-' || text_[at_ + 1] == '+') ? 1 : 0;
+    if (!named && (next() | 32) == 'e' && is_digit(text_[at_ + 1 + sign])) {
+      const int direction = text_[at_ + 1] == '-' ? -1 : 1;
+      int power = 0;
+      for (at_ += 1 + sign; is_digit(next()); ++at_) power = smaller(power * 10 + (next() - '0'), 10 * most_bytes);
+      decimal.exponent += direction * power;
+      real = true;
+    }
+    const Word suffix{text_ + at_, word_end(at_) - at_};
+    const int type = suffix.size == 0                   ? -1
+                     : suffix == "f" || suffix == "f32" ? static_cast<int>(DType::float32)
+                                                        : suffix.among(suffixes, 13);
+    if (suffix.size > 0 && type <= 0) fail(at_, "unknown suffix of a number: ", suffix);
+    node.dtype = type > 0 ? static_cast<DType>(type) : real ? DType::float64 : DType::int64;
+    node.kind = type > 0 ? Syntax::scalar : real ? Syntax::real : Syntax::whole;
+    if (is_floating(node.dtype)) {
+      const std::uint64_t bits = !named                  ? Double::read(decimal)
+                                 : text_[node.at] == 'i' ? Double::infinity
+                                                         : Double::nan;
+      if (!named && bits == Double::infinity) fail(node.at, "the number is too large");
+      node.value = static_cast<index_t>(bits | std::uint64_t{negative} << 63);
+    } else {
+      if (real || !fits || !holds(node.dtype, decimal.digits, negative))
+        fail(node.at, "the number does not fit ", type_names[static_cast<int>(node.dtype)]);
+      node.value = static_cast<index_t>(negative ? 0 - decimal.digits : decimal.digits);
+    }
+    if (!failed()) pass(suffix);
+    return node;
+  }
+
+  /// Whether a number is next: digits, `inf` or `nan`.
+  constexpr bool at_number() const {
+    if (next() != 'i' && next() != 'n') return is_digit(next()) || (next() == '.' && is_digit(text_[at_ + 1]));
+    return names_number(peek());
+  }
+
+  static constexpr bool holds(DType type, std::uint64_t magnitude, bool negative) {
+    const std::uint64_t most = type == DType::boolean ? 1 : ~std::uint64_t{0} >> (64 - 8 * size_of(type));
+    if (type == DType::boolean || type >= DType::uint8) return magnitude <= (negative ? 0 : most);
+    return magnitude <= most / 2 + (negative ? 1 : 0);
+  }
+
+ private:
+  constexpr void say(Word word) {
+    for (int i = 0; i < smaller(word.size, 64); ++i) mistake << word.chars[i];
+  }
+  constexpr void say(const auto& part) { mistake << part; }
+
+  constexpr int hex(int at) const {
+    const int lower = text_[at] | 32;
+    return is_digit(text_[at]) ? text_[at] - '0' : lower >= 'a' && lower <= 'f' ? lower - 'a' + 10 : -1;
+  }
+
+  /// The bytes of a space outside ASCII or a byte order mark, which text pasted from elsewhere often holds, or 0.
+  constexpr int wide_blank() const {
+    if (next() == '\xC2') return text_[at_ + 1] == '\xA0' ? 2 : 0;
+    if (size_ - at_ < 3) return 0;
+    const Word three{text_ + at_, 3};
+    const auto last = static_cast<unsigned char>(text_[at_ + 2]);
+    const bool general = Word{three.chars, 2} == "\xE2\x80" && last >= 0x80 && (last <= 0x8B || last == 0xAF);
+    return general || three == "\xEF\xBB\xBF" || three == "\xE3\x80\x80" ? 3 : 0;
+  }
+
+  constexpr void skip() {
+    for (;;) {
+      while (text_[at_] == ' ' || (text_[at_] >= '\t' && text_[at_] <= '\r')) ++at_;
+      if ((text_[at_] & 0x80) != 0 && wide_blank() > 0) {
+        at_ += wide_blank();
+      } else if (text_[at_] == '/' && text_[at_ + 1] == '/') {
+        while (at_ < size_ && text_[at_] != '\n' && text_[at_] != '\r') ++at_;
+      } else if (text_[at_] == '/' && text_[at_ + 1] == '*') {
+        skip_comment();
+      } else {
+        return;
+      }
+    }
+  }
+
+  constexpr void skip_comment() {
+    const int start = at_;
+    int depth = 0;
+    do {
+      while (at_ < size_ && text_[at_] != '/' && text_[at_] != '*') ++at_;
+      if (at_ == size_) return void(fail(start, "the comment is not closed"));
+      const int change = text_[at_ + 1] != ('/' + '*' - text_[at_]) ? 0 : text_[at_] == '/' ? 1 : -1;
+      depth += change;
+      at_ += change == 0 ? 1 : 2;
+    } while (depth > 0);
+  }
+};
+
+}  // namespace weft::detail::text
+#endif  // WEFT_TEXT_SCANNER_HPP
+
+
+namespace weft::detail::text {
+
+template <class Char>
+class Builder : public Scanner<Char> {
+ public:
+  List<Node> nodes;  // the first is `None`, and stands in for whatever failed to parse
+  List<int> children;
+  List<Block> blocks;
+  int main = 0;  // the block of `@main`, or of the only `def`
+
+  constexpr Builder(const Char* text, std::size_t size) : Scanner<Char>(text, size) { add(Syntax::none, 0); }
+
+ protected:
+  using Scanner<Char>::fail;
+
+  static constexpr int unknown = -1, being_defined = -2;
+
+  int block_ = -1;     // that takes the steps; none does those inside a type
+  List<int> pending_;  // the children of the nodes that are being read
+  bool in_type_ = false;
+
+  constexpr int child(int id, int position) const { return children.items[nodes.items[id].first + position]; }
+
+  /// Adds a node whose children are what is pending from `mark` on.
+  constexpr int gather(Syntax kind, int at, int mark, index_t value = 0, DType dtype = DType::boolean) {
+    const int first = children.size;
+    for (int i = mark; i < pending_.size; ++i) children.push(pending_.items[i]);
+    pending_.size = mark;
+    if (kind < Syntax::parameter || in_type_)
+      return nodes.push({kind, dtype, at, -1, first, children.size - first, value, -1});
+    Block& block = blocks.items[block_];
+    ++block.step_count;
+    return block.last_step =
+               nodes.push({kind, dtype, at, block_, first, children.size - first, value, block.last_step});
+  }
+  template <class... Ids>
+  constexpr int add(Syntax kind, int at, index_t value = 0, Ids... ids) {
+    const int mark = pending_.size;
+    (pending_.push(ids), ...);
+    return gather(kind, at, mark, value);
+  }
+
+  /// `id`, which is about to be used as data.
+  constexpr int data(int id) {
+    if (nodes.items[id].kind != Syntax::function) return id;
+    return fail(nodes[id].at, "a function can only be called, or given to while_loop or scan");
+  }
+
+  /// Variables and functions are named by `word`, and sizes by `packed`.
+  constexpr void define(Word word, int node, index_t packed = 0) {
+    const int bucket = bucket_of(word, packed);
+    heads_[bucket] = names_.push({word, packed, node, bucket, heads_[bucket]});
+  }
+  constexpr int look_up(Word word, index_t packed = 0) const {
+    int at = heads_[bucket_of(word, packed)];
+    while (at >= 0 && !(names_.items[at].packed == packed && names_.items[at].word == word)) at = names_.items[at].next;
+    return at < 0 ? unknown : names_.items[at].node;
+  }
+  constexpr int scope() const { return names_.size; }
+  constexpr void leave(int scope) {
+    for (; names_.size > scope; --names_.size) heads_[names_[names_.size - 1].bucket] = names_[names_.size - 1].next;
+  }
+
+  /// What the size name at `at` stands for.
+  constexpr int size_named(index_t packed, int at) {
+    const int node = look_up({}, packed);
+    if (node != unknown) return node;
+    return fail(at, "unknown size name ", word_at(this->text_, at),
+                "; it must first stand alone in the type of a variable");
+  }
+
+  /// Gives each new size name that stands alone in `type` its extent in `value`.
+  constexpr void name_sizes(int value, int type) {
+    const Node node = nodes[type];
+    for (int i = 0; i < node.count; ++i) {
+      const Node part = nodes[child(type, i)];
+      if (node.kind == Syntax::list) {
+        name_sizes(add(Syntax::projection, part.at, i, value), child(type, i));
+      } else if (part.kind == Syntax::name && look_up({}, part.value) == unknown) {
+        define({}, add(Syntax::extent, part.at, i, value), part.value);
+        nodes[child(type, i)].block = being_defined;
+      }
+    }
+  }
+
+  /// `value`, checked against `type`, whose sizes have been named.
+  constexpr int checked(int value, int type) {
+    const Node node = nodes[type];
+    if (node.kind == Syntax::none) return value;
+    const int mark = pending_.size;
+    if (node.kind == Syntax::list) {
+      const int whole = add(Syntax::check, node.at, 0, data(value), type);
+      for (int i = 0; i < node.count; ++i)
+        pending_.push(checked(add(Syntax::projection, node.at, i, whole), child(type, i)));
+      return gather(Syntax::tuple, node.at, mark);
+    }
+    pending_.push(data(value));
+    pending_.push(type);
+    for (int i = 0; i < node.count; ++i) pending_.push(dimension(child(type, i), 0));
+    return gather(Syntax::check, node.at, mark);
+  }
+  constexpr int annotated(int value, int type) {
+    name_sizes(value, type);
+    return checked(value, type);
+  }
+
+  /// Call last. Resolves each `@name`, and refuses recursion.
+  constexpr void link() {
+    for (int id = 0; id < nodes.size && !this->failed(); ++id) {
+      if (nodes.items[id].kind != Syntax::function || nodes[id].value != unknown) continue;
+      nodes[id].value = look_up(global_name(id));
+      if (nodes[id].value == unknown) fail(nodes[id].at, "unknown function ", global_name(id));
+    }
+    for (int id = 0; id < nodes.size && !this->failed(); ++id) {
+      if (nodes.items[id].kind != Syntax::apply) continue;
+      const int arity = blocks[static_cast<int>(nodes[child(id, 0)].value)].arity;
+      if (arity != nodes[id].count - 1)
+        fail(nodes[id].at, "the function takes ", arity, " arguments, not ", nodes[id].count - 1);
+    }
+    if (this->failed()) return;
+    main = names_.size == 1 ? 0 : look_up(word_of("@main"));
+    if (main == unknown) fail(this->size_, "there is no def @main");
+    const List<int> heights(blocks.size, 0);
+    for (int block = 0; block < blocks.size && !this->failed(); ++block) measure(block, heights, 0, 0);
+  }
+
+ private:
+  struct Name {
+    Word word;
+    index_t packed;
+    int node, bucket, next;
+  };
+  static constexpr int buckets = 509;
+  List<Name> names_;
+  List<int> heads_{buckets, -1};
+
+  static constexpr int bucket_of(Word word, index_t packed) {
+    auto hash = static_cast<std::uint64_t>(packed);
+    for (int i = 0; i < word.size; ++i) hash = hash * 31 + static_cast<unsigned char>(word.chars[i]);
+    return static_cast<int>(hash % buckets);
+  }
+
+  constexpr Word global_name(int id) const { return this->name_at(nodes[id].at, 1); }
+
+  /// How deep calls and arms nest from `block` on, which is reached `depth` deep by the function `from`.
+  constexpr int measure(int block, const List<int>& heights, int depth, int from) {
+    if (heights[block] == being_defined)
+      return fail(nodes[from].at, "recursion is not supported: ", global_name(from), " calls itself");
+    if (depth + larger(heights[block], 1) > most_nesting)
+      return fail(nodes[from].at, "calls nest more than ", most_nesting, " deep");
+    if (heights[block] > 0) return heights[block];
+    heights[block] = being_defined;
+    int below = 0;
+    const auto reach = [&](int id) {
+      if (nodes[id].kind == Syntax::function)
+        below = larger(below, measure(static_cast<int>(nodes[id].value), heights, depth + 1, id));
+    };
+    for (int id = blocks[block].last_step; id >= 0 && !this->failed(); id = nodes.items[id].previous) {
+      const Node& node = nodes.items[id];
+      for (int i = 0; i < node.count && node.kind >= Syntax::call; ++i) reach(children.items[node.first + i]);
+    }
+    return heights[block] = below + 1;
+  }
+
+  /// The steps that work out a dimension of a type.
+  constexpr int dimension(int id, int depth) {
+    const Node node = nodes[id];
+    if (depth > most_nesting) return fail(node.at, "a dimension has more than ", most_nesting, " operators in a row");
+    if (node.kind == Syntax::name)
+      return node.block == being_defined ? add(Syntax::any, node.at) : size_named(node.value, node.at);
+    if (node.kind == Syntax::whole && node.value < 0 && depth == 0)
+      return fail(node.at, "an extent is negative; write ? for any");
+    if (node.kind == Syntax::whole || node.kind == Syntax::symbol || (node.kind == Syntax::any && depth == 0))
+      return id;
+    if (node.kind != Syntax::infix || !is_arithmetic(this->text_[node.at]))
+      return fail(node.at, "a dimension is ?, or arithmetic on integers and size names");
+    const int left = dimension(child(id, 0), depth + 1);
+    return add(Syntax::infix, node.at, node.value, left, dimension(child(id, 1), depth + 1));
+  }
+};
+
+}  // namespace weft::detail::text
+#endif  // WEFT_TEXT_BUILDER_HPP
+
+
+namespace weft::detail::text {
+
+template <class Char>
+class CallBuilder : public Builder<Char> {
+  using Base = Builder<Char>;
+
+ public:
+  using Base::nodes;
+
+  constexpr CallBuilder(const Char* text, std::size_t size, Spellings table) : Base(text, size), table_(table) {}
+
+ protected:
+  using Base::add;
+  using Base::child;
+  using Base::fail;
+  using Base::pending_;
+  using Base::text_;
+  using typename Base::Double, typename Base::Single;
+
+  /// The row with this name. Failing that, or after `weft.`, the op whose tag has it: its row plus the number of rows.
+  constexpr int find_row(Word name) const {
+    const bool own = name.size > 5 && Word{name.chars, 5} == "weft.";
+    const Word bare = own ? Word{name.chars + 5, name.size - 5} : name;
+    const Spelling* const rows = table_.rows;
+    if (bare.size == 0) return -1;
+    for (int i = table_.count - 1; i >= 0 && !own; --i)
+      if (rows[i].name[0] == name.chars[0] && name == rows[i].name) return i;
+    for (int i = table_.count - 1; i >= 0; --i)
+      if (rows[i].tag[0] == bare.chars[0] && bare == rows[i].tag) return i + table_.count;
+    return -1;
+  }
+
+  /// The call whose arguments are pending from `mark` on.
+  constexpr int call(Word name, int at, int row, int mark) {
+    const Spelling& spelling = table_.rows[row % table_.count];
+    const char* const terms = row < table_.count ? spelling.terms : "";
+    List<int> given;
+    int operands = pending_.size;
+    while (operands > mark && nodes[pending_[operands - 1]].kind == Syntax::attribute) --operands;
+    for (int i = operands; i < pending_.size; ++i) given.push(pending_[i]);
+    pending_.size = operands;
+    if (given.size > 0) add_attributes(name, spelling, terms, given);
+    return this->gather(Syntax::call, at, mark, row);
+  }
+
+  /// `constant([[1, 2], [3, 4]], dtype="float32")`, whose arguments are pending from `mark` on.
+  constexpr int table(int at, int mark) {
+    const int count = pending_.size - mark, last = count == 2 ? pending_[mark + 1] : 0;
+    if (nodes[last].kind != Syntax::attribute || !(name_of(last) == "dtype") ||
+        nodes[child(last, 0)].kind != Syntax::dtype)
+      return fail(at, "constant takes a list and a dtype");
+    const int list = pending_[mark];
+    const DType dtype = nodes[child(last, 0)].dtype;
+    pending_.size = mark;
+    for (int id = list; nodes[id].kind == Syntax::list; id = nodes[id].count > 0 ? child(id, 0) : 0)
+      pending_.push(add(Syntax::whole, at, nodes[id].count));
+    const int rank = pending_.size - mark;
+    if (rank > max_rank) return fail(at, "a tensor has at most 8 axes");
+    add_elements(list, dtype, mark, mark + rank);
+    return this->gather(Syntax::table, at, mark, rank, dtype);
+  }
+
+  /// The bits that a record keeps for a `whole`, `real` or `truth` of this type.
+  constexpr index_t bits_as(const Node& number, DType dtype) {
+    const bool real = is_floating(number.dtype), negative = number.value < 0 && number.dtype != DType::uint64;
+    const auto raw = static_cast<std::uint64_t>(number.value);
+    const std::uint64_t magnitude = negative ? 0 - raw : raw;
+    bool fits = !real && Base::holds(dtype, magnitude, negative);
+    std::uint64_t bits = raw;
+    if (is_floating(dtype)) {
+      const std::uint64_t wide = real ? raw : Double::nearest({magnitude, 0, false}) | (negative ? Double::sign : 0);
+      bits = dtype == DType::float64 ? wide : Single::narrow(wide);
+      fits = dtype == DType::float64 || Single::magnitude(bits) != Single::infinity ||
+             Double::magnitude(wide) == Double::infinity;
+    }
+    if (!fits) fail(number.at, "the number does not fit ", type_names[static_cast<int>(dtype)]);
+    return static_cast<index_t>(bits);
+  }
+
+ private:
+  Spellings table_;
+
+  constexpr Word name_of(int attribute) const { return word_at(text_, nodes[attribute].at); }
+
+  constexpr void add_attributes(Word op, const Spelling& spelling, const char* terms, const List<int>& given) {
+    bool skipped = false;
+    const char* rest = terms;
+    for (Term term = next_term(rest); term.kind != Term::end; term = next_term(rest)) {
+      if (term.kind != Term::operand) continue;
+      int found = 0;
+      for (const int id : given) found = name_of(id) == term.name ? child(id, 0) : found;
+      if (nodes[found].kind == Syntax::none) {
+        skipped = true;
+      } else {
+        if (skipped) fail(nodes[found].at, op, ": an attribute that comes before ", term.name, " is missing");
+        pending_.push(as_whole(found));
+      }
+    }
+    for (int i = 0; i < given.size && !this->failed(); ++i) {
+      const int id = given[i], at = nodes[id].at;
+      const Word name = name_of(id);
+      for (int j = 0; j < i; ++j)
+        if (name_of(given[j]) == name) fail(at, op, ": repeated attribute: ", name);
+      const Term term = find_term(terms, name);
+      const int key = term.kind == Term::end || term.kind == Term::key
+                          ? (term.kind == Term::key ? term.rest : name).among(spelling.keys, spelling.key_count)
+                          : -1;
+      if (key < 0 && term.kind < Term::operand) fail(at, op, ": unknown attribute: ", name);
+      if (term.kind == Term::fixed && !is_spelled(child(id, 0), term.rest))
+        fail(at, op, ": only ", name, "=", term.rest, " is supported");
+      nodes[id].value = key;
+      if (term.kind == Term::optional && nodes[child(id, 0)].kind != Syntax::none) pending_.push(id);
+    }
+    for (int i = 0; i < given.size && !this->failed(); ++i) {
+      const index_t key = nodes[given[i]].value;
+      if (key >= 0 && fit_to_key(word_of(spelling.keys[key]), given[i])) pending_.push(given[i]);
+    }
+  }
+
+  constexpr bool is_spelled(int id, Word wanted) const {
+    const Node& node = nodes[id];
+    if (node.kind == Syntax::string) return string_is(id, wanted);
+    if (node.kind != Syntax::truth && node.kind != Syntax::whole) return node.kind == Syntax::none;
+    return wanted == (Message() << node.value).chars || (node.value == 0 && wanted == "False") ||
+           (node.value == 1 && wanted == "True");
+  }
+  constexpr bool string_is(int id, Word wanted) const {
+    int same = 0;
+    while (same < nodes[id].count && same < wanted.size && child(id, same) == wanted.chars[same]) ++same;
+    return same == wanted.size && same == nodes[id].count;
+  }
+
+  /// Relay writes the bounds of `clip` as floating numbers, for integer tensors too.
+  constexpr int as_whole(int id) {
+    const auto bits = static_cast<std::uint64_t>(nodes[id].value);
+    if (nodes[id].kind != Syntax::real || (bits << 1 >> 53) > 1023 + 52 || bits == std::uint64_t{1} << 63) return id;
+    const auto whole = static_cast<index_t>(std::bit_cast<double>(bits));
+    return std::bit_cast<std::uint64_t>(static_cast<double>(whole)) == bits ? add(Syntax::whole, nodes[id].at, whole)
+                                                                            : id;
+  }
+
+  /// Gives the value of a built-in attribute the kind that its key needs. False if it says the same as leaving it out.
+  constexpr bool fit_to_key(Word key, int attribute) {
+    const int id = child(attribute, 0);
+    Node value = nodes[id];
+    const auto refuse = [&](const char* wanted) { fail(nodes[attribute].at, name_of(attribute), " takes ", wanted); };
+    if (value.kind == Syntax::none) return false;
+    if (key == "keepdims" || key == "descending" || key == "approximate" || key == "allow_empty") {
+      if (!is_spelled(id, word_of("True")) && !is_spelled(id, word_of("False"))) refuse("True or False");
+      value.kind = Syntax::truth;
+    } else if (key == "out_type") {
+      if (value.kind == Syntax::string && (value.count == 0 || string_is(id, word_of("void")))) return false;
+      if (value.kind != Syntax::dtype) refuse("the name of an element type in quotes, such as float32");
+    } else if (key == "pad_mode") {
+      value = {Syntax::whole, DType::int64, value.at, -1, 0, 0, 3};
+      while (value.value >= 0 && !(nodes[id].kind == Syntax::string && string_is(id, word_of(pad_modes[value.value]))))
+        --value.value;
+      if (value.value < 0) refuse("constant, edge, reflect or wrap, in quotes");
+      if (value.value == 0) return false;
+    } else if (key == "name" && value.kind == Syntax::dtype) {
+      value.kind = Syntax::string;
+    } else if (key == "epsilon" && value.kind == Syntax::whole) {
+      value = {Syntax::real, DType::float64, value.at, -1, 0, 0, bits_as(value, DType::float64)};
+    } else if (key == "axis" && (value.kind == Syntax::truth || value.kind == Syntax::real)) {
+      refuse("an integer or a list of them");
+    }
+    if (value.kind < Syntax::parameter) this->children[nodes[attribute].first] = nodes.push(value);
+    return value.kind != Syntax::truth || value.value != 0;
+  }
+
+  /// Adds the elements of `id`, whose extents must be those that are pending from `axis` up to `last`.
+  constexpr void add_elements(int id, DType dtype, int axis, int last) {
+    const Node node = nodes[id];
+    if (axis == last && node.kind >= Syntax::whole && node.kind <= Syntax::truth) {
+      pending_.push(add(Syntax::whole, node.at, bits_as(node, dtype)));
+    } else if (axis == last || node.kind != Syntax::list || node.count != nodes[pending_[axis]].value) {
+      fail(node.at, "constant takes numbers, in lists of equal length");
+    } else {
+      for (int i = 0; i < node.count && !this->failed(); ++i) add_elements(child(id, i), dtype, axis + 1, last);
+    }
+  }
+};
+
+}  // namespace weft::detail::text
+#endif  // WEFT_TEXT_CALLS_HPP
+
+
+namespace weft::detail::text {
+
+template <class Char>
+class Parser : public CallBuilder<Char> {
+  using Base = CallBuilder<Char>;
+  using Base::add, Base::at_, Base::block_, Base::data, Base::expect, Base::expected, Base::fail, Base::failed,
+      Base::gather, Base::in_type_, Base::more, Base::next, Base::pass, Base::peek, Base::pending_, Base::take,
+      Base::text_;
+
+ public:
+  using Base::blocks, Base::nodes;
+
+  constexpr Parser(const Char* text, std::size_t size, Spellings table) : Base(text, size, table) {
+    if (take('#', '[')) version();
+    while (at_ < this->size_) definition();
+    this->link();
+  }
+
+ private:
+  int depth_ = 0;
+  bool in_attribute_ = false;  // numbers are plain there, whatever their suffix
+
+  constexpr void version() {
+    if (!take("version")) expected("version");
+    expect('=');
+    next() == '"' || next() == '\'' ? string() : expected("a version in quotes");
+    expect(']');
+  }
+
+  constexpr void definition() {
+    const int at = at_;
+    if (take('#', '[')) fail(at, "a metadata section is not supported; pass constants as parameters");
+    refuse_keyword(peek());
+    if (!take("def")) expected("def");
+    const Word name = sigil_name('@');
+    if (this->look_up(name) != Base::unknown) fail(at, name, " is defined twice");
+    this->define(name, blocks.size);
+    function(at);
+  }
+
+  constexpr void refuse_keyword(Word word) {
+    if (word == "type" || word == "match" || word == "extern") fail(at_, "algebraic types are not supported: ", word);
+    if (word == "ref" || word == "ref_read" || word == "ref_write" || word == "Ref")
+      fail(at_, "references are not supported: ", word);
+    if (word == "meta") fail(at_, "meta is not supported; pass constants as parameters");
+    if (word == "call_packed") fail(at_, "an opaque call does not parse: call_packed");
+  }
+
+  constexpr Word sigil_name(Char sigil) {
+    if (next() != sigil || peek(1).size == 1) expected(sigil == '%' ? "a variable such as %x" : "a name such as @main");
+    return failed() ? Word{} : pass(peek(1));
+  }
+
+  constexpr bool enter() {
+    if (++depth_ > most_nesting) fail(at_, "nested more than ", most_nesting, " deep");
+    return !failed();
+  }
+
+  /// Reads the parameters, if `with_head`, and the body.
+  constexpr int function(int at, bool with_head = true) {
+    const int outer = block_, scope = this->scope(), mark = pending_.size;
+    const bool was_in_attribute = std::exchange(in_attribute_, false);
+    const int self = block_ = blocks.push({outer, 0, 0, -1, 0, 0});
+    int returns = 0;
+    if (with_head) {
+      parameters();
+      if (take('-', '>')) returns = type();
+    }
+    blocks[self].signature = gather(Syntax::list, at, mark);
+    const int result = this->annotated(data(with_head || !(peek() == "if") ? braces() : expression()), returns);
+    blocks[self].result = result;
+    this->leave(scope);
+    block_ = outer;
+    in_attribute_ = was_in_attribute;
+    return add(Syntax::function, at, self);
+  }
+
+  /// Leaves their types pending.
+  constexpr void parameters() {
+    if (next() == '[' || next() == '<') fail(at_, "type parameters are not supported; leave the annotation out");
+    const int mark = pending_.size;
+    List<Word> names;
+    List<int> values;
+    expect('(');
+    for (bool first = true; more(')', first); first = false) {
+      if (is_letter(next()) && this->assigns(peek())) {  // such as Primitive=1, which only Relay's own passes read
+        attribute();
+        continue;
+      }
+      const int at = at_, position = names.push(sigil_name('%'));
+      values.push(add(Syntax::parameter, at, position));
+      if (!failed() && this->look_up(names[position]) >= values[0])
+        fail(at, "two parameters are named ", names[position]);
+      this->define(names[position], values[position]);
+      pending_.push(take(':') ? type() : 0);
+    }
+    blocks[block_].arity = names.size;
+    for (int i = 0; i < names.size; ++i) this->name_sizes(values[i], pending_[mark + i]);
+    for (int i = 0; i < names.size; ++i) this->define(names[i], this->checked(values[i], pending_[mark + i]));
+  }
+
+  constexpr int type() {
+    const int at = at_, mark = pending_.size;
+    const bool was_in_type = std::exchange(in_type_, true);
+    int result = 0;
+    if (!enter() || take('(')) {
+      for (bool first = true; more(')', first); first = false) pending_.push(type());
+      result = gather(Syntax::list, at, mark);
+    } else if (take("size")) {
+      if (take('[')) (pending_.push(expression()), expect(']'));
+      result = gather(Syntax::size_type, at, mark);
+    } else {
+      const bool shaped = take("Tensor");
+      if (shaped) {
+        (expect('['), expect('('));
+        for (bool first = true; more(')', first); first = false) pending_.push(expression());
+        if (pending_.size - mark > max_rank) fail(at, "a tensor has at most 8 axes");
+        expect(',');
+      }
+      result = gather(Syntax::tensor_type, at, mark, 0, element_type(shaped));
+      if (shaped) (take(','), expect(']'));
+    }
+    --depth_;
+    in_type_ = was_in_type;
+    return result;
+  }
+
+  constexpr DType element_type(bool shaped) {
+    const Word name = peek();
+    const int found = name.among(type_names, 13);
+    if (found >= 0) return pass(name), static_cast<DType>(found);
+    refuse_keyword(name);
+    if (name == "fn") fail(at_, "function types are not supported; leave the annotation out");
+    if (!shaped && next() >= 'A' && next() <= 'Z') fail(at_, "algebraic types are not supported: ", name);
+    expected(shaped ? "an element type such as float32" : "a type");
+    return DType::boolean;
+  }
+
+  constexpr int braces() {
+    expect('{');
+    const int result = sequence();
+    if (!take('}')) expected("; or }");
+    return result;
+  }
+
+  /// Bindings, and then the expression that they serve.
+  constexpr int sequence() {
+    const int scope = this->scope();
+    int result = 0;
+    while (!failed()) {
+      if (!take("let") && !(next() == '%' && this->assigns(peek(1)))) {
+        result = expression();
+        if (!take(';') || next() == '}') break;
+        continue;
+      }
+      const Word name = sigil_name('%');
+      const int wanted = take(':') ? type() : 0;
+      expect('=');
+      if (next() == 'f' && peek() == "fn") this->define(name, Base::being_defined);
+      const int value = expression();
+      this->define(name, this->annotated(value, wanted));
+      expect(';');
+    }
+    this->leave(scope);
+    return result;
+  }
+
+  struct Infix {
+    int level, size;
+    const char* op;
+  };
+  constexpr Infix infix() const {
+    const bool equals = next() != '\0' && text_[at_ + 1] == '=';
+    switch (next()) {
+      case '|': return {text_[at_ + 1] == '|' ? 1 : 0, 2, "logical_or"};
+      case '&': return {text_[at_ + 1] == '&' ? 2 : 0, 2, "logical_and"};
+      case '=': return {equals ? 3 : 0, 2, "equal"};
+      case '!': return {equals ? 3 : 0, 2, "not_equal"};
+      case '<': return {4, equals ? 2 : 1, equals ? "less_equal" : "less"};
+      case '>': return {4, equals ? 2 : 1, equals ? "greater_equal" : "greater"};
+      case '+': return {5, 1, "add"};
+      case '-': return {5, 1, "subtract"};
+      case '*': return {6, 1, "multiply"};
+      case '/': return {6, 1, "divide"};
+      case '%': return {peek(1).size == 1 ? 6 : 0, 1, "floor_mod"};
+      default: return {0, 0, ""};
+    }
+  }
+
+  constexpr int expression(int least_level = 1) {
+    int left = enter() ? unary() : 0;
+    for (Infix sign = infix(); sign.level >= least_level; sign = infix()) {
+      const int at = at_;
+      this->move(at + sign.size);
+      const int right = data(expression(sign.level + 1));
+      left = add(Syntax::infix, at, this->find_row(word_of(sign.op)), data(left), right);
+    }
+    --depth_;
+    return left;
+  }
+
+  constexpr int unary() {
+    const int at = at_;
+    const bool minus = take('-');
+    if (this->at_number()) return number(this->read_number(minus));
+    if (minus || take('!')) {
+      const int operand = data(expression(7));
+      if (minus && (in_type_ || in_attribute_))
+        return add(Syntax::infix, at, this->find_row(word_of("subtract")), add(Syntax::whole, at), operand);
+      return add(Syntax::call, at, this->find_row(word_of(minus ? "negative" : "logical_not")), operand);
+    }
+    int value = primary();
+    while (next() == '.' || next() == '(') {
+      const int mark = pending_.size, postfix = at_;
+      if (take('(')) {
+        if (nodes[value].kind != Syntax::function) fail(at, "this is not a function");
+        pending_.push(value);
+        for (bool first = true; more(')', first); first = false) pending_.push(data(expression()));
+        value = gather(Syntax::apply, at, mark);
+      } else {
+        index_t member = 0;
+        if (!is_digit(text_[++at_])) expected("the number of a member");
+        for (; is_digit(next()); ++at_) member = smaller<index_t>(member * 10 + (next() - '0'), most_bytes);
+        this->move(at_);
+        value = add(Syntax::projection, postfix, member, data(value));
+      }
+    }
+    return value;
+  }
+
+  constexpr int number(Node node) {
+    if (node.kind == Syntax::scalar || node.kind == Syntax::truth) {
+      if (!in_type_ && !in_attribute_)
+        return gather(Syntax::scalar, node.at, pending_.size, this->bits_as(node, node.dtype), node.dtype);
+      if (node.kind == Syntax::scalar) node.kind = is_floating(node.dtype) ? Syntax::real : Syntax::whole;
+    }
+    return nodes.push(node);
+  }
+
+  constexpr int string() {
+    const int at = at_, mark = pending_.size;
+    this->quoted([&](Char letter) { pending_.push(letter); });
+    const int dtype = failed() ? -1 : Word{text_ + at + 1, at_ - at - 2}.among(type_names, 13);
+    this->move(at_);
+    return gather(dtype < 0 ? Syntax::string : Syntax::dtype, at, mark, 0, static_cast<DType>(larger(dtype, 0)));
+  }
+
+  constexpr int primary() {
+    const int at = at_, mark = pending_.size;
+    if (is_letter(next()) || next() == '`') return named();
+    if (in_type_ && next() != '(' && next() != '?' && next() != '$') return expected("a dimension");
+    if (next() == '%') {
+      const Word name = sigil_name('%');
+      const int node = this->look_up(name);
+      if (node == Base::being_defined) return fail(at, "recursion is not supported: ", name, " calls itself");
+      return node != Base::unknown ? node : fail(at, "unknown variable ", name);
+    }
+    if (next() == '@') return sigil_name('@'), add(Syntax::function, at, Base::unknown);
+    if (next() == '"' || next() == '\'') return string();
+    if (next() == '{') return braces();
+    if (take('?')) return add(Syntax::any, at);
+    if (take('$')) return add(Syntax::symbol, at, this->size_name());
+    if (take('[')) {
+      for (bool first = true; more(']', first); first = false) pending_.push(data(expression()));
+      return gather(Syntax::list, at, mark);
+    }
+    if (!take('(')) return expected("an expression");
+    for (bool first = true; more(')', first); first = false) {
+      const int member = in_type_ ? expression() : sequence();
+      if (first && take(')')) return member;
+      pending_.push(data(member));
+    }
+    return gather(Syntax::tuple, at, mark);
+  }
+
+  constexpr int named() {
+    const int at = at_;
+    Message spelled;
+    if (next() == '`') this->quoted([&](Char letter) { spelled << letter; });
+    const Word word = spelled.size > 0 ? Word{spelled.chars, spelled.size} : peek();
+    if (!in_type_ && spelled.size == 0) refuse_keyword(word);
+    spelled.size > 0 || failed() ? this->move(at_) : void(pass(word));
+    if (!in_type_ && spelled.size == 0) {
+      if (word == "fn") return function(at);
+      if (word == "if") return branch(at);
+      if (word == "None" || word == "nullptr") return add(Syntax::none, at);
+      if (word == "True" || word == "False")
+        return number({Syntax::truth, DType::boolean, at, -1, 0, 0, word == "True" ? 1 : 0});
+    }
+    if (!in_type_ && take('(')) return op_call(word, at);
+    if (failed()) return 0;
+    at_ = at;
+    const index_t packed = this->size_name();
+    if (in_type_) return add(Syntax::name, at, packed);
+    if (names_symbols_ && this->look_up({}, packed) == Base::unknown)
+      this->define({}, add(Syntax::symbol, at, packed), packed);
+    if (!in_attribute_ && this->look_up({}, packed) == Base::unknown)
+      return fail(at, "unknown name ", word, "; variables start with %, and constructors are not supported");
+    return this->size_named(packed, at);
+  }
+  bool names_symbols_ = false;  // inside match_cast, a new size name is weft's symbol
+
+  constexpr int branch(int at) {
+    expect('(');
+    const int condition = data(expression());
+    expect(')');
+    const int then = function(at_, false);
+    if (!take("else")) expected("else");
+    return add(Syntax::branch, at, 0, condition, then, function(at_, false));
+  }
+
+  constexpr int attribute() {
+    const int at = at_;
+    pass(peek());
+    expect('=');
+    const bool was_in_attribute = std::exchange(in_attribute_, true);
+    const int value = data(expression());
+    in_attribute_ = was_in_attribute;
+    return add(Syntax::attribute, at, -1, value);
+  }
+
+  constexpr int op_call(Word name, int at) {
+    const bool is_table = name == "constant" && text_[at] != '`';
+    const int row = is_table ? 0 : this->find_row(name), mark = pending_.size;
+    if (row < 0 && name.chars[0] >= 'A' && name.chars[0] <= 'Z')
+      return fail(at, "unknown op ", name, "; constructors of algebraic types are not supported");
+    if (row < 0) return fail(at, "unknown op ", name);
+    const bool loops = name == "while_loop" || name == "scan";
+    const bool was_in_attribute = std::exchange(in_attribute_, is_table);
+    const bool named_symbols = std::exchange(names_symbols_, name == "match_cast");
+    bool keyed = false;
+    for (bool first = true; more(')', first); first = false) {
+      const bool has_key = is_letter(next()) && this->assigns(peek());
+      if (keyed && !has_key) expected("an attribute, since operands come first");
+      keyed = has_key;
+      pending_.push(keyed ? attribute() : loops ? expression() : data(expression()));
+    }
+    in_attribute_ = was_in_attribute;
+    names_symbols_ = named_symbols;
+    if (failed()) return 0;
+    return is_table ? this->table(at, mark) : this->call(name, at, row, mark);
+  }
+};
+
+}  // namespace weft::detail::text
+#endif  // WEFT_TEXT_PARSER_HPP
+
+#ifndef WEFT_TEXT_REPLAY_HPP
+#define WEFT_TEXT_REPLAY_HPP
+// Traces a syntax tree through the ops. Each step is instantiated once for each signature of its function, in order,
+// so that templates nest only as deep as the text does.
+
+
+namespace weft::detail::text {
+
+/// The records that the steps of one call to a `def` have given.
+struct Context {
+  Module& unit;
+  List<int> starts;     // in `ids`, for each node
+  List<int> arguments;  // in `ids`, of the starts of each block's arguments
+  List<int> ids;
+
+  template <class Value>
+  constexpr int keep(const Value& value) {
+    const int start = ids.size;
+    push_ids(ids, value);
+    return start;
+  }
+  template <class Value>
+  constexpr Value load(int start) const {
+    return restore<Value>(unit, ids.items + start);
+  }
+};
+
+/// A block with the types of its arguments. `Outer` is the frame in which it was written, or `void` for a `def`.
+template <class Program, int Number, class Outer, class... Arguments>
+struct Frame {
+  using program = Program;
+  using outer = Outer;
+  using arguments = std::tuple<Arguments...>;
+  static constexpr int block = Number;
+};
+
+template <class In, int Block>
+constexpr auto enclosing() {
+  if constexpr (Block < 0) {
+    return std::type_identity<void>{};
+  } else if constexpr (In::block == Block) {
+    return std::type_identity<In>{};
+  } else {
+    return enclosing<typename In::outer, Block>();
+  }
+}
+template <class In, int Block>
+using Enclosing = typename decltype(enclosing<In, Block>())::type;
+
+template <class Program, int Id, class Problem>
+struct Located {
+  static constexpr bool located = true;
+  static constexpr Message message = message_at(Program::text, Program::node(Id).at, Problem::message.chars);
+};
+
+template <class Program, int Id, class Value>
+constexpr auto locate(Value value) {
+  if constexpr (!Failed<Value> || requires { Value::problem::located; }) {
+    return value;
+  } else {
+    return Failure<Located<Program, Id, typename Value::problem>>{};
+  }
+}
+
+template <class In, int Id>
+constexpr auto step(Context& context);
+template <class In, int Id>
+using StepType = decltype(step<In, Id>(std::declval<Context&>()));
+
+template <class In, class... Arguments>
+constexpr auto run_block(Context& context, const Arguments&... arguments);
+template <class In, class... Arguments>
+using Outcome = decltype(run_block<In>(std::declval<Context&>(), std::declval<const Arguments&>()...));
+
+template <class Program, int Block>
+struct Definition;
+
+/// A `fn`, an arm or a `def`. Calling a `def` records an `invoke`, and the others record their steps in place.
+template <class Program, int Block, class Outer>
+struct Callable {
+  static constexpr std::size_t arity = Program::block(Block).arity;
+  Context* context;
+
+  template <class... Arguments>
+  constexpr auto operator()(const Arguments&... arguments) const {
+    if constexpr (std::is_void_v<Outer>) {
+      return call_definition(settle<true>(context->unit, arguments)...);
+    } else {
+      return run_block<Frame<Program, Block, Outer, Arguments...>>(*context, arguments...);
+    }
+  }
+
+ private:
+  template <class... Arguments>
+  constexpr auto call_definition(const Arguments&... arguments) const {
+    if constexpr ((Failed<Arguments> || ...)) {
+      return NotData{};
+    } else if constexpr (Failed<Outcome<Frame<Program, Block, void, Arguments...>, Arguments...>>) {
+      return Outcome<Frame<Program, Block, void, Arguments...>, Arguments...>{};
+    } else {
+      return invoke<Definition<Program, Block>>(context->unit, arguments...);
+    }
+  }
+};
+
+template <class In, int Id>
+constexpr auto value(Context& context);
+
+template <class In, int Id, int... Child>
+constexpr auto constant_value([[maybe_unused]] Context& context, std::integer_sequence<int, Child...>) {
+  using Program = typename In::program;
+  constexpr Node node = Program::node(Id);
+  if constexpr (node.kind == Syntax::whole) {
+    return Whole<node.value>{};
+  } else if constexpr (node.kind == Syntax::real) {
+    return Real<node.value>{};
+  } else if constexpr (node.kind == Syntax::truth) {
+    return Truth<node.value != 0>{};
+  } else if constexpr (node.kind == Syntax::any) {
+    return AnySize{};
+  } else if constexpr (node.kind == Syntax::string) {
+    return Quoted<static_cast<char>(Program::child(Id, Child))...>{};
+  } else if constexpr (node.kind == Syntax::dtype) {
+    return TypeName<node.dtype>{};
+  } else if constexpr (node.kind == Syntax::symbol) {
+    return StaticExtent<named_dim<static_cast<std::uint64_t>(node.value)>>{};
+  } else if constexpr (node.kind == Syntax::list) {
+    return all_of(value<In, Program::child(Id, Child)>(context)...);
+  } else if constexpr (node.kind == Syntax::function) {
+    constexpr int block = static_cast<int>(node.value);
+    return Callable<Program, block, Enclosing<In, Program::block(block).parent>>{&context};
+  } else {
+    return None{};
+  }
+}
+
+/// What node `Id` stands for, seen from the frame `In`. It records nothing.
+template <class In, int Id>
+constexpr auto value(Context& context) {
+  constexpr int block = In::program::node(Id).block;
+  if constexpr (block >= 0) {
+    return context.load<StepType<Enclosing<In, block>, Id>>(context.starts.items[Id]);
+  } else {
+    return constant_value<In, Id>(context, Children<typename In::program, Id>{});
+  }
+}
+
+/// A call, as its form sees it.
+template <class In, int Id>
+struct Site {
+  using Program = typename In::program;
+  static constexpr int row = static_cast<int>(Program::node(Id).value), row_count = Program::table().count;
+  using Row = std::tuple_element_t<static_cast<std::size_t>(row % row_count), typename Program::rows>;
+  using Form = std::conditional_t<(row < row_count), typename Row::form_type, form::Direct<typename Row::tag_type>>;
+
+  /// How many children there are before the first attribute, or with `keyed` before the first that has a key.
+  static constexpr int count_before(bool keyed) {
+    int at = 0;
+    for (; at < Program::node(Id).count; ++at) {
+      const Node child = Program::node(Program::child(Id, at));
+      if (child.kind == Syntax::attribute && (!keyed || child.value >= 0)) break;
+    }
+    return at;
+  }
+  static constexpr int find(const char* name) {
+    for (int at = count_before(false); at < Program::node(Id).count; ++at) {
+      if (word_at(Program::text, Program::node(Program::child(Id, at)).at) == name)
+        return Program::child(Program::child(Id, at), 0);
+    }
+    return -1;
+  }
+
+  Module& unit;
+  Context& context;
+
+  constexpr operator Module&() const { return unit; }  // NOLINT(google-explicit-constructor)
+
+  template <Text Name, class Fallback>
+  constexpr auto get(Fallback fallback) const {
+    if constexpr (constexpr int found = find(Name.chars); found < 0) {
+      return fallback;
+    } else {
+      return value<In, found>(context);
+    }
+  }
+
+  template <class Tag, class... Arguments>
+  constexpr auto call(Arguments... arguments) const {
+    constexpr int first = count_before(true);
+    return call_with<Tag, first>(std::make_integer_sequence<int, Program::node(Id).count - first>{}, arguments...);
+  }
+
+  template <int... Position>
+  constexpr auto apply(std::integer_sequence<int, Position...>) const {
+    return apply_to(value<In, Program::child(Id, Position)>(context)...);
+  }
+
+ private:
+  struct Misuse {
+    static constexpr Message message = Message() << Program::table().rows[row % row_count].name
+                                                 << ": wrong number or kind of operands or attributes";
+  };
+
+  template <int Given>
+  constexpr auto attribute() const {
+    using Key = std::tuple_element_t<static_cast<std::size_t>(Program::node(Given).value), typename Row::keys::types>;
+    return as_attribute<Key>(value<In, Program::child(Given, 0)>(context));
+  }
+  template <class Tag, int First, int... Position, class... Arguments>
+  constexpr auto call_with(std::integer_sequence<int, Position...>, Arguments... arguments) const {
+    return attempt<Tag>(unit, arguments..., attribute<Program::child(Id, First + Position)>()...);
+  }
+
+  template <class... Operands>
+  constexpr auto apply_to(Operands... operands) const {
+    constexpr char sign = Program::node(Id).kind == Syntax::infix ? Program::text[Program::node(Id).at] : ' ';
+    if constexpr (is_arithmetic(sign) && (SizeLike<Operands> && ...)) {
+      return size_arithmetic<sign>(unit, operands...);
+    } else if constexpr (requires { Form::apply(*this, operands...); }) {
+      return Form::apply(*this, operands...);
+    } else {
+      return Failure<Misuse>{};
+    }
+  }
+};
+
+template <class Program, int Id, int... Axis>
+constexpr auto table_step(Module& unit, std::integer_sequence<int, Axis...>) {
+  constexpr Node node = Program::node(Id);
+  using T = element_for<node.dtype>;
+  using Kept = Var<compute_type<T>, constant_dim<Program::node(Program::child(Id, Axis)).value>...>;
+  while (unit.table.size % 8 != 0) unit.table.push(0);
+  const int start = unit.table.size;
+  for (int i = sizeof...(Axis); i < node.count; ++i) {
+    const index_t bits = Program::node(Program::child(Id, i)).value;
+    for (std::size_t byte = 0; byte < sizeof(compute_type<T>); ++byte)
+      unit.table.push(static_cast<unsigned char>(bits >> 8 * byte));
+  }
+  return as_type<T>(handle_to<Kept>(unit, unit.add(RecordKind::table, Kept::static_type, start)));
+}
+
+template <class T>
+constexpr Var<T> scalar_step(Module& unit, index_t bits) {
+  const int id = unit.add(RecordKind::literal, Var<compute_type<T>>::static_type, bits);
+  return handle_to<Var<T>>(unit, unit.add(RecordKind::number, Var<T>::static_type, 0, &id, 1));
+}
+
+template <std::size_t Member, class Value>
+constexpr auto projection_step(const Value& whole) {
+  if constexpr (!Tree<Value>) {
+    return Refused<"only a tuple has members">{};
+  } else if constexpr (Member >= member_count<Value>) {
+    return Refused<"the tuple has no such member">{};
+  } else {
+    return std::get<Member>(members_of(whole));
+  }
+}
+
+template <Syntax Kind, DType Type, int Count, class Value, class... Sizes>
+constexpr auto check_step([[maybe_unused]] Module& unit, const Value& given, auto /*type*/,
+                          [[maybe_unused]] Sizes... sizes) {
+  if constexpr (Kind == Syntax::tensor_type) {
+    return check_tensor<element_for<Type>>(unit, given, std::make_integer_sequence<index_t, Count>{}, sizes...);
+  } else if constexpr (Kind == Syntax::size_type) {
+    return check_size(unit, given, sizes...);
+  } else if constexpr (requires { requires member_count<Value> == Count; }) {
+    return given;
+  } else {
+    return Failure<Mismatch<std::array<None, Count>, Value>>{};
+  }
+}
+
+constexpr auto apply_step(const auto& function, const auto&... arguments) { return function(arguments...); }
+
+template <class In, int Id, int... Child>
+constexpr auto compound_step(Context& context, std::integer_sequence<int, Child...>) {
+  using Program = typename In::program;
+  constexpr Node node = Program::node(Id);
+  if constexpr (node.kind == Syntax::tuple) {
+    return all_of(value<In, Program::child(Id, Child)>(context)...);
+  } else if constexpr (node.kind == Syntax::projection) {
+    return projection_step<node.value>(value<In, Program::child(Id, 0)>(context));
+  } else if constexpr (node.kind == Syntax::extent) {
+    return extent_of<node.value>(value<In, Program::child(Id, 0)>(context));
+  } else if constexpr (node.kind == Syntax::check) {
+    constexpr Node type = Program::node(Program::child(Id, 1));
+    return check_step<type.kind, type.dtype, type.count>(context.unit,
+                                                         value<In, Program::child(Id, Child)>(context)...);
+  } else if constexpr (node.kind == Syntax::apply) {
+    return apply_step(value<In, Program::child(Id, Child)>(context)...);
+  } else {
+    return form::Branch::apply(context.unit, value<In, Program::child(Id, Child)>(context)...);
+  }
+}
+
+template <class In, int Id>
+constexpr bool has_failed() {
+  if constexpr (Id < 0) {
+    return false;
+  } else {
+    return Failed<StepType<In, Id>>;
+  }
+}
+
+template <class In, int Id>
+constexpr auto step([[maybe_unused]] Context& context) {
+  using Program = typename In::program;
+  constexpr Node node = Program::node(Id);
+  if constexpr (has_failed<In, node.previous>()) {
+    return StepType<In, node.previous>{};
+  } else if constexpr (node.kind == Syntax::parameter) {
+    using Argument = std::tuple_element_t<node.value, typename In::arguments>;
+    return context.load<Argument>(context.ids[context.arguments[In::block] + static_cast<int>(node.value)]);
+  } else if constexpr (node.kind == Syntax::scalar) {
+    return scalar_step<element_for<node.dtype>>(context.unit, node.value);
+  } else if constexpr (node.kind == Syntax::table) {
+    return table_step<Program, Id>(context.unit, std::make_integer_sequence<int, node.value>{});
+  } else if constexpr (node.kind == Syntax::call || node.kind == Syntax::infix) {
+    using Call = Site<In, Id>;
+    return locate<Program, Id>(
+        Call{context.unit, context}.apply(std::make_integer_sequence<int, Call::count_before(false)>{}));
+  } else {
+    return locate<Program, Id>(compound_step<In, Id>(context, Children<Program, Id>{}));
+  }
+}
+
+template <class In, int Id>
+constexpr void take_step(Context& context) {
+  context.starts.items[Id] = context.keep(step<In, Id>(context));
+}
+
+template <class Program, int Block>
+inline constexpr auto steps_of = [] {
+  Trimmed<int, Program::block(Block).step_count> ids{};
+  for (int at = Program::block(Block).step_count, id = Program::block(Block).last_step; id >= 0;
+       id = Program::node(id).previous)
+    ids.items[--at] = id;
+  return ids;
+}();
+
+template <class In, int... Position>
+constexpr auto run_steps(Context& context, std::integer_sequence<int, Position...>) {
+  using Program = typename In::program;
+  constexpr Block block = Program::block(In::block);
+  // Deducing these one after the other means that none has to wait for another.
+  constexpr bool failed[] = {false, has_failed<In, steps_of<Program, In::block>.items[Position]>()...};
+  if constexpr (failed[sizeof...(Position)]) {
+    return StepType<In, block.last_step>{};
+  } else {
+    void (*const steps[])(Context&) = {take_step<In, steps_of<Program, In::block>.items[Position]>..., nullptr};
+    for (int at = 0; at < block.step_count; ++at) steps[at](context);
+    return locate<Program, block.result>(settle(context.unit, value<In, block.result>(context)));
+  }
+}
+
+template <class In, class... Arguments>
+constexpr auto run_block(Context& context, const Arguments&... arguments) {
+  const int starts[] = {context.keep(arguments)..., 0};
+  context.arguments[In::block] = context.ids.size;
+  for (const int start : starts) context.ids.push(start);
+  return run_steps<In>(context, std::make_integer_sequence<int, In::program::block(In::block).step_count>{});
+}
+
+}  // namespace weft::detail::text
+#endif  // WEFT_TEXT_REPLAY_HPP
 
 
 namespace weft {

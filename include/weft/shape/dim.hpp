@@ -226,9 +226,9 @@ constexpr void write_name(Message& out, std::uint64_t name) {
   if (hashed) out << "...";
 }
 
-/// Writes `3`, `dyn`, `4*N` or `(H + 1)/2`.
-constexpr Message& operator<<(Message& out, const Dim& dim) {
-  if (dim.is_dyn()) return out << "dyn";
+/// Writes `3`, `4*N` or `(H + 1)/2`, with `write_symbol(name)` for each symbol.
+template <class Out, class WriteSymbol>
+constexpr Out& write_dim(Out& out, const Dim& dim, WriteSymbol write_symbol) {
   const Polynomial parts = over_names_of(dim, dim);
   const bool bracket = dim.divisor != 0 && (dim.term1 != 0 || dim.constant != 0);
   if (bracket) out << '(';
@@ -244,12 +244,18 @@ constexpr Message& operator<<(Message& out, const Dim& dim) {
       joint = "*";
     }
     for (int n = 0; n < parts.name_count; ++n) {
-      for (unsigned power = term.powers >> (4 * n) & 15; power > 0; --power, joint = "*")
-        write_name(out << joint, parts.names[n]);
+      for (unsigned power = term.powers >> (4 * n) & 15; power > 0; --power, joint = "*") {
+        out << joint;
+        write_symbol(parts.names[n]);
+      }
     }
   }
   if (bracket) out << ')';
   return dim.divisor == 0 ? out : out << '/' << dim.divisor;
+}
+
+constexpr Message& operator<<(Message& out, const Dim& dim) {
+  return dim.is_dyn() ? out << "dyn" : write_dim(out, dim, [&](std::uint64_t name) { write_name(out, name); });
 }
 
 }  // namespace detail

@@ -21,6 +21,7 @@ class CallBuilder : public Builder<Char> {
   using Base::fail;
   using Base::pending_;
   using Base::text_;
+  using typename Base::Double, typename Base::Single;
 
   /// The row with this name. Failing that, or after `weft.`, the op whose tag has it: its row plus the number of rows.
   constexpr int find_row(Word name) const {
@@ -73,10 +74,10 @@ class CallBuilder : public Builder<Char> {
     bool fits = !real && Base::holds(dtype, magnitude, negative);
     std::uint64_t bits = raw;
     if (is_floating(dtype)) {
-      const std::uint64_t wide =
-          real ? raw : std::bit_cast<std::uint64_t>(static_cast<double>(magnitude)) | std::uint64_t{negative} << 63;
-      bits = dtype == DType::float64 ? wide : narrow_bits(wide);
-      fits = dtype == DType::float64 || (bits & 0x7FFFFFFFU) != 0x7F800000U || wide << 1 >> 1 == infinity_bits;
+      const std::uint64_t wide = real ? raw : Double::nearest({magnitude, 0, false}) | (negative ? Double::sign : 0);
+      bits = dtype == DType::float64 ? wide : Single::narrow(wide);
+      fits = dtype == DType::float64 || Single::magnitude(bits) != Single::infinity ||
+             Double::magnitude(wide) == Double::infinity;
     }
     if (!fits) fail(number.at, "the number does not fit ", type_names[static_cast<int>(dtype)]);
     return static_cast<index_t>(bits);
@@ -162,6 +163,8 @@ class CallBuilder : public Builder<Char> {
         --value.value;
       if (value.value < 0) refuse("constant, edge, reflect or wrap, in quotes");
       if (value.value == 0) return false;
+    } else if (key == "name" && value.kind == Syntax::dtype) {
+      value.kind = Syntax::string;
     } else if (key == "epsilon" && value.kind == Syntax::whole) {
       value = {Syntax::real, DType::float64, value.at, -1, 0, 0, bits_as(value, DType::float64)};
     } else if (key == "axis" && (value.kind == Syntax::truth || value.kind == Syntax::real)) {

@@ -39,11 +39,12 @@ template <class T>
 concept Closure = requires { T::arity; };
 
 /// A function as a loop calls it: with the members of each tuple, if it has that many parameters.
-template <Closure Function>
+template <Closure Function, std::size_t Count>
 struct Spreading {
   Function function;
 
   template <class... Arguments>
+    requires(sizeof...(Arguments) == Count)
   constexpr auto operator()(const Arguments&... arguments) const {
     if constexpr (Function::arity == (std::tuple_size_v<decltype(spread(arguments))> + ...)) {
       return std::apply(function, std::tuple_cat(spread(arguments)...));
@@ -87,13 +88,13 @@ struct WhileLoop {
   template <Closure Test, Closure Step, class Initial>
     requires is_data<Initial>
   static constexpr auto apply(auto site, Test test, Step step, Initial initial) {
-    using State = decltype(widest<Joined<Settled<Initial>, Settled<Initial>>>(Spreading<Step>{step}));
+    using State = decltype(widest<Joined<Settled<Initial>, Settled<Initial>>>(Spreading<Step, 1>{step}));
     if constexpr (Failed<State>) {
       return State{};
-    } else if constexpr (Failed<AsCondition<decltype(Spreading<Test>{test}(State{}))>>) {
-      return AsCondition<decltype(Spreading<Test>{test}(State{}))>{};
+    } else if constexpr (Failed<AsCondition<decltype(Spreading<Test, 1>{test}(State{}))>>) {
+      return AsCondition<decltype(Spreading<Test, 1>{test}(State{}))>{};
     } else {
-      return trace_loop(site.unit, Spreading<Test>{test}, Spreading<Step>{step}, settle(site.unit, initial));
+      return trace_loop(site.unit, Spreading<Test, 1>{test}, Spreading<Step, 1>{step}, settle(site.unit, initial));
     }
   }
 };
@@ -123,12 +124,12 @@ struct Scan {
   template <Closure Step, class Initial, class Sequences>
     requires is_data<Initial> && are_sequences<Sequences>
   static constexpr auto apply(auto site, Step step, Initial initial, Sequences sequences) {
-    using Next = StateAfter<Spreading<Step>, decltype(map_leaves(ItemOf{}, sequences))>;
+    using Next = StateAfter<Spreading<Step, 2>, decltype(map_leaves(ItemOf{}, sequences))>;
     using State = decltype(widest<Joined<Settled<Initial>, Settled<Initial>>>(Next{}));
     if constexpr (Failed<State>) {
       return State{};
     } else {
-      return trace_scan(site.unit, Spreading<Step>{step}, settle(site.unit, initial), sequences);
+      return trace_scan(site.unit, Spreading<Step, 2>{step}, settle(site.unit, initial), sequences);
     }
   }
 };

@@ -1,112 +1,119 @@
-// Exact conversions between decimal digits and floating numbers, for constant evaluation, which <charconv> cannot do.
+// Conversions between decimal digits and floating numbers, for constant evaluation, which <charconv> cannot do.
+// They use only integers, so the floating-point environment has no say.
 #pragma once
 
 #include <bit>
 #include <cstdint>
 
 #include <weft/support/list.hpp>
-#include <weft/support/text.hpp>
 
 namespace weft::detail::text {
 
 /// `digits * 10^exponent`.
 struct Decimal {
-  static constexpr int most_digits = 19;
   std::uint64_t digits;
   int exponent;
 };
 
-inline constexpr std::uint64_t infinity_bits = std::uint64_t{0x7FF} << 52, nan_bits = std::uint64_t{0xFFF} << 51;
-
-/// `value * 2^twos * 10^tens`, rounded down, which must fit 64 bits. `inexact` tells whether that dropped anything.
-template <class Limb = std::uint32_t>
-constexpr std::uint64_t scale_exactly(std::uint64_t value, int twos, int tens, bool& inexact) {
-  Limb limbs[48] = {static_cast<Limb>(value), static_cast<Limb>(value >> 32)};
-  int count = 2;
-  const auto chunk = [](int& left, std::uint64_t base) {
-    std::uint64_t factor = 1;
-    if (base == 2) factor <<= smaller(left, 31);
-    for (int i = 0; base == 5 && i < smaller(left, 13); ++i) factor *= 5;
-    left -= base == 2 ? 31 : 13;
-    return factor;
-  };
-  const auto multiply = [&](int power, std::uint64_t base) {
-    while (power > 0) {
-      const std::uint64_t factor = chunk(power, base);
-      std::uint64_t carry = 0;
-      for (int i = 0; i < count; ++i, carry >>= 32) limbs[i] = static_cast<Limb>(carry += limbs[i] * factor);
-      if (carry != 0) limbs[count++] = static_cast<Limb>(carry);
-    }
-  };
-  const auto divide = [&](int power, std::uint64_t base) {
-    while (power > 0) {
-      const std::uint64_t factor = chunk(power, base);
-      std::uint64_t rest = 0;
-      for (int i = count - 1; i >= 0; --i, rest %= factor)
-        limbs[i] = static_cast<Limb>((rest = rest << 32 | limbs[i]) / factor);
-      inexact = inexact || rest != 0;
-    }
-  };
-  multiply(tens, 5);
-  multiply(twos + tens, 2);
-  divide(-tens, 5);
-  divide(-twos - tens, 2);
-  return std::uint64_t{limbs[1]} << 32 | limbs[0];
-}
+/// `mantissa * 2^exponent`, or with `inexact` a little more.
+struct Binary {
+  std::uint64_t mantissa;
+  int exponent;
+  bool inexact;
+};
 
 constexpr int bit_count(std::uint64_t value) { return 64 - std::countl_zero(value); }
 
-/// The bits of the nearest `double`, ties to even; `infinity_bits` if it is too large.
-template <class Bits = std::uint64_t>
-constexpr Bits nearest_double(Decimal number) {
-  if (number.digits == 0 || number.exponent < -345) return 0;
-  if (number.exponent > 309) return infinity_bits;
-  // 1741647 / 2^19 is log2(10), so this leaves between 60 and 63 bits.
-  const int twos = 61 - bit_count(number.digits) - (number.exponent * 1741647 >> 19);
+/// `value * 2^twos * 10^tens`, rounded down, as a mantissa, which must fit 64 bits.
+template <class Limb = std::uint32_t>
+constexpr Binary scale_exactly(std::uint64_t value, int twos, int tens) {
+  Limb limbs[48] = {static_cast<Limb>(value), static_cast<Limb>(value >> 32)};
+  int count = 2;
   bool inexact = false;
-  const Bits wide =
-      scale_exactly<std::conditional_t<true, std::uint32_t, Bits>>(number.digits, twos, number.exponent, inexact);
-  const int dropped = larger(bit_count(wide) - 53, twos - 1074);
-  if (dropped > 63) return 0;
-  const Bits kept = wide >> dropped, half = Bits{1} << (dropped - 1), rest = wide & (2 * half - 1);
-  const Bits rounded = kept + (rest > half || (rest == half && (inexact || kept % 2 != 0)) ? 1 : 0);
-  return smaller<Bits>((static_cast<Bits>(dropped - twos + 1074) << 52) + rounded, infinity_bits);
-}
-
-/// The bits of the `float` nearest to the `double` with these bits.
-constexpr std::uint32_t narrow_bits(std::uint64_t bits) {
-  const std::uint64_t magnitude = bits << 1 >> 1;
-  const auto sign = static_cast<std::uint32_t>(bits >> 63 << 31);
-  if (magnitude >= 0x47EFFFFFF0000000U) return sign | (magnitude > infinity_bits ? 0x7FC00000U : 0x7F800000U);
-  return std::bit_cast<std::uint32_t>(static_cast<float>(std::bit_cast<double>(bits)));
-}
-
-/// The fewest digits that read back as this positive finite `float` or `double`.
-template <class Real>
-constexpr Decimal shortest_decimal(Real value) {
-  const auto bits = std::bit_cast<std::uint64_t>(static_cast<double>(value));
-  const int field = static_cast<int>(bits >> 52), twos = larger(field, 1) - 1075;
-  const std::uint64_t mantissa = (bits << 12 >> 12) | (field > 0 ? std::uint64_t{1} << 52 : 0);
-  // 78913 / 2^18 is log10(2), so this leaves 18 or 19 digits.
-  const int tens = 17 - ((bit_count(mantissa) + twos - 1) * 78913 >> 18);
-  bool inexact = false;
-  const std::uint64_t all = scale_exactly<std::conditional_t<true, std::uint32_t, Real>>(mantissa, twos, tens, inexact);
-  // Only digits within half a unit in the last place can read back, which spares most trials.
-  const std::uint64_t reach = sizeof(Real) == 8 ? all / mantissa + 2 : field > 896 ? all >> 23 : all;
-  std::uint64_t unit = 1'000'000'000'000'000'000U;
-  for (int exponent = 18 - tens;; --exponent, unit /= 10) {
-    const std::uint64_t low = all / unit, rest = all % unit;
-    const bool up = rest > unit / 2 || (rest == unit / 2 && (inexact || low % 2 != 0));
-    for (int turn = 0; turn < 2; ++turn) {
-      const bool above = up == (turn == 0);
-      if ((above ? unit - rest : rest) > reach) continue;
-      Decimal tried{low + (above ? 1 : 0), exponent};
-      const std::uint64_t read = nearest_double<std::conditional_t<true, std::uint64_t, Real>>(tried);
-      if (sizeof(Real) == 8 ? read != bits : narrow_bits(read) != narrow_bits(bits)) continue;
-      for (; tried.digits % 10 == 0; tried.digits /= 10) ++tried.exponent;
-      return tried;
+  const int powers[] = {tens, twos + tens, -tens, -twos - tens};  // to multiply by 5 and 2, then to divide by them
+  for (int turn = 0; turn < 4; ++turn) {
+    const int most = turn % 2 == 0 ? 13 : 31;
+    for (int left = powers[turn]; left > 0; left -= most) {
+      std::uint64_t factor = turn % 2 == 0 ? 1 : std::uint64_t{1} << smaller(left, most), carry = 0;
+      for (int i = turn % 2 == 0 ? smaller(left, most) : 0; i > 0; --i) factor *= 5;
+      if (turn < 2) {
+        for (int i = 0; i < count; ++i, carry >>= 32) limbs[i] = static_cast<Limb>(carry += limbs[i] * factor);
+        if (carry != 0) limbs[count++] = static_cast<Limb>(carry);
+      } else {
+        for (int i = count - 1; i >= 0; --i, carry %= factor)
+          limbs[i] = static_cast<Limb>((carry = carry << 32 | limbs[i]) / factor);
+        inexact = inexact || carry != 0;
+      }
     }
   }
+  return {std::uint64_t{limbs[1]} << 32 | limbs[0], -twos, inexact};
 }
+
+/// The bits of a `float` or a `double`. Only `narrow` and `magnitude` take a sign.
+template <class Real>
+struct Bits {
+  static constexpr int fraction = sizeof(Real) == 8 ? 52 : 23, least_exponent = sizeof(Real) == 8 ? -1074 : -149;
+  static constexpr std::uint64_t one = 1, sign = one << (8 * sizeof(Real) - 1), infinity = sign - (one << fraction),
+                                 nan = infinity | one << (fraction - 1);
+
+  static constexpr std::uint64_t magnitude(std::uint64_t bits) { return bits & (sign - 1); }
+
+  static constexpr Binary unpack(std::uint64_t bits) {
+    const int field = static_cast<int>(bits >> fraction);
+    return {(bits & ((one << fraction) - 1)) | (field > 0 ? one << fraction : 0), larger(field, 1) - 1 + least_exponent,
+            false};
+  }
+
+  /// Ties go to even, and what is too large is `infinity`.
+  static constexpr std::uint64_t nearest(Binary number) {
+    const int dropped = larger(bit_count(number.mantissa) - fraction - 1, least_exponent - number.exponent);
+    if (number.mantissa == 0 || dropped > 63) return 0;
+    std::uint64_t kept = dropped > 0 ? number.mantissa >> dropped : number.mantissa << -dropped;
+    if (dropped > 0) {
+      const std::uint64_t half = one << (dropped - 1), rest = number.mantissa & (2 * half - 1);
+      kept += rest > half || (rest == half && (number.inexact || kept % 2 != 0)) ? 1 : 0;
+    }
+    return smaller((static_cast<std::uint64_t>(dropped + number.exponent - least_exponent) << fraction) + kept,
+                   infinity);
+  }
+
+  /// From the bits of a `double`.
+  static constexpr std::uint64_t narrow(std::uint64_t bits) {
+    using Wide = Bits<decltype(Real{} + 0.0)>;
+    const std::uint64_t size = Wide::magnitude(bits);
+    return (size == bits ? 0 : sign) | (size > Wide::infinity ? nan : nearest(Wide::unpack(size)));
+  }
+
+  /// A `float` is read by way of `double`, as Relay and Python read it.
+  static constexpr std::uint64_t read(Decimal number) {
+    if (number.digits == 0 || number.exponent < -345) return 0;
+    if (number.exponent > 309) return infinity;
+    // 1741647 / 2^19 is log2(10), so this leaves between 60 and 63 bits.
+    const int twos = 61 - bit_count(number.digits) - (number.exponent * 1741647 >> 19);
+    return narrow(Bits<decltype(Real{} + 0.0)>::nearest(scale_exactly(number.digits, twos, number.exponent)));
+  }
+
+  /// The fewest digits that `read` turns into these bits, which are finite; of two such, the nearer.
+  static constexpr Decimal shortest(std::uint64_t bits) {
+    if (bits == 0) return {0, 0};
+    const Binary exact = unpack(bits);
+    // 78913 / 2^18 is log10(2), so this leaves 18 or 19 digits.
+    const int tens = 17 - ((bit_count(exact.mantissa) + exact.exponent - 1) * 78913 >> 18);
+    const Binary all = scale_exactly(exact.mantissa, exact.exponent, tens);
+    const std::uint64_t last_place = all.mantissa / exact.mantissa + 2;  // what is further away cannot read back
+    std::uint64_t unit = 1'000'000'000'000'000'000U;
+    for (int exponent = 18 - tens;; --exponent, unit /= 10) {
+      const std::uint64_t low = all.mantissa / unit, rest = all.mantissa % unit;
+      const bool up = 2 * rest > unit || (2 * rest == unit && (all.inexact || low % 2 != 0));
+      for (int turn = 0; turn < 2; ++turn) {
+        const bool above = up == (turn == 0);
+        Decimal tried{low + (above ? 1 : 0), exponent};
+        if ((above ? unit - rest : rest) > last_place || read(tried) != bits) continue;
+        for (; tried.digits % 10 == 0; tried.digits /= 10) ++tried.exponent;
+        return tried;
+      }
+    }
+  }
+};
 
 }  // namespace weft::detail::text

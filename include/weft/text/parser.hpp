@@ -283,7 +283,7 @@ class Parser : public CallBuilder<Char> {
     Message spelled;
     if (next() == '`') this->quoted([&](Char letter) { spelled << letter; });
     const Word word = spelled.size > 0 ? Word{spelled.chars, spelled.size} : peek();
-    if (!in_type_) refuse_keyword(word);
+    if (!in_type_ && spelled.size == 0) refuse_keyword(word);
     spelled.size > 0 || failed() ? this->move(at_) : void(pass(word));
     if (!in_type_ && spelled.size == 0) {
       if (word == "fn") return function(at);
@@ -325,8 +325,8 @@ class Parser : public CallBuilder<Char> {
   }
 
   constexpr int op_call(Word name, int at) {
-    const bool is_table = name == "constant", is_literal = name == "literal";
-    const int row = is_table || is_literal ? 0 : this->find_row(name), mark = pending_.size;
+    const bool is_table = name == "constant" && text_[at] != '`';
+    const int row = is_table ? 0 : this->find_row(name), mark = pending_.size;
     if (row < 0 && name.chars[0] >= 'A' && name.chars[0] <= 'Z')
       return fail(at, "unknown op ", name, "; constructors of algebraic types are not supported");
     if (row < 0) return fail(at, "unknown op ", name);
@@ -343,14 +343,7 @@ class Parser : public CallBuilder<Char> {
     in_attribute_ = was_in_attribute;
     names_symbols_ = named_symbols;
     if (failed()) return 0;
-    if (is_table) return this->table(at, mark);
-    if (!is_literal) return this->call(name, at, row, mark);
-    const int last = nodes.size - 1;
-    if (pending_.size != mark + 1 || pending_[--pending_.size] != last || nodes[last].kind != Syntax::scalar ||
-        nodes[last].at < at)
-      return fail(at, "literal takes a number with a suffix");
-    nodes[last].kind = Syntax::literal;
-    return last;
+    return is_table ? this->table(at, mark) : this->call(name, at, row, mark);
   }
 };
 

@@ -19,8 +19,9 @@ using Given = decltype(std::declval<Site>().template get<Name>(Fallback{}));
 template <class Site, Text Name, index_t Fallback>
 inline constexpr index_t integer = Given<Site, Name, Whole<Fallback>>::value;
 
+/// Whether an attribute is this string; one that is absent is the empty one.
 template <class Site, Text Name, Text Wanted>
-inline constexpr bool says = word_of(Given<Site, Name, Quoted<>>::chars) == Wanted.chars;
+inline constexpr bool says = requires { requires word_of(Given<Site, Name, Quoted<>>::chars) == Wanted.chars; };
 
 template <class Site, Text... Names>
 concept Integers = (requires { Given<Site, Names, Whole<0>>::value; } && ...);

@@ -84,8 +84,7 @@ struct Callable {
   template <class... Arguments>
   constexpr auto operator()(const Arguments&... arguments) const {
     if constexpr (std::is_void_v<Outer>) {
-      return std::apply([&](const auto&... given) { return call_definition(given...); },
-                        std::tuple<form::Settled<Arguments>...>{settle(context->unit, arguments)...});
+      return call_definition(settle<true>(context->unit, arguments)...);
     } else {
       return run_block<Frame<Program, Block, Outer, Arguments...>>(*context, arguments...);
     }
@@ -240,15 +239,10 @@ constexpr auto table_step(Module& unit, std::integer_sequence<int, Axis...>) {
   return as_type<T>(handle_to<Kept>(unit, unit.add(RecordKind::table, Kept::static_type, start)));
 }
 
-template <class T, bool Bare>
-constexpr auto scalar_step(Module& unit, index_t bits) {
-  using Literal = Var<compute_type<T>>;
-  const int id = unit.add(RecordKind::literal, Literal::static_type, bits);
-  if constexpr (Bare) {
-    return handle_to<Literal>(unit, id);
-  } else {
-    return handle_to<Var<T>>(unit, unit.add(RecordKind::number, Var<T>::static_type, 0, &id, 1));
-  }
+template <class T>
+constexpr Var<T> scalar_step(Module& unit, index_t bits) {
+  const int id = unit.add(RecordKind::literal, Var<compute_type<T>>::static_type, bits);
+  return handle_to<Var<T>>(unit, unit.add(RecordKind::number, Var<T>::static_type, 0, &id, 1));
 }
 
 template <std::size_t Member, class Value>
@@ -263,7 +257,8 @@ constexpr auto projection_step(const Value& whole) {
 }
 
 template <Syntax Kind, DType Type, int Count, class Value, class... Sizes>
-constexpr auto check_step([[maybe_unused]] Module& unit, const Value& given, None, [[maybe_unused]] Sizes... sizes) {
+constexpr auto check_step([[maybe_unused]] Module& unit, const Value& given, auto /*type*/,
+                          [[maybe_unused]] Sizes... sizes) {
   if constexpr (Kind == Syntax::tensor_type) {
     return check_tensor<element_for<Type>>(unit, given, std::make_integer_sequence<index_t, Count>{}, sizes...);
   } else if constexpr (Kind == Syntax::size_type) {
@@ -316,8 +311,8 @@ constexpr auto step([[maybe_unused]] Context& context) {
   } else if constexpr (node.kind == Syntax::parameter) {
     using Argument = std::tuple_element_t<node.value, typename In::arguments>;
     return context.load<Argument>(context.ids[context.arguments[In::block] + static_cast<int>(node.value)]);
-  } else if constexpr (node.kind == Syntax::scalar || node.kind == Syntax::literal) {
-    return scalar_step < element_for<node.dtype>, node.kind == Syntax::literal > (context.unit, node.value);
+  } else if constexpr (node.kind == Syntax::scalar) {
+    return scalar_step<element_for<node.dtype>>(context.unit, node.value);
   } else if constexpr (node.kind == Syntax::table) {
     return table_step<Program, Id>(context.unit, std::make_integer_sequence<int, node.value>{});
   } else if constexpr (node.kind == Syntax::call || node.kind == Syntax::infix) {

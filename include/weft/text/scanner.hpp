@@ -26,6 +26,9 @@ class Scanner {
   }
 
  protected:
+  using Double = Bits<decltype(Char{} + 0.0)>;
+  using Single = Bits<decltype(Char{} + 0.0F)>;
+
   const Char* text_;
   int size_, at_ = 0;
 
@@ -177,10 +180,10 @@ class Scanner {
     node.dtype = type > 0 ? static_cast<DType>(type) : real ? DType::float64 : DType::int64;
     node.kind = type > 0 ? Syntax::scalar : real ? Syntax::real : Syntax::whole;
     if (is_floating(node.dtype)) {
-      const std::uint64_t bits = !named                  ? nearest_double<Bits>(decimal)
-                                 : text_[node.at] == 'i' ? infinity_bits
-                                                         : nan_bits;
-      if (!named && bits == infinity_bits) fail(node.at, "the number is too large");
+      const std::uint64_t bits = !named                  ? Double::read(decimal)
+                                 : text_[node.at] == 'i' ? Double::infinity
+                                                         : Double::nan;
+      if (!named && bits == Double::infinity) fail(node.at, "the number is too large");
       node.value = static_cast<index_t>(bits | std::uint64_t{negative} << 63);
     } else {
       if (real || !fits || !holds(node.dtype, decimal.digits, negative))
@@ -194,9 +197,7 @@ class Scanner {
   /// Whether a number is next: digits, `inf` or `nan`.
   constexpr bool at_number() const {
     if (next() != 'i' && next() != 'n') return is_digit(next()) || (next() == '.' && is_digit(text_[at_ + 1]));
-    const Word word = peek(), head{word.chars, smaller(word.size, 3)},
-               tail{word.chars + head.size, word.size - head.size};
-    return (head == "inf" || head == "nan") && (tail.size == 0 || tail == "f32" || tail.among(suffixes + 9, 4) >= 0);
+    return names_number(peek());
   }
 
   static constexpr bool holds(DType type, std::uint64_t magnitude, bool negative) {
@@ -206,8 +207,6 @@ class Scanner {
   }
 
  private:
-  using Bits = std::conditional_t<true, std::uint64_t, Char>;
-
   constexpr void say(Word word) {
     for (int i = 0; i < smaller(word.size, 64); ++i) mistake << word.chars[i];
   }

@@ -3,6 +3,7 @@
 
 #include <weft/ops/activations.hpp>
 #include <weft/ops/random.hpp>
+#include <weft/ops/tap.hpp>
 #include <weft/text/control_forms.hpp>
 #include <weft/text/relay_forms.hpp>
 #include <weft/text/spelling.hpp>
@@ -69,7 +70,7 @@ constexpr auto make_spellings() {
       Row<op::Gelu>{"nn.gelu"}, Row<op::Silu>{"nn.silu"}, Row<op::Softplus>{"nn.softplus"},
       Row<op::Hardswish>{"nn.hardswish"},
       // Views.
-      Row<op::Reshape, form::Reshape>{"reshape", "_ [newshape] allowzero?"}, Row<op::Flatten>{},
+      Row<op::Reshape, form::Reshape>{"reshape", "_ [newshape] allowzero?"}, Row<op::Flatten>{}, Row<op::Tap>{},
       Row<op::Squeeze>{"squeeze", "[axis]:axis"}, Row<op::ExpandDims, form::ExpandDims>{"expand_dims", "num_newaxis?"},
       Row<Takes<>, form::MatchCast>{"match_cast", "_ [shape]"}, Row<op::CheckShape>{"check_shape", "_ [shape]"},
       Row<op::Transpose>{"transpose", "[axes]:axis"}, Row<op::Flip>{"reverse"}, Row<op::Slice>{},

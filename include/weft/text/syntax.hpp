@@ -59,6 +59,20 @@ constexpr Word word_at(const char* text, int at) {
   return {text + at, end - at};
 }
 
+/// `inf` or `nan`, with or without a suffix.
+constexpr bool names_number(Word word) {
+  const Word head{word.chars, smaller(word.size, 3)}, tail{word.chars + head.size, word.size - head.size};
+  return (head == "inf" || head == "nan") && (tail.size == 0 || tail == "f32" || tail.among(suffixes + 9, 4) >= 0);
+}
+
+/// The words that the name of an op or a size can only be in backquotes.
+inline constexpr const char* keywords[] = {"fn",       "if",        "let",  "None",  "nullptr",    "True",
+                                           "False",    "constant",  "type", "match", "extern",     "ref",
+                                           "ref_read", "ref_write", "Ref",  "meta",  "call_packed"};
+constexpr bool is_reserved(Word word) {
+  return word.among(keywords, sizeof(keywords) / sizeof(*keywords)) >= 0 || names_number(word);
+}
+
 enum class Syntax : std::uint8_t {
   // These record nothing, and are worked out where they are used.
   none,
@@ -78,7 +92,6 @@ enum class Syntax : std::uint8_t {
   // These are the steps of a block.
   parameter,  // number `value`
   scalar,     // a tensor of `dtype` whose literal has the bits `value`
-  literal,    // that literal alone
   table,      // a tensor of `dtype` and rank `value`; the children are its extents and then its elements
   tuple,
   projection,  // member `value` of the child

@@ -165,11 +165,15 @@ constexpr auto as_attribute([[maybe_unused]] Value value) {
   } else if constexpr (TensorLike<Value> && record_type<Value>().rank == 0) {
     return number_attribute<Key>(handle_to<NumberVar<typename Value::element_type>>(*value.unit, value.id));
   } else {
-    return Refused<"an attribute must be a number, True, an element type, or a list of integers">{};
+    return Refused<"an attribute must be a number, True, a string, or a list of integers">{};
   }
 }
 template <class Key, index_t... Values>
 constexpr Attribute<Key, Values...> as_attribute(std::tuple<Whole<Values>...>) {
+  return {};
+}
+template <class Key, char... Letters>
+constexpr Attribute<Key, static_cast<unsigned char>(Letters)...> as_attribute(Quoted<Letters...>) {
   return {};
 }
 
@@ -181,26 +185,29 @@ inline constexpr bool is_data = []<class... Leaves>(Types<Leaves...>) {
 
 using NotData = Refused<"only tensors, numbers, sizes and tuples of them can be passed and returned">;
 
-/// Gives the numbers in a value their own types.
+/// Gives the numbers in a value their own types. With `AsArgument`, each size gets a record, to be a parameter.
+template <bool AsArgument>
 struct Settle {
   Module& unit;
   template <class Leaf>
   constexpr auto operator()(const Leaf& leaf) const {
     if constexpr (Untyped<Leaf>) {
       return TraceReturned{unit}(as_operand<false, true>(leaf));
+    } else if constexpr (AsArgument && IsStatic<Leaf>) {
+      return handle_to<SizeVar<dim_of<Leaf>>>(unit, id_of(unit, leaf));
     } else {
       return leaf;
     }
   }
 };
-template <class Value>
+template <bool AsArgument = false, class Value>
 constexpr auto settle([[maybe_unused]] Module& unit, const Value& value) {
   if constexpr (Failed<Value>) {
     return value;
   } else if constexpr (!is_data<Value>) {
     return NotData{};
   } else {
-    return map_leaves(Settle{unit}, value);
+    return map_leaves(Settle<AsArgument>{unit}, value);
   }
 }
 
