@@ -22,6 +22,7 @@
 #include <weft/ops/layers.hpp>
 #include <weft/ops/lookups.hpp>
 #include <weft/ops/ordering.hpp>
+#include <weft/ops/packed.hpp>
 #include <weft/ops/pad.hpp>
 #include <weft/ops/pointwise.hpp>
 #include <weft/ops/random.hpp>
@@ -30,7 +31,7 @@
 #include <weft/ops/slice.hpp>
 #include <weft/ops/tap.hpp>
 #include <weft/passes/cleanup.hpp>
-#include <weft/passes/flatten.hpp>
+
 #include <weft/passes/structural_equal.hpp>
 #include <weft/runtime/assign.hpp>
 #include <weft/runtime/bounds.hpp>

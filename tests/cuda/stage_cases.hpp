@@ -22,10 +22,11 @@ void run_stage(const Expression& expression, const Result& result) {
   static_assert(Compiled::plan.stage_count == 1);
   using Code = detail::CodeOf<Compiled, 0, 0>;
   detail::Measured<Compiled> measured(expression);
+  measured.inputs.point_to_numbers();
   std::vector<std::byte*> buffers;
   for (int i = 0; i < Compiled::plan.buffer_count; ++i) {
     const detail::Buffer& buffer = Compiled::plan.buffers[i];
-    buffers.push_back(buffer.place == detail::Place::input ? measured.inputs.address(buffer.where)
+    buffers.push_back(buffer.place == detail::Place::input ? measured.inputs.buffers[buffer.where]
                                                            : reinterpret_cast<std::byte*>(result.data()));
   }
   Machine::template run<Code>(detail::gpu::launch_of<Code::access_count>(Compiled::plan, Compiled::plan.stages[0],

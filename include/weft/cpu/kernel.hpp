@@ -60,6 +60,13 @@ class KernelRun {
     return carver.used;
   }
 
+  /// The same for any sizes up to those of this run, which need not fit together.
+  index_t most_bytes_needed() {
+    inside_ = false;
+    tiles_ = threads_;
+    return bytes_needed();
+  }
+
   WEFT_NOINLINE void run(std::byte* memory) {
     if (stages_[0].kind == StageKind::opaque) return run_opaque(memory);
     Carver carver{memory};

@@ -3,17 +3,27 @@
 
 #include <utility>
 
+#include <weft/cpu/context.hpp>
 #include <weft/tensor/storage.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
 
 constexpr index_t whole_lines(index_t bytes) { return (bytes + alignment - 1) / alignment * alignment; }
 
-/// Borrows this thread's spare block, so that repeated evaluations neither allocate nor fault pages in again.
+/// Borrows from the session that is being called, or else this thread's spare block, so that repeated evaluations
+/// neither allocate nor fault pages in again.
 class Scratch {
  public:
-  WEFT_NOINLINE explicit Scratch(index_t bytes)
-      : memory_(std::exchange(spare.data, nullptr)), bytes_(std::exchange(spare.bytes, 0)) {
+  WEFT_NOINLINE explicit Scratch(index_t bytes) : lender_(Context::current), bytes_(whole_lines(bytes)) {
+    if (lender_ != nullptr && lender_->free_bytes >= bytes_) {
+      lender_->memory += bytes_;
+      lender_->free_bytes -= bytes_;
+      lent_ = lender_->memory - bytes_;
+      return;
+    }
+    lender_ = nullptr;
+    memory_.reset(std::exchange(spare.data, nullptr));
+    bytes_ = std::exchange(spare.bytes, 0);
     if (bytes_ >= bytes) return;
     memory_.reset();
     memory_ = allocate(bytes);
@@ -23,10 +33,15 @@ class Scratch {
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
   WEFT_NOINLINE ~Scratch() {
-    if (bytes_ <= most_kept && spare.data == nullptr && !spare.closed) spare = {memory_.release(), bytes_, false};
+    if (lender_ != nullptr) {
+      lender_->memory = lent_;
+      lender_->free_bytes += bytes_;
+    } else if (bytes_ <= most_kept && spare.data == nullptr && !spare.closed) {
+      spare = {memory_.release(), bytes_, false};
+    }
   }
 
-  std::byte* data() const { return memory_.get(); }
+  std::byte* data() const { return lender_ != nullptr ? lent_ : memory_.get(); }
 
  private:
   // It has no destructor, so that a static object's destructor can still evaluate after Release has run.
@@ -41,6 +56,8 @@ class Scratch {
 
   static constexpr index_t most_kept = index_t{32} << 20;
   static inline thread_local Spare spare{nullptr, 0, false};
+  Context* lender_;
+  std::byte* lent_ = nullptr;
   Memory memory_;
   index_t bytes_;
 };

@@ -1,7 +1,7 @@
 // Threads, through OpenMP when the user enables it.
 #pragma once
 
-#include <weft/support/config.hpp>
+#include <weft/cpu/context.hpp>
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -16,7 +16,7 @@ inline constexpr index_t work_per_thread = 12288;
 inline int threads_for([[maybe_unused]] double work) {
 #ifdef _OPENMP
   if (work >= 2 * work_per_thread && omp_in_parallel() == 0) {
-    const int most = omp_get_max_threads();
+    const int most = Context::current != nullptr ? Context::current->threads : omp_get_max_threads();
     return work >= static_cast<double>(most * work_per_thread) ? most : static_cast<int>(work / work_per_thread);
   }
 #endif
@@ -31,8 +31,12 @@ void share_out([[maybe_unused]] int workers, index_t count, const Run& run) {
   // Even `parallel if(false)` allocates, hence the branch.
   if (workers > 1) {
     const index_t share = count / workers, rest = count % workers;
-#pragma omp parallel for num_threads(workers) schedule(static)
+// A team of another size than the last allocates too, so a session's is always whole.
+    const Context* const session = Context::current;
+    const int team = session != nullptr && session->threads > workers ? session->threads : workers;
+#pragma omp parallel for num_threads(team) schedule(static, 1)
     for (int worker = 0; worker < workers; ++worker) {
+      const simd::FlushDenormals flush(session != nullptr && session->flushes);
       const index_t first = worker * share + (worker < rest ? worker : rest);
       run(worker, first, first + share + (worker < rest ? 1 : 0));
     }

@@ -105,11 +105,17 @@ WEFT_INLINE Shared<const T, D...> hold_tensor(const Tensor<T, D...>& tensor) {
   return {{}, TensorAccess::shared(tensor)};
 }
 
+/// A call to a model or a session. It is compiled apart, so as an operand it is evaluated first.
+template <class T>
+concept IsPending = requires { typename std::remove_cvref_t<T>::pending_type; };
+
 /// What an expression keeps of a tensor operand.
 template <class Operand>
 WEFT_INLINE constexpr auto hold_operand(Operand&& operand) {
   if constexpr (requires { hold_tensor(operand); }) {
     return hold_tensor(operand);
+  } else if constexpr (IsPending<Operand>) {
+    return hold_tensor(eval(operand));
   } else {
     return std::remove_cvref_t<Operand>(static_cast<Operand&&>(operand));
   }

@@ -28,6 +28,8 @@ struct HoldArgument {
     using Plain = std::remove_cvref_t<Argument>;
     if constexpr (Tree<Plain>) {
       return map_leaves(*this, argument);
+    } else if constexpr (IsPending<Plain>) {
+      return (*this)(eval(argument));
     } else if constexpr (std::floating_point<Plain>) {
       return Held<Plain>{argument};
     } else if constexpr (PlainInteger<Plain>) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <tuple>
 
 #include <weft/ir/opcode.hpp>
 #include <weft/ir/relation.hpp>
@@ -68,12 +67,6 @@ class Graph {
   List<Node> nodes;
   const char* current_op = "";
   int reductions_asked = 0;
-
-  /// All its state.
-  static constexpr auto lists(auto& self) {
-    return std::tuple_cat(Sizes::lists(self.sizes),
-                          std::tie(self.nodes, self.operands_, self.parameters_, self.first_leaves_));
-  }
 
   constexpr int operand(const Node& node, int which) const { return operands_[node.first_operand + which]; }
   constexpr Ref parameter(const Node& node, int which) const {

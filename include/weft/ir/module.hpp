@@ -1,6 +1,7 @@
 // A traced program: each call is recorded once, in order, and named by a typed handle.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include <weft/ir/graph.hpp>
@@ -10,7 +11,22 @@ namespace weft {
 namespace detail {
 
 struct Module;
-struct PackedCall;
+struct Storage;
+
+/// A tensor while a procedure runs.
+struct Register {
+  std::byte* data;
+  const index_t* strides;  // null if it is row-major
+  index_t extents[max_rank];
+};
+
+/// What a `packed` record is given when it runs.
+struct PackedCall {
+  void (*origin)(Module&);
+  int callee;
+  const Register* arguments;
+  Storage* results;
+};
 
 /// A size operand is a TensorType of this rank whose first extent is the value; a range has three.
 inline constexpr int size_rank = -1, range_rank = -2;
@@ -43,6 +59,7 @@ struct AttributeValue {
 enum class Role : std::uint8_t {
   other,
   view,     // it costs no more to repeat than to read back
+  cast,     // it only renames dimensions, and may give a symbol its value
   update,   // its first operand, with a part replaced; this can be done in place
   product,  // the contraction primitive
   kernel,   // a hand-written Kernel
@@ -51,7 +68,7 @@ enum class Role : std::uint8_t {
 /// What passes can do with a call without knowing its C++ types. There is one for each op and operand types.
 struct Descriptor {
   const char* name;
-  int operand_count;
+  int operand_count;  // of a packed call, the number of results
   StaticType result;
   TensorType (*infer)(OperandValues);
   bool expands;                                                  // whether `expand` or `emit` is set

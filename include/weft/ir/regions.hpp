@@ -84,10 +84,16 @@ struct BodyOf {
 template <class Body>
 struct BodyOf<Fn<Body>> : BodyOf<Body> {};
 
-/// `f(state, more...)`; if `f` does not take a tuple whole, it gets the members.
+template <class Function, class State, class... More>
+inline constexpr bool takes_members = false;
+template <class Function, class First, class Second, class... Rest, class... More>
+inline constexpr bool takes_members<Function, std::tuple<First, Second, Rest...>, More...> =
+    std::is_invocable_v<const typename BodyOf<Function>::type&, First, Second, Rest..., More...>;
+
+/// `f(state, more...)`, or with the members of a tuple in its place if `f` takes that many.
 template <class Function, class State, class... More>
 constexpr auto with_state(const Function& f, const State& state, const More&... more) {
-  if constexpr (is_tuple<State> && !std::is_invocable_v<const typename BodyOf<Function>::type&, State, More...>) {
+  if constexpr (takes_members<Function, State, More...>) {
     return std::apply([&](const auto&... members) { return f(members..., more...); }, state);
   } else {
     return f(state, more...);

@@ -19,7 +19,9 @@ struct Flatten : Reshaping<"flatten", attr::Axis> {};
 struct Squeeze : Reshaping<"squeeze", attr::Axis> {};
 struct ExpandDims : Reshaping<"expand_dims", attr::Axis> {};
 template <Dim... D>
-struct MatchCast : Reshaping<"match_cast", attr::None> {};
+struct MatchCast : Reshaping<"match_cast", attr::None> {
+  static constexpr detail::Role role = detail::Role::cast;
+};
 
 }  // namespace op
 

@@ -5,24 +5,27 @@
 // run time to choose.
 #pragma once
 
-#include <weft/passes/lower.hpp>
+#include <weft/ir/module.hpp>
 
 namespace weft::detail {
 
-/// Sets `stands_for[i]` to the first leaf that leaf i is guessed to equal. Returns whether there is any guess.
-constexpr bool guess_sharing(const Lowering& lowered, int* stands_for) {
-  const List<Occurrence>& all = lowered.unit.occurrences;
+/// Sets `stands_for[i]` to the first leaf that leaf i is guessed to equal. Returns whether there is any guess. For each
+/// record, `costly` says whether it or what it reads is worth sharing, and `reduces` whether it is a reduction.
+constexpr bool guess_sharing(const Module& unit, const List<bool>& costly, const List<bool>& reduces, int* stands_for) {
+  const List<Occurrence>& all = unit.occurrences;
   const auto is_reduced = [&](const Occurrence& tree) {
     return tree.parent >= 0 && all[tree.parent].first_leaf == tree.first_leaf && all[tree.parent].record >= 0 &&
-           lowered.reduces[all[tree.parent].record];
+           reduces[all[tree.parent].record];
   };
+  bool any_reduced = false;
+  for (const Occurrence& tree : all) any_reduced = any_reduced || is_reduced(tree);
   const auto contains = [](const Occurrence& outer, const Occurrence& inner) {
     return outer.first_leaf <= inner.first_leaf && inner.first_leaf < outer.first_leaf + outer.leaf_count;
   };
   // `x + r` is taken to be the `x + r` that is reduced elsewhere; a bare `x` only in `x - max(x)` and its like.
   const auto mirrors = [&](const Occurrence& tree, const Occurrence& reduced) {
     if (!is_reduced(reduced)) return false;
-    const bool is_leaf = tree.record >= 0 && lowered.unit.records[tree.record].kind == RecordKind::input;
+    const bool is_leaf = tree.record >= 0 && unit.records[tree.record].kind == RecordKind::input;
     return !is_leaf || is_reduced(tree) || (tree.parent >= 0 && contains(all[tree.parent], reduced));
   };
   const auto root = [&](int leaf) {
@@ -32,12 +35,12 @@ constexpr bool guess_sharing(const Lowering& lowered, int* stands_for) {
 
   bool any = false;
   for (int later = 0; later < all.size; ++later) {
-    for (int earlier = 0; earlier < later; ++earlier) {
+    const bool is_costly = all[later].record < 0 || costly[all[later].record];
+    for (int earlier = 0; earlier < later && (is_costly || any_reduced); ++earlier) {
       const Occurrence &a = all[earlier], &b = all[later];
       if (a.leaf_count != b.leaf_count || !same_address(a.type, b.type)) continue;
-      const bool costly = a.record < 0 || lowered.graph.nodes[lowered.values[a.record].node].costly;
       const bool squared = a.parent == b.parent && a.leaf_count > 1 && a.parent >= 0 && is_reduced(all[a.parent]);
-      if (!costly && !squared && !mirrors(a, b) && !mirrors(b, a)) continue;
+      if (!is_costly && !squared && !mirrors(a, b) && !mirrors(b, a)) continue;
       for (int i = 0; i < a.leaf_count; ++i) {
         const int first = root(a.first_leaf + i), second = root(b.first_leaf + i);
         stands_for[larger(first, second)] = smaller(first, second);
@@ -45,7 +48,7 @@ constexpr bool guess_sharing(const Lowering& lowered, int* stands_for) {
       }
     }
   }
-  for (int leaf = 0; leaf < lowered.unit.leaves.size; ++leaf) stands_for[leaf] = root(leaf);
+  for (int leaf = 0; leaf < unit.leaves.size; ++leaf) stands_for[leaf] = root(leaf);
   return any;
 }
 

@@ -24,7 +24,7 @@ template <class T>
 concept Evaluable = TensorLike<T> && !Tracing<std::remove_cvref_t<T>>::traced;
 
 template <class T>
-concept SeveralResults = Tree<T> || IsResults<T>;
+concept SeveralResults = Tree<T> || IsResults<T> || (IsPending<T> && !TensorLike<T>);
 
 /// What is evaluated for a value: an expression itself, without a copy.
 template <class Value>
@@ -141,12 +141,16 @@ auto eval(const Values& values) {
   return detail::as_origin(results);
 }
 
-/// What an expression's `shape()` calls.
+/// What an expression's `shape()` calls. A procedure has to be run.
 template <class Tag, class... Arguments>
 auto shape_of(const Call<Tag, Arguments...>& expression) {
-  using Compiled = detail::Program<detail::Job<detail::Goal::measure, Call<Tag, Arguments...>>>;
-  return detail::Measured<Compiled>(expression)
-      .template values<Call<Tag, Arguments...>::rank>(Compiled::plan.outputs[0].extents);
+  using Expression = Call<Tag, Arguments...>;
+  if constexpr (detail::outline_of<Expression>.is_one_plan(true)) {
+    using Compiled = detail::Program<detail::Job<detail::Goal::measure, Expression>>;
+    return detail::Measured<Compiled>(expression).template values<Expression::rank>(Compiled::plan.outputs[0].extents);
+  } else {
+    return eval(expression).shape();
+  }
 }
 
 /// What an expression's `item()` calls.

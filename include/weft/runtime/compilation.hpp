@@ -1,12 +1,10 @@
-// Takes an expression and its destinations through the pipeline, in phases that can run in separate constant
-// evaluations.
+// Takes an expression and its destinations through the pipeline, to one Plan.
 #pragma once
-
-#include <tuple>
 
 #include <weft/ir/fn.hpp>
 #include <weft/passes/folding.hpp>
 #include <weft/passes/sharing.hpp>
+#include <weft/runtime/outline.hpp>
 #include <weft/schedule/schedule.hpp>
 
 namespace weft::detail {
@@ -27,15 +25,16 @@ enum class Receives : std::uint8_t {
 struct TargetType {
   StaticType type;
   Receives how;
+  bool checked_only;  // the result is fitted to it, but not computed
 };
 
 template <class Type, Receives How>
 struct Target {
-  static constexpr TargetType value{Type::static_type, How};
+  static constexpr TargetType value{Type::static_type, How, false};
 };
 /// A Tensor of the result's own type.
 struct OwnTarget {
-  static constexpr TargetType value{{DType::boolean, -1, nullptr}, Receives::resizing};
+  static constexpr TargetType value{{DType::boolean, -1, nullptr}, Receives::resizing, false};
 };
 
 /// What to compile. With `Goal::evaluate` there is a target for each result.
@@ -45,9 +44,8 @@ struct Job {
   static constexpr TargetType targets[] = {Targets::value..., OwnTarget::value};
   static constexpr int target_count = sizeof...(Targets);
 
-  static constexpr void trace_into(Module& unit, List<int>& results) {
-    push_ids(results, trace(unit, Unknown<Source>{}));
-  }
+  static constexpr auto trace_into = trace_source<Source>;
+  static constexpr Outline outline = outline_of<Source>;
 };
 
 /// Fits a result to its destination, whose facts start at `fact`.
@@ -94,32 +92,23 @@ struct Task {
 };
 
 struct Compilation {
-  struct Summary {
-    int input_count, fact_count, folded_count;
-    bool may_share, located;
-  };
-  static constexpr int phases = 3;
-
   Graph graph;
   Scheduler scheduler{graph};
   List<Leaf> leaves;
   List<int> stands_for;
   List<unsigned char> table;
-  List<Summary> summary;
+  int input_count = 0, fact_count = 0, folded_count = 0;
+  bool may_share = false, located = false;
 
-  /// All its state between two phases. As templates, these cost nothing to build unless a program is long.
-  static constexpr auto lists(auto& self) {
-    return std::tuple_cat(Graph::lists(self.graph), Scheduler::lists(self.scheduler),
-                          std::tie(self.leaves, self.stands_for, self.table, self.summary));
+  constexpr explicit Compilation(const Task& task) {
+    lower(task);
+    if (task.goal == Goal::locate) located = scheduler.locate();
+    if (task.goal > Goal::prepare) return;
+    scheduler.build_stages();
+    scheduler.build_kernels();
   }
 
-  constexpr void run(int phase, const Task& task) {
-    if (phase == 0) lower(task);
-    if (phase == 1 && task.goal == Goal::locate) summary[0].located = scheduler.locate();
-    if (phase == 1 && task.goal <= Goal::prepare) scheduler.build_stages();
-    if (phase == 2 && task.goal <= Goal::prepare) scheduler.build_kernels();
-  }
-
+ private:
   constexpr void lower(const Task& task) {
     Module unit;
     unit.inlines = true;
@@ -129,9 +118,14 @@ struct Compilation {
     Lowering lowering(unit, graph);
     lowering.run(stands_for.items);
     // Merging leaves would change what is folded.
-    const bool may_share =
-        !task.merges && task.goal == Goal::evaluate && !task.folds && guess_sharing(lowering, stands_for.items);
-    int facts = unit.fact_count;
+    if (!task.merges && task.goal == Goal::evaluate && !task.folds) {
+      const List<bool> costly(unit.records.size, false);
+      for (const Occurrence& tree : unit.occurrences) {
+        if (tree.record >= 0) costly[tree.record] = graph.nodes[lowering.values[tree.record].node].costly;
+      }
+      may_share = guess_sharing(unit, costly, lowering.reduces, stands_for.items);
+    }
+    fact_count = unit.fact_count;
     List<TensorType> values;
     for (const int id : results) values.push(lowering.values[id]);
     List<int> folded;
@@ -141,9 +135,11 @@ struct Compilation {
     for (int i = 0; prepares && i < folded.size; ++i) values.push(graph.type_of(folded[i]));
     for (int i = 0; i < values.size; ++i) {
       const TargetType& target = prepares ? OwnTarget::value : task.targets[smaller(i, task.target_count)];
-      scheduler.requests.push(request_for(lowering, values[i], target, facts));
+      const Request request = request_for(lowering, values[i], target, fact_count);
+      if (!target.checked_only) scheduler.requests.push(request);
     }
-    summary.push({unit.buffer_count + (prepares ? 0 : folded.size), facts, folded.size, may_share, false});
+    folded_count = folded.size;
+    input_count = unit.buffer_count + (prepares ? 0 : folded.size);
     for (const Leaf& leaf : unit.leaves) leaves.push(leaf);
     for (const unsigned char byte : unit.table) table.push(byte);
   }

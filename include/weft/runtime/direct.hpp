@@ -172,6 +172,9 @@ class Direct {
     constexpr ResultPlan output = tables.outputs[Id];
     Destination& destination = inputs_.destinations[Id];
     Storage* storage = destination.storage;
+    if (destination.strides != nullptr ||
+        (destination.required != nullptr && ((destination.required[Axis] >= 0 && destination.required[Axis] != size<output.extents[Axis]>()) || ...)))
+      return false;
     if constexpr (Fresh) {
       const index_t extents[] = {size<output.extents[Axis]>()..., 0};
       storage->resize(extents, output.rank, tables.buffers[output.buffer].element_bytes);

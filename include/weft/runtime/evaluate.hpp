@@ -1,8 +1,7 @@
 // Evaluates an expression into destinations: picks the program for its leaves, and the way to run it.
 #pragma once
 
-#include <weft/runtime/direct.hpp>
-#include <weft/runtime/general.hpp>
+#include <weft/runtime/procedure.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
 
@@ -37,6 +36,14 @@ WEFT_INLINE bool shares_leaves(const Source& source) {
   return inputs.template match<Guessed>(Upto<Guessed::tables.leaf_count>{});
 }
 
+template <IsProcedure Compiled, bool Fresh, class Source, class... Places>
+WEFT_NOINLINE void run_program(const Source& source, Places&... places) {
+  InputsOf<Compiled> inputs;
+  read_inputs<Compiled, Fresh>(inputs, source, places...);
+  inputs.point_to_numbers();
+  Machine(Compiled::procedure).run(inputs.buffers, inputs.facts, inputs.destinations);
+}
+
 template <class Compiled, bool Fresh, class Source, class... Places>
 WEFT_INLINE void run_program(const Source& source, Places&... places) {
   if constexpr (Compiled::tables.may_be_direct) {
@@ -54,11 +61,16 @@ WEFT_INLINE void run_program(const Source& source, Places&... places) {
 /// `places` are Tensors and views, one for each result. `Fresh` says that they are all Tensors without memory yet.
 template <bool Fresh = false, class Source, class... Places>
 WEFT_INLINE void evaluate(const Source& source, Places&... places) {
-  using Work = typename JobFor<Source, LeafTypes<TracedType<Source>>, std::remove_const_t<Places>...>::type;
-  if constexpr (Program<Work>::tables.may_share) {
-    if (shares_leaves<Program<Work>>(source)) return run_program<Program<Work, true>, Fresh>(source, places...);
+  if constexpr (IsPending<Source>) {
+    source.template run<Fresh>(places...);
+  } else {
+    using Work = typename JobFor<Source, LeafTypes<TracedType<Source>>, std::remove_const_t<Places>...>::type;
+    using Compiled = CompiledAs<Work, Fresh>;
+    if constexpr (Compiled::tables.may_share) {
+      if (shares_leaves<Compiled>(source)) return run_program<CompiledAs<Work, Fresh, true>, Fresh>(source, places...);
+    }
+    run_program<Compiled, Fresh>(source, places...);
   }
-  run_program<Program<Work>, Fresh>(source, places...);
 }
 
 /// A program's sizes for one expression, after its checks.

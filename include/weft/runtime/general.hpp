@@ -9,79 +9,86 @@
 
 namespace weft::detail::inline WEFT_ISA {
 
-/// Copies a row-major tensor to one with these strides.
-inline void copy_out(const std::byte* from, std::byte* to, const index_t* extents, const index_t* strides, int rank,
-                     int bytes) {
-  if (rank <= 2) {
-    const index_t columns = rank > 0 ? extents[rank - 1] : 1;
-    return simd::copy_strided(bytes, from, columns, 1, to, rank == 2 ? strides[0] : 0, rank > 0 ? strides[rank - 1] : 1,
-                              rank == 2 ? extents[0] : 1, columns);
-  }
-  const index_t step = checked_bytes(extents + 1, rank - 1, bytes);
-  for (index_t i = 0; i < extents[0]; ++i)
-    copy_out(from + i * step, to + i * strides[0] * bytes, extents + 1, strides + 1, rank - 1, bytes);
-}
+/// A compiled program, without its type.
+struct Executable {
+  const Plan& plan;
+  const StageRoutines* routines;
+};
+
+/// Is told of the work as it is done, for `explain` and `profile`.
+class Watcher {
+ public:
+  int instruction = 0, block = 0;  // of a procedure
+
+  virtual void start() = 0;
+  virtual void ran(const Plan& plan, const index_t* sizes, int kernel) = 0;
+  /// For a step that is not a kernel of a Plan.
+  virtual void did(const char* what) = 0;
+
+ protected:
+  ~Watcher() = default;
+};
 
 class Evaluation {
  public:
-  /// What is kept for each result while the program runs.
-  struct Result {
-    index_t extents[max_rank], strides[max_rank];
-    index_t bytes;
-    Memory grown;      // for a Tensor that needs more; afterwards its old memory, which may still be read
-    Memory temporary;  // if it cannot be written in place
-  };
-
-  Evaluation(const Plan& plan, const StageRoutines* routines, index_t* facts, Destination* destinations, index_t* sizes,
-             std::byte** buffers, Result* results)
-      : plan_(plan),
-        run_{plan, routines, sizes, buffers},
+  /// `sizes`, `buffers` and `results` are room for as many as the plan has.
+  Evaluation(const Executable& code, index_t* facts, Destination* destinations, index_t* sizes, std::byte** buffers,
+             Delivery* results)
+      : plan_(code.plan),
+        run_{code.plan, code.routines, sizes, buffers},
         facts_(facts),
         sizes_(sizes),
         buffers_(buffers),
         destinations_(destinations),
         results_(results) {}
 
-  WEFT_NOINLINE void run(std::byte* const* inputs) {
+  WEFT_NOINLINE void run(std::byte* const* inputs, Watcher* watcher = nullptr) {
     compute_sizes(plan_, facts_, sizes_);
-    for (int i = 0; i < plan_.output_count; ++i) measure(i);
+    if (plan_.kernel_count == 0) return;
+    bool detour = false;
+    for (int i = 0; i < plan_.output_count; ++i) {
+      measure(i);
+      detour = detour || destinations_[i].strides != nullptr;
+    }
+    for (int i = 0; i < plan_.buffer_count; ++i) {
+      const Buffer& buffer = plan_.buffers[i];
+      if (buffer.place == Place::input) buffers_[i] = inputs[buffer.where];
+      if (buffer.place == Place::output) buffers_[i] = destinations_[buffer.where].data;
+    }
+    detour = detour || may_fail_after_writing() || Overlap(run_).is_harmful();
+    const index_t temporary_bytes = detour ? plan_temporaries() : 0;
+
     KernelRun first(run_, plan_.kernels[0]);
     index_t kernel_bytes = first.bytes_needed();
     for (int i = 1; i < plan_.kernel_count; ++i)
       kernel_bytes = larger(kernel_bytes, KernelRun(run_, plan_.kernels[i]).bytes_needed());
     const index_t workspace_bytes = run_(plan_.workspace_bytes);
-    const Scratch scratch(workspace_bytes + kernel_bytes);
+    const Scratch scratch(workspace_bytes + kernel_bytes + temporary_bytes);
+    Carver temporaries{scratch.data(), workspace_bytes + kernel_bytes};
     for (int i = 0; i < plan_.buffer_count; ++i) {
       const Buffer& buffer = plan_.buffers[i];
-      const index_t where = run_(buffer.where);
-      if (buffer.place == Place::input) buffers_[i] = inputs[where];
-      if (buffer.place == Place::output) buffers_[i] = destinations_[where].data;
+      if (buffer.place == Place::output && detour) buffers_[i] = temporaries.take<std::byte>(results_[buffer.where].bytes);
       if (buffer.place == Place::table)
-        buffers_[i] = reinterpret_cast<std::byte*>(const_cast<unsigned char*>(plan_.table)) + where;
-      if (buffer.place == Place::workspace) buffers_[i] = scratch.data() + where;
+        buffers_[i] = reinterpret_cast<std::byte*>(const_cast<unsigned char*>(plan_.table)) + buffer.where;
+      if (buffer.place == Place::workspace) buffers_[i] = scratch.data() + run_(buffer.where);
       if (buffer.place == Place::tile) buffers_[i] = nullptr;
     }
 
-    const bool detour = may_fail_after_writing() || Overlap(run_).is_harmful();
-    if (detour) use_temporaries();
-    first.run(scratch.data() + workspace_bytes);
-    for (int i = 1; i < plan_.kernel_count; ++i)
-      KernelRun(run_, plan_.kernels[i]).run(scratch.data() + workspace_bytes);
-    for (int i = 0; i < plan_.output_count; ++i) deliver(i, detour);
+    for (int i = 0; i < plan_.kernel_count; ++i) {
+      if (watcher != nullptr) watcher->start();
+      i == 0 ? first.run(scratch.data() + workspace_bytes) : KernelRun(run_, plan_.kernels[i]).run(scratch.data() + workspace_bytes);
+      if (watcher != nullptr) watcher->ran(plan_, sizes_, i);
+    }
+    for (int i = 0; i < plan_.output_count; ++i) results_[i].commit(destinations_[i], buffers_[plan_.outputs[i].buffer]);
   }
 
  private:
-  int element_bytes(int output) const { return plan_.buffers[plan_.outputs[output].buffer].element_bytes; }
-
   void measure(int i) {
     const ResultPlan& output = plan_.outputs[i];
-    Result& result = results_[i];
+    Delivery& result = results_[i];
     for (int axis = 0; axis < output.rank; ++axis) result.extents[axis] = run_(output.extents[axis]);
-    result.bytes = checked_bytes(result.extents, output.rank, element_bytes(i));
-    if (const Storage* storage = destinations_[i].storage; storage != nullptr && storage->capacity < result.bytes) {
-      result.grown = allocate(result.bytes);
-      destinations_[i].data = result.grown.get();
-    }
+    if (result.measure(destinations_[i], output.rank, plan_.buffers[output.buffer].element_bytes))
+      result.make_room(destinations_[i], allocate(result.bytes));
   }
 
   bool may_fail_after_writing() const {
@@ -99,36 +106,18 @@ class Evaluation {
     return false;
   }
 
-  WEFT_NOINLINE void use_temporaries() {
+  /// Has the results written in row-major order, and returns the room that this takes.
+  WEFT_NOINLINE index_t plan_temporaries() {
+    index_t bytes = 0;
     for (int i = 0; i < plan_.output_count; ++i) {
-      Result& result = results_[i];
-      result.temporary = allocate(result.bytes);
-      buffers_[plan_.outputs[i].buffer] = result.temporary.get();
+      Delivery& result = results_[i];
+      bytes += whole_lines(result.bytes);
       index_t dense = 1;
-      for (int axis = plan_.outputs[i].rank - 1; axis >= 0; dense *= result.extents[axis--]) {
-        const int first = destinations_[i].first_stride;
-        result.strides[axis] = first < 0 ? dense : std::exchange(facts_[first + axis], dense);
-      }
+      for (int axis = result.rank - 1; axis >= 0 && destinations_[i].first_stride >= 0; dense *= result.extents[axis--])
+        result.strides[axis] = std::exchange(facts_[destinations_[i].first_stride + axis], dense);
     }
     compute_sizes(plan_, facts_, sizes_);
-  }
-
-  void deliver(int i, bool detour) {
-    Result& result = results_[i];
-    const int rank = plan_.outputs[i].rank;
-    if (detour && result.bytes > 0) {
-      const index_t flat[] = {result.bytes / element_bytes(i), 1};
-      const bool dense = destinations_[i].first_stride < 0;
-      copy_out(result.temporary.get(), destinations_[i].data, dense ? flat : result.extents,
-               dense ? flat + 1 : result.strides, dense ? 1 : rank, element_bytes(i));
-    }
-    Storage* storage = destinations_[i].storage;
-    if (storage == nullptr) return;
-    if (result.grown) {
-      storage->memory.swap(result.grown);
-      storage->capacity = result.bytes;
-    }
-    for (int axis = 0; axis < rank; ++axis) storage->extents[axis] = result.extents[axis];
+    return bytes;
   }
 
   const Plan& plan_;
@@ -136,7 +125,7 @@ class Evaluation {
   index_t *facts_, *sizes_;
   std::byte** buffers_;
   Destination* destinations_;
-  Result* results_;
+  Delivery* results_;
 };
 
 template <class Compiled, int Id, int Form>
@@ -157,17 +146,19 @@ template <class Compiled, class = std::make_integer_sequence<int, Compiled::tabl
 struct Routines;
 template <class Compiled, int... Id>
 struct Routines<Compiled, std::integer_sequence<int, Id...>> {
-  static constexpr StageRoutines all[] = {{{routine_of<Compiled, Id, 0>(), routine_of<Compiled, Id, 1>()}}...};
+  static constexpr StageRoutines all[] = {{{routine_of<Compiled, Id, 0>(), routine_of<Compiled, Id, 1>()}}..., {}};
 };
 
 template <class Compiled>
-WEFT_NOINLINE void run_generally(InputsOf<Compiled>& inputs) {
-  for (int id = 0; id < Compiled::tables.input_count; ++id) inputs.buffers[id] = inputs.address(id);
+inline constexpr Executable executable{Compiled::plan, Routines<Compiled>::all};
+
+template <class Compiled>
+WEFT_NOINLINE void run_generally(InputsOf<Compiled>& inputs, Watcher* watcher = nullptr) {
+  inputs.point_to_numbers();
   index_t sizes[Compiled::tables.size_count + 1];
-  std::byte* buffers[Compiled::tables.buffer_count];
-  Evaluation::Result results[Compiled::tables.output_count];
-  Evaluation(Compiled::plan, Routines<Compiled>::all, inputs.facts, inputs.destinations, sizes, buffers, results)
-      .run(inputs.buffers);
+  std::byte* buffers[Compiled::tables.buffer_count + 1];
+  Delivery results[Compiled::tables.output_count + 1];
+  Evaluation(executable<Compiled>, inputs.facts, inputs.destinations, sizes, buffers, results).run(inputs.buffers, watcher);
 }
 
 }  // namespace weft::detail::inline WEFT_ISA

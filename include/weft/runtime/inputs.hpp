@@ -5,16 +5,12 @@
 #include <cstring>
 #include <utility>
 
+#include <weft/runtime/destination.hpp>
 #include <weft/runtime/program.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
 
-/// Where one result goes.
-struct Destination {
-  std::byte* data;
-  Storage* storage;  // of a Tensor, which takes the result's extents
-  int first_stride;  // the fact at which its strides start, or -1 if it is row-major
-};
+
 
 /// Everything that a run takes from its caller. When it is all inlined, none of it exists in memory.
 template <int Buffers, int Facts, int Results>
@@ -58,16 +54,18 @@ struct Inputs {
   template <bool Fresh, class T, Dim... D>
   WEFT_INLINE void write_to(Tensor<T, D...>& tensor) {
     Storage& storage = TensorAccess::writable<Fresh>(tensor);
-    destinations[result_count++] = {storage.memory.get(), &storage, -1};
+    destinations[result_count++] = {storage.memory.get(), &storage, -1, nullptr, nullptr};
   }
   template <bool Fresh, Stored Leaf>
   WEFT_INLINE void write_to(const Leaf& view) {
     read_shape(view, std::make_index_sequence<Leaf::rank>{});
-    destinations[result_count++] = {bytes_at(view.data()), nullptr, Leaf::strided ? fact_count - Leaf::rank : -1};
+    destinations[result_count++] = {bytes_at(view.data()), nullptr, Leaf::strided ? fact_count - Leaf::rank : -1, nullptr, nullptr};
   }
 
-  /// Where input `id` is, for a run that reads it from memory.
-  std::byte* address(index_t id) { return buffers[id] != nullptr ? buffers[id] : bytes_at(&numbers[id]); }
+  /// For a run that reads every input from memory.
+  void point_to_numbers() {
+    for (int id = 0; id < Buffers; ++id) buffers[id] = buffers[id] != nullptr ? buffers[id] : bytes_at(&numbers[id]);
+  }
 
   /// Whether the leaves that a program guessed to be equal are.
   template <class Guessed, int... Id>

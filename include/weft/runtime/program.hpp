@@ -58,11 +58,11 @@ constexpr Tables<Scale> tables_of(Compilation& done) {
   out.leaf_count = out.fill(out.leaves, done.leaves);
   out.table_bytes = out.fill(out.table, done.table);
   out.fill(out.stands_for, done.stands_for);
-  out.input_count = done.summary[0].input_count;
-  out.fact_count = done.summary[0].fact_count;
-  out.folded_count = done.summary[0].folded_count;
-  out.may_share = done.summary[0].may_share;
-  out.located = done.summary[0].located;
+  out.input_count = done.input_count;
+  out.fact_count = done.fact_count;
+  out.folded_count = done.folded_count;
+  out.may_share = done.may_share;
+  out.located = done.located;
   out.workspace_bytes = records.workspace_bytes;
   out.may_be_direct = records.may_be_direct;
   out.unbound_symbol = records.unbound_symbol;
@@ -72,24 +72,9 @@ constexpr Tables<Scale> tables_of(Compilation& done) {
 template <class Work, bool Merged>
 struct Program;
 
-/// What has to be known of a Job before it is compiled.
-struct Outline {
-  bool is_long, has_bound;
-};
-template <class Work>
-inline constexpr Outline outline = [] {
-  Module unit;
-  unit.inlines = true;
-  List<int> results;
-  Work::trace_into(unit, results);
-  bool has_bound = false;
-  for (const Leaf& leaf : unit.leaves) has_bound = has_bound || leaf.bound;
-  return Outline{unit.records.size > 64, has_bound};
-}();
-
 template <class Work, bool Merged>
 constexpr Task task_of() {
-  constexpr bool folds = Work::goal <= Goal::prepare && outline<Work>.has_bound;
+  constexpr bool folds = Work::goal <= Goal::prepare && Work::outline.has_bound;
   Task task{Work::trace_into, Work::goal, Work::targets, Work::target_count, Merged, nullptr, folds, nullptr};
   // Named through Work, so that only programs which fold build any of it.
   if constexpr (folds) task.fold = fold_bound<std::conditional_t<folds, Packer, Work>, Lowering>;
@@ -97,48 +82,16 @@ constexpr Task task_of() {
   return task;
 }
 
-template <class Work>
-constexpr auto lists_of(std::conditional_t<true, Compilation, Work>& compilation) {
-  return Compilation::lists(compilation);
-}
-
-/// The state of a compilation after one phase. Compilers limit the steps of each constant evaluation, so a long
-/// program takes one for each phase.
-template <class Work, bool Merged, int Phase>
-struct Checkpoint {
-  static constexpr void reach(Compilation& compilation) {
-    if constexpr (Phase > 0) thaw(lists_of<Work>(compilation), Checkpoint<Work, Merged, Phase - 1>::state);
-    compilation.run(Phase, task_of<Work, Merged>());
-  }
-  struct Sizes {
-    static constexpr auto value = [] {
-      Compilation compilation;
-      reach(compilation);
-      return sizes_of(lists_of<Work>(compilation));
-    }();
-  };
-  static constexpr auto state = [] {
-    Compilation compilation;
-    reach(compilation);
-    return freeze<Sizes>(lists_of<Work>(compilation));
-  }();
-};
-
 template <class Work, bool Merged, int Scale>
 inline constexpr Tables<Scale> tables_at = [] {
-  Compilation compilation;
-  if constexpr (outline<Work>.is_long) {
-    thaw(lists_of<Work>(compilation), Checkpoint<Work, Merged, Compilation::phases - 1>::state);
-  } else {
-    for (int phase = 0; phase < Compilation::phases; ++phase) compilation.run(phase, task_of<Work, Merged>());
-  }
+  Compilation compilation(task_of<Work, Merged>());
   return tables_of<Scale>(compilation);
 }();
 
 /// A compiled Job; with `Merged`, for when the leaves that are guessed to be equal are.
 template <class Work, bool Merged = false>
 struct Program {
-  static constexpr int first_scale = 2;
+  static constexpr int first_scale = 2 + Work::outline.weight / 40;  // a guess that saves compiling twice
   static constexpr const auto& tables =
       tables_at<Work, Merged, larger(first_scale, tables_at<Work, Merged, first_scale>.scale_needed)>;
   static_assert(tables.unbound_symbol == 0, "a symbol is used, but no tensor in the expression gives it a value");

@@ -9,18 +9,18 @@
 namespace weft::detail {
 
 template <Action What, int Operation, DType Type, bool Varies, int A, int B, int C, int Where, index_t Bits>
-struct Instruction {
+struct FixedStep {
   static constexpr Step step{What, Operation, Type, Varies, A, B, C, Where, Bits, nullptr};
 };
 
-template <class... Instructions>
+template <class... Steps>
 struct Code {
-  static constexpr int size = sizeof...(Instructions);
-  static constexpr Step steps[sizeof...(Instructions)] = {Instructions::step...};
-  static constexpr int access_count = (0 + ... + (Instructions::step.access >= 0 ? 1 : 0));
+  static constexpr int size = sizeof...(Steps);
+  static constexpr Step steps[sizeof...(Steps)] = {Steps::step...};
+  static constexpr int access_count = (0 + ... + (Steps::step.access >= 0 ? 1 : 0));
   static constexpr bool scatters =
-      (((Instructions::step.action == Action::load || Instructions::step.action == Action::store) &&
-        Instructions::step.code == 1) ||
+      (((Steps::step.action == Action::load || Steps::step.action == Action::store) &&
+        Steps::step.code == 1) ||
        ...);
 };
 
@@ -44,7 +44,7 @@ struct CodeAt;
 template <class Program, int Id, int Form, int... At>
 struct CodeAt<Program, Id, Form, std::integer_sequence<int, At...>> {
   static constexpr Step steps[sizeof...(At)] = {step_in_form(Program::tables, Id, Form, At)...};
-  using type = Code<Instruction<steps[At].action, steps[At].code, steps[At].dtype, steps[At].varies != 0, steps[At].a,
+  using type = Code<FixedStep<steps[At].action, steps[At].code, steps[At].dtype, steps[At].varies != 0, steps[At].a,
                                 steps[At].b, steps[At].c, steps[At].access, steps[At].bits>...>;
 };
 

@@ -1,8 +1,6 @@
 // The scheduler's working records, which its steps fill in one after another.
 #pragma once
 
-#include <tuple>
-
 #include <weft/schedule/placement.hpp>
 #include <weft/schedule/plan.hpp>
 
@@ -58,12 +56,6 @@ struct Draft {
   List<KernelPlan> kernels;  // the last to run comes first
   List<Buffer> buffers;
   Ref workspace_bytes = 0;
-
-  /// All its state but `workspace_bytes`, which is decided last.
-  static constexpr auto lists(auto& self) {
-    return std::tie(self.placement.uses, self.homes, self.stages, self.members, self.steps, self.accesses, self.touches,
-                    self.positions, self.kernels, self.buffers);
-  }
 
   constexpr explicit Draft(Graph& source) : graph(source), sizes(source.sizes), placement(source) {}
 

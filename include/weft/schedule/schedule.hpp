@@ -1,7 +1,6 @@
 // Runs the scheduler's steps in order.
 #pragma once
 
-#include <tuple>
 #include <utility>
 
 #include <weft/schedule/body.hpp>
@@ -24,11 +23,6 @@ class Scheduler {
   Draft draft;
   List<Request> requests;
   List<int> order;  // of the stages, as they run
-
-  /// All its state.
-  static constexpr auto lists(auto& self) {
-    return std::tuple_cat(Draft::lists(self.draft), std::tie(self.requests, self.order));
-  }
 
   constexpr explicit Scheduler(Graph& source) : graph(source), draft(source) {}
 

@@ -5,7 +5,6 @@
 #pragma once
 
 #include <cstdint>
-#include <tuple>
 #include <type_traits>
 
 #include <weft/shape/dim.hpp>
@@ -99,12 +98,6 @@ class Sizes {
   List<Entry> entries;
   List<Check> checks;
   List<Ref> shown;
-
-  /// All its state.
-  static constexpr auto lists(auto& self) {
-    return std::tie(self.entries, self.checks, self.shown, self.dims_, self.owners_, self.results_, self.identities_,
-                    self.doubts_);
-  }
 
   constexpr Entry& at(Ref ref) const { return entries.items[entry_of(ref)]; }
   constexpr bool is_dyn(Ref ref) const { return !is_fixed(ref) && at(ref).dim < 0; }

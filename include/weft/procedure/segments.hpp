@@ -1,0 +1,186 @@
+// Decides which block computes each record of a flat module.
+//
+// A call joins the block of its latest operand, so a product keeps its epilogue. In a long program each product opens
+// a block. Both rules are local, so layers that are alike give blocks that are alike, and those are compiled once.
+#pragma once
+
+#include <weft/passes/flatten.hpp>
+#include <weft/procedure/instructions.hpp>
+
+namespace weft::detail {
+
+class Segments {
+ public:
+  struct Value {
+    bool done;
+    bool light;  // it is worked out again in each block that uses it
+    bool fixed, bound;  // it depends only on literals and bound inputs; and on at least one of those inputs
+    int weight;  // of working out a light one
+    int after;   // the last instruction that it needs
+    int member;  // if a block computes it
+    int reg;     // if a leaf or another instruction gives it
+    int scope;   // the region that it lies in
+  };
+  struct Member {
+    int record, instruction, next;
+    int reg;       // if it leaves its block
+    bool checked;  // it stays in its block even if nothing reads it
+  };
+  struct Segment {
+    int scope, weight, first_member, last_member;
+    bool repeats;
+  };
+  /// Where a symbol gets its value, for the instructions between `first` and `last`.
+  struct Symbol {
+    std::uint64_t name;
+    int record, axis, first, last;
+  };
+
+  Module& unit;
+  Script& script;
+  List<Value> values;
+  List<Member> members;
+  List<Segment> segments;  // for each instruction
+  List<Symbol> symbols;
+  int scope = -1, loops = 0;
+  int floor = 0;  // no instruction before this takes more members
+
+  constexpr Segments(Module& flat, Script& target, bool cuts)
+      : unit(flat), script(target), values(flat.records.size, {false, false, false, false, 0, -1, -1, -1, -1}),
+        expansions_(flat), cuts_(cuts) {}
+
+  constexpr int add(Command what, int which = 0) {
+    segments.push({scope, 0, -1, -1, loops > 0});
+    return script.add(what, which);
+  }
+
+  /// Record `id` is in a register once `instruction` has run.
+  constexpr void define(int id, int reg, int instruction, bool bound = false) {
+    values.items[id] = {true, false, bound, bound, 0, instruction, -1, reg, scope};
+    learn_symbols(id, instruction);
+  }
+
+  /// For a record that can be part of a block.
+  constexpr void place(int id) {
+    const Record& record = unit.records.items[id];
+    const bool is_call = record.kind == RecordKind::call;
+    const Role role = is_call ? record.op->role : Role::view;
+    Value value = gather(id);
+    const Expansion own = is_call ? expansions_.of(id) : Expansion{nullptr, 1, false, false, false};
+    value.weight += own.weight;
+    const bool asserts = role == Role::cast && has_new_symbol(id);
+    // What is bound goes to the block that uses it, where it can be folded into a product.
+    const bool cheap = role == Role::view || role == Role::cast || (value.bound && !own.kernel);
+    value.light = (cheap && !asserts && value.weight <= heaviest_light) || unit.records.items[id].kind == RecordKind::range;
+    values.items[id] = value;
+    if (value.light) return;
+    pin(id, own.heavy);
+    members[values[id].member].checked = asserts;
+    if (asserts) learn_symbols(id, values[id].after);
+  }
+
+  /// Makes a record a member of one block.
+  constexpr void pin(int id, bool heavy = false) {
+    const int member = enlist(id, values.items[id], heavy);
+    values.items[id] = {true, false, false, false, 0, members.items[member].instruction, member, -1, scope};
+  }
+
+  /// Has a block run the checks of a call.
+  constexpr void check(int id) {
+    Value value = gather(id);
+    value.weight += expansions_.of(id).weight;
+    const int member = enlist(id, value, false);
+    members[member].checked = true;
+  }
+
+  constexpr bool is_strided(int id) const { return id < unit.leaves.size && unit.leaves[id].strided; }
+
+  /// The register of a record that is not light.
+  constexpr int register_of(int id) {
+    if (values.items[id].member < 0) return values.items[id].reg;
+    int& reg = members.items[values.items[id].member].reg;
+    if (reg < 0) reg = script.add_register();
+    return reg;
+  }
+
+  /// A record as a literal or a row-major register, for an instruction that is not a block.
+  constexpr Port stored(int id) {
+    const Record record = unit.records[id];
+    if (record.kind == RecordKind::literal || record.kind == RecordKind::size_literal)
+      return {Port::From::literal, false, -1, -1, record.bits, record.type};
+    if (!values[id].light && !is_strided(id)) return port_of(register_of(id), record.type);
+    const int member = enlist(id, values[id], false);
+    return port_of(members[member].reg = script.add_register(), record.type);
+  }
+
+  constexpr int find_symbol(std::uint64_t name, int instruction) const {
+    int at = symbols.size - 1;
+    while (at >= 0 && (symbols[at].name != name || symbols[at].first > instruction || symbols[at].last < instruction)) --at;
+    return at;
+  }
+
+ private:
+  static constexpr int heaviest_light = 60;
+
+  /// What a record takes from its operands.
+  constexpr Value gather(int id) const {
+    const Record& record = unit.records.items[id];
+    Value value{true, true, true, false, 0, -1, -1, -1, scope};
+    for (const int *at = unit.operands.items + record.first_operand, *end = at + record.count; at != end; ++at) {
+      if (*at < 0) continue;
+      const Value& part = values.items[*at];
+      value.fixed &= part.fixed;
+      value.bound |= part.bound;
+      value.weight += part.weight;
+      if (part.after > value.after) value.after = part.after;
+    }
+    if (record.kind == RecordKind::dimension && !record.type.dims[0].is_constant()) {
+      value.fixed = false;
+      for (const Symbol& symbol : symbols) {
+        if (symbol.last >= script.instructions.size) value.after = larger(value.after, symbol.first);
+      }
+    }
+    value.bound &= value.fixed;
+    return value;
+  }
+
+  constexpr bool has_room(int id, int weight) const {
+    return id >= floor && script.instructions.items[id].what == Command::block && segments.items[id].scope == scope &&
+           segments.items[id].weight + weight <= heaviest_block;
+  }
+
+  constexpr int enlist(int id, const Value& value, bool heavy) {
+    const int weight = value.weight + 1, last = script.instructions.size - 1;
+    const int home = heavy && cuts_                   ? add(Command::block)
+                     : has_room(value.after, weight) ? value.after
+                     : has_room(last, weight)        ? last
+                                                     : add(Command::block);
+    const int member = members.push({id, home, -1, -1, false});
+    Segment& segment = segments.items[home];
+    segment.weight += weight;
+    (segment.last_member < 0 ? segment.first_member : members.items[segment.last_member].next) = member;
+    return segment.last_member = member;
+  }
+
+  constexpr bool is_new_symbol(const Dim& dim) const {
+    return dim.term0 != 0 && dim.is_symbol() && find_symbol(dim.name0, script.instructions.size) < 0;
+  }
+  constexpr bool has_new_symbol(int id) const {
+    const StaticType& type = unit.records[id].type;
+    bool found = false;
+    for (int axis = 0; axis < type.rank; ++axis) found = found || is_new_symbol(type.dims[axis]);
+    return found;
+  }
+  constexpr void learn_symbols(int id, int instruction) {
+    const StaticType& type = unit.records.items[id].type;
+    for (int axis = extent_count(type.rank) - 1; axis >= 0; --axis) {
+      if (type.dims[axis].term0 != 0 && is_new_symbol(type.dims[axis]))
+        symbols.push({type.dims[axis].name0, id, axis, instruction, INT32_MAX});
+    }
+  }
+
+  Expansions expansions_;
+  bool cuts_;
+};
+
+}  // namespace weft::detail

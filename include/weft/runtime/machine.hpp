@@ -1,0 +1,284 @@
+// Runs a procedure's instructions. Destinations are written last, except by updates in place, which are taken back if
+// anything after them fails.
+#pragma once
+
+#include <weft/runtime/frame.hpp>
+
+namespace weft::detail::inline WEFT_ISA {
+
+class Machine : public Frame {
+ public:
+  std::vector<Storage> slots;
+  bool keeps_slots = false;  // if not, a destination that must grow takes a slot's memory
+
+  WEFT_NOINLINE explicit Machine(const Procedure& procedure)
+      : Frame(procedure),
+        slots(static_cast<std::size_t>(procedure.slot_count)),
+        results_(static_cast<std::size_t>(most_outputs_ + procedure.result_count)) {}
+
+  /// Gets ready all that a first run would allocate, but for the slots.
+  void prepare() {
+    for (int id = 0; id < procedure_.instruction_count; ++id) {
+      if (procedure_.instructions[id].result >= 0) undo_.emplace_back();
+    }
+  }
+
+  WEFT_NOINLINE void run(std::byte* const* buffers, index_t* facts, Destination* destinations, const Folded* folded = nullptr,
+                         Watcher* watcher = nullptr) {
+    load(buffers, facts);
+    given_facts_ = facts;
+    given_destinations_ = destinations;
+    folded_ = folded;
+    watcher_ = watcher;
+    undo_.clear();
+    const Rollback rollback{undo_};
+    run_range(0, procedure_.instruction_count - 1);
+    finish();
+    undo_.clear();
+  }
+
+ private:
+  /// Equal runs of bytes that are `step` apart in one place, and together in another.
+  struct Rows {
+    std::byte *apart, *together;
+    index_t count, bytes, step;
+
+    void write(const std::byte* from) const {
+      for (index_t i = 0; bytes > 0 && i < count; ++i) std::memcpy(apart + i * step, from + i * bytes, static_cast<std::size_t>(bytes));
+    }
+    void save() const {
+      for (index_t i = 0; bytes > 0 && i < count; ++i) std::memcpy(together + i * bytes, apart + i * step, static_cast<std::size_t>(bytes));
+    }
+  };
+  struct Rollback {
+    std::vector<Rows>& undo;
+    ~Rollback() {
+      for (; !undo.empty(); undo.pop_back()) undo.back().write(undo.back().together);
+    }
+  };
+
+  static index_t bytes_of(const Port& port, const index_t* extents) { return checked_bytes(extents, rank_of(port), size_of(port.type.dtype)); }
+  Storage& slot_of(const Port& port) { return slots[static_cast<std::size_t>(port.slot)]; }
+  const index_t* extents_of(const Port& port) const { return registers_[larger(port.reg, 0)].extents; }  // a literal has none
+
+  void point(const Port& port, std::byte* data, const index_t* extents, int rank) {
+    Register& reg = registers_[port.reg];
+    reg.data = data;
+    reg.strides = nullptr;
+    for (int axis = 0; axis < rank; ++axis) reg.extents[axis] = extents[axis];
+  }
+  void point_to_slot(const Port& port, int rank) { point(port, slot_of(port).memory.get(), slot_of(port).extents, rank); }
+
+  void run_range(int first, int last) {
+    for (int id = first; id < last; ++id) {
+      const Instruction& instruction = procedure_.instructions[id];
+      const Port* inputs = procedure_.inputs(instruction);
+      switch (instruction.what) {
+        case Command::nothing: break;
+        case Command::block: run_block(id); break;
+        case Command::move: move(inputs[0], inputs[1]); break;
+        case Command::update: watched(id, "update_slice", [&] { update(instruction); }); break;
+        case Command::packed: watched(id, "call_packed", [&] { call_packed(instruction); }); break;
+        case Command::branch:
+          holds(inputs[0]) ? run_range(id + 1, instruction.middle) : run_range(instruction.middle, instruction.end);
+          break;
+        case Command::loop:
+          while (run_range(id + 1, instruction.middle), holds(inputs[0])) run_range(instruction.middle, instruction.end);
+          break;
+        case Command::scan: scan(id); break;
+      }
+      if (instruction.what >= Command::branch) id = instruction.end - 1;
+    }
+  }
+
+  bool holds(const Port& condition) const { return *data_of(condition) != std::byte{0}; }
+
+  template <class Work>
+  void watched(int id, const char* what, const Work& work) {
+    if (watcher_ != nullptr) watcher_->start();
+    work();
+    if (watcher_ != nullptr) watcher_->instruction = id, watcher_->did(what);
+  }
+
+  /// Runs a block into `destinations_`, once `gather` has been called.
+  void evaluate(int id, Gathered gathered) {
+    const CompiledBlock& block = procedure_.blocks[procedure_.instructions[id].which];
+    for (int i = 0; i < block.folded_count; ++i) {
+      const int tensor = folded_->first[static_cast<std::size_t>(id)] + i;
+      inputs_[gathered.inputs + i] = folded_->tensors[static_cast<std::size_t>(tensor)].memory.get();
+    }
+    if (watcher_ != nullptr) {
+      watcher_->instruction = id;
+      watcher_->block = procedure_.instructions[id].which;
+    } else if (block.run_directly != nullptr && block.run_directly(inputs_, facts_, destinations_)) {
+      return;
+    }
+    Evaluation(*block.code, facts_, destinations_, sizes_, buffers_, results_.data()).run(inputs_, watcher_);
+    for (int i = 0; i < block.code->plan.output_count; ++i) results_[static_cast<std::size_t>(i)].grown.reset();
+  }
+
+  void run_block(int id) {
+    const Instruction& instruction = procedure_.instructions[id];
+    const Port* outputs = procedure_.outputs(instruction);
+    for (int i = 0; i < instruction.outputs; ++i) destinations_[i] = {slot_of(outputs[i]).memory.get(), &slot_of(outputs[i]), -1, nullptr, nullptr};
+    evaluate(id, gather(instruction));
+    for (int i = 0; i < instruction.outputs; ++i) point_to_slot(outputs[i], rank_of(outputs[i]));
+  }
+
+  void move(const Port& from, const Port& to) {
+    Storage& slot = slot_of(to);
+    const std::byte* data = data_of(from);
+    const index_t bytes = bytes_of(from, extents_of(from));
+    slot.resize(extents_of(from), rank_of(from), size_of(from.type.dtype));
+    if (bytes > 0 && data != slot.memory.get()) std::memcpy(slot.memory.get(), data, static_cast<std::size_t>(bytes));
+    point_to_slot(to, rank_of(from));
+  }
+
+  /// Whether a leaf is the destination of `result`, and shares no memory with another leaf.
+  bool is_destination(int leaf, int result) const {
+    if (result < 0 || given_destinations_[result].data != registers_[leaf].data || given_destinations_[result].strides != nullptr) return false;
+    const Span own = span_of(leaf);
+    for (int other = 0; other < procedure_.leaf_count; ++other) {
+      if (other != leaf && !procedure_.leaves[other].bound && span_of(other).meets(own)) return false;
+    }
+    return true;
+  }
+  Span span_of(int leaf) const {
+    const Register& reg = registers_[leaf];
+    const Port& port = procedure_.arguments[leaf];
+    index_t low = 0, high = 1, dense = 1;
+    for (int axis = port.type.rank - 1; axis >= 0; dense *= reg.extents[axis--]) {
+      const index_t reach = (reg.strides != nullptr ? reg.strides[axis] : dense) * larger<index_t>(reg.extents[axis] - 1, 0);
+      (reach < 0 ? low : high) += reach;
+    }
+    return {reg.data, low, high, size_of(port.type.dtype)};
+  }
+
+  void update(const Instruction& instruction) {
+    const Port* ports = procedure_.inputs(instruction);
+    const Port &base = ports[0], &value = ports[1], &result = ports[3], &saved = ports[4];
+    const int rank = base.type.rank, along = instruction.which, element = size_of(base.type.dtype);
+    if (instruction.in_place && (base.reg >= procedure_.leaf_count || is_destination(base.reg, instruction.result))) {
+      point(result, data_of(base), extents_of(base), rank);
+    } else {
+      move(base, result);
+    }
+    if (bytes_of(value, extents_of(value)) == 0) return;
+    const index_t* extents = extents_of(base);
+    const index_t inner = checked_bytes(extents + along + 1, rank - along - 1, element);
+    Rows rows{data_of(result) + integer_of(ports[2]) * inner, nullptr, checked_bytes(extents, along, 1),
+              extents_of(value)[along] * inner, extents[along] * inner};
+    if (instruction.result >= 0 && data_of(result) == given_destinations_[instruction.result].data) {
+      slot_of(saved).resize(extents_of(value), rank, element);
+      rows.together = slot_of(saved).memory.get();
+      rows.save();
+      undo_.push_back(rows);
+    }
+    rows.write(data_of(value));
+  }
+
+  void call_packed(const Instruction& instruction) {
+    const Port *inputs = procedure_.inputs(instruction), *outputs = procedure_.outputs(instruction);
+    for (int i = 0; i < instruction.inputs; ++i) {
+      arguments_[i].data = data_of(inputs[i]);
+      for (int axis = 0; axis < inputs[i].type.rank; ++axis) arguments_[i].extents[axis] = extents_of(inputs[i])[axis];
+    }
+    instruction.packed({instruction.origin, instruction.which, arguments_, instruction.outputs > 0 ? &slot_of(outputs[0]) : nullptr});
+    for (int i = 0; i < instruction.outputs; ++i) point_to_slot(outputs[i], max_rank);
+  }
+
+  void scan(int id) {
+    const Instruction& instruction = procedure_.instructions[id];
+    const int sequence_count = instruction.which;
+    const Port *inputs = procedure_.inputs(instruction), *outputs = procedure_.outputs(instruction);
+    const index_t length = extents_of(inputs[0])[0];
+    for (int i = 1; i < sequence_count; ++i) {
+      if (extents_of(inputs[i])[0] != length)
+        fail<ShapeError>((Message() << "scan: the sequences differ in length: " << length << " and " << extents_of(inputs[i])[0]).chars);
+    }
+    for (int i = sequence_count; length == 0 && i < instruction.inputs; ++i) {
+      index_t extents[max_rank] = {};
+      for (int axis = 0; axis < inputs[i].type.rank; ++axis) extents[axis] = known_extent(inputs[i].type.dims[axis]);
+      start_stack(outputs[i], 0, extents);
+    }
+    for (index_t at = 0; at < length; ++at) {
+      for (int i = 0; i < sequence_count; ++i) {
+        const index_t* extents = extents_of(inputs[i]) + 1;
+        const int rank = inputs[i].type.rank - 1;
+        point(outputs[i], data_of(inputs[i]) + at * checked_bytes(extents, rank, size_of(inputs[i].type.dtype)), extents, rank);
+      }
+      run_range(id + 1, instruction.middle);
+      for (int i = sequence_count; i < instruction.inputs; ++i) {
+        if (at == 0) start_stack(outputs[i], length, extents_of(inputs[i]));
+        stack(inputs[i], outputs[i], at);
+      }
+      run_range(instruction.middle, instruction.end);
+    }
+  }
+
+  /// What a dimension is without running anything: its constant, the extent of a leaf that has it, or else 0.
+  index_t known_extent(const Dim& dim) const {
+    for (int leaf = 0; !dim.is_constant() && !dim.is_dyn() && leaf < procedure_.leaf_count; ++leaf) {
+      const StaticType& type = procedure_.arguments[leaf].type;
+      for (int axis = 0; axis < type.rank; ++axis) {
+        if (type.dims[axis] == dim) return registers_[leaf].extents[axis];
+      }
+    }
+    return dim.is_constant() ? dim.constant : 0;
+  }
+  void start_stack(const Port& stack, index_t length, const index_t* item) {
+    index_t extents[max_rank] = {length};
+    for (int axis = 0; axis < stack.type.rank; ++axis) extents[axis + 1] = item[axis];
+    slot_of(stack).resize(extents, stack.type.rank + 1, size_of(stack.type.dtype));
+    point_to_slot(stack, stack.type.rank + 1);
+  }
+  void stack(const Port& item, const Port& stack, index_t at) {
+    const index_t *extents = extents_of(item), *first = extents_of(stack) + 1;
+    for (int axis = 0; axis < item.type.rank; ++axis) {
+      if (extents[axis] == first[axis]) continue;
+      Message cause;
+      (cause << "scan: the steps' outputs differ in shape: ").shape(first, item.type.rank) << " and ";
+      fail<ShapeError>(cause.shape(extents, item.type.rank).chars);
+    }
+    const index_t bytes = bytes_of(item, extents);
+    if (bytes > 0) std::memcpy(data_of(stack) + at * bytes, data_of(item), static_cast<std::size_t>(bytes));
+  }
+
+  /// Runs the last block into the destinations, and copies there the results that were ready before it.
+  void finish() {
+    const int last = procedure_.instruction_count - 1;
+    const Instruction& instruction = procedure_.instructions[last];
+    const Gathered gathered = gather(instruction);
+    const int shift = gathered.facts - procedure_.fact_count;
+    for (int i = gathered.facts; i < procedure_.blocks[instruction.which].fact_count; ++i) facts_[i] = given_facts_[i - shift];
+    Delivery* ready = results_.data() + most_outputs_;
+    for (int i = 0, computed = 0; i < procedure_.result_count; ++i) {
+      const Port& port = procedure_.delivered[i];
+      Destination& destination = given_destinations_[i];
+      if (port.reg < 0) {
+        destinations_[computed] = destination;
+        destinations_[computed++].first_stride += destination.first_stride < 0 ? 0 : shift;
+        continue;
+      }
+      for (int axis = 0; axis < port.type.rank; ++axis) ready[i].extents[axis] = extents_of(port)[axis];
+      if (!ready[i].measure(destination, port.type.rank, size_of(port.type.dtype))) continue;
+      const bool takes = !keeps_slots && slot_of(port).memory.get() == data_of(port);
+      ready[i].make_room(destination, takes ? std::move(slot_of(port).memory) : allocate(ready[i].bytes));
+    }
+    evaluate(last, gathered);
+    for (int i = 0; i < procedure_.result_count; ++i) {
+      if (procedure_.delivered[i].reg < 0) continue;
+      ready[i].commit(given_destinations_[i], data_of(procedure_.delivered[i]));
+      ready[i].grown.reset();
+    }
+  }
+
+  std::vector<Delivery> results_;  // of one block, and then of the procedure
+  std::vector<Rows> undo_;
+  index_t* given_facts_ = nullptr;
+  Destination* given_destinations_ = nullptr;
+  const Folded* folded_ = nullptr;
+  Watcher* watcher_ = nullptr;
+};
+
+}  // namespace weft::detail::inline WEFT_ISA
