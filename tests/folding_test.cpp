@@ -44,7 +44,7 @@ struct Split {
     for (index_t& fact : inputs.facts) fact = -1000;
     inputs.read(kept);
     for (int i = 0; i < folded; ++i) inputs.destinations[i] = {nullptr, &stored[i], -1};
-    detail::run_generally<Ahead>(inputs);
+    detail::run_erased<Ahead>(inputs);
   }
 
   auto operator()(const Input& input) const {
@@ -57,7 +57,7 @@ struct Split {
     if constexpr (Rest::tables.may_be_direct) {
       if (detail::Direct<Rest>(inputs).template run<true>()) return result;
     }
-    detail::run_generally<Rest>(inputs);
+    detail::run_erased<Rest>(inputs);
     return result;
   }
 };

@@ -36,6 +36,7 @@
 #include <weft/runtime/assign.hpp>
 #include <weft/runtime/bounds.hpp>
 #include <weft/runtime/explain.hpp>
+#include <weft/runtime/model.hpp>
 #include <weft/tensor.hpp>
 #include <weft/text/print.hpp>
 #include <weft/text/relay.hpp>

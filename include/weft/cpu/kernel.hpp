@@ -60,11 +60,14 @@ class KernelRun {
     return carver.used;
   }
 
-  /// The same for any sizes up to those of this run, which need not fit together.
-  index_t most_bytes_needed() {
-    inside_ = false;
-    tiles_ = threads_;
-    return bytes_needed();
+  /// The same for any sizes up to those of `run`, which need not fit together.
+  static index_t most_bytes_needed(const Run& run, const KernelPlan& kernel) {
+    KernelPlan whole = kernel;
+    whole.tile_axes = 0;
+    KernelRun largest(run, whole);
+    largest.inside_ = false;
+    largest.tiles_ = largest.threads_;
+    return largest.bytes_needed();
   }
 
   WEFT_NOINLINE void run(std::byte* memory) {

@@ -54,5 +54,7 @@ struct Bound {
 /// A leaf that lies in memory: Shared, Table or a view.
 template <class T>
 concept Stored = requires { T::strided; };
+template <class T>
+concept RowMajor = Stored<T> && !T::strided;
 
 }  // namespace weft::detail

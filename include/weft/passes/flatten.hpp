@@ -133,20 +133,21 @@ class Flattening {
     List<int> ids;
     for (int id = first; id < last; ++id) {
       const Record record = source_.records.items[id];
-      const int* given = source_.operands.items + record.first_operand;
+      
       if (record.kind <= RecordKind::size_input) continue;
       if (record.kind == RecordKind::function) {
         id = static_cast<int>(record.bits);
       } else if (record.kind == RecordKind::invoke) {
         inline_call(id, target);
-      } else if (record.kind == RecordKind::output && source_.records[given[0]].kind == RecordKind::invoke) {
-        place[id] = results_[place[given[0]] + static_cast<int>(record.bits)];
+      } else if (record.kind == RecordKind::output && source_.records[source_.operand(id, 0)].kind == RecordKind::invoke) {
+        place[id] = results_[place[source_.operand(id, 0)] + static_cast<int>(record.bits)];
       } else if (record.kind == RecordKind::call && expansions_.of(id).dynamic) {
         const int start = source_.records.size, result = source_.expand(id), end = source_.records.size;
         while (place.size < end) place.push(-1);
         copy(start, end, target);
         place[id] = place[result];
       } else {
+        const int* given = source_.operands.items + record.first_operand;
         ids.size = 0;
         for (int i = 0; i < record.count; ++i) ids.push(given[i] < 0 ? -1 : place.items[given[i]]);
         place.items[id] = merger_.add(record, ids.items);

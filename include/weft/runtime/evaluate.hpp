@@ -22,6 +22,14 @@ struct JobFor<Source, Types<Results...>, Places...> {
   using type = Job<Goal::evaluate, Source, typename TargetFor<Results, Places>::type...>;
 };
 
+/// The same job as evaluating the value into new Tensors.
+template <class Source, class Results = LeafTypes<TracedType<Source>>>
+struct OwnJob;
+template <class Source, class... Results>
+struct OwnJob<Source, Types<Results...>> {
+  using type = Job<Goal::evaluate, Source, std::conditional_t<true, OwnTarget, Results>...>;
+};
+
 template <class Compiled, bool Fresh, class Source, class... Places>
 WEFT_INLINE void read_inputs(InputsOf<Compiled>& inputs, const Source& source, Places&... places) {
   inputs.read(source);
@@ -36,12 +44,20 @@ WEFT_INLINE bool shares_leaves(const Source& source) {
   return inputs.template match<Guessed>(Upto<Guessed::tables.leaf_count>{});
 }
 
-template <IsProcedure Compiled, bool Fresh, class Source, class... Places>
-WEFT_NOINLINE void run_program(const Source& source, Places&... places) {
-  InputsOf<Compiled> inputs;
-  read_inputs<Compiled, Fresh>(inputs, source, places...);
+/// Runs a program from its tables. A procedure runs on `machine`, or else on a new one.
+template <class Compiled>
+WEFT_NOINLINE void run_erased(InputsOf<Compiled>& inputs, [[maybe_unused]] const Folded* folded = nullptr,
+                              [[maybe_unused]] Machine* machine = nullptr, Watcher* watcher = nullptr) {
   inputs.point_to_numbers();
-  Machine(Compiled::procedure).run(inputs.buffers, inputs.facts, inputs.destinations);
+  if constexpr (IsProcedure<Compiled>) {
+    if (machine != nullptr) return machine->run(inputs.buffers, inputs.facts, inputs.destinations, folded, watcher);
+    Machine(Compiled::procedure).run(inputs.buffers, inputs.facts, inputs.destinations, folded, watcher);
+  } else {
+    index_t sizes[Compiled::tables.size_count + 1];
+    std::byte* buffers[Compiled::tables.buffer_count + 1];
+    Delivery results[Compiled::tables.output_count + 1];
+    Evaluation(executable<Compiled>, inputs.facts, inputs.destinations, sizes, buffers, results).run(inputs.buffers, watcher);
+  }
 }
 
 template <class Compiled, bool Fresh, class Source, class... Places>
@@ -55,7 +71,7 @@ WEFT_INLINE void run_program(const Source& source, Places&... places) {
   // Read again, so that the direct way's copy never has to exist in memory.
   InputsOf<Compiled> inputs;
   read_inputs<Compiled, Fresh>(inputs, source, places...);
-  run_generally<Compiled>(inputs);
+  run_erased<Compiled>(inputs);
 }
 
 /// `places` are Tensors and views, one for each result. `Fresh` says that they are all Tensors without memory yet.

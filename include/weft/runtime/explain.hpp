@@ -1,98 +1,162 @@
-// Looking inside: how many kernels an expression takes, and what each one does.
+// Looking inside: how many kernels an expression takes, what each one does, and how long it takes.
 #pragma once
 
-#include <cstring>
+#include <chrono>
 #include <string>
+#include <vector>
 
-#include <weft/runtime/assign.hpp>
+#include <weft/runtime/description.hpp>
+#include <weft/runtime/weights.hpp>
 
 namespace weft {
-namespace detail::inline WEFT_ISA {
 
-/// The same job as evaluating the value into new Tensors.
-template <class Source, class Results = LeafTypes<TracedType<Source>>>
-struct OwnJob;
-template <class Source, class... Results>
-struct OwnJob<Source, Types<Results...>> {
-  using type = Job<Goal::evaluate, Source, std::conditional_t<true, OwnTarget, Results>...>;
+/// What `profile` gives: a table as text, and its rows.
+struct Profile : std::string {
+  struct Row {
+    std::string what;
+    index_t calls;
+    double seconds;  // of all its calls in one evaluation
+  };
+  std::vector<Row> rows;
 };
+
+namespace detail::inline WEFT_ISA {
 
 constexpr int count_kernels(const Plan& plan) {
   int count = 0;
   for (int i = 0; i < plan.kernel_count; ++i) count += plan.kernels[i].validates ? 0 : 1;
   return count;
 }
+constexpr int count_kernels(const Procedure& procedure) {
+  int count = 0;
+  for (int id = 0; id < procedure.instruction_count; ++id) {
+    const Instruction& instruction = procedure.instructions[id];
+    if (instruction.what == Command::block) count += count_kernels(procedure.blocks[instruction.which].code->plan);
+    if (instruction.what == Command::update || instruction.what == Command::packed) ++count;
+  }
+  return count;
+}
+template <class Compiled>
+constexpr int count_kernels() {
+  if constexpr (IsProcedure<Compiled>) {
+    return count_kernels(Compiled::procedure);
+  } else {
+    return count_kernels(Compiled::plan);
+  }
+}
 
-class Explanation {
+template <class Compiled>
+inline constexpr auto steps_of = trimmed<Compiled::tables.step_count>(Compiled::tables.steps);
+
+/// Describes each kernel when it first runs, and times it.
+template <class Clock>
+class Journal final : public Watcher {
  public:
-  std::string text;
+  struct Entry {
+    int instruction, kernel;
+    bool counts;  // as a kernel, and not as a check
+    Profile::Row row;
+  };
+  std::vector<Entry> entries;
+  index_t workspace_bytes = 0;
 
-  Explanation(const Plan& plan, const Step* steps, const index_t* sizes) : plan_(plan), steps_(steps), sizes_(sizes) {
-    const int count = count_kernels(plan);
-    add(Message() << count << (count == 1 ? " kernel, " : " kernels, ") << value_of(plan.workspace_bytes, sizes)
-                  << " bytes of workspace\n");
-    for (int id = 0, number = 0; id < plan.kernel_count; ++id) {
-      if (plan.kernels[id].validates) {
-        add(Message() << "check: the indices of " << plan.stages[plan.kernels[id].first_stage].op << '\n');
-      } else {
-        add_kernel(plan.kernels[id], ++number);
+  /// `steps` has those of each block.
+  explicit Journal(const Step* const* steps) : steps_(steps) {}
+
+  void start() override { started_ = Clock::now(); }
+  void ran(const Plan& plan, const index_t* sizes, int kernel) override {
+    Entry& entry = stop(kernel);
+    workspace_bytes = larger(workspace_bytes, value_of(plan.workspace_bytes, sizes));
+    entry.counts = !plan.kernels[kernel].validates;
+    if (entry.row.what.empty()) entry.row.what = Description(plan, steps_[block], sizes, plan.kernels[kernel]).text;
+  }
+  void did(const char* what) override { (stop(0).row.what = ": ").append(what) += '\n'; }
+
+  std::string text(bool with_times) const {
+    Message head;
+    std::string all;
+    int number = 0;
+    for (const Entry& entry : entries) {
+      Message line;
+      if (with_times) {
+        const auto nanoseconds = static_cast<index_t>(entry.row.seconds * 1e9);
+        line << nanoseconds / 1000 << '.' << nanoseconds / 100 % 10 << nanoseconds / 10 % 10 << " us";
+        (entry.row.calls == 1 ? line : line << " in " << entry.row.calls << " calls") << ": ";
       }
+      all.append((entry.counts ? line << "kernel " << ++number : line).chars).append(entry.row.what);
     }
+    return (head << number << (number == 1 ? " kernel, " : " kernels, ") << workspace_bytes << " bytes of workspace\n").chars + all;
   }
 
  private:
-  void add(const Message& message) { text += message.chars; }
-  void add_sizes(const char* before, const Ref* refs, int count) {
-    Message message;
-    add((message << before).list(count, [&](int i) { message << value_of(refs[i], sizes_); }));
+  Entry& stop(int kernel) {
+    const std::chrono::duration<double> taken = Clock::now() - started_;
+    auto at = entries.size();
+    while (at > 0 && (entries[at - 1].instruction != instruction || entries[at - 1].kernel != kernel)) --at;
+    Entry& entry = at > 0 ? entries[at - 1] : entries.emplace_back(Entry{instruction, kernel, true, {{}, 0, 0}});
+    ++entry.row.calls;
+    entry.row.seconds += taken.count();
+    return entry;
   }
 
-  void add_kernel(const KernelPlan& kernel, int number) {
-    add(Message() << "kernel " << number);
-    if (kernel.tile_axes > 0) {
-      add_sizes(": tiles of ", kernel.blocks, kernel.tile_axes);
-      add_sizes(" over ", kernel.extents, kernel.tile_axes);
-      add(Message() << ", " << value_of(kernel.tile_bytes, sizes_) << " bytes kept in cache");
-    }
-    text += '\n';
-    for (int id = kernel.first_stage; id < kernel.first_stage + kernel.stage_count; ++id)
-      add_stage(plan_.stages[id], value_of(kernel.form, sizes_));
-    if (kernel.stop[0] != '\0') add(Message() << "  fusion stops: " << kernel.stop << '\n');
-  }
-
-  void add_stage(const Stage& stage, index_t form) {
-    text += stage.hoisted ? "  once: " : "  ";
-    const Step* first = steps_ + stage.first_step;
-    const auto named = [](const Step& step) {
-      return step.action == Action::map || step.action == Action::fma || step.action == Action::reduce;
-    };
-    const char* joint = "";
-    for (const Step* step = first; step != first + stage.step_count; ++step) {
-      bool fresh = named(*step);
-      for (const Step* earlier = first; fresh && earlier != step; ++earlier)
-        fresh = !named(*earlier) || std::strcmp(earlier->op, step->op) != 0;
-      if (fresh) (text += std::exchange(joint, ", ")) += step->op;
-    }
-    if (joint[0] == '\0') text += stage.op;
-    if (stage.kind == StageKind::opaque) return add(Message() << ": a hand-written kernel\n");
-    add_sizes(stage.kind == StageKind::contract ? ": matrix product " : ": loops ", stage.extents, stage.parallel);
-    if (stage.parallel < stage.loops)
-      add_sizes(" reducing ", stage.extents + stage.parallel, stage.loops - stage.parallel);
-    if (stage.packed) text += ", on packed weights";
-    if (stage.kind == StageKind::loops)
-      add(Message() << ", vectors along the " << value_of(stage.extents[stage.lane[form]], sizes_));
-    text += '\n';
-  }
-
-  const Plan& plan_;
-  const Step* steps_;
-  const index_t* sizes_;
+  const Step* const* steps_;
+  typename Clock::time_point started_;
 };
 
-template <class Compiled, class Source>
-std::string explain_program(const Source& source) {
-  static constexpr auto steps = trimmed<Compiled::tables.step_count>(Compiled::tables.steps);
-  return Explanation(Compiled::plan, steps.items, Measured<Compiled>(source).sizes).text;
+template <class Compiled, int... Block>
+auto steps_of_blocks(std::integer_sequence<int, Block...>) {
+  return std::array<const Step*, sizeof...(Block)>{steps_of<typename Compiled::template Part<Block>>.items...};
+}
+
+/// With `Runs`, or if it is a procedure, evaluates `source` into new memory.
+template <class Compiled, bool Runs, class Source>
+auto journal_of(const Source& source, const Folded& folded) {
+  using Kept = Journal<std::conditional_t<true, std::chrono::steady_clock, Source>>;
+  Storage results[Compiled::tables.output_count + 1];
+  Destination destinations[Compiled::tables.output_count + 1];
+  for (int i = 0; i < Compiled::tables.output_count; ++i) destinations[i] = {nullptr, results + i, -1, nullptr, nullptr};
+  InputsOf<Compiled> inputs;
+  read_with_folded<Compiled>(inputs, source, folded, destinations);
+  if constexpr (IsProcedure<Compiled>) {
+    static const auto steps = steps_of_blocks<Compiled>(Upto<Compiled::procedure.block_count>{});
+    Kept journal(steps.data());
+    Machine machine(Compiled::procedure);
+    machine.keeps_slots = true;
+    run_erased<Compiled>(inputs, &folded, &machine, &journal);
+    if (Runs) journal.entries.clear(), run_erased<Compiled>(inputs, &folded, &machine, &journal);
+    for (const Storage& slot : machine.slots) journal.workspace_bytes += whole_lines(slot.capacity);
+    return journal;
+  } else {
+    static constexpr const Step* steps = steps_of<Compiled>.items;
+    Kept journal(&steps);
+    if constexpr (Runs) {
+      run_erased<Compiled>(inputs, &folded, nullptr);
+      for (int i = 0; i < Compiled::tables.output_count; ++i) inputs.destinations[i].data = results[i].memory.get();
+      run_erased<Compiled>(inputs, &folded, nullptr, &journal);
+    } else {
+      index_t sizes[Compiled::tables.size_count + 1];
+      compute_sizes(Compiled::plan, inputs.facts, sizes);
+      for (int i = 0; i < Compiled::plan.kernel_count; ++i) journal.ran(Compiled::plan, sizes, i);
+    }
+    return journal;
+  }
+}
+
+template <bool Runs, class Expression>
+auto journal_of(const Expression& expression) {
+  if constexpr (IsPending<Expression>) {
+    const auto use = []<class Source>(const Source& source, const Folded& folded) {
+      return journal_of<CompiledAs<OwnWork<Source>, false>, Runs>(source, folded);
+    };
+    return boost::hana::unpack(expression.kept, [&](const auto&... kept) { return expression.runner->with_call(use, kept...); });
+  } else {
+    using Work = OwnWork<SourceOf<Expression>>;
+    const auto& source = source_of(expression);
+    if constexpr (CompiledAs<Work, true>::tables.may_share) {
+      if (shares_leaves<CompiledAs<Work, true>>(source)) return journal_of<CompiledAs<Work, true, true>, Runs>(source, {});
+    }
+    return journal_of<CompiledAs<Work, true>, Runs>(source, {});
+  }
 }
 
 }  // namespace detail::inline WEFT_ISA
@@ -100,23 +164,27 @@ std::string explain_program(const Source& source) {
 inline namespace WEFT_ISA {
 
 /// The number of kernels that evaluating an expression of this type takes; fewer may run if parts of it turn out to
-/// be the same value. Checking indices is not counted.
+/// be the same value. Those of both arms of a branch count, and those in a loop once. Checking indices is not counted.
 template <class Expression>
-inline constexpr int kernel_count = detail::count_kernels(
-    detail::Program<typename detail::OwnJob<detail::SourceOf<std::remove_cvref_t<Expression>>>::type>::plan);
+inline constexpr int kernel_count =
+    detail::count_kernels<detail::CompiledAs<detail::OwnWork<detail::SourceOf<std::remove_cvref_t<Expression>>>, true>>();
 
 /// Describes how an expression would be evaluated now: its kernels, what each fuses, why fusion stops, and the
-/// workspace between them.
+/// workspace between them. A long program, or one whose course depends on data, is run to find out.
 template <class Expression>
   requires detail::Evaluable<Expression> || detail::SeveralResults<Expression>
 std::string explain(const Expression& expression) {
-  using Work = typename detail::OwnJob<detail::SourceOf<Expression>>::type;
-  const auto& source = detail::source_of(expression);
-  if constexpr (detail::Program<Work>::tables.may_share) {
-    if (detail::shares_leaves<detail::Program<Work>>(source))
-      return detail::explain_program<detail::Program<Work, true>>(source);
-  }
-  return detail::explain_program<detail::Program<Work>>(source);
+  return detail::journal_of<false>(expression).text(false);
+}
+
+/// Evaluates an expression twice, and gives the time of each kernel in the second run.
+template <class Expression>
+  requires detail::Evaluable<Expression> || detail::SeveralResults<Expression>
+Profile profile(const Expression& expression) {
+  const auto journal = detail::journal_of<true>(expression);
+  Profile result{journal.text(true), {}};
+  for (const auto& entry : journal.entries) result.rows.push_back(entry.row);
+  return result;
 }
 
 }  // namespace WEFT_ISA

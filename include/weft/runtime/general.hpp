@@ -152,13 +152,4 @@ struct Routines<Compiled, std::integer_sequence<int, Id...>> {
 template <class Compiled>
 inline constexpr Executable executable{Compiled::plan, Routines<Compiled>::all};
 
-template <class Compiled>
-WEFT_NOINLINE void run_generally(InputsOf<Compiled>& inputs, Watcher* watcher = nullptr) {
-  inputs.point_to_numbers();
-  index_t sizes[Compiled::tables.size_count + 1];
-  std::byte* buffers[Compiled::tables.buffer_count + 1];
-  Delivery results[Compiled::tables.output_count + 1];
-  Evaluation(executable<Compiled>, inputs.facts, inputs.destinations, sizes, buffers, results).run(inputs.buffers, watcher);
-}
-
 }  // namespace weft::detail::inline WEFT_ISA

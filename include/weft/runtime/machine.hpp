@@ -16,8 +16,10 @@ class Machine : public Frame {
         slots(static_cast<std::size_t>(procedure.slot_count)),
         results_(static_cast<std::size_t>(most_outputs_ + procedure.result_count)) {}
 
-  /// Gets ready all that a first run would allocate, but for the slots.
-  void prepare() {
+  /// Allocates all that a run would, given the bytes of each slot.
+  void reserve(const std::vector<index_t>& bytes) {
+    keeps_slots = true;
+    for (std::size_t i = 0; i < slots.size(); ++i) slots[i].resize(&bytes[i], 1, 1);
     for (int id = 0; id < procedure_.instruction_count; ++id) {
       if (procedure_.instructions[id].result >= 0) undo_.emplace_back();
     }

@@ -220,9 +220,9 @@ struct CompiledProcedure<Work, Merged, std::integer_sequence<int, Id...>> {
     const Leaf* leaves;
     const int* stands_for;
     int leaf_count, input_count, fact_count, output_count;
-    bool may_share;
+    bool may_share, may_be_direct;
   } tables{scripted.leaves.items, scripted.stands_for.items, scripted.sizes.leaves, scripted.input_count,
-           scripted.fact_count + 2 * max_rank * Work::target_count, Work::target_count, scripted.may_share};
+           scripted.fact_count + 2 * max_rank * Work::target_count, Work::target_count, scripted.may_share, false};
 
   template <int Block>
   using Part = Program<BlockJob<Goal::evaluate, Work, Merged, Block>>;

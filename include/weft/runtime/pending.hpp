@@ -1,0 +1,110 @@
+// A call to a model or a session. Its program is compiled once, for results of their own types, so what a destination
+// demands is checked at run time.
+#pragma once
+
+#include <memory>
+
+#include <weft/runtime/assign.hpp>
+
+namespace weft {
+namespace detail::inline WEFT_ISA {
+
+/// What a Destination points to.
+struct Demands {
+  index_t extents[max_rank], strides[max_rank];
+};
+
+template <bool Fresh, class Result, class T, Dim... D>
+WEFT_INLINE Destination receiver(Tensor<T, D...>& tensor, Demands&) {
+  static constexpr index_t required[] = {(D.is_constant() ? D.constant : -1)..., 0};
+  Storage& storage = TensorAccess::writable<Fresh>(tensor);
+  return {storage.memory.get(), &storage, -1, std::same_as<Result, Tensor<T, D...>> ? nullptr : required, nullptr};
+}
+template <bool Fresh, class Result, Stored Place>
+WEFT_INLINE Destination receiver(const Place& view, Demands& demands) {
+  static_assert(Place::rank == Result::rank, "the result of a model or a session cannot fill a view of another rank");
+  for (int axis = 0; axis < Place::rank; ++axis) {
+    demands.extents[axis] = view.extent(axis);
+    demands.strides[axis] = view.stride(axis);
+  }
+  return {reinterpret_cast<std::byte*>(view.data()), nullptr, -1, demands.extents, Place::strided ? demands.strides : nullptr};
+}
+
+/// The Tensors that evaluating a traced value gives.
+template <class Traced>
+using Evaluated = decltype(map_types<Traced>(EmptyTensor{}));
+
+template <class Self, class Result>
+class PendingAs {
+ public:
+  /// For a structured binding, which evaluates the call once.
+  template <std::size_t Which>
+  auto get() const {
+    if (!values_) values_ = std::make_shared<Values>(eval(static_cast<const Self&>(*this)));
+    return std::get<Which>(members_of(*values_));
+  }
+  template <Tree Other>
+    requires std::constructible_from<Other, decltype(as_origin(std::declval<Result&>()))>
+  operator Other() const {  // NOLINT(google-explicit-constructor)
+    return Other(eval(static_cast<const Self&>(*this)));
+  }
+
+ private:
+  using Values = decltype(as_origin(std::declval<Result&>()));
+  mutable std::shared_ptr<Values> values_;
+};
+template <class Self, TensorLike Result>
+class PendingAs<Self, Result> : public Result::shaped_type {
+ public:
+  auto shape() const { return value().shape(); }
+  index_t extent(index_t axis) const { return value().extent(axis); }
+  index_t size() const { return value().size(); }
+  auto item() const { return value().item(); }
+
+ private:
+  Result value() const { return static_cast<const Self&>(*this); }
+};
+
+/// `Runner::run<Fresh>(destinations, kept...)` computes a `Result`, a tree of Tensors.
+template <class Result, class Runner, class... Kept>
+struct Pending : PendingAs<Pending<Result, Runner, Kept...>, Result> {
+  using pending_type = Result;
+  std::shared_ptr<Runner> runner;
+  boost::hana::basic_tuple<Kept...> kept;
+
+  WEFT_INLINE explicit Pending(const std::shared_ptr<Runner>& given, Kept&&... arguments)
+      : runner(given), kept(std::move(arguments)...) {
+    if (!runner) fail<ValueError>("this model or session is empty, or has been moved from");
+  }
+
+  template <bool Fresh, class... Places>
+  WEFT_INLINE void run(Places&... places) const {
+    run<Fresh>(LeafTypes<Result>{}, std::index_sequence_for<Kept...>{}, places...);
+  }
+
+ private:
+  template <bool Fresh, class... Results, std::size_t... Position, class... Places>
+  WEFT_INLINE void run(Types<Results...>, std::index_sequence<Position...>, Places&... places) const {
+    Demands demands[sizeof...(Places)];
+    Demands* next = demands;
+    const Destination destinations[] = {receiver<Fresh, Results>(places, *next++)...};
+    runner->template run<Fresh>(destinations, boost::hana::at_c<Position>(kept)...);
+  }
+};
+
+}  // namespace detail::inline WEFT_ISA
+
+template <class Result, class Runner, class... Kept>
+struct detail::Tracing<detail::Pending<Result, Runner, Kept...>> {
+  using type = Result;
+  static constexpr bool traced = false;
+};
+
+}  // namespace weft
+
+template <weft::detail::Tree Result, class Runner, class... Kept>
+struct std::tuple_size<weft::detail::Pending<Result, Runner, Kept...>> : std::tuple_size<weft::detail::MembersOf<Result>> {};
+template <std::size_t Which, weft::detail::Tree Result, class Runner, class... Kept>
+struct std::tuple_element<Which, weft::detail::Pending<Result, Runner, Kept...>> {
+  using type = decltype(std::declval<weft::detail::Pending<Result, Runner, Kept...>>().template get<Which>());
+};

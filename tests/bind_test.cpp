@@ -1,0 +1,99 @@
+// Models: what `bind` keeps, and what it computes only once.
+#include <thread>
+
+#include "support/allocations.hpp"
+#include "support/counting.hpp"
+#include "support/networks.hpp"
+
+using namespace weft;
+using namespace test;
+
+namespace {
+
+using List = Tensor<float, dyn>;
+using Batch = Tensor<float, N, 40>;
+
+constexpr auto blend = fn([](auto a, auto b, auto x) { return counted(a) * x + b; });
+
+}  // namespace
+
+TEST_CASE("a model copies its arguments, and computes what depends only on them once") {
+  List a{1, 2};
+  std::vector<float> memory{10, 0, 20};
+  const auto model = blend.bind(a, StridedView<float, dyn>(memory.data(), {2}, {2}));
+  a = 0;
+  memory = {};
+  const int calls = calls_of([&] {
+    CHECK_ELEMENTS(model(List{3, 4}), 13, 28);
+    const List x{1};
+    CHECK_ELEMENTS(model(View<const float, dyn>(x)), 11, 22);
+    CHECK_ELEMENTS(model(x) * 2, 22, 44);
+    CHECK_ELEMENTS(model.reserve(x)(x), 11, 22);
+  });
+  CHECK_EQ(calls, 1);
+  CHECK_THROWS_AS(eval(model(List(3))), ShapeError);
+  CHECK_ELEMENTS(blend.bind(flip(List{1, 2}), 0.5)(2), 4.5, 2.5);
+}
+
+TEST_CASE("what is moved, tied or broadcast is not copied or expanded") {
+  const index_t count = 100000, bytes = 4 * count;
+  List a(count), b(count);
+  const auto copied = [&](const auto& work) { return (allocations_of(work).bytes + bytes / 2) / bytes; };
+  CHECK_EQ(copied([&] { blend.bind(a, b); }), 2);
+  CHECK_EQ(copied([&] { blend.bind(a, a); }), 1);
+  CHECK_EQ(copied([&] { blend.bind(std::move(a), std::move(b)); }), 0);
+
+  constexpr auto pick = fn([](auto wide, auto also, auto at) { return sum(narrow(wide * 2 + also, at, 1_c)); });
+  const List row{1, 2};
+  CHECK_EQ(copied([&] {
+    const auto model = pick.bind(broadcast_to(row, count, 2), StridedView<const float, dyn, 2>(row.data(), {count, 2}, {0, 1}));
+    CHECK_ELEMENTS(model(77), 9);
+  }), 0);
+}
+
+TEST_CASE("weights that a long program uses many times are packed once") {
+  constexpr auto repeated = fn([](auto p, auto x) {
+    for (int i = 0; i < 30; ++i) x = layer(p, x);
+    return x;
+  });
+  Layer<128> p;
+  randomise(p);
+  const Tensor<float, N, 128> x = match_cast<N, 128>(random_uniform<float>(3, 2, 128_c));
+  const auto model = repeated.bind(p);
+  Tensor<float, N, 128> y;
+  CHECK_LT(allocations_of([&] { y = model(x); }).bytes, 5 * p.w.size() * 4);
+  CHECK_LT(chain_error(std::vector(30, p), x, y), 1e-5);
+  CHECK_NE(explain(model(x)).find("on packed weights"), std::string::npos);
+}
+
+TEST_CASE("several results") {
+  const auto model = fn([](auto w, auto x) { return std::tuple{counted(x * w), sum(x)}; }).bind(List{2, 3});
+  const List x{1, 10};
+  CHECK_EQ(calls_of([&] {
+    const auto [product, total] = model(x);
+    CHECK_ELEMENTS(product, 2, 30);
+    CHECK_ELEMENTS(total, 11);
+  }), 1);
+  Tensor<float, 3> wrong;
+  Tensor<float> total;
+  CHECK_THROWS_WITH(assign(std::tie(wrong, total), model(x)), "ShapeError: assign: destination and value differ in shape: (3) and (2)");
+  CHECK_ELEMENTS(total, 0);
+}
+
+TEST_CASE_TEMPLATE("many threads call one model, from its first call on", Layers, std::array<Layer<40>, 2>, std::array<Layer<40>, 20>) {
+  Layers layers;
+  randomise(layers);
+  const auto model = chain.bind(layers);
+  double errors[4] = {};
+  std::vector<std::thread> callers;
+  for (double& error : errors) {
+    callers.emplace_back([&] {
+      for (const index_t rows : {1, 30, 7}) {
+        const Batch x = match_cast<N, 40>(random_uniform<float>(&error - errors, rows, 40_c));
+        error += chain_error(layers, x, eval(model(x))) + chain_error(layers, x, eval(model.reserve(x)(x)));
+      }
+    });
+  }
+  for (std::thread& caller : callers) caller.join();
+  for (const double error : errors) CHECK_LT(error, 3e-5);
+}
