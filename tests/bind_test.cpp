@@ -46,9 +46,11 @@ TEST_CASE("what is moved, tied or broadcast is not copied or expanded") {
   constexpr auto pick = fn([](auto wide, auto also, auto at) { return sum(narrow(wide * 2 + also, at, 1_c)); });
   const List row{1, 2};
   CHECK_EQ(copied([&] {
-    const auto model = pick.bind(broadcast_to(row, count, 2), StridedView<const float, dyn, 2>(row.data(), {count, 2}, {0, 1}));
-    CHECK_ELEMENTS(model(77), 9);
-  }), 0);
+             const auto model = pick.bind(broadcast_to(row, count, 2),
+                                          StridedView<const float, dyn, 2>(row.data(), {count, 2}, {0, 1}));
+             CHECK_ELEMENTS(model(77), 9);
+           }),
+           0);
 }
 
 TEST_CASE("weights that a long program uses many times are packed once") {
@@ -70,17 +72,20 @@ TEST_CASE("several results") {
   const auto model = fn([](auto w, auto x) { return std::tuple{counted(x * w), sum(x)}; }).bind(List{2, 3});
   const List x{1, 10};
   CHECK_EQ(calls_of([&] {
-    const auto [product, total] = model(x);
-    CHECK_ELEMENTS(product, 2, 30);
-    CHECK_ELEMENTS(total, 11);
-  }), 1);
+             const auto [product, total] = model(x);
+             CHECK_ELEMENTS(product, 2, 30);
+             CHECK_ELEMENTS(total, 11);
+           }),
+           1);
   Tensor<float, 3> wrong;
   Tensor<float> total;
-  CHECK_THROWS_WITH(assign(std::tie(wrong, total), model(x)), "ShapeError: assign: destination and value differ in shape: (3) and (2)");
+  CHECK_THROWS_WITH(assign(std::tie(wrong, total), model(x)),
+                    "ShapeError: assign: destination and value differ in shape: (3) and (2)");
   CHECK_ELEMENTS(total, 0);
 }
 
-TEST_CASE_TEMPLATE("many threads call one model, from its first call on", Layers, std::array<Layer<40>, 2>, std::array<Layer<40>, 20>) {
+TEST_CASE_TEMPLATE("many threads call one model, from its first call on", Layers, std::array<Layer<40>, 2>,
+                   std::array<Layer<40>, 20>) {
   Layers layers;
   randomise(layers);
   const auto model = chain.bind(layers);

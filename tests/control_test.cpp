@@ -19,7 +19,10 @@ List drop(View<const float, dyn> x, index_t count) { return slice(x, range(count
 TEST_CASE("only the taken arm runs") {
   static constexpr auto choose = fn([](auto x, auto at) {
     const auto doubled = x * 2;
-    return if_else(sum(x) > 0, [&](auto v) { return counted(v) + doubled; }, [&](auto v) { return narrow(v, at, 1_c); }, x) + 1;
+    return if_else(
+               sum(x) > 0, [&](auto v) { return counted(v) + doubled; }, [&](auto v) { return narrow(v, at, 1_c); },
+               x) +
+           1;
   });
   static_assert(typed<decltype(choose(Tensor<float, 2>(), 0)), float, dyn>);
   Tensor<float, 2> x{1, 2};
@@ -52,7 +55,8 @@ TEST_CASE("while_loop") {
   CHECK_ELEMENTS(fibonacci(7), 1, 1, 2, 3, 5, 8, 13);
   CHECK_SHAPE(eval(fibonacci(0)), 0);
 
-  const auto grown = while_loop([](auto v) { return sum(v) < 20; }, [](auto v) { return concat(v, v * 2); }, Tensor<int, 1>{1});
+  const auto grown =
+      while_loop([](auto v) { return sum(v) < 20; }, [](auto v) { return concat(v, v * 2); }, Tensor<int, 1>{1});
   static_assert(typed<decltype(grown), int, dyn>);
   CHECK_ELEMENTS(grown, 1, 2, 2, 4, 2, 4, 4, 8);
 }
@@ -73,14 +77,17 @@ TEST_CASE("scan") {
     CHECK_SHAPE(ys, length, 19);
     for (index_t j = 0; j < 19; ++j) {
       double state = 0;
-      for (index_t i = 0; i < length; state = state * 0.5 + xs(i++, j)) CHECK_EQ(ys(i, j), doctest::Approx(state * gains(i)).epsilon(1e-6));
+      for (index_t i = 0; i < length; state = state * 0.5 + xs(i++, j))
+        CHECK_EQ(ys(i, j), doctest::Approx(state * gains(i)).epsilon(1e-6));
       CHECK_EQ(last(j), doctest::Approx(state).epsilon(1e-6));
     }
   }
-  CHECK_THROWS_WITH(eval(filter(Tensor<float, N, M>(3, 2), List(4), 0.5)), "ShapeError: scan: the sequences differ in length: 3 and 4");
+  CHECK_THROWS_WITH(eval(filter(Tensor<float, N, M>(3, 2), List(4), 0.5)),
+                    "ShapeError: scan: the sequences differ in length: 3 and 4");
 
   const auto ragged = [](auto state, auto x) { return std::tuple{concat(state, state), state + x}; };
-  CHECK_THROWS_WITH(eval(scan(ragged, List(1), List(2))), "ShapeError: scan: the steps' outputs differ in shape: (1) and (2)");
+  CHECK_THROWS_WITH(eval(scan(ragged, List(1), List(2))),
+                    "ShapeError: scan: the steps' outputs differ in shape: (1) and (2)");
 }
 
 TEST_CASE("a value from outside a loop lives through every turn") {
@@ -97,11 +104,13 @@ TEST_CASE("a value from outside a loop lives through every turn") {
 }
 
 TEST_CASE("call_packed") {
-  constexpr auto twice = fn([](auto x, auto n) { return call_packed<List>(drop, call_packed<List>(repeat, x * 2, n), 1) + 1; });
+  constexpr auto twice =
+      fn([](auto x, auto n) { return call_packed<List>(drop, call_packed<List>(repeat, x * 2, n), 1) + 1; });
   CHECK_ELEMENTS(twice(List{1, 2}, 2), 5, 3, 5);
 
   std::vector<float> seen;
-  const auto logged = call_packed<Tensor<float, 2>>([&](auto x, double gain) { return seen.push_back(x(0)), List(x * gain); }, List{3, 4} + 1, 0.5);
+  const auto logged = call_packed<Tensor<float, 2>>(
+      [&](auto x, double gain) { return seen.push_back(x(0)), List(x * gain); }, List{3, 4} + 1, 0.5);
   CHECK(seen.empty());
   CHECK_ELEMENTS(logged * logged, 4, 6.25);
   CHECK_EQ(seen, std::vector<float>{4});
@@ -143,5 +152,6 @@ TEST_CASE("AnyTensor") {
   CHECK_THROWS_AS(eval(match_cast<3, dyn>(any)), ShapeError);
   CHECK_THROWS_AS(eval(match_cast<>(any)), ShapeError);
   CHECK_ELEMENTS(match_cast<>(shaped(x, 0)), 21);
-  CHECK_ELEMENTS(call_packed<Tensor<int>>([](const AnyTensor<float>& given) { return Tensor<int>{given.rank()}; }, any), 2);
+  CHECK_ELEMENTS(call_packed<Tensor<int>>([](const AnyTensor<float>& given) { return Tensor<int>{given.rank()}; }, any),
+                 2);
 }

@@ -39,7 +39,8 @@ TEST_CASE_TEMPLATE("no call allocates, whatever its extents, operand and destina
       CHECK_LT(chain_error(layers, x, columns), 1e-5);
     }
     const Batch before = y;
-    CHECK_THROWS_WITH(y = session(batch(701)), "ShapeError: session: an extent or integer is past the one reserved: 701 and 700");
+    CHECK_THROWS_WITH(y = session(batch(701)),
+                      "ShapeError: session: an extent or integer is past the one reserved: 701 and 700");
     CHECK_THROWS_AS(y = session(concat(match_cast<dyn, 32>(largest), largest)), ShapeError);
     CHECK_THROWS_AS((View<float, N, 32>(y.data(), 4) = session(batch(5))), ShapeError);
     CHECK(all(y == before).item());
@@ -85,7 +86,8 @@ TEST_CASE("a cache is updated in place") {
 }
 
 TEST_CASE("a smaller input may need more memory than the one reserved") {
-  static constexpr auto rest = fn([](auto used, auto room) { return cumsum(ones<float>(room.dim(0_c) - used.dim(0_c))); });
+  static constexpr auto rest =
+      fn([](auto used, auto room) { return cumsum(ones<float>(room.dim(0_c) - used.dim(0_c))); });
   const List room(90000), used(90000), none_used(0);
   const auto session = rest.reserve(used, room);
   List y(90000);
@@ -104,7 +106,8 @@ TEST_CASE("branches, loops and extents that depend on data") {
     const auto [total, sums] = scan([](auto s, auto e) { return std::tuple{s + e, s + e}; }, 0.0, x);
     const auto longer = [](auto v) { return slice(concat(v, v), range(50)); };
     const auto grown = while_loop([](auto v) { return v.dim(0_c) < 6; }, longer, concat(sums, ones<float>(1)));
-    return if_else(total > 0, [](auto v) { return sort(narrow(v, 0, as_size(sum(v > 1)))); }, [](auto v) { return -v; }, grown);
+    return if_else(
+        total > 0, [](auto v) { return sort(narrow(v, 0, as_size(sum(v > 1)))); }, [](auto v) { return -v; }, grown);
   });
   const auto session = mixed.reserve(List(20));
   const List up{3, -1}, down{-1};
@@ -114,7 +117,8 @@ TEST_CASE("branches, loops and extents that depend on data") {
   CHECK_NO_ALLOCATION(y = session(down));
   CHECK_ELEMENTS(y, 1, -1, 1, -1, 1, -1, 1, -1);
 
-  constexpr auto endless = fn([](auto x) { return while_loop([](auto v) { return sum(v) < 9; }, [](auto v) { return concat(v, v); }, x); });
+  constexpr auto endless =
+      fn([](auto x) { return while_loop([](auto v) { return sum(v) < 9; }, [](auto v) { return concat(v, v); }, x); });
   CHECK_THROWS_AS(endless.reserve(up), ValueError);
 }
 
@@ -138,7 +142,9 @@ TEST_CASE("Session erases the type") {
   CHECK_LT(chain_error(layers, x, y), 1e-5);
 
   const Session<std::tuple<List, Tensor<float>>(List&, int)> bump =
-      fn([](auto state, auto at) { return std::tuple{update_slice(state, ones<float>(1), at), sum(state)}; }).reserve(List(3), 0);
+      fn([](auto state, auto at) {
+        return std::tuple{update_slice(state, ones<float>(1), at), sum(state)};
+      }).reserve(List(3), 0);
   List state{5, 6, 7};
   Tensor<float> before;
   CHECK_NO_ALLOCATION(assign(std::tie(state, before), bump(state, 2)));

@@ -2184,6 +2184,95 @@ class Ranking {
 #define WEFT_CPU_THREADS_HPP
 // Threads, through OpenMP when the user enables it.
 
+#ifndef WEFT_CPU_CONTEXT_HPP
+#define WEFT_CPU_CONTEXT_HPP
+// What a session lends to the evaluations on its thread while it is called.
+
+#include <cstddef>
+#include <utility>
+
+#ifndef WEFT_CPU_SIMD_DENORMALS_HPP
+#define WEFT_CPU_SIMD_DENORMALS_HPP
+// Switches the calling thread to treating denormal numbers as zero, which is faster on most CPUs.
+
+#include <cstdint>
+
+
+namespace weft::detail::inline WEFT_ISA::simd {
+
+class FlushDenormals {
+ public:
+  WEFT_INLINE explicit FlushDenormals(bool wanted) : wanted_(wanted) {
+    if (wanted) set((saved_ = get()) | flush_bits);
+  }
+  FlushDenormals(const FlushDenormals&) = delete;
+  FlushDenormals& operator=(const FlushDenormals&) = delete;
+  WEFT_INLINE ~FlushDenormals() {
+    if (wanted_) set((get() & ~flush_bits) | (saved_ & flush_bits));
+  }
+
+ private:
+  // The clobbers keep loads and stores, and so the arithmetic between them, on their side of the switch.
+#if defined(__SSE2__)
+  using Word = std::uint32_t;
+  static constexpr Word flush_bits = 0x8040;  // FTZ and DAZ in MXCSR
+  WEFT_INLINE static Word get() {
+    Word word = 0;
+    asm volatile("stmxcsr %0" : "=m"(word) : : "memory");
+    return word;
+  }
+  WEFT_INLINE static void set(Word word) { asm volatile("ldmxcsr %0" : : "m"(word) : "memory"); }
+#elif defined(__aarch64__)
+  using Word = std::uint64_t;
+  static constexpr Word flush_bits = 1U << 24;  // FZ in FPCR
+  WEFT_INLINE static Word get() {
+    Word word = 0;
+    asm volatile("mrs %0, fpcr" : "=r"(word) : : "memory");
+    return word;
+  }
+  WEFT_INLINE static void set(Word word) { asm volatile("msr fpcr, %0" : : "r"(word) : "memory"); }
+#else
+  using Word = std::uint32_t;
+  static constexpr Word flush_bits = 0;
+  static Word get() { return 0; }
+  static void set(Word) {}
+#endif
+
+  bool wanted_;
+  Word saved_ = 0;
+};
+
+}  // namespace weft::detail::inline WEFT_ISA::simd
+#endif  // WEFT_CPU_SIMD_DENORMALS_HPP
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+struct Context {
+  std::byte* memory = nullptr;  // for Scratch
+  index_t free_bytes = 0;
+  int threads = 1;
+  bool flushes = false;
+
+  static inline thread_local Context* current = nullptr;
+};
+
+class ContextScope {
+ public:
+  WEFT_INLINE explicit ContextScope(Context& context)
+      : outer_(std::exchange(Context::current, &context)), flush_(context.flushes) {}
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+  WEFT_INLINE ~ContextScope() { Context::current = outer_; }
+
+ private:
+  Context* outer_;
+  simd::FlushDenormals flush_;
+};
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_CPU_CONTEXT_HPP
+
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -2198,7 +2287,7 @@ inline constexpr index_t work_per_thread = 12288;
 inline int threads_for([[maybe_unused]] double work) {
 #ifdef _OPENMP
   if (work >= 2 * work_per_thread && omp_in_parallel() == 0) {
-    const int most = omp_get_max_threads();
+    const int most = Context::current != nullptr ? Context::current->threads : omp_get_max_threads();
     return work >= static_cast<double>(most * work_per_thread) ? most : static_cast<int>(work / work_per_thread);
   }
 #endif
@@ -2213,8 +2302,12 @@ void share_out([[maybe_unused]] int workers, index_t count, const Run& run) {
   // Even `parallel if(false)` allocates, hence the branch.
   if (workers > 1) {
     const index_t share = count / workers, rest = count % workers;
-#pragma omp parallel for num_threads(workers) schedule(static)
+    // A team of another size than the last allocates too, so a session's is always whole.
+    const Context* const session = Context::current;
+    const int team = session != nullptr && session->threads > workers ? session->threads : workers;
+#pragma omp parallel for num_threads(team) schedule(static, 1)
     for (int worker = 0; worker < workers; ++worker) {
+      const simd::FlushDenormals flush(session != nullptr && session->flushes);
       const index_t first = worker * share + (worker < rest ? worker : rest);
       run(worker, first, first + share + (worker < rest ? 1 : 0));
     }
@@ -2273,6 +2366,7 @@ void share_out([[maybe_unused]] int workers, index_t count, const Run& run) {
 #define WEFT_IR_MODULE_HPP
 // A traced program: each call is recorded once, in order, and named by a typed handle.
 
+#include <cstddef>
 #include <cstdint>
 
 #ifndef WEFT_IR_GRAPH_HPP
@@ -2280,7 +2374,6 @@ void share_out([[maybe_unused]] int workers, index_t count, const Run& run) {
 // A program in primitives, which is what the scheduler reads. Equal nodes are merged as they are added.
 
 #include <cstdint>
-#include <tuple>
 
 #ifndef WEFT_IR_RELATION_HPP
 #define WEFT_IR_RELATION_HPP
@@ -2786,7 +2879,6 @@ constexpr auto operator-(Operand operand) {
 // they cannot becomes a few integer instructions.
 
 #include <cstdint>
-#include <tuple>
 #include <type_traits>
 
 
@@ -2878,12 +2970,6 @@ class Sizes {
   List<Entry> entries;
   List<Check> checks;
   List<Ref> shown;
-
-  /// All its state.
-  static constexpr auto lists(auto& self) {
-    return std::tie(self.entries, self.checks, self.shown, self.dims_, self.owners_, self.results_, self.identities_,
-                    self.doubts_);
-  }
 
   constexpr Entry& at(Ref ref) const { return entries.items[entry_of(ref)]; }
   constexpr bool is_dyn(Ref ref) const { return !is_fixed(ref) && at(ref).dim < 0; }
@@ -3456,12 +3542,6 @@ class Graph {
   const char* current_op = "";
   int reductions_asked = 0;
 
-  /// All its state.
-  static constexpr auto lists(auto& self) {
-    return std::tuple_cat(Sizes::lists(self.sizes),
-                          std::tie(self.nodes, self.operands_, self.parameters_, self.first_leaves_));
-  }
-
   constexpr int operand(const Node& node, int which) const { return operands_[node.first_operand + which]; }
   constexpr Ref parameter(const Node& node, int which) const {
     return sizes.resolve(parameters_[node.first_parameter + which]);
@@ -3824,7 +3904,22 @@ namespace weft {
 namespace detail {
 
 struct Module;
-struct PackedCall;
+struct Storage;
+
+/// A tensor while a procedure runs.
+struct Register {
+  std::byte* data;
+  const index_t* strides;  // null if it is row-major
+  index_t extents[max_rank];
+};
+
+/// What a `packed` record is given when it runs.
+struct PackedCall {
+  void (*origin)(Module&);
+  int callee;
+  const Register* arguments;
+  Storage* results;
+};
 
 /// A size operand is a TensorType of this rank whose first extent is the value; a range has three.
 inline constexpr int size_rank = -1, range_rank = -2;
@@ -3857,6 +3952,7 @@ struct AttributeValue {
 enum class Role : std::uint8_t {
   other,
   view,     // it costs no more to repeat than to read back
+  cast,     // it only renames dimensions, and may give a symbol its value
   update,   // its first operand, with a part replaced; this can be done in place
   product,  // the contraction primitive
   kernel,   // a hand-written Kernel
@@ -3865,7 +3961,7 @@ enum class Role : std::uint8_t {
 /// What passes can do with a call without knowing its C++ types. There is one for each op and operand types.
 struct Descriptor {
   const char* name;
-  int operand_count;
+  int operand_count;  // of a packed call, the number of results
   StaticType result;
   TensorType (*infer)(OperandValues);
   bool expands;                                                  // whether `expand` or `emit` is set
@@ -4475,6 +4571,8 @@ struct Bound {
 /// A leaf that lies in memory: Shared, Table or a view.
 template <class T>
 concept Stored = requires { T::strided; };
+template <class T>
+concept RowMajor = Stored<T> && !T::strided;
 
 }  // namespace weft::detail
 #endif  // WEFT_IR_LEAVES_HPP
@@ -5019,11 +5117,7 @@ using SignatureOf =
 #define WEFT_SUPPORT_FROZEN_HPP
 // Lists as arrays, which can outlive the constant evaluation that filled them.
 
-#include <array>
 #include <cstddef>
-#include <tuple>
-#include <utility>
-
 
 namespace weft::detail {
 
@@ -5036,32 +5130,6 @@ constexpr Trimmed<T, Count> trimmed(const T* from) {
   Trimmed<T, Count> copy{};
   for (int i = 0; i < Count; ++i) copy.items[i] = from[i];
   return copy;
-}
-
-template <class... T>
-constexpr auto sizes_of(std::tuple<List<T>&...> lists) {
-  return std::apply([](const auto&... list) { return std::array{list.size...}; }, lists);
-}
-
-/// Copies of `lists`, whose sizes are `Sizes::value`.
-template <class Sizes, class... T>
-constexpr auto freeze(std::tuple<List<T>&...> lists) {
-  return [&]<std::size_t... Which>(std::index_sequence<Which...>) {
-    return std::tuple{trimmed<Sizes::value[Which]>(std::get<Which>(lists).items)...};
-  }(std::index_sequence_for<T...>{});
-}
-
-template <class T, int Count>
-constexpr void thaw(List<T>& list, const Trimmed<T, Count>& frozen) {
-  list.size = 0;
-  list.reserve(2 * Count);
-  for (; list.size < Count; ++list.size) list.items[list.size] = frozen.items[list.size];
-}
-template <class... T, class... Frozen>
-constexpr void thaw(std::tuple<List<T>&...> lists, const std::tuple<Frozen...>& frozen) {
-  [&]<std::size_t... Which>(std::index_sequence<Which...>) {
-    (thaw(std::get<Which>(lists), std::get<Which>(frozen)), ...);
-  }(std::index_sequence_for<T...>{});
 }
 
 }  // namespace weft::detail
@@ -6000,11 +6068,17 @@ WEFT_INLINE Shared<const T, D...> hold_tensor(const Tensor<T, D...>& tensor) {
   return {{}, TensorAccess::shared(tensor)};
 }
 
+/// A call to a model or a session. It is compiled apart, so as an operand it is evaluated first.
+template <class T>
+concept IsPending = requires { typename std::remove_cvref_t<T>::pending_type; };
+
 /// What an expression keeps of a tensor operand.
 template <class Operand>
 WEFT_INLINE constexpr auto hold_operand(Operand&& operand) {
   if constexpr (requires { hold_tensor(operand); }) {
     return hold_tensor(operand);
+  } else if constexpr (IsPending<Operand>) {
+    return hold_tensor(eval(operand));
   } else {
     return std::remove_cvref_t<Operand>(static_cast<Operand&&>(operand));
   }
@@ -6494,7 +6568,9 @@ struct Flatten : Reshaping<"flatten", attr::Axis> {};
 struct Squeeze : Reshaping<"squeeze", attr::Axis> {};
 struct ExpandDims : Reshaping<"expand_dims", attr::Axis> {};
 template <Dim... D>
-struct MatchCast : Reshaping<"match_cast", attr::None> {};
+struct MatchCast : Reshaping<"match_cast", attr::None> {
+  static constexpr detail::Role role = detail::Role::cast;
+};
 
 }  // namespace op
 
@@ -8249,6 +8325,8 @@ struct HoldArgument {
     using Plain = std::remove_cvref_t<Argument>;
     if constexpr (Tree<Plain>) {
       return map_leaves(*this, argument);
+    } else if constexpr (IsPending<Plain>) {
+      return (*this)(eval(argument));
     } else if constexpr (std::floating_point<Plain>) {
       return Held<Plain>{argument};
     } else if constexpr (PlainInteger<Plain>) {
@@ -9030,10 +9108,16 @@ struct BodyOf {
 template <class Body>
 struct BodyOf<Fn<Body>> : BodyOf<Body> {};
 
-/// `f(state, more...)`; if `f` does not take a tuple whole, it gets the members.
+template <class Function, class State, class... More>
+inline constexpr bool takes_members = false;
+template <class Function, class First, class Second, class... Rest, class... More>
+inline constexpr bool takes_members<Function, std::tuple<First, Second, Rest...>, More...> =
+    std::is_invocable_v<const typename BodyOf<Function>::type&, First, Second, Rest..., More...>;
+
+/// `f(state, more...)`, or with the members of a tuple in its place if `f` takes that many.
 template <class Function, class State, class... More>
 constexpr auto with_state(const Function& f, const State& state, const More&... more) {
-  if constexpr (is_tuple<State> && !std::is_invocable_v<const typename BodyOf<Function>::type&, State, More...>) {
+  if constexpr (takes_members<Function, State, More...>) {
     return std::apply([&](const auto&... members) { return f(members..., more...); }, state);
   } else {
     return f(state, more...);
@@ -9557,6 +9641,242 @@ WEFT_FUNCTION(rms_norm, op::RmsNorm);
 }  // namespace weft
 #endif  // WEFT_OPS_LAYERS_HPP
 
+#ifndef WEFT_OPS_PACKED_HPP
+#define WEFT_OPS_PACKED_HPP
+// The safety net: calls to any C++ function, and the way back from a tensor of unknown rank.
+
+#include <memory>
+
+#ifndef WEFT_TENSOR_ANY_TENSOR_HPP
+#define WEFT_TENSOR_ANY_TENSOR_HPP
+// A tensor whose rank is known only at run time.
+
+
+namespace weft {
+
+/// What a packed call may return when not even its rank is known. It is a struct of two tensors, so a `fn` takes and
+/// returns it like any other; `match_cast` gives a typed tensor back.
+template <Element T>
+struct AnyTensor {
+  using any_element = T;
+
+  Tensor<T, dyn> elements = Tensor<T, dyn>(1);  // in row-major order
+  Tensor<index_t, dyn> extents;
+  WEFT_FIELDS(elements, extents);
+
+  /// A scalar zero.
+  AnyTensor() = default;
+  /// Zeros, given any range of extents.
+  template <class Shape = std::initializer_list<index_t>>
+    requires requires(const Shape& shape) { index_t(*shape.begin()); }
+  explicit AnyTensor(const Shape& shape) : extents(static_cast<index_t>(shape.size())) {
+    index_t* next = extents.data();
+    for (const auto extent : shape) *next++ = static_cast<index_t>(extent);
+    elements = Tensor<T, dyn>(detail::checked_bytes(extents.data(), rank(), 1));
+  }
+  /// The value of a tensor or an expression.
+  template <TensorLike Value>
+    requires std::same_as<typename Value::element_type, T>
+  AnyTensor(const Value& value) {  // NOLINT(google-explicit-constructor)
+    const typename Value::template rebind<Tensor> whole(value);
+    *this = AnyTensor(whole.shape());
+    if (size() > 0) std::memcpy(static_cast<void*>(data()), whole.data(), static_cast<std::size_t>(size()) * sizeof(T));
+  }
+
+  int rank() const { return static_cast<int>(extents.size()); }
+  index_t extent(index_t axis) const { return extents(axis); }
+  index_t size() const { return elements.size(); }
+  T* data() { return elements.data(); }
+  const T* data() const { return elements.data(); }
+};
+
+}  // namespace weft
+#endif  // WEFT_TENSOR_ANY_TENSOR_HPP
+
+
+namespace weft {
+namespace op {
+/// The extents of an AnyTensor, once there are as many as the second operand says.
+struct OfRank : Reshaping<"match_cast", attr::None> {};
+}  // namespace op
+
+template <>
+struct Rel<op::OfRank> {
+  static constexpr TensorType infer(auto, TensorType extents, Size rank) {
+    require<"the rank differs">(extents.dim(0) == rank);
+    return extents.with_dim(0, rank);
+  }
+};
+
+namespace detail::inline WEFT_ISA {
+
+/// A function that is known only at run time, as a leaf. Copies of an expression share it, and so call it once.
+template <class Function>
+struct Callee : Shaped<std::uint8_t> {
+  static constexpr bool strided = false;
+  std::shared_ptr<Function> function;
+
+  const std::uint8_t* data() const { return reinterpret_cast<const std::uint8_t*>(function.get()); }
+  Extents<0> shape() const { return {}; }
+};
+
+template <class T>
+concept IsAnyTensor = Struct<T> && requires { typename OriginOf<std::remove_cvref_t<T>>::type::any_element; };
+
+/// Turns registers into a callee's arguments: views for tensors, and numbers as they were given.
+struct ArgumentReader {
+  const Register* next;
+
+  template <class Traced>
+  auto operator()(std::type_identity<Traced>) {
+    if constexpr (TensorLike<Traced>) {
+      using T = const typename Traced::element_type;
+      Extents<Traced::rank> shape{};
+      for (int axis = 0; axis < Traced::rank; ++axis) shape.data()[axis] = next->extents[axis];
+      return typename Traced::template rebind<View, T>(Uninitialized{}, reinterpret_cast<T*>(next++->data), shape);
+    } else if constexpr (std::derived_from<Traced, Handle>) {
+      OwnType<Traced> number;
+      std::memcpy(&number, next++->data, sizeof(number));
+      return number;
+    } else {
+      return Traced{};
+    }
+  }
+  template <class Traced>
+  auto read() {
+    auto views = map_types<Traced>(*this);
+    if constexpr (IsAnyTensor<Traced>) {
+      typename OriginOf<Traced>::type whole;
+      whole.weft_fields() = views.weft_fields();
+      return whole;
+    } else {
+      return views;
+    }
+  }
+};
+
+struct AsVar {
+  template <class Stored>
+  constexpr auto operator()(std::type_identity<Stored>) const {
+    return typename Stored::template rebind<Var>{};
+  }
+};
+
+/// With `Held`, the first argument is a Callee.
+template <class Result, class Function, bool Held, class... Traced>
+struct PackedCallOf {
+  static Function& function_of(const PackedCall& call) {
+    if constexpr (Held) {
+      return *reinterpret_cast<Function*>(call.arguments->data);
+    } else if constexpr (std::is_pointer_v<Function>) {
+      // Each origin's callees are found once on each thread.
+      thread_local void (*known_origin)(Module&) = nullptr;
+      thread_local int known_callee = 0;
+      thread_local Function function = nullptr;
+      if (known_origin != call.origin || known_callee != call.callee) {
+        Module unit;
+        call.origin(unit);
+        function = reinterpret_cast<Function>(unit.callees[call.callee]);
+        known_origin = call.origin;
+        known_callee = call.callee;
+      }
+      return function;
+    } else {
+      static Function stateless{};
+      return stateless;
+    }
+  }
+
+  static void run(const PackedCall& call) {
+    [[maybe_unused]] ArgumentReader reader{call.arguments + (Held ? 1 : 0)};
+    // Braces evaluate from left to right.
+    std::tuple<decltype(reader.template read<Traced>())...> arguments{reader.template read<Traced>()...};
+    Result result = std::apply(function_of(call), arguments);
+    Storage* slot = call.results;
+    for_each_leaf(result, [&](const auto& tensor) { std::swap(*slot++, *TensorAccess::shared(tensor)); });
+  }
+  static constexpr Descriptor descriptor{
+      "call_packed", LeafTypes<Result>::count, no_type, nullptr, false, nullptr, nullptr, Role::other, nullptr, 0, run};
+};
+
+template <class Result, class Function, bool Held, class... Traced>
+constexpr auto record_packed(Module& unit, List<int>& ids, index_t callee, const Traced&... arguments) {
+  (push_ids(ids, arguments), ...);
+  const int call = unit.add(RecordKind::packed, no_type, callee, ids.items, ids.size,
+                            &PackedCallOf<Result, Function, Held, Traced...>::descriptor);
+  if (std::is_pointer_v<Function> && !Held) unit.records[call].origin = unit.origin;
+  return fresh<decltype(map_types<Result>(AsVar{}))>(unit, RecordKind::output, call);
+}
+
+template <class Result, class Function>
+struct CallingHeld {
+  constexpr auto operator()(auto callee, auto... arguments) const {
+    List<int> ids(1, callee.id);
+    return record_packed<Result, Function, true>(*callee.unit, ids, 0, arguments...);
+  }
+};
+
+template <Dim... D>
+struct CastingAny {
+  template <class Any, index_t... Axis>
+  static constexpr auto cast(Any any, std::integer_sequence<index_t, Axis...>) {
+    [[maybe_unused]] const auto extents = call<op::OfRank>(any.extents, Constant<sizeof...(D)>{});
+    if constexpr (sizeof...(D) == 0) {
+      return narrow(any.elements, as_size(sum(extents)), 1_c);
+    } else {
+      const std::array<SizeVar<dyn>, sizeof...(D)> sizes{as_size(slice(extents, Constant<Axis>{}))...};
+      return reshape(any.elements, sizes[Axis]...);
+    }
+  }
+  constexpr auto operator()(auto any) const {
+    const auto whole = cast(any, std::make_integer_sequence<index_t, sizeof...(D)>{});
+    if constexpr (sizeof...(D) == 0) {
+      return reshape(whole);
+    } else {
+      return call<op::MatchCast<D...>>(whole);
+    }
+  }
+};
+
+}  // namespace detail::inline WEFT_ISA
+
+inline namespace WEFT_ISA {
+
+/// Calls a C++ function as a step of a program. It gets a row-major `View` of each tensor, and numbers as numbers, and
+/// returns what converts to `Result`: a Tensor, an `AnyTensor`, or a tuple or struct of them. Inside a `fn` it cannot
+/// capture. It may have effects: it runs once each time that it is reached, in order, even if its result is unused.
+template <class Result, class Function, class... Arguments>
+  requires(!detail::InsideFn<Arguments...> || detail::Stateless<Function> || std::is_pointer_v<Function>)
+constexpr auto call_packed(Function function, Arguments&&... arguments) {
+  using namespace detail;
+  if constexpr (InsideFn<Arguments...>) {
+    Module& unit = module_in(arguments...);
+    index_t callee = 1;
+    if constexpr (std::is_pointer_v<Function>)
+      callee += unit.callees.push(std::is_constant_evaluated() ? nullptr : reinterpret_cast<void (*)()>(function));
+    List<int> ids;
+    return record_packed<Result, Function, false>(unit, ids, callee, trace_value(unit, arguments)...);
+  } else {
+    return apply_body<CallingHeld<Result, Function>>(
+        Callee<Function>{{}, std::make_shared<Function>(std::move(function))}, hold_argument(arguments)...);
+  }
+}
+template <class Result, class Function, class... Arguments, class Why = detail::Captures>
+  requires(detail::InsideFn<Arguments...> && !detail::Stateless<Function> && !std::is_pointer_v<Function>)
+auto call_packed(Function, Arguments&&...) WEFT_REFUSED;
+
+/// `match_cast<N, 4>(any)` is an AnyTensor as a tensor of these dimensions; another rank or extent is a `ShapeError`.
+template <Dim... D, class Any>
+  requires detail::IsAnyTensor<Any> || (detail::IsResults<std::remove_cvref_t<Any>> &&
+                                        detail::IsAnyTensor<detail::TracedType<std::remove_cvref_t<Any>>>)
+constexpr auto match_cast(Any&& any) {
+  return detail::apply_body<detail::CastingAny<D...>>(detail::hold_argument(any));
+}
+
+}  // namespace WEFT_ISA
+}  // namespace weft
+#endif  // WEFT_OPS_PACKED_HPP
+
 #ifndef WEFT_OPS_PAD_HPP
 #define WEFT_OPS_PAD_HPP
 // Views that reach past their operand's ends.
@@ -9969,20 +10289,22 @@ class Flattening {
     List<int> ids;
     for (int id = first; id < last; ++id) {
       const Record record = source_.records.items[id];
-      const int* given = source_.operands.items + record.first_operand;
+
       if (record.kind <= RecordKind::size_input) continue;
       if (record.kind == RecordKind::function) {
         id = static_cast<int>(record.bits);
       } else if (record.kind == RecordKind::invoke) {
         inline_call(id, target);
-      } else if (record.kind == RecordKind::output && source_.records[given[0]].kind == RecordKind::invoke) {
-        place[id] = results_[place[given[0]] + static_cast<int>(record.bits)];
+      } else if (record.kind == RecordKind::output &&
+                 source_.records[source_.operand(id, 0)].kind == RecordKind::invoke) {
+        place[id] = results_[place[source_.operand(id, 0)] + static_cast<int>(record.bits)];
       } else if (record.kind == RecordKind::call && expansions_.of(id).dynamic) {
         const int start = source_.records.size, result = source_.expand(id), end = source_.records.size;
         while (place.size < end) place.push(-1);
         copy(start, end, target);
         place[id] = place[result];
       } else {
+        const int* given = source_.operands.items + record.first_operand;
         ids.size = 0;
         for (int i = 0; i < record.count; ++i) ids.push(given[i] < 0 ? -1 : place.items[given[i]]);
         place.items[id] = merger_.add(record, ids.items);
@@ -10558,6 +10880,7 @@ constexpr auto inline_calls(Function) {
 }  // namespace weft
 #endif  // WEFT_PASSES_CLEANUP_HPP
 
+
 #ifndef WEFT_PASSES_STRUCTURAL_EQUAL_HPP
 #define WEFT_PASSES_STRUCTURAL_EQUAL_HPP
 // Whether two modules are the same program.
@@ -10913,6 +11236,908 @@ constexpr bool structural_equal(A, B) {
 #ifndef WEFT_RUNTIME_EVALUATE_HPP
 #define WEFT_RUNTIME_EVALUATE_HPP
 // Evaluates an expression into destinations: picks the program for its leaves, and the way to run it.
+
+#ifndef WEFT_RUNTIME_PROCEDURE_HPP
+#define WEFT_RUNTIME_PROCEDURE_HPP
+// A compiled procedure: its instructions as constants, and a Program for each distinct block.
+
+#ifndef WEFT_PROCEDURE_BLOCKS_HPP
+#define WEFT_PROCEDURE_BLOCKS_HPP
+// Writes out each block as a small module of its own, keeps one of those that are alike, and connects their ports.
+//
+// Blocks are written from the last to the first, so that each knows which of its values are wanted. Blocks that differ
+// only in literals are alike: those literals become inputs.
+
+#ifndef WEFT_PROCEDURE_SEGMENTS_HPP
+#define WEFT_PROCEDURE_SEGMENTS_HPP
+// Decides which block computes each record of a flat module.
+//
+// A call joins the block of its latest operand, so a product keeps its epilogue. In a long program each product opens
+// a block. Both rules are local, so layers that are alike give blocks that are alike, and those are compiled once.
+
+#ifndef WEFT_PROCEDURE_INSTRUCTIONS_HPP
+#define WEFT_PROCEDURE_INSTRUCTIONS_HPP
+// A program that is too long for one Plan, or whose course depends on data, is a procedure: blocks that are each
+// compiled to a Plan, and instructions that run them. Values pass between instructions in registers.
+
+#include <cstdint>
+
+
+namespace weft::detail {
+
+/// The most lowered records in one Plan. Compilers limit the steps of each constant evaluation.
+inline constexpr int heaviest_block = 240;
+
+/// A value that an instruction reads or writes.
+struct Port {
+  enum class From : std::uint8_t {
+    value,    // register `reg`; a size is held as an int64 scalar
+    extent,   // axis `bits` of register `reg`
+    literal,  // a scalar or a size with these `bits`
+    table,    // a tensor at byte `bits` of the table
+  };
+  From from;
+  bool bound;
+  int reg;
+  int slot;  // the memory of a register that is written, or -1
+  index_t bits;
+  StaticType type;
+};
+
+enum class Command : std::uint8_t {
+  nothing,
+  block,   // runs block `which`
+  move,    // copies its input
+  update,  // reads a tensor, a value and a start along axis `which`; writes the tensor, and what the value replaced
+  packed,
+  branch,  // reads a condition; the arms end at `middle` and `end`
+  loop,    // the test ends at `middle`, where it reads the condition, and the step at `end`
+  scan,    // reads `which` sequences, and each step's outputs at `middle`; writes an item of each, and the stacks
+};
+
+struct Instruction {
+  Command what;
+  bool in_place;  // an update may write over its first input
+  int which;
+  int first_port, inputs, outputs;
+  int middle, end;
+  int result;  // the result of the procedure that an update becomes, if it may be made in that destination; else -1
+  void (*packed)(const PackedCall&);
+  void (*origin)(Module&);
+};
+
+/// A block's records, and after their operands its results.
+struct BlockSource {
+  int first_record, record_count, first_result, result_count;
+  int weight;
+  bool repeats;  // it runs in a loop
+  bool last;     // it fits the procedure's results to their destinations
+};
+
+/// In a block, the `bits` of an input say what it is.
+inline constexpr index_t strided_input = 1, bound_input = 2;
+
+/// A procedure while it is being written. Register i is leaf i.
+struct Script {
+  List<Instruction> instructions;
+  List<Port> ports;
+  List<int> owners;  // for each register, the one whose memory it takes over, or itself
+  List<Port>
+      delivered;  // for each result, the register that is copied to its destination; -1 if the last block writes it
+  List<BlockSource> blocks;
+  List<Record> records;
+  List<int> operands;
+  int slot_count = 0;
+
+  constexpr int add_register() { return owners.push(owners.size); }
+  constexpr int add(Command what, int which = 0) {
+    return instructions.push({what, false, which, 0, 0, 0, 0, 0, -1, nullptr, nullptr});
+  }
+  /// Gives an instruction its ports, of which the first `inputs` are read.
+  constexpr void connect(int id, const Port* given, int count, int inputs) {
+    Instruction& instruction = instructions.items[id];
+    instruction.first_port = ports.size;
+    instruction.inputs = inputs;
+    instruction.outputs = count - inputs;
+    for (int i = 0; i < count; ++i) ports.push(given[i]);
+  }
+};
+
+constexpr Port port_of(int reg, const StaticType& type, bool bound = false) {
+  return {Port::From::value, bound, reg, -1, 0, type};
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_PROCEDURE_INSTRUCTIONS_HPP
+
+
+namespace weft::detail {
+
+class Segments {
+ public:
+  struct Value {
+    bool done;
+    bool light;         // it is worked out again in each block that uses it
+    bool fixed, bound;  // it depends only on literals and bound inputs; and on at least one of those inputs
+    int weight;         // of working out a light one
+    int after;          // the last instruction that it needs
+    int member;         // if a block computes it
+    int reg;            // if a leaf or another instruction gives it
+    int scope;          // the region that it lies in
+  };
+  struct Member {
+    int record, instruction, next;
+    int reg;       // if it leaves its block
+    bool checked;  // it stays in its block even if nothing reads it
+  };
+  struct Segment {
+    int scope, weight, first_member, last_member;
+    bool repeats;
+  };
+  /// Where a symbol gets its value, for the instructions between `first` and `last`.
+  struct Symbol {
+    std::uint64_t name;
+    int record, axis, first, last;
+  };
+
+  Module& unit;
+  Script& script;
+  List<Value> values;
+  List<Member> members;
+  List<Segment> segments;  // for each instruction
+  List<Symbol> symbols;
+  int scope = -1, loops = 0;
+  int floor = 0;  // no instruction before this takes more members
+
+  constexpr Segments(Module& flat, Script& target, bool cuts)
+      : unit(flat),
+        script(target),
+        values(flat.records.size, {false, false, false, false, 0, -1, -1, -1, -1}),
+        expansions_(flat),
+        cuts_(cuts) {}
+
+  constexpr int add(Command what, int which = 0) {
+    segments.push({scope, 0, -1, -1, loops > 0});
+    return script.add(what, which);
+  }
+
+  /// Record `id` is in a register once `instruction` has run.
+  constexpr void define(int id, int reg, int instruction, bool bound = false) {
+    values.items[id] = {true, false, bound, bound, 0, instruction, -1, reg, scope};
+    learn_symbols(id, instruction);
+  }
+
+  /// For a record that can be part of a block.
+  constexpr void place(int id) {
+    const Record& record = unit.records.items[id];
+    const bool is_call = record.kind == RecordKind::call;
+    const Role role = is_call ? record.op->role : Role::view;
+    Value value = gather(id);
+    const Expansion own = is_call ? expansions_.of(id) : Expansion{nullptr, 1, false, false, false};
+    value.weight += own.weight;
+    const bool asserts = role == Role::cast && has_new_symbol(id);
+    // What is bound goes to the block that uses it, where it can be folded into a product.
+    const bool cheap = role == Role::view || role == Role::cast || (value.bound && !own.kernel);
+    value.light =
+        (cheap && !asserts && value.weight <= heaviest_light) || unit.records.items[id].kind == RecordKind::range;
+    values.items[id] = value;
+    if (value.light) return;
+    pin(id, own.heavy);
+    members[values[id].member].checked = asserts;
+    if (asserts) learn_symbols(id, values[id].after);
+  }
+
+  /// Makes a record a member of one block.
+  constexpr void pin(int id, bool heavy = false) {
+    const int member = enlist(id, values.items[id], heavy);
+    values.items[id] = {true, false, false, false, 0, members.items[member].instruction, member, -1, scope};
+  }
+
+  /// Has a block run the checks of a call.
+  constexpr void check(int id) {
+    Value value = gather(id);
+    value.weight += expansions_.of(id).weight;
+    const int member = enlist(id, value, false);
+    members[member].checked = true;
+  }
+
+  constexpr bool is_strided(int id) const { return id < unit.leaves.size && unit.leaves[id].strided; }
+
+  /// The register of a record that is not light.
+  constexpr int register_of(int id) {
+    if (values.items[id].member < 0) return values.items[id].reg;
+    int& reg = members.items[values.items[id].member].reg;
+    if (reg < 0) reg = script.add_register();
+    return reg;
+  }
+
+  /// A record as a literal or a row-major register, for an instruction that is not a block.
+  constexpr Port stored(int id) {
+    const Record record = unit.records[id];
+    if (record.kind == RecordKind::literal || record.kind == RecordKind::size_literal)
+      return {Port::From::literal, false, -1, -1, record.bits, record.type};
+    if (!values[id].light && !is_strided(id)) return port_of(register_of(id), record.type);
+    const int member = enlist(id, values[id], false);
+    return port_of(members[member].reg = script.add_register(), record.type);
+  }
+
+  constexpr int find_symbol(std::uint64_t name, int instruction) const {
+    int at = symbols.size - 1;
+    while (at >= 0 && (symbols[at].name != name || symbols[at].first > instruction || symbols[at].last < instruction))
+      --at;
+    return at;
+  }
+
+ private:
+  static constexpr int heaviest_light = 60;
+
+  /// What a record takes from its operands.
+  constexpr Value gather(int id) const {
+    const Record& record = unit.records.items[id];
+    Value value{true, true, true, false, 0, -1, -1, -1, scope};
+    for (const int *at = unit.operands.items + record.first_operand, *end = at + record.count; at != end; ++at) {
+      if (*at < 0) continue;
+      const Value& part = values.items[*at];
+      value.fixed &= part.fixed;
+      value.bound |= part.bound;
+      value.weight += part.weight;
+      if (part.after > value.after) value.after = part.after;
+    }
+    if (record.kind == RecordKind::dimension && !record.type.dims[0].is_constant()) {
+      value.fixed = false;
+      for (const Symbol& symbol : symbols) {
+        if (symbol.last >= script.instructions.size) value.after = larger(value.after, symbol.first);
+      }
+    }
+    value.bound &= value.fixed;
+    return value;
+  }
+
+  constexpr bool has_room(int id, int weight) const {
+    return id >= floor && script.instructions.items[id].what == Command::block && segments.items[id].scope == scope &&
+           segments.items[id].weight + weight <= heaviest_block;
+  }
+
+  constexpr int enlist(int id, const Value& value, bool heavy) {
+    const int weight = value.weight + 1, last = script.instructions.size - 1;
+    const int home = heavy && cuts_                  ? add(Command::block)
+                     : has_room(value.after, weight) ? value.after
+                     : has_room(last, weight)        ? last
+                                                     : add(Command::block);
+    const int member = members.push({id, home, -1, -1, false});
+    Segment& segment = segments.items[home];
+    segment.weight += weight;
+    (segment.last_member < 0 ? segment.first_member : members.items[segment.last_member].next) = member;
+    return segment.last_member = member;
+  }
+
+  constexpr bool is_new_symbol(const Dim& dim) const {
+    return dim.term0 != 0 && dim.is_symbol() && find_symbol(dim.name0, script.instructions.size) < 0;
+  }
+  constexpr bool has_new_symbol(int id) const {
+    const StaticType& type = unit.records[id].type;
+    bool found = false;
+    for (int axis = 0; axis < type.rank; ++axis) found = found || is_new_symbol(type.dims[axis]);
+    return found;
+  }
+  constexpr void learn_symbols(int id, int instruction) {
+    const StaticType& type = unit.records.items[id].type;
+    for (int axis = extent_count(type.rank) - 1; axis >= 0; --axis) {
+      if (type.dims[axis].term0 != 0 && is_new_symbol(type.dims[axis]))
+        symbols.push({type.dims[axis].name0, id, axis, instruction, INT32_MAX});
+    }
+  }
+
+  Expansions expansions_;
+  bool cuts_;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_PROCEDURE_SEGMENTS_HPP
+
+
+namespace weft::detail {
+
+class Blocks {
+ public:
+  /// `targets` holds the types whose symbols the last block must know.
+  constexpr Blocks(Segments& segments, const List<int>& results, const List<StaticType>& targets)
+      : segments_(segments), unit_(segments.unit), script_(segments.script), copies_(segments.values.size, {-1, -1}) {
+    for (const Leaf& leaf : unit_.leaves) binds_ = binds_ || leaf.bound;
+    const int last = script_.instructions.size - 1;
+    for (current_ = last; current_ >= 0; --current_) {
+      if (script_.instructions.items[current_].what != Command::block) continue;
+      first_record_ = script_.records.size;
+      first_operand_ = script_.operands.size;
+      uses_.push({current_, wanted_.size, 0});
+      List<int> outputs;
+      for (int at = segments.segments.items[current_].first_member; at >= 0; at = segments.members.items[at].next) {
+        const Segments::Member member = segments.members.items[at];
+        const bool is_update = member.checked && segments.values.items[member.record].member != at;
+        if (member.reg < 0 && !member.checked) continue;
+        const int copy = is_update ? copy_record(member.record) : copy_of(member.record);
+        if (member.reg >= 0) outputs.push(add_output(copy, member.reg));
+      }
+      for (int i = 0; current_ == last && i < results.size; ++i) outputs.push(copy_of(results[i]));
+      for (int i = 0; current_ == last && i < targets.size; ++i) mention(targets[i]);
+      keep(outputs, current_ == last);
+    }
+    for (const Use& use : uses_) connect(use);
+  }
+
+ private:
+  struct Copy {
+    int instruction, id;
+  };
+  /// A port, and the record of its block that it feeds; -1 for an output.
+  struct Wanted {
+    Port port;
+    int record;
+  };
+  struct Use {
+    int instruction, first_wanted, wanted_count;
+  };
+
+  constexpr int add(RecordKind kind, const StaticType& type, index_t bits, const int* ids = nullptr, int count = 0,
+                    const Descriptor* op = nullptr) {
+    const int first = script_.operands.size;
+    for (int i = 0; i < count; ++i) script_.operands.push(ids[i]);
+    return script_.records.push({kind, type, bits, first, count, op, nullptr}) - first_record_;
+  }
+  constexpr int add_input(const Port& port, bool strided = false) {
+    const int id = add(port.type.rank < 0 ? RecordKind::size_input : RecordKind::input, port.type,
+                       (strided ? strided_input : 0) | (port.bound ? bound_input : 0));
+    wanted_.push({port, id});
+    return id;
+  }
+  constexpr int add_output(int copy, int reg) {
+    if (script_.records[first_record_ + copy].type.rank < 0)
+      copy = add(RecordKind::number, Shaped<index_t>::static_type, 0, &copy, 1);
+    wanted_.push({port_of(reg, script_.records[first_record_ + copy].type), -1});
+    return copy;
+  }
+  constexpr int add_extent(int id, int axis) {
+    const StaticType& type = unit_.records[id].type;
+    return add_input({type.rank < 0 ? Port::From::value : Port::From::extent,
+                      segments_.values[id].bound,
+                      segments_.register_of(id),
+                      -1,
+                      axis,
+                      {DType::int64, size_rank, type.dims + axis}});
+  }
+
+  /// Gives the block the value of each symbol of `type` that is known before it, unless record `own` is its source.
+  constexpr void mention(const StaticType& type, int own = -1) {
+    for (int axis = extent_count(type.rank) - 1; axis >= 0; --axis) {
+      const Dim& dim = type.dims[axis];
+      if (dim.term0 == 0) continue;
+      const std::uint64_t names[] = {dim.name0, dim.name1, dim.name2, dim.name3};
+      for (const std::uint64_t name : names) {
+        const int at = name == 0 ? -1 : segments_.find_symbol(name, current_);
+        if (at < 0 || segments_.symbols[at].record == own) continue;
+        const Segments::Symbol symbol = segments_.symbols[at];
+        while (mentioned_.size <= at) mentioned_.push(-1);
+        if (mentioned_[at] == current_) continue;
+        mentioned_[at] = current_;
+        is_inside(symbol.record) ? copy_of(symbol.record) : add_extent(symbol.record, symbol.axis);
+      }
+    }
+  }
+
+  constexpr bool is_inside(int id) const {
+    const Segments::Value& value = segments_.values.items[id];
+    return value.light || (value.member >= 0 && value.after >= current_);  // later, if it was light once
+  }
+
+  constexpr int copy_of(int id) {
+    if (id < 0) return -1;
+    if (copies_.items[id].instruction == current_) return copies_.items[id].id;
+    const Record& record = unit_.records.items[id];
+    int copy = 0;
+    if (is_inside(id)) {
+      copy = copy_record(id);
+    } else {
+      copy = add_input(port_of(segments_.register_of(id), record.type, segments_.values.items[id].bound),
+                       segments_.is_strided(id));
+      // What a block computes agrees with its symbols already.
+      if (segments_.values.items[id].member < 0) mention(record.type, id);
+    }
+    copies_.items[id] = {current_, copy};
+    return copy;
+  }
+
+  constexpr int copy_record(int id) {
+    const Record& record = unit_.records.items[id];
+    if (record.kind == RecordKind::table)
+      return add_input({Port::From::table, binds_, -1, -1, record.bits, record.type});
+    if (record.kind == RecordKind::extent && !is_inside(unit_.operand(id, 0)))
+      return add_extent(unit_.operand(id, 0), static_cast<int>(record.bits));
+    if (record.kind == RecordKind::dimension || (record.kind == RecordKind::call && record.op->role == Role::cast))
+      mention(record.type, id);
+    const int first = pending_.size;
+    for (int i = 0; i < record.count; ++i) {
+      const int copy = copy_of(unit_.operands.items[record.first_operand + i]);
+      pending_.push(copy);
+    }
+    pending_.size = first;
+    const int copy = add(record.kind, record.type, record.bits, pending_.items + first, record.count, record.op);
+    if (is_literal(record)) wanted_.push({{Port::From::literal, binds_, -1, -1, record.bits, record.type}, copy});
+    return copy;
+  }
+
+  static constexpr bool is_literal(const Record& record) {
+    return record.kind == RecordKind::literal || record.kind == RecordKind::size_literal;
+  }
+
+  constexpr bool alike(const BlockSource& a, const BlockSource& b) const {
+    if (a.record_count != b.record_count || a.result_count != b.result_count || a.last || b.last) return false;
+    const Record *left = script_.records.items + a.first_record, *right = script_.records.items + b.first_record;
+    const int count = b.first_result + b.result_count - right->first_operand;
+    for (int i = 0, from = left->first_operand, to = right->first_operand; i < count; ++i) {
+      if (from + i >= to || script_.operands.items[from + i] != script_.operands.items[to + i]) return false;
+    }
+    for (const Record* end = left + a.record_count; left != end; ++left, ++right) {
+      if (left->kind != right->kind || left->count != right->count || (left->bits != right->bits && !is_literal(*left)))
+        return false;
+      if (left->op != nullptr ? !same_address(left->op, right->op) : !same_type(left->type, right->type)) return false;
+    }
+    return true;
+  }
+
+  constexpr void keep(const List<int>& outputs, bool last) {
+    uses_[uses_.size - 1].wanted_count = wanted_.size - uses_[uses_.size - 1].first_wanted;
+    const Segments::Segment& segment = segments_.segments.items[current_];
+    const BlockSource block{first_record_,
+                            script_.records.size - first_record_,
+                            script_.operands.size,
+                            outputs.size,
+                            segment.weight,
+                            segment.repeats,
+                            last};
+    Instruction& instruction = script_.instructions.items[current_];
+    if (block.record_count == 0 && !last) {
+      instruction.what = Command::nothing;
+      return;
+    }
+    for (const int output : outputs) script_.operands.push(output);
+    while (varies_.size < script_.records.size) varies_.push(false);
+    while (instruction.which < script_.blocks.size && !alike(script_.blocks.items[instruction.which], block))
+      ++instruction.which;
+    if (instruction.which == script_.blocks.size) {
+      script_.blocks.push(block);
+      return;
+    }
+    BlockSource& known = script_.blocks.items[instruction.which];
+    known.repeats = known.repeats || block.repeats;
+    for (int i = 0; i < block.record_count; ++i) {
+      if (script_.records.items[known.first_record + i].bits != script_.records.items[first_record_ + i].bits)
+        varies_[known.first_record + i] = true;
+    }
+    script_.records.size = first_record_;
+    script_.operands.size = first_operand_;
+  }
+
+  constexpr void connect(const Use& use) {
+    Instruction& instruction = script_.instructions.items[use.instruction];
+    if (instruction.what == Command::nothing) return;
+    const int first_record = script_.blocks.items[instruction.which].first_record;
+    const Wanted *first = wanted_.items + use.first_wanted, *end = first + use.wanted_count;
+    instruction.first_port = script_.ports.size;
+    for (const Wanted* at = first; at != end; ++at) {
+      if (at->record < 0) continue;
+      if (at->port.from == Port::From::literal) {
+        if (!varies_[first_record + at->record]) continue;
+        Record& record = script_.records[first_record + at->record];
+        record.kind = record.type.rank < 0 ? RecordKind::size_input : RecordKind::input;
+        record.bits = binds_ ? bound_input : 0;
+      }
+      script_.ports.push(at->port);
+    }
+    instruction.inputs = script_.ports.size - instruction.first_port;
+    for (const Wanted* at = first; at != end; ++at) {
+      if (at->record < 0) script_.ports.push(at->port);
+    }
+    instruction.outputs = script_.ports.size - instruction.first_port - instruction.inputs;
+  }
+
+  Segments& segments_;
+  Module& unit_;
+  Script& script_;
+  List<Copy> copies_;    // of each record, in the block that was last to need it
+  List<int> mentioned_;  // the same for each symbol
+  List<int> pending_;    // the operands of the records that are being copied
+  List<bool> varies_;    // for each record of a block
+  List<Wanted> wanted_;
+  List<Use> uses_;
+  int current_ = 0, first_record_ = 0, first_operand_ = 0;
+  bool binds_ = false;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_PROCEDURE_BLOCKS_HPP
+
+#ifndef WEFT_PROCEDURE_CONTROL_HPP
+#define WEFT_PROCEDURE_CONTROL_HPP
+// Walks a flat module and writes its instructions. The blocks among them get their ports later.
+
+#ifndef WEFT_PROCEDURE_UPDATES_HPP
+#define WEFT_PROCEDURE_UPDATES_HPP
+// Turns a call that replaces part of a tensor into an instruction, and works out whether it may do so in place.
+
+
+namespace weft::detail {
+
+class Updates {
+ public:
+  constexpr Updates(Segments& segments, const List<int>& results)
+      : segments_(segments), unit_(segments.unit), script_(segments.script), results_(results) {}
+
+  /// `owned` says whether anything but the readers in this scope could still want the old value.
+  constexpr void add(int id, bool owned) {
+    const int base = unit_.operand(id, 0);
+    const bool copied = segments_.values[base].light || segments_.is_strided(base);
+    const bool in_place = copied || (owned && clear_readers(id, base));
+    segments_.check(id);
+    const StaticType type = unit_.records[id].type;
+    const Port ports[] = {segments_.stored(base), segments_.stored(unit_.operand(id, 1)),
+                          segments_.stored(unit_.operand(id, 2)), port_of(script_.add_register(), type),
+                          port_of(script_.add_register(), type)};
+    const Descriptor& op = *unit_.records[id].op;
+    const auto along = static_cast<int>(op.attribute_count > 0 ? op.attributes[0].values[0] : 0);
+    const int update = segments_.add(Command::update, (along + type.rank) % type.rank);
+    script_.connect(update, ports, 5, 3);
+    script_.instructions[update].in_place = in_place;
+    // A leaf belongs to the caller; `mark_chain` finds those that may be written.
+    if (in_place && ports[0].reg >= unit_.leaves.size) script_.owners[ports[3].reg] = script_.owners[ports[0].reg];
+    segments_.define(id, ports[3].reg, update);
+  }
+
+  /// If result `which` is a leaf after some updates in place, lets them work in its destination, when that is the leaf.
+  constexpr void mark_chain(int which) {
+    int first = results_[which];
+    while (is_in_place(first)) first = unit_.operand(first, 0);
+    if (first >= unit_.leaves.size || segments_.is_strided(first)) return;
+    for (int id = results_[which]; id != first; id = unit_.operand(id, 0))
+      script_.instructions[segments_.values[id].after].result = which;
+  }
+
+ private:
+  constexpr bool is_in_place(int id) const {
+    const Segments::Value& value = segments_.values[id];
+    return unit_.records[id].kind == RecordKind::call && value.reg >= 0 && script_.instructions[value.after].in_place;
+  }
+
+  /// Whether record `id` is `base`, or is light and shows its elements.
+  constexpr bool shows(int id, int base) const {
+    if (id <= base || !segments_.values[id].light || unit_.records[id].kind == RecordKind::extent) return id == base;
+    for (int i = 0; i < unit_.records[id].count; ++i) {
+      if (shows(unit_.operand(id, i), base)) return true;
+    }
+    return false;
+  }
+
+  constexpr bool is_ready(int id) const {
+    const Record& record = unit_.records[id];
+    bool ready = !segments_.values[id].done && (record.kind != RecordKind::call || record.op->role != Role::update);
+    for (int i = 0; ready && i < record.count; ++i)
+      ready = unit_.operand(id, i) < 0 || segments_.values[unit_.operand(id, i)].done;
+    return ready;
+  }
+
+  /// For each record, the last one that reads its elements, itself or through views.
+  constexpr void find_last_readers() {
+    while (last_reader_.size < segments_.values.size) last_reader_.push(-1);
+    for (const int result : results_) last_reader_[result] = last_reader_.size;
+    for (int id = last_reader_.size - 1; id >= 0; --id) {
+      const Record& record = unit_.records.items[id];
+      const bool passes_on =
+          record.kind == RecordKind::number ||
+          (record.kind == RecordKind::call && (record.op->role == Role::view || record.op->role == Role::cast));
+      const int last = passes_on ? larger(id, last_reader_.items[id]) : id;
+      for (int i = 0; i < record.count && record.kind != RecordKind::extent; ++i) {
+        const int source = unit_.operands.items[record.first_operand + i];
+        if (source >= 0 && last_reader_.items[source] < last) last_reader_.items[source] = last;
+      }
+    }
+  }
+
+  /// Moves the readers of the old value ahead of update `id`, and says whether that left none behind.
+  constexpr bool clear_readers(int id, int base) {
+    if (last_reader_.size == 0) find_last_readers();
+    const int last = smaller(last_reader_[base], last_reader_.size - 1);
+    if (unit_.operand(id, 1) == base) return false;
+    for (int later = id + 1; later <= last && unit_.records[later].kind <= RecordKind::call; ++later) {
+      if (is_ready(later)) segments_.place(later);
+    }
+    bool clear = true;
+    const auto still_read = [&](int source) {
+      clear = clear && source != base;
+      if (clear && shows(source, base)) segments_.pin(source);
+    };
+    for (int later = id + 1; later <= last; ++later) {
+      if (segments_.values[later].done || unit_.records[later].kind == RecordKind::extent) continue;
+      for (int i = 0; i < unit_.records[later].count; ++i) still_read(unit_.operand(later, i));
+    }
+    for (const int result : results_) still_read(result);
+    return clear;
+  }
+
+  Segments& segments_;
+  Module& unit_;
+  Script& script_;
+  const List<int>& results_;
+  List<int> last_reader_;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_PROCEDURE_UPDATES_HPP
+
+
+namespace weft::detail {
+
+class Control {
+ public:
+  constexpr Control(Segments& segments, const List<int>& results, const List<int>& seams)
+      : segments_(segments),
+        unit_(segments.unit),
+        script_(segments.script),
+        updates_(segments, results),
+        seams_(seams) {
+    for (const Leaf& leaf : unit_.leaves) segments.define(leaf.record, script_.add_register(), -1, leaf.bound);
+    walk(unit_.leaves.size, segments.values.size);
+  }
+
+  /// Ends the procedure with a block that fits the results to their destinations. `dense[i]` says whether result i
+  /// has a row-major one.
+  constexpr void finish(const List<int>& results, const List<bool>& dense) {
+    int last = script_.instructions.size - 1;
+    if (last < 0 || script_.instructions[last].what != Command::block || segments_.segments[last].scope >= 0)
+      last = segments_.add(Command::block);
+    for (int i = 0; i < results.size; ++i) {
+      const int id = results[i];
+      const Segments::Value& value = segments_.values[id];
+      bool ready = dense[i] && !value.light && id >= unit_.leaves.size && value.after < last;
+      for (int other = 0; ready && other < i; ++other) ready = results[other] != id;
+      script_.delivered.push(port_of(ready ? segments_.register_of(id) : -1, unit_.records[id].type));
+      if (ready) updates_.mark_chain(i);
+    }
+  }
+
+ private:
+  constexpr void walk(int first, int last) {
+    for (int id = first; id < last; ++id) {
+      const Record& record = unit_.records.items[id];
+      for (const int seam : seams_) {
+        if (seam == id) segments_.floor = script_.instructions.size;
+      }
+      if (segments_.values.items[id].done) continue;
+      if (record.kind == RecordKind::region) {
+        id = static_cast<int>(record.bits);
+      } else if (record.kind == RecordKind::call && record.op->role == Role::update) {
+        updates_.add(id, is_owned(unit_.operand(id, 0)));
+      } else if (record.kind <= RecordKind::call) {
+        segments_.place(id);
+      } else {
+        add_instruction(id);
+      }
+    }
+  }
+
+  /// Whether a value's memory could be given up here: not if a later turn of a loop, or another scope, may read it.
+  constexpr bool is_owned(int id) const {
+    const bool borrowed = unit_.records[id].kind == RecordKind::parameter && unit_.records[id].bits >= own_parameters_;
+    return segments_.values[id].scope == segments_.scope && !borrowed && !segments_.values[id].bound;
+  }
+
+  constexpr void add_instruction(int id) {
+    const Record record = unit_.records[id];
+    if (record.kind == RecordKind::output) {
+      const Segments::Value source = segments_.values[unit_.operand(id, 0)];
+      return segments_.define(id, source.reg + static_cast<int>(record.bits), source.after);
+    }
+    if (record.kind == RecordKind::as_size) {
+      const Port scalar = segments_.stored(unit_.operand(id, 0));
+      const int reg = script_.add_register();
+      move(scalar, reg);
+      return segments_.define(id, reg, script_.instructions.size - 1);
+    }
+    const int first = record.kind == RecordKind::packed   ? add_packed(id)
+                      : record.kind == RecordKind::branch ? add_branch(id)
+                      : record.kind == RecordKind::loop   ? add_loop(id)
+                                                          : add_scan(id);
+    segments_.define(id, first, script_.instructions.size - 1);
+  }
+
+  constexpr int add_registers(int count) {
+    const int first = script_.owners.size;
+    for (int i = 0; i < count; ++i) script_.add_register();
+    return first;
+  }
+  constexpr void move(const Port& from, int to) {
+    const Port ports[] = {from, port_of(to, from.type)};
+    script_.connect(segments_.add(Command::move), ports, 2, 1);
+  }
+  /// Appends operands `first` up to `last` of a record.
+  constexpr void store_operands(List<Port>& ports, int id, int first, int last) {
+    for (int i = first; i < last; ++i) ports.push(segments_.stored(unit_.operand(id, i)));
+  }
+
+  /// Writes the instructions of a region and appends its results. Its first `state_count` parameters are the registers
+  /// from `state`, and the others those from `items`. It may write over the first `own` of them.
+  constexpr void add_region(int close, List<Port>& results, int state = 0, int state_count = 0, int own = 0,
+                            int items = 0) {
+    const int open = static_cast<int>(unit_.records[close].bits), outer = segments_.scope, outer_own = own_parameters_;
+    const int floor = segments_.floor, known_symbols = segments_.symbols.size;
+    segments_.scope = open;
+    own_parameters_ = own;
+    int id = open + 1;
+    for (; unit_.records[id].kind == RecordKind::parameter; ++id) {
+      const auto at = static_cast<int>(unit_.records[id].bits);
+      segments_.define(id, at < state_count ? state + at : items + at - state_count, script_.instructions.size - 1);
+    }
+    walk(id, close);
+    store_operands(results, close, 0, unit_.records[close].count);
+    for (int i = known_symbols; i < segments_.symbols.size; ++i)
+      segments_.symbols[i].last = smaller(segments_.symbols[i].last, script_.instructions.size - 1);
+    segments_.scope = outer;
+    segments_.floor = floor;
+    own_parameters_ = outer_own;
+  }
+
+  constexpr int add_packed(int id) {
+    const Record record = unit_.records[id];
+    List<Port> ports;
+    store_operands(ports, id, 0, record.count);
+    const int first = add_registers(record.op->operand_count);
+    for (int reg = first; reg < script_.owners.size; ++reg) ports.push(port_of(reg, no_type));
+    const int call = segments_.add(Command::packed, static_cast<int>(record.bits) - 1);
+    script_.connect(call, ports.items, ports.size, record.count);
+    script_.instructions[call].packed = record.op->packed;
+    script_.instructions[call].origin = record.origin;
+    return first;
+  }
+
+  constexpr int add_branch(int id) {
+    const Port condition = segments_.stored(unit_.operand(id, 0));
+    const int first = add_registers(unit_.records[unit_.operand(id, 1)].count), branch = segments_.add(Command::branch);
+    script_.connect(branch, &condition, 1, 1);
+    for (int arm = 1; arm <= 2; ++arm) {
+      List<Port> results;
+      add_region(unit_.operand(id, arm), results);
+      for (int i = 0; i < results.size; ++i) move(results[i], first + i);
+      (arm == 1 ? script_.instructions[branch].middle : script_.instructions[branch].end) = script_.instructions.size;
+    }
+    return first;
+  }
+
+  /// Copies operands `first` onwards of a loop into its state.
+  constexpr void start_state(int id, int first, int state, int count) {
+    List<Port> initial;
+    store_operands(initial, id, first, first + count);
+    for (int i = 0; i < count; ++i) move(initial[i], state + i);
+  }
+  /// All parts of the state change at once, so one that comes from another goes through a third register.
+  constexpr void advance_state(const List<Port>& next, int state, int count) {
+    for (int i = 0; i < count; ++i) {
+      const int from = next[i].reg < 0 ? -1 : script_.owners[next[i].reg] - state;
+      if (from < 0 || from >= i) continue;
+      const int spare = script_.add_register();
+      move(next[i], spare);
+      next[i].reg = spare;
+    }
+    for (int i = 0; i < count; ++i) move(next[i], state + i);
+  }
+
+  constexpr int add_loop(int id) {
+    const int count = unit_.records[id].count - 2, state = add_registers(count);
+    start_state(id, 2, state, count);
+    const int loop = segments_.add(Command::loop);
+    ++segments_.loops;
+    List<Port> condition, next;
+    add_region(unit_.operand(id, 0), condition, state, count);
+    script_.connect(loop, condition.items, 1, 1);
+    script_.instructions[loop].middle = script_.instructions.size;
+    add_region(unit_.operand(id, 1), next, state, count, count);
+    advance_state(next, state, count);
+    script_.instructions[loop].end = script_.instructions.size;
+    --segments_.loops;
+    return state;
+  }
+
+  constexpr int add_scan(int id) {
+    const int close = unit_.operand(id, 0), count = static_cast<int>(unit_.records[id].bits);
+    const int sequences = unit_.records[id].count - 1 - count, stacks = unit_.records[close].count - count;
+    const int state = add_registers(count + stacks), items = add_registers(sequences);
+    start_state(id, 1, state, count);
+    List<Port> ports, next;
+    store_operands(ports, id, 1 + count, 1 + count + sequences);
+    const int scan = segments_.add(Command::scan, sequences);
+    ++segments_.loops;
+    add_region(close, next, state, count, count, items);
+    script_.instructions[scan].middle = script_.instructions.size;
+    for (int i = 0; i < stacks; ++i) ports.push(next[count + i]);
+    for (int i = 0; i < sequences; ++i) ports.push(port_of(items + i, ports[i].type));
+    for (int i = 0; i < stacks; ++i) ports.push(port_of(state + count + i, next[count + i].type));
+    script_.connect(scan, ports.items, ports.size, sequences + stacks);
+    advance_state(next, state, count);
+    script_.instructions[scan].end = script_.instructions.size;
+    --segments_.loops;
+    return state;
+  }
+
+  Segments& segments_;
+  Module& unit_;
+  Script& script_;
+  Updates updates_;
+  const List<int>& seams_;
+  int own_parameters_ = 0;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_PROCEDURE_CONTROL_HPP
+
+#ifndef WEFT_PROCEDURE_SLOTS_HPP
+#define WEFT_PROCEDURE_SLOTS_HPP
+// Gives each register that is written a slot of memory. A slot is used again once its last reader has run.
+
+
+namespace weft::detail {
+
+constexpr void assign_slots(Script& script) {
+  struct Life {
+    int first, last, slot;
+  };
+  const int count = script.instructions.size;
+  const List<Life> lives(script.owners.size, {-1, -1, -1});
+  const auto life_of = [&](const Port& port) -> Life& { return lives.items[script.owners.items[port.reg]]; };
+
+  // A value from before a loop is read again on each turn, so it lives until the outermost such loop ends.
+  List<int> loops;
+  for (int id = 0; id < count; ++id) {
+    const Instruction& instruction = script.instructions.items[id];
+    while (loops.size > 0 && script.instructions[loops[loops.size - 1]].end <= id) --loops.size;
+    const bool repeats = instruction.what >= Command::loop;
+    if (repeats) loops.push(id);
+    // A packed call swaps its slots' memory, and what an update replaced is kept until the end.
+    const bool lasts = instruction.what == Command::packed || instruction.result >= 0;
+    const Port* ports = script.ports.items + instruction.first_port;
+    for (int i = 0; i < instruction.inputs + instruction.outputs; ++i) {
+      if (ports[i].from != Port::From::value) continue;
+      Life& life = life_of(ports[i]);
+      const bool written = i >= instruction.inputs;
+      if (written && life.first < 0) life.first = id;
+      life.last = larger(life.last, written && lasts ? count : repeats ? instruction.end : id);
+      for (const int loop : loops) {
+        if (life.first < loop) life.last = larger(life.last, script.instructions[loop].end);
+      }
+    }
+  }
+  for (const Port& port : script.delivered) {
+    if (port.reg >= 0) life_of(port).last = count;
+  }
+
+  List<int> busy_until;
+  for (int id = 0; id < count; ++id) {
+    const Instruction& instruction = script.instructions.items[id];
+    Port* outputs = script.ports.items + instruction.first_port + instruction.inputs;
+    const int first = instruction.what == Command::scan ? instruction.which : 0;  // items point into their sequences
+    const int last = instruction.what == Command::update && instruction.result < 0 ? 1 : instruction.outputs;
+    for (int i = first; i < last; ++i) {
+      Life& life = life_of(outputs[i]);
+      if (life.slot < 0) {
+        life.slot = instruction.what == Command::packed ? busy_until.size : 0;
+        while (life.slot < busy_until.size && busy_until.items[life.slot] >= id) ++life.slot;
+        (life.slot == busy_until.size ? busy_until[busy_until.push(0)] : busy_until.items[life.slot]) = life.last;
+      }
+      outputs[i].slot = life.slot;
+    }
+  }
+  for (Port& port : script.delivered) port.slot = port.reg < 0 ? -1 : life_of(port).slot;
+  script.slot_count = busy_until.size;
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_PROCEDURE_SLOTS_HPP
 
 #ifndef WEFT_RUNTIME_DIRECT_HPP
 #define WEFT_RUNTIME_DIRECT_HPP
@@ -11270,19 +12495,17 @@ struct Plan {
 namespace weft::detail {
 
 template <Action What, int Operation, DType Type, bool Varies, int A, int B, int C, int Where, index_t Bits>
-struct Instruction {
+struct FixedStep {
   static constexpr Step step{What, Operation, Type, Varies, A, B, C, Where, Bits, nullptr};
 };
 
-template <class... Instructions>
+template <class... Steps>
 struct Code {
-  static constexpr int size = sizeof...(Instructions);
-  static constexpr Step steps[sizeof...(Instructions)] = {Instructions::step...};
-  static constexpr int access_count = (0 + ... + (Instructions::step.access >= 0 ? 1 : 0));
+  static constexpr int size = sizeof...(Steps);
+  static constexpr Step steps[sizeof...(Steps)] = {Steps::step...};
+  static constexpr int access_count = (0 + ... + (Steps::step.access >= 0 ? 1 : 0));
   static constexpr bool scatters =
-      (((Instructions::step.action == Action::load || Instructions::step.action == Action::store) &&
-        Instructions::step.code == 1) ||
-       ...);
+      (((Steps::step.action == Action::load || Steps::step.action == Action::store) && Steps::step.code == 1) || ...);
 };
 
 /// The form that a direct run uses: the last one, with scattered operands read and written lane by lane.
@@ -11305,8 +12528,8 @@ struct CodeAt;
 template <class Program, int Id, int Form, int... At>
 struct CodeAt<Program, Id, Form, std::integer_sequence<int, At...>> {
   static constexpr Step steps[sizeof...(At)] = {step_in_form(Program::tables, Id, Form, At)...};
-  using type = Code<Instruction<steps[At].action, steps[At].code, steps[At].dtype, steps[At].varies != 0, steps[At].a,
-                                steps[At].b, steps[At].c, steps[At].access, steps[At].bits>...>;
+  using type = Code<FixedStep<steps[At].action, steps[At].code, steps[At].dtype, steps[At].varies != 0, steps[At].a,
+                              steps[At].b, steps[At].c, steps[At].access, steps[At].bits>...>;
 };
 
 /// The code of one form of a program's stage.
@@ -12848,8 +14071,6 @@ WEFT_INLINE void packed_gemm(index_t m, index_t n, index_t k, Matrix<const T> a,
 #define WEFT_SCHEDULE_DRAFT_HPP
 // The scheduler's working records, which its steps fill in one after another.
 
-#include <tuple>
-
 #ifndef WEFT_SCHEDULE_PLACEMENT_HPP
 #define WEFT_SCHEDULE_PLACEMENT_HPP
 // Decides which nodes are written to memory. Every other node is computed inside the stages that use it.
@@ -13077,12 +14298,6 @@ struct Draft {
   List<KernelPlan> kernels;  // the last to run comes first
   List<Buffer> buffers;
   Ref workspace_bytes = 0;
-
-  /// All its state but `workspace_bytes`, which is decided last.
-  static constexpr auto lists(auto& self) {
-    return std::tie(self.placement.uses, self.homes, self.stages, self.members, self.steps, self.accesses, self.touches,
-                    self.positions, self.kernels, self.buffers);
-  }
 
   constexpr explicit Draft(Graph& source) : graph(source), sizes(source.sizes), placement(source) {}
 
@@ -13442,11 +14657,20 @@ namespace weft::detail::inline WEFT_ISA {
 
 constexpr index_t whole_lines(index_t bytes) { return (bytes + alignment - 1) / alignment * alignment; }
 
-/// Borrows this thread's spare block, so that repeated evaluations neither allocate nor fault pages in again.
+/// Borrows from the session that is being called, or else this thread's spare block, so that repeated evaluations
+/// neither allocate nor fault pages in again.
 class Scratch {
  public:
-  WEFT_NOINLINE explicit Scratch(index_t bytes)
-      : memory_(std::exchange(spare.data, nullptr)), bytes_(std::exchange(spare.bytes, 0)) {
+  WEFT_NOINLINE explicit Scratch(index_t bytes) : lender_(Context::current), bytes_(whole_lines(bytes)) {
+    if (lender_ != nullptr && lender_->free_bytes >= bytes_) {
+      lender_->memory += bytes_;
+      lender_->free_bytes -= bytes_;
+      lent_ = lender_->memory - bytes_;
+      return;
+    }
+    lender_ = nullptr;
+    memory_.reset(std::exchange(spare.data, nullptr));
+    bytes_ = std::exchange(spare.bytes, 0);
     if (bytes_ >= bytes) return;
     memory_.reset();
     memory_ = allocate(bytes);
@@ -13456,10 +14680,15 @@ class Scratch {
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
   WEFT_NOINLINE ~Scratch() {
-    if (bytes_ <= most_kept && spare.data == nullptr && !spare.closed) spare = {memory_.release(), bytes_, false};
+    if (lender_ != nullptr) {
+      lender_->memory = lent_;
+      lender_->free_bytes += bytes_;
+    } else if (bytes_ <= most_kept && spare.data == nullptr && !spare.closed) {
+      spare = {memory_.release(), bytes_, false};
+    }
   }
 
-  std::byte* data() const { return memory_.get(); }
+  std::byte* data() const { return lender_ != nullptr ? lent_ : memory_.get(); }
 
  private:
   // It has no destructor, so that a static object's destructor can still evaluate after Release has run.
@@ -13474,6 +14703,8 @@ class Scratch {
 
   static constexpr index_t most_kept = index_t{32} << 20;
   static inline thread_local Spare spare{nullptr, 0, false};
+  Context* lender_;
+  std::byte* lent_ = nullptr;
   Memory memory_;
   index_t bytes_;
 };
@@ -13850,6 +15081,86 @@ class ProductWalk {
 #include <cstring>
 #include <utility>
 
+#ifndef WEFT_RUNTIME_DESTINATION_HPP
+#define WEFT_RUNTIME_DESTINATION_HPP
+// Where a result goes, and how it gets there only once nothing can fail any more.
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+struct Destination {
+  std::byte* data;
+  Storage* storage;  // of a Tensor, which takes the result's extents
+  int first_stride;  // the fact at which its strides start, or -1
+  // For a program that was compiled without knowing its destination, these may be given.
+  const index_t* required;  // the extents that it must have, each -1 if any will do
+  const index_t* strides;
+};
+
+/// Copies a row-major tensor to one with these strides.
+inline void copy_out(const std::byte* from, std::byte* to, const index_t* extents, const index_t* strides, int rank,
+                     int bytes) {
+  if (rank <= 2) {
+    const index_t columns = rank > 0 ? extents[rank - 1] : 1;
+    return simd::copy_strided(bytes, from, columns, 1, to, rank == 2 ? strides[0] : 0, rank > 0 ? strides[rank - 1] : 1,
+                              rank == 2 ? extents[0] : 1, columns);
+  }
+  const index_t step = checked_bytes(extents + 1, rank - 1, bytes);
+  for (index_t i = 0; i < extents[0]; ++i)
+    copy_out(from + i * step, to + i * strides[0] * bytes, extents + 1, strides + 1, rank - 1, bytes);
+}
+
+/// One result on its way. Fill in `extents`, then call `measure`, `make_room` and at last `commit`.
+struct Delivery {
+  index_t extents[max_rank], strides[max_rank];
+  index_t bytes;
+  int rank, element_bytes;
+  Memory grown;  // for a Tensor that needs more; afterwards its old memory, which may still be read
+
+  /// Returns whether the destination must grow.
+  bool measure(const Destination& destination, int result_rank, int result_element_bytes) {
+    rank = result_rank;
+    element_bytes = result_element_bytes;
+    grown.reset();
+    bytes = checked_bytes(extents, rank, element_bytes);
+    for (int axis = 0; destination.required != nullptr && axis < rank; ++axis) {
+      if (destination.required[axis] >= 0 && destination.required[axis] != extents[axis]) refuse(destination.required);
+    }
+    return destination.storage != nullptr && destination.storage->capacity < bytes;
+  }
+  void make_room(Destination& destination, Memory memory) {
+    grown = std::move(memory);
+    destination.data = grown.get();
+  }
+
+  /// `from` holds the elements in row-major order, and may be the destination itself.
+  void commit(const Destination& destination, const std::byte* from) {
+    const index_t* given = destination.first_stride >= 0 ? strides : destination.strides;
+    if (from != destination.data && bytes > 0) {
+      given == nullptr ? static_cast<void>(std::memcpy(destination.data, from, static_cast<std::size_t>(bytes)))
+                       : copy_out(from, destination.data, extents, given, rank, element_bytes);
+    }
+    if (destination.storage == nullptr) return;
+    if (grown) {
+      destination.storage->memory.swap(grown);
+      destination.storage->capacity = bytes;
+    }
+    for (int axis = 0; axis < rank; ++axis) destination.storage->extents[axis] = extents[axis];
+  }
+
+ private:
+  [[noreturn]] WEFT_COLD void refuse(const index_t* required) const {
+    Message cause;
+    (cause << "assign: destination and value differ in shape: ").list(rank, [&](int axis) {
+      cause << (required[axis] < 0 ? extents[axis] : required[axis]);
+    });
+    fail<ShapeError>((cause << " and ").shape(extents, rank).chars);
+  }
+};
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_RUNTIME_DESTINATION_HPP
+
 #ifndef WEFT_RUNTIME_PROGRAM_HPP
 #define WEFT_RUNTIME_PROGRAM_HPP
 // A compiled expression: its tables, as constants.
@@ -13886,10 +15197,7 @@ using Packer = PackerOf<float, double, std::int32_t, std::int64_t>;
 
 #ifndef WEFT_RUNTIME_COMPILATION_HPP
 #define WEFT_RUNTIME_COMPILATION_HPP
-// Takes an expression and its destinations through the pipeline, in phases that can run in separate constant
-// evaluations.
-
-#include <tuple>
+// Takes an expression and its destinations through the pipeline, to one Plan.
 
 #ifndef WEFT_PASSES_FOLDING_HPP
 #define WEFT_PASSES_FOLDING_HPP
@@ -14046,8 +15354,8 @@ class Constants {
   constexpr Constancy classify(int id) {
     const Node& node = graph_.nodes[id];
     if (node.kind == Kind::input) {
-      return {is_bound_[static_cast<int>(node.bits)], true, true, false,
-              node.parameter_count == 0 ? Lies::densely : Lies::nowhere};
+      const bool dense = node.parameter_count == 0;  // strides are known only at run time, and may be 0
+      return {is_bound_[static_cast<int>(node.bits)], dense, true, false, dense ? Lies::densely : Lies::nowhere};
     }
     Constancy mark{true, false, node.kind == Kind::table, node.costly, Lies::nowhere};
     for (int i = 0; mark.constant && i < node.operand_count; ++i) {
@@ -14713,20 +16021,23 @@ constexpr void fold_bound(Lowered& lowered, List<TensorType>& results, List<int>
 
 namespace weft::detail {
 
-/// Sets `stands_for[i]` to the first leaf that leaf i is guessed to equal. Returns whether there is any guess.
-constexpr bool guess_sharing(const Lowering& lowered, int* stands_for) {
-  const List<Occurrence>& all = lowered.unit.occurrences;
+/// Sets `stands_for[i]` to the first leaf that leaf i is guessed to equal. Returns whether there is any guess. For each
+/// record, `costly` says whether it or what it reads is worth sharing, and `reduces` whether it is a reduction.
+constexpr bool guess_sharing(const Module& unit, const List<bool>& costly, const List<bool>& reduces, int* stands_for) {
+  const List<Occurrence>& all = unit.occurrences;
   const auto is_reduced = [&](const Occurrence& tree) {
     return tree.parent >= 0 && all[tree.parent].first_leaf == tree.first_leaf && all[tree.parent].record >= 0 &&
-           lowered.reduces[all[tree.parent].record];
+           reduces[all[tree.parent].record];
   };
+  bool any_reduced = false;
+  for (const Occurrence& tree : all) any_reduced = any_reduced || is_reduced(tree);
   const auto contains = [](const Occurrence& outer, const Occurrence& inner) {
     return outer.first_leaf <= inner.first_leaf && inner.first_leaf < outer.first_leaf + outer.leaf_count;
   };
   // `x + r` is taken to be the `x + r` that is reduced elsewhere; a bare `x` only in `x - max(x)` and its like.
   const auto mirrors = [&](const Occurrence& tree, const Occurrence& reduced) {
     if (!is_reduced(reduced)) return false;
-    const bool is_leaf = tree.record >= 0 && lowered.unit.records[tree.record].kind == RecordKind::input;
+    const bool is_leaf = tree.record >= 0 && unit.records[tree.record].kind == RecordKind::input;
     return !is_leaf || is_reduced(tree) || (tree.parent >= 0 && contains(all[tree.parent], reduced));
   };
   const auto root = [&](int leaf) {
@@ -14736,12 +16047,12 @@ constexpr bool guess_sharing(const Lowering& lowered, int* stands_for) {
 
   bool any = false;
   for (int later = 0; later < all.size; ++later) {
-    for (int earlier = 0; earlier < later; ++earlier) {
+    const bool is_costly = all[later].record < 0 || costly[all[later].record];
+    for (int earlier = 0; earlier < later && (is_costly || any_reduced); ++earlier) {
       const Occurrence &a = all[earlier], &b = all[later];
       if (a.leaf_count != b.leaf_count || !same_address(a.type, b.type)) continue;
-      const bool costly = a.record < 0 || lowered.graph.nodes[lowered.values[a.record].node].costly;
       const bool squared = a.parent == b.parent && a.leaf_count > 1 && a.parent >= 0 && is_reduced(all[a.parent]);
-      if (!costly && !squared && !mirrors(a, b) && !mirrors(b, a)) continue;
+      if (!is_costly && !squared && !mirrors(a, b) && !mirrors(b, a)) continue;
       for (int i = 0; i < a.leaf_count; ++i) {
         const int first = root(a.first_leaf + i), second = root(b.first_leaf + i);
         stands_for[larger(first, second)] = smaller(first, second);
@@ -14749,18 +16060,99 @@ constexpr bool guess_sharing(const Lowering& lowered, int* stands_for) {
       }
     }
   }
-  for (int leaf = 0; leaf < lowered.unit.leaves.size; ++leaf) stands_for[leaf] = root(leaf);
+  for (int leaf = 0; leaf < unit.leaves.size; ++leaf) stands_for[leaf] = root(leaf);
   return any;
 }
 
 }  // namespace weft::detail
 #endif  // WEFT_PASSES_SHARING_HPP
 
+#ifndef WEFT_RUNTIME_OUTLINE_HPP
+#define WEFT_RUNTIME_OUTLINE_HPP
+// A first look at a program, which decides whether it is compiled to one Plan or to a procedure.
+
+
+namespace weft::detail {
+
+template <class Source>
+constexpr void trace_source(Module& unit, List<int>& results);
+
+template <class Source>
+constexpr void retrace(Module& unit) {
+  List<int> results;
+  trace_source<Source>(unit, results);
+}
+
+template <class Source>
+constexpr void trace_source(Module& unit, List<int>& results) {
+  unit.origin = retrace<Source>;
+  push_ids(results, trace(unit, Unknown<Source>{}));
+}
+
+struct Outline {
+  int weight;   // its records once lowered, counted until it is known to be long
+  int records;  // with every function inlined
+  int leaves;
+  bool has_bound;
+  bool dynamic;  // its course or its extents depend on data
+  bool updates;  // it replaces a part of an argument
+
+  constexpr bool is_long() const { return weight > heaviest_block; }
+  /// A new Tensor cannot be the argument that is updated.
+  constexpr bool is_one_plan(bool fresh) const { return !is_long() && !dynamic && (fresh || !updates); }
+};
+
+constexpr Outline make_outline(void (*trace_into)(Module&, List<int>&)) {
+  Module unit;
+  List<int> results;
+  trace_into(unit, results);
+  Outline outline{0, 0, unit.leaves.size, false, false, false};
+  for (const Leaf& leaf : unit.leaves) outline.has_bound |= leaf.bound;
+  struct Totals {
+    int weight, records;
+  };
+  // Before each function, and at its `close` its own.
+  const List<Totals> totals(unit.records.size, {0, 0});
+  Expansions expansions(unit);
+  constexpr int most = 1 << 24;
+  for (int id = 0; id < totals.size; ++id) {
+    const RecordKind kind = unit.records.items[id].kind;
+    Totals added{0, 1};
+    if (kind == RecordKind::function) {
+      totals[id] = {outline.weight, outline.records};
+      outline.weight = outline.records = 0;
+    } else if (const auto open = static_cast<int>(unit.records.items[id].bits);
+               kind == RecordKind::close && unit.records[open].kind == RecordKind::function) {
+      totals[id] = {outline.weight, outline.records};
+      outline.weight = outline.records = 0;
+      added = totals[open];
+    } else if (kind == RecordKind::invoke) {
+      added = totals[unit.operand(id, 0)];
+    } else if (kind > RecordKind::size_input && !outline.is_long()) {
+      const Expansion expansion = expansions.of(id);
+      added.weight = expansion.weight;
+      outline.dynamic |= expansion.dynamic;
+      if (kind == RecordKind::call && unit.records[id].op->role == Role::update) {
+        const RecordKind base = unit.records[unit.operand(id, 0)].kind;
+        outline.updates |= base == RecordKind::input || base == RecordKind::parameter;
+      }
+    }
+    outline.weight = smaller(outline.weight + added.weight, most);
+    outline.records = smaller(outline.records + added.records, most);
+  }
+  return outline;
+}
+
+template <class Source>
+inline constexpr Outline outline_of = make_outline(trace_source<Source>);
+
+}  // namespace weft::detail
+#endif  // WEFT_RUNTIME_OUTLINE_HPP
+
 #ifndef WEFT_SCHEDULE_SCHEDULE_HPP
 #define WEFT_SCHEDULE_SCHEDULE_HPP
 // Runs the scheduler's steps in order.
 
-#include <tuple>
 #include <utility>
 
 #ifndef WEFT_SCHEDULE_BODY_HPP
@@ -16005,11 +17397,6 @@ class Scheduler {
   List<Request> requests;
   List<int> order;  // of the stages, as they run
 
-  /// All its state.
-  static constexpr auto lists(auto& self) {
-    return std::tuple_cat(Draft::lists(self.draft), std::tie(self.requests, self.order));
-  }
-
   constexpr explicit Scheduler(Graph& source) : graph(source), draft(source) {}
 
   /// Finds the stages, and the steps of each.
@@ -16115,15 +17502,16 @@ enum class Receives : std::uint8_t {
 struct TargetType {
   StaticType type;
   Receives how;
+  bool checked_only;  // the result is fitted to it, but not computed
 };
 
 template <class Type, Receives How>
 struct Target {
-  static constexpr TargetType value{Type::static_type, How};
+  static constexpr TargetType value{Type::static_type, How, false};
 };
 /// A Tensor of the result's own type.
 struct OwnTarget {
-  static constexpr TargetType value{{DType::boolean, -1, nullptr}, Receives::resizing};
+  static constexpr TargetType value{{DType::boolean, -1, nullptr}, Receives::resizing, false};
 };
 
 /// What to compile. With `Goal::evaluate` there is a target for each result.
@@ -16133,9 +17521,8 @@ struct Job {
   static constexpr TargetType targets[] = {Targets::value..., OwnTarget::value};
   static constexpr int target_count = sizeof...(Targets);
 
-  static constexpr void trace_into(Module& unit, List<int>& results) {
-    push_ids(results, trace(unit, Unknown<Source>{}));
-  }
+  static constexpr auto trace_into = trace_source<Source>;
+  static constexpr Outline outline = outline_of<Source>;
 };
 
 /// Fits a result to its destination, whose facts start at `fact`.
@@ -16182,32 +17569,23 @@ struct Task {
 };
 
 struct Compilation {
-  struct Summary {
-    int input_count, fact_count, folded_count;
-    bool may_share, located;
-  };
-  static constexpr int phases = 3;
-
   Graph graph;
   Scheduler scheduler{graph};
   List<Leaf> leaves;
   List<int> stands_for;
   List<unsigned char> table;
-  List<Summary> summary;
+  int input_count = 0, fact_count = 0, folded_count = 0;
+  bool may_share = false, located = false;
 
-  /// All its state between two phases. As templates, these cost nothing to build unless a program is long.
-  static constexpr auto lists(auto& self) {
-    return std::tuple_cat(Graph::lists(self.graph), Scheduler::lists(self.scheduler),
-                          std::tie(self.leaves, self.stands_for, self.table, self.summary));
+  constexpr explicit Compilation(const Task& task) {
+    lower(task);
+    if (task.goal == Goal::locate) located = scheduler.locate();
+    if (task.goal > Goal::prepare) return;
+    scheduler.build_stages();
+    scheduler.build_kernels();
   }
 
-  constexpr void run(int phase, const Task& task) {
-    if (phase == 0) lower(task);
-    if (phase == 1 && task.goal == Goal::locate) summary[0].located = scheduler.locate();
-    if (phase == 1 && task.goal <= Goal::prepare) scheduler.build_stages();
-    if (phase == 2 && task.goal <= Goal::prepare) scheduler.build_kernels();
-  }
-
+ private:
   constexpr void lower(const Task& task) {
     Module unit;
     unit.inlines = true;
@@ -16217,9 +17595,14 @@ struct Compilation {
     Lowering lowering(unit, graph);
     lowering.run(stands_for.items);
     // Merging leaves would change what is folded.
-    const bool may_share =
-        !task.merges && task.goal == Goal::evaluate && !task.folds && guess_sharing(lowering, stands_for.items);
-    int facts = unit.fact_count;
+    if (!task.merges && task.goal == Goal::evaluate && !task.folds) {
+      const List<bool> costly(unit.records.size, false);
+      for (const Occurrence& tree : unit.occurrences) {
+        if (tree.record >= 0) costly[tree.record] = graph.nodes[lowering.values[tree.record].node].costly;
+      }
+      may_share = guess_sharing(unit, costly, lowering.reduces, stands_for.items);
+    }
+    fact_count = unit.fact_count;
     List<TensorType> values;
     for (const int id : results) values.push(lowering.values[id]);
     List<int> folded;
@@ -16229,9 +17612,11 @@ struct Compilation {
     for (int i = 0; prepares && i < folded.size; ++i) values.push(graph.type_of(folded[i]));
     for (int i = 0; i < values.size; ++i) {
       const TargetType& target = prepares ? OwnTarget::value : task.targets[smaller(i, task.target_count)];
-      scheduler.requests.push(request_for(lowering, values[i], target, facts));
+      const Request request = request_for(lowering, values[i], target, fact_count);
+      if (!target.checked_only) scheduler.requests.push(request);
     }
-    summary.push({unit.buffer_count + (prepares ? 0 : folded.size), facts, folded.size, may_share, false});
+    folded_count = folded.size;
+    input_count = unit.buffer_count + (prepares ? 0 : folded.size);
     for (const Leaf& leaf : unit.leaves) leaves.push(leaf);
     for (const unsigned char byte : unit.table) table.push(byte);
   }
@@ -16433,11 +17818,11 @@ constexpr Tables<Scale> tables_of(Compilation& done) {
   out.leaf_count = out.fill(out.leaves, done.leaves);
   out.table_bytes = out.fill(out.table, done.table);
   out.fill(out.stands_for, done.stands_for);
-  out.input_count = done.summary[0].input_count;
-  out.fact_count = done.summary[0].fact_count;
-  out.folded_count = done.summary[0].folded_count;
-  out.may_share = done.summary[0].may_share;
-  out.located = done.summary[0].located;
+  out.input_count = done.input_count;
+  out.fact_count = done.fact_count;
+  out.folded_count = done.folded_count;
+  out.may_share = done.may_share;
+  out.located = done.located;
   out.workspace_bytes = records.workspace_bytes;
   out.may_be_direct = records.may_be_direct;
   out.unbound_symbol = records.unbound_symbol;
@@ -16447,24 +17832,9 @@ constexpr Tables<Scale> tables_of(Compilation& done) {
 template <class Work, bool Merged>
 struct Program;
 
-/// What has to be known of a Job before it is compiled.
-struct Outline {
-  bool is_long, has_bound;
-};
-template <class Work>
-inline constexpr Outline outline = [] {
-  Module unit;
-  unit.inlines = true;
-  List<int> results;
-  Work::trace_into(unit, results);
-  bool has_bound = false;
-  for (const Leaf& leaf : unit.leaves) has_bound = has_bound || leaf.bound;
-  return Outline{unit.records.size > 64, has_bound};
-}();
-
 template <class Work, bool Merged>
 constexpr Task task_of() {
-  constexpr bool folds = Work::goal <= Goal::prepare && outline<Work>.has_bound;
+  constexpr bool folds = Work::goal <= Goal::prepare && Work::outline.has_bound;
   Task task{Work::trace_into, Work::goal, Work::targets, Work::target_count, Merged, nullptr, folds, nullptr};
   // Named through Work, so that only programs which fold build any of it.
   if constexpr (folds) task.fold = fold_bound<std::conditional_t<folds, Packer, Work>, Lowering>;
@@ -16472,48 +17842,16 @@ constexpr Task task_of() {
   return task;
 }
 
-template <class Work>
-constexpr auto lists_of(std::conditional_t<true, Compilation, Work>& compilation) {
-  return Compilation::lists(compilation);
-}
-
-/// The state of a compilation after one phase. Compilers limit the steps of each constant evaluation, so a long
-/// program takes one for each phase.
-template <class Work, bool Merged, int Phase>
-struct Checkpoint {
-  static constexpr void reach(Compilation& compilation) {
-    if constexpr (Phase > 0) thaw(lists_of<Work>(compilation), Checkpoint<Work, Merged, Phase - 1>::state);
-    compilation.run(Phase, task_of<Work, Merged>());
-  }
-  struct Sizes {
-    static constexpr auto value = [] {
-      Compilation compilation;
-      reach(compilation);
-      return sizes_of(lists_of<Work>(compilation));
-    }();
-  };
-  static constexpr auto state = [] {
-    Compilation compilation;
-    reach(compilation);
-    return freeze<Sizes>(lists_of<Work>(compilation));
-  }();
-};
-
 template <class Work, bool Merged, int Scale>
 inline constexpr Tables<Scale> tables_at = [] {
-  Compilation compilation;
-  if constexpr (outline<Work>.is_long) {
-    thaw(lists_of<Work>(compilation), Checkpoint<Work, Merged, Compilation::phases - 1>::state);
-  } else {
-    for (int phase = 0; phase < Compilation::phases; ++phase) compilation.run(phase, task_of<Work, Merged>());
-  }
+  Compilation compilation(task_of<Work, Merged>());
   return tables_of<Scale>(compilation);
 }();
 
 /// A compiled Job; with `Merged`, for when the leaves that are guessed to be equal are.
 template <class Work, bool Merged = false>
 struct Program {
-  static constexpr int first_scale = 2;
+  static constexpr int first_scale = 2 + Work::outline.weight / 40;  // a guess that saves compiling twice
   static constexpr const auto& tables =
       tables_at<Work, Merged, larger(first_scale, tables_at<Work, Merged, first_scale>.scale_needed)>;
   static_assert(tables.unbound_symbol == 0, "a symbol is used, but no tensor in the expression gives it a value");
@@ -16540,13 +17878,6 @@ struct Program {
 
 
 namespace weft::detail::inline WEFT_ISA {
-
-/// Where one result goes.
-struct Destination {
-  std::byte* data;
-  Storage* storage;  // of a Tensor, which takes the result's extents
-  int first_stride;  // the fact at which its strides start, or -1 if it is row-major
-};
 
 /// Everything that a run takes from its caller. When it is all inlined, none of it exists in memory.
 template <int Buffers, int Facts, int Results>
@@ -16590,16 +17921,19 @@ struct Inputs {
   template <bool Fresh, class T, Dim... D>
   WEFT_INLINE void write_to(Tensor<T, D...>& tensor) {
     Storage& storage = TensorAccess::writable<Fresh>(tensor);
-    destinations[result_count++] = {storage.memory.get(), &storage, -1};
+    destinations[result_count++] = {storage.memory.get(), &storage, -1, nullptr, nullptr};
   }
   template <bool Fresh, Stored Leaf>
   WEFT_INLINE void write_to(const Leaf& view) {
     read_shape(view, std::make_index_sequence<Leaf::rank>{});
-    destinations[result_count++] = {bytes_at(view.data()), nullptr, Leaf::strided ? fact_count - Leaf::rank : -1};
+    destinations[result_count++] = {bytes_at(view.data()), nullptr, Leaf::strided ? fact_count - Leaf::rank : -1,
+                                    nullptr, nullptr};
   }
 
-  /// Where input `id` is, for a run that reads it from memory.
-  std::byte* address(index_t id) { return buffers[id] != nullptr ? buffers[id] : bytes_at(&numbers[id]); }
+  /// For a run that reads every input from memory.
+  void point_to_numbers() {
+    for (int id = 0; id < Buffers; ++id) buffers[id] = buffers[id] != nullptr ? buffers[id] : bytes_at(&numbers[id]);
+  }
 
   /// Whether the leaves that a program guessed to be equal are.
   template <class Guessed, int... Id>
@@ -16704,6 +18038,16 @@ class KernelRun {
     Carver carver;
     carve(carver);
     return carver.used;
+  }
+
+  /// The same for any sizes up to those of `run`, which need not fit together.
+  static index_t most_bytes_needed(const Run& run, const KernelPlan& kernel) {
+    KernelPlan whole = kernel;
+    whole.tile_axes = 0;
+    KernelRun largest(run, whole);
+    largest.inside_ = false;
+    largest.tiles_ = largest.threads_;
+    return largest.bytes_needed();
   }
 
   WEFT_NOINLINE void run(std::byte* memory) {
@@ -17277,6 +18621,10 @@ class Direct {
     constexpr ResultPlan output = tables.outputs[Id];
     Destination& destination = inputs_.destinations[Id];
     Storage* storage = destination.storage;
+    if (destination.strides != nullptr ||
+        (destination.required != nullptr &&
+         ((destination.required[Axis] >= 0 && destination.required[Axis] != size<output.extents[Axis]>()) || ...)))
+      return false;
     if constexpr (Fresh) {
       const index_t extents[] = {size<output.extents[Axis]>()..., 0};
       storage->resize(extents, output.rank, tables.buffers[output.buffer].element_bytes);
@@ -17353,6 +18701,17 @@ class Direct {
 }  // namespace weft::detail::inline WEFT_ISA
 #endif  // WEFT_RUNTIME_DIRECT_HPP
 
+#ifndef WEFT_RUNTIME_MACHINE_HPP
+#define WEFT_RUNTIME_MACHINE_HPP
+// Runs a procedure's instructions. Destinations are written last, except by updates in place, which are taken back if
+// anything after them fails.
+
+#ifndef WEFT_RUNTIME_FRAME_HPP
+#define WEFT_RUNTIME_FRAME_HPP
+// A procedure at run time: its tables, its registers, and how a block's ports become the inputs of its Plan.
+
+#include <vector>
+
 #ifndef WEFT_RUNTIME_GENERAL_HPP
 #define WEFT_RUNTIME_GENERAL_HPP
 // The general way to run a program: from its tables, with tiles and threads, whatever its operands' layout.
@@ -17361,79 +18720,89 @@ class Direct {
 
 namespace weft::detail::inline WEFT_ISA {
 
-/// Copies a row-major tensor to one with these strides.
-inline void copy_out(const std::byte* from, std::byte* to, const index_t* extents, const index_t* strides, int rank,
-                     int bytes) {
-  if (rank <= 2) {
-    const index_t columns = rank > 0 ? extents[rank - 1] : 1;
-    return simd::copy_strided(bytes, from, columns, 1, to, rank == 2 ? strides[0] : 0, rank > 0 ? strides[rank - 1] : 1,
-                              rank == 2 ? extents[0] : 1, columns);
-  }
-  const index_t step = checked_bytes(extents + 1, rank - 1, bytes);
-  for (index_t i = 0; i < extents[0]; ++i)
-    copy_out(from + i * step, to + i * strides[0] * bytes, extents + 1, strides + 1, rank - 1, bytes);
-}
+/// A compiled program, without its type.
+struct Executable {
+  const Plan& plan;
+  const StageRoutines* routines;
+};
+
+/// Is told of the work as it is done, for `explain` and `profile`.
+class Watcher {
+ public:
+  int instruction = 0, block = 0;  // of a procedure
+
+  virtual void start() = 0;
+  virtual void ran(const Plan& plan, const index_t* sizes, int kernel) = 0;
+  /// For a step that is not a kernel of a Plan.
+  virtual void did(const char* what) = 0;
+
+ protected:
+  ~Watcher() = default;
+};
 
 class Evaluation {
  public:
-  /// What is kept for each result while the program runs.
-  struct Result {
-    index_t extents[max_rank], strides[max_rank];
-    index_t bytes;
-    Memory grown;      // for a Tensor that needs more; afterwards its old memory, which may still be read
-    Memory temporary;  // if it cannot be written in place
-  };
-
-  Evaluation(const Plan& plan, const StageRoutines* routines, index_t* facts, Destination* destinations, index_t* sizes,
-             std::byte** buffers, Result* results)
-      : plan_(plan),
-        run_{plan, routines, sizes, buffers},
+  /// `sizes`, `buffers` and `results` are room for as many as the plan has.
+  Evaluation(const Executable& code, index_t* facts, Destination* destinations, index_t* sizes, std::byte** buffers,
+             Delivery* results)
+      : plan_(code.plan),
+        run_{code.plan, code.routines, sizes, buffers},
         facts_(facts),
         sizes_(sizes),
         buffers_(buffers),
         destinations_(destinations),
         results_(results) {}
 
-  WEFT_NOINLINE void run(std::byte* const* inputs) {
+  WEFT_NOINLINE void run(std::byte* const* inputs, Watcher* watcher = nullptr) {
     compute_sizes(plan_, facts_, sizes_);
-    for (int i = 0; i < plan_.output_count; ++i) measure(i);
+    if (plan_.kernel_count == 0) return;
+    bool detour = false;
+    for (int i = 0; i < plan_.output_count; ++i) {
+      measure(i);
+      detour = detour || destinations_[i].strides != nullptr;
+    }
+    for (int i = 0; i < plan_.buffer_count; ++i) {
+      const Buffer& buffer = plan_.buffers[i];
+      if (buffer.place == Place::input) buffers_[i] = inputs[buffer.where];
+      if (buffer.place == Place::output) buffers_[i] = destinations_[buffer.where].data;
+    }
+    detour = detour || may_fail_after_writing() || Overlap(run_).is_harmful();
+    const index_t temporary_bytes = detour ? plan_temporaries() : 0;
+
     KernelRun first(run_, plan_.kernels[0]);
     index_t kernel_bytes = first.bytes_needed();
     for (int i = 1; i < plan_.kernel_count; ++i)
       kernel_bytes = larger(kernel_bytes, KernelRun(run_, plan_.kernels[i]).bytes_needed());
     const index_t workspace_bytes = run_(plan_.workspace_bytes);
-    const Scratch scratch(workspace_bytes + kernel_bytes);
+    const Scratch scratch(workspace_bytes + kernel_bytes + temporary_bytes);
+    Carver temporaries{scratch.data(), workspace_bytes + kernel_bytes};
     for (int i = 0; i < plan_.buffer_count; ++i) {
       const Buffer& buffer = plan_.buffers[i];
-      const index_t where = run_(buffer.where);
-      if (buffer.place == Place::input) buffers_[i] = inputs[where];
-      if (buffer.place == Place::output) buffers_[i] = destinations_[where].data;
+      if (buffer.place == Place::output && detour)
+        buffers_[i] = temporaries.take<std::byte>(results_[buffer.where].bytes);
       if (buffer.place == Place::table)
-        buffers_[i] = reinterpret_cast<std::byte*>(const_cast<unsigned char*>(plan_.table)) + where;
-      if (buffer.place == Place::workspace) buffers_[i] = scratch.data() + where;
+        buffers_[i] = reinterpret_cast<std::byte*>(const_cast<unsigned char*>(plan_.table)) + buffer.where;
+      if (buffer.place == Place::workspace) buffers_[i] = scratch.data() + run_(buffer.where);
       if (buffer.place == Place::tile) buffers_[i] = nullptr;
     }
 
-    const bool detour = may_fail_after_writing() || Overlap(run_).is_harmful();
-    if (detour) use_temporaries();
-    first.run(scratch.data() + workspace_bytes);
-    for (int i = 1; i < plan_.kernel_count; ++i)
-      KernelRun(run_, plan_.kernels[i]).run(scratch.data() + workspace_bytes);
-    for (int i = 0; i < plan_.output_count; ++i) deliver(i, detour);
+    for (int i = 0; i < plan_.kernel_count; ++i) {
+      if (watcher != nullptr) watcher->start();
+      i == 0 ? first.run(scratch.data() + workspace_bytes)
+             : KernelRun(run_, plan_.kernels[i]).run(scratch.data() + workspace_bytes);
+      if (watcher != nullptr) watcher->ran(plan_, sizes_, i);
+    }
+    for (int i = 0; i < plan_.output_count; ++i)
+      results_[i].commit(destinations_[i], buffers_[plan_.outputs[i].buffer]);
   }
 
  private:
-  int element_bytes(int output) const { return plan_.buffers[plan_.outputs[output].buffer].element_bytes; }
-
   void measure(int i) {
     const ResultPlan& output = plan_.outputs[i];
-    Result& result = results_[i];
+    Delivery& result = results_[i];
     for (int axis = 0; axis < output.rank; ++axis) result.extents[axis] = run_(output.extents[axis]);
-    result.bytes = checked_bytes(result.extents, output.rank, element_bytes(i));
-    if (const Storage* storage = destinations_[i].storage; storage != nullptr && storage->capacity < result.bytes) {
-      result.grown = allocate(result.bytes);
-      destinations_[i].data = result.grown.get();
-    }
+    if (result.measure(destinations_[i], output.rank, plan_.buffers[output.buffer].element_bytes))
+      result.make_room(destinations_[i], allocate(result.bytes));
   }
 
   bool may_fail_after_writing() const {
@@ -17451,36 +18820,18 @@ class Evaluation {
     return false;
   }
 
-  WEFT_NOINLINE void use_temporaries() {
+  /// Has the results written in row-major order, and returns the room that this takes.
+  WEFT_NOINLINE index_t plan_temporaries() {
+    index_t bytes = 0;
     for (int i = 0; i < plan_.output_count; ++i) {
-      Result& result = results_[i];
-      result.temporary = allocate(result.bytes);
-      buffers_[plan_.outputs[i].buffer] = result.temporary.get();
+      Delivery& result = results_[i];
+      bytes += whole_lines(result.bytes);
       index_t dense = 1;
-      for (int axis = plan_.outputs[i].rank - 1; axis >= 0; dense *= result.extents[axis--]) {
-        const int first = destinations_[i].first_stride;
-        result.strides[axis] = first < 0 ? dense : std::exchange(facts_[first + axis], dense);
-      }
+      for (int axis = result.rank - 1; axis >= 0 && destinations_[i].first_stride >= 0; dense *= result.extents[axis--])
+        result.strides[axis] = std::exchange(facts_[destinations_[i].first_stride + axis], dense);
     }
     compute_sizes(plan_, facts_, sizes_);
-  }
-
-  void deliver(int i, bool detour) {
-    Result& result = results_[i];
-    const int rank = plan_.outputs[i].rank;
-    if (detour && result.bytes > 0) {
-      const index_t flat[] = {result.bytes / element_bytes(i), 1};
-      const bool dense = destinations_[i].first_stride < 0;
-      copy_out(result.temporary.get(), destinations_[i].data, dense ? flat : result.extents,
-               dense ? flat + 1 : result.strides, dense ? 1 : rank, element_bytes(i));
-    }
-    Storage* storage = destinations_[i].storage;
-    if (storage == nullptr) return;
-    if (result.grown) {
-      storage->memory.swap(result.grown);
-      storage->capacity = result.bytes;
-    }
-    for (int axis = 0; axis < rank; ++axis) storage->extents[axis] = result.extents[axis];
+    return bytes;
   }
 
   const Plan& plan_;
@@ -17488,7 +18839,7 @@ class Evaluation {
   index_t *facts_, *sizes_;
   std::byte** buffers_;
   Destination* destinations_;
-  Result* results_;
+  Delivery* results_;
 };
 
 template <class Compiled, int Id, int Form>
@@ -17509,21 +18860,751 @@ template <class Compiled, class = std::make_integer_sequence<int, Compiled::tabl
 struct Routines;
 template <class Compiled, int... Id>
 struct Routines<Compiled, std::integer_sequence<int, Id...>> {
-  static constexpr StageRoutines all[] = {{{routine_of<Compiled, Id, 0>(), routine_of<Compiled, Id, 1>()}}...};
+  static constexpr StageRoutines all[] = {{{routine_of<Compiled, Id, 0>(), routine_of<Compiled, Id, 1>()}}..., {}};
 };
 
 template <class Compiled>
-WEFT_NOINLINE void run_generally(InputsOf<Compiled>& inputs) {
-  for (int id = 0; id < Compiled::tables.input_count; ++id) inputs.buffers[id] = inputs.address(id);
-  index_t sizes[Compiled::tables.size_count + 1];
-  std::byte* buffers[Compiled::tables.buffer_count];
-  Evaluation::Result results[Compiled::tables.output_count];
-  Evaluation(Compiled::plan, Routines<Compiled>::all, inputs.facts, inputs.destinations, sizes, buffers, results)
-      .run(inputs.buffers);
-}
+inline constexpr Executable executable{Compiled::plan, Routines<Compiled>::all};
 
 }  // namespace weft::detail::inline WEFT_ISA
 #endif  // WEFT_RUNTIME_GENERAL_HPP
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+struct CompiledBlock {
+  const Executable* code;
+  const Executable* ahead;  // computes its last `folded_count` inputs from those that are bound
+  bool (*run_directly)(std::byte* const* buffers, const index_t* facts, const Destination* destinations);
+  int input_count, fact_count, folded_count;
+};
+
+struct Procedure {
+  const Instruction* instructions;
+  const Port* ports;
+  const Leaf* leaves;
+  const Port* arguments;  // for each leaf
+  const Port* delivered;
+  const CompiledBlock* blocks;
+  const unsigned char* table;
+  int instruction_count, leaf_count, result_count, block_count, register_count, slot_count;
+  int fact_count;  // of the leaves; those of the destinations follow
+
+  const Port* inputs(const Instruction& instruction) const { return ports + instruction.first_port; }
+  const Port* outputs(const Instruction& instruction) const { return inputs(instruction) + instruction.inputs; }
+};
+
+/// What a Model has computed ahead for one program.
+struct Folded {
+  std::vector<Storage> tensors;
+  std::vector<int> first;  // of a procedure: where each instruction's tensors start
+
+  /// Runs `code` and appends its results.
+  void compute(const Executable& code, std::byte* const* inputs, index_t* facts) {
+    const auto count = static_cast<std::size_t>(code.plan.output_count), before = tensors.size();
+    tensors.resize(before + count);
+    std::vector<Destination> destinations(count);
+    for (std::size_t i = 0; i < count; ++i) destinations[i] = {nullptr, &tensors[before + i], -1, nullptr, nullptr};
+    std::vector<index_t> sizes(static_cast<std::size_t>(code.plan.size_count));
+    std::vector<std::byte*> buffers(static_cast<std::size_t>(code.plan.buffer_count));
+    std::vector<Delivery> results(count);
+    Evaluation(code, facts, destinations.data(), sizes.data(), buffers.data(), results.data()).run(inputs);
+  }
+};
+
+/// A size is held as an int64 scalar.
+constexpr int rank_of(const Port& port) { return larger(port.type.rank, 0); }
+
+class Frame {
+ public:
+  WEFT_NOINLINE explicit Frame(const Procedure& procedure) : procedure_(procedure) {
+    Carver measuring;
+    carve(measuring);
+    memory_ = allocate(measuring.used);
+    Carver carver{memory_.get()};
+    carve(carver);
+  }
+
+  /// Runs each block's part that depends only on bound leaves. Blocks that are alike and read the same share it.
+  WEFT_NOINLINE Folded fold(std::byte* const* buffers, index_t* facts) {
+    for (int i = 0; i < procedure_.register_count; ++i) registers_[i] = {};
+    load(buffers, facts);
+    Folded folded;
+    for (int id = 0; id < procedure_.instruction_count; ++id) {
+      const Instruction& instruction = procedure_.instructions[id];
+      folded.first.push_back(static_cast<int>(folded.tensors.size()));
+      if (instruction.what != Command::block || procedure_.blocks[instruction.which].folded_count == 0) continue;
+      int twin = 0;
+      while (twin < id && !folds_alike(procedure_.instructions[twin], instruction)) ++twin;
+      folded.first.back() = folded.first[static_cast<std::size_t>(twin)];
+      if (twin < id) continue;
+      gather(instruction);
+      folded.compute(*procedure_.blocks[instruction.which].ahead, inputs_, facts_);
+    }
+    return folded;
+  }
+
+ protected:
+  /// Points the first registers at the caller's leaves.
+  void load(std::byte* const* buffers, index_t* facts) {
+    for (int i = 0; i < procedure_.leaf_count; ++i) {
+      const Leaf& leaf = procedure_.leaves[i];
+      const StaticType& type = procedure_.arguments[i].type;
+      index_t* fact = facts + leaf.first_fact;
+      Register& reg = registers_[i];
+      reg.data = leaf.buffer < 0 ? reinterpret_cast<std::byte*>(fact) : buffers[leaf.buffer];
+      for (int axis = 0; axis < type.rank; ++axis)
+        reg.extents[axis] = type.dims[axis].is_constant() ? type.dims[axis].constant : *fact++;
+      reg.strides = leaf.strided ? fact : nullptr;
+    }
+  }
+
+  std::byte* data_of(const Port& port) const {
+    if (port.from == Port::From::value) return registers_[port.reg].data;
+    const void* constant =
+        port.from == Port::From::table ? procedure_.table + port.bits : static_cast<const void*>(&port.bits);
+    return static_cast<std::byte*>(const_cast<void*>(constant));
+  }
+  index_t integer_of(const Port& port) const {
+    if (port.from == Port::From::extent) return registers_[port.reg].extents[port.bits];
+    index_t value = 0;
+    if (const std::byte* data = data_of(port); data != nullptr) std::memcpy(&value, data, sizeof(value));
+    return value;
+  }
+
+  struct Gathered {
+    int inputs, facts;
+  };
+  /// Fills `inputs_` and `facts_` for a block.
+  Gathered gather(const Instruction& instruction) {
+    Gathered count{0, 0};
+    for (const Port *port = procedure_.inputs(instruction), *end = port + instruction.inputs; port != end; ++port) {
+      if (port->type.rank < 0) {
+        facts_[count.facts++] = integer_of(*port);
+        continue;
+      }
+      inputs_[count.inputs++] = data_of(*port);
+      if (port->from != Port::From::value) continue;
+      const Register& reg = registers_[port->reg];
+      for (int axis = 0; axis < port->type.rank; ++axis) {
+        if (!port->type.dims[axis].is_constant()) facts_[count.facts++] = reg.extents[axis];
+      }
+      for (int axis = 0; reg.strides != nullptr && axis < port->type.rank; ++axis)
+        facts_[count.facts++] = reg.strides[axis];
+    }
+    return count;
+  }
+
+  const Procedure& procedure_;
+  Register *registers_ = nullptr, *arguments_ = nullptr;
+  // Room for any one block.
+  std::byte **inputs_ = nullptr, **buffers_ = nullptr;
+  index_t *facts_ = nullptr, *sizes_ = nullptr;
+  Destination* destinations_ = nullptr;
+  int most_outputs_ = 0;
+
+ private:
+  void carve(Carver& carver) {
+    int inputs = 0, facts = 0, sizes = 0, buffers = 0, arguments = 0;
+    for (const CompiledBlock* block = procedure_.blocks; block != procedure_.blocks + procedure_.block_count; ++block) {
+      inputs = larger(inputs, block->input_count);
+      facts = larger(facts, block->fact_count);
+      sizes = larger(sizes, block->code->plan.size_count);
+      buffers = larger(buffers, block->code->plan.buffer_count);
+      most_outputs_ = larger(most_outputs_, block->code->plan.output_count);
+    }
+    for (int id = 0; id < procedure_.instruction_count; ++id) {
+      if (procedure_.instructions[id].what == Command::packed)
+        arguments = larger(arguments, procedure_.instructions[id].inputs);
+    }
+    registers_ = carver.take<Register>(procedure_.register_count + 1);
+    arguments_ = carver.take<Register>(arguments);
+    inputs_ = carver.take<std::byte*>(inputs);
+    buffers_ = carver.take<std::byte*>(buffers);
+    facts_ = carver.take<index_t>(facts);
+    sizes_ = carver.take<index_t>(sizes);
+    destinations_ = carver.take<Destination>(most_outputs_);
+  }
+
+  bool folds_alike(const Instruction& a, const Instruction& b) const {
+    bool same = a.what == Command::block && a.which == b.which;
+    for (int i = 0; same && i < a.inputs; ++i) {
+      const Port &left = procedure_.inputs(a)[i], &right = procedure_.inputs(b)[i];
+      if (!left.bound || (left.from == right.from && left.reg == right.reg && left.bits == right.bits)) continue;
+      same = left.from == Port::From::value && right.from == Port::From::value && data_of(left) == data_of(right) &&
+             registers_[left.reg].strides == nullptr;
+      for (int axis = 0; same && axis < left.type.rank; ++axis)
+        same = registers_[left.reg].extents[axis] == registers_[right.reg].extents[axis];
+    }
+    return same;
+  }
+
+  Memory memory_;
+};
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_RUNTIME_FRAME_HPP
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+class Machine : public Frame {
+ public:
+  std::vector<Storage> slots;
+  bool keeps_slots = false;  // if not, a destination that must grow takes a slot's memory
+
+  WEFT_NOINLINE explicit Machine(const Procedure& procedure)
+      : Frame(procedure),
+        slots(static_cast<std::size_t>(procedure.slot_count)),
+        results_(static_cast<std::size_t>(most_outputs_ + procedure.result_count)) {}
+
+  /// Allocates all that a run would, given the bytes of each slot.
+  void reserve(const std::vector<index_t>& bytes) {
+    keeps_slots = true;
+    for (std::size_t i = 0; i < slots.size(); ++i) slots[i].resize(&bytes[i], 1, 1);
+    for (int id = 0; id < procedure_.instruction_count; ++id) {
+      if (procedure_.instructions[id].result >= 0) undo_.emplace_back();
+    }
+  }
+
+  WEFT_NOINLINE void run(std::byte* const* buffers, index_t* facts, Destination* destinations,
+                         const Folded* folded = nullptr, Watcher* watcher = nullptr) {
+    load(buffers, facts);
+    given_facts_ = facts;
+    given_destinations_ = destinations;
+    folded_ = folded;
+    watcher_ = watcher;
+    undo_.clear();
+    const Rollback rollback{undo_};
+    run_range(0, procedure_.instruction_count - 1);
+    finish();
+    undo_.clear();
+  }
+
+ private:
+  /// Equal runs of bytes that are `step` apart in one place, and together in another.
+  struct Rows {
+    std::byte *apart, *together;
+    index_t count, bytes, step;
+
+    void write(const std::byte* from) const {
+      for (index_t i = 0; bytes > 0 && i < count; ++i)
+        std::memcpy(apart + i * step, from + i * bytes, static_cast<std::size_t>(bytes));
+    }
+    void save() const {
+      for (index_t i = 0; bytes > 0 && i < count; ++i)
+        std::memcpy(together + i * bytes, apart + i * step, static_cast<std::size_t>(bytes));
+    }
+  };
+  struct Rollback {
+    std::vector<Rows>& undo;
+    ~Rollback() {
+      for (; !undo.empty(); undo.pop_back()) undo.back().write(undo.back().together);
+    }
+  };
+
+  static index_t bytes_of(const Port& port, const index_t* extents) {
+    return checked_bytes(extents, rank_of(port), size_of(port.type.dtype));
+  }
+  Storage& slot_of(const Port& port) { return slots[static_cast<std::size_t>(port.slot)]; }
+  const index_t* extents_of(const Port& port) const {
+    return registers_[larger(port.reg, 0)].extents;
+  }  // a literal has none
+
+  void point(const Port& port, std::byte* data, const index_t* extents, int rank) {
+    Register& reg = registers_[port.reg];
+    reg.data = data;
+    reg.strides = nullptr;
+    for (int axis = 0; axis < rank; ++axis) reg.extents[axis] = extents[axis];
+  }
+  void point_to_slot(const Port& port, int rank) {
+    point(port, slot_of(port).memory.get(), slot_of(port).extents, rank);
+  }
+
+  void run_range(int first, int last) {
+    for (int id = first; id < last; ++id) {
+      const Instruction& instruction = procedure_.instructions[id];
+      const Port* inputs = procedure_.inputs(instruction);
+      switch (instruction.what) {
+        case Command::nothing: break;
+        case Command::block: run_block(id); break;
+        case Command::move: move(inputs[0], inputs[1]); break;
+        case Command::update: watched(id, "update_slice", [&] { update(instruction); }); break;
+        case Command::packed: watched(id, "call_packed", [&] { call_packed(instruction); }); break;
+        case Command::branch:
+          holds(inputs[0]) ? run_range(id + 1, instruction.middle) : run_range(instruction.middle, instruction.end);
+          break;
+        case Command::loop:
+          while (run_range(id + 1, instruction.middle), holds(inputs[0]))
+            run_range(instruction.middle, instruction.end);
+          break;
+        case Command::scan: scan(id); break;
+      }
+      if (instruction.what >= Command::branch) id = instruction.end - 1;
+    }
+  }
+
+  bool holds(const Port& condition) const { return *data_of(condition) != std::byte{0}; }
+
+  template <class Work>
+  void watched(int id, const char* what, const Work& work) {
+    if (watcher_ != nullptr) watcher_->start();
+    work();
+    if (watcher_ != nullptr) watcher_->instruction = id, watcher_->did(what);
+  }
+
+  /// Runs a block into `destinations_`, once `gather` has been called.
+  void evaluate(int id, Gathered gathered) {
+    const CompiledBlock& block = procedure_.blocks[procedure_.instructions[id].which];
+    for (int i = 0; i < block.folded_count; ++i) {
+      const int tensor = folded_->first[static_cast<std::size_t>(id)] + i;
+      inputs_[gathered.inputs + i] = folded_->tensors[static_cast<std::size_t>(tensor)].memory.get();
+    }
+    if (watcher_ != nullptr) {
+      watcher_->instruction = id;
+      watcher_->block = procedure_.instructions[id].which;
+    } else if (block.run_directly != nullptr && block.run_directly(inputs_, facts_, destinations_)) {
+      return;
+    }
+    Evaluation(*block.code, facts_, destinations_, sizes_, buffers_, results_.data()).run(inputs_, watcher_);
+    for (int i = 0; i < block.code->plan.output_count; ++i) results_[static_cast<std::size_t>(i)].grown.reset();
+  }
+
+  void run_block(int id) {
+    const Instruction& instruction = procedure_.instructions[id];
+    const Port* outputs = procedure_.outputs(instruction);
+    for (int i = 0; i < instruction.outputs; ++i)
+      destinations_[i] = {slot_of(outputs[i]).memory.get(), &slot_of(outputs[i]), -1, nullptr, nullptr};
+    evaluate(id, gather(instruction));
+    for (int i = 0; i < instruction.outputs; ++i) point_to_slot(outputs[i], rank_of(outputs[i]));
+  }
+
+  void move(const Port& from, const Port& to) {
+    Storage& slot = slot_of(to);
+    const std::byte* data = data_of(from);
+    const index_t bytes = bytes_of(from, extents_of(from));
+    slot.resize(extents_of(from), rank_of(from), size_of(from.type.dtype));
+    if (bytes > 0 && data != slot.memory.get()) std::memcpy(slot.memory.get(), data, static_cast<std::size_t>(bytes));
+    point_to_slot(to, rank_of(from));
+  }
+
+  /// Whether a leaf is the destination of `result`, and shares no memory with another leaf.
+  bool is_destination(int leaf, int result) const {
+    if (result < 0 || given_destinations_[result].data != registers_[leaf].data ||
+        given_destinations_[result].strides != nullptr)
+      return false;
+    const Span own = span_of(leaf);
+    for (int other = 0; other < procedure_.leaf_count; ++other) {
+      if (other != leaf && !procedure_.leaves[other].bound && span_of(other).meets(own)) return false;
+    }
+    return true;
+  }
+  Span span_of(int leaf) const {
+    const Register& reg = registers_[leaf];
+    const Port& port = procedure_.arguments[leaf];
+    index_t low = 0, high = 1, dense = 1;
+    for (int axis = port.type.rank - 1; axis >= 0; dense *= reg.extents[axis--]) {
+      const index_t reach =
+          (reg.strides != nullptr ? reg.strides[axis] : dense) * larger<index_t>(reg.extents[axis] - 1, 0);
+      (reach < 0 ? low : high) += reach;
+    }
+    return {reg.data, low, high, size_of(port.type.dtype)};
+  }
+
+  void update(const Instruction& instruction) {
+    const Port* ports = procedure_.inputs(instruction);
+    const Port &base = ports[0], &value = ports[1], &result = ports[3], &saved = ports[4];
+    const int rank = base.type.rank, along = instruction.which, element = size_of(base.type.dtype);
+    if (instruction.in_place && (base.reg >= procedure_.leaf_count || is_destination(base.reg, instruction.result))) {
+      point(result, data_of(base), extents_of(base), rank);
+    } else {
+      move(base, result);
+    }
+    if (bytes_of(value, extents_of(value)) == 0) return;
+    const index_t* extents = extents_of(base);
+    const index_t inner = checked_bytes(extents + along + 1, rank - along - 1, element);
+    Rows rows{data_of(result) + integer_of(ports[2]) * inner, nullptr, checked_bytes(extents, along, 1),
+              extents_of(value)[along] * inner, extents[along] * inner};
+    if (instruction.result >= 0 && data_of(result) == given_destinations_[instruction.result].data) {
+      slot_of(saved).resize(extents_of(value), rank, element);
+      rows.together = slot_of(saved).memory.get();
+      rows.save();
+      undo_.push_back(rows);
+    }
+    rows.write(data_of(value));
+  }
+
+  void call_packed(const Instruction& instruction) {
+    const Port *inputs = procedure_.inputs(instruction), *outputs = procedure_.outputs(instruction);
+    for (int i = 0; i < instruction.inputs; ++i) {
+      arguments_[i].data = data_of(inputs[i]);
+      for (int axis = 0; axis < inputs[i].type.rank; ++axis) arguments_[i].extents[axis] = extents_of(inputs[i])[axis];
+    }
+    instruction.packed(
+        {instruction.origin, instruction.which, arguments_, instruction.outputs > 0 ? &slot_of(outputs[0]) : nullptr});
+    for (int i = 0; i < instruction.outputs; ++i) point_to_slot(outputs[i], max_rank);
+  }
+
+  void scan(int id) {
+    const Instruction& instruction = procedure_.instructions[id];
+    const int sequence_count = instruction.which;
+    const Port *inputs = procedure_.inputs(instruction), *outputs = procedure_.outputs(instruction);
+    const index_t length = extents_of(inputs[0])[0];
+    for (int i = 1; i < sequence_count; ++i) {
+      if (extents_of(inputs[i])[0] != length)
+        fail<ShapeError>(
+            (Message() << "scan: the sequences differ in length: " << length << " and " << extents_of(inputs[i])[0])
+                .chars);
+    }
+    for (int i = sequence_count; length == 0 && i < instruction.inputs; ++i) {
+      index_t extents[max_rank] = {};
+      for (int axis = 0; axis < inputs[i].type.rank; ++axis) extents[axis] = known_extent(inputs[i].type.dims[axis]);
+      start_stack(outputs[i], 0, extents);
+    }
+    for (index_t at = 0; at < length; ++at) {
+      for (int i = 0; i < sequence_count; ++i) {
+        const index_t* extents = extents_of(inputs[i]) + 1;
+        const int rank = inputs[i].type.rank - 1;
+        point(outputs[i], data_of(inputs[i]) + at * checked_bytes(extents, rank, size_of(inputs[i].type.dtype)),
+              extents, rank);
+      }
+      run_range(id + 1, instruction.middle);
+      for (int i = sequence_count; i < instruction.inputs; ++i) {
+        if (at == 0) start_stack(outputs[i], length, extents_of(inputs[i]));
+        stack(inputs[i], outputs[i], at);
+      }
+      run_range(instruction.middle, instruction.end);
+    }
+  }
+
+  /// What a dimension is without running anything: its constant, the extent of a leaf that has it, or else 0.
+  index_t known_extent(const Dim& dim) const {
+    for (int leaf = 0; !dim.is_constant() && !dim.is_dyn() && leaf < procedure_.leaf_count; ++leaf) {
+      const StaticType& type = procedure_.arguments[leaf].type;
+      for (int axis = 0; axis < type.rank; ++axis) {
+        if (type.dims[axis] == dim) return registers_[leaf].extents[axis];
+      }
+    }
+    return dim.is_constant() ? dim.constant : 0;
+  }
+  void start_stack(const Port& stack, index_t length, const index_t* item) {
+    index_t extents[max_rank] = {length};
+    for (int axis = 0; axis < stack.type.rank; ++axis) extents[axis + 1] = item[axis];
+    slot_of(stack).resize(extents, stack.type.rank + 1, size_of(stack.type.dtype));
+    point_to_slot(stack, stack.type.rank + 1);
+  }
+  void stack(const Port& item, const Port& stack, index_t at) {
+    const index_t *extents = extents_of(item), *first = extents_of(stack) + 1;
+    for (int axis = 0; axis < item.type.rank; ++axis) {
+      if (extents[axis] == first[axis]) continue;
+      Message cause;
+      (cause << "scan: the steps' outputs differ in shape: ").shape(first, item.type.rank) << " and ";
+      fail<ShapeError>(cause.shape(extents, item.type.rank).chars);
+    }
+    const index_t bytes = bytes_of(item, extents);
+    if (bytes > 0) std::memcpy(data_of(stack) + at * bytes, data_of(item), static_cast<std::size_t>(bytes));
+  }
+
+  /// Runs the last block into the destinations, and copies there the results that were ready before it.
+  void finish() {
+    const int last = procedure_.instruction_count - 1;
+    const Instruction& instruction = procedure_.instructions[last];
+    const Gathered gathered = gather(instruction);
+    const int shift = gathered.facts - procedure_.fact_count;
+    for (int i = gathered.facts; i < procedure_.blocks[instruction.which].fact_count; ++i)
+      facts_[i] = given_facts_[i - shift];
+    Delivery* ready = results_.data() + most_outputs_;
+    for (int i = 0, computed = 0; i < procedure_.result_count; ++i) {
+      const Port& port = procedure_.delivered[i];
+      Destination& destination = given_destinations_[i];
+      if (port.reg < 0) {
+        destinations_[computed] = destination;
+        destinations_[computed++].first_stride += destination.first_stride < 0 ? 0 : shift;
+        continue;
+      }
+      for (int axis = 0; axis < port.type.rank; ++axis) ready[i].extents[axis] = extents_of(port)[axis];
+      if (!ready[i].measure(destination, port.type.rank, size_of(port.type.dtype))) continue;
+      const bool takes = !keeps_slots && slot_of(port).memory.get() == data_of(port);
+      ready[i].make_room(destination, takes ? std::move(slot_of(port).memory) : allocate(ready[i].bytes));
+    }
+    evaluate(last, gathered);
+    for (int i = 0; i < procedure_.result_count; ++i) {
+      if (procedure_.delivered[i].reg < 0) continue;
+      ready[i].commit(given_destinations_[i], data_of(procedure_.delivered[i]));
+      ready[i].grown.reset();
+    }
+  }
+
+  std::vector<Delivery> results_;  // of one block, and then of the procedure
+  std::vector<Rows> undo_;
+  index_t* given_facts_ = nullptr;
+  Destination* given_destinations_ = nullptr;
+  const Folded* folded_ = nullptr;
+  Watcher* watcher_ = nullptr;
+};
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_RUNTIME_MACHINE_HPP
+
+
+namespace weft::detail {
+
+struct ScriptSizes {
+  int instructions, ports, blocks, records, operands, leaves, results, table;
+};
+
+/// A Script in arrays of at least these sizes. Those that are too small stay empty.
+template <int Instructions, int Ports, int Blocks, int Records, int Operands, int Leaves, int Results, int Bytes>
+struct ScriptTables {
+  Trimmed<Instruction, Instructions> instructions;
+  Trimmed<Port, Ports> ports;
+  Trimmed<BlockSource, Blocks> blocks;
+  Trimmed<Record, Records> records;
+  Trimmed<int, Operands> operands;
+  Trimmed<Leaf, Leaves> leaves;
+  Trimmed<Port, Leaves> arguments;
+  Trimmed<int, Leaves> stands_for;
+  Trimmed<Port, Results> delivered;
+  Trimmed<unsigned char, Bytes> table;
+  ScriptSizes sizes;
+  int register_count, slot_count, input_count, fact_count;
+  bool complete, may_share;
+
+  template <class T, int Capacity>
+  constexpr int fill(Trimmed<T, Capacity>& array, const List<T>& list) {
+    complete = complete && list.size <= Capacity;
+    for (int i = 0; complete && i < list.size; ++i) array.items[i] = list.items[i];
+    return list.size;
+  }
+};
+
+/// Takes a Task to a Script.
+struct Partition {
+  Module flat;
+  Script script;
+  List<int> stands_for;
+  bool may_share = false;
+
+  constexpr Partition(const Task& task, bool cuts) {
+    Module unit;
+    List<int> results;
+    task.trace_into(unit, results);
+    for (int i = 0; i < unit.leaves.size; ++i) stands_for.push(task.merges ? task.known[i] : i);
+    const Flattening flattening(unit, flat, stands_for.items);
+    if (!task.merges && !task.folds) may_share = guess(unit);
+    for (int& result : results) result = flattening.place[result];
+
+    List<StaticType> types;
+    List<bool> dense;
+    for (int i = 0; i < task.target_count; ++i) {
+      const StaticType& type = task.targets[i].type;
+      if (type.rank >= 0) types.push(type);
+      dense.push(task.targets[i].how != Receives::strided &&
+                 (type.rank < 0 || type.rank == flat.records[results[i]].type.rank));
+    }
+    Segments segments(flat, script, cuts);
+    Control(segments, results, flattening.seams).finish(results, dense);
+    Blocks(segments, results, types);
+    assign_slots(script);
+  }
+
+ private:
+  /// Here any call is worth sharing, unless it is a view or only arithmetic.
+  constexpr bool guess(Module& unit) {
+    int inner = 0;
+    for (const Occurrence& tree : unit.occurrences)
+      inner +=
+          tree.parent >= 0 && (tree.record < 0 || unit.records.items[tree.record].kind >= RecordKind::call) ? 1 : 0;
+    if (inner < 2) return false;
+    const List<bool> costly(unit.records.size, false), reduces(unit.records.size, false);
+    Expansions expansions(unit);
+    for (int id = 0; id < costly.size; ++id) {
+      const Expansion own = expansions.of(id);
+      costly[id] = own.heavy || own.dynamic || unit.records[id].kind == RecordKind::invoke;
+      for (int i = 0; i < unit.records[id].count; ++i)
+        costly[id] = costly[id] || (unit.operand(id, i) >= 0 && costly[unit.operand(id, i)]);
+    }
+    return guess_sharing(unit, costly, reduces, stands_for.items);
+  }
+};
+
+template <class Work, bool Merged>
+struct Scripted;
+
+template <class Work, bool Merged, int... Capacity>
+inline constexpr ScriptTables<Capacity...> script_at = [] {
+  Task task{Work::trace_into, Work::goal, Work::targets,           Work::target_count,
+            Merged,           nullptr,    Work::outline.has_bound, nullptr};
+  if constexpr (Merged) task.known = Scripted<Work, false>::tables.stands_for.items;
+  const Partition done(task, Work::outline.is_long());
+  const Script& script = done.script;
+  ScriptTables<Capacity...> out{};
+  out.complete = true;
+  out.sizes = {out.fill(out.instructions, script.instructions),
+               out.fill(out.ports, script.ports),
+               out.fill(out.blocks, script.blocks),
+               out.fill(out.records, script.records),
+               out.fill(out.operands, script.operands),
+               out.fill(out.leaves, done.flat.leaves),
+               out.fill(out.delivered, script.delivered),
+               out.fill(out.table, done.flat.table)};
+  out.fill(out.stands_for, done.stands_for);
+  for (int i = 0; out.complete && i < done.flat.leaves.size; ++i)
+    out.arguments.items[i] = port_of(i, done.flat.records.items[i].type, done.flat.leaves.items[i].bound);
+  out.register_count = script.owners.size;
+  out.slot_count = script.slot_count;
+  out.input_count = done.flat.buffer_count;
+  out.fact_count = done.flat.fact_count;
+  out.may_share = done.may_share;
+  return out;
+}();
+
+template <class Work, bool Merged>
+struct Scripted {
+  static constexpr const auto& fitting() {
+    // A guess that saves partitioning twice.
+    constexpr int n = Work::outline.records, leaves = Work::outline.leaves;
+    constexpr const auto& first = script_at<Work, Merged, n / 2 + 24, n + leaves + 80, 24, smaller(2 * n, 200) + 60,
+                                            smaller(2 * n, 300) + 80, leaves, Work::target_count, 256>;
+    if constexpr (first.complete) {
+      return first;
+    } else {
+      constexpr ScriptSizes size = first.sizes;
+      return script_at<Work, Merged, size.instructions, size.ports, size.blocks, size.records, size.operands,
+                       size.leaves, size.results, size.table>;
+    }
+  }
+  static constexpr const auto& tables = fitting();
+};
+
+constexpr void replay_block(const BlockSource& block, const Record* records, const int* operands, Module& unit,
+                            List<int>& results) {
+  for (int id = 0; id < block.record_count; ++id) {
+    const Record& record = records[block.first_record + id];
+    unit.binds = (record.bits & bound_input) != 0;
+    if (record.kind == RecordKind::input) {
+      unit.add_input(record.type, (record.bits & strided_input) != 0);
+    } else if (record.kind == RecordKind::size_input) {
+      unit.add_size_input(record.type);
+    } else {
+      unit.add(record.kind, record.type, record.bits, operands + record.first_operand, record.count, record.op);
+    }
+  }
+  for (int i = 0; i < block.result_count; ++i) results.push(operands[block.first_result + i]);
+}
+
+/// The Job of one block.
+template <Goal Aim, class Work, bool Merged, int Id>
+struct BlockJob {
+  static constexpr const auto& tables = Scripted<Work, Merged>::tables;
+  static constexpr BlockSource block = tables.blocks.items[Id];
+  static constexpr Goal goal = Aim;
+  static constexpr int target_count = block.last ? Work::target_count : 0;
+  static constexpr auto fitted = [] {
+    auto all = trimmed<target_count>(Work::targets);
+    for (int i = 0; i < target_count; ++i) all.items[i].checked_only = tables.delivered.items[i].reg >= 0;
+    all.items[target_count] = OwnTarget::value;
+    return all;
+  }();
+  static constexpr const TargetType* targets = fitted.items;
+  static constexpr Outline outline = [] {
+    Outline own{block.weight, block.record_count, 0, false, false, false};
+    for (int id = block.first_record; id < block.first_record + block.record_count; ++id) {
+      const Record& record = tables.records.items[id];
+      own.has_bound |= record.kind <= RecordKind::size_input && (record.bits & bound_input) != 0;
+    }
+    return own;
+  }();
+
+  static constexpr void trace_into(Module& unit, List<int>& results) {
+    replay_block(block, tables.records.items, tables.operands.items, unit, results);
+  }
+};
+
+inline namespace WEFT_ISA {
+
+template <class Compiled>
+bool run_directly(std::byte* const* buffers, const index_t* facts, const Destination* destinations) {
+  InputsOf<Compiled> inputs;
+  for (int i = 0; i < Compiled::tables.input_count; ++i) inputs.buffers[i] = buffers[i], inputs.numbers[i] = 0;
+  for (int i = 0; i < Compiled::tables.fact_count; ++i) inputs.facts[i] = facts[i];
+  for (int i = 0; i < Compiled::tables.output_count; ++i) inputs.destinations[i] = destinations[i];
+  return Direct<Compiled>(inputs).template run<false>();
+}
+
+template <class Work, bool Merged, int Id>
+constexpr CompiledBlock compile_block() {
+  using Job = BlockJob<Goal::evaluate, Work, Merged, Id>;
+  using Compiled = Program<Job>;
+  CompiledBlock block{
+      &executable<Compiled>,        nullptr, nullptr, Compiled::tables.input_count, Compiled::tables.fact_count,
+      Compiled::tables.folded_count};
+  if constexpr (Compiled::tables.folded_count > 0)
+    block.ahead = &executable<Program<BlockJob<Goal::prepare, Work, Merged, Id>>>;
+  // A second copy of the loops repays its build time only where blocks are called often.
+  if constexpr (Compiled::tables.may_be_direct && Compiled::tables.stage_count > 0 &&
+                (Job::block.repeats || !Work::outline.is_long()))
+    block.run_directly = run_directly<Compiled>;
+  return block;
+}
+
+template <class Work, bool Merged = false, class = Upto<Scripted<Work, Merged>::tables.sizes.blocks>>
+struct CompiledProcedure;
+template <class Work, bool Merged, int... Id>
+struct CompiledProcedure<Work, Merged, std::integer_sequence<int, Id...>> {
+  static constexpr const auto& scripted = Scripted<Work, Merged>::tables;
+  static constexpr CompiledBlock blocks[] = {compile_block<Work, Merged, Id>()...};
+  static constexpr auto instructions = trimmed<scripted.sizes.instructions>(scripted.instructions.items);
+  static constexpr auto ports = trimmed<scripted.sizes.ports>(scripted.ports.items);
+  static constexpr auto leaves = scripted.leaves;
+  static constexpr auto arguments = scripted.arguments;
+  static constexpr auto delivered = scripted.delivered;
+  static constexpr auto table = trimmed<scripted.sizes.table>(scripted.table.items);
+  static constexpr Procedure procedure{instructions.items,    ports.items,
+                                       leaves.items,          arguments.items,
+                                       delivered.items,       blocks,
+                                       table.items,           scripted.sizes.instructions,
+                                       scripted.sizes.leaves, scripted.sizes.results,
+                                       sizeof...(Id),         scripted.register_count,
+                                       scripted.slot_count,   scripted.fact_count};
+
+  /// What reading the inputs needs to know, under the names that a Program has for it.
+  static constexpr struct {
+    const Leaf* leaves;
+    const int* stands_for;
+    int leaf_count, input_count, fact_count, output_count;
+    bool may_share, may_be_direct;
+  } tables{scripted.leaves.items,
+           scripted.stands_for.items,
+           scripted.sizes.leaves,
+           scripted.input_count,
+           scripted.fact_count + 2 * max_rank* Work::target_count,
+           Work::target_count,
+           scripted.may_share,
+           false};
+
+  template <int Block>
+  using Part = Program<BlockJob<Goal::evaluate, Work, Merged, Block>>;
+};
+
+template <class Compiled>
+concept IsProcedure = requires { Compiled::procedure; };
+
+template <class Work, bool Fresh, bool Merged>
+constexpr auto choose_compiled() {
+  if constexpr (Work::outline.is_one_plan(Fresh)) {
+    return std::type_identity<Program<Work, Merged>>{};
+  } else {
+    return std::type_identity<CompiledProcedure<Work, Merged>>{};
+  }
+}
+/// A Job as a Program or a CompiledProcedure. `Fresh` says that its destinations are new Tensors.
+template <class Work, bool Fresh, bool Merged = false>
+using CompiledAs = typename decltype(choose_compiled<Work, Fresh, Merged>())::type;
+
+}  // namespace WEFT_ISA
+}  // namespace weft::detail
+#endif  // WEFT_RUNTIME_PROCEDURE_HPP
 
 
 namespace weft::detail::inline WEFT_ISA {
@@ -17545,6 +19626,14 @@ struct JobFor<Source, Types<Results...>, Places...> {
   using type = Job<Goal::evaluate, Source, typename TargetFor<Results, Places>::type...>;
 };
 
+/// The same job as evaluating the value into new Tensors.
+template <class Source, class Results = LeafTypes<TracedType<Source>>>
+struct OwnJob;
+template <class Source, class... Results>
+struct OwnJob<Source, Types<Results...>> {
+  using type = Job<Goal::evaluate, Source, std::conditional_t<true, OwnTarget, Results>...>;
+};
+
 template <class Compiled, bool Fresh, class Source, class... Places>
 WEFT_INLINE void read_inputs(InputsOf<Compiled>& inputs, const Source& source, Places&... places) {
   inputs.read(source);
@@ -17559,6 +19648,23 @@ WEFT_INLINE bool shares_leaves(const Source& source) {
   return inputs.template match<Guessed>(Upto<Guessed::tables.leaf_count>{});
 }
 
+/// Runs a program from its tables. A procedure runs on `machine`, or else on a new one.
+template <class Compiled>
+WEFT_NOINLINE void run_erased(InputsOf<Compiled>& inputs, [[maybe_unused]] const Folded* folded = nullptr,
+                              [[maybe_unused]] Machine* machine = nullptr, Watcher* watcher = nullptr) {
+  inputs.point_to_numbers();
+  if constexpr (IsProcedure<Compiled>) {
+    if (machine != nullptr) return machine->run(inputs.buffers, inputs.facts, inputs.destinations, folded, watcher);
+    Machine(Compiled::procedure).run(inputs.buffers, inputs.facts, inputs.destinations, folded, watcher);
+  } else {
+    index_t sizes[Compiled::tables.size_count + 1];
+    std::byte* buffers[Compiled::tables.buffer_count + 1];
+    Delivery results[Compiled::tables.output_count + 1];
+    Evaluation(executable<Compiled>, inputs.facts, inputs.destinations, sizes, buffers, results)
+        .run(inputs.buffers, watcher);
+  }
+}
+
 template <class Compiled, bool Fresh, class Source, class... Places>
 WEFT_INLINE void run_program(const Source& source, Places&... places) {
   if constexpr (Compiled::tables.may_be_direct) {
@@ -17570,17 +19676,22 @@ WEFT_INLINE void run_program(const Source& source, Places&... places) {
   // Read again, so that the direct way's copy never has to exist in memory.
   InputsOf<Compiled> inputs;
   read_inputs<Compiled, Fresh>(inputs, source, places...);
-  run_generally<Compiled>(inputs);
+  run_erased<Compiled>(inputs);
 }
 
 /// `places` are Tensors and views, one for each result. `Fresh` says that they are all Tensors without memory yet.
 template <bool Fresh = false, class Source, class... Places>
 WEFT_INLINE void evaluate(const Source& source, Places&... places) {
-  using Work = typename JobFor<Source, LeafTypes<TracedType<Source>>, std::remove_const_t<Places>...>::type;
-  if constexpr (Program<Work>::tables.may_share) {
-    if (shares_leaves<Program<Work>>(source)) return run_program<Program<Work, true>, Fresh>(source, places...);
+  if constexpr (IsPending<Source>) {
+    source.template run<Fresh>(places...);
+  } else {
+    using Work = typename JobFor<Source, LeafTypes<TracedType<Source>>, std::remove_const_t<Places>...>::type;
+    using Compiled = CompiledAs<Work, Fresh>;
+    if constexpr (Compiled::tables.may_share) {
+      if (shares_leaves<Compiled>(source)) return run_program<CompiledAs<Work, Fresh, true>, Fresh>(source, places...);
+    }
+    run_program<Compiled, Fresh>(source, places...);
   }
-  run_program<Program<Work>, Fresh>(source, places...);
 }
 
 /// A program's sizes for one expression, after its checks.
@@ -17651,7 +19762,7 @@ template <class T>
 concept Evaluable = TensorLike<T> && !Tracing<std::remove_cvref_t<T>>::traced;
 
 template <class T>
-concept SeveralResults = Tree<T> || IsResults<T>;
+concept SeveralResults = Tree<T> || IsResults<T> || (IsPending<T> && !TensorLike<T>);
 
 /// What is evaluated for a value: an expression itself, without a copy.
 template <class Value>
@@ -17768,12 +19879,16 @@ auto eval(const Values& values) {
   return detail::as_origin(results);
 }
 
-/// What an expression's `shape()` calls.
+/// What an expression's `shape()` calls. A procedure has to be run.
 template <class Tag, class... Arguments>
 auto shape_of(const Call<Tag, Arguments...>& expression) {
-  using Compiled = detail::Program<detail::Job<detail::Goal::measure, Call<Tag, Arguments...>>>;
-  return detail::Measured<Compiled>(expression)
-      .template values<Call<Tag, Arguments...>::rank>(Compiled::plan.outputs[0].extents);
+  using Expression = Call<Tag, Arguments...>;
+  if constexpr (detail::outline_of<Expression>.is_one_plan(true)) {
+    using Compiled = detail::Program<detail::Job<detail::Goal::measure, Expression>>;
+    return detail::Measured<Compiled>(expression).template values<Expression::rank>(Compiled::plan.outputs[0].extents);
+  } else {
+    return eval(expression).shape();
+  }
 }
 
 /// What an expression's `item()` calls.
@@ -18195,43 +20310,34 @@ constexpr Interval bounds_of(Ref ref, const Interval* sizes) {
 
 #ifndef WEFT_RUNTIME_EXPLAIN_HPP
 #define WEFT_RUNTIME_EXPLAIN_HPP
-// Looking inside: how many kernels an expression takes, and what each one does.
+// Looking inside: how many kernels an expression takes, what each one does, and how long it takes.
+
+#include <chrono>
+#include <string>
+#include <vector>
+
+#ifndef WEFT_RUNTIME_DESCRIPTION_HPP
+#define WEFT_RUNTIME_DESCRIPTION_HPP
+// Puts one kernel of a Plan into words.
 
 #include <cstring>
 #include <string>
+#include <utility>
 
 
-namespace weft {
-namespace detail::inline WEFT_ISA {
+namespace weft::detail::inline WEFT_ISA {
 
-/// The same job as evaluating the value into new Tensors.
-template <class Source, class Results = LeafTypes<TracedType<Source>>>
-struct OwnJob;
-template <class Source, class... Results>
-struct OwnJob<Source, Types<Results...>> {
-  using type = Job<Goal::evaluate, Source, std::conditional_t<true, OwnTarget, Results>...>;
-};
-
-constexpr int count_kernels(const Plan& plan) {
-  int count = 0;
-  for (int i = 0; i < plan.kernel_count; ++i) count += plan.kernels[i].validates ? 0 : 1;
-  return count;
-}
-
-class Explanation {
+class Description {
  public:
   std::string text;
 
-  Explanation(const Plan& plan, const Step* steps, const index_t* sizes) : plan_(plan), steps_(steps), sizes_(sizes) {
-    const int count = count_kernels(plan);
-    add(Message() << count << (count == 1 ? " kernel, " : " kernels, ") << value_of(plan.workspace_bytes, sizes)
-                  << " bytes of workspace\n");
-    for (int id = 0, number = 0; id < plan.kernel_count; ++id) {
-      if (plan.kernels[id].validates) {
-        add(Message() << "check: the indices of " << plan.stages[plan.kernels[id].first_stage].op << '\n');
-      } else {
-        add_kernel(plan.kernels[id], ++number);
-      }
+  /// All that follows the kernel's number.
+  Description(const Plan& plan, const Step* steps, const index_t* sizes, const KernelPlan& kernel)
+      : plan_(plan), steps_(steps), sizes_(sizes) {
+    if (kernel.validates) {
+      add(Message() << "check: the indices of " << plan.stages[kernel.first_stage].op << '\n');
+    } else {
+      add_kernel(kernel);
     }
   }
 
@@ -18242,8 +20348,7 @@ class Explanation {
     add((message << before).list(count, [&](int i) { message << value_of(refs[i], sizes_); }));
   }
 
-  void add_kernel(const KernelPlan& kernel, int number) {
-    add(Message() << "kernel " << number);
+  void add_kernel(const KernelPlan& kernel) {
     if (kernel.tile_axes > 0) {
       add_sizes(": tiles of ", kernel.blocks, kernel.tile_axes);
       add_sizes(" over ", kernel.extents, kernel.tile_axes);
@@ -18284,10 +20389,525 @@ class Explanation {
   const index_t* sizes_;
 };
 
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_RUNTIME_DESCRIPTION_HPP
+
+#ifndef WEFT_RUNTIME_WEIGHTS_HPP
+#define WEFT_RUNTIME_WEIGHTS_HPP
+// The arguments that `bind` fixed, what has been computed from them, and how a call on them is run.
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+
+#ifndef WEFT_RUNTIME_COPIER_HPP
+#define WEFT_RUNTIME_COPIER_HPP
+// Gives a model its own copy of the arguments that `bind` fixed.
+
+#include <memory>
+#include <vector>
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+/// Points every leaf of a kept argument at memory that nobody else can change. What is tied stays tied, and a
+/// broadcast stays as small as it is.
+class Copier {
+ public:
+  template <class... Parts>
+  void operator()(Parts&... parts) {
+    (copy(parts), ...);
+  }
+
+ private:
+  struct Copy {
+    const void* source;
+    index_t bytes;
+    std::shared_ptr<Storage> storage;
+  };
+
+  bool is_copied(const void* source) const {
+    bool found = false;
+    for (const Copy& known : copies_) found = found || known.source == source;
+    return found;
+  }
+  const std::shared_ptr<Storage>& copy_bytes(const void* source, index_t bytes) {
+    for (const Copy& known : copies_) {
+      if (known.source == source && known.bytes == bytes) return known.storage;
+    }
+    auto storage = std::make_shared<Storage>();
+    storage->resize(&bytes, 1, 1);
+    if (bytes > 0) std::memcpy(storage->memory.get(), source, static_cast<std::size_t>(bytes));
+    return copies_.emplace_back(Copy{source, bytes, std::move(storage)}).storage;
+  }
+
+  template <class Part>
+  void copy(Part& part) {
+    if constexpr (Tree<Part>) {
+      for_each_leaf(part, *this);
+    } else if constexpr (HasParts<Part>) {
+      boost::hana::unpack(part.parts, [this](auto&... parts) { (*this)(parts...); });
+    } else if constexpr (requires { part.stride(0); }) {
+      copy_view(part);
+    }
+  }
+  template <class T, Dim... D>
+  void copy(Shared<T, D...>& leaf) {
+    // What was moved here stays, unless it is tied to a leaf that has been copied.
+    if (leaf.storage.use_count() == 1 && !is_copied(leaf.storage->memory.get())) return;
+    const std::shared_ptr<Storage> source = leaf.storage;
+    const index_t bytes = checked_bytes(source->extents, sizeof...(D), sizeof(T));
+    leaf.storage = copy_bytes(bytes > 0 ? static_cast<void*>(source->memory.get()) : source.get(), bytes);
+    for (int axis = 0; axis < max_rank; ++axis) leaf.storage->extents[axis] = source->extents[axis];
+  }
+
+  template <class Viewed>
+  void copy_view(Viewed& view) {
+    using T = typename Viewed::element_type;
+    Extents<Viewed::rank> distinct = view.shape(), strides{};
+    index_t low = 0, span = view.size() > 0 ? 1 : 0, count = span;
+    for (int axis = Viewed::rank - 1; axis >= 0 && count > 0; --axis) {
+      if (view.stride(axis) == 0) distinct.data()[axis] = 1;
+      const index_t reach = view.stride(axis) * (distinct.data()[axis] - 1);
+      low += smaller<index_t>(reach, 0);
+      span += absolute(reach);
+      strides.data()[axis] = view.stride(axis) == 0 ? 0 : count;
+      count *= distinct.data()[axis];
+    }
+    if constexpr (Viewed::strided) {
+      if (span > count) return copy_scattered(view, distinct, strides, count, std::make_index_sequence<Viewed::rank>{});
+      for (int axis = 0; axis < Viewed::rank; ++axis) strides.data()[axis] = view.stride(axis);
+    }
+    T* data = reinterpret_cast<T*>(copy_bytes(view.data() + low, span * index_t{sizeof(T)})->memory.get()) - low;
+    if constexpr (Viewed::strided) {
+      view.reset(Uninitialized{}, data, view.shape(), strides);
+    } else {
+      view.reset(Uninitialized{}, data, view.shape());
+    }
+  }
+
+  /// For a view with gaps, of which only the `distinct` elements are read.
+  template <class Viewed, class Shape, std::size_t... Axis>
+  void copy_scattered(Viewed& view, const Shape& distinct, const Shape& strides, index_t count,
+                      std::index_sequence<Axis...>) {
+    using T = typename Viewed::element_type;
+    Storage& storage = *copies_.emplace_back(Copy{nullptr, -1, std::make_shared<Storage>()}).storage;
+    storage.resize(&count, 1, sizeof(T));
+    T* data = reinterpret_cast<T*>(storage.memory.get());
+    assign(View<T, (static_cast<void>(Axis), dyn)...>(Uninitialized{}, data, distinct),
+           StridedView<const T, (static_cast<void>(Axis), dyn)...>(Uninitialized{}, view.data(), distinct,
+                                                                   {view.stride(Axis)...}));
+    view.reset(Uninitialized{}, data, view.shape(), strides);
+  }
+
+  std::vector<Copy> copies_;
+};
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_RUNTIME_COPIER_HPP
+
+#ifndef WEFT_RUNTIME_PENDING_HPP
+#define WEFT_RUNTIME_PENDING_HPP
+// A call to a model or a session. Its program is compiled once, for results of their own types, so what a destination
+// demands is checked at run time.
+
+#include <memory>
+
+
+namespace weft {
+namespace detail::inline WEFT_ISA {
+
+/// What a Destination points to.
+struct Demands {
+  index_t extents[max_rank], strides[max_rank];
+};
+
+template <bool Fresh, class Result, class T, Dim... D>
+WEFT_INLINE Destination receiver(Tensor<T, D...>& tensor, Demands&) {
+  static constexpr index_t required[] = {(D.is_constant() ? D.constant : -1)..., 0};
+  Storage& storage = TensorAccess::writable<Fresh>(tensor);
+  return {storage.memory.get(), &storage, -1, std::same_as<Result, Tensor<T, D...>> ? nullptr : required, nullptr};
+}
+template <bool Fresh, class Result, Stored Place>
+WEFT_INLINE Destination receiver(const Place& view, Demands& demands) {
+  static_assert(Place::rank == Result::rank, "the result of a model or a session cannot fill a view of another rank");
+  for (int axis = 0; axis < Place::rank; ++axis) {
+    demands.extents[axis] = view.extent(axis);
+    demands.strides[axis] = view.stride(axis);
+  }
+  return {reinterpret_cast<std::byte*>(view.data()), nullptr, -1, demands.extents,
+          Place::strided ? demands.strides : nullptr};
+}
+
+/// The Tensors that evaluating a traced value gives.
+template <class Traced>
+using Evaluated = decltype(map_types<Traced>(EmptyTensor{}));
+
+template <class Self, class Result>
+class PendingAs {
+ public:
+  /// For a structured binding, which evaluates the call once.
+  template <std::size_t Which>
+  auto get() const {
+    if (!values_) values_ = std::make_shared<Values>(eval(static_cast<const Self&>(*this)));
+    return std::get<Which>(members_of(*values_));
+  }
+  template <Tree Other>
+    requires std::constructible_from<Other, decltype(as_origin(std::declval<Result&>()))>
+  operator Other() const {  // NOLINT(google-explicit-constructor)
+    return Other(eval(static_cast<const Self&>(*this)));
+  }
+
+ private:
+  using Values = decltype(as_origin(std::declval<Result&>()));
+  mutable std::shared_ptr<Values> values_;
+};
+template <class Self, TensorLike Result>
+class PendingAs<Self, Result> : public Result::shaped_type {
+ public:
+  auto shape() const { return value().shape(); }
+  index_t extent(index_t axis) const { return value().extent(axis); }
+  index_t size() const { return value().size(); }
+  auto item() const { return value().item(); }
+
+ private:
+  Result value() const { return static_cast<const Self&>(*this); }
+};
+
+/// `Runner::run<Fresh>(destinations, kept...)` computes a `Result`, a tree of Tensors.
+template <class Result, class Runner, class... Kept>
+struct Pending : PendingAs<Pending<Result, Runner, Kept...>, Result> {
+  using pending_type = Result;
+  std::shared_ptr<Runner> runner;
+  boost::hana::basic_tuple<Kept...> kept;
+
+  WEFT_INLINE explicit Pending(const std::shared_ptr<Runner>& given, Kept&&... arguments)
+      : runner(given), kept(std::move(arguments)...) {
+    if (!runner) fail<ValueError>("this model or session is empty, or has been moved from");
+  }
+
+  template <bool Fresh, class... Places>
+  WEFT_INLINE void run(Places&... places) const {
+    run<Fresh>(LeafTypes<Result>{}, std::index_sequence_for<Kept...>{}, places...);
+  }
+
+ private:
+  template <bool Fresh, class... Results, std::size_t... Position, class... Places>
+  WEFT_INLINE void run(Types<Results...>, std::index_sequence<Position...>, Places&... places) const {
+    Demands demands[sizeof...(Places)];
+    Demands* next = demands;
+    const Destination destinations[] = {receiver<Fresh, Results>(places, *next++)...};
+    runner->template run<Fresh>(destinations, boost::hana::at_c<Position>(kept)...);
+  }
+};
+
+}  // namespace detail::inline WEFT_ISA
+
+template <class Result, class Runner, class... Kept>
+struct detail::Tracing<detail::Pending<Result, Runner, Kept...>> {
+  using type = Result;
+  static constexpr bool traced = false;
+};
+
+}  // namespace weft
+
+template <weft::detail::Tree Result, class Runner, class... Kept>
+struct std::tuple_size<weft::detail::Pending<Result, Runner, Kept...>>
+    : std::tuple_size<weft::detail::MembersOf<Result>> {};
+template <std::size_t Which, weft::detail::Tree Result, class Runner, class... Kept>
+struct std::tuple_element<Which, weft::detail::Pending<Result, Runner, Kept...>> {
+  using type = decltype(std::declval<weft::detail::Pending<Result, Runner, Kept...>>().template get<Which>());
+};
+#endif  // WEFT_RUNTIME_PENDING_HPP
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+/// Tensors and row-major views of the same dimensions are one kind of argument, and so share one program.
+struct AsView {
+  template <class Leaf>
+  WEFT_INLINE auto operator()(const Leaf& leaf) const {
+    if constexpr (RowMajor<Leaf>) {
+      return typename Leaf::template rebind<View, const typename Leaf::element_type>(Uninitialized{}, leaf.data(),
+                                                                                     leaf.shape());
+    } else {
+      return leaf;
+    }
+  }
+};
+
+template <class Source>
+using OwnWork = typename OwnJob<Source>::type;
+
 template <class Compiled, class Source>
-std::string explain_program(const Source& source) {
-  static constexpr auto steps = trimmed<Compiled::tables.step_count>(Compiled::tables.steps);
-  return Explanation(Compiled::plan, steps.items, Measured<Compiled>(source).sizes).text;
+WEFT_INLINE void read_with_folded(InputsOf<Compiled>& inputs, const Source& source, const Folded& folded,
+                                  const Destination* destinations) {
+  inputs.read(source);
+  if constexpr (!IsProcedure<Compiled>) {
+    for (int i = Compiled::tables.input_count - Compiled::tables.folded_count, at = 0; i < Compiled::tables.input_count;
+         ++i) {
+      inputs.buffers[i] = folded.tensors[static_cast<std::size_t>(at++)].memory.get();
+      inputs.numbers[i] = 0;
+    }
+  }
+  for (int i = 0; i < Compiled::tables.output_count; ++i) inputs.destinations[i] = destinations[i];
+}
+
+/// Runs a source as it is compiled for results of their own types. A procedure runs on `machine`, if there is one.
+template <bool Fresh, class Source>
+WEFT_INLINE void run_own(const Source& source, const Folded& folded, const Destination* destinations,
+                         Machine* machine) {
+  using Compiled = CompiledAs<OwnWork<Source>, false>;
+  if constexpr (Compiled::tables.may_be_direct) {
+    InputsOf<Compiled> inputs;
+    read_with_folded<Compiled>(inputs, source, folded, destinations);
+    if (Direct<Compiled>(inputs).template run<Fresh>()) [[likely]]
+      return;
+  }
+  InputsOf<Compiled> inputs;
+  read_with_folded<Compiled>(inputs, source, folded, destinations);
+  run_erased<Compiled>(inputs, &folded, machine);
+}
+
+template <class Body, class... Kept>
+class Weights {
+ public:
+  static constexpr std::size_t count = sizeof...(Kept);
+  template <class... Given>
+  using SourceFor = Applied<Body, Bound<Kept>..., Given...>;
+
+  explicit Weights(Kept&&... kept) : kept_(std::move(kept)...) {
+    boost::hana::unpack(kept_, [&](Kept&... each) { copier_(each...); });
+  }
+
+  template <class... Given>
+  WEFT_INLINE SourceFor<Given...> source(Given... given) const {
+    return with_bound(std::index_sequence_for<Kept...>{}, given...);
+  }
+
+  /// What is computed ahead for this kind of call. The first thread to ask computes it.
+  template <class Source>
+  WEFT_INLINE const Folded& folded(const Source& call) const {
+    const Entry* known = find(&type_tag<Source>);
+    return known != nullptr ? known->folded : fold(call);
+  }
+
+  /// Calls `use(source, folded)`.
+  template <class Use, class... Given>
+  WEFT_INLINE auto with_call(const Use& use, const Given&... given) const {
+    const auto call = source(map_leaves(AsView{}, given)...);
+    return use(call, folded(call));
+  }
+  template <bool Fresh, class... Given>
+  WEFT_INLINE void run(const Destination* destinations, const Given&... given) const {
+    with_call([&](const auto& call, const Folded& ahead)
+                  WEFT_INLINE_LAMBDA { run_own<Fresh>(call, ahead, destinations, nullptr); },
+              given...);
+  }
+
+ private:
+  struct Entry {
+    const void* key;
+    Folded folded;
+    std::unique_ptr<Entry> next;
+  };
+
+  template <std::size_t... Position, class... Given>
+  WEFT_INLINE SourceFor<Given...> with_bound(std::index_sequence<Position...>, Given&... given) const {
+    return SourceFor<Given...>(std::in_place, Bound<Kept>{&boost::hana::at_c<Position>(kept_)}..., std::move(given)...);
+  }
+
+  WEFT_INLINE const Entry* find(const void* key) const {
+    const Entry* entry = newest_.load(std::memory_order_acquire);
+    while (entry != nullptr && entry->key != key) entry = entry->next.get();
+    return entry;
+  }
+
+  template <class Source>
+  WEFT_COLD const Folded& fold(const Source& call) const {
+    const std::lock_guard lock(mutex_);
+    if (const Entry* known = find(&type_tag<Source>); known != nullptr) return known->folded;
+    using Compiled = CompiledAs<OwnWork<Source>, false>;
+    InputsOf<Compiled> inputs{};
+    inputs.read(call);
+    inputs.point_to_numbers();
+    auto entry = std::make_unique<Entry>(Entry{&type_tag<Source>, {}, nullptr});
+    if constexpr (IsProcedure<Compiled>) {
+      entry->folded = Frame(Compiled::procedure).fold(inputs.buffers, inputs.facts);
+    } else if constexpr (Compiled::tables.folded_count > 0) {
+      entry->folded.compute(executable<Program<Job<Goal::prepare, Source>>>, inputs.buffers, inputs.facts);
+    }
+    entry->next = std::move(entries_);
+    entries_ = std::move(entry);
+    newest_.store(entries_.get(), std::memory_order_release);
+    return entries_->folded;
+  }
+
+  boost::hana::basic_tuple<Kept...> kept_;
+  Copier copier_;
+  mutable std::mutex mutex_;
+  mutable std::unique_ptr<Entry> entries_;
+  mutable std::atomic<const Entry*> newest_ = nullptr;
+};
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_RUNTIME_WEIGHTS_HPP
+
+
+namespace weft {
+
+/// What `profile` gives: a table as text, and its rows.
+struct Profile : std::string {
+  struct Row {
+    std::string what;
+    index_t calls;
+    double seconds;  // of all its calls in one evaluation
+  };
+  std::vector<Row> rows;
+};
+
+namespace detail::inline WEFT_ISA {
+
+constexpr int count_kernels(const Plan& plan) {
+  int count = 0;
+  for (int i = 0; i < plan.kernel_count; ++i) count += plan.kernels[i].validates ? 0 : 1;
+  return count;
+}
+constexpr int count_kernels(const Procedure& procedure) {
+  int count = 0;
+  for (int id = 0; id < procedure.instruction_count; ++id) {
+    const Instruction& instruction = procedure.instructions[id];
+    if (instruction.what == Command::block) count += count_kernels(procedure.blocks[instruction.which].code->plan);
+    if (instruction.what == Command::update || instruction.what == Command::packed) ++count;
+  }
+  return count;
+}
+template <class Compiled>
+constexpr int count_kernels() {
+  if constexpr (IsProcedure<Compiled>) {
+    return count_kernels(Compiled::procedure);
+  } else {
+    return count_kernels(Compiled::plan);
+  }
+}
+
+template <class Compiled>
+inline constexpr auto steps_of = trimmed<Compiled::tables.step_count>(Compiled::tables.steps);
+
+/// Describes each kernel when it first runs, and times it.
+template <class Clock>
+class Journal final : public Watcher {
+ public:
+  struct Entry {
+    int instruction, kernel;
+    bool counts;  // as a kernel, and not as a check
+    Profile::Row row;
+  };
+  std::vector<Entry> entries;
+  index_t workspace_bytes = 0;
+
+  /// `steps` has those of each block.
+  explicit Journal(const Step* const* steps) : steps_(steps) {}
+
+  void start() override { started_ = Clock::now(); }
+  void ran(const Plan& plan, const index_t* sizes, int kernel) override {
+    Entry& entry = stop(kernel);
+    workspace_bytes = larger(workspace_bytes, value_of(plan.workspace_bytes, sizes));
+    entry.counts = !plan.kernels[kernel].validates;
+    if (entry.row.what.empty()) entry.row.what = Description(plan, steps_[block], sizes, plan.kernels[kernel]).text;
+  }
+  void did(const char* what) override { (stop(0).row.what = ": ").append(what) += '\n'; }
+
+  std::string text(bool with_times) const {
+    Message head;
+    std::string all;
+    int number = 0;
+    for (const Entry& entry : entries) {
+      Message line;
+      if (with_times) {
+        const auto nanoseconds = static_cast<index_t>(entry.row.seconds * 1e9);
+        line << nanoseconds / 1000 << '.' << nanoseconds / 100 % 10 << nanoseconds / 10 % 10 << " us";
+        (entry.row.calls == 1 ? line : line << " in " << entry.row.calls << " calls") << ": ";
+      }
+      all.append((entry.counts ? line << "kernel " << ++number : line).chars).append(entry.row.what);
+    }
+    return (head << number << (number == 1 ? " kernel, " : " kernels, ") << workspace_bytes << " bytes of workspace\n")
+               .chars +
+           all;
+  }
+
+ private:
+  Entry& stop(int kernel) {
+    const std::chrono::duration<double> taken = Clock::now() - started_;
+    auto at = entries.size();
+    while (at > 0 && (entries[at - 1].instruction != instruction || entries[at - 1].kernel != kernel)) --at;
+    Entry& entry = at > 0 ? entries[at - 1] : entries.emplace_back(Entry{instruction, kernel, true, {{}, 0, 0}});
+    ++entry.row.calls;
+    entry.row.seconds += taken.count();
+    return entry;
+  }
+
+  const Step* const* steps_;
+  typename Clock::time_point started_;
+};
+
+template <class Compiled, int... Block>
+auto steps_of_blocks(std::integer_sequence<int, Block...>) {
+  return std::array<const Step*, sizeof...(Block)>{steps_of<typename Compiled::template Part<Block>>.items...};
+}
+
+/// With `Runs`, or if it is a procedure, evaluates `source` into new memory.
+template <class Compiled, bool Runs, class Source>
+auto journal_of(const Source& source, const Folded& folded) {
+  using Kept = Journal<std::conditional_t<true, std::chrono::steady_clock, Source>>;
+  Storage results[Compiled::tables.output_count + 1];
+  Destination destinations[Compiled::tables.output_count + 1];
+  for (int i = 0; i < Compiled::tables.output_count; ++i)
+    destinations[i] = {nullptr, results + i, -1, nullptr, nullptr};
+  InputsOf<Compiled> inputs;
+  read_with_folded<Compiled>(inputs, source, folded, destinations);
+  if constexpr (IsProcedure<Compiled>) {
+    static const auto steps = steps_of_blocks<Compiled>(Upto<Compiled::procedure.block_count>{});
+    Kept journal(steps.data());
+    Machine machine(Compiled::procedure);
+    machine.keeps_slots = true;
+    run_erased<Compiled>(inputs, &folded, &machine, &journal);
+    if (Runs) journal.entries.clear(), run_erased<Compiled>(inputs, &folded, &machine, &journal);
+    for (const Storage& slot : machine.slots) journal.workspace_bytes += whole_lines(slot.capacity);
+    return journal;
+  } else {
+    static constexpr const Step* steps = steps_of<Compiled>.items;
+    Kept journal(&steps);
+    if constexpr (Runs) {
+      run_erased<Compiled>(inputs, &folded, nullptr);
+      for (int i = 0; i < Compiled::tables.output_count; ++i) inputs.destinations[i].data = results[i].memory.get();
+      run_erased<Compiled>(inputs, &folded, nullptr, &journal);
+    } else {
+      index_t sizes[Compiled::tables.size_count + 1];
+      compute_sizes(Compiled::plan, inputs.facts, sizes);
+      for (int i = 0; i < Compiled::plan.kernel_count; ++i) journal.ran(Compiled::plan, sizes, i);
+    }
+    return journal;
+  }
+}
+
+template <bool Runs, class Expression>
+auto journal_of(const Expression& expression) {
+  if constexpr (IsPending<Expression>) {
+    const auto use = []<class Source>(const Source& source, const Folded& folded) {
+      return journal_of<CompiledAs<OwnWork<Source>, false>, Runs>(source, folded);
+    };
+    return boost::hana::unpack(expression.kept,
+                               [&](const auto&... kept) { return expression.runner->with_call(use, kept...); });
+  } else {
+    using Work = OwnWork<SourceOf<Expression>>;
+    const auto& source = source_of(expression);
+    if constexpr (CompiledAs<Work, true>::tables.may_share) {
+      if (shares_leaves<CompiledAs<Work, true>>(source))
+        return journal_of<CompiledAs<Work, true, true>, Runs>(source, {});
+    }
+    return journal_of<CompiledAs<Work, true>, Runs>(source, {});
+  }
 }
 
 }  // namespace detail::inline WEFT_ISA
@@ -18295,28 +20915,693 @@ std::string explain_program(const Source& source) {
 inline namespace WEFT_ISA {
 
 /// The number of kernels that evaluating an expression of this type takes; fewer may run if parts of it turn out to
-/// be the same value. Checking indices is not counted.
+/// be the same value. Those of both arms of a branch count, and those in a loop once. Checking indices is not counted.
 template <class Expression>
-inline constexpr int kernel_count = detail::count_kernels(
-    detail::Program<typename detail::OwnJob<detail::SourceOf<std::remove_cvref_t<Expression>>>::type>::plan);
+inline constexpr int kernel_count = detail::count_kernels<
+    detail::CompiledAs<detail::OwnWork<detail::SourceOf<std::remove_cvref_t<Expression>>>, true>>();
 
 /// Describes how an expression would be evaluated now: its kernels, what each fuses, why fusion stops, and the
-/// workspace between them.
+/// workspace between them. A long program, or one whose course depends on data, is run to find out.
 template <class Expression>
   requires detail::Evaluable<Expression> || detail::SeveralResults<Expression>
 std::string explain(const Expression& expression) {
-  using Work = typename detail::OwnJob<detail::SourceOf<Expression>>::type;
-  const auto& source = detail::source_of(expression);
-  if constexpr (detail::Program<Work>::tables.may_share) {
-    if (detail::shares_leaves<detail::Program<Work>>(source))
-      return detail::explain_program<detail::Program<Work, true>>(source);
-  }
-  return detail::explain_program<detail::Program<Work>>(source);
+  return detail::journal_of<false>(expression).text(false);
+}
+
+/// Evaluates an expression twice, and gives the time of each kernel in the second run.
+template <class Expression>
+  requires detail::Evaluable<Expression> || detail::SeveralResults<Expression>
+Profile profile(const Expression& expression) {
+  const auto journal = detail::journal_of<true>(expression);
+  Profile result{journal.text(true), {}};
+  for (const auto& entry : journal.entries) result.rows.push_back(entry.row);
+  return result;
 }
 
 }  // namespace WEFT_ISA
 }  // namespace weft
 #endif  // WEFT_RUNTIME_EXPLAIN_HPP
+
+#ifndef WEFT_RUNTIME_MODEL_HPP
+#define WEFT_RUNTIME_MODEL_HPP
+// `bind` and `reserve`.
+
+#include <memory>
+
+#ifndef WEFT_RUNTIME_SESSION_HPP
+#define WEFT_RUNTIME_SESSION_HPP
+// Sessions: a function with all the memory that its calls can need.
+
+#include <memory>
+#include <vector>
+
+#ifndef WEFT_RUNTIME_RESERVATION_HPP
+#define WEFT_RUNTIME_RESERVATION_HPP
+// The most memory that a program can need while its inputs stay within given ranges.
+
+#include <vector>
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+struct Needs {
+  /// More than this is taken to be without limit.
+  static constexpr index_t endless = index_t{1} << 46;
+
+  index_t scratch = 0;      // of kernels, and between them
+  index_t temporaries = 0;  // for results that overlap an input or are strided
+  std::vector<index_t> slots;
+  bool limited = true;
+  bool calls_packed = false;
+
+  /// Raises `need` to `bytes`, unless that is endless.
+  void raise(index_t& need, index_t bytes) {
+    limited = limited && bytes < endless;
+    if (bytes < endless) need = larger(need, whole_lines(bytes));
+  }
+  index_t total() const {
+    index_t sum = scratch + temporaries;
+    for (const index_t bytes : slots) sum += bytes;
+    return sum;
+  }
+};
+
+/// What a register may hold. One that no run writes holds nothing.
+struct Possible {
+  Interval extents[max_rank];
+  Interval integer = any_integer;
+  index_t bytes = -1;
+
+  bool is_written() const { return bytes >= 0; }
+  /// Makes room for `other`, and says whether that changed anything. `widens` gives up the bounds that move.
+  bool include(const Possible& other, int rank, bool widens) {
+    if (!other.is_written()) return false;
+    if (!is_written()) return *this = other, true;
+    bool changed = other.bytes > bytes;
+    if (changed) bytes = widens ? Needs::endless : other.bytes;
+    for (int axis = 0; axis < rank; ++axis) {
+      const Interval both = hull(extents[axis], other.extents[axis]);
+      const bool lower = both.low<extents[axis].low, higher = both.high> extents[axis].high;
+      extents[axis] = {lower ? 0 : both.low, higher && widens ? INT64_MAX : both.high};
+      changed = changed || lower || higher;
+    }
+    integer = hull(integer, other.integer);
+    return changed;
+  }
+};
+
+inline index_t capped_product(index_t a, index_t b) {
+  return smaller((Interval{0, a} * Interval{0, b}).high, Needs::endless);
+}
+
+/// Adds one Plan's needs, and says what its results may be; nothing if no run passes its checks.
+template <std::same_as<Executable> Code>
+std::vector<Possible> add_needs(Needs& needs, const Code& code, const Interval* facts) {
+  const auto& plan = code.plan;
+  std::vector<Interval> bounds(static_cast<std::size_t>(plan.size_count) + 1);
+  std::vector<Possible> results(static_cast<std::size_t>(plan.output_count));
+  if (!bound_sizes(plan, facts, bounds.data())) return results;
+  std::vector<index_t> sizes;
+  for (const Interval& range : bounds) sizes.push_back(smaller(range.high, Needs::endless));
+  const Run run{plan, code.routines, sizes.data(), nullptr};
+  index_t kernel_bytes = 0;
+  for (int i = 0; i < plan.kernel_count; ++i)
+    kernel_bytes = larger(kernel_bytes, KernelRun::most_bytes_needed(run, plan.kernels[i]));
+  needs.raise(needs.scratch, run(plan.workspace_bytes) + kernel_bytes);
+  for (int i = 0; i < plan.output_count; ++i) {
+    const ResultPlan& output = plan.outputs[i];
+    Possible& result = results[static_cast<std::size_t>(i)];
+    for (int axis = 0; axis < max_rank; ++axis)
+      result.extents[axis] =
+          axis < output.rank ? common(bounds_of(output.extents[axis], bounds.data()), {0, INT64_MAX}) : Interval{};
+    result.bytes = capped_product(run(plan.buffers[output.buffer].high), plan.buffers[output.buffer].element_bytes);
+  }
+  return results;
+}
+
+template <std::same_as<Executable> Code>
+Needs needs_of(const Code& code, const Interval* facts) {
+  Needs needs;
+  for (const Possible& result : add_needs(needs, code, facts))
+    needs.raise(needs.temporaries, needs.temporaries + larger<index_t>(result.bytes, 0));
+  return needs;
+}
+
+/// Runs a procedure on ranges instead of tensors.
+template <std::same_as<Procedure> Code>
+class Foresight {
+ public:
+  Needs needs;
+
+  Foresight(const Code& procedure, const Interval* facts)
+      : procedure_(procedure), registers_(static_cast<std::size_t>(procedure.register_count)) {
+    needs.slots.resize(static_cast<std::size_t>(procedure.slot_count));
+    for (int i = 0; i < procedure.leaf_count; ++i) {
+      const StaticType& type = procedure.arguments[i].type;
+      const Interval* fact = facts + procedure.leaves[i].first_fact;
+      Possible leaf{{}, type.rank < 0 ? *fact : any_integer, size_of(type.dtype)};
+      for (int axis = 0; axis < type.rank; ++axis) {
+        const Dim& dim = type.dims[axis];
+        leaf.extents[axis] = dim.is_constant() ? Interval{dim.constant, dim.constant} : *fact++;
+        leaf.bytes = capped_product(leaf.bytes, leaf.extents[axis].high);
+      }
+      registers_[static_cast<std::size_t>(i)] = leaf;
+    }
+    run_range(0, procedure.instruction_count);
+  }
+
+ private:
+  using Registers = std::vector<Possible>;
+
+  Possible read(const Port& port) const {
+    if (port.reg >= 0) return registers_[static_cast<std::size_t>(port.reg)];
+    return {{}, port.type.rank < 0 ? Interval{port.bits, port.bits} : any_integer, size_of(port.type.dtype)};
+  }
+  void write(const Port& port, const Possible& value) {
+    registers_[static_cast<std::size_t>(port.reg)] = value;
+    if (port.slot >= 0) needs.raise(needs.slots[static_cast<std::size_t>(port.slot)], value.bytes);
+  }
+  bool include(const Registers& others, bool widens = false) {
+    bool changed = false;
+    for (std::size_t i = 0; i < others.size(); ++i)
+      changed = registers_[i].include(others[i], max_rank, widens) || changed;
+    return changed;
+  }
+
+  void run_range(int first, int last) {
+    for (int id = first; id < last; ++id) {
+      const Instruction& instruction = procedure_.instructions[id];
+      const Port *inputs = procedure_.inputs(instruction), *outputs = procedure_.outputs(instruction);
+      if (instruction.what == Command::block) run_block(instruction, id + 1 == procedure_.instruction_count);
+      if (instruction.what == Command::move || instruction.what == Command::update) {
+        Possible copy = read(inputs[0]);
+        copy.integer = any_integer;
+        write(outputs[0], copy);
+      }
+      if (instruction.what == Command::update) write(outputs[1], read(inputs[1]));
+      if (instruction.what == Command::packed) {
+        needs.calls_packed = true;
+        Possible anything{{}, any_integer, Needs::endless};
+        for (Interval& extent : anything.extents) extent = {0, INT64_MAX};
+        for (int i = 0; i < instruction.outputs; ++i) write(outputs[i], anything);
+      }
+      if (instruction.what == Command::branch) {
+        Registers other = registers_;
+        run_range(id + 1, instruction.middle);
+        registers_.swap(other);
+        run_range(instruction.middle, instruction.end);
+        include(other);
+      }
+      if (instruction.what >= Command::loop) run_loop(id);
+      if (instruction.what >= Command::branch) id = instruction.end - 1;
+    }
+  }
+
+  void run_block(const Instruction& instruction, bool last) {
+    std::vector<Interval> facts;
+    bool reached = true;
+    for (const Port *port = procedure_.inputs(instruction), *end = port + instruction.inputs; port != end; ++port) {
+      const Possible value = read(*port);
+      reached = reached && value.is_written();
+      if (port->type.rank < 0)
+        facts.push_back(port->from == Port::From::extent ? value.extents[port->bits] : value.integer);
+      for (int axis = 0; axis < port->type.rank; ++axis) {
+        if (!port->type.dims[axis].is_constant()) facts.push_back(value.extents[axis]);
+      }
+      const bool strided =
+          port->from == Port::From::value && port->reg < procedure_.leaf_count && procedure_.leaves[port->reg].strided;
+      for (int axis = 0; strided && axis < port->type.rank; ++axis) facts.push_back(any_integer);
+    }
+    if (!reached) return;
+    const std::vector<Possible> results = add_needs(needs, *procedure_.blocks[instruction.which].code, facts.data());
+    for (int i = 0; i < instruction.outputs; ++i)
+      write(procedure_.outputs(instruction)[i], results[static_cast<std::size_t>(i)]);
+    for (std::size_t i = 0; last && i < results.size(); ++i)
+      needs.raise(needs.temporaries, needs.temporaries + larger<index_t>(results[i].bytes, 0));
+  }
+
+  /// Finds ranges that no further turn can leave, and takes the needs of one turn on those.
+  void run_loop(int id) {
+    const Needs before = needs;
+    const Registers start = registers_;
+    for (int turn = 0;; ++turn) {
+      Registers next = registers_;
+      run_turn(id);
+      registers_.swap(next);
+      if (!include(next, turn >= 2)) break;
+    }
+    // A state that was given up as endless may still be cut down by each turn.
+    run_turn(id);
+    include(start);
+    needs = before;
+    const Registers entry = registers_;
+    run_turn(id);
+    include(entry);
+  }
+
+  void run_turn(int id) {
+    const Instruction& instruction = procedure_.instructions[id];
+    const Port *inputs = procedure_.inputs(instruction), *outputs = procedure_.outputs(instruction);
+    const bool scans = instruction.what == Command::scan;
+    for (int i = 0; scans && i < instruction.which; ++i) {
+      const Possible sequence = read(inputs[i]);
+      Possible item{{}, any_integer, size_of(inputs[i].type.dtype)};
+      for (int axis = 1; axis < inputs[i].type.rank; ++axis)
+        item.bytes = capped_product(item.bytes, (item.extents[axis - 1] = sequence.extents[axis]).high);
+      write(outputs[i], sequence.is_written() ? item : sequence);
+    }
+    run_range(id + 1, instruction.middle);
+    for (int i = instruction.which; scans && i < instruction.inputs; ++i) {
+      const Possible item = read(inputs[i]);
+      Possible stack{{read(inputs[0]).extents[0]}, any_integer, 0};
+      for (int axis = 0; axis < inputs[i].type.rank; ++axis) stack.extents[axis + 1] = hull(item.extents[axis], {0, 0});
+      stack.bytes = capped_product(larger<index_t>(item.bytes, 0), stack.extents[0].high);
+      write(outputs[i], stack);
+    }
+    run_range(instruction.middle, instruction.end);
+  }
+
+  const Code& procedure_;
+  Registers registers_;
+};
+
+template <std::same_as<Procedure> Code>
+Needs needs_of(const Code& procedure, const Interval* facts) {
+  return Foresight<Code>(procedure, facts).needs;
+}
+
+/// Sets the range of each fact from one call's `facts`, and returns the needs within those ranges. An extent may be
+/// anything up to the one given. So may an integer, or it may be anything at all if the program's checks limit it.
+template <class Code>
+Needs find_limits(const Code& code, const Leaf* leaves, int leaf_count, const index_t* facts, Interval* limits) {
+  for (const Leaf* leaf = leaves; leaf != leaves + leaf_count; ++leaf) {
+    for (int i = leaf->first_fact; i < leaf->first_fact + leaf->fact_count; ++i)
+      limits[i] = leaf->bound ? Interval{facts[i], facts[i]} : intervals::hull({0, 0}, {facts[i], facts[i]});
+  }
+  Needs needs = needs_of(code, limits);
+  // An integer that is merely required to fit its type should not cost gigabytes.
+  const index_t affordable = 2 * needs.total() + (index_t{256} << 20);
+  for (const Leaf* leaf = leaves; leaf != leaves + leaf_count; ++leaf) {
+    if (leaf->bound || leaf->buffer >= 0) continue;
+    const Interval given = std::exchange(limits[leaf->first_fact], any_integer);
+    if (Needs wider = needs_of(code, limits); (wider.limited || !needs.limited) && wider.total() <= affordable) {
+      needs = std::move(wider);
+    } else {
+      limits[leaf->first_fact] = given;
+    }
+  }
+  if (!needs.limited && !needs.calls_packed)
+    fail<ValueError>("reserve: the arguments' extents do not limit the memory that this function needs");
+  return needs;
+}
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_RUNTIME_RESERVATION_HPP
+
+
+namespace weft {
+
+/// An option of `reserve`.
+struct SessionOption {
+  int threads;  // 0 if this option does not say
+  bool flushes;
+};
+/// Lets a session use this many threads, in a program that is built with OpenMP.
+constexpr SessionOption threads(int count) {
+  if (count < 1) detail::fail<ValueError>("threads: the count must be at least 1");
+  return {count, false};
+}
+/// Has a session treat denormal numbers as zero during its calls.
+inline constexpr SessionOption flush_denormals{0, true};
+
+namespace detail::inline WEFT_ISA {
+
+/// The form in which a session's program takes a leaf of an argument.
+struct Reserved {
+  template <class Leaf>
+  auto operator()(std::type_identity<Leaf>) const {
+    if constexpr (TensorLike<Leaf>) {
+      return std::type_identity<typename Leaf::template rebind<View, const typename Leaf::element_type>>{};
+    } else {
+      static_assert(!IsResults<Leaf>, "a session takes tensors; evaluate this call first");
+      return std::type_identity<
+          std::conditional_t<ExtentLike<Leaf> && !IsStatic<Leaf> && dim_of<Leaf>.is_dyn(), index_t, Leaf>>{};
+    }
+  }
+};
+template <class Kept>
+using ReservedForm = decltype(map_types<Kept>(Reserved{}));
+
+/// Brings the leaves of a call into the forms of its session.
+struct Stager {
+  Storage* next;  // for each tensor, room in which one that is not row-major in memory is evaluated
+
+  template <class Form, class Leaf>
+  WEFT_INLINE Form operator()(std::type_identity<Form>, const Leaf& leaf) {
+    if constexpr (!TensorLike<Form>) {
+      return convert<Form>(leaf);
+    } else {
+      static_assert(Fits<Leaf, Form>,
+                    "this argument differs in type or shape from the one that the session was reserved for");
+      Storage& room = *next++;
+      if constexpr (RowMajor<Leaf>) {
+        return Form(AsView{}(leaf));
+      } else {
+        return evaluate_in<Form>(room, leaf);
+      }
+    }
+  }
+
+ private:
+  template <class Form, class Leaf>
+  WEFT_INLINE static Form convert(const Leaf& leaf) {
+    if constexpr (std::same_as<Form, Leaf>) {
+      return leaf;
+    } else if constexpr (requires {
+                           leaf.value + Form{}.value;
+                           requires !TypedExtent<Form> && !TypedExtent<Leaf>;
+                         }) {
+      return {static_cast<decltype(Form::value)>(leaf.value)};
+    } else if constexpr (std::same_as<Form, index_t>) {
+      return leaf;
+    } else {
+      return {static_cast<decltype(Form::value)>(static_cast<index_t>(leaf))};
+    }
+  }
+
+  template <class Form, class Leaf>
+  static Form evaluate_in(Storage& room, const Leaf& leaf) {
+    using T = typename Form::element_type;
+    Extents<Form::rank> shape{};
+    if constexpr (Form::rank > 0) shape = leaf.shape();
+    if (room.capacity > 0 && checked_bytes(shape.data(), Form::rank, sizeof(T)) > room.capacity)
+      fail<ShapeError>((Message() << "session: an argument is larger than the one reserved: ")
+                           .shape(shape.data(), Form::rank)
+                           .chars);
+    room.resize(shape.data(), Form::rank, sizeof(T));
+    const typename Leaf::template rebind<View> view(Uninitialized{}, reinterpret_cast<T*>(room.memory.get()), shape);
+    assign(view, leaf);
+    return Form(view);
+  }
+};
+
+[[noreturn]] WEFT_COLD inline void fail_reserved(index_t given, Interval limit) {
+  fail<ShapeError>((Message() << "session: an extent or integer is past the one reserved: " << given << " and "
+                              << (given < limit.low ? limit.low : limit.high))
+                       .chars);
+}
+
+/// Everything that a session owns, for arguments that are kept as `Kept`.
+template <class Fixed, class... Kept>
+class Workspace {
+  template <class Argument>
+  using Staged =
+      decltype(map_leaves(std::declval<Stager&>(), ReservedForm<Argument>{}, std::declval<const Argument&>()));
+  using Source = typename Fixed::template SourceFor<Staged<Kept>...>;
+  using Compiled = CompiledAs<OwnWork<Source>, false>;
+
+ public:
+  using Result = Evaluated<TracedType<Source>>;
+  index_t bytes = 0;
+
+  Workspace(std::shared_ptr<const Fixed> weights, SessionOption options, const Kept&... largest)
+      : weights_(std::move(weights)) {
+    context_.threads = larger(options.threads, 1);
+    context_.flushes = options.flushes;
+    (add_rooms(largest), ...);
+    const Source call = stage(largest...);
+    folded_ = &weights_->folded(call);
+    InputsOf<Compiled> inputs{};
+    inputs.read(call);
+    const ContextScope scope(context_);
+    const Leaf* leaves = leaves_.items;
+    if constexpr (IsProcedure<Compiled>) {
+      take(find_limits(Compiled::procedure, leaves, Compiled::tables.leaf_count, inputs.facts, limits_));
+    } else {
+      take(find_limits(executable<Compiled>, leaves, Compiled::tables.leaf_count, inputs.facts, limits_));
+    }
+    share_out(context_.threads, context_.threads, [](int, index_t, index_t) {});
+  }
+
+  template <bool Fresh, class... Given>
+  WEFT_INLINE void run(const Destination* destinations, const Given&... given) {
+    static_assert(sizeof...(Given) == sizeof...(Kept), "a session takes as many arguments as it was reserved with");
+    const ContextScope scope(context_);
+    const Source call = stage(given...);
+    InputsOf<Compiled> inputs;
+    read_given(inputs, call, std::index_sequence_for<Kept...>{});
+    for (int i = 0; i < inputs.fact_count; ++i) {
+      if (!contains(limits_[first_fact + i], inputs.facts[i])) fail_reserved(inputs.facts[i], limits_[first_fact + i]);
+    }
+    run_own<Fresh>(call, *folded_, destinations, machine_.get());
+  }
+
+  template <class Use, class... Given>
+  auto with_call(const Use& use, const Given&... given) {
+    const ContextScope scope(context_);
+    return use(stage(given...), *folded_);
+  }
+
+ private:
+  // For evaluating an argument that is a view or pointwise, on each thread.
+  static constexpr index_t staging_scratch = 48 << 10;
+  static constexpr auto leaves_ = trimmed<Compiled::tables.leaf_count>(&Compiled::tables.leaves[0]);
+  static constexpr int first_fact = [] {
+    int count = 0;
+    for (int i = 0; i < Compiled::tables.leaf_count; ++i)
+      count += leaves_.items[i].bound ? leaves_.items[i].fact_count : 0;
+    return count;
+  }();
+
+  template <std::size_t... Position>
+  WEFT_INLINE static void read_given(InputsOf<Compiled>& inputs, const Source& call, std::index_sequence<Position...>) {
+    (inputs.read(boost::hana::at_c<Fixed::count + Position>(call.parts)), ...);
+  }
+
+  template <class... Given>
+  WEFT_INLINE Source stage(const Given&... given) {
+    [[maybe_unused]] Stager stager{rooms_.data()};
+    // Braces evaluate from left to right.
+    return boost::hana::unpack(
+        boost::hana::basic_tuple<Staged<Kept>...>{map_leaves(stager, ReservedForm<Kept>{}, given)...},
+        [this](auto&&... staged) WEFT_INLINE_LAMBDA { return weights_->source(staged...); });
+  }
+
+  /// A later call may give an expression in place of a tensor. Fields of a struct are taken to stay as they are.
+  template <class Argument>
+  void add_rooms(const Argument& argument) {
+    for_each_leaf(argument, [&]<class Part>(const Part& leaf) {
+      if constexpr (TensorLike<Part>) {
+        Storage& room = rooms_.emplace_back();
+        Extents<Part::rank> shape{};
+        if constexpr (Part::rank > 0) shape = leaf.shape();
+        if (!Tree<Argument>) room.resize(shape.data(), Part::rank, sizeof(typename Part::element_type));
+      }
+    });
+  }
+
+  /// Touches what every call uses, so that the first call does not fault its pages in.
+  void take(const Needs& needs) {
+    const index_t used = larger(needs.scratch, staging_scratch * context_.threads);
+    arena_ = allocate(used + needs.temporaries);
+    std::memset(arena_.get(), 0, static_cast<std::size_t>(used));
+    context_.memory = arena_.get();
+    context_.free_bytes = used + needs.temporaries;
+    bytes = needs.total() - needs.temporaries;
+    if constexpr (IsProcedure<Compiled>) {
+      machine_ = std::make_unique<Machine>(Compiled::procedure);
+      machine_->reserve(needs.slots);
+    }
+  }
+
+  std::shared_ptr<const Fixed> weights_;
+  const Folded* folded_ = nullptr;
+  Context context_;
+  Interval limits_[Compiled::tables.fact_count + 1] = {};
+  Memory arena_;
+  std::vector<Storage> rooms_;
+  std::unique_ptr<Machine> machine_;
+};
+
+template <class Parameter>
+using Borrowed = decltype(map_leaves(AsView{}, hold_argument(std::declval<Parameter>())));
+
+/// A Workspace behind a virtual call.
+template <class... Parameters>
+class AnyWorkspace {
+ public:
+  AnyWorkspace() = default;
+  AnyWorkspace(const AnyWorkspace&) = delete;
+  AnyWorkspace& operator=(const AnyWorkspace&) = delete;
+  virtual ~AnyWorkspace() = default;
+
+  template <bool Fresh, class... Given>
+  void run(const Destination* destinations, const Given&... given) {
+    const auto borrow = []<class Form, class Leaf>(std::type_identity<Form> form, const Leaf& leaf) {
+      static_assert(!TensorLike<Leaf> || RowMajor<Leaf>, "a Session takes Tensors and Views");
+      Storage unused;
+      return Stager{&unused}(form, leaf);
+    };
+    run_borrowed(destinations, map_leaves(borrow, ReservedForm<Parameters>{}, given)...);
+  }
+
+ private:
+  virtual void run_borrowed(const Destination* destinations, const Parameters&... arguments) = 0;
+};
+
+template <class Known, class... Parameters>
+class ErasedWorkspace final : public AnyWorkspace<Parameters...> {
+ public:
+  explicit ErasedWorkspace(std::shared_ptr<Known> known) : known_(std::move(known)) {}
+
+ private:
+  void run_borrowed(const Destination* destinations, const Parameters&... arguments) override {
+    known_->template run<false>(destinations, arguments...);
+  }
+  std::shared_ptr<Known> known_;
+};
+
+}  // namespace detail::inline WEFT_ISA
+
+inline namespace WEFT_ISA {
+
+template <class Signature>
+class Session;
+
+/// What `reserve` gives. It serves one thread at a time, so it can be moved and not copied.
+template <class Own>
+class TypedSession {
+ public:
+  explicit TypedSession(std::shared_ptr<Own> workspace) : workspace_(std::move(workspace)) {}
+  TypedSession(TypedSession&&) noexcept = default;
+  TypedSession& operator=(TypedSession&&) noexcept = default;
+  ~TypedSession() = default;
+
+  /// Assign the call to tensors or views. Inside a larger expression it is first evaluated into a new Tensor.
+  template <class... Arguments>
+  WEFT_INLINE auto operator()(Arguments&&... arguments) const {
+    return detail::Pending<typename Own::Result, Own, decltype(detail::hold_argument(std::declval<Arguments>()))...>(
+        workspace_, detail::hold_argument(static_cast<Arguments&&>(arguments))...);
+  }
+
+  /// The memory for values between kernels, and within them.
+  index_t workspace_bytes() const { return workspace_ ? workspace_->bytes : 0; }
+
+ private:
+  template <class Signature>
+  friend class Session;
+  std::shared_ptr<Own> workspace_;
+};
+
+/// A session whose type names only its signature: `Session<Tensor<float, N, 10>(View<const float, N, 784>)>`.
+template <class Result, class... Parameters>
+class Session<Result(Parameters...)> {
+  using Erased = detail::AnyWorkspace<detail::Borrowed<Parameters>...>;
+
+ public:
+  /// Empty; calling it is a `ValueError`.
+  Session() = default;
+  template <class Own>
+    requires detail::TreeAssignment<detail::LeafTypes<Result>, detail::LeafTypes<typename Own::Result>,
+                                    detail::same_form<Result, typename Own::Result>()>::ok
+  Session(TypedSession<Own>&& session) {  // NOLINT(google-explicit-constructor)
+    if (session.workspace_)
+      workspace_ = std::make_shared<detail::ErasedWorkspace<Own, detail::Borrowed<Parameters>...>>(
+          std::move(session).workspace_);
+  }
+  Session(Session&&) noexcept = default;
+  Session& operator=(Session&&) noexcept = default;
+  ~Session() = default;
+
+  template <class... Arguments>
+    requires(sizeof...(Arguments) == sizeof...(Parameters))
+  auto operator()(Arguments&&... arguments) const {
+    return detail::Pending<detail::Evaluated<Result>, Erased,
+                           decltype(detail::hold_argument(std::declval<Arguments>()))...>(
+        workspace_, detail::hold_argument(static_cast<Arguments&&>(arguments))...);
+  }
+  explicit operator bool() const { return workspace_ != nullptr; }
+
+ private:
+  std::shared_ptr<Erased> workspace_;
+};
+
+}  // namespace WEFT_ISA
+}  // namespace weft
+#endif  // WEFT_RUNTIME_SESSION_HPP
+
+
+namespace weft {
+inline namespace WEFT_ISA {
+
+/// A `fn` with its leading arguments fixed; see `Fn::bind`. Copies share the weights, and any number of threads may
+/// call it at once. The first call with each signature folds and packs the weights for it.
+template <class Body, class... Kept>
+class Model {
+  using Fixed = detail::Weights<Body, Kept...>;
+
+ public:
+  explicit Model(Kept&&... kept) : weights_(std::make_shared<const Fixed>(std::move(kept)...)) {}
+
+  /// Assign the call to tensors or views. Inside a larger expression it is first evaluated into a new Tensor.
+  template <class... Arguments>
+  WEFT_INLINE auto operator()(Arguments&&... arguments) const {
+    using Result = detail::Evaluated<
+        detail::Returns<Body, Kept..., decltype(detail::hold_argument(std::declval<Arguments>()))...>>;
+    return detail::Pending<Result, const Fixed, decltype(detail::hold_argument(std::declval<Arguments>()))...>(
+        weights_, detail::hold_argument(static_cast<Arguments&&>(arguments))...);
+  }
+
+  /// A session for any arguments up to the extents of these. They may be followed by `threads(n)` and
+  /// `flush_denormals`.
+  template <class... Arguments>
+  auto reserve(const Arguments&... largest) const {
+    constexpr std::size_t options = (0 + ... + (std::same_as<Arguments, SessionOption> ? 1 : 0));
+    return reserve_first(std::tie(largest...), std::make_index_sequence<sizeof...(Arguments) - options>{},
+                         std::make_index_sequence<options>{});
+  }
+
+ private:
+  template <class All, std::size_t... Position, std::size_t... Option>
+  auto reserve_first([[maybe_unused]] const All& all, std::index_sequence<Position...>,
+                     std::index_sequence<Option...>) const {
+    if (!weights_) detail::fail<ValueError>("this model has been moved from");
+    const SessionOption given[] = {std::get<sizeof...(Position) + Option>(all)..., {0, false}};
+    SessionOption options{0, false};
+    for (const SessionOption& one : given)
+      options = {detail::larger(options.threads, one.threads), options.flushes || one.flushes};
+    using Own = detail::Workspace<Fixed, decltype(detail::hold_argument(std::get<Position>(all)))...>;
+    return TypedSession<Own>(
+        std::make_shared<Own>(weights_, options, detail::hold_argument(std::get<Position>(all))...));
+  }
+
+  std::shared_ptr<const Fixed> weights_;
+};
+
+}  // namespace WEFT_ISA
+
+namespace detail::inline WEFT_ISA {
+
+/// Keeps an argument; an rvalue is moved away first, so that the model can tell that it has it to itself.
+template <class Argument>
+auto take_argument(Argument&& argument) {
+  if constexpr (std::is_lvalue_reference_v<Argument>) {
+    return hold_argument(argument);
+  } else {
+    Argument taken(static_cast<Argument&&>(argument));
+    return hold_argument(taken);
+  }
+}
+
+template <class Body, class... Arguments>
+auto bind_body(Arguments&&... arguments) {
+  return Model<Body, decltype(take_argument(std::declval<Arguments>()))...>(
+      take_argument(static_cast<Arguments&&>(arguments))...);
+}
+
+}  // namespace detail::inline WEFT_ISA
+}  // namespace weft
+#endif  // WEFT_RUNTIME_MODEL_HPP
 
 #ifndef WEFT_TENSOR_HPP
 #define WEFT_TENSOR_HPP

@@ -19,7 +19,8 @@ struct Context {
 
 class ContextScope {
  public:
-  WEFT_INLINE explicit ContextScope(Context& context) : outer_(std::exchange(Context::current, &context)), flush_(context.flushes) {}
+  WEFT_INLINE explicit ContextScope(Context& context)
+      : outer_(std::exchange(Context::current, &context)), flush_(context.flushes) {}
   ContextScope(const ContextScope&) = delete;
   ContextScope& operator=(const ContextScope&) = delete;
   WEFT_INLINE ~ContextScope() { Context::current = outer_; }

@@ -31,7 +31,7 @@ void share_out([[maybe_unused]] int workers, index_t count, const Run& run) {
   // Even `parallel if(false)` allocates, hence the branch.
   if (workers > 1) {
     const index_t share = count / workers, rest = count % workers;
-// A team of another size than the last allocates too, so a session's is always whole.
+    // A team of another size than the last allocates too, so a session's is always whole.
     const Context* const session = Context::current;
     const int team = session != nullptr && session->threads > workers ? session->threads : workers;
 #pragma omp parallel for num_threads(team) schedule(static, 1)

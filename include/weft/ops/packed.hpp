@@ -109,8 +109,8 @@ struct PackedCallOf {
     Storage* slot = call.results;
     for_each_leaf(result, [&](const auto& tensor) { std::swap(*slot++, *TensorAccess::shared(tensor)); });
   }
-  static constexpr Descriptor descriptor{"call_packed", LeafTypes<Result>::count, no_type, nullptr, false, nullptr, nullptr,
-                                         Role::other, nullptr, 0, run};
+  static constexpr Descriptor descriptor{
+      "call_packed", LeafTypes<Result>::count, no_type, nullptr, false, nullptr, nullptr, Role::other, nullptr, 0, run};
 };
 
 template <class Result, class Function, bool Held, class... Traced>
@@ -171,8 +171,8 @@ constexpr auto call_packed(Function function, Arguments&&... arguments) {
     List<int> ids;
     return record_packed<Result, Function, false>(unit, ids, callee, trace_value(unit, arguments)...);
   } else {
-    return apply_body<CallingHeld<Result, Function>>(Callee<Function>{{}, std::make_shared<Function>(std::move(function))},
-                                                     hold_argument(arguments)...);
+    return apply_body<CallingHeld<Result, Function>>(
+        Callee<Function>{{}, std::make_shared<Function>(std::move(function))}, hold_argument(arguments)...);
   }
 }
 template <class Result, class Function, class... Arguments, class Why = detail::Captures>
@@ -181,8 +181,8 @@ auto call_packed(Function, Arguments&&...) WEFT_REFUSED;
 
 /// `match_cast<N, 4>(any)` is an AnyTensor as a tensor of these dimensions; another rank or extent is a `ShapeError`.
 template <Dim... D, class Any>
-  requires detail::IsAnyTensor<Any> ||
-           (detail::IsResults<std::remove_cvref_t<Any>> && detail::IsAnyTensor<detail::TracedType<std::remove_cvref_t<Any>>>)
+  requires detail::IsAnyTensor<Any> || (detail::IsResults<std::remove_cvref_t<Any>> &&
+                                        detail::IsAnyTensor<detail::TracedType<std::remove_cvref_t<Any>>>)
 constexpr auto match_cast(Any&& any) {
   return detail::apply_body<detail::CastingAny<D...>>(detail::hold_argument(any));
 }

@@ -133,13 +133,14 @@ class Flattening {
     List<int> ids;
     for (int id = first; id < last; ++id) {
       const Record record = source_.records.items[id];
-      
+
       if (record.kind <= RecordKind::size_input) continue;
       if (record.kind == RecordKind::function) {
         id = static_cast<int>(record.bits);
       } else if (record.kind == RecordKind::invoke) {
         inline_call(id, target);
-      } else if (record.kind == RecordKind::output && source_.records[source_.operand(id, 0)].kind == RecordKind::invoke) {
+      } else if (record.kind == RecordKind::output &&
+                 source_.records[source_.operand(id, 0)].kind == RecordKind::invoke) {
         place[id] = results_[place[source_.operand(id, 0)] + static_cast<int>(record.bits)];
       } else if (record.kind == RecordKind::call && expansions_.of(id).dynamic) {
         const int start = source_.records.size, result = source_.expand(id), end = source_.records.size;

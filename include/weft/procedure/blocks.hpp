@@ -61,14 +61,19 @@ class Blocks {
     return id;
   }
   constexpr int add_output(int copy, int reg) {
-    if (script_.records[first_record_ + copy].type.rank < 0) copy = add(RecordKind::number, Shaped<index_t>::static_type, 0, &copy, 1);
+    if (script_.records[first_record_ + copy].type.rank < 0)
+      copy = add(RecordKind::number, Shaped<index_t>::static_type, 0, &copy, 1);
     wanted_.push({port_of(reg, script_.records[first_record_ + copy].type), -1});
     return copy;
   }
   constexpr int add_extent(int id, int axis) {
     const StaticType& type = unit_.records[id].type;
-    return add_input({type.rank < 0 ? Port::From::value : Port::From::extent, segments_.values[id].bound, segments_.register_of(id), -1,
-                      axis, {DType::int64, size_rank, type.dims + axis}});
+    return add_input({type.rank < 0 ? Port::From::value : Port::From::extent,
+                      segments_.values[id].bound,
+                      segments_.register_of(id),
+                      -1,
+                      axis,
+                      {DType::int64, size_rank, type.dims + axis}});
   }
 
   /// Gives the block the value of each symbol of `type` that is known before it, unless record `own` is its source.
@@ -102,7 +107,8 @@ class Blocks {
     if (is_inside(id)) {
       copy = copy_record(id);
     } else {
-      copy = add_input(port_of(segments_.register_of(id), record.type, segments_.values.items[id].bound), segments_.is_strided(id));
+      copy = add_input(port_of(segments_.register_of(id), record.type, segments_.values.items[id].bound),
+                       segments_.is_strided(id));
       // What a block computes agrees with its symbols already.
       if (segments_.values.items[id].member < 0) mention(record.type, id);
     }
@@ -112,7 +118,8 @@ class Blocks {
 
   constexpr int copy_record(int id) {
     const Record& record = unit_.records.items[id];
-    if (record.kind == RecordKind::table) return add_input({Port::From::table, binds_, -1, -1, record.bits, record.type});
+    if (record.kind == RecordKind::table)
+      return add_input({Port::From::table, binds_, -1, -1, record.bits, record.type});
     if (record.kind == RecordKind::extent && !is_inside(unit_.operand(id, 0)))
       return add_extent(unit_.operand(id, 0), static_cast<int>(record.bits));
     if (record.kind == RecordKind::dimension || (record.kind == RecordKind::call && record.op->role == Role::cast))
@@ -140,7 +147,8 @@ class Blocks {
       if (from + i >= to || script_.operands.items[from + i] != script_.operands.items[to + i]) return false;
     }
     for (const Record* end = left + a.record_count; left != end; ++left, ++right) {
-      if (left->kind != right->kind || left->count != right->count || (left->bits != right->bits && !is_literal(*left))) return false;
+      if (left->kind != right->kind || left->count != right->count || (left->bits != right->bits && !is_literal(*left)))
+        return false;
       if (left->op != nullptr ? !same_address(left->op, right->op) : !same_type(left->type, right->type)) return false;
     }
     return true;
@@ -149,8 +157,13 @@ class Blocks {
   constexpr void keep(const List<int>& outputs, bool last) {
     uses_[uses_.size - 1].wanted_count = wanted_.size - uses_[uses_.size - 1].first_wanted;
     const Segments::Segment& segment = segments_.segments.items[current_];
-    const BlockSource block{first_record_, script_.records.size - first_record_, script_.operands.size, outputs.size,
-                            segment.weight, segment.repeats, last};
+    const BlockSource block{first_record_,
+                            script_.records.size - first_record_,
+                            script_.operands.size,
+                            outputs.size,
+                            segment.weight,
+                            segment.repeats,
+                            last};
     Instruction& instruction = script_.instructions.items[current_];
     if (block.record_count == 0 && !last) {
       instruction.what = Command::nothing;
@@ -158,7 +171,8 @@ class Blocks {
     }
     for (const int output : outputs) script_.operands.push(output);
     while (varies_.size < script_.records.size) varies_.push(false);
-    while (instruction.which < script_.blocks.size && !alike(script_.blocks.items[instruction.which], block)) ++instruction.which;
+    while (instruction.which < script_.blocks.size && !alike(script_.blocks.items[instruction.which], block))
+      ++instruction.which;
     if (instruction.which == script_.blocks.size) {
       script_.blocks.push(block);
       return;

@@ -8,7 +8,11 @@ namespace weft::detail {
 class Control {
  public:
   constexpr Control(Segments& segments, const List<int>& results, const List<int>& seams)
-      : segments_(segments), unit_(segments.unit), script_(segments.script), updates_(segments, results), seams_(seams) {
+      : segments_(segments),
+        unit_(segments.unit),
+        script_(segments.script),
+        updates_(segments, results),
+        seams_(seams) {
     for (const Leaf& leaf : unit_.leaves) segments.define(leaf.record, script_.add_register(), -1, leaf.bound);
     walk(unit_.leaves.size, segments.values.size);
   }
@@ -90,7 +94,8 @@ class Control {
 
   /// Writes the instructions of a region and appends its results. Its first `state_count` parameters are the registers
   /// from `state`, and the others those from `items`. It may write over the first `own` of them.
-  constexpr void add_region(int close, List<Port>& results, int state = 0, int state_count = 0, int own = 0, int items = 0) {
+  constexpr void add_region(int close, List<Port>& results, int state = 0, int state_count = 0, int own = 0,
+                            int items = 0) {
     const int open = static_cast<int>(unit_.records[close].bits), outer = segments_.scope, outer_own = own_parameters_;
     const int floor = segments_.floor, known_symbols = segments_.symbols.size;
     segments_.scope = open;

@@ -64,8 +64,9 @@ inline constexpr index_t strided_input = 1, bound_input = 2;
 struct Script {
   List<Instruction> instructions;
   List<Port> ports;
-  List<int> owners;      // for each register, the one whose memory it takes over, or itself
-  List<Port> delivered;  // for each result, the register that is copied to its destination; -1 if the last block writes it
+  List<int> owners;  // for each register, the one whose memory it takes over, or itself
+  List<Port>
+      delivered;  // for each result, the register that is copied to its destination; -1 if the last block writes it
   List<BlockSource> blocks;
   List<Record> records;
   List<int> operands;

@@ -13,13 +13,13 @@ class Segments {
  public:
   struct Value {
     bool done;
-    bool light;  // it is worked out again in each block that uses it
+    bool light;         // it is worked out again in each block that uses it
     bool fixed, bound;  // it depends only on literals and bound inputs; and on at least one of those inputs
-    int weight;  // of working out a light one
-    int after;   // the last instruction that it needs
-    int member;  // if a block computes it
-    int reg;     // if a leaf or another instruction gives it
-    int scope;   // the region that it lies in
+    int weight;         // of working out a light one
+    int after;          // the last instruction that it needs
+    int member;         // if a block computes it
+    int reg;            // if a leaf or another instruction gives it
+    int scope;          // the region that it lies in
   };
   struct Member {
     int record, instruction, next;
@@ -46,8 +46,11 @@ class Segments {
   int floor = 0;  // no instruction before this takes more members
 
   constexpr Segments(Module& flat, Script& target, bool cuts)
-      : unit(flat), script(target), values(flat.records.size, {false, false, false, false, 0, -1, -1, -1, -1}),
-        expansions_(flat), cuts_(cuts) {}
+      : unit(flat),
+        script(target),
+        values(flat.records.size, {false, false, false, false, 0, -1, -1, -1, -1}),
+        expansions_(flat),
+        cuts_(cuts) {}
 
   constexpr int add(Command what, int which = 0) {
     segments.push({scope, 0, -1, -1, loops > 0});
@@ -71,7 +74,8 @@ class Segments {
     const bool asserts = role == Role::cast && has_new_symbol(id);
     // What is bound goes to the block that uses it, where it can be folded into a product.
     const bool cheap = role == Role::view || role == Role::cast || (value.bound && !own.kernel);
-    value.light = (cheap && !asserts && value.weight <= heaviest_light) || unit.records.items[id].kind == RecordKind::range;
+    value.light =
+        (cheap && !asserts && value.weight <= heaviest_light) || unit.records.items[id].kind == RecordKind::range;
     values.items[id] = value;
     if (value.light) return;
     pin(id, own.heavy);
@@ -115,7 +119,8 @@ class Segments {
 
   constexpr int find_symbol(std::uint64_t name, int instruction) const {
     int at = symbols.size - 1;
-    while (at >= 0 && (symbols[at].name != name || symbols[at].first > instruction || symbols[at].last < instruction)) --at;
+    while (at >= 0 && (symbols[at].name != name || symbols[at].first > instruction || symbols[at].last < instruction))
+      --at;
     return at;
   }
 
@@ -151,7 +156,7 @@ class Segments {
 
   constexpr int enlist(int id, const Value& value, bool heavy) {
     const int weight = value.weight + 1, last = script.instructions.size - 1;
-    const int home = heavy && cuts_                   ? add(Command::block)
+    const int home = heavy && cuts_                  ? add(Command::block)
                      : has_room(value.after, weight) ? value.after
                      : has_room(last, weight)        ? last
                                                      : add(Command::block);

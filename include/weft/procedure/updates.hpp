@@ -17,8 +17,9 @@ class Updates {
     const bool in_place = copied || (owned && clear_readers(id, base));
     segments_.check(id);
     const StaticType type = unit_.records[id].type;
-    const Port ports[] = {segments_.stored(base), segments_.stored(unit_.operand(id, 1)), segments_.stored(unit_.operand(id, 2)),
-                          port_of(script_.add_register(), type), port_of(script_.add_register(), type)};
+    const Port ports[] = {segments_.stored(base), segments_.stored(unit_.operand(id, 1)),
+                          segments_.stored(unit_.operand(id, 2)), port_of(script_.add_register(), type),
+                          port_of(script_.add_register(), type)};
     const Descriptor& op = *unit_.records[id].op;
     const auto along = static_cast<int>(op.attribute_count > 0 ? op.attributes[0].values[0] : 0);
     const int update = segments_.add(Command::update, (along + type.rank) % type.rank);
@@ -56,7 +57,8 @@ class Updates {
   constexpr bool is_ready(int id) const {
     const Record& record = unit_.records[id];
     bool ready = !segments_.values[id].done && (record.kind != RecordKind::call || record.op->role != Role::update);
-    for (int i = 0; ready && i < record.count; ++i) ready = unit_.operand(id, i) < 0 || segments_.values[unit_.operand(id, i)].done;
+    for (int i = 0; ready && i < record.count; ++i)
+      ready = unit_.operand(id, i) < 0 || segments_.values[unit_.operand(id, i)].done;
     return ready;
   }
 
@@ -66,8 +68,9 @@ class Updates {
     for (const int result : results_) last_reader_[result] = last_reader_.size;
     for (int id = last_reader_.size - 1; id >= 0; --id) {
       const Record& record = unit_.records.items[id];
-      const bool passes_on = record.kind == RecordKind::number ||
-                             (record.kind == RecordKind::call && (record.op->role == Role::view || record.op->role == Role::cast));
+      const bool passes_on =
+          record.kind == RecordKind::number ||
+          (record.kind == RecordKind::call && (record.op->role == Role::view || record.op->role == Role::cast));
       const int last = passes_on ? larger(id, last_reader_.items[id]) : id;
       for (int i = 0; i < record.count && record.kind != RecordKind::extent; ++i) {
         const int source = unit_.operands.items[record.first_operand + i];

@@ -86,13 +86,15 @@ class Copier {
 
   /// For a view with gaps, of which only the `distinct` elements are read.
   template <class Viewed, class Shape, std::size_t... Axis>
-  void copy_scattered(Viewed& view, const Shape& distinct, const Shape& strides, index_t count, std::index_sequence<Axis...>) {
+  void copy_scattered(Viewed& view, const Shape& distinct, const Shape& strides, index_t count,
+                      std::index_sequence<Axis...>) {
     using T = typename Viewed::element_type;
     Storage& storage = *copies_.emplace_back(Copy{nullptr, -1, std::make_shared<Storage>()}).storage;
     storage.resize(&count, 1, sizeof(T));
     T* data = reinterpret_cast<T*>(storage.memory.get());
     assign(View<T, (static_cast<void>(Axis), dyn)...>(Uninitialized{}, data, distinct),
-           StridedView<const T, (static_cast<void>(Axis), dyn)...>(Uninitialized{}, view.data(), distinct, {view.stride(Axis)...}));
+           StridedView<const T, (static_cast<void>(Axis), dyn)...>(Uninitialized{}, view.data(), distinct,
+                                                                   {view.stride(Axis)...}));
     view.reset(Uninitialized{}, data, view.shape(), strides);
   }
 

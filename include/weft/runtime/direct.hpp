@@ -173,7 +173,8 @@ class Direct {
     Destination& destination = inputs_.destinations[Id];
     Storage* storage = destination.storage;
     if (destination.strides != nullptr ||
-        (destination.required != nullptr && ((destination.required[Axis] >= 0 && destination.required[Axis] != size<output.extents[Axis]>()) || ...)))
+        (destination.required != nullptr &&
+         ((destination.required[Axis] >= 0 && destination.required[Axis] != size<output.extents[Axis]>()) || ...)))
       return false;
     if constexpr (Fresh) {
       const index_t extents[] = {size<output.extents[Axis]>()..., 0};

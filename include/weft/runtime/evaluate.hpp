@@ -56,7 +56,8 @@ WEFT_NOINLINE void run_erased(InputsOf<Compiled>& inputs, [[maybe_unused]] const
     index_t sizes[Compiled::tables.size_count + 1];
     std::byte* buffers[Compiled::tables.buffer_count + 1];
     Delivery results[Compiled::tables.output_count + 1];
-    Evaluation(executable<Compiled>, inputs.facts, inputs.destinations, sizes, buffers, results).run(inputs.buffers, watcher);
+    Evaluation(executable<Compiled>, inputs.facts, inputs.destinations, sizes, buffers, results)
+        .run(inputs.buffers, watcher);
   }
 }
 

@@ -85,7 +85,9 @@ class Journal final : public Watcher {
       }
       all.append((entry.counts ? line << "kernel " << ++number : line).chars).append(entry.row.what);
     }
-    return (head << number << (number == 1 ? " kernel, " : " kernels, ") << workspace_bytes << " bytes of workspace\n").chars + all;
+    return (head << number << (number == 1 ? " kernel, " : " kernels, ") << workspace_bytes << " bytes of workspace\n")
+               .chars +
+           all;
   }
 
  private:
@@ -114,7 +116,8 @@ auto journal_of(const Source& source, const Folded& folded) {
   using Kept = Journal<std::conditional_t<true, std::chrono::steady_clock, Source>>;
   Storage results[Compiled::tables.output_count + 1];
   Destination destinations[Compiled::tables.output_count + 1];
-  for (int i = 0; i < Compiled::tables.output_count; ++i) destinations[i] = {nullptr, results + i, -1, nullptr, nullptr};
+  for (int i = 0; i < Compiled::tables.output_count; ++i)
+    destinations[i] = {nullptr, results + i, -1, nullptr, nullptr};
   InputsOf<Compiled> inputs;
   read_with_folded<Compiled>(inputs, source, folded, destinations);
   if constexpr (IsProcedure<Compiled>) {
@@ -148,12 +151,14 @@ auto journal_of(const Expression& expression) {
     const auto use = []<class Source>(const Source& source, const Folded& folded) {
       return journal_of<CompiledAs<OwnWork<Source>, false>, Runs>(source, folded);
     };
-    return boost::hana::unpack(expression.kept, [&](const auto&... kept) { return expression.runner->with_call(use, kept...); });
+    return boost::hana::unpack(expression.kept,
+                               [&](const auto&... kept) { return expression.runner->with_call(use, kept...); });
   } else {
     using Work = OwnWork<SourceOf<Expression>>;
     const auto& source = source_of(expression);
     if constexpr (CompiledAs<Work, true>::tables.may_share) {
-      if (shares_leaves<CompiledAs<Work, true>>(source)) return journal_of<CompiledAs<Work, true, true>, Runs>(source, {});
+      if (shares_leaves<CompiledAs<Work, true>>(source))
+        return journal_of<CompiledAs<Work, true, true>, Runs>(source, {});
     }
     return journal_of<CompiledAs<Work, true>, Runs>(source, {});
   }
@@ -166,8 +171,8 @@ inline namespace WEFT_ISA {
 /// The number of kernels that evaluating an expression of this type takes; fewer may run if parts of it turn out to
 /// be the same value. Those of both arms of a branch count, and those in a loop once. Checking indices is not counted.
 template <class Expression>
-inline constexpr int kernel_count =
-    detail::count_kernels<detail::CompiledAs<detail::OwnWork<detail::SourceOf<std::remove_cvref_t<Expression>>>, true>>();
+inline constexpr int kernel_count = detail::count_kernels<
+    detail::CompiledAs<detail::OwnWork<detail::SourceOf<std::remove_cvref_t<Expression>>>, true>>();
 
 /// Describes how an expression would be evaluated now: its kernels, what each fuses, why fusion stops, and the
 /// workspace between them. A long program, or one whose course depends on data, is run to find out.

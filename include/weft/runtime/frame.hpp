@@ -89,14 +89,16 @@ class Frame {
       index_t* fact = facts + leaf.first_fact;
       Register& reg = registers_[i];
       reg.data = leaf.buffer < 0 ? reinterpret_cast<std::byte*>(fact) : buffers[leaf.buffer];
-      for (int axis = 0; axis < type.rank; ++axis) reg.extents[axis] = type.dims[axis].is_constant() ? type.dims[axis].constant : *fact++;
+      for (int axis = 0; axis < type.rank; ++axis)
+        reg.extents[axis] = type.dims[axis].is_constant() ? type.dims[axis].constant : *fact++;
       reg.strides = leaf.strided ? fact : nullptr;
     }
   }
 
   std::byte* data_of(const Port& port) const {
     if (port.from == Port::From::value) return registers_[port.reg].data;
-    const void* constant = port.from == Port::From::table ? procedure_.table + port.bits : static_cast<const void*>(&port.bits);
+    const void* constant =
+        port.from == Port::From::table ? procedure_.table + port.bits : static_cast<const void*>(&port.bits);
     return static_cast<std::byte*>(const_cast<void*>(constant));
   }
   index_t integer_of(const Port& port) const {
@@ -123,7 +125,8 @@ class Frame {
       for (int axis = 0; axis < port->type.rank; ++axis) {
         if (!port->type.dims[axis].is_constant()) facts_[count.facts++] = reg.extents[axis];
       }
-      for (int axis = 0; reg.strides != nullptr && axis < port->type.rank; ++axis) facts_[count.facts++] = reg.strides[axis];
+      for (int axis = 0; reg.strides != nullptr && axis < port->type.rank; ++axis)
+        facts_[count.facts++] = reg.strides[axis];
     }
     return count;
   }
@@ -147,7 +150,8 @@ class Frame {
       most_outputs_ = larger(most_outputs_, block->code->plan.output_count);
     }
     for (int id = 0; id < procedure_.instruction_count; ++id) {
-      if (procedure_.instructions[id].what == Command::packed) arguments = larger(arguments, procedure_.instructions[id].inputs);
+      if (procedure_.instructions[id].what == Command::packed)
+        arguments = larger(arguments, procedure_.instructions[id].inputs);
     }
     registers_ = carver.take<Register>(procedure_.register_count + 1);
     arguments_ = carver.take<Register>(arguments);

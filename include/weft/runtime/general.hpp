@@ -67,7 +67,8 @@ class Evaluation {
     Carver temporaries{scratch.data(), workspace_bytes + kernel_bytes};
     for (int i = 0; i < plan_.buffer_count; ++i) {
       const Buffer& buffer = plan_.buffers[i];
-      if (buffer.place == Place::output && detour) buffers_[i] = temporaries.take<std::byte>(results_[buffer.where].bytes);
+      if (buffer.place == Place::output && detour)
+        buffers_[i] = temporaries.take<std::byte>(results_[buffer.where].bytes);
       if (buffer.place == Place::table)
         buffers_[i] = reinterpret_cast<std::byte*>(const_cast<unsigned char*>(plan_.table)) + buffer.where;
       if (buffer.place == Place::workspace) buffers_[i] = scratch.data() + run_(buffer.where);
@@ -76,10 +77,12 @@ class Evaluation {
 
     for (int i = 0; i < plan_.kernel_count; ++i) {
       if (watcher != nullptr) watcher->start();
-      i == 0 ? first.run(scratch.data() + workspace_bytes) : KernelRun(run_, plan_.kernels[i]).run(scratch.data() + workspace_bytes);
+      i == 0 ? first.run(scratch.data() + workspace_bytes)
+             : KernelRun(run_, plan_.kernels[i]).run(scratch.data() + workspace_bytes);
       if (watcher != nullptr) watcher->ran(plan_, sizes_, i);
     }
-    for (int i = 0; i < plan_.output_count; ++i) results_[i].commit(destinations_[i], buffers_[plan_.outputs[i].buffer]);
+    for (int i = 0; i < plan_.output_count; ++i)
+      results_[i].commit(destinations_[i], buffers_[plan_.outputs[i].buffer]);
   }
 
  private:

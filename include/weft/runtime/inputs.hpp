@@ -10,8 +10,6 @@
 
 namespace weft::detail::inline WEFT_ISA {
 
-
-
 /// Everything that a run takes from its caller. When it is all inlined, none of it exists in memory.
 template <int Buffers, int Facts, int Results>
 struct Inputs {
@@ -59,7 +57,8 @@ struct Inputs {
   template <bool Fresh, Stored Leaf>
   WEFT_INLINE void write_to(const Leaf& view) {
     read_shape(view, std::make_index_sequence<Leaf::rank>{});
-    destinations[result_count++] = {bytes_at(view.data()), nullptr, Leaf::strided ? fact_count - Leaf::rank : -1, nullptr, nullptr};
+    destinations[result_count++] = {bytes_at(view.data()), nullptr, Leaf::strided ? fact_count - Leaf::rank : -1,
+                                    nullptr, nullptr};
   }
 
   /// For a run that reads every input from memory.

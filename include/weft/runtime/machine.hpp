@@ -25,8 +25,8 @@ class Machine : public Frame {
     }
   }
 
-  WEFT_NOINLINE void run(std::byte* const* buffers, index_t* facts, Destination* destinations, const Folded* folded = nullptr,
-                         Watcher* watcher = nullptr) {
+  WEFT_NOINLINE void run(std::byte* const* buffers, index_t* facts, Destination* destinations,
+                         const Folded* folded = nullptr, Watcher* watcher = nullptr) {
     load(buffers, facts);
     given_facts_ = facts;
     given_destinations_ = destinations;
@@ -46,10 +46,12 @@ class Machine : public Frame {
     index_t count, bytes, step;
 
     void write(const std::byte* from) const {
-      for (index_t i = 0; bytes > 0 && i < count; ++i) std::memcpy(apart + i * step, from + i * bytes, static_cast<std::size_t>(bytes));
+      for (index_t i = 0; bytes > 0 && i < count; ++i)
+        std::memcpy(apart + i * step, from + i * bytes, static_cast<std::size_t>(bytes));
     }
     void save() const {
-      for (index_t i = 0; bytes > 0 && i < count; ++i) std::memcpy(together + i * bytes, apart + i * step, static_cast<std::size_t>(bytes));
+      for (index_t i = 0; bytes > 0 && i < count; ++i)
+        std::memcpy(together + i * bytes, apart + i * step, static_cast<std::size_t>(bytes));
     }
   };
   struct Rollback {
@@ -59,9 +61,13 @@ class Machine : public Frame {
     }
   };
 
-  static index_t bytes_of(const Port& port, const index_t* extents) { return checked_bytes(extents, rank_of(port), size_of(port.type.dtype)); }
+  static index_t bytes_of(const Port& port, const index_t* extents) {
+    return checked_bytes(extents, rank_of(port), size_of(port.type.dtype));
+  }
   Storage& slot_of(const Port& port) { return slots[static_cast<std::size_t>(port.slot)]; }
-  const index_t* extents_of(const Port& port) const { return registers_[larger(port.reg, 0)].extents; }  // a literal has none
+  const index_t* extents_of(const Port& port) const {
+    return registers_[larger(port.reg, 0)].extents;
+  }  // a literal has none
 
   void point(const Port& port, std::byte* data, const index_t* extents, int rank) {
     Register& reg = registers_[port.reg];
@@ -69,7 +75,9 @@ class Machine : public Frame {
     reg.strides = nullptr;
     for (int axis = 0; axis < rank; ++axis) reg.extents[axis] = extents[axis];
   }
-  void point_to_slot(const Port& port, int rank) { point(port, slot_of(port).memory.get(), slot_of(port).extents, rank); }
+  void point_to_slot(const Port& port, int rank) {
+    point(port, slot_of(port).memory.get(), slot_of(port).extents, rank);
+  }
 
   void run_range(int first, int last) {
     for (int id = first; id < last; ++id) {
@@ -85,7 +93,8 @@ class Machine : public Frame {
           holds(inputs[0]) ? run_range(id + 1, instruction.middle) : run_range(instruction.middle, instruction.end);
           break;
         case Command::loop:
-          while (run_range(id + 1, instruction.middle), holds(inputs[0])) run_range(instruction.middle, instruction.end);
+          while (run_range(id + 1, instruction.middle), holds(inputs[0]))
+            run_range(instruction.middle, instruction.end);
           break;
         case Command::scan: scan(id); break;
       }
@@ -122,7 +131,8 @@ class Machine : public Frame {
   void run_block(int id) {
     const Instruction& instruction = procedure_.instructions[id];
     const Port* outputs = procedure_.outputs(instruction);
-    for (int i = 0; i < instruction.outputs; ++i) destinations_[i] = {slot_of(outputs[i]).memory.get(), &slot_of(outputs[i]), -1, nullptr, nullptr};
+    for (int i = 0; i < instruction.outputs; ++i)
+      destinations_[i] = {slot_of(outputs[i]).memory.get(), &slot_of(outputs[i]), -1, nullptr, nullptr};
     evaluate(id, gather(instruction));
     for (int i = 0; i < instruction.outputs; ++i) point_to_slot(outputs[i], rank_of(outputs[i]));
   }
@@ -138,7 +148,9 @@ class Machine : public Frame {
 
   /// Whether a leaf is the destination of `result`, and shares no memory with another leaf.
   bool is_destination(int leaf, int result) const {
-    if (result < 0 || given_destinations_[result].data != registers_[leaf].data || given_destinations_[result].strides != nullptr) return false;
+    if (result < 0 || given_destinations_[result].data != registers_[leaf].data ||
+        given_destinations_[result].strides != nullptr)
+      return false;
     const Span own = span_of(leaf);
     for (int other = 0; other < procedure_.leaf_count; ++other) {
       if (other != leaf && !procedure_.leaves[other].bound && span_of(other).meets(own)) return false;
@@ -150,7 +162,8 @@ class Machine : public Frame {
     const Port& port = procedure_.arguments[leaf];
     index_t low = 0, high = 1, dense = 1;
     for (int axis = port.type.rank - 1; axis >= 0; dense *= reg.extents[axis--]) {
-      const index_t reach = (reg.strides != nullptr ? reg.strides[axis] : dense) * larger<index_t>(reg.extents[axis] - 1, 0);
+      const index_t reach =
+          (reg.strides != nullptr ? reg.strides[axis] : dense) * larger<index_t>(reg.extents[axis] - 1, 0);
       (reach < 0 ? low : high) += reach;
     }
     return {reg.data, low, high, size_of(port.type.dtype)};
@@ -185,7 +198,8 @@ class Machine : public Frame {
       arguments_[i].data = data_of(inputs[i]);
       for (int axis = 0; axis < inputs[i].type.rank; ++axis) arguments_[i].extents[axis] = extents_of(inputs[i])[axis];
     }
-    instruction.packed({instruction.origin, instruction.which, arguments_, instruction.outputs > 0 ? &slot_of(outputs[0]) : nullptr});
+    instruction.packed(
+        {instruction.origin, instruction.which, arguments_, instruction.outputs > 0 ? &slot_of(outputs[0]) : nullptr});
     for (int i = 0; i < instruction.outputs; ++i) point_to_slot(outputs[i], max_rank);
   }
 
@@ -196,7 +210,9 @@ class Machine : public Frame {
     const index_t length = extents_of(inputs[0])[0];
     for (int i = 1; i < sequence_count; ++i) {
       if (extents_of(inputs[i])[0] != length)
-        fail<ShapeError>((Message() << "scan: the sequences differ in length: " << length << " and " << extents_of(inputs[i])[0]).chars);
+        fail<ShapeError>(
+            (Message() << "scan: the sequences differ in length: " << length << " and " << extents_of(inputs[i])[0])
+                .chars);
     }
     for (int i = sequence_count; length == 0 && i < instruction.inputs; ++i) {
       index_t extents[max_rank] = {};
@@ -207,7 +223,8 @@ class Machine : public Frame {
       for (int i = 0; i < sequence_count; ++i) {
         const index_t* extents = extents_of(inputs[i]) + 1;
         const int rank = inputs[i].type.rank - 1;
-        point(outputs[i], data_of(inputs[i]) + at * checked_bytes(extents, rank, size_of(inputs[i].type.dtype)), extents, rank);
+        point(outputs[i], data_of(inputs[i]) + at * checked_bytes(extents, rank, size_of(inputs[i].type.dtype)),
+              extents, rank);
       }
       run_range(id + 1, instruction.middle);
       for (int i = sequence_count; i < instruction.inputs; ++i) {
@@ -252,7 +269,8 @@ class Machine : public Frame {
     const Instruction& instruction = procedure_.instructions[last];
     const Gathered gathered = gather(instruction);
     const int shift = gathered.facts - procedure_.fact_count;
-    for (int i = gathered.facts; i < procedure_.blocks[instruction.which].fact_count; ++i) facts_[i] = given_facts_[i - shift];
+    for (int i = gathered.facts; i < procedure_.blocks[instruction.which].fact_count; ++i)
+      facts_[i] = given_facts_[i - shift];
     Delivery* ready = results_.data() + most_outputs_;
     for (int i = 0, computed = 0; i < procedure_.result_count; ++i) {
       const Port& port = procedure_.delivered[i];

@@ -20,7 +20,8 @@ class Model {
   /// Assign the call to tensors or views. Inside a larger expression it is first evaluated into a new Tensor.
   template <class... Arguments>
   WEFT_INLINE auto operator()(Arguments&&... arguments) const {
-    using Result = detail::Evaluated<detail::Returns<Body, Kept..., decltype(detail::hold_argument(std::declval<Arguments>()))...>>;
+    using Result = detail::Evaluated<
+        detail::Returns<Body, Kept..., decltype(detail::hold_argument(std::declval<Arguments>()))...>>;
     return detail::Pending<Result, const Fixed, decltype(detail::hold_argument(std::declval<Arguments>()))...>(
         weights_, detail::hold_argument(static_cast<Arguments&&>(arguments))...);
   }
@@ -36,13 +37,16 @@ class Model {
 
  private:
   template <class All, std::size_t... Position, std::size_t... Option>
-  auto reserve_first([[maybe_unused]] const All& all, std::index_sequence<Position...>, std::index_sequence<Option...>) const {
+  auto reserve_first([[maybe_unused]] const All& all, std::index_sequence<Position...>,
+                     std::index_sequence<Option...>) const {
     if (!weights_) detail::fail<ValueError>("this model has been moved from");
     const SessionOption given[] = {std::get<sizeof...(Position) + Option>(all)..., {0, false}};
     SessionOption options{0, false};
-    for (const SessionOption& one : given) options = {detail::larger(options.threads, one.threads), options.flushes || one.flushes};
+    for (const SessionOption& one : given)
+      options = {detail::larger(options.threads, one.threads), options.flushes || one.flushes};
     using Own = detail::Workspace<Fixed, decltype(detail::hold_argument(std::get<Position>(all)))...>;
-    return TypedSession<Own>(std::make_shared<Own>(weights_, options, detail::hold_argument(std::get<Position>(all))...));
+    return TypedSession<Own>(
+        std::make_shared<Own>(weights_, options, detail::hold_argument(std::get<Position>(all))...));
   }
 
   std::shared_ptr<const Fixed> weights_;
@@ -65,7 +69,8 @@ auto take_argument(Argument&& argument) {
 
 template <class Body, class... Arguments>
 auto bind_body(Arguments&&... arguments) {
-  return Model<Body, decltype(take_argument(std::declval<Arguments>()))...>(take_argument(static_cast<Arguments&&>(arguments))...);
+  return Model<Body, decltype(take_argument(std::declval<Arguments>()))...>(
+      take_argument(static_cast<Arguments&&>(arguments))...);
 }
 
 }  // namespace detail::inline WEFT_ISA

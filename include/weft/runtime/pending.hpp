@@ -27,7 +27,8 @@ WEFT_INLINE Destination receiver(const Place& view, Demands& demands) {
     demands.extents[axis] = view.extent(axis);
     demands.strides[axis] = view.stride(axis);
   }
-  return {reinterpret_cast<std::byte*>(view.data()), nullptr, -1, demands.extents, Place::strided ? demands.strides : nullptr};
+  return {reinterpret_cast<std::byte*>(view.data()), nullptr, -1, demands.extents,
+          Place::strided ? demands.strides : nullptr};
 }
 
 /// The Tensors that evaluating a traced value gives.
@@ -103,7 +104,8 @@ struct detail::Tracing<detail::Pending<Result, Runner, Kept...>> {
 }  // namespace weft
 
 template <weft::detail::Tree Result, class Runner, class... Kept>
-struct std::tuple_size<weft::detail::Pending<Result, Runner, Kept...>> : std::tuple_size<weft::detail::MembersOf<Result>> {};
+struct std::tuple_size<weft::detail::Pending<Result, Runner, Kept...>>
+    : std::tuple_size<weft::detail::MembersOf<Result>> {};
 template <std::size_t Which, weft::detail::Tree Result, class Runner, class... Kept>
 struct std::tuple_element<Which, weft::detail::Pending<Result, Runner, Kept...>> {
   using type = decltype(std::declval<weft::detail::Pending<Result, Runner, Kept...>>().template get<Which>());

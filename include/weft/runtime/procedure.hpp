@@ -59,7 +59,8 @@ struct Partition {
     for (int i = 0; i < task.target_count; ++i) {
       const StaticType& type = task.targets[i].type;
       if (type.rank >= 0) types.push(type);
-      dense.push(task.targets[i].how != Receives::strided && (type.rank < 0 || type.rank == flat.records[results[i]].type.rank));
+      dense.push(task.targets[i].how != Receives::strided &&
+                 (type.rank < 0 || type.rank == flat.records[results[i]].type.rank));
     }
     Segments segments(flat, script, cuts);
     Control(segments, results, flattening.seams).finish(results, dense);
@@ -72,7 +73,8 @@ struct Partition {
   constexpr bool guess(Module& unit) {
     int inner = 0;
     for (const Occurrence& tree : unit.occurrences)
-      inner += tree.parent >= 0 && (tree.record < 0 || unit.records.items[tree.record].kind >= RecordKind::call) ? 1 : 0;
+      inner +=
+          tree.parent >= 0 && (tree.record < 0 || unit.records.items[tree.record].kind >= RecordKind::call) ? 1 : 0;
     if (inner < 2) return false;
     const List<bool> costly(unit.records.size, false), reduces(unit.records.size, false);
     Expansions expansions(unit);
@@ -91,16 +93,21 @@ struct Scripted;
 
 template <class Work, bool Merged, int... Capacity>
 inline constexpr ScriptTables<Capacity...> script_at = [] {
-  Task task{Work::trace_into, Work::goal, Work::targets, Work::target_count, Merged, nullptr, Work::outline.has_bound, nullptr};
+  Task task{Work::trace_into, Work::goal, Work::targets,           Work::target_count,
+            Merged,           nullptr,    Work::outline.has_bound, nullptr};
   if constexpr (Merged) task.known = Scripted<Work, false>::tables.stands_for.items;
   const Partition done(task, Work::outline.is_long());
   const Script& script = done.script;
   ScriptTables<Capacity...> out{};
   out.complete = true;
-  out.sizes = {out.fill(out.instructions, script.instructions), out.fill(out.ports, script.ports),
-               out.fill(out.blocks, script.blocks),             out.fill(out.records, script.records),
-               out.fill(out.operands, script.operands),         out.fill(out.leaves, done.flat.leaves),
-               out.fill(out.delivered, script.delivered),       out.fill(out.table, done.flat.table)};
+  out.sizes = {out.fill(out.instructions, script.instructions),
+               out.fill(out.ports, script.ports),
+               out.fill(out.blocks, script.blocks),
+               out.fill(out.records, script.records),
+               out.fill(out.operands, script.operands),
+               out.fill(out.leaves, done.flat.leaves),
+               out.fill(out.delivered, script.delivered),
+               out.fill(out.table, done.flat.table)};
   out.fill(out.stands_for, done.stands_for);
   for (int i = 0; out.complete && i < done.flat.leaves.size; ++i)
     out.arguments.items[i] = port_of(i, done.flat.records.items[i].type, done.flat.leaves.items[i].bound);
@@ -118,13 +125,13 @@ struct Scripted {
     // A guess that saves partitioning twice.
     constexpr int n = Work::outline.records, leaves = Work::outline.leaves;
     constexpr const auto& first = script_at<Work, Merged, n / 2 + 24, n + leaves + 80, 24, smaller(2 * n, 200) + 60,
-                                             smaller(2 * n, 300) + 80, leaves, Work::target_count, 256>;
+                                            smaller(2 * n, 300) + 80, leaves, Work::target_count, 256>;
     if constexpr (first.complete) {
       return first;
     } else {
       constexpr ScriptSizes size = first.sizes;
-      return script_at<Work, Merged, size.instructions, size.ports, size.blocks, size.records, size.operands, size.leaves,
-                        size.results, size.table>;
+      return script_at<Work, Merged, size.instructions, size.ports, size.blocks, size.records, size.operands,
+                       size.leaves, size.results, size.table>;
     }
   }
   static constexpr const auto& tables = fitting();
@@ -189,9 +196,11 @@ template <class Work, bool Merged, int Id>
 constexpr CompiledBlock compile_block() {
   using Job = BlockJob<Goal::evaluate, Work, Merged, Id>;
   using Compiled = Program<Job>;
-  CompiledBlock block{&executable<Compiled>, nullptr, nullptr, Compiled::tables.input_count, Compiled::tables.fact_count,
-                      Compiled::tables.folded_count};
-  if constexpr (Compiled::tables.folded_count > 0) block.ahead = &executable<Program<BlockJob<Goal::prepare, Work, Merged, Id>>>;
+  CompiledBlock block{
+      &executable<Compiled>,        nullptr, nullptr, Compiled::tables.input_count, Compiled::tables.fact_count,
+      Compiled::tables.folded_count};
+  if constexpr (Compiled::tables.folded_count > 0)
+    block.ahead = &executable<Program<BlockJob<Goal::prepare, Work, Merged, Id>>>;
   // A second copy of the loops repays its build time only where blocks are called often.
   if constexpr (Compiled::tables.may_be_direct && Compiled::tables.stage_count > 0 &&
                 (Job::block.repeats || !Work::outline.is_long()))
@@ -211,9 +220,13 @@ struct CompiledProcedure<Work, Merged, std::integer_sequence<int, Id...>> {
   static constexpr auto arguments = scripted.arguments;
   static constexpr auto delivered = scripted.delivered;
   static constexpr auto table = trimmed<scripted.sizes.table>(scripted.table.items);
-  static constexpr Procedure procedure{instructions.items, ports.items, leaves.items, arguments.items, delivered.items, blocks, table.items,
-                                       scripted.sizes.instructions, scripted.sizes.leaves, scripted.sizes.results, sizeof...(Id),
-                                       scripted.register_count, scripted.slot_count, scripted.fact_count};
+  static constexpr Procedure procedure{instructions.items,    ports.items,
+                                       leaves.items,          arguments.items,
+                                       delivered.items,       blocks,
+                                       table.items,           scripted.sizes.instructions,
+                                       scripted.sizes.leaves, scripted.sizes.results,
+                                       sizeof...(Id),         scripted.register_count,
+                                       scripted.slot_count,   scripted.fact_count};
 
   /// What reading the inputs needs to know, under the names that a Program has for it.
   static constexpr struct {
@@ -221,8 +234,14 @@ struct CompiledProcedure<Work, Merged, std::integer_sequence<int, Id...>> {
     const int* stands_for;
     int leaf_count, input_count, fact_count, output_count;
     bool may_share, may_be_direct;
-  } tables{scripted.leaves.items, scripted.stands_for.items, scripted.sizes.leaves, scripted.input_count,
-           scripted.fact_count + 2 * max_rank * Work::target_count, Work::target_count, scripted.may_share, false};
+  } tables{scripted.leaves.items,
+           scripted.stands_for.items,
+           scripted.sizes.leaves,
+           scripted.input_count,
+           scripted.fact_count + 2 * max_rank* Work::target_count,
+           Work::target_count,
+           scripted.may_share,
+           false};
 
   template <int Block>
   using Part = Program<BlockJob<Goal::evaluate, Work, Merged, Block>>;

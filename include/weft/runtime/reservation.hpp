@@ -45,7 +45,7 @@ struct Possible {
     if (changed) bytes = widens ? Needs::endless : other.bytes;
     for (int axis = 0; axis < rank; ++axis) {
       const Interval both = hull(extents[axis], other.extents[axis]);
-      const bool lower = both.low < extents[axis].low, higher = both.high > extents[axis].high;
+      const bool lower = both.low<extents[axis].low, higher = both.high> extents[axis].high;
       extents[axis] = {lower ? 0 : both.low, higher && widens ? INT64_MAX : both.high};
       changed = changed || lower || higher;
     }
@@ -54,7 +54,9 @@ struct Possible {
   }
 };
 
-inline index_t capped_product(index_t a, index_t b) { return smaller((Interval{0, a} * Interval{0, b}).high, Needs::endless); }
+inline index_t capped_product(index_t a, index_t b) {
+  return smaller((Interval{0, a} * Interval{0, b}).high, Needs::endless);
+}
 
 /// Adds one Plan's needs, and says what its results may be; nothing if no run passes its checks.
 template <std::same_as<Executable> Code>
@@ -67,13 +69,15 @@ std::vector<Possible> add_needs(Needs& needs, const Code& code, const Interval* 
   for (const Interval& range : bounds) sizes.push_back(smaller(range.high, Needs::endless));
   const Run run{plan, code.routines, sizes.data(), nullptr};
   index_t kernel_bytes = 0;
-  for (int i = 0; i < plan.kernel_count; ++i) kernel_bytes = larger(kernel_bytes, KernelRun::most_bytes_needed(run, plan.kernels[i]));
+  for (int i = 0; i < plan.kernel_count; ++i)
+    kernel_bytes = larger(kernel_bytes, KernelRun::most_bytes_needed(run, plan.kernels[i]));
   needs.raise(needs.scratch, run(plan.workspace_bytes) + kernel_bytes);
   for (int i = 0; i < plan.output_count; ++i) {
     const ResultPlan& output = plan.outputs[i];
     Possible& result = results[static_cast<std::size_t>(i)];
     for (int axis = 0; axis < max_rank; ++axis)
-      result.extents[axis] = axis < output.rank ? common(bounds_of(output.extents[axis], bounds.data()), {0, INT64_MAX}) : Interval{};
+      result.extents[axis] =
+          axis < output.rank ? common(bounds_of(output.extents[axis], bounds.data()), {0, INT64_MAX}) : Interval{};
     result.bytes = capped_product(run(plan.buffers[output.buffer].high), plan.buffers[output.buffer].element_bytes);
   }
   return results;
@@ -123,7 +127,8 @@ class Foresight {
   }
   bool include(const Registers& others, bool widens = false) {
     bool changed = false;
-    for (std::size_t i = 0; i < others.size(); ++i) changed = registers_[i].include(others[i], max_rank, widens) || changed;
+    for (std::size_t i = 0; i < others.size(); ++i)
+      changed = registers_[i].include(others[i], max_rank, widens) || changed;
     return changed;
   }
 
@@ -162,17 +167,21 @@ class Foresight {
     for (const Port *port = procedure_.inputs(instruction), *end = port + instruction.inputs; port != end; ++port) {
       const Possible value = read(*port);
       reached = reached && value.is_written();
-      if (port->type.rank < 0) facts.push_back(port->from == Port::From::extent ? value.extents[port->bits] : value.integer);
+      if (port->type.rank < 0)
+        facts.push_back(port->from == Port::From::extent ? value.extents[port->bits] : value.integer);
       for (int axis = 0; axis < port->type.rank; ++axis) {
         if (!port->type.dims[axis].is_constant()) facts.push_back(value.extents[axis]);
       }
-      const bool strided = port->from == Port::From::value && port->reg < procedure_.leaf_count && procedure_.leaves[port->reg].strided;
+      const bool strided =
+          port->from == Port::From::value && port->reg < procedure_.leaf_count && procedure_.leaves[port->reg].strided;
       for (int axis = 0; strided && axis < port->type.rank; ++axis) facts.push_back(any_integer);
     }
     if (!reached) return;
     const std::vector<Possible> results = add_needs(needs, *procedure_.blocks[instruction.which].code, facts.data());
-    for (int i = 0; i < instruction.outputs; ++i) write(procedure_.outputs(instruction)[i], results[static_cast<std::size_t>(i)]);
-    for (std::size_t i = 0; last && i < results.size(); ++i) needs.raise(needs.temporaries, needs.temporaries + larger<index_t>(results[i].bytes, 0));
+    for (int i = 0; i < instruction.outputs; ++i)
+      write(procedure_.outputs(instruction)[i], results[static_cast<std::size_t>(i)]);
+    for (std::size_t i = 0; last && i < results.size(); ++i)
+      needs.raise(needs.temporaries, needs.temporaries + larger<index_t>(results[i].bytes, 0));
   }
 
   /// Finds ranges that no further turn can leave, and takes the needs of one turn on those.

@@ -11,7 +11,7 @@ namespace weft {
 
 /// An option of `reserve`.
 struct SessionOption {
-  int threads;   // 0 if this option does not say
+  int threads;  // 0 if this option does not say
   bool flushes;
 };
 /// Lets a session use this many threads, in a program that is built with OpenMP.
@@ -32,7 +32,8 @@ struct Reserved {
       return std::type_identity<typename Leaf::template rebind<View, const typename Leaf::element_type>>{};
     } else {
       static_assert(!IsResults<Leaf>, "a session takes tensors; evaluate this call first");
-      return std::type_identity<std::conditional_t<ExtentLike<Leaf> && !IsStatic<Leaf> && dim_of<Leaf>.is_dyn(), index_t, Leaf>>{};
+      return std::type_identity<
+          std::conditional_t<ExtentLike<Leaf> && !IsStatic<Leaf> && dim_of<Leaf>.is_dyn(), index_t, Leaf>>{};
     }
   }
 };
@@ -48,7 +49,8 @@ struct Stager {
     if constexpr (!TensorLike<Form>) {
       return convert<Form>(leaf);
     } else {
-      static_assert(Fits<Leaf, Form>, "this argument differs in type or shape from the one that the session was reserved for");
+      static_assert(Fits<Leaf, Form>,
+                    "this argument differs in type or shape from the one that the session was reserved for");
       Storage& room = *next++;
       if constexpr (RowMajor<Leaf>) {
         return Form(AsView{}(leaf));
@@ -63,7 +65,10 @@ struct Stager {
   WEFT_INLINE static Form convert(const Leaf& leaf) {
     if constexpr (std::same_as<Form, Leaf>) {
       return leaf;
-    } else if constexpr (requires { leaf.value + Form{}.value; requires !TypedExtent<Form> && !TypedExtent<Leaf>; }) {
+    } else if constexpr (requires {
+                           leaf.value + Form{}.value;
+                           requires !TypedExtent<Form> && !TypedExtent<Leaf>;
+                         }) {
       return {static_cast<decltype(Form::value)>(leaf.value)};
     } else if constexpr (std::same_as<Form, index_t>) {
       return leaf;
@@ -78,7 +83,9 @@ struct Stager {
     Extents<Form::rank> shape{};
     if constexpr (Form::rank > 0) shape = leaf.shape();
     if (room.capacity > 0 && checked_bytes(shape.data(), Form::rank, sizeof(T)) > room.capacity)
-      fail<ShapeError>((Message() << "session: an argument is larger than the one reserved: ").shape(shape.data(), Form::rank).chars);
+      fail<ShapeError>((Message() << "session: an argument is larger than the one reserved: ")
+                           .shape(shape.data(), Form::rank)
+                           .chars);
     room.resize(shape.data(), Form::rank, sizeof(T));
     const typename Leaf::template rebind<View> view(Uninitialized{}, reinterpret_cast<T*>(room.memory.get()), shape);
     assign(view, leaf);
@@ -88,14 +95,16 @@ struct Stager {
 
 [[noreturn]] WEFT_COLD inline void fail_reserved(index_t given, Interval limit) {
   fail<ShapeError>((Message() << "session: an extent or integer is past the one reserved: " << given << " and "
-                              << (given < limit.low ? limit.low : limit.high)).chars);
+                              << (given < limit.low ? limit.low : limit.high))
+                       .chars);
 }
 
 /// Everything that a session owns, for arguments that are kept as `Kept`.
 template <class Fixed, class... Kept>
 class Workspace {
   template <class Argument>
-  using Staged = decltype(map_leaves(std::declval<Stager&>(), ReservedForm<Argument>{}, std::declval<const Argument&>()));
+  using Staged =
+      decltype(map_leaves(std::declval<Stager&>(), ReservedForm<Argument>{}, std::declval<const Argument&>()));
   using Source = typename Fixed::template SourceFor<Staged<Kept>...>;
   using Compiled = CompiledAs<OwnWork<Source>, false>;
 
@@ -103,7 +112,8 @@ class Workspace {
   using Result = Evaluated<TracedType<Source>>;
   index_t bytes = 0;
 
-  Workspace(std::shared_ptr<const Fixed> weights, SessionOption options, const Kept&... largest) : weights_(std::move(weights)) {
+  Workspace(std::shared_ptr<const Fixed> weights, SessionOption options, const Kept&... largest)
+      : weights_(std::move(weights)) {
     context_.threads = larger(options.threads, 1);
     context_.flushes = options.flushes;
     (add_rooms(largest), ...);
@@ -146,7 +156,8 @@ class Workspace {
   static constexpr auto leaves_ = trimmed<Compiled::tables.leaf_count>(&Compiled::tables.leaves[0]);
   static constexpr int first_fact = [] {
     int count = 0;
-    for (int i = 0; i < Compiled::tables.leaf_count; ++i) count += leaves_.items[i].bound ? leaves_.items[i].fact_count : 0;
+    for (int i = 0; i < Compiled::tables.leaf_count; ++i)
+      count += leaves_.items[i].bound ? leaves_.items[i].fact_count : 0;
     return count;
   }();
 
@@ -159,8 +170,9 @@ class Workspace {
   WEFT_INLINE Source stage(const Given&... given) {
     [[maybe_unused]] Stager stager{rooms_.data()};
     // Braces evaluate from left to right.
-    return boost::hana::unpack(boost::hana::basic_tuple<Staged<Kept>...>{map_leaves(stager, ReservedForm<Kept>{}, given)...},
-                               [this](auto&&... staged) WEFT_INLINE_LAMBDA { return weights_->source(staged...); });
+    return boost::hana::unpack(
+        boost::hana::basic_tuple<Staged<Kept>...>{map_leaves(stager, ReservedForm<Kept>{}, given)...},
+        [this](auto&&... staged) WEFT_INLINE_LAMBDA { return weights_->source(staged...); });
   }
 
   /// A later call may give an expression in place of a tensor. Fields of a struct are taken to stay as they are.
@@ -282,7 +294,8 @@ class Session<Result(Parameters...)> {
                                     detail::same_form<Result, typename Own::Result>()>::ok
   Session(TypedSession<Own>&& session) {  // NOLINT(google-explicit-constructor)
     if (session.workspace_)
-      workspace_ = std::make_shared<detail::ErasedWorkspace<Own, detail::Borrowed<Parameters>...>>(std::move(session).workspace_);
+      workspace_ = std::make_shared<detail::ErasedWorkspace<Own, detail::Borrowed<Parameters>...>>(
+          std::move(session).workspace_);
   }
   Session(Session&&) noexcept = default;
   Session& operator=(Session&&) noexcept = default;
@@ -291,7 +304,8 @@ class Session<Result(Parameters...)> {
   template <class... Arguments>
     requires(sizeof...(Arguments) == sizeof...(Parameters))
   auto operator()(Arguments&&... arguments) const {
-    return detail::Pending<detail::Evaluated<Result>, Erased, decltype(detail::hold_argument(std::declval<Arguments>()))...>(
+    return detail::Pending<detail::Evaluated<Result>, Erased,
+                           decltype(detail::hold_argument(std::declval<Arguments>()))...>(
         workspace_, detail::hold_argument(static_cast<Arguments&&>(arguments))...);
   }
   explicit operator bool() const { return workspace_ != nullptr; }

@@ -15,7 +15,8 @@ struct AsView {
   template <class Leaf>
   WEFT_INLINE auto operator()(const Leaf& leaf) const {
     if constexpr (RowMajor<Leaf>) {
-      return typename Leaf::template rebind<View, const typename Leaf::element_type>(Uninitialized{}, leaf.data(), leaf.shape());
+      return typename Leaf::template rebind<View, const typename Leaf::element_type>(Uninitialized{}, leaf.data(),
+                                                                                     leaf.shape());
     } else {
       return leaf;
     }
@@ -30,7 +31,8 @@ WEFT_INLINE void read_with_folded(InputsOf<Compiled>& inputs, const Source& sour
                                   const Destination* destinations) {
   inputs.read(source);
   if constexpr (!IsProcedure<Compiled>) {
-    for (int i = Compiled::tables.input_count - Compiled::tables.folded_count, at = 0; i < Compiled::tables.input_count; ++i) {
+    for (int i = Compiled::tables.input_count - Compiled::tables.folded_count, at = 0; i < Compiled::tables.input_count;
+         ++i) {
       inputs.buffers[i] = folded.tensors[static_cast<std::size_t>(at++)].memory.get();
       inputs.numbers[i] = 0;
     }
@@ -40,13 +42,14 @@ WEFT_INLINE void read_with_folded(InputsOf<Compiled>& inputs, const Source& sour
 
 /// Runs a source as it is compiled for results of their own types. A procedure runs on `machine`, if there is one.
 template <bool Fresh, class Source>
-WEFT_INLINE void run_own(const Source& source, const Folded& folded, const Destination* destinations, Machine* machine) {
+WEFT_INLINE void run_own(const Source& source, const Folded& folded, const Destination* destinations,
+                         Machine* machine) {
   using Compiled = CompiledAs<OwnWork<Source>, false>;
   if constexpr (Compiled::tables.may_be_direct) {
-      InputsOf<Compiled> inputs;
-      read_with_folded<Compiled>(inputs, source, folded, destinations);
-      if (Direct<Compiled>(inputs).template run<Fresh>()) [[likely]]
-        return;
+    InputsOf<Compiled> inputs;
+    read_with_folded<Compiled>(inputs, source, folded, destinations);
+    if (Direct<Compiled>(inputs).template run<Fresh>()) [[likely]]
+      return;
   }
   InputsOf<Compiled> inputs;
   read_with_folded<Compiled>(inputs, source, folded, destinations);
@@ -84,7 +87,9 @@ class Weights {
   }
   template <bool Fresh, class... Given>
   WEFT_INLINE void run(const Destination* destinations, const Given&... given) const {
-    with_call([&](const auto& call, const Folded& ahead) WEFT_INLINE_LAMBDA { run_own<Fresh>(call, ahead, destinations, nullptr); }, given...);
+    with_call([&](const auto& call, const Folded& ahead)
+                  WEFT_INLINE_LAMBDA { run_own<Fresh>(call, ahead, destinations, nullptr); },
+              given...);
   }
 
  private:

@@ -19,9 +19,7 @@ struct Code {
   static constexpr Step steps[sizeof...(Steps)] = {Steps::step...};
   static constexpr int access_count = (0 + ... + (Steps::step.access >= 0 ? 1 : 0));
   static constexpr bool scatters =
-      (((Steps::step.action == Action::load || Steps::step.action == Action::store) &&
-        Steps::step.code == 1) ||
-       ...);
+      (((Steps::step.action == Action::load || Steps::step.action == Action::store) && Steps::step.code == 1) || ...);
 };
 
 /// The form that a direct run uses: the last one, with scattered operands read and written lane by lane.
@@ -45,7 +43,7 @@ template <class Program, int Id, int Form, int... At>
 struct CodeAt<Program, Id, Form, std::integer_sequence<int, At...>> {
   static constexpr Step steps[sizeof...(At)] = {step_in_form(Program::tables, Id, Form, At)...};
   using type = Code<FixedStep<steps[At].action, steps[At].code, steps[At].dtype, steps[At].varies != 0, steps[At].a,
-                                steps[At].b, steps[At].c, steps[At].access, steps[At].bits>...>;
+                              steps[At].b, steps[At].c, steps[At].access, steps[At].bits>...>;
 };
 
 /// The code of one form of a program's stage.

@@ -35,8 +35,8 @@ class Constants {
   constexpr Constancy classify(int id) {
     const Node& node = graph_.nodes[id];
     if (node.kind == Kind::input) {
-      return {is_bound_[static_cast<int>(node.bits)], true, true, false,
-              node.parameter_count == 0 ? Lies::densely : Lies::nowhere};
+      const bool dense = node.parameter_count == 0;  // strides are known only at run time, and may be 0
+      return {is_bound_[static_cast<int>(node.bits)], dense, true, false, dense ? Lies::densely : Lies::nowhere};
     }
     Constancy mark{true, false, node.kind == Kind::table, node.costly, Lies::nowhere};
     for (int i = 0; mark.constant && i < node.operand_count; ++i) {
