@@ -12,6 +12,7 @@
 #endif
 
 #include <weft/cpu/ordered.hpp>
+#include <weft/cpu/selections.hpp>
 #include <weft/io/npy.hpp>
 #include <weft/ir/fn.hpp>
 #include <weft/ops/activations.hpp>
