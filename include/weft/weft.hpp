@@ -34,6 +34,7 @@
 #include <weft/passes/cleanup.hpp>
 
 #include <weft/passes/structural_equal.hpp>
+#include <weft/passes/solve.hpp>
 #include <weft/runtime/assign.hpp>
 #include <weft/runtime/bounds.hpp>
 #include <weft/runtime/explain.hpp>

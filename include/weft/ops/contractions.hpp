@@ -6,13 +6,21 @@
 #include <weft/ops/slice.hpp>
 
 namespace weft {
+namespace attr {
+struct Units : AttributeKey<"units"> {};
+}  // namespace attr
+
+/// The number of outputs of `dense`. It is checked against a weight's shape, or determines one that is `Open`.
+template <index_t Count>
+inline constexpr Attribute<attr::Units, Count> units{};
+
 namespace op {
 /// `matmul` on `float`, `double`, `int32_t` or `int64_t` operands of at least two axes.
 struct Contract : Op<"contract", attr::None> {
   static constexpr detail::Role role = detail::Role::product;
 };
 struct Matmul : Op<"matmul", attr::OutType> {};
-struct Dense : Op<"dense", attr::OutType> {};
+struct Dense : Op<"dense", attr::OutType, attr::Units> {};
 }  // namespace op
 
 /// The element type of a product: the operands', or `out_type`, with which integer operands may differ.
@@ -102,7 +110,9 @@ struct Rel<op::Dense> {
     require<"needs at least one axis">(x, x.rank > 0);
     const DType dtype = product_dtype(attrs, x, weight);
     require<"inner dimensions differ">(x.dim(-1) == weight.dim(1));
-    return x.with_dim(-1, weight.dim(0)).with_dtype(dtype);
+    const Size outputs = attrs.has(units<0>) ? Size(attrs.get(units<0>).value) : weight.dim(0);
+    require<"the weight must have one row per unit">(weight.dim(0) == outputs);
+    return x.with_dim(-1, outputs).with_dtype(dtype);
   }
   static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType bias) {
     const TensorType result = infer(attrs, x, weight);

@@ -8,6 +8,26 @@
 
 namespace weft::detail {
 
+constexpr bool computes_size(RecordKind kind) { return kind >= RecordKind::size_literal && kind <= RecordKind::range; }
+
+/// The size or range that record `id` computes, given the values of the records before it.
+constexpr TensorType computed_size(const Module& unit, int id, const TensorType* values, Sizes& sizes) {
+  const Record& record = unit.records[id];
+  TensorType value{record.type.dtype, record.type.rank, {}, &sizes, -1};
+  Ref& size = value.extents[0];
+  for (int i = 0; i < record.count; ++i)
+    value.extents[i] = unit.operand(id, i) < 0 ? 1 : values[unit.operand(id, i)].extents[0];
+  if (record.kind == RecordKind::size_literal) size = sizes.literal(record.bits);
+  if (record.kind == RecordKind::dimension) size = sizes.of_dim(record.type.dims[0]);
+  if (record.kind == RecordKind::extent) size = values[unit.operand(id, 0)].extents[record.bits];
+  if (record.kind == RecordKind::arithmetic) {
+    size = arithmetic(static_cast<char>(record.bits), Size(&sizes, size), Size(&sizes, value.extents[1]),
+                      [](Size a, Size b) { return a / b; }).ref;
+    if (record.type.dims[0].is_dyn()) size = sizes.forget(size);
+  }
+  return value;
+}
+
 class Lowering {
  public:
   Module& unit;
@@ -54,7 +74,6 @@ class Lowering {
  private:
   constexpr int operand(int id, int position) const { return unit.operand(id, position); }
   constexpr TensorType blank(DType dtype, int rank) const { return {dtype, rank, {}, &graph.sizes, -1}; }
-  constexpr TensorType size_value(Ref value) const { return {DType::int64, size_rank, {value}, &graph.sizes, -1}; }
   constexpr void make_room() {
     while (values.size < unit.records.size) {
       values.push(blank(DType::int64, 0));
@@ -127,10 +146,6 @@ class Lowering {
 
   constexpr void lower(int id) {
     const Record record = unit.records[id];
-    Sizes& sizes = graph.sizes;
-    const auto size_at = [&](int position) {
-      return operand(id, position) < 0 ? 1 : values[operand(id, position)].extents[0];
-    };
     TensorType value = blank(record.type.dtype, record.type.rank);
     switch (record.kind) {
       case RecordKind::literal:
@@ -138,28 +153,19 @@ class Lowering {
         for (int axis = 0; axis < value.rank; ++axis) value.extents[axis] = record.type.dims[axis].constant;
         value.node = graph.add(record.kind == RecordKind::table ? Kind::table : Kind::literal, value, record.bits);
         break;
-      case RecordKind::size_literal: value = size_value(sizes.literal(record.bits)); break;
-      case RecordKind::dimension: value = size_value(sizes.of_dim(record.type.dims[0])); break;
-      case RecordKind::extent: value = size_value(values[operand(id, 0)].extents[record.bits]); break;
-      case RecordKind::arithmetic: {
-        const Size result = arithmetic(static_cast<char>(record.bits), Size(&sizes, size_at(0)),
-                                       Size(&sizes, size_at(1)), [](Size a, Size b) { return a / b; });
-        value = size_value(record.type.dims[0].is_dyn() ? sizes.forget(result.ref) : result.ref);
-        break;
-      }
-      case RecordKind::range:
-        for (int part = 0; part < 3; ++part) value.extents[part] = size_at(part);
-        break;
       case RecordKind::number: {
-        const bool is_size = values[operand(id, 0)].rank == size_rank;
+        const TensorType source = values[operand(id, 0)];
+        const bool is_size = source.rank == size_rank;
         if (is_size) require_in_range(operand(id, 0), value.dtype);
-        value.node = graph.cast(is_size ? graph.with_parameter(size_at(0)).add(Kind::size, blank(DType::int64, 0))
-                                        : values[operand(id, 0)].node,
+        value.node = graph.cast(is_size ? graph.with_parameter(source.extents[0]).add(Kind::size, blank(DType::int64, 0))
+                                        : source.node,
                                 value.dtype);
         break;
       }
       case RecordKind::call: value = lower_call(id); break;
-      default: return;
+      default:
+        if (!computes_size(record.kind)) return;
+        value = computed_size(unit, id, values.items, graph.sizes);
     }
     values[id] = value;
   }
