@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/tensor/fields.hpp>
+#include <weft/tensor/function.hpp>
 #include <weft/tensor/print.hpp>
 #include <weft/tensor/tensor.hpp>
 #include <weft/tensor/view.hpp>
