@@ -8,14 +8,11 @@ namespace {
 
 using Any = Open<float>;
 using Images = Tensor<float, N, 784>;
-template <Dim... D>
-using Floats = Tensor<float, D...>;
 
-template <class Body, class Expected, class... Arguments>
-constexpr bool solves = std::same_as<solved_t<Fn<Body>{}, Arguments...>, Expected>;
 template <class Expected, class... Arguments, class Body>
 constexpr bool gives(Body) {
-  return solves<Body, Expected, Arguments...>;
+  constexpr Fn<Body> f;
+  return std::same_as<solved_t<f, Arguments...>, Expected>;
 }
 
 struct Layer {
@@ -25,7 +22,7 @@ struct Layer {
 struct Model {
   Layer first;
   std::array<Layer, 3> hidden;
-  Floats<2> gain;
+  Tensor<float, 2> gain;
   Open<float, 2, dyn> head;
   WEFT_FIELDS(first, hidden, gain, head);
 };
@@ -59,58 +56,58 @@ struct weft::Kernel<GroupedConv, "cpu"> {
 };
 
 TEST_CASE("a solved struct can be created and passed") {
-  solved_t<model, Model, Floats<N, 3>> p;
-  static_assert(std::same_as<decltype(p.first.w), Floats<4, 3>> && std::same_as<decltype(p.first.b), Floats<4>>);
-  static_assert(std::same_as<decltype(p.hidden[2].w), Floats<4, 4>> && std::same_as<decltype(p.head), Floats<2, 4>>);
+  solved_t<model, Model, Tensor<float, N, 3>> p;
+  static_assert(std::same_as<decltype(p.first.w), Tensor<float, 4, 3>> && std::same_as<decltype(p.first.b), Tensor<float, 4>>);
+  static_assert(std::same_as<decltype(p.hidden[2].w), Tensor<float, 4, 4>> && std::same_as<decltype(p.head), Tensor<float, 2, 4>>);
   for_each_field(p, [](const std::string&, auto& tensor) { tensor = 1; });
   // 1 + 2 + 3 + 1 = 7, then three times 4 x + 1, then 4 x.
-  CHECK_ELEMENTS(model(p, Floats<N, 3>{{1, 2, 3}}), 1876, 1876);
+  CHECK_ELEMENTS(model(p, Tensor<float, N, 3>{{1, 2, 3}}), 1876, 1876);
 }
 
 TEST_CASE("units is checked against a known weight") {
-  const Floats<1, 2> x{{1, 2}};
-  const auto apply = [&](const Floats<dyn, 2>& w) { return eval(dense(x, w, units<2>)); };
-  static_assert(std::same_as<decltype(apply({})), Floats<1, 2>>);
+  const Tensor<float, 1, 2> x{{1, 2}};
+  const auto apply = [&](const Tensor<float, dyn, 2>& w) { return eval(dense(x, w, units<2>)); };
+  static_assert(std::same_as<decltype(apply({})), Tensor<float, 1, 2>>);
   CHECK_ELEMENTS(apply({{1, 0}, {1, 1}}), 1, 3);
   CHECK_THROWS_AS(apply({{1, 0}}), ShapeError);
-  static_assert(!detail::accepts<op::Dense, Floats<1, 2>, Floats<3, 2>, decltype(units<2>)>);
+  static_assert(!detail::accepts<op::Dense, Tensor<float, 1, 2>, Tensor<float, 3, 2>, decltype(units<2>)>);
 }
 
 // Ranks.
-static_assert(gives<std::tuple<Floats<128, 784>, Floats<128>>, Images, Any, Any>([](auto x, auto w, auto b) {
+static_assert(gives<std::tuple<Tensor<float, 128, 784>, Tensor<float, 128>>, Images, Any, Any>([](auto x, auto w, auto b) {
   return dense(x, w, b, units<128>);
 }));
-static_assert(gives<Floats<784, 10>, Images, Any, Floats<N, 10>>([](auto x, auto w, auto y) {
+static_assert(gives<Tensor<float, 784, 10>, Images, Any, Tensor<float, N, 10>>([](auto x, auto w, auto y) {
   return matmul(x, w) - y;
 }));
-static_assert(gives<std::tuple<Floats<8>, Floats<8>>, Floats<N, M, 8>, Any, Any>([](auto x, auto gamma, auto beta) {
+static_assert(gives<std::tuple<Tensor<float, 8>, Tensor<float, 8>>, Tensor<float, N, M, 8>, Any, Any>([](auto x, auto gamma, auto beta) {
   return layer_norm(x, gamma, beta);
 }));
 
 // Backwards from a later use, and through arithmetic.
-static_assert(gives<std::tuple<Floats<32, 784>, Floats<32>>, Images, Any, Any, Floats<10, 32>>(
+static_assert(gives<std::tuple<Tensor<float, 32, 784>, Tensor<float, 32>>, Images, Any, Any, Tensor<float, 10, 32>>(
     [](auto x, auto w, auto b, auto last) { return dense(relu(dense(x, w) + b), last); }));
-static_assert(gives<Floats<4 * M, K + 2>, Floats<N, K>, Floats<N, 2>, Floats<N, M>, Any>(
+static_assert(gives<Tensor<float, 4 * M, K + 2>, Tensor<float, N, K>, Tensor<float, N, 2>, Tensor<float, N, M>, Any>(
     [](auto x, auto extra, auto h, auto w) {
       return std::get<1>(split(dense(concat(x, extra, axis<1>), w), 4_c, axis<1>)) * h;
     }));
-static_assert(gives<Floats<N, 16>, Images, Open<float, dyn, dyn>>([](auto x, auto rest) {
+static_assert(gives<Tensor<float, N, 16>, Images, Open<float, dyn, dyn>>([](auto x, auto rest) {
   return match_cast<N, 800>(concat(x, rest, axis<1>));
 }));
-static_assert(gives<std::tuple<Floats<16, 3, 3, 3>, Floats<10, 480>>, Floats<N, 6, 8, 7>, Any, Any>(
+static_assert(gives<std::tuple<Tensor<float, 16, 3, 3, 3>, Tensor<float, 10, 480>>, Tensor<float, N, 6, 8, 7>, Any, Any>(
     [](auto x, auto filter, auto w) {
       return dense(flatten(call<GroupedConv>(x, filter, Attribute<Channels, 16>{}), axis<1>), w, units<10>);
     }));
 
 // A broadcast is taken as an equation only if nothing else decides, and against 1 last of all.
-static_assert(gives<Floats<1>, Images, Any>([](auto x, auto b) { return x + b + match_cast<1>(b); }));
-static_assert(gives<std::tuple<Floats<1, 784>, Floats<1>>, Images, Any, Any>([](auto x, auto w, auto b) {
+static_assert(gives<Tensor<float, 1>, Images, Any>([](auto x, auto b) { return x + b + match_cast<1>(b); }));
+static_assert(gives<std::tuple<Tensor<float, 1, 784>, Tensor<float, 1>>, Images, Any, Any>([](auto x, auto w, auto b) {
   return dense(x, w, units<1>) + b;
 }));
-static_assert(gives<Floats<784>, Images, Any>([](auto x, auto g) { return mean(x, axis<1>, keepdims) * g * x; }));
+static_assert(gives<Tensor<float, 784>, Images, Any>([](auto x, auto g) { return mean(x, axis<1>, keepdims) * g * x; }));
 
 // Through loops and branches, beside numbers.
-static_assert(gives<std::tuple<Floats<5, 3>, Floats<5, 5>>, Floats<M, N, 3>, Floats<N, 5>, Any, Any>(
+static_assert(gives<std::tuple<Tensor<float, 5, 3>, Tensor<float, 5, 5>>, Tensor<float, M, N, 3>, Tensor<float, N, 5>, Any, Any>(
     [](auto xs, auto first, auto u, auto w) {
       const auto step = [&](auto h, auto x) {
         const auto next = tanh(dense(x, u) + dense(h, w));
@@ -118,7 +115,7 @@ static_assert(gives<std::tuple<Floats<5, 3>, Floats<5, 5>>, Floats<M, N, 3>, Flo
       };
       return scan(step, first, xs);
     }));
-static_assert(gives<Floats<784, 784>, Images, int, double, Any>([](auto x, auto n, auto scale, auto w) {
+static_assert(gives<Tensor<float, 784, 784>, Images, int, double, Any>([](auto x, auto n, auto scale, auto w) {
   return if_else(n > 0, [&] { return dense(x, w) * scale; }, [&] { return x; });
 }));
 

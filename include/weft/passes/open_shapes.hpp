@@ -31,6 +31,7 @@ class RelationRun {
   int failed_check = -1;
 
   constexpr RelationRun(const Unit& unit, const List<OpenShape>& open, bool solving) : unit_(unit), solving_(solving) {
+    values.reserve(unit.records.size);
     for (const Leaf& leaf : unit.leaves) {
       const StaticType& type = unit.records[leaf.record].type;
       for (int axis = 0; axis < extent_count(type.rank); ++axis) {
@@ -68,11 +69,11 @@ class RelationRun {
   constexpr TensorType value_of_call(int id) {
     const Record& record = unit_.records[id];
     const int count = record.op->operand_count, first_check = sizes.checks.size;
-    List<TensorType> operands;
-    List<int> ids;
+    List<TensorType>& operands = operands_;
+    operands.size = 0;
     int tensors = 0;
     for (int i = 0; i < count; ++i) {
-      ids.push(operands.push(values[unit_.operand(id, i)]));
+      if (operands.push(values[unit_.operand(id, i)]) == in_order_.size) in_order_.push(i);
       tensors += operands[i].rank > 0 ? 1 : 0;
     }
     // Broadcasting against the constant 1 leaves no check, and so would leave a bias of one element unsolved.
@@ -81,14 +82,14 @@ class RelationRun {
         if (operands[i].extents[axis] == 1) operands[i].extents[axis] = equations.disguised(1);
       }
     }
-    TensorType result = run_relation(sizes, record.op->infer, {operands.items, ids.items});
+    TensorType result = run_relation(sizes, record.op->infer, {operands.items, in_order_.items});
     for (int axis = 0; axis < result.rank; ++axis) {
       if (const Dim& dim = record.type.dims[axis]; dim.is_constant()) result.extents[axis] = dim.constant;
     }
     for (int i = sizes.checks.size - 1; !solving_ && i >= first_check; --i) {
       if (sizes.checks[i].condition == 0) failed = id, failed_check = i;
     }
-    if (failed == id) label_checks(sizes, first_check, record.op->name, {operands.items, ids.items}, count);
+    if (failed == id) label_checks(sizes, first_check, record.op->name, {operands.items, in_order_.items}, count);
     return result;
   }
 
@@ -125,15 +126,20 @@ class RelationRun {
 
   const Unit& unit_;
   bool solving_;
+  List<TensorType> operands_;  // of the current call
+  List<int> in_order_;         // 0, 1, 2, ...
 };
 
 /// The open input that record `id` is, or is a use of; -1 if there is none.
 template <std::same_as<Module> Unit>
 constexpr int open_shape_at(const Unit& unit, const List<OpenShape>& open, int id) {
   if (id >= 0 && unit.records[id].kind == RecordKind::number) id = unit.operand(id, 0);
-  int which = id >= 0 && unit.records[id].kind == RecordKind::input ? open.size - 1 : -1;
-  while (which >= 0 && unit.leaves[open[which].leaf].record != id) --which;
-  return which;
+  for (int low = 0, high = open.size; low < high;) {
+    const int middle = (low + high) / 2, record = unit.leaves.items[open.items[middle].leaf].record;
+    if (record == id) return middle;
+    (record < id ? low : high) = record < id ? middle + 1 : middle;
+  }
+  return -1;
 }
 
 template <std::same_as<Module> Unit>

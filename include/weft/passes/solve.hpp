@@ -129,7 +129,7 @@ struct SolvedArguments {
 
 /// A compiler that finds this unsatisfied prints the reason.
 template <class Why>
-concept NoObjection = std::same_as<Why, Because<>>;
+concept NoObjection = std::is_same_v<Why, Because<>>;
 
 }  // namespace detail
 
