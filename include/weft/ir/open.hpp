@@ -16,6 +16,7 @@ namespace detail {
 template <Element T>
 struct Unranked : Handle, Shaped<T> {
   using unranked = T;
+  static void rank() = delete;  // to ask for the rank, give it: `Open<T, dyn, dyn>`
 };
 
 template <class T>

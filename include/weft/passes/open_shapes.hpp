@@ -164,37 +164,46 @@ constexpr bool solve_ranks(const Unit& unit, const List<OpenShape>& open, Unsolv
 }
 
 /// Replaces each `dyn` of the inputs in `open`, which are in the order of their leaves, by a constant or a symbolic
-/// dimension. `unit` has been flattened. Returns false, and says `why`, if uses conflict or leave something open.
+/// dimension where the relations give one. `unit` has been flattened. Returns false, and says `why`, if a rank is not
+/// determined; otherwise `check_shapes` says whether this is a solution.
 template <std::same_as<Module> Unit>
 constexpr bool solve_shapes(const Unit& unit, const List<OpenShape>& open, Unsolved& why) {
   if (!solve_ranks(unit, open, why)) return false;
   RelationRun<Unit> run(unit, open, true);
   run.equations.solve();
-  int lacking = -1;
-  for (int which = open.size - 1; which >= 0; --which) {
-    OpenShape& shape = open[which];
+  for (OpenShape& shape : open) {
     for (int axis = 0; axis < shape.rank; ++axis) {
       const Ref value = run.equations.value(run.values[unit.leaves[shape.leaf].record].extents[axis]);
       shape.dims[axis] = value == run.equations.unknown ? dyn : run.sizes.dim(value);
-      if (shape.dims[axis].is_dyn() || (is_fixed(value) && value < 0)) lacking = which;
     }
   }
+  return true;
+}
 
-  const RelationRun<Unit> check(unit, open, false);
-  if (check.failed >= 0) {
+/// Returns false, and says `why`, if a relation refuses these shapes or one of them is still open.
+template <std::same_as<Module> Unit>
+constexpr bool check_shapes(const Unit& unit, const List<OpenShape>& open, Unsolved& why) {
+  const RelationRun<Unit> run(unit, open, false);
+  if (run.failed >= 0) {
     why.culprit = -1;
-    for (int i = 0; why.culprit < 0 && i < unit.records[check.failed].count; ++i)
-      why.culprit = open_shape_at(unit, open, unit.operand(check.failed, i));
+    for (int i = 0; why.culprit < 0 && i < unit.records[run.failed].count; ++i)
+      why.culprit = open_shape_at(unit, open, unit.operand(run.failed, i));
     why.before << (why.culprit < 0 ? "the uses of an open shape" : "the uses of ");
-    const Check& failure = check.sizes.checks[check.failed_check];
-    write_failure(why.after << " conflict: ", failure, &check.sizes.shown[failure.shown],
-                  [&](Ref extent) { why.after << check.sizes.dim(extent); });
-  } else if (lacking >= 0) {
-    why.culprit = lacking;
-    why.before << "cannot determine the shape of ";
-    why.after << ": " << StaticType{DType::boolean, open[lacking].rank, open[lacking].dims};
+    const Check& failure = run.sizes.checks[run.failed_check];
+    write_failure(why.after << " conflict: ", failure, &run.sizes.shown[failure.shown],
+                  [&](Ref extent) { why.after << run.sizes.dim(extent); });
+    return false;
   }
-  return check.failed < 0 && lacking < 0;
+  for (why.culprit = 0; why.culprit < open.size; ++why.culprit) {
+    const OpenShape& shape = open[why.culprit];
+    for (int axis = 0; axis < shape.rank; ++axis) {
+      if (const Dim& dim = shape.dims[axis]; !dim.is_dyn() && !(dim.is_constant() && dim.constant < 0)) continue;
+      why.before << "cannot determine the shape of ";
+      why.after << ": " << StaticType{DType::boolean, shape.rank, shape.dims};
+      return false;
+    }
+  }
+  return true;
 }
 
 }  // namespace weft::detail

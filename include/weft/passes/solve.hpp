@@ -4,8 +4,8 @@
 #include <tuple>
 #include <utility>
 
-#include <weft/ir/fn.hpp>
 #include <weft/ir/open.hpp>
+#include <weft/ir/regions.hpp>
 #include <weft/passes/flatten.hpp>
 #include <weft/passes/open_shapes.hpp>
 
@@ -59,21 +59,29 @@ constexpr void write_input_name(Message& out, const Traced& arguments, int recor
   std::apply([&](const auto&... each) { (search(each), ...); }, arguments);
 }
 
+// Through `std::apply`, a mistake in the body would be followed by many more errors.
+template <class Body, class Traced, std::size_t... Which>
+constexpr void trace_body(const Traced& arguments, std::index_sequence<Which...>) {
+  static_cast<void>(Body{}(std::get<Which>(arguments)...));
+}
+
 template <int Count>
 struct SolvedShapes {
   OpenShape shapes[Count + 1];
   Message failure;
 };
 
-template <class Function, class Arguments>
-constexpr auto solve_arguments() {
+/// Solves, or given what that found, checks it. Compilers limit the steps of one constant evaluation.
+template <class Function, class Arguments, bool Checks>
+constexpr auto solve_arguments([[maybe_unused]] const OpenShape* found) {
   Module unit, flat;
   List<OpenShape> open;
   const auto arguments = map_types<Arguments>(TraceOpen{unit, open});
-  static_cast<void>(std::apply(Function{}, arguments));
+  trace_body<typename BodyOf<std::remove_const_t<Function>>::type>(arguments, std::make_index_sequence<std::tuple_size_v<Arguments>>{});
   const Flattening flattening(unit, flat);
   SolvedShapes<open_count<Arguments>> result{};
-  if (Unsolved why{}; !solve_shapes(flat, open, why)) {
+  for (int i = 0; Checks && i < open.size; ++i) open[i] = found[i];
+  if (Unsolved why{}; !(Checks ? check_shapes(flat, open, why) : solve_shapes(flat, open, why))) {
     result.failure << "solved_t: " << why.before.chars;
     if (why.culprit >= 0) write_input_name(result.failure, arguments, unit.leaves[open[why.culprit].leaf].record);
     result.failure << why.after.chars;
@@ -85,8 +93,9 @@ constexpr auto solve_arguments() {
 
 template <class Function, class Arguments>
 struct Solution {
-  static constexpr auto found = solve_arguments<Function, Arguments>();
-  static constexpr Message message = found.failure;
+  static constexpr auto found = solve_arguments<Function, Arguments, false>(nullptr);
+  static constexpr Message message =
+      found.failure.size > 0 ? found.failure : solve_arguments<Function, Arguments, true>(found.shapes).failure;
 };
 
 template <class Solved, int Which, std::size_t Axis>

@@ -1,6 +1,7 @@
 // Checks values against the types that the text gives them, and names those types in C++.
 #pragma once
 
+#include <weft/ir/open.hpp>
 #include <weft/ops/creation.hpp>
 #include <weft/text/values.hpp>
 
@@ -94,6 +95,8 @@ constexpr auto check_tensor(Module& unit, const Value& value, std::integer_seque
     }
   } else if constexpr ((WeakNumber<Value> || TypedExtent<Value>) && sizeof...(Sizes) == 0) {
     return check_tensor<T>(unit, trace(unit, hold<false, dtype_of<T>>(value)), axes);
+  } else if constexpr (IsUnranked<Value> && sizeof...(Sizes) > 0) {
+    return check_tensor<T>(unit, with_rank<sizeof...(Sizes)>(value), axes, sizes...);
   } else if constexpr (!Fits<Value, Wanted>) {
     return Failure<Mismatch<Wanted, Value>>{};
   } else if constexpr (((std::same_as<Sizes, AnySize> ||

@@ -359,6 +359,10 @@ struct BiasAdd {
       return attempt<op::Add>(site, x, with_trailing_axes<Value::rank - 1 - along>(bias));
     }
   }
+  template <class Site, class Value, class T>
+  static constexpr auto apply(Site site, Value x, Unranked<T> bias) {
+    return apply(site, x, with_rank<1>(bias));
+  }
 };
 
 /// A product whose operands may be transposed; `nn.batch_matmul` does that to its second by default.
@@ -366,7 +370,9 @@ template <bool TransposesB>
 struct Matmul {
   template <bool Swaps, TensorLike Value>
   static constexpr auto oriented(Value x) {
-    if constexpr (!Swaps || Value::rank < 2) {
+    if constexpr (IsUnranked<Value>) {
+      return oriented<Swaps>(with_rank<TransposesB ? 3 : 2>(x));
+    } else if constexpr (!Swaps || Value::rank < 2) {
       return x;
     } else {
       return [&]<index_t... Lead>(std::integer_sequence<index_t, Lead...>) {

@@ -108,13 +108,13 @@ constexpr auto make_spellings() {
       // Products and layers.
       Row<op::Matmul, form::Matmul<false>>{"nn.matmul", multiplying},
       Row<Takes<attr::OutType>, form::Matmul<true>>{"nn.batch_matmul", multiplying},
-      Row<op::Dense>{"nn.dense", "out_dtype:out_type units?"}, Row<Takes<>, form::BiasAdd>{"nn.bias_add", "axis?"},
+      Row<op::Dense>{"nn.dense", "out_dtype:out_type"}, Row<Takes<>, form::BiasAdd>{"nn.bias_add", "axis?"},
       Row<op::Softmax>{"nn.softmax"}, Row<op::LogSoftmax>{"nn.log_softmax"},
       Row<op::LayerNorm, form::LayerNorm>{"nn.layer_norm", "axis? center=True scale=True"},
       Row<op::RmsNorm>{"nn.rms_norm"}, Row<Takes<>, form::Dropout>{"nn.dropout", "rate?"},
       // What the ops above lower to.
       Row<op::Gather>{}, Row<op::GatherRows>{}, Row<op::CheckIndices>{}, Row<op::Scatter>{"weft.scatter"},
-      Row<op::Scan>{"weft.scan"}, Row<op::Rank>{}, Row<op::Count>{}, Row<op::Contract>{},
+      Row<op::Scan>{"weft.scan"}, Row<op::Rank>{}, Row<op::RankInRoom>{}, Row<op::Count>{}, Row<op::Contract>{},
       // Sizes, numbers and loops.
       Row<Takes<>, form::StaticSize>{"size"}, Row<Takes<>, form::DynSize>{"dyn"},
       Row<Takes<>, form::Dimension>{"dim", "_ axis"}, Row<Takes<>, form::AsSize>{"as_size"},
