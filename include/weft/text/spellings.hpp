@@ -3,6 +3,7 @@
 
 #include <weft/ops/activations.hpp>
 #include <weft/ops/random.hpp>
+#include <weft/ops/selections.hpp>
 #include <weft/ops/tap.hpp>
 #include <weft/text/control_forms.hpp>
 #include <weft/text/relay_forms.hpp>
@@ -105,6 +106,8 @@ constexpr auto make_spellings() {
       Row<op::Sort, form::Ordered<op::Sort>>{"sort", "is_ascend?"},
       Row<op::ArgSort, form::Ordered<op::ArgSort>>{"argsort", "is_ascend? dtype?"}, Row<op::TopK>{"weft.topk"},
       Row<Takes<attr::Axis>, form::TopK>{"topk", "_ k ret_type? is_ascend? dtype?"},
+      // Shapes that depend on data.
+      Row<op::Compress>{}, Row<op::NonZero>{}, Row<op::Unique>{"weft.unique"},
       // Products and layers.
       Row<op::Matmul, form::Matmul<false>>{"nn.matmul", multiplying},
       Row<Takes<attr::OutType>, form::Matmul<true>>{"nn.batch_matmul", multiplying},
@@ -114,7 +117,7 @@ constexpr auto make_spellings() {
       Row<op::RmsNorm>{"nn.rms_norm"}, Row<Takes<>, form::Dropout>{"nn.dropout", "rate?"},
       // What the ops above lower to.
       Row<op::Gather>{}, Row<op::GatherRows>{}, Row<op::CheckIndices>{}, Row<op::Scatter>{"weft.scatter"},
-      Row<op::Scan>{"weft.scan"}, Row<op::Rank>{}, Row<op::RankInRoom>{}, Row<op::Count>{}, Row<op::Contract>{},
+      Row<op::Scan>{"weft.scan"}, Row<op::Rank>{}, Row<op::RankInRoom>{}, Row<op::Count>{}, Row<op::Contract>{}, Row<op::Compact>{}, Row<op::TruePositions>{},
       // Sizes, numbers and loops.
       Row<Takes<>, form::StaticSize>{"size"}, Row<Takes<>, form::DynSize>{"dyn"},
       Row<Takes<>, form::Dimension>{"dim", "_ axis"}, Row<Takes<>, form::AsSize>{"as_size"},
