@@ -380,7 +380,8 @@ struct Matmul {
       }(Indices<Value::rank - 2>{});
     }
   }
-  template <Integers<"transpose_a", "transpose_b"> Site>
+  template <class Site>
+    requires Integers<Site, "transpose_a", "transpose_b">
   static constexpr auto apply(Site site, TensorLike auto a, TensorLike auto b) {
     const auto left = oriented < integer<Site, "transpose_a", 0> != 0 > (a);
     return forward_to<op::Matmul>(site, left, oriented < integer<Site, "transpose_b", TransposesB> != 0 > (b));
