@@ -19,7 +19,7 @@ struct Layer {
   Any w, b;
   WEFT_FIELDS(w, b);
 };
-struct Model {
+struct Net {
   Layer first;
   std::array<Layer, 3> hidden;
   Tensor<float, 2> gain;
@@ -56,9 +56,11 @@ struct weft::Kernel<GroupedConv, "cpu"> {
 };
 
 TEST_CASE("a solved struct can be created and passed") {
-  solved_t<model, Model, Tensor<float, N, 3>> p;
-  static_assert(std::same_as<decltype(p.first.w), Tensor<float, 4, 3>> && std::same_as<decltype(p.first.b), Tensor<float, 4>>);
-  static_assert(std::same_as<decltype(p.hidden[2].w), Tensor<float, 4, 4>> && std::same_as<decltype(p.head), Tensor<float, 2, 4>>);
+  solved_t<model, Net, Tensor<float, N, 3>> p;
+  static_assert(std::same_as<decltype(p.first.w), Tensor<float, 4, 3>> &&
+                std::same_as<decltype(p.first.b), Tensor<float, 4>>);
+  static_assert(std::same_as<decltype(p.hidden[2].w), Tensor<float, 4, 4>> &&
+                std::same_as<decltype(p.head), Tensor<float, 2, 4>>);
   for_each_field(p, [](const std::string&, auto& tensor) { tensor = 1; });
   // 1 + 2 + 3 + 1 = 7, then three times 4 x + 1, then 4 x.
   CHECK_ELEMENTS(model(p, Tensor<float, N, 3>{{1, 2, 3}}), 1876, 1876);
@@ -74,15 +76,13 @@ TEST_CASE("units is checked against a known weight") {
 }
 
 // Ranks.
-static_assert(gives<std::tuple<Tensor<float, 128, 784>, Tensor<float, 128>>, Images, Any, Any>([](auto x, auto w, auto b) {
-  return dense(x, w, b, units<128>);
-}));
+static_assert(gives<std::tuple<Tensor<float, 128, 784>, Tensor<float, 128>>, Images, Any, Any>(
+    [](auto x, auto w, auto b) { return dense(x, w, b, units<128>); }));
 static_assert(gives<Tensor<float, 784, 10>, Images, Any, Tensor<float, N, 10>>([](auto x, auto w, auto y) {
   return matmul(x, w) - y;
 }));
-static_assert(gives<std::tuple<Tensor<float, 8>, Tensor<float, 8>>, Tensor<float, N, M, 8>, Any, Any>([](auto x, auto gamma, auto beta) {
-  return layer_norm(x, gamma, beta);
-}));
+static_assert(gives<std::tuple<Tensor<float, 8>, Tensor<float, 8>>, Tensor<float, N, M, 8>, Any, Any>(
+    [](auto x, auto gamma, auto beta) { return layer_norm(x, gamma, beta); }));
 
 // Backwards from a later use, and through arithmetic.
 static_assert(gives<std::tuple<Tensor<float, 32, 784>, Tensor<float, 32>>, Images, Any, Any, Tensor<float, 10, 32>>(
@@ -94,27 +94,29 @@ static_assert(gives<Tensor<float, 4 * M, K + 2>, Tensor<float, N, K>, Tensor<flo
 static_assert(gives<Tensor<float, N, 16>, Images, Open<float, dyn, dyn>>([](auto x, auto rest) {
   return match_cast<N, 800>(concat(x, rest, axis<1>));
 }));
-static_assert(gives<std::tuple<Tensor<float, 16, 3, 3, 3>, Tensor<float, 10, 480>>, Tensor<float, N, 6, 8, 7>, Any, Any>(
-    [](auto x, auto filter, auto w) {
-      return dense(flatten(call<GroupedConv>(x, filter, Attribute<Channels, 16>{}), axis<1>), w, units<10>);
-    }));
+static_assert(gives<std::tuple<Tensor<float, 16, 3, 3, 3>, Tensor<float, 10, 480>>, Tensor<float, N, 6, 8, 7>, Any,
+                    Any>([](auto x, auto filter, auto w) {
+  return dense(flatten(call<GroupedConv>(x, filter, Attribute<Channels, 16>{}), axis<1>), w, units<10>);
+}));
 
 // A broadcast is taken as an equation only if nothing else decides, and against 1 last of all.
 static_assert(gives<Tensor<float, 1>, Images, Any>([](auto x, auto b) { return x + b + match_cast<1>(b); }));
 static_assert(gives<std::tuple<Tensor<float, 1, 784>, Tensor<float, 1>>, Images, Any, Any>([](auto x, auto w, auto b) {
   return dense(x, w, units<1>) + b;
 }));
-static_assert(gives<Tensor<float, 784>, Images, Any>([](auto x, auto g) { return mean(x, axis<1>, keepdims) * g * x; }));
+static_assert(gives<Tensor<float, 784>, Images, Any>([](auto x, auto g) {
+  return mean(x, axis<1>, keepdims) * g * x;
+}));
 
 // Through loops and branches, beside numbers.
-static_assert(gives<std::tuple<Tensor<float, 5, 3>, Tensor<float, 5, 5>>, Tensor<float, M, N, 3>, Tensor<float, N, 5>, Any, Any>(
-    [](auto xs, auto first, auto u, auto w) {
-      const auto step = [&](auto h, auto x) {
-        const auto next = tanh(dense(x, u) + dense(h, w));
-        return std::tuple{next, next};
-      };
-      return scan(step, first, xs);
-    }));
+static_assert(gives<std::tuple<Tensor<float, 5, 3>, Tensor<float, 5, 5>>, Tensor<float, M, N, 3>, Tensor<float, N, 5>,
+                    Any, Any>([](auto xs, auto first, auto u, auto w) {
+  const auto step = [&](auto h, auto x) {
+    const auto next = tanh(dense(x, u) + dense(h, w));
+    return std::tuple{next, next};
+  };
+  return scan(step, first, xs);
+}));
 static_assert(gives<Tensor<float, 784, 784>, Images, int, double, Any>([](auto x, auto n, auto scale, auto w) {
   return if_else(n > 0, [&] { return dense(x, w) * scale; }, [&] { return x; });
 }));

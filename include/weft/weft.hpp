@@ -33,8 +33,8 @@
 #include <weft/ops/tap.hpp>
 #include <weft/passes/cleanup.hpp>
 
-#include <weft/passes/structural_equal.hpp>
 #include <weft/passes/solve.hpp>
+#include <weft/passes/structural_equal.hpp>
 #include <weft/runtime/assign.hpp>
 #include <weft/runtime/bounds.hpp>
 #include <weft/runtime/explain.hpp>

@@ -1641,10 +1641,10 @@ void swap(weft::Tensor<T, D...>& a, weft::Tensor<T, D...>& b) noexcept {
 
 #define WEFT_TWIN_PARAMETER(name) , auto weft_type_of_##name
 #define WEFT_TWIN_FIELD(name) typename decltype(weft_type_of_##name)::type name;
-#define WEFT_FIELD_ACCESS(...)                                         \
-  constexpr auto weft_fields() { return std::tie(__VA_ARGS__); }       \
-  constexpr auto weft_fields() const { return std::tie(__VA_ARGS__); } \
-  static constexpr const char* weft_names() { return #__VA_ARGS__; }
+#define WEFT_FIELD_ACCESS(...)                                                          \
+  [[maybe_unused]] constexpr auto weft_fields() { return std::tie(__VA_ARGS__); }       \
+  [[maybe_unused]] constexpr auto weft_fields() const { return std::tie(__VA_ARGS__); } \
+  [[maybe_unused]] static constexpr const char* weft_names() { return #__VA_ARGS__; }
 
 /// Lists the fields that a `fn` sees of a struct: tensors, numbers, and structs, arrays and tuples of those.
 ///
@@ -1802,6 +1802,82 @@ constexpr auto map_fields(const Root& root, const Other& other, Make&& make) {
 
 }  // namespace weft
 #endif  // WEFT_TENSOR_FIELDS_HPP
+
+#ifndef WEFT_TENSOR_FUNCTION_HPP
+#define WEFT_TENSOR_FUNCTION_HPP
+// A callable with its type erased, so that its callers need not compile it.
+
+#include <concepts>
+#include <functional>
+#include <type_traits>
+#include <utility>
+
+
+namespace weft {
+namespace detail::inline WEFT_ISA {
+
+/// Several results that `eval`, which the light header does not declare, computes together as a `Result`.
+template <class Value, class Result>
+concept EvaluatesTo = Tree<Result> && !std::same_as<std::remove_cvref_t<Value>, Result> && requires(Value value) {
+  { eval(value) } -> std::convertible_to<Result>;
+};
+
+template <class Value, class Result>
+concept Yields = EvaluatesTo<Value, Result> || std::convertible_to<Value, Result>;
+
+/// Evaluates what `callable` returns while the arguments are still alive, with the flags of the file that erased it.
+template <class Callable, class Result, class... Arguments>
+struct Evaluating {
+  Callable callable;
+
+  Result operator()(Arguments&&... arguments) {
+    if constexpr (EvaluatesTo<std::invoke_result_t<Callable&, Arguments...>, Result>) {
+      return eval(std::invoke(callable, std::forward<Arguments>(arguments)...));
+    } else {
+      return std::invoke(callable, std::forward<Arguments>(arguments)...);
+    }
+  }
+};
+
+}  // namespace detail::inline WEFT_ISA
+
+template <class Signature>
+class Function;
+
+/// Holds a copy of a `fn`, a bound model or any other callable whose result, once evaluated, converts to `Result`.
+///
+///     Function<Tensor<float, N, 10>(View<const float, N, 784>)> classify = mlp.bind(params);
+template <class Result, class... Arguments>
+class Function<Result(Arguments...)> {
+ public:
+  /// Empty.
+  Function() = default;
+
+  /// Empty if `callable` is a null pointer or an empty function.
+  template <class Callable>
+    requires(!std::same_as<Callable, Function>) && std::copy_constructible<Callable> &&
+            detail::Yields<std::invoke_result_t<Callable&, Arguments...>, Result>
+  [[gnu::always_inline]] Function(Callable callable) {  // NOLINT(google-explicit-constructor)
+    if constexpr (std::is_pointer_v<Callable> || requires { callable.operator bool(); }) {
+      if (!callable) return;
+    }
+    call_ = detail::Evaluating<Callable, Result, Arguments...>{std::move(callable)};
+  }
+
+  explicit operator bool() const { return static_cast<bool>(call_); }
+
+  /// Throws `ValueError` if it is empty.
+  Result operator()(Arguments... arguments) const {
+    if (!call_) detail::fail<ValueError>("this Function is empty");
+    return call_(std::forward<Arguments>(arguments)...);
+  }
+
+ private:
+  std::function<Result(Arguments&&...)> call_;
+};
+
+}  // namespace weft
+#endif  // WEFT_TENSOR_FUNCTION_HPP
 
 #ifndef WEFT_TENSOR_PRINT_HPP
 #define WEFT_TENSOR_PRINT_HPP

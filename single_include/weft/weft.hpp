@@ -7486,6 +7486,1305 @@ struct Kernel<op::RankInRoom, "cpu"> {
 }  // namespace weft
 #endif  // WEFT_CPU_ORDERED_HPP
 
+#ifndef WEFT_CPU_SELECTIONS_HPP
+#define WEFT_CPU_SELECTIONS_HPP
+// Hand-written kernels that keep what a mask selects.
+
+#include <cstring>
+
+#ifndef WEFT_CPU_SIMD_COMPACT_HPP
+#define WEFT_CPU_SIMD_COMPACT_HPP
+// Writing only the elements that a mask selects.
+
+
+namespace weft::detail::inline WEFT_ISA::simd {
+
+/// For each true `mask[i]` in turn, writes element i of `from`, or if that is null i itself, to `to`. Stops once it has
+/// written `room` elements, and returns how many it wrote. The rest of the room is left unspecified.
+template <std::unsigned_integral Word>
+index_t compact(const void* from, const bool* mask, index_t length, void* to, index_t room) {
+  constexpr index_t bytes = sizeof(Word);
+  index_t at = 0, written = 0;
+#ifdef WEFT_AVX512
+  if constexpr (bytes >= 4) {
+    constexpr int lanes = native_lanes<Word>;
+    using V = Pack<Word, lanes>;
+    for (; at + lanes <= length && written + lanes <= room; at += lanes) {
+      const auto flags = raw(read<Pack<std::uint8_t, lanes>>(mask + at));
+      const auto chosen = static_cast<Unsigned<lanes / 8>>(_mm_test_epi8_mask(flags, flags));
+      const auto all = raw(from != nullptr ? read<V>(static_cast<const char*>(from) + at * bytes)
+                                           : filled<V>(at) + iota<Word, lanes>());
+      if constexpr (bytes == 4) {
+        write(static_cast<char*>(to) + written * bytes, _mm512_maskz_compress_epi32(chosen, all));
+      } else {
+        write(static_cast<char*>(to) + written * bytes, _mm512_maskz_compress_epi64(chosen, all));
+      }
+      written += __builtin_popcount(chosen);
+    }
+  }
+#endif
+  // Every element is written, and the next overwrites it unless it was selected; a branch would be mispredicted.
+  while (at < length && written < room) {
+    using Flags = Pack<std::int8_t, 16>;
+    while (at + 32 <= length && !any_lane((read<Flags>(mask + at) | read<Flags>(mask + at + 16)) != Flags{})) at += 32;
+    for (const index_t end = at + 32 < length ? at + 32 : length; at < end && written < room; ++at) {
+      write(static_cast<char*>(to) + written * bytes,
+            from != nullptr ? read<Word>(static_cast<const char*>(from) + at * bytes) : static_cast<Word>(at));
+      written += mask[at] ? 1 : 0;
+    }
+  }
+  return written;
+}
+
+}  // namespace weft::detail::inline WEFT_ISA::simd
+#endif  // WEFT_CPU_SIMD_COMPACT_HPP
+
+#ifndef WEFT_OPS_SELECTIONS_HPP
+#define WEFT_OPS_SELECTIONS_HPP
+// Ops whose result has an extent that depends on the data. Each counts first, so its kernel writes no spare elements.
+
+#ifndef WEFT_OPS_CONTROL_HPP
+#define WEFT_OPS_CONTROL_HPP
+// Sharing, branches and loops. Inside a `fn` their functions may capture; outside they are expressions, like any call.
+
+#ifndef WEFT_IR_REGIONS_HPP
+#define WEFT_IR_REGIONS_HPP
+// Records branches and loops. Their bodies are regions of the module, and may use any value from around them.
+
+#ifndef WEFT_IR_FN_HPP
+#define WEFT_IR_FN_HPP
+// Functions over tensors, traced once for each signature.
+
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+#ifndef WEFT_TENSOR_FIELDS_HPP
+#define WEFT_TENSOR_FIELDS_HPP
+// Structs of tensors: `WEFT_FIELDS`, and walking the fields by name.
+
+#include <string>
+#include <string_view>
+
+
+// `WEFT_EACH(f, a, b)` is `f(a) f(b)`. The rescans allow 85 arguments.
+#define WEFT_PARENTHESES ()
+#define WEFT_RESCAN_4(...) WEFT_RESCAN_1(WEFT_RESCAN_1(WEFT_RESCAN_1(WEFT_RESCAN_1(__VA_ARGS__))))
+#define WEFT_RESCAN_16(...) WEFT_RESCAN_4(WEFT_RESCAN_4(WEFT_RESCAN_4(WEFT_RESCAN_4(__VA_ARGS__))))
+#define WEFT_RESCAN_64(...) WEFT_RESCAN_16(WEFT_RESCAN_16(WEFT_RESCAN_16(WEFT_RESCAN_16(__VA_ARGS__))))
+#define WEFT_RESCAN_1(...) __VA_ARGS__
+#define WEFT_EACH(f, ...) WEFT_RESCAN_64(WEFT_EACH_STEP(f, __VA_ARGS__, ))
+#define WEFT_EACH_STEP(f, first, ...) f(first) __VA_OPT__(WEFT_EACH_AGAIN WEFT_PARENTHESES(f, __VA_ARGS__))
+#define WEFT_EACH_AGAIN() WEFT_EACH_STEP
+
+#define WEFT_TWIN_PARAMETER(name) , auto weft_type_of_##name
+#define WEFT_TWIN_FIELD(name) typename decltype(weft_type_of_##name)::type name;
+#define WEFT_FIELD_ACCESS(...)                                                          \
+  [[maybe_unused]] constexpr auto weft_fields() { return std::tie(__VA_ARGS__); }       \
+  [[maybe_unused]] constexpr auto weft_fields() const { return std::tie(__VA_ARGS__); } \
+  [[maybe_unused]] static constexpr const char* weft_names() { return #__VA_ARGS__; }
+
+/// Lists the fields that a `fn` sees of a struct: tensors, numbers, and structs, arrays and tuples of those.
+///
+///     struct Layer {
+///       Tensor<float, 10, 128> w;
+///       Tensor<float, 10> b;
+///       WEFT_FIELDS(w, b);
+///     };
+// A local struct cannot have a member template, so the twin is declared inside a generic lambda.
+#define WEFT_FIELDS(...)                                                      \
+  WEFT_FIELD_ACCESS(__VA_ARGS__)                                              \
+  static constexpr auto weft_twin() {                                         \
+    return [](auto weft_struct WEFT_EACH(WEFT_TWIN_PARAMETER, __VA_ARGS__)) { \
+      struct Fields {                                                         \
+        WEFT_EACH(WEFT_TWIN_FIELD, __VA_ARGS__)                               \
+        WEFT_FIELD_ACCESS(__VA_ARGS__)                                        \
+        static constexpr decltype(weft_struct) weft_origin() { return {}; }   \
+      };                                                                      \
+      return std::type_identity<Fields>{};                                    \
+    };                                                                        \
+  }                                                                           \
+  static_assert(true)
+
+namespace weft {
+namespace detail {
+
+/// Writes name `which` of a list that commas separate.
+constexpr void write_field_name(Message& out, const char* names, std::size_t which) {
+  for (; *names != '\0'; ++names) {
+    if (*names == ',' && which-- == 0) return;
+    if (which == 0 && *names != ',' && *names != ' ') out << *names;
+  }
+}
+
+/// Calls `visit(leaf)` for each leaf, while `path` holds its name, such as `layers.0.w1`.
+template <class Root, class Visit>
+constexpr void for_each_named(Root& root, Message& path, Visit& visit) {
+  if constexpr (Tree<Root>) {
+    const int length = path.size;
+    std::size_t which = 0;
+    const auto enter = [&](auto& member) {
+      if (length > 0) path << '.';
+      if constexpr (Struct<Root>) {
+        write_field_name(path, Root::weft_names(), which++);
+      } else {
+        path << static_cast<index_t>(which++);
+      }
+      for_each_named(member, path, visit);
+      while (path.size > length) path.chars[--path.size] = '\0';
+    };
+    if constexpr (Array<Root>) {
+      for (auto& item : root) enter(item);
+    } else {
+      std::apply([&](auto&... members) { (enter(members), ...); }, members_of(root));
+    }
+  } else {
+    visit(root);
+  }
+}
+
+/// A `std::string`, except for a value inside a `fn`, since constant evaluation cannot rely on having those.
+template <class Leaf>
+using FieldName = std::conditional_t<requires(Leaf& leaf) { leaf.unit; }, std::string_view, std::string>;
+
+/// Whether the user's own struct can take the place of this twin.
+template <class Twin>
+concept LikeOrigin = Struct<Twin> && std::default_initializable<typename OriginOf<Twin>::type> &&
+                     std::same_as<MembersOf<typename OriginOf<Twin>::type>, MembersOf<Twin>>;
+
+template <class Root>
+auto as_origin(Root& root);
+
+template <class Root, std::size_t... Which>
+auto members_as_origin(Root& root, std::index_sequence<Which...>) {
+  using Other = typename Regrown<Root, decltype(as_origin(std::declval<MemberType<Root, Which>&>()))...>::type;
+  if constexpr (LikeOrigin<Other>) {
+    typename OriginOf<Other>::type own{};
+    ((std::get<Which>(own.weft_fields()) = as_origin(std::get<Which>(members_of(root)))), ...);
+    return own;
+  } else {
+    return Other{as_origin(std::get<Which>(members_of(root)))...};
+  }
+}
+
+/// Moves a tree into one in which each twin is the user's own struct, if its fields have that struct's types.
+template <class Root>
+auto as_origin(Root& root) {
+  if constexpr (Tree<Root>) {
+    return members_as_origin(root, std::make_index_sequence<member_count<Root>>{});
+  } else {
+    return std::move(root);
+  }
+}
+
+template <class Make, class... Roots>
+constexpr auto map_named(Make& make, const Roots&... roots) {
+  const auto& first = std::get<0>(std::tie(roots...));
+  int position = 0;
+  const auto named = [&]<class Leaf>(const Leaf& leaf, const auto&... others) {
+    if constexpr (std::is_invocable_v<Make&, const Leaf&, decltype(others)...>) {
+      return make(leaf, others...);
+    } else {
+      Message path, found;
+      int at = 0;
+      auto find = [&](const auto&) { at++ == position ? static_cast<void>(found = path) : void(); };
+      for_each_named(first, path, find);
+      return make(FieldName<Leaf>(found.chars), leaf, others...);
+    }
+  };
+  const auto field = [&]<class Leaf>(const Leaf& leaf, const auto&... others) {
+    if constexpr (!TensorLike<Leaf>) {
+      return ++position, leaf;
+    } else {
+      auto made = named(leaf, others...);
+      ++position;
+      if constexpr (requires { leaf.unit; }) {
+        return made;
+      } else {
+        return typename decltype(made)::template rebind<Tensor>(std::move(made));
+      }
+    }
+  };
+  auto result = map_leaves(field, roots...);
+  if constexpr (std::is_trivially_destructible_v<decltype(result)>) {
+    return result;
+  } else {
+    return as_origin(result);
+  }
+}
+
+}  // namespace detail
+
+/// Calls `visit(name, tensor)` for every tensor in a struct, array or tuple. Names read `layers.0.w1`.
+template <detail::Tree Root, class Visit>
+constexpr void for_each_field(Root&& root, Visit&& visit) {
+  detail::Message path;
+  auto named = [&]<class Leaf>(Leaf& leaf) {
+    if constexpr (TensorLike<Leaf>) visit(detail::FieldName<Leaf>(path.chars), leaf);
+  };
+  detail::for_each_named(root, path, named);
+}
+
+/// A new struct whose tensors are `make(tensor)` or `make(name, tensor)`, evaluated; numbers are copied. It has the
+/// type of `root` if the tensors keep their types, and else the same field names.
+template <detail::Tree Root, class Make>
+constexpr auto map_fields(const Root& root, Make&& make) {
+  return detail::map_named(make, root);
+}
+/// The same on two structs of one form: `map_fields(p, g, [](auto w, auto d) { return w - 0.1 * d; })`.
+template <detail::Tree Root, detail::Tree Other, class Make>
+  requires(detail::same_form<Root, Other>())
+constexpr auto map_fields(const Root& root, const Other& other, Make&& make) {
+  return detail::map_named(make, root, other);
+}
+
+}  // namespace weft
+#endif  // WEFT_TENSOR_FIELDS_HPP
+
+
+namespace weft {
+
+inline namespace WEFT_ISA {
+template <class Body>
+struct Fn;
+}
+
+namespace detail {
+
+/// A `Results`, which stands for a tuple or a struct.
+template <class T>
+concept IsResults = requires { typename T::results_of; };
+
+/// What a call to a `fn` keeps of an argument. Integers are sizes, which also serve as numbers.
+struct HoldArgument {
+  template <class Argument>
+  WEFT_INLINE constexpr auto operator()(Argument&& argument) const {
+    using Plain = std::remove_cvref_t<Argument>;
+    if constexpr (Tree<Plain>) {
+      return map_leaves(*this, argument);
+    } else if constexpr (IsPending<Plain>) {
+      return (*this)(eval(argument));
+    } else if constexpr (std::floating_point<Plain>) {
+      return Held<Plain>{argument};
+    } else if constexpr (PlainInteger<Plain>) {
+      return checked_number<index_t>(argument);
+    } else if constexpr (WeakNumber<Plain> || IsResults<Plain> || (std::is_empty_v<Plain> && !TensorLike<Plain>)) {
+      return Plain(static_cast<Argument&&>(argument));
+    } else {
+      return hold<true, DType::boolean>(static_cast<Argument&&>(argument));
+    }
+  }
+};
+inline constexpr HoldArgument hold_argument;
+
+/// Traces what a body returns: tensors and numbers, which become scalars, in any tree.
+struct TraceReturned {
+  Module& unit;
+  template <class Leaf>
+  constexpr auto operator()(const Leaf& leaf) const {
+    if constexpr (IsResults<Leaf>) {
+      return trace(unit, leaf);
+    } else {
+      return trace(unit, hold<false, dtype_of<OwnType<Leaf>>>(leaf));
+    }
+  }
+};
+template <class Returned>
+constexpr auto trace_returned(Module& unit, const Returned& returned) {
+  return map_leaves(TraceReturned{unit}, returned);
+}
+
+template <class Body, class... Arguments>
+using Returns = decltype(trace_returned(std::declval<Module&>(), Body{}(std::declval<TracedType<Arguments>>()...)));
+
+/// The op of a call to a `fn`.
+template <class Body>
+struct Apply : Op<"fn"> {};
+
+template <class Body, class... Arguments>
+struct CallResult<Apply<Body>, Arguments...> {
+  using type = typename Returns<Body, Arguments...>::shaped_type;
+};
+
+template <class Body, class... Arguments>
+struct Application : Composite<Arguments...> {
+  using type = Returns<Body, Arguments...>;
+  static constexpr type assemble(Module& unit, const TracedType<Arguments>&... arguments) {
+    return trace_returned(unit, Body{}(arguments...));
+  }
+};
+template <class Body, class... Arguments>
+struct Tracing<Call<Apply<Body>, Arguments...>> : Application<Body, Arguments...> {};
+
+/// Appends the records that the handles inside `traced` name.
+template <class Traced>
+constexpr void push_ids(List<int>& ids, const Traced& traced) {
+  auto push = [&](const Handle& handle) { ids.push(handle.id); };
+  for_each_handle(traced, push);
+}
+
+/// A traced value each of whose handles names a new record of this kind: a `parameter`, or an `output` of `source`.
+template <class Traced>
+constexpr Traced fresh(Module& unit, RecordKind kind, int source = -1) {
+  Traced traced{};
+  index_t position = 0;
+  auto add = [&]<class Named>(Named& handle) {
+    handle.unit = &unit;
+    handle.id = unit.add(kind, record_type<Named>(), position++, &source, source < 0 ? 0 : 1);
+  };
+  for_each_handle(traced, add);
+  return traced;
+}
+
+/// Ends the function or region that starts at record `open`, and returns its `close`.
+template <class Traced>
+constexpr int close_with(Module& unit, int open, const Traced& results) {
+  List<int> ids;
+  push_ids(ids, results);
+  return unit.close(open, ids.items, ids.size);
+}
+
+/// A call from one `fn` to another is one record. The callee is traced the first time that it has these types.
+template <class Body, class... Traced>
+constexpr auto invoke(Module& unit, const Traced&... arguments) {
+  using Returned = Returns<Body, Traced...>;
+  if (unit.inlines) return trace_returned(unit, Body{}(arguments...));
+  const void* const key = &type_tag<Types<Body, Traced...>>;
+  int known = 0;
+  while (known < unit.functions.size && !same_address(unit.functions[known].key, key)) ++known;
+  if (known == unit.functions.size) {
+    unit.functions.push({key, -1});
+    const int open = unit.open(RecordKind::function);
+    const auto parameters = fresh<std::tuple<Traced...>>(unit, RecordKind::parameter);
+    const int close = close_with(unit, open, trace_returned(unit, std::apply(Body{}, parameters)));
+    unit.functions[known].close = close;
+  }
+  List<int> ids;
+  ids.push(unit.functions[known].close);
+  (push_ids(ids, arguments), ...);
+  return fresh<Returned>(unit, RecordKind::output, unit.add(RecordKind::invoke, no_type, 0, ids.items, ids.size));
+}
+
+template <std::size_t Which>
+struct PickMember {
+  constexpr auto operator()(auto results) const { return std::get<Which>(members_of(results)); }
+};
+
+template <class Function>
+concept Stateless = std::is_empty_v<Function> && std::default_initializable<Function>;
+
+using Captures = Because<"fn: the body captures something;", "pass it as an argument">;
+
+}  // namespace detail
+
+inline namespace WEFT_ISA {
+
+/// A call to a `fn` that returns a tuple, an array or a struct. `eval` and `assign` compute its tensors together; a
+/// structured binding gives an expression for each member.
+template <class Body, class... Arguments>
+struct Results {
+  using results_of = Body;
+  boost::hana::basic_tuple<Arguments...> parts;
+
+  WEFT_INLINE constexpr explicit Results(std::in_place_t, Arguments&&... arguments)
+      : parts(static_cast<Arguments&&>(arguments)...) {}
+
+  template <std::size_t Which>
+  constexpr auto get() const {
+    return Fn<detail::PickMember<Which>>{}(*this);
+  }
+  /// Evaluates them: `State next = step(state, x);`.
+  template <detail::Tree Values>
+    requires std::constructible_from<Values,
+                                     decltype(eval(std::declval<const std::conditional_t<true, Results, Values>&>()))>
+  operator Values() const {  // NOLINT(google-explicit-constructor)
+    return Values(eval(*this));
+  }
+};
+
+}  // namespace WEFT_ISA
+
+namespace detail::inline WEFT_ISA {
+
+/// A call as an expression. One alias, so that GCC says nothing more after an error in the body.
+template <class Body, class... Kept>
+using Applied = std::conditional_t<Tree<Returns<Body, Kept...>>, Results<Body, Kept...>, Call<Apply<Body>, Kept...>>;
+
+/// `Body` on kept arguments: an expression outside a `fn`, and inside one its records, with no function of their own.
+template <class Body, class... Kept>
+WEFT_INLINE constexpr auto apply_body(Kept... kept) {
+  if constexpr (Composite<Kept...>::traced) {
+    Module& unit = module_in(kept...);
+    return trace(unit, Applied<Body, Kept...>(std::in_place, std::move(kept)...));
+  } else {
+    return Applied<Body, Kept...>(std::in_place, std::move(kept)...);
+  }
+}
+
+// Defined with the run time.
+template <class Body, class... Arguments>
+auto bind_body(Arguments&&... arguments);
+
+}  // namespace detail::inline WEFT_ISA
+
+inline namespace WEFT_ISA {
+
+/// A function over tensors; see `fn`.
+template <class Body>
+struct Fn {
+  using body_type = Body;
+
+  template <class... Arguments>
+  WEFT_INLINE constexpr auto operator()(Arguments&&... arguments) const {
+    return apply(detail::hold_argument(static_cast<Arguments&&>(arguments))...);
+  }
+
+  /// A `Model`: this function with its leading arguments fixed. They are copied, or moved if they are rvalues.
+  template <class... Arguments>
+  auto bind(Arguments&&... arguments) const {
+    return detail::bind_body<Body>(static_cast<Arguments&&>(arguments)...);
+  }
+  /// A session with no bound arguments; see `Model::reserve`.
+  template <class... Arguments>
+  auto reserve(const Arguments&... largest) const {
+    return detail::bind_body<std::conditional_t<true, Body, detail::Types<Arguments...>>>().reserve(largest...);
+  }
+
+ private:
+  template <class... Kept>
+  WEFT_INLINE static constexpr auto apply(Kept... kept) {
+    if constexpr (detail::Composite<Kept...>::traced) {
+      detail::Module& unit = detail::module_in(kept...);
+      const std::tuple<detail::TracedType<Kept>...> traced{detail::trace(unit, kept)...};
+      return std::apply([&](const auto&... arguments) { return detail::invoke<Body>(unit, arguments...); }, traced);
+    } else {
+      return detail::Applied<Body, Kept...>(std::in_place, std::move(kept)...);
+    }
+  }
+};
+
+/// Makes a function over tensors from a generic lambda that captures nothing. The body runs in constant evaluation,
+/// so it may loop, and a value that it uses twice is computed once.
+///
+///     constexpr auto centre = fn([](auto x) { return x - mean(x, axis<0>); });
+template <detail::Stateless Body>
+constexpr Fn<Body> fn(Body) {
+  return {};
+}
+template <class Body, class Why = detail::Captures>
+  requires(!detail::Stateless<Body>)
+auto fn(Body) WEFT_REFUSED;
+
+/// Applies `f`, a generic lambda over elements that is written with pointwise ops and `where`.
+template <class Function, class... Operands>
+  requires std::is_class_v<Function> && (!TensorLike<Function>) && detail::HasTensor<Operands...>
+constexpr auto map(Function f, Operands&&... operands) {
+  if constexpr (detail::Stateless<Function>) {
+    return detail::apply_body<Function>(detail::hold_argument(static_cast<Operands&&>(operands))...);
+  } else {
+    return f(static_cast<Operands&&>(operands)...);
+  }
+}
+
+}  // namespace WEFT_ISA
+
+template <class Body, class... Arguments>
+struct detail::Tracing<Results<Body, Arguments...>> : Application<Body, Arguments...> {};
+
+}  // namespace weft
+
+template <class Body, class... Arguments>
+struct std::tuple_size<weft::Results<Body, Arguments...>>
+    : std::tuple_size<weft::detail::MembersOf<weft::detail::Returns<Body, Arguments...>>> {};
+template <std::size_t Which, class Body, class... Arguments>
+struct std::tuple_element<Which, weft::Results<Body, Arguments...>> {
+  using type = weft::detail::Applied<weft::detail::PickMember<Which>, weft::Results<Body, Arguments...>>;
+};
+#endif  // WEFT_IR_FN_HPP
+
+
+namespace weft::detail {
+
+template <class A, class B, std::size_t Axis>
+inline constexpr Dim shared_dim = A::dims[Axis] == B::dims[Axis] ? A::dims[Axis] : dyn;
+
+template <class A, class B, std::size_t... Axis>
+constexpr auto join_tensors(std::index_sequence<Axis...>) {
+  return Var<typename A::element_type, shared_dim<A, B, Axis>...>{};
+}
+
+/// The type that can hold either of two values: what their dimensions share, and a tensor rather than a number.
+struct Join {
+  template <class A, class B>
+  constexpr auto operator()(const A&, const B&) const {
+    if constexpr (TensorLike<A> && TensorLike<B>) {
+      static_assert(std::same_as<typename A::element_type, typename B::element_type>,
+                    "the arms of a branch, or a loop's state before and after, differ in element type");
+      static_assert(A::rank == B::rank, "the arms of a branch, or a loop's state before and after, differ in rank");
+      return join_tensors<A, B>(std::make_index_sequence<smaller(A::rank, B::rank)>{});
+    } else if constexpr (TensorLike<B> || (WeakNumber<B> && TypedExtent<A>)) {
+      return (*this)(B{}, A{});
+    } else if constexpr (TensorLike<A>) {
+      static_assert(A::rank == 0, "the arms of a branch, or a loop's state before and after, differ in rank");
+      static_assert(NumberFor<OwnType<B>, typename A::element_type>, "a floating number meets an integer tensor");
+      return A{};
+    } else if constexpr (WeakNumber<A>) {
+      return std::conditional_t<(dtype_of<OwnType<A>> < dtype_of<OwnType<B>>) && WeakNumber<B>, B, A>{};
+    } else {
+      return SizeVar<dyn>{};
+    }
+  }
+};
+
+template <class A, class B>
+constexpr auto joined() {
+  static_assert(same_form<A, B>(), "the arms of a branch, or a loop's state before and after, differ in their members");
+  return map_leaves(Join{}, A{}, B{});
+}
+template <class A, class B>
+using Joined = decltype(joined<A, B>());
+
+/// Traces a value as an argument would be, so that integers stay sizes.
+template <class Value>
+constexpr auto trace_value(Module& unit, const Value& value) {
+  return trace(unit, hold_argument(value));
+}
+template <class Value>
+using TracedValue = decltype(trace_value(std::declval<Module&>(), std::declval<const Value&>()));
+
+/// Appends the records of `value`, with its numbers converted to fit `Wanted`, a join of its type.
+template <class Wanted, class Value>
+constexpr void push_as(Module& unit, List<int>& ids, const Value& value) {
+  const auto convert = [&]<class To, class From>(const To&, const From& from) {
+    int id = id_of(unit, from);
+    if constexpr (!TensorLike<From> && !TypedExtent<To> && !std::same_as<To, From>)
+      id = unit.add(RecordKind::number, record_type<To>(), 0, &id, 1);
+    return ids.push(id);
+  };
+  map_leaves(convert, Wanted{}, value);
+}
+template <class Wanted, class Value>
+constexpr int close_as(Module& unit, int open, const Value& value) {
+  List<int> ids;
+  push_as<Wanted>(unit, ids, trace_value(unit, value));
+  return unit.close(open, ids.items, ids.size);
+}
+
+template <class Value>
+constexpr int condition_id(Module& unit, const Value& value) {
+  static_assert(std::same_as<OwnType<Value>, bool> && record_type<TracedValue<Value>>().rank == 0,
+                "a condition must be a bool scalar; use any or all");
+  return trace_value(unit, value).id;
+}
+
+template <class Function>
+struct BodyOf {
+  using type = Function;
+};
+template <class Body>
+struct BodyOf<Fn<Body>> : BodyOf<Body> {};
+
+template <class Function, class State, class... More>
+inline constexpr bool takes_members = false;
+template <class Function, class First, class Second, class... Rest, class... More>
+inline constexpr bool takes_members<Function, std::tuple<First, Second, Rest...>, More...> =
+    std::is_invocable_v<const typename BodyOf<Function>::type&, First, Second, Rest..., More...>;
+
+/// `f(state, more...)`, or with the members of a tuple in its place if `f` takes that many.
+template <class Function, class State, class... More>
+constexpr auto with_state(const Function& f, const State& state, const More&... more) {
+  if constexpr (takes_members<Function, State, More...>) {
+    return std::apply([&](const auto&... members) { return f(members..., more...); }, state);
+  } else {
+    return f(state, more...);
+  }
+}
+
+/// The type of a loop's state: `State`, widened until `next(state)` fits it.
+template <class State, class Next>
+constexpr auto settled(const Next& next) {
+  using Wider = Joined<State, TracedValue<decltype(next(State{}))>>;
+  if constexpr (std::same_as<Wider, State>) {
+    return State{};
+  } else {
+    return settled<Wider>(next);
+  }
+}
+
+template <class Condition, class Then, class Else, class... Arguments>
+constexpr auto trace_branch(Module& unit, const Condition& condition, const Then& then, const Else& otherwise,
+                            const Arguments&... arguments) {
+  using Result = Joined<TracedValue<decltype(then(arguments...))>, TracedValue<decltype(otherwise(arguments...))>>;
+  int ids[3] = {condition_id(unit, condition), unit.open(RecordKind::region)};
+  ids[1] = close_as<Result>(unit, ids[1], then(arguments...));
+  ids[2] = unit.open(RecordKind::region);
+  ids[2] = close_as<Result>(unit, ids[2], otherwise(arguments...));
+  return fresh<Result>(unit, RecordKind::output, unit.add(RecordKind::branch, no_type, 0, ids, 3));
+}
+
+template <class Test, class Step, class Initial>
+constexpr auto trace_loop(Module& unit, const Test& test, const Step& step, const Initial& initial) {
+  const auto next = [&](const auto& state) { return with_state(step, state); };
+  using State = decltype(settled<Joined<Initial, Initial>>(next));
+  List<int> ids(2, 0);
+  push_as<State>(unit, ids, initial);
+  const int tests = unit.open(RecordKind::region);
+  const int goes_on = condition_id(unit, with_state(test, fresh<State>(unit, RecordKind::parameter)));
+  ids[0] = unit.close(tests, &goes_on, 1);
+  const int steps = unit.open(RecordKind::region);
+  ids[1] = close_as<State>(unit, steps, next(fresh<State>(unit, RecordKind::parameter)));
+  return fresh<State>(unit, RecordKind::output, unit.add(RecordKind::loop, no_type, 0, ids.items, ids.size));
+}
+
+template <class Sequence, std::size_t Axis>
+inline constexpr Dim item_dim = Sequence::dims[Axis + 1];
+
+struct ItemOf {
+  template <class Sequence, std::size_t... Axis>
+  static constexpr auto without_first(std::index_sequence<Axis...>) {
+    return Var<typename Sequence::element_type, item_dim<Sequence, Axis>...>{};
+  }
+  template <class Sequence>
+  constexpr auto operator()(const Sequence&) const {
+    static_assert(record_type<Sequence>().rank > 0, "scan: a sequence needs at least one axis");
+    return without_first<Sequence>(std::make_index_sequence<Sequence::rank - 1>{});
+  }
+};
+
+template <class First, class... Rest>
+inline constexpr Dim length_dim = First::dims[0];
+
+template <class Kinds>
+struct StackOf;
+template <class... Sequences>
+struct StackOf<Types<Sequences...>> {
+  static_assert(sizeof...(Sequences) > 0, "scan: needs at least one sequence");
+  template <class T, Dim... D>
+  constexpr auto operator()(const Var<T, D...>&) const {
+    return Var<T, length_dim<Sequences...>,
+               spelled_dim<D.constant, D.divisor, D.term0, D.term1, D.term2, D.name0, D.name1, D.name2, D.name3>...>{};
+  }
+};
+
+template <class Step, class Initial, class Sequences>
+constexpr auto trace_scan(Module& unit, const Step& step, const Initial& initial, const Sequences& sequences) {
+  using Item = decltype(map_leaves(ItemOf{}, sequences));
+  const auto next = [&](const auto& state) {
+    const auto both = with_state(step, state, Item{});
+    static_assert(member_count<decltype(both)> == 2, "scan: the step must return a tuple of the state and an output");
+    return std::get<0>(both);
+  };
+  using State = decltype(settled<Joined<Initial, Initial>>(next));
+  List<int> ids(1, 0), results;
+  push_as<State>(unit, ids, initial);
+  const int carried = ids.size - 1;
+  push_ids(ids, sequences);
+  const int open = unit.open(RecordKind::region);
+  const auto parameters = fresh<std::tuple<State, Item>>(unit, RecordKind::parameter);
+  const auto both = with_state(step, std::get<0>(parameters), std::get<1>(parameters));
+  push_as<State>(unit, results, trace_value(unit, std::get<0>(both)));
+  const auto output = trace_returned(unit, std::get<1>(both));
+  push_ids(results, output);
+  ids[0] = unit.close(open, results.items, results.size);
+  using Stacked = decltype(map_leaves(StackOf<LeafKinds<Sequences>>{}, output));
+  return fresh<std::tuple<State, Stacked>>(unit, RecordKind::output,
+                                           unit.add(RecordKind::scan, no_type, carried, ids.items, ids.size));
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_IR_REGIONS_HPP
+
+
+namespace weft {
+namespace detail::inline WEFT_ISA {
+
+template <class... Values>
+concept InsideFn = Composite<decltype(hold_argument(std::declval<Values>()))...>::traced;
+
+/// Stands for the value of a `let` in the expression that `Use` built.
+template <class Use, class Type>
+struct LetValue : Type {
+  template <AxisOf<Type::rank> Axis>
+    requires(dim_at<Type, Axis::dim.constant>.is_constant())
+  constexpr auto dim(Axis) const {
+    return StaticExtent<dim_at<Type, Axis::dim.constant>>{};
+  }
+};
+
+/// Marks the value, which is traced just before the expression that uses it.
+template <class Use>
+struct LetBinding {
+  constexpr auto operator()(auto value) const {
+    value.unit->bindings.push({&type_tag<Use>, value.id});
+    return value;
+  }
+};
+struct LetResult {
+  constexpr auto operator()(auto, auto result) const { return result; }
+};
+
+/// Gives a body its module, which no argument of its own may hold.
+struct ModuleOf {};
+
+struct Branching {
+  constexpr auto operator()(Module* unit, auto condition, auto then, auto otherwise, auto... arguments) const {
+    return trace_branch(*unit, condition, then, otherwise, arguments...);
+  }
+};
+struct Looping {
+  constexpr auto operator()(Module* unit, auto test, auto step, auto state) const {
+    return trace_loop(*unit, test, step, state);
+  }
+};
+struct Scanning {
+  constexpr auto operator()(Module* unit, auto step, auto state, auto sequences) const {
+    return trace_scan(*unit, step, state, sequences);
+  }
+};
+
+template <std::size_t From, class Block, class Layers, class Value>
+constexpr auto fold_from(const Block& block, const Layers& layers, Value value) {
+  if constexpr (From == member_count<Layers>) {
+    return value;
+  } else if constexpr (Array<Layers> && std::same_as<decltype(block(std::get<0>(members_of(layers)), value)), Value>) {
+    for (std::size_t at = From; at < layers.size(); ++at) value = block(layers[at], value);
+    return value;
+  } else {
+    return fold_from<From + 1>(block, layers, block(std::get<From>(members_of(layers)), value));
+  }
+}
+struct FoldingLayers {
+  template <class Block>
+  constexpr auto operator()(Block block, auto layers, auto value) const {
+    if constexpr (Stateless<Block>) {
+      return fold_from<0>(Fn<typename BodyOf<Block>::type>{}, layers, value);
+    } else {
+      return fold_from<0>(block, layers, value);
+    }
+  }
+};
+
+}  // namespace detail::inline WEFT_ISA
+
+template <class Use, class Type>
+struct detail::Tracing<detail::LetValue<Use, Type>> {
+  using type = typename Type::template rebind<Var>;
+  static constexpr bool traced = false;
+  static constexpr type input(Module& unit) {
+    int at = unit.bindings.size - 1;
+    while (!same_address<const void*>(unit.bindings[at].key, &type_tag<Use>)) --at;
+    return handle_to<type>(unit, unit.bindings[at].record);
+  }
+  static constexpr type literal(Module& unit, LetValue<Use, Type>) { return input(unit); }
+};
+
+template <>
+struct detail::Tracing<detail::ModuleOf> {
+  using type = Module*;
+  static constexpr bool traced = false;
+  static constexpr type input(Module& unit) { return &unit; }
+  static constexpr type literal(Module& unit, ModuleOf) { return &unit; }
+};
+
+inline namespace WEFT_ISA {
+
+/// `use(value)`, in which `value` is computed once however often it is used.
+template <class Value, class Use>
+constexpr auto let(Value&& value, Use use) {
+  using namespace detail;
+  if constexpr (Stateless<Use>) {
+    return apply_body<Use>(hold_argument(static_cast<Value&&>(value)));
+  } else if constexpr (InsideFn<Value> || !TensorLike<Value>) {
+    return use(value);
+  } else {
+    auto result = hold_argument(use(LetValue<Use, typename std::remove_cvref_t<Value>::shaped_type>{}));
+    return apply_body<LetResult>(apply_body<LetBinding<Use>>(hold_argument(static_cast<Value&&>(value))),
+                                 std::move(result));
+  }
+}
+
+/// `then(arguments...)` if the `bool` scalar `condition` holds, else `otherwise(arguments...)`. Only that arm runs.
+/// A dimension on which the arms differ is `dyn`.
+template <class Condition, class Then, class Else, class... Arguments>
+  requires detail::InsideFn<Condition, Arguments...> || (detail::Stateless<Then> && detail::Stateless<Else>)
+constexpr auto if_else(Condition&& condition, Then then, Else otherwise, Arguments&&... arguments) {
+  using namespace detail;
+  if constexpr (InsideFn<Condition, Arguments...>) {
+    Module& unit = module_in(condition, arguments...);
+    return trace_branch(unit, condition, then, otherwise, trace_value(unit, arguments)...);
+  } else {
+    return apply_body<Branching>(ModuleOf{}, hold_argument(condition), then, otherwise, hold_argument(arguments)...);
+  }
+}
+template <class Condition, class Then, class Else, class... Arguments, class Why = detail::Captures>
+  requires(!detail::InsideFn<Condition, Arguments...> && !(detail::Stateless<Then> && detail::Stateless<Else>))
+auto if_else(Condition&&, Then, Else, Arguments&&...) WEFT_REFUSED;
+
+/// `while (test(state)) state = step(state);`, and then `state`: a tensor, a number, or a tuple or struct of them. A
+/// dimension that `step` changes is `dyn`. If the functions capture, `state` must hold a value of the enclosing `fn`.
+template <class Test, class Step, class State>
+  requires detail::InsideFn<State> || (detail::Stateless<Test> && detail::Stateless<Step>)
+constexpr auto while_loop(Test test, Step step, State&& state) {
+  using namespace detail;
+  if constexpr (InsideFn<State>) {
+    Module& unit = module_in(state);
+    return trace_loop(unit, test, step, trace_value(unit, state));
+  } else {
+    return apply_body<Looping>(ModuleOf{}, test, step, hold_argument(state));
+  }
+}
+template <class Test, class Step, class State, class Why = detail::Captures>
+  requires(!detail::InsideFn<State> && !(detail::Stateless<Test> && detail::Stateless<Step>))
+auto while_loop(Test, Step, State&&) WEFT_REFUSED;
+
+/// For each `x` along the first axis of `sequences`, `std::tuple{state, y} = step(state, x)`. Gives a tuple of the last
+/// state and every `y`, stacked. Each of the three may be a tuple or a struct.
+template <class Step, class State, class Sequences>
+  requires detail::InsideFn<State, Sequences> || detail::Stateless<Step>
+constexpr auto scan(Step step, State&& state, Sequences&& sequences) {
+  using namespace detail;
+  if constexpr (InsideFn<State, Sequences>) {
+    Module& unit = module_in(state, sequences);
+    const auto initial = trace_value(unit, state);
+    return trace_scan(unit, step, initial, trace_value(unit, sequences));
+  } else {
+    return apply_body<Scanning>(ModuleOf{}, step, hold_argument(state), hold_argument(sequences));
+  }
+}
+template <class Step, class State, class Sequences, class Why = detail::Captures>
+  requires(!detail::InsideFn<State, Sequences> && !detail::Stateless<Step>)
+auto scan(Step, State&&, Sequences&&) WEFT_REFUSED;
+
+/// `for (auto layer : layers) value = block(layer, value);`, for an array or a tuple. `block` is traced and compiled
+/// once for each signature.
+template <class Block, detail::Tree Layers, class Value>
+  requires detail::InsideFn<Layers, Value> || detail::Stateless<Block>
+constexpr auto fold(Block block, Layers&& layers, Value&& value) {
+  using namespace detail;
+  if constexpr (InsideFn<Layers, Value>) {
+    return FoldingLayers{}(block, layers, trace_value(module_in(layers, value), value));
+  } else {
+    return apply_body<FoldingLayers>(block, hold_argument(layers), hold_argument(value));
+  }
+}
+template <class Block, detail::Tree Layers, class Value, class Why = detail::Captures>
+  requires(!detail::InsideFn<Layers, Value> && !detail::Stateless<Block>)
+auto fold(Block, Layers&&, Value&&) WEFT_REFUSED;
+
+/// Inside a `fn` or a `Lower`, an integer scalar as a size: `narrow(x, 0, as_size(sum(mask)))`.
+template <Element T>
+  requires(is_integer(dtype_of<T>))
+constexpr SizeVar<dyn> as_size(const Var<T>& scalar) {
+  const int wide = as_type<index_t>(scalar).id;
+  return detail::handle_to<SizeVar<dyn>>(
+      *scalar.unit, scalar.unit->add(detail::RecordKind::as_size, detail::Seen<SizeVar<dyn>>::type, 0, &wide, 1));
+}
+
+}  // namespace WEFT_ISA
+
+// Inside a fn, comparing run-time integers gives a `bool` scalar.
+#define WEFT_TRACED_COMPARISON(sign, Tag)                              \
+  template <detail::ExtentLike Left, detail::ExtentLike Right>         \
+    requires detail::TracedSize<Left> || detail::TracedSize<Right>     \
+  constexpr auto operator sign(const Left& left, const Right& right) { \
+    return call<op::Tag>(left, right);                                 \
+  }
+WEFT_TRACED_COMPARISON(==, Equal)
+WEFT_TRACED_COMPARISON(!=, NotEqual)
+WEFT_TRACED_COMPARISON(<, Less)
+WEFT_TRACED_COMPARISON(<=, LessEqual)
+WEFT_TRACED_COMPARISON(>, Greater)
+WEFT_TRACED_COMPARISON(>=, GreaterEqual)
+#undef WEFT_TRACED_COMPARISON
+
+}  // namespace weft
+#endif  // WEFT_OPS_CONTROL_HPP
+
+#ifndef WEFT_OPS_REDUCTIONS_HPP
+#define WEFT_OPS_REDUCTIONS_HPP
+// Ops that combine the elements along axes: the named ones, or all.
+
+#include <limits>
+
+
+namespace weft {
+namespace attr {
+struct AllowEmpty : AttributeKey<"allow_empty"> {};
+}  // namespace attr
+
+/// Makes `max` of no elements the lowest value, and `min` the highest, instead of a `ValueError`.
+inline constexpr Attribute<attr::AllowEmpty> allow_empty{};
+
+namespace op {
+
+template <detail::Text Name, class... Keys>
+struct Reducing : Op<Name, attr::Axis, attr::KeepDims, Keys...> {};
+
+/// A reduction that is one Reducer.
+template <detail::Text Name, Reducer How, class... Keys>
+struct Reduce : Reducing<Name, Keys...> {
+  static constexpr Reducer reducer = How;
+};
+
+struct Sum : Reduce<"sum", Reducer::sum> {};
+struct Prod : Reduce<"prod", Reducer::product> {};
+struct Max : Reduce<"max", Reducer::maximum, attr::AllowEmpty> {};
+struct Min : Reduce<"min", Reducer::minimum, attr::AllowEmpty> {};
+struct ArgMax : Reduce<"argmax", Reducer::arg_max> {};
+struct ArgMin : Reduce<"argmin", Reducer::arg_min> {};
+/// The number of elements that a reduction with the same attributes combines, as an int64 scalar.
+struct Count : Reducing<"count"> {};
+struct Mean : Reducing<"mean"> {};
+struct Variance : Reducing<"var"> {};
+struct Any : Reducing<"any"> {};
+struct All : Reducing<"all"> {};
+struct LogSumExp : Reducing<"logsumexp"> {};
+
+}  // namespace op
+
+/// The shape that reducing `x` leaves.
+constexpr TensorType reduced_type(const TensorType& x, unsigned reduced, bool keep) {
+  TensorType result = x.leading(0);
+  for (int at = 0; at < x.rank; ++at) {
+    if (!in_set(reduced, at) || keep) result.append(in_set(reduced, at) ? Size(1) : x.dim(at));
+  }
+  return result;
+}
+template <class... Members>
+constexpr TensorType reduced_type(const TensorType& x, const Attrs<Members...>& attrs) {
+  return reduced_type(x, axis_set(x, attrs), attrs.has(keepdims));
+}
+
+namespace detail {
+
+template <class Tag>
+concept IsReduce = std::same_as<decltype(Tag::reducer), const Reducer>;
+
+constexpr Size reduced_count(const TensorType& x, unsigned reduced) {
+  Size count(x.table, 1);
+  for (int at = 0; at < x.rank; ++at) count = in_set(reduced, at) ? count * x.dim(at) : count;
+  return count;
+}
+
+constexpr int add_reduce(Graph& graph, const TensorType& result, TensorType x, unsigned reduced, Reducer reducer) {
+  const bool finds = reducer >= Reducer::arg_max;
+  DType working = reducer <= Reducer::product ? result.dtype : x.dtype;
+  if (is_half(working)) working = DType::float32;
+  if (working == DType::boolean) working = DType::uint8;
+  if (finds && size_of(working) == 1) working = DType::int16;  // positions are tracked in lanes of the same width
+  if (reduced == 0 && !finds) return graph.cast(x.node, result.dtype);
+  int source = graph.cast(x.node, working);
+  if (finds && x.rank != 1 && reduced == (1U << x.rank) - 1) {  // positions count through all the elements
+    x = x.leading(0).append(x.size());
+    source = graph.reshape(source, x.with_dtype(working));
+    reduced = 1;
+  }
+  const TensorType dropped = reduced_type(x, reduced, false).with_dtype(finds ? DType::int64 : working);
+  const int node = graph.with_operand(source).add(Kind::reduce, dropped, reduced, static_cast<int>(reducer));
+  return graph.reshape(graph.cast(node, result.dtype), result);
+}
+
+/// The type in which means are computed: `double` for integers.
+template <class T>
+using MeanType = std::conditional_t<is_floating(dtype_of<T>), compute_type<T>, double>;
+
+struct MeanRel {
+  static constexpr TensorType infer(auto attrs, TensorType x) {
+    return reduced_type(x, attrs).with_dtype(is_floating(x.dtype) ? x.dtype : DType::float64);
+  }
+};
+template <TensorLike Operand>
+constexpr auto as_mean_of(const Operand&, auto result) {
+  using T = typename Operand::element_type;
+  return as_type<std::conditional_t<is_floating(dtype_of<T>), T, double>>(result);
+}
+
+struct TruthRel {
+  static constexpr TensorType infer(auto attrs, TensorType x) {
+    return reduced_type(x, attrs).with_dtype(DType::boolean);
+  }
+};
+
+}  // namespace detail
+
+template <detail::IsReduce Tag>
+struct Rel<Tag> {
+  static constexpr TensorType infer(auto attrs, TensorType x) {
+    const bool finds = Tag::reducer >= Reducer::arg_max, accumulates = Tag::reducer <= Reducer::product;
+    if (finds && attrs.has(axis<0>)) one_axis(x, attrs.get(axis<0>));
+    if (!accumulates && !attrs.has(allow_empty)) {
+      require<"there are no elements to choose from", ValueError>(detail::reduced_count(x, axis_set(x, attrs)) > 0);
+    }
+    return reduced_type(x, attrs).with_dtype(finds || (accumulates && !is_floating(x.dtype)) ? DType::int64 : x.dtype);
+  }
+};
+template <detail::IsReduce Tag>
+struct Primitive<Tag> {
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto attrs, const TensorType& x) {
+    return detail::add_reduce(graph, result, x, axis_set(x, attrs), Tag::reducer);
+  }
+};
+/// `sum(x)`, `sum(x, axis<1>)`, `sum(x, axes<0, 2>, keepdims)`. Integers and `bool` give `int64_t`.
+WEFT_FUNCTION(sum, op::Sum);
+/// The product; integers and `bool` give `int64_t`.
+WEFT_FUNCTION(prod, op::Prod);
+/// The largest and the smallest element, or NaN if there is one.
+WEFT_FUNCTION(max, op::Max);
+WEFT_FUNCTION(min, op::Min);
+/// The first position of the largest and of the smallest element, or of a NaN; in the flattened tensor if no axis is
+/// named.
+WEFT_FUNCTION(argmax, op::ArgMax);
+WEFT_FUNCTION(argmin, op::ArgMin);
+
+template <>
+struct Rel<op::Count> {
+  static constexpr TensorType infer(auto, TensorType) { return tensor_type<index_t>(); }
+};
+template <>
+struct Primitive<op::Count> {
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto attrs, const TensorType& x) {
+    return graph.with_parameter(detail::reduced_count(x, axis_set(x, attrs)).ref).add(detail::Kind::size, result);
+  }
+};
+
+template <>
+struct Rel<op::Mean> : detail::MeanRel {};
+template <>
+struct Lower<op::Mean> {
+  static constexpr auto apply(auto attrs, auto x) {
+    using T = detail::MeanType<typename decltype(x)::element_type>;
+    return detail::as_mean_of(x, sum(as_type<T>(x), attrs) / cast<T>(call<op::Count>(x, attrs)));
+  }
+};
+/// The mean; `double` for integers, and NaN for no elements.
+WEFT_FUNCTION(mean, op::Mean);
+
+template <>
+struct Rel<op::Variance> : detail::MeanRel {};
+template <>
+struct Lower<op::Variance> {
+  /// A value near the mean. Down long columns, which do not stay in cache, a sample gives one at less cost. Whatever
+  /// the data, it lies within about three deviations of the mean, which the formula below can correct for.
+  static constexpr auto centre(auto attrs, auto x) {
+    constexpr bool down_columns = []<index_t... Axes>(Attribute<attr::Axis, Axes...>) {
+      return decltype(x)::rank > 0 && ((Axes == 0 || Axes == -decltype(x)::rank) || ...);
+    }(decltype(attrs.get(axis<0>)){});
+    if constexpr (down_columns && (!x.dims[0].is_constant() || x.dims[0].constant > 256)) {
+      return mean(slice(x, range(none, none, Constant<11>{})), keepdims, attrs);
+    } else {
+      return mean(x, keepdims, attrs);
+    }
+  }
+
+  static constexpr auto apply(auto attrs, auto x) {
+    const auto value = as_type<detail::MeanType<typename decltype(x)::element_type>>(x);
+    const auto deviation = value - centre(attrs, value);
+    const auto drift = mean(deviation, attrs);  // of the centre from the exact mean
+    return detail::as_mean_of(x, maximum(mean(deviation * deviation, attrs) - drift * drift, 0));
+  }
+};
+/// The variance, divided by n.
+WEFT_FUNCTION(var, op::Variance);
+
+template <>
+struct Rel<op::Any> : detail::TruthRel {};
+template <>
+struct Lower<op::Any> {
+  static constexpr auto apply(auto attrs, auto x) { return max(as_type<bool>(x), allow_empty, attrs); }
+};
+/// Whether any element is not zero.
+WEFT_FUNCTION(any, op::Any);
+
+template <>
+struct Rel<op::All> : detail::TruthRel {};
+template <>
+struct Lower<op::All> {
+  static constexpr auto apply(auto attrs, auto x) { return min(as_type<bool>(x), allow_empty, attrs); }
+};
+/// Whether no element is zero.
+WEFT_FUNCTION(all, op::All);
+
+template <>
+struct Rel<op::LogSumExp> {
+  static constexpr TensorType infer(auto attrs, TensorType x) {
+    require_floating(x);
+    return reduced_type(x, attrs);
+  }
+};
+template <>
+struct Lower<op::LogSumExp> {
+  static constexpr auto apply(auto attrs, auto x) {
+    const auto value = widen(x);
+    constexpr auto huge = std::numeric_limits<typename decltype(value)::element_type>::max();
+    // A finite shift keeps infinite elements from turning into NaN.
+    const auto shift = [&](auto... keep) { return clip(max(value, allow_empty, keep..., attrs), -huge, huge); };
+    return typed_like(x, log(sum(exp(value - shift(keepdims)), attrs)) + shift());
+  }
+};
+/// `log(sum(exp(x)))`, without overflow.
+WEFT_FUNCTION(logsumexp, op::LogSumExp);
+
+}  // namespace weft
+#endif  // WEFT_OPS_REDUCTIONS_HPP
+
+
+namespace weft {
+namespace op {
+
+/// `compress`, given how many elements of the mask are true.
+struct Compact : Op<"compact", attr::Axis> {
+  static constexpr int first_size = 2;
+};
+/// `nonzero` of a mask, given how many of its elements are true.
+struct TruePositions : Op<"true_positions", attr::None> {
+  static constexpr int first_size = 1;
+};
+
+struct Compress : Op<"compress", attr::Axis> {};
+struct NonZero : Op<"nonzero", attr::None> {};
+struct Unique : Op<"unique", attr::None> {};
+
+}  // namespace op
+
+namespace detail {
+/// An extent about which nothing is known, for an op whose Lower gets it from `as_size`.
+constexpr Size data_dependent_extent(const TensorType& operand) {
+  return {operand.table, operand.table->fact(0, true, Sizes::typical_extent)};
+}
+}  // namespace detail
+
+template <>
+struct Rel<op::Compact> {
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType mask, Size count) {
+    require_dtype<"the mask must be bool">(mask, mask.dtype == DType::boolean);
+    const bool is_whole = mask.rank != 1 && mask.rank == x.rank && !attrs.has(axis<0>);
+    require<"the mask must be a vector, or without an axis have the tensor's shape">(x, mask.rank == 1 || is_whole);
+    for (int at = 0; is_whole && at < x.rank; ++at) require<"the mask's shape differs">(mask.dim(at) == x.dim(at));
+    const TensorType source = attrs.has(axis<0>) ? x : Rel<op::Flatten>::infer(attrs, x);
+    const int along = one_axis(source, attrs.get(axis<0>));
+    require<"the mask is true past the end of the axis", IndexError>(count <= source.dim(along) &&
+                                                                     count <= mask.size());
+    return source.with_dim(along, count);
+  }
+};
+
+template <>
+struct Rel<op::Compress> {
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType mask) {
+    return Rel<op::Compact>::infer(attrs, x, mask, detail::data_dependent_extent(x));
+  }
+};
+template <>
+struct Lower<op::Compress> {
+  static constexpr auto apply(auto attrs, auto x, auto mask) {
+    return call<op::Compact>(x, mask, as_size(sum(mask)), attrs);
+  }
+};
+/// `compress(x, mask, axis<1>)` keeps the slices at which a `bool` vector is true; a short mask counts as false from
+/// its end on. Without an axis it acts on the flattened tensor, and the mask may also have the shape of `x`.
+WEFT_FUNCTION(compress, op::Compress);
+
+template <>
+struct Rel<op::TruePositions> {
+  static constexpr TensorType infer(auto, TensorType mask, Size count) {
+    require<"needs at least one axis">(mask, mask.rank > 0);
+    require<"asks for more elements than there are", ValueError>(count <= mask.size());
+    return tensor_type<index_t>(mask.rank, count);
+  }
+};
+
+template <>
+struct Rel<op::NonZero> {
+  static constexpr TensorType infer(auto attrs, TensorType x) {
+    return Rel<op::TruePositions>::infer(attrs, x, detail::data_dependent_extent(x));
+  }
+};
+template <>
+struct Lower<op::NonZero> {
+  static constexpr auto apply(auto, auto x) {
+    const auto mask = as_type<bool>(x);
+    return call<op::TruePositions>(mask, as_size(sum(mask)));
+  }
+};
+/// The positions of the elements that are not zero, in row-major order: one row for each axis, one column for each.
+WEFT_FUNCTION(nonzero, op::NonZero);
+
+template <>
+struct Rel<op::Unique> {
+  static constexpr TensorType infer(auto, TensorType x) {
+    return x.leading(0).append(detail::data_dependent_extent(x));
+  }
+};
+template <>
+struct Lower<op::Unique> {
+  static constexpr auto apply(auto, auto x) {
+    const auto sorted = sort(flatten(x));
+    const auto position = arange(sorted.dim(Constant<0>{}));
+    const auto previous = call<op::Gather>(sorted, position - 1);
+    return compress(sorted, position == 0 || (sorted != previous && !isnan(previous)));
+  }
+};
+/// The distinct elements as a sorted vector. Both zeros count as one value, and so do all NaNs, which come last.
+WEFT_FUNCTION(unique, op::Unique);
+
+}  // namespace weft
+#endif  // WEFT_OPS_SELECTIONS_HPP
+
+
+namespace weft {
+
+template <>
+struct Kernel<op::Compact, "cpu"> {
+  static void run(auto attrs, auto result, auto x, auto mask, index_t count) {
+    using Word = detail::simd::Unsigned<sizeof(*x.data())>;
+    detail::AroundAxis shape(x, axis_in<decltype(attrs), x.rank, 0>);
+    if (!attrs.has(axis<0>)) shape.length *= std::exchange(shape.inner, 1);
+    const bool* keeps = mask.data();
+    const index_t length = detail::smaller(mask.size(), shape.length);
+    for (index_t at = length; at < mask.size(); ++at) {
+      if (keeps[at]) detail::checked_index("compress: index", at, shape.length);
+    }
+    for (index_t outer = 0; outer < shape.outer && result.size() > 0; ++outer) {
+      const auto* from = x.data() + outer * shape.length * shape.inner;
+      auto* to = result.data() + outer * count * shape.inner;
+      if (shape.inner == 1) {
+        detail::simd::compact<Word>(from, keeps, length, to, count);
+        continue;
+      }
+      for (index_t at = 0, written = 0; at < length && written < count; ++at) {
+        if (!keeps[at]) continue;
+        std::memcpy(static_cast<void*>(to + written++ * shape.inner), from + at * shape.inner,
+                    static_cast<std::size_t>(shape.inner) * sizeof(Word));
+      }
+    }
+  }
+};
+
+template <>
+struct Kernel<op::TruePositions, "cpu"> {
+  static void run(auto, auto result, auto mask, index_t count) {
+    constexpr int last = mask.rank - 1;
+    const auto extents = mask.shape();
+    const index_t length = extents[last], size = mask.size();
+    index_t row[mask.rank] = {};
+    for (index_t start = 0, written = 0; start < size && written < count; start += length) {
+      index_t* to = result.data() + written;
+      const index_t found = detail::simd::compact<std::uint64_t>(nullptr, mask.data() + start, length,
+                                                                 to + last * count, count - written);
+      written += found;
+      bool carries = true;
+      for (int at = last - 1; at >= 0; --at) {
+        for (index_t i = 0; i < found; ++i) detail::simd::write(to + at * count + i, row[at]);
+        carries = carries && ++row[at] == extents.data()[at];
+        if (carries) row[at] = 0;
+      }
+    }
+  }
+};
+
+}  // namespace weft
+#endif  // WEFT_CPU_SELECTIONS_HPP
+
 #ifndef WEFT_IO_NPY_HPP
 #define WEFT_IO_NPY_HPP
 // NumPy's .npy files.
@@ -8114,457 +9413,6 @@ template <detail::FilePath Path, TensorLike Value>
 }  // namespace weft
 #endif  // WEFT_IO_NPY_HPP
 
-#ifndef WEFT_IR_FN_HPP
-#define WEFT_IR_FN_HPP
-// Functions over tensors, traced once for each signature.
-
-#include <tuple>
-#include <type_traits>
-#include <utility>
-
-#ifndef WEFT_TENSOR_FIELDS_HPP
-#define WEFT_TENSOR_FIELDS_HPP
-// Structs of tensors: `WEFT_FIELDS`, and walking the fields by name.
-
-#include <string>
-#include <string_view>
-
-
-// `WEFT_EACH(f, a, b)` is `f(a) f(b)`. The rescans allow 85 arguments.
-#define WEFT_PARENTHESES ()
-#define WEFT_RESCAN_4(...) WEFT_RESCAN_1(WEFT_RESCAN_1(WEFT_RESCAN_1(WEFT_RESCAN_1(__VA_ARGS__))))
-#define WEFT_RESCAN_16(...) WEFT_RESCAN_4(WEFT_RESCAN_4(WEFT_RESCAN_4(WEFT_RESCAN_4(__VA_ARGS__))))
-#define WEFT_RESCAN_64(...) WEFT_RESCAN_16(WEFT_RESCAN_16(WEFT_RESCAN_16(WEFT_RESCAN_16(__VA_ARGS__))))
-#define WEFT_RESCAN_1(...) __VA_ARGS__
-#define WEFT_EACH(f, ...) WEFT_RESCAN_64(WEFT_EACH_STEP(f, __VA_ARGS__, ))
-#define WEFT_EACH_STEP(f, first, ...) f(first) __VA_OPT__(WEFT_EACH_AGAIN WEFT_PARENTHESES(f, __VA_ARGS__))
-#define WEFT_EACH_AGAIN() WEFT_EACH_STEP
-
-#define WEFT_TWIN_PARAMETER(name) , auto weft_type_of_##name
-#define WEFT_TWIN_FIELD(name) typename decltype(weft_type_of_##name)::type name;
-#define WEFT_FIELD_ACCESS(...)                                         \
-  constexpr auto weft_fields() { return std::tie(__VA_ARGS__); }       \
-  constexpr auto weft_fields() const { return std::tie(__VA_ARGS__); } \
-  static constexpr const char* weft_names() { return #__VA_ARGS__; }
-
-/// Lists the fields that a `fn` sees of a struct: tensors, numbers, and structs, arrays and tuples of those.
-///
-///     struct Layer {
-///       Tensor<float, 10, 128> w;
-///       Tensor<float, 10> b;
-///       WEFT_FIELDS(w, b);
-///     };
-// A local struct cannot have a member template, so the twin is declared inside a generic lambda.
-#define WEFT_FIELDS(...)                                                      \
-  WEFT_FIELD_ACCESS(__VA_ARGS__)                                              \
-  static constexpr auto weft_twin() {                                         \
-    return [](auto weft_struct WEFT_EACH(WEFT_TWIN_PARAMETER, __VA_ARGS__)) { \
-      struct Fields {                                                         \
-        WEFT_EACH(WEFT_TWIN_FIELD, __VA_ARGS__)                               \
-        WEFT_FIELD_ACCESS(__VA_ARGS__)                                        \
-        static constexpr decltype(weft_struct) weft_origin() { return {}; }   \
-      };                                                                      \
-      return std::type_identity<Fields>{};                                    \
-    };                                                                        \
-  }                                                                           \
-  static_assert(true)
-
-namespace weft {
-namespace detail {
-
-/// Writes name `which` of a list that commas separate.
-constexpr void write_field_name(Message& out, const char* names, std::size_t which) {
-  for (; *names != '\0'; ++names) {
-    if (*names == ',' && which-- == 0) return;
-    if (which == 0 && *names != ',' && *names != ' ') out << *names;
-  }
-}
-
-/// Calls `visit(leaf)` for each leaf, while `path` holds its name, such as `layers.0.w1`.
-template <class Root, class Visit>
-constexpr void for_each_named(Root& root, Message& path, Visit& visit) {
-  if constexpr (Tree<Root>) {
-    const int length = path.size;
-    std::size_t which = 0;
-    const auto enter = [&](auto& member) {
-      if (length > 0) path << '.';
-      if constexpr (Struct<Root>) {
-        write_field_name(path, Root::weft_names(), which++);
-      } else {
-        path << static_cast<index_t>(which++);
-      }
-      for_each_named(member, path, visit);
-      while (path.size > length) path.chars[--path.size] = '\0';
-    };
-    if constexpr (Array<Root>) {
-      for (auto& item : root) enter(item);
-    } else {
-      std::apply([&](auto&... members) { (enter(members), ...); }, members_of(root));
-    }
-  } else {
-    visit(root);
-  }
-}
-
-/// A `std::string`, except for a value inside a `fn`, since constant evaluation cannot rely on having those.
-template <class Leaf>
-using FieldName = std::conditional_t<requires(Leaf& leaf) { leaf.unit; }, std::string_view, std::string>;
-
-/// Whether the user's own struct can take the place of this twin.
-template <class Twin>
-concept LikeOrigin = Struct<Twin> && std::default_initializable<typename OriginOf<Twin>::type> &&
-                     std::same_as<MembersOf<typename OriginOf<Twin>::type>, MembersOf<Twin>>;
-
-template <class Root>
-auto as_origin(Root& root);
-
-template <class Root, std::size_t... Which>
-auto members_as_origin(Root& root, std::index_sequence<Which...>) {
-  using Other = typename Regrown<Root, decltype(as_origin(std::declval<MemberType<Root, Which>&>()))...>::type;
-  if constexpr (LikeOrigin<Other>) {
-    typename OriginOf<Other>::type own{};
-    ((std::get<Which>(own.weft_fields()) = as_origin(std::get<Which>(members_of(root)))), ...);
-    return own;
-  } else {
-    return Other{as_origin(std::get<Which>(members_of(root)))...};
-  }
-}
-
-/// Moves a tree into one in which each twin is the user's own struct, if its fields have that struct's types.
-template <class Root>
-auto as_origin(Root& root) {
-  if constexpr (Tree<Root>) {
-    return members_as_origin(root, std::make_index_sequence<member_count<Root>>{});
-  } else {
-    return std::move(root);
-  }
-}
-
-template <class Make, class... Roots>
-constexpr auto map_named(Make& make, const Roots&... roots) {
-  const auto& first = std::get<0>(std::tie(roots...));
-  int position = 0;
-  const auto named = [&]<class Leaf>(const Leaf& leaf, const auto&... others) {
-    if constexpr (std::is_invocable_v<Make&, const Leaf&, decltype(others)...>) {
-      return make(leaf, others...);
-    } else {
-      Message path, found;
-      int at = 0;
-      auto find = [&](const auto&) { at++ == position ? static_cast<void>(found = path) : void(); };
-      for_each_named(first, path, find);
-      return make(FieldName<Leaf>(found.chars), leaf, others...);
-    }
-  };
-  const auto field = [&]<class Leaf>(const Leaf& leaf, const auto&... others) {
-    if constexpr (!TensorLike<Leaf>) {
-      return ++position, leaf;
-    } else {
-      auto made = named(leaf, others...);
-      ++position;
-      if constexpr (requires { leaf.unit; }) {
-        return made;
-      } else {
-        return typename decltype(made)::template rebind<Tensor>(std::move(made));
-      }
-    }
-  };
-  auto result = map_leaves(field, roots...);
-  if constexpr (std::is_trivially_destructible_v<decltype(result)>) {
-    return result;
-  } else {
-    return as_origin(result);
-  }
-}
-
-}  // namespace detail
-
-/// Calls `visit(name, tensor)` for every tensor in a struct, array or tuple. Names read `layers.0.w1`.
-template <detail::Tree Root, class Visit>
-constexpr void for_each_field(Root&& root, Visit&& visit) {
-  detail::Message path;
-  auto named = [&]<class Leaf>(Leaf& leaf) {
-    if constexpr (TensorLike<Leaf>) visit(detail::FieldName<Leaf>(path.chars), leaf);
-  };
-  detail::for_each_named(root, path, named);
-}
-
-/// A new struct whose tensors are `make(tensor)` or `make(name, tensor)`, evaluated; numbers are copied. It has the
-/// type of `root` if the tensors keep their types, and else the same field names.
-template <detail::Tree Root, class Make>
-constexpr auto map_fields(const Root& root, Make&& make) {
-  return detail::map_named(make, root);
-}
-/// The same on two structs of one form: `map_fields(p, g, [](auto w, auto d) { return w - 0.1 * d; })`.
-template <detail::Tree Root, detail::Tree Other, class Make>
-  requires(detail::same_form<Root, Other>())
-constexpr auto map_fields(const Root& root, const Other& other, Make&& make) {
-  return detail::map_named(make, root, other);
-}
-
-}  // namespace weft
-#endif  // WEFT_TENSOR_FIELDS_HPP
-
-
-namespace weft {
-
-inline namespace WEFT_ISA {
-template <class Body>
-struct Fn;
-}
-
-namespace detail {
-
-/// A `Results`, which stands for a tuple or a struct.
-template <class T>
-concept IsResults = requires { typename T::results_of; };
-
-/// What a call to a `fn` keeps of an argument. Integers are sizes, which also serve as numbers.
-struct HoldArgument {
-  template <class Argument>
-  WEFT_INLINE constexpr auto operator()(Argument&& argument) const {
-    using Plain = std::remove_cvref_t<Argument>;
-    if constexpr (Tree<Plain>) {
-      return map_leaves(*this, argument);
-    } else if constexpr (IsPending<Plain>) {
-      return (*this)(eval(argument));
-    } else if constexpr (std::floating_point<Plain>) {
-      return Held<Plain>{argument};
-    } else if constexpr (PlainInteger<Plain>) {
-      return checked_number<index_t>(argument);
-    } else if constexpr (WeakNumber<Plain> || IsResults<Plain> || (std::is_empty_v<Plain> && !TensorLike<Plain>)) {
-      return Plain(static_cast<Argument&&>(argument));
-    } else {
-      return hold<true, DType::boolean>(static_cast<Argument&&>(argument));
-    }
-  }
-};
-inline constexpr HoldArgument hold_argument;
-
-/// Traces what a body returns: tensors and numbers, which become scalars, in any tree.
-struct TraceReturned {
-  Module& unit;
-  template <class Leaf>
-  constexpr auto operator()(const Leaf& leaf) const {
-    if constexpr (IsResults<Leaf>) {
-      return trace(unit, leaf);
-    } else {
-      return trace(unit, hold<false, dtype_of<OwnType<Leaf>>>(leaf));
-    }
-  }
-};
-template <class Returned>
-constexpr auto trace_returned(Module& unit, const Returned& returned) {
-  return map_leaves(TraceReturned{unit}, returned);
-}
-
-template <class Body, class... Arguments>
-using Returns = decltype(trace_returned(std::declval<Module&>(), Body{}(std::declval<TracedType<Arguments>>()...)));
-
-/// The op of a call to a `fn`.
-template <class Body>
-struct Apply : Op<"fn"> {};
-
-template <class Body, class... Arguments>
-struct CallResult<Apply<Body>, Arguments...> {
-  using type = typename Returns<Body, Arguments...>::shaped_type;
-};
-
-template <class Body, class... Arguments>
-struct Application : Composite<Arguments...> {
-  using type = Returns<Body, Arguments...>;
-  static constexpr type assemble(Module& unit, const TracedType<Arguments>&... arguments) {
-    return trace_returned(unit, Body{}(arguments...));
-  }
-};
-template <class Body, class... Arguments>
-struct Tracing<Call<Apply<Body>, Arguments...>> : Application<Body, Arguments...> {};
-
-/// Appends the records that the handles inside `traced` name.
-template <class Traced>
-constexpr void push_ids(List<int>& ids, const Traced& traced) {
-  auto push = [&](const Handle& handle) { ids.push(handle.id); };
-  for_each_handle(traced, push);
-}
-
-/// A traced value each of whose handles names a new record of this kind: a `parameter`, or an `output` of `source`.
-template <class Traced>
-constexpr Traced fresh(Module& unit, RecordKind kind, int source = -1) {
-  Traced traced{};
-  index_t position = 0;
-  auto add = [&]<class Named>(Named& handle) {
-    handle.unit = &unit;
-    handle.id = unit.add(kind, record_type<Named>(), position++, &source, source < 0 ? 0 : 1);
-  };
-  for_each_handle(traced, add);
-  return traced;
-}
-
-/// Ends the function or region that starts at record `open`, and returns its `close`.
-template <class Traced>
-constexpr int close_with(Module& unit, int open, const Traced& results) {
-  List<int> ids;
-  push_ids(ids, results);
-  return unit.close(open, ids.items, ids.size);
-}
-
-/// A call from one `fn` to another is one record. The callee is traced the first time that it has these types.
-template <class Body, class... Traced>
-constexpr auto invoke(Module& unit, const Traced&... arguments) {
-  using Returned = Returns<Body, Traced...>;
-  if (unit.inlines) return trace_returned(unit, Body{}(arguments...));
-  const void* const key = &type_tag<Types<Body, Traced...>>;
-  int known = 0;
-  while (known < unit.functions.size && !same_address(unit.functions[known].key, key)) ++known;
-  if (known == unit.functions.size) {
-    unit.functions.push({key, -1});
-    const int open = unit.open(RecordKind::function);
-    const auto parameters = fresh<std::tuple<Traced...>>(unit, RecordKind::parameter);
-    const int close = close_with(unit, open, trace_returned(unit, std::apply(Body{}, parameters)));
-    unit.functions[known].close = close;
-  }
-  List<int> ids;
-  ids.push(unit.functions[known].close);
-  (push_ids(ids, arguments), ...);
-  return fresh<Returned>(unit, RecordKind::output, unit.add(RecordKind::invoke, no_type, 0, ids.items, ids.size));
-}
-
-template <std::size_t Which>
-struct PickMember {
-  constexpr auto operator()(auto results) const { return std::get<Which>(members_of(results)); }
-};
-
-template <class Function>
-concept Stateless = std::is_empty_v<Function> && std::default_initializable<Function>;
-
-using Captures = Because<"fn: the body captures something;", "pass it as an argument">;
-
-}  // namespace detail
-
-inline namespace WEFT_ISA {
-
-/// A call to a `fn` that returns a tuple, an array or a struct. `eval` and `assign` compute its tensors together; a
-/// structured binding gives an expression for each member.
-template <class Body, class... Arguments>
-struct Results {
-  using results_of = Body;
-  boost::hana::basic_tuple<Arguments...> parts;
-
-  WEFT_INLINE constexpr explicit Results(std::in_place_t, Arguments&&... arguments)
-      : parts(static_cast<Arguments&&>(arguments)...) {}
-
-  template <std::size_t Which>
-  constexpr auto get() const {
-    return Fn<detail::PickMember<Which>>{}(*this);
-  }
-  /// Evaluates them: `State next = step(state, x);`.
-  template <detail::Tree Values>
-    requires std::constructible_from<Values,
-                                     decltype(eval(std::declval<const std::conditional_t<true, Results, Values>&>()))>
-  operator Values() const {  // NOLINT(google-explicit-constructor)
-    return Values(eval(*this));
-  }
-};
-
-}  // namespace WEFT_ISA
-
-namespace detail::inline WEFT_ISA {
-
-/// A call as an expression. One alias, so that GCC says nothing more after an error in the body.
-template <class Body, class... Kept>
-using Applied = std::conditional_t<Tree<Returns<Body, Kept...>>, Results<Body, Kept...>, Call<Apply<Body>, Kept...>>;
-
-/// `Body` on kept arguments: an expression outside a `fn`, and inside one its records, with no function of their own.
-template <class Body, class... Kept>
-WEFT_INLINE constexpr auto apply_body(Kept... kept) {
-  if constexpr (Composite<Kept...>::traced) {
-    Module& unit = module_in(kept...);
-    return trace(unit, Applied<Body, Kept...>(std::in_place, std::move(kept)...));
-  } else {
-    return Applied<Body, Kept...>(std::in_place, std::move(kept)...);
-  }
-}
-
-// Defined with the run time.
-template <class Body, class... Arguments>
-auto bind_body(Arguments&&... arguments);
-
-}  // namespace detail::inline WEFT_ISA
-
-inline namespace WEFT_ISA {
-
-/// A function over tensors; see `fn`.
-template <class Body>
-struct Fn {
-  using body_type = Body;
-
-  template <class... Arguments>
-  WEFT_INLINE constexpr auto operator()(Arguments&&... arguments) const {
-    return apply(detail::hold_argument(static_cast<Arguments&&>(arguments))...);
-  }
-
-  /// A `Model`: this function with its leading arguments fixed. They are copied, or moved if they are rvalues.
-  template <class... Arguments>
-  auto bind(Arguments&&... arguments) const {
-    return detail::bind_body<Body>(static_cast<Arguments&&>(arguments)...);
-  }
-  /// A session with no bound arguments; see `Model::reserve`.
-  template <class... Arguments>
-  auto reserve(const Arguments&... largest) const {
-    return detail::bind_body<std::conditional_t<true, Body, detail::Types<Arguments...>>>().reserve(largest...);
-  }
-
- private:
-  template <class... Kept>
-  WEFT_INLINE static constexpr auto apply(Kept... kept) {
-    if constexpr (detail::Composite<Kept...>::traced) {
-      detail::Module& unit = detail::module_in(kept...);
-      const std::tuple<detail::TracedType<Kept>...> traced{detail::trace(unit, kept)...};
-      return std::apply([&](const auto&... arguments) { return detail::invoke<Body>(unit, arguments...); }, traced);
-    } else {
-      return detail::Applied<Body, Kept...>(std::in_place, std::move(kept)...);
-    }
-  }
-};
-
-/// Makes a function over tensors from a generic lambda that captures nothing. The body runs in constant evaluation,
-/// so it may loop, and a value that it uses twice is computed once.
-///
-///     constexpr auto centre = fn([](auto x) { return x - mean(x, axis<0>); });
-template <detail::Stateless Body>
-constexpr Fn<Body> fn(Body) {
-  return {};
-}
-template <class Body, class Why = detail::Captures>
-  requires(!detail::Stateless<Body>)
-auto fn(Body) WEFT_REFUSED;
-
-/// Applies `f`, a generic lambda over elements that is written with pointwise ops and `where`.
-template <class Function, class... Operands>
-  requires std::is_class_v<Function> && (!TensorLike<Function>) && detail::HasTensor<Operands...>
-constexpr auto map(Function f, Operands&&... operands) {
-  if constexpr (detail::Stateless<Function>) {
-    return detail::apply_body<Function>(detail::hold_argument(static_cast<Operands&&>(operands))...);
-  } else {
-    return f(static_cast<Operands&&>(operands)...);
-  }
-}
-
-}  // namespace WEFT_ISA
-
-template <class Body, class... Arguments>
-struct detail::Tracing<Results<Body, Arguments...>> : Application<Body, Arguments...> {};
-
-}  // namespace weft
-
-template <class Body, class... Arguments>
-struct std::tuple_size<weft::Results<Body, Arguments...>>
-    : std::tuple_size<weft::detail::MembersOf<weft::detail::Returns<Body, Arguments...>>> {};
-template <std::size_t Which, class Body, class... Arguments>
-struct std::tuple_element<Which, weft::Results<Body, Arguments...>> {
-  using type = weft::detail::Applied<weft::detail::PickMember<Which>, weft::Results<Body, Arguments...>>;
-};
-#endif  // WEFT_IR_FN_HPP
-
 #ifndef WEFT_OPS_ACTIVATIONS_HPP
 #define WEFT_OPS_ACTIVATIONS_HPP
 // Activation functions, as formulas.
@@ -8671,242 +9519,23 @@ WEFT_FUNCTION(hardswish, op::Hardswish);
 #define WEFT_OPS_CONTRACTIONS_HPP
 // Matrix products.
 
-#ifndef WEFT_OPS_REDUCTIONS_HPP
-#define WEFT_OPS_REDUCTIONS_HPP
-// Ops that combine the elements along axes: the named ones, or all.
-
-#include <limits>
-
 
 namespace weft {
 namespace attr {
-struct AllowEmpty : AttributeKey<"allow_empty"> {};
+struct Units : AttributeKey<"units"> {};
 }  // namespace attr
 
-/// Makes `max` of no elements the lowest value, and `min` the highest, instead of a `ValueError`.
-inline constexpr Attribute<attr::AllowEmpty> allow_empty{};
+/// The number of outputs of `dense`. It is checked against a weight's shape, or determines one that is `Open`.
+template <index_t Count>
+inline constexpr Attribute<attr::Units, Count> units{};
 
-namespace op {
-
-template <detail::Text Name, class... Keys>
-struct Reducing : Op<Name, attr::Axis, attr::KeepDims, Keys...> {};
-
-/// A reduction that is one Reducer.
-template <detail::Text Name, Reducer How, class... Keys>
-struct Reduce : Reducing<Name, Keys...> {
-  static constexpr Reducer reducer = How;
-};
-
-struct Sum : Reduce<"sum", Reducer::sum> {};
-struct Prod : Reduce<"prod", Reducer::product> {};
-struct Max : Reduce<"max", Reducer::maximum, attr::AllowEmpty> {};
-struct Min : Reduce<"min", Reducer::minimum, attr::AllowEmpty> {};
-struct ArgMax : Reduce<"argmax", Reducer::arg_max> {};
-struct ArgMin : Reduce<"argmin", Reducer::arg_min> {};
-/// The number of elements that a reduction with the same attributes combines, as an int64 scalar.
-struct Count : Reducing<"count"> {};
-struct Mean : Reducing<"mean"> {};
-struct Variance : Reducing<"var"> {};
-struct Any : Reducing<"any"> {};
-struct All : Reducing<"all"> {};
-struct LogSumExp : Reducing<"logsumexp"> {};
-
-}  // namespace op
-
-/// The shape that reducing `x` leaves.
-constexpr TensorType reduced_type(const TensorType& x, unsigned reduced, bool keep) {
-  TensorType result = x.leading(0);
-  for (int at = 0; at < x.rank; ++at) {
-    if (!in_set(reduced, at) || keep) result.append(in_set(reduced, at) ? Size(1) : x.dim(at));
-  }
-  return result;
-}
-template <class... Members>
-constexpr TensorType reduced_type(const TensorType& x, const Attrs<Members...>& attrs) {
-  return reduced_type(x, axis_set(x, attrs), attrs.has(keepdims));
-}
-
-namespace detail {
-
-template <class Tag>
-concept IsReduce = std::same_as<decltype(Tag::reducer), const Reducer>;
-
-constexpr Size reduced_count(const TensorType& x, unsigned reduced) {
-  Size count(x.table, 1);
-  for (int at = 0; at < x.rank; ++at) count = in_set(reduced, at) ? count * x.dim(at) : count;
-  return count;
-}
-
-constexpr int add_reduce(Graph& graph, const TensorType& result, TensorType x, unsigned reduced, Reducer reducer) {
-  const bool finds = reducer >= Reducer::arg_max;
-  DType working = reducer <= Reducer::product ? result.dtype : x.dtype;
-  if (is_half(working)) working = DType::float32;
-  if (working == DType::boolean) working = DType::uint8;
-  if (finds && size_of(working) == 1) working = DType::int16;  // positions are tracked in lanes of the same width
-  if (reduced == 0 && !finds) return graph.cast(x.node, result.dtype);
-  int source = graph.cast(x.node, working);
-  if (finds && x.rank != 1 && reduced == (1U << x.rank) - 1) {  // positions count through all the elements
-    x = x.leading(0).append(x.size());
-    source = graph.reshape(source, x.with_dtype(working));
-    reduced = 1;
-  }
-  const TensorType dropped = reduced_type(x, reduced, false).with_dtype(finds ? DType::int64 : working);
-  const int node = graph.with_operand(source).add(Kind::reduce, dropped, reduced, static_cast<int>(reducer));
-  return graph.reshape(graph.cast(node, result.dtype), result);
-}
-
-/// The type in which means are computed: `double` for integers.
-template <class T>
-using MeanType = std::conditional_t<is_floating(dtype_of<T>), compute_type<T>, double>;
-
-struct MeanRel {
-  static constexpr TensorType infer(auto attrs, TensorType x) {
-    return reduced_type(x, attrs).with_dtype(is_floating(x.dtype) ? x.dtype : DType::float64);
-  }
-};
-template <TensorLike Operand>
-constexpr auto as_mean_of(const Operand&, auto result) {
-  using T = typename Operand::element_type;
-  return as_type<std::conditional_t<is_floating(dtype_of<T>), T, double>>(result);
-}
-
-struct TruthRel {
-  static constexpr TensorType infer(auto attrs, TensorType x) {
-    return reduced_type(x, attrs).with_dtype(DType::boolean);
-  }
-};
-
-}  // namespace detail
-
-template <detail::IsReduce Tag>
-struct Rel<Tag> {
-  static constexpr TensorType infer(auto attrs, TensorType x) {
-    const bool finds = Tag::reducer >= Reducer::arg_max, accumulates = Tag::reducer <= Reducer::product;
-    if (finds && attrs.has(axis<0>)) one_axis(x, attrs.get(axis<0>));
-    if (!accumulates && !attrs.has(allow_empty)) {
-      require<"there are no elements to choose from", ValueError>(detail::reduced_count(x, axis_set(x, attrs)) > 0);
-    }
-    return reduced_type(x, attrs).with_dtype(finds || (accumulates && !is_floating(x.dtype)) ? DType::int64 : x.dtype);
-  }
-};
-template <detail::IsReduce Tag>
-struct Primitive<Tag> {
-  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto attrs, const TensorType& x) {
-    return detail::add_reduce(graph, result, x, axis_set(x, attrs), Tag::reducer);
-  }
-};
-/// `sum(x)`, `sum(x, axis<1>)`, `sum(x, axes<0, 2>, keepdims)`. Integers and `bool` give `int64_t`.
-WEFT_FUNCTION(sum, op::Sum);
-/// The product; integers and `bool` give `int64_t`.
-WEFT_FUNCTION(prod, op::Prod);
-/// The largest and the smallest element, or NaN if there is one.
-WEFT_FUNCTION(max, op::Max);
-WEFT_FUNCTION(min, op::Min);
-/// The first position of the largest and of the smallest element, or of a NaN; in the flattened tensor if no axis is
-/// named.
-WEFT_FUNCTION(argmax, op::ArgMax);
-WEFT_FUNCTION(argmin, op::ArgMin);
-
-template <>
-struct Rel<op::Count> {
-  static constexpr TensorType infer(auto, TensorType) { return tensor_type<index_t>(); }
-};
-template <>
-struct Primitive<op::Count> {
-  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto attrs, const TensorType& x) {
-    return graph.with_parameter(detail::reduced_count(x, axis_set(x, attrs)).ref).add(detail::Kind::size, result);
-  }
-};
-
-template <>
-struct Rel<op::Mean> : detail::MeanRel {};
-template <>
-struct Lower<op::Mean> {
-  static constexpr auto apply(auto attrs, auto x) {
-    using T = detail::MeanType<typename decltype(x)::element_type>;
-    return detail::as_mean_of(x, sum(as_type<T>(x), attrs) / cast<T>(call<op::Count>(x, attrs)));
-  }
-};
-/// The mean; `double` for integers, and NaN for no elements.
-WEFT_FUNCTION(mean, op::Mean);
-
-template <>
-struct Rel<op::Variance> : detail::MeanRel {};
-template <>
-struct Lower<op::Variance> {
-  /// A value near the mean. Down long columns, which do not stay in cache, a sample gives one at less cost. Whatever
-  /// the data, it lies within about three deviations of the mean, which the formula below can correct for.
-  static constexpr auto centre(auto attrs, auto x) {
-    constexpr bool down_columns = []<index_t... Axes>(Attribute<attr::Axis, Axes...>) {
-      return decltype(x)::rank > 0 && ((Axes == 0 || Axes == -decltype(x)::rank) || ...);
-    }(decltype(attrs.get(axis<0>)){});
-    if constexpr (down_columns && (!x.dims[0].is_constant() || x.dims[0].constant > 256)) {
-      return mean(slice(x, range(none, none, Constant<11>{})), keepdims, attrs);
-    } else {
-      return mean(x, keepdims, attrs);
-    }
-  }
-
-  static constexpr auto apply(auto attrs, auto x) {
-    const auto value = as_type<detail::MeanType<typename decltype(x)::element_type>>(x);
-    const auto deviation = value - centre(attrs, value);
-    const auto drift = mean(deviation, attrs);  // of the centre from the exact mean
-    return detail::as_mean_of(x, maximum(mean(deviation * deviation, attrs) - drift * drift, 0));
-  }
-};
-/// The variance, divided by n.
-WEFT_FUNCTION(var, op::Variance);
-
-template <>
-struct Rel<op::Any> : detail::TruthRel {};
-template <>
-struct Lower<op::Any> {
-  static constexpr auto apply(auto attrs, auto x) { return max(as_type<bool>(x), allow_empty, attrs); }
-};
-/// Whether any element is not zero.
-WEFT_FUNCTION(any, op::Any);
-
-template <>
-struct Rel<op::All> : detail::TruthRel {};
-template <>
-struct Lower<op::All> {
-  static constexpr auto apply(auto attrs, auto x) { return min(as_type<bool>(x), allow_empty, attrs); }
-};
-/// Whether no element is zero.
-WEFT_FUNCTION(all, op::All);
-
-template <>
-struct Rel<op::LogSumExp> {
-  static constexpr TensorType infer(auto attrs, TensorType x) {
-    require_floating(x);
-    return reduced_type(x, attrs);
-  }
-};
-template <>
-struct Lower<op::LogSumExp> {
-  static constexpr auto apply(auto attrs, auto x) {
-    const auto value = widen(x);
-    constexpr auto huge = std::numeric_limits<typename decltype(value)::element_type>::max();
-    // A finite shift keeps infinite elements from turning into NaN.
-    const auto shift = [&](auto... keep) { return clip(max(value, allow_empty, keep..., attrs), -huge, huge); };
-    return typed_like(x, log(sum(exp(value - shift(keepdims)), attrs)) + shift());
-  }
-};
-/// `log(sum(exp(x)))`, without overflow.
-WEFT_FUNCTION(logsumexp, op::LogSumExp);
-
-}  // namespace weft
-#endif  // WEFT_OPS_REDUCTIONS_HPP
-
-
-namespace weft {
 namespace op {
 /// `matmul` on `float`, `double`, `int32_t` or `int64_t` operands of at least two axes.
 struct Contract : Op<"contract", attr::None> {
   static constexpr detail::Role role = detail::Role::product;
 };
 struct Matmul : Op<"matmul", attr::OutType> {};
-struct Dense : Op<"dense", attr::OutType> {};
+struct Dense : Op<"dense", attr::OutType, attr::Units> {};
 }  // namespace op
 
 /// The element type of a product: the operands', or `out_type`, with which integer operands may differ.
@@ -8996,7 +9625,9 @@ struct Rel<op::Dense> {
     require<"needs at least one axis">(x, x.rank > 0);
     const DType dtype = product_dtype(attrs, x, weight);
     require<"inner dimensions differ">(x.dim(-1) == weight.dim(1));
-    return x.with_dim(-1, weight.dim(0)).with_dtype(dtype);
+    const Size outputs = attrs.has(units<0>) ? Size(attrs.get(units<0>).value) : weight.dim(0);
+    require<"the weight must have one row per unit">(weight.dim(0) == outputs);
+    return x.with_dim(-1, outputs).with_dtype(dtype);
   }
   static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType bias) {
     const TensorType result = infer(attrs, x, weight);
@@ -9017,412 +9648,6 @@ WEFT_FUNCTION(dense, op::Dense);
 
 }  // namespace weft
 #endif  // WEFT_OPS_CONTRACTIONS_HPP
-
-#ifndef WEFT_OPS_CONTROL_HPP
-#define WEFT_OPS_CONTROL_HPP
-// Sharing, branches and loops. Inside a `fn` their functions may capture; outside they are expressions, like any call.
-
-#ifndef WEFT_IR_REGIONS_HPP
-#define WEFT_IR_REGIONS_HPP
-// Records branches and loops. Their bodies are regions of the module, and may use any value from around them.
-
-
-namespace weft::detail {
-
-template <class A, class B, std::size_t Axis>
-inline constexpr Dim shared_dim = A::dims[Axis] == B::dims[Axis] ? A::dims[Axis] : dyn;
-
-template <class A, class B, std::size_t... Axis>
-constexpr auto join_tensors(std::index_sequence<Axis...>) {
-  return Var<typename A::element_type, shared_dim<A, B, Axis>...>{};
-}
-
-/// The type that can hold either of two values: what their dimensions share, and a tensor rather than a number.
-struct Join {
-  template <class A, class B>
-  constexpr auto operator()(const A&, const B&) const {
-    if constexpr (TensorLike<A> && TensorLike<B>) {
-      static_assert(std::same_as<typename A::element_type, typename B::element_type>,
-                    "the arms of a branch, or a loop's state before and after, differ in element type");
-      static_assert(A::rank == B::rank, "the arms of a branch, or a loop's state before and after, differ in rank");
-      return join_tensors<A, B>(std::make_index_sequence<smaller(A::rank, B::rank)>{});
-    } else if constexpr (TensorLike<B> || (WeakNumber<B> && TypedExtent<A>)) {
-      return (*this)(B{}, A{});
-    } else if constexpr (TensorLike<A>) {
-      static_assert(A::rank == 0, "the arms of a branch, or a loop's state before and after, differ in rank");
-      static_assert(NumberFor<OwnType<B>, typename A::element_type>, "a floating number meets an integer tensor");
-      return A{};
-    } else if constexpr (WeakNumber<A>) {
-      return std::conditional_t<(dtype_of<OwnType<A>> < dtype_of<OwnType<B>>) && WeakNumber<B>, B, A>{};
-    } else {
-      return SizeVar<dyn>{};
-    }
-  }
-};
-
-template <class A, class B>
-constexpr auto joined() {
-  static_assert(same_form<A, B>(), "the arms of a branch, or a loop's state before and after, differ in their members");
-  return map_leaves(Join{}, A{}, B{});
-}
-template <class A, class B>
-using Joined = decltype(joined<A, B>());
-
-/// Traces a value as an argument would be, so that integers stay sizes.
-template <class Value>
-constexpr auto trace_value(Module& unit, const Value& value) {
-  return trace(unit, hold_argument(value));
-}
-template <class Value>
-using TracedValue = decltype(trace_value(std::declval<Module&>(), std::declval<const Value&>()));
-
-/// Appends the records of `value`, with its numbers converted to fit `Wanted`, a join of its type.
-template <class Wanted, class Value>
-constexpr void push_as(Module& unit, List<int>& ids, const Value& value) {
-  const auto convert = [&]<class To, class From>(const To&, const From& from) {
-    int id = id_of(unit, from);
-    if constexpr (!TensorLike<From> && !TypedExtent<To> && !std::same_as<To, From>)
-      id = unit.add(RecordKind::number, record_type<To>(), 0, &id, 1);
-    return ids.push(id);
-  };
-  map_leaves(convert, Wanted{}, value);
-}
-template <class Wanted, class Value>
-constexpr int close_as(Module& unit, int open, const Value& value) {
-  List<int> ids;
-  push_as<Wanted>(unit, ids, trace_value(unit, value));
-  return unit.close(open, ids.items, ids.size);
-}
-
-template <class Value>
-constexpr int condition_id(Module& unit, const Value& value) {
-  static_assert(std::same_as<OwnType<Value>, bool> && record_type<TracedValue<Value>>().rank == 0,
-                "a condition must be a bool scalar; use any or all");
-  return trace_value(unit, value).id;
-}
-
-template <class Function>
-struct BodyOf {
-  using type = Function;
-};
-template <class Body>
-struct BodyOf<Fn<Body>> : BodyOf<Body> {};
-
-template <class Function, class State, class... More>
-inline constexpr bool takes_members = false;
-template <class Function, class First, class Second, class... Rest, class... More>
-inline constexpr bool takes_members<Function, std::tuple<First, Second, Rest...>, More...> =
-    std::is_invocable_v<const typename BodyOf<Function>::type&, First, Second, Rest..., More...>;
-
-/// `f(state, more...)`, or with the members of a tuple in its place if `f` takes that many.
-template <class Function, class State, class... More>
-constexpr auto with_state(const Function& f, const State& state, const More&... more) {
-  if constexpr (takes_members<Function, State, More...>) {
-    return std::apply([&](const auto&... members) { return f(members..., more...); }, state);
-  } else {
-    return f(state, more...);
-  }
-}
-
-/// The type of a loop's state: `State`, widened until `next(state)` fits it.
-template <class State, class Next>
-constexpr auto settled(const Next& next) {
-  using Wider = Joined<State, TracedValue<decltype(next(State{}))>>;
-  if constexpr (std::same_as<Wider, State>) {
-    return State{};
-  } else {
-    return settled<Wider>(next);
-  }
-}
-
-template <class Condition, class Then, class Else, class... Arguments>
-constexpr auto trace_branch(Module& unit, const Condition& condition, const Then& then, const Else& otherwise,
-                            const Arguments&... arguments) {
-  using Result = Joined<TracedValue<decltype(then(arguments...))>, TracedValue<decltype(otherwise(arguments...))>>;
-  int ids[3] = {condition_id(unit, condition), unit.open(RecordKind::region)};
-  ids[1] = close_as<Result>(unit, ids[1], then(arguments...));
-  ids[2] = unit.open(RecordKind::region);
-  ids[2] = close_as<Result>(unit, ids[2], otherwise(arguments...));
-  return fresh<Result>(unit, RecordKind::output, unit.add(RecordKind::branch, no_type, 0, ids, 3));
-}
-
-template <class Test, class Step, class Initial>
-constexpr auto trace_loop(Module& unit, const Test& test, const Step& step, const Initial& initial) {
-  const auto next = [&](const auto& state) { return with_state(step, state); };
-  using State = decltype(settled<Joined<Initial, Initial>>(next));
-  List<int> ids(2, 0);
-  push_as<State>(unit, ids, initial);
-  const int tests = unit.open(RecordKind::region);
-  const int goes_on = condition_id(unit, with_state(test, fresh<State>(unit, RecordKind::parameter)));
-  ids[0] = unit.close(tests, &goes_on, 1);
-  const int steps = unit.open(RecordKind::region);
-  ids[1] = close_as<State>(unit, steps, next(fresh<State>(unit, RecordKind::parameter)));
-  return fresh<State>(unit, RecordKind::output, unit.add(RecordKind::loop, no_type, 0, ids.items, ids.size));
-}
-
-template <class Sequence, std::size_t Axis>
-inline constexpr Dim item_dim = Sequence::dims[Axis + 1];
-
-struct ItemOf {
-  template <class Sequence, std::size_t... Axis>
-  static constexpr auto without_first(std::index_sequence<Axis...>) {
-    return Var<typename Sequence::element_type, item_dim<Sequence, Axis>...>{};
-  }
-  template <class Sequence>
-  constexpr auto operator()(const Sequence&) const {
-    static_assert(record_type<Sequence>().rank > 0, "scan: a sequence needs at least one axis");
-    return without_first<Sequence>(std::make_index_sequence<Sequence::rank - 1>{});
-  }
-};
-
-template <class First, class... Rest>
-inline constexpr Dim length_dim = First::dims[0];
-
-template <class Kinds>
-struct StackOf;
-template <class... Sequences>
-struct StackOf<Types<Sequences...>> {
-  static_assert(sizeof...(Sequences) > 0, "scan: needs at least one sequence");
-  template <class T, Dim... D>
-  constexpr auto operator()(const Var<T, D...>&) const {
-    return Var<T, length_dim<Sequences...>,
-               spelled_dim<D.constant, D.divisor, D.term0, D.term1, D.term2, D.name0, D.name1, D.name2, D.name3>...>{};
-  }
-};
-
-template <class Step, class Initial, class Sequences>
-constexpr auto trace_scan(Module& unit, const Step& step, const Initial& initial, const Sequences& sequences) {
-  using Item = decltype(map_leaves(ItemOf{}, sequences));
-  const auto next = [&](const auto& state) {
-    const auto both = with_state(step, state, Item{});
-    static_assert(member_count<decltype(both)> == 2, "scan: the step must return a tuple of the state and an output");
-    return std::get<0>(both);
-  };
-  using State = decltype(settled<Joined<Initial, Initial>>(next));
-  List<int> ids(1, 0), results;
-  push_as<State>(unit, ids, initial);
-  const int carried = ids.size - 1;
-  push_ids(ids, sequences);
-  const int open = unit.open(RecordKind::region);
-  const auto parameters = fresh<std::tuple<State, Item>>(unit, RecordKind::parameter);
-  const auto both = with_state(step, std::get<0>(parameters), std::get<1>(parameters));
-  push_as<State>(unit, results, trace_value(unit, std::get<0>(both)));
-  const auto output = trace_returned(unit, std::get<1>(both));
-  push_ids(results, output);
-  ids[0] = unit.close(open, results.items, results.size);
-  using Stacked = decltype(map_leaves(StackOf<LeafKinds<Sequences>>{}, output));
-  return fresh<std::tuple<State, Stacked>>(unit, RecordKind::output,
-                                           unit.add(RecordKind::scan, no_type, carried, ids.items, ids.size));
-}
-
-}  // namespace weft::detail
-#endif  // WEFT_IR_REGIONS_HPP
-
-
-namespace weft {
-namespace detail::inline WEFT_ISA {
-
-template <class... Values>
-concept InsideFn = Composite<decltype(hold_argument(std::declval<Values>()))...>::traced;
-
-/// Stands for the value of a `let` in the expression that `Use` built.
-template <class Use, class Type>
-struct LetValue : Type {
-  template <AxisOf<Type::rank> Axis>
-    requires(dim_at<Type, Axis::dim.constant>.is_constant())
-  constexpr auto dim(Axis) const {
-    return StaticExtent<dim_at<Type, Axis::dim.constant>>{};
-  }
-};
-
-/// Marks the value, which is traced just before the expression that uses it.
-template <class Use>
-struct LetBinding {
-  constexpr auto operator()(auto value) const {
-    value.unit->bindings.push({&type_tag<Use>, value.id});
-    return value;
-  }
-};
-struct LetResult {
-  constexpr auto operator()(auto, auto result) const { return result; }
-};
-
-/// Gives a body its module, which no argument of its own may hold.
-struct ModuleOf {};
-
-struct Branching {
-  constexpr auto operator()(Module* unit, auto condition, auto then, auto otherwise, auto... arguments) const {
-    return trace_branch(*unit, condition, then, otherwise, arguments...);
-  }
-};
-struct Looping {
-  constexpr auto operator()(Module* unit, auto test, auto step, auto state) const {
-    return trace_loop(*unit, test, step, state);
-  }
-};
-struct Scanning {
-  constexpr auto operator()(Module* unit, auto step, auto state, auto sequences) const {
-    return trace_scan(*unit, step, state, sequences);
-  }
-};
-
-template <std::size_t From, class Block, class Layers, class Value>
-constexpr auto fold_from(const Block& block, const Layers& layers, Value value) {
-  if constexpr (From == member_count<Layers>) {
-    return value;
-  } else if constexpr (Array<Layers> && std::same_as<decltype(block(std::get<0>(members_of(layers)), value)), Value>) {
-    for (std::size_t at = From; at < layers.size(); ++at) value = block(layers[at], value);
-    return value;
-  } else {
-    return fold_from<From + 1>(block, layers, block(std::get<From>(members_of(layers)), value));
-  }
-}
-struct FoldingLayers {
-  template <class Block>
-  constexpr auto operator()(Block block, auto layers, auto value) const {
-    if constexpr (Stateless<Block>) {
-      return fold_from<0>(Fn<typename BodyOf<Block>::type>{}, layers, value);
-    } else {
-      return fold_from<0>(block, layers, value);
-    }
-  }
-};
-
-}  // namespace detail::inline WEFT_ISA
-
-template <class Use, class Type>
-struct detail::Tracing<detail::LetValue<Use, Type>> {
-  using type = typename Type::template rebind<Var>;
-  static constexpr bool traced = false;
-  static constexpr type input(Module& unit) {
-    int at = unit.bindings.size - 1;
-    while (!same_address<const void*>(unit.bindings[at].key, &type_tag<Use>)) --at;
-    return handle_to<type>(unit, unit.bindings[at].record);
-  }
-  static constexpr type literal(Module& unit, LetValue<Use, Type>) { return input(unit); }
-};
-
-template <>
-struct detail::Tracing<detail::ModuleOf> {
-  using type = Module*;
-  static constexpr bool traced = false;
-  static constexpr type input(Module& unit) { return &unit; }
-  static constexpr type literal(Module& unit, ModuleOf) { return &unit; }
-};
-
-inline namespace WEFT_ISA {
-
-/// `use(value)`, in which `value` is computed once however often it is used.
-template <class Value, class Use>
-constexpr auto let(Value&& value, Use use) {
-  using namespace detail;
-  if constexpr (Stateless<Use>) {
-    return apply_body<Use>(hold_argument(static_cast<Value&&>(value)));
-  } else if constexpr (InsideFn<Value> || !TensorLike<Value>) {
-    return use(value);
-  } else {
-    auto result = hold_argument(use(LetValue<Use, typename std::remove_cvref_t<Value>::shaped_type>{}));
-    return apply_body<LetResult>(apply_body<LetBinding<Use>>(hold_argument(static_cast<Value&&>(value))),
-                                 std::move(result));
-  }
-}
-
-/// `then(arguments...)` if the `bool` scalar `condition` holds, else `otherwise(arguments...)`. Only that arm runs.
-/// A dimension on which the arms differ is `dyn`.
-template <class Condition, class Then, class Else, class... Arguments>
-  requires detail::InsideFn<Condition, Arguments...> || (detail::Stateless<Then> && detail::Stateless<Else>)
-constexpr auto if_else(Condition&& condition, Then then, Else otherwise, Arguments&&... arguments) {
-  using namespace detail;
-  if constexpr (InsideFn<Condition, Arguments...>) {
-    Module& unit = module_in(condition, arguments...);
-    return trace_branch(unit, condition, then, otherwise, trace_value(unit, arguments)...);
-  } else {
-    return apply_body<Branching>(ModuleOf{}, hold_argument(condition), then, otherwise, hold_argument(arguments)...);
-  }
-}
-template <class Condition, class Then, class Else, class... Arguments, class Why = detail::Captures>
-  requires(!detail::InsideFn<Condition, Arguments...> && !(detail::Stateless<Then> && detail::Stateless<Else>))
-auto if_else(Condition&&, Then, Else, Arguments&&...) WEFT_REFUSED;
-
-/// `while (test(state)) state = step(state);`, and then `state`: a tensor, a number, or a tuple or struct of them. A
-/// dimension that `step` changes is `dyn`. If the functions capture, `state` must hold a value of the enclosing `fn`.
-template <class Test, class Step, class State>
-  requires detail::InsideFn<State> || (detail::Stateless<Test> && detail::Stateless<Step>)
-constexpr auto while_loop(Test test, Step step, State&& state) {
-  using namespace detail;
-  if constexpr (InsideFn<State>) {
-    Module& unit = module_in(state);
-    return trace_loop(unit, test, step, trace_value(unit, state));
-  } else {
-    return apply_body<Looping>(ModuleOf{}, test, step, hold_argument(state));
-  }
-}
-template <class Test, class Step, class State, class Why = detail::Captures>
-  requires(!detail::InsideFn<State> && !(detail::Stateless<Test> && detail::Stateless<Step>))
-auto while_loop(Test, Step, State&&) WEFT_REFUSED;
-
-/// For each `x` along the first axis of `sequences`, `std::tuple{state, y} = step(state, x)`. Gives a tuple of the last
-/// state and every `y`, stacked. Each of the three may be a tuple or a struct.
-template <class Step, class State, class Sequences>
-  requires detail::InsideFn<State, Sequences> || detail::Stateless<Step>
-constexpr auto scan(Step step, State&& state, Sequences&& sequences) {
-  using namespace detail;
-  if constexpr (InsideFn<State, Sequences>) {
-    Module& unit = module_in(state, sequences);
-    const auto initial = trace_value(unit, state);
-    return trace_scan(unit, step, initial, trace_value(unit, sequences));
-  } else {
-    return apply_body<Scanning>(ModuleOf{}, step, hold_argument(state), hold_argument(sequences));
-  }
-}
-template <class Step, class State, class Sequences, class Why = detail::Captures>
-  requires(!detail::InsideFn<State, Sequences> && !detail::Stateless<Step>)
-auto scan(Step, State&&, Sequences&&) WEFT_REFUSED;
-
-/// `for (auto layer : layers) value = block(layer, value);`, for an array or a tuple. `block` is traced and compiled
-/// once for each signature.
-template <class Block, detail::Tree Layers, class Value>
-  requires detail::InsideFn<Layers, Value> || detail::Stateless<Block>
-constexpr auto fold(Block block, Layers&& layers, Value&& value) {
-  using namespace detail;
-  if constexpr (InsideFn<Layers, Value>) {
-    return FoldingLayers{}(block, layers, trace_value(module_in(layers, value), value));
-  } else {
-    return apply_body<FoldingLayers>(block, hold_argument(layers), hold_argument(value));
-  }
-}
-template <class Block, detail::Tree Layers, class Value, class Why = detail::Captures>
-  requires(!detail::InsideFn<Layers, Value> && !detail::Stateless<Block>)
-auto fold(Block, Layers&&, Value&&) WEFT_REFUSED;
-
-/// Inside a `fn` or a `Lower`, an integer scalar as a size: `narrow(x, 0, as_size(sum(mask)))`.
-template <Element T>
-  requires(is_integer(dtype_of<T>))
-constexpr SizeVar<dyn> as_size(const Var<T>& scalar) {
-  const int wide = as_type<index_t>(scalar).id;
-  return detail::handle_to<SizeVar<dyn>>(
-      *scalar.unit, scalar.unit->add(detail::RecordKind::as_size, detail::Seen<SizeVar<dyn>>::type, 0, &wide, 1));
-}
-
-}  // namespace WEFT_ISA
-
-// Inside a fn, comparing run-time integers gives a `bool` scalar.
-#define WEFT_TRACED_COMPARISON(sign, Tag)                              \
-  template <detail::ExtentLike Left, detail::ExtentLike Right>         \
-    requires detail::TracedSize<Left> || detail::TracedSize<Right>     \
-  constexpr auto operator sign(const Left& left, const Right& right) { \
-    return call<op::Tag>(left, right);                                 \
-  }
-WEFT_TRACED_COMPARISON(==, Equal)
-WEFT_TRACED_COMPARISON(!=, NotEqual)
-WEFT_TRACED_COMPARISON(<, Less)
-WEFT_TRACED_COMPARISON(<=, LessEqual)
-WEFT_TRACED_COMPARISON(>, Greater)
-WEFT_TRACED_COMPARISON(>=, GreaterEqual)
-#undef WEFT_TRACED_COMPARISON
-
-}  // namespace weft
-#endif  // WEFT_OPS_CONTROL_HPP
 
 #ifndef WEFT_OPS_JOINS_HPP
 #define WEFT_OPS_JOINS_HPP
@@ -10306,6 +10531,7 @@ class Flattening {
       } else {
         const int* given = source_.operands.items + record.first_operand;
         ids.size = 0;
+        given = source_.operands.items + record.first_operand;  // trying a Lower may have moved them
         for (int i = 0; i < record.count; ++i) ids.push(given[i] < 0 ? -1 : place.items[given[i]]);
         place.items[id] = merger_.add(record, ids.items);
       }
@@ -10880,6 +11106,937 @@ constexpr auto inline_calls(Function) {
 }  // namespace weft
 #endif  // WEFT_PASSES_CLEANUP_HPP
 
+
+#ifndef WEFT_PASSES_SOLVE_HPP
+#define WEFT_PASSES_SOLVE_HPP
+// Incomplete types: `solved_t` gives the tensor types that a function's `Open` arguments must have.
+
+#include <tuple>
+#include <utility>
+
+#ifndef WEFT_IR_OPEN_HPP
+#define WEFT_IR_OPEN_HPP
+// Tensors whose shapes are left open, and how a call picks the rank of one.
+
+
+namespace weft {
+
+/// Stands for a tensor in the arguments of `solved_t`, which finds each dimension that is `dyn`: `Open<float, 10,
+/// dyn>`. With no dimensions, the rank is open too.
+template <Element T, Dim... D>
+struct Open {};
+
+namespace detail {
+
+/// An `Open<T>` inside a `fn`. It can only be passed on: each op that gets it sees a `Var` of some rank.
+template <Element T>
+struct Unranked : Handle, Shaped<T> {
+  using unranked = T;
+  static void rank() = delete;  // to ask for the rank, give it: `Open<T, dyn, dyn>`
+};
+
+template <class T>
+concept IsUnranked = requires { typename std::remove_cvref_t<T>::unranked; };
+
+template <int Count>
+struct Ranks {
+  int of[Count];
+};
+
+/// The lowest ranks that a relation accepts for the operands marked `open`. One that could as well be a matrix is,
+/// unless its rank does not show in the result's, as with a bias.
+template <int Count>
+constexpr Ranks<Count> choose_ranks(TensorType (*infer)(OperandValues), const StaticType* given, int count,
+                                    const bool (&open)[Count]) {
+  const Dim unknown[max_rank] = {dyn, dyn, dyn, dyn, dyn, dyn, dyn, dyn};
+  Ranks<Count> ranks{};
+  const auto result_rank = [&](int changed, int to) {
+    StaticType types[Count] = {};
+    for (int i = 0; i < count; ++i)
+      types[i] = open[i] ? StaticType{given[i].dtype, i == changed ? to : ranks.of[i], unknown} : given[i];
+    const Inferred result = infer_statically(infer, types, count, "", nullptr);
+    return result.ok ? result.rank : -1;
+  };
+  constexpr int highest = 5;  // the weight of a convolution in three dimensions
+  for (int most = 1; most <= highest && infer != nullptr; ++most) {
+    for (int& rank : ranks.of) rank = 1;
+    for (int carry = 0; carry < count;) {
+      if (const int result = result_rank(-1, 0); result >= 0) {
+        for (int i = 0; i < count; ++i) {
+          const int as_matrix = open[i] && ranks.of[i] == 1 ? result_rank(i, 2) : -1;
+          if (as_matrix >= 0 && as_matrix != result && result_rank(i, 0) != result) ranks.of[i] = 2;
+        }
+        return ranks;
+      }
+      for (carry = 0; carry < count && (!open[carry] || ++ranks.of[carry] > most); ++carry) ranks.of[carry] = 1;
+    }
+  }
+  for (int& rank : ranks.of) rank = 2;  // and the relation will say what it has against that
+  return ranks;
+}
+
+template <class Tag, class Attributes, class... Operands, int Count>
+constexpr Ranks<Count> ranks_for(const Signature<Tag, Attributes, Operands...>*, const bool (&open)[Count]) {
+  const StaticType types[] = {Seen<Operands>::type..., {}};
+  using Hooked = typename Signature<Tag, Attributes, Operands...>::hooks;
+  if constexpr (Hooked::callable) {
+    return choose_ranks(Hooked::infer, types, sizeof...(Operands), open);
+  } else {
+    return choose_ranks(nullptr, types, 0, open);
+  }
+}
+
+template <std::size_t>
+inline constexpr Dim open_dim = dyn;
+
+template <class T, std::size_t... Axis>
+constexpr auto ranked(const Unranked<T>& open, std::index_sequence<Axis...>) {
+  using Ranked = Var<T, open_dim<Axis>...>;
+  return handle_to<Ranked>(*open.unit, open.unit->add(RecordKind::number, Ranked::static_type, 0, &open.id, 1));
+}
+
+template <int Rank, class Argument>
+constexpr decltype(auto) with_rank(Argument&& argument) {
+  if constexpr (IsUnranked<Argument>) {
+    return ranked(argument, std::make_index_sequence<Rank>{});
+  } else {
+    return static_cast<Argument&&>(argument);
+  }
+}
+
+inline namespace WEFT_ISA {
+
+template <class Tag, class Positions, class... Arguments>
+struct RankingInvocation;
+template <class Tag, int... Position, class... Arguments>
+struct RankingInvocation<Tag, std::integer_sequence<int, Position...>, Arguments...> {
+  using Positions = std::integer_sequence<int, Position...>;
+  static constexpr bool open[] = {IsUnranked<Arguments>...};
+  static constexpr auto ranks =
+      ranks_for(static_cast<const typename InvocationAt<Tag, Positions, Arguments...>::signature*>(nullptr), open);
+  using Ranked = InvocationAt<Tag, Positions, decltype(with_rank<ranks.of[Position]>(std::declval<Arguments>()))...>;
+  using signature = typename Ranked::signature;
+
+  static constexpr auto apply(Arguments&&... arguments) {
+    return Ranked::apply(with_rank<ranks.of[Position]>(static_cast<Arguments&&>(arguments))...);
+  }
+};
+
+template <class Tag, class... Arguments>
+  requires(IsUnranked<Arguments> || ...)
+struct Invocation<Tag, Arguments...>
+    : RankingInvocation<Tag, std::make_integer_sequence<int, sizeof...(Arguments)>, Arguments...> {};
+
+}  // namespace WEFT_ISA
+}  // namespace detail
+}  // namespace weft
+#endif  // WEFT_IR_OPEN_HPP
+
+#ifndef WEFT_PASSES_OPEN_SHAPES_HPP
+#define WEFT_PASSES_OPEN_SHAPES_HPP
+// Finds the shapes of a module's open inputs from its calls' relations, and knows nothing about any one op.
+
+#ifndef WEFT_PASSES_EQUATIONS_HPP
+#define WEFT_PASSES_EQUATIONS_HPP
+// Reads the checks that relations left in a size table as equations, and solves them for the `dyn` values.
+
+#include <concepts>
+
+
+namespace weft::detail {
+
+/// A value is known once it equals a constant or a symbolic dimension. Contradictions are not looked for: the first
+/// value found stays, and running the relations again on the solution shows what is wrong.
+template <std::same_as<Sizes> Table>
+class Equations {
+ public:
+  static constexpr Ref unknown = ref_to((1 << 24) - 1);
+
+  constexpr explicit Equations(Table& sizes) : sizes_(sizes) {}
+
+  /// A `dyn` that is known to be `value`. Relations cannot see that, so they simplify nothing away.
+  constexpr Ref disguised(Ref value) {
+    const Ref ref = sizes_.fact(0, true, 1);
+    state(ref).value = value;
+    return ref;
+  }
+
+  /// Takes `a` to equal `b` if nothing else determines one of them.
+  constexpr void suggest(Ref a, Ref b) { suggestions_.push({a, b}); }
+
+  constexpr void solve() {
+    for (int i = 0, count = sizes_.checks.size; i < count; ++i) demand(sizes_.checks[i].condition, 1);
+    settle();
+    // Matching an extent of 1 says least, since anything broadcasts against it.
+    while (follow_suggestions(false) || follow_suggestions(true)) {
+    }
+  }
+
+  /// What `ref` is known to equal, or `unknown`.
+  constexpr Ref value(Ref ref) {
+    if (!sizes_.is_dyn(ref)) return ref;
+    if (const State known = state(ref); known.value != unknown || known.asked == discoveries_) return known.value;
+    const Ref result = compute(sizes_.at(ref));
+    state(ref).asked = discoveries_;
+    return state(ref).value = result;
+  }
+
+ private:
+  struct State {
+    Ref value;
+    int asked;  // `discoveries_` when it was last found unknown
+    bool demanded;
+  };
+  struct Pair {
+    Ref a, b;
+  };
+
+  constexpr State& state(Ref ref) {
+    while (states_.size <= entry_of(ref)) states_.push({unknown, -1, false});
+    return states_[entry_of(ref)];
+  }
+
+  constexpr Ref make(SizeOp op, Ref a, Ref b) {
+    const Ref result = a == unknown || b == unknown ? unknown : sizes_.make(op, a, b);
+    return result == unknown || sizes_.is_dyn(result) ? unknown : result;
+  }
+
+  constexpr Ref compute(Sizes::Entry entry) {
+    if (entry.op <= SizeOp::unbound) return entry.op == SizeOp::literal && is_fixed(entry.a) ? entry.a : unknown;
+    const Ref a = value(entry.a);
+    if (entry.op == SizeOp::alias) return a;
+    const Ref b = value(entry.b);
+    if (entry.op == SizeOp::broadcast) return a != unknown && a != 1 ? a : a == 1 || b != 1 ? b : unknown;
+    return entry.op == SizeOp::multiply && (a == 0 || b == 0) ? 0 : make(entry.op, a, b);
+  }
+
+  /// States that `ref` equals `wanted`, if that is known.
+  constexpr void demand(Ref ref, Ref wanted) {
+    if (wanted == unknown || !sizes_.is_dyn(ref) || state(ref).demanded) return;
+    if (state(ref).value == unknown) state(ref).value = wanted;
+    state(ref).demanded = true;
+    const Sizes::Entry entry = sizes_.at(ref);
+    if (entry.op < SizeOp::equal || entry.op == SizeOp::broadcast) ++discoveries_;
+    if (entry.op == SizeOp::broadcast) {
+      suggest(ref, entry.a);
+      suggest(ref, entry.b);
+    } else if (entry.op == SizeOp::maximum) {
+      suggest_alternatives(ref);
+    } else if (!pass_on(ref)) {
+      pending_.push(ref);
+    }
+  }
+
+  /// Broadcasting asks for `a == b || a == 1 || b == 1`, of which the first is the one to try.
+  constexpr void suggest_alternatives(Ref ref) {
+    if (is_fixed(ref)) return;
+    const Sizes::Entry entry = sizes_.at(ref);
+    if (entry.op == SizeOp::equal && entry.b != 1) suggest(entry.a, entry.b);
+    if (entry.op != SizeOp::maximum) return;
+    suggest_alternatives(entry.a);
+    suggest_alternatives(entry.b);
+  }
+
+  constexpr bool is_condition(Ref ref) const {
+    if (is_fixed(ref)) return false;
+    const Sizes::Entry& entry = sizes_.at(ref);
+    if (entry.op != SizeOp::multiply && entry.op != SizeOp::maximum)
+      return entry.op == SizeOp::equal || entry.op == SizeOp::less;
+    return is_condition(entry.a) && is_condition(entry.b);
+  }
+
+  /// Draws from an entry's value what follows for its operands. Returns false if more may follow later.
+  constexpr bool pass_on(Ref ref) {
+    const Sizes::Entry entry = sizes_.at(ref);
+    const Ref result = state(ref).value;
+    if (entry.op == SizeOp::alias) demand(entry.a, result);
+    if (entry.op == SizeOp::multiply && result == 1 && is_condition(ref)) {
+      demand(entry.a, 1);
+      demand(entry.b, 1);
+      return true;
+    }
+    const bool inverts = entry.op == SizeOp::equal ? result == 1 : entry.op >= SizeOp::add && entry.op < SizeOp::divide;
+    if (!inverts) return true;
+    const Ref a = value(entry.a), b = value(entry.b), known = a != unknown ? a : b;
+    if (known == unknown) return false;
+    const Ref other = entry.op == SizeOp::equal      ? known
+                      : entry.op == SizeOp::add      ? make(SizeOp::subtract, result, known)
+                      : entry.op == SizeOp::multiply ? (known == 0 ? unknown : make(SizeOp::divide, result, known))
+                      : a != unknown                 ? make(SizeOp::subtract, a, result)
+                                                     : make(SizeOp::add, result, b);
+    if (a == unknown || b == unknown) demand(a == unknown ? entry.a : entry.b, other);
+    return true;
+  }
+
+  constexpr void settle() {
+    for (int before = -1; before != discoveries_;) {
+      before = discoveries_;
+      int kept = 0;
+      for (int i = 0; i < pending_.size; ++i) {
+        if (const Ref ref = pending_[i]; !pass_on(ref)) pending_[kept++] = ref;
+      }
+      pending_.size = kept;
+    }
+  }
+
+  constexpr bool follow_suggestions(bool of_ones) {
+    const int before = discoveries_;
+    for (int i = 0; i < suggestions_.size && !(of_ones && discoveries_ != before); ++i) {
+      const Pair pair = suggestions_[i];
+      const Ref a = value(pair.a), b = value(pair.b), known = a != unknown ? a : b;
+      if ((a == unknown) == (b == unknown) || (known == 1) != of_ones) continue;
+      demand(a == unknown ? pair.a : pair.b, known);
+      settle();
+    }
+    return discoveries_ != before;
+  }
+
+  Table& sizes_;
+  List<State> states_;  // of each entry
+  List<Ref> pending_;   // entries that are known, but whose operands are not
+  List<Pair> suggestions_;
+  int discoveries_ = 0;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_PASSES_EQUATIONS_HPP
+
+#ifndef WEFT_PASSES_LOWER_HPP
+#define WEFT_PASSES_LOWER_HPP
+// Lowers a module to primitives: runs each call's relation, then replaces the call by its Lower until none is left.
+
+#ifndef WEFT_PASSES_SIMPLIFY_HPP
+#define WEFT_PASSES_SIMPLIFY_HPP
+// Rewrites a primitive, as it is added, into cheaper ones.
+
+#include <bit>
+#include <cstdint>
+
+
+namespace weft::detail {
+
+class Simplifier {
+ public:
+  constexpr explicit Simplifier(Graph& graph) : graph_(graph) {}
+
+  /// A node with the value of node `id`.
+  constexpr int operator()(int id) {
+    if (is_map(id, Opcode::power) && is_two(operand(id, 1)))
+      return add_map(Opcode::multiply, graph_.type_of(id), operand(id, 0), operand(id, 0));
+    if (!is_map(id, Opcode::divide) || graph_.nodes[id].dtype < DType::float32) return id;
+    const int divisor = operand(id, 1);
+    const TensorType type = graph_.type_of(id);
+    if (!is_normaliser(beneath_reshapes(divisor)) || graph_.has_shape(divisor, type)) return id;
+    // One division for each row instead of each element.
+    const int one = graph_.add(Kind::literal, type.leading(0), bits_of(1, type.dtype));
+    const int reciprocal = add_map(Opcode::divide, graph_.type_of(divisor), one, divisor);
+    return add_map(Opcode::multiply, type, operand(id, 0), reciprocal);
+  }
+
+ private:
+  constexpr int operand(int id, int which) const { return graph_.operand(graph_.nodes[id], which); }
+  constexpr bool is_map(int id, Opcode code) const {
+    return graph_.nodes[id].kind == Kind::map && static_cast<Opcode>(graph_.nodes[id].code) == code;
+  }
+  constexpr bool is_reduce(int id, Reducer code) const {
+    return graph_.nodes[id].kind == Kind::reduce && static_cast<Reducer>(graph_.nodes[id].code) == code;
+  }
+  constexpr int beneath_reshapes(int id) const {
+    return graph_.nodes[id].kind == Kind::reshape ? beneath_reshapes(operand(id, 0)) : id;
+  }
+  constexpr int add_map(Opcode code, const TensorType& type, int a, int b) {
+    return graph_.with_operand(a).with_operand(b).add(Kind::map, type, 0, static_cast<int>(code));
+  }
+
+  static constexpr index_t bits_of(int value, DType dtype) {
+    if (dtype == DType::float32) return std::bit_cast<std::uint32_t>(static_cast<float>(value));
+    return dtype == DType::float64 ? std::bit_cast<index_t>(static_cast<double>(value)) : value;
+  }
+  constexpr bool is_two(int id) const {
+    const Node& node = graph_.nodes[id];
+    if (is_map(id, Opcode::cast)) return node.dtype != DType::boolean && is_two(operand(id, 0));
+    return node.kind == Kind::size ? graph_.parameter(node, 0) == 2
+                                   : node.kind == Kind::literal && node.bits == bits_of(2, node.dtype);
+  }
+
+  /// Whether a value is already rounded by a reduction, and its reciprocal can neither overflow nor underflow.
+  constexpr bool is_normaliser(int id) const {
+    if (is_map(id, Opcode::sqrt)) return graph_.nodes[id].costly;
+    if (!is_reduce(id, Reducer::sum) || !is_map(operand(id, 0), Opcode::exp)) return false;
+    // The sum of exp(x - max(x)) lies between 1 and the number of terms.
+    const int shifted = operand(operand(id, 0), 0);
+    if (!is_map(shifted, Opcode::subtract)) return false;
+    const int shift = operand(shifted, 1), largest = beneath_reshapes(shift);
+    const auto axes = static_cast<unsigned>(graph_.nodes[id].bits);
+    if (!is_reduce(largest, Reducer::maximum) || operand(largest, 0) != operand(shifted, 0) ||
+        graph_.nodes[largest].bits != axes)
+      return false;
+    TensorType aligned = graph_.type_of(shifted);
+    for (int axis = 0; axis < aligned.rank; ++axis)
+      aligned.extents[axis] = (axes >> axis & 1U) != 0 ? 1 : aligned.extents[axis];
+    return graph_.has_shape(shift, aligned);
+  }
+
+  Graph& graph_;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_PASSES_SIMPLIFY_HPP
+
+
+namespace weft::detail {
+
+constexpr bool computes_size(RecordKind kind) { return kind >= RecordKind::size_literal && kind <= RecordKind::range; }
+
+/// The size or range that record `id` computes, given the values of the records before it.
+constexpr TensorType computed_size(const Module& unit, int id, const TensorType* values, Sizes& sizes) {
+  const Record& record = unit.records[id];
+  TensorType value{record.type.dtype, record.type.rank, {}, &sizes, -1};
+  Ref& size = value.extents[0];
+  for (int i = 0; i < record.count; ++i)
+    value.extents[i] = unit.operand(id, i) < 0 ? 1 : values[unit.operand(id, i)].extents[0];
+  if (record.kind == RecordKind::size_literal) size = sizes.literal(record.bits);
+  if (record.kind == RecordKind::dimension) size = sizes.of_dim(record.type.dims[0]);
+  if (record.kind == RecordKind::extent) size = values[unit.operand(id, 0)].extents[record.bits];
+  if (record.kind == RecordKind::arithmetic) {
+    size = arithmetic(static_cast<char>(record.bits), Size(&sizes, size), Size(&sizes, value.extents[1]),
+                      [](Size a, Size b) { return a / b; })
+               .ref;
+    if (record.type.dims[0].is_dyn()) size = sizes.forget(size);
+  }
+  return value;
+}
+
+class Lowering {
+ public:
+  Module& unit;
+  Graph& graph;
+  List<TensorType> values;  // of each record
+  List<bool> reduces;       // whether a record's own op is a reduction
+
+  constexpr Lowering(Module& source, Graph& target) : unit(source), graph(target) {}
+
+  /// `stands_for[i]` is the earlier leaf that leaf i is known to equal, or i.
+  constexpr void run(const int* stands_for) {
+    const int traced = unit.records.size;
+    make_room();
+    // Bare symbols take their values first, so that `N * 2` is checked against N rather than solved for it.
+    // Of equal sizes the older stands for both, and that should be one which `bind` knows.
+    for (int turn = 0; turn < 2 * unit.leaves.size; ++turn) {
+      const int i = turn % unit.leaves.size;
+      const Leaf& leaf = unit.leaves[i];
+      if (leaf.bound != (turn == i)) continue;
+      values[leaf.record] = stands_for[i] == i ? read_facts(leaf) : values[unit.leaves[stands_for[i]].record];
+      bind_dims(leaf, true);
+    }
+    for (int i = 0; i < unit.leaves.size; ++i) {
+      const Leaf& leaf = unit.leaves[i];
+      bind_dims(leaf, false);
+      if (leaf.buffer >= 0)
+        values[leaf.record].node =
+            stands_for[i] == i ? add_input(leaf) : values[unit.leaves[stands_for[i]].record].node;
+    }
+    for (int id = 0; id < traced; ++id) {
+      const int before = graph.reductions_asked;
+      if (unit.records[id].kind == RecordKind::call) graph.current_op = unit.records[id].op->name;
+      lower(id);
+      reduces[id] = graph.reductions_asked > before && !graph.has_shape(values[operand(id, 0)].node, values[id]);
+    }
+  }
+
+  constexpr void label(int first_check, const char* op, const TensorType& a, const TensorType& b) {
+    const TensorType both[] = {a, b};
+    const int ids[] = {0, 1};
+    label_checks(graph.sizes, first_check, op, {both, ids}, 2);
+  }
+
+ private:
+  constexpr int operand(int id, int position) const { return unit.operand(id, position); }
+  constexpr TensorType blank(DType dtype, int rank) const { return {dtype, rank, {}, &graph.sizes, -1}; }
+  constexpr void make_room() {
+    while (values.size < unit.records.size) {
+      values.push(blank(DType::int64, 0));
+      reduces.push(false);
+    }
+  }
+
+  constexpr TensorType read_facts(const Leaf& leaf) {
+    const StaticType& type = unit.records[leaf.record].type;
+    TensorType value = blank(type.dtype, type.rank);
+    const bool is_extent = leaf.buffer >= 0 || !type.dims[0].is_dyn();
+    for (int axis = 0, fact = leaf.first_fact; axis < extent_count(type.rank); ++axis) {
+      const Dim& dim = type.dims[axis];
+      value.extents[axis] =
+          dim.is_constant() ? dim.constant : graph.sizes.fact(fact++, is_extent, is_extent ? Sizes::typical_extent : 1);
+    }
+    return value;
+  }
+
+  constexpr void bind_dims(const Leaf& leaf, bool symbols) {
+    const StaticType& type = unit.records[leaf.record].type;
+    const TensorType given = values[leaf.record];
+    for (int axis = 0; axis < extent_count(type.rank); ++axis) {
+      const Dim& dim = type.dims[axis];
+      if (dim.is_constant() || dim.is_dyn() || dim.is_symbol() != symbols) continue;
+      const int first_check = graph.sizes.checks.size;
+      const Ref ref = graph.sizes.bind(dim, given.extents[axis], "tensors disagree on a symbol");
+      values[leaf.record].extents[axis] = ref;
+      graph.sizes.at(ref).natural = true;
+      if (graph.sizes.checks.size > first_check) label(first_check, "evaluation", first_with(dim, given), given);
+    }
+  }
+
+  /// The first input that has the first symbol of `dim` as a dimension.
+  constexpr TensorType first_with(const Dim& dim, const TensorType& otherwise) const {
+    for (const Leaf& leaf : unit.leaves) {
+      const StaticType& type = unit.records[leaf.record].type;
+      for (int axis = 0; axis < extent_count(type.rank); ++axis) {
+        if (type.dims[axis] == symbol_dim(dim.name0)) return values[leaf.record];
+      }
+    }
+    return otherwise;
+  }
+
+  constexpr int add_input(const Leaf& leaf) {
+    const TensorType& value = values[leaf.record];
+    for (int axis = 0; leaf.strided && axis < value.rank; ++axis) {
+      const index_t dense = graph.sizes.guess(value.size(axis + 1).ref);
+      graph.with_parameter(graph.sizes.fact(leaf.first_fact + leaf.fact_count - value.rank + axis, false, dense));
+    }
+    const int input = graph.add(Kind::input, value, leaf.buffer);
+    if (!leaf.strided || value.rank == 0) return input;
+    // An input cannot be stored again, so this view is what gets stored when a reader needs row-major elements.
+    for (int axis = 0; axis < value.rank; ++axis) graph.with_parameter(axis).with_parameter(0).with_parameter(1);
+    return graph.with_operand(input).add(Kind::view, value);
+  }
+
+  /// A size that serves as a number must fit its element type, as a C++ number must.
+  constexpr void require_in_range(int id, DType dtype) {
+    if (is_floating(dtype) || dtype == DType::int64) return;
+    const bool is_signed = is_integer(dtype) && dtype < DType::uint8;
+    const int bits = dtype == DType::boolean ? 1 : smaller(8 * size_of(dtype) - (is_signed ? 1 : 0), 63);
+    const auto most = static_cast<index_t>((std::uint64_t{1} << bits) - 1);
+    const Size number(&graph.sizes, values[id].extents[0]);
+    const int first_check = graph.sizes.checks.size;
+    require<"a number does not fit the element type", ValueError>(number >= (is_signed ? -most - 1 : 0) &&
+                                                                  number <= most);
+    label_checks(graph.sizes, first_check, "evaluation", {values.items, &id}, 1);
+  }
+
+  constexpr void lower(int id) {
+    const Record record = unit.records[id];
+    TensorType value = blank(record.type.dtype, record.type.rank);
+    switch (record.kind) {
+      case RecordKind::literal:
+      case RecordKind::table:
+        for (int axis = 0; axis < value.rank; ++axis) value.extents[axis] = record.type.dims[axis].constant;
+        value.node = graph.add(record.kind == RecordKind::table ? Kind::table : Kind::literal, value, record.bits);
+        break;
+      case RecordKind::number: {
+        const TensorType source = values[operand(id, 0)];
+        const bool is_size = source.rank == size_rank;
+        if (is_size) require_in_range(operand(id, 0), value.dtype);
+        value.node = graph.cast(
+            is_size ? graph.with_parameter(source.extents[0]).add(Kind::size, blank(DType::int64, 0)) : source.node,
+            value.dtype);
+        break;
+      }
+      case RecordKind::call: value = lower_call(id); break;
+      default:
+        if (!computes_size(record.kind)) return;
+        value = computed_size(unit, id, values.items, graph.sizes);
+    }
+    values[id] = value;
+  }
+
+  constexpr TensorType lower_call(int call) {
+    const Record record = unit.records[call];
+    const Descriptor& op = *record.op;
+    Sizes& sizes = graph.sizes;
+    const OperandValues operands{values.items, unit.operands.items + record.first_operand};
+    int first_check = sizes.checks.size;
+    TensorType result = run_relation(sizes, op.infer, operands);
+    // Here more may be known than the operands' types said; later calls must see what the result's type says.
+    for (int axis = 0; axis < result.rank; ++axis) {
+      if (op.result.dims[axis].is_dyn()) result.extents[axis] = sizes.forget(result.extents[axis]);
+    }
+    if (!op.expands) result.node = Simplifier(graph)(op.emit(graph, result, operands));
+    label_checks(sizes, first_check, op.name, operands, op.operand_count);
+    if (!op.expands) return result;
+
+    const int first = unit.records.size;
+    const int lowered = unit.expand(call);
+    const int last = unit.records.size;
+    make_room();
+    for (int id = first; id < last; ++id) lower(id);
+    first_check = sizes.checks.size;
+    for (int axis = 0; axis < result.rank; ++axis) {
+      if (sizes.resolve(result.extents[axis]) == sizes.resolve(values[lowered].extents[axis])) continue;
+      require<"its Lower and Rel give different shapes">(values[lowered].dim(axis) == result.dim(axis));
+    }
+    if (sizes.checks.size > first_check) label(first_check, op.name, values[lowered], result);
+    result.node = values[lowered].node;
+    return result;
+  }
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_PASSES_LOWER_HPP
+
+
+namespace weft::detail {
+
+/// An input whose `dyn` dimensions are to be found. If `rank` is -1, each use of it goes through a `number` record
+/// that has the rank of that use.
+struct OpenShape {
+  int leaf;
+  int rank;
+  Dim dims[max_rank];
+};
+
+/// Why there is no solution: `before`, then the name of open input `culprit` unless that is -1, then `after`.
+struct Unsolved {
+  int culprit;
+  Message before, after;
+};
+
+/// Runs every relation of a flat module, with the open inputs as they stand, on one size table.
+template <std::same_as<Module> Unit>
+class RelationRun {
+ public:
+  Sizes sizes;
+  Equations<std::conditional_t<true, Sizes, Unit>> equations{sizes};
+  List<TensorType> values;  // of each record
+  int failed = -1;          // the first call with a check that cannot pass
+  int failed_check = -1;
+
+  constexpr RelationRun(const Unit& unit, const List<OpenShape>& open, bool solving) : unit_(unit), solving_(solving) {
+    values.reserve(unit.records.size);
+    for (const Leaf& leaf : unit.leaves) {
+      const StaticType& type = unit.records[leaf.record].type;
+      for (int axis = 0; axis < extent_count(type.rank); ++axis) {
+        if (type.dims[axis].is_symbol() && !sizes.has_value(sizes.of_dim(type.dims[axis])))
+          sizes.bind(type.dims[axis], sizes.fact(0, true, 1), "");
+      }
+    }
+    for (int id = 0, next = 0; id < unit.records.size && failed < 0; ++id) {
+      const Record& record = unit.records[id];
+      const bool is_open = next < open.size && unit.leaves[open[next].leaf].record == id;
+      values.push(is_open ? of_type({record.type.dtype, open[next].rank, open[next].dims}) : value_of(id));
+      next += is_open ? 1 : 0;
+      if (solving && record.kind >= RecordKind::branch) link_regions(id);
+    }
+  }
+
+ private:
+  constexpr TensorType of_type(const StaticType& type) {
+    TensorType value{type.dtype, type.rank, {}, &sizes, -1};
+    for (int axis = 0; axis < extent_count(type.rank); ++axis)
+      value.extents[axis] = type.dims[axis].is_dyn() ? sizes.fact(0, type.rank >= 0, 1) : sizes.of_dim(type.dims[axis]);
+    return value;
+  }
+
+  constexpr TensorType value_of(int id) {
+    const Record& record = unit_.records[id];
+    if (record.kind == RecordKind::call) return value_of_call(id);
+    if (computes_size(record.kind)) return computed_size(unit_, id, values.items, sizes);
+    if (record.kind == RecordKind::number && record.type.rank > 0) return values[unit_.operand(id, 0)];
+    const TensorType value = of_type(record.type);
+    if (solving_ && record.kind == RecordKind::output) link_output(id, value);
+    return value;
+  }
+
+  constexpr TensorType value_of_call(int id) {
+    const Record& record = unit_.records[id];
+    const int count = record.op->operand_count, first_check = sizes.checks.size;
+    List<TensorType>& operands = operands_;
+    operands.size = 0;
+    int tensors = 0;
+    for (int i = 0; i < count; ++i) {
+      if (operands.push(values[unit_.operand(id, i)]) == in_order_.size) in_order_.push(i);
+      tensors += operands[i].rank > 0 ? 1 : 0;
+    }
+    // Broadcasting against the constant 1 leaves no check, and so would leave a bias of one element unsolved.
+    for (int i = 0; solving_ && tensors > 1 && i < count; ++i) {
+      for (int axis = 0; axis < operands[i].rank; ++axis) {
+        if (operands[i].extents[axis] == 1) operands[i].extents[axis] = equations.disguised(1);
+      }
+    }
+    TensorType result = run_relation(sizes, record.op->infer, {operands.items, in_order_.items});
+    for (int axis = 0; axis < result.rank; ++axis) {
+      if (const Dim& dim = record.type.dims[axis]; dim.is_constant()) result.extents[axis] = dim.constant;
+    }
+    for (int i = sizes.checks.size - 1; !solving_ && i >= first_check; --i) {
+      if (sizes.checks[i].condition == 0) failed = id, failed_check = i;
+    }
+    if (failed == id) label_checks(sizes, first_check, record.op->name, {operands.items, in_order_.items}, count);
+    return result;
+  }
+
+  /// Suggests that `part` has the shape of `whole`, or of its last axes.
+  constexpr void suggest_alike(const TensorType& part, const TensorType& whole) {
+    for (int back = 1; back <= part.rank && back <= whole.rank; ++back)
+      equations.suggest(part.extents[part.rank - back], whole.extents[whole.rank - back]);
+  }
+
+  /// A loop's parameters most likely have the shapes of its first state and of its sequences' items.
+  constexpr void link_regions(int id) {
+    const Record& record = unit_.records[id];
+    const int regions = record.kind == RecordKind::loop ? 2 : record.kind == RecordKind::scan ? 1 : 0;
+    for (int region = 0; region < regions; ++region) {
+      const int first = static_cast<int>(unit_.records[unit_.operand(id, region)].bits) + 1;
+      for (int i = 0; i < record.count - regions; ++i)
+        suggest_alike(values[first + i], values[unit_.operand(id, regions + i)]);
+    }
+  }
+
+  /// A result most likely has the shape that each arm or step gives it, and a state the shape that it started with.
+  constexpr void link_output(int id, const TensorType& value) {
+    const int source = unit_.operand(id, 0), which = static_cast<int>(unit_.records[id].bits);
+    const Record& record = unit_.records[source];
+    if (record.kind < RecordKind::branch) return;
+    const int step = record.kind == RecordKind::scan ? 0 : 1;
+    suggest_alike(values[unit_.operand(unit_.operand(source, step), which)], value);
+    if (record.kind == RecordKind::branch) {
+      suggest_alike(values[unit_.operand(unit_.operand(source, 2), which)], value);
+    } else if (record.kind == RecordKind::loop || which < record.bits) {
+      suggest_alike(values[unit_.operand(source, step + 1 + which)], value);
+    }
+  }
+
+  const Unit& unit_;
+  bool solving_;
+  List<TensorType> operands_;  // of the current call
+  List<int> in_order_;         // 0, 1, 2, ...
+};
+
+/// The open input that record `id` is, or is a use of; -1 if there is none.
+template <std::same_as<Module> Unit>
+constexpr int open_shape_at(const Unit& unit, const List<OpenShape>& open, int id) {
+  if (id >= 0 && unit.records[id].kind == RecordKind::number) id = unit.operand(id, 0);
+  for (int low = 0, high = open.size; low < high;) {
+    const int middle = (low + high) / 2, record = unit.leaves.items[open.items[middle].leaf].record;
+    if (record == id) return middle;
+    (record < id ? low : high) = record < id ? middle + 1 : middle;
+  }
+  return -1;
+}
+
+template <std::same_as<Module> Unit>
+constexpr bool solve_ranks(const Unit& unit, const List<OpenShape>& open, Unsolved& why) {
+  for (int id = 0; id < unit.records.size; ++id) {
+    const int rank = unit.records[id].type.rank;
+    if (unit.records[id].kind != RecordKind::number || rank == 0) continue;
+    int& known = open[why.culprit = open_shape_at(unit, open, id)].rank;
+    if (known >= 0 && known != rank) {
+      why.before << "the uses of ";
+      why.after << " need different ranks: " << known << " and " << rank;
+      return false;
+    }
+    known = rank;
+  }
+  for (why.culprit = 0; why.culprit < open.size; ++why.culprit) {
+    if (open[why.culprit].rank >= 0) continue;
+    why.before << "nothing determines the rank of ";
+    return false;
+  }
+  return true;
+}
+
+/// Replaces each `dyn` of the inputs in `open`, which are in the order of their leaves, by a constant or a symbolic
+/// dimension where the relations give one. `unit` has been flattened. Returns false, and says `why`, if a rank is not
+/// determined; otherwise `check_shapes` says whether this is a solution.
+template <std::same_as<Module> Unit>
+constexpr bool solve_shapes(const Unit& unit, const List<OpenShape>& open, Unsolved& why) {
+  if (!solve_ranks(unit, open, why)) return false;
+  RelationRun<Unit> run(unit, open, true);
+  run.equations.solve();
+  for (OpenShape& shape : open) {
+    for (int axis = 0; axis < shape.rank; ++axis) {
+      const Ref value = run.equations.value(run.values[unit.leaves[shape.leaf].record].extents[axis]);
+      shape.dims[axis] = value == run.equations.unknown ? dyn : run.sizes.dim(value);
+    }
+  }
+  return true;
+}
+
+/// Returns false, and says `why`, if a relation refuses these shapes or one of them is still open.
+template <std::same_as<Module> Unit>
+constexpr bool check_shapes(const Unit& unit, const List<OpenShape>& open, Unsolved& why) {
+  const RelationRun<Unit> run(unit, open, false);
+  if (run.failed >= 0) {
+    why.culprit = -1;
+    for (int i = 0; why.culprit < 0 && i < unit.records[run.failed].count; ++i)
+      why.culprit = open_shape_at(unit, open, unit.operand(run.failed, i));
+    why.before << (why.culprit < 0 ? "the uses of an open shape" : "the uses of ");
+    const Check& failure = run.sizes.checks[run.failed_check];
+    write_failure(why.after << " conflict: ", failure, &run.sizes.shown[failure.shown],
+                  [&](Ref extent) { why.after << run.sizes.dim(extent); });
+    return false;
+  }
+  for (why.culprit = 0; why.culprit < open.size; ++why.culprit) {
+    const OpenShape& shape = open[why.culprit];
+    for (int axis = 0; axis < shape.rank; ++axis) {
+      if (const Dim& dim = shape.dims[axis]; !dim.is_dyn() && !(dim.is_constant() && dim.constant < 0)) continue;
+      why.before << "cannot determine the shape of ";
+      why.after << ": " << StaticType{DType::boolean, shape.rank, shape.dims};
+      return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_PASSES_OPEN_SHAPES_HPP
+
+
+namespace weft {
+namespace detail {
+
+/// How many `Open`s an argument's type holds.
+template <class Argument, class = void>
+inline constexpr int open_count = 0;
+template <class T, Dim... D>
+inline constexpr int open_count<Open<T, D...>> = 1;
+template <Tree Root, std::size_t... Which>
+inline constexpr int open_count<Root, std::index_sequence<Which...>> = (0 + ... + open_count<MemberType<Root, Which>>);
+template <Tree Root>
+inline constexpr int open_count<Root, void> = open_count<Root, std::make_index_sequence<member_count<Root>>>;
+
+/// Adds an input for each leaf of the arguments, and lists those that are open.
+struct TraceOpen {
+  Module& unit;
+  List<OpenShape>& open;
+
+  template <class Leaf>
+  constexpr auto operator()(std::type_identity<Leaf>) const {
+    return trace(unit, Unknown<decltype(hold_argument(std::declval<Leaf&>()))>{});
+  }
+  template <class T, Dim... D>
+  constexpr auto operator()(std::type_identity<Open<T, D...>>) const {
+    using Type = Shaped<T, D...>;
+    OpenShape shape{unit.leaves.size, Type::rank == 0 ? -1 : Type::rank, {dyn, dyn, dyn, dyn, dyn, dyn, dyn, dyn}};
+    for (int axis = 0; axis < Type::rank; ++axis) shape.dims[axis] = Type::dims[axis];
+    open.push(shape);
+    using Traced = std::conditional_t<Type::rank == 0, Unranked<T>, typename Type::template rebind<Var>>;
+    return handle_to<Traced>(unit, unit.add_input(Type::static_type, false));
+  }
+};
+
+/// Writes `argument 1`, or `layers.0.w1 in argument 0`, for the input that `record` names.
+template <class Traced>
+constexpr void write_input_name(Message& out, const Traced& arguments, int record) {
+  int position = 0;
+  const auto search = [&](const auto& argument) {
+    Message path;
+    auto visit = [&]<class Leaf>(const Leaf& leaf) {
+      if constexpr (TensorLike<Leaf>) {
+        if (leaf.id == record) out << path.chars << (path.size > 0 ? " in " : "") << "argument " << position;
+      }
+    };
+    for_each_named(argument, path, visit);
+    ++position;
+  };
+  std::apply([&](const auto&... each) { (search(each), ...); }, arguments);
+}
+
+// Through `std::apply`, a mistake in the body would be followed by many more errors.
+template <class Body, class Traced, std::size_t... Which>
+constexpr void trace_body(const Traced& arguments, std::index_sequence<Which...>) {
+  static_cast<void>(Body{}(std::get<Which>(arguments)...));
+}
+
+template <int Count>
+struct SolvedShapes {
+  OpenShape shapes[Count + 1];
+  Message failure;
+};
+
+/// Solves, or given what that found, checks it. Compilers limit the steps of one constant evaluation.
+template <class Function, class Arguments, bool Checks>
+constexpr auto solve_arguments([[maybe_unused]] const OpenShape* found) {
+  Module unit, flat;
+  List<OpenShape> open;
+  const auto arguments = map_types<Arguments>(TraceOpen{unit, open});
+  trace_body<typename BodyOf<std::remove_const_t<Function>>::type>(
+      arguments, std::make_index_sequence<std::tuple_size_v<Arguments>>{});
+  const Flattening flattening(unit, flat);
+  SolvedShapes<open_count<Arguments>> result{};
+  for (int i = 0; Checks && i < open.size; ++i) open[i] = found[i];
+  if (Unsolved why{}; !(Checks ? check_shapes(flat, open, why) : solve_shapes(flat, open, why))) {
+    result.failure << "solved_t: " << why.before.chars;
+    if (why.culprit >= 0) write_input_name(result.failure, arguments, unit.leaves[open[why.culprit].leaf].record);
+    result.failure << why.after.chars;
+  }
+  if (open.size == 0) result.failure << "solved_t: no argument is Open";
+  for (int i = 0; i < open.size; ++i) result.shapes[i] = open[i];
+  return result;
+}
+
+template <class Function, class Arguments>
+struct Solution {
+  static constexpr auto found = solve_arguments<Function, Arguments, false>(nullptr);
+  static constexpr Message message = found.failure.size > 0
+                                         ? found.failure
+                                         : solve_arguments<Function, Arguments, true>(found.shapes).failure;
+};
+
+template <class Solved, int Which, std::size_t Axis>
+inline constexpr Dim solved_dim = Solved::found.shapes[Which].dims[Axis];
+
+/// `Argument` with a Tensor for each `Open`, the first of which is number `First` of the solution.
+template <class Solved, int First, class Argument, class = void>
+struct Completed {
+  using type = Argument;
+};
+template <class Solved, int First, class T, Dim... D>
+struct Completed<Solved, First, Open<T, D...>> {
+  template <std::size_t... Axis>
+  static Shaped<T, solved_dim<Solved, First, Axis>...> with(std::index_sequence<Axis...>);
+  using type =
+      typename decltype(with(std::make_index_sequence<Solved::found.shapes[First].rank>{}))::template rebind<Tensor>;
+};
+template <class Solved, int First, Tree Root>
+  requires(open_count<Root> > 0)
+struct Completed<Solved, First, Root, void>
+    : Completed<Solved, First, Root, std::make_index_sequence<member_count<Root>>> {};
+template <class Solved, int First, Tree Root, std::size_t... Which>
+struct Completed<Solved, First, Root, std::index_sequence<Which...>> {
+  static constexpr int first_in(std::size_t member) {
+    return (First + ... + (Which < member ? open_count<MemberType<Root, Which>> : 0));
+  }
+  template <std::size_t At>
+  using Member = typename Completed<Solved, first_in(At), MemberType<Root, At>>::type;
+  static constexpr bool regrows = !Array<Root> || (std::same_as<Member<0>, Member<Which>> && ...);
+  using type = typename Regrown<std::conditional_t<regrows, Root, void>, Member<Which>...>::type;
+};
+
+template <class Function, class... Arguments>
+struct SolvedArguments {
+  using Opens = decltype(std::tuple_cat(
+      std::declval<std::conditional_t<(open_count<Arguments> > 0), std::tuple<Arguments>, std::tuple<>>>()...));
+  using All = typename Completed<Solution<Function, std::tuple<Arguments...>>, 0, Opens>::type;
+  using type = std::conditional_t<std::tuple_size_v<All> == 1, std::tuple_element_t<0, All>, All>;
+};
+
+/// A compiler that finds this unsatisfied prints the reason.
+template <class Why>
+concept NoObjection = std::is_same_v<Why, Because<>>;
+
+}  // namespace detail
+
+/// The type that the argument of `Function` which is or holds an `Open` must have, given the other arguments' types; a
+/// `std::tuple` of them if there are several. Each `Open` becomes a `Tensor`, and a struct one with the same field
+/// names.
+///
+///     constexpr auto layer = fn([](auto w, auto x) { return dense(x, w, units<128>); });
+///     solved_t<layer, Open<float>, Tensor<float, N, 784>> w;  // a Tensor<float, 128, 784>
+template <auto Function, class... Arguments>
+  requires detail::NoObjection<detail::Reason<detail::Solution<decltype(Function), std::tuple<Arguments...>>>>
+using solved_t = typename detail::SolvedArguments<decltype(Function), Arguments...>::type;
+
+}  // namespace weft
+#endif  // WEFT_PASSES_SOLVE_HPP
 
 #ifndef WEFT_PASSES_STRUCTURAL_EQUAL_HPP
 #define WEFT_PASSES_STRUCTURAL_EQUAL_HPP
@@ -15678,281 +16835,6 @@ class WeightRewrite {
 
 }  // namespace weft::detail::folding
 #endif  // WEFT_PASSES_FOLDING_WEIGHTS_HPP
-
-#ifndef WEFT_PASSES_LOWER_HPP
-#define WEFT_PASSES_LOWER_HPP
-// Lowers a module to primitives: runs each call's relation, then replaces the call by its Lower until none is left.
-
-#ifndef WEFT_PASSES_SIMPLIFY_HPP
-#define WEFT_PASSES_SIMPLIFY_HPP
-// Rewrites a primitive, as it is added, into cheaper ones.
-
-#include <bit>
-#include <cstdint>
-
-
-namespace weft::detail {
-
-class Simplifier {
- public:
-  constexpr explicit Simplifier(Graph& graph) : graph_(graph) {}
-
-  /// A node with the value of node `id`.
-  constexpr int operator()(int id) {
-    if (is_map(id, Opcode::power) && is_two(operand(id, 1)))
-      return add_map(Opcode::multiply, graph_.type_of(id), operand(id, 0), operand(id, 0));
-    if (!is_map(id, Opcode::divide) || graph_.nodes[id].dtype < DType::float32) return id;
-    const int divisor = operand(id, 1);
-    const TensorType type = graph_.type_of(id);
-    if (!is_normaliser(beneath_reshapes(divisor)) || graph_.has_shape(divisor, type)) return id;
-    // One division for each row instead of each element.
-    const int one = graph_.add(Kind::literal, type.leading(0), bits_of(1, type.dtype));
-    const int reciprocal = add_map(Opcode::divide, graph_.type_of(divisor), one, divisor);
-    return add_map(Opcode::multiply, type, operand(id, 0), reciprocal);
-  }
-
- private:
-  constexpr int operand(int id, int which) const { return graph_.operand(graph_.nodes[id], which); }
-  constexpr bool is_map(int id, Opcode code) const {
-    return graph_.nodes[id].kind == Kind::map && static_cast<Opcode>(graph_.nodes[id].code) == code;
-  }
-  constexpr bool is_reduce(int id, Reducer code) const {
-    return graph_.nodes[id].kind == Kind::reduce && static_cast<Reducer>(graph_.nodes[id].code) == code;
-  }
-  constexpr int beneath_reshapes(int id) const {
-    return graph_.nodes[id].kind == Kind::reshape ? beneath_reshapes(operand(id, 0)) : id;
-  }
-  constexpr int add_map(Opcode code, const TensorType& type, int a, int b) {
-    return graph_.with_operand(a).with_operand(b).add(Kind::map, type, 0, static_cast<int>(code));
-  }
-
-  static constexpr index_t bits_of(int value, DType dtype) {
-    if (dtype == DType::float32) return std::bit_cast<std::uint32_t>(static_cast<float>(value));
-    return dtype == DType::float64 ? std::bit_cast<index_t>(static_cast<double>(value)) : value;
-  }
-  constexpr bool is_two(int id) const {
-    const Node& node = graph_.nodes[id];
-    if (is_map(id, Opcode::cast)) return node.dtype != DType::boolean && is_two(operand(id, 0));
-    return node.kind == Kind::size ? graph_.parameter(node, 0) == 2
-                                   : node.kind == Kind::literal && node.bits == bits_of(2, node.dtype);
-  }
-
-  /// Whether a value is already rounded by a reduction, and its reciprocal can neither overflow nor underflow.
-  constexpr bool is_normaliser(int id) const {
-    if (is_map(id, Opcode::sqrt)) return graph_.nodes[id].costly;
-    if (!is_reduce(id, Reducer::sum) || !is_map(operand(id, 0), Opcode::exp)) return false;
-    // The sum of exp(x - max(x)) lies between 1 and the number of terms.
-    const int shifted = operand(operand(id, 0), 0);
-    if (!is_map(shifted, Opcode::subtract)) return false;
-    const int shift = operand(shifted, 1), largest = beneath_reshapes(shift);
-    const auto axes = static_cast<unsigned>(graph_.nodes[id].bits);
-    if (!is_reduce(largest, Reducer::maximum) || operand(largest, 0) != operand(shifted, 0) ||
-        graph_.nodes[largest].bits != axes)
-      return false;
-    TensorType aligned = graph_.type_of(shifted);
-    for (int axis = 0; axis < aligned.rank; ++axis)
-      aligned.extents[axis] = (axes >> axis & 1U) != 0 ? 1 : aligned.extents[axis];
-    return graph_.has_shape(shift, aligned);
-  }
-
-  Graph& graph_;
-};
-
-}  // namespace weft::detail
-#endif  // WEFT_PASSES_SIMPLIFY_HPP
-
-
-namespace weft::detail {
-
-class Lowering {
- public:
-  Module& unit;
-  Graph& graph;
-  List<TensorType> values;  // of each record
-  List<bool> reduces;       // whether a record's own op is a reduction
-
-  constexpr Lowering(Module& source, Graph& target) : unit(source), graph(target) {}
-
-  /// `stands_for[i]` is the earlier leaf that leaf i is known to equal, or i.
-  constexpr void run(const int* stands_for) {
-    const int traced = unit.records.size;
-    make_room();
-    // Bare symbols take their values first, so that `N * 2` is checked against N rather than solved for it.
-    // Of equal sizes the older stands for both, and that should be one which `bind` knows.
-    for (int turn = 0; turn < 2 * unit.leaves.size; ++turn) {
-      const int i = turn % unit.leaves.size;
-      const Leaf& leaf = unit.leaves[i];
-      if (leaf.bound != (turn == i)) continue;
-      values[leaf.record] = stands_for[i] == i ? read_facts(leaf) : values[unit.leaves[stands_for[i]].record];
-      bind_dims(leaf, true);
-    }
-    for (int i = 0; i < unit.leaves.size; ++i) {
-      const Leaf& leaf = unit.leaves[i];
-      bind_dims(leaf, false);
-      if (leaf.buffer >= 0)
-        values[leaf.record].node =
-            stands_for[i] == i ? add_input(leaf) : values[unit.leaves[stands_for[i]].record].node;
-    }
-    for (int id = 0; id < traced; ++id) {
-      const int before = graph.reductions_asked;
-      if (unit.records[id].kind == RecordKind::call) graph.current_op = unit.records[id].op->name;
-      lower(id);
-      reduces[id] = graph.reductions_asked > before && !graph.has_shape(values[operand(id, 0)].node, values[id]);
-    }
-  }
-
-  constexpr void label(int first_check, const char* op, const TensorType& a, const TensorType& b) {
-    const TensorType both[] = {a, b};
-    const int ids[] = {0, 1};
-    label_checks(graph.sizes, first_check, op, {both, ids}, 2);
-  }
-
- private:
-  constexpr int operand(int id, int position) const { return unit.operand(id, position); }
-  constexpr TensorType blank(DType dtype, int rank) const { return {dtype, rank, {}, &graph.sizes, -1}; }
-  constexpr TensorType size_value(Ref value) const { return {DType::int64, size_rank, {value}, &graph.sizes, -1}; }
-  constexpr void make_room() {
-    while (values.size < unit.records.size) {
-      values.push(blank(DType::int64, 0));
-      reduces.push(false);
-    }
-  }
-
-  constexpr TensorType read_facts(const Leaf& leaf) {
-    const StaticType& type = unit.records[leaf.record].type;
-    TensorType value = blank(type.dtype, type.rank);
-    const bool is_extent = leaf.buffer >= 0 || !type.dims[0].is_dyn();
-    for (int axis = 0, fact = leaf.first_fact; axis < extent_count(type.rank); ++axis) {
-      const Dim& dim = type.dims[axis];
-      value.extents[axis] =
-          dim.is_constant() ? dim.constant : graph.sizes.fact(fact++, is_extent, is_extent ? Sizes::typical_extent : 1);
-    }
-    return value;
-  }
-
-  constexpr void bind_dims(const Leaf& leaf, bool symbols) {
-    const StaticType& type = unit.records[leaf.record].type;
-    const TensorType given = values[leaf.record];
-    for (int axis = 0; axis < extent_count(type.rank); ++axis) {
-      const Dim& dim = type.dims[axis];
-      if (dim.is_constant() || dim.is_dyn() || dim.is_symbol() != symbols) continue;
-      const int first_check = graph.sizes.checks.size;
-      const Ref ref = graph.sizes.bind(dim, given.extents[axis], "tensors disagree on a symbol");
-      values[leaf.record].extents[axis] = ref;
-      graph.sizes.at(ref).natural = true;
-      if (graph.sizes.checks.size > first_check) label(first_check, "evaluation", first_with(dim, given), given);
-    }
-  }
-
-  /// The first input that has the first symbol of `dim` as a dimension.
-  constexpr TensorType first_with(const Dim& dim, const TensorType& otherwise) const {
-    for (const Leaf& leaf : unit.leaves) {
-      const StaticType& type = unit.records[leaf.record].type;
-      for (int axis = 0; axis < extent_count(type.rank); ++axis) {
-        if (type.dims[axis] == symbol_dim(dim.name0)) return values[leaf.record];
-      }
-    }
-    return otherwise;
-  }
-
-  constexpr int add_input(const Leaf& leaf) {
-    const TensorType& value = values[leaf.record];
-    for (int axis = 0; leaf.strided && axis < value.rank; ++axis) {
-      const index_t dense = graph.sizes.guess(value.size(axis + 1).ref);
-      graph.with_parameter(graph.sizes.fact(leaf.first_fact + leaf.fact_count - value.rank + axis, false, dense));
-    }
-    const int input = graph.add(Kind::input, value, leaf.buffer);
-    if (!leaf.strided || value.rank == 0) return input;
-    // An input cannot be stored again, so this view is what gets stored when a reader needs row-major elements.
-    for (int axis = 0; axis < value.rank; ++axis) graph.with_parameter(axis).with_parameter(0).with_parameter(1);
-    return graph.with_operand(input).add(Kind::view, value);
-  }
-
-  /// A size that serves as a number must fit its element type, as a C++ number must.
-  constexpr void require_in_range(int id, DType dtype) {
-    if (is_floating(dtype) || dtype == DType::int64) return;
-    const bool is_signed = is_integer(dtype) && dtype < DType::uint8;
-    const int bits = dtype == DType::boolean ? 1 : smaller(8 * size_of(dtype) - (is_signed ? 1 : 0), 63);
-    const auto most = static_cast<index_t>((std::uint64_t{1} << bits) - 1);
-    const Size number(&graph.sizes, values[id].extents[0]);
-    const int first_check = graph.sizes.checks.size;
-    require<"a number does not fit the element type", ValueError>(number >= (is_signed ? -most - 1 : 0) &&
-                                                                  number <= most);
-    label_checks(graph.sizes, first_check, "evaluation", {values.items, &id}, 1);
-  }
-
-  constexpr void lower(int id) {
-    const Record record = unit.records[id];
-    Sizes& sizes = graph.sizes;
-    const auto size_at = [&](int position) {
-      return operand(id, position) < 0 ? 1 : values[operand(id, position)].extents[0];
-    };
-    TensorType value = blank(record.type.dtype, record.type.rank);
-    switch (record.kind) {
-      case RecordKind::literal:
-      case RecordKind::table:
-        for (int axis = 0; axis < value.rank; ++axis) value.extents[axis] = record.type.dims[axis].constant;
-        value.node = graph.add(record.kind == RecordKind::table ? Kind::table : Kind::literal, value, record.bits);
-        break;
-      case RecordKind::size_literal: value = size_value(sizes.literal(record.bits)); break;
-      case RecordKind::dimension: value = size_value(sizes.of_dim(record.type.dims[0])); break;
-      case RecordKind::extent: value = size_value(values[operand(id, 0)].extents[record.bits]); break;
-      case RecordKind::arithmetic: {
-        const Size result = arithmetic(static_cast<char>(record.bits), Size(&sizes, size_at(0)),
-                                       Size(&sizes, size_at(1)), [](Size a, Size b) { return a / b; });
-        value = size_value(record.type.dims[0].is_dyn() ? sizes.forget(result.ref) : result.ref);
-        break;
-      }
-      case RecordKind::range:
-        for (int part = 0; part < 3; ++part) value.extents[part] = size_at(part);
-        break;
-      case RecordKind::number: {
-        const bool is_size = values[operand(id, 0)].rank == size_rank;
-        if (is_size) require_in_range(operand(id, 0), value.dtype);
-        value.node = graph.cast(is_size ? graph.with_parameter(size_at(0)).add(Kind::size, blank(DType::int64, 0))
-                                        : values[operand(id, 0)].node,
-                                value.dtype);
-        break;
-      }
-      case RecordKind::call: value = lower_call(id); break;
-      default: return;
-    }
-    values[id] = value;
-  }
-
-  constexpr TensorType lower_call(int call) {
-    const Record record = unit.records[call];
-    const Descriptor& op = *record.op;
-    Sizes& sizes = graph.sizes;
-    const OperandValues operands{values.items, unit.operands.items + record.first_operand};
-    int first_check = sizes.checks.size;
-    TensorType result = run_relation(sizes, op.infer, operands);
-    // Here more may be known than the operands' types said; later calls must see what the result's type says.
-    for (int axis = 0; axis < result.rank; ++axis) {
-      if (op.result.dims[axis].is_dyn()) result.extents[axis] = sizes.forget(result.extents[axis]);
-    }
-    if (!op.expands) result.node = Simplifier(graph)(op.emit(graph, result, operands));
-    label_checks(sizes, first_check, op.name, operands, op.operand_count);
-    if (!op.expands) return result;
-
-    const int first = unit.records.size;
-    const int lowered = unit.expand(call);
-    const int last = unit.records.size;
-    make_room();
-    for (int id = first; id < last; ++id) lower(id);
-    first_check = sizes.checks.size;
-    for (int axis = 0; axis < result.rank; ++axis) {
-      if (sizes.resolve(result.extents[axis]) == sizes.resolve(values[lowered].extents[axis])) continue;
-      require<"its Lower and Rel give different shapes">(values[lowered].dim(axis) == result.dim(axis));
-    }
-    if (sizes.checks.size > first_check) label(first_check, op.name, values[lowered], result);
-    result.node = values[lowered].node;
-    return result;
-  }
-};
-
-}  // namespace weft::detail
-#endif  // WEFT_PASSES_LOWER_HPP
 
 
 namespace weft::detail {
@@ -21607,6 +22489,82 @@ auto bind_body(Arguments&&... arguments) {
 #define WEFT_TENSOR_HPP
 // The light header: the tensor types alone, for a program's own interfaces.
 
+#ifndef WEFT_TENSOR_FUNCTION_HPP
+#define WEFT_TENSOR_FUNCTION_HPP
+// A callable with its type erased, so that its callers need not compile it.
+
+#include <concepts>
+#include <functional>
+#include <type_traits>
+#include <utility>
+
+
+namespace weft {
+namespace detail::inline WEFT_ISA {
+
+/// Several results that `eval`, which the light header does not declare, computes together as a `Result`.
+template <class Value, class Result>
+concept EvaluatesTo = Tree<Result> && !std::same_as<std::remove_cvref_t<Value>, Result> && requires(Value value) {
+  { eval(value) } -> std::convertible_to<Result>;
+};
+
+template <class Value, class Result>
+concept Yields = EvaluatesTo<Value, Result> || std::convertible_to<Value, Result>;
+
+/// Evaluates what `callable` returns while the arguments are still alive, with the flags of the file that erased it.
+template <class Callable, class Result, class... Arguments>
+struct Evaluating {
+  Callable callable;
+
+  Result operator()(Arguments&&... arguments) {
+    if constexpr (EvaluatesTo<std::invoke_result_t<Callable&, Arguments...>, Result>) {
+      return eval(std::invoke(callable, std::forward<Arguments>(arguments)...));
+    } else {
+      return std::invoke(callable, std::forward<Arguments>(arguments)...);
+    }
+  }
+};
+
+}  // namespace detail::inline WEFT_ISA
+
+template <class Signature>
+class Function;
+
+/// Holds a copy of a `fn`, a bound model or any other callable whose result, once evaluated, converts to `Result`.
+///
+///     Function<Tensor<float, N, 10>(View<const float, N, 784>)> classify = mlp.bind(params);
+template <class Result, class... Arguments>
+class Function<Result(Arguments...)> {
+ public:
+  /// Empty.
+  Function() = default;
+
+  /// Empty if `callable` is a null pointer or an empty function.
+  template <class Callable>
+    requires(!std::same_as<Callable, Function>) && std::copy_constructible<Callable> &&
+            detail::Yields<std::invoke_result_t<Callable&, Arguments...>, Result>
+  [[gnu::always_inline]] Function(Callable callable) {  // NOLINT(google-explicit-constructor)
+    if constexpr (std::is_pointer_v<Callable> || requires { callable.operator bool(); }) {
+      if (!callable) return;
+    }
+    call_ = detail::Evaluating<Callable, Result, Arguments...>{std::move(callable)};
+  }
+
+  explicit operator bool() const { return static_cast<bool>(call_); }
+
+  /// Throws `ValueError` if it is empty.
+  Result operator()(Arguments... arguments) const {
+    if (!call_) detail::fail<ValueError>("this Function is empty");
+    return call_(std::forward<Arguments>(arguments)...);
+  }
+
+ private:
+  std::function<Result(Arguments&&...)> call_;
+};
+
+}  // namespace weft
+#endif  // WEFT_TENSOR_FUNCTION_HPP
+
 #ifndef WEFT_TENSOR_PRINT_HPP
 #define WEFT_TENSOR_PRINT_HPP
 // Prints tensors as nested lists.
@@ -22979,6 +23937,8 @@ constexpr auto check_tensor(Module& unit, const Value& value, std::integer_seque
     }
   } else if constexpr ((WeakNumber<Value> || TypedExtent<Value>) && sizeof...(Sizes) == 0) {
     return check_tensor<T>(unit, trace(unit, hold<false, dtype_of<T>>(value)), axes);
+  } else if constexpr (IsUnranked<Value> && sizeof...(Sizes) > 0) {
+    return check_tensor<T>(unit, with_rank<sizeof...(Sizes)>(value), axes, sizes...);
   } else if constexpr (!Fits<Value, Wanted>) {
     return Failure<Mismatch<Wanted, Value>>{};
   } else if constexpr (((std::same_as<Sizes, AnySize> ||
@@ -23612,6 +24572,10 @@ struct BiasAdd {
       return attempt<op::Add>(site, x, with_trailing_axes<Value::rank - 1 - along>(bias));
     }
   }
+  template <class Site, class Value, class T>
+  static constexpr auto apply(Site site, Value x, Unranked<T> bias) {
+    return apply(site, x, with_rank<1>(bias));
+  }
 };
 
 /// A product whose operands may be transposed; `nn.batch_matmul` does that to its second by default.
@@ -23619,7 +24583,9 @@ template <bool TransposesB>
 struct Matmul {
   template <bool Swaps, TensorLike Value>
   static constexpr auto oriented(Value x) {
-    if constexpr (!Swaps || Value::rank < 2) {
+    if constexpr (IsUnranked<Value>) {
+      return oriented<Swaps>(with_rank<TransposesB ? 3 : 2>(x));
+    } else if constexpr (!Swaps || Value::rank < 2) {
       return x;
     } else {
       return [&]<index_t... Lead>(std::integer_sequence<index_t, Lead...>) {
@@ -23627,7 +24593,8 @@ struct Matmul {
       }(Indices<Value::rank - 2>{});
     }
   }
-  template <Integers<"transpose_a", "transpose_b"> Site>
+  template <class Site>
+    requires Integers<Site, "transpose_a", "transpose_b">
   static constexpr auto apply(Site site, TensorLike auto a, TensorLike auto b) {
     const auto left = oriented < integer<Site, "transpose_a", 0> != 0 > (a);
     return forward_to<op::Matmul>(site, left, oriented < integer<Site, "transpose_b", TransposesB> != 0 > (b));
@@ -23754,16 +24721,19 @@ constexpr auto make_spellings() {
       Row<op::Sort, form::Ordered<op::Sort>>{"sort", "is_ascend?"},
       Row<op::ArgSort, form::Ordered<op::ArgSort>>{"argsort", "is_ascend? dtype?"}, Row<op::TopK>{"weft.topk"},
       Row<Takes<attr::Axis>, form::TopK>{"topk", "_ k ret_type? is_ascend? dtype?"},
+      // Shapes that depend on data.
+      Row<op::Compress>{}, Row<op::NonZero>{}, Row<op::Unique>{"weft.unique"},
       // Products and layers.
       Row<op::Matmul, form::Matmul<false>>{"nn.matmul", multiplying},
       Row<Takes<attr::OutType>, form::Matmul<true>>{"nn.batch_matmul", multiplying},
-      Row<op::Dense>{"nn.dense", "out_dtype:out_type units?"}, Row<Takes<>, form::BiasAdd>{"nn.bias_add", "axis?"},
+      Row<op::Dense>{"nn.dense", "out_dtype:out_type"}, Row<Takes<>, form::BiasAdd>{"nn.bias_add", "axis?"},
       Row<op::Softmax>{"nn.softmax"}, Row<op::LogSoftmax>{"nn.log_softmax"},
       Row<op::LayerNorm, form::LayerNorm>{"nn.layer_norm", "axis? center=True scale=True"},
       Row<op::RmsNorm>{"nn.rms_norm"}, Row<Takes<>, form::Dropout>{"nn.dropout", "rate?"},
       // What the ops above lower to.
       Row<op::Gather>{}, Row<op::GatherRows>{}, Row<op::CheckIndices>{}, Row<op::Scatter>{"weft.scatter"},
-      Row<op::Scan>{"weft.scan"}, Row<op::Rank>{}, Row<op::Count>{}, Row<op::Contract>{},
+      Row<op::Scan>{"weft.scan"}, Row<op::Rank>{}, Row<op::RankInRoom>{}, Row<op::Count>{}, Row<op::Contract>{},
+      Row<op::Compact>{}, Row<op::TruePositions>{},
       // Sizes, numbers and loops.
       Row<Takes<>, form::StaticSize>{"size"}, Row<Takes<>, form::DynSize>{"dyn"},
       Row<Takes<>, form::Dimension>{"dim", "_ axis"}, Row<Takes<>, form::AsSize>{"as_size"},

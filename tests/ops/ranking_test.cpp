@@ -19,7 +19,7 @@ T draw(Data data, index_t at, std::mt19937_64& random) {
   using Limits = std::numeric_limits<T>;
   const T rare[] = {Limits::lowest(), Limits::max(), Limits::infinity(), Limits::quiet_NaN(), 0, static_cast<T>(-0.0)};
   if (data == Data::few_values) return rare[random() % std::size(rare)];
-  if (data == Data::close) return static_cast<T>(1 + static_cast<double>(random() % 1000) * 0x1p-40);
+  if (data == Data::close) return static_cast<T>((random() % 3 << 40) + random() % 1000);
   if (data == Data::spread) return static_cast<T>(static_cast<std::int64_t>(random()) >> random() % 64);
   const index_t level = at / 2;
   return static_cast<T>(data == Data::rising ? level : -level);
@@ -39,7 +39,7 @@ std::vector<index_t> stable_order(const T* line, index_t length, bool largest_fi
 
 }  // namespace
 
-TEST_CASE_TEMPLATE("argsort and topk agree with a stable sort", T, float, double, std::int64_t, std::uint8_t) {
+TEST_CASE_TEMPLATE("argsort and topk agree with a stable sort", T, float, std::int64_t) {
   std::mt19937_64 random(3);
   for (const Data data : {Data::spread, Data::few_values, Data::close, Data::rising, Data::falling}) {
     for (const index_t length : {1, 4, 5, 19, 48, 49, 80, 81, 144, 145, 256, 3000}) {

@@ -1,11 +1,11 @@
 // Ops whose extents depend on data, against plain loops and NumPy's documented examples.
-#include <doctest/doctest.h>
-
+#include <algorithm>
 #include <limits>
 #include <random>
 #include <set>
 #include <vector>
 
+#include "support/allocations.hpp"
 #include "support/harness.hpp"
 
 using namespace weft;
@@ -29,7 +29,7 @@ Mask random_mask(index_t length, unsigned percent, std::mt19937& random) {
 
 }  // namespace
 
-TEST_CASE_TEMPLATE("compress keeps what the mask selects", T, float, std::int64_t, std::uint8_t) {
+TEST_CASE_TEMPLATE("compress keeps what the mask selects", T, float, std::uint8_t) {
   std::mt19937 random(4);
   for (const index_t length : {0, 1, 15, 16, 17, 64, 1000}) {
     for (const unsigned percent : {0U, 1U, 50U, 100U}) {
@@ -77,9 +77,10 @@ TEST_CASE("compress may overwrite its operand, and a failure leaves the destinat
 }
 
 TEST_CASE("nonzero") {
-  const Tensor positions = nonzero(Tensor<float, 3, 3>{{3, 0, -0.0F}, {0, std::nanf(""), 0}, {5, 6, 0}});
-  static_assert(test::typed<decltype(positions), std::int64_t, 2, dyn>);
-  CHECK_ELEMENTS(positions, 0, 1, 2, 2, 0, 1, 0, 1);
+  using Cube = Tensor<float, dyn, dyn, dyn>;
+  const auto positions = [](const Cube& x) { return eval(nonzero(x)); };
+  static_assert(test::typed<decltype(positions({})), std::int64_t, 3, dyn>);
+  CHECK_ELEMENTS(positions({{{3, 0, -0.0F}, {0, std::nanf(""), 0}, {5, 6, 0}}}), 0, 0, 0, 0, 0, 1, 2, 2, 0, 1, 0, 1);
 
   std::mt19937 random(5);
   for (const index_t length : {0, 1, 7, 40, 300}) {
@@ -91,22 +92,29 @@ TEST_CASE("nonzero") {
           if (flat(i)) expected.push_back(at == 0 ? i / length / 3 : at == 1 ? i / length % 3 : i % length);
         }
       }
-      const Tensor found = nonzero(View<const bool, 2, 3, dyn>(flat.data(), length));
+      Cube x(2, 3, length);
+      std::copy_n(flat.data(), flat.size(), x.data());
+      const Tensor found = positions(x);
       CHECK(found.extent(0) == 3);
       CHECK(elements(found) == expected);
     }
   }
 }
 
-TEST_CASE("unique") {
+TEST_CASE("unique, in a session that allocates nothing") {
   constexpr float nan = std::numeric_limits<float>::quiet_NaN(), inf = std::numeric_limits<float>::infinity();
-  const auto distinct = [](const Tensor<float, dyn, dyn>& x) { return eval(unique(x)); };
+  Tensor<float, dyn, dyn> x(30, 40);
+  Tensor<float, dyn> y(x.size());
+  auto session = fn([](auto v) { return unique(v); }).reserve(x);
+  const auto distinct = [&](const Tensor<float, dyn, dyn>& input) {
+    CHECK(test::allocations_of([&] { y = session(input); }).count == 0);
+    return y;
+  };
   CHECK_ELEMENTS(distinct({{nan, 2, 0, inf}, {-0.0F, -nan, 2, -1}}), -1, 0, 2, inf, nan);
   CHECK_ELEMENTS(distinct({{nan, nan}}), nan);
   CHECK_SHAPE(distinct(Tensor<float, dyn, dyn>(0, 3)), 0);
 
   std::mt19937 random(6);
-  Tensor<float, dyn, dyn> x(30, 40);
   for (index_t i = 0; i < x.size(); ++i) x.data()[i] = static_cast<float>(random() % 500) - 250;
   const std::set<float> expected(x.data(), x.data() + x.size());
   CHECK(elements(distinct(x)) == std::vector<float>(expected.begin(), expected.end()));

@@ -22,6 +22,7 @@ weft::Function<std::tuple<Column, Column>(Rows)> extremes();
 /// Moves both ends outward by 1.
 weft::Function<Extremes(const Extremes&)> widened();
 /// Each row's product with `weights`, of which it keeps a copy.
-weft::Function<Column(const weft::Tensor<float, weft::dyn, weft::dyn>&)> weighted(const weft::Tensor<float, 2>& weights);
+weft::Function<Column(const weft::Tensor<float, weft::dyn, weft::dyn>&)> weighted(
+    const weft::Tensor<float, 2>& weights);
 
 }  // namespace erased

@@ -24,7 +24,7 @@ Function<Extremes(const Extremes&)> widened() {
 }
 
 Function<Column(const Tensor<float, dyn, dyn>&)> weighted(const Tensor<float, 2>& weights) {
-  return [weights](const auto& x) { return sum(x * weights, axis<1>); };
+  return fn([](auto w, auto x) { return sum(x * w, axis<1>); }).bind(weights);
 }
 
 }  // namespace erased

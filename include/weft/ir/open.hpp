@@ -5,8 +5,8 @@
 
 namespace weft {
 
-/// Stands for a tensor in the arguments of `solved_t`, which finds each dimension that is `dyn`: `Open<float, 10, dyn>`.
-/// With no dimensions, the rank is open too.
+/// Stands for a tensor in the arguments of `solved_t`, which finds each dimension that is `dyn`: `Open<float, 10,
+/// dyn>`. With no dimensions, the rank is open too.
 template <Element T, Dim... D>
 struct Open {};
 

@@ -22,7 +22,8 @@ constexpr TensorType computed_size(const Module& unit, int id, const TensorType*
   if (record.kind == RecordKind::extent) size = values[unit.operand(id, 0)].extents[record.bits];
   if (record.kind == RecordKind::arithmetic) {
     size = arithmetic(static_cast<char>(record.bits), Size(&sizes, size), Size(&sizes, value.extents[1]),
-                      [](Size a, Size b) { return a / b; }).ref;
+                      [](Size a, Size b) { return a / b; })
+               .ref;
     if (record.type.dims[0].is_dyn()) size = sizes.forget(size);
   }
   return value;
@@ -157,9 +158,9 @@ class Lowering {
         const TensorType source = values[operand(id, 0)];
         const bool is_size = source.rank == size_rank;
         if (is_size) require_in_range(operand(id, 0), value.dtype);
-        value.node = graph.cast(is_size ? graph.with_parameter(source.extents[0]).add(Kind::size, blank(DType::int64, 0))
-                                        : source.node,
-                                value.dtype);
+        value.node = graph.cast(
+            is_size ? graph.with_parameter(source.extents[0]).add(Kind::size, blank(DType::int64, 0)) : source.node,
+            value.dtype);
         break;
       }
       case RecordKind::call: value = lower_call(id); break;

@@ -77,7 +77,8 @@ constexpr auto solve_arguments([[maybe_unused]] const OpenShape* found) {
   Module unit, flat;
   List<OpenShape> open;
   const auto arguments = map_types<Arguments>(TraceOpen{unit, open});
-  trace_body<typename BodyOf<std::remove_const_t<Function>>::type>(arguments, std::make_index_sequence<std::tuple_size_v<Arguments>>{});
+  trace_body<typename BodyOf<std::remove_const_t<Function>>::type>(
+      arguments, std::make_index_sequence<std::tuple_size_v<Arguments>>{});
   const Flattening flattening(unit, flat);
   SolvedShapes<open_count<Arguments>> result{};
   for (int i = 0; Checks && i < open.size; ++i) open[i] = found[i];
@@ -94,8 +95,9 @@ constexpr auto solve_arguments([[maybe_unused]] const OpenShape* found) {
 template <class Function, class Arguments>
 struct Solution {
   static constexpr auto found = solve_arguments<Function, Arguments, false>(nullptr);
-  static constexpr Message message =
-      found.failure.size > 0 ? found.failure : solve_arguments<Function, Arguments, true>(found.shapes).failure;
+  static constexpr Message message = found.failure.size > 0
+                                         ? found.failure
+                                         : solve_arguments<Function, Arguments, true>(found.shapes).failure;
 };
 
 template <class Solved, int Which, std::size_t Axis>
@@ -130,8 +132,8 @@ struct Completed<Solved, First, Root, std::index_sequence<Which...>> {
 
 template <class Function, class... Arguments>
 struct SolvedArguments {
-  using Opens =
-      decltype(std::tuple_cat(std::declval<std::conditional_t<(open_count<Arguments> > 0), std::tuple<Arguments>, std::tuple<>>>()...));
+  using Opens = decltype(std::tuple_cat(
+      std::declval<std::conditional_t<(open_count<Arguments> > 0), std::tuple<Arguments>, std::tuple<>>>()...));
   using All = typename Completed<Solution<Function, std::tuple<Arguments...>>, 0, Opens>::type;
   using type = std::conditional_t<std::tuple_size_v<All> == 1, std::tuple_element_t<0, All>, All>;
 };
@@ -143,7 +145,8 @@ concept NoObjection = std::is_same_v<Why, Because<>>;
 }  // namespace detail
 
 /// The type that the argument of `Function` which is or holds an `Open` must have, given the other arguments' types; a
-/// `std::tuple` of them if there are several. Each `Open` becomes a `Tensor`, and a struct one with the same field names.
+/// `std::tuple` of them if there are several. Each `Open` becomes a `Tensor`, and a struct one with the same field
+/// names.
 ///
 ///     constexpr auto layer = fn([](auto w, auto x) { return dense(x, w, units<128>); });
 ///     solved_t<layer, Open<float>, Tensor<float, N, 784>> w;  // a Tensor<float, 128, 784>
