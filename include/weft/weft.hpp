@@ -32,7 +32,11 @@
 #include <weft/ops/slice.hpp>
 #include <weft/ops/tap.hpp>
 #include <weft/passes/cleanup.hpp>
-
+#include <weft/passes/fold_constants.hpp>
+#include <weft/passes/fold_scales.hpp>
+#include <weft/passes/identities.hpp>
+#include <weft/passes/mixed_precision.hpp>
+#include <weft/passes/observe.hpp>
 #include <weft/passes/solve.hpp>
 #include <weft/passes/structural_equal.hpp>
 #include <weft/runtime/assign.hpp>

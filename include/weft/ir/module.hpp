@@ -58,6 +58,7 @@ struct AttributeValue {
 /// What an op is to those who cut a program into blocks.
 enum class Role : std::uint8_t {
   other,
+  temporary,  // it exists only while a pass runs
   view,     // it costs no more to repeat than to read back
   cast,     // it only renames dimensions, and may give a symbol its value
   update,   // its first operand, with a part replaced; this can be done in place

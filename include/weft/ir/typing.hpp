@@ -131,6 +131,7 @@ struct Inferred {
   DType dtype;
   int rank;
   Dim dims[max_rank];
+  bool checked;  // a check is left for run time
 };
 
 /// Runs a relation on static types. If it fails, and `why` is given, says why there.
@@ -152,7 +153,7 @@ constexpr Inferred infer_statically(TensorType (*infer)(OperandValues), const St
   const TensorType result = run_relation(sizes, infer, operands);
   int failed = 0;
   while (failed < sizes.checks.size && sizes.checks[failed].condition != 0) ++failed;
-  Inferred inferred{failed == sizes.checks.size, result.dtype, result.rank, {0, 0, 0, 0, 0, 0, 0, 0}};
+  Inferred inferred{failed == sizes.checks.size, result.dtype, result.rank, {0, 0, 0, 0, 0, 0, 0, 0}, failed > 0};
   for (int axis = 0; inferred.ok && axis < result.rank; ++axis) inferred.dims[axis] = sizes.dim(result.extents[axis]);
   if (inferred.ok || why == nullptr) return inferred;
 

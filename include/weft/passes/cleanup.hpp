@@ -7,29 +7,25 @@
 namespace weft {
 namespace detail {
 
-/// Sets `live` for the inputs, for what the results need, and for what those `roots` need whose bodies are live.
-constexpr void find_live(const Listing& unit, const List<int>& scopes, const List<bool>& roots,
-                         const List<bool>& live) {
-  for (int i = 0; i < unit.result_count; ++i) live[unit.results[i]] = true;
-  for (int id = unit.size - 1; id >= 0; --id) {
-    const Record& record = unit.records[id];
-    const bool is_root = record.kind <= RecordKind::size_input || record.kind == RecordKind::parameter ||
-                         (roots.items[id] && record.kind != RecordKind::close);
-    if (is_root && (scopes[id] < 0 || live[unit.other_end(scopes[id])])) live.items[id] = true;
-    if (!live.items[id]) continue;
-    if (record.kind == RecordKind::close) live[unit.other_end(id)] = true;
-    for (const int *at = unit.operands + record.first_operand, *end = at + record.count; at != end; ++at) {
-      if (*at >= 0) live.items[*at] = true;
-    }
+constexpr void mark_operands(const Listing& unit, int id, const List<bool>& marks) {
+  for (const int *at = unit.operands + unit.records[id].first_operand, *end = at + unit.records[id].count; at != end; ++at) {
+    if (*at >= 0) marks.items[*at] = true;
   }
 }
 
-constexpr void copy_live(const Listing& unit, const List<bool>& live, Module& out, List<int>& results) {
-  Copier copier(unit, out);
-  for (int id = 0; id < unit.size; ++id) {
-    if (live.items[id] || (unit.records[id].kind == RecordKind::output && live[unit.operand(id, 0)])) copier.copy(id);
+/// Sets `live` for the inputs, for the results, for the `roots` and the `kept` in live bodies, and for what they need.
+constexpr void find_live(const Listing& unit, const List<int>& scopes, const List<bool>& roots, const List<bool>& kept,
+                         const List<bool>& live) {
+  for (int i = 0; i < unit.result_count; ++i) live[unit.results[i]] = true;
+  for (int id = unit.size - 1; id >= 0; --id) {
+    const RecordKind kind = unit.records[id].kind;
+    const bool is_root =
+        kind <= RecordKind::size_input || kind == RecordKind::parameter || roots.items[id] || kept.items[id];
+    if (is_root && (scopes[id] < 0 || live[unit.other_end(scopes[id])])) live.items[id] = true;
+    if (!live.items[id]) continue;
+    if (kind == RecordKind::close) live[unit.other_end(id)] = true;
+    mark_operands(unit, id, live);
   }
-  copier.push_results(results);
 }
 
 /// Whether a symbol of `type` satisfies `test`.
@@ -61,24 +57,50 @@ constexpr bool defines_live_symbol(const Listing& unit, int id, const List<bool>
   });
 }
 
+/// Copies what the results and the `roots` need, and what `dead_code` promises to keep.
+constexpr void copy_needed(const Listing& unit, const List<bool>& roots, Module& out, List<int>& results) {
+  List<int> scopes, casts;
+  find_scopes(unit, scopes);
+  const List<bool> kept(unit.size, false), live(unit.size, false);
+  for (int id = 0; id < unit.size; ++id) {
+    const Record& record = unit.records[id];
+    kept.items[id] = record.kind == RecordKind::packed || calls(record, op::Tap::name);
+    if (calls(record, op::MatchCast<>::name)) casts.push(id);
+  }
+  for (bool grew = true; std::exchange(grew, false);) {
+    mark_callers(unit, scopes, kept);
+    find_live(unit, scopes, roots, kept, live);
+    for (const int id : casts) {
+      if (!live[id] && !kept[id] && defines_live_symbol(unit, id, live)) grew = kept[id] = true;
+    }
+  }
+  Copier copier(unit, out);
+  for (int id = 0; id < unit.size; ++id) {
+    if (live.items[id] || (unit.records[id].kind == RecordKind::output && live[unit.operand(id, 0)])) copier.copy(id);
+  }
+  copier.push_results(results);
+}
+
+/// For a pass that has filled `changed.target`: copies that without what the pass left unused. What was unused before
+/// stays, so that a pass does only its own job.
+constexpr void copy_without_leftovers(const Copier& changed, Module& out, List<int>& results) {
+  const Listing& before = changed.source;
+  const List<bool> used(before.size, false), roots(changed.target.records.size, false);
+  for (int i = 0; i < before.result_count; ++i) used[before.results[i]] = true;
+  for (int id = before.size - 1; id >= 0; --id) {
+    if (!used.items[id] && !before.opens(id) && changed.place[id] >= 0) roots[changed.place[id]] = true;
+    mark_operands(before, id, used);
+  }
+  List<int> placed;
+  changed.push_results(placed);
+  copy_needed(listing_of(changed.target, placed), roots, out, results);
+}
+
 template <class Source>
 struct WithoutDeadCode : MadeFrom<Source> {
   static constexpr void build(Module& out, List<int>& results) {
     const Listing& unit = MadeFrom<Source>::before;
-    List<int> scopes;
-    find_scopes(unit, scopes);
-    const List<bool> roots(unit.size, false), live(unit.size, false);
-    for (int id = 0; id < unit.size; ++id)
-      roots[id] = unit.is(id, RecordKind::packed) || calls(unit.records[id], op::Tap::name);
-    for (bool grew = true; std::exchange(grew, false);) {
-      mark_callers(unit, scopes, roots);
-      find_live(unit, scopes, roots, live);
-      for (int id = 0; id < unit.size; ++id) {
-        if (!live[id] && !roots[id] && calls(unit.records[id], "match_cast") && defines_live_symbol(unit, id, live))
-          grew = roots[id] = true;
-      }
-    }
-    copy_live(unit, live, out, results);
+    copy_needed(unit, {unit.size, false}, out, results);
   }
 };
 

@@ -6,6 +6,25 @@
 
 namespace weft::detail {
 
+constexpr int table_bytes(const Record& table) {
+  return static_cast<int>(static_count(table.type)) * size_of(table.type.dtype);
+}
+
+/// Aligns the end of a module's table, and returns it.
+constexpr int start_table(Module& unit) {
+  while (unit.table.size % 8 != 0) unit.table.push(0);
+  return unit.table.size;
+}
+
+/// Copies the elements of a `table` record, and returns where they now start.
+constexpr int append_table(const Listing& from, const Record& table, Module& to) {
+  const int start = start_table(to), count = table_bytes(table);
+  if (start + count > to.table.capacity) to.table.reserve(2 * (start + count));
+  for (const unsigned char* byte = from.table + table.bits; to.table.size < start + count;)
+    to.table.items[to.table.size++] = *byte++;
+  return start;
+}
+
 class Copier {
  public:
   const Listing& source;
@@ -25,7 +44,7 @@ class Copier {
     const int* given = source.operands + record.first_operand;
     ids_.reserve(record.count);
     for (int i = 0; i < record.count; ++i) ids_.items[i] = given[i] < 0 ? -1 : place.items[given[i]];
-    if (record.kind == RecordKind::table) record.bits = copy_table(record);
+    if (record.kind == RecordKind::table) record.bits = merger_ != nullptr ? merge_table(record) : append_table(source, record, target);
     if (merger_ != nullptr) return place.items[id] = merger_->add(record, ids_.items);
     if (record.kind == RecordKind::close)
       return place.items[id] = target.close(place[source.other_end(id)], ids_.items, record.count);
@@ -65,20 +84,16 @@ class Copier {
   }
 
   /// Equal tables get one address, by which a `Merger` knows them.
-  constexpr index_t copy_table(const Record& record) {
+  constexpr int merge_table(const Record& record) {
     const unsigned char* bytes = source.table + record.bits;
-    const index_t count = static_count(record.type) * size_of(record.type.dtype);
+    const int count = table_bytes(record);
     for (const int start : tables_) {
       int same = 0;
       while (same < count && start + same < target.table.size && target.table.items[start + same] == bytes[same])
         ++same;
       if (same == count) return start;
     }
-    while (target.table.size % 8 != 0) target.table.push(0);
-    const int start = tables_[tables_.push(target.table.size)];
-    target.table.reserve(start + static_cast<int>(count));
-    for (int i = 0; i < count; ++i) target.table.items[target.table.size++] = bytes[i];
-    return start;
+    return tables_[tables_.push(append_table(source, record, target))];
   }
 
   Merger* merger_;

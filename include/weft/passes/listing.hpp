@@ -107,15 +107,20 @@ struct Snapshot {
   int operands[2 * Room], results[Room];
   unsigned char table[8 * Room];
   int size, result_count, room_needed;
+  int note;  // what `build` returned, if anything
 };
 
 /// Holds nothing but `room_needed` if that is more than `Room`.
-template <int Room>
-constexpr Snapshot<Room> take_snapshot(void (*build)(Module&, List<int>&)) {
+template <int Room, class Note>
+constexpr Snapshot<Room> take_snapshot(Note (*build)(Module&, List<int>&)) {
   Module unit;
   List<int> results;
-  build(unit, results);
   Snapshot<Room> out{};
+  if constexpr (std::is_void_v<Note>) {
+    build(unit, results);
+  } else {
+    out.note = build(unit, results);
+  }
   out.room_needed =
       larger(larger(unit.records.size, results.size), larger((unit.operands.size + 1) / 2, (unit.table.size + 7) / 8));
   if (out.room_needed > Room) return out;
@@ -138,6 +143,25 @@ struct Built {
   static constexpr Listing listing{snapshot.records, snapshot.operands, snapshot.table,
                                    snapshot.results, snapshot.size,     snapshot.result_count};
 };
+
+template <class Item, int Room>
+struct Filled {
+  Item items[Room];
+  int size;
+};
+template <class Maker, int Room>
+inline constexpr auto filled_by = [] {
+  List<typename Maker::Item> list;
+  Maker::fill(list);
+  Filled<typename Maker::Item, Room> out{};
+  out.size = list.size;
+  for (int i = 0; i < list.size && list.size <= Room; ++i) out.items[i] = list.items[i];
+  return out;
+}();
+
+/// The same for the list that `Maker::fill` makes.
+template <class Maker>
+inline constexpr const auto& list_from = filled_by<Maker, larger(Maker::room, filled_by<Maker, Maker::room>.size)>;
 
 /// The base of a source that is made from another.
 template <class Source>
