@@ -34,6 +34,7 @@
 #include <weft/passes/cleanup.hpp>
 #include <weft/passes/fold_constants.hpp>
 #include <weft/passes/fold_scales.hpp>
+#include <weft/passes/fuse.hpp>
 #include <weft/passes/identities.hpp>
 #include <weft/passes/mixed_precision.hpp>
 #include <weft/passes/observe.hpp>

@@ -42,18 +42,24 @@ constexpr bool any_symbol(const StaticType& type, const Test& test) {
   return false;
 }
 
+/// Whether a symbol is a dimension of an input, and so has a value from the start.
+constexpr bool is_given(const Listing& unit, std::uint64_t name) {
+  for (int id = 0; unit.is_input(id); ++id) {
+    const StaticType& type = unit.records[id].type;
+    for (int axis = 0; axis < extent_count(type.rank); ++axis) {
+      if (type.dims[axis].name0 == name && type.dims[axis].is_symbol()) return true;
+    }
+  }
+  return false;
+}
+
 /// Whether the `match_cast` at `id` may be what gives a value to a symbol that a live record has.
 constexpr bool defines_live_symbol(const Listing& unit, int id, const List<bool>& live) {
   return any_symbol(unit.records[id].type, [&](std::uint64_t name) {
-    for (int other = 0; other < unit.size; ++other) {
-      const StaticType& type = unit.records[other].type;
-      for (int axis = 0; unit.is_input(other) && axis < extent_count(type.rank); ++axis) {
-        if (type.dims[axis] == symbol_dim(name)) return false;
-      }
-      if (!unit.is_input(other) && live[other] && any_symbol(type, [&](std::uint64_t used) { return used == name; }))
-        return true;
-    }
-    return false;
+    int user = is_given(unit, name) ? unit.size : 0;
+    const auto is_it = [&](std::uint64_t used) { return used == name; };
+    while (user < unit.size && !(live[user] && any_symbol(unit.records[user].type, is_it))) ++user;
+    return user < unit.size;
   });
 }
 

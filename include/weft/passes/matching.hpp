@@ -83,14 +83,17 @@ constexpr auto traced_at() {
   }
 }
 
+template <class Source, int Id, int Which, class Key, int... At>
+constexpr auto static_attribute(std::integer_sequence<int, At...>) {
+  return Attribute<Key, record_at<Source, Id>.op->attributes[Which].values[At]...>{};
+}
+
 template <class Source, int Id, int Which, class... Keys>
 constexpr auto attribute_at(Types<Keys...>) {
   constexpr const Descriptor& op = *record_at<Source, Id>.op;
   using Key = std::tuple_element_t<find_key(Types<Keys...>{}, op.attributes[Which].name), std::tuple<Keys...>>;
   if constexpr (op.attributes[Which].count >= 0) {
-    return []<int... At>(std::integer_sequence<int, At...>) {
-      return Attribute<Key, record_at<Source, Id>.op->attributes[Which].values[At]...>{};
-    }(std::make_integer_sequence<int, op.attributes[Which].count>{});
+    return static_attribute<Source, Id, Which, Key>(std::make_integer_sequence<int, op.attributes[Which].count>{});
   } else {
     using Given = decltype(traced_at<Source, Built<Source>::listing.operand(Id, attribute_operand(op, Which))>());
     if constexpr (TensorLike<Given>) {
@@ -130,9 +133,11 @@ using Replace = int (*)(const Copier&, const int* bound);
 
 template <class Replacement, class Root, class... Argument>
 struct Replacing {
-  static constexpr int run(const Copier& copier, [[maybe_unused]] const int* bound) {
-    const std::tuple<Argument...> arguments{bound_argument<Argument>(copier, *bound++)...};
-    const auto result = trace_returned(copier.target, std::apply(Replacement{}, arguments));
+  static constexpr int run(const Copier& copier, const int* bound) {
+    const auto replace = [&]<std::size_t... At>(std::index_sequence<At...>) {
+      return trace_returned(copier.target, Replacement{}(bound_argument<Argument>(copier, bound[At])...));
+    };
+    const auto result = replace(std::index_sequence_for<Argument...>{});
     using Result = std::remove_const_t<decltype(result)>;
     static_assert(Result::static_type.dtype == Root::static_type.dtype && Result::rank == Root::rank,
                   "rewrite: a replacement differs from what it replaces in element type or in rank");

@@ -61,9 +61,6 @@ struct OtherOperands : PatternPart<0, 0, Types<>> {};
 template <int Number, class... Keys>
 struct AllAttributes : PatternPart<Number, 0, Types<Keys...>> {};
 
-template <Text Name, class... Keys>
-Types<Keys...> keys_of(const Op<Name, Keys...>*);
-
 /// The position of the key with this name, or the number of keys.
 template <class... Keys>
 constexpr std::size_t find_key(Types<Keys...>, [[maybe_unused]] const char* name) {
@@ -112,7 +109,7 @@ struct CallCursor {
 };
 
 template <class Tag, int Swaps, class... Parts>
-struct CallPattern : MadeOf<Swaps, decltype(keys_of(static_cast<Tag*>(nullptr))), Parts...> {
+struct CallPattern : MadeOf<Swaps, typename Tag::template keys<Types>, Parts...> {
   static constexpr const char* root = Tag::name;
 
   static constexpr bool matches(Attempt& attempt, int id) {
