@@ -3951,11 +3951,12 @@ struct AttributeValue {
 /// What an op is to those who cut a program into blocks.
 enum class Role : std::uint8_t {
   other,
-  view,     // it costs no more to repeat than to read back
-  cast,     // it only renames dimensions, and may give a symbol its value
-  update,   // its first operand, with a part replaced; this can be done in place
-  product,  // the contraction primitive
-  kernel,   // a hand-written Kernel
+  temporary,  // it exists only while a pass runs
+  view,       // it costs no more to repeat than to read back
+  cast,       // it only renames dimensions, and may give a symbol its value
+  update,     // its first operand, with a part replaced; this can be done in place
+  product,    // the contraction primitive
+  kernel,     // a hand-written Kernel
 };
 
 /// What passes can do with a call without knowing its C++ types. There is one for each op and operand types.
@@ -4975,6 +4976,7 @@ struct Inferred {
   DType dtype;
   int rank;
   Dim dims[max_rank];
+  bool checked;  // a check is left for run time
 };
 
 /// Runs a relation on static types. If it fails, and `why` is given, says why there.
@@ -4996,7 +4998,7 @@ constexpr Inferred infer_statically(TensorType (*infer)(OperandValues), const St
   const TensorType result = run_relation(sizes, infer, operands);
   int failed = 0;
   while (failed < sizes.checks.size && sizes.checks[failed].condition != 0) ++failed;
-  Inferred inferred{failed == sizes.checks.size, result.dtype, result.rank, {0, 0, 0, 0, 0, 0, 0, 0}};
+  Inferred inferred{failed == sizes.checks.size, result.dtype, result.rank, {0, 0, 0, 0, 0, 0, 0, 0}, failed > 0};
   for (int axis = 0; inferred.ok && axis < result.rank; ++axis) inferred.dims[axis] = sizes.dim(result.extents[axis]);
   if (inferred.ok || why == nullptr) return inferred;
 
@@ -10375,8 +10377,8 @@ WEFT_FUNCTION_AS(tap, (op::Tap), (detail::Text Name, ), detail::HasTensor<Argume
 
 #include <tuple>
 
-#ifndef WEFT_PASSES_COPIER_HPP
-#define WEFT_PASSES_COPIER_HPP
+#ifndef WEFT_PASSES_TRANSCRIBER_HPP
+#define WEFT_PASSES_TRANSCRIBER_HPP
 // Copies records from one module to another, which is the frame of every pass.
 
 #ifndef WEFT_PASSES_FLATTEN_HPP
@@ -10668,15 +10670,20 @@ struct Snapshot {
   int operands[2 * Room], results[Room];
   unsigned char table[8 * Room];
   int size, result_count, room_needed;
+  int note;  // what `build` returned, if anything
 };
 
 /// Holds nothing but `room_needed` if that is more than `Room`.
-template <int Room>
-constexpr Snapshot<Room> take_snapshot(void (*build)(Module&, List<int>&)) {
+template <int Room, class Note>
+constexpr Snapshot<Room> take_snapshot(Note (*build)(Module&, List<int>&)) {
   Module unit;
   List<int> results;
-  build(unit, results);
   Snapshot<Room> out{};
+  if constexpr (std::is_void_v<Note>) {
+    build(unit, results);
+  } else {
+    out.note = build(unit, results);
+  }
   out.room_needed =
       larger(larger(unit.records.size, results.size), larger((unit.operands.size + 1) / 2, (unit.table.size + 7) / 8));
   if (out.room_needed > Room) return out;
@@ -10700,6 +10707,25 @@ struct Built {
                                    snapshot.results, snapshot.size,     snapshot.result_count};
 };
 
+template <class Item, int Room>
+struct Filled {
+  Item items[Room];
+  int size;
+};
+template <class Maker, int Room>
+inline constexpr auto filled_by = [] {
+  List<typename Maker::Item> list;
+  Maker::fill(list);
+  Filled<typename Maker::Item, Room> out{};
+  out.size = list.size;
+  for (int i = 0; i < list.size && list.size <= Room; ++i) out.items[i] = list.items[i];
+  return out;
+}();
+
+/// The same for the list that `Maker::fill` makes.
+template <class Maker>
+inline constexpr const auto& list_from = filled_by<Maker, larger(Maker::room, filled_by<Maker, Maker::room>.size)>;
+
 /// The base of a source that is made from another.
 template <class Source>
 struct MadeFrom {
@@ -10713,14 +10739,33 @@ struct MadeFrom {
 
 namespace weft::detail {
 
-class Copier {
+constexpr int table_bytes(const Record& table) {
+  return static_cast<int>(static_count(table.type)) * size_of(table.type.dtype);
+}
+
+/// Aligns the end of a module's table, and returns it.
+constexpr int start_table(Module& unit) {
+  while (unit.table.size % 8 != 0) unit.table.push(0);
+  return unit.table.size;
+}
+
+/// Copies the elements of a `table` record, and returns where they now start.
+constexpr int append_table(const Listing& from, const Record& table, Module& to) {
+  const int start = start_table(to), count = table_bytes(table);
+  if (start + count > to.table.capacity) to.table.reserve(2 * (start + count));
+  for (const unsigned char* byte = from.table + table.bits; to.table.size < start + count;)
+    to.table.items[to.table.size++] = *byte++;
+  return start;
+}
+
+class Transcriber {
  public:
   const Listing& source;
   Module& target;
   List<int> place;  // in `target`, of each record of `source`
 
   /// With a `merger`, which must write to `to`, equal records are merged.
-  constexpr Copier(const Listing& from, Module& to, Merger* merger = nullptr)
+  constexpr Transcriber(const Listing& from, Module& to, Merger* merger = nullptr)
       : source(from), target(to), place(from.size, -1), merger_(merger) {
     to.records.reserve(from.size + from.size / 2);
     to.operands.reserve(2 * from.size);
@@ -10732,7 +10777,8 @@ class Copier {
     const int* given = source.operands + record.first_operand;
     ids_.reserve(record.count);
     for (int i = 0; i < record.count; ++i) ids_.items[i] = given[i] < 0 ? -1 : place.items[given[i]];
-    if (record.kind == RecordKind::table) record.bits = copy_table(record);
+    if (record.kind == RecordKind::table)
+      record.bits = merger_ != nullptr ? merge_table(record) : append_table(source, record, target);
     if (merger_ != nullptr) return place.items[id] = merger_->add(record, ids_.items);
     if (record.kind == RecordKind::close)
       return place.items[id] = target.close(place[source.other_end(id)], ids_.items, record.count);
@@ -10772,20 +10818,16 @@ class Copier {
   }
 
   /// Equal tables get one address, by which a `Merger` knows them.
-  constexpr index_t copy_table(const Record& record) {
+  constexpr int merge_table(const Record& record) {
     const unsigned char* bytes = source.table + record.bits;
-    const index_t count = static_count(record.type) * size_of(record.type.dtype);
+    const int count = table_bytes(record);
     for (const int start : tables_) {
       int same = 0;
       while (same < count && start + same < target.table.size && target.table.items[start + same] == bytes[same])
         ++same;
       if (same == count) return start;
     }
-    while (target.table.size % 8 != 0) target.table.push(0);
-    const int start = tables_[tables_.push(target.table.size)];
-    target.table.reserve(start + static_cast<int>(count));
-    for (int i = 0; i < count; ++i) target.table.items[target.table.size++] = bytes[i];
-    return start;
+    return tables_[tables_.push(append_table(source, record, target))];
   }
 
   Merger* merger_;
@@ -10794,7 +10836,7 @@ class Copier {
 
 /// Adds a module to `unit`, with the records `arguments` in place of its inputs.
 constexpr void splice(const Listing& source, Module& unit, const List<int>& arguments, List<int>& results) {
-  Copier copier(source, unit);
+  Transcriber copier(source, unit);
   for (int i = 0; i < arguments.size; ++i) copier.place[i] = arguments[i];
   copier.copy_range(arguments.size, source.size);
   copier.push_results(results);
@@ -10806,7 +10848,7 @@ constexpr int add_input_like(Module& unit, const StaticType& type) {
 }
 
 }  // namespace weft::detail
-#endif  // WEFT_PASSES_COPIER_HPP
+#endif  // WEFT_PASSES_TRANSCRIBER_HPP
 
 
 namespace weft {
@@ -10974,29 +11016,26 @@ inline constexpr Fn<detail::ModuleBodyOf<std::remove_const_t<decltype(Function)>
 namespace weft {
 namespace detail {
 
-/// Sets `live` for the inputs, for what the results need, and for what those `roots` need whose bodies are live.
-constexpr void find_live(const Listing& unit, const List<int>& scopes, const List<bool>& roots,
-                         const List<bool>& live) {
-  for (int i = 0; i < unit.result_count; ++i) live[unit.results[i]] = true;
-  for (int id = unit.size - 1; id >= 0; --id) {
-    const Record& record = unit.records[id];
-    const bool is_root = record.kind <= RecordKind::size_input || record.kind == RecordKind::parameter ||
-                         (roots.items[id] && record.kind != RecordKind::close);
-    if (is_root && (scopes[id] < 0 || live[unit.other_end(scopes[id])])) live.items[id] = true;
-    if (!live.items[id]) continue;
-    if (record.kind == RecordKind::close) live[unit.other_end(id)] = true;
-    for (const int *at = unit.operands + record.first_operand, *end = at + record.count; at != end; ++at) {
-      if (*at >= 0) live.items[*at] = true;
-    }
+constexpr void mark_operands(const Listing& unit, int id, const List<bool>& marks) {
+  for (const int *at = unit.operands + unit.records[id].first_operand, *end = at + unit.records[id].count; at != end;
+       ++at) {
+    if (*at >= 0) marks.items[*at] = true;
   }
 }
 
-constexpr void copy_live(const Listing& unit, const List<bool>& live, Module& out, List<int>& results) {
-  Copier copier(unit, out);
-  for (int id = 0; id < unit.size; ++id) {
-    if (live.items[id] || (unit.records[id].kind == RecordKind::output && live[unit.operand(id, 0)])) copier.copy(id);
+/// Sets `live` for the inputs, for the results, for the `roots` and the `kept` in live bodies, and for what they need.
+constexpr void find_live(const Listing& unit, const List<int>& scopes, const List<bool>& roots, const List<bool>& kept,
+                         const List<bool>& live) {
+  for (int i = 0; i < unit.result_count; ++i) live[unit.results[i]] = true;
+  for (int id = unit.size - 1; id >= 0; --id) {
+    const RecordKind kind = unit.records[id].kind;
+    const bool is_root =
+        kind <= RecordKind::size_input || kind == RecordKind::parameter || roots.items[id] || kept.items[id];
+    if (is_root && (scopes[id] < 0 || live[unit.other_end(scopes[id])])) live.items[id] = true;
+    if (!live.items[id]) continue;
+    if (kind == RecordKind::close) live[unit.other_end(id)] = true;
+    mark_operands(unit, id, live);
   }
-  copier.push_results(results);
 }
 
 /// Whether a symbol of `type` satisfies `test`.
@@ -11013,39 +11052,71 @@ constexpr bool any_symbol(const StaticType& type, const Test& test) {
   return false;
 }
 
+/// Whether a symbol is a dimension of an input, and so has a value from the start.
+constexpr bool is_given(const Listing& unit, std::uint64_t name) {
+  for (int id = 0; unit.is_input(id); ++id) {
+    const StaticType& type = unit.records[id].type;
+    for (int axis = 0; axis < extent_count(type.rank); ++axis) {
+      if (type.dims[axis].name0 == name && type.dims[axis].is_symbol()) return true;
+    }
+  }
+  return false;
+}
+
 /// Whether the `match_cast` at `id` may be what gives a value to a symbol that a live record has.
 constexpr bool defines_live_symbol(const Listing& unit, int id, const List<bool>& live) {
   return any_symbol(unit.records[id].type, [&](std::uint64_t name) {
-    for (int other = 0; other < unit.size; ++other) {
-      const StaticType& type = unit.records[other].type;
-      for (int axis = 0; unit.is_input(other) && axis < extent_count(type.rank); ++axis) {
-        if (type.dims[axis] == symbol_dim(name)) return false;
-      }
-      if (!unit.is_input(other) && live[other] && any_symbol(type, [&](std::uint64_t used) { return used == name; }))
-        return true;
-    }
-    return false;
+    int user = is_given(unit, name) ? unit.size : 0;
+    const auto is_it = [&](std::uint64_t used) { return used == name; };
+    while (user < unit.size && !(live[user] && any_symbol(unit.records[user].type, is_it))) ++user;
+    return user < unit.size;
   });
+}
+
+/// Copies what the results and the `roots` need, and what `dead_code` promises to keep.
+constexpr void copy_needed(const Listing& unit, const List<bool>& roots, Module& out, List<int>& results) {
+  List<int> scopes, casts;
+  find_scopes(unit, scopes);
+  const List<bool> kept(unit.size, false), live(unit.size, false);
+  for (int id = 0; id < unit.size; ++id) {
+    const Record& record = unit.records[id];
+    kept.items[id] = record.kind == RecordKind::packed || calls(record, op::Tap::name);
+    if (calls(record, op::MatchCast<>::name)) casts.push(id);
+  }
+  for (bool grew = true; std::exchange(grew, false);) {
+    mark_callers(unit, scopes, kept);
+    find_live(unit, scopes, roots, kept, live);
+    for (const int id : casts) {
+      if (!live[id] && !kept[id] && defines_live_symbol(unit, id, live)) grew = kept[id] = true;
+    }
+  }
+  Transcriber copier(unit, out);
+  for (int id = 0; id < unit.size; ++id) {
+    if (live.items[id] || (unit.records[id].kind == RecordKind::output && live[unit.operand(id, 0)])) copier.copy(id);
+  }
+  copier.push_results(results);
+}
+
+/// For a pass that has filled `changed.target`: copies that without what the pass left unused. What was unused before
+/// stays, so that a pass does only its own job.
+constexpr void copy_without_leftovers(const Transcriber& changed, Module& out, List<int>& results) {
+  const Listing& before = changed.source;
+  const List<bool> used(before.size, false), roots(changed.target.records.size, false);
+  for (int i = 0; i < before.result_count; ++i) used[before.results[i]] = true;
+  for (int id = before.size - 1; id >= 0; --id) {
+    if (!used.items[id] && !before.opens(id) && changed.place[id] >= 0) roots[changed.place[id]] = true;
+    mark_operands(before, id, used);
+  }
+  List<int> placed;
+  changed.push_results(placed);
+  copy_needed(listing_of(changed.target, placed), roots, out, results);
 }
 
 template <class Source>
 struct WithoutDeadCode : MadeFrom<Source> {
   static constexpr void build(Module& out, List<int>& results) {
     const Listing& unit = MadeFrom<Source>::before;
-    List<int> scopes;
-    find_scopes(unit, scopes);
-    const List<bool> roots(unit.size, false), live(unit.size, false);
-    for (int id = 0; id < unit.size; ++id)
-      roots[id] = unit.is(id, RecordKind::packed) || calls(unit.records[id], op::Tap::name);
-    for (bool grew = true; std::exchange(grew, false);) {
-      mark_callers(unit, scopes, roots);
-      find_live(unit, scopes, roots, live);
-      for (int id = 0; id < unit.size; ++id) {
-        if (!live[id] && !roots[id] && calls(unit.records[id], "match_cast") && defines_live_symbol(unit, id, live))
-          grew = roots[id] = true;
-      }
-    }
-    copy_live(unit, live, out, results);
+    copy_needed(unit, {unit.size, false}, out, results);
   }
 };
 
@@ -11058,7 +11129,7 @@ struct Merged : MadeFrom<Source> {
     const List<bool> acts(unit.size, false);
     find_effects(unit, scopes, acts);
     Merger merger(out);
-    Copier copier(unit, out, &merger);
+    Transcriber copier(unit, out, &merger);
     for (int id = 0; id < unit.size; ++id) {
       Record record = unit.records[id];
       // A `Merger` does not look into functions, so a call with effects is made to differ from every other.
@@ -11106,6 +11177,4122 @@ constexpr auto inline_calls(Function) {
 }  // namespace weft
 #endif  // WEFT_PASSES_CLEANUP_HPP
 
+#ifndef WEFT_PASSES_FOLD_CONSTANTS_HPP
+#define WEFT_PASSES_FOLD_CONSTANTS_HPP
+// Replaces a call on constants by its value.
+
+#ifndef WEFT_PASSES_INTERPRETER_HPP
+#define WEFT_PASSES_INTERPRETER_HPP
+// Evaluates a graph of primitives on constants, if the result is certain to have the bits that kernels would give.
+
+#ifndef WEFT_PASSES_CONSTANTS_HPP
+#define WEFT_PASSES_CONSTANTS_HPP
+// Reads the constants of a module, however they are written. An element is held as a `literal` record holds it, and
+// an `f16` or `bf16` as a `float`.
+
+#include <bit>
+#include <cstdint>
+
+
+namespace weft::detail {
+
+/// An element, if it is certain to be what a kernel would give.
+struct Exact {
+  bool ok;
+  index_t bits;
+};
+inline constexpr Exact inexact{false, 0};
+
+constexpr bool is_unsigned(DType dtype) { return dtype >= DType::uint8 && dtype <= DType::uint64; }
+
+/// The low bits of `value`, as an integer of this type.
+constexpr index_t wrapped(std::uint64_t value, DType dtype) {
+  const int spare = 64 - 8 * size_of(dtype);
+  return is_unsigned(dtype) ? static_cast<index_t>(value << spare >> spare)
+                            : static_cast<index_t>(value << spare) >> spare;
+}
+
+constexpr double as_double(index_t bits, DType dtype) {
+  if (dtype == DType::float64) return std::bit_cast<double>(bits);
+  if (is_floating(dtype)) return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
+  return dtype == DType::uint64 ? static_cast<double>(static_cast<std::uint64_t>(bits)) : static_cast<double>(bits);
+}
+
+/// Whether a floating element is 0 or so far from the limits of its type that arithmetic on it is a constant
+/// expression, and does not depend on how denormals are treated.
+constexpr bool is_ordinary(index_t bits, DType dtype) {
+  const index_t exponent = dtype == DType::float64 ? (bits >> 52 & 2047) - 1023 : (bits >> 23 & 255) - 127;
+  return (bits & (dtype == DType::float64 ? INT64_MAX : INT32_MAX)) == 0 ||
+         absolute(exponent) < (dtype == DType::float64 ? 500 : 127);
+}
+
+/// How many bits of precision a finite number needs.
+constexpr int significant_bits(double value) {
+  return 53 - std::countr_zero(std::bit_cast<std::uint64_t>(value) | std::uint64_t{1} << 52);
+}
+
+/// A finite `value` in a floating type. An `f16` or a `bf16` is never rounded.
+constexpr Exact rounded(double value, DType dtype) {
+  if (dtype == DType::float64) return {true, std::bit_cast<index_t>(value)};
+  const double size = absolute(value), most = dtype == DType::float16 ? 0x1p14 : 0x1p126;
+  if (size != 0 && (size > most || size * most < 1)) return inexact;
+  if (is_half(dtype) && significant_bits(value) > (dtype == DType::float16 ? 11 : 8)) return inexact;
+  return {true, std::bit_cast<std::uint32_t>(static_cast<float>(value))};
+}
+
+/// `cast`, short of saturating, and of rounding an integer.
+constexpr Exact converted(Exact value, DType from, DType to) {
+  if (!value.ok || from == to) return value;
+  if (is_floating(from) && !is_ordinary(value.bits, from)) return inexact;
+  const double number = as_double(value.bits, from);
+  if (to == DType::boolean) return {true, number != 0 ? 1 : 0};
+  if (!is_floating(from) && !is_floating(to)) return {true, wrapped(static_cast<std::uint64_t>(value.bits), to)};
+  if (!is_floating(from) && absolute(number) > (to == DType::float64 ? 0x1p52 : 0x1p24)) return inexact;
+  if (is_floating(to)) return rounded(number, to);
+  if (absolute(number) > 0x1p62 || (is_unsigned(to) && number < 0)) return inexact;
+  const auto whole = static_cast<index_t>(number);
+  return {wrapped(static_cast<std::uint64_t>(whole), to) == whole, whole};
+}
+
+constexpr Exact table_element(const unsigned char* table, DType dtype, index_t position) {
+  std::uint64_t bits = 0;
+  for (int size = size_of(dtype), byte = size - 1; byte >= 0; --byte) bits = bits << 8 | table[position * size + byte];
+  return {!is_half(dtype), is_integer(dtype) ? wrapped(bits, dtype) : static_cast<index_t>(bits)};
+}
+
+/// Element `position` of a record that is a number, a size or a table written in the source.
+constexpr Exact constant_element(const Listing& unit, int id, index_t position = 0) {
+  const Record& record = unit.records[id];
+  if (record.kind == RecordKind::literal || record.kind == RecordKind::size_literal) return {true, record.bits};
+  if (record.kind == RecordKind::table) return table_element(unit.table + record.bits, record.type.dtype, position);
+  if (record.type.rank == size_rank && record.type.dims[0].is_constant()) return {true, record.type.dims[0].constant};
+  if (record.kind == RecordKind::arithmetic) {
+    const Exact a = constant_element(unit, unit.operand(id, 0)), b = constant_element(unit, unit.operand(id, 1));
+    if (!a.ok || !b.ok || a.bits != static_cast<int>(a.bits) || b.bits != static_cast<int>(b.bits)) return inexact;
+    return {true, arithmetic(static_cast<char>(record.bits), a.bits, b.bits, floor_divide)};
+  }
+  if (record.kind != RecordKind::number && !calls(record, "cast")) return inexact;
+  const Record& operand = unit.records[unit.operand(id, 0)];
+  const DType from = operand.type.dtype, to = record.type.dtype;
+  // `constant<T>` writes a table, and a cast of it from the type in which T is computed.
+  if (record.kind == RecordKind::call &&
+      (operand.kind != RecordKind::table || from != (is_half(to) ? DType::float32 : to)))
+    return inexact;
+  const Exact given = constant_element(unit, unit.operand(id, 0), position), result = converted(given, from, to);
+  // A size that does not fit its element type is an error.
+  const bool overflows = operand.type.rank == size_rank && !is_floating(to) &&
+                         (result.bits != given.bits || (is_unsigned(to) && given.bits < 0));
+  return overflows ? inexact : result;
+}
+
+constexpr bool is_constant(const Listing& unit, int id) {
+  const Record& record = unit.records[id];
+  if (record.kind == RecordKind::table) return !is_half(record.type.dtype);
+  if (!is_spelling(record) && !(calls(record, "cast") && unit.is(unit.operand(id, 0), RecordKind::table))) return false;
+  const index_t count = static_count(record.type);
+  for (index_t position = 0; position < count; ++position) {
+    if (!constant_element(unit, id, position).ok) return false;
+  }
+  return true;
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_PASSES_CONSTANTS_HPP
+
+
+namespace weft::detail {
+
+/// The square root of a positive normal number, correctly rounded.
+constexpr double exact_root(double value) {
+  const auto bits = std::bit_cast<std::uint64_t>(value);
+  const std::uint64_t exponent = bits >> 52;
+  std::uint64_t digits = (bits << 12 >> 2 | std::uint64_t{1} << 62) << (~exponent & 1), root = 0, rest = 0;
+  for (int place = 0; place < 54; ++place, digits <<= 2) {
+    rest = rest << 2 | digits >> 62;
+    root <<= 1;
+    if (rest > 2 * root) rest -= 2 * root++ + 1;
+  }
+  // The leading bit of the root adds one to the exponent. No root lies halfway between two numbers.
+  return std::bit_cast<double>((((exponent + 1023) / 2 - 1) << 52) + (root + 1) / 2);
+}
+
+/// The ops that IEEE 754 rounds exactly. For `float` it is harmless to round to `double` first.
+constexpr Exact apply_to_floats(Opcode code, DType dtype, index_t left, index_t right) {
+  if (!is_ordinary(left, dtype) || !is_ordinary(right, dtype)) return inexact;
+  const double a = as_double(left, dtype), b = as_double(right, dtype);
+  const index_t sign_bit = dtype == DType::float64 ? INT64_MIN : index_t{1} << 31;
+  switch (code) {
+    case Opcode::add: return rounded(a + b, dtype);
+    case Opcode::subtract: return rounded(a - b, dtype);
+    case Opcode::multiply: return rounded(a * b, dtype);
+    case Opcode::divide: return b == 0 ? inexact : rounded(a / b, dtype);
+    case Opcode::sqrt: return a > 0 ? rounded(exact_root(a), dtype) : Exact{a == 0, left};
+    // Which of 0 and -0 wins depends on the instruction set.
+    case Opcode::minimum: return {a != b || left == right, a < b ? left : right};
+    case Opcode::maximum: return {a != b || left == right, a < b ? right : left};
+    case Opcode::negate: return {true, left ^ sign_bit};
+    case Opcode::abs: return {true, left & ~sign_bit};
+    case Opcode::equal: return {true, a == b ? 1 : 0};
+    case Opcode::not_equal: return {true, a != b ? 1 : 0};
+    case Opcode::less: return {true, a < b ? 1 : 0};
+    case Opcode::less_equal: return {true, a <= b ? 1 : 0};
+    default: return inexact;
+  }
+}
+
+constexpr Exact apply_to_integers(Opcode code, DType dtype, index_t a, index_t b) {
+  if (dtype == DType::uint64 && (a < 0 || b < 0)) return inexact;
+  const auto x = static_cast<std::uint64_t>(a), y = static_cast<std::uint64_t>(b);
+  const auto wrap = [&](std::uint64_t value) { return Exact{true, wrapped(value, dtype)}; };
+  const bool shifts = b >= 0 && b < 8 * size_of(dtype);
+  switch (code) {
+    case Opcode::add: return wrap(x + y);
+    case Opcode::subtract: return wrap(x - y);
+    case Opcode::multiply: return wrap(x * y);
+    case Opcode::divide: return wrap(static_cast<std::uint64_t>(floor_divide(a, b)));
+    case Opcode::remainder: return wrap(b == 0 ? 0 : x - static_cast<std::uint64_t>(floor_divide(a, b)) * y);
+    case Opcode::minimum: return {true, smaller(a, b)};
+    case Opcode::maximum: return {true, larger(a, b)};
+    case Opcode::negate: return wrap(0 - x);
+    case Opcode::abs: return wrap(a < 0 ? 0 - x : x);
+    case Opcode::bit_and: return {true, a & b};
+    case Opcode::bit_or: return {true, a | b};
+    case Opcode::bit_xor: return {true, a ^ b};
+    case Opcode::bit_not: return wrap(dtype == DType::boolean ? x ^ 1 : ~x);
+    case Opcode::shift_left: return shifts ? wrap(x << y) : inexact;
+    case Opcode::shift_right: return shifts ? Exact{true, a >> b} : inexact;
+    case Opcode::equal: return {true, a == b ? 1 : 0};
+    case Opcode::not_equal: return {true, a != b ? 1 : 0};
+    case Opcode::less: return {true, a < b ? 1 : 0};
+    case Opcode::less_equal: return {true, a <= b ? 1 : 0};
+    default: return inexact;
+  }
+}
+
+class Interpreter {
+ public:
+  List<index_t> elements;  // of all nodes
+  List<int> first;         // for each node, its first element
+  List<bool> fusable;      // whether it is a rounded product, which a kernel might fuse into an addition
+
+  constexpr Interpreter(const Graph& graph, const unsigned char* table) : graph_(graph), table_(table) {}
+
+  /// The number of elements, or -1 if that is not a constant.
+  constexpr index_t count_of(int id) const {
+    index_t count = 1;
+    for (int axis = 0; axis < graph_.nodes[id].rank; ++axis) {
+      if (!is_fixed(graph_.nodes[id].extents[axis])) return -1;
+      count *= graph_.nodes[id].extents[axis];
+    }
+    return count;
+  }
+
+  /// Evaluates the next node. Returns false if it cannot.
+  constexpr bool step() {
+    const int id = first.push(elements.size);
+    const Node& node = graph_.nodes[id];
+    fusable.push(false);
+    for (int i = 0; i < node.parameter_count; ++i) {
+      if (!is_fixed(graph_.parameter(node, i))) return false;
+    }
+    for (index_t position = 0, count = count_of(id); position < count; ++position) {
+      const Exact value = element(node, position);
+      if (!value.ok) return false;
+      elements.push(value.bits);
+    }
+    return !is_half(node.dtype);
+  }
+
+ private:
+  constexpr const Node& operand(const Node& node, int which) const { return graph_.nodes[graph_.operand(node, which)]; }
+  constexpr index_t read(const Node& node, int which, index_t position) const {
+    return elements.items[first[graph_.operand(node, which)] + position];
+  }
+  /// The product of the extents after `axis`.
+  static constexpr index_t stride(const Node& node, int axis) {
+    index_t product = 1;
+    while (++axis < node.rank) product *= node.extents[axis];
+    return product;
+  }
+  static constexpr index_t index_along(const Node& node, int axis, index_t position) {
+    return position / stride(node, axis) % node.extents[axis];
+  }
+  constexpr index_t read_broadcast(const Node& node, int which, index_t position) const {
+    const Node& source = operand(node, which);
+    index_t at = 0;
+    for (int axis = 0; axis < source.rank; ++axis) {
+      if (source.extents[axis] != 1)
+        at = at * source.extents[axis] + index_along(node, axis + node.rank - source.rank, position);
+    }
+    return read(node, which, at);
+  }
+
+  constexpr Exact element(const Node& node, index_t position) {
+    switch (node.kind) {
+      case Kind::literal: return {true, node.bits};
+      case Kind::table: return table_element(table_ + node.bits, node.dtype, position);
+      case Kind::size: return {true, graph_.parameter(node, 0)};
+      case Kind::iota: return {true, graph_.parameter(node, 0) + position * graph_.parameter(node, 1)};
+      case Kind::reshape: return {true, read(node, 0, position)};
+      case Kind::map: return mapped(node, position);
+      case Kind::view: return viewed(node, position);
+      case Kind::join: return joined(node, position);
+      case Kind::reduce: return reduced(node, position);
+      default: return inexact;
+    }
+  }
+
+  constexpr Exact mapped(const Node& node, index_t position) {
+    const auto code = static_cast<Opcode>(node.code);
+    const DType dtype = operand(node, 0).dtype;
+    const index_t a = read_broadcast(node, 0, position);
+    if (code == Opcode::cast) return converted({true, a}, dtype, node.dtype);
+    if (code == Opcode::select) return {true, read_broadcast(node, a != 0 ? 1 : 2, position)};
+    const index_t b = node.operand_count > 1 ? read_broadcast(node, 1, position) : 0;
+    if (!is_floating(dtype)) return apply_to_integers(code, dtype, a, b);
+    if (code == Opcode::add && (fusable[graph_.operand(node, 0)] || fusable[graph_.operand(node, 1)])) return inexact;
+    if (code == Opcode::multiply) {
+      const int left = significant_bits(as_double(a, dtype)), right = significant_bits(as_double(b, dtype));
+      if (smaller(left, right) > 1 && left + right > (dtype == DType::float64 ? 53 : 24))
+        fusable[first.size - 1] = true;
+    }
+    return apply_to_floats(code, dtype, a, b);
+  }
+
+  constexpr Exact viewed(const Node& node, index_t position) const {
+    const Node& source = operand(node, 0);
+    index_t at = 0;
+    for (int axis = 0; axis < source.rank; ++axis) {
+      const auto walker = static_cast<int>(graph_.parameter(node, 3 * axis));
+      at = at * source.extents[axis] + graph_.parameter(node, 3 * axis + 1) +
+           (walker < 0 ? 0 : graph_.parameter(node, 3 * axis + 2) * index_along(node, walker, position));
+    }
+    return {true, read(node, 0, at)};
+  }
+
+  constexpr Exact joined(const Node& node, index_t position) const {
+    const auto axis = static_cast<int>(node.bits);
+    const index_t inner = stride(node, axis), outer = position / inner / node.extents[axis];
+    index_t along = index_along(node, axis, position);
+    int piece = 0;
+    while (along >= operand(node, piece).extents[axis]) along -= operand(node, piece++).extents[axis];
+    return {true, read(node, piece, (outer * operand(node, piece).extents[axis] + along) * inner + position % inner)};
+  }
+
+  /// A floating sum or product depends on the order, which the schedule decides.
+  constexpr Exact reduced(const Node& node, index_t position) const {
+    constexpr Opcode combiners[] = {Opcode::add, Opcode::multiply, Opcode::maximum, Opcode::minimum};
+    const Node& source = operand(node, 0);
+    const auto reducer = static_cast<Reducer>(node.code);
+    const index_t terms = count_of(graph_.operand(node, 0)) / count_of(first.size - 1);
+    if (reducer >= Reducer::arg_max || (is_floating(source.dtype) && reducer <= Reducer::product)) return inexact;
+    Exact total{terms > 0, 0};
+    for (index_t term = 0; total.ok && term < terms; ++term) {
+      index_t at = 0, rest[] = {position, term};
+      for (int axis = source.rank - 1; axis >= 0; --axis) {
+        index_t& index = rest[node.bits >> axis & 1];
+        at += index % source.extents[axis] * stride(source, axis);
+        index /= source.extents[axis];
+      }
+      const auto apply = is_floating(node.dtype) ? apply_to_floats : apply_to_integers;
+      total = term == 0 ? Exact{true, read(node, 0, at)}
+                        : apply(combiners[node.code], node.dtype, total.bits, read(node, 0, at));
+    }
+    return total;
+  }
+
+  const Graph& graph_;
+  const unsigned char* table_;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_PASSES_INTERPRETER_HPP
+
+#ifndef WEFT_PASSES_LOWER_HPP
+#define WEFT_PASSES_LOWER_HPP
+// Lowers a module to primitives: runs each call's relation, then replaces the call by its Lower until none is left.
+
+#ifndef WEFT_PASSES_SIMPLIFY_HPP
+#define WEFT_PASSES_SIMPLIFY_HPP
+// Rewrites a primitive, as it is added, into cheaper ones.
+
+#include <bit>
+#include <cstdint>
+
+
+namespace weft::detail {
+
+class Simplifier {
+ public:
+  constexpr explicit Simplifier(Graph& graph) : graph_(graph) {}
+
+  /// A node with the value of node `id`.
+  constexpr int operator()(int id) {
+    if (is_map(id, Opcode::power) && is_two(operand(id, 1)))
+      return add_map(Opcode::multiply, graph_.type_of(id), operand(id, 0), operand(id, 0));
+    if (!is_map(id, Opcode::divide) || graph_.nodes[id].dtype < DType::float32) return id;
+    const int divisor = operand(id, 1);
+    const TensorType type = graph_.type_of(id);
+    if (!is_normaliser(beneath_reshapes(divisor)) || graph_.has_shape(divisor, type)) return id;
+    // One division for each row instead of each element.
+    const int one = graph_.add(Kind::literal, type.leading(0), bits_of(1, type.dtype));
+    const int reciprocal = add_map(Opcode::divide, graph_.type_of(divisor), one, divisor);
+    return add_map(Opcode::multiply, type, operand(id, 0), reciprocal);
+  }
+
+ private:
+  constexpr int operand(int id, int which) const { return graph_.operand(graph_.nodes[id], which); }
+  constexpr bool is_map(int id, Opcode code) const {
+    return graph_.nodes[id].kind == Kind::map && static_cast<Opcode>(graph_.nodes[id].code) == code;
+  }
+  constexpr bool is_reduce(int id, Reducer code) const {
+    return graph_.nodes[id].kind == Kind::reduce && static_cast<Reducer>(graph_.nodes[id].code) == code;
+  }
+  constexpr int beneath_reshapes(int id) const {
+    return graph_.nodes[id].kind == Kind::reshape ? beneath_reshapes(operand(id, 0)) : id;
+  }
+  constexpr int add_map(Opcode code, const TensorType& type, int a, int b) {
+    return graph_.with_operand(a).with_operand(b).add(Kind::map, type, 0, static_cast<int>(code));
+  }
+
+  static constexpr index_t bits_of(int value, DType dtype) {
+    if (dtype == DType::float32) return std::bit_cast<std::uint32_t>(static_cast<float>(value));
+    return dtype == DType::float64 ? std::bit_cast<index_t>(static_cast<double>(value)) : value;
+  }
+  constexpr bool is_two(int id) const {
+    const Node& node = graph_.nodes[id];
+    if (is_map(id, Opcode::cast)) return node.dtype != DType::boolean && is_two(operand(id, 0));
+    return node.kind == Kind::size ? graph_.parameter(node, 0) == 2
+                                   : node.kind == Kind::literal && node.bits == bits_of(2, node.dtype);
+  }
+
+  /// Whether a value is already rounded by a reduction, and its reciprocal can neither overflow nor underflow.
+  constexpr bool is_normaliser(int id) const {
+    if (is_map(id, Opcode::sqrt)) return graph_.nodes[id].costly;
+    if (!is_reduce(id, Reducer::sum) || !is_map(operand(id, 0), Opcode::exp)) return false;
+    // The sum of exp(x - max(x)) lies between 1 and the number of terms.
+    const int shifted = operand(operand(id, 0), 0);
+    if (!is_map(shifted, Opcode::subtract)) return false;
+    const int shift = operand(shifted, 1), largest = beneath_reshapes(shift);
+    const auto axes = static_cast<unsigned>(graph_.nodes[id].bits);
+    if (!is_reduce(largest, Reducer::maximum) || operand(largest, 0) != operand(shifted, 0) ||
+        graph_.nodes[largest].bits != axes)
+      return false;
+    TensorType aligned = graph_.type_of(shifted);
+    for (int axis = 0; axis < aligned.rank; ++axis)
+      aligned.extents[axis] = (axes >> axis & 1U) != 0 ? 1 : aligned.extents[axis];
+    return graph_.has_shape(shift, aligned);
+  }
+
+  Graph& graph_;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_PASSES_SIMPLIFY_HPP
+
+
+namespace weft::detail {
+
+constexpr bool computes_size(RecordKind kind) { return kind >= RecordKind::size_literal && kind <= RecordKind::range; }
+
+/// The size or range that record `id` computes, given the values of the records before it.
+constexpr TensorType computed_size(const Module& unit, int id, const TensorType* values, Sizes& sizes) {
+  const Record& record = unit.records[id];
+  TensorType value{record.type.dtype, record.type.rank, {}, &sizes, -1};
+  Ref& size = value.extents[0];
+  for (int i = 0; i < record.count; ++i)
+    value.extents[i] = unit.operand(id, i) < 0 ? 1 : values[unit.operand(id, i)].extents[0];
+  if (record.kind == RecordKind::size_literal) size = sizes.literal(record.bits);
+  if (record.kind == RecordKind::dimension) size = sizes.of_dim(record.type.dims[0]);
+  if (record.kind == RecordKind::extent) size = values[unit.operand(id, 0)].extents[record.bits];
+  if (record.kind == RecordKind::arithmetic) {
+    size = arithmetic(static_cast<char>(record.bits), Size(&sizes, size), Size(&sizes, value.extents[1]),
+                      [](Size a, Size b) { return a / b; })
+               .ref;
+    if (record.type.dims[0].is_dyn()) size = sizes.forget(size);
+  }
+  return value;
+}
+
+class Lowering {
+ public:
+  Module& unit;
+  Graph& graph;
+  List<TensorType> values;  // of each record
+  List<bool> reduces;       // whether a record's own op is a reduction
+
+  constexpr Lowering(Module& source, Graph& target) : unit(source), graph(target) {}
+
+  /// `stands_for[i]` is the earlier leaf that leaf i is known to equal, or i.
+  constexpr void run(const int* stands_for) {
+    const int traced = unit.records.size;
+    make_room();
+    // Bare symbols take their values first, so that `N * 2` is checked against N rather than solved for it.
+    // Of equal sizes the older stands for both, and that should be one which `bind` knows.
+    for (int turn = 0; turn < 2 * unit.leaves.size; ++turn) {
+      const int i = turn % unit.leaves.size;
+      const Leaf& leaf = unit.leaves[i];
+      if (leaf.bound != (turn == i)) continue;
+      values[leaf.record] = stands_for[i] == i ? read_facts(leaf) : values[unit.leaves[stands_for[i]].record];
+      bind_dims(leaf, true);
+    }
+    for (int i = 0; i < unit.leaves.size; ++i) {
+      const Leaf& leaf = unit.leaves[i];
+      bind_dims(leaf, false);
+      if (leaf.buffer >= 0)
+        values[leaf.record].node =
+            stands_for[i] == i ? add_input(leaf) : values[unit.leaves[stands_for[i]].record].node;
+    }
+    for (int id = 0; id < traced; ++id) {
+      const int before = graph.reductions_asked;
+      if (unit.records[id].kind == RecordKind::call) graph.current_op = unit.records[id].op->name;
+      lower(id);
+      reduces[id] = graph.reductions_asked > before && !graph.has_shape(values[operand(id, 0)].node, values[id]);
+    }
+  }
+
+  constexpr void label(int first_check, const char* op, const TensorType& a, const TensorType& b) {
+    const TensorType both[] = {a, b};
+    const int ids[] = {0, 1};
+    label_checks(graph.sizes, first_check, op, {both, ids}, 2);
+  }
+
+ private:
+  constexpr int operand(int id, int position) const { return unit.operand(id, position); }
+  constexpr TensorType blank(DType dtype, int rank) const { return {dtype, rank, {}, &graph.sizes, -1}; }
+  constexpr void make_room() {
+    while (values.size < unit.records.size) {
+      values.push(blank(DType::int64, 0));
+      reduces.push(false);
+    }
+  }
+
+  constexpr TensorType read_facts(const Leaf& leaf) {
+    const StaticType& type = unit.records[leaf.record].type;
+    TensorType value = blank(type.dtype, type.rank);
+    const bool is_extent = leaf.buffer >= 0 || !type.dims[0].is_dyn();
+    for (int axis = 0, fact = leaf.first_fact; axis < extent_count(type.rank); ++axis) {
+      const Dim& dim = type.dims[axis];
+      value.extents[axis] =
+          dim.is_constant() ? dim.constant : graph.sizes.fact(fact++, is_extent, is_extent ? Sizes::typical_extent : 1);
+    }
+    return value;
+  }
+
+  constexpr void bind_dims(const Leaf& leaf, bool symbols) {
+    const StaticType& type = unit.records[leaf.record].type;
+    const TensorType given = values[leaf.record];
+    for (int axis = 0; axis < extent_count(type.rank); ++axis) {
+      const Dim& dim = type.dims[axis];
+      if (dim.is_constant() || dim.is_dyn() || dim.is_symbol() != symbols) continue;
+      const int first_check = graph.sizes.checks.size;
+      const Ref ref = graph.sizes.bind(dim, given.extents[axis], "tensors disagree on a symbol");
+      values[leaf.record].extents[axis] = ref;
+      graph.sizes.at(ref).natural = true;
+      if (graph.sizes.checks.size > first_check) label(first_check, "evaluation", first_with(dim, given), given);
+    }
+  }
+
+  /// The first input that has the first symbol of `dim` as a dimension.
+  constexpr TensorType first_with(const Dim& dim, const TensorType& otherwise) const {
+    for (const Leaf& leaf : unit.leaves) {
+      const StaticType& type = unit.records[leaf.record].type;
+      for (int axis = 0; axis < extent_count(type.rank); ++axis) {
+        if (type.dims[axis] == symbol_dim(dim.name0)) return values[leaf.record];
+      }
+    }
+    return otherwise;
+  }
+
+  constexpr int add_input(const Leaf& leaf) {
+    const TensorType& value = values[leaf.record];
+    for (int axis = 0; leaf.strided && axis < value.rank; ++axis) {
+      const index_t dense = graph.sizes.guess(value.size(axis + 1).ref);
+      graph.with_parameter(graph.sizes.fact(leaf.first_fact + leaf.fact_count - value.rank + axis, false, dense));
+    }
+    const int input = graph.add(Kind::input, value, leaf.buffer);
+    if (!leaf.strided || value.rank == 0) return input;
+    // An input cannot be stored again, so this view is what gets stored when a reader needs row-major elements.
+    for (int axis = 0; axis < value.rank; ++axis) graph.with_parameter(axis).with_parameter(0).with_parameter(1);
+    return graph.with_operand(input).add(Kind::view, value);
+  }
+
+  /// A size that serves as a number must fit its element type, as a C++ number must.
+  constexpr void require_in_range(int id, DType dtype) {
+    if (is_floating(dtype) || dtype == DType::int64) return;
+    const bool is_signed = is_integer(dtype) && dtype < DType::uint8;
+    const int bits = dtype == DType::boolean ? 1 : smaller(8 * size_of(dtype) - (is_signed ? 1 : 0), 63);
+    const auto most = static_cast<index_t>((std::uint64_t{1} << bits) - 1);
+    const Size number(&graph.sizes, values[id].extents[0]);
+    const int first_check = graph.sizes.checks.size;
+    require<"a number does not fit the element type", ValueError>(number >= (is_signed ? -most - 1 : 0) &&
+                                                                  number <= most);
+    label_checks(graph.sizes, first_check, "evaluation", {values.items, &id}, 1);
+  }
+
+  constexpr void lower(int id) {
+    const Record record = unit.records[id];
+    TensorType value = blank(record.type.dtype, record.type.rank);
+    switch (record.kind) {
+      case RecordKind::literal:
+      case RecordKind::table:
+        for (int axis = 0; axis < value.rank; ++axis) value.extents[axis] = record.type.dims[axis].constant;
+        value.node = graph.add(record.kind == RecordKind::table ? Kind::table : Kind::literal, value, record.bits);
+        break;
+      case RecordKind::number: {
+        const TensorType source = values[operand(id, 0)];
+        const bool is_size = source.rank == size_rank;
+        if (is_size) require_in_range(operand(id, 0), value.dtype);
+        value.node = graph.cast(
+            is_size ? graph.with_parameter(source.extents[0]).add(Kind::size, blank(DType::int64, 0)) : source.node,
+            value.dtype);
+        break;
+      }
+      case RecordKind::call: value = lower_call(id); break;
+      default:
+        if (!computes_size(record.kind)) return;
+        value = computed_size(unit, id, values.items, graph.sizes);
+    }
+    values[id] = value;
+  }
+
+  constexpr TensorType lower_call(int call) {
+    const Record record = unit.records[call];
+    const Descriptor& op = *record.op;
+    Sizes& sizes = graph.sizes;
+    const OperandValues operands{values.items, unit.operands.items + record.first_operand};
+    int first_check = sizes.checks.size;
+    TensorType result = run_relation(sizes, op.infer, operands);
+    // Here more may be known than the operands' types said; later calls must see what the result's type says.
+    for (int axis = 0; axis < result.rank; ++axis) {
+      if (op.result.dims[axis].is_dyn()) result.extents[axis] = sizes.forget(result.extents[axis]);
+    }
+    if (!op.expands) result.node = Simplifier(graph)(op.emit(graph, result, operands));
+    label_checks(sizes, first_check, op.name, operands, op.operand_count);
+    if (!op.expands) return result;
+
+    const int first = unit.records.size;
+    const int lowered = unit.expand(call);
+    const int last = unit.records.size;
+    make_room();
+    for (int id = first; id < last; ++id) lower(id);
+    first_check = sizes.checks.size;
+    for (int axis = 0; axis < result.rank; ++axis) {
+      if (sizes.resolve(result.extents[axis]) == sizes.resolve(values[lowered].extents[axis])) continue;
+      require<"its Lower and Rel give different shapes">(values[lowered].dim(axis) == result.dim(axis));
+    }
+    if (sizes.checks.size > first_check) label(first_check, op.name, values[lowered], result);
+    result.node = values[lowered].node;
+    return result;
+  }
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_PASSES_LOWER_HPP
+
+#ifndef WEFT_PASSES_VALUE_HPP
+#define WEFT_PASSES_VALUE_HPP
+// What the condition of a rewrite rule sees of a module.
+
+
+namespace weft {
+namespace detail {
+
+/// Who uses each record's elements.
+struct Usage {
+  static constexpr int nobody = -1, several = -2;
+
+  const Listing& unit;
+  List<int> scopes;
+  List<int> user;  // being a result, or being used from another body, counts as `several`
+
+  constexpr explicit Usage(const Listing& source) : unit(source), user(source.size, nobody) {
+    find_scopes(unit, scopes);
+    for (int id = 0; id < unit.size; ++id) {
+      const Record& record = unit.records[id];
+      for (int i = 0; i < record.count && record.kind != RecordKind::extent; ++i) {
+        const int used = unit.operands[record.first_operand + i];
+        if (used < 0) continue;
+        const bool alone =
+            user.items[used] == nobody && record.kind != RecordKind::close && scopes.items[used] == scopes.items[id];
+        user.items[used] = alone ? id : several;
+      }
+    }
+    for (int i = 0; i < unit.result_count; ++i) user[unit.results[i]] = several;
+  }
+};
+
+}  // namespace detail
+
+namespace pattern {
+
+/// One value of the module that is being rewritten.
+class Value {
+ public:
+  constexpr Value(const detail::Usage& usage, int id) : usage_(&usage), id_(id) {}
+  constexpr bool operator==(const Value& other) const { return id_ == other.id_; }
+
+  constexpr DType dtype() const { return record().type.dtype; }
+  /// Negative for a size or a range.
+  constexpr int rank() const { return record().type.rank; }
+  /// A negative axis counts from the end.
+  constexpr Dim dim(int axis) const { return record().type.dims[axis < 0 ? axis + rank() : axis]; }
+  /// Two `dyn` dimensions count as the same, though their extents may differ.
+  constexpr bool has_type_of(Value other) const { return detail::same_type(record().type, other.record().type); }
+
+  constexpr bool is_call() const { return record().kind == detail::RecordKind::call; }
+  /// Whether it is a call to one of these ops.
+  template <OpTag... Tags>
+  constexpr bool is() const {
+    return (detail::calls(record(), Tags::name) || ...);
+  }
+  /// These three are for a call.
+  constexpr int operand_count() const { return record().op->operand_count; }
+  constexpr Value operand(int position) const { return {*usage_, usage_->unit.operand(id_, position)}; }
+  constexpr bool has_attributes() const { return record().op->attribute_count > 0; }
+
+  /// Whether its only use is as one operand of `user()`, in the same function, arm or loop body.
+  constexpr bool used_once() const { return usage_->user[id_] >= 0; }
+  constexpr Value user() const { return {*usage_, usage_->user[id_]}; }
+
+  /// Whether it is a number or a tensor written in the source.
+  constexpr bool is_constant() const { return detail::is_constant(usage_->unit, id_); }
+  /// Whether it is a constant, and `test` holds for each element, which it gets as a `double`.
+  template <std::predicate<double> Test>
+  constexpr bool all(const Test& test) const {
+    bool holds = is_constant();
+    for (index_t at = 0, count = holds ? detail::static_count(record().type) : 0; holds && at < count; ++at)
+      holds = test(detail::as_double(detail::constant_element(usage_->unit, id_, at).bits, dtype()));
+    return holds;
+  }
+
+  /// Whether it is a call whose relation leaves a check for run time, which dropping the call would lose.
+  constexpr bool checks_shapes() const {
+    if (!is_call()) return false;
+    detail::List<detail::StaticType> types;
+    for (int i = 0; i < operand_count(); ++i) types.push(operand(i).record().type);
+    return detail::infer_statically(record().op->infer, types.items, types.size, "", nullptr).checked;
+  }
+
+ private:
+  constexpr const detail::Record& record() const { return usage_->unit.records[id_]; }
+
+  const detail::Usage* usage_;
+  int id_;
+};
+
+}  // namespace pattern
+}  // namespace weft
+#endif  // WEFT_PASSES_VALUE_HPP
+
+
+namespace weft {
+namespace detail {
+
+class ConstantFolding {
+ public:
+  bool unfinished = false;  // calls were left for another round, to stay within the limits of constant evaluation
+  int refused = 0;          // calls on constants that were looked at, and stay
+
+  /// Copies the whole module. The first `known` calls on constants were refused in earlier rounds.
+  constexpr ConstantFolding(Transcriber& copier, int known) : copier_(copier), usage_(copier.source) {
+    for (int id = 0; id < copier.source.size; ++id) {
+      const int copy = copier.copy(id);
+      if (unfinished || !is_candidate(copy)) continue;
+      unfinished = work_ > most_work;
+      if (unfinished) continue;
+      const int folded = refused < known ? -1 : fold(id, copy);
+      copier.place[id] = folded < 0 ? copy : folded;
+      refused += folded < 0 ? 1 : 0;
+    }
+  }
+
+ private:
+  static constexpr int most_work = 2048, work_of_lowering = 32;  // in elements
+
+  constexpr bool is_candidate(int call) const {
+    const Record& record = copier_.target.records[call];
+    if (record.kind != RecordKind::call || calls(record, op::Tap::name) || static_count(record.type) < 0) return false;
+    const Listing unit = listing_of(copier_.target, {});
+    bool known = !is_constant(unit, call);
+    for (int i = 0; known && i < record.count; ++i) known = is_known(unit, unit.operand(call, i));
+    return known;
+  }
+  static constexpr bool is_known(const Listing& unit, int id) {
+    if (id < 0 || !unit.is(id, RecordKind::range)) return id < 0 || is_constant(unit, id);
+    return is_known(unit, unit.operand(id, 0)) && is_known(unit, unit.operand(id, 1)) &&
+           is_known(unit, unit.operand(id, 2));
+  }
+
+  /// Copies a call on constants, and those, to a module of its own.
+  static constexpr int copy_with_operands(const Listing& unit, int id, Module& to) {
+    const Record& record = unit.records[id];
+    if (record.type.rank == size_rank && record.type.dims[0].is_constant())
+      return to.add(RecordKind::dimension, record.type);
+    List<int> ids;
+    for (int i = 0; i < record.count; ++i)
+      ids.push(unit.operand(id, i) < 0 ? -1 : copy_with_operands(unit, unit.operand(id, i), to));
+    const index_t bits = record.kind == RecordKind::table ? append_table(unit, record, to) : record.bits;
+    return to.add(record.kind, record.type, bits, ids.items, ids.size, record.op);
+  }
+
+  /// The record of the value of `call`, which is the copy of record `id`, or -1.
+  constexpr int fold(int id, int call) {
+    const Listing unit = listing_of(copier_.target, {});
+    const StaticType type = unit.records[call].type;
+    index_t largest = 1, total = 0;
+    for (int i = 0; i < unit.records[call].count; ++i) {
+      const StaticType& given = unit.records[unit.operand(call, i)].type;
+      largest = larger(largest, static_count(given));
+      total += given.rank < 0 ? 0 : static_count(given);
+    }
+    if (static_count(type) > larger(largest, total) || total > most_work) return -1;
+
+    work_ += work_of_lowering;
+    Module alone;
+    const int root = copy_with_operands(unit, call, alone);
+    if (const Expansion parts = Expansions(alone).of(root); parts.dynamic || parts.heavy) return -1;
+    Graph graph;
+    Lowering lowering(alone, graph);
+    lowering.run(nullptr);
+    const int result = lowering.values[root].node;
+    // Only a join may be larger than each of its operands.
+    if (graph.sizes.checks.size > 0 || (static_count(type) > largest && graph.nodes[result].kind != Kind::join))
+      return -1;
+
+    Interpreter interpreter(graph, alone.table.items);
+    for (int node = 0; node <= result; ++node) {
+      const index_t count = interpreter.count_of(node);
+      if (count < 0 || count > most_work - interpreter.elements.size) return -1;
+      work_ += static_cast<int>(count);
+      if (!interpreter.step()) return -1;
+    }
+    if (interpreter.fusable[result] && is_summed(pattern::Value(usage_, id))) return -1;
+    return add_constant(type, interpreter.elements.items + interpreter.first[result]);
+  }
+
+  /// Whether a kernel might add this product without rounding it first.
+  static constexpr bool is_summed(pattern::Value product) {
+    if (!product.used_once()) return false;
+    const pattern::Value user = product.user();
+    return user.is<op::Sum, op::Mean>() || (user.is<op::Add>() && user.has_type_of(product));
+  }
+
+  constexpr int add_constant(const StaticType& type, const index_t* elements) {
+    Module& unit = copier_.target;
+    if (type.rank == 0) return unit.add(RecordKind::literal, type, *elements);
+    const int start = start_table(unit);
+    for (const index_t* end = elements + static_count(type); elements != end; ++elements) {
+      for (int byte = 0; byte < size_of(type.dtype); ++byte)
+        unit.table.push(static_cast<unsigned char>(*elements >> 8 * byte));
+    }
+    return unit.add(RecordKind::table, type, start);
+  }
+
+  Transcriber& copier_;
+  const Usage usage_;
+  int work_ = 0;
+};
+
+/// The note of its snapshot is 0 if it is the last round, and else one more than the calls refused so far.
+template <class Source, int Refused>
+struct FoldedConstants : MadeFrom<Source> {
+  static constexpr int build(Module& out, List<int>& results) {
+    Module draft;
+    Transcriber copier(MadeFrom<Source>::before, draft);
+    const ConstantFolding folding(copier, Refused);
+    copy_without_leftovers(copier, out, results);
+    return folding.unfinished ? folding.refused + 1 : 0;
+  }
+};
+
+template <class Function, class Source, int Refused>
+constexpr auto fold_rounds() {
+  using Round = FoldedConstants<Source, Refused>;
+  if constexpr (Built<Round>::snapshot.note == 0) {
+    return WithSource<Function, Round>{};
+  } else {
+    return fold_rounds<Function, Round, Built<Round>::snapshot.note - 1>();
+  }
+}
+
+}  // namespace detail
+
+namespace pass {
+
+/// Replaces each call on constants by its value, where that is certain to have the bits that the kernels would give,
+/// and is no larger than what it is made from.
+template <TypedFunction Function>
+constexpr auto fold_constants(Function) {
+  return detail::fold_rounds<Function, detail::SourceOfModule<Function>, 0>();
+}
+
+}  // namespace pass
+}  // namespace weft
+#endif  // WEFT_PASSES_FOLD_CONSTANTS_HPP
+
+#ifndef WEFT_PASSES_FOLD_SCALES_HPP
+#define WEFT_PASSES_FOLD_SCALES_HPP
+// Moves a multiplication by one factor per channel into the weight of a product.
+
+#ifndef WEFT_PASSES_REWRITE_HPP
+#define WEFT_PASSES_REWRITE_HPP
+// Passes that are written as rules.
+
+#ifndef WEFT_PASSES_MATCHING_HPP
+#define WEFT_PASSES_MATCHING_HPP
+// Finds where rules match, and gets from each kind of match back to C++ types, on which its replacement is
+// instantiated.
+
+#include <tuple>
+#include <utility>
+
+#ifndef WEFT_PASSES_PATTERN_HPP
+#define WEFT_PASSES_PATTERN_HPP
+// The left-hand sides of rewrite rules. A pattern is an empty object, whose type does the matching.
+
+
+namespace weft {
+namespace detail {
+
+/// The records that a match binds: one for each placeholder, and then the `rest`.
+struct Bindings {
+  static constexpr int most = 16;
+  int ids[most];
+  int count;
+  unsigned attributes;  // a bit for each that stands for its call's attributes
+};
+
+/// One try at matching a pattern.
+struct Attempt {
+  const Usage& usage;
+  unsigned swaps;  // a bit for each `either_order` still to come
+  Bindings bound;
+};
+
+/// What a pattern is made of. `Keys` are the attributes that it may bind.
+template <int Slots, int Swaps, class Keys>
+struct PatternPart {
+  static constexpr int slots = Slots, swaps = Swaps;
+  using keys = Keys;
+};
+template <class Part>
+struct PartOf : Part {};
+template <class Key, index_t... Values>
+struct PartOf<Attribute<Key, Values...>> : PatternPart<0, 0, Types<>> {};
+
+template <class... Parts>
+constexpr int most_slots() {
+  int most = 0;
+  ((most = larger(most, PartOf<Parts>::slots)), ...);
+  return most;
+}
+template <int Swaps, class Keys, class... Parts>
+using MadeOf = PatternPart<most_slots<Parts...>(), (Swaps + ... + PartOf<Parts>::swaps),
+                           decltype((Keys{} + ... + typename PartOf<Parts>::keys{}))>;
+
+template <class T>
+concept Pattern = requires { &T::matches; };
+
+template <int Number>
+struct Placeholder : PatternPart<Number, 0, Types<>> {
+  static constexpr bool matches(Attempt& attempt, int id) {
+    int& bound = attempt.bound.ids[Number - 1];
+    if (bound < 0) bound = id;
+    return bound == id;
+  }
+};
+
+struct RestOfOperands : PatternPart<0, 0, Types<>> {};
+struct OtherOperands : PatternPart<0, 0, Types<>> {};
+
+template <int Number, class... Keys>
+struct AllAttributes : PatternPart<Number, 0, Types<Keys...>> {};
+
+/// The position of the key with this name, or the number of keys.
+template <class... Keys>
+constexpr std::size_t find_key(Types<Keys...>, [[maybe_unused]] const char* name) {
+  std::size_t position = 0;
+  static_cast<void>(((same_name(Keys::name, name) || (++position, false)) || ...));
+  return position;
+}
+
+/// Walks a call's operands and attributes beside the parts of its pattern.
+template <class Keys>
+struct CallCursor {
+  Attempt& attempt;
+  int id, swap;
+  const Descriptor& op;
+  int operands = 0, attributes = 0;
+
+  template <Pattern Part>
+  constexpr bool take(Part) {
+    const int position = operands++ ^ swap;
+    return position < op.operand_count && Part::matches(attempt, attempt.usage.unit.operand(id, position));
+  }
+  constexpr bool take(RestOfOperands) {
+    Bindings& bound = attempt.bound;
+    while (operands < op.operand_count && bound.count < Bindings::most)
+      bound.ids[bound.count++] = attempt.usage.unit.operand(id, operands++);
+    return true;
+  }
+  constexpr bool take(OtherOperands) {
+    operands = op.operand_count;
+    return true;
+  }
+  template <class Key, index_t... Values>
+  constexpr bool take(Attribute<Key, Values...> wanted) {
+    const int which = find_attribute(op, Key::name);
+    attributes = smaller(attributes + 1, op.attribute_count);
+    return which < op.attribute_count && same_values(op.attributes[which], {Key::name, wanted.values, wanted.size});
+  }
+  template <int Number, class... More>
+  constexpr bool take(AllAttributes<Number, More...>) {
+    attributes = 0;
+    while (attributes < op.attribute_count && find_key(Keys{}, op.attributes[attributes].name) < Keys::count)
+      ++attributes;
+    attempt.bound.attributes |= 1U << (Number - 1);
+    return Placeholder<Number>::matches(attempt, id);
+  }
+};
+
+template <class Tag, int Swaps, class... Parts>
+struct CallPattern : MadeOf<Swaps, typename Tag::template keys<Types>, Parts...> {
+  static constexpr const char* root = Tag::name;
+
+  static constexpr bool matches(Attempt& attempt, int id) {
+    const Record& record = attempt.usage.unit.records[id];
+    if (!calls(record, root)) return false;
+    CallCursor<typename CallPattern::keys> cursor{attempt, id, static_cast<int>(attempt.swaps & Swaps), *record.op};
+    attempt.swaps >>= Swaps;
+    return (cursor.take(Parts{}) && ...) && cursor.operands == record.op->operand_count &&
+           cursor.attributes == record.op->attribute_count;
+  }
+};
+
+template <class Inner, class Test, int... Number>
+struct Guarded : Inner {
+  static constexpr bool matches(Attempt& attempt, int id) {
+    return Inner::matches(attempt, id) &&
+           Test{}(pattern::Value(attempt.usage, id), pattern::Value(attempt.usage, attempt.bound.ids[Number - 1])...);
+  }
+};
+
+template <int Number, class Inner>
+struct NamedPattern : Inner {
+  static constexpr int slots = larger(Number, Inner::slots);
+  static constexpr bool matches(Attempt& attempt, int id) {
+    return Placeholder<Number>::matches(attempt, id) && Inner::matches(attempt, id);
+  }
+};
+
+struct AnyValue : PatternPart<0, 0, Types<>> {
+  static constexpr bool matches(Attempt&, int) { return true; }
+};
+
+struct UsedOnce {
+  constexpr bool operator()(pattern::Value value) const { return value.used_once(); }
+};
+
+}  // namespace detail
+
+/// Patterns for `pass::rule`.
+namespace pattern {
+
+/// Match any operand, and hand it to the replacement as that argument. One that appears twice is one value.
+inline constexpr detail::Placeholder<1> _1{};
+inline constexpr detail::Placeholder<2> _2{};
+inline constexpr detail::Placeholder<3> _3{};
+inline constexpr detail::Placeholder<4> _4{};
+inline constexpr detail::Placeholder<5> _5{};
+inline constexpr detail::Placeholder<6> _6{};
+inline constexpr detail::Placeholder<7> _7{};
+inline constexpr detail::Placeholder<8> _8{};
+inline constexpr detail::Placeholder<9> _9{};
+
+/// Matches any operand, and binds nothing.
+inline constexpr detail::AnyValue anything{};
+
+/// Matches a call's remaining operands, which the replacement gets last: `auto... bias`.
+inline constexpr detail::RestOfOperands rest{};
+/// Matches them, and binds nothing.
+inline constexpr detail::OtherOperands others{};
+
+/// Binds all of a call's attributes, as the `attrs` of a `Lower`. For an op that lists no keys, name them here.
+template <class... Keys, int Number>
+constexpr detail::AllAttributes<Number, Keys...> attributes(detail::Placeholder<Number>) {
+  return {};
+}
+
+/// A call: patterns for its operands, then the attributes that it must have. It has no others, unless `attributes`
+/// binds them: `match<op::Sum>(_1, axis<0>)`, `match<op::Dense>(_1, _2, rest, attributes(_3))`.
+template <OpTag Tag, class... Parts>
+constexpr detail::CallPattern<Tag, 0, Parts...> match(Parts...) {
+  return {};
+}
+
+/// A call with these two operands, in this order or the other.
+template <OpTag Tag, detail::Pattern First, detail::Pattern Second>
+constexpr detail::CallPattern<Tag, 1, First, Second> either_order(First, Second) {
+  return {};
+}
+
+/// What matches `Inner` and passes `Test`, which captures nothing. It gets that `Value`, and one for each of these
+/// placeholders, which must be bound in `Inner` or to the left of it.
+template <detail::Pattern Inner, detail::Stateless Test, int... Number>
+constexpr detail::Guarded<Inner, Test, Number...> such_that(Inner, Test, detail::Placeholder<Number>...) {
+  return {};
+}
+
+/// What matches `Inner` and has no other use, so that rewriting does not compute it twice.
+template <detail::Pattern Inner>
+constexpr detail::Guarded<Inner, detail::UsedOnce> once(Inner) {
+  return {};
+}
+
+/// Binds the value that matches `Inner`, besides what `Inner` binds.
+template <int Number, detail::Pattern Inner>
+constexpr detail::NamedPattern<Number, Inner> named(detail::Placeholder<Number>, Inner) {
+  return {};
+}
+
+}  // namespace pattern
+}  // namespace weft
+#endif  // WEFT_PASSES_PATTERN_HPP
+
+
+namespace weft::detail {
+
+struct Declined {};
+
+/// A place where a pattern matches. Candidates of one `form` have the same rule and types, and share their code.
+struct Candidate {
+  int record, rule, form;
+  Bindings bound;
+};
+
+struct RuleEntry {
+  const char* root;
+  bool (*matches)(Attempt&, int);
+  int slots, swaps;
+};
+
+constexpr bool share_code(const Listing& unit, const Candidate& a, const Candidate& b) {
+  bool same = a.rule == b.rule && a.bound.count == b.bound.count &&
+              same_address(unit.records[a.record].op, unit.records[b.record].op);
+  for (int i = 0; same && i < a.bound.count; ++i) {
+    const Record &left = unit.records[a.bound.ids[i]], &right = unit.records[b.bound.ids[i]];
+    same = (a.bound.attributes >> i & 1U) != 0
+               ? same_address(left.op, right.op)
+               : (left.kind == RecordKind::dimension) == (right.kind == RecordKind::dimension) &&
+                     same_type(left.type, right.type);
+  }
+  return same;
+}
+
+/// Lists the candidates by record, and then by rule.
+constexpr void find_candidates(const Listing& unit, const RuleEntry* rules, int rule_count, List<Candidate>& found) {
+  const Usage usage(unit);
+  List<int> samples;  // the first candidate of each form
+  for (int id = 0; id < unit.size; ++id) {
+    if (unit.records[id].kind != RecordKind::call) continue;
+    const char* const name = unit.records[id].op->name;
+    for (const RuleEntry* rule = rules; rule != rules + rule_count; ++rule) {
+      if (*name != *rule->root || !same_name(name, rule->root)) continue;
+      for (unsigned swaps = 0; swaps < 1U << rule->swaps; ++swaps) {
+        Attempt attempt{usage, swaps, {{-1, -1, -1, -1, -1, -1, -1, -1, -1}, rule->slots, 0}};
+        if (!rule->matches(attempt, id)) continue;
+        Candidate candidate{id, static_cast<int>(rule - rules), 0, attempt.bound};
+        while (candidate.form < samples.size && !share_code(unit, found[samples[candidate.form]], candidate))
+          ++candidate.form;
+        if (candidate.form == samples.size) samples.push(found.size);
+        found.push(candidate);
+      }
+    }
+  }
+}
+
+template <class Source, int Id>
+inline constexpr const Record& record_at = Built<Source>::listing.records[Id];
+template <class Source, int Id, std::size_t Axis>
+inline constexpr Dim record_dim = record_at<Source, Id>.type.dims[Axis];
+
+/// A value of the traced type of a record.
+template <class Source, int Id>
+constexpr auto traced_at() {
+  if constexpr (Id < 0) {
+    return None{};
+  } else if constexpr (record_at<Source, Id>.kind == RecordKind::dimension) {
+    return StaticExtent<record_dim<Source, Id, 0>>{};
+  } else if constexpr (record_at<Source, Id>.type.rank == size_rank) {
+    return SizeVar<record_dim<Source, Id, 0>>{};
+  } else if constexpr (record_at<Source, Id>.type.rank == range_rank) {
+    constexpr const int* parts = Built<Source>::listing.operands_of(Id);
+    return RangeVar<decltype(traced_at<Source, parts[0]>()), decltype(traced_at<Source, parts[1]>()),
+                    decltype(traced_at<Source, parts[2]>())>{};
+  } else {
+    return []<std::size_t... Axis>(std::index_sequence<Axis...>) {
+      return Var<element_for<record_at<Source, Id>.type.dtype>, record_dim<Source, Id, Axis>...>{};
+    }(std::make_index_sequence<static_cast<std::size_t>(record_at<Source, Id>.type.rank)>{});
+  }
+}
+
+template <class Source, int Id, int Which, class Key, int... At>
+constexpr auto static_attribute(std::integer_sequence<int, At...>) {
+  return Attribute<Key, record_at<Source, Id>.op->attributes[Which].values[At]...>{};
+}
+
+template <class Source, int Id, int Which, class... Keys>
+constexpr auto attribute_at(Types<Keys...>) {
+  constexpr const Descriptor& op = *record_at<Source, Id>.op;
+  using Key = std::tuple_element_t<find_key(Types<Keys...>{}, op.attributes[Which].name), std::tuple<Keys...>>;
+  if constexpr (op.attributes[Which].count >= 0) {
+    return static_attribute<Source, Id, Which, Key>(std::make_integer_sequence<int, op.attributes[Which].count>{});
+  } else {
+    using Given = decltype(traced_at<Source, Built<Source>::listing.operand(Id, attribute_operand(op, Which))>());
+    if constexpr (TensorLike<Given>) {
+      return NumberAttribute<Key, NumberVar<typename Given::element_type>>{};
+    } else {
+      return NumberAttribute<Key, SizeVar<Given::dim>>{};
+    }
+  }
+}
+
+template <class Source, int Id, bool IsAttributes, class Keys>
+constexpr auto bound_at() {
+  if constexpr (IsAttributes) {
+    return []<int... Which>(std::integer_sequence<int, Which...>) {
+      return Attrs<decltype(attribute_at<Source, Id, Which>(Keys{}))...>{};
+    }(std::make_integer_sequence<int, record_at<Source, Id>.op->attribute_count>{});
+  } else {
+    return traced_at<Source, Id>();
+  }
+}
+
+/// The argument of a replacement for the bound record `id`.
+template <class Argument>
+constexpr Argument bound_argument(const Transcriber& copier, int id) {
+  if constexpr (is_attrs<Argument>) {
+    List<int> numbers;
+    for (int i = copier.source.records[id].op->operand_count; i < copier.source.records[id].count; ++i)
+      numbers.push(copier.place[copier.source.operand(id, i)]);
+    return restore<Argument>(copier.target, numbers.items);
+  } else {
+    return restore<Argument>(copier.target, &copier.place[id]);
+  }
+}
+
+/// Records a replacement, and returns its record.
+using Replace = int (*)(const Transcriber&, const int* bound);
+
+template <class Replacement, class Root, class... Argument>
+struct Replacing {
+  static constexpr int run(const Transcriber& copier, const int* bound) {
+    const auto replace = [&]<std::size_t... At>(std::index_sequence<At...>) {
+      return trace_returned(copier.target, Replacement{}(bound_argument<Argument>(copier, bound[At])...));
+    };
+    const auto result = replace(std::index_sequence_for<Argument...>{});
+    using Result = std::remove_const_t<decltype(result)>;
+    static_assert(Result::static_type.dtype == Root::static_type.dtype && Result::rank == Root::rank,
+                  "rewrite: a replacement differs from what it replaces in element type or in rank");
+    if constexpr (std::same_as<Result, Root>) {
+      return result.id;
+    } else {
+      return cast_like(Root{}, result).id;
+    }
+  }
+};
+
+/// A replacement for each form. The flag is there since under GCC's UBSan a function's address cannot be tested.
+struct Form {
+  bool applies;
+  Replace replace;
+};
+
+template <class Replacement, class Root, class... Argument>
+constexpr Form form_for() {
+  if constexpr (std::same_as<decltype(Replacement{}(std::declval<const Argument&>()...)), Declined>) {
+    return {false, nullptr};
+  } else {
+    return {true, Replacing<Replacement, Root, Argument...>::run};
+  }
+}
+
+template <class Source, class Rules>
+struct Search;
+template <class Source, class... Rules>
+struct Search<Source, Types<Rules...>> {
+  using Item = Candidate;
+  static constexpr int room = Built<Source>::listing.size / 4 + 16;
+  template <int Which>
+  using Rule = std::tuple_element_t<Which, std::tuple<Rules...>>;
+
+  static constexpr void fill(List<Candidate>& found) {
+    const RuleEntry rules[] = {
+        {Rules::pattern::root, Rules::pattern::matches, Rules::pattern::slots, Rules::pattern::swaps}...};
+    find_candidates(Built<Source>::listing, rules, sizeof...(Rules), found);
+  }
+};
+
+template <class Searched, int Number>
+inline constexpr Candidate sample_of = [] {
+  int at = 0;
+  while (list_from<Searched>.items[at].form != Number) ++at;
+  return list_from<Searched>.items[at];
+}();
+
+template <class Source, class Rules, int Number, int... Slot>
+constexpr Form form_at(std::integer_sequence<int, Slot...>) {
+  constexpr const Candidate& sample = sample_of<Search<Source, Rules>, Number>;
+  using Rule = typename Search<Source, Rules>::template Rule<sample.rule>;
+  return form_for<typename Rule::replacement, decltype(traced_at<Source, sample.record>()),
+                  decltype(bound_at<Source, sample.bound.ids[Slot], (sample.bound.attributes >> Slot & 1U) != 0,
+                                    typename Rule::pattern::keys>())...>();
+}
+
+template <class Source, class Rules, int... Number>
+constexpr Filled<Form, sizeof...(Number) + 1> forms_at(std::integer_sequence<int, Number...>) {
+  return {{form_at<Source, Rules, Number>(
+              std::make_integer_sequence<int, sample_of<Search<Source, Rules>, Number>.bound.count>{})...},
+          sizeof...(Number)};
+}
+
+/// Everything that these rules match in a module.
+template <class Source, class Rules>
+struct Matches {
+  static constexpr const auto& candidates = list_from<Search<Source, Rules>>;
+  static constexpr int form_count = [] {
+    int count = 0;
+    for (int i = 0; i < candidates.size; ++i) count = larger(count, candidates.items[i].form + 1);
+    return count;
+  }();
+  static constexpr auto forms = forms_at<Source, Rules>(std::make_integer_sequence<int, form_count>{});
+  /// The first record that a rule would replace, or -1.
+  static constexpr int first = [] {
+    int at = 0;
+    while (at < candidates.size && !forms.items[candidates.items[at].form].applies) ++at;
+    return at < candidates.size ? candidates.items[at].record : -1;
+  }();
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_PASSES_MATCHING_HPP
+
+
+namespace weft {
+namespace detail {
+
+template <class Left, class Right>
+struct Rule {
+  using pattern = Left;
+  using replacement = Right;
+};
+
+/// Applies at each call the first rule that fits. Matches may overlap, since each replacement keeps its call's value.
+constexpr void replace_matches(Transcriber& copier, const Candidate* next, const Candidate* end, const Form* forms) {
+  for (int id = 0; id < copier.source.size; ++id) {
+    copier.copy(id);
+    for (bool replaced = false; next != end && next->record == id; ++next) {
+      if (replaced || !forms[next->form].applies) continue;
+      const int result = forms[next->form].replace(copier, next->bound.ids);
+      copier.place[id] = result;
+      replaced = true;
+    }
+  }
+}
+
+/// The module after one round.
+template <class Source, class Rules>
+struct Rewritten : MadeFrom<Source> {
+  static constexpr void replace(Transcriber& copier) {
+    const auto& found = Matches<Source, Rules>::candidates;
+    copier.target.origin = repeat;
+    replace_matches(copier, found.items, found.items + found.size, Matches<Source, Rules>::forms.items);
+  }
+  static constexpr void repeat(Module& draft) {
+    Transcriber copier(MadeFrom<Source>::before, draft);
+    replace(copier);
+  }
+  static constexpr void build(Module& out, List<int>& results) {
+    Module draft;
+    Transcriber copier(MadeFrom<Source>::before, draft);
+    replace(copier);
+    copy_without_leftovers(copier, out, results);
+  }
+};
+
+/// The outcome of rules that still match at record `Id` after their last round.
+template <class Source, int Id, int Rounds>
+struct Unsettled {
+  static constexpr bool ok = false;
+  static constexpr Message message = Message() << "rewrite: rules still apply after " << Rounds
+                                               << " rounds: " << record_at<Source, Id>.op->name;
+};
+
+/// The outcome of rules that came to rest.
+template <class Source>
+struct Settled {
+  using source = Source;
+  static constexpr int temporary = [] {
+    const Listing& unit = Built<Source>::listing;
+    int id = unit.size - 1;
+    while (id >= 0 && !(unit.records[id].kind == RecordKind::call && unit.records[id].op->role == Role::temporary))
+      --id;
+    return id;
+  }();
+  static constexpr bool ok = temporary < 0;
+  static constexpr Message message = Message() << "rewrite: a temporary node is left: "
+                                               << (ok ? "" : Built<Source>::listing.records[temporary].op->name);
+};
+
+template <int Rounds, int Done, class Source>
+constexpr Settled<Source> settle() {
+  return {};
+}
+template <int Rounds, int Done, class Source, class Rules, class... Later>
+constexpr auto settle() {
+  constexpr int first = Matches<Source, Rules>::first;
+  if constexpr (first < 0) {
+    return settle<Rounds, 0, Source, Later...>();
+  } else if constexpr (Done == Rounds) {
+    return Unsettled<Source, first, Rounds>{};
+  } else {
+    return settle<Rounds, Done + 1, Rewritten<Source, Rules>, Rules, Later...>();
+  }
+}
+
+/// Runs `Table<void>::rules()`. Being a template, a table costs nothing to a program that does not use it.
+template <template <class> class Table, class Function>
+constexpr auto run_rules(Function module) {
+  return Table<void>::rules()(module);
+}
+
+template <class T>
+concept IsRule = requires { typename T::replacement; };
+template <class Tag>
+concept IsTemporary = Tag::role == Role::temporary;
+
+}  // namespace detail
+
+namespace pass {
+
+/// Replaces a call that matches `Left`. `Right` is written like the body of a `fn`, and gets what the placeholders
+/// bind. It must give the call's value, or else return `keep`.
+///
+///     rule(match<op::Multiply>(_1, _1), [](auto x) { return square(x); })
+template <detail::Pattern Left, detail::Stateless Right>
+  requires requires { Left::root; }
+constexpr detail::Rule<Left, Right> rule(Left, Right) {
+  return {};
+}
+
+/// What a replacement returns, under `if constexpr`, for types or attributes that its rule is not meant for.
+inline constexpr detail::Declined keep{};
+
+/// A pass; see `rewrite`.
+template <int Rounds, class... Stages>
+struct Rewrite {
+  template <class Function>
+  using Outcome = decltype(detail::settle<Rounds, 0, detail::SourceOfModule<Function>, Stages...>());
+
+  /// This pass, and once it is at rest these rules. Temporary nodes may pass between the two.
+  template <detail::IsRule... Rules>
+  constexpr Rewrite<Rounds, Stages..., detail::Types<Rules...>> then(Rules...) const {
+    return {};
+  }
+
+  template <TypedFunction Function>
+    requires(Outcome<Function>::ok)
+  constexpr auto operator()(Function) const {
+    return detail::WithSource<Function, typename Outcome<Function>::source>{};
+  }
+  template <TypedFunction Function, class Why = detail::Reason<Outcome<Function>>>
+    requires(!Outcome<Function>::ok)
+  auto operator()(Function) const WEFT_REFUSED;
+};
+
+/// A pass that applies its rules everywhere, round after round, until none applies. Needing more than `Rounds` rounds
+/// is a compile error.
+template <int Rounds = 64, detail::IsRule... Rules>
+constexpr Rewrite<Rounds, detail::Types<Rules...>> rewrite(Rules...) {
+  return {};
+}
+
+/// The base of an op that only rules make and match: `struct Pending : pass::Temporary<"pending"> {};`. It has the type
+/// of its first operand, unless it is given a `Rel`. One that is left when its pass ends is a compile error.
+template <detail::Text Name, class... Keys>
+struct Temporary : Op<Name, Keys...> {
+  static constexpr detail::Role role = detail::Role::temporary;
+};
+
+}  // namespace pass
+
+template <detail::IsTemporary Tag>
+struct Rel<Tag> {
+  static constexpr TensorType infer(auto, TensorType first, auto...) { return first; }
+};
+template <detail::IsTemporary Tag>
+struct Primitive<Tag> {
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto...) {
+    require<"a temporary node has no meaning outside its pass">(result, false);
+    return graph.broadcast(graph.add(detail::Kind::literal, result.leading(0)), result);
+  }
+};
+
+}  // namespace weft
+#endif  // WEFT_PASSES_REWRITE_HPP
+
+
+namespace weft {
+namespace detail {
+
+/// `pending_scale(y, s)` is `y * s`, on its way back to the product that gave `y`.
+struct PendingScale : pass::Temporary<"pending_scale", attr::None> {};
+
+/// Says how far a scale would get. One moves only if it will reach a weight, so that other code stays as it is.
+template <class Value>
+struct ScalePaths {
+  static constexpr int farthest = 8;  // calls between a scale and its product
+
+  /// Whether `small` has one element, or for certain one for each position along the last axis of `value`.
+  static constexpr bool is_per_channel(Value small, Value value) {
+    bool fits = small.rank() <= value.rank(), one_row = true;
+    for (int at = 0; at + 1 < value.rank(); ++at) one_row = one_row && value.dim(at) == 1;
+    for (int at = 0; fits && at < small.rank(); ++at)
+      fits =
+          small.dim(at) == 1 || (at + 1 == small.rank() && !value.dim(-1).is_dyn() && small.dim(at) == value.dim(-1));
+    // Beside one row, a computed vector may be an activation, with which the weight would change at every call.
+    return fits && (!one_row || small.rank() == 0 || !small.is_call() || small.is_constant());
+  }
+  /// Whether `relu` commutes with it, and dividing by it is safe.
+  static constexpr bool is_positive(Value scale) {
+    return scale.all([](double factor) { return factor > 0x1p-24 && factor < 0x1p24; });
+  }
+  static constexpr bool is_rectifier(Value value) { return value.template is<op::Relu, op::LeakyRelu>(); }
+  /// Whether its last axis is an axis of its weight, and scaling the weight rounds no more than scaling the result.
+  static constexpr bool is_product(Value value) {
+    return value.template is<op::Dense, op::Matmul>() && value.operand(1).rank() == 2 &&
+           value.dtype() >= DType::float32 && value.operand(1).dtype() == value.dtype();
+  }
+
+  /// Whether a scale on `value`, which is an operand of `user`, would get back to weights.
+  static constexpr bool takes(Value value, Value user, bool positive, int steps = farthest) {
+    if (!value.used_once() || !value.has_type_of(user) || steps < 0) return false;
+    if (is_product(value)) return value.operand_count() == 2 || value.operand(2).dim(0) == value.dim(-1);
+    if (is_rectifier(value)) return positive && takes(value.operand(0), value, true, steps - 1);
+    if (!value.template is<op::Add, op::Subtract>()) return false;
+    const bool left = takes(value.operand(0), value, positive, steps - 1),
+               right = takes(value.operand(1), value, positive, steps - 1);
+    return (left || right) && (left || is_per_channel(value.operand(0), value)) &&
+           (right || is_per_channel(value.operand(1), value));
+  }
+
+  /// Whether `value` is only the data of a product, whose weight has the same dimension for its channels.
+  static constexpr bool feeds_product(Value value) {
+    return value.used_once() && is_product(value.user()) && value.user().operand(0) == value &&
+           value.user().operand(1).dim(value.user().template is<op::Dense>() ? 1 : 0) == value.dim(-1);
+  }
+  /// Whether a scale on `value` would get on to a weight.
+  static constexpr bool gives(Value value, bool positive, int steps = farthest) {
+    if (feeds_product(value)) return true;
+    if (!value.used_once() || !value.has_type_of(value.user()) || steps <= 0) return false;
+    const Value user = value.user();
+    if (is_rectifier(user)) return positive && user.operand(0) == value && gives(user, true, steps - 1);
+    return user.template is<op::Add>() && is_per_channel(user.operand(user.operand(0) == value ? 1 : 0), user) &&
+           (positive ? gives(user, true, steps - 1) : feeds_product(user));
+  }
+};
+
+template <class Nothing>
+struct ScaleFolding {
+  using Value = std::conditional_t<true, pattern::Value, Nothing>;
+  using Paths = ScalePaths<Value>;
+
+  /// `weight` times `scale` along axis `Axis` of two.
+  template <int Axis>
+  static constexpr auto scaled(auto weight, auto scale) {
+    if constexpr (scale.rank > 1) {
+      return scaled<Axis>(weight, flatten(scale));
+    } else if constexpr (scale.rank == 1 && Axis == 0) {
+      return weight * expand_dims(scale, axis<1>);
+    } else {
+      return weight * scale;
+    }
+  }
+  /// A bias as a vector of this length.
+  static constexpr auto as_vector(auto bias, auto length) {
+    if constexpr (bias.rank > 1) {
+      return as_vector(flatten(bias), length);
+    } else if constexpr (bias.rank == 1 && static_count(bias.static_type) != 1) {
+      return bias;
+    } else {
+      return broadcast_to(bias, length);
+    }
+  }
+
+  template <class Multiply>
+  static constexpr auto start_back() {
+    using namespace pattern;
+    const auto arrives = [](Value call, Value y, Value scale) {
+      return Paths::is_per_channel(scale, y) && Paths::takes(y, call, Paths::is_positive(scale));
+    };
+    return pass::rule(such_that(either_order<Multiply>(_1, _2), arrives, _1, _2),
+                      [](auto y, auto scale) { return call<PendingScale>(y, scale); });
+  }
+  /// Each term gets a multiplication of its own, which moves on if it can.
+  template <class Sum>
+  static constexpr auto back_through_sum() {
+    using namespace pattern;
+    return pass::rule(match<PendingScale>(match<Sum>(_1, _2), _3),
+                      [](auto a, auto b, auto scale) { return call<Sum>(a * scale, b * scale); });
+  }
+  template <class Rectifier>
+  static constexpr auto back_through_rectifier() {
+    using namespace pattern;
+    return pass::rule(match<PendingScale>(match<Rectifier>(_1, rest), _2), [](auto y, auto scale, auto... slope) {
+      return call<Rectifier>(call<PendingScale>(y, scale), slope...);
+    });
+  }
+  template <class Product, int OutputAxis>
+  static constexpr auto back_into_weight() {
+    using namespace pattern;
+    return pass::rule(match<PendingScale>(match<Product>(_1, _2, rest, attributes(_3)), _4),
+                      [](auto x, auto weight, auto attrs, auto scale, auto... bias) {
+                        return call<Product>(x, scaled<OutputAxis>(weight, scale), scaled<1>(bias, scale)..., attrs);
+                      });
+  }
+  /// For a product with an attribute that the rules do not know.
+  template <class Pending>
+  static constexpr auto give_up() {
+    using namespace pattern;
+    return pass::rule(match<Pending>(_1, _2), [](auto y, auto scale) { return y * scale; });
+  }
+
+  /// `_1 * _2`, where the scale `_2` would get on to a weight.
+  template <class Multiply = op::Multiply>
+  static constexpr auto scaled_data() {
+    using namespace pattern;
+    const auto arrives = [](Value call, Value x, Value scale) {
+      return x.has_type_of(call) && Paths::is_per_channel(scale, x) && Paths::gives(call, Paths::is_positive(scale));
+    };
+    return such_that(either_order<Multiply>(_1, _2), arrives, _1, _2);
+  }
+  template <class Rectifier>
+  static constexpr auto on_through_rectifier() {
+    using namespace pattern;
+    return pass::rule(match<Rectifier>(scaled_data(), rest),
+                      [](auto x, auto scale, auto... slope) { return call<Rectifier>(x, slope...) * scale; });
+  }
+  template <class Add>
+  static constexpr auto on_through_bias() {
+    using namespace pattern;
+    const auto divides = [](Value, Value scale) { return Paths::is_positive(scale); };
+    return pass::rule(such_that(either_order<Add>(scaled_data(), _3), divides, _2),
+                      [](auto x, auto scale, auto bias) { return (x + bias / scale) * scale; });
+  }
+  template <class Product, int InputAxis>
+  static constexpr auto on_into_weight() {
+    using namespace pattern;
+    return pass::rule(match<Product>(scaled_data(), _3, rest, attributes(_4)),
+                      [](auto x, auto scale, auto weight, auto attrs, auto... bias) {
+                        return call<Product>(x, scaled<InputAxis>(weight, scale), bias..., attrs);
+                      });
+  }
+  /// The bias goes through the product on its own, so the scale may be 0.
+  template <class Product, int InputAxis>
+  static constexpr auto on_with_bias_into_weight() {
+    using namespace pattern;
+    return pass::rule(match<Product>(either_order<op::Add>(scaled_data(), _3), _4, rest, attributes(_5)),
+                      [](auto x, auto scale, auto shift, auto weight, auto attrs, auto... bias) {
+                        const auto channels = weight.dim(Constant<InputAxis>{});
+                        const auto moved = call<Product>(as_vector(shift, channels), weight, bias..., attrs);
+                        if constexpr (std::same_as<Product, op::Dense>) {
+                          return call<Product>(x, scaled<InputAxis>(weight, scale), moved, attrs);
+                        } else {
+                          return call<Product>(x, scaled<InputAxis>(weight, scale), attrs) + moved;
+                        }
+                      });
+  }
+
+  static constexpr auto rules() {
+    return pass::rewrite<128>(start_back<op::Multiply>(), back_through_sum<op::Add>(), back_through_sum<op::Subtract>(),
+                              back_through_rectifier<op::Relu>(), back_through_rectifier<op::LeakyRelu>(),
+                              back_into_weight<op::Dense, 0>(), back_into_weight<op::Matmul, 1>())
+        .then(give_up<PendingScale>(), on_through_rectifier<op::Relu>(), on_through_rectifier<op::LeakyRelu>(),
+              on_through_bias<op::Add>(), on_into_weight<op::Dense, 1>(), on_into_weight<op::Matmul, 0>(),
+              on_with_bias_into_weight<op::Dense, 1>(), on_with_bias_into_weight<op::Matmul, 0>());
+  }
+};
+
+}  // namespace detail
+
+namespace pass {
+
+/// Moves a factor for each channel, or one for all, from after or before a `dense` or a `matmul` into its weight. It
+/// passes biases, and `relu` and `leaky_relu` if it is a positive constant.
+template <TypedFunction Function>
+constexpr auto fold_scales(Function module) {
+  return detail::run_rules<detail::ScaleFolding>(module);
+}
+
+}  // namespace pass
+}  // namespace weft
+#endif  // WEFT_PASSES_FOLD_SCALES_HPP
+
+#ifndef WEFT_PASSES_FUSE_HPP
+#define WEFT_PASSES_FUSE_HPP
+// Shows fusion as functions. It has no rules of its own: it schedules the module, and sees where each call went.
+
+#include <utility>
+
+#ifndef WEFT_PASSES_OUTLINING_HPP
+#define WEFT_PASSES_OUTLINING_HPP
+// Moves groups of calls into functions of their own.
+
+
+namespace weft::detail {
+
+/// Calls `visit` on each value that record `id` reads, looking through the records that only spell a number or a size.
+template <class Visit>
+constexpr void for_each_source(const Listing& unit, int id, const Visit& visit) {
+  for (int i = 0; i < unit.records[id].count; ++i) {
+    const int operand = unit.operand(id, i);
+    if (operand >= 0) is_spelling(unit.records[operand]) ? for_each_source(unit, operand, visit) : visit(operand);
+  }
+}
+
+/// Sets `leaves[id]` for each record that is read from outside its group. A record of no group has the group -1.
+constexpr void find_leaving(const Listing& unit, const int* groups, const List<bool>& leaves) {
+  for (int i = 0; i < unit.result_count; ++i) leaves[unit.results[i]] = true;
+  for (int id = unit.size - 1; id >= 0; --id) {
+    const bool spells = is_spelling(unit.records[id]);
+    for (int i = 0; groups[id] < 0 && (!spells || leaves[id]) && i < unit.records[id].count; ++i) {
+      if (unit.operand(id, i) >= 0) leaves[unit.operand(id, i)] = true;
+    }
+    if (groups[id] >= 0)
+      for_each_source(unit, id, [&](int source) { leaves[source] = leaves[source] || groups[source] != groups[id]; });
+  }
+}
+
+constexpr void copy_with_spellings(Transcriber& copier, int id) {
+  for (int i = 0; i < copier.source.records[id].count; ++i) {
+    const int operand = copier.source.operand(id, i);
+    if (operand >= 0 && is_spelling(copier.source.records[operand])) copy_with_spellings(copier, operand);
+  }
+  copier.copy(id);
+}
+
+/// Copies the calls of one group, after `add_parameter(record)` for each value that they take from outside it.
+template <class AddParameter>
+constexpr void copy_group(Transcriber& copier, const int* groups, const List<int>& members,
+                          const AddParameter& add_parameter) {
+  List<int> taken;
+  for (const int id : members) {
+    for_each_source(copier.source, id, [&](int source) {
+      bool known = groups[source] == groups[id];
+      for (const int earlier : taken) known = known || earlier == source;
+      if (!known) copier.place[source] = add_parameter(taken[taken.push(source)]);
+    });
+  }
+  for (const int id : members) copy_with_spellings(copier, id);
+}
+
+/// Copies a module with a function for each group. Groups are numbered in an order in which they can run, and between
+/// two calls of one group lie only other groups and spellings.
+class Outlining {
+ public:
+  constexpr Outlining(const Listing& unit, const int* groups, Module& out, List<int>& results)
+      : unit_(unit), groups_(groups), outer_(unit, out), inner_(unit, out), leaves_(unit.size, false) {
+    find_leaving(unit, groups, leaves_);
+    int first = 0;
+    for (int id = 0; id <= unit.size; ++id) {
+      if (id < unit.size && (groups[id] >= 0 || is_spelling(unit.records[id]))) continue;
+      copy_stretch(first, id);
+      if (id < unit.size) outer_.copy(id);
+      first = id + 1;
+    }
+    outer_.push_results(results);
+  }
+
+ private:
+  constexpr void copy_stretch(int first, int last) {
+    int least = INT32_MAX, most = -1;
+    for (int id = first; id < last; ++id) {
+      least = groups_[id] < 0 ? least : smaller(least, groups_[id]);
+      most = larger(most, groups_[id]);
+    }
+    const List<int> heads(most < 0 ? 0 : most - least + 1, -1), next(last - first, -1);
+    for (int id = last - 1; id >= first; --id) {
+      if (groups_[id] >= 0) next[id - first] = std::exchange(heads[groups_[id] - least], id);
+    }
+    for (const int head : heads) {
+      List<int> members;
+      for (int id = head; id >= 0; id = next[id - first]) members.push(id);
+      if (head >= 0) add_function(members);
+    }
+    for (int id = first; id < last; ++id) {
+      if (groups_[id] < 0 && leaves_[id]) outer_.copy(id);
+    }
+  }
+
+  constexpr void add_function(const List<int>& members) {
+    Module& out = outer_.target;
+    const int open = out.open(RecordKind::function);
+    List<int> arguments(1, -1), returned;
+    copy_group(inner_, groups_, members, [&](int source) {
+      return out.add(RecordKind::parameter, unit_.records[source].type, arguments.push(outer_.place[source]) - 1);
+    });
+    for (const int id : members) {
+      if (leaves_[id]) returned.push(inner_.place[id]);
+    }
+    arguments[0] = out.close(open, returned.items, returned.size);
+    const int call = out.add(RecordKind::invoke, no_type, 0, arguments.items, arguments.size);
+    index_t position = 0;
+    for (const int id : members) {
+      if (leaves_[id]) outer_.place[id] = out.add(RecordKind::output, unit_.records[id].type, position++, &call, 1);
+    }
+  }
+
+  const Listing& unit_;
+  const int* groups_;
+  Transcriber outer_, inner_;
+  List<bool> leaves_;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_PASSES_OUTLINING_HPP
+
+#ifndef WEFT_SCHEDULE_SCHEDULE_HPP
+#define WEFT_SCHEDULE_SCHEDULE_HPP
+// Runs the scheduler's steps in order.
+
+#include <utility>
+
+#ifndef WEFT_SCHEDULE_BODY_HPP
+#define WEFT_SCHEDULE_BODY_HPP
+// Builds a stage: its loops, and the steps that compute its nodes from what is in memory.
+
+#ifndef WEFT_SCHEDULE_INDEXING_HPP
+#define WEFT_SCHEDULE_INDEXING_HPP
+// Carries an index from a view's result to its operand. This is all there is to fusing a view.
+
+#ifndef WEFT_SCHEDULE_DRAFT_HPP
+#define WEFT_SCHEDULE_DRAFT_HPP
+// The scheduler's working records, which its steps fill in one after another.
+
+#ifndef WEFT_SCHEDULE_PLACEMENT_HPP
+#define WEFT_SCHEDULE_PLACEMENT_HPP
+// Decides which nodes are written to memory. Every other node is computed inside the stages that use it.
+
+#ifndef WEFT_SCHEDULE_PLAN_HPP
+#define WEFT_SCHEDULE_PLAN_HPP
+// What the scheduler hands to a back end: plain records, with every number a Ref into the size program.
+//
+// A program is a list of kernels. A kernel is a list of stages that run one after another on each tile of the axes
+// they share, so that what one stage writes for the next stays in cache. A stage is one loop nest: straight-line code
+// on elements, whose results are stored or reduced; or a contraction; or a hand-written Kernel.
+
+#include <cstdint>
+
+
+namespace weft::detail {
+
+inline constexpr int max_loops = max_rank + 1;
+
+enum class Action : std::uint8_t {
+  literal,   // the element with these `bits`
+  load,      // the element at `access`; with `code` 1, its lanes may lie any distance apart
+  index,     // the position that `access` computes, as int64
+  gather,    // the element at `access` plus offset `a`; 0 if `b` is given and is 0
+  prefetch,  // a hint that `access`, of elements of `bits` bytes, will be used soon; it may be out of bounds
+  map,       // Opcode `code` on `a`, `b` and `c`
+  fma,       // a * b + c
+  store,     // writes `a` to `access`; `code` is as for `load`
+  reduce,    // combines `a`, times `b` if given, into `access` with Reducer `code`
+};
+
+/// One instruction of a stage. `a`, `b` and `c` are earlier steps of the stage, or -1.
+struct Step {
+  Action action;
+  std::uint8_t code;
+  DType dtype;          // of the result; for `reduce`, of the operand
+  std::uint8_t varies;  // bit f: it differs between the lanes of form f
+  int a, b, c, access;
+  index_t bits;
+  const char* op;
+};
+
+constexpr int work_of(const Step& step) {
+  return step.action == Action::map      ? work_of(static_cast<Opcode>(step.code), step.dtype)
+         : step.action == Action::gather ? 12
+                                         : 1;
+}
+
+/// Where a stage reads or writes: element `start + sum of position * stride` of a buffer.
+struct Access {
+  Action action;
+  std::uint8_t element_bytes;
+  std::uint8_t in_lanes;  // bit f: in form f the stage needs its lanes side by side in memory
+  bool scattered;         // a direct run reaches its lanes one by one instead
+  int buffer;             // -1 for `index`
+  Ref start;
+  Ref strides[max_loops];
+};
+
+constexpr bool writes(Action action) { return action >= Action::store; }
+
+enum class StageKind : std::uint8_t {
+  loops,
+  contract,  // the loops are batch..., m, n, k, and the accesses A, B, C
+  opaque,    // the accesses are the result, then the operands
+};
+
+struct Stage {
+  StageKind kind;
+  bool hoisted;  // runs once, whole, before the tiles
+  DType dtype;
+  int loops, parallel;  // the loops from `parallel` on are reduced
+  Ref extents[max_loops];
+  int lane[2];              // the loop along which each form is vectorised
+  int tile_loop[max_rank];  // the loop for each of the kernel's tile axes
+  int work;                 // rough cost of one pass through the steps, in simple operations
+  int first_access, access_count, first_step, step_count, first_number;
+  int number_count;
+  const OpaqueKernel* kernel;
+  const char* op;
+  int forms;    // as in its kernel
+  bool packed;  // it is a contraction whose B was packed ahead
+};
+
+struct KernelPlan {
+  int first_stage, stage_count;
+  int tile_axes;
+  Ref extents[max_rank], blocks[max_rank];
+  int forms;         // 2 if the best vector axis depends on run-time extents
+  Ref form;          // which one to run
+  Ref tile_bytes;    // of one thread's tile buffers
+  bool validates;    // it only checks indices
+  const char* stop;  // why it is not fused into the kernel that reads its result
+};
+
+enum class Place : std::uint8_t { input, output, table, workspace, tile };
+
+struct Buffer {
+  Place place;
+  std::uint8_t element_bytes;
+  Ref where;      // which input or output, or the offset in bytes
+  Ref low, high;  // the offsets of its lowest element and past its highest
+};
+
+struct SizeStep {
+  SizeOp op;
+  Ref a, b;
+};
+
+struct ResultPlan {
+  int rank, buffer;
+  Ref extents[max_rank];
+  Ref start, strides[max_rank];  // when a view is located instead of evaluated
+};
+
+/// A read-only view of a program's records.
+struct Plan {
+  const SizeStep* sizes;
+  const Check* checks;
+  const Ref* numbers;  // shapes for the checks' messages, and arguments for hand-written kernels
+  const Buffer* buffers;
+  const Access* accesses;
+  const Stage* stages;
+  const KernelPlan* kernels;
+  const ResultPlan* outputs;
+  const unsigned char* table;
+  int size_count, check_count, buffer_count, stage_count, kernel_count, output_count;
+  Ref workspace_bytes;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_SCHEDULE_PLAN_HPP
+
+
+namespace weft::detail {
+
+constexpr int work_of(const Node& node) {
+  return node.kind == Kind::map      ? work_of(static_cast<Opcode>(node.code), node.dtype)
+         : node.kind == Kind::gather ? 4
+                                     : 0;
+}
+
+/// If a reshape only splits axes, or adds or drops axes of extent 1, sets `source[axis]` to the operand's axis that
+/// each of its axes is part of, or -1.
+constexpr bool splits_axes(Graph& graph, const Node& from, const Node& to, int* source) {
+  int first = 0;
+  while (first < from.rank && from.extents[first] == 1) ++first;
+  int part = to.rank - 1;
+  for (int axis = from.rank - 1; axis >= first; --axis) {
+    for (Ref product = 1; axis == first ? part >= 0 : product != from.extents[axis]; --part) {
+      if (part < 0) return false;
+      source[part] = axis;
+      if (axis != first) product = graph.sizes.resolve(graph.sizes.make(SizeOp::multiply, product, to.extents[part]));
+    }
+  }
+  for (; part >= 0; --part) source[part] = -1;
+  return true;
+}
+
+class Placement {
+ public:
+  struct Use {
+    int users;
+    bool stored;
+    bool spread;             // every user broadcasts it
+    bool shared;             // it is needed by several stages, or at several positions
+    bool via_views;          // and one of those is through a view
+    bool dense;              // it can be read at a row-major position, whatever shape that position was counted in
+    bool ahead;              // it is stored so that a broadcast does not compute it over and over
+    int context;             // the stored node or view on whose behalf it is computed
+    int work, reads, depth;  // of computing it in place
+    int output;              // which result it is, or -1
+    const char* why;         // it is stored
+  };
+
+  // A stage much deeper than this is slow to compile, and spills registers anyway.
+  static constexpr int deepest = 48;
+
+  Graph& graph;
+  List<Use> uses;
+
+  constexpr explicit Placement(Graph& source) : graph(source) {}
+
+  constexpr void decide(const List<int>& outputs) {
+    while (uses.size < graph.nodes.size) uses.push({0, false, true, false, false, false, false, -1, 0, 0, 0, -1, ""});
+    for (int i = 0; i < outputs.size; ++i) {
+      uses[outputs[i]].output = i;
+      store(outputs[i], "it is a result");
+    }
+    for (int id = graph.nodes.size - 1; id >= 0; --id) {
+      if (is_live(id)) note_users(id);
+    }
+    for (int id = 0; id < graph.nodes.size; ++id) {
+      if (is_live(id)) place(id);
+    }
+  }
+
+  constexpr bool is_live(int id) const { return uses[id].users > 0 || uses[id].stored; }
+  constexpr bool in_memory(int id) const { return uses[id].stored || graph.nodes[id].kind <= Kind::table; }
+
+  constexpr bool same_shape(const Node& a, const Node& b) const {
+    if (a.rank != b.rank) return false;
+    for (int axis = 0; axis < a.rank; ++axis) {
+      if (a.extents[axis] != b.extents[axis]) return false;
+    }
+    return true;
+  }
+
+ private:
+  constexpr void store(int id, const char* why) {
+    if (!uses[id].stored) uses[id].why = why;
+    uses[id].stored = uses[id].dense = true;
+  }
+  constexpr double guess_size(const Node& node) const {
+    double size = 1;
+    for (int axis = 0; axis < node.rank; ++axis) size *= static_cast<double>(graph.sizes.guess(node.extents[axis]));
+    return size;
+  }
+  constexpr bool is_single(const Node& node) const { return graph.long_axes(node) == 0; }
+
+  constexpr void note_users(int id) {
+    const Node& node = graph.nodes[id];
+    if (node.kind >= Kind::reduce) store(id, node.kind == Kind::reduce ? "its readers do not share its rows" : "");
+    const bool moves = node.kind >= Kind::view && node.kind <= Kind::gather;
+    const bool own_context = moves || uses[id].stored || uses[id].shared;
+    const double size = node.operand_count > 0 ? guess_size(node) : 0;
+    for (int i = 0; i < node.operand_count; ++i) {
+      const int source = graph.operand(node, i);
+      Use& use = uses[source];
+      const int context = own_context ? id : uses[id].context;
+      use.shared = use.shared || (use.users > 0 && use.context != context);
+      use.via_views =
+          use.via_views || (graph.nodes[context].kind >= Kind::view && graph.nodes[context].kind <= Kind::gather);
+      use.spread = use.spread && node.kind < Kind::reduce && guess_size(graph.nodes[source]) < size;
+      use.context = context;
+      ++use.users;
+    }
+  }
+
+  constexpr bool is_dense(const Node& node) const {
+    if (node.kind < Kind::map) return node.kind != Kind::input || node.parameter_count == 0;
+    if (node.kind == Kind::gather) return false;
+    bool dense = true;
+    for (int i = 0; i < node.operand_count; ++i) {
+      const Node& source = graph.nodes[graph.operand(node, i)];
+      const bool aligned = node.kind != Kind::map || same_shape(source, node);
+      dense = dense && (is_single(source) || (aligned && uses[graph.operand(node, i)].dense));
+    }
+    return dense && (node.kind != Kind::view || graph.takes_whole_rows(node));
+  }
+
+  /// Makes sure that an operand can be reached with strides, or with `contiguous` as one row-major block.
+  constexpr void require_memory(int id, bool contiguous, const char* why) {
+    int base = id;
+    while (!in_memory(base) &&
+           (graph.nodes[base].kind == Kind::reshape || (!contiguous && graph.nodes[base].kind == Kind::view))) {
+      base = graph.operand(graph.nodes[base], 0);
+    }
+    if (in_memory(base) && (!contiguous || uses[base].dense)) return;
+    store(in_memory(base) || guess_size(graph.nodes[id]) < guess_size(graph.nodes[base]) ? id : base, why);
+  }
+
+  constexpr void place(int id) {
+    const Node& node = graph.nodes[id];
+    Use& use = uses[id];
+    use.work = work_of(node);
+    for (int i = 0; i < node.operand_count; ++i) {
+      const int source = graph.operand(node, i);
+      if (node.kind == Kind::contract) require_memory(source, false, "a matrix product reads it from memory");
+      if (node.kind == Kind::opaque) require_memory(source, true, "a hand-written kernel reads it from memory");
+      if (int parts[max_rank] = {};
+          node.kind == Kind::reshape && !uses[source].dense && !splits_axes(graph, graph.nodes[source], node, parts)) {
+        store(source, "a reshape merges axes that are not contiguous");
+      }
+      if (node.kind >= Kind::reduce || (i > 0 && source == graph.operand(node, 0))) continue;
+      const bool broadcast = node.kind != Kind::reshape && guess_size(graph.nodes[source]) < guess_size(node);
+      if (broadcast && !in_memory(source)) consider_ahead(source);
+      if (!broadcast) use.reads = smaller(use.reads + (in_memory(source) ? 1 : uses[source].reads), 1000);
+      if (in_memory(source)) continue;
+      if (!broadcast) use.work = smaller(use.work + uses[source].work, 1000);
+      use.depth = larger(use.depth, uses[source].depth + 1);
+    }
+    if (in_memory(id) && node.kind != Kind::input) use.dense = true;
+    if (!use.stored) use.dense = is_dense(node);
+    if (in_memory(id)) return;
+    // Between stages of one kernel a stored value stays in cache; read through views it goes to memory.
+    const bool worth_keeping = use.work + 2 * use.reads >= (use.via_views ? 14 : 5);
+    if (use.shared && !use.spread && worth_keeping && !is_single(node)) store(id, "it is used several times");
+    if (use.depth >= deepest) store(id, "the chain of operations is long");
+  }
+
+  /// A value that is constant along the last axis is computed once a row anyway, so it needs more to be worth a stage.
+  constexpr void consider_ahead(int id) {
+    const Node& node = graph.nodes[id];
+    if (is_single(node) || uses[id].work < (node.extents[node.rank - 1] == 1 ? 8 : 4)) return;
+    store(id, "a broadcast would compute it many times");
+    uses[id].ahead = true;
+  }
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_SCHEDULE_PLACEMENT_HPP
+
+
+namespace weft::detail {
+
+/// A position along one axis: `offset + sum of factor * loop position`, plus the value of step `looked_up` if any.
+struct Position {
+  Ref offset;
+  Ref factors[max_loops];
+  int looked_up;
+  Ref guard;  // 0 if the lookup was into an empty axis, and there is nothing to read
+};
+
+/// A position for each axis of a node, by number: 0 is the first element, and 1 + v is loop v.
+struct Index {
+  int at[max_rank];
+};
+constexpr int position_of_loop(int loop) { return 1 + loop; }
+
+struct Draft {
+  /// What an Access touches, before layouts are known.
+  struct Touch {
+    int node;  // -1 for `index`
+    Index index;
+  };
+  struct Member {
+    int domain;                 // the node whose axes the loops run over
+    unsigned reduced;           // those of them that are reduced
+    std::uint64_t sources;      // a hash set of the nodes that it reads
+    int piece;                  // which operand of a join it copies, or -1
+    int first_root, last_root;  // the stored nodes that it computes, chained by `Home::next_root`
+    int kernel;                 // counted from the last
+  };
+  struct Home {
+    int stage, next_root;
+    int first_reader, last_reader;  // kernels, counted from the last
+    int buffer;
+    bool in_tile;
+    int innermost;  // the axis that form 0 wants innermost in a tile buffer, or -1 for row-major
+    Ref strides[max_rank];
+  };
+
+  Graph& graph;
+  Sizes& sizes;
+  Placement placement;
+  List<Home> homes;  // for each node
+  List<Stage> stages;
+  List<Member> members;  // for each stage
+  List<Step> steps;
+  List<Access> accesses;
+  List<Touch> touches;  // for each access
+  List<Position> positions;
+  List<KernelPlan> kernels;  // the last to run comes first
+  List<Buffer> buffers;
+  Ref workspace_bytes = 0;
+
+  constexpr explicit Draft(Graph& source) : graph(source), sizes(source.sizes), placement(source) {}
+
+  /// Decides what is stored, given the nodes that are results.
+  constexpr void start(const List<int>& outputs) {
+    placement.decide(outputs);
+    while (homes.size < graph.nodes.size) homes.push({-1, -1, -1, -1, -1, false, -1, {}});
+    for (int loop = -1; loop < max_loops; ++loop) {
+      Position position{0, {}, -1, 1};
+      if (loop >= 0) position.factors[loop] = 1;
+      positions.push(position);
+    }
+  }
+
+  constexpr Ref make(SizeOp op, Ref a, Ref b) const { return sizes.resolve(sizes.make(op, a, b)); }
+  constexpr Ref add(Ref a, Ref b) const { return a == 0 ? b : b == 0 ? a : make(SizeOp::add, a, b); }
+  constexpr Ref multiply(Ref a, Ref b) const {
+    return a == 1 ? b : b == 1 ? a : a == 0 || b == 0 ? 0 : make(SizeOp::multiply, a, b);
+  }
+  /// `then` if `flag` is 1, and `otherwise` if it is 0.
+  constexpr Ref choose(Ref flag, Ref then, Ref otherwise) const {
+    return then == otherwise ? then : add(multiply(flag, then), multiply(make(SizeOp::less, flag, 1), otherwise));
+  }
+
+  /// Row-major strides for these extents, with axis `innermost` moved last; returns the number of elements.
+  constexpr Ref dense_strides(const Ref* extents, int rank, Ref* strides, int innermost = -1) const {
+    Ref size = innermost < 0 ? 1 : extents[innermost];
+    for (int axis = rank - 1; axis >= 0; --axis) {
+      strides[axis] = axis == innermost ? 1 : size;
+      if (axis != innermost) size = multiply(size, extents[axis]);
+    }
+    return size;
+  }
+
+  /// Adds to an access the address of `index` in a buffer with these strides.
+  constexpr void address(Access& access, const Index& index, const Ref* strides, int rank, int loops) const {
+    for (int axis = 0; axis < rank; ++axis) {
+      const int at = index.at[axis];
+      if (at > 0 && at <= max_loops) access.strides[at - 1] = add(access.strides[at - 1], strides[axis]);
+      if (at <= max_loops) continue;
+      access.start = add(access.start, multiply(positions[at].offset, strides[axis]));
+      for (int loop = 0; loop < loops; ++loop) {
+        access.strides[loop] = add(access.strides[loop], multiply(positions[at].factors[loop], strides[axis]));
+      }
+    }
+  }
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_SCHEDULE_DRAFT_HPP
+
+
+namespace weft::detail {
+
+/// Adds steps and accesses to one stage, and does arithmetic on its positions.
+class Indexer {
+ public:
+  constexpr Indexer(Draft& draft, Stage& stage) : draft_(draft), graph_(draft.graph), stage_(stage) {
+    stage.first_step = draft.steps.size;
+    stage.first_access = draft.accesses.size;
+  }
+
+  /// Follows views from node `id` down to memory, and returns the node that is there.
+  constexpr int follow(int id, Index& index) {
+    while (!draft_.placement.in_memory(id)) {
+      index = through(graph_.nodes[id], index);
+      id = graph_.operand(graph_.nodes[id], 0);
+    }
+    return id;
+  }
+
+ protected:
+  constexpr int add_step(Action action, DType dtype, int a = -1, int b = -1, int c = -1, int access = -1, int code = 0,
+                         index_t bits = 0) {
+    draft_.steps.push({action, static_cast<std::uint8_t>(code), dtype, 0, a, b, c, access, bits, op_});
+    return stage_.step_count++;
+  }
+  constexpr int add_access(Action action, int node, const Index& index) {
+    const int bytes = node < 0 ? 1 : size_of(graph_.nodes[node].dtype);
+    draft_.accesses.push({action, static_cast<std::uint8_t>(bytes), 0, false, -1, 0, {}});
+    draft_.touches.push({node, index});
+    return stage_.access_count++;
+  }
+  constexpr int integer_step(Opcode code, int a, int b) {
+    return add_step(Action::map, DType::int64, a, b, -1, -1, static_cast<int>(code));
+  }
+
+  /// A position as an int64 value.
+  constexpr int value_of(int position) {
+    const int looked_up = draft_.positions[position].looked_up;
+    const int counted = add_step(Action::index, DType::int64, -1, -1, -1, add_access(Action::index, -1, {{position}}));
+    return looked_up < 0 ? counted : integer_step(Opcode::add, counted, looked_up);
+  }
+  constexpr int size_step(Ref size) {
+    return is_fixed(size) ? add_step(Action::literal, DType::int64, -1, -1, -1, -1, 0, size)
+                          : value_of(scaled(0, 0, size));
+  }
+
+  constexpr int intern(const Position& position) {
+    for (int id = 0; id < draft_.positions.size; id = id == max_loops ? own_positions_ : id + 1) {
+      const Position& other = draft_.positions[id];
+      bool same =
+          other.offset == position.offset && other.looked_up == position.looked_up && other.guard == position.guard;
+      for (int loop = 0; same && loop < max_loops; ++loop) same = other.factors[loop] == position.factors[loop];
+      if (same) return id;
+    }
+    return draft_.positions.push(position);
+  }
+
+  /// `start + factor * position`.
+  constexpr int scaled(int position, Ref factor, Ref start = 0) {
+    if (start == 0 && (factor == 1 || position == 0)) return position;
+    Position result = draft_.positions[position];
+    result.offset = draft_.add(draft_.multiply(result.offset, factor), start);
+    for (int loop = 0; loop < stage_.loops; ++loop)
+      result.factors[loop] = draft_.multiply(result.factors[loop], factor);
+    if (result.looked_up >= 0 && factor != 1) {
+      result.looked_up = factor == 0 ? -1 : integer_step(Opcode::multiply, result.looked_up, size_step(factor));
+    }
+    return intern(result);
+  }
+
+  constexpr int sum(int first, int second) {
+    if (first == 0 || second == 0) return first + second;
+    Position result = draft_.positions[first];
+    const Position other = draft_.positions[second];
+    result.offset = draft_.add(result.offset, other.offset);
+    for (int loop = 0; loop < stage_.loops; ++loop)
+      result.factors[loop] = draft_.add(result.factors[loop], other.factors[loop]);
+    const bool both = result.looked_up >= 0 && other.looked_up >= 0;
+    result.looked_up =
+        both ? integer_step(Opcode::add, result.looked_up, other.looked_up) : larger(result.looked_up, other.looked_up);
+    result.guard = draft_.multiply(result.guard, other.guard);
+    return intern(result);
+  }
+
+  /// The position along `axis` of an operand that is broadcast along axis `target` of `node`.
+  constexpr int stretched(const Node& source, int axis, const Node& node, int target, const Index& index) {
+    if (source.extents[axis] == 1) return 0;
+    if (source.extents[axis] == node.extents[target]) return index.at[target];
+    return scaled(index.at[target],
+                  graph_.sizes.resolve(graph_.broadcast_step(source.extents[axis], node.extents[target])));
+  }
+
+  /// The index of an operand that is aligned with `node` at the last axis, for all but its last `except` axes.
+  constexpr Index broadcast(const Node& source, const Node& node, const Index& index, int except = 0) {
+    Index result{};
+    for (int axis = 0; axis < source.rank - except; ++axis)
+      result.at[axis] = stretched(source, axis, node, axis + node.rank - source.rank, index);
+    return result;
+  }
+
+  /// The index of the operand of a view or a reshape.
+  constexpr Index through(const Node& node, const Index& index) {
+    const Node& source = graph_.nodes[graph_.operand(node, 0)];
+    Index result{};
+    if (node.kind == Kind::view) {
+      for (int axis = 0; axis < source.rank; ++axis) {
+        const Ref from = graph_.parameter(node, 3 * axis);
+        result.at[axis] = scaled(from < 0 ? 0 : index.at[from], graph_.parameter(node, 3 * axis + 2),
+                                 graph_.parameter(node, 3 * axis + 1));
+      }
+      return result;
+    }
+    int parts[max_rank] = {};
+    if (!splits_axes(graph_, source, node, parts)) {
+      // The operand is dense, so a position past the end of its last axis runs on into the following rows.
+      int last = source.rank - 1;
+      while (source.extents[last] == 1) --last;
+      for (int axis = 0; axis < node.rank; ++axis) parts[axis] = last;
+    }
+    for (int axis = 0; axis < node.rank; ++axis) {
+      if (parts[axis] >= 0)
+        result.at[parts[axis]] = sum(scaled(result.at[parts[axis]], node.extents[axis]), index.at[axis]);
+    }
+    return result;
+  }
+
+  Draft& draft_;
+  Graph& graph_;
+  Stage& stage_;
+  const char* op_ = "";
+
+ private:
+  int own_positions_ = draft_.positions.size;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_SCHEDULE_INDEXING_HPP
+
+
+namespace weft::detail {
+
+class BodyBuilder : Indexer {
+ public:
+  constexpr BodyBuilder(Draft& draft, int stage)
+      : Indexer(draft, draft.stages[stage]), id_(stage), member_(draft.members[stage]) {
+    const Node& root = graph_.nodes[member_.first_root];
+    if (stage_.kind == StageKind::opaque) {
+      build_opaque(root);
+    } else if (stage_.kind == StageKind::contract) {
+      build_contraction(root);
+    } else {
+      build_loops();
+    }
+  }
+
+ private:
+  struct Known {
+    int node;
+    Index index;
+    int step;
+  };
+
+  constexpr int add_loop(Ref extent) {
+    stage_.extents[stage_.loops] = extent;
+    return position_of_loop(stage_.loops++);
+  }
+
+  constexpr void build_opaque(const Node& root) {
+    add_access(Action::store, member_.first_root, {});
+    for (int i = 0; i < root.operand_count; ++i) {
+      Index index{};
+      const int base = follow(graph_.operand(root, i), index);
+      add_access(Action::gather, base, index);
+    }
+  }
+
+  constexpr void build_contraction(const Node& root) {
+    Index index{};
+    for (int axis = 0; axis < root.rank; ++axis) {
+      if (root.extents[axis] != 1 || axis >= root.rank - 2) index.at[axis] = add_loop(root.extents[axis]);
+    }
+    stage_.parallel = stage_.loops;
+    const Node& left = graph_.nodes[graph_.operand(root, 0)];
+    const int inner = add_loop(left.extents[left.rank - 1]);
+    for (int side = 0; side < 2; ++side) {
+      const Node& source = graph_.nodes[graph_.operand(root, side)];
+      Index at = broadcast(source, root, index, 2);
+      at.at[source.rank - 2 + side] = index.at[root.rank - 2 + side];
+      at.at[source.rank - 1 - side] = inner;
+      const int base = follow(graph_.operand(root, side), at);
+      add_access(Action::load, base, at);
+    }
+    add_access(Action::store, member_.first_root, index);
+  }
+
+  constexpr void build_loops() {
+    const Node& domain = graph_.nodes[member_.domain];
+    Index index{}, kept{};
+    for (int axis = 0, next = 0; axis < domain.rank; ++axis) {
+      if ((member_.reduced >> axis & 1U) != 0) continue;
+      kept.at[next++] = index.at[axis] = domain.extents[axis] == 1 ? 0 : add_loop(domain.extents[axis]);
+    }
+    stage_.parallel = stage_.loops;
+    for (int axis = 0; axis < domain.rank; ++axis) {
+      if ((member_.reduced >> axis & 1U) != 0 && domain.extents[axis] != 1)
+        index.at[axis] = add_loop(domain.extents[axis]);
+    }
+    bool reduces = false;
+    for (int root = member_.first_root; root >= 0; root = draft_.homes[root].next_root)
+      reduces = reduces || graph_.nodes[root].kind == Kind::reduce;
+    if (stage_.loops == (reduces ? stage_.parallel : 0)) add_loop(1);
+    if (!reduces) stage_.parallel = stage_.loops;
+
+    // Every load comes before every store, which is what lets a stage write over its own operand.
+    List<Step> results;
+    for (int root = member_.first_root; root >= 0; root = draft_.homes[root].next_root)
+      results.push(result_of(root, index, kept));
+    for (const Step& step : results) {
+      op_ = step.op;
+      add_step(step.action, step.dtype, step.a, step.b, -1, step.access, step.code);
+      ++stage_.work;
+    }
+  }
+
+  constexpr Step result_of(int root, const Index& index, const Index& kept) {
+    const Node& node = graph_.nodes[root];
+    Step step{Action::store, 0, node.dtype, 0, -1, -1, -1, -1, 0, node.op};
+    Index target = index;
+    if (node.kind == Kind::reduce) {
+      const int source = graph_.operand(node, 0);
+      step = {Action::reduce, node.code, graph_.nodes[source].dtype, 0, -1, -1, -1, -1, 0, node.op};
+      target = kept;
+      const bool fuses = static_cast<Reducer>(node.code) == Reducer::sum && is_lone_product(source);
+      step.a = fuses ? operand_value(graph_.nodes[source], 0, index) : value(source, index);
+      step.b = fuses ? operand_value(graph_.nodes[source], 1, index) : -1;
+    } else if (node.kind == Kind::join) {
+      Ref start = 0;
+      for (int piece = 0; piece < member_.piece; ++piece)
+        start = draft_.add(start, graph_.nodes[graph_.operand(node, piece)].extents[node.bits]);
+      target.at[node.bits] = scaled(index.at[node.bits], 1, start);
+      step.a = value(graph_.operand(node, member_.piece), index);
+    } else {
+      step.a = value(root, index);
+    }
+    step.access = add_access(step.action, root, target);
+    return step;
+  }
+
+  /// Only a product that nothing else uses is fused into its sum, so one value is never rounded in two ways.
+  constexpr bool is_lone_product(int id) const {
+    const Node& node = graph_.nodes[id];
+    return node.kind == Kind::map && static_cast<Opcode>(node.code) == Opcode::multiply &&
+           node.dtype >= DType::float32 && draft_.placement.uses[id].users == 1 && !draft_.placement.uses[id].stored;
+  }
+
+  constexpr int operand_value(const Node& node, int which, const Index& index) {
+    const int source = graph_.operand(node, which);
+    return value(source, broadcast(graph_.nodes[source], node, index));
+  }
+
+  /// The step that gives node `id` at `index`.
+  constexpr int value(int id, const Index& index) {
+    const Node& node = graph_.nodes[id];
+    for (const Known& known : known_) {
+      bool same = known.node == id;
+      for (int axis = 0; same && axis < node.rank; ++axis) same = known.index.at[axis] == index.at[axis];
+      if (same) return known.step;
+    }
+    const bool reads = draft_.placement.in_memory(id) && draft_.homes[id].stage != id_;
+    const int step = reads ? read(id, index) : compute(node, index);
+    stage_.work += reads ? 1 : work_of(node);
+    known_.push({id, index, step});
+    return step;
+  }
+
+  constexpr int compute(const Node& node, const Index& index) {
+    switch (node.kind) {
+      case Kind::literal: return add_step(Action::literal, node.dtype, -1, -1, -1, -1, 0, node.bits);
+      case Kind::size: return size_step(graph_.parameter(node, 0));
+      case Kind::iota: return value_of(scaled(index.at[0], graph_.parameter(node, 1), graph_.parameter(node, 0)));
+      case Kind::gather: return value(graph_.operand(node, 0), looked_up(node, index));
+      case Kind::map: return compute_map(node, index);
+      default: return value(graph_.operand(node, 0), through(node, index));
+    }
+  }
+
+  constexpr int compute_map(const Node& node, const Index& index) {
+    int operands[3] = {-1, -1, -1};
+    int product = -1;
+    for (int i = 0; i < 2 && static_cast<Opcode>(node.code) == Opcode::add; ++i) {
+      const int source = graph_.operand(node, i);
+      if (is_lone_product(source) && draft_.placement.same_shape(graph_.nodes[source], node)) product = i;
+    }
+    for (int i = 0; i < (product < 0 ? node.operand_count : 2); ++i) {
+      operands[i] = operand_value(product < 0 ? node : graph_.nodes[graph_.operand(node, product)], i, index);
+    }
+    if (product >= 0) operands[2] = operand_value(node, 1 - product, index);
+    op_ = node.op;
+    return add_step(product < 0 ? Action::map : Action::fma, node.dtype, operands[0], operands[1], operands[2], -1,
+                    node.code);
+  }
+
+  /// The index of a gather's source. Clamping makes a stray read impossible, whatever the positions hold.
+  constexpr Index looked_up(const Node& node, const Index& index) {
+    const Node& source = graph_.nodes[graph_.operand(node, 0)];
+    const auto along = static_cast<int>(node.bits);
+    const int given = operand_value(node, 1, index);
+    op_ = node.op;
+    const int last = size_step(draft_.add(source.extents[along], -1));
+    const int below = integer_step(Opcode::minimum, given, last);
+    const int position = integer_step(Opcode::maximum, below, size_step(0));
+    Index result{};
+    for (int axis = 0; axis < source.rank; ++axis) {
+      result.at[axis] =
+          axis == along ? intern({0, {}, position, draft_.make(SizeOp::less, 0, source.extents[along])})
+                        : stretched(source, axis, node, axis < along ? axis : axis + node.rank - source.rank, index);
+    }
+    return result;
+  }
+
+  constexpr int read(int id, const Index& index) {
+    const Node& node = graph_.nodes[id];
+    int offset = -1;
+    Ref guard = 1;
+    for (int axis = 0; axis < node.rank; ++axis) {
+      const Position position = draft_.positions[index.at[axis]];
+      if (position.looked_up < 0) continue;
+      const Ref stride = draft_.homes[id].strides[axis];
+      const int term =
+          stride == 1 ? position.looked_up : integer_step(Opcode::multiply, position.looked_up, size_step(stride));
+      offset = offset < 0 ? term : integer_step(Opcode::add, offset, term);
+      guard = draft_.multiply(guard, position.guard);
+    }
+    const Action action = offset < 0 ? Action::load : Action::gather;
+    const int alive = guard == 1 ? -1 : size_step(guard);
+    return add_step(action, node.dtype, offset, alive, -1, add_access(action, id, index));
+  }
+
+  int id_;
+  const Draft::Member& member_;
+  List<Known> known_;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_SCHEDULE_BODY_HPP
+
+#ifndef WEFT_SCHEDULE_FUSION_HPP
+#define WEFT_SCHEDULE_FUSION_HPP
+// Groups stages into kernels. Working back from the results, a stage joins the first kernel that reads it if both can
+// run on the same tiles: along some axis, each reader must use only what the stage computes at the same position.
+
+
+namespace weft::detail {
+
+class Fusion {
+ public:
+  constexpr explicit Fusion(Draft& draft) : draft_(draft) {
+    for (int stage = draft.stages.size - 1; stage >= 0; --stage) place(stage);
+    for (int kernel = 0; kernel < draft.kernels.size; ++kernel) {
+      if (groups_[kernel].tiled == 1 && groups_[kernel].contraction < 0) draft.kernels[kernel].tile_axes = 0;
+    }
+  }
+
+ private:
+  struct Group {
+    int last;         // the stage that opened it
+    int tiled;        // how many of its stages run tile by tile
+    int contraction;  // the stage, or -1
+  };
+
+  constexpr void place(int id) {
+    Draft::Member& member = draft_.members[id];
+    int reader = -1;
+    for (int root = member.first_root; root >= 0; root = draft_.homes[root].next_root)
+      reader = larger(reader, draft_.homes[root].first_reader);
+    if (member.piece >= 0 && id != draft_.homes[member.first_root].stage) {
+      member.kernel = draft_.members[id + 1].kernel;
+      draft_.stages[id].hoisted = true;
+    } else if (const char* stop = reader < 0 ? "" : join(id, reader); stop == nullptr) {
+      member.kernel = reader;
+    } else {
+      member.kernel = open(id, stop);
+    }
+    Group& group = groups_[member.kernel];
+    const Stage& stage = draft_.stages[id];
+    group.tiled += stage.hoisted ? 0 : 1;
+    if (stage.kind == StageKind::contract) group.contraction = id;
+    for (int i = stage.first_access; i < stage.first_access + stage.access_count; ++i) {
+      if (draft_.touches[i].node < 0 || writes(draft_.accesses[i].action)) continue;
+      Draft::Home& home = draft_.homes[draft_.touches[i].node];
+      home.first_reader = larger(home.first_reader, member.kernel);
+      home.last_reader = home.last_reader < 0 ? member.kernel : smaller(home.last_reader, member.kernel);
+    }
+  }
+
+  constexpr int open(int id, const char* stop) {
+    Stage& stage = draft_.stages[id];
+    KernelPlan kernel{0, 0, 0, {}, {}, 1, 0, 0, stage.kind == StageKind::opaque && stage.kernel->validates, stop};
+    for (int loop = 0; loop < stage.parallel && draft_.members[id].piece < 0; ++loop) {
+      if (stage.extents[loop] == 1) continue;
+      stage.tile_loop[kernel.tile_axes] = loop;
+      kernel.extents[kernel.tile_axes++] = stage.extents[loop];
+    }
+    groups_.push({id, 0, -1});
+    return draft_.kernels.push(kernel);
+  }
+
+  /// Puts a stage into a kernel, or says why it cannot go there.
+  constexpr const char* join(int id, int into) {
+    Stage& stage = draft_.stages[id];
+    const Draft::Member& member = draft_.members[id];
+    const Group& group = groups_[into];
+    const Placement::Use& use = draft_.placement.uses[member.first_root];
+    if (stage.kind == StageKind::opaque) return "it is a hand-written kernel";
+    if (member.piece >= 0 || draft_.members[group.last].piece >= 0)
+      return "the pieces of a join are written one by one";
+    if (draft_.stages[group.last].kind == StageKind::opaque) return "a hand-written kernel reads it from memory";
+    if (stage.kind == StageKind::contract && group.contraction >= 0) return "a kernel holds one matrix product";
+
+    KernelPlan& kernel = draft_.kernels[into];
+    int loops[max_rank] = {};
+    bool feeds_product = false;
+    const int shared = shared_axes(id, into, loops, feeds_product);
+    if (feeds_product) return "a matrix product reads it from memory";
+    const bool small = use.ahead && !draft_.graph.nodes[member.first_root].costly && shared < kernel.tile_axes;
+    if (shared > 0 && !small) {
+      keep_axes(id, into, loops);
+      return nullptr;
+    }
+    // What has no rows of its own, or is small, is computed once ahead of the tiles.
+    const int own_axes = stage.parallel - (stage.kind == StageKind::contract ? 1 : 0);
+    stage.hoisted = use.ahead || own_axes == 0 || (own_axes == 1 && stage.extents[0] == 1);
+    if (stage.hoisted) return nullptr;
+    return stage.kind == StageKind::loops ? use.why : "its readers do not share its rows";
+  }
+
+  /// For each tile axis of a kernel, finds the loop of stage `id` that it corresponds to, or -1; counts those found.
+  constexpr int shared_axes(int id, int into, int* loops, bool& feeds_product) const {
+    const KernelPlan& kernel = draft_.kernels[into];
+    const Stage& stage = draft_.stages[id];
+    constexpr int undecided = -2;
+    for (int axis = 0; axis < kernel.tile_axes; ++axis) loops[axis] = undecided;
+    for (int other = id + 1; other <= groups_[into].last; ++other) {
+      const Stage& reader = draft_.stages[other];
+      if (draft_.members[other].kernel != into) continue;
+      for (int read = reader.first_access; read < reader.first_access + reader.access_count; ++read) {
+        const int node = draft_.touches[read].node;
+        if (node < 0 || draft_.homes[node].stage != id) continue;
+        feeds_product = feeds_product || reader.kind == StageKind::contract;
+        int write = stage.first_access;
+        while (draft_.touches[write].node != node) ++write;
+        for (int axis = 0; axis < kernel.tile_axes; ++axis) {
+          const bool plain = !reader.hoisted && draft_.accesses[read].action == Action::load;
+          int loop = plain ? matching_loop(draft_.touches[read], reader.tile_loop[axis], draft_.touches[write]) : -1;
+          if (loop >= stage.parallel || (loop >= 0 && stage.extents[loop] != kernel.extents[axis])) loop = -1;
+          loops[axis] = loops[axis] == undecided || loops[axis] == loop ? loop : -1;
+        }
+      }
+    }
+    int shared = 0;
+    for (int axis = 0; axis < kernel.tile_axes; ++axis) shared += loops[axis] >= 0 ? 1 : 0;
+    return shared;
+  }
+
+  /// The writer's loop that runs along the axis which the reader walks with exactly `loop`, or -1.
+  constexpr int matching_loop(const Draft::Touch& read, int loop, const Draft::Touch& write) const {
+    for (int axis = 0; axis < draft_.graph.nodes[read.node].rank; ++axis) {
+      if (read.index.at[axis] == position_of_loop(loop)) return write.index.at[axis] - position_of_loop(0);
+    }
+    return -1;
+  }
+
+  constexpr void keep_axes(int id, int into, const int* loops) {
+    KernelPlan& kernel = draft_.kernels[into];
+    int kept = 0;
+    for (int axis = 0; axis < kernel.tile_axes; ++axis) {
+      if (loops[axis] < 0) continue;
+      for (int other = id + 1; other <= groups_[into].last; ++other) {
+        if (draft_.members[other].kernel == into)
+          draft_.stages[other].tile_loop[kept] = draft_.stages[other].tile_loop[axis];
+      }
+      draft_.stages[id].tile_loop[kept] = loops[axis];
+      kernel.extents[kept++] = kernel.extents[axis];
+    }
+    kernel.tile_axes = kept;
+  }
+
+  Draft& draft_;
+  List<Group> groups_;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_SCHEDULE_FUSION_HPP
+
+#ifndef WEFT_SCHEDULE_MEMORY_HPP
+#define WEFT_SCHEDULE_MEMORY_HPP
+// The memory plan: a buffer for each node in memory, and a workspace in which dead buffers' room is used again.
+
+#ifndef WEFT_SCHEDULE_LAYOUT_HPP
+#define WEFT_SCHEDULE_LAYOUT_HPP
+// Turns one kernel's drafts into addresses: picks its forms, lays out its tile buffers, and merges its loops.
+
+#ifndef WEFT_SCHEDULE_LANES_HPP
+#define WEFT_SCHEDULE_LANES_HPP
+// Chooses the loop along which a stage is vectorised, from its strides and extents.
+
+
+namespace weft::detail {
+
+class LaneChoice {
+ public:
+  /// With `may_transpose`, tile buffers are laid out to suit, and the back end may copy operands to bring their lanes
+  /// together. Without, operands are used as they lie if at all possible, which suits small inputs.
+  constexpr LaneChoice(Draft& draft, int id, bool may_transpose)
+      : draft_(draft),
+        stage_(draft.stages[id]),
+        kernel_(draft.kernels[draft.members[id].kernel]),
+        may_transpose_(may_transpose) {}
+
+  constexpr int best() {
+    if (stage_.loops == 1) return 0;
+    for (int loop = 0; loop < stage_.loops; ++loop)
+      total_ *= extents_[loop] = static_cast<double>(larger(draft_.sizes.guess(stage_.extents[loop]), index_t{1}));
+    for (int i = stage_.first_access; i < stage_.first_access + stage_.access_count; ++i) {
+      if (draft_.touches[i].node >= 0) operands_.push(guess_operand(i));
+    }
+    int best = stage_.loops - 1;
+    double lowest = cost(best);
+    for (int loop = best - 1; loop >= 0; --loop) {
+      if (const double candidate = cost(loop); candidate < lowest) {
+        lowest = candidate;
+        best = loop;
+      }
+    }
+    return best;
+  }
+
+ private:
+  struct Operand {
+    Action action;
+    bool adapts;  // it is a tile buffer that this stage writes, so any layout will do
+    double strides[max_loops];
+  };
+  static constexpr double width = 16;
+
+  constexpr Operand guess_operand(int access) const {
+    const Draft::Touch& touch = draft_.touches[access];
+    const Draft::Home& home = draft_.homes[touch.node];
+    const Node& node = draft_.graph.nodes[touch.node];
+    const Action action = draft_.accesses[access].action;
+    Operand operand{action, may_transpose_ && home.in_tile && writes(action), {}};
+    Ref strides[max_rank] = {};
+    const bool moved = may_transpose_ && home.innermost >= 0;
+    if (moved) draft_.dense_strides(node.extents, node.rank, strides, home.innermost);
+    for (int axis = 0; axis < node.rank; ++axis) {
+      const auto stride = static_cast<double>(draft_.sizes.guess(moved ? strides[axis] : home.strides[axis]));
+      const Position& position = draft_.positions[touch.index.at[axis]];
+      for (int loop = 0; loop < stage_.loops; ++loop) {
+        if (position.factors[loop] != 0)
+          operand.strides[loop] += stride * static_cast<double>(draft_.sizes.guess(position.factors[loop]));
+      }
+    }
+    return operand;
+  }
+
+  /// Whether short rows along `lane` can be run together as long ones.
+  constexpr bool rows_join(int lane) const {
+    for (int rows = 0; rows < stage_.loops; ++rows) {
+      bool joins = rows != lane && (rows >= stage_.parallel || stage_.parallel == stage_.loops);
+      for (const Operand& operand : operands_) {
+        joins = joins && operand.action != Action::gather &&
+                (operand.strides[rows] == 0 || operand.strides[rows] == operand.strides[lane] * extents_[lane]);
+      }
+      if (joins) return true;
+    }
+    return false;
+  }
+
+  /// Roughly, in cycles.
+  constexpr double cost(int lane) const {
+    const double rows = total_ / extents_[lane];
+    const double per_row = extents_[lane] > 4 * width
+                               ? extents_[lane] / width
+                               : static_cast<double>(static_cast<int>((extents_[lane] + width - 1) / width));
+    const bool joined = extents_[lane] < 4 * width && rows_join(lane);
+    double cost = (joined ? total_ / width : rows * per_row) * stage_.work / 2 + (joined ? 0 : rows);
+    bool is_tile_axis = false;
+    for (int axis = 0; axis < kernel_.tile_axes; ++axis) is_tile_axis = is_tile_axis || stage_.tile_loop[axis] == lane;
+    for (const Operand& operand : operands_) {
+      double elements = 1;
+      for (int loop = 0; loop < stage_.loops; ++loop) elements *= operand.strides[loop] != 0 ? extents_[loop] : 1;
+      const bool apart = operand.strides[lane] != 0 && operand.strides[lane] != 1 && !operand.adapts;
+      if (operand.action == Action::gather) {
+        cost += operand.strides[lane] == 1 ? 0 : lane == stage_.loops - 1 && !apart ? total_ / 4 : total_;
+      } else if (apart) {
+        cost += may_transpose_ ? 400 + elements * 0.3 : 1000 * total_;
+      } else if (operand.action == Action::reduce && lane >= stage_.parallel) {
+        cost += 6 * elements;  // combining the lanes
+      } else if (operand.action == Action::reduce && operand.adapts && !is_tile_axis) {
+        cost += 30 * elements / extents_[lane];  // a later stage will have to combine them
+      }
+    }
+    return cost;
+  }
+
+  Draft& draft_;
+  const Stage& stage_;
+  const KernelPlan& kernel_;
+  bool may_transpose_;
+  double extents_[max_loops] = {};
+  double total_ = 1;
+  List<Operand> operands_;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_SCHEDULE_LANES_HPP
+
+#ifndef WEFT_SCHEDULE_PREFETCH_HPP
+#define WEFT_SCHEDULE_PREFETCH_HPP
+// Stages that run one after another use memory in bursts: the first only loads, the last only stores. Prefetching
+// from the stages that compute spreads that traffic over the whole tile.
+
+
+namespace weft::detail {
+
+class Prefetching {
+ public:
+  constexpr Prefetching(Draft& draft, const KernelPlan& kernel, const List<int>& stages)
+      : draft_(draft), kernel_(kernel), stages_(stages), load_(stages.size, 1) {
+    List<int> seen;
+    for (int at = 0; at < stages.size; ++at) {
+      const Stage stage = draft.stages[stages[at]];
+      for (int i = stage.first_access; streams(stage) && i < stage.first_access + stage.access_count; ++i) {
+        Access access = draft.accesses[i];
+        const Ref stride = access.strides[stage.tile_loop[kernel.tile_axes - 1]];
+        bool wanted = (access.in_lanes & 1) != 0 && stride != 0 && draft.buffers[access.buffer].place != Place::tile;
+        for (const int buffer : seen) wanted = wanted && buffer != access.buffer;
+        if (!wanted) continue;
+        seen.push(access.buffer);
+        const int host = host_for(stage);
+        if (host < 0) continue;
+        if (host >= at)
+          access.start = draft.add(access.start, draft.multiply(stride, kernel.blocks[kernel.tile_axes - 1]));
+        append(draft.stages[stages[host]], access);
+      }
+    }
+  }
+
+ private:
+  // A cheaper stage waits for memory itself, and has no time to hide a prefetch in.
+  static constexpr int least_work = 12;
+
+  /// Whether a stage walks rows of its tile from end to end.
+  constexpr bool streams(const Stage& stage) const {
+    return stage.kind == StageKind::loops && !stage.hoisted && stage.lane[0] == stage.loops - 1 &&
+           stage.loops == kernel_.tile_axes + 1 && stage.tile_loop[kernel_.tile_axes - 1] == stage.loops - 2;
+  }
+
+  /// The stage over the same loops that has the most work for each prefetch, or -1.
+  constexpr int host_for(const Stage& user) {
+    int best = -1;
+    for (int at = 0; at < stages_.size; ++at) {
+      const Stage& stage = draft_.stages[stages_[at]];
+      bool alike =
+          streams(stage) && stage.work >= least_work && stage.extents[stage.loops - 1] == user.extents[user.loops - 1];
+      for (int axis = 0; axis < kernel_.tile_axes; ++axis)
+        alike = alike && stage.tile_loop[axis] == user.tile_loop[axis];
+      if (alike && (best < 0 || stage.work * load_[best] > draft_.stages[stages_[best]].work * load_[at])) best = at;
+    }
+    if (best >= 0) ++load_[best];
+    return best;
+  }
+
+  /// A stage's records must stay together, so they move to the end of their lists.
+  constexpr void append(Stage& stage, Access access) {
+    for (int i = 0; i < stage.access_count; ++i) draft_.accesses.push(draft_.accesses[stage.first_access + i]);
+    for (int i = 0; i < stage.step_count; ++i) draft_.steps.push(draft_.steps[stage.first_step + i]);
+    stage.first_access = draft_.accesses.size - stage.access_count;
+    stage.first_step = draft_.steps.size - stage.step_count++;
+    draft_.steps.push(
+        {Action::prefetch, 0, DType::uint8, 1, -1, -1, -1, stage.access_count++, access.element_bytes, ""});
+    access.action = Action::prefetch;
+    access.in_lanes = 0;
+    draft_.accesses.push(access);
+  }
+
+  Draft& draft_;
+  const KernelPlan& kernel_;
+  const List<int>& stages_;
+  List<int> load_;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_SCHEDULE_PREFETCH_HPP
+
+#ifndef WEFT_SCHEDULE_TILING_HPP
+#define WEFT_SCHEDULE_TILING_HPP
+// Sizes a kernel's tiles. They depend on extents alone, so results are the same on any number of threads.
+
+
+namespace weft::detail {
+
+class Tiling {
+ public:
+  constexpr Tiling(Draft& draft, KernelPlan& kernel, const List<int>& stages) : draft_(draft), kernel_(kernel) {
+    for (const int id : stages) {
+      const Stage& stage = draft.stages[id];
+      if (stage.hoisted) continue;
+      if (stage.kind == StageKind::contract) {
+        tile_product(stage);
+        return;
+      }
+    }
+    tile_rows(stages);
+  }
+
+ private:
+  // Four buffers of this size fit a 48 KB first-level cache.
+  static constexpr index_t row_tile_bytes = index_t{12} << 10;
+  // The packed right operand of a product stays in the second-level cache.
+  static constexpr index_t panel_bytes = index_t{512} << 10;
+
+  constexpr Ref at_most(Ref a, Ref b) const { return draft_.make(SizeOp::minimum, a, b); }
+  constexpr Ref at_least(Ref a, Ref b) const { return draft_.make(SizeOp::maximum, a, b); }
+  /// How many times `b` fits into `a`, but at least once.
+  constexpr Ref times(Ref a, Ref b) const { return at_least(draft_.make(SizeOp::divide, a, b), 1); }
+
+  constexpr int axis_of(const Stage& stage, int loop) const {
+    int axis = kernel_.tile_axes - 1;
+    while (axis >= 0 && stage.tile_loop[axis] != loop) --axis;
+    return axis;
+  }
+
+  /// Gives an axis as much of `room` as it can use, and returns the room left for the axes outside it.
+  constexpr Ref take(int axis, Ref room) {
+    kernel_.blocks[axis] = at_most(kernel_.extents[axis], room);
+    return times(room, kernel_.blocks[axis]);
+  }
+
+  constexpr void tile_rows(const List<int>& stages) {
+    Ref row_bytes = 1;
+    unsigned in_lanes = 0;
+    for (const int id : stages) {
+      const Stage& stage = draft_.stages[id];
+      if (stage.hoisted) continue;
+      Ref bytes = smaller(size_of(stage.dtype), 4);
+      for (int loop = 0; loop < stage.loops; ++loop)
+        bytes = axis_of(stage, loop) < 0 ? draft_.multiply(bytes, stage.extents[loop]) : bytes;
+      row_bytes = row_bytes == 1 ? bytes : at_least(row_bytes, bytes);
+      // A stage that has only tile axes is too small to matter.
+      if (const int axis = axis_of(stage, stage.lane[0]); axis >= 0 && stage.loops > kernel_.tile_axes)
+        in_lanes |= 1U << axis;
+    }
+    Ref room = times(row_tile_bytes, row_bytes);
+    for (int axis = kernel_.tile_axes - 1; axis >= 0; --axis) {
+      // Whole vectors; and if the tile is too large for any cache anyway, runs long enough to stream from memory.
+      const Ref least =
+          (in_lanes >> axis & 1U) == 0 ? 0 : draft_.choose(draft_.make(SizeOp::less, 4096, row_bytes), 2048, 256);
+      room = take(axis, least == 0 ? room : at_least(draft_.multiply(times(room, 64), 64), least));
+    }
+  }
+
+  constexpr void tile_product(const Stage& stage) {
+    const int m = stage.parallel - 2, n = stage.parallel - 1;
+    const Ref column_bytes = draft_.multiply(stage.extents[stage.parallel], size_of(stage.dtype));
+    const Ref few_rows = draft_.make(SizeOp::less, stage.extents[m], 5);
+    const Ref columns =
+        at_least(draft_.multiply(times(panel_bytes / 64, column_bytes), 64), draft_.multiply(few_rows, 512));
+    const int column_axis = axis_of(stage, n);
+    if (column_axis >= 0) take(column_axis, at_most(columns, 1024));
+    const Ref width = column_axis >= 0 ? kernel_.blocks[column_axis] : stage.extents[n];
+    // A right operand that is too large to stay packed is packed again for each tile, which needs more rows to pay.
+    const Ref fitting = draft_.multiply(at_most(at_least(times(256, width), 2), 16), 24);
+    Ref room = draft_.choose(draft_.make(SizeOp::less, columns, width), 384, fitting);
+    for (int loop = m; loop >= 0; --loop) {
+      if (axis_of(stage, loop) >= 0) room = take(axis_of(stage, loop), room);
+    }
+  }
+
+  Draft& draft_;
+  KernelPlan& kernel_;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_SCHEDULE_TILING_HPP
+
+
+namespace weft::detail {
+
+/// `elements` of this type, rounded up to whole cache lines.
+constexpr Ref padded_bytes(const Draft& draft, Ref elements, DType dtype) {
+  const index_t per_line = 64 / size_of(dtype);
+  return draft.multiply(draft.make(SizeOp::divide, draft.add(elements, per_line - 1), per_line), 64);
+}
+
+class Layout {
+  // Clang cannot evaluate a member template that is defined below its caller.
+  template <class Visit>
+  constexpr void for_each_write(int id, Visit visit) const {
+    const Stage& stage = draft_.stages[id];
+    for (int i = stage.first_access; i < stage.first_access + stage.access_count; ++i) {
+      if (writes(draft_.accesses[i].action)) visit(draft_.touches[i]);
+    }
+  }
+
+ public:
+  constexpr Layout(Draft& draft, int kernel, const List<int>& stages)
+      : draft_(draft), kernel_(draft.kernels[kernel]), stages_(stages) {
+    for (const int id : stages) {
+      for_each_write(id, [&](const Draft::Touch& touch) {
+        Draft::Home& home = draft.homes[touch.node];
+        home.in_tile = kernel_.tile_axes > 0 && !draft.stages[id].hoisted && home.last_reader == kernel &&
+                       draft.placement.uses[touch.node].output < 0;
+      });
+    }
+    choose_forms();
+    if (kernel_.tile_axes > 0) Tiling(draft, kernel_, stages);
+    for (const int id : stages) {
+      for_each_write(id, [&](const Draft::Touch& touch) { lay_out(draft.stages[id], touch); });
+      finish(draft.stages[id]);
+    }
+    if (kernel_.tile_axes > 0) Prefetching(draft, kernel_, stages);
+  }
+
+ private:
+  // With fewer rows than this, transposing them costs more than the idle lanes it saves.
+  static constexpr index_t fewest_across = 48;
+
+  /// Form 0 is best for typical extents. If it vectorises along a run-time extent that may turn out short, form 1
+  /// takes the operands as they lie.
+  constexpr void choose_forms() {
+    for (const int id : stages_) {
+      Stage& stage = draft_.stages[id];
+      if (stage.kind != StageKind::loops) continue;
+      stage.lane[1] = stage.lane[0] = LaneChoice(draft_, id, true).best();
+      for_each_write(id, [&](const Draft::Touch& touch) {
+        Draft::Home& home = draft_.homes[touch.node];
+        for (int axis = 0; home.in_tile && axis + 1 < draft_.graph.nodes[touch.node].rank; ++axis) {
+          if (touch.index.at[axis] == position_of_loop(stage.lane[0])) home.innermost = axis;
+        }
+      });
+    }
+    for (const int id : stages_) {
+      Stage& stage = draft_.stages[id];
+      if (stage.kind != StageKind::loops || (stage.lane[0] == stage.loops - 1 && kernel_.forms == 1)) continue;
+      if (kernel_.forms == 1 && is_fixed(stage.extents[stage.lane[0]])) continue;
+      stage.lane[1] = LaneChoice(draft_, id, false).best();
+      if (kernel_.forms == 2 || stage.lane[1] == stage.lane[0]) continue;
+      kernel_.forms = 2;
+      kernel_.form = draft_.make(SizeOp::less, stage.extents[stage.lane[0]], fewest_across);
+    }
+  }
+
+  constexpr void lay_out(const Stage& stage, const Draft::Touch& touch) {
+    Draft::Home& home = draft_.homes[touch.node];
+    if (!home.in_tile) return;
+    const Node& node = draft_.graph.nodes[touch.node];
+    Ref extents[max_rank] = {}, natural[max_rank] = {};
+    for (int axis = 0; axis < node.rank; ++axis) {
+      extents[axis] = node.extents[axis];
+      for (int tile = 0; tile < kernel_.tile_axes; ++tile) {
+        if (touch.index.at[axis] == position_of_loop(stage.tile_loop[tile])) extents[axis] = kernel_.blocks[tile];
+      }
+    }
+    // Long rows start on cache lines; short ones stay together, so that they can be run as one.
+    if (Ref& row = extents[node.rank - 1]; node.rank > 1 && home.innermost < 0) {
+      const Ref padded = draft_.multiply(draft_.make(SizeOp::divide, draft_.add(row, 15), 16), 16);
+      row = draft_.choose(draft_.make(SizeOp::less, row, 128), row, padded);
+    }
+    const Ref elements = draft_.dense_strides(extents, node.rank, natural);
+    draft_.dense_strides(extents, node.rank, home.strides, home.innermost);
+    for (int axis = 0; axis < node.rank; ++axis)
+      home.strides[axis] = draft_.choose(kernel_.form, natural[axis], home.strides[axis]);
+    draft_.buffers[home.buffer] = {Place::tile, static_cast<std::uint8_t>(size_of(node.dtype)), kernel_.tile_bytes, 0,
+                                   0};
+    kernel_.tile_bytes = draft_.add(kernel_.tile_bytes, padded_bytes(draft_, elements, node.dtype));
+  }
+
+  constexpr void finish(Stage& stage) {
+    Access* accesses = &draft_.accesses[stage.first_access];
+    for (int i = 0; i < stage.access_count; ++i) {
+      const Draft::Touch& touch = draft_.touches[stage.first_access + i];
+      const Ref unit = 1;
+      if (touch.node < 0) {
+        draft_.address(accesses[i], touch.index, &unit, 1, stage.loops);
+      } else {
+        accesses[i].buffer = draft_.homes[touch.node].buffer;
+        draft_.address(accesses[i], touch.index, draft_.homes[touch.node].strides, draft_.graph.nodes[touch.node].rank,
+                       stage.loops);
+      }
+    }
+    if (stage.kind != StageKind::loops) return;
+    stage.forms = kernel_.forms;
+    for (int loop = stage.loops - 2; loop >= 0; --loop) {
+      if (can_merge(stage, loop)) merge(stage, loop);
+    }
+    for (int form = 0; form < kernel_.forms; ++form) mark_lanes(stage, form);
+    stage.work = 0;
+    for (int i = stage.first_step; i < stage.first_step + stage.step_count; ++i)
+      stage.work += (draft_.steps[i].varies & 1) != 0 ? work_of(draft_.steps[i]) : 0;
+  }
+
+  constexpr bool can_merge(const Stage& stage, int outer) const {
+    bool merges = outer + 1 != stage.parallel;
+    for (int axis = 0; axis < kernel_.tile_axes && !stage.hoisted; ++axis) {
+      merges = merges && stage.tile_loop[axis] != outer && stage.tile_loop[axis] != outer + 1;
+    }
+    for (int i = stage.first_access; merges && i < stage.first_access + stage.access_count; ++i) {
+      const Ref* strides = draft_.accesses[i].strides;
+      merges = strides[outer] == draft_.multiply(strides[outer + 1], stage.extents[outer + 1]);
+    }
+    return merges;
+  }
+
+  constexpr void merge(Stage& stage, int outer) {
+    stage.extents[outer + 1] = draft_.multiply(stage.extents[outer], stage.extents[outer + 1]);
+    --stage.loops;
+    for (int loop = outer; loop < stage.loops; ++loop) {
+      stage.extents[loop] = stage.extents[loop + 1];
+      for (int i = stage.first_access; i < stage.first_access + stage.access_count; ++i) {
+        draft_.accesses[i].strides[loop] = draft_.accesses[i].strides[loop + 1];
+      }
+    }
+    const auto shift = [&](int& loop) { loop -= loop > outer ? 1 : 0; };
+    shift(stage.parallel);
+    shift(stage.lane[0]);
+    shift(stage.lane[1]);
+    for (int axis = 0; axis < kernel_.tile_axes; ++axis) shift(stage.tile_loop[axis]);
+  }
+
+  constexpr void mark_lanes(const Stage& stage, int form) {
+    const auto bit = static_cast<std::uint8_t>(1 << form);
+    const int lane = stage.lane[form];
+    Step* steps = &draft_.steps[stage.first_step];
+    for (int i = 0; i < stage.step_count; ++i) {
+      Step& step = steps[i];
+      bool varies = writes(step.action) || (step.a >= 0 && (steps[step.a].varies & bit) != 0) ||
+                    (step.b >= 0 && (steps[step.b].varies & bit) != 0) ||
+                    (step.c >= 0 && (steps[step.c].varies & bit) != 0);
+      if (step.access >= 0) {
+        Access& access = draft_.accesses[stage.first_access + step.access];
+        if (step.action == Action::store && stage.extents[lane] == 1) access.strides[lane] = 1;
+        varies = varies || access.strides[lane] != 0;
+        if (varies && (step.action == Action::load || step.action == Action::store)) access.in_lanes |= bit;
+      }
+      if (varies) step.varies |= bit;
+    }
+  }
+
+  Draft& draft_;
+  KernelPlan& kernel_;
+  const List<int>& stages_;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_SCHEDULE_LAYOUT_HPP
+
+
+namespace weft::detail {
+
+/// Gives each node in memory a buffer and strides. `strides_of(node, strides)` fills in those that are not row-major,
+/// and says whether it did.
+template <class StridesOf>
+constexpr void assign_buffers(Draft& draft, StridesOf strides_of) {
+  for (int id = 0; id < draft.graph.nodes.size; ++id) {
+    if (!draft.placement.is_live(id) || !draft.placement.in_memory(id)) continue;
+    const Node& node = draft.graph.nodes[id];
+    Draft::Home& home = draft.homes[id];
+    const int output = draft.placement.uses[id].output;
+    const Place place = output >= 0                ? Place::output
+                        : node.kind == Kind::input ? Place::input
+                        : node.kind == Kind::table ? Place::table
+                                                   : Place::workspace;
+    Buffer buffer{place, static_cast<std::uint8_t>(size_of(node.dtype)), output >= 0 ? output : node.bits, 0, 1};
+    if (strides_of(id, home.strides)) {
+      for (int axis = 0; axis < node.rank; ++axis) {
+        const Ref reach = draft.multiply(home.strides[axis], draft.add(node.extents[axis], -1));
+        buffer.low = draft.add(buffer.low, draft.make(SizeOp::minimum, reach, 0));
+        buffer.high = draft.add(buffer.high, draft.make(SizeOp::maximum, reach, 0));
+      }
+    } else {
+      buffer.high = draft.dense_strides(node.extents, node.rank, home.strides);
+    }
+    home.buffer = draft.buffers.push(buffer);
+  }
+}
+
+/// Places the buffers that pass values between kernels. Each takes the first slot that is free while it lives.
+constexpr void plan_workspace(Draft& draft, const List<int>& stage_order) {
+  struct Slot {
+    Ref bytes, offset;
+    int last_reader;
+  };
+  List<Slot> slots;
+  for (const int stage : stage_order) {
+    const Draft::Member& member = draft.members[stage];
+    for (int id = member.first_root; id >= 0 && member.piece <= 0; id = draft.homes[id].next_root) {
+      Buffer& buffer = draft.buffers[draft.homes[id].buffer];
+      if (buffer.place != Place::workspace) continue;
+      int slot = 0;
+      while (slot < slots.size && slots[slot].last_reader <= member.kernel) ++slot;  // kernels count from the last
+      if (slot == slots.size) slots.push({0, 0, 0});
+      const Ref bytes = padded_bytes(draft, buffer.high, draft.graph.nodes[id].dtype);
+      slots[slot] = {draft.make(SizeOp::maximum, slots[slot].bytes, bytes), 0, draft.homes[id].last_reader};
+      buffer.where = slot;
+    }
+  }
+  for (Slot& slot : slots) {
+    slot.offset = draft.workspace_bytes;
+    draft.workspace_bytes = draft.add(draft.workspace_bytes, slot.bytes);
+  }
+  for (Buffer& buffer : draft.buffers) {
+    if (buffer.place == Place::workspace) buffer.where = slots[static_cast<int>(buffer.where)].offset;
+  }
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_SCHEDULE_MEMORY_HPP
+
+#ifndef WEFT_SCHEDULE_STAGES_HPP
+#define WEFT_SCHEDULE_STAGES_HPP
+// Assigns each stored node to a stage. Nodes over one domain share a stage when nothing forces them apart: sibling
+// reductions, a value and its own reduction, several results.
+
+#include <utility>
+
+#ifndef WEFT_SCHEDULE_PASSES_HPP
+#define WEFT_SCHEDULE_PASSES_HPP
+// Orders nodes so that a reduction waits for a later one over the same elements, when nothing that the later one
+// needs depends on it. The two can then share a stage, which saves a pass over memory.
+
+
+namespace weft::detail {
+
+class Passes {
+ public:
+  int last = 0;
+
+  constexpr explicit Passes(const Placement& placement)
+      : graph_(placement.graph), marks_(graph_.nodes.size, {0, -1, 0, 0}) {
+    List<int> reductions;
+    bool any_waits = false;
+    for (int id = 0; id < graph_.nodes.size; ++id) {
+      if (!placement.is_live(id)) continue;
+      const Node& node = graph_.nodes[id];
+      Mark& mark = marks_[id];
+      for (int i = 0; i < node.operand_count; ++i) {
+        const int source = graph_.operand(node, i);
+        mark.ancestors |= marks_[source].ancestors;
+        mark.sources |= placement.in_memory(source) ? bit(source) : marks_[source].sources;
+      }
+      if (node.kind != Kind::reduce) continue;
+      for (int i = larger(reductions.size - 8, 0); i < reductions.size; ++i) {
+        const Node& earlier = graph_.nodes[reductions[i]];
+        Mark& waiting = marks_[reductions[i]];
+        const bool alike = earlier.bits == node.bits && placement.same_shape(graph_.nodes[graph_.operand(earlier, 0)],
+                                                                             graph_.nodes[graph_.operand(node, 0)]);
+        const bool later = (mark.ancestors & ~waiting.ancestors) != 0 && (mark.ancestors & bit(reductions[i])) == 0;
+        if (alike && later && waiting.partner < 0 && (waiting.sources & mark.sources) != 0) {
+          waiting.partner = id;
+          any_waits = true;
+        }
+      }
+      mark.ancestors |= bit(id);
+      reductions.push(id);
+    }
+    for (int round = 0; any_waits && round < 2; ++round) number(placement);
+  }
+
+  /// No node comes in an earlier pass than its operands.
+  constexpr int of(int id) const { return marks_[id].pass; }
+
+ private:
+  struct Mark {
+    int pass, partner;
+    std::uint64_t ancestors, sources;  // hash sets of the reductions that it depends on, and of the nodes that it reads
+  };
+  static constexpr std::uint64_t bit(int id) { return std::uint64_t{1} << id % 64; }
+
+  constexpr void number(const Placement& placement) {
+    for (int id = 0; id < graph_.nodes.size; ++id) {
+      const Node& node = graph_.nodes[id];
+      int pass = marks_[id].partner < 0 ? 0 : marks_[marks_[id].partner].pass;
+      for (int i = 0; i < node.operand_count && placement.is_live(id); ++i) {
+        const int source = graph_.operand(node, i);
+        pass = larger(pass, marks_[source].pass +
+                                (graph_.nodes[source].kind == Kind::reduce || placement.uses[source].ahead ? 1 : 0));
+      }
+      last = larger(last, marks_[id].pass = pass);
+    }
+  }
+
+  Graph& graph_;
+  List<Mark> marks_;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_SCHEDULE_PASSES_HPP
+
+
+namespace weft::detail {
+
+class StageAssignment {
+ public:
+  constexpr explicit StageAssignment(Draft& draft)
+      : draft_(draft), graph_(draft.graph), needs_(draft.graph.nodes.size, {-1, -1, 0}) {
+    const Passes passes(draft.placement);
+    const List<int> first(passes.last + 1, -1), next(graph_.nodes.size, -1);
+    for (int id = graph_.nodes.size - 1; id >= 0; --id) {
+      if (draft.placement.is_live(id)) next[id] = std::exchange(first[passes.of(id)], id);
+    }
+    for (const int head : first) {
+      for (int id = head; id >= 0; id = next[id]) visit(id);
+    }
+  }
+
+ private:
+  /// What reading a node depends on.
+  struct Needs {
+    int latest;     // stage
+    int elsewhere;  // the latest stage whose results are read at another position than they are computed at
+    std::uint64_t sources;
+  };
+
+  constexpr void visit(int id) {
+    const Node& node = graph_.nodes[id];
+    Needs needs{-1, -1, 0};
+    for (int i = 0; i < node.operand_count; ++i) {
+      const Needs& part = needs_[graph_.operand(node, i)];
+      const bool in_step =
+          node.kind == Kind::reduce ||
+          (node.kind == Kind::map && draft_.placement.same_shape(node, graph_.nodes[graph_.operand(node, i)]));
+      needs = {larger(needs.latest, part.latest), larger(needs.elsewhere, in_step ? part.elsewhere : part.latest),
+               needs.sources | part.sources};
+    }
+    if (draft_.placement.uses[id].stored) {
+      const int stage = draft_.homes[id].stage = assign(id, needs);
+      needs = {stage, node.kind >= Kind::reduce ? stage : -1, 0};
+    }
+    if (draft_.placement.in_memory(id) && node.rank > 0) needs.sources = std::uint64_t{1} << id % 64;
+    needs_[id] = needs;
+  }
+
+  constexpr int open(StageKind kind, int root, int domain, int piece) {
+    const Node& node = graph_.nodes[root];
+    draft_.stages.push({kind,
+                        false,
+                        node.dtype,
+                        0,
+                        0,
+                        {},
+                        {},
+                        {},
+                        0,
+                        0,
+                        0,
+                        0,
+                        0,
+                        0,
+                        0,
+                        node.kernel,
+                        node.op,
+                        1,
+                        kind == StageKind::contract && node.code == packed_right});
+    return draft_.members.push({domain, 0, 0, piece, root, root, -1});
+  }
+
+  constexpr int assign(int id, const Needs& needs) {
+    const Node& node = graph_.nodes[id];
+    if (node.kind == Kind::contract || node.kind == Kind::opaque) {
+      return open(node.kind == Kind::contract ? StageKind::contract : StageKind::opaque, id, id, -1);
+    }
+    if (node.kind == Kind::join) {
+      for (int piece = 0; piece < node.operand_count; ++piece)
+        open(StageKind::loops, id, graph_.operand(node, piece), piece);
+      return draft_.stages.size - 1;
+    }
+    const int domain = node.kind == Kind::reduce ? graph_.operand(node, 0) : id;
+    const auto reduced = static_cast<unsigned>(node.kind == Kind::reduce ? node.bits : 0);
+    int stage = larger(needs.latest, needs.elsewhere + 1);
+    while (stage < draft_.stages.size && !can_share(stage, domain, reduced, needs)) ++stage;
+    if (stage == draft_.stages.size) {
+      open(StageKind::loops, id, domain, -1);
+    } else {
+      draft_.homes[draft_.members[stage].last_root].next_root = id;
+      draft_.members[stage].last_root = id;
+    }
+    draft_.members[stage].reduced |= reduced;
+    draft_.members[stage].sources |= needs.sources;
+    return stage;
+  }
+
+  constexpr bool can_share(int stage, int domain, unsigned reduced, const Needs& needs) const {
+    const Draft::Member& member = draft_.members[stage];
+    return draft_.stages[stage].kind == StageKind::loops && member.piece < 0 &&
+           (stage == needs.latest || (member.sources & needs.sources) != 0) &&
+           (reduced == 0 || member.reduced == 0 || reduced == member.reduced) &&
+           draft_.placement.same_shape(graph_.nodes[member.domain], graph_.nodes[domain]) && has_room(member);
+  }
+
+  /// Keeps a stage small enough to compile quickly and to hold its values in registers.
+  constexpr bool has_room(const Draft::Member& member) const {
+    int size = 0;
+    for (int root = member.first_root; root >= 0; root = draft_.homes[root].next_root)
+      size += 5 + draft_.placement.uses[root].depth;
+    return size < Placement::deepest;
+  }
+
+  Draft& draft_;
+  Graph& graph_;
+  List<Needs> needs_;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_SCHEDULE_STAGES_HPP
+
+
+namespace weft::detail {
+
+/// A result, and what is known of the memory that will take it.
+struct Request {
+  int node;
+  bool strided;
+  ResultPlan result;  // its extents, and if it is strided its strides
+};
+
+class Scheduler {
+ public:
+  Graph& graph;
+  Draft draft;
+  List<Request> requests;
+  List<int> order;  // of the stages, as they run
+
+  constexpr explicit Scheduler(Graph& source) : graph(source), draft(source) {}
+
+  /// Finds the stages, and the steps of each.
+  constexpr void build_stages() {
+    List<int> written;
+    for (const Request& request : requests) written.push(written_node(request, written));
+    start(written);
+    for (int i = 0; i < written.size; ++i) requests[i].result.buffer = draft.homes[written[i]].buffer;
+    const StageAssignment assignment(draft);
+    for (int stage = 0; stage < draft.stages.size; ++stage) BodyBuilder(draft, stage);
+  }
+
+  /// Groups the stages into kernels, and lays each out.
+  constexpr void build_kernels() {
+    const Fusion fusion(draft);
+    // Within a kernel come the hoisted stages, then a product, then the rest.
+    const List<int> first(3 * draft.kernels.size, -1), next(draft.stages.size, -1);
+    for (int id = draft.stages.size - 1; id >= 0; --id) {
+      const Stage& stage = draft.stages[id];
+      const int turn = stage.hoisted ? 0 : stage.kind == StageKind::contract ? 1 : 2;
+      next[id] = std::exchange(first[3 * draft.members[id].kernel + turn], id);
+    }
+    for (int kernel = draft.kernels.size - 1; kernel >= 0; --kernel) {
+      List<int> members;
+      for (int turn = 0; turn < 3; ++turn) {
+        for (int id = first[3 * kernel + turn]; id >= 0; id = next[id]) members.push(id);
+      }
+      Layout(draft, kernel, members);
+      draft.kernels[kernel].first_stage = order.size;
+      draft.kernels[kernel].stage_count = members.size;
+      for (const int id : members) order.push(id);
+    }
+  }
+
+  /// Finds the start and strides of a result that is a view of an input. Returns false if it has none.
+  constexpr bool locate() {
+    List<int> root;
+    root.push(copy_of(requests[0].node, 0));
+    start(root);
+    ResultPlan& result = requests[0].result;
+    Stage stage{};
+    Index index{};
+    for (; stage.loops < result.rank; ++stage.loops) index.at[stage.loops] = position_of_loop(stage.loops);
+    const int base = Indexer(draft, stage).follow(requests[0].node, index);
+    Access access{};
+    draft.address(access, index, draft.homes[base].strides, graph.nodes[base].rank, stage.loops);
+    result.start = access.start;
+    for (int axis = 0; axis < result.rank; ++axis) result.strides[axis] = access.strides[axis];
+    return graph.nodes[base].kind == Kind::input;
+  }
+
+ private:
+  constexpr int copy_of(int id, int output) {
+    graph.current_op = "copy";
+    return graph.with_operand(id).add(Kind::map, graph.type_of(id), 1 + output, static_cast<int>(Opcode::cast));
+  }
+
+  /// The node that is written to a result's memory. A reshape on top costs nothing, and anything else gets a copy.
+  constexpr int written_node(const Request& request, const List<int>& taken) {
+    int id = request.node;
+    while (!request.strided && graph.nodes[id].kind == Kind::reshape) id = graph.operand(graph.nodes[id], 0);
+    bool direct = graph.nodes[id].kind > Kind::table && !request.strided;
+    for (const int other : taken) direct = direct && other != id;
+    return direct ? id : copy_of(id, taken.size);
+  }
+
+  constexpr void start(const List<int>& outputs) {
+    for (Node& node : graph.nodes) {
+      for (int axis = 0; axis < node.rank; ++axis) node.extents[axis] = graph.sizes.resolve(node.extents[axis]);
+    }
+    draft.start(outputs);
+    assign_buffers(draft, [&](int id, Ref* strides) {
+      const Node& node = graph.nodes[id];
+      const int output = draft.placement.uses[id].output;
+      const bool given = output >= 0 ? requests[output].strided : node.kind == Kind::input && node.parameter_count > 0;
+      for (int axis = 0; given && axis < node.rank; ++axis) {
+        strides[axis] = output >= 0 ? requests[output].result.strides[axis] : graph.parameter(node, axis);
+      }
+      return given;
+    });
+  }
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_SCHEDULE_SCHEDULE_HPP
+
+
+namespace weft {
+namespace detail {
+
+/// Appends for each record the part that is scheduled with it, or -1. No part spans a branch, a loop, a packed call, a
+/// size that depends on data or a new symbol, and none is too long for one constant evaluation.
+constexpr void find_parts(const Listing& unit, List<int>& parts) {
+  constexpr int longest = 160;  // in records, once lowered
+  Module copy;
+  Transcriber(unit, copy).copy_range(0, unit.size);
+  Expansions expansions(copy);
+  List<int> weights, stretches;  // of each part, its length and the first part since the last record of none
+  for (int id = 0, first = 0; id < unit.size; ++id) {
+    const Record& record = unit.records[id];
+    parts.push(-1);
+    if (is_spelling(record)) continue;
+    const Expansion own = expansions.of(id);
+    const auto is_new = [&](std::uint64_t name) { return !is_given(unit, name); };
+    if (record.kind != RecordKind::call || own.dynamic ||
+        (calls(record, op::MatchCast<>::name) && any_symbol(record.type, is_new))) {
+      first = weights.size;
+      continue;
+    }
+    // A call stays with its latest operand, so a product keeps its epilogue, and a long stretch is cut at a product.
+    int part = -1;
+    for_each_source(unit, id, [&](int source) { part = larger(part, parts[source]); });
+    if (part < first || own.heavy) part = weights.size - 1;
+    if (part < first || weights[part] > (own.heavy ? longest : 2 * longest)) {
+      part = weights.push(0);
+      stretches.push(first);
+    }
+    weights[parts[id] = part] += own.weight;
+  }
+  // A view goes with its first reader, to which it is only strides.
+  const List<int> readers(unit.size, INT32_MAX);
+  for (int id = unit.size - 1; id >= 0; --id) {
+    if (is_spelling(unit.records[id])) continue;
+    if (parts[id] >= 0 && unit.records[id].op->role == Role::view && readers[id] != INT32_MAX &&
+        stretches[readers[id]] == stretches[parts[id]])
+      parts[id] = readers[id];
+    for_each_source(unit, id, [&](int source) {
+      if (parts[id] >= 0) readers[source] = smaller(readers[source], parts[id]);
+    });
+  }
+}
+
+/// Appends for each call of a part the kernel that computes it, counted from the first.
+class KernelsOfPart {
+ public:
+  constexpr KernelsOfPart(const Listing& unit, const int* parts, int part, List<int>& kernels)
+      : copier_(unit, alone_), lowering_(alone_, graph_) {
+    for (int id = 0; id < unit.size; ++id) {
+      if (parts[id] == part) members_.push(id);
+    }
+    List<int> leaves;
+    copy_group(copier_, parts, members_, [&](int source) {
+      leaves.push(leaves.size);
+      return add_input_like(alone_, unit.records[source].type);
+    });
+    lowering_.run(leaves.items);
+    const List<bool> leaving(unit.size, false);
+    find_leaving(unit, parts, leaving);
+    for (const int id : members_) {
+      if (leaving[id]) scheduler_.requests.push({node_of(id), false, {}});
+    }
+    scheduler_.build_stages();
+    const Fusion fusion(scheduler_.draft);
+
+    const List<int> found(unit.size, none);
+    find_own(found);
+    follow_neighbours(found, parts);
+    for (const int id : members_) kernels.push(found[id]);
+  }
+
+ private:
+  static constexpr int none = INT32_MAX;
+
+  constexpr int node_of(int id) const { return lowering_.values[copier_.place[id]].node; }
+
+  /// A call that stores something belongs to the last kernel in which it does.
+  constexpr void find_own(const List<int>& found) const {
+    const Draft& draft = scheduler_.draft;
+    int node = 0;
+    for (const int id : members_) {
+      for (int last = -1; node <= node_of(id); ++node) {
+        if (draft.homes[node].stage < 0) continue;
+        const int kernel = draft.members[draft.homes[node].stage].kernel;
+        if (!draft.kernels[kernel].validates) found[id] = last = larger(last, draft.kernels.size - 1 - kernel);
+      }
+    }
+  }
+
+  /// Any other goes with its first reader, or else with its latest operand.
+  constexpr void follow_neighbours(const List<int>& found, const int* parts) const {
+    for (int i = members_.size - 1; i >= 0; --i) {
+      for_each_source(copier_.source, members_[i],
+                      [&](int source) { found[source] = smaller(found[source], found[members_[i]]); });
+    }
+    for (const int id : members_) {
+      if (found[id] != none) continue;
+      int latest = -1;
+      for_each_source(copier_.source, id, [&](int source) {
+        if (parts[source] == parts[id]) latest = larger(latest, found[source]);
+      });
+      found[id] = latest < 0 ? scheduler_.draft.kernels.size : latest;
+    }
+  }
+
+  Module alone_;
+  Graph graph_;
+  Transcriber copier_;
+  Lowering lowering_;
+  Scheduler scheduler_{graph_};
+  List<int> members_;
+};
+
+template <class Source>
+struct PartsIn {
+  using Item = int;
+  static constexpr int room = Built<Source>::listing.size + 1;
+  static constexpr void fill(List<int>& parts) { find_parts(Built<Source>::listing, parts); }
+};
+
+template <class Source, int Part>
+struct KernelsIn {
+  using Item = int;
+  static constexpr int room = PartsIn<Source>::room;
+  static constexpr void fill(List<int>& kernels) {
+    KernelsOfPart(Built<Source>::listing, list_from<PartsIn<Source>>.items, Part, kernels);
+  }
+};
+
+template <class Source>
+struct Fused : MadeFrom<Source> {
+  static constexpr const auto& parts = list_from<PartsIn<Source>>;
+  static constexpr int part_count = [] {
+    int count = 0;
+    for (int id = 0; id < parts.size; ++id) count = larger(count, parts.items[id] + 1);
+    return count;
+  }();
+
+  template <int... Part>
+  static constexpr void outline(Module& out, List<int>& results, std::integer_sequence<int, Part...>) {
+    const int* kernels[] = {list_from<KernelsIn<Source, Part>>.items..., nullptr};
+    const int counts[] = {list_from<KernelsIn<Source, Part>>.size..., 0};
+    int starts[sizeof...(Part) + 1] = {};
+    for (int part = 0; part < part_count; ++part) {
+      for (int i = 0; i < counts[part]; ++i) starts[part + 1] = larger(starts[part + 1], kernels[part][i] + 1);
+      starts[part + 1] += starts[part];
+    }
+    List<int> groups;
+    for (const int* part = parts.items; groups.size < parts.size; ++part)
+      groups.push(*part < 0 ? -1 : starts[*part] + *kernels[*part]++);
+    Outlining(MadeFrom<Source>::before, groups.items, out, results);
+  }
+  static constexpr void build(Module& out, List<int>& results) {
+    outline(out, results, std::make_integer_sequence<int, part_count>{});
+  }
+};
+
+}  // namespace detail
+
+namespace pass {
+
+/// Inlines, drops dead code, and then puts the calls of each kernel into a function. Evaluation fuses with or without
+/// this pass; it is for looking at the groups, and for passes that work on them.
+template <TypedFunction Function>
+constexpr auto fuse(Function) {
+  using namespace detail;
+  return WithSource<Function, Fused<WithoutDeadCode<Inlined<SourceOfModule<Function>>>>>{};
+}
+
+}  // namespace pass
+}  // namespace weft
+#endif  // WEFT_PASSES_FUSE_HPP
+
+#ifndef WEFT_PASSES_IDENTITIES_HPP
+#define WEFT_PASSES_IDENTITIES_HPP
+// Algebraic identities that keep every bit of a result, and every check.
+
+#include <bit>
+
+
+namespace weft {
+namespace detail {
+
+/// Whether every value of `from` comes back from a cast to `to`.
+constexpr bool holds_every(DType from, DType to) {
+  if (from == to || from == DType::boolean) return true;
+  if (is_floating(from)) return is_floating(to) && size_of(to) > size_of(from);
+  if (is_floating(to)) return size_of(to) > size_of(from);
+  return size_of(to) > size_of(from) && (is_unsigned(from) || !is_unsigned(to));
+}
+
+/// Whether a call has the shape of its operand at run time too, and checks nothing.
+constexpr bool keeps_shape(pattern::Value call, int operand) {
+  return call.has_type_of(call.operand(operand)) && !call.checks_shapes();
+}
+
+/// Whether a value is `Number` throughout. A floating zero must have the sign that `Negative` says.
+template <int Number, bool Negative = false>
+constexpr bool is_all(pattern::Value value) {
+  const bool signed_zero = Number == 0 && is_floating(value.dtype());
+  if (value.is<op::Ones, op::Zeros>())
+    return value.is<op::Ones>() == (Number == 1) && !(signed_zero && Negative) && !value.checks_shapes();
+  return value.all([&](double element) {
+    return element == Number && (!signed_zero || (std::bit_cast<index_t>(element) < 0) == Negative);
+  });
+}
+
+/// Whether operand `Side` of a call is the `Number` that changes nothing, and does not broadcast the other.
+template <int Side, int Number, bool Negative = false>
+struct HasNeutral {
+  constexpr bool operator()(pattern::Value call) const {
+    return is_all<Number, Negative>(call.operand(Side)) && keeps_shape(call, 1 - Side);
+  }
+};
+
+struct FirstArgument {
+  constexpr auto operator()(auto first, auto...) const { return first; }
+};
+
+template <class Attributes>
+constexpr index_t source_axis(index_t at, int rank) {
+  constexpr auto order = Attributes{}.get(axes<>);
+  return order.size == 0 ? rank - 1 - at : (order.values[at] + rank) % rank;
+}
+
+struct JoinTransposes {
+  template <class X, class Inner, class Outer>
+  constexpr auto operator()(X x, Inner, Outer) const {
+    return join<Inner, Outer>(x, std::make_integer_sequence<index_t, X::rank>{});
+  }
+  template <class Inner, class Outer, class X, index_t... At>
+  static constexpr auto join(X x, std::integer_sequence<index_t, At...>) {
+    return transpose(x, axes<source_axis<Inner>(source_axis<Outer>(At, X::rank), X::rank)...>);
+  }
+};
+
+struct DropTranspose {
+  template <class X, class Attributes>
+  constexpr auto operator()([[maybe_unused]] X x, Attributes) const {
+    if constexpr (stays<Attributes>(X::rank)) {
+      return x;
+    } else {
+      return pass::keep;
+    }
+  }
+  template <class Attributes>
+  static constexpr bool stays(int rank) {
+    int at = 0;
+    while (at < rank && source_axis<Attributes>(at, rank) == at) ++at;
+    return at == rank;
+  }
+};
+
+template <class>
+struct Identities {
+  template <class Tag, int Number, bool Negative = false>
+  static constexpr auto drop_right() {
+    using namespace pattern;
+    return pass::rule(such_that(match<Tag>(_1, anything), HasNeutral<1, Number, Negative>{}), FirstArgument{});
+  }
+  template <class Tag, int Number, bool Negative = false>
+  static constexpr auto drop_left() {
+    using namespace pattern;
+    return pass::rule(such_that(match<Tag>(anything, _1), HasNeutral<0, Number, Negative>{}), FirstArgument{});
+  }
+
+  /// For an op that undoes itself.
+  template <class Tag>
+  static constexpr auto drop_pair() {
+    using namespace pattern;
+    const auto keeps_type = [](Value call) { return call.has_type_of(call.operand(0).operand(0)); };
+    return pass::rule(such_that(match<Tag>(match<Tag>(_1)), keeps_type), FirstArgument{});
+  }
+
+  /// For an op that does nothing the second time.
+  template <class Tag>
+  static constexpr auto drop_repeat() {
+    using namespace pattern;
+    return pass::rule(match<Tag>(named(_1, match<Tag>(anything))), FirstArgument{});
+  }
+
+  /// For an op that does nothing if it keeps its operand's type.
+  template <class Tag>
+  static constexpr auto drop_same_type() {
+    using namespace pattern;
+    const auto is_idle = [](Value call) {
+      // With no elements, a `dyn` extent can change unchecked.
+      for (int at = 0; at < call.rank(); ++at) {
+        if (call.dim(at) == 0) return false;
+      }
+      return keeps_shape(call, 0);
+    };
+    return pass::rule(such_that(match<Tag>(_1, others, attributes(_2)), is_idle), FirstArgument{});
+  }
+
+  /// For an op that keeps the order of the elements.
+  template <class Tag>
+  static constexpr auto drop_before_reshape() {
+    using namespace pattern;
+    const auto inner =
+        such_that(match<Tag>(_1, others, attributes(_2)), [](Value call) { return !call.checks_shapes(); });
+    return pass::rule(match<op::Reshape>(inner, rest),
+                      [](auto x, auto, auto... extents) { return reshape(x, extents...); });
+  }
+
+  template <class Tag>
+  static constexpr auto join_casts() {
+    using namespace pattern;
+    const auto loses_nothing = [](Value call) {
+      const DType first = call.operand(0).operand(0).dtype(), between = call.operand(0).dtype();
+      return holds_every(first, between) && holds_every(first, call.dtype());
+    };
+    return pass::rule(such_that(match<Tag>(match<Tag>(_1, attributes(_2)), attributes(_3)), loses_nothing),
+                      [](auto x, auto, auto attrs) { return call<Tag>(x, attrs); });
+  }
+
+  static constexpr auto rules() {
+    using namespace pattern;
+    return pass::rewrite(
+        drop_right<op::Multiply, 1>(), drop_left<op::Multiply, 1>(), drop_right<op::Divide, 1>(),
+        drop_right<op::Subtract, 0>(), drop_right<op::Add, 0, true>(), drop_left<op::Add, 0, true>(),
+        drop_pair<op::Negate>(), drop_pair<op::LogicalNot>(), drop_pair<op::BitNot>(), drop_repeat<op::Relu>(),
+        drop_repeat<op::Abs>(), drop_same_type<op::Cast>(), join_casts<op::Cast>(), drop_same_type<op::MatchCast<>>(),
+        drop_same_type<op::Reshape>(), drop_same_type<op::Flatten>(), drop_same_type<op::Squeeze>(),
+        drop_same_type<op::BroadcastTo>(), drop_before_reshape<op::Reshape>(), drop_before_reshape<op::Flatten>(),
+        drop_before_reshape<op::Squeeze>(), drop_before_reshape<op::ExpandDims>(),
+        pass::rule(match<op::Transpose>(match<op::Transpose>(_1, attributes(_2)), attributes(_3)), JoinTransposes{}),
+        pass::rule(match<op::Transpose>(_1, attributes(_2)), DropTranspose{}));
+  }
+};
+
+}  // namespace detail
+
+namespace pass {
+
+/// Drops calls that change nothing, and joins chains of casts, transposes and reshapes. `x * 0` stays, and so does a
+/// floating `x + 0`, which changes -0.
+template <TypedFunction Function>
+constexpr auto simplify(Function module) {
+  return detail::run_rules<detail::Identities>(module);
+}
+
+}  // namespace pass
+}  // namespace weft
+#endif  // WEFT_PASSES_IDENTITIES_HPP
+
+#ifndef WEFT_PASSES_MIXED_PRECISION_HPP
+#define WEFT_PASSES_MIXED_PRECISION_HPP
+// Gives products `bf16` operands.
+
+
+namespace weft {
+namespace detail {
+
+template <class>
+struct MixedPrecision {
+  template <class Product>
+  static constexpr auto narrow_operands() {
+    using namespace pattern;
+    const auto in_float = [](Value call) {
+      return call.dtype() == DType::float32 && call.operand(0).dtype() == DType::float32;
+    };
+    return pass::rule(such_that(match<Product>(_1, _2, rest, attributes(_3)), in_float),
+                      [](auto x, auto weight, auto, auto... bias) {
+                        const auto left = cast<bf16>(x);
+                        return call<Product>(left, cast<bf16>(weight), bias..., out_type<float>);
+                      });
+  }
+
+  static constexpr auto rules() { return pass::rewrite(narrow_operands<op::Dense>(), narrow_operands<op::Matmul>()); }
+};
+
+}  // namespace detail
+
+namespace pass {
+
+/// Rounds the `float` operands of `dense` and `matmul` to `bf16`. Sums, biases and all other values stay `float`.
+template <TypedFunction Function>
+constexpr auto mixed_precision(Function module) {
+  return detail::run_rules<detail::MixedPrecision>(module);
+}
+
+}  // namespace pass
+}  // namespace weft
+#endif  // WEFT_PASSES_MIXED_PRECISION_HPP
+
+#ifndef WEFT_PASSES_OBSERVE_HPP
+#define WEFT_PASSES_OBSERVE_HPP
+// Makes a function's taps into results.
+
+#include <array>
+#include <tuple>
+#include <utility>
+
+
+namespace weft {
+namespace detail {
+
+template <class... Names>
+inline constexpr auto joined_names = [] {
+  Filled<char, (1 + ... + (Names::size + 1))> text{};
+  [[maybe_unused]] const auto append = [&](const index_t* letters) {
+    if (text.size > 0) text.items[text.size++] = ',';
+    while (*letters != 0) text.items[text.size++] = static_cast<char>(*letters++);
+  };
+  (append(Names::values), ...);
+  return text;
+}();
+
+}  // namespace detail
+
+/// A struct with a field for each name that was tapped, in order of first use. If a name was used several times, its
+/// field is an array, or a tuple if the types differ.
+template <class Names, class... Fields>
+struct Taps;
+template <class... Names, class... Fields>
+struct Taps<detail::Types<Names...>, Fields...> {
+  Taps() = default;
+  constexpr explicit Taps(Fields... fields)
+    requires(sizeof...(Fields) > 0)
+      : fields_(std::move(fields)...) {}
+
+  /// `taps.get<"hidden">()`.
+  template <detail::Text Name>
+    requires(std::same_as<detail::NameAttribute<Name>, Names> || ...)
+  constexpr const auto& get() const {
+    constexpr std::size_t position = [] {
+      const bool matches[] = {std::same_as<detail::NameAttribute<Name>, Names>...};
+      std::size_t at = 0;
+      while (!matches[at]) ++at;
+      return at;
+    }();
+    return std::get<position>(fields_);
+  }
+
+  // What `WEFT_FIELDS` would declare.
+  constexpr auto weft_fields() {
+    return std::apply([](auto&... fields) { return std::tie(fields...); }, fields_);
+  }
+  constexpr auto weft_fields() const {
+    return std::apply([](auto&... fields) { return std::tie(fields...); }, fields_);
+  }
+  static constexpr const char* weft_names() { return detail::joined_names<Names...>.items; }
+  static constexpr auto weft_twin() {
+    return [](auto, auto... types) {
+      return std::type_identity<Taps<detail::Types<Names...>, typename decltype(types)::type...>>{};
+    };
+  }
+
+ private:
+  std::tuple<Fields...> fields_;
+};
+
+namespace detail {
+
+/// Lists the taps of a module, those of one name together.
+template <class Source>
+struct TapsIn {
+  struct Item {
+    int record;
+    int repeats;  // how many have this name if it is the first of them, and else 0
+    bool alike;   // and then whether all have one type
+    bool nested;
+  };
+  static constexpr int room = 64;
+
+  static constexpr void fill(List<Item>& taps) {
+    const Listing& unit = Built<Source>::listing;
+    List<int> scopes, left;
+    find_scopes(unit, scopes);
+    for (int id = 0; id < unit.size; ++id) {
+      if (calls(unit.records[id], op::Tap::name)) left.push(id);
+    }
+    for (const int leader : left) {
+      const int first = taps.size;
+      for (int& id : left) {
+        if (leader < 0 || id < 0 ||
+            !same_values(*unit.records[id].op->attributes, *unit.records[leader].op->attributes))
+          continue;
+        taps.push({id, 0, true, scopes[id] >= 0});
+        ++taps[first].repeats;
+        if (!same_type(unit.records[id].type, unit.records[leader].type)) taps[first].alike = false;
+        id = -1;
+      }
+    }
+  }
+};
+
+/// The source of a module that gives `Typed`'s results and then its taps.
+template <class Typed>
+struct Tapped : MadeFrom<Inlined<Typed>> {
+  using Flat = Inlined<Typed>;
+  static constexpr const auto& taps = list_from<TapsIn<Flat>>;
+
+  static constexpr void build(Module& out, List<int>& results) {
+    Transcriber copier(MadeFrom<Flat>::before, out);
+    copier.copy_range(0, copier.source.size);
+    copier.push_results(results);
+    for (int i = 0; i < taps.size; ++i) results.push(copier.place[taps.items[i].record]);
+  }
+
+  static constexpr Message message = [] {
+    Message why;
+    for (int i = 0; i < taps.size && why.size == 0; ++i) {
+      if (!taps.items[i].nested) continue;
+      why << "observe: a tap lies in a branch or a loop: ";
+      const AttributeValue& name = *Built<Flat>::listing.records[taps.items[i].record].op->attributes;
+      for (int at = 0; at < name.count; ++at) why << static_cast<char>(name.values[at]);
+    }
+    return why;
+  }();
+  static constexpr bool ok = message.size == 0;
+
+  template <int First>
+  static constexpr auto field() {
+    constexpr auto repeats = static_cast<std::size_t>(taps.items[First].repeats);
+    using Value = decltype(traced_at<Flat, taps.items[First].record>());
+    if constexpr (taps.items[First].alike) {
+      return std::conditional_t<repeats == 1, Value, std::array<Value, repeats>>{};
+    } else {
+      return []<std::size_t... Which>(std::index_sequence<Which...>) {
+        return std::tuple{traced_at<Flat, taps.items[First + Which].record>()...};
+      }(std::make_index_sequence<repeats>{});
+    }
+  }
+  /// Where the taps of name number `which` start, or their end.
+  static constexpr int start_of(int which) {
+    int at = 0;
+    for (; which > 0 && at < taps.size; --which) at += taps.items[at].repeats;
+    return at;
+  }
+  static constexpr int name_count() {
+    int count = 0;
+    while (start_of(count) < taps.size) ++count;
+    return count;
+  }
+  template <int... Which>
+  static constexpr auto fields(std::integer_sequence<int, Which...>) {
+    return Taps<Types<decltype(attribute_at<Flat, taps.items[start_of(Which)].record, 0>(Types<attr::Name>{}))...>,
+                decltype(field<start_of(Which)>())...>{};
+  }
+};
+
+template <class Body>
+struct KeepsParameters {};
+template <class Body>
+  requires requires { typename Body::parameters; }
+struct KeepsParameters<Body> {
+  using parameters = typename Body::parameters;
+};
+
+template <class Body>
+struct Observing : KeepsParameters<Body> {
+  template <class... Traced>
+    requires(Tapped<TraceOf<Body, Traced...>>::ok)
+  constexpr auto operator()(const Traced&... arguments) const {
+    using Source = Tapped<TraceOf<Body, Traced...>>;
+    using Fields = decltype(Source::fields(std::make_integer_sequence<int, Source::name_count()>{}));
+    return Spliced<Source, std::tuple<Traced...>, std::tuple<Returns<Body, Traced...>, Fields>, Traced...>{
+        {arguments...}};
+  }
+  template <class... Traced, class Why = Reason<Tapped<TraceOf<Body, Traced...>>>>
+    requires(!Tapped<TraceOf<Body, Traced...>>::ok)
+  auto operator()(const Traced&...) const WEFT_REFUSED;
+};
+
+}  // namespace detail
+
+inline namespace WEFT_ISA {
+
+/// A `fn` that returns a tuple of the result of `f` and its `Taps`, those in the functions that it calls included. A
+/// tap inside `if_else`, `while_loop` or `scan` has no one value, and is a compile error.
+///
+///     const auto [y, taps] = eval(observe(mlp)(params, x));
+///     std::cout << taps.get<"hidden">();
+template <class Body>
+constexpr Fn<detail::Observing<Body>> observe(Fn<Body>) {
+  return {};
+}
+
+}  // namespace WEFT_ISA
+}  // namespace weft
+#endif  // WEFT_PASSES_OBSERVE_HPP
 
 #ifndef WEFT_PASSES_SOLVE_HPP
 #define WEFT_PASSES_SOLVE_HPP
@@ -11400,288 +15587,6 @@ class Equations {
 
 }  // namespace weft::detail
 #endif  // WEFT_PASSES_EQUATIONS_HPP
-
-#ifndef WEFT_PASSES_LOWER_HPP
-#define WEFT_PASSES_LOWER_HPP
-// Lowers a module to primitives: runs each call's relation, then replaces the call by its Lower until none is left.
-
-#ifndef WEFT_PASSES_SIMPLIFY_HPP
-#define WEFT_PASSES_SIMPLIFY_HPP
-// Rewrites a primitive, as it is added, into cheaper ones.
-
-#include <bit>
-#include <cstdint>
-
-
-namespace weft::detail {
-
-class Simplifier {
- public:
-  constexpr explicit Simplifier(Graph& graph) : graph_(graph) {}
-
-  /// A node with the value of node `id`.
-  constexpr int operator()(int id) {
-    if (is_map(id, Opcode::power) && is_two(operand(id, 1)))
-      return add_map(Opcode::multiply, graph_.type_of(id), operand(id, 0), operand(id, 0));
-    if (!is_map(id, Opcode::divide) || graph_.nodes[id].dtype < DType::float32) return id;
-    const int divisor = operand(id, 1);
-    const TensorType type = graph_.type_of(id);
-    if (!is_normaliser(beneath_reshapes(divisor)) || graph_.has_shape(divisor, type)) return id;
-    // One division for each row instead of each element.
-    const int one = graph_.add(Kind::literal, type.leading(0), bits_of(1, type.dtype));
-    const int reciprocal = add_map(Opcode::divide, graph_.type_of(divisor), one, divisor);
-    return add_map(Opcode::multiply, type, operand(id, 0), reciprocal);
-  }
-
- private:
-  constexpr int operand(int id, int which) const { return graph_.operand(graph_.nodes[id], which); }
-  constexpr bool is_map(int id, Opcode code) const {
-    return graph_.nodes[id].kind == Kind::map && static_cast<Opcode>(graph_.nodes[id].code) == code;
-  }
-  constexpr bool is_reduce(int id, Reducer code) const {
-    return graph_.nodes[id].kind == Kind::reduce && static_cast<Reducer>(graph_.nodes[id].code) == code;
-  }
-  constexpr int beneath_reshapes(int id) const {
-    return graph_.nodes[id].kind == Kind::reshape ? beneath_reshapes(operand(id, 0)) : id;
-  }
-  constexpr int add_map(Opcode code, const TensorType& type, int a, int b) {
-    return graph_.with_operand(a).with_operand(b).add(Kind::map, type, 0, static_cast<int>(code));
-  }
-
-  static constexpr index_t bits_of(int value, DType dtype) {
-    if (dtype == DType::float32) return std::bit_cast<std::uint32_t>(static_cast<float>(value));
-    return dtype == DType::float64 ? std::bit_cast<index_t>(static_cast<double>(value)) : value;
-  }
-  constexpr bool is_two(int id) const {
-    const Node& node = graph_.nodes[id];
-    if (is_map(id, Opcode::cast)) return node.dtype != DType::boolean && is_two(operand(id, 0));
-    return node.kind == Kind::size ? graph_.parameter(node, 0) == 2
-                                   : node.kind == Kind::literal && node.bits == bits_of(2, node.dtype);
-  }
-
-  /// Whether a value is already rounded by a reduction, and its reciprocal can neither overflow nor underflow.
-  constexpr bool is_normaliser(int id) const {
-    if (is_map(id, Opcode::sqrt)) return graph_.nodes[id].costly;
-    if (!is_reduce(id, Reducer::sum) || !is_map(operand(id, 0), Opcode::exp)) return false;
-    // The sum of exp(x - max(x)) lies between 1 and the number of terms.
-    const int shifted = operand(operand(id, 0), 0);
-    if (!is_map(shifted, Opcode::subtract)) return false;
-    const int shift = operand(shifted, 1), largest = beneath_reshapes(shift);
-    const auto axes = static_cast<unsigned>(graph_.nodes[id].bits);
-    if (!is_reduce(largest, Reducer::maximum) || operand(largest, 0) != operand(shifted, 0) ||
-        graph_.nodes[largest].bits != axes)
-      return false;
-    TensorType aligned = graph_.type_of(shifted);
-    for (int axis = 0; axis < aligned.rank; ++axis)
-      aligned.extents[axis] = (axes >> axis & 1U) != 0 ? 1 : aligned.extents[axis];
-    return graph_.has_shape(shift, aligned);
-  }
-
-  Graph& graph_;
-};
-
-}  // namespace weft::detail
-#endif  // WEFT_PASSES_SIMPLIFY_HPP
-
-
-namespace weft::detail {
-
-constexpr bool computes_size(RecordKind kind) { return kind >= RecordKind::size_literal && kind <= RecordKind::range; }
-
-/// The size or range that record `id` computes, given the values of the records before it.
-constexpr TensorType computed_size(const Module& unit, int id, const TensorType* values, Sizes& sizes) {
-  const Record& record = unit.records[id];
-  TensorType value{record.type.dtype, record.type.rank, {}, &sizes, -1};
-  Ref& size = value.extents[0];
-  for (int i = 0; i < record.count; ++i)
-    value.extents[i] = unit.operand(id, i) < 0 ? 1 : values[unit.operand(id, i)].extents[0];
-  if (record.kind == RecordKind::size_literal) size = sizes.literal(record.bits);
-  if (record.kind == RecordKind::dimension) size = sizes.of_dim(record.type.dims[0]);
-  if (record.kind == RecordKind::extent) size = values[unit.operand(id, 0)].extents[record.bits];
-  if (record.kind == RecordKind::arithmetic) {
-    size = arithmetic(static_cast<char>(record.bits), Size(&sizes, size), Size(&sizes, value.extents[1]),
-                      [](Size a, Size b) { return a / b; })
-               .ref;
-    if (record.type.dims[0].is_dyn()) size = sizes.forget(size);
-  }
-  return value;
-}
-
-class Lowering {
- public:
-  Module& unit;
-  Graph& graph;
-  List<TensorType> values;  // of each record
-  List<bool> reduces;       // whether a record's own op is a reduction
-
-  constexpr Lowering(Module& source, Graph& target) : unit(source), graph(target) {}
-
-  /// `stands_for[i]` is the earlier leaf that leaf i is known to equal, or i.
-  constexpr void run(const int* stands_for) {
-    const int traced = unit.records.size;
-    make_room();
-    // Bare symbols take their values first, so that `N * 2` is checked against N rather than solved for it.
-    // Of equal sizes the older stands for both, and that should be one which `bind` knows.
-    for (int turn = 0; turn < 2 * unit.leaves.size; ++turn) {
-      const int i = turn % unit.leaves.size;
-      const Leaf& leaf = unit.leaves[i];
-      if (leaf.bound != (turn == i)) continue;
-      values[leaf.record] = stands_for[i] == i ? read_facts(leaf) : values[unit.leaves[stands_for[i]].record];
-      bind_dims(leaf, true);
-    }
-    for (int i = 0; i < unit.leaves.size; ++i) {
-      const Leaf& leaf = unit.leaves[i];
-      bind_dims(leaf, false);
-      if (leaf.buffer >= 0)
-        values[leaf.record].node =
-            stands_for[i] == i ? add_input(leaf) : values[unit.leaves[stands_for[i]].record].node;
-    }
-    for (int id = 0; id < traced; ++id) {
-      const int before = graph.reductions_asked;
-      if (unit.records[id].kind == RecordKind::call) graph.current_op = unit.records[id].op->name;
-      lower(id);
-      reduces[id] = graph.reductions_asked > before && !graph.has_shape(values[operand(id, 0)].node, values[id]);
-    }
-  }
-
-  constexpr void label(int first_check, const char* op, const TensorType& a, const TensorType& b) {
-    const TensorType both[] = {a, b};
-    const int ids[] = {0, 1};
-    label_checks(graph.sizes, first_check, op, {both, ids}, 2);
-  }
-
- private:
-  constexpr int operand(int id, int position) const { return unit.operand(id, position); }
-  constexpr TensorType blank(DType dtype, int rank) const { return {dtype, rank, {}, &graph.sizes, -1}; }
-  constexpr void make_room() {
-    while (values.size < unit.records.size) {
-      values.push(blank(DType::int64, 0));
-      reduces.push(false);
-    }
-  }
-
-  constexpr TensorType read_facts(const Leaf& leaf) {
-    const StaticType& type = unit.records[leaf.record].type;
-    TensorType value = blank(type.dtype, type.rank);
-    const bool is_extent = leaf.buffer >= 0 || !type.dims[0].is_dyn();
-    for (int axis = 0, fact = leaf.first_fact; axis < extent_count(type.rank); ++axis) {
-      const Dim& dim = type.dims[axis];
-      value.extents[axis] =
-          dim.is_constant() ? dim.constant : graph.sizes.fact(fact++, is_extent, is_extent ? Sizes::typical_extent : 1);
-    }
-    return value;
-  }
-
-  constexpr void bind_dims(const Leaf& leaf, bool symbols) {
-    const StaticType& type = unit.records[leaf.record].type;
-    const TensorType given = values[leaf.record];
-    for (int axis = 0; axis < extent_count(type.rank); ++axis) {
-      const Dim& dim = type.dims[axis];
-      if (dim.is_constant() || dim.is_dyn() || dim.is_symbol() != symbols) continue;
-      const int first_check = graph.sizes.checks.size;
-      const Ref ref = graph.sizes.bind(dim, given.extents[axis], "tensors disagree on a symbol");
-      values[leaf.record].extents[axis] = ref;
-      graph.sizes.at(ref).natural = true;
-      if (graph.sizes.checks.size > first_check) label(first_check, "evaluation", first_with(dim, given), given);
-    }
-  }
-
-  /// The first input that has the first symbol of `dim` as a dimension.
-  constexpr TensorType first_with(const Dim& dim, const TensorType& otherwise) const {
-    for (const Leaf& leaf : unit.leaves) {
-      const StaticType& type = unit.records[leaf.record].type;
-      for (int axis = 0; axis < extent_count(type.rank); ++axis) {
-        if (type.dims[axis] == symbol_dim(dim.name0)) return values[leaf.record];
-      }
-    }
-    return otherwise;
-  }
-
-  constexpr int add_input(const Leaf& leaf) {
-    const TensorType& value = values[leaf.record];
-    for (int axis = 0; leaf.strided && axis < value.rank; ++axis) {
-      const index_t dense = graph.sizes.guess(value.size(axis + 1).ref);
-      graph.with_parameter(graph.sizes.fact(leaf.first_fact + leaf.fact_count - value.rank + axis, false, dense));
-    }
-    const int input = graph.add(Kind::input, value, leaf.buffer);
-    if (!leaf.strided || value.rank == 0) return input;
-    // An input cannot be stored again, so this view is what gets stored when a reader needs row-major elements.
-    for (int axis = 0; axis < value.rank; ++axis) graph.with_parameter(axis).with_parameter(0).with_parameter(1);
-    return graph.with_operand(input).add(Kind::view, value);
-  }
-
-  /// A size that serves as a number must fit its element type, as a C++ number must.
-  constexpr void require_in_range(int id, DType dtype) {
-    if (is_floating(dtype) || dtype == DType::int64) return;
-    const bool is_signed = is_integer(dtype) && dtype < DType::uint8;
-    const int bits = dtype == DType::boolean ? 1 : smaller(8 * size_of(dtype) - (is_signed ? 1 : 0), 63);
-    const auto most = static_cast<index_t>((std::uint64_t{1} << bits) - 1);
-    const Size number(&graph.sizes, values[id].extents[0]);
-    const int first_check = graph.sizes.checks.size;
-    require<"a number does not fit the element type", ValueError>(number >= (is_signed ? -most - 1 : 0) &&
-                                                                  number <= most);
-    label_checks(graph.sizes, first_check, "evaluation", {values.items, &id}, 1);
-  }
-
-  constexpr void lower(int id) {
-    const Record record = unit.records[id];
-    TensorType value = blank(record.type.dtype, record.type.rank);
-    switch (record.kind) {
-      case RecordKind::literal:
-      case RecordKind::table:
-        for (int axis = 0; axis < value.rank; ++axis) value.extents[axis] = record.type.dims[axis].constant;
-        value.node = graph.add(record.kind == RecordKind::table ? Kind::table : Kind::literal, value, record.bits);
-        break;
-      case RecordKind::number: {
-        const TensorType source = values[operand(id, 0)];
-        const bool is_size = source.rank == size_rank;
-        if (is_size) require_in_range(operand(id, 0), value.dtype);
-        value.node = graph.cast(
-            is_size ? graph.with_parameter(source.extents[0]).add(Kind::size, blank(DType::int64, 0)) : source.node,
-            value.dtype);
-        break;
-      }
-      case RecordKind::call: value = lower_call(id); break;
-      default:
-        if (!computes_size(record.kind)) return;
-        value = computed_size(unit, id, values.items, graph.sizes);
-    }
-    values[id] = value;
-  }
-
-  constexpr TensorType lower_call(int call) {
-    const Record record = unit.records[call];
-    const Descriptor& op = *record.op;
-    Sizes& sizes = graph.sizes;
-    const OperandValues operands{values.items, unit.operands.items + record.first_operand};
-    int first_check = sizes.checks.size;
-    TensorType result = run_relation(sizes, op.infer, operands);
-    // Here more may be known than the operands' types said; later calls must see what the result's type says.
-    for (int axis = 0; axis < result.rank; ++axis) {
-      if (op.result.dims[axis].is_dyn()) result.extents[axis] = sizes.forget(result.extents[axis]);
-    }
-    if (!op.expands) result.node = Simplifier(graph)(op.emit(graph, result, operands));
-    label_checks(sizes, first_check, op.name, operands, op.operand_count);
-    if (!op.expands) return result;
-
-    const int first = unit.records.size;
-    const int lowered = unit.expand(call);
-    const int last = unit.records.size;
-    make_room();
-    for (int id = first; id < last; ++id) lower(id);
-    first_check = sizes.checks.size;
-    for (int axis = 0; axis < result.rank; ++axis) {
-      if (sizes.resolve(result.extents[axis]) == sizes.resolve(values[lowered].extents[axis])) continue;
-      require<"its Lower and Rel give different shapes">(values[lowered].dim(axis) == result.dim(axis));
-    }
-    if (sizes.checks.size > first_check) label(first_check, op.name, values[lowered], result);
-    result.node = values[lowered].node;
-    return result;
-  }
-};
-
-}  // namespace weft::detail
-#endif  // WEFT_PASSES_LOWER_HPP
 
 
 namespace weft::detail {
@@ -12041,120 +15946,6 @@ using solved_t = typename detail::SolvedArguments<decltype(Function), Arguments.
 #ifndef WEFT_PASSES_STRUCTURAL_EQUAL_HPP
 #define WEFT_PASSES_STRUCTURAL_EQUAL_HPP
 // Whether two modules are the same program.
-
-#ifndef WEFT_PASSES_CONSTANTS_HPP
-#define WEFT_PASSES_CONSTANTS_HPP
-// Reads the constants of a module, however they are written. An element is held as a `literal` record holds it, and
-// an `f16` or `bf16` as a `float`.
-
-#include <bit>
-#include <cstdint>
-
-
-namespace weft::detail {
-
-/// An element, if it is certain to be what a kernel would give.
-struct Exact {
-  bool ok;
-  index_t bits;
-};
-inline constexpr Exact inexact{false, 0};
-
-constexpr bool is_unsigned(DType dtype) { return dtype >= DType::uint8 && dtype <= DType::uint64; }
-
-/// The low bits of `value`, as an integer of this type.
-constexpr index_t wrapped(std::uint64_t value, DType dtype) {
-  const int spare = 64 - 8 * size_of(dtype);
-  return is_unsigned(dtype) ? static_cast<index_t>(value << spare >> spare)
-                            : static_cast<index_t>(value << spare) >> spare;
-}
-
-constexpr double as_double(index_t bits, DType dtype) {
-  if (dtype == DType::float64) return std::bit_cast<double>(bits);
-  if (is_floating(dtype)) return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
-  return dtype == DType::uint64 ? static_cast<double>(static_cast<std::uint64_t>(bits)) : static_cast<double>(bits);
-}
-
-/// Whether a floating element is 0 or so far from the limits of its type that arithmetic on it is a constant
-/// expression, and does not depend on how denormals are treated.
-constexpr bool is_ordinary(index_t bits, DType dtype) {
-  const index_t exponent = dtype == DType::float64 ? (bits >> 52 & 2047) - 1023 : (bits >> 23 & 255) - 127;
-  return (bits & (dtype == DType::float64 ? INT64_MAX : INT32_MAX)) == 0 ||
-         absolute(exponent) < (dtype == DType::float64 ? 500 : 127);
-}
-
-/// How many bits of precision a finite number needs.
-constexpr int significant_bits(double value) {
-  return 53 - std::countr_zero(std::bit_cast<std::uint64_t>(value) | std::uint64_t{1} << 52);
-}
-
-/// A finite `value` in a floating type. An `f16` or a `bf16` is never rounded.
-constexpr Exact rounded(double value, DType dtype) {
-  if (dtype == DType::float64) return {true, std::bit_cast<index_t>(value)};
-  const double size = absolute(value), most = dtype == DType::float16 ? 0x1p14 : 0x1p126;
-  if (size != 0 && (size > most || size * most < 1)) return inexact;
-  if (is_half(dtype) && significant_bits(value) > (dtype == DType::float16 ? 11 : 8)) return inexact;
-  return {true, std::bit_cast<std::uint32_t>(static_cast<float>(value))};
-}
-
-/// `cast`, short of saturating, and of rounding an integer.
-constexpr Exact converted(Exact value, DType from, DType to) {
-  if (!value.ok || from == to) return value;
-  if (is_floating(from) && !is_ordinary(value.bits, from)) return inexact;
-  const double number = as_double(value.bits, from);
-  if (to == DType::boolean) return {true, number != 0 ? 1 : 0};
-  if (!is_floating(from) && !is_floating(to)) return {true, wrapped(static_cast<std::uint64_t>(value.bits), to)};
-  if (!is_floating(from) && absolute(number) > (to == DType::float64 ? 0x1p52 : 0x1p24)) return inexact;
-  if (is_floating(to)) return rounded(number, to);
-  if (absolute(number) > 0x1p62 || (is_unsigned(to) && number < 0)) return inexact;
-  const auto whole = static_cast<index_t>(number);
-  return {wrapped(static_cast<std::uint64_t>(whole), to) == whole, whole};
-}
-
-constexpr Exact table_element(const unsigned char* table, DType dtype, index_t position) {
-  std::uint64_t bits = 0;
-  for (int size = size_of(dtype), byte = size - 1; byte >= 0; --byte) bits = bits << 8 | table[position * size + byte];
-  return {!is_half(dtype), is_integer(dtype) ? wrapped(bits, dtype) : static_cast<index_t>(bits)};
-}
-
-/// Element `position` of a record that is a number, a size or a table written in the source.
-constexpr Exact constant_element(const Listing& unit, int id, index_t position = 0) {
-  const Record& record = unit.records[id];
-  if (record.kind == RecordKind::literal || record.kind == RecordKind::size_literal) return {true, record.bits};
-  if (record.kind == RecordKind::table) return table_element(unit.table + record.bits, record.type.dtype, position);
-  if (record.type.rank == size_rank && record.type.dims[0].is_constant()) return {true, record.type.dims[0].constant};
-  if (record.kind == RecordKind::arithmetic) {
-    const Exact a = constant_element(unit, unit.operand(id, 0)), b = constant_element(unit, unit.operand(id, 1));
-    if (!a.ok || !b.ok || a.bits != static_cast<int>(a.bits) || b.bits != static_cast<int>(b.bits)) return inexact;
-    return {true, arithmetic(static_cast<char>(record.bits), a.bits, b.bits, floor_divide)};
-  }
-  if (record.kind != RecordKind::number && !calls(record, "cast")) return inexact;
-  const Record& operand = unit.records[unit.operand(id, 0)];
-  const DType from = operand.type.dtype, to = record.type.dtype;
-  // `constant<T>` writes a table, and a cast of it from the type in which T is computed.
-  if (record.kind == RecordKind::call &&
-      (operand.kind != RecordKind::table || from != (is_half(to) ? DType::float32 : to)))
-    return inexact;
-  const Exact given = constant_element(unit, unit.operand(id, 0), position), result = converted(given, from, to);
-  // A size that does not fit its element type is an error.
-  const bool overflows = operand.type.rank == size_rank && !is_floating(to) &&
-                         (result.bits != given.bits || (is_unsigned(to) && given.bits < 0));
-  return overflows ? inexact : result;
-}
-
-constexpr bool is_constant(const Listing& unit, int id) {
-  const Record& record = unit.records[id];
-  if (record.kind == RecordKind::table) return !is_half(record.type.dtype);
-  if (!is_spelling(record) && !(calls(record, "cast") && unit.is(unit.operand(id, 0), RecordKind::table))) return false;
-  const index_t count = static_count(record.type);
-  for (index_t position = 0; position < count; ++position) {
-    if (!constant_element(unit, id, position).ok) return false;
-  }
-  return true;
-}
-
-}  // namespace weft::detail
-#endif  // WEFT_PASSES_CONSTANTS_HPP
 
 
 namespace weft {
@@ -13518,135 +17309,6 @@ inline constexpr TotalsKit totals_kit = {
 // share code, whatever their shapes. Its arguments are all integers, which nvcc can put in a kernel's name.
 
 #include <utility>
-
-#ifndef WEFT_SCHEDULE_PLAN_HPP
-#define WEFT_SCHEDULE_PLAN_HPP
-// What the scheduler hands to a back end: plain records, with every number a Ref into the size program.
-//
-// A program is a list of kernels. A kernel is a list of stages that run one after another on each tile of the axes
-// they share, so that what one stage writes for the next stays in cache. A stage is one loop nest: straight-line code
-// on elements, whose results are stored or reduced; or a contraction; or a hand-written Kernel.
-
-#include <cstdint>
-
-
-namespace weft::detail {
-
-inline constexpr int max_loops = max_rank + 1;
-
-enum class Action : std::uint8_t {
-  literal,   // the element with these `bits`
-  load,      // the element at `access`; with `code` 1, its lanes may lie any distance apart
-  index,     // the position that `access` computes, as int64
-  gather,    // the element at `access` plus offset `a`; 0 if `b` is given and is 0
-  prefetch,  // a hint that `access`, of elements of `bits` bytes, will be used soon; it may be out of bounds
-  map,       // Opcode `code` on `a`, `b` and `c`
-  fma,       // a * b + c
-  store,     // writes `a` to `access`; `code` is as for `load`
-  reduce,    // combines `a`, times `b` if given, into `access` with Reducer `code`
-};
-
-/// One instruction of a stage. `a`, `b` and `c` are earlier steps of the stage, or -1.
-struct Step {
-  Action action;
-  std::uint8_t code;
-  DType dtype;          // of the result; for `reduce`, of the operand
-  std::uint8_t varies;  // bit f: it differs between the lanes of form f
-  int a, b, c, access;
-  index_t bits;
-  const char* op;
-};
-
-constexpr int work_of(const Step& step) {
-  return step.action == Action::map      ? work_of(static_cast<Opcode>(step.code), step.dtype)
-         : step.action == Action::gather ? 12
-                                         : 1;
-}
-
-/// Where a stage reads or writes: element `start + sum of position * stride` of a buffer.
-struct Access {
-  Action action;
-  std::uint8_t element_bytes;
-  std::uint8_t in_lanes;  // bit f: in form f the stage needs its lanes side by side in memory
-  bool scattered;         // a direct run reaches its lanes one by one instead
-  int buffer;             // -1 for `index`
-  Ref start;
-  Ref strides[max_loops];
-};
-
-constexpr bool writes(Action action) { return action >= Action::store; }
-
-enum class StageKind : std::uint8_t {
-  loops,
-  contract,  // the loops are batch..., m, n, k, and the accesses A, B, C
-  opaque,    // the accesses are the result, then the operands
-};
-
-struct Stage {
-  StageKind kind;
-  bool hoisted;  // runs once, whole, before the tiles
-  DType dtype;
-  int loops, parallel;  // the loops from `parallel` on are reduced
-  Ref extents[max_loops];
-  int lane[2];              // the loop along which each form is vectorised
-  int tile_loop[max_rank];  // the loop for each of the kernel's tile axes
-  int work;                 // rough cost of one pass through the steps, in simple operations
-  int first_access, access_count, first_step, step_count, first_number;
-  int number_count;
-  const OpaqueKernel* kernel;
-  const char* op;
-  int forms;    // as in its kernel
-  bool packed;  // it is a contraction whose B was packed ahead
-};
-
-struct KernelPlan {
-  int first_stage, stage_count;
-  int tile_axes;
-  Ref extents[max_rank], blocks[max_rank];
-  int forms;         // 2 if the best vector axis depends on run-time extents
-  Ref form;          // which one to run
-  Ref tile_bytes;    // of one thread's tile buffers
-  bool validates;    // it only checks indices
-  const char* stop;  // why it is not fused into the kernel that reads its result
-};
-
-enum class Place : std::uint8_t { input, output, table, workspace, tile };
-
-struct Buffer {
-  Place place;
-  std::uint8_t element_bytes;
-  Ref where;      // which input or output, or the offset in bytes
-  Ref low, high;  // the offsets of its lowest element and past its highest
-};
-
-struct SizeStep {
-  SizeOp op;
-  Ref a, b;
-};
-
-struct ResultPlan {
-  int rank, buffer;
-  Ref extents[max_rank];
-  Ref start, strides[max_rank];  // when a view is located instead of evaluated
-};
-
-/// A read-only view of a program's records.
-struct Plan {
-  const SizeStep* sizes;
-  const Check* checks;
-  const Ref* numbers;  // shapes for the checks' messages, and arguments for hand-written kernels
-  const Buffer* buffers;
-  const Access* accesses;
-  const Stage* stages;
-  const KernelPlan* kernels;
-  const ResultPlan* outputs;
-  const unsigned char* table;
-  int size_count, check_count, buffer_count, stage_count, kernel_count, output_count;
-  Ref workspace_bytes;
-};
-
-}  // namespace weft::detail
-#endif  // WEFT_SCHEDULE_PLAN_HPP
 
 
 namespace weft::detail {
@@ -15224,288 +18886,6 @@ WEFT_INLINE void packed_gemm(index_t m, index_t n, index_t k, Matrix<const T> a,
 #define WEFT_SCHEDULE_DIRECT_HPP
 // When a program is small and regular enough to skip tiles, threads and staging, and call each stage directly.
 
-#ifndef WEFT_SCHEDULE_DRAFT_HPP
-#define WEFT_SCHEDULE_DRAFT_HPP
-// The scheduler's working records, which its steps fill in one after another.
-
-#ifndef WEFT_SCHEDULE_PLACEMENT_HPP
-#define WEFT_SCHEDULE_PLACEMENT_HPP
-// Decides which nodes are written to memory. Every other node is computed inside the stages that use it.
-
-
-namespace weft::detail {
-
-constexpr int work_of(const Node& node) {
-  return node.kind == Kind::map      ? work_of(static_cast<Opcode>(node.code), node.dtype)
-         : node.kind == Kind::gather ? 4
-                                     : 0;
-}
-
-/// If a reshape only splits axes, or adds or drops axes of extent 1, sets `source[axis]` to the operand's axis that
-/// each of its axes is part of, or -1.
-constexpr bool splits_axes(Graph& graph, const Node& from, const Node& to, int* source) {
-  int first = 0;
-  while (first < from.rank && from.extents[first] == 1) ++first;
-  int part = to.rank - 1;
-  for (int axis = from.rank - 1; axis >= first; --axis) {
-    for (Ref product = 1; axis == first ? part >= 0 : product != from.extents[axis]; --part) {
-      if (part < 0) return false;
-      source[part] = axis;
-      if (axis != first) product = graph.sizes.resolve(graph.sizes.make(SizeOp::multiply, product, to.extents[part]));
-    }
-  }
-  for (; part >= 0; --part) source[part] = -1;
-  return true;
-}
-
-class Placement {
- public:
-  struct Use {
-    int users;
-    bool stored;
-    bool spread;             // every user broadcasts it
-    bool shared;             // it is needed by several stages, or at several positions
-    bool via_views;          // and one of those is through a view
-    bool dense;              // it can be read at a row-major position, whatever shape that position was counted in
-    bool ahead;              // it is stored so that a broadcast does not compute it over and over
-    int context;             // the stored node or view on whose behalf it is computed
-    int work, reads, depth;  // of computing it in place
-    int output;              // which result it is, or -1
-    const char* why;         // it is stored
-  };
-
-  // A stage much deeper than this is slow to compile, and spills registers anyway.
-  static constexpr int deepest = 48;
-
-  Graph& graph;
-  List<Use> uses;
-
-  constexpr explicit Placement(Graph& source) : graph(source) {}
-
-  constexpr void decide(const List<int>& outputs) {
-    while (uses.size < graph.nodes.size) uses.push({0, false, true, false, false, false, false, -1, 0, 0, 0, -1, ""});
-    for (int i = 0; i < outputs.size; ++i) {
-      uses[outputs[i]].output = i;
-      store(outputs[i], "it is a result");
-    }
-    for (int id = graph.nodes.size - 1; id >= 0; --id) {
-      if (is_live(id)) note_users(id);
-    }
-    for (int id = 0; id < graph.nodes.size; ++id) {
-      if (is_live(id)) place(id);
-    }
-  }
-
-  constexpr bool is_live(int id) const { return uses[id].users > 0 || uses[id].stored; }
-  constexpr bool in_memory(int id) const { return uses[id].stored || graph.nodes[id].kind <= Kind::table; }
-
-  constexpr bool same_shape(const Node& a, const Node& b) const {
-    if (a.rank != b.rank) return false;
-    for (int axis = 0; axis < a.rank; ++axis) {
-      if (a.extents[axis] != b.extents[axis]) return false;
-    }
-    return true;
-  }
-
- private:
-  constexpr void store(int id, const char* why) {
-    if (!uses[id].stored) uses[id].why = why;
-    uses[id].stored = uses[id].dense = true;
-  }
-  constexpr double guess_size(const Node& node) const {
-    double size = 1;
-    for (int axis = 0; axis < node.rank; ++axis) size *= static_cast<double>(graph.sizes.guess(node.extents[axis]));
-    return size;
-  }
-  constexpr bool is_single(const Node& node) const { return graph.long_axes(node) == 0; }
-
-  constexpr void note_users(int id) {
-    const Node& node = graph.nodes[id];
-    if (node.kind >= Kind::reduce) store(id, node.kind == Kind::reduce ? "its readers do not share its rows" : "");
-    const bool moves = node.kind >= Kind::view && node.kind <= Kind::gather;
-    const bool own_context = moves || uses[id].stored || uses[id].shared;
-    const double size = node.operand_count > 0 ? guess_size(node) : 0;
-    for (int i = 0; i < node.operand_count; ++i) {
-      const int source = graph.operand(node, i);
-      Use& use = uses[source];
-      const int context = own_context ? id : uses[id].context;
-      use.shared = use.shared || (use.users > 0 && use.context != context);
-      use.via_views =
-          use.via_views || (graph.nodes[context].kind >= Kind::view && graph.nodes[context].kind <= Kind::gather);
-      use.spread = use.spread && node.kind < Kind::reduce && guess_size(graph.nodes[source]) < size;
-      use.context = context;
-      ++use.users;
-    }
-  }
-
-  constexpr bool is_dense(const Node& node) const {
-    if (node.kind < Kind::map) return node.kind != Kind::input || node.parameter_count == 0;
-    if (node.kind == Kind::gather) return false;
-    bool dense = true;
-    for (int i = 0; i < node.operand_count; ++i) {
-      const Node& source = graph.nodes[graph.operand(node, i)];
-      const bool aligned = node.kind != Kind::map || same_shape(source, node);
-      dense = dense && (is_single(source) || (aligned && uses[graph.operand(node, i)].dense));
-    }
-    return dense && (node.kind != Kind::view || graph.takes_whole_rows(node));
-  }
-
-  /// Makes sure that an operand can be reached with strides, or with `contiguous` as one row-major block.
-  constexpr void require_memory(int id, bool contiguous, const char* why) {
-    int base = id;
-    while (!in_memory(base) &&
-           (graph.nodes[base].kind == Kind::reshape || (!contiguous && graph.nodes[base].kind == Kind::view))) {
-      base = graph.operand(graph.nodes[base], 0);
-    }
-    if (in_memory(base) && (!contiguous || uses[base].dense)) return;
-    store(in_memory(base) || guess_size(graph.nodes[id]) < guess_size(graph.nodes[base]) ? id : base, why);
-  }
-
-  constexpr void place(int id) {
-    const Node& node = graph.nodes[id];
-    Use& use = uses[id];
-    use.work = work_of(node);
-    for (int i = 0; i < node.operand_count; ++i) {
-      const int source = graph.operand(node, i);
-      if (node.kind == Kind::contract) require_memory(source, false, "a matrix product reads it from memory");
-      if (node.kind == Kind::opaque) require_memory(source, true, "a hand-written kernel reads it from memory");
-      if (int parts[max_rank] = {};
-          node.kind == Kind::reshape && !uses[source].dense && !splits_axes(graph, graph.nodes[source], node, parts)) {
-        store(source, "a reshape merges axes that are not contiguous");
-      }
-      if (node.kind >= Kind::reduce || (i > 0 && source == graph.operand(node, 0))) continue;
-      const bool broadcast = node.kind != Kind::reshape && guess_size(graph.nodes[source]) < guess_size(node);
-      if (broadcast && !in_memory(source)) consider_ahead(source);
-      if (!broadcast) use.reads = smaller(use.reads + (in_memory(source) ? 1 : uses[source].reads), 1000);
-      if (in_memory(source)) continue;
-      if (!broadcast) use.work = smaller(use.work + uses[source].work, 1000);
-      use.depth = larger(use.depth, uses[source].depth + 1);
-    }
-    if (in_memory(id) && node.kind != Kind::input) use.dense = true;
-    if (!use.stored) use.dense = is_dense(node);
-    if (in_memory(id)) return;
-    // Between stages of one kernel a stored value stays in cache; read through views it goes to memory.
-    const bool worth_keeping = use.work + 2 * use.reads >= (use.via_views ? 14 : 5);
-    if (use.shared && !use.spread && worth_keeping && !is_single(node)) store(id, "it is used several times");
-    if (use.depth >= deepest) store(id, "the chain of operations is long");
-  }
-
-  /// A value that is constant along the last axis is computed once a row anyway, so it needs more to be worth a stage.
-  constexpr void consider_ahead(int id) {
-    const Node& node = graph.nodes[id];
-    if (is_single(node) || uses[id].work < (node.extents[node.rank - 1] == 1 ? 8 : 4)) return;
-    store(id, "a broadcast would compute it many times");
-    uses[id].ahead = true;
-  }
-};
-
-}  // namespace weft::detail
-#endif  // WEFT_SCHEDULE_PLACEMENT_HPP
-
-
-namespace weft::detail {
-
-/// A position along one axis: `offset + sum of factor * loop position`, plus the value of step `looked_up` if any.
-struct Position {
-  Ref offset;
-  Ref factors[max_loops];
-  int looked_up;
-  Ref guard;  // 0 if the lookup was into an empty axis, and there is nothing to read
-};
-
-/// A position for each axis of a node, by number: 0 is the first element, and 1 + v is loop v.
-struct Index {
-  int at[max_rank];
-};
-constexpr int position_of_loop(int loop) { return 1 + loop; }
-
-struct Draft {
-  /// What an Access touches, before layouts are known.
-  struct Touch {
-    int node;  // -1 for `index`
-    Index index;
-  };
-  struct Member {
-    int domain;                 // the node whose axes the loops run over
-    unsigned reduced;           // those of them that are reduced
-    std::uint64_t sources;      // a hash set of the nodes that it reads
-    int piece;                  // which operand of a join it copies, or -1
-    int first_root, last_root;  // the stored nodes that it computes, chained by `Home::next_root`
-    int kernel;                 // counted from the last
-  };
-  struct Home {
-    int stage, next_root;
-    int first_reader, last_reader;  // kernels, counted from the last
-    int buffer;
-    bool in_tile;
-    int innermost;  // the axis that form 0 wants innermost in a tile buffer, or -1 for row-major
-    Ref strides[max_rank];
-  };
-
-  Graph& graph;
-  Sizes& sizes;
-  Placement placement;
-  List<Home> homes;  // for each node
-  List<Stage> stages;
-  List<Member> members;  // for each stage
-  List<Step> steps;
-  List<Access> accesses;
-  List<Touch> touches;  // for each access
-  List<Position> positions;
-  List<KernelPlan> kernels;  // the last to run comes first
-  List<Buffer> buffers;
-  Ref workspace_bytes = 0;
-
-  constexpr explicit Draft(Graph& source) : graph(source), sizes(source.sizes), placement(source) {}
-
-  /// Decides what is stored, given the nodes that are results.
-  constexpr void start(const List<int>& outputs) {
-    placement.decide(outputs);
-    while (homes.size < graph.nodes.size) homes.push({-1, -1, -1, -1, -1, false, -1, {}});
-    for (int loop = -1; loop < max_loops; ++loop) {
-      Position position{0, {}, -1, 1};
-      if (loop >= 0) position.factors[loop] = 1;
-      positions.push(position);
-    }
-  }
-
-  constexpr Ref make(SizeOp op, Ref a, Ref b) const { return sizes.resolve(sizes.make(op, a, b)); }
-  constexpr Ref add(Ref a, Ref b) const { return a == 0 ? b : b == 0 ? a : make(SizeOp::add, a, b); }
-  constexpr Ref multiply(Ref a, Ref b) const {
-    return a == 1 ? b : b == 1 ? a : a == 0 || b == 0 ? 0 : make(SizeOp::multiply, a, b);
-  }
-  /// `then` if `flag` is 1, and `otherwise` if it is 0.
-  constexpr Ref choose(Ref flag, Ref then, Ref otherwise) const {
-    return then == otherwise ? then : add(multiply(flag, then), multiply(make(SizeOp::less, flag, 1), otherwise));
-  }
-
-  /// Row-major strides for these extents, with axis `innermost` moved last; returns the number of elements.
-  constexpr Ref dense_strides(const Ref* extents, int rank, Ref* strides, int innermost = -1) const {
-    Ref size = innermost < 0 ? 1 : extents[innermost];
-    for (int axis = rank - 1; axis >= 0; --axis) {
-      strides[axis] = axis == innermost ? 1 : size;
-      if (axis != innermost) size = multiply(size, extents[axis]);
-    }
-    return size;
-  }
-
-  /// Adds to an access the address of `index` in a buffer with these strides.
-  constexpr void address(Access& access, const Index& index, const Ref* strides, int rank, int loops) const {
-    for (int axis = 0; axis < rank; ++axis) {
-      const int at = index.at[axis];
-      if (at > 0 && at <= max_loops) access.strides[at - 1] = add(access.strides[at - 1], strides[axis]);
-      if (at <= max_loops) continue;
-      access.start = add(access.start, multiply(positions[at].offset, strides[axis]));
-      for (int loop = 0; loop < loops; ++loop) {
-        access.strides[loop] = add(access.strides[loop], multiply(positions[at].factors[loop], strides[axis]));
-      }
-    }
-  }
-};
-
-}  // namespace weft::detail
-#endif  // WEFT_SCHEDULE_DRAFT_HPP
-
 
 namespace weft::detail {
 
@@ -17030,1340 +20410,6 @@ inline constexpr Outline outline_of = make_outline(trace_source<Source>);
 
 }  // namespace weft::detail
 #endif  // WEFT_RUNTIME_OUTLINE_HPP
-
-#ifndef WEFT_SCHEDULE_SCHEDULE_HPP
-#define WEFT_SCHEDULE_SCHEDULE_HPP
-// Runs the scheduler's steps in order.
-
-#include <utility>
-
-#ifndef WEFT_SCHEDULE_BODY_HPP
-#define WEFT_SCHEDULE_BODY_HPP
-// Builds a stage: its loops, and the steps that compute its nodes from what is in memory.
-
-#ifndef WEFT_SCHEDULE_INDEXING_HPP
-#define WEFT_SCHEDULE_INDEXING_HPP
-// Carries an index from a view's result to its operand. This is all there is to fusing a view.
-
-
-namespace weft::detail {
-
-/// Adds steps and accesses to one stage, and does arithmetic on its positions.
-class Indexer {
- public:
-  constexpr Indexer(Draft& draft, Stage& stage) : draft_(draft), graph_(draft.graph), stage_(stage) {
-    stage.first_step = draft.steps.size;
-    stage.first_access = draft.accesses.size;
-  }
-
-  /// Follows views from node `id` down to memory, and returns the node that is there.
-  constexpr int follow(int id, Index& index) {
-    while (!draft_.placement.in_memory(id)) {
-      index = through(graph_.nodes[id], index);
-      id = graph_.operand(graph_.nodes[id], 0);
-    }
-    return id;
-  }
-
- protected:
-  constexpr int add_step(Action action, DType dtype, int a = -1, int b = -1, int c = -1, int access = -1, int code = 0,
-                         index_t bits = 0) {
-    draft_.steps.push({action, static_cast<std::uint8_t>(code), dtype, 0, a, b, c, access, bits, op_});
-    return stage_.step_count++;
-  }
-  constexpr int add_access(Action action, int node, const Index& index) {
-    const int bytes = node < 0 ? 1 : size_of(graph_.nodes[node].dtype);
-    draft_.accesses.push({action, static_cast<std::uint8_t>(bytes), 0, false, -1, 0, {}});
-    draft_.touches.push({node, index});
-    return stage_.access_count++;
-  }
-  constexpr int integer_step(Opcode code, int a, int b) {
-    return add_step(Action::map, DType::int64, a, b, -1, -1, static_cast<int>(code));
-  }
-
-  /// A position as an int64 value.
-  constexpr int value_of(int position) {
-    const int looked_up = draft_.positions[position].looked_up;
-    const int counted = add_step(Action::index, DType::int64, -1, -1, -1, add_access(Action::index, -1, {{position}}));
-    return looked_up < 0 ? counted : integer_step(Opcode::add, counted, looked_up);
-  }
-  constexpr int size_step(Ref size) {
-    return is_fixed(size) ? add_step(Action::literal, DType::int64, -1, -1, -1, -1, 0, size)
-                          : value_of(scaled(0, 0, size));
-  }
-
-  constexpr int intern(const Position& position) {
-    for (int id = 0; id < draft_.positions.size; id = id == max_loops ? own_positions_ : id + 1) {
-      const Position& other = draft_.positions[id];
-      bool same =
-          other.offset == position.offset && other.looked_up == position.looked_up && other.guard == position.guard;
-      for (int loop = 0; same && loop < max_loops; ++loop) same = other.factors[loop] == position.factors[loop];
-      if (same) return id;
-    }
-    return draft_.positions.push(position);
-  }
-
-  /// `start + factor * position`.
-  constexpr int scaled(int position, Ref factor, Ref start = 0) {
-    if (start == 0 && (factor == 1 || position == 0)) return position;
-    Position result = draft_.positions[position];
-    result.offset = draft_.add(draft_.multiply(result.offset, factor), start);
-    for (int loop = 0; loop < stage_.loops; ++loop)
-      result.factors[loop] = draft_.multiply(result.factors[loop], factor);
-    if (result.looked_up >= 0 && factor != 1) {
-      result.looked_up = factor == 0 ? -1 : integer_step(Opcode::multiply, result.looked_up, size_step(factor));
-    }
-    return intern(result);
-  }
-
-  constexpr int sum(int first, int second) {
-    if (first == 0 || second == 0) return first + second;
-    Position result = draft_.positions[first];
-    const Position other = draft_.positions[second];
-    result.offset = draft_.add(result.offset, other.offset);
-    for (int loop = 0; loop < stage_.loops; ++loop)
-      result.factors[loop] = draft_.add(result.factors[loop], other.factors[loop]);
-    const bool both = result.looked_up >= 0 && other.looked_up >= 0;
-    result.looked_up =
-        both ? integer_step(Opcode::add, result.looked_up, other.looked_up) : larger(result.looked_up, other.looked_up);
-    result.guard = draft_.multiply(result.guard, other.guard);
-    return intern(result);
-  }
-
-  /// The position along `axis` of an operand that is broadcast along axis `target` of `node`.
-  constexpr int stretched(const Node& source, int axis, const Node& node, int target, const Index& index) {
-    if (source.extents[axis] == 1) return 0;
-    if (source.extents[axis] == node.extents[target]) return index.at[target];
-    return scaled(index.at[target],
-                  graph_.sizes.resolve(graph_.broadcast_step(source.extents[axis], node.extents[target])));
-  }
-
-  /// The index of an operand that is aligned with `node` at the last axis, for all but its last `except` axes.
-  constexpr Index broadcast(const Node& source, const Node& node, const Index& index, int except = 0) {
-    Index result{};
-    for (int axis = 0; axis < source.rank - except; ++axis)
-      result.at[axis] = stretched(source, axis, node, axis + node.rank - source.rank, index);
-    return result;
-  }
-
-  /// The index of the operand of a view or a reshape.
-  constexpr Index through(const Node& node, const Index& index) {
-    const Node& source = graph_.nodes[graph_.operand(node, 0)];
-    Index result{};
-    if (node.kind == Kind::view) {
-      for (int axis = 0; axis < source.rank; ++axis) {
-        const Ref from = graph_.parameter(node, 3 * axis);
-        result.at[axis] = scaled(from < 0 ? 0 : index.at[from], graph_.parameter(node, 3 * axis + 2),
-                                 graph_.parameter(node, 3 * axis + 1));
-      }
-      return result;
-    }
-    int parts[max_rank] = {};
-    if (!splits_axes(graph_, source, node, parts)) {
-      // The operand is dense, so a position past the end of its last axis runs on into the following rows.
-      int last = source.rank - 1;
-      while (source.extents[last] == 1) --last;
-      for (int axis = 0; axis < node.rank; ++axis) parts[axis] = last;
-    }
-    for (int axis = 0; axis < node.rank; ++axis) {
-      if (parts[axis] >= 0)
-        result.at[parts[axis]] = sum(scaled(result.at[parts[axis]], node.extents[axis]), index.at[axis]);
-    }
-    return result;
-  }
-
-  Draft& draft_;
-  Graph& graph_;
-  Stage& stage_;
-  const char* op_ = "";
-
- private:
-  int own_positions_ = draft_.positions.size;
-};
-
-}  // namespace weft::detail
-#endif  // WEFT_SCHEDULE_INDEXING_HPP
-
-
-namespace weft::detail {
-
-class BodyBuilder : Indexer {
- public:
-  constexpr BodyBuilder(Draft& draft, int stage)
-      : Indexer(draft, draft.stages[stage]), id_(stage), member_(draft.members[stage]) {
-    const Node& root = graph_.nodes[member_.first_root];
-    if (stage_.kind == StageKind::opaque) {
-      build_opaque(root);
-    } else if (stage_.kind == StageKind::contract) {
-      build_contraction(root);
-    } else {
-      build_loops();
-    }
-  }
-
- private:
-  struct Known {
-    int node;
-    Index index;
-    int step;
-  };
-
-  constexpr int add_loop(Ref extent) {
-    stage_.extents[stage_.loops] = extent;
-    return position_of_loop(stage_.loops++);
-  }
-
-  constexpr void build_opaque(const Node& root) {
-    add_access(Action::store, member_.first_root, {});
-    for (int i = 0; i < root.operand_count; ++i) {
-      Index index{};
-      const int base = follow(graph_.operand(root, i), index);
-      add_access(Action::gather, base, index);
-    }
-  }
-
-  constexpr void build_contraction(const Node& root) {
-    Index index{};
-    for (int axis = 0; axis < root.rank; ++axis) {
-      if (root.extents[axis] != 1 || axis >= root.rank - 2) index.at[axis] = add_loop(root.extents[axis]);
-    }
-    stage_.parallel = stage_.loops;
-    const Node& left = graph_.nodes[graph_.operand(root, 0)];
-    const int inner = add_loop(left.extents[left.rank - 1]);
-    for (int side = 0; side < 2; ++side) {
-      const Node& source = graph_.nodes[graph_.operand(root, side)];
-      Index at = broadcast(source, root, index, 2);
-      at.at[source.rank - 2 + side] = index.at[root.rank - 2 + side];
-      at.at[source.rank - 1 - side] = inner;
-      const int base = follow(graph_.operand(root, side), at);
-      add_access(Action::load, base, at);
-    }
-    add_access(Action::store, member_.first_root, index);
-  }
-
-  constexpr void build_loops() {
-    const Node& domain = graph_.nodes[member_.domain];
-    Index index{}, kept{};
-    for (int axis = 0, next = 0; axis < domain.rank; ++axis) {
-      if ((member_.reduced >> axis & 1U) != 0) continue;
-      kept.at[next++] = index.at[axis] = domain.extents[axis] == 1 ? 0 : add_loop(domain.extents[axis]);
-    }
-    stage_.parallel = stage_.loops;
-    for (int axis = 0; axis < domain.rank; ++axis) {
-      if ((member_.reduced >> axis & 1U) != 0 && domain.extents[axis] != 1)
-        index.at[axis] = add_loop(domain.extents[axis]);
-    }
-    bool reduces = false;
-    for (int root = member_.first_root; root >= 0; root = draft_.homes[root].next_root)
-      reduces = reduces || graph_.nodes[root].kind == Kind::reduce;
-    if (stage_.loops == (reduces ? stage_.parallel : 0)) add_loop(1);
-    if (!reduces) stage_.parallel = stage_.loops;
-
-    // Every load comes before every store, which is what lets a stage write over its own operand.
-    List<Step> results;
-    for (int root = member_.first_root; root >= 0; root = draft_.homes[root].next_root)
-      results.push(result_of(root, index, kept));
-    for (const Step& step : results) {
-      op_ = step.op;
-      add_step(step.action, step.dtype, step.a, step.b, -1, step.access, step.code);
-      ++stage_.work;
-    }
-  }
-
-  constexpr Step result_of(int root, const Index& index, const Index& kept) {
-    const Node& node = graph_.nodes[root];
-    Step step{Action::store, 0, node.dtype, 0, -1, -1, -1, -1, 0, node.op};
-    Index target = index;
-    if (node.kind == Kind::reduce) {
-      const int source = graph_.operand(node, 0);
-      step = {Action::reduce, node.code, graph_.nodes[source].dtype, 0, -1, -1, -1, -1, 0, node.op};
-      target = kept;
-      const bool fuses = static_cast<Reducer>(node.code) == Reducer::sum && is_lone_product(source);
-      step.a = fuses ? operand_value(graph_.nodes[source], 0, index) : value(source, index);
-      step.b = fuses ? operand_value(graph_.nodes[source], 1, index) : -1;
-    } else if (node.kind == Kind::join) {
-      Ref start = 0;
-      for (int piece = 0; piece < member_.piece; ++piece)
-        start = draft_.add(start, graph_.nodes[graph_.operand(node, piece)].extents[node.bits]);
-      target.at[node.bits] = scaled(index.at[node.bits], 1, start);
-      step.a = value(graph_.operand(node, member_.piece), index);
-    } else {
-      step.a = value(root, index);
-    }
-    step.access = add_access(step.action, root, target);
-    return step;
-  }
-
-  /// Only a product that nothing else uses is fused into its sum, so one value is never rounded in two ways.
-  constexpr bool is_lone_product(int id) const {
-    const Node& node = graph_.nodes[id];
-    return node.kind == Kind::map && static_cast<Opcode>(node.code) == Opcode::multiply &&
-           node.dtype >= DType::float32 && draft_.placement.uses[id].users == 1 && !draft_.placement.uses[id].stored;
-  }
-
-  constexpr int operand_value(const Node& node, int which, const Index& index) {
-    const int source = graph_.operand(node, which);
-    return value(source, broadcast(graph_.nodes[source], node, index));
-  }
-
-  /// The step that gives node `id` at `index`.
-  constexpr int value(int id, const Index& index) {
-    const Node& node = graph_.nodes[id];
-    for (const Known& known : known_) {
-      bool same = known.node == id;
-      for (int axis = 0; same && axis < node.rank; ++axis) same = known.index.at[axis] == index.at[axis];
-      if (same) return known.step;
-    }
-    const bool reads = draft_.placement.in_memory(id) && draft_.homes[id].stage != id_;
-    const int step = reads ? read(id, index) : compute(node, index);
-    stage_.work += reads ? 1 : work_of(node);
-    known_.push({id, index, step});
-    return step;
-  }
-
-  constexpr int compute(const Node& node, const Index& index) {
-    switch (node.kind) {
-      case Kind::literal: return add_step(Action::literal, node.dtype, -1, -1, -1, -1, 0, node.bits);
-      case Kind::size: return size_step(graph_.parameter(node, 0));
-      case Kind::iota: return value_of(scaled(index.at[0], graph_.parameter(node, 1), graph_.parameter(node, 0)));
-      case Kind::gather: return value(graph_.operand(node, 0), looked_up(node, index));
-      case Kind::map: return compute_map(node, index);
-      default: return value(graph_.operand(node, 0), through(node, index));
-    }
-  }
-
-  constexpr int compute_map(const Node& node, const Index& index) {
-    int operands[3] = {-1, -1, -1};
-    int product = -1;
-    for (int i = 0; i < 2 && static_cast<Opcode>(node.code) == Opcode::add; ++i) {
-      const int source = graph_.operand(node, i);
-      if (is_lone_product(source) && draft_.placement.same_shape(graph_.nodes[source], node)) product = i;
-    }
-    for (int i = 0; i < (product < 0 ? node.operand_count : 2); ++i) {
-      operands[i] = operand_value(product < 0 ? node : graph_.nodes[graph_.operand(node, product)], i, index);
-    }
-    if (product >= 0) operands[2] = operand_value(node, 1 - product, index);
-    op_ = node.op;
-    return add_step(product < 0 ? Action::map : Action::fma, node.dtype, operands[0], operands[1], operands[2], -1,
-                    node.code);
-  }
-
-  /// The index of a gather's source. Clamping makes a stray read impossible, whatever the positions hold.
-  constexpr Index looked_up(const Node& node, const Index& index) {
-    const Node& source = graph_.nodes[graph_.operand(node, 0)];
-    const auto along = static_cast<int>(node.bits);
-    const int given = operand_value(node, 1, index);
-    op_ = node.op;
-    const int last = size_step(draft_.add(source.extents[along], -1));
-    const int below = integer_step(Opcode::minimum, given, last);
-    const int position = integer_step(Opcode::maximum, below, size_step(0));
-    Index result{};
-    for (int axis = 0; axis < source.rank; ++axis) {
-      result.at[axis] =
-          axis == along ? intern({0, {}, position, draft_.make(SizeOp::less, 0, source.extents[along])})
-                        : stretched(source, axis, node, axis < along ? axis : axis + node.rank - source.rank, index);
-    }
-    return result;
-  }
-
-  constexpr int read(int id, const Index& index) {
-    const Node& node = graph_.nodes[id];
-    int offset = -1;
-    Ref guard = 1;
-    for (int axis = 0; axis < node.rank; ++axis) {
-      const Position position = draft_.positions[index.at[axis]];
-      if (position.looked_up < 0) continue;
-      const Ref stride = draft_.homes[id].strides[axis];
-      const int term =
-          stride == 1 ? position.looked_up : integer_step(Opcode::multiply, position.looked_up, size_step(stride));
-      offset = offset < 0 ? term : integer_step(Opcode::add, offset, term);
-      guard = draft_.multiply(guard, position.guard);
-    }
-    const Action action = offset < 0 ? Action::load : Action::gather;
-    const int alive = guard == 1 ? -1 : size_step(guard);
-    return add_step(action, node.dtype, offset, alive, -1, add_access(action, id, index));
-  }
-
-  int id_;
-  const Draft::Member& member_;
-  List<Known> known_;
-};
-
-}  // namespace weft::detail
-#endif  // WEFT_SCHEDULE_BODY_HPP
-
-#ifndef WEFT_SCHEDULE_FUSION_HPP
-#define WEFT_SCHEDULE_FUSION_HPP
-// Groups stages into kernels. Working back from the results, a stage joins the first kernel that reads it if both can
-// run on the same tiles: along some axis, each reader must use only what the stage computes at the same position.
-
-
-namespace weft::detail {
-
-class Fusion {
- public:
-  constexpr explicit Fusion(Draft& draft) : draft_(draft) {
-    for (int stage = draft.stages.size - 1; stage >= 0; --stage) place(stage);
-    for (int kernel = 0; kernel < draft.kernels.size; ++kernel) {
-      if (groups_[kernel].tiled == 1 && groups_[kernel].contraction < 0) draft.kernels[kernel].tile_axes = 0;
-    }
-  }
-
- private:
-  struct Group {
-    int last;         // the stage that opened it
-    int tiled;        // how many of its stages run tile by tile
-    int contraction;  // the stage, or -1
-  };
-
-  constexpr void place(int id) {
-    Draft::Member& member = draft_.members[id];
-    int reader = -1;
-    for (int root = member.first_root; root >= 0; root = draft_.homes[root].next_root)
-      reader = larger(reader, draft_.homes[root].first_reader);
-    if (member.piece >= 0 && id != draft_.homes[member.first_root].stage) {
-      member.kernel = draft_.members[id + 1].kernel;
-      draft_.stages[id].hoisted = true;
-    } else if (const char* stop = reader < 0 ? "" : join(id, reader); stop == nullptr) {
-      member.kernel = reader;
-    } else {
-      member.kernel = open(id, stop);
-    }
-    Group& group = groups_[member.kernel];
-    const Stage& stage = draft_.stages[id];
-    group.tiled += stage.hoisted ? 0 : 1;
-    if (stage.kind == StageKind::contract) group.contraction = id;
-    for (int i = stage.first_access; i < stage.first_access + stage.access_count; ++i) {
-      if (draft_.touches[i].node < 0 || writes(draft_.accesses[i].action)) continue;
-      Draft::Home& home = draft_.homes[draft_.touches[i].node];
-      home.first_reader = larger(home.first_reader, member.kernel);
-      home.last_reader = home.last_reader < 0 ? member.kernel : smaller(home.last_reader, member.kernel);
-    }
-  }
-
-  constexpr int open(int id, const char* stop) {
-    Stage& stage = draft_.stages[id];
-    KernelPlan kernel{0, 0, 0, {}, {}, 1, 0, 0, stage.kind == StageKind::opaque && stage.kernel->validates, stop};
-    for (int loop = 0; loop < stage.parallel && draft_.members[id].piece < 0; ++loop) {
-      if (stage.extents[loop] == 1) continue;
-      stage.tile_loop[kernel.tile_axes] = loop;
-      kernel.extents[kernel.tile_axes++] = stage.extents[loop];
-    }
-    groups_.push({id, 0, -1});
-    return draft_.kernels.push(kernel);
-  }
-
-  /// Puts a stage into a kernel, or says why it cannot go there.
-  constexpr const char* join(int id, int into) {
-    Stage& stage = draft_.stages[id];
-    const Draft::Member& member = draft_.members[id];
-    const Group& group = groups_[into];
-    const Placement::Use& use = draft_.placement.uses[member.first_root];
-    if (stage.kind == StageKind::opaque) return "it is a hand-written kernel";
-    if (member.piece >= 0 || draft_.members[group.last].piece >= 0)
-      return "the pieces of a join are written one by one";
-    if (draft_.stages[group.last].kind == StageKind::opaque) return "a hand-written kernel reads it from memory";
-    if (stage.kind == StageKind::contract && group.contraction >= 0) return "a kernel holds one matrix product";
-
-    KernelPlan& kernel = draft_.kernels[into];
-    int loops[max_rank] = {};
-    bool feeds_product = false;
-    const int shared = shared_axes(id, into, loops, feeds_product);
-    if (feeds_product) return "a matrix product reads it from memory";
-    const bool small = use.ahead && !draft_.graph.nodes[member.first_root].costly && shared < kernel.tile_axes;
-    if (shared > 0 && !small) {
-      keep_axes(id, into, loops);
-      return nullptr;
-    }
-    // What has no rows of its own, or is small, is computed once ahead of the tiles.
-    const int own_axes = stage.parallel - (stage.kind == StageKind::contract ? 1 : 0);
-    stage.hoisted = use.ahead || own_axes == 0 || (own_axes == 1 && stage.extents[0] == 1);
-    if (stage.hoisted) return nullptr;
-    return stage.kind == StageKind::loops ? use.why : "its readers do not share its rows";
-  }
-
-  /// For each tile axis of a kernel, finds the loop of stage `id` that it corresponds to, or -1; counts those found.
-  constexpr int shared_axes(int id, int into, int* loops, bool& feeds_product) const {
-    const KernelPlan& kernel = draft_.kernels[into];
-    const Stage& stage = draft_.stages[id];
-    constexpr int undecided = -2;
-    for (int axis = 0; axis < kernel.tile_axes; ++axis) loops[axis] = undecided;
-    for (int other = id + 1; other <= groups_[into].last; ++other) {
-      const Stage& reader = draft_.stages[other];
-      if (draft_.members[other].kernel != into) continue;
-      for (int read = reader.first_access; read < reader.first_access + reader.access_count; ++read) {
-        const int node = draft_.touches[read].node;
-        if (node < 0 || draft_.homes[node].stage != id) continue;
-        feeds_product = feeds_product || reader.kind == StageKind::contract;
-        int write = stage.first_access;
-        while (draft_.touches[write].node != node) ++write;
-        for (int axis = 0; axis < kernel.tile_axes; ++axis) {
-          const bool plain = !reader.hoisted && draft_.accesses[read].action == Action::load;
-          int loop = plain ? matching_loop(draft_.touches[read], reader.tile_loop[axis], draft_.touches[write]) : -1;
-          if (loop >= stage.parallel || (loop >= 0 && stage.extents[loop] != kernel.extents[axis])) loop = -1;
-          loops[axis] = loops[axis] == undecided || loops[axis] == loop ? loop : -1;
-        }
-      }
-    }
-    int shared = 0;
-    for (int axis = 0; axis < kernel.tile_axes; ++axis) shared += loops[axis] >= 0 ? 1 : 0;
-    return shared;
-  }
-
-  /// The writer's loop that runs along the axis which the reader walks with exactly `loop`, or -1.
-  constexpr int matching_loop(const Draft::Touch& read, int loop, const Draft::Touch& write) const {
-    for (int axis = 0; axis < draft_.graph.nodes[read.node].rank; ++axis) {
-      if (read.index.at[axis] == position_of_loop(loop)) return write.index.at[axis] - position_of_loop(0);
-    }
-    return -1;
-  }
-
-  constexpr void keep_axes(int id, int into, const int* loops) {
-    KernelPlan& kernel = draft_.kernels[into];
-    int kept = 0;
-    for (int axis = 0; axis < kernel.tile_axes; ++axis) {
-      if (loops[axis] < 0) continue;
-      for (int other = id + 1; other <= groups_[into].last; ++other) {
-        if (draft_.members[other].kernel == into)
-          draft_.stages[other].tile_loop[kept] = draft_.stages[other].tile_loop[axis];
-      }
-      draft_.stages[id].tile_loop[kept] = loops[axis];
-      kernel.extents[kept++] = kernel.extents[axis];
-    }
-    kernel.tile_axes = kept;
-  }
-
-  Draft& draft_;
-  List<Group> groups_;
-};
-
-}  // namespace weft::detail
-#endif  // WEFT_SCHEDULE_FUSION_HPP
-
-#ifndef WEFT_SCHEDULE_MEMORY_HPP
-#define WEFT_SCHEDULE_MEMORY_HPP
-// The memory plan: a buffer for each node in memory, and a workspace in which dead buffers' room is used again.
-
-#ifndef WEFT_SCHEDULE_LAYOUT_HPP
-#define WEFT_SCHEDULE_LAYOUT_HPP
-// Turns one kernel's drafts into addresses: picks its forms, lays out its tile buffers, and merges its loops.
-
-#ifndef WEFT_SCHEDULE_LANES_HPP
-#define WEFT_SCHEDULE_LANES_HPP
-// Chooses the loop along which a stage is vectorised, from its strides and extents.
-
-
-namespace weft::detail {
-
-class LaneChoice {
- public:
-  /// With `may_transpose`, tile buffers are laid out to suit, and the back end may copy operands to bring their lanes
-  /// together. Without, operands are used as they lie if at all possible, which suits small inputs.
-  constexpr LaneChoice(Draft& draft, int id, bool may_transpose)
-      : draft_(draft),
-        stage_(draft.stages[id]),
-        kernel_(draft.kernels[draft.members[id].kernel]),
-        may_transpose_(may_transpose) {}
-
-  constexpr int best() {
-    if (stage_.loops == 1) return 0;
-    for (int loop = 0; loop < stage_.loops; ++loop)
-      total_ *= extents_[loop] = static_cast<double>(larger(draft_.sizes.guess(stage_.extents[loop]), index_t{1}));
-    for (int i = stage_.first_access; i < stage_.first_access + stage_.access_count; ++i) {
-      if (draft_.touches[i].node >= 0) operands_.push(guess_operand(i));
-    }
-    int best = stage_.loops - 1;
-    double lowest = cost(best);
-    for (int loop = best - 1; loop >= 0; --loop) {
-      if (const double candidate = cost(loop); candidate < lowest) {
-        lowest = candidate;
-        best = loop;
-      }
-    }
-    return best;
-  }
-
- private:
-  struct Operand {
-    Action action;
-    bool adapts;  // it is a tile buffer that this stage writes, so any layout will do
-    double strides[max_loops];
-  };
-  static constexpr double width = 16;
-
-  constexpr Operand guess_operand(int access) const {
-    const Draft::Touch& touch = draft_.touches[access];
-    const Draft::Home& home = draft_.homes[touch.node];
-    const Node& node = draft_.graph.nodes[touch.node];
-    const Action action = draft_.accesses[access].action;
-    Operand operand{action, may_transpose_ && home.in_tile && writes(action), {}};
-    Ref strides[max_rank] = {};
-    const bool moved = may_transpose_ && home.innermost >= 0;
-    if (moved) draft_.dense_strides(node.extents, node.rank, strides, home.innermost);
-    for (int axis = 0; axis < node.rank; ++axis) {
-      const auto stride = static_cast<double>(draft_.sizes.guess(moved ? strides[axis] : home.strides[axis]));
-      const Position& position = draft_.positions[touch.index.at[axis]];
-      for (int loop = 0; loop < stage_.loops; ++loop) {
-        if (position.factors[loop] != 0)
-          operand.strides[loop] += stride * static_cast<double>(draft_.sizes.guess(position.factors[loop]));
-      }
-    }
-    return operand;
-  }
-
-  /// Whether short rows along `lane` can be run together as long ones.
-  constexpr bool rows_join(int lane) const {
-    for (int rows = 0; rows < stage_.loops; ++rows) {
-      bool joins = rows != lane && (rows >= stage_.parallel || stage_.parallel == stage_.loops);
-      for (const Operand& operand : operands_) {
-        joins = joins && operand.action != Action::gather &&
-                (operand.strides[rows] == 0 || operand.strides[rows] == operand.strides[lane] * extents_[lane]);
-      }
-      if (joins) return true;
-    }
-    return false;
-  }
-
-  /// Roughly, in cycles.
-  constexpr double cost(int lane) const {
-    const double rows = total_ / extents_[lane];
-    const double per_row = extents_[lane] > 4 * width
-                               ? extents_[lane] / width
-                               : static_cast<double>(static_cast<int>((extents_[lane] + width - 1) / width));
-    const bool joined = extents_[lane] < 4 * width && rows_join(lane);
-    double cost = (joined ? total_ / width : rows * per_row) * stage_.work / 2 + (joined ? 0 : rows);
-    bool is_tile_axis = false;
-    for (int axis = 0; axis < kernel_.tile_axes; ++axis) is_tile_axis = is_tile_axis || stage_.tile_loop[axis] == lane;
-    for (const Operand& operand : operands_) {
-      double elements = 1;
-      for (int loop = 0; loop < stage_.loops; ++loop) elements *= operand.strides[loop] != 0 ? extents_[loop] : 1;
-      const bool apart = operand.strides[lane] != 0 && operand.strides[lane] != 1 && !operand.adapts;
-      if (operand.action == Action::gather) {
-        cost += operand.strides[lane] == 1 ? 0 : lane == stage_.loops - 1 && !apart ? total_ / 4 : total_;
-      } else if (apart) {
-        cost += may_transpose_ ? 400 + elements * 0.3 : 1000 * total_;
-      } else if (operand.action == Action::reduce && lane >= stage_.parallel) {
-        cost += 6 * elements;  // combining the lanes
-      } else if (operand.action == Action::reduce && operand.adapts && !is_tile_axis) {
-        cost += 30 * elements / extents_[lane];  // a later stage will have to combine them
-      }
-    }
-    return cost;
-  }
-
-  Draft& draft_;
-  const Stage& stage_;
-  const KernelPlan& kernel_;
-  bool may_transpose_;
-  double extents_[max_loops] = {};
-  double total_ = 1;
-  List<Operand> operands_;
-};
-
-}  // namespace weft::detail
-#endif  // WEFT_SCHEDULE_LANES_HPP
-
-#ifndef WEFT_SCHEDULE_PREFETCH_HPP
-#define WEFT_SCHEDULE_PREFETCH_HPP
-// Stages that run one after another use memory in bursts: the first only loads, the last only stores. Prefetching
-// from the stages that compute spreads that traffic over the whole tile.
-
-
-namespace weft::detail {
-
-class Prefetching {
- public:
-  constexpr Prefetching(Draft& draft, const KernelPlan& kernel, const List<int>& stages)
-      : draft_(draft), kernel_(kernel), stages_(stages), load_(stages.size, 1) {
-    List<int> seen;
-    for (int at = 0; at < stages.size; ++at) {
-      const Stage stage = draft.stages[stages[at]];
-      for (int i = stage.first_access; streams(stage) && i < stage.first_access + stage.access_count; ++i) {
-        Access access = draft.accesses[i];
-        const Ref stride = access.strides[stage.tile_loop[kernel.tile_axes - 1]];
-        bool wanted = (access.in_lanes & 1) != 0 && stride != 0 && draft.buffers[access.buffer].place != Place::tile;
-        for (const int buffer : seen) wanted = wanted && buffer != access.buffer;
-        if (!wanted) continue;
-        seen.push(access.buffer);
-        const int host = host_for(stage);
-        if (host < 0) continue;
-        if (host >= at)
-          access.start = draft.add(access.start, draft.multiply(stride, kernel.blocks[kernel.tile_axes - 1]));
-        append(draft.stages[stages[host]], access);
-      }
-    }
-  }
-
- private:
-  // A cheaper stage waits for memory itself, and has no time to hide a prefetch in.
-  static constexpr int least_work = 12;
-
-  /// Whether a stage walks rows of its tile from end to end.
-  constexpr bool streams(const Stage& stage) const {
-    return stage.kind == StageKind::loops && !stage.hoisted && stage.lane[0] == stage.loops - 1 &&
-           stage.loops == kernel_.tile_axes + 1 && stage.tile_loop[kernel_.tile_axes - 1] == stage.loops - 2;
-  }
-
-  /// The stage over the same loops that has the most work for each prefetch, or -1.
-  constexpr int host_for(const Stage& user) {
-    int best = -1;
-    for (int at = 0; at < stages_.size; ++at) {
-      const Stage& stage = draft_.stages[stages_[at]];
-      bool alike =
-          streams(stage) && stage.work >= least_work && stage.extents[stage.loops - 1] == user.extents[user.loops - 1];
-      for (int axis = 0; axis < kernel_.tile_axes; ++axis)
-        alike = alike && stage.tile_loop[axis] == user.tile_loop[axis];
-      if (alike && (best < 0 || stage.work * load_[best] > draft_.stages[stages_[best]].work * load_[at])) best = at;
-    }
-    if (best >= 0) ++load_[best];
-    return best;
-  }
-
-  /// A stage's records must stay together, so they move to the end of their lists.
-  constexpr void append(Stage& stage, Access access) {
-    for (int i = 0; i < stage.access_count; ++i) draft_.accesses.push(draft_.accesses[stage.first_access + i]);
-    for (int i = 0; i < stage.step_count; ++i) draft_.steps.push(draft_.steps[stage.first_step + i]);
-    stage.first_access = draft_.accesses.size - stage.access_count;
-    stage.first_step = draft_.steps.size - stage.step_count++;
-    draft_.steps.push(
-        {Action::prefetch, 0, DType::uint8, 1, -1, -1, -1, stage.access_count++, access.element_bytes, ""});
-    access.action = Action::prefetch;
-    access.in_lanes = 0;
-    draft_.accesses.push(access);
-  }
-
-  Draft& draft_;
-  const KernelPlan& kernel_;
-  const List<int>& stages_;
-  List<int> load_;
-};
-
-}  // namespace weft::detail
-#endif  // WEFT_SCHEDULE_PREFETCH_HPP
-
-#ifndef WEFT_SCHEDULE_TILING_HPP
-#define WEFT_SCHEDULE_TILING_HPP
-// Sizes a kernel's tiles. They depend on extents alone, so results are the same on any number of threads.
-
-
-namespace weft::detail {
-
-class Tiling {
- public:
-  constexpr Tiling(Draft& draft, KernelPlan& kernel, const List<int>& stages) : draft_(draft), kernel_(kernel) {
-    for (const int id : stages) {
-      const Stage& stage = draft.stages[id];
-      if (stage.hoisted) continue;
-      if (stage.kind == StageKind::contract) {
-        tile_product(stage);
-        return;
-      }
-    }
-    tile_rows(stages);
-  }
-
- private:
-  // Four buffers of this size fit a 48 KB first-level cache.
-  static constexpr index_t row_tile_bytes = index_t{12} << 10;
-  // The packed right operand of a product stays in the second-level cache.
-  static constexpr index_t panel_bytes = index_t{512} << 10;
-
-  constexpr Ref at_most(Ref a, Ref b) const { return draft_.make(SizeOp::minimum, a, b); }
-  constexpr Ref at_least(Ref a, Ref b) const { return draft_.make(SizeOp::maximum, a, b); }
-  /// How many times `b` fits into `a`, but at least once.
-  constexpr Ref times(Ref a, Ref b) const { return at_least(draft_.make(SizeOp::divide, a, b), 1); }
-
-  constexpr int axis_of(const Stage& stage, int loop) const {
-    int axis = kernel_.tile_axes - 1;
-    while (axis >= 0 && stage.tile_loop[axis] != loop) --axis;
-    return axis;
-  }
-
-  /// Gives an axis as much of `room` as it can use, and returns the room left for the axes outside it.
-  constexpr Ref take(int axis, Ref room) {
-    kernel_.blocks[axis] = at_most(kernel_.extents[axis], room);
-    return times(room, kernel_.blocks[axis]);
-  }
-
-  constexpr void tile_rows(const List<int>& stages) {
-    Ref row_bytes = 1;
-    unsigned in_lanes = 0;
-    for (const int id : stages) {
-      const Stage& stage = draft_.stages[id];
-      if (stage.hoisted) continue;
-      Ref bytes = smaller(size_of(stage.dtype), 4);
-      for (int loop = 0; loop < stage.loops; ++loop)
-        bytes = axis_of(stage, loop) < 0 ? draft_.multiply(bytes, stage.extents[loop]) : bytes;
-      row_bytes = row_bytes == 1 ? bytes : at_least(row_bytes, bytes);
-      // A stage that has only tile axes is too small to matter.
-      if (const int axis = axis_of(stage, stage.lane[0]); axis >= 0 && stage.loops > kernel_.tile_axes)
-        in_lanes |= 1U << axis;
-    }
-    Ref room = times(row_tile_bytes, row_bytes);
-    for (int axis = kernel_.tile_axes - 1; axis >= 0; --axis) {
-      // Whole vectors; and if the tile is too large for any cache anyway, runs long enough to stream from memory.
-      const Ref least =
-          (in_lanes >> axis & 1U) == 0 ? 0 : draft_.choose(draft_.make(SizeOp::less, 4096, row_bytes), 2048, 256);
-      room = take(axis, least == 0 ? room : at_least(draft_.multiply(times(room, 64), 64), least));
-    }
-  }
-
-  constexpr void tile_product(const Stage& stage) {
-    const int m = stage.parallel - 2, n = stage.parallel - 1;
-    const Ref column_bytes = draft_.multiply(stage.extents[stage.parallel], size_of(stage.dtype));
-    const Ref few_rows = draft_.make(SizeOp::less, stage.extents[m], 5);
-    const Ref columns =
-        at_least(draft_.multiply(times(panel_bytes / 64, column_bytes), 64), draft_.multiply(few_rows, 512));
-    const int column_axis = axis_of(stage, n);
-    if (column_axis >= 0) take(column_axis, at_most(columns, 1024));
-    const Ref width = column_axis >= 0 ? kernel_.blocks[column_axis] : stage.extents[n];
-    // A right operand that is too large to stay packed is packed again for each tile, which needs more rows to pay.
-    const Ref fitting = draft_.multiply(at_most(at_least(times(256, width), 2), 16), 24);
-    Ref room = draft_.choose(draft_.make(SizeOp::less, columns, width), 384, fitting);
-    for (int loop = m; loop >= 0; --loop) {
-      if (axis_of(stage, loop) >= 0) room = take(axis_of(stage, loop), room);
-    }
-  }
-
-  Draft& draft_;
-  KernelPlan& kernel_;
-};
-
-}  // namespace weft::detail
-#endif  // WEFT_SCHEDULE_TILING_HPP
-
-
-namespace weft::detail {
-
-/// `elements` of this type, rounded up to whole cache lines.
-constexpr Ref padded_bytes(const Draft& draft, Ref elements, DType dtype) {
-  const index_t per_line = 64 / size_of(dtype);
-  return draft.multiply(draft.make(SizeOp::divide, draft.add(elements, per_line - 1), per_line), 64);
-}
-
-class Layout {
-  // Clang cannot evaluate a member template that is defined below its caller.
-  template <class Visit>
-  constexpr void for_each_write(int id, Visit visit) const {
-    const Stage& stage = draft_.stages[id];
-    for (int i = stage.first_access; i < stage.first_access + stage.access_count; ++i) {
-      if (writes(draft_.accesses[i].action)) visit(draft_.touches[i]);
-    }
-  }
-
- public:
-  constexpr Layout(Draft& draft, int kernel, const List<int>& stages)
-      : draft_(draft), kernel_(draft.kernels[kernel]), stages_(stages) {
-    for (const int id : stages) {
-      for_each_write(id, [&](const Draft::Touch& touch) {
-        Draft::Home& home = draft.homes[touch.node];
-        home.in_tile = kernel_.tile_axes > 0 && !draft.stages[id].hoisted && home.last_reader == kernel &&
-                       draft.placement.uses[touch.node].output < 0;
-      });
-    }
-    choose_forms();
-    if (kernel_.tile_axes > 0) Tiling(draft, kernel_, stages);
-    for (const int id : stages) {
-      for_each_write(id, [&](const Draft::Touch& touch) { lay_out(draft.stages[id], touch); });
-      finish(draft.stages[id]);
-    }
-    if (kernel_.tile_axes > 0) Prefetching(draft, kernel_, stages);
-  }
-
- private:
-  // With fewer rows than this, transposing them costs more than the idle lanes it saves.
-  static constexpr index_t fewest_across = 48;
-
-  /// Form 0 is best for typical extents. If it vectorises along a run-time extent that may turn out short, form 1
-  /// takes the operands as they lie.
-  constexpr void choose_forms() {
-    for (const int id : stages_) {
-      Stage& stage = draft_.stages[id];
-      if (stage.kind != StageKind::loops) continue;
-      stage.lane[1] = stage.lane[0] = LaneChoice(draft_, id, true).best();
-      for_each_write(id, [&](const Draft::Touch& touch) {
-        Draft::Home& home = draft_.homes[touch.node];
-        for (int axis = 0; home.in_tile && axis + 1 < draft_.graph.nodes[touch.node].rank; ++axis) {
-          if (touch.index.at[axis] == position_of_loop(stage.lane[0])) home.innermost = axis;
-        }
-      });
-    }
-    for (const int id : stages_) {
-      Stage& stage = draft_.stages[id];
-      if (stage.kind != StageKind::loops || (stage.lane[0] == stage.loops - 1 && kernel_.forms == 1)) continue;
-      if (kernel_.forms == 1 && is_fixed(stage.extents[stage.lane[0]])) continue;
-      stage.lane[1] = LaneChoice(draft_, id, false).best();
-      if (kernel_.forms == 2 || stage.lane[1] == stage.lane[0]) continue;
-      kernel_.forms = 2;
-      kernel_.form = draft_.make(SizeOp::less, stage.extents[stage.lane[0]], fewest_across);
-    }
-  }
-
-  constexpr void lay_out(const Stage& stage, const Draft::Touch& touch) {
-    Draft::Home& home = draft_.homes[touch.node];
-    if (!home.in_tile) return;
-    const Node& node = draft_.graph.nodes[touch.node];
-    Ref extents[max_rank] = {}, natural[max_rank] = {};
-    for (int axis = 0; axis < node.rank; ++axis) {
-      extents[axis] = node.extents[axis];
-      for (int tile = 0; tile < kernel_.tile_axes; ++tile) {
-        if (touch.index.at[axis] == position_of_loop(stage.tile_loop[tile])) extents[axis] = kernel_.blocks[tile];
-      }
-    }
-    // Long rows start on cache lines; short ones stay together, so that they can be run as one.
-    if (Ref& row = extents[node.rank - 1]; node.rank > 1 && home.innermost < 0) {
-      const Ref padded = draft_.multiply(draft_.make(SizeOp::divide, draft_.add(row, 15), 16), 16);
-      row = draft_.choose(draft_.make(SizeOp::less, row, 128), row, padded);
-    }
-    const Ref elements = draft_.dense_strides(extents, node.rank, natural);
-    draft_.dense_strides(extents, node.rank, home.strides, home.innermost);
-    for (int axis = 0; axis < node.rank; ++axis)
-      home.strides[axis] = draft_.choose(kernel_.form, natural[axis], home.strides[axis]);
-    draft_.buffers[home.buffer] = {Place::tile, static_cast<std::uint8_t>(size_of(node.dtype)), kernel_.tile_bytes, 0,
-                                   0};
-    kernel_.tile_bytes = draft_.add(kernel_.tile_bytes, padded_bytes(draft_, elements, node.dtype));
-  }
-
-  constexpr void finish(Stage& stage) {
-    Access* accesses = &draft_.accesses[stage.first_access];
-    for (int i = 0; i < stage.access_count; ++i) {
-      const Draft::Touch& touch = draft_.touches[stage.first_access + i];
-      const Ref unit = 1;
-      if (touch.node < 0) {
-        draft_.address(accesses[i], touch.index, &unit, 1, stage.loops);
-      } else {
-        accesses[i].buffer = draft_.homes[touch.node].buffer;
-        draft_.address(accesses[i], touch.index, draft_.homes[touch.node].strides, draft_.graph.nodes[touch.node].rank,
-                       stage.loops);
-      }
-    }
-    if (stage.kind != StageKind::loops) return;
-    stage.forms = kernel_.forms;
-    for (int loop = stage.loops - 2; loop >= 0; --loop) {
-      if (can_merge(stage, loop)) merge(stage, loop);
-    }
-    for (int form = 0; form < kernel_.forms; ++form) mark_lanes(stage, form);
-    stage.work = 0;
-    for (int i = stage.first_step; i < stage.first_step + stage.step_count; ++i)
-      stage.work += (draft_.steps[i].varies & 1) != 0 ? work_of(draft_.steps[i]) : 0;
-  }
-
-  constexpr bool can_merge(const Stage& stage, int outer) const {
-    bool merges = outer + 1 != stage.parallel;
-    for (int axis = 0; axis < kernel_.tile_axes && !stage.hoisted; ++axis) {
-      merges = merges && stage.tile_loop[axis] != outer && stage.tile_loop[axis] != outer + 1;
-    }
-    for (int i = stage.first_access; merges && i < stage.first_access + stage.access_count; ++i) {
-      const Ref* strides = draft_.accesses[i].strides;
-      merges = strides[outer] == draft_.multiply(strides[outer + 1], stage.extents[outer + 1]);
-    }
-    return merges;
-  }
-
-  constexpr void merge(Stage& stage, int outer) {
-    stage.extents[outer + 1] = draft_.multiply(stage.extents[outer], stage.extents[outer + 1]);
-    --stage.loops;
-    for (int loop = outer; loop < stage.loops; ++loop) {
-      stage.extents[loop] = stage.extents[loop + 1];
-      for (int i = stage.first_access; i < stage.first_access + stage.access_count; ++i) {
-        draft_.accesses[i].strides[loop] = draft_.accesses[i].strides[loop + 1];
-      }
-    }
-    const auto shift = [&](int& loop) { loop -= loop > outer ? 1 : 0; };
-    shift(stage.parallel);
-    shift(stage.lane[0]);
-    shift(stage.lane[1]);
-    for (int axis = 0; axis < kernel_.tile_axes; ++axis) shift(stage.tile_loop[axis]);
-  }
-
-  constexpr void mark_lanes(const Stage& stage, int form) {
-    const auto bit = static_cast<std::uint8_t>(1 << form);
-    const int lane = stage.lane[form];
-    Step* steps = &draft_.steps[stage.first_step];
-    for (int i = 0; i < stage.step_count; ++i) {
-      Step& step = steps[i];
-      bool varies = writes(step.action) || (step.a >= 0 && (steps[step.a].varies & bit) != 0) ||
-                    (step.b >= 0 && (steps[step.b].varies & bit) != 0) ||
-                    (step.c >= 0 && (steps[step.c].varies & bit) != 0);
-      if (step.access >= 0) {
-        Access& access = draft_.accesses[stage.first_access + step.access];
-        if (step.action == Action::store && stage.extents[lane] == 1) access.strides[lane] = 1;
-        varies = varies || access.strides[lane] != 0;
-        if (varies && (step.action == Action::load || step.action == Action::store)) access.in_lanes |= bit;
-      }
-      if (varies) step.varies |= bit;
-    }
-  }
-
-  Draft& draft_;
-  KernelPlan& kernel_;
-  const List<int>& stages_;
-};
-
-}  // namespace weft::detail
-#endif  // WEFT_SCHEDULE_LAYOUT_HPP
-
-
-namespace weft::detail {
-
-/// Gives each node in memory a buffer and strides. `strides_of(node, strides)` fills in those that are not row-major,
-/// and says whether it did.
-template <class StridesOf>
-constexpr void assign_buffers(Draft& draft, StridesOf strides_of) {
-  for (int id = 0; id < draft.graph.nodes.size; ++id) {
-    if (!draft.placement.is_live(id) || !draft.placement.in_memory(id)) continue;
-    const Node& node = draft.graph.nodes[id];
-    Draft::Home& home = draft.homes[id];
-    const int output = draft.placement.uses[id].output;
-    const Place place = output >= 0                ? Place::output
-                        : node.kind == Kind::input ? Place::input
-                        : node.kind == Kind::table ? Place::table
-                                                   : Place::workspace;
-    Buffer buffer{place, static_cast<std::uint8_t>(size_of(node.dtype)), output >= 0 ? output : node.bits, 0, 1};
-    if (strides_of(id, home.strides)) {
-      for (int axis = 0; axis < node.rank; ++axis) {
-        const Ref reach = draft.multiply(home.strides[axis], draft.add(node.extents[axis], -1));
-        buffer.low = draft.add(buffer.low, draft.make(SizeOp::minimum, reach, 0));
-        buffer.high = draft.add(buffer.high, draft.make(SizeOp::maximum, reach, 0));
-      }
-    } else {
-      buffer.high = draft.dense_strides(node.extents, node.rank, home.strides);
-    }
-    home.buffer = draft.buffers.push(buffer);
-  }
-}
-
-/// Places the buffers that pass values between kernels. Each takes the first slot that is free while it lives.
-constexpr void plan_workspace(Draft& draft, const List<int>& stage_order) {
-  struct Slot {
-    Ref bytes, offset;
-    int last_reader;
-  };
-  List<Slot> slots;
-  for (const int stage : stage_order) {
-    const Draft::Member& member = draft.members[stage];
-    for (int id = member.first_root; id >= 0 && member.piece <= 0; id = draft.homes[id].next_root) {
-      Buffer& buffer = draft.buffers[draft.homes[id].buffer];
-      if (buffer.place != Place::workspace) continue;
-      int slot = 0;
-      while (slot < slots.size && slots[slot].last_reader <= member.kernel) ++slot;  // kernels count from the last
-      if (slot == slots.size) slots.push({0, 0, 0});
-      const Ref bytes = padded_bytes(draft, buffer.high, draft.graph.nodes[id].dtype);
-      slots[slot] = {draft.make(SizeOp::maximum, slots[slot].bytes, bytes), 0, draft.homes[id].last_reader};
-      buffer.where = slot;
-    }
-  }
-  for (Slot& slot : slots) {
-    slot.offset = draft.workspace_bytes;
-    draft.workspace_bytes = draft.add(draft.workspace_bytes, slot.bytes);
-  }
-  for (Buffer& buffer : draft.buffers) {
-    if (buffer.place == Place::workspace) buffer.where = slots[static_cast<int>(buffer.where)].offset;
-  }
-}
-
-}  // namespace weft::detail
-#endif  // WEFT_SCHEDULE_MEMORY_HPP
-
-#ifndef WEFT_SCHEDULE_STAGES_HPP
-#define WEFT_SCHEDULE_STAGES_HPP
-// Assigns each stored node to a stage. Nodes over one domain share a stage when nothing forces them apart: sibling
-// reductions, a value and its own reduction, several results.
-
-#include <utility>
-
-#ifndef WEFT_SCHEDULE_PASSES_HPP
-#define WEFT_SCHEDULE_PASSES_HPP
-// Orders nodes so that a reduction waits for a later one over the same elements, when nothing that the later one
-// needs depends on it. The two can then share a stage, which saves a pass over memory.
-
-
-namespace weft::detail {
-
-class Passes {
- public:
-  int last = 0;
-
-  constexpr explicit Passes(const Placement& placement)
-      : graph_(placement.graph), marks_(graph_.nodes.size, {0, -1, 0, 0}) {
-    List<int> reductions;
-    bool any_waits = false;
-    for (int id = 0; id < graph_.nodes.size; ++id) {
-      if (!placement.is_live(id)) continue;
-      const Node& node = graph_.nodes[id];
-      Mark& mark = marks_[id];
-      for (int i = 0; i < node.operand_count; ++i) {
-        const int source = graph_.operand(node, i);
-        mark.ancestors |= marks_[source].ancestors;
-        mark.sources |= placement.in_memory(source) ? bit(source) : marks_[source].sources;
-      }
-      if (node.kind != Kind::reduce) continue;
-      for (int i = larger(reductions.size - 8, 0); i < reductions.size; ++i) {
-        const Node& earlier = graph_.nodes[reductions[i]];
-        Mark& waiting = marks_[reductions[i]];
-        const bool alike = earlier.bits == node.bits && placement.same_shape(graph_.nodes[graph_.operand(earlier, 0)],
-                                                                             graph_.nodes[graph_.operand(node, 0)]);
-        const bool later = (mark.ancestors & ~waiting.ancestors) != 0 && (mark.ancestors & bit(reductions[i])) == 0;
-        if (alike && later && waiting.partner < 0 && (waiting.sources & mark.sources) != 0) {
-          waiting.partner = id;
-          any_waits = true;
-        }
-      }
-      mark.ancestors |= bit(id);
-      reductions.push(id);
-    }
-    for (int round = 0; any_waits && round < 2; ++round) number(placement);
-  }
-
-  /// No node comes in an earlier pass than its operands.
-  constexpr int of(int id) const { return marks_[id].pass; }
-
- private:
-  struct Mark {
-    int pass, partner;
-    std::uint64_t ancestors, sources;  // hash sets of the reductions that it depends on, and of the nodes that it reads
-  };
-  static constexpr std::uint64_t bit(int id) { return std::uint64_t{1} << id % 64; }
-
-  constexpr void number(const Placement& placement) {
-    for (int id = 0; id < graph_.nodes.size; ++id) {
-      const Node& node = graph_.nodes[id];
-      int pass = marks_[id].partner < 0 ? 0 : marks_[marks_[id].partner].pass;
-      for (int i = 0; i < node.operand_count && placement.is_live(id); ++i) {
-        const int source = graph_.operand(node, i);
-        pass = larger(pass, marks_[source].pass +
-                                (graph_.nodes[source].kind == Kind::reduce || placement.uses[source].ahead ? 1 : 0));
-      }
-      last = larger(last, marks_[id].pass = pass);
-    }
-  }
-
-  Graph& graph_;
-  List<Mark> marks_;
-};
-
-}  // namespace weft::detail
-#endif  // WEFT_SCHEDULE_PASSES_HPP
-
-
-namespace weft::detail {
-
-class StageAssignment {
- public:
-  constexpr explicit StageAssignment(Draft& draft)
-      : draft_(draft), graph_(draft.graph), needs_(draft.graph.nodes.size, {-1, -1, 0}) {
-    const Passes passes(draft.placement);
-    const List<int> first(passes.last + 1, -1), next(graph_.nodes.size, -1);
-    for (int id = graph_.nodes.size - 1; id >= 0; --id) {
-      if (draft.placement.is_live(id)) next[id] = std::exchange(first[passes.of(id)], id);
-    }
-    for (const int head : first) {
-      for (int id = head; id >= 0; id = next[id]) visit(id);
-    }
-  }
-
- private:
-  /// What reading a node depends on.
-  struct Needs {
-    int latest;     // stage
-    int elsewhere;  // the latest stage whose results are read at another position than they are computed at
-    std::uint64_t sources;
-  };
-
-  constexpr void visit(int id) {
-    const Node& node = graph_.nodes[id];
-    Needs needs{-1, -1, 0};
-    for (int i = 0; i < node.operand_count; ++i) {
-      const Needs& part = needs_[graph_.operand(node, i)];
-      const bool in_step =
-          node.kind == Kind::reduce ||
-          (node.kind == Kind::map && draft_.placement.same_shape(node, graph_.nodes[graph_.operand(node, i)]));
-      needs = {larger(needs.latest, part.latest), larger(needs.elsewhere, in_step ? part.elsewhere : part.latest),
-               needs.sources | part.sources};
-    }
-    if (draft_.placement.uses[id].stored) {
-      const int stage = draft_.homes[id].stage = assign(id, needs);
-      needs = {stage, node.kind >= Kind::reduce ? stage : -1, 0};
-    }
-    if (draft_.placement.in_memory(id) && node.rank > 0) needs.sources = std::uint64_t{1} << id % 64;
-    needs_[id] = needs;
-  }
-
-  constexpr int open(StageKind kind, int root, int domain, int piece) {
-    const Node& node = graph_.nodes[root];
-    draft_.stages.push({kind,
-                        false,
-                        node.dtype,
-                        0,
-                        0,
-                        {},
-                        {},
-                        {},
-                        0,
-                        0,
-                        0,
-                        0,
-                        0,
-                        0,
-                        0,
-                        node.kernel,
-                        node.op,
-                        1,
-                        kind == StageKind::contract && node.code == packed_right});
-    return draft_.members.push({domain, 0, 0, piece, root, root, -1});
-  }
-
-  constexpr int assign(int id, const Needs& needs) {
-    const Node& node = graph_.nodes[id];
-    if (node.kind == Kind::contract || node.kind == Kind::opaque) {
-      return open(node.kind == Kind::contract ? StageKind::contract : StageKind::opaque, id, id, -1);
-    }
-    if (node.kind == Kind::join) {
-      for (int piece = 0; piece < node.operand_count; ++piece)
-        open(StageKind::loops, id, graph_.operand(node, piece), piece);
-      return draft_.stages.size - 1;
-    }
-    const int domain = node.kind == Kind::reduce ? graph_.operand(node, 0) : id;
-    const auto reduced = static_cast<unsigned>(node.kind == Kind::reduce ? node.bits : 0);
-    int stage = larger(needs.latest, needs.elsewhere + 1);
-    while (stage < draft_.stages.size && !can_share(stage, domain, reduced, needs)) ++stage;
-    if (stage == draft_.stages.size) {
-      open(StageKind::loops, id, domain, -1);
-    } else {
-      draft_.homes[draft_.members[stage].last_root].next_root = id;
-      draft_.members[stage].last_root = id;
-    }
-    draft_.members[stage].reduced |= reduced;
-    draft_.members[stage].sources |= needs.sources;
-    return stage;
-  }
-
-  constexpr bool can_share(int stage, int domain, unsigned reduced, const Needs& needs) const {
-    const Draft::Member& member = draft_.members[stage];
-    return draft_.stages[stage].kind == StageKind::loops && member.piece < 0 &&
-           (stage == needs.latest || (member.sources & needs.sources) != 0) &&
-           (reduced == 0 || member.reduced == 0 || reduced == member.reduced) &&
-           draft_.placement.same_shape(graph_.nodes[member.domain], graph_.nodes[domain]) && has_room(member);
-  }
-
-  /// Keeps a stage small enough to compile quickly and to hold its values in registers.
-  constexpr bool has_room(const Draft::Member& member) const {
-    int size = 0;
-    for (int root = member.first_root; root >= 0; root = draft_.homes[root].next_root)
-      size += 5 + draft_.placement.uses[root].depth;
-    return size < Placement::deepest;
-  }
-
-  Draft& draft_;
-  Graph& graph_;
-  List<Needs> needs_;
-};
-
-}  // namespace weft::detail
-#endif  // WEFT_SCHEDULE_STAGES_HPP
-
-
-namespace weft::detail {
-
-/// A result, and what is known of the memory that will take it.
-struct Request {
-  int node;
-  bool strided;
-  ResultPlan result;  // its extents, and if it is strided its strides
-};
-
-class Scheduler {
- public:
-  Graph& graph;
-  Draft draft;
-  List<Request> requests;
-  List<int> order;  // of the stages, as they run
-
-  constexpr explicit Scheduler(Graph& source) : graph(source), draft(source) {}
-
-  /// Finds the stages, and the steps of each.
-  constexpr void build_stages() {
-    List<int> written;
-    for (const Request& request : requests) written.push(written_node(request, written));
-    start(written);
-    for (int i = 0; i < written.size; ++i) requests[i].result.buffer = draft.homes[written[i]].buffer;
-    const StageAssignment assignment(draft);
-    for (int stage = 0; stage < draft.stages.size; ++stage) BodyBuilder(draft, stage);
-  }
-
-  /// Groups the stages into kernels, and lays each out.
-  constexpr void build_kernels() {
-    const Fusion fusion(draft);
-    // Within a kernel come the hoisted stages, then a product, then the rest.
-    const List<int> first(3 * draft.kernels.size, -1), next(draft.stages.size, -1);
-    for (int id = draft.stages.size - 1; id >= 0; --id) {
-      const Stage& stage = draft.stages[id];
-      const int turn = stage.hoisted ? 0 : stage.kind == StageKind::contract ? 1 : 2;
-      next[id] = std::exchange(first[3 * draft.members[id].kernel + turn], id);
-    }
-    for (int kernel = draft.kernels.size - 1; kernel >= 0; --kernel) {
-      List<int> members;
-      for (int turn = 0; turn < 3; ++turn) {
-        for (int id = first[3 * kernel + turn]; id >= 0; id = next[id]) members.push(id);
-      }
-      Layout(draft, kernel, members);
-      draft.kernels[kernel].first_stage = order.size;
-      draft.kernels[kernel].stage_count = members.size;
-      for (const int id : members) order.push(id);
-    }
-  }
-
-  /// Finds the start and strides of a result that is a view of an input. Returns false if it has none.
-  constexpr bool locate() {
-    List<int> root;
-    root.push(copy_of(requests[0].node, 0));
-    start(root);
-    ResultPlan& result = requests[0].result;
-    Stage stage{};
-    Index index{};
-    for (; stage.loops < result.rank; ++stage.loops) index.at[stage.loops] = position_of_loop(stage.loops);
-    const int base = Indexer(draft, stage).follow(requests[0].node, index);
-    Access access{};
-    draft.address(access, index, draft.homes[base].strides, graph.nodes[base].rank, stage.loops);
-    result.start = access.start;
-    for (int axis = 0; axis < result.rank; ++axis) result.strides[axis] = access.strides[axis];
-    return graph.nodes[base].kind == Kind::input;
-  }
-
- private:
-  constexpr int copy_of(int id, int output) {
-    graph.current_op = "copy";
-    return graph.with_operand(id).add(Kind::map, graph.type_of(id), 1 + output, static_cast<int>(Opcode::cast));
-  }
-
-  /// The node that is written to a result's memory. A reshape on top costs nothing, and anything else gets a copy.
-  constexpr int written_node(const Request& request, const List<int>& taken) {
-    int id = request.node;
-    while (!request.strided && graph.nodes[id].kind == Kind::reshape) id = graph.operand(graph.nodes[id], 0);
-    bool direct = graph.nodes[id].kind > Kind::table && !request.strided;
-    for (const int other : taken) direct = direct && other != id;
-    return direct ? id : copy_of(id, taken.size);
-  }
-
-  constexpr void start(const List<int>& outputs) {
-    for (Node& node : graph.nodes) {
-      for (int axis = 0; axis < node.rank; ++axis) node.extents[axis] = graph.sizes.resolve(node.extents[axis]);
-    }
-    draft.start(outputs);
-    assign_buffers(draft, [&](int id, Ref* strides) {
-      const Node& node = graph.nodes[id];
-      const int output = draft.placement.uses[id].output;
-      const bool given = output >= 0 ? requests[output].strided : node.kind == Kind::input && node.parameter_count > 0;
-      for (int axis = 0; given && axis < node.rank; ++axis) {
-        strides[axis] = output >= 0 ? requests[output].result.strides[axis] : graph.parameter(node, axis);
-      }
-      return given;
-    });
-  }
-};
-
-}  // namespace weft::detail
-#endif  // WEFT_SCHEDULE_SCHEDULE_HPP
 
 
 namespace weft::detail {

@@ -23,9 +23,12 @@ namespace logarithms {
 constexpr auto stable_logs = pass::rewrite(
     pass::rule(match<op::Log>(once(match<op::Softmax>(_1, attributes(_2)))),
                [](auto x, auto attrs) { return log_softmax(x, attrs); }),
-    pass::rule(match<op::Log>(either_order<op::Add>(_1, such_that(anything, [](Value v) {
-                 return v.rank() == 0 && v.all([](double element) { return element == 1; });
-               }))),
+    pass::rule(match<op::Log>(either_order<op::Add>(_1, such_that(anything,
+                                                                  [](Value v) {
+                                                                    return v.rank() == 0 && v.all([](double element) {
+                                                                      return element == 1;
+                                                                    });
+                                                                  }))),
                [](auto x) { return log1p(x); }));
 constexpr auto before = relay<R"(
   def @main(%a: Tensor[(2, 3), float32], %b: Tensor[(N, 3), float32], %c: Tensor[(?,), float64]) {
@@ -43,17 +46,18 @@ static_assert(!structural_equal(before, expected) && structural_equal(after, exp
 
 // A repeated placeholder, a condition on types, a fixed attribute, and sizes and ranges as operands.
 namespace conditions {
-constexpr auto rules = pass::rewrite(
-    pass::rule(match<op::Multiply>(_1, _1),
-               []([[maybe_unused]] auto x) {
-                 if constexpr (x.rank == 2) {
-                   return square(x);
-                 } else {
-                   return pass::keep;
-                 }
-               }),
-    pass::rule(match<op::Sum>(match<op::Negate>(_1), axis<0>), [](auto x) { return -sum(x, axis<0>); }),
-    pass::rule(match<op::Slice>(match<op::Exp>(_1), rest), [](auto x, auto... picks) { return exp(slice(x, picks...)); }));
+constexpr auto rules =
+    pass::rewrite(pass::rule(match<op::Multiply>(_1, _1),
+                             []([[maybe_unused]] auto x) {
+                               if constexpr (x.rank == 2) {
+                                 return square(x);
+                               } else {
+                                 return pass::keep;
+                               }
+                             }),
+                  pass::rule(match<op::Sum>(match<op::Negate>(_1), axis<0>), [](auto x) { return -sum(x, axis<0>); }),
+                  pass::rule(match<op::Slice>(match<op::Exp>(_1), rest),
+                             [](auto x, auto... picks) { return exp(slice(x, picks...)); }));
 constexpr auto before = relay<R"(
   def @main(%a: Tensor[(N, 3), float32], %c: Tensor[(?,), float32], %n: size) {
     (%a * %a, %c * %c, %a * abs(%a), sum(-%a, axis=[0]), sum(-%a, axis=[1]), sum(-%a, axis=[0], keepdims=True),
@@ -71,10 +75,9 @@ static_assert(!structural_equal(before, expected) && structural_equal(rules(befo
 namespace temporaries {
 struct Negated : pass::Temporary<"negated"> {};
 constexpr auto move_signs =
-    pass::rewrite(
-        pass::rule(match<op::Negate>(_1), [](auto x) { return call<Negated>(x); }),
-        pass::rule(match<op::Sin>(match<Negated>(_1)), [](auto x) { return call<Negated>(sin(x)); }),
-        pass::rule(match<op::Cos>(match<Negated>(_1)), [](auto x) { return cos(x); }))
+    pass::rewrite(pass::rule(match<op::Negate>(_1), [](auto x) { return call<Negated>(x); }),
+                  pass::rule(match<op::Sin>(match<Negated>(_1)), [](auto x) { return call<Negated>(sin(x)); }),
+                  pass::rule(match<op::Cos>(match<Negated>(_1)), [](auto x) { return cos(x); }))
         .then(pass::rule(match<Negated>(_1), [](auto x) { return -x; }));
 constexpr auto before = relay<"def @main(%x: Tensor[(N,), float32]) { (cos(sin(sin(-%x))), exp(sin(-%x))) }">;
 constexpr auto expected = relay<"def @main(%x: Tensor[(N,), float32]) { (cos(sin(sin(%x))), exp(-sin(%x))) }">;
@@ -93,9 +96,9 @@ constexpr auto network = fn([](auto x) {
 TEST_CASE("a rule reads a dialect op's run-time attribute") {
   static constexpr auto loud = fn([](auto x, auto k) { return exp(call<Amplify>(x, number_attribute<Gain>(k))); });
   // Not an identity, so that the result shows that the rule ran.
-  constexpr auto to_sum = pass::rewrite(pass::rule(match<op::Exp>(match<Amplify>(_1, attributes<Gain>(_2))), [](auto x, auto attrs) {
-    return x + attrs.get(number_attribute<Gain>(1.0)).value();
-  }));
+  constexpr auto to_sum =
+      pass::rewrite(pass::rule(match<op::Exp>(match<Amplify>(_1, attributes<Gain>(_2))),
+                               [](auto x, auto attrs) { return x + attrs.get(number_attribute<Gain>(1.0)).value(); }));
   CHECK_ELEMENTS(to_sum(module_of<loud, Tensor<float, 2>, double>)(Tensor<float, 2>{1, 2}, 10.0), 11, 12);
 }
 

@@ -77,7 +77,8 @@ static_assert(structural_equal(pass::fold_constants(traps), traps));
 
 TEST_CASE("folded constants have the bits that the C++ operators give") {
   static constexpr auto roots = fn([] {
-    return std::tuple{sqrt(constant<float>({2, 0.1F, 3e-20F, 7e20F})) / 3, sqrt(constant<double>({2, 0.1, 3e-20, 7e20})) / 3};
+    return std::tuple{sqrt(constant<float>({2, 0.1F, 3e-20F, 7e20F})) / 3,
+                      sqrt(constant<double>({2, 0.1, 3e-20, 7e20})) / 3};
   });
   constexpr auto folded = pass::fold_constants(module_of<roots>);
   static_assert(!structural_equal(folded, module_of<roots>));

@@ -59,11 +59,11 @@ struct AttributeValue {
 enum class Role : std::uint8_t {
   other,
   temporary,  // it exists only while a pass runs
-  view,     // it costs no more to repeat than to read back
-  cast,     // it only renames dimensions, and may give a symbol its value
-  update,   // its first operand, with a part replaced; this can be done in place
-  product,  // the contraction primitive
-  kernel,   // a hand-written Kernel
+  view,       // it costs no more to repeat than to read back
+  cast,       // it only renames dimensions, and may give a symbol its value
+  update,     // its first operand, with a part replaced; this can be done in place
+  product,    // the contraction primitive
+  kernel,     // a hand-written Kernel
 };
 
 /// What passes can do with a call without knowing its C++ types. There is one for each op and operand types.

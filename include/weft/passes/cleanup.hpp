@@ -8,7 +8,8 @@ namespace weft {
 namespace detail {
 
 constexpr void mark_operands(const Listing& unit, int id, const List<bool>& marks) {
-  for (const int *at = unit.operands + unit.records[id].first_operand, *end = at + unit.records[id].count; at != end; ++at) {
+  for (const int *at = unit.operands + unit.records[id].first_operand, *end = at + unit.records[id].count; at != end;
+       ++at) {
     if (*at >= 0) marks.items[*at] = true;
   }
 }
@@ -80,7 +81,7 @@ constexpr void copy_needed(const Listing& unit, const List<bool>& roots, Module&
       if (!live[id] && !kept[id] && defines_live_symbol(unit, id, live)) grew = kept[id] = true;
     }
   }
-  Copier copier(unit, out);
+  Transcriber copier(unit, out);
   for (int id = 0; id < unit.size; ++id) {
     if (live.items[id] || (unit.records[id].kind == RecordKind::output && live[unit.operand(id, 0)])) copier.copy(id);
   }
@@ -89,7 +90,7 @@ constexpr void copy_needed(const Listing& unit, const List<bool>& roots, Module&
 
 /// For a pass that has filled `changed.target`: copies that without what the pass left unused. What was unused before
 /// stays, so that a pass does only its own job.
-constexpr void copy_without_leftovers(const Copier& changed, Module& out, List<int>& results) {
+constexpr void copy_without_leftovers(const Transcriber& changed, Module& out, List<int>& results) {
   const Listing& before = changed.source;
   const List<bool> used(before.size, false), roots(changed.target.records.size, false);
   for (int i = 0; i < before.result_count; ++i) used[before.results[i]] = true;
@@ -119,7 +120,7 @@ struct Merged : MadeFrom<Source> {
     const List<bool> acts(unit.size, false);
     find_effects(unit, scopes, acts);
     Merger merger(out);
-    Copier copier(unit, out, &merger);
+    Transcriber copier(unit, out, &merger);
     for (int id = 0; id < unit.size; ++id) {
       Record record = unit.records[id];
       // A `Merger` does not look into functions, so a call with effects is made to differ from every other.

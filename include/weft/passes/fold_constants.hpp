@@ -15,7 +15,7 @@ class ConstantFolding {
   int refused = 0;          // calls on constants that were looked at, and stay
 
   /// Copies the whole module. The first `known` calls on constants were refused in earlier rounds.
-  constexpr ConstantFolding(Copier& copier, int known) : copier_(copier), usage_(copier.source) {
+  constexpr ConstantFolding(Transcriber& copier, int known) : copier_(copier), usage_(copier.source) {
     for (int id = 0; id < copier.source.size; ++id) {
       const int copy = copier.copy(id);
       if (unfinished || !is_candidate(copy)) continue;
@@ -77,7 +77,8 @@ class ConstantFolding {
     lowering.run(nullptr);
     const int result = lowering.values[root].node;
     // Only a join may be larger than each of its operands.
-    if (graph.sizes.checks.size > 0 || (static_count(type) > largest && graph.nodes[result].kind != Kind::join)) return -1;
+    if (graph.sizes.checks.size > 0 || (static_count(type) > largest && graph.nodes[result].kind != Kind::join))
+      return -1;
 
     Interpreter interpreter(graph, alone.table.items);
     for (int node = 0; node <= result; ++node) {
@@ -102,12 +103,13 @@ class ConstantFolding {
     if (type.rank == 0) return unit.add(RecordKind::literal, type, *elements);
     const int start = start_table(unit);
     for (const index_t* end = elements + static_count(type); elements != end; ++elements) {
-      for (int byte = 0; byte < size_of(type.dtype); ++byte) unit.table.push(static_cast<unsigned char>(*elements >> 8 * byte));
+      for (int byte = 0; byte < size_of(type.dtype); ++byte)
+        unit.table.push(static_cast<unsigned char>(*elements >> 8 * byte));
     }
     return unit.add(RecordKind::table, type, start);
   }
 
-  Copier& copier_;
+  Transcriber& copier_;
   const Usage usage_;
   int work_ = 0;
 };
@@ -117,7 +119,7 @@ template <class Source, int Refused>
 struct FoldedConstants : MadeFrom<Source> {
   static constexpr int build(Module& out, List<int>& results) {
     Module draft;
-    Copier copier(MadeFrom<Source>::before, draft);
+    Transcriber copier(MadeFrom<Source>::before, draft);
     const ConstantFolding folding(copier, Refused);
     copy_without_leftovers(copier, out, results);
     return folding.unfinished ? folding.refused + 1 : 0;

@@ -21,7 +21,8 @@ struct ScalePaths {
     bool fits = small.rank() <= value.rank(), one_row = true;
     for (int at = 0; at + 1 < value.rank(); ++at) one_row = one_row && value.dim(at) == 1;
     for (int at = 0; fits && at < small.rank(); ++at)
-      fits = small.dim(at) == 1 || (at + 1 == small.rank() && !value.dim(-1).is_dyn() && small.dim(at) == value.dim(-1));
+      fits =
+          small.dim(at) == 1 || (at + 1 == small.rank() && !value.dim(-1).is_dyn() && small.dim(at) == value.dim(-1));
     // Beside one row, a computed vector may be an activation, with which the weight would change at every call.
     return fits && (!one_row || small.rank() == 0 || !small.is_call() || small.is_constant());
   }
@@ -179,9 +180,9 @@ struct ScaleFolding {
     return pass::rewrite<128>(start_back<op::Multiply>(), back_through_sum<op::Add>(), back_through_sum<op::Subtract>(),
                               back_through_rectifier<op::Relu>(), back_through_rectifier<op::LeakyRelu>(),
                               back_into_weight<op::Dense, 0>(), back_into_weight<op::Matmul, 1>())
-        .then(give_up<PendingScale>(), on_through_rectifier<op::Relu>(), on_through_rectifier<op::LeakyRelu>(), on_through_bias<op::Add>(),
-              on_into_weight<op::Dense, 1>(), on_into_weight<op::Matmul, 0>(), on_with_bias_into_weight<op::Dense, 1>(),
-              on_with_bias_into_weight<op::Matmul, 0>());
+        .then(give_up<PendingScale>(), on_through_rectifier<op::Relu>(), on_through_rectifier<op::LeakyRelu>(),
+              on_through_bias<op::Add>(), on_into_weight<op::Dense, 1>(), on_into_weight<op::Matmul, 0>(),
+              on_with_bias_into_weight<op::Dense, 1>(), on_with_bias_into_weight<op::Matmul, 0>());
   }
 };
 

@@ -82,79 +82,80 @@ struct DropTranspose {
 
 template <class>
 struct Identities {
-template <class Tag, int Number, bool Negative = false>
-static constexpr auto drop_right() {
-  using namespace pattern;
-  return pass::rule(such_that(match<Tag>(_1, anything), HasNeutral<1, Number, Negative>{}), FirstArgument{});
-}
-template <class Tag, int Number, bool Negative = false>
-static constexpr auto drop_left() {
-  using namespace pattern;
-  return pass::rule(such_that(match<Tag>(anything, _1), HasNeutral<0, Number, Negative>{}), FirstArgument{});
-}
+  template <class Tag, int Number, bool Negative = false>
+  static constexpr auto drop_right() {
+    using namespace pattern;
+    return pass::rule(such_that(match<Tag>(_1, anything), HasNeutral<1, Number, Negative>{}), FirstArgument{});
+  }
+  template <class Tag, int Number, bool Negative = false>
+  static constexpr auto drop_left() {
+    using namespace pattern;
+    return pass::rule(such_that(match<Tag>(anything, _1), HasNeutral<0, Number, Negative>{}), FirstArgument{});
+  }
 
-/// For an op that undoes itself.
-template <class Tag>
-static constexpr auto drop_pair() {
-  using namespace pattern;
-  const auto keeps_type = [](Value call) { return call.has_type_of(call.operand(0).operand(0)); };
-  return pass::rule(such_that(match<Tag>(match<Tag>(_1)), keeps_type), FirstArgument{});
-}
+  /// For an op that undoes itself.
+  template <class Tag>
+  static constexpr auto drop_pair() {
+    using namespace pattern;
+    const auto keeps_type = [](Value call) { return call.has_type_of(call.operand(0).operand(0)); };
+    return pass::rule(such_that(match<Tag>(match<Tag>(_1)), keeps_type), FirstArgument{});
+  }
 
-/// For an op that does nothing the second time.
-template <class Tag>
-static constexpr auto drop_repeat() {
-  using namespace pattern;
-  return pass::rule(match<Tag>(named(_1, match<Tag>(anything))), FirstArgument{});
-}
+  /// For an op that does nothing the second time.
+  template <class Tag>
+  static constexpr auto drop_repeat() {
+    using namespace pattern;
+    return pass::rule(match<Tag>(named(_1, match<Tag>(anything))), FirstArgument{});
+  }
 
-/// For an op that does nothing if it keeps its operand's type.
-template <class Tag>
-static constexpr auto drop_same_type() {
-  using namespace pattern;
-  const auto is_idle = [](Value call) {
-    // With no elements, a `dyn` extent can change unchecked.
-    for (int at = 0; at < call.rank(); ++at) {
-      if (call.dim(at) == 0) return false;
-    }
-    return keeps_shape(call, 0);
-  };
-  return pass::rule(such_that(match<Tag>(_1, others, attributes(_2)), is_idle), FirstArgument{});
-}
+  /// For an op that does nothing if it keeps its operand's type.
+  template <class Tag>
+  static constexpr auto drop_same_type() {
+    using namespace pattern;
+    const auto is_idle = [](Value call) {
+      // With no elements, a `dyn` extent can change unchecked.
+      for (int at = 0; at < call.rank(); ++at) {
+        if (call.dim(at) == 0) return false;
+      }
+      return keeps_shape(call, 0);
+    };
+    return pass::rule(such_that(match<Tag>(_1, others, attributes(_2)), is_idle), FirstArgument{});
+  }
 
-/// For an op that keeps the order of the elements.
-template <class Tag>
-static constexpr auto drop_before_reshape() {
-  using namespace pattern;
-  const auto inner = such_that(match<Tag>(_1, others, attributes(_2)), [](Value call) { return !call.checks_shapes(); });
-  return pass::rule(match<op::Reshape>(inner, rest),
-                    [](auto x, auto, auto... extents) { return reshape(x, extents...); });
-}
+  /// For an op that keeps the order of the elements.
+  template <class Tag>
+  static constexpr auto drop_before_reshape() {
+    using namespace pattern;
+    const auto inner =
+        such_that(match<Tag>(_1, others, attributes(_2)), [](Value call) { return !call.checks_shapes(); });
+    return pass::rule(match<op::Reshape>(inner, rest),
+                      [](auto x, auto, auto... extents) { return reshape(x, extents...); });
+  }
 
-template <class Tag>
-static constexpr auto join_casts() {
-  using namespace pattern;
-  const auto loses_nothing = [](Value call) {
-    const DType first = call.operand(0).operand(0).dtype(), between = call.operand(0).dtype();
-    return holds_every(first, between) && holds_every(first, call.dtype());
-  };
-  return pass::rule(such_that(match<Tag>(match<Tag>(_1, attributes(_2)), attributes(_3)), loses_nothing),
-                    [](auto x, auto, auto attrs) { return call<Tag>(x, attrs); });
-}
+  template <class Tag>
+  static constexpr auto join_casts() {
+    using namespace pattern;
+    const auto loses_nothing = [](Value call) {
+      const DType first = call.operand(0).operand(0).dtype(), between = call.operand(0).dtype();
+      return holds_every(first, between) && holds_every(first, call.dtype());
+    };
+    return pass::rule(such_that(match<Tag>(match<Tag>(_1, attributes(_2)), attributes(_3)), loses_nothing),
+                      [](auto x, auto, auto attrs) { return call<Tag>(x, attrs); });
+  }
 
-static constexpr auto rules() {
-  using namespace pattern;
-  return pass::rewrite(
-      drop_right<op::Multiply, 1>(), drop_left<op::Multiply, 1>(), drop_right<op::Divide, 1>(),
-      drop_right<op::Subtract, 0>(), drop_right<op::Add, 0, true>(), drop_left<op::Add, 0, true>(),
-      drop_pair<op::Negate>(), drop_pair<op::LogicalNot>(), drop_pair<op::BitNot>(), drop_repeat<op::Relu>(),
-      drop_repeat<op::Abs>(), drop_same_type<op::Cast>(), join_casts<op::Cast>(), drop_same_type<op::MatchCast<>>(),
-      drop_same_type<op::Reshape>(), drop_same_type<op::Flatten>(), drop_same_type<op::Squeeze>(),
-      drop_same_type<op::BroadcastTo>(), drop_before_reshape<op::Reshape>(), drop_before_reshape<op::Flatten>(),
-      drop_before_reshape<op::Squeeze>(), drop_before_reshape<op::ExpandDims>(),
-      pass::rule(match<op::Transpose>(match<op::Transpose>(_1, attributes(_2)), attributes(_3)), JoinTransposes{}),
-      pass::rule(match<op::Transpose>(_1, attributes(_2)), DropTranspose{}));
-}
+  static constexpr auto rules() {
+    using namespace pattern;
+    return pass::rewrite(
+        drop_right<op::Multiply, 1>(), drop_left<op::Multiply, 1>(), drop_right<op::Divide, 1>(),
+        drop_right<op::Subtract, 0>(), drop_right<op::Add, 0, true>(), drop_left<op::Add, 0, true>(),
+        drop_pair<op::Negate>(), drop_pair<op::LogicalNot>(), drop_pair<op::BitNot>(), drop_repeat<op::Relu>(),
+        drop_repeat<op::Abs>(), drop_same_type<op::Cast>(), join_casts<op::Cast>(), drop_same_type<op::MatchCast<>>(),
+        drop_same_type<op::Reshape>(), drop_same_type<op::Flatten>(), drop_same_type<op::Squeeze>(),
+        drop_same_type<op::BroadcastTo>(), drop_before_reshape<op::Reshape>(), drop_before_reshape<op::Flatten>(),
+        drop_before_reshape<op::Squeeze>(), drop_before_reshape<op::ExpandDims>(),
+        pass::rule(match<op::Transpose>(match<op::Transpose>(_1, attributes(_2)), attributes(_3)), JoinTransposes{}),
+        pass::rule(match<op::Transpose>(_1, attributes(_2)), DropTranspose{}));
+  }
 };
 
 }  // namespace detail

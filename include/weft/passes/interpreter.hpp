@@ -156,7 +156,8 @@ class Interpreter {
     if (code == Opcode::add && (fusable[graph_.operand(node, 0)] || fusable[graph_.operand(node, 1)])) return inexact;
     if (code == Opcode::multiply) {
       const int left = significant_bits(as_double(a, dtype)), right = significant_bits(as_double(b, dtype));
-      if (smaller(left, right) > 1 && left + right > (dtype == DType::float64 ? 53 : 24)) fusable[first.size - 1] = true;
+      if (smaller(left, right) > 1 && left + right > (dtype == DType::float64 ? 53 : 24))
+        fusable[first.size - 1] = true;
     }
     return apply_to_floats(code, dtype, a, b);
   }
@@ -197,7 +198,8 @@ class Interpreter {
         index /= source.extents[axis];
       }
       const auto apply = is_floating(node.dtype) ? apply_to_floats : apply_to_integers;
-      total = term == 0 ? Exact{true, read(node, 0, at)} : apply(combiners[node.code], node.dtype, total.bits, read(node, 0, at));
+      total = term == 0 ? Exact{true, read(node, 0, at)}
+                        : apply(combiners[node.code], node.dtype, total.bits, read(node, 0, at));
     }
     return total;
   }

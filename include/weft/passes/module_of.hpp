@@ -5,7 +5,7 @@
 
 #include <weft/ir/fn.hpp>
 #include <weft/ops/reshape.hpp>
-#include <weft/passes/copier.hpp>
+#include <weft/passes/transcriber.hpp>
 
 namespace weft {
 namespace detail {

@@ -89,7 +89,8 @@ struct TapsIn {
     for (const int leader : left) {
       const int first = taps.size;
       for (int& id : left) {
-        if (leader < 0 || id < 0 || !same_values(*unit.records[id].op->attributes, *unit.records[leader].op->attributes))
+        if (leader < 0 || id < 0 ||
+            !same_values(*unit.records[id].op->attributes, *unit.records[leader].op->attributes))
           continue;
         taps.push({id, 0, true, scopes[id] >= 0});
         ++taps[first].repeats;
@@ -107,7 +108,7 @@ struct Tapped : MadeFrom<Inlined<Typed>> {
   static constexpr const auto& taps = list_from<TapsIn<Flat>>;
 
   static constexpr void build(Module& out, List<int>& results) {
-    Copier copier(MadeFrom<Flat>::before, out);
+    Transcriber copier(MadeFrom<Flat>::before, out);
     copier.copy_range(0, copier.source.size);
     copier.push_results(results);
     for (int i = 0; i < taps.size; ++i) results.push(copier.place[taps.items[i].record]);

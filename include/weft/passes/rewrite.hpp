@@ -14,7 +14,7 @@ struct Rule {
 };
 
 /// Applies at each call the first rule that fits. Matches may overlap, since each replacement keeps its call's value.
-constexpr void replace_matches(Copier& copier, const Candidate* next, const Candidate* end, const Form* forms) {
+constexpr void replace_matches(Transcriber& copier, const Candidate* next, const Candidate* end, const Form* forms) {
   for (int id = 0; id < copier.source.size; ++id) {
     copier.copy(id);
     for (bool replaced = false; next != end && next->record == id; ++next) {
@@ -29,18 +29,18 @@ constexpr void replace_matches(Copier& copier, const Candidate* next, const Cand
 /// The module after one round.
 template <class Source, class Rules>
 struct Rewritten : MadeFrom<Source> {
-  static constexpr void replace(Copier& copier) {
+  static constexpr void replace(Transcriber& copier) {
     const auto& found = Matches<Source, Rules>::candidates;
     copier.target.origin = repeat;
     replace_matches(copier, found.items, found.items + found.size, Matches<Source, Rules>::forms.items);
   }
   static constexpr void repeat(Module& draft) {
-    Copier copier(MadeFrom<Source>::before, draft);
+    Transcriber copier(MadeFrom<Source>::before, draft);
     replace(copier);
   }
   static constexpr void build(Module& out, List<int>& results) {
     Module draft;
-    Copier copier(MadeFrom<Source>::before, draft);
+    Transcriber copier(MadeFrom<Source>::before, draft);
     replace(copier);
     copy_without_leftovers(copier, out, results);
   }
@@ -61,7 +61,8 @@ struct Settled {
   static constexpr int temporary = [] {
     const Listing& unit = Built<Source>::listing;
     int id = unit.size - 1;
-    while (id >= 0 && !(unit.records[id].kind == RecordKind::call && unit.records[id].op->role == Role::temporary)) --id;
+    while (id >= 0 && !(unit.records[id].kind == RecordKind::call && unit.records[id].op->role == Role::temporary))
+      --id;
     return id;
   }();
   static constexpr bool ok = temporary < 0;

@@ -25,14 +25,14 @@ constexpr int append_table(const Listing& from, const Record& table, Module& to)
   return start;
 }
 
-class Copier {
+class Transcriber {
  public:
   const Listing& source;
   Module& target;
   List<int> place;  // in `target`, of each record of `source`
 
   /// With a `merger`, which must write to `to`, equal records are merged.
-  constexpr Copier(const Listing& from, Module& to, Merger* merger = nullptr)
+  constexpr Transcriber(const Listing& from, Module& to, Merger* merger = nullptr)
       : source(from), target(to), place(from.size, -1), merger_(merger) {
     to.records.reserve(from.size + from.size / 2);
     to.operands.reserve(2 * from.size);
@@ -44,7 +44,8 @@ class Copier {
     const int* given = source.operands + record.first_operand;
     ids_.reserve(record.count);
     for (int i = 0; i < record.count; ++i) ids_.items[i] = given[i] < 0 ? -1 : place.items[given[i]];
-    if (record.kind == RecordKind::table) record.bits = merger_ != nullptr ? merge_table(record) : append_table(source, record, target);
+    if (record.kind == RecordKind::table)
+      record.bits = merger_ != nullptr ? merge_table(record) : append_table(source, record, target);
     if (merger_ != nullptr) return place.items[id] = merger_->add(record, ids_.items);
     if (record.kind == RecordKind::close)
       return place.items[id] = target.close(place[source.other_end(id)], ids_.items, record.count);
@@ -102,7 +103,7 @@ class Copier {
 
 /// Adds a module to `unit`, with the records `arguments` in place of its inputs.
 constexpr void splice(const Listing& source, Module& unit, const List<int>& arguments, List<int>& results) {
-  Copier copier(source, unit);
+  Transcriber copier(source, unit);
   for (int i = 0; i < arguments.size; ++i) copier.place[i] = arguments[i];
   copier.copy_range(arguments.size, source.size);
   copier.push_results(results);
