@@ -28,38 +28,16 @@ namespace {
 template <class Body, class Fixed, class Input>
 struct Split {
   using Kept = decltype(detail::hold_argument(std::declval<const Fixed&>()));
-  using KeptInput = decltype(detail::hold_argument(std::declval<const Input&>()));
+  using KeptInput = detail::Borrowed<const Input&>;
   using Source = detail::Applied<Body, detail::Bound<Kept>, KeptInput>;
   using Ahead = detail::Program<detail::Job<Goal::prepare, Source>>;
   using Rest = detail::Program<detail::Job<Goal::evaluate, Source, detail::OwnTarget>>;
   static constexpr int folded = Rest::tables.folded_count;
 
-  Kept kept;
-  detail::Storage stored[folded + 1];
+  Model<Body, Kept> model;
 
-  /// Buffers and facts that are not bound are left null and negative.
-  explicit Split(const Fixed& fixed) : kept(detail::hold_argument(fixed)) {
-    static_assert(Ahead::tables.output_count == folded);
-    detail::InputsOf<Ahead> inputs{};
-    for (index_t& fact : inputs.facts) fact = -1000;
-    inputs.read(kept);
-    for (int i = 0; i < folded; ++i) inputs.destinations[i] = {nullptr, &stored[i], -1};
-    detail::run_erased<Ahead>(inputs);
-  }
-
-  auto operator()(const Input& input) const {
-    typename Source::template rebind<Tensor> result(detail::Uninitialized{});
-    detail::InputsOf<Rest> inputs{};
-    inputs.read(kept);
-    inputs.read(detail::hold_argument(input));
-    for (int i = 0; i < folded; ++i) inputs.buffers[inputs.buffer_count++] = stored[i].memory.get();
-    inputs.template write_to<true>(result);
-    if constexpr (Rest::tables.may_be_direct) {
-      if (detail::Direct<Rest>(inputs).template run<true>()) return result;
-    }
-    detail::run_erased<Rest>(inputs);
-    return result;
-  }
+  explicit Split(const Fixed& fixed) : model(Fn<Body>{}.bind(fixed)) {}
+  auto operator()(const Input& input) const { return eval(model(input)); }
 };
 
 template <class Function, class Input, class... Fixed>
@@ -259,8 +237,7 @@ TEST_CASE("16-bit weights are cast once, and explain names packed weights") {
   const auto x = drawn<Tensor<bf16, N, 8>>(5);
   const Half split(fixed);
   check_rows(split(x), 5, 20, 0, [&](index_t i, index_t j) { return dot(x, i, std::get<0>(fixed), j); });
-  const Half::Source source(std::in_place, {&split.kept}, detail::hold_argument(x));
-  CHECK(detail::explain_program<Half::Rest>(source).find("on packed weights") != std::string::npos);
+  CHECK(explain(split.model(x)).find("on packed weights") != std::string::npos);
 }
 
 TEST_CASE("bound sizes that meet only through an input are checked before anything is read") {

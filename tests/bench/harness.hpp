@@ -73,6 +73,7 @@ void add_row_workloads();
 void add_stencil_and_distance();
 void add_products();
 void add_small();
+void add_models();
 
 inline constexpr auto R = weft::sym<"R">;
 inline constexpr auto C = weft::sym<"C">;

@@ -112,6 +112,7 @@ int main(int count, char** given) {
   bench::add_stencil_and_distance();
   bench::add_products();
   bench::add_small();
+  bench::add_models();
   if (!std::ranges::all_of(rows, answers_agree)) return 1;
   for (const bench::Row& row : rows) {
     for (const bench::Contender& contender : row.contenders) {
