@@ -65,6 +65,7 @@ TEST_CASE("weights that a long program uses many times are packed once") {
   Tensor<float, N, 128> y;
   CHECK_LT(allocations_of([&] { y = model(x); }).bytes, 5 * p.w.size() * 4);
   CHECK_LT(chain_error(std::vector(30, p), x, y), 1e-5);
+  static_assert(kernel_count<decltype(model(x))> == 30);
   CHECK_NE(explain(model(x)).find("on packed weights"), std::string::npos);
 }
 

@@ -68,8 +68,23 @@ TEST_CASE("a value that is used twice is computed once") {
   once(stored + stored, 2, 4);
   const auto [doubled, negated] = both(x);
   once(doubled + negated, 2, 3);
-  once(if_else(true, [](auto a, auto b) { return a * b + counted(a - a) * 0; }, [](auto a, auto) { return a; }, x, x), 1, 4);
+  once(if_else(
+           true, [](auto a, auto b) { return a * b + counted(a - a) * 0; }, [](auto a, auto) { return a; }, x, x),
+       1, 4);
   once(if_else(sum(stored) > 0, [](auto v) { return v + 1; }, [](auto v) { return v; }, stored), 2, 3);
+}
+
+TEST_CASE("so is a branch or a loop, and one that nothing uses is not run") {
+  const List x{1, 2};
+  const auto chosen = if_else(true, [](auto v) { return counted(v); }, [](auto v) { return -v; }, x);
+  CHECK_EQ(calls_of([&] { CHECK_ELEMENTS(chosen * chosen, 1, 4); }), 1);
+  const auto [total, sums] = scan([](auto s, auto e) { return std::tuple{counted(s + e), s}; }, 0.0, x);
+  CHECK_EQ(calls_of([&] { CHECK_ELEMENTS(sums + total, 3, 4); }), 2);
+  constexpr auto unused = fn([](auto v) {
+    while_loop([](auto w) { return sum(w) < 9; }, [](auto w) { return counted(w + 1); }, v);
+    return -v;
+  });
+  CHECK_EQ(calls_of([&] { CHECK_ELEMENTS(unused(x), -1, -2); }), 0);
 }
 
 TEST_CASE("values that only look alike stay apart") {
@@ -79,9 +94,12 @@ TEST_CASE("values that only look alike stay apart") {
   };
   twice(counted(x * 2) + counted(x * 3), 5, 10);
   twice(fn([](auto v) { return counted(v * 2) + counted(v * 3); })(x), 5, 10);
-  twice(if_else(true, [](auto a, auto b) { return a - b; }, [](auto a, auto) { return a; }, counted(y), counted(x)), 9, 18);
+  twice(if_else(
+            true, [](auto a, auto b) { return a - b; }, [](auto a, auto) { return a; }, counted(y), counted(x)),
+        9, 18);
   // What one arm has computed is not there for the code after it.
-  twice(fn([](auto v) { return if_else(sum(v) > 0, [&] { return counted(v); }, [&] { return v; }) + counted(v); })(x), 2, 4);
+  twice(fn([](auto v) { return if_else(sum(v) > 0, [&] { return counted(v); }, [&] { return v; }) + counted(v); })(x),
+        2, 4);
 }
 
 TEST_CASE("update_slice of a destination copies only the slice") {

@@ -22,6 +22,7 @@
 #include <weft/ops/joins.hpp>
 #include <weft/ops/layers.hpp>
 #include <weft/ops/lookups.hpp>
+#include <weft/ops/numbers.hpp>
 #include <weft/ops/ordering.hpp>
 #include <weft/ops/packed.hpp>
 #include <weft/ops/pad.hpp>

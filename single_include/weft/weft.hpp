@@ -4006,6 +4006,9 @@ struct Record {
   int first_operand, count;
   const Descriptor* op;
   void (*origin)(Module&);  // traces the module in which a packed call was written
+
+  /// Under GCC's UBSan, comparing `op` with null is not a constant expression.
+  constexpr bool has_op() const { return kind == RecordKind::call || kind == RecordKind::packed; }
 };
 
 /// A run-time input. Its facts are the extents that are not constants and then, if it is strided, all strides.
@@ -4023,6 +4026,8 @@ struct Occurrence {
   const void* type;
   int record;  // -1 if it has several results
   int parent, first_leaf, leaf_count;
+  int first_record, end_record;    // those that tracing it added
+  int first_result, result_count;  // among the module's `operands`
 };
 
 struct Module {
@@ -5775,6 +5780,17 @@ struct PositionsOf;
 template <class... Parts>
 struct PositionsOf<boost::hana::basic_tuple<Parts...>> : std::index_sequence_for<Parts...> {};
 
+/// Appends the records that the handles inside `traced` name.
+template <class Traced>
+constexpr void push_ids(List<int>& ids, const Traced& traced) {
+  if constexpr (std::derived_from<Traced, Handle>) {
+    ids.push(traced.id);
+  } else {
+    auto push = [&](const Handle& handle) { ids.push(handle.id); };
+    for_each_handle(traced, push);
+  }
+}
+
 template <class T>
 inline constexpr char type_tag = 0;
 
@@ -5792,10 +5808,16 @@ template <class Argument>
 constexpr TracedType<Argument> trace_unknown(Module& unit, Unknown<Argument>) {
   if constexpr (TensorLike<Argument> || requires { typename Argument::results_of; }) {
     const int parent = unit.open_occurrence, first_leaf = unit.leaves.size;
-    const int self = unit.open_occurrence = unit.occurrences.push({&type_tag<Argument>, -1, parent, first_leaf, 0});
+    const int self = unit.open_occurrence =
+        unit.occurrences.push({&type_tag<Argument>, -1, parent, first_leaf, 0, unit.records.size, 0, 0, 0});
     const TracedType<Argument> result = trace_input<Argument>(unit);
-    if constexpr (TensorLike<Argument>) unit.occurrences[self].record = result.id;
-    unit.occurrences[self].leaf_count = unit.leaves.size - first_leaf;
+    Occurrence& own = unit.occurrences.items[self];
+    if constexpr (TensorLike<Argument>) own.record = result.id;
+    own.leaf_count = unit.leaves.size - first_leaf;
+    own.end_record = unit.records.size;
+    own.first_result = unit.operands.size;
+    push_ids(unit.operands, result);
+    own.result_count = unit.operands.size - own.first_result;
     unit.open_occurrence = parent;
     return result;
   } else {
@@ -7817,13 +7839,6 @@ struct Application : Composite<Arguments...> {
 };
 template <class Body, class... Arguments>
 struct Tracing<Call<Apply<Body>, Arguments...>> : Application<Body, Arguments...> {};
-
-/// Appends the records that the handles inside `traced` name.
-template <class Traced>
-constexpr void push_ids(List<int>& ids, const Traced& traced) {
-  auto push = [&](const Handle& handle) { ids.push(handle.id); };
-  for_each_handle(traced, push);
-}
 
 /// A traced value each of whose handles names a new record of this kind: a `parameter`, or an `output` of `source`.
 template <class Traced>
@@ -9868,11 +9883,148 @@ WEFT_FUNCTION(rms_norm, op::RmsNorm);
 }  // namespace weft
 #endif  // WEFT_OPS_LAYERS_HPP
 
+#ifndef WEFT_OPS_NUMBERS_HPP
+#define WEFT_OPS_NUMBERS_HPP
+// `weft::sqrt` and its kin on plain numbers. Unlike <cmath>'s they can be called in the body of a `fn`.
+
+#include <cmath>
+#include <concepts>
+#include <limits>
+
+
+namespace weft {
+namespace detail::numbers {
+
+/// Takes any number through a conversion, so that <cmath>'s functions win wherever both are visible.
+struct Real {
+  double value;
+  template <class Given>
+    requires std::is_arithmetic_v<Given>
+  constexpr Real(Given given) : value(static_cast<double>(given)) {}  // NOLINT(google-explicit-constructor)
+};
+
+// Templates, so that they cost nothing to build until they are used. They work in `long double`, and round once.
+template <class T>
+concept Wide = std::same_as<T, long double>;
+
+inline constexpr long double infinite = std::numeric_limits<double>::infinity(),
+                             undefined = std::numeric_limits<double>::quiet_NaN(),
+                             ln2 = 0.693147180559945309417232121458176568L, pi = 3.14159265358979323846264338327950288L;
+
+constexpr auto floor_of(Wide auto x) {
+  if (!(x > -0x1p62L && x < 0x1p62L)) return x;
+  const auto whole = static_cast<long double>(static_cast<index_t>(x));
+  return whole > x ? whole - 1 : whole;
+}
+constexpr auto ceil_of(Wide auto x) { return -floor_of(-x); }
+constexpr auto round_of(Wide auto x) {
+  const auto up = floor_of(x + 0.5L);
+  return up - x == 0.5L && floor_of(up / 2) != up / 2 ? up - 1 : up;
+}
+
+/// The sum of a series whose first term is `term`, and whose term i is the one before times `ratio(i)`.
+constexpr auto series(Wide auto term, auto ratio) {
+  auto sum = term;
+  for (int i = 1; sum + (term *= ratio(static_cast<long double>(i))) != sum; ++i) sum += term;
+  return sum;
+}
+
+constexpr auto sqrt_of(Wide auto x) {
+  if (!(x > 0 && x < infinite)) return x < 0 ? undefined : x;
+  long double root = 1;
+  while (root * root < x) root *= 2;
+  while (root * root > 4 * x) root /= 2;
+  for (int i = 0; i < 8; ++i) root = (root + x / root) / 2;
+  return root;
+}
+constexpr auto rsqrt_of(Wide auto x) { return x == 0 ? infinite : 1 / sqrt_of(x); }
+
+constexpr auto exp_of(Wide auto x) {
+  if (!(x > -746 && x < 709.78L)) return x > 0 ? infinite : x < 0 ? 0 : x;
+  auto twos = round_of(x / ln2);
+  auto result = series(1.0L, [rest = x - twos * ln2](auto i) { return rest / i; });
+  for (; twos > 0; twos -= 1) result *= 2;
+  for (; twos < 0; twos += 1) result /= 2;
+  return result;
+}
+constexpr auto expm1_of(Wide auto x) {
+  return x > -1 && x < 1 ? series(x, [x](auto i) { return x / (i + 1); }) : exp_of(x) - 1;
+}
+constexpr auto tanh_of(Wide auto x) { return x > 30 ? 1 : expm1_of(2 * x) / (expm1_of(2 * x) + 2); }
+
+/// log((1 + z) / (1 - z)).
+constexpr auto log_ratio(Wide auto z) {
+  return 2 * series(z, [z](auto i) { return z * z * (2 * i - 1) / (2 * i + 1); });
+}
+constexpr auto log_of(Wide auto x) {
+  if (!(x > 0 && x < infinite)) return x == 0 ? -infinite : x < 0 ? undefined : x;
+  long double twos = 0;
+  for (; x > 1.5L; twos += 1) x /= 2;
+  for (; x < 0.75L; twos -= 1) x *= 2;
+  return twos * ln2 + log_ratio((x - 1) / (x + 1));
+}
+constexpr auto log1p_of(Wide auto x) { return x > -0.25L && x < 0.5L ? log_ratio(x / (x + 2)) : log_of(1 + x); }
+constexpr auto pow_of(Wide auto x, Wide auto y) {
+  if (y == 0 || x == 1) return 1.0L;
+  if (x < 0 && floor_of(y) != y) return undefined;
+  return (x < 0 && floor_of(y / 2) != y / 2 ? -1 : 1) * exp_of(y * log_of(x < 0 ? -x : x));
+}
+
+constexpr auto sin_of(Wide auto x) {
+  if (!(x > -infinite && x < infinite)) return undefined;
+  const auto turns = round_of(x / pi), rest = x - turns * pi;
+  return (floor_of(turns / 2) == turns / 2 ? 1 : -1) *
+         series(rest, [rest](auto i) { return -rest * rest / (2 * i * (2 * i + 1)); });
+}
+constexpr auto cos_of(Wide auto x) { return sin_of(x + pi / 2); }
+constexpr auto erf_of(Wide auto x) {
+  if (!(x > -6 && x < 6)) return x > 0 ? 1 : x < 0 ? -1 : x;
+  return 2 / sqrt_of(pi) * exp_of(-x * x) * series(x, [x](auto i) { return 2 * x * x / (2 * i + 1); });
+}
+
+}  // namespace detail::numbers
+
+#define WEFT_NUMBER_FUNCTION(name, at_run_time)                                                                     \
+  template <class Long = long double>                                                                               \
+  constexpr double name(detail::numbers::Real number) {                                                             \
+    const double x = number.value;                                                                                  \
+    return std::is_constant_evaluated() ? static_cast<double>(detail::numbers::name##_of(Long{x})) : (at_run_time); \
+  }                                                                                                                 \
+  template <detail::IsConstant Given>                                                                               \
+  constexpr double name(Given) {                                                                                    \
+    return weft::name(detail::numbers::Real(Given::dim.constant));                                                  \
+  }
+WEFT_NUMBER_FUNCTION(sqrt, std::sqrt(x))
+WEFT_NUMBER_FUNCTION(rsqrt, 1 / std::sqrt(x))
+WEFT_NUMBER_FUNCTION(exp, std::exp(x))
+WEFT_NUMBER_FUNCTION(expm1, std::expm1(x))
+WEFT_NUMBER_FUNCTION(log, std::log(x))
+WEFT_NUMBER_FUNCTION(log1p, std::log1p(x))
+WEFT_NUMBER_FUNCTION(sin, std::sin(x))
+WEFT_NUMBER_FUNCTION(cos, std::cos(x))
+WEFT_NUMBER_FUNCTION(tanh, std::tanh(x))
+WEFT_NUMBER_FUNCTION(erf, std::erf(x))
+WEFT_NUMBER_FUNCTION(floor, std::floor(x))
+WEFT_NUMBER_FUNCTION(ceil, std::ceil(x))
+WEFT_NUMBER_FUNCTION(round, std::nearbyint(x))
+#undef WEFT_NUMBER_FUNCTION
+
+template <class Long = long double>
+constexpr double pow(detail::numbers::Real x, detail::numbers::Real y) {
+  return std::is_constant_evaluated() ? static_cast<double>(detail::numbers::pow_of(Long{x.value}, Long{y.value}))
+                                      : std::pow(x.value, y.value);
+}
+
+}  // namespace weft
+#endif  // WEFT_OPS_NUMBERS_HPP
+
 #ifndef WEFT_OPS_PACKED_HPP
 #define WEFT_OPS_PACKED_HPP
 // The safety net: calls to any C++ function, and the way back from a tensor of unknown rank.
 
 #include <memory>
+#include <mutex>
+#include <vector>
 
 #ifndef WEFT_TENSOR_ANY_TENSOR_HPP
 #define WEFT_TENSOR_ANY_TENSOR_HPP
@@ -9989,28 +10141,36 @@ struct AsVar {
   }
 };
 
+/// Traces an origin again, once, to learn where its callees are.
+template <std::same_as<PackedCall> Site>
+auto find_callee(const Site& call) {
+  struct Known {
+    void (*origin)(Module&);
+    std::vector<void (*)()> callees;
+  };
+  static std::mutex mutex;
+  static std::vector<Known> all;
+  const std::lock_guard lock(mutex);
+  std::size_t at = 0;
+  while (at < all.size() && all[at].origin != call.origin) ++at;
+  if (at == all.size()) {
+    Module unit;
+    call.origin(unit);
+    all.push_back({call.origin, {unit.callees.begin(), unit.callees.end()}});
+  }
+  return all[at].callees[static_cast<std::size_t>(call.callee)];
+}
+
 /// With `Held`, the first argument is a Callee.
 template <class Result, class Function, bool Held, class... Traced>
 struct PackedCallOf {
-  static Function& function_of(const PackedCall& call) {
+  static decltype(auto) function_of(const PackedCall& call) {
     if constexpr (Held) {
       return *reinterpret_cast<Function*>(call.arguments->data);
     } else if constexpr (std::is_pointer_v<Function>) {
-      // Each origin's callees are found once on each thread.
-      thread_local void (*known_origin)(Module&) = nullptr;
-      thread_local int known_callee = 0;
-      thread_local Function function = nullptr;
-      if (known_origin != call.origin || known_callee != call.callee) {
-        Module unit;
-        call.origin(unit);
-        function = reinterpret_cast<Function>(unit.callees[call.callee]);
-        known_origin = call.origin;
-        known_callee = call.callee;
-      }
-      return function;
+      return reinterpret_cast<Function>(find_callee(call));
     } else {
-      static Function stateless{};
-      return stateless;
+      return Function{};
     }
   }
 
@@ -10437,7 +10597,7 @@ class Merger {
     for (int i = 0; i < record.count; ++i) {
       if (unit_.operands.items[known.first_operand + i] != ids[i]) return false;
     }
-    return record.op != nullptr ? same_address(known.op, record.op) : same_type(known.type, record.type);
+    return record.has_op() ? same_address(known.op, record.op) : same_type(known.type, record.type);
   }
 
   Module& unit_;
@@ -10505,12 +10665,45 @@ class Flattening {
     }
     target.buffer_count = source.buffer_count;
     target.fact_count = source.fact_count;
-    copy(0, source.records.size, target);
+    const int count = source.records.size;
+    int next = 0;
+    for (int id = 0; stands_for != nullptr && id < source.occurrences.size; ++id) {
+      const Occurrence& tree = source.occurrences[id];
+      const int earlier = tree.first_record < next ? -1 : find_twin(id, stands_for);
+      if (earlier < 0) continue;
+      copy(next, tree.first_record, target);
+      for (int i = 0; i < tree.result_count; ++i)
+        place[source.operands[tree.first_result + i]] =
+            place[source.operands[source.occurrences[earlier].first_result + i]];
+      next = tree.end_record;
+    }
+    copy(next, count, target);
     for (const unsigned char byte : source.table) target.table.push(byte);
   }
 
  private:
   static constexpr int long_function = 32;
+
+  /// An earlier subtree with the same type and leaves. Merging records would not find that, if it holds a region.
+  constexpr int find_twin(int id, const int* stands_for) const {
+    const Occurrence& tree = source_.occurrences.items[id];
+    // The same lambda may have been given different values by two `let`s.
+    if (tree.end_record - tree.first_record <= tree.leaf_count || source_.bindings.size > 0) return -1;
+    for (int earlier = 0; earlier < id; ++earlier) {
+      const Occurrence& other = source_.occurrences.items[earlier];
+      bool same = other.leaf_count == tree.leaf_count && same_address(other.type, tree.type);
+      for (int i = 0; same && i < tree.leaf_count; ++i)
+        same = stands_for[other.first_leaf + i] == stands_for[tree.first_leaf + i];
+      if (same) return has_effects() ? -1 : earlier;
+    }
+    return -1;
+  }
+  constexpr bool has_effects() const {
+    bool found = false;
+    for (const Record& record : source_.records)
+      found = found || (record.kind == RecordKind::packed && record.bits != 0);
+    return found;
+  }
 
   constexpr void copy(int first, int last, Module& target) {
     List<int> ids;
@@ -16627,7 +16820,7 @@ class Blocks {
     for (const Record* end = left + a.record_count; left != end; ++left, ++right) {
       if (left->kind != right->kind || left->count != right->count || (left->bits != right->bits && !is_literal(*left)))
         return false;
-      if (left->op != nullptr ? !same_address(left->op, right->op) : !same_type(left->type, right->type)) return false;
+      if (left->has_op() ? !same_address(left->op, right->op) : !same_type(left->type, right->type)) return false;
     }
     return true;
   }
@@ -16832,6 +17025,7 @@ class Control {
         updates_(segments, results),
         seams_(seams) {
     for (const Leaf& leaf : unit_.leaves) segments.define(leaf.record, script_.add_register(), -1, leaf.bound);
+    skip_unused(results);
     walk(unit_.leaves.size, segments.values.size);
   }
 
@@ -16852,6 +17046,34 @@ class Control {
   }
 
  private:
+  /// A packed call has effects, and so has whatever holds one. A cast may give a symbol its value.
+  constexpr void skip_unused(const List<int>& results) {
+    const List<bool> used(segments_.values.size, false);
+    for (const int result : results) used[result] = true;
+    for (int id = used.size - 1; id >= unit_.leaves.size; --id) {
+      const Record& record = unit_.records.items[id];
+      if (record.kind > RecordKind::packed && !used.items[id]) used[id] = holds_packed(id);
+      if (!used.items[id] && record.kind != RecordKind::packed &&
+          (record.kind != RecordKind::call || record.op->role != Role::cast)) {
+        segments_.values.items[id].done = record.kind != RecordKind::region;
+        continue;
+      }
+      for (const int *at = unit_.operands.items + record.first_operand, *end = at + record.count; at != end; ++at) {
+        if (*at >= 0) used.items[*at] = true;
+      }
+    }
+  }
+  constexpr bool holds_packed(int control) const {
+    for (int i = 0; i < unit_.records[control].count; ++i) {
+      const int close = unit_.operand(control, i);
+      for (auto id = static_cast<int>(unit_.records[close].bits);
+           unit_.records[close].kind == RecordKind::close && id < close; ++id) {
+        if (unit_.records[id].kind == RecordKind::packed) return true;
+      }
+    }
+    return false;
+  }
+
   constexpr void walk(int first, int last) {
     for (int id = first; id < last; ++id) {
       const Record& record = unit_.records.items[id];
@@ -22451,13 +22673,14 @@ struct BlockJob {
 
 inline namespace WEFT_ISA {
 
-template <class Compiled>
+/// Slots are `Fresh`: they take any extents, and overlap nothing.
+template <class Compiled, bool Fresh>
 bool run_directly(std::byte* const* buffers, const index_t* facts, const Destination* destinations) {
   InputsOf<Compiled> inputs;
   for (int i = 0; i < Compiled::tables.input_count; ++i) inputs.buffers[i] = buffers[i], inputs.numbers[i] = 0;
   for (int i = 0; i < Compiled::tables.fact_count; ++i) inputs.facts[i] = facts[i];
   for (int i = 0; i < Compiled::tables.output_count; ++i) inputs.destinations[i] = destinations[i];
-  return Direct<Compiled>(inputs).template run<false>();
+  return Direct<Compiled>(inputs).template run<Fresh>();
 }
 
 template <class Work, bool Merged, int Id>
@@ -22472,7 +22695,7 @@ constexpr CompiledBlock compile_block() {
   // A second copy of the loops repays its build time only where blocks are called often.
   if constexpr (Compiled::tables.may_be_direct && Compiled::tables.stage_count > 0 &&
                 (Job::block.repeats || !Work::outline.is_long()))
-    block.run_directly = run_directly<Compiled>;
+    block.run_directly = run_directly<Compiled, !Job::block.last>;
   return block;
 }
 
@@ -23604,6 +23827,9 @@ class Weights {
   template <class... Given>
   using SourceFor = Applied<Body, Bound<Kept>..., Given...>;
 
+  template <class... Given>
+  using CallOn = SourceFor<decltype(map_leaves(AsView{}, std::declval<const Given&>()))...>;
+
   explicit Weights(Kept&&... kept) : kept_(std::move(kept)...) {
     boost::hana::unpack(kept_, [&](Kept&... each) { copier_(each...); });
   }
@@ -23789,41 +24015,50 @@ template <class Compiled, bool Runs, class Source>
 auto journal_of(const Source& source, const Folded& folded) {
   using Kept = Journal<std::conditional_t<true, std::chrono::steady_clock, Source>>;
   Storage results[Compiled::tables.output_count + 1];
-  Destination destinations[Compiled::tables.output_count + 1];
-  for (int i = 0; i < Compiled::tables.output_count; ++i)
-    destinations[i] = {nullptr, results + i, -1, nullptr, nullptr};
-  InputsOf<Compiled> inputs;
-  read_with_folded<Compiled>(inputs, source, folded, destinations);
+  [[maybe_unused]] const auto run = [&](Machine* machine, auto* watcher) {
+    Destination destinations[Compiled::tables.output_count + 1];
+    for (int i = 0; i < Compiled::tables.output_count; ++i)
+      destinations[i] = {results[i].memory.get(), results + i, -1, nullptr, nullptr};
+    InputsOf<Compiled> inputs;
+    read_with_folded<Compiled>(inputs, source, folded, destinations);
+    watcher->entries.clear();
+    run_erased<Compiled>(inputs, &folded, machine, watcher);
+  };
   if constexpr (IsProcedure<Compiled>) {
     static const auto steps = steps_of_blocks<Compiled>(Upto<Compiled::procedure.block_count>{});
     Kept journal(steps.data());
     Machine machine(Compiled::procedure);
     machine.keeps_slots = true;
-    run_erased<Compiled>(inputs, &folded, &machine, &journal);
-    if (Runs) journal.entries.clear(), run_erased<Compiled>(inputs, &folded, &machine, &journal);
+    for (int turn = Runs ? 0 : 1; turn < 2; ++turn) run(&machine, &journal);
     for (const Storage& slot : machine.slots) journal.workspace_bytes += whole_lines(slot.capacity);
     return journal;
   } else {
     static constexpr const Step* steps = steps_of<Compiled>.items;
     Kept journal(&steps);
     if constexpr (Runs) {
-      run_erased<Compiled>(inputs, &folded, nullptr);
-      for (int i = 0; i < Compiled::tables.output_count; ++i) inputs.destinations[i].data = results[i].memory.get();
-      run_erased<Compiled>(inputs, &folded, nullptr, &journal);
+      for (int turn = 0; turn < 2; ++turn) run(nullptr, &journal);
     } else {
-      index_t sizes[Compiled::tables.size_count + 1];
-      compute_sizes(Compiled::plan, inputs.facts, sizes);
-      for (int i = 0; i < Compiled::plan.kernel_count; ++i) journal.ran(Compiled::plan, sizes, i);
+      const Measured<Compiled> measured(source);
+      for (int i = 0; i < Compiled::plan.kernel_count; ++i) journal.ran(Compiled::plan, measured.sizes, i);
     }
     return journal;
   }
 }
 
+template <class Expression>
+struct CompiledFor {
+  using type = CompiledAs<OwnWork<SourceOf<Expression>>, true>;
+};
+template <class Result, class Runner, class... Kept>
+struct CompiledFor<Pending<Result, Runner, Kept...>> {
+  using type = CompiledAs<OwnWork<typename Runner::template CallOn<Kept...>>, false>;
+};
+
 template <bool Runs, class Expression>
 auto journal_of(const Expression& expression) {
   if constexpr (IsPending<Expression>) {
-    const auto use = []<class Source>(const Source& source, const Folded& folded) {
-      return journal_of<CompiledAs<OwnWork<Source>, false>, Runs>(source, folded);
+    const auto use = [](const auto& source, const Folded& folded) {
+      return journal_of<typename CompiledFor<Expression>::type, Runs>(source, folded);
     };
     return boost::hana::unpack(expression.kept,
                                [&](const auto&... kept) { return expression.runner->with_call(use, kept...); });
@@ -23845,8 +24080,8 @@ inline namespace WEFT_ISA {
 /// The number of kernels that evaluating an expression of this type takes; fewer may run if parts of it turn out to
 /// be the same value. Those of both arms of a branch count, and those in a loop once. Checking indices is not counted.
 template <class Expression>
-inline constexpr int kernel_count = detail::count_kernels<
-    detail::CompiledAs<detail::OwnWork<detail::SourceOf<std::remove_cvref_t<Expression>>>, true>>();
+inline constexpr int kernel_count =
+    detail::count_kernels<typename detail::CompiledFor<std::remove_cvref_t<Expression>>::type>();
 
 /// Describes how an expression would be evaluated now: its kernels, what each fuses, why fusion stops, and the
 /// workspace between them. A long program, or one whose course depends on data, is run to find out.
@@ -24250,6 +24485,8 @@ class Workspace {
 
  public:
   using Result = Evaluated<TracedType<Source>>;
+  template <class...>
+  using CallOn = Source;
   index_t bytes = 0;
 
   Workspace(std::shared_ptr<const Fixed> weights, SessionOption options, const Kept&... largest)

@@ -8,7 +8,8 @@ using namespace weft;
 
 template <int Rows, int Columns, class Weights>
 auto matrix(Weights& weights) {
-  return Eigen::Map<Eigen::Matrix<float, Rows, Columns, Eigen::RowMajor>, Eigen::Aligned64>(weights.data(), weights.extent(0), weights.extent(1));
+  return Eigen::Map<Eigen::Matrix<float, Rows, Columns, Eigen::RowMajor>, Eigen::Aligned64>(
+      weights.data(), weights.extent(0), weights.extent(1));
 }
 template <int Count, class Values>
 auto column(Values& values) {
@@ -24,15 +25,18 @@ void add_mlp(auto... batch) {
   auto& x = row.tensor<Tensor<float, Batch, 784>>(batch...);
   auto& y = row.tensor<Tensor<float, Batch, 10>>(batch...);
   auto& hidden = row.tensor<Tensor<float, 128>>();
-  constexpr auto mlp = fn([](auto first, auto bias, auto second, auto v) { return dense(relu(dense(v, first, bias)), second); });
+  constexpr auto mlp =
+      fn([](auto first, auto bias, auto second, auto v) { return dense(relu(dense(v, first, bias)), second); });
   const auto model = mlp.bind(w1, b1, w2);
   const auto session = std::make_shared<decltype(model.reserve(x))>(model.reserve(x));
   constexpr int any = Eigen::Dynamic;
   row.add("bound", Kind::weft, y, [&, model] { y = model(x); })
       .add("session", Kind::weft, y, [&, session] { y = (*session)(x); })
-      .add("formula", Kind::formula, y, [&] {
-        column<any>(y).noalias() = matrix<any, any>(w2) * (matrix<any, any>(w1) * column<any>(x) + column<any>(b1)).cwiseMax(0);
-      })
+      .add("formula", Kind::formula, y,
+           [&] {
+             column<any>(y).noalias() =
+                 matrix<any, any>(w2) * (matrix<any, any>(w1) * column<any>(x) + column<any>(b1)).cwiseMax(0);
+           })
       .add("fixed sizes", Kind::tuned, y, [&] {
         column<128>(hidden) = column<128>(b1);
         column<128>(hidden).noalias() += matrix<any, 784>(w1) * column<784>(x);
@@ -51,10 +55,12 @@ void add_layer(auto... batch) {
   turned = transpose(w);
   const auto model = fn([](auto weights, auto bias, auto v) { return relu(dense(v, weights, bias)); }).bind(w, b);
   const auto session = std::make_shared<decltype(model.reserve(x))>(model.reserve(x));
-  const auto erased = std::make_shared<Session<Tensor<float, Batch, 16>(View<const float, Batch, 16>)>>(model.reserve(x));
+  const auto erased =
+      std::make_shared<Session<Tensor<float, Batch, 16>(View<const float, Batch, 16>)>>(model.reserve(x));
   row.add("session", Kind::weft, y, [&, session] { y = (*session)(x); })
       .add("erased session", Kind::weft, y, [&, erased] { y = (*erased)(x); })
-      .add("formula", Kind::formula, y, [&] { column<16>(y) = (matrix<16, 16>(w) * column<16>(x) + column<16>(b)).cwiseMax(0); })
+      .add("formula", Kind::formula, y,
+           [&] { column<16>(y) = (matrix<16, 16>(w) * column<16>(x) + column<16>(b)).cwiseMax(0); })
       .add("by hand", Kind::tuned, y, [to = y.data(), from = x.data(), weights = turned.data(), bias = b.data()] {
         using Lanes = Eigen::Array<float, 16, 1>;
         Lanes total = Lanes::Map(bias);

@@ -82,13 +82,6 @@ struct Application : Composite<Arguments...> {
 template <class Body, class... Arguments>
 struct Tracing<Call<Apply<Body>, Arguments...>> : Application<Body, Arguments...> {};
 
-/// Appends the records that the handles inside `traced` name.
-template <class Traced>
-constexpr void push_ids(List<int>& ids, const Traced& traced) {
-  auto push = [&](const Handle& handle) { ids.push(handle.id); };
-  for_each_handle(traced, push);
-}
-
 /// A traced value each of whose handles names a new record of this kind: a `parameter`, or an `output` of `source`.
 template <class Traced>
 constexpr Traced fresh(Module& unit, RecordKind kind, int source = -1) {

@@ -113,6 +113,9 @@ struct Record {
   int first_operand, count;
   const Descriptor* op;
   void (*origin)(Module&);  // traces the module in which a packed call was written
+
+  /// Under GCC's UBSan, comparing `op` with null is not a constant expression.
+  constexpr bool has_op() const { return kind == RecordKind::call || kind == RecordKind::packed; }
 };
 
 /// A run-time input. Its facts are the extents that are not constants and then, if it is strided, all strides.
@@ -130,6 +133,8 @@ struct Occurrence {
   const void* type;
   int record;  // -1 if it has several results
   int parent, first_leaf, leaf_count;
+  int first_record, end_record;    // those that tracing it added
+  int first_result, result_count;  // among the module's `operands`
 };
 
 struct Module {

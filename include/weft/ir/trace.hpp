@@ -55,6 +55,17 @@ struct PositionsOf;
 template <class... Parts>
 struct PositionsOf<boost::hana::basic_tuple<Parts...>> : std::index_sequence_for<Parts...> {};
 
+/// Appends the records that the handles inside `traced` name.
+template <class Traced>
+constexpr void push_ids(List<int>& ids, const Traced& traced) {
+  if constexpr (std::derived_from<Traced, Handle>) {
+    ids.push(traced.id);
+  } else {
+    auto push = [&](const Handle& handle) { ids.push(handle.id); };
+    for_each_handle(traced, push);
+  }
+}
+
 template <class T>
 inline constexpr char type_tag = 0;
 
@@ -72,10 +83,16 @@ template <class Argument>
 constexpr TracedType<Argument> trace_unknown(Module& unit, Unknown<Argument>) {
   if constexpr (TensorLike<Argument> || requires { typename Argument::results_of; }) {
     const int parent = unit.open_occurrence, first_leaf = unit.leaves.size;
-    const int self = unit.open_occurrence = unit.occurrences.push({&type_tag<Argument>, -1, parent, first_leaf, 0});
+    const int self = unit.open_occurrence =
+        unit.occurrences.push({&type_tag<Argument>, -1, parent, first_leaf, 0, unit.records.size, 0, 0, 0});
     const TracedType<Argument> result = trace_input<Argument>(unit);
-    if constexpr (TensorLike<Argument>) unit.occurrences[self].record = result.id;
-    unit.occurrences[self].leaf_count = unit.leaves.size - first_leaf;
+    Occurrence& own = unit.occurrences.items[self];
+    if constexpr (TensorLike<Argument>) own.record = result.id;
+    own.leaf_count = unit.leaves.size - first_leaf;
+    own.end_record = unit.records.size;
+    own.first_result = unit.operands.size;
+    push_ids(unit.operands, result);
+    own.result_count = unit.operands.size - own.first_result;
     unit.open_occurrence = parent;
     return result;
   } else {

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
+#include <vector>
 
 #include <weft/ops/control.hpp>
 #include <weft/ops/reshape.hpp>
@@ -76,28 +78,36 @@ struct AsVar {
   }
 };
 
+/// Traces an origin again, once, to learn where its callees are.
+template <std::same_as<PackedCall> Site>
+auto find_callee(const Site& call) {
+  struct Known {
+    void (*origin)(Module&);
+    std::vector<void (*)()> callees;
+  };
+  static std::mutex mutex;
+  static std::vector<Known> all;
+  const std::lock_guard lock(mutex);
+  std::size_t at = 0;
+  while (at < all.size() && all[at].origin != call.origin) ++at;
+  if (at == all.size()) {
+    Module unit;
+    call.origin(unit);
+    all.push_back({call.origin, {unit.callees.begin(), unit.callees.end()}});
+  }
+  return all[at].callees[static_cast<std::size_t>(call.callee)];
+}
+
 /// With `Held`, the first argument is a Callee.
 template <class Result, class Function, bool Held, class... Traced>
 struct PackedCallOf {
-  static Function& function_of(const PackedCall& call) {
+  static decltype(auto) function_of(const PackedCall& call) {
     if constexpr (Held) {
       return *reinterpret_cast<Function*>(call.arguments->data);
     } else if constexpr (std::is_pointer_v<Function>) {
-      // Each origin's callees are found once on each thread.
-      thread_local void (*known_origin)(Module&) = nullptr;
-      thread_local int known_callee = 0;
-      thread_local Function function = nullptr;
-      if (known_origin != call.origin || known_callee != call.callee) {
-        Module unit;
-        call.origin(unit);
-        function = reinterpret_cast<Function>(unit.callees[call.callee]);
-        known_origin = call.origin;
-        known_callee = call.callee;
-      }
-      return function;
+      return reinterpret_cast<Function>(find_callee(call));
     } else {
-      static Function stateless{};
-      return stateless;
+      return Function{};
     }
   }
 

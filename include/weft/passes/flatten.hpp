@@ -54,7 +54,7 @@ class Merger {
     for (int i = 0; i < record.count; ++i) {
       if (unit_.operands.items[known.first_operand + i] != ids[i]) return false;
     }
-    return record.op != nullptr ? same_address(known.op, record.op) : same_type(known.type, record.type);
+    return record.has_op() ? same_address(known.op, record.op) : same_type(known.type, record.type);
   }
 
   Module& unit_;
@@ -122,12 +122,45 @@ class Flattening {
     }
     target.buffer_count = source.buffer_count;
     target.fact_count = source.fact_count;
-    copy(0, source.records.size, target);
+    const int count = source.records.size;
+    int next = 0;
+    for (int id = 0; stands_for != nullptr && id < source.occurrences.size; ++id) {
+      const Occurrence& tree = source.occurrences[id];
+      const int earlier = tree.first_record < next ? -1 : find_twin(id, stands_for);
+      if (earlier < 0) continue;
+      copy(next, tree.first_record, target);
+      for (int i = 0; i < tree.result_count; ++i)
+        place[source.operands[tree.first_result + i]] =
+            place[source.operands[source.occurrences[earlier].first_result + i]];
+      next = tree.end_record;
+    }
+    copy(next, count, target);
     for (const unsigned char byte : source.table) target.table.push(byte);
   }
 
  private:
   static constexpr int long_function = 32;
+
+  /// An earlier subtree with the same type and leaves. Merging records would not find that, if it holds a region.
+  constexpr int find_twin(int id, const int* stands_for) const {
+    const Occurrence& tree = source_.occurrences.items[id];
+    // The same lambda may have been given different values by two `let`s.
+    if (tree.end_record - tree.first_record <= tree.leaf_count || source_.bindings.size > 0) return -1;
+    for (int earlier = 0; earlier < id; ++earlier) {
+      const Occurrence& other = source_.occurrences.items[earlier];
+      bool same = other.leaf_count == tree.leaf_count && same_address(other.type, tree.type);
+      for (int i = 0; same && i < tree.leaf_count; ++i)
+        same = stands_for[other.first_leaf + i] == stands_for[tree.first_leaf + i];
+      if (same) return has_effects() ? -1 : earlier;
+    }
+    return -1;
+  }
+  constexpr bool has_effects() const {
+    bool found = false;
+    for (const Record& record : source_.records)
+      found = found || (record.kind == RecordKind::packed && record.bits != 0);
+    return found;
+  }
 
   constexpr void copy(int first, int last, Module& target) {
     List<int> ids;

@@ -149,7 +149,7 @@ class Blocks {
     for (const Record* end = left + a.record_count; left != end; ++left, ++right) {
       if (left->kind != right->kind || left->count != right->count || (left->bits != right->bits && !is_literal(*left)))
         return false;
-      if (left->op != nullptr ? !same_address(left->op, right->op) : !same_type(left->type, right->type)) return false;
+      if (left->has_op() ? !same_address(left->op, right->op) : !same_type(left->type, right->type)) return false;
     }
     return true;
   }

@@ -14,6 +14,7 @@ class Control {
         updates_(segments, results),
         seams_(seams) {
     for (const Leaf& leaf : unit_.leaves) segments.define(leaf.record, script_.add_register(), -1, leaf.bound);
+    skip_unused(results);
     walk(unit_.leaves.size, segments.values.size);
   }
 
@@ -34,6 +35,34 @@ class Control {
   }
 
  private:
+  /// A packed call has effects, and so has whatever holds one. A cast may give a symbol its value.
+  constexpr void skip_unused(const List<int>& results) {
+    const List<bool> used(segments_.values.size, false);
+    for (const int result : results) used[result] = true;
+    for (int id = used.size - 1; id >= unit_.leaves.size; --id) {
+      const Record& record = unit_.records.items[id];
+      if (record.kind > RecordKind::packed && !used.items[id]) used[id] = holds_packed(id);
+      if (!used.items[id] && record.kind != RecordKind::packed &&
+          (record.kind != RecordKind::call || record.op->role != Role::cast)) {
+        segments_.values.items[id].done = record.kind != RecordKind::region;
+        continue;
+      }
+      for (const int *at = unit_.operands.items + record.first_operand, *end = at + record.count; at != end; ++at) {
+        if (*at >= 0) used.items[*at] = true;
+      }
+    }
+  }
+  constexpr bool holds_packed(int control) const {
+    for (int i = 0; i < unit_.records[control].count; ++i) {
+      const int close = unit_.operand(control, i);
+      for (auto id = static_cast<int>(unit_.records[close].bits);
+           unit_.records[close].kind == RecordKind::close && id < close; ++id) {
+        if (unit_.records[id].kind == RecordKind::packed) return true;
+      }
+    }
+    return false;
+  }
+
   constexpr void walk(int first, int last) {
     for (int id = first; id < last; ++id) {
       const Record& record = unit_.records.items[id];

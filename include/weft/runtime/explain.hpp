@@ -115,41 +115,50 @@ template <class Compiled, bool Runs, class Source>
 auto journal_of(const Source& source, const Folded& folded) {
   using Kept = Journal<std::conditional_t<true, std::chrono::steady_clock, Source>>;
   Storage results[Compiled::tables.output_count + 1];
-  Destination destinations[Compiled::tables.output_count + 1];
-  for (int i = 0; i < Compiled::tables.output_count; ++i)
-    destinations[i] = {nullptr, results + i, -1, nullptr, nullptr};
-  InputsOf<Compiled> inputs;
-  read_with_folded<Compiled>(inputs, source, folded, destinations);
+  [[maybe_unused]] const auto run = [&](Machine* machine, auto* watcher) {
+    Destination destinations[Compiled::tables.output_count + 1];
+    for (int i = 0; i < Compiled::tables.output_count; ++i)
+      destinations[i] = {results[i].memory.get(), results + i, -1, nullptr, nullptr};
+    InputsOf<Compiled> inputs;
+    read_with_folded<Compiled>(inputs, source, folded, destinations);
+    watcher->entries.clear();
+    run_erased<Compiled>(inputs, &folded, machine, watcher);
+  };
   if constexpr (IsProcedure<Compiled>) {
     static const auto steps = steps_of_blocks<Compiled>(Upto<Compiled::procedure.block_count>{});
     Kept journal(steps.data());
     Machine machine(Compiled::procedure);
     machine.keeps_slots = true;
-    run_erased<Compiled>(inputs, &folded, &machine, &journal);
-    if (Runs) journal.entries.clear(), run_erased<Compiled>(inputs, &folded, &machine, &journal);
+    for (int turn = Runs ? 0 : 1; turn < 2; ++turn) run(&machine, &journal);
     for (const Storage& slot : machine.slots) journal.workspace_bytes += whole_lines(slot.capacity);
     return journal;
   } else {
     static constexpr const Step* steps = steps_of<Compiled>.items;
     Kept journal(&steps);
     if constexpr (Runs) {
-      run_erased<Compiled>(inputs, &folded, nullptr);
-      for (int i = 0; i < Compiled::tables.output_count; ++i) inputs.destinations[i].data = results[i].memory.get();
-      run_erased<Compiled>(inputs, &folded, nullptr, &journal);
+      for (int turn = 0; turn < 2; ++turn) run(nullptr, &journal);
     } else {
-      index_t sizes[Compiled::tables.size_count + 1];
-      compute_sizes(Compiled::plan, inputs.facts, sizes);
-      for (int i = 0; i < Compiled::plan.kernel_count; ++i) journal.ran(Compiled::plan, sizes, i);
+      const Measured<Compiled> measured(source);
+      for (int i = 0; i < Compiled::plan.kernel_count; ++i) journal.ran(Compiled::plan, measured.sizes, i);
     }
     return journal;
   }
 }
 
+template <class Expression>
+struct CompiledFor {
+  using type = CompiledAs<OwnWork<SourceOf<Expression>>, true>;
+};
+template <class Result, class Runner, class... Kept>
+struct CompiledFor<Pending<Result, Runner, Kept...>> {
+  using type = CompiledAs<OwnWork<typename Runner::template CallOn<Kept...>>, false>;
+};
+
 template <bool Runs, class Expression>
 auto journal_of(const Expression& expression) {
   if constexpr (IsPending<Expression>) {
-    const auto use = []<class Source>(const Source& source, const Folded& folded) {
-      return journal_of<CompiledAs<OwnWork<Source>, false>, Runs>(source, folded);
+    const auto use = [](const auto& source, const Folded& folded) {
+      return journal_of<typename CompiledFor<Expression>::type, Runs>(source, folded);
     };
     return boost::hana::unpack(expression.kept,
                                [&](const auto&... kept) { return expression.runner->with_call(use, kept...); });
@@ -171,8 +180,8 @@ inline namespace WEFT_ISA {
 /// The number of kernels that evaluating an expression of this type takes; fewer may run if parts of it turn out to
 /// be the same value. Those of both arms of a branch count, and those in a loop once. Checking indices is not counted.
 template <class Expression>
-inline constexpr int kernel_count = detail::count_kernels<
-    detail::CompiledAs<detail::OwnWork<detail::SourceOf<std::remove_cvref_t<Expression>>>, true>>();
+inline constexpr int kernel_count =
+    detail::count_kernels<typename detail::CompiledFor<std::remove_cvref_t<Expression>>::type>();
 
 /// Describes how an expression would be evaluated now: its kernels, what each fuses, why fusion stops, and the
 /// workspace between them. A long program, or one whose course depends on data, is run to find out.

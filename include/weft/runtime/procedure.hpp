@@ -183,13 +183,14 @@ struct BlockJob {
 
 inline namespace WEFT_ISA {
 
-template <class Compiled>
+/// Slots are `Fresh`: they take any extents, and overlap nothing.
+template <class Compiled, bool Fresh>
 bool run_directly(std::byte* const* buffers, const index_t* facts, const Destination* destinations) {
   InputsOf<Compiled> inputs;
   for (int i = 0; i < Compiled::tables.input_count; ++i) inputs.buffers[i] = buffers[i], inputs.numbers[i] = 0;
   for (int i = 0; i < Compiled::tables.fact_count; ++i) inputs.facts[i] = facts[i];
   for (int i = 0; i < Compiled::tables.output_count; ++i) inputs.destinations[i] = destinations[i];
-  return Direct<Compiled>(inputs).template run<false>();
+  return Direct<Compiled>(inputs).template run<Fresh>();
 }
 
 template <class Work, bool Merged, int Id>
@@ -204,7 +205,7 @@ constexpr CompiledBlock compile_block() {
   // A second copy of the loops repays its build time only where blocks are called often.
   if constexpr (Compiled::tables.may_be_direct && Compiled::tables.stage_count > 0 &&
                 (Job::block.repeats || !Work::outline.is_long()))
-    block.run_directly = run_directly<Compiled>;
+    block.run_directly = run_directly<Compiled, !Job::block.last>;
   return block;
 }
 

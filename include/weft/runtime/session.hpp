@@ -110,6 +110,8 @@ class Workspace {
 
  public:
   using Result = Evaluated<TracedType<Source>>;
+  template <class...>
+  using CallOn = Source;
   index_t bytes = 0;
 
   Workspace(std::shared_ptr<const Fixed> weights, SessionOption options, const Kept&... largest)

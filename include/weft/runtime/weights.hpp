@@ -63,6 +63,9 @@ class Weights {
   template <class... Given>
   using SourceFor = Applied<Body, Bound<Kept>..., Given...>;
 
+  template <class... Given>
+  using CallOn = SourceFor<decltype(map_leaves(AsView{}, std::declval<const Given&>()))...>;
+
   explicit Weights(Kept&&... kept) : kept_(std::move(kept)...) {
     boost::hana::unpack(kept_, [&](Kept&... each) { copier_(each...); });
   }
