@@ -2374,6 +2374,7 @@ void share_out([[maybe_unused]] int workers, index_t count, const Run& run) {
 // A program in primitives, which is what the scheduler reads. Equal nodes are merged as they are added.
 
 #include <cstdint>
+#include <type_traits>
 
 #ifndef WEFT_IR_RELATION_HPP
 #define WEFT_IR_RELATION_HPP
@@ -3486,7 +3487,7 @@ namespace weft::detail {
 /// Under GCC's UBSan, comparing two different addresses is not a constant expression.
 template <class Pointer>
 constexpr bool same_address(Pointer a, Pointer b) {
-  return __builtin_constant_p(a == b) && a == b;
+  return (!std::is_constant_evaluated() || __builtin_constant_p(a == b)) && a == b;
 }
 
 /// Rough cost of an Opcode on one vector, in simple operations.
@@ -16359,7 +16360,6 @@ class Comparison {
 template <TypedFunction A, TypedFunction B>
 constexpr bool structural_equal(A, B) {
   using namespace detail;
-  // At run time `same_address` cannot tell.
   constexpr bool equal = Comparison(Built<SourceOfModule<A>>::listing, Built<SourceOfModule<B>>::listing).equal();
   return equal;
 }

@@ -6,10 +6,11 @@ using test::N;
 
 namespace {
 
-#define ON_SELECTED(body)                                                                                        \
-  relay<"def @f(%v) { exp(%v) } def @g(%v, %w) { nn.dense(%v, %w) }"                                             \
-        "def @main(%x: Tensor[(N, 3), float32], %m: Tensor[(N,), bool], %w: Tensor[(3, 3), float32]) {"          \
-        "  %rows = compress(%x, %m, axis=0);" body "}">
+#define ON_SELECTED(body)                                                                             \
+  relay<                                                                                              \
+      "def @f(%v) { exp(%v) } def @g(%v, %w) { nn.dense(%v, %w) }"                                    \
+      "def @main(%x: Tensor[(N, 3), float32], %m: Tensor[(N,), bool], %w: Tensor[(3, 3), float32]) {" \
+      "  %rows = compress(%x, %m, axis=0);" body "}">
 #define CHECK_PASS(name, before, expected)                                      \
   static_assert(!structural_equal(ON_SELECTED(before), ON_SELECTED(expected))); \
   static_assert(structural_equal(pass::name(ON_SELECTED(before)), ON_SELECTED(expected)))
@@ -35,7 +36,8 @@ constexpr auto program = fn([](auto x, auto limit) {
   noisy(x);
   noisy(x);
   const auto step = call_packed<Tensor<float>>(second, x) * 1;
-  return while_loop([&](auto v) { return sum(v) < limit; }, [&](auto v) { return -(-v) + step * (sqrt(constant<float>({4})) - 1); }, x);
+  return while_loop([&](auto v) { return sum(v) < limit; },
+                    [&](auto v) { return -(-v) + step * (sqrt(constant<float>({4})) - 1); }, x);
 });
 
 // Packed calls are not independent of each other.
@@ -48,13 +50,15 @@ constexpr auto effects = fn([](auto x) {
   call_packed<Tensor<float>>(Effect<First>{}, x);
   return call_packed<Tensor<float>>(Effect<Second>{}, x), x;
 });
-static_assert(!structural_equal(module_of<effects<1, 2>, Tensor<float, N>>, module_of<effects<2, 1>, Tensor<float, N>>));
+static_assert(!structural_equal(module_of<effects<1, 2>, Tensor<float, N>>,
+                                module_of<effects<2, 1>, Tensor<float, N>>));
 
 }  // namespace
 
 TEST_CASE("after every pass a program makes the same packed calls, and gives the same numbers") {
   using namespace pass;
-  constexpr auto after = fuse(fold_scales(simplify(fold_constants(dead_code(cse(module_of<program, Tensor<float, N>, float>))))));
+  constexpr auto after =
+      fuse(fold_scales(simplify(fold_constants(dead_code(cse(module_of<program, Tensor<float, N>, float>))))));
   const auto model = after.bind(Tensor<float, N>{1, 2});
   CHECK_ELEMENTS(model(50.0F), 31, 32);
   CHECK_EQ(first_calls, 2);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #include <weft/ir/opcode.hpp>
 #include <weft/ir/relation.hpp>
@@ -12,7 +13,7 @@ namespace weft::detail {
 /// Under GCC's UBSan, comparing two different addresses is not a constant expression.
 template <class Pointer>
 constexpr bool same_address(Pointer a, Pointer b) {
-  return __builtin_constant_p(a == b) && a == b;
+  return (!std::is_constant_evaluated() || __builtin_constant_p(a == b)) && a == b;
 }
 
 /// Rough cost of an Opcode on one vector, in simple operations.

@@ -222,7 +222,6 @@ class Comparison {
 template <TypedFunction A, TypedFunction B>
 constexpr bool structural_equal(A, B) {
   using namespace detail;
-  // At run time `same_address` cannot tell.
   constexpr bool equal = Comparison(Built<SourceOfModule<A>>::listing, Built<SourceOfModule<B>>::listing).equal();
   return equal;
 }
