@@ -61,6 +61,18 @@ TEST_CASE("while_loop") {
   CHECK_ELEMENTS(grown, 1, 2, 2, 4, 2, 4, 4, 8);
 }
 
+TEST_CASE("an integer scalar serves as a position") {
+  constexpr auto delay = fn([](auto line, auto at, auto x) {
+    return std::tuple{update_slice(line, x, at), (at + 1) % line.dim(0_c), slice(line, at)};
+  });
+  List line(2);
+  Tensor<int> at;
+  Tensor<float> y;
+  for (const float x : {1.0F, 2.0F, 3.0F, 4.0F, 5.0F}) assign(std::tie(line, at, y), delay(line, at, List{x}));
+  CHECK_ELEMENTS(y, 3);
+  CHECK_ELEMENTS(narrow(line, argmin(line), 1_c), 4);
+}
+
 TEST_CASE("scan") {
   constexpr auto filter = fn([](auto xs, auto gains, auto decay) {
     const auto step = [&](auto state, auto item) {

@@ -141,6 +141,12 @@ TEST_CASE("Session erases the type") {
   CHECK_NO_ALLOCATION(y = session(x));
   CHECK_LT(chain_error(layers, x, y), 1e-5);
 
+  const auto copy = session;
+  session = {};
+  y = 0;
+  CHECK_NO_ALLOCATION(y = copy(x));
+  CHECK_LT(chain_error(layers, x, y), 1e-5);
+
   const Session<std::tuple<List, Tensor<float>>(List&, int)> bump =
       fn([](auto state, auto at) {
         return std::tuple{update_slice(state, ones<float>(1), at), sum(state)};

@@ -4553,6 +4553,12 @@ struct Scalar : Shaped<T> {
   boost::hana::basic_tuple<Source> parts;
 };
 
+/// An integer tensor of rank 0 in the place of a size.
+template <class Source>
+struct ScalarSize {
+  boost::hana::basic_tuple<Source> parts;
+};
+
 /// A C++ number held as the element it stands for. An `index_t` on its own is a size.
 template <class T>
 struct Held {
@@ -4781,6 +4787,8 @@ struct Op {
 
   /// Integers from this operand on are sizes, not elements.
   static constexpr int first_size = 1 << 30;
+  /// So are integer tensors of rank 0.
+  static constexpr bool scalars_are_sizes = false;
   /// A C++ number takes the element type of the first tensor. This operand, a condition or indices, stays out of that.
   static constexpr int own_type = -1;
   /// The result shows elements of the first operand, each at most once, and so can be assigned to.
@@ -5900,6 +5908,14 @@ struct Tracing<Scalar<T, Source>> : Composite<Source> {
   }
 };
 
+template <class Source>
+struct Tracing<ScalarSize<Source>> : Composite<Source> {
+  using type = SizeVar<dyn>;
+  static constexpr type assemble(Module& unit, const TracedType<Source>& source) {
+    return handle_to<type>(unit, unit.add(RecordKind::as_size, Seen<type>::type, 0, &source.id, 1));
+  }
+};
+
 template <>
 struct Tracing<index_t> {
   using type = SizeVar<dyn>;
@@ -6004,8 +6020,13 @@ template <Stored Leaf>
 inline constexpr bool is_writable<Leaf> =
     !std::is_const_v<std::remove_pointer_t<decltype(std::declval<const Leaf&>().data())>>;
 
+template <class T>
+inline constexpr bool is_scalar_size = false;
+template <class Source>
+inline constexpr bool is_scalar_size<ScalarSize<Source>> = true;
+
 template <class Tag, class First = void, class... Rest>
-inline constexpr bool writes_through = Tag::writable && is_writable<First>;
+inline constexpr bool writes_through = Tag::writable && is_writable<First> && !(is_scalar_size<Rest> || ...);
 
 /// The static type of an op's result. `fn` calls specialize it.
 template <class Tag, class... Arguments>
@@ -6176,11 +6197,21 @@ WEFT_INLINE constexpr auto hold_number(const Value& value) {
   }
 }
 
+template <class T>
+concept IntegerScalar = TensorLike<T> && T::rank == 0 && is_integer(T::static_type.dtype);
+
+// Defined with the ops.
+template <IntegerScalar Operand>
+constexpr auto as_int64(Operand scalar);
+
 /// What an expression keeps of any argument.
-template <bool IsSize, DType Numbers, class Argument>
+template <bool IsSize, DType Numbers, bool ScalarIsSize = false, class Argument>
 WEFT_INLINE constexpr auto hold(Argument&& argument) {
   using Plain = std::remove_cvref_t<Argument>;
-  if constexpr (TensorLike<Plain>) {
+  if constexpr (ScalarIsSize && IntegerScalar<Plain>) {
+    auto wide = as_int64(hold_operand(static_cast<Argument&&>(argument)));
+    return ScalarSize<decltype(wide)>{boost::hana::make_basic_tuple(std::move(wide))};
+  } else if constexpr (TensorLike<Plain>) {
     return hold_operand(static_cast<Argument&&>(argument));
   } else if constexpr (IsSize && ExtentLike<Plain>) {
     return static_cast<Widened<Plain>>(argument);
@@ -6227,7 +6258,9 @@ struct InvocationAt<Tag, std::integer_sequence<int, Position...>, Arguments...> 
   static constexpr bool is_size = At >= Tag::first_size;
 
   using signature =
-      SignatureOf<Tag, TracedType<decltype(hold<is_size<Position>, numbers<Position>>(std::declval<Arguments>()))>...>;
+      SignatureOf<Tag,
+                  TracedType<decltype(hold < is_size<Position>, numbers<Position>,
+                                      is_size<Position>&& Tag::scalars_are_sizes > (std::declval<Arguments>()))>...>;
 
   WEFT_INLINE static constexpr auto apply(Arguments&&... arguments) {
     const auto is_weak = NumbersInFn<std::remove_cvref_t<Arguments>...> && !(TensorLike<Arguments> || ...) &&
@@ -6236,7 +6269,8 @@ struct InvocationAt<Tag, std::integer_sequence<int, Position...>, Arguments...> 
       const auto result = apply_kept<Tag>(hold<is_size<Position>, numbers<Position>>(arguments)...);
       return handle_to<NumberVar<typename decltype(result)::element_type>>(*result.unit, result.id);
     } else {
-      return apply_kept<Tag>(hold<is_size<Position>, numbers<Position>>(static_cast<Arguments&&>(arguments))...);
+      return apply_kept<Tag>(hold < is_size<Position>, numbers<Position>,
+                             is_size<Position> && Tag::scalars_are_sizes > (static_cast<Arguments&&>(arguments))...);
     }
   }
 };
@@ -6569,6 +6603,11 @@ struct Lower<op::IsNan> {
 /// Whether each element is NaN.
 WEFT_FUNCTION(isnan, op::IsNan);
 
+template <detail::IntegerScalar Operand>
+constexpr auto detail::as_int64(Operand scalar) {
+  return as_type<index_t>(scalar);
+}
+
 }  // namespace weft
 #endif  // WEFT_OPS_POINTWISE_HPP
 
@@ -6718,6 +6757,7 @@ namespace op {
 template <detail::Text Name, class... Keys>
 struct Walking : Op<Name, Keys...> {
   static constexpr bool walks = true;
+  static constexpr bool scalars_are_sizes = true;
   static constexpr bool writable = true;
   static constexpr int first_size = 1;
 };
@@ -8391,11 +8431,9 @@ auto fold(Block, Layers&&, Value&&) WEFT_REFUSED;
 
 /// Inside a `fn` or a `Lower`, an integer scalar as a size: `narrow(x, 0, as_size(sum(mask)))`.
 template <Element T>
-  requires(is_integer(dtype_of<T>))
+  requires detail::IntegerScalar<Var<T>>
 constexpr SizeVar<dyn> as_size(const Var<T>& scalar) {
-  const int wide = as_type<index_t>(scalar).id;
-  return detail::handle_to<SizeVar<dyn>>(
-      *scalar.unit, scalar.unit->add(detail::RecordKind::as_size, detail::Seen<SizeVar<dyn>>::type, 0, &wide, 1));
+  return detail::trace(*scalar.unit, detail::hold<true, DType::int64, true>(scalar));
 }
 
 }  // namespace WEFT_ISA
@@ -9678,6 +9716,7 @@ struct Concat : Op<"concat", attr::Axis> {};
 struct Stack : Op<"stack", attr::Axis> {};
 struct UpdateSlice : Op<"update_slice", attr::Axis> {
   static constexpr int first_size = 2;
+  static constexpr bool scalars_are_sizes = true;
   static constexpr detail::Role role = detail::Role::update;
 };
 }  // namespace op
@@ -10031,6 +10070,8 @@ constexpr double pow(detail::numbers::Real x, detail::numbers::Real y) {
 #define WEFT_TENSOR_ANY_TENSOR_HPP
 // A tensor whose rank is known only at run time.
 
+#include <span>
+
 
 namespace weft {
 
@@ -10064,6 +10105,7 @@ struct AnyTensor {
   }
 
   int rank() const { return static_cast<int>(extents.size()); }
+  std::span<const index_t> shape() const { return {extents.data(), static_cast<std::size_t>(rank())}; }
   index_t extent(index_t axis) const { return extents(axis); }
   index_t size() const { return elements.size(); }
   T* data() { return elements.data(); }
@@ -10591,7 +10633,7 @@ class Merger {
 
   static constexpr bool is_pure(const Record& record) {
     return (record.kind >= RecordKind::literal && record.kind <= RecordKind::invoke) ||
-           (record.kind == RecordKind::packed && record.bits == 0);
+           record.kind == RecordKind::as_size || (record.kind == RecordKind::packed && record.bits == 0);
   }
   constexpr bool equal(const Record& known, const Record& record, const int* ids) const {
     if (known.kind != record.kind || known.bits != record.bits || known.count != record.count) return false;
@@ -16548,9 +16590,23 @@ class Segments {
     learn_symbols(id, instruction);
   }
 
-  /// For a record that can be part of a block.
+  constexpr void move(const Port& from, int to) {
+    const Port ports[] = {from, port_of(to, from.type)};
+    script.connect(add(Command::move), ports, 2, 1);
+  }
+
+  static constexpr bool takes(const Record& record) {
+    return record.kind <= RecordKind::call || record.kind == RecordKind::as_size;
+  }
+
+  /// For a record that it `takes`.
   constexpr void place(int id) {
     const Record& record = unit.records.items[id];
+    if (record.kind == RecordKind::as_size) {
+      const Port scalar = stored(unit.operand(id, 0));
+      move(scalar, script.add_register());
+      return define(id, script.owners.size - 1, script.instructions.size - 1);
+    }
     const bool is_call = record.kind == RecordKind::call;
     const Role role = is_call ? record.op->role : Role::view;
     Value value = gather(id);
@@ -16987,7 +17043,7 @@ class Updates {
     if (last_reader_.size == 0) find_last_readers();
     const int last = smaller(last_reader_[base], last_reader_.size - 1);
     if (unit_.operand(id, 1) == base) return false;
-    for (int later = id + 1; later <= last && unit_.records[later].kind <= RecordKind::call; ++later) {
+    for (int later = id + 1; later <= last && Segments::takes(unit_.records[later]); ++later) {
       if (is_ready(later)) segments_.place(later);
     }
     bool clear = true;
@@ -17085,7 +17141,7 @@ class Control {
         id = static_cast<int>(record.bits);
       } else if (record.kind == RecordKind::call && record.op->role == Role::update) {
         updates_.add(id, is_owned(unit_.operand(id, 0)));
-      } else if (record.kind <= RecordKind::call) {
+      } else if (Segments::takes(record)) {
         segments_.place(id);
       } else {
         add_instruction(id);
@@ -17105,12 +17161,7 @@ class Control {
       const Segments::Value source = segments_.values[unit_.operand(id, 0)];
       return segments_.define(id, source.reg + static_cast<int>(record.bits), source.after);
     }
-    if (record.kind == RecordKind::as_size) {
-      const Port scalar = segments_.stored(unit_.operand(id, 0));
-      const int reg = script_.add_register();
-      move(scalar, reg);
-      return segments_.define(id, reg, script_.instructions.size - 1);
-    }
+
     const int first = record.kind == RecordKind::packed   ? add_packed(id)
                       : record.kind == RecordKind::branch ? add_branch(id)
                       : record.kind == RecordKind::loop   ? add_loop(id)
@@ -17123,10 +17174,7 @@ class Control {
     for (int i = 0; i < count; ++i) script_.add_register();
     return first;
   }
-  constexpr void move(const Port& from, int to) {
-    const Port ports[] = {from, port_of(to, from.type)};
-    script_.connect(segments_.add(Command::move), ports, 2, 1);
-  }
+
   /// Appends operands `first` up to `last` of a record.
   constexpr void store_operands(List<Port>& ports, int id, int first, int last) {
     for (int i = first; i < last; ++i) ports.push(segments_.stored(unit_.operand(id, i)));
@@ -17174,7 +17222,7 @@ class Control {
     for (int arm = 1; arm <= 2; ++arm) {
       List<Port> results;
       add_region(unit_.operand(id, arm), results);
-      for (int i = 0; i < results.size; ++i) move(results[i], first + i);
+      for (int i = 0; i < results.size; ++i) segments_.move(results[i], first + i);
       (arm == 1 ? script_.instructions[branch].middle : script_.instructions[branch].end) = script_.instructions.size;
     }
     return first;
@@ -17184,7 +17232,7 @@ class Control {
   constexpr void start_state(int id, int first, int state, int count) {
     List<Port> initial;
     store_operands(initial, id, first, first + count);
-    for (int i = 0; i < count; ++i) move(initial[i], state + i);
+    for (int i = 0; i < count; ++i) segments_.move(initial[i], state + i);
   }
   /// All parts of the state change at once, so one that comes from another goes through a third register.
   constexpr void advance_state(const List<Port>& next, int state, int count) {
@@ -17192,10 +17240,10 @@ class Control {
       const int from = next[i].reg < 0 ? -1 : script_.owners[next[i].reg] - state;
       if (from < 0 || from >= i) continue;
       const int spare = script_.add_register();
-      move(next[i], spare);
+      segments_.move(next[i], spare);
       next[i].reg = spare;
     }
-    for (int i = 0; i < count; ++i) move(next[i], state + i);
+    for (int i = 0; i < count; ++i) segments_.move(next[i], state + i);
   }
 
   constexpr int add_loop(int id) {
@@ -21001,6 +21049,7 @@ inline constexpr Tables<Scale> tables_at = [] {
 /// A compiled Job; with `Merged`, for when the leaves that are guessed to be equal are.
 template <class Work, bool Merged = false>
 struct Program {
+  static_assert(!Work::outline.dynamic);
   static constexpr int first_scale = 2 + Work::outline.weight / 40;  // a guess that saves compiling twice
   static constexpr const auto& tables =
       tables_at<Work, Merged, larger(first_scale, tables_at<Work, Merged, first_scale>.scale_needed)>;
@@ -24487,7 +24536,6 @@ class Workspace {
   using Result = Evaluated<TracedType<Source>>;
   template <class...>
   using CallOn = Source;
-  index_t bytes = 0;
 
   Workspace(std::shared_ptr<const Fixed> weights, SessionOption options, const Kept&... largest)
       : weights_(std::move(weights)) {
@@ -24499,14 +24547,29 @@ class Workspace {
     InputsOf<Compiled> inputs{};
     inputs.read(call);
     const ContextScope scope(context_);
-    const Leaf* leaves = leaves_.items;
     if constexpr (IsProcedure<Compiled>) {
-      take(find_limits(Compiled::procedure, leaves, Compiled::tables.leaf_count, inputs.facts, limits_));
+      needs_ =
+          find_limits(Compiled::procedure, leaves_.items, Compiled::tables.leaf_count, inputs.facts, limits_.data());
     } else {
-      take(find_limits(executable<Compiled>, leaves, Compiled::tables.leaf_count, inputs.facts, limits_));
+      needs_ =
+          find_limits(executable<Compiled>, leaves_.items, Compiled::tables.leaf_count, inputs.facts, limits_.data());
     }
-    share_out(context_.threads, context_.threads, [](int, index_t, index_t) {});
+    take_memory();
   }
+  Workspace(const Workspace& other)
+      : weights_(other.weights_),
+        folded_(other.folded_),
+        context_(other.context_),
+        limits_(other.limits_),
+        needs_(other.needs_) {
+    for (const Storage& room : other.rooms_) rooms_.emplace_back().resize(&room.capacity, 1, 1);
+    take_memory();
+  }
+  Workspace& operator=(const Workspace&) = delete;
+  ~Workspace() = default;
+
+  std::shared_ptr<Workspace> clone() const { return std::make_shared<Workspace>(*this); }
+  index_t bytes() const { return needs_.total() - needs_.temporaries; }
 
   template <bool Fresh, class... Given>
   WEFT_INLINE void run(const Destination* destinations, const Given&... given) {
@@ -24516,7 +24579,8 @@ class Workspace {
     InputsOf<Compiled> inputs;
     read_given(inputs, call, std::index_sequence_for<Kept...>{});
     for (int i = 0; i < inputs.fact_count; ++i) {
-      if (!contains(limits_[first_fact + i], inputs.facts[i])) fail_reserved(inputs.facts[i], limits_[first_fact + i]);
+      if (!contains(limits_.data()[first_fact + i], inputs.facts[i]))
+        fail_reserved(inputs.facts[i], limits_.data()[first_fact + i]);
     }
     run_own<Fresh>(call, *folded_, destinations, machine_.get());
   }
@@ -24566,23 +24630,25 @@ class Workspace {
   }
 
   /// Touches what every call uses, so that the first call does not fault its pages in.
-  void take(const Needs& needs) {
-    const index_t used = larger(needs.scratch, staging_scratch * context_.threads);
-    arena_ = allocate(used + needs.temporaries);
+  void take_memory() {
+    const index_t used = larger(needs_.scratch, staging_scratch * context_.threads);
+    arena_ = allocate(used + needs_.temporaries);
     std::memset(arena_.get(), 0, static_cast<std::size_t>(used));
     context_.memory = arena_.get();
-    context_.free_bytes = used + needs.temporaries;
-    bytes = needs.total() - needs.temporaries;
+    context_.free_bytes = used + needs_.temporaries;
     if constexpr (IsProcedure<Compiled>) {
       machine_ = std::make_unique<Machine>(Compiled::procedure);
-      machine_->reserve(needs.slots);
+      machine_->reserve(needs_.slots);
     }
+    const ContextScope scope(context_);
+    share_out(context_.threads, context_.threads, [](int, index_t, index_t) {});  // starts them
   }
 
   std::shared_ptr<const Fixed> weights_;
   const Folded* folded_ = nullptr;
   Context context_;
-  Interval limits_[Compiled::tables.fact_count + 1] = {};
+  std::array<Interval, Compiled::tables.fact_count + 1> limits_{};
+  Needs needs_;
   Memory arena_;
   std::vector<Storage> rooms_;
   std::unique_ptr<Machine> machine_;
@@ -24599,6 +24665,7 @@ class AnyWorkspace {
   AnyWorkspace(const AnyWorkspace&) = delete;
   AnyWorkspace& operator=(const AnyWorkspace&) = delete;
   virtual ~AnyWorkspace() = default;
+  virtual std::shared_ptr<AnyWorkspace> clone() const = 0;
 
   template <bool Fresh, class... Given>
   void run(const Destination* destinations, const Given&... given) {
@@ -24618,12 +24685,28 @@ template <class Known, class... Parameters>
 class ErasedWorkspace final : public AnyWorkspace<Parameters...> {
  public:
   explicit ErasedWorkspace(std::shared_ptr<Known> known) : known_(std::move(known)) {}
+  std::shared_ptr<AnyWorkspace<Parameters...>> clone() const override {
+    return std::make_shared<ErasedWorkspace>(known_->clone());
+  }
 
  private:
   void run_borrowed(const Destination* destinations, const Parameters&... arguments) override {
     known_->template run<false>(destinations, arguments...);
   }
   std::shared_ptr<Known> known_;
+};
+
+/// A workspace that pending calls share, and that a copy of its session does not.
+template <class Own>
+struct Owned {
+  std::shared_ptr<Own> pointer;
+
+  Owned() = default;
+  explicit Owned(std::shared_ptr<Own> given) : pointer(std::move(given)) {}
+  Owned(const Owned& other) : pointer(other.pointer ? other.pointer->clone() : nullptr) {}
+  Owned(Owned&&) noexcept = default;
+  Owned& operator=(Owned other) noexcept { return pointer.swap(other.pointer), *this; }
+  ~Owned() = default;
 };
 
 }  // namespace detail::inline WEFT_ISA
@@ -24633,29 +24716,26 @@ inline namespace WEFT_ISA {
 template <class Signature>
 class Session;
 
-/// What `reserve` gives. It serves one thread at a time, so it can be moved and not copied.
+/// What `reserve` gives. It serves one thread at a time; a copy has memory of its own, and shares the weights.
 template <class Own>
 class TypedSession {
  public:
   explicit TypedSession(std::shared_ptr<Own> workspace) : workspace_(std::move(workspace)) {}
-  TypedSession(TypedSession&&) noexcept = default;
-  TypedSession& operator=(TypedSession&&) noexcept = default;
-  ~TypedSession() = default;
 
   /// Assign the call to tensors or views. Inside a larger expression it is first evaluated into a new Tensor.
   template <class... Arguments>
   WEFT_INLINE auto operator()(Arguments&&... arguments) const {
     return detail::Pending<typename Own::Result, Own, decltype(detail::hold_argument(std::declval<Arguments>()))...>(
-        workspace_, detail::hold_argument(static_cast<Arguments&&>(arguments))...);
+        workspace_.pointer, detail::hold_argument(static_cast<Arguments&&>(arguments))...);
   }
 
   /// The memory for values between kernels, and within them.
-  index_t workspace_bytes() const { return workspace_ ? workspace_->bytes : 0; }
+  index_t workspace_bytes() const { return workspace_.pointer ? workspace_.pointer->bytes() : 0; }
 
  private:
   template <class Signature>
   friend class Session;
-  std::shared_ptr<Own> workspace_;
+  detail::Owned<Own> workspace_;
 };
 
 /// A session whose type names only its signature: `Session<Tensor<float, N, 10>(View<const float, N, 784>)>`.
@@ -24669,26 +24749,23 @@ class Session<Result(Parameters...)> {
   template <class Own>
     requires detail::TreeAssignment<detail::LeafTypes<Result>, detail::LeafTypes<typename Own::Result>,
                                     detail::same_form<Result, typename Own::Result>()>::ok
-  Session(TypedSession<Own>&& session) {  // NOLINT(google-explicit-constructor)
-    if (session.workspace_)
-      workspace_ = std::make_shared<detail::ErasedWorkspace<Own, detail::Borrowed<Parameters>...>>(
-          std::move(session).workspace_);
+  Session(TypedSession<Own> session) {  // NOLINT(google-explicit-constructor)
+    if (session.workspace_.pointer)
+      workspace_.pointer = std::make_shared<detail::ErasedWorkspace<Own, detail::Borrowed<Parameters>...>>(
+          std::move(session.workspace_.pointer));
   }
-  Session(Session&&) noexcept = default;
-  Session& operator=(Session&&) noexcept = default;
-  ~Session() = default;
 
   template <class... Arguments>
     requires(sizeof...(Arguments) == sizeof...(Parameters))
   auto operator()(Arguments&&... arguments) const {
     return detail::Pending<detail::Evaluated<Result>, Erased,
                            decltype(detail::hold_argument(std::declval<Arguments>()))...>(
-        workspace_, detail::hold_argument(static_cast<Arguments&&>(arguments))...);
+        workspace_.pointer, detail::hold_argument(static_cast<Arguments&&>(arguments))...);
   }
-  explicit operator bool() const { return workspace_ != nullptr; }
+  explicit operator bool() const { return workspace_.pointer != nullptr; }
 
  private:
-  std::shared_ptr<Erased> workspace_;
+  detail::Owned<Erased> workspace_;
 };
 
 }  // namespace WEFT_ISA

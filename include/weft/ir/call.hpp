@@ -16,8 +16,13 @@ template <Stored Leaf>
 inline constexpr bool is_writable<Leaf> =
     !std::is_const_v<std::remove_pointer_t<decltype(std::declval<const Leaf&>().data())>>;
 
+template <class T>
+inline constexpr bool is_scalar_size = false;
+template <class Source>
+inline constexpr bool is_scalar_size<ScalarSize<Source>> = true;
+
 template <class Tag, class First = void, class... Rest>
-inline constexpr bool writes_through = Tag::writable && is_writable<First>;
+inline constexpr bool writes_through = Tag::writable && is_writable<First> && !(is_scalar_size<Rest> || ...);
 
 /// The static type of an op's result. `fn` calls specialize it.
 template <class Tag, class... Arguments>
@@ -188,11 +193,21 @@ WEFT_INLINE constexpr auto hold_number(const Value& value) {
   }
 }
 
+template <class T>
+concept IntegerScalar = TensorLike<T> && T::rank == 0 && is_integer(T::static_type.dtype);
+
+// Defined with the ops.
+template <IntegerScalar Operand>
+constexpr auto as_int64(Operand scalar);
+
 /// What an expression keeps of any argument.
-template <bool IsSize, DType Numbers, class Argument>
+template <bool IsSize, DType Numbers, bool ScalarIsSize = false, class Argument>
 WEFT_INLINE constexpr auto hold(Argument&& argument) {
   using Plain = std::remove_cvref_t<Argument>;
-  if constexpr (TensorLike<Plain>) {
+  if constexpr (ScalarIsSize && IntegerScalar<Plain>) {
+    auto wide = as_int64(hold_operand(static_cast<Argument&&>(argument)));
+    return ScalarSize<decltype(wide)>{boost::hana::make_basic_tuple(std::move(wide))};
+  } else if constexpr (TensorLike<Plain>) {
     return hold_operand(static_cast<Argument&&>(argument));
   } else if constexpr (IsSize && ExtentLike<Plain>) {
     return static_cast<Widened<Plain>>(argument);
@@ -239,7 +254,9 @@ struct InvocationAt<Tag, std::integer_sequence<int, Position...>, Arguments...> 
   static constexpr bool is_size = At >= Tag::first_size;
 
   using signature =
-      SignatureOf<Tag, TracedType<decltype(hold<is_size<Position>, numbers<Position>>(std::declval<Arguments>()))>...>;
+      SignatureOf<Tag,
+                  TracedType<decltype(hold < is_size<Position>, numbers<Position>,
+                                      is_size<Position>&& Tag::scalars_are_sizes > (std::declval<Arguments>()))>...>;
 
   WEFT_INLINE static constexpr auto apply(Arguments&&... arguments) {
     const auto is_weak = NumbersInFn<std::remove_cvref_t<Arguments>...> && !(TensorLike<Arguments> || ...) &&
@@ -248,7 +265,8 @@ struct InvocationAt<Tag, std::integer_sequence<int, Position...>, Arguments...> 
       const auto result = apply_kept<Tag>(hold<is_size<Position>, numbers<Position>>(arguments)...);
       return handle_to<NumberVar<typename decltype(result)::element_type>>(*result.unit, result.id);
     } else {
-      return apply_kept<Tag>(hold<is_size<Position>, numbers<Position>>(static_cast<Arguments&&>(arguments))...);
+      return apply_kept<Tag>(hold < is_size<Position>, numbers<Position>,
+                             is_size<Position> && Tag::scalars_are_sizes > (static_cast<Arguments&&>(arguments))...);
     }
   }
 };

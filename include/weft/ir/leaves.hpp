@@ -29,6 +29,12 @@ struct Scalar : Shaped<T> {
   boost::hana::basic_tuple<Source> parts;
 };
 
+/// An integer tensor of rank 0 in the place of a size.
+template <class Source>
+struct ScalarSize {
+  boost::hana::basic_tuple<Source> parts;
+};
+
 /// A C++ number held as the element it stands for. An `index_t` on its own is a size.
 template <class T>
 struct Held {

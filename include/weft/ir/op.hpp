@@ -20,6 +20,8 @@ struct Op {
 
   /// Integers from this operand on are sizes, not elements.
   static constexpr int first_size = 1 << 30;
+  /// So are integer tensors of rank 0.
+  static constexpr bool scalars_are_sizes = false;
   /// A C++ number takes the element type of the first tensor. This operand, a condition or indices, stays out of that.
   static constexpr int own_type = -1;
   /// The result shows elements of the first operand, each at most once, and so can be assigned to.

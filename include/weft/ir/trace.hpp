@@ -174,6 +174,14 @@ struct Tracing<Scalar<T, Source>> : Composite<Source> {
   }
 };
 
+template <class Source>
+struct Tracing<ScalarSize<Source>> : Composite<Source> {
+  using type = SizeVar<dyn>;
+  static constexpr type assemble(Module& unit, const TracedType<Source>& source) {
+    return handle_to<type>(unit, unit.add(RecordKind::as_size, Seen<type>::type, 0, &source.id, 1));
+  }
+};
+
 template <>
 struct Tracing<index_t> {
   using type = SizeVar<dyn>;

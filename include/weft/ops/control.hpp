@@ -182,11 +182,9 @@ auto fold(Block, Layers&&, Value&&) WEFT_REFUSED;
 
 /// Inside a `fn` or a `Lower`, an integer scalar as a size: `narrow(x, 0, as_size(sum(mask)))`.
 template <Element T>
-  requires(is_integer(dtype_of<T>))
+  requires detail::IntegerScalar<Var<T>>
 constexpr SizeVar<dyn> as_size(const Var<T>& scalar) {
-  const int wide = as_type<index_t>(scalar).id;
-  return detail::handle_to<SizeVar<dyn>>(
-      *scalar.unit, scalar.unit->add(detail::RecordKind::as_size, detail::Seen<SizeVar<dyn>>::type, 0, &wide, 1));
+  return detail::trace(*scalar.unit, detail::hold<true, DType::int64, true>(scalar));
 }
 
 }  // namespace WEFT_ISA

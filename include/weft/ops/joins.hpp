@@ -10,6 +10,7 @@ struct Concat : Op<"concat", attr::Axis> {};
 struct Stack : Op<"stack", attr::Axis> {};
 struct UpdateSlice : Op<"update_slice", attr::Axis> {
   static constexpr int first_size = 2;
+  static constexpr bool scalars_are_sizes = true;
   static constexpr detail::Role role = detail::Role::update;
 };
 }  // namespace op

@@ -270,4 +270,9 @@ struct Lower<op::IsNan> {
 /// Whether each element is NaN.
 WEFT_FUNCTION(isnan, op::IsNan);
 
+template <detail::IntegerScalar Operand>
+constexpr auto detail::as_int64(Operand scalar) {
+  return as_type<index_t>(scalar);
+}
+
 }  // namespace weft

@@ -12,6 +12,7 @@ namespace op {
 template <detail::Text Name, class... Keys>
 struct Walking : Op<Name, Keys...> {
   static constexpr bool walks = true;
+  static constexpr bool scalars_are_sizes = true;
   static constexpr bool writable = true;
   static constexpr int first_size = 1;
 };

@@ -47,7 +47,7 @@ class Merger {
 
   static constexpr bool is_pure(const Record& record) {
     return (record.kind >= RecordKind::literal && record.kind <= RecordKind::invoke) ||
-           (record.kind == RecordKind::packed && record.bits == 0);
+           record.kind == RecordKind::as_size || (record.kind == RecordKind::packed && record.bits == 0);
   }
   constexpr bool equal(const Record& known, const Record& record, const int* ids) const {
     if (known.kind != record.kind || known.bits != record.bits || known.count != record.count) return false;

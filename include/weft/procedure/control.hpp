@@ -74,7 +74,7 @@ class Control {
         id = static_cast<int>(record.bits);
       } else if (record.kind == RecordKind::call && record.op->role == Role::update) {
         updates_.add(id, is_owned(unit_.operand(id, 0)));
-      } else if (record.kind <= RecordKind::call) {
+      } else if (Segments::takes(record)) {
         segments_.place(id);
       } else {
         add_instruction(id);
@@ -94,12 +94,7 @@ class Control {
       const Segments::Value source = segments_.values[unit_.operand(id, 0)];
       return segments_.define(id, source.reg + static_cast<int>(record.bits), source.after);
     }
-    if (record.kind == RecordKind::as_size) {
-      const Port scalar = segments_.stored(unit_.operand(id, 0));
-      const int reg = script_.add_register();
-      move(scalar, reg);
-      return segments_.define(id, reg, script_.instructions.size - 1);
-    }
+
     const int first = record.kind == RecordKind::packed   ? add_packed(id)
                       : record.kind == RecordKind::branch ? add_branch(id)
                       : record.kind == RecordKind::loop   ? add_loop(id)
@@ -112,10 +107,7 @@ class Control {
     for (int i = 0; i < count; ++i) script_.add_register();
     return first;
   }
-  constexpr void move(const Port& from, int to) {
-    const Port ports[] = {from, port_of(to, from.type)};
-    script_.connect(segments_.add(Command::move), ports, 2, 1);
-  }
+
   /// Appends operands `first` up to `last` of a record.
   constexpr void store_operands(List<Port>& ports, int id, int first, int last) {
     for (int i = first; i < last; ++i) ports.push(segments_.stored(unit_.operand(id, i)));
@@ -163,7 +155,7 @@ class Control {
     for (int arm = 1; arm <= 2; ++arm) {
       List<Port> results;
       add_region(unit_.operand(id, arm), results);
-      for (int i = 0; i < results.size; ++i) move(results[i], first + i);
+      for (int i = 0; i < results.size; ++i) segments_.move(results[i], first + i);
       (arm == 1 ? script_.instructions[branch].middle : script_.instructions[branch].end) = script_.instructions.size;
     }
     return first;
@@ -173,7 +165,7 @@ class Control {
   constexpr void start_state(int id, int first, int state, int count) {
     List<Port> initial;
     store_operands(initial, id, first, first + count);
-    for (int i = 0; i < count; ++i) move(initial[i], state + i);
+    for (int i = 0; i < count; ++i) segments_.move(initial[i], state + i);
   }
   /// All parts of the state change at once, so one that comes from another goes through a third register.
   constexpr void advance_state(const List<Port>& next, int state, int count) {
@@ -181,10 +173,10 @@ class Control {
       const int from = next[i].reg < 0 ? -1 : script_.owners[next[i].reg] - state;
       if (from < 0 || from >= i) continue;
       const int spare = script_.add_register();
-      move(next[i], spare);
+      segments_.move(next[i], spare);
       next[i].reg = spare;
     }
-    for (int i = 0; i < count; ++i) move(next[i], state + i);
+    for (int i = 0; i < count; ++i) segments_.move(next[i], state + i);
   }
 
   constexpr int add_loop(int id) {

@@ -63,9 +63,23 @@ class Segments {
     learn_symbols(id, instruction);
   }
 
-  /// For a record that can be part of a block.
+  constexpr void move(const Port& from, int to) {
+    const Port ports[] = {from, port_of(to, from.type)};
+    script.connect(add(Command::move), ports, 2, 1);
+  }
+
+  static constexpr bool takes(const Record& record) {
+    return record.kind <= RecordKind::call || record.kind == RecordKind::as_size;
+  }
+
+  /// For a record that it `takes`.
   constexpr void place(int id) {
     const Record& record = unit.records.items[id];
+    if (record.kind == RecordKind::as_size) {
+      const Port scalar = stored(unit.operand(id, 0));
+      move(scalar, script.add_register());
+      return define(id, script.owners.size - 1, script.instructions.size - 1);
+    }
     const bool is_call = record.kind == RecordKind::call;
     const Role role = is_call ? record.op->role : Role::view;
     Value value = gather(id);

@@ -84,7 +84,7 @@ class Updates {
     if (last_reader_.size == 0) find_last_readers();
     const int last = smaller(last_reader_[base], last_reader_.size - 1);
     if (unit_.operand(id, 1) == base) return false;
-    for (int later = id + 1; later <= last && unit_.records[later].kind <= RecordKind::call; ++later) {
+    for (int later = id + 1; later <= last && Segments::takes(unit_.records[later]); ++later) {
       if (is_ready(later)) segments_.place(later);
     }
     bool clear = true;

@@ -91,6 +91,7 @@ inline constexpr Tables<Scale> tables_at = [] {
 /// A compiled Job; with `Merged`, for when the leaves that are guessed to be equal are.
 template <class Work, bool Merged = false>
 struct Program {
+  static_assert(!Work::outline.dynamic);
   static constexpr int first_scale = 2 + Work::outline.weight / 40;  // a guess that saves compiling twice
   static constexpr const auto& tables =
       tables_at<Work, Merged, larger(first_scale, tables_at<Work, Merged, first_scale>.scale_needed)>;

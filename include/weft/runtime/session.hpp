@@ -112,7 +112,6 @@ class Workspace {
   using Result = Evaluated<TracedType<Source>>;
   template <class...>
   using CallOn = Source;
-  index_t bytes = 0;
 
   Workspace(std::shared_ptr<const Fixed> weights, SessionOption options, const Kept&... largest)
       : weights_(std::move(weights)) {
@@ -124,14 +123,29 @@ class Workspace {
     InputsOf<Compiled> inputs{};
     inputs.read(call);
     const ContextScope scope(context_);
-    const Leaf* leaves = leaves_.items;
     if constexpr (IsProcedure<Compiled>) {
-      take(find_limits(Compiled::procedure, leaves, Compiled::tables.leaf_count, inputs.facts, limits_));
+      needs_ =
+          find_limits(Compiled::procedure, leaves_.items, Compiled::tables.leaf_count, inputs.facts, limits_.data());
     } else {
-      take(find_limits(executable<Compiled>, leaves, Compiled::tables.leaf_count, inputs.facts, limits_));
+      needs_ =
+          find_limits(executable<Compiled>, leaves_.items, Compiled::tables.leaf_count, inputs.facts, limits_.data());
     }
-    share_out(context_.threads, context_.threads, [](int, index_t, index_t) {});
+    take_memory();
   }
+  Workspace(const Workspace& other)
+      : weights_(other.weights_),
+        folded_(other.folded_),
+        context_(other.context_),
+        limits_(other.limits_),
+        needs_(other.needs_) {
+    for (const Storage& room : other.rooms_) rooms_.emplace_back().resize(&room.capacity, 1, 1);
+    take_memory();
+  }
+  Workspace& operator=(const Workspace&) = delete;
+  ~Workspace() = default;
+
+  std::shared_ptr<Workspace> clone() const { return std::make_shared<Workspace>(*this); }
+  index_t bytes() const { return needs_.total() - needs_.temporaries; }
 
   template <bool Fresh, class... Given>
   WEFT_INLINE void run(const Destination* destinations, const Given&... given) {
@@ -141,7 +155,8 @@ class Workspace {
     InputsOf<Compiled> inputs;
     read_given(inputs, call, std::index_sequence_for<Kept...>{});
     for (int i = 0; i < inputs.fact_count; ++i) {
-      if (!contains(limits_[first_fact + i], inputs.facts[i])) fail_reserved(inputs.facts[i], limits_[first_fact + i]);
+      if (!contains(limits_.data()[first_fact + i], inputs.facts[i]))
+        fail_reserved(inputs.facts[i], limits_.data()[first_fact + i]);
     }
     run_own<Fresh>(call, *folded_, destinations, machine_.get());
   }
@@ -191,23 +206,25 @@ class Workspace {
   }
 
   /// Touches what every call uses, so that the first call does not fault its pages in.
-  void take(const Needs& needs) {
-    const index_t used = larger(needs.scratch, staging_scratch * context_.threads);
-    arena_ = allocate(used + needs.temporaries);
+  void take_memory() {
+    const index_t used = larger(needs_.scratch, staging_scratch * context_.threads);
+    arena_ = allocate(used + needs_.temporaries);
     std::memset(arena_.get(), 0, static_cast<std::size_t>(used));
     context_.memory = arena_.get();
-    context_.free_bytes = used + needs.temporaries;
-    bytes = needs.total() - needs.temporaries;
+    context_.free_bytes = used + needs_.temporaries;
     if constexpr (IsProcedure<Compiled>) {
       machine_ = std::make_unique<Machine>(Compiled::procedure);
-      machine_->reserve(needs.slots);
+      machine_->reserve(needs_.slots);
     }
+    const ContextScope scope(context_);
+    share_out(context_.threads, context_.threads, [](int, index_t, index_t) {});  // starts them
   }
 
   std::shared_ptr<const Fixed> weights_;
   const Folded* folded_ = nullptr;
   Context context_;
-  Interval limits_[Compiled::tables.fact_count + 1] = {};
+  std::array<Interval, Compiled::tables.fact_count + 1> limits_{};
+  Needs needs_;
   Memory arena_;
   std::vector<Storage> rooms_;
   std::unique_ptr<Machine> machine_;
@@ -224,6 +241,7 @@ class AnyWorkspace {
   AnyWorkspace(const AnyWorkspace&) = delete;
   AnyWorkspace& operator=(const AnyWorkspace&) = delete;
   virtual ~AnyWorkspace() = default;
+  virtual std::shared_ptr<AnyWorkspace> clone() const = 0;
 
   template <bool Fresh, class... Given>
   void run(const Destination* destinations, const Given&... given) {
@@ -243,12 +261,28 @@ template <class Known, class... Parameters>
 class ErasedWorkspace final : public AnyWorkspace<Parameters...> {
  public:
   explicit ErasedWorkspace(std::shared_ptr<Known> known) : known_(std::move(known)) {}
+  std::shared_ptr<AnyWorkspace<Parameters...>> clone() const override {
+    return std::make_shared<ErasedWorkspace>(known_->clone());
+  }
 
  private:
   void run_borrowed(const Destination* destinations, const Parameters&... arguments) override {
     known_->template run<false>(destinations, arguments...);
   }
   std::shared_ptr<Known> known_;
+};
+
+/// A workspace that pending calls share, and that a copy of its session does not.
+template <class Own>
+struct Owned {
+  std::shared_ptr<Own> pointer;
+
+  Owned() = default;
+  explicit Owned(std::shared_ptr<Own> given) : pointer(std::move(given)) {}
+  Owned(const Owned& other) : pointer(other.pointer ? other.pointer->clone() : nullptr) {}
+  Owned(Owned&&) noexcept = default;
+  Owned& operator=(Owned other) noexcept { return pointer.swap(other.pointer), *this; }
+  ~Owned() = default;
 };
 
 }  // namespace detail::inline WEFT_ISA
@@ -258,29 +292,26 @@ inline namespace WEFT_ISA {
 template <class Signature>
 class Session;
 
-/// What `reserve` gives. It serves one thread at a time, so it can be moved and not copied.
+/// What `reserve` gives. It serves one thread at a time; a copy has memory of its own, and shares the weights.
 template <class Own>
 class TypedSession {
  public:
   explicit TypedSession(std::shared_ptr<Own> workspace) : workspace_(std::move(workspace)) {}
-  TypedSession(TypedSession&&) noexcept = default;
-  TypedSession& operator=(TypedSession&&) noexcept = default;
-  ~TypedSession() = default;
 
   /// Assign the call to tensors or views. Inside a larger expression it is first evaluated into a new Tensor.
   template <class... Arguments>
   WEFT_INLINE auto operator()(Arguments&&... arguments) const {
     return detail::Pending<typename Own::Result, Own, decltype(detail::hold_argument(std::declval<Arguments>()))...>(
-        workspace_, detail::hold_argument(static_cast<Arguments&&>(arguments))...);
+        workspace_.pointer, detail::hold_argument(static_cast<Arguments&&>(arguments))...);
   }
 
   /// The memory for values between kernels, and within them.
-  index_t workspace_bytes() const { return workspace_ ? workspace_->bytes : 0; }
+  index_t workspace_bytes() const { return workspace_.pointer ? workspace_.pointer->bytes() : 0; }
 
  private:
   template <class Signature>
   friend class Session;
-  std::shared_ptr<Own> workspace_;
+  detail::Owned<Own> workspace_;
 };
 
 /// A session whose type names only its signature: `Session<Tensor<float, N, 10>(View<const float, N, 784>)>`.
@@ -294,26 +325,23 @@ class Session<Result(Parameters...)> {
   template <class Own>
     requires detail::TreeAssignment<detail::LeafTypes<Result>, detail::LeafTypes<typename Own::Result>,
                                     detail::same_form<Result, typename Own::Result>()>::ok
-  Session(TypedSession<Own>&& session) {  // NOLINT(google-explicit-constructor)
-    if (session.workspace_)
-      workspace_ = std::make_shared<detail::ErasedWorkspace<Own, detail::Borrowed<Parameters>...>>(
-          std::move(session).workspace_);
+  Session(TypedSession<Own> session) {  // NOLINT(google-explicit-constructor)
+    if (session.workspace_.pointer)
+      workspace_.pointer = std::make_shared<detail::ErasedWorkspace<Own, detail::Borrowed<Parameters>...>>(
+          std::move(session.workspace_.pointer));
   }
-  Session(Session&&) noexcept = default;
-  Session& operator=(Session&&) noexcept = default;
-  ~Session() = default;
 
   template <class... Arguments>
     requires(sizeof...(Arguments) == sizeof...(Parameters))
   auto operator()(Arguments&&... arguments) const {
     return detail::Pending<detail::Evaluated<Result>, Erased,
                            decltype(detail::hold_argument(std::declval<Arguments>()))...>(
-        workspace_, detail::hold_argument(static_cast<Arguments&&>(arguments))...);
+        workspace_.pointer, detail::hold_argument(static_cast<Arguments&&>(arguments))...);
   }
-  explicit operator bool() const { return workspace_ != nullptr; }
+  explicit operator bool() const { return workspace_.pointer != nullptr; }
 
  private:
-  std::shared_ptr<Erased> workspace_;
+  detail::Owned<Erased> workspace_;
 };
 
 }  // namespace WEFT_ISA

@@ -1,6 +1,8 @@
 // A tensor whose rank is known only at run time.
 #pragma once
 
+#include <span>
+
 #include <weft/tensor/fields.hpp>
 
 namespace weft {
@@ -35,6 +37,7 @@ struct AnyTensor {
   }
 
   int rank() const { return static_cast<int>(extents.size()); }
+  std::span<const index_t> shape() const { return {extents.data(), static_cast<std::size_t>(rank())}; }
   index_t extent(index_t axis) const { return extents(axis); }
   index_t size() const { return elements.size(); }
   T* data() { return elements.data(); }
