@@ -1,23 +1,11 @@
 // The calls that Relay lacks: those that handle sizes and numbers.
-//
-// A form gives a call its meaning: `apply(site, operands...)`. `site.get<"name">(fallback)` is an attribute,
-// `attempt<Tag>(site, arguments...)` records an op, and `forward_to` does so with the site's other attributes.
 #pragma once
 
 #include <weft/ops/control.hpp>
 #include <weft/text/annotations.hpp>
+#include <weft/text/form.hpp>
 
 namespace weft::detail::text::form {
-
-template <class Tag, class Site, class... Arguments>
-constexpr auto forward_to(Site site, Arguments... arguments) {
-  return site.template call<Tag>(arguments...);
-}
-
-template <class Tag>
-struct Direct {
-  static constexpr auto apply(auto site, auto... operands) { return forward_to<Tag>(site, operands...); }
-};
 
 /// `size(4)` is `4_c`.
 struct StaticSize {

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include <weft/passes/module_of.hpp>
 #include <weft/text/parser.hpp>
 #include <weft/text/replay.hpp>
 #include <weft/text/spellings.hpp>
@@ -97,21 +98,43 @@ constexpr bool is_annotated() {
 }
 
 template <class Program, bool Annotated = is_annotated<Program>()>
-struct Main : Definition<Program, Program::summary.main> {};
+struct Declaring {};
 template <class Program>
-struct Main<Program, true> : Main<Program, false> {
+struct Declaring<Program, true> {
   template <class... Members>
   static Types<Members...> unwrap(std::type_identity<std::tuple<Members...>>);
   /// The types of the arguments that the annotations describe.
-  using parameters =
-      decltype(unwrap(declared<Program, main_signature<Program>>(Children<Program, main_signature<Program>>{})));
+  using parameters = decltype(unwrap(declared<Program, main_signature<Program>>(Children<Program, main_signature<Program>>{})));
 };
+
+template <class Program>
+struct Main : Definition<Program, Program::summary.main>, Declaring<Program> {};
 
 /// Fails in such a way that the compiler prints `Why`.
 template <class Why>
 concept NoMistake = std::is_same_v<Why, Because<>>;
 
 }  // namespace detail::text
+
+inline namespace WEFT_ISA {
+
+/// Like any `fn`, except that arguments which the text cannot take are refused on the caller's line.
+template <class Program>
+struct Fn<detail::text::Main<Program>> : Fn<detail::text::Definition<Program, Program::summary.main>> {
+  using body_type = detail::text::Main<Program>;
+  template <class... Arguments>
+  using Result = typename body_type::template Result<detail::TracedArgument<std::remove_cvref_t<Arguments>>...>;
+
+  template <class... Arguments>
+    requires(!detail::text::Failed<Result<Arguments...>>)
+  WEFT_INLINE constexpr auto operator()(Arguments&&... arguments) const {
+    return Fn<detail::text::Definition<Program, Program::summary.main>>{}(static_cast<Arguments&&>(arguments)...);
+  }
+  template <class... Arguments, class Why = detail::Reason<typename Result<Arguments...>::problem>>
+  auto operator()(Arguments&&...) const WEFT_REFUSED;
+};
+
+}  // namespace WEFT_ISA
 
 /// The `fn` that `def @main` defines in this Relay text. `ExtraOps` are found by their tags' names. A mistake in the
 /// text is a compile error that gives its line and column.

@@ -1,60 +1,12 @@
-// Relay's ops where they are not one of weft's under another name.
+// Relay's arithmetic and layers, where they are not one of weft's under another name.
 #pragma once
 
 #include <weft/ops/contractions.hpp>
 #include <weft/ops/layers.hpp>
 #include <weft/ops/ordering.hpp>
-#include <weft/ops/pad.hpp>
-#include <weft/text/own_forms.hpp>
+#include <weft/text/form.hpp>
 
 namespace weft::detail::text::form {
-
-template <index_t Count>
-using Indices = std::make_integer_sequence<index_t, Count>;
-
-template <class Site, Text Name, class Fallback>
-using Given = decltype(std::declval<Site>().template get<Name>(Fallback{}));
-
-/// The integer or the truth that an attribute holds.
-template <class Site, Text Name, index_t Fallback>
-inline constexpr index_t integer = Given<Site, Name, Whole<Fallback>>::value;
-
-/// Whether an attribute is this string; one that is absent is the empty one.
-template <class Site, Text Name, Text Wanted>
-inline constexpr bool says = requires { requires word_of(Given<Site, Name, Quoted<>>::chars) == Wanted.chars; };
-
-template <class Site, Text... Names>
-concept Integers = (requires { Given<Site, Names, Whole<0>>::value; } && ...);
-
-template <class Site, class Value>
-concept HasAxis = TensorLike<Value> && Integers<Site, "axis">;
-
-/// The `axis` attribute, counted from the front.
-template <class Site, int Rank, index_t Fallback>
-inline constexpr index_t front_axis =
-    integer<Site, "axis", Fallback> + (integer<Site, "axis", Fallback> < 0 ? Rank : 0);
-
-using BadAxis = Refused<"an axis is out of range">;
-
-template <TensorLike Value>
-constexpr auto extents_of(const Value& x) {
-  return [&]<index_t... Axis>(std::integer_sequence<index_t, Axis...>) {
-    return std::tuple{x.dim(Constant<Axis>{})...};
-  }(Indices<Value::rank>{});
-}
-
-/// `value` as the type that the `dtype` attribute names, if there is one.
-template <class Site, class Value>
-constexpr auto as_dtype(Site site, Value value) {
-  using Named = Given<Site, "dtype", None>;
-  if constexpr (Failed<Value> || std::same_as<Named, None> || std::same_as<Named, Quoted<>>) {
-    return value;
-  } else if constexpr (std::same_as<Named, TypeName<Value::static_type.dtype>>) {
-    return value;
-  } else {
-    return attempt<op::Cast>(site, value, as_attribute<attr::OutType>(Named{}));
-  }
-}
 
 struct Copy {
   static constexpr auto apply(auto, TensorLike auto x) { return x; }
@@ -63,14 +15,6 @@ struct Copy {
 /// At inference it changes nothing. Relay's gives a tuple, whose second member, the mask, is left out here.
 struct Dropout {
   static constexpr auto apply(auto, TensorLike auto x) { return std::tuple{x}; }
-};
-
-/// `Tag(x, like's extents...)`.
-template <class Tag>
-struct ShapedLike {
-  static constexpr auto apply(auto site, auto x, TensorLike auto like) {
-    return attempt<Tag>(site, x, extents_of(like));
-  }
 };
 
 template <index_t... Value>
@@ -124,174 +68,6 @@ struct FloorDivide {
   }
 };
 
-/// A 0 in `newshape` keeps that axis's extent, unless `allowzero` is set.
-struct Reshape {
-  template <index_t Axis, bool Keeps, class Value, class Size>
-  static constexpr auto extent(const Value& x, Size size) {
-    if constexpr (Keeps && std::same_as<Size, Whole<0>> && Axis < Value::rank) {
-      return x.dim(Constant<Axis>{});
-    } else {
-      return size;
-    }
-  }
-  template <Integers<"allowzero"> Site>
-  static constexpr auto apply(Site site, TensorLike auto x, auto... given) {
-    const auto sizes = std::tuple_cat(spread(given)...);
-    return [&]<index_t... Axis>(std::integer_sequence<index_t, Axis...>) {
-      return attempt<op::Reshape>(site, x, extent < Axis,
-                                  integer<Site, "allowzero", 0> == 0 > (x, std::get<Axis>(sizes))...);
-    }(Indices<std::tuple_size_v<decltype(sizes)>>{});
-  }
-};
-
-struct BatchFlatten {
-  static constexpr auto apply(auto site, auto x) { return attempt<op::Flatten>(site, x, axis<1>); }
-};
-
-struct ExpandDims {
-  template <Integers<"num_newaxis"> Site>
-  static constexpr auto apply(Site site, auto x) {
-    if constexpr (integer<Site, "num_newaxis", 1> <= 0) {
-      return x;
-    } else {
-      return repeat<integer<Site, "num_newaxis", 1>>(site, x);
-    }
-  }
-  template <index_t Times>
-  static constexpr auto repeat(auto site, auto x) {
-    if constexpr (Times == 0 || Failed<decltype(x)>) {
-      return x;
-    } else {
-      return repeat<Times - 1>(site, forward_to<op::ExpandDims>(site, x));
-    }
-  }
-};
-
-struct StridedSlice {
-  /// The pick for an axis, which is entry `Entry` of the lists if there is one.
-  template <index_t Entry, class Site, class Begin, class End>
-  static constexpr auto pick(Site site, const Begin& begin, const End& end) {
-    const auto entry = []<class List>(const List& list) {
-      if constexpr (Entry >= 0 && Entry < static_cast<index_t>(std::tuple_size_v<List>)) {
-        using Item = std::tuple_element_t<Entry, List>;
-        // Relay's front ends write the largest or the smallest integer for "to the end".
-        if constexpr (is_whole<Item>) {
-          return Whole<smaller(larger(Item::value, -(index_t{1} << 48)), index_t{1} << 48)>{};
-        } else {
-          return std::get<Entry>(list);
-        }
-      } else {
-        return None{};
-      }
-    };
-    return SliceRange::apply(site, entry(begin), entry(end), entry(spread(site.template get<"strides">(std::tuple{}))));
-  }
-  template <index_t... Axes>
-  static constexpr index_t entry_for(index_t axis, index_t rank, std::tuple<Whole<Axes>...>) {
-    index_t at = 0, found = sizeof...(Axes) == 0 ? axis : -1;
-    ((found = Axes == axis || Axes + rank == axis ? at : found, ++at), ...);
-    return found;
-  }
-  template <class Site, TensorLike Value, SizeLike... Begin, SizeLike... End>
-  static constexpr auto apply(Site site, Value x, std::tuple<Begin...> begin, std::tuple<End...> end) {
-    using Axes = Given<Site, "axes", std::tuple<>>;
-    return [&]<index_t... Axis>(std::integer_sequence<index_t, Axis...>) {
-      constexpr std::size_t used = (0U + ... + (entry_for(Axis, Value::rank, Axes{}) >= 0 ? 1U : 0U));
-      if constexpr (used < std::tuple_size_v<Axes> || used < sizeof...(Begin) || used < sizeof...(End)) {
-        return Refused<"strided_slice: begin, end and axes do not fit the operand's axes">{};
-      } else {
-        return attempt<op::Slice>(site, x, std::tuple{pick<entry_for(Axis, Value::rank, Axes{})>(site, begin, end)...});
-      }
-    }(Indices<Value::rank>{});
-  }
-};
-
-struct Split {
-  template <index_t Parts>
-    requires(Parts > 0 && Parts <= 256)
-  static constexpr auto apply(auto site, auto x, Whole<Parts> parts) {
-    return [&]<index_t... Which>(std::integer_sequence<index_t, Which...>) {
-      return all_of(forward_to<op::SplitPart>(site, x, parts, Whole<Which>{})...);
-    }(Indices<Parts>{});
-  }
-  template <class Site, class Value, index_t... Cuts>
-    requires HasAxis<Site, Value>
-  static constexpr auto apply(Site site, Value x, std::tuple<Whole<Cuts>...>) {
-    constexpr index_t along = front_axis<Site, Value::rank, 0>;
-    if constexpr (along < 0 || along >= Value::rank) {
-      return BadAxis{};
-    } else {
-      const std::tuple cuts{Constant<0>{}, Constant<Cuts>{}..., x.dim(Constant<along>{})};
-      return [&]<index_t... Which>(std::integer_sequence<index_t, Which...>) {
-        return all_of(forward_to<op::Narrow>(site, x, std::get<Which>(cuts),
-                                             std::get<Which + 1>(cuts) - std::get<Which>(cuts))...);
-      }(Indices<sizeof...(Cuts) + 1>{});
-    }
-  }
-};
-
-/// One pair of amounts for each axis.
-struct Pad {
-  template <index_t Axis = 0, class Site, class Value, class Fill, class... Pairs>
-  static constexpr auto along(Site site, Value x, Fill fill, const std::tuple<Pairs...>& widths) {
-    if constexpr (Axis == sizeof...(Pairs) || Failed<Value>) {
-      return x;
-    } else if constexpr (std::same_as<std::tuple_element_t<Axis, std::tuple<Pairs...>>,
-                                      std::tuple<Whole<0>, Whole<0>>>) {
-      return along<Axis + 1>(site, x, fill, widths);
-    } else if constexpr (std::same_as<Given<Site, "pad_mode", None>, None>) {
-      return along<Axis + 1>(
-          site, attempt<op::Pad>(site, x, std::get<Axis>(widths), axis<Axis>, as_attribute<attr::PadValue>(fill)), fill,
-          widths);
-    } else {
-      return along<Axis + 1>(site, forward_to<op::Pad>(site, x, std::get<Axis>(widths), axis<Axis>), fill, widths);
-    }
-  }
-  template <TensorLike Value, class... Pairs>
-    requires(sizeof...(Pairs) == Value::rank)
-  static constexpr auto apply(auto site, Value x, auto fill, std::tuple<Pairs...> widths) {
-    return along(site, x, fill, widths);
-  }
-  template <class... Pairs>
-  static constexpr auto apply(auto site, auto x, std::tuple<Pairs...> widths)
-      -> decltype(apply(site, x, Whole<0>{}, widths)) {
-    return apply(site, x, Whole<0>{}, widths);
-  }
-};
-
-/// Without an axis it reads the flattened tensor, and unless `mode` says otherwise it clamps the indices.
-struct Take {
-  template <class Site, class Value>
-    requires HasAxis<Site, Value>
-  static constexpr auto apply(Site site, Value x, auto indices) {
-    constexpr index_t along = front_axis<Site, Value::rank, 0>;
-    if constexpr (std::same_as<Given<Site, "axis", None>, None> && Value::rank != 1) {
-      return apply(site, flatten(x), indices);
-    } else if constexpr (along < 0 || along >= Value::rank) {
-      return BadAxis{};
-    } else if constexpr (says<Site, "mode", "fast">) {
-      return forward_to<op::Take>(site, x, indices);
-    } else if constexpr (says<Site, "mode", "wrap">) {
-      return forward_to<op::Take>(site, x, attempt<op::Remainder>(site, indices, x.dim(Constant<along>{})));
-    } else if constexpr (says<Site, "mode", "clip"> || says<Site, "mode", "">) {
-      const auto last = x.dim(Constant<along>{}) - Constant<1>{};
-      return forward_to<op::Take>(
-          site, x, attempt<op::Clip>(site, attempt<op::Cast>(site, indices, out_type<index_t>), Whole<0>{}, last));
-    } else {
-      return Refused<"take: mode is clip, wrap or fast">{};
-    }
-  }
-};
-
-struct OneHot {
-  static constexpr auto apply(auto site, auto indices, auto on, auto off, auto depth) {
-    const auto chosen = attempt<op::Equal>(
-        site, attempt<op::ExpandDims>(site, attempt<op::Cast>(site, indices, out_type<index_t>), axis<-1>),
-        attempt<op::Arange>(site, depth));
-    return as_dtype(site, attempt<op::Where>(site, chosen, on, off));
-  }
-};
-
 /// Relay's `arange` gives `float32` unless told otherwise.
 struct Arange {
   template <class Site, class... Bounds>
@@ -319,10 +95,20 @@ struct Ordered {
 };
 
 struct TopK {
-  template <Integers<"is_ascend"> Site>
-  static constexpr auto apply(Site site, auto x, auto count) {
+  /// A count below 1 asks for the whole axis.
+  template <class Site, class Value, class Count>
+  static constexpr auto wanted(const Value& x, Count count) {
+    using Along = Constant<integer<Site, "axis", -1>>;
+    if constexpr (AxisOf<Along, Value::rank> && requires { requires Count::value < 1; }) {
+      return x.dim(Along{});
+    } else {
+      return count;
+    }
+  }
+  template <Integers<"is_ascend", "axis"> Site>
+  static constexpr auto apply(Site site, TensorLike auto x, auto count) {
     using Tag = std::conditional_t<integer<Site, "is_ascend", 0> != 0, op::Rank, op::TopK>;
-    const auto positions = forward_to<Tag>(site, x, count);
+    const auto positions = forward_to<Tag>(site, x, wanted<Site>(x, count));
     if constexpr (says<Site, "ret_type", "indices">) {
       return as_dtype(site, positions);
     } else if constexpr (says<Site, "ret_type", "values">) {

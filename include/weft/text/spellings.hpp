@@ -6,6 +6,7 @@
 #include <weft/ops/selections.hpp>
 #include <weft/ops/tap.hpp>
 #include <weft/text/control_forms.hpp>
+#include <weft/text/index_forms.hpp>
 #include <weft/text/relay_forms.hpp>
 #include <weft/text/spelling.hpp>
 

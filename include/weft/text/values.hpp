@@ -146,6 +146,11 @@ constexpr auto size_arithmetic([[maybe_unused]] Module& unit, Left left, Right r
   }
 }
 
+template <char Sign, class Operand>
+constexpr auto size_arithmetic(Module& unit, Operand negated) {
+  return size_arithmetic<Sign>(unit, Whole<0>{}, negated);
+}
+
 template <class Key, class Value>
 constexpr auto as_attribute([[maybe_unused]] Value value) {
   if constexpr (is_whole<Value> && word_of(Key::name) == "pad_value") {
