@@ -24,7 +24,13 @@ class CallBuilder : public Builder<Char> {
   using typename Base::Double, typename Base::Single;
 
   /// The row with this name. Failing that, or after `weft.`, the op whose tag has it: its row plus the number of rows.
-  constexpr int find_row(Word name) const {
+  constexpr int find_row(Word name) {
+    if (name.size == 0) return -1;
+    Found& recent = recent_[(name.size * 5 + name.chars[name.size - 1] * 3 + name.chars[name.size / 2]) & 63];
+    if (!(recent.name == name)) recent = {name, search_rows(name)};
+    return recent.row;
+  }
+  constexpr int search_rows(Word name) const {
     const bool own = name.size > 5 && Word{name.chars, 5} == "weft.";
     const Word bare = own ? Word{name.chars + 5, name.size - 5} : name;
     const Spelling* const rows = table_.rows;
@@ -40,12 +46,13 @@ class CallBuilder : public Builder<Char> {
   constexpr int call(Word name, int at, int row, int mark) {
     const Spelling& spelling = table_.rows[row % table_.count];
     const char* const terms = row < table_.count ? spelling.terms : "";
+    if (pending_.size == mark || nodes.items[pending_.items[pending_.size - 1]].kind != Syntax::attribute) return this->gather(Syntax::call, at, mark, row);
     List<int> given;
     int operands = pending_.size;
     while (operands > mark && nodes[pending_[operands - 1]].kind == Syntax::attribute) --operands;
     for (int i = operands; i < pending_.size; ++i) given.push(pending_[i]);
     pending_.size = operands;
-    if (given.size > 0) add_attributes(name, spelling, terms, given);
+    add_attributes(name, spelling, terms, given);
     return this->gather(Syntax::call, at, mark, row);
   }
 
@@ -84,7 +91,12 @@ class CallBuilder : public Builder<Char> {
   }
 
  private:
+  struct Found {
+    Word name;
+    int row;
+  };
   Spellings table_;
+  List<Found> recent_{64, {{}, -1}};
 
   constexpr Word name_of(int attribute) const { return word_at(text_, nodes[attribute].at); }
 
@@ -158,7 +170,7 @@ class CallBuilder : public Builder<Char> {
       if (value.kind == Syntax::string && (value.count == 0 || string_is(id, word_of("void")))) return false;
       if (value.kind != Syntax::dtype) refuse("the name of an element type in quotes, such as float32");
     } else if (key == "pad_mode") {
-      value = {Syntax::whole, DType::int64, value.at, -1, 0, 0, 3};
+      value = {Syntax::whole, DType::int64, value.at, -1, 0, 0, 3, -1};
       while (value.value >= 0 && !(nodes[id].kind == Syntax::string && string_is(id, word_of(pad_modes[value.value]))))
         --value.value;
       if (value.value < 0) refuse("constant, edge, reflect or wrap, in quotes");
@@ -166,7 +178,7 @@ class CallBuilder : public Builder<Char> {
     } else if (key == "name" && value.kind == Syntax::dtype) {
       value.kind = Syntax::string;
     } else if (key == "epsilon" && value.kind == Syntax::whole) {
-      value = {Syntax::real, DType::float64, value.at, -1, 0, 0, bits_as(value, DType::float64)};
+      value = {Syntax::real, DType::float64, value.at, -1, 0, 0, bits_as(value, DType::float64), -1};
     } else if (key == "axis" && (value.kind == Syntax::truth || value.kind == Syntax::real)) {
       refuse("an integer or a list of them");
     }

@@ -28,7 +28,7 @@ class Parser : public Terminals<Char> {
   constexpr void definition() {
     const int at = at_;
     if (take('#', '[')) fail(at, "a metadata section is not supported; pass constants as parameters");
-    refuse_keyword(peek());
+    refuse_keyword(peek(), at_);
     if (!take("def")) expected("def");
     const Word name = sigil_name('@');
     if (this->look_up(name) != Base::unknown) fail(at, name, " is defined twice");
@@ -148,16 +148,16 @@ class Parser : public Terminals<Char> {
 
   constexpr int unary() {
     const int at = at_;
-    const bool minus = take('-');
-    if (this->at_number()) return number(this->read_number(minus));
-    if (minus || take('!')) {
+    const bool minus = text_[at] == '-' && take('-');
+    if (text_[at_] != '%' && this->at_number()) return number(this->read_number(minus));
+    if (minus || (text_[at] == '!' && take('!'))) {
       const int operand = data(expression(7));
       if (minus && in_type_)
         return add(Syntax::infix, at, this->find_row(word_of("subtract")), add(Syntax::whole, at), operand);
       return add(Syntax::infix, at, this->find_row(word_of(minus ? "negative" : "logical_not")), operand);
     }
     int value = primary();
-    while (next() == '.' || next() == '(') {
+    while (text_[at_] == '.' || text_[at_] == '(') {
       const int mark = pending_.size, postfix = at_;
       if (take('(')) {
         if (nodes[value].kind != Syntax::function) fail(at, "this is not a function");
@@ -177,14 +177,14 @@ class Parser : public Terminals<Char> {
 
   constexpr int primary() {
     const int at = at_, mark = pending_.size;
-    if (is_letter(next()) || next() == '`') return named();
-    if (in_type_ && next() != '(' && next() != '?' && next() != '$') return expected("a dimension");
-    if (next() == '%') {
+    if (text_[at] == '%' && !in_type_) {
       const Word name = sigil_name('%');
       const int node = this->look_up(name);
       if (node == Base::being_defined) return fail(at, "recursion is not supported: ", name, " calls itself");
       return node != Base::unknown ? node : fail(at, "unknown variable ", name);
     }
+    if (is_letter(next()) || next() == '`') return named();
+    if (in_type_ && next() != '(' && next() != '?' && next() != '$') return expected("a dimension");
     if (next() == '@') return sigil_name('@'), add(Syntax::function, at, Base::unknown);
     if (next() == '"' || next() == '\'') return string();
     if (next() == '{') return braces();
@@ -203,27 +203,23 @@ class Parser : public Terminals<Char> {
     return gather(Syntax::tuple, at, mark);
   }
 
+  /// An op's call, a keyword or a size.
   constexpr int named() {
     const int at = at_;
-    Message spelled;
-    if (next() == '`') this->quoted([&](Char letter) { spelled << letter; });
-    const Word word = spelled.size > 0 ? Word{spelled.chars, spelled.size} : peek();
-    if (!in_type_ && spelled.size == 0) refuse_keyword(word);
-    spelled.size > 0 || failed() ? this->move(at_) : void(pass(word));
-    if (!in_type_ && spelled.size == 0) {
-      if (word == "fn") return function(at);
-      if (word == "if") return branch(at);
-      if (word == "None" || word == "nullptr") return add(Syntax::none, at);
-      if (word == "True" || word == "False")
-        return number({Syntax::truth, DType::boolean, at, -1, 0, 0, word == "True" ? 1 : 0});
-    }
+    const bool bare = text_[at] != '`';
+    const Word word = bare ? pass(peek()) : this->backquoted();
+    if (!in_type_ && bare && word.size == 2 && (word == "fn" || word == "if")) return text_[at] == 'f' ? function(at) : branch(at);
     if (!in_type_ && take('(')) return op_call(word, at);
+    if (!in_type_ && bare) {
+      if (word == "None" || word == "nullptr") return add(Syntax::none, at);
+      if (word == "True" || word == "False") return number({Syntax::truth, DType::boolean, at, -1, 0, 0, word == "True" ? 1 : 0, -1});
+      refuse_keyword(word, at);
+    }
     if (failed()) return 0;
     at_ = at;
     const index_t packed = this->size_name();
     if (in_type_) return add(Syntax::name, at, packed);
-    if (names_symbols_ && this->look_up({}, packed) == Base::unknown)
-      this->define({}, add(Syntax::symbol, at, packed), packed);
+    if (names_symbols_ && this->look_up({}, packed) == Base::unknown) this->define({}, add(Syntax::symbol, at, packed), packed);
     if (!in_attribute_ && this->look_up({}, packed) == Base::unknown)
       return fail(at, "unknown name ", word, "; variables start with %, and constructors are not supported");
     return this->size_named(packed, at);
@@ -249,17 +245,20 @@ class Parser : public Terminals<Char> {
   }
 
   constexpr int op_call(Word name, int at) {
-    const bool is_table = name == "constant" && text_[at] != '`';
+    const Char initial = text_[at];
+    const bool is_table = initial == 'c' && name == "constant";
     const int row = is_table ? 0 : this->find_row(name), mark = pending_.size;
-    if (row < 0 && name.chars[0] >= 'A' && name.chars[0] <= 'Z')
-      return fail(at, "unknown op ", name, "; constructors of algebraic types are not supported");
-    if (row < 0) return fail(at, "unknown op ", name);
-    const bool loops = name == "while_loop" || name == "scan";
-    const bool was_in_attribute = std::exchange(in_attribute_, is_table);
-    const bool named_symbols = std::exchange(names_symbols_, name == "match_cast");
+    if (row < 0) {
+      refuse_keyword(name, at);
+      return fail(at, "unknown op ", name, initial >= 'A' && initial <= 'Z' ? "; constructors of algebraic types are not supported" : "");
+    }
+    const bool loops = (initial == 'w' && name == "while_loop") || (initial == 's' && name == "scan");
+    const bool was_in_attribute = in_attribute_, named_symbols = names_symbols_;
+    in_attribute_ = is_table;
+    names_symbols_ = initial == 'm' && name == "match_cast";
     bool keyed = false;
     for (bool first = true; more(')', first); first = false) {
-      const bool has_key = is_letter(next()) && this->assigns(peek());
+      const bool has_key = text_[at_] != '%' && is_letter(text_[at_]) && this->assigns(peek());
       if (keyed && !has_key) expected("an attribute, since operands come first");
       keyed = has_key;
       pending_.push(keyed ? attribute() : loops ? expression() : data(expression()));

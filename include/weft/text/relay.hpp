@@ -5,47 +5,11 @@
 #include <string_view>
 
 #include <weft/passes/module_of.hpp>
-#include <weft/text/parser.hpp>
+#include <weft/text/parsed.hpp>
 #include <weft/text/replay.hpp>
-#include <weft/text/spellings.hpp>
 
 namespace weft {
 namespace detail::text {
-
-/// A text, parsed.
-template <Text Source, class... ExtraOps>
-struct Parsed {
-  using rows = typename decltype(spellings<ExtraOps...>)::rows;
-  static constexpr const char* text = Source.chars;
-  static constexpr Spellings table() { return spellings<ExtraOps...>.all(); }
-
-  struct Summary {
-    int nodes, children, blocks, main;
-    Message mistake;
-  };
-  static constexpr Summary summary = [] {
-    const Parser<char> parser(Source.chars, sizeof(Source.chars) - 1, table());
-    return Summary{parser.nodes.size, parser.children.size, parser.blocks.size, parser.main, parser.mistake};
-  }();
-  static constexpr Message message = summary.mistake;
-
-  struct Tree {
-    Trimmed<Node, summary.nodes> nodes;
-    Trimmed<int, summary.children> children;
-    Trimmed<Block, summary.blocks> blocks;
-  };
-  static constexpr Tree tree = [] {
-    const Parser<char> parser(Source.chars, sizeof(Source.chars) - 1, table());
-    return Tree{trimmed<summary.nodes>(parser.nodes.items), trimmed<summary.children>(parser.children.items),
-                trimmed<summary.blocks>(parser.blocks.items)};
-  }();
-
-  static constexpr Node node(int id) { return tree.nodes.items[id]; }
-  static constexpr int child(int id, int position) {
-    return tree.children.items[tree.nodes.items[id].first + position];
-  }
-  static constexpr Block block(int number) { return tree.blocks.items[number]; }
-};
 
 template <int Arity, std::size_t Count>
 struct WrongArity {
@@ -61,7 +25,7 @@ struct Entry {
     if constexpr (sizeof...(Arguments) != Program::block(Number).arity) {
       return Failure<WrongArity<Program::block(Number).arity, sizeof...(Arguments)>>{};
     } else {
-      Context context{*unit, {Program::summary.nodes, 0}, {Program::summary.blocks, 0}, {}};
+      Context context{*unit, {Program::node_count, 0}, {Program::block_count, 0}, {}};
       return run_block<Frame<Program, Number, void, Arguments...>>(context, arguments...);
     }
   }
@@ -87,7 +51,7 @@ struct Definition {
 };
 
 template <class Program>
-inline constexpr int main_signature = Program::block(Program::summary.main).signature;
+inline constexpr int main_signature = Program::block(Program::main).signature;
 
 template <class Program>
 constexpr bool is_annotated() {
@@ -108,7 +72,7 @@ struct Declaring<Program, true> {
 };
 
 template <class Program>
-struct Main : Definition<Program, Program::summary.main>, Declaring<Program> {};
+struct Main : Definition<Program, Program::main>, Declaring<Program> {};
 
 /// Fails in such a way that the compiler prints `Why`.
 template <class Why>
@@ -120,7 +84,7 @@ inline namespace WEFT_ISA {
 
 /// Like any `fn`, except that arguments which the text cannot take are refused on the caller's line.
 template <class Program>
-struct Fn<detail::text::Main<Program>> : Fn<detail::text::Definition<Program, Program::summary.main>> {
+struct Fn<detail::text::Main<Program>> : Fn<detail::text::Definition<Program, Program::main>> {
   using body_type = detail::text::Main<Program>;
   template <class... Arguments>
   using Result = typename body_type::template Result<detail::TracedArgument<std::remove_cvref_t<Arguments>>...>;
@@ -128,7 +92,7 @@ struct Fn<detail::text::Main<Program>> : Fn<detail::text::Definition<Program, Pr
   template <class... Arguments>
     requires(!detail::text::Failed<Result<Arguments...>>)
   WEFT_INLINE constexpr auto operator()(Arguments&&... arguments) const {
-    return Fn<detail::text::Definition<Program, Program::summary.main>>{}(static_cast<Arguments&&>(arguments)...);
+    return Fn<detail::text::Definition<Program, Program::main>>{}(static_cast<Arguments&&>(arguments)...);
   }
   template <class... Arguments, class Why = detail::Reason<typename Result<Arguments...>::problem>>
   auto operator()(Arguments&&...) const WEFT_REFUSED;
@@ -141,8 +105,8 @@ struct Fn<detail::text::Main<Program>> : Fn<detail::text::Definition<Program, Pr
 ///
 ///     constexpr auto layer = relay<R"(def @main(%x, %w: Tensor[(8, K), float32]) { nn.relu(nn.dense(%x, %w)) })">;
 template <detail::Text Source, OpTag... ExtraOps>
-  requires detail::text::NoMistake<detail::Reason<detail::text::Parsed<Source, ExtraOps...>>>
-inline constexpr Fn<detail::text::Main<detail::text::Parsed<Source, ExtraOps...>>> relay{};
+  requires detail::text::NoMistake<detail::Reason<detail::text::ParsedText<Source, ExtraOps...>>>
+inline constexpr Fn<detail::text::Main<detail::text::ParsedText<Source, ExtraOps...>>> relay{};
 
 /// Parses Relay text at run time, and throws as a `ValueError` what `relay` would report before it is given arguments.
 template <OpTag... ExtraOps, std::convertible_to<std::string_view> String>

@@ -62,8 +62,9 @@ class Scanner {
 
   /// Moves to `to`, and on past blanks and comments.
   constexpr void move(int to) {
+    while (text_[to] == ' ' || text_[to] == '\n') ++to;
     at_ = to;
-    if (text_[to] <= ' ' || text_[to] == '/' || text_[to] > '~') skip();
+    if (text_[to] < ' ' || text_[to] == '/' || text_[to] > '~') skip();
   }
   constexpr bool take(Char sign) { return text_[at_] == sign && (move(at_ + 1), true); }
   constexpr bool take(Char first, Char second) {
@@ -76,17 +77,14 @@ class Scanner {
   /// Drives a list whose items are separated by commas, with one allowed at the end.
   constexpr bool more(Char close, bool first) {
     if (!first && !take(',') && text_[at_] != close) expected(close == ')' ? "a comma or )" : "a comma or ]");
-    return !take(close) && !failed();
+    return text_[at_] == close ? (move(at_ + 1), false) : mistake.size == 0;
   }
 
-  constexpr int word_end(int from) const {
-    while (is_letter(text_[from]) || is_digit(text_[from])) ++from;
-    return from;
-  }
+  constexpr int word_end(int from) const { return from + word_at(text_, from).size; }
   /// The name at `start`, after a sigil of `sigil` bytes. It may be empty or hold dots, but a last `.0` is a
   /// projection.
   constexpr Word name_at(int start, int sigil) const {
-    int end = word_end(start + sigil);
+    int end = start + sigil + word_at(text_, start + sigil).size;
     for (int part = end; end > start + sigil && text_[part] == '.' && word_end(part + 1) > part + 1;) {
       const bool numbered = is_digit(text_[part + 1]);
       part = word_end(part + 1);
@@ -94,16 +92,20 @@ class Scanner {
     }
     return {text_ + start, end - start};
   }
-  constexpr Word peek(int sigil = 0) const { return name_at(at_, sigil); }
+  constexpr Word peek(int sigil = 0) {
+    if (peeked_at_ != 2 * at_ + sigil) peeked_ = name_at(at_, sigil);
+    peeked_at_ = 2 * at_ + sigil;
+    return peeked_;
+  }
   constexpr Word pass(Word word) { return move(at_ + word.size), word; }
-  constexpr bool take(const char* keyword) { return next() == keyword[0] && peek() == keyword && (pass(peek()), true); }
+  constexpr bool take(const char* keyword) { return text_[at_] == keyword[0] && peek() == keyword && (pass(peek()), true); }
 
   /// Whether `word`, the next token, is followed by a single `=`.
   constexpr bool assigns(Word word) {
     const int start = at_;
-    pass(word);
-    const bool found = next() == '=' && text_[at_ + 1] != '=';
-    if (!failed()) at_ = start;
+    move(at_ + word.size);
+    const bool found = text_[at_] == '=' && text_[at_ + 1] != '=';
+    if (mistake.size == 0) at_ = start;
     return found;
   }
 
@@ -149,7 +151,7 @@ class Scanner {
 
   /// A `whole` or a `real`, or with a suffix a `scalar` whose `value` is that of either.
   constexpr Node read_number(bool negative) {
-    Node node{Syntax::whole, DType::int64, at_, -1, 0, 0, 0};
+    Node node{Syntax::whole, DType::int64, at_, -1, 0, 0, 0, -1};
     Decimal decimal{0, 0};
     const bool named = is_letter(next());
     bool real = named, fits = true;
@@ -195,9 +197,10 @@ class Scanner {
   }
 
   /// Whether a number is next: digits, `inf` or `nan`.
-  constexpr bool at_number() const {
-    if (next() != 'i' && next() != 'n') return is_digit(next()) || (next() == '.' && is_digit(text_[at_ + 1]));
-    return names_number(peek());
+  constexpr bool at_number() {
+    const Char first = text_[at_];
+    if (first != 'i' && first != 'n') return first <= '9' && is_digit(text_[at_ + (first == '.' ? 1 : 0)]);
+    return text_[at_ + 1] == (first == 'i' ? 'n' : 'a') && names_number(peek());
   }
 
   static constexpr bool holds(DType type, std::uint64_t magnitude, bool negative) {
@@ -207,6 +210,9 @@ class Scanner {
   }
 
  private:
+  Word peeked_{};
+  int peeked_at_ = -1;
+
   constexpr void say(Word word) {
     for (int i = 0; i < smaller(word.size, 64); ++i) mistake << word.chars[i];
   }

@@ -55,7 +55,8 @@ constexpr bool is_arithmetic(char sign) {
 /// The letters and digits at `at`.
 constexpr Word word_at(const char* text, int at) {
   int end = at;
-  while (is_letter(text[end]) || is_digit(text[end])) ++end;
+  // The bits of `0-9`, and of `A-Z_a-z`. A call for each letter would double the cost of parsing at compile time.
+  while (((text[end] & 0xC0) == 0 ? 0x03FF000000000000U : (text[end] & 0x80) == 0 ? 0x07FFFFFE87FFFFFEU : 0) >> (text[end] & 63) & 1) ++end;
   return {text + at, end - at};
 }
 
@@ -110,7 +111,7 @@ struct Node {
   int block;  // whose step it is, or -1
   int first, count;
   index_t value;
-  int previous = -1;  // step of the same block
+  int previous;  // step of the same block
 };
 
 /// The body of a `def` or a `fn`, or an arm of an `if`.

@@ -16,6 +16,7 @@ class Terminals : public CallBuilder<Char> {
   using Base::at_, Base::expect, Base::expected, Base::fail, Base::failed, Base::gather, Base::in_type_, Base::next,
       Base::pass, Base::peek, Base::pending_, Base::take, Base::text_;
 
+  List<Char> spelled_;
   int depth_ = 0;
   bool in_attribute_ = false;  // numbers are plain there, whatever their suffix
 
@@ -26,29 +27,39 @@ class Terminals : public CallBuilder<Char> {
     expect(']');
   }
 
-  constexpr void refuse_keyword(Word word) {
-    if (word == "type" || word == "match" || word == "extern") fail(at_, "algebraic types are not supported: ", word);
+  constexpr void refuse_keyword(Word word, int at) {
+    if (word == "type" || word == "match" || word == "extern") fail(at, "algebraic types are not supported: ", word);
     if (word == "ref" || word == "ref_read" || word == "ref_write" || word == "Ref")
-      fail(at_, "references are not supported: ", word);
-    if (word == "meta") fail(at_, "meta is not supported; pass constants as parameters");
-    if (word == "call_packed") fail(at_, "an opaque call does not parse: call_packed");
+      fail(at, "references are not supported: ", word);
+    if (word == "meta") fail(at, "meta is not supported; pass constants as parameters");
+    if (word == "call_packed") fail(at, "an opaque call does not parse: call_packed");
+  }
+
+  /// A name in backquotes. It stays valid, since `find_row` remembers names.
+  constexpr Word backquoted() {
+    spelled_.reserve(this->size_);
+    const int first = spelled_.size;
+    this->quoted([&](Char letter) { spelled_.push(letter); });
+    this->move(at_);
+    return {spelled_.items + first, spelled_.size - first};
   }
 
   constexpr Word sigil_name(Char sigil) {
-    if (next() != sigil || peek(1).size == 1) expected(sigil == '%' ? "a variable such as %x" : "a name such as @main");
-    return failed() ? Word{} : pass(peek(1));
+    const Word name = text_[at_] == sigil ? peek(1) : Word{};
+    if (name.size <= 1) return expected(sigil == '%' ? "a variable such as %x" : "a name such as @main"), Word{};
+    this->move(at_ + name.size);
+    return name;
   }
 
   constexpr bool enter() {
-    if (++depth_ > most_nesting) fail(at_, "nested more than ", most_nesting, " deep");
-    return !failed();
+    return ++depth_ <= most_nesting || (fail(at_, "nested more than ", most_nesting, " deep"), false);
   }
 
   constexpr DType element_type(bool shaped) {
     const Word name = peek();
     const int found = name.among(type_names, 13);
     if (found >= 0) return pass(name), static_cast<DType>(found);
-    refuse_keyword(name);
+    refuse_keyword(name, at_);
     if (name == "fn") fail(at_, "function types are not supported; leave the annotation out");
     if (!shaped && next() >= 'A' && next() <= 'Z') fail(at_, "algebraic types are not supported: ", name);
     expected(shaped ? "an element type such as float32" : "a type");
@@ -59,9 +70,9 @@ class Terminals : public CallBuilder<Char> {
     int level, size;
     const char* op;
   };
-  constexpr Infix infix() const {
-    const bool equals = next() != '\0' && text_[at_ + 1] == '=';
-    switch (next()) {
+  constexpr Infix infix() {
+    const bool equals = text_[at_] != '\0' && text_[at_ + 1] == '=';
+    switch (text_[at_]) {
       case '|': return {text_[at_ + 1] == '|' ? 1 : 0, 2, "logical_or"};
       case '&': return {text_[at_ + 1] == '&' ? 2 : 0, 2, "logical_and"};
       case '=': return {equals ? 3 : 0, 2, "equal"};
