@@ -25054,7 +25054,13 @@ constexpr bool is_arithmetic(char sign) {
 /// The letters and digits at `at`.
 constexpr Word word_at(const char* text, int at) {
   int end = at;
-  while (is_letter(text[end]) || is_digit(text[end])) ++end;
+  // The bits of `0-9`, and of `A-Z_a-z`. A call for each letter would double the cost of parsing at compile time.
+  while (((text[end] & 0xC0) == 0   ? 0x03FF000000000000U
+          : (text[end] & 0x80) == 0 ? 0x07FFFFFE87FFFFFEU
+                                    : 0) >>
+             (text[end] & 63) &
+         1)
+    ++end;
   return {text + at, end - at};
 }
 
@@ -25109,7 +25115,7 @@ struct Node {
   int block;  // whose step it is, or -1
   int first, count;
   index_t value;
-  int previous = -1;  // step of the same block
+  int previous;  // step of the same block
 };
 
 /// The body of a `def` or a `fn`, or an arm of an `if`.
@@ -25983,9 +25989,6 @@ class Printer : CallPrinter<Char> {
 #ifndef WEFT_TEXT_OWN_FORMS_HPP
 #define WEFT_TEXT_OWN_FORMS_HPP
 // The calls that Relay lacks: those that handle sizes and numbers.
-//
-// A form gives a call its meaning: `apply(site, operands...)`. `site.get<"name">(fallback)` is an attribute,
-// `attempt<Tag>(site, arguments...)` records an op, and `forward_to` does so with the site's other attributes.
 
 #ifndef WEFT_TEXT_ANNOTATIONS_HPP
 #define WEFT_TEXT_ANNOTATIONS_HPP
@@ -26136,6 +26139,11 @@ constexpr auto size_arithmetic([[maybe_unused]] Module& unit, Left left, Right r
   } else {
     return Refused<"integers without a suffix must stay below 2^52, and be divided by positive ones">{};
   }
+}
+
+template <char Sign, class Operand>
+constexpr auto size_arithmetic(Module& unit, Operand negated) {
+  return size_arithmetic<Sign>(unit, Whole<0>{}, negated);
 }
 
 template <class Key, class Value>
@@ -26362,6 +26370,13 @@ constexpr auto declared(std::integer_sequence<int, Child...>) {
 }  // namespace weft
 #endif  // WEFT_TEXT_ANNOTATIONS_HPP
 
+#ifndef WEFT_TEXT_FORM_HPP
+#define WEFT_TEXT_FORM_HPP
+// What forms are written with.
+//
+// A form gives a call its meaning: `apply(site, operands...)`. `site.get<"name">(fallback)` is an attribute,
+// `attempt<Tag>(site, arguments...)` records an op, and `forward_to` does so with the site's other attributes.
+
 
 namespace weft::detail::text::form {
 
@@ -26374,6 +26389,61 @@ template <class Tag>
 struct Direct {
   static constexpr auto apply(auto site, auto... operands) { return forward_to<Tag>(site, operands...); }
 };
+
+template <index_t Count>
+using Indices = std::make_integer_sequence<index_t, Count>;
+
+template <class Site, Text Name, class Fallback>
+using Given = decltype(std::declval<Site>().template get<Name>(Fallback{}));
+
+/// The integer or the truth that an attribute holds.
+template <class Site, Text Name, index_t Fallback>
+inline constexpr index_t integer = Given<Site, Name, Whole<Fallback>>::value;
+
+/// Whether an attribute is this string; one that is absent is the empty one.
+template <class Site, Text Name, Text Wanted>
+inline constexpr bool says = requires { requires word_of(Given<Site, Name, Quoted<>>::chars) == Wanted.chars; };
+
+template <class Site, Text... Names>
+concept Integers = (requires { Given<Site, Names, Whole<0>>::value; } && ...);
+
+template <class Site, class Value>
+concept HasAxis = TensorLike<Value> && Integers<Site, "axis">;
+
+/// The `axis` attribute, counted from the front.
+template <class Site, int Rank, index_t Fallback>
+inline constexpr index_t front_axis =
+    integer<Site, "axis", Fallback> + (integer<Site, "axis", Fallback> < 0 ? Rank : 0);
+
+using BadAxis = Refused<"an axis is out of range">;
+
+template <TensorLike Value>
+constexpr auto extents_of(const Value& x) {
+  return [&]<index_t... Axis>(std::integer_sequence<index_t, Axis...>) {
+    return std::tuple{x.dim(Constant<Axis>{})...};
+  }(Indices<Value::rank>{});
+}
+
+/// `value` as the type that the `dtype` attribute names, if there is one.
+template <class Site, class Value>
+constexpr auto as_dtype(Site site, Value value) {
+  using Named = Given<Site, "dtype", None>;
+  if constexpr (Failed<Value> || std::same_as<Named, None> || std::same_as<Named, Quoted<>>) {
+    return value;
+  } else if constexpr (!requires { typename Named::type; }) {
+    return Refused<"dtype takes the name of an element type in quotes, such as float32">{};
+  } else if constexpr (std::same_as<Named, TypeName<Value::static_type.dtype>>) {
+    return value;
+  } else {
+    return attempt<op::Cast>(site, value, as_attribute<attr::OutType>(Named{}));
+  }
+}
+
+}  // namespace weft::detail::text::form
+#endif  // WEFT_TEXT_FORM_HPP
+
+
+namespace weft::detail::text::form {
 
 /// `size(4)` is `4_c`.
 struct StaticSize {
@@ -26575,125 +26645,18 @@ struct Scan {
 }  // namespace weft::detail::text::form
 #endif  // WEFT_TEXT_CONTROL_FORMS_HPP
 
-#ifndef WEFT_TEXT_RELAY_FORMS_HPP
-#define WEFT_TEXT_RELAY_FORMS_HPP
-// Relay's ops where they are not one of weft's under another name.
+#ifndef WEFT_TEXT_INDEX_FORMS_HPP
+#define WEFT_TEXT_INDEX_FORMS_HPP
+// Relay's views and lookups, where they are not one of weft's under another name.
 
 
 namespace weft::detail::text::form {
-
-template <index_t Count>
-using Indices = std::make_integer_sequence<index_t, Count>;
-
-template <class Site, Text Name, class Fallback>
-using Given = decltype(std::declval<Site>().template get<Name>(Fallback{}));
-
-/// The integer or the truth that an attribute holds.
-template <class Site, Text Name, index_t Fallback>
-inline constexpr index_t integer = Given<Site, Name, Whole<Fallback>>::value;
-
-/// Whether an attribute is this string; one that is absent is the empty one.
-template <class Site, Text Name, Text Wanted>
-inline constexpr bool says = requires { requires word_of(Given<Site, Name, Quoted<>>::chars) == Wanted.chars; };
-
-template <class Site, Text... Names>
-concept Integers = (requires { Given<Site, Names, Whole<0>>::value; } && ...);
-
-template <class Site, class Value>
-concept HasAxis = TensorLike<Value> && Integers<Site, "axis">;
-
-/// The `axis` attribute, counted from the front.
-template <class Site, int Rank, index_t Fallback>
-inline constexpr index_t front_axis =
-    integer<Site, "axis", Fallback> + (integer<Site, "axis", Fallback> < 0 ? Rank : 0);
-
-using BadAxis = Refused<"an axis is out of range">;
-
-template <TensorLike Value>
-constexpr auto extents_of(const Value& x) {
-  return [&]<index_t... Axis>(std::integer_sequence<index_t, Axis...>) {
-    return std::tuple{x.dim(Constant<Axis>{})...};
-  }(Indices<Value::rank>{});
-}
-
-/// `value` as the type that the `dtype` attribute names, if there is one.
-template <class Site, class Value>
-constexpr auto as_dtype(Site site, Value value) {
-  using Named = Given<Site, "dtype", None>;
-  if constexpr (Failed<Value> || std::same_as<Named, None> || std::same_as<Named, Quoted<>>) {
-    return value;
-  } else if constexpr (std::same_as<Named, TypeName<Value::static_type.dtype>>) {
-    return value;
-  } else {
-    return attempt<op::Cast>(site, value, as_attribute<attr::OutType>(Named{}));
-  }
-}
-
-struct Copy {
-  static constexpr auto apply(auto, TensorLike auto x) { return x; }
-};
-
-/// At inference it changes nothing. Relay's gives a tuple, whose second member, the mask, is left out here.
-struct Dropout {
-  static constexpr auto apply(auto, TensorLike auto x) { return std::tuple{x}; }
-};
 
 /// `Tag(x, like's extents...)`.
 template <class Tag>
 struct ShapedLike {
   static constexpr auto apply(auto site, auto x, TensorLike auto like) {
     return attempt<Tag>(site, x, extents_of(like));
-  }
-};
-
-template <index_t... Value>
-struct FilledLike {
-  template <TensorLike Like>
-  static constexpr auto apply(auto site, Like like, auto... fill)
-    requires(sizeof...(fill) + sizeof...(Value) == 1)
-  {
-    return attempt<op::Full>(site, Whole<Value>{}..., fill..., extents_of(like), out_type<typename Like::element_type>);
-  }
-};
-
-struct CastLike {
-  template <TensorLike Like>
-  static constexpr auto apply(auto site, auto x, Like) {
-    return attempt<op::Cast>(site, x, out_type<typename Like::element_type>);
-  }
-};
-
-template <class Value>
-concept IntegerValued = is_whole<Value> || (Element<OwnType<Value>> && is_integer(dtype_of<OwnType<Value>>));
-
-/// On integers Relay's `divide` and `mod` round towards zero, and its `floor_` ops down, as weft's do.
-struct Mod {
-  static constexpr auto apply(auto site, auto a, auto b) {
-    const auto rest = attempt<op::Remainder>(site, a, b);
-    const auto crossed =
-        attempt<op::NotEqual>(site, attempt<op::Less>(site, a, Whole<0>{}), attempt<op::Less>(site, b, Whole<0>{}));
-    const auto moves = attempt<op::LogicalAnd>(site, crossed, attempt<op::NotEqual>(site, rest, Whole<0>{}));
-    return attempt<op::Where>(site, moves, attempt<op::Subtract>(site, rest, b), rest);
-  }
-};
-struct Divide {
-  template <class A, class B>
-  static constexpr auto apply(auto site, A a, B b) {
-    if constexpr (IntegerValued<A> && IntegerValued<B>) {
-      return attempt<op::Divide>(site, attempt<op::Subtract>(site, a, Mod::apply(site, a, b)), b);
-    } else {
-      return attempt<op::Divide>(site, a, b);
-    }
-  }
-};
-struct FloorDivide {
-  template <class A, class B>
-  static constexpr auto apply(auto site, A a, B b) {
-    if constexpr (IntegerValued<A> && IntegerValued<B>) {
-      return attempt<op::Divide>(site, a, b);
-    } else {
-      return attempt<op::Floor>(site, attempt<op::Divide>(site, a, b));
-    }
   }
 };
 
@@ -26741,23 +26704,22 @@ struct ExpandDims {
 };
 
 struct StridedSlice {
-  /// The pick for an axis, which is entry `Entry` of the lists if there is one.
-  template <index_t Entry, class Site, class Begin, class End>
-  static constexpr auto pick(Site site, const Begin& begin, const End& end) {
-    const auto entry = []<class List>(const List& list) {
-      if constexpr (Entry >= 0 && Entry < static_cast<index_t>(std::tuple_size_v<List>)) {
-        using Item = std::tuple_element_t<Entry, List>;
-        // Relay's front ends write the largest or the smallest integer for "to the end".
-        if constexpr (is_whole<Item>) {
-          return Whole<smaller(larger(Item::value, -(index_t{1} << 48)), index_t{1} << 48)>{};
-        } else {
-          return std::get<Entry>(list);
-        }
-      } else {
-        return None{};
-      }
-    };
-    return SliceRange::apply(site, entry(begin), entry(end), entry(spread(site.template get<"strides">(std::tuple{}))));
+  /// Entry `At` of a list, or `None`.
+  template <index_t At, class... Items>
+  static constexpr auto entry(const std::tuple<Items...>& list) {
+    constexpr std::size_t position = At < 0 ? sizeof...(Items) : static_cast<std::size_t>(At);
+    if constexpr (position >= sizeof...(Items)) {
+      return None{};
+    } else if constexpr (is_whole<std::tuple_element_t<position, std::tuple<Items...>>>) {
+      constexpr index_t given = std::tuple_element_t<position, std::tuple<Items...>>::value, far = index_t{1} << 48;
+      return Whole<smaller(larger(given, -far), far)>{};  // front ends write the extreme integers for "to the end"
+    } else {
+      return std::get<position>(list);
+    }
+  }
+  template <index_t At, SizeLike... Strides>
+  static constexpr auto pick(auto site, const auto& begin, const auto& end, const std::tuple<Strides...>& strides) {
+    return SliceRange::apply(site, entry<At>(begin), entry<At>(end), entry<At>(strides));
   }
   template <index_t... Axes>
   static constexpr index_t entry_for(index_t axis, index_t rank, std::tuple<Whole<Axes>...>) {
@@ -26766,14 +26728,20 @@ struct StridedSlice {
     return found;
   }
   template <class Site, TensorLike Value, SizeLike... Begin, SizeLike... End>
+    requires requires(Site site, std::tuple<> empty) {
+      entry_for(0, 0, site.template get<"axes">(empty));
+      pick<0>(site, empty, empty, site.template get<"strides">(empty));
+    }
   static constexpr auto apply(Site site, Value x, std::tuple<Begin...> begin, std::tuple<End...> end) {
+    const auto strides = site.template get<"strides">(std::tuple<>{});
     using Axes = Given<Site, "axes", std::tuple<>>;
     return [&]<index_t... Axis>(std::integer_sequence<index_t, Axis...>) {
       constexpr std::size_t used = (0U + ... + (entry_for(Axis, Value::rank, Axes{}) >= 0 ? 1U : 0U));
       if constexpr (used < std::tuple_size_v<Axes> || used < sizeof...(Begin) || used < sizeof...(End)) {
         return Refused<"strided_slice: begin, end and axes do not fit the operand's axes">{};
       } else {
-        return attempt<op::Slice>(site, x, std::tuple{pick<entry_for(Axis, Value::rank, Axes{})>(site, begin, end)...});
+        return attempt<op::Slice>(site, x,
+                                  std::tuple{pick<entry_for(Axis, Value::rank, Axes{})>(site, begin, end, strides)...});
       }
     }(Indices<Value::rank>{});
   }
@@ -26856,12 +26824,87 @@ struct Take {
   }
 };
 
+/// `nonzero` with a row for each element.
+struct ArgWhere {
+  static constexpr auto apply(auto site, auto x) { return attempt<op::Transpose>(site, attempt<op::NonZero>(site, x)); }
+};
+
 struct OneHot {
   static constexpr auto apply(auto site, auto indices, auto on, auto off, auto depth) {
     const auto chosen = attempt<op::Equal>(
         site, attempt<op::ExpandDims>(site, attempt<op::Cast>(site, indices, out_type<index_t>), axis<-1>),
         attempt<op::Arange>(site, depth));
     return as_dtype(site, attempt<op::Where>(site, chosen, on, off));
+  }
+};
+
+}  // namespace weft::detail::text::form
+#endif  // WEFT_TEXT_INDEX_FORMS_HPP
+
+#ifndef WEFT_TEXT_RELAY_FORMS_HPP
+#define WEFT_TEXT_RELAY_FORMS_HPP
+// Relay's arithmetic and layers, where they are not one of weft's under another name.
+
+
+namespace weft::detail::text::form {
+
+struct Copy {
+  static constexpr auto apply(auto, TensorLike auto x) { return x; }
+};
+
+/// At inference it changes nothing. Relay's gives a tuple, whose second member, the mask, is left out here.
+struct Dropout {
+  static constexpr auto apply(auto, TensorLike auto x) { return std::tuple{x}; }
+};
+
+template <index_t... Value>
+struct FilledLike {
+  template <TensorLike Like>
+  static constexpr auto apply(auto site, Like like, auto... fill)
+    requires(sizeof...(fill) + sizeof...(Value) == 1)
+  {
+    return attempt<op::Full>(site, Whole<Value>{}..., fill..., extents_of(like), out_type<typename Like::element_type>);
+  }
+};
+
+struct CastLike {
+  template <TensorLike Like>
+  static constexpr auto apply(auto site, auto x, Like) {
+    return attempt<op::Cast>(site, x, out_type<typename Like::element_type>);
+  }
+};
+
+template <class Value>
+concept IntegerValued = is_whole<Value> || (Element<OwnType<Value>> && is_integer(dtype_of<OwnType<Value>>));
+
+/// On integers Relay's `divide` and `mod` round towards zero, and its `floor_` ops down, as weft's do.
+struct Mod {
+  static constexpr auto apply(auto site, auto a, auto b) {
+    const auto rest = attempt<op::Remainder>(site, a, b);
+    const auto crossed =
+        attempt<op::NotEqual>(site, attempt<op::Less>(site, a, Whole<0>{}), attempt<op::Less>(site, b, Whole<0>{}));
+    const auto moves = attempt<op::LogicalAnd>(site, crossed, attempt<op::NotEqual>(site, rest, Whole<0>{}));
+    return attempt<op::Where>(site, moves, attempt<op::Subtract>(site, rest, b), rest);
+  }
+};
+struct Divide {
+  template <class A, class B>
+  static constexpr auto apply(auto site, A a, B b) {
+    if constexpr (IntegerValued<A> && IntegerValued<B>) {
+      return attempt<op::Divide>(site, attempt<op::Subtract>(site, a, Mod::apply(site, a, b)), b);
+    } else {
+      return attempt<op::Divide>(site, a, b);
+    }
+  }
+};
+struct FloorDivide {
+  template <class A, class B>
+  static constexpr auto apply(auto site, A a, B b) {
+    if constexpr (IntegerValued<A> && IntegerValued<B>) {
+      return attempt<op::Divide>(site, a, b);
+    } else {
+      return attempt<op::Floor>(site, attempt<op::Divide>(site, a, b));
+    }
   }
 };
 
@@ -26892,10 +26935,20 @@ struct Ordered {
 };
 
 struct TopK {
-  template <Integers<"is_ascend"> Site>
-  static constexpr auto apply(Site site, auto x, auto count) {
+  /// A count below 1 asks for the whole axis.
+  template <class Site, class Value, class Count>
+  static constexpr auto wanted(const Value& x, Count count) {
+    using Along = Constant<integer<Site, "axis", -1>>;
+    if constexpr (AxisOf<Along, Value::rank> && requires { requires Count::value < 1; }) {
+      return x.dim(Along{});
+    } else {
+      return count;
+    }
+  }
+  template <Integers<"is_ascend", "axis"> Site>
+  static constexpr auto apply(Site site, TensorLike auto x, auto count) {
     using Tag = std::conditional_t<integer<Site, "is_ascend", 0> != 0, op::Rank, op::TopK>;
-    const auto positions = forward_to<Tag>(site, x, count);
+    const auto positions = forward_to<Tag>(site, x, wanted<Site>(x, count));
     if constexpr (says<Site, "ret_type", "indices">) {
       return as_dtype(site, positions);
     } else if constexpr (says<Site, "ret_type", "values">) {
@@ -26995,7 +27048,7 @@ struct KeyNames {
 /// An op that lists no attributes takes any, which in text means those of the built-in ops.
 template <>
 struct KeyNames<> : KeyNames<attr::Axis, attr::KeepDims, attr::OutType, attr::Epsilon, attr::Approximate,
-                             attr::AllowEmpty, attr::Descending, attr::PadValue, attr::PadMode> {};
+                             attr::AllowEmpty, attr::Descending, attr::PadValue, attr::PadMode, attr::Units> {};
 
 /// Stands for the tag of a row that only parses, and lists the attributes that its form passes on.
 template <class... Keys>
@@ -27082,7 +27135,7 @@ constexpr auto make_spellings() {
       Row<op::ArgSort, form::Ordered<op::ArgSort>>{"argsort", "is_ascend? dtype?"}, Row<op::TopK>{"weft.topk"},
       Row<Takes<attr::Axis>, form::TopK>{"topk", "_ k ret_type? is_ascend? dtype?"},
       // Shapes that depend on data.
-      Row<op::Compress>{}, Row<op::NonZero>{}, Row<op::Unique>{"weft.unique"},
+      Row<op::Compress>{}, Row<op::NonZero>{}, Row<op::Unique>{"weft.unique"}, Row<Takes<>, form::ArgWhere>{"argwhere"},
       // Products and layers.
       Row<op::Matmul, form::Matmul<false>>{"nn.matmul", multiplying},
       Row<Takes<attr::OutType>, form::Matmul<true>>{"nn.batch_matmul", multiplying},
@@ -27265,9 +27318,17 @@ inline constexpr auto text_of =
 #include <string>
 #include <string_view>
 
+#ifndef WEFT_TEXT_PARSED_HPP
+#define WEFT_TEXT_PARSED_HPP
+// The syntax tree of a text, as constants under a short name.
+
 #ifndef WEFT_TEXT_PARSER_HPP
 #define WEFT_TEXT_PARSER_HPP
 // The grammar of Relay's text form. It runs in constant evaluation and at run time alike.
+
+#ifndef WEFT_TEXT_TERMINALS_HPP
+#define WEFT_TEXT_TERMINALS_HPP
+// The parts of the grammar that hold no expression.
 
 #ifndef WEFT_TEXT_CALLS_HPP
 #define WEFT_TEXT_CALLS_HPP
@@ -27339,8 +27400,9 @@ class Scanner {
 
   /// Moves to `to`, and on past blanks and comments.
   constexpr void move(int to) {
+    while (text_[to] == ' ' || text_[to] == '\n') ++to;
     at_ = to;
-    if (text_[to] <= ' ' || text_[to] == '/' || text_[to] > '~') skip();
+    if (text_[to] < ' ' || text_[to] == '/' || text_[to] > '~') skip();
   }
   constexpr bool take(Char sign) { return text_[at_] == sign && (move(at_ + 1), true); }
   constexpr bool take(Char first, Char second) {
@@ -27353,17 +27415,14 @@ class Scanner {
   /// Drives a list whose items are separated by commas, with one allowed at the end.
   constexpr bool more(Char close, bool first) {
     if (!first && !take(',') && text_[at_] != close) expected(close == ')' ? "a comma or )" : "a comma or ]");
-    return !take(close) && !failed();
+    return text_[at_] == close ? (move(at_ + 1), false) : mistake.size == 0;
   }
 
-  constexpr int word_end(int from) const {
-    while (is_letter(text_[from]) || is_digit(text_[from])) ++from;
-    return from;
-  }
+  constexpr int word_end(int from) const { return from + word_at(text_, from).size; }
   /// The name at `start`, after a sigil of `sigil` bytes. It may be empty or hold dots, but a last `.0` is a
   /// projection.
   constexpr Word name_at(int start, int sigil) const {
-    int end = word_end(start + sigil);
+    int end = start + sigil + word_at(text_, start + sigil).size;
     for (int part = end; end > start + sigil && text_[part] == '.' && word_end(part + 1) > part + 1;) {
       const bool numbered = is_digit(text_[part + 1]);
       part = word_end(part + 1);
@@ -27371,16 +27430,22 @@ class Scanner {
     }
     return {text_ + start, end - start};
   }
-  constexpr Word peek(int sigil = 0) const { return name_at(at_, sigil); }
+  constexpr Word peek(int sigil = 0) {
+    if (peeked_at_ != 2 * at_ + sigil) peeked_ = name_at(at_, sigil);
+    peeked_at_ = 2 * at_ + sigil;
+    return peeked_;
+  }
   constexpr Word pass(Word word) { return move(at_ + word.size), word; }
-  constexpr bool take(const char* keyword) { return next() == keyword[0] && peek() == keyword && (pass(peek()), true); }
+  constexpr bool take(const char* keyword) {
+    return text_[at_] == keyword[0] && peek() == keyword && (pass(peek()), true);
+  }
 
   /// Whether `word`, the next token, is followed by a single `=`.
   constexpr bool assigns(Word word) {
     const int start = at_;
-    pass(word);
-    const bool found = next() == '=' && text_[at_ + 1] != '=';
-    if (!failed()) at_ = start;
+    move(at_ + word.size);
+    const bool found = text_[at_] == '=' && text_[at_ + 1] != '=';
+    if (mistake.size == 0) at_ = start;
     return found;
   }
 
@@ -27426,7 +27491,7 @@ class Scanner {
 
   /// A `whole` or a `real`, or with a suffix a `scalar` whose `value` is that of either.
   constexpr Node read_number(bool negative) {
-    Node node{Syntax::whole, DType::int64, at_, -1, 0, 0, 0};
+    Node node{Syntax::whole, DType::int64, at_, -1, 0, 0, 0, -1};
     Decimal decimal{0, 0};
     const bool named = is_letter(next());
     bool real = named, fits = true;
@@ -27472,9 +27537,10 @@ class Scanner {
   }
 
   /// Whether a number is next: digits, `inf` or `nan`.
-  constexpr bool at_number() const {
-    if (next() != 'i' && next() != 'n') return is_digit(next()) || (next() == '.' && is_digit(text_[at_ + 1]));
-    return names_number(peek());
+  constexpr bool at_number() {
+    const Char first = text_[at_];
+    if (first != 'i' && first != 'n') return first <= '9' && is_digit(text_[at_ + (first == '.' ? 1 : 0)]);
+    return text_[at_ + 1] == (first == 'i' ? 'n' : 'a') && names_number(peek());
   }
 
   static constexpr bool holds(DType type, std::uint64_t magnitude, bool negative) {
@@ -27484,6 +27550,9 @@ class Scanner {
   }
 
  private:
+  Word peeked_{};
+  int peeked_at_ = -1;
+
   constexpr void say(Word word) {
     for (int i = 0; i < smaller(word.size, 64); ++i) mistake << word.chars[i];
   }
@@ -27741,7 +27810,13 @@ class CallBuilder : public Builder<Char> {
   using typename Base::Double, typename Base::Single;
 
   /// The row with this name. Failing that, or after `weft.`, the op whose tag has it: its row plus the number of rows.
-  constexpr int find_row(Word name) const {
+  constexpr int find_row(Word name) {
+    if (name.size == 0) return -1;
+    Found& recent = recent_[(name.size * 5 + name.chars[name.size - 1] * 3 + name.chars[name.size / 2]) & 63];
+    if (!(recent.name == name)) recent = {name, search_rows(name)};
+    return recent.row;
+  }
+  constexpr int search_rows(Word name) const {
     const bool own = name.size > 5 && Word{name.chars, 5} == "weft.";
     const Word bare = own ? Word{name.chars + 5, name.size - 5} : name;
     const Spelling* const rows = table_.rows;
@@ -27757,12 +27832,14 @@ class CallBuilder : public Builder<Char> {
   constexpr int call(Word name, int at, int row, int mark) {
     const Spelling& spelling = table_.rows[row % table_.count];
     const char* const terms = row < table_.count ? spelling.terms : "";
+    if (pending_.size == mark || nodes.items[pending_.items[pending_.size - 1]].kind != Syntax::attribute)
+      return this->gather(Syntax::call, at, mark, row);
     List<int> given;
     int operands = pending_.size;
     while (operands > mark && nodes[pending_[operands - 1]].kind == Syntax::attribute) --operands;
     for (int i = operands; i < pending_.size; ++i) given.push(pending_[i]);
     pending_.size = operands;
-    if (given.size > 0) add_attributes(name, spelling, terms, given);
+    add_attributes(name, spelling, terms, given);
     return this->gather(Syntax::call, at, mark, row);
   }
 
@@ -27801,7 +27878,12 @@ class CallBuilder : public Builder<Char> {
   }
 
  private:
+  struct Found {
+    Word name;
+    int row;
+  };
   Spellings table_;
+  List<Found> recent_{64, {{}, -1}};
 
   constexpr Word name_of(int attribute) const { return word_at(text_, nodes[attribute].at); }
 
@@ -27875,7 +27957,7 @@ class CallBuilder : public Builder<Char> {
       if (value.kind == Syntax::string && (value.count == 0 || string_is(id, word_of("void")))) return false;
       if (value.kind != Syntax::dtype) refuse("the name of an element type in quotes, such as float32");
     } else if (key == "pad_mode") {
-      value = {Syntax::whole, DType::int64, value.at, -1, 0, 0, 3};
+      value = {Syntax::whole, DType::int64, value.at, -1, 0, 0, 3, -1};
       while (value.value >= 0 && !(nodes[id].kind == Syntax::string && string_is(id, word_of(pad_modes[value.value]))))
         --value.value;
       if (value.value < 0) refuse("constant, edge, reflect or wrap, in quotes");
@@ -27883,7 +27965,7 @@ class CallBuilder : public Builder<Char> {
     } else if (key == "name" && value.kind == Syntax::dtype) {
       value.kind = Syntax::string;
     } else if (key == "epsilon" && value.kind == Syntax::whole) {
-      value = {Syntax::real, DType::float64, value.at, -1, 0, 0, bits_as(value, DType::float64)};
+      value = {Syntax::real, DType::float64, value.at, -1, 0, 0, bits_as(value, DType::float64), -1};
     } else if (key == "axis" && (value.kind == Syntax::truth || value.kind == Syntax::real)) {
       refuse("an integer or a list of them");
     }
@@ -27911,22 +27993,17 @@ class CallBuilder : public Builder<Char> {
 namespace weft::detail::text {
 
 template <class Char>
-class Parser : public CallBuilder<Char> {
+class Terminals : public CallBuilder<Char> {
   using Base = CallBuilder<Char>;
-  using Base::add, Base::at_, Base::block_, Base::data, Base::expect, Base::expected, Base::fail, Base::failed,
-      Base::gather, Base::in_type_, Base::more, Base::next, Base::pass, Base::peek, Base::pending_, Base::take,
-      Base::text_;
 
  public:
-  using Base::blocks, Base::nodes;
+  using Base::Base, Base::nodes;
 
-  constexpr Parser(const Char* text, std::size_t size, Spellings table) : Base(text, size, table) {
-    if (take('#', '[')) version();
-    while (at_ < this->size_) definition();
-    this->link();
-  }
+ protected:
+  using Base::at_, Base::expect, Base::expected, Base::fail, Base::failed, Base::gather, Base::in_type_, Base::next,
+      Base::pass, Base::peek, Base::pending_, Base::take, Base::text_;
 
- private:
+  List<Char> spelled_;
   int depth_ = 0;
   bool in_attribute_ = false;  // numbers are plain there, whatever their suffix
 
@@ -27937,33 +28014,121 @@ class Parser : public CallBuilder<Char> {
     expect(']');
   }
 
+  constexpr void refuse_keyword(Word word, int at) {
+    if (word == "type" || word == "match" || word == "extern") fail(at, "algebraic types are not supported: ", word);
+    if (word == "ref" || word == "ref_read" || word == "ref_write" || word == "Ref")
+      fail(at, "references are not supported: ", word);
+    if (word == "meta") fail(at, "meta is not supported; pass constants as parameters");
+    if (word == "call_packed") fail(at, "an opaque call does not parse: call_packed");
+  }
+
+  /// A name in backquotes. It stays valid, since `find_row` remembers names.
+  constexpr Word backquoted() {
+    spelled_.reserve(this->size_);
+    const int first = spelled_.size;
+    this->quoted([&](Char letter) { spelled_.push(letter); });
+    this->move(at_);
+    return {spelled_.items + first, spelled_.size - first};
+  }
+
+  constexpr Word sigil_name(Char sigil) {
+    const Word name = text_[at_] == sigil ? peek(1) : Word{};
+    if (name.size <= 1) return expected(sigil == '%' ? "a variable such as %x" : "a name such as @main"), Word{};
+    this->move(at_ + name.size);
+    return name;
+  }
+
+  constexpr bool enter() {
+    return ++depth_ <= most_nesting || (fail(at_, "nested more than ", most_nesting, " deep"), false);
+  }
+
+  constexpr DType element_type(bool shaped) {
+    const Word name = peek();
+    const int found = name.among(type_names, 13);
+    if (found >= 0) return pass(name), static_cast<DType>(found);
+    refuse_keyword(name, at_);
+    if (name == "fn") fail(at_, "function types are not supported; leave the annotation out");
+    if (!shaped && next() >= 'A' && next() <= 'Z') fail(at_, "algebraic types are not supported: ", name);
+    expected(shaped ? "an element type such as float32" : "a type");
+    return DType::boolean;
+  }
+
+  struct Infix {
+    int level, size;
+    const char* op;
+  };
+  constexpr Infix infix() {
+    const bool equals = text_[at_] != '\0' && text_[at_ + 1] == '=';
+    switch (text_[at_]) {
+      case '|': return {text_[at_ + 1] == '|' ? 1 : 0, 2, "logical_or"};
+      case '&': return {text_[at_ + 1] == '&' ? 2 : 0, 2, "logical_and"};
+      case '=': return {equals ? 3 : 0, 2, "equal"};
+      case '!': return {equals ? 3 : 0, 2, "not_equal"};
+      case '<': return {4, equals ? 2 : 1, equals ? "less_equal" : "less"};
+      case '>': return {4, equals ? 2 : 1, equals ? "greater_equal" : "greater"};
+      case '+': return {5, 1, "add"};
+      case '-': return {5, 1, "subtract"};
+      case '*': return {6, 1, "multiply"};
+      case '/': return {6, 1, "divide"};
+      case '%': return {peek(1).size == 1 ? 6 : 0, 1, "floor_mod"};
+      default: return {0, 0, ""};
+    }
+  }
+
+  constexpr int number(Node node) {
+    if (node.kind == Syntax::scalar || node.kind == Syntax::truth) {
+      if (!in_type_ && !in_attribute_)
+        return gather(Syntax::scalar, node.at, pending_.size, this->bits_as(node, node.dtype), node.dtype);
+      if (node.kind == Syntax::scalar) node.kind = is_floating(node.dtype) ? Syntax::real : Syntax::whole;
+    }
+    return nodes.push(node);
+  }
+
+  constexpr int string() {
+    const int at = at_, mark = pending_.size;
+    this->quoted([&](Char letter) { pending_.push(letter); });
+    const int dtype = failed() ? -1 : Word{text_ + at + 1, at_ - at - 2}.among(type_names, 13);
+    this->move(at_);
+    return gather(dtype < 0 ? Syntax::string : Syntax::dtype, at, mark, 0, static_cast<DType>(larger(dtype, 0)));
+  }
+};
+
+}  // namespace weft::detail::text
+#endif  // WEFT_TEXT_TERMINALS_HPP
+
+
+namespace weft::detail::text {
+
+template <class Char>
+class Parser : public Terminals<Char> {
+  using Base = Terminals<Char>;
+  using Base::add, Base::at_, Base::block_, Base::data, Base::expect, Base::expected, Base::fail, Base::failed,
+      Base::gather, Base::in_type_, Base::more, Base::next, Base::pass, Base::peek, Base::pending_, Base::take,
+      Base::text_;
+  using Base::depth_, Base::element_type, Base::enter, Base::in_attribute_, Base::infix, Base::number,
+      Base::refuse_keyword, Base::sigil_name, Base::string;
+
+ public:
+  using Base::blocks, Base::nodes;
+
+  constexpr Parser(const Char* text, std::size_t size, Spellings table) : Base(text, size, table) {
+    if (take('#', '[')) this->version();
+    while (at_ < this->size_) definition();
+    this->link();
+  }
+
+ private:
+  bool names_symbols_ = false;  // inside `match_cast`, a new size name is weft's symbol
+
   constexpr void definition() {
     const int at = at_;
     if (take('#', '[')) fail(at, "a metadata section is not supported; pass constants as parameters");
-    refuse_keyword(peek());
+    refuse_keyword(peek(), at_);
     if (!take("def")) expected("def");
     const Word name = sigil_name('@');
     if (this->look_up(name) != Base::unknown) fail(at, name, " is defined twice");
     this->define(name, blocks.size);
     function(at);
-  }
-
-  constexpr void refuse_keyword(Word word) {
-    if (word == "type" || word == "match" || word == "extern") fail(at_, "algebraic types are not supported: ", word);
-    if (word == "ref" || word == "ref_read" || word == "ref_write" || word == "Ref")
-      fail(at_, "references are not supported: ", word);
-    if (word == "meta") fail(at_, "meta is not supported; pass constants as parameters");
-    if (word == "call_packed") fail(at_, "an opaque call does not parse: call_packed");
-  }
-
-  constexpr Word sigil_name(Char sigil) {
-    if (next() != sigil || peek(1).size == 1) expected(sigil == '%' ? "a variable such as %x" : "a name such as @main");
-    return failed() ? Word{} : pass(peek(1));
-  }
-
-  constexpr bool enter() {
-    if (++depth_ > most_nesting) fail(at_, "nested more than ", most_nesting, " deep");
-    return !failed();
   }
 
   /// Reads the parameters, if `with_head`, and the body.
@@ -28035,17 +28200,6 @@ class Parser : public CallBuilder<Char> {
     return result;
   }
 
-  constexpr DType element_type(bool shaped) {
-    const Word name = peek();
-    const int found = name.among(type_names, 13);
-    if (found >= 0) return pass(name), static_cast<DType>(found);
-    refuse_keyword(name);
-    if (name == "fn") fail(at_, "function types are not supported; leave the annotation out");
-    if (!shaped && next() >= 'A' && next() <= 'Z') fail(at_, "algebraic types are not supported: ", name);
-    expected(shaped ? "an element type such as float32" : "a type");
-    return DType::boolean;
-  }
-
   constexpr int braces() {
     expect('{');
     const int result = sequence();
@@ -28075,31 +28229,9 @@ class Parser : public CallBuilder<Char> {
     return result;
   }
 
-  struct Infix {
-    int level, size;
-    const char* op;
-  };
-  constexpr Infix infix() const {
-    const bool equals = next() != '\0' && text_[at_ + 1] == '=';
-    switch (next()) {
-      case '|': return {text_[at_ + 1] == '|' ? 1 : 0, 2, "logical_or"};
-      case '&': return {text_[at_ + 1] == '&' ? 2 : 0, 2, "logical_and"};
-      case '=': return {equals ? 3 : 0, 2, "equal"};
-      case '!': return {equals ? 3 : 0, 2, "not_equal"};
-      case '<': return {4, equals ? 2 : 1, equals ? "less_equal" : "less"};
-      case '>': return {4, equals ? 2 : 1, equals ? "greater_equal" : "greater"};
-      case '+': return {5, 1, "add"};
-      case '-': return {5, 1, "subtract"};
-      case '*': return {6, 1, "multiply"};
-      case '/': return {6, 1, "divide"};
-      case '%': return {peek(1).size == 1 ? 6 : 0, 1, "floor_mod"};
-      default: return {0, 0, ""};
-    }
-  }
-
   constexpr int expression(int least_level = 1) {
     int left = enter() ? unary() : 0;
-    for (Infix sign = infix(); sign.level >= least_level; sign = infix()) {
+    for (auto sign = infix(); sign.level >= least_level; sign = infix()) {
       const int at = at_;
       this->move(at + sign.size);
       const int right = data(expression(sign.level + 1));
@@ -28111,16 +28243,16 @@ class Parser : public CallBuilder<Char> {
 
   constexpr int unary() {
     const int at = at_;
-    const bool minus = take('-');
-    if (this->at_number()) return number(this->read_number(minus));
-    if (minus || take('!')) {
+    const bool minus = text_[at] == '-' && take('-');
+    if (text_[at_] != '%' && this->at_number()) return number(this->read_number(minus));
+    if (minus || (text_[at] == '!' && take('!'))) {
       const int operand = data(expression(7));
-      if (minus && (in_type_ || in_attribute_))
+      if (minus && in_type_)
         return add(Syntax::infix, at, this->find_row(word_of("subtract")), add(Syntax::whole, at), operand);
-      return add(Syntax::call, at, this->find_row(word_of(minus ? "negative" : "logical_not")), operand);
+      return add(Syntax::infix, at, this->find_row(word_of(minus ? "negative" : "logical_not")), operand);
     }
     int value = primary();
-    while (next() == '.' || next() == '(') {
+    while (text_[at_] == '.' || text_[at_] == '(') {
       const int mark = pending_.size, postfix = at_;
       if (take('(')) {
         if (nodes[value].kind != Syntax::function) fail(at, "this is not a function");
@@ -28138,33 +28270,16 @@ class Parser : public CallBuilder<Char> {
     return value;
   }
 
-  constexpr int number(Node node) {
-    if (node.kind == Syntax::scalar || node.kind == Syntax::truth) {
-      if (!in_type_ && !in_attribute_)
-        return gather(Syntax::scalar, node.at, pending_.size, this->bits_as(node, node.dtype), node.dtype);
-      if (node.kind == Syntax::scalar) node.kind = is_floating(node.dtype) ? Syntax::real : Syntax::whole;
-    }
-    return nodes.push(node);
-  }
-
-  constexpr int string() {
-    const int at = at_, mark = pending_.size;
-    this->quoted([&](Char letter) { pending_.push(letter); });
-    const int dtype = failed() ? -1 : Word{text_ + at + 1, at_ - at - 2}.among(type_names, 13);
-    this->move(at_);
-    return gather(dtype < 0 ? Syntax::string : Syntax::dtype, at, mark, 0, static_cast<DType>(larger(dtype, 0)));
-  }
-
   constexpr int primary() {
     const int at = at_, mark = pending_.size;
-    if (is_letter(next()) || next() == '`') return named();
-    if (in_type_ && next() != '(' && next() != '?' && next() != '$') return expected("a dimension");
-    if (next() == '%') {
+    if (text_[at] == '%' && !in_type_) {
       const Word name = sigil_name('%');
       const int node = this->look_up(name);
       if (node == Base::being_defined) return fail(at, "recursion is not supported: ", name, " calls itself");
       return node != Base::unknown ? node : fail(at, "unknown variable ", name);
     }
+    if (is_letter(next()) || next() == '`') return named();
+    if (in_type_ && next() != '(' && next() != '?' && next() != '$') return expected("a dimension");
     if (next() == '@') return sigil_name('@'), add(Syntax::function, at, Base::unknown);
     if (next() == '"' || next() == '\'') return string();
     if (next() == '{') return braces();
@@ -28183,21 +28298,20 @@ class Parser : public CallBuilder<Char> {
     return gather(Syntax::tuple, at, mark);
   }
 
+  /// An op's call, a keyword or a size.
   constexpr int named() {
     const int at = at_;
-    Message spelled;
-    if (next() == '`') this->quoted([&](Char letter) { spelled << letter; });
-    const Word word = spelled.size > 0 ? Word{spelled.chars, spelled.size} : peek();
-    if (!in_type_ && spelled.size == 0) refuse_keyword(word);
-    spelled.size > 0 || failed() ? this->move(at_) : void(pass(word));
-    if (!in_type_ && spelled.size == 0) {
-      if (word == "fn") return function(at);
-      if (word == "if") return branch(at);
+    const bool bare = text_[at] != '`';
+    const Word word = bare ? pass(peek()) : this->backquoted();
+    if (!in_type_ && bare && word.size == 2 && (word == "fn" || word == "if"))
+      return text_[at] == 'f' ? function(at) : branch(at);
+    if (!in_type_ && take('(')) return op_call(word, at);
+    if (!in_type_ && bare) {
       if (word == "None" || word == "nullptr") return add(Syntax::none, at);
       if (word == "True" || word == "False")
-        return number({Syntax::truth, DType::boolean, at, -1, 0, 0, word == "True" ? 1 : 0});
+        return number({Syntax::truth, DType::boolean, at, -1, 0, 0, word == "True" ? 1 : 0, -1});
+      refuse_keyword(word, at);
     }
-    if (!in_type_ && take('(')) return op_call(word, at);
     if (failed()) return 0;
     at_ = at;
     const index_t packed = this->size_name();
@@ -28208,7 +28322,6 @@ class Parser : public CallBuilder<Char> {
       return fail(at, "unknown name ", word, "; variables start with %, and constructors are not supported");
     return this->size_named(packed, at);
   }
-  bool names_symbols_ = false;  // inside match_cast, a new size name is weft's symbol
 
   constexpr int branch(int at) {
     expect('(');
@@ -28230,17 +28343,21 @@ class Parser : public CallBuilder<Char> {
   }
 
   constexpr int op_call(Word name, int at) {
-    const bool is_table = name == "constant" && text_[at] != '`';
+    const Char initial = text_[at];
+    const bool is_table = initial == 'c' && name == "constant";
     const int row = is_table ? 0 : this->find_row(name), mark = pending_.size;
-    if (row < 0 && name.chars[0] >= 'A' && name.chars[0] <= 'Z')
-      return fail(at, "unknown op ", name, "; constructors of algebraic types are not supported");
-    if (row < 0) return fail(at, "unknown op ", name);
-    const bool loops = name == "while_loop" || name == "scan";
-    const bool was_in_attribute = std::exchange(in_attribute_, is_table);
-    const bool named_symbols = std::exchange(names_symbols_, name == "match_cast");
+    if (row < 0) {
+      refuse_keyword(name, at);
+      return fail(at, "unknown op ", name,
+                  initial >= 'A' && initial <= 'Z' ? "; constructors of algebraic types are not supported" : "");
+    }
+    const bool loops = (initial == 'w' && name == "while_loop") || (initial == 's' && name == "scan");
+    const bool was_in_attribute = in_attribute_, named_symbols = names_symbols_;
+    in_attribute_ = is_table;
+    names_symbols_ = initial == 'm' && name == "match_cast";
     bool keyed = false;
     for (bool first = true; more(')', first); first = false) {
-      const bool has_key = is_letter(next()) && this->assigns(peek());
+      const bool has_key = text_[at_] != '%' && is_letter(text_[at_]) && this->assigns(peek());
       if (keyed && !has_key) expected("an attribute, since operands come first");
       keyed = has_key;
       pending_.push(keyed ? attribute() : loops ? expression() : data(expression()));
@@ -28255,10 +28372,96 @@ class Parser : public CallBuilder<Char> {
 }  // namespace weft::detail::text
 #endif  // WEFT_TEXT_PARSER_HPP
 
+
+namespace weft::detail::text {
+
+// Each step's templates have the program among their arguments. If its name held the text, compilers would spend time
+// quadratic in the length on symbol names, three minutes for 1,000 ops. So it holds a hash, and a friend leads back.
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wnon-template-friend"
+#endif
+template <std::uint64_t Hash>
+struct Ticket {
+  friend constexpr auto enrolled(Ticket);
+};
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic pop
+#endif
+
+template <Text Source>
+struct Enrolled {
+  static constexpr const char* chars = Source.chars;
+  static constexpr std::size_t size = sizeof(Source.chars) - 1;
+  static constexpr std::uint64_t hash = [] {
+    std::uint64_t mixed = 14695981039346656037U;  // FNV-1a
+    for (std::size_t at = 0; at < size && at <= most_bytes; ++at)
+      mixed = (mixed ^ static_cast<unsigned char>(chars[at])) * 1099511628211U;
+    return mixed + size;
+  }();
+  friend constexpr auto enrolled(Ticket<hash>) { return std::type_identity<Enrolled>{}; }
+};
+
+template <int Room>
+struct Frozen {
+  Node nodes[Room];
+  int children[Room];
+  Block blocks[Room / 2 + 1];
+  int node_count, block_count, main, room_needed;
+  Message mistake;
+};
+
+/// Holds no tree if `room_needed` is more than `Room`.
+template <int Room, class Char>
+constexpr Frozen<Room> freeze_tree(const Char* text, std::size_t size, Spellings table) {
+  const Parser<Char> parser(text, size, table);
+  const int needed = larger(larger(parser.nodes.size, parser.children.size), 2 * parser.blocks.size);
+  Frozen<Room> tree{{}, {}, {}, parser.nodes.size, parser.blocks.size, parser.main, needed, parser.mistake};
+  if (needed > Room) return tree;
+  for (int i = 0; i < parser.nodes.size; ++i) tree.nodes[i] = parser.nodes.items[i];
+  for (int i = 0; i < parser.children.size; ++i) tree.children[i] = parser.children.items[i];
+  for (int i = 0; i < parser.blocks.size; ++i) tree.blocks[i] = parser.blocks.items[i];
+  return tree;
+}
+
+/// A text, parsed: once, unless it has more nodes than its length suggests.
+template <std::uint64_t Hash, class... ExtraOps>
+struct Parsed {
+  using Source = typename decltype(enrolled(Ticket<Hash>{}))::type;
+  using rows = typename decltype(spellings<ExtraOps...>)::rows;
+  static constexpr const char* text = Source::chars;
+  static constexpr Spellings table() { return spellings<ExtraOps...>.all(); }
+
+  template <int Room>
+  static constexpr Frozen<Room> attempt = freeze_tree<Room>(text, Source::size, table());
+  static constexpr int guess = static_cast<int>(smaller<std::size_t>(Source::size, most_bytes)) / 6 + 32;
+  static constexpr const auto& tree = attempt<larger(guess, attempt<guess>.room_needed)>;
+  static constexpr Message message = tree.mistake;
+  static constexpr int node_count = tree.node_count, block_count = tree.block_count, main = tree.main;
+
+  static constexpr Node node(int id) { return tree.nodes[id]; }
+  static constexpr int child(int id, int position) { return tree.children[tree.nodes[id].first + position]; }
+  static constexpr Block block(int number) { return tree.blocks[number]; }
+};
+
+template <Text Source, class... ExtraOps>
+using ParsedText = Parsed<Enrolled<Source>::hash, ExtraOps...>;
+
+}  // namespace weft::detail::text
+#endif  // WEFT_TEXT_PARSED_HPP
+
 #ifndef WEFT_TEXT_REPLAY_HPP
 #define WEFT_TEXT_REPLAY_HPP
 // Traces a syntax tree through the ops. Each step is instantiated once for each signature of its function, in order,
 // so that templates nest only as deep as the text does.
+
+#ifndef WEFT_TEXT_SITE_HPP
+#define WEFT_TEXT_SITE_HPP
+// Hands a call in the text to the form that gives it its meaning.
+
+#ifndef WEFT_TEXT_FRAME_HPP
+#define WEFT_TEXT_FRAME_HPP
+// The values of a syntax tree's nodes while it is traced: their types in frames, and their records in a context.
 
 
 namespace weft::detail::text {
@@ -28303,21 +28506,6 @@ constexpr auto enclosing() {
 }
 template <class In, int Block>
 using Enclosing = typename decltype(enclosing<In, Block>())::type;
-
-template <class Program, int Id, class Problem>
-struct Located {
-  static constexpr bool located = true;
-  static constexpr Message message = message_at(Program::text, Program::node(Id).at, Problem::message.chars);
-};
-
-template <class Program, int Id, class Value>
-constexpr auto locate(Value value) {
-  if constexpr (!Failed<Value> || requires { Value::problem::located; }) {
-    return value;
-  } else {
-    return Failure<Located<Program, Id, typename Value::problem>>{};
-  }
-}
 
 template <class In, int Id>
 constexpr auto step(Context& context);
@@ -28402,6 +28590,12 @@ constexpr auto value(Context& context) {
   }
 }
 
+}  // namespace weft::detail::text
+#endif  // WEFT_TEXT_FRAME_HPP
+
+
+namespace weft::detail::text {
+
 /// A call, as its form sees it.
 template <class In, int Id>
 struct Site {
@@ -28480,6 +28674,27 @@ struct Site {
     }
   }
 };
+
+}  // namespace weft::detail::text
+#endif  // WEFT_TEXT_SITE_HPP
+
+
+namespace weft::detail::text {
+
+template <class Program, int Id, class Problem>
+struct Located {
+  static constexpr bool located = true;
+  static constexpr Message message = message_at(Program::text, Program::node(Id).at, Problem::message.chars);
+};
+
+template <class Program, int Id, class Value>
+constexpr auto locate(Value value) {
+  if constexpr (!Failed<Value> || requires { Value::problem::located; }) {
+    return value;
+  } else {
+    return Failure<Located<Program, Id, typename Value::problem>>{};
+  }
+}
 
 template <class Program, int Id, int... Axis>
 constexpr auto table_step(Module& unit, std::integer_sequence<int, Axis...>) {
@@ -28625,41 +28840,6 @@ constexpr auto run_block(Context& context, const Arguments&... arguments) {
 namespace weft {
 namespace detail::text {
 
-/// A text, parsed.
-template <Text Source, class... ExtraOps>
-struct Parsed {
-  using rows = typename decltype(spellings<ExtraOps...>)::rows;
-  static constexpr const char* text = Source.chars;
-  static constexpr Spellings table() { return spellings<ExtraOps...>.all(); }
-
-  struct Summary {
-    int nodes, children, blocks, main;
-    Message mistake;
-  };
-  static constexpr Summary summary = [] {
-    const Parser<char> parser(Source.chars, sizeof(Source.chars) - 1, table());
-    return Summary{parser.nodes.size, parser.children.size, parser.blocks.size, parser.main, parser.mistake};
-  }();
-  static constexpr Message message = summary.mistake;
-
-  struct Tree {
-    Trimmed<Node, summary.nodes> nodes;
-    Trimmed<int, summary.children> children;
-    Trimmed<Block, summary.blocks> blocks;
-  };
-  static constexpr Tree tree = [] {
-    const Parser<char> parser(Source.chars, sizeof(Source.chars) - 1, table());
-    return Tree{trimmed<summary.nodes>(parser.nodes.items), trimmed<summary.children>(parser.children.items),
-                trimmed<summary.blocks>(parser.blocks.items)};
-  }();
-
-  static constexpr Node node(int id) { return tree.nodes.items[id]; }
-  static constexpr int child(int id, int position) {
-    return tree.children.items[tree.nodes.items[id].first + position];
-  }
-  static constexpr Block block(int number) { return tree.blocks.items[number]; }
-};
-
 template <int Arity, std::size_t Count>
 struct WrongArity {
   static constexpr Message message = Message() << "relay: the function takes " << Arity << " arguments, not "
@@ -28674,7 +28854,7 @@ struct Entry {
     if constexpr (sizeof...(Arguments) != Program::block(Number).arity) {
       return Failure<WrongArity<Program::block(Number).arity, sizeof...(Arguments)>>{};
     } else {
-      Context context{*unit, {Program::summary.nodes, 0}, {Program::summary.blocks, 0}, {}};
+      Context context{*unit, {Program::node_count, 0}, {Program::block_count, 0}, {}};
       return run_block<Frame<Program, Number, void, Arguments...>>(context, arguments...);
     }
   }
@@ -28700,7 +28880,7 @@ struct Definition {
 };
 
 template <class Program>
-inline constexpr int main_signature = Program::block(Program::summary.main).signature;
+inline constexpr int main_signature = Program::block(Program::main).signature;
 
 template <class Program>
 constexpr bool is_annotated() {
@@ -28711,9 +28891,9 @@ constexpr bool is_annotated() {
 }
 
 template <class Program, bool Annotated = is_annotated<Program>()>
-struct Main : Definition<Program, Program::summary.main> {};
+struct Declaring {};
 template <class Program>
-struct Main<Program, true> : Main<Program, false> {
+struct Declaring<Program, true> {
   template <class... Members>
   static Types<Members...> unwrap(std::type_identity<std::tuple<Members...>>);
   /// The types of the arguments that the annotations describe.
@@ -28721,19 +28901,42 @@ struct Main<Program, true> : Main<Program, false> {
       decltype(unwrap(declared<Program, main_signature<Program>>(Children<Program, main_signature<Program>>{})));
 };
 
+template <class Program>
+struct Main : Definition<Program, Program::main>, Declaring<Program> {};
+
 /// Fails in such a way that the compiler prints `Why`.
 template <class Why>
 concept NoMistake = std::is_same_v<Why, Because<>>;
 
 }  // namespace detail::text
 
+inline namespace WEFT_ISA {
+
+/// Like any `fn`, except that arguments which the text cannot take are refused on the caller's line.
+template <class Program>
+struct Fn<detail::text::Main<Program>> : Fn<detail::text::Definition<Program, Program::main>> {
+  using body_type = detail::text::Main<Program>;
+  template <class... Arguments>
+  using Result = typename body_type::template Result<detail::TracedArgument<std::remove_cvref_t<Arguments>>...>;
+
+  template <class... Arguments>
+    requires(!detail::text::Failed<Result<Arguments...>>)
+  WEFT_INLINE constexpr auto operator()(Arguments&&... arguments) const {
+    return Fn<detail::text::Definition<Program, Program::main>>{}(static_cast<Arguments&&>(arguments)...);
+  }
+  template <class... Arguments, class Why = detail::Reason<typename Result<Arguments...>::problem>>
+  auto operator()(Arguments&&...) const WEFT_REFUSED;
+};
+
+}  // namespace WEFT_ISA
+
 /// The `fn` that `def @main` defines in this Relay text. `ExtraOps` are found by their tags' names. A mistake in the
 /// text is a compile error that gives its line and column.
 ///
 ///     constexpr auto layer = relay<R"(def @main(%x, %w: Tensor[(8, K), float32]) { nn.relu(nn.dense(%x, %w)) })">;
 template <detail::Text Source, OpTag... ExtraOps>
-  requires detail::text::NoMistake<detail::Reason<detail::text::Parsed<Source, ExtraOps...>>>
-inline constexpr Fn<detail::text::Main<detail::text::Parsed<Source, ExtraOps...>>> relay{};
+  requires detail::text::NoMistake<detail::Reason<detail::text::ParsedText<Source, ExtraOps...>>>
+inline constexpr Fn<detail::text::Main<detail::text::ParsedText<Source, ExtraOps...>>> relay{};
 
 /// Parses Relay text at run time, and throws as a `ValueError` what `relay` would report before it is given arguments.
 template <OpTag... ExtraOps, std::convertible_to<std::string_view> String>

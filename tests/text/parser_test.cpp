@@ -68,13 +68,16 @@ TEST_CASE("a mistake is reported with its line, column and cause") {
       {"sum(%x, keepdims=2)", "line 2, column 9: keepdims takes True or False"},
       {"sum(axis=0, %x)", "line 2, column 13: expected an attribute, since operands come first, found %x"},
       {"clip(%x, a_max=1)", "line 2, column 16: clip: an attribute that comes before a_max is missing"},
-      {"cast(%x, dtype=\"float\")", "line 2, column 10: dtype takes the name of an element type in quotes, such as float32"},
-      {"reshape(%x, newshape=[N])", "line 2, column 23: unknown size name N; it must first stand alone in the type of a variable"},
+      {"cast(%x, dtype=\"float\")",
+       "line 2, column 10: dtype takes the name of an element type in quotes, such as float32"},
+      {"reshape(%x, newshape=[N])",
+       "line 2, column 23: unknown size name N; it must first stand alone in the type of a variable"},
       {"128i8", "line 2, column 1: the number does not fit int8"},
       {"1e39f", "line 2, column 1: the number does not fit float32"},
       {"9223372036854775808", "line 2, column 1: the number does not fit int64"},
       {"1.5q", "line 2, column 4: unknown suffix of a number: q"},
-      {"constant([[1], [2, 3]], dtype=\"int8\")", "line 2, column 16: constant takes numbers, in lists of equal length"},
+      {"constant([[1], [2, 3]], dtype=\"int8\")",
+       "line 2, column 16: constant takes numbers, in lists of equal length"},
       {"%x /* open", "line 2, column 4: the comment is not closed"},
       {"%x(%x)", "line 2, column 1: this is not a function"},
       {"fn (%a) { %a }(%x, %x)", "line 2, column 1: the function takes 1 arguments, not 2"},
@@ -91,11 +94,13 @@ TEST_CASE("what weft lacks is refused by name") {
   CHECK_EQ(in_body("@main(%x)"), "line 2, column 1: recursion is not supported: @main calls itself");
   CHECK_EQ(mistake("def @main() { @b() }\ndef @b() { if (True) { @main() } else { 1 } }"),
            "line 2, column 24: recursion is not supported: @main calls itself");
-  CHECK_EQ(in_body("let %f = fn (%a) { %f(%a) }; %x"), "line 2, column 20: recursion is not supported: %f calls itself");
+  CHECK_EQ(in_body("let %f = fn (%a) { %f(%a) }; %x"),
+           "line 2, column 20: recursion is not supported: %f calls itself");
   CHECK_EQ(mistake("type List[A] { Nil }"), "line 1, column 1: algebraic types are not supported: type");
   CHECK_EQ(in_body("match (%x) { _ => 0 }"), "line 2, column 1: algebraic types are not supported: match");
   CHECK_EQ(in_body("let %l: List[int32] = %x; %l"), "line 2, column 9: algebraic types are not supported: List");
-  CHECK_EQ(in_body("Cons(%x, %x)"), "line 2, column 1: unknown op Cons; constructors of algebraic types are not supported");
+  CHECK_EQ(in_body("Cons(%x, %x)"),
+           "line 2, column 1: unknown op Cons; constructors of algebraic types are not supported");
   CHECK_EQ(in_body("ref(%x)"), "line 2, column 1: references are not supported: ref");
   CHECK_EQ(in_body("ref_write(%x, 1)"), "line 2, column 1: references are not supported: ref_write");
   CHECK_EQ(in_body("meta[relay.Constant][0]"), "line 2, column 1: meta is not supported; pass constants as parameters");
@@ -110,12 +115,18 @@ TEST_CASE("pasted text parses, or the message names the cause") {
   }
   for (const char* blank : {"\t", "\xC2\xA0", "\xE2\x80\xAF", "\xE2\x80\x8B"})
     CHECK_EQ(mistake(replaced(broken, " ", blank)), "line 5, column 71: unknown function @h");
-  CHECK_EQ(mistake("\xEF\xBB\xBF" "def @main() { %x }"), "line 1, column 15: unknown variable %x");
+  CHECK_EQ(mistake("\xEF\xBB\xBF"
+                   "def @main() { %x }"),
+           "line 1, column 15: unknown variable %x");
   CHECK_EQ(in_body("cast(%x, dtype='int8')"), "");
-  CHECK_EQ(in_body("cast(%x, dtype=\xE2\x80\x9Cint8\xE2\x80\x9D)"), "line 2, column 16: a typographic quote; write a straight one");
+  CHECK_EQ(in_body("cast(%x, dtype=\xE2\x80\x9Cint8\xE2\x80\x9D)"),
+           "line 2, column 16: a typographic quote; write a straight one");
   CHECK_EQ(in_body("%x \xE2\x88\x92 1"), "line 2, column 4: a typographic dash or minus; write -");
   CHECK_EQ(in_body("%x # why"), "line 2, column 4: expected ; or }, found #; a comment starts with //");
-  CHECK_EQ(mistake(std::string("\xFF\xFE" "d\0e\0f\0", 8)), "line 1, column 1: this is not UTF-8 text; UTF-16 must be converted");
+  CHECK_EQ(mistake(std::string("\xFF\xFE"
+                               "d\0e\0f\0",
+                               8)),
+           "line 1, column 1: this is not UTF-8 text; UTF-16 must be converted");
 }
 
 TEST_CASE("size and nesting are limited") {
@@ -127,7 +138,8 @@ TEST_CASE("size and nesting are limited") {
     CHECK_EQ(in_body(repeated(opening, 30'000)), "line 2, column 25: nested more than 24 deep");
   CHECK_NE(in_body("if (%x) { 1 }" + repeated(" else if (%x) { 1 }", 1000)).find("nested more"), std::string::npos);
   CHECK_NE(in_body("let %y: " + repeated("(", 30'000)).find("nested more"), std::string::npos);
-  CHECK_NE(in_body("let %y: Tensor[(1" + repeated("+1", 9000) + "), bool] = %x; %y").find("in a row"), std::string::npos);
+  CHECK_NE(in_body("let %y: Tensor[(1" + repeated("+1", 9000) + "), bool] = %x; %y").find("in a row"),
+           std::string::npos);
 
   const auto chain = [](int length) {  // each calls the next twice, so a walk without a memo takes 2^length steps
     std::string text = "def @main() { @f2() }";

@@ -107,7 +107,8 @@ TEST_CASE("Relay's ops keep Relay's defaults") {
        concatenate((%pieces.8, %pieces.9, %pieces.10, %pieces.11), axis=1))
     })">;
   const auto [divided, picked, joined] = eval(f(Tensor<int, 2, 3>{{-7, 5, -4}, {3, -1, 6}}));
-  CHECK_ELEMENTS(divided, -3, 2, -2, 1, 0, 3, /**/ -3, 1, 0, 3, -1, 2, /**/ -4, 2, -2, 1, -1, 3, /**/ 1, 1, 0, 3, 3, 2, /**/ -7, -1, 6);
+  CHECK_ELEMENTS(divided, -3, 2, -2, 1, 0, 3, /**/ -3, 1, 0, 3, -1, 2, /**/ -4, 2, -2, 1, -1, 3, /**/ 1, 1, 0, 3, 3, 2,
+                 /**/ -7, -1, 6);
   CHECK_ELEMENTS(picked, 5, -1, /**/ -4, -7, 6, 3, /**/ 3, 15, 6, 23, 19, 26);
   CHECK_ELEMENTS(joined, 9, -7, -7, 0, -7, 7, /**/ 9, 3, -1, 1, -7, -7);
 
@@ -115,14 +116,25 @@ TEST_CASE("Relay's ops keep Relay's defaults") {
     def @main(%x: Tensor[(3, 3), float32]) {
       (nn.batch_matmul(%x, %x), nn.matmul(%x, %x, transpose_a=True), arange(3), arange(0.5, 2), sort(%x, is_ascend=False),
        variance(%x, %x, axis=[0]), zeros_like(%x), full_like(%x, 2), nn.layer_norm(%x, axis=0), split(%x, 3).2,
-       topk(%x, k=0, ret_type="indices"), broadcast_to_like(1f, %x), cast_like(2, %x), floor_divide(%x, 2))
+       topk(%x, k=0, ret_type="indices"), broadcast_to_like(1f, %x), cast_like(2, %x), floor_divide(%x, 2),
+       argwhere(%x))
     })">;
   static constexpr auto written = fn([](auto x) {
-    return std::tuple{matmul(x, transpose(x, axes<1, 0>)), matmul(transpose(x, axes<1, 0>), x), arange<float>(3_c),
-                      arange<float>(0.5, 2), sort(x, descending), mean(square(x - x), axis<0>),  // NOLINT(misc-redundant-expression)
-                      full<float>(0, 3_c, 3_c), full<float>(2, 3_c, 3_c),
-                      transpose(layer_norm(transpose(x, axes<1, 0>)), axes<1, 0>), std::get<2>(split(x, 3_c)),
-                      call<op::TopK>(x, 3_c), call<op::BroadcastTo>(1.0F, 3_c, 3_c), cast<float>(2), floor(x / 2)};
+    return std::tuple{matmul(x, transpose(x, axes<1, 0>)),
+                      matmul(transpose(x, axes<1, 0>), x),
+                      arange<float>(3_c),
+                      arange<float>(0.5, 2),
+                      sort(x, descending),
+                      mean(square(x - x), axis<0>),  // NOLINT(misc-redundant-expression)
+                      full<float>(0, 3_c, 3_c),
+                      full<float>(2, 3_c, 3_c),
+                      transpose(layer_norm(transpose(x, axes<1, 0>)), axes<1, 0>),
+                      std::get<2>(split(x, 3_c)),
+                      call<op::TopK>(x, 3_c),
+                      call<op::BroadcastTo>(1.0F, 3_c, 3_c),
+                      cast<float>(2),
+                      floor(x / 2),
+                      transpose(nonzero(x))};
   });
   static_assert(means<parsed, written, Tensor<float, 3, 3>>);
 }
@@ -149,4 +161,8 @@ TEST_CASE("branches and loops") {
     return scan(step, zeros<float>(2_c), std::get<1>(last));
   });
   static_assert(means<parsed, written, Tensor<float, N, 2>, index_t>);
+
+  static constexpr auto count_down = relay<R"(
+    def @main(%n: int32) { while_loop(fn (%i, %s) { %i > 0 }, fn (%i, %s) { (%i - 1, %s + %i) }, (%n, 0)).1 })">;
+  CHECK_EQ(count_down(4).item(), 10);
 }

@@ -46,7 +46,8 @@ class CallBuilder : public Builder<Char> {
   constexpr int call(Word name, int at, int row, int mark) {
     const Spelling& spelling = table_.rows[row % table_.count];
     const char* const terms = row < table_.count ? spelling.terms : "";
-    if (pending_.size == mark || nodes.items[pending_.items[pending_.size - 1]].kind != Syntax::attribute) return this->gather(Syntax::call, at, mark, row);
+    if (pending_.size == mark || nodes.items[pending_.items[pending_.size - 1]].kind != Syntax::attribute)
+      return this->gather(Syntax::call, at, mark, row);
     List<int> given;
     int operands = pending_.size;
     while (operands > mark && nodes[pending_[operands - 1]].kind == Syntax::attribute) --operands;

@@ -59,6 +59,8 @@ constexpr auto as_dtype(Site site, Value value) {
   using Named = Given<Site, "dtype", None>;
   if constexpr (Failed<Value> || std::same_as<Named, None> || std::same_as<Named, Quoted<>>) {
     return value;
+  } else if constexpr (!requires { typename Named::type; }) {
+    return Refused<"dtype takes the name of an element type in quotes, such as float32">{};
   } else if constexpr (std::same_as<Named, TypeName<Value::static_type.dtype>>) {
     return value;
   } else {

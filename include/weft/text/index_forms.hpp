@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/ops/pad.hpp>
+#include <weft/ops/selections.hpp>
 #include <weft/text/own_forms.hpp>
 
 namespace weft::detail::text::form {
@@ -58,23 +59,22 @@ struct ExpandDims {
 };
 
 struct StridedSlice {
-  /// The pick for an axis, which is entry `Entry` of the lists if there is one.
-  template <index_t Entry, class Site, class Begin, class End>
-  static constexpr auto pick(Site site, const Begin& begin, const End& end) {
-    const auto entry = []<class List>(const List& list) {
-      if constexpr (Entry >= 0 && Entry < static_cast<index_t>(std::tuple_size_v<List>)) {
-        using Item = std::tuple_element_t<Entry, List>;
-        // Relay's front ends write the largest or the smallest integer for "to the end".
-        if constexpr (is_whole<Item>) {
-          return Whole<smaller(larger(Item::value, -(index_t{1} << 48)), index_t{1} << 48)>{};
-        } else {
-          return std::get<Entry>(list);
-        }
-      } else {
-        return None{};
-      }
-    };
-    return SliceRange::apply(site, entry(begin), entry(end), entry(spread(site.template get<"strides">(std::tuple{}))));
+  /// Entry `At` of a list, or `None`.
+  template <index_t At, class... Items>
+  static constexpr auto entry(const std::tuple<Items...>& list) {
+    constexpr std::size_t position = At < 0 ? sizeof...(Items) : static_cast<std::size_t>(At);
+    if constexpr (position >= sizeof...(Items)) {
+      return None{};
+    } else if constexpr (is_whole<std::tuple_element_t<position, std::tuple<Items...>>>) {
+      constexpr index_t given = std::tuple_element_t<position, std::tuple<Items...>>::value, far = index_t{1} << 48;
+      return Whole<smaller(larger(given, -far), far)>{};  // front ends write the extreme integers for "to the end"
+    } else {
+      return std::get<position>(list);
+    }
+  }
+  template <index_t At, SizeLike... Strides>
+  static constexpr auto pick(auto site, const auto& begin, const auto& end, const std::tuple<Strides...>& strides) {
+    return SliceRange::apply(site, entry<At>(begin), entry<At>(end), entry<At>(strides));
   }
   template <index_t... Axes>
   static constexpr index_t entry_for(index_t axis, index_t rank, std::tuple<Whole<Axes>...>) {
@@ -83,14 +83,20 @@ struct StridedSlice {
     return found;
   }
   template <class Site, TensorLike Value, SizeLike... Begin, SizeLike... End>
+    requires requires(Site site, std::tuple<> empty) {
+      entry_for(0, 0, site.template get<"axes">(empty));
+      pick<0>(site, empty, empty, site.template get<"strides">(empty));
+    }
   static constexpr auto apply(Site site, Value x, std::tuple<Begin...> begin, std::tuple<End...> end) {
+    const auto strides = site.template get<"strides">(std::tuple<>{});
     using Axes = Given<Site, "axes", std::tuple<>>;
     return [&]<index_t... Axis>(std::integer_sequence<index_t, Axis...>) {
       constexpr std::size_t used = (0U + ... + (entry_for(Axis, Value::rank, Axes{}) >= 0 ? 1U : 0U));
       if constexpr (used < std::tuple_size_v<Axes> || used < sizeof...(Begin) || used < sizeof...(End)) {
         return Refused<"strided_slice: begin, end and axes do not fit the operand's axes">{};
       } else {
-        return attempt<op::Slice>(site, x, std::tuple{pick<entry_for(Axis, Value::rank, Axes{})>(site, begin, end)...});
+        return attempt<op::Slice>(site, x,
+                                  std::tuple{pick<entry_for(Axis, Value::rank, Axes{})>(site, begin, end, strides)...});
       }
     }(Indices<Value::rank>{});
   }
@@ -171,6 +177,11 @@ struct Take {
       return Refused<"take: mode is clip, wrap or fast">{};
     }
   }
+};
+
+/// `nonzero` with a row for each element.
+struct ArgWhere {
+  static constexpr auto apply(auto site, auto x) { return attempt<op::Transpose>(site, attempt<op::NonZero>(site, x)); }
 };
 
 struct OneHot {

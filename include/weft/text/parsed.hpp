@@ -26,7 +26,8 @@ struct Enrolled {
   static constexpr std::size_t size = sizeof(Source.chars) - 1;
   static constexpr std::uint64_t hash = [] {
     std::uint64_t mixed = 14695981039346656037U;  // FNV-1a
-    for (std::size_t at = 0; at < size && at <= most_bytes; ++at) mixed = (mixed ^ static_cast<unsigned char>(chars[at])) * 1099511628211U;
+    for (std::size_t at = 0; at < size && at <= most_bytes; ++at)
+      mixed = (mixed ^ static_cast<unsigned char>(chars[at])) * 1099511628211U;
     return mixed + size;
   }();
   friend constexpr auto enrolled(Ticket<hash>) { return std::type_identity<Enrolled>{}; }
@@ -70,9 +71,7 @@ struct Parsed {
   static constexpr int node_count = tree.node_count, block_count = tree.block_count, main = tree.main;
 
   static constexpr Node node(int id) { return tree.nodes[id]; }
-  static constexpr int child(int id, int position) {
-    return tree.children[tree.nodes[id].first + position];
-  }
+  static constexpr int child(int id, int position) { return tree.children[tree.nodes[id].first + position]; }
   static constexpr Block block(int number) { return tree.blocks[number]; }
 };
 

@@ -11,7 +11,8 @@ class Parser : public Terminals<Char> {
   using Base::add, Base::at_, Base::block_, Base::data, Base::expect, Base::expected, Base::fail, Base::failed,
       Base::gather, Base::in_type_, Base::more, Base::next, Base::pass, Base::peek, Base::pending_, Base::take,
       Base::text_;
-  using Base::depth_, Base::element_type, Base::enter, Base::in_attribute_, Base::infix, Base::number, Base::refuse_keyword, Base::sigil_name, Base::string;
+  using Base::depth_, Base::element_type, Base::enter, Base::in_attribute_, Base::infix, Base::number,
+      Base::refuse_keyword, Base::sigil_name, Base::string;
 
  public:
   using Base::blocks, Base::nodes;
@@ -208,18 +209,21 @@ class Parser : public Terminals<Char> {
     const int at = at_;
     const bool bare = text_[at] != '`';
     const Word word = bare ? pass(peek()) : this->backquoted();
-    if (!in_type_ && bare && word.size == 2 && (word == "fn" || word == "if")) return text_[at] == 'f' ? function(at) : branch(at);
+    if (!in_type_ && bare && word.size == 2 && (word == "fn" || word == "if"))
+      return text_[at] == 'f' ? function(at) : branch(at);
     if (!in_type_ && take('(')) return op_call(word, at);
     if (!in_type_ && bare) {
       if (word == "None" || word == "nullptr") return add(Syntax::none, at);
-      if (word == "True" || word == "False") return number({Syntax::truth, DType::boolean, at, -1, 0, 0, word == "True" ? 1 : 0, -1});
+      if (word == "True" || word == "False")
+        return number({Syntax::truth, DType::boolean, at, -1, 0, 0, word == "True" ? 1 : 0, -1});
       refuse_keyword(word, at);
     }
     if (failed()) return 0;
     at_ = at;
     const index_t packed = this->size_name();
     if (in_type_) return add(Syntax::name, at, packed);
-    if (names_symbols_ && this->look_up({}, packed) == Base::unknown) this->define({}, add(Syntax::symbol, at, packed), packed);
+    if (names_symbols_ && this->look_up({}, packed) == Base::unknown)
+      this->define({}, add(Syntax::symbol, at, packed), packed);
     if (!in_attribute_ && this->look_up({}, packed) == Base::unknown)
       return fail(at, "unknown name ", word, "; variables start with %, and constructors are not supported");
     return this->size_named(packed, at);
@@ -250,7 +254,8 @@ class Parser : public Terminals<Char> {
     const int row = is_table ? 0 : this->find_row(name), mark = pending_.size;
     if (row < 0) {
       refuse_keyword(name, at);
-      return fail(at, "unknown op ", name, initial >= 'A' && initial <= 'Z' ? "; constructors of algebraic types are not supported" : "");
+      return fail(at, "unknown op ", name,
+                  initial >= 'A' && initial <= 'Z' ? "; constructors of algebraic types are not supported" : "");
     }
     const bool loops = (initial == 'w' && name == "while_loop") || (initial == 's' && name == "scan");
     const bool was_in_attribute = in_attribute_, named_symbols = names_symbols_;

@@ -68,7 +68,8 @@ struct Declaring<Program, true> {
   template <class... Members>
   static Types<Members...> unwrap(std::type_identity<std::tuple<Members...>>);
   /// The types of the arguments that the annotations describe.
-  using parameters = decltype(unwrap(declared<Program, main_signature<Program>>(Children<Program, main_signature<Program>>{})));
+  using parameters =
+      decltype(unwrap(declared<Program, main_signature<Program>>(Children<Program, main_signature<Program>>{})));
 };
 
 template <class Program>

@@ -98,7 +98,9 @@ class Scanner {
     return peeked_;
   }
   constexpr Word pass(Word word) { return move(at_ + word.size), word; }
-  constexpr bool take(const char* keyword) { return text_[at_] == keyword[0] && peek() == keyword && (pass(peek()), true); }
+  constexpr bool take(const char* keyword) {
+    return text_[at_] == keyword[0] && peek() == keyword && (pass(peek()), true);
+  }
 
   /// Whether `word`, the next token, is followed by a single `=`.
   constexpr bool assigns(Word word) {

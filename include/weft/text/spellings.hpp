@@ -21,7 +21,7 @@ struct KeyNames {
 /// An op that lists no attributes takes any, which in text means those of the built-in ops.
 template <>
 struct KeyNames<> : KeyNames<attr::Axis, attr::KeepDims, attr::OutType, attr::Epsilon, attr::Approximate,
-                             attr::AllowEmpty, attr::Descending, attr::PadValue, attr::PadMode> {};
+                             attr::AllowEmpty, attr::Descending, attr::PadValue, attr::PadMode, attr::Units> {};
 
 /// Stands for the tag of a row that only parses, and lists the attributes that its form passes on.
 template <class... Keys>
@@ -108,7 +108,7 @@ constexpr auto make_spellings() {
       Row<op::ArgSort, form::Ordered<op::ArgSort>>{"argsort", "is_ascend? dtype?"}, Row<op::TopK>{"weft.topk"},
       Row<Takes<attr::Axis>, form::TopK>{"topk", "_ k ret_type? is_ascend? dtype?"},
       // Shapes that depend on data.
-      Row<op::Compress>{}, Row<op::NonZero>{}, Row<op::Unique>{"weft.unique"},
+      Row<op::Compress>{}, Row<op::NonZero>{}, Row<op::Unique>{"weft.unique"}, Row<Takes<>, form::ArgWhere>{"argwhere"},
       // Products and layers.
       Row<op::Matmul, form::Matmul<false>>{"nn.matmul", multiplying},
       Row<Takes<attr::OutType>, form::Matmul<true>>{"nn.batch_matmul", multiplying},

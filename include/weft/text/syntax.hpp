@@ -56,7 +56,12 @@ constexpr bool is_arithmetic(char sign) {
 constexpr Word word_at(const char* text, int at) {
   int end = at;
   // The bits of `0-9`, and of `A-Z_a-z`. A call for each letter would double the cost of parsing at compile time.
-  while (((text[end] & 0xC0) == 0 ? 0x03FF000000000000U : (text[end] & 0x80) == 0 ? 0x07FFFFFE87FFFFFEU : 0) >> (text[end] & 63) & 1) ++end;
+  while (((text[end] & 0xC0) == 0   ? 0x03FF000000000000U
+          : (text[end] & 0x80) == 0 ? 0x07FFFFFE87FFFFFEU
+                                    : 0) >>
+             (text[end] & 63) &
+         1)
+    ++end;
   return {text + at, end - at};
 }
 
