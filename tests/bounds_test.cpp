@@ -65,7 +65,7 @@ struct Subject {
 template <class Expression>
 Subject subject(const Expression&) {
   using Compiled = Program<Job<Goal::evaluate, Expression, OwnTarget>>;
-  return {Compiled::plan, Compiled::tables.fact_count};
+  return {Compiled::plan, static_cast<std::size_t>(Compiled::tables.fact_count)};
 }
 
 const Tensor<float, N, C> rows(1, 1);

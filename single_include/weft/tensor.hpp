@@ -1641,10 +1641,10 @@ void swap(weft::Tensor<T, D...>& a, weft::Tensor<T, D...>& b) noexcept {
 
 #define WEFT_TWIN_PARAMETER(name) , auto weft_type_of_##name
 #define WEFT_TWIN_FIELD(name) typename decltype(weft_type_of_##name)::type name;
-#define WEFT_FIELD_ACCESS(...)                                                          \
-  [[maybe_unused]] constexpr auto weft_fields() { return std::tie(__VA_ARGS__); }       \
-  [[maybe_unused]] constexpr auto weft_fields() const { return std::tie(__VA_ARGS__); } \
-  [[maybe_unused]] static constexpr const char* weft_names() { return #__VA_ARGS__; }
+#define WEFT_FIELD_ACCESS(...)                                         \
+  constexpr auto weft_fields() { return std::tie(__VA_ARGS__); }       \
+  constexpr auto weft_fields() const { return std::tie(__VA_ARGS__); } \
+  static constexpr const char* weft_names() { return #__VA_ARGS__; }
 
 /// Lists the fields that a `fn` sees of a struct: tensors, numbers, and structs, arrays and tuples of those.
 ///

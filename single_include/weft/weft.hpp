@@ -7644,10 +7644,10 @@ index_t compact(const void* from, const bool* mask, index_t length, void* to, in
 
 #define WEFT_TWIN_PARAMETER(name) , auto weft_type_of_##name
 #define WEFT_TWIN_FIELD(name) typename decltype(weft_type_of_##name)::type name;
-#define WEFT_FIELD_ACCESS(...)                                                          \
-  [[maybe_unused]] constexpr auto weft_fields() { return std::tie(__VA_ARGS__); }       \
-  [[maybe_unused]] constexpr auto weft_fields() const { return std::tie(__VA_ARGS__); } \
-  [[maybe_unused]] static constexpr const char* weft_names() { return #__VA_ARGS__; }
+#define WEFT_FIELD_ACCESS(...)                                         \
+  constexpr auto weft_fields() { return std::tie(__VA_ARGS__); }       \
+  constexpr auto weft_fields() const { return std::tie(__VA_ARGS__); } \
+  static constexpr const char* weft_names() { return #__VA_ARGS__; }
 
 /// Lists the fields that a `fn` sees of a struct: tensors, numbers, and structs, arrays and tuples of those.
 ///
@@ -23396,15 +23396,11 @@ class SizeSearch {
       is_goal()[id] = false;
     }
     count_ = box(0).contract() ? 1 : 0;
-    mark_goals();
-    int cuts_left = capacity_ - 1;
-    for (int before = 0; cuts_left != before;) {
-      before = cuts_left;
-      for (int id = 0; id < plan_.size_count && cuts_left > 0 && count_ > 0; ++id) {
-        is_goal()[id] = is_goal()[id] && cut_for(id);
-        cuts_left -= is_goal()[id] ? 1 : 0;
-      }
-    }
+    // Tiles need most of the cuts, so they start alone.
+    for (int i = 0; i < plan_.kernel_count; ++i) mark(&plan_.kernels[i].tile_bytes, 1);
+    const int spent = refine(capacity_ * 3 / 4);
+    mark_other_goals();
+    refine(capacity_ - 1 - spent);
     for (int id = 0; id < plan_.size_count; ++id) {
       sizes[id] = no_integer;
       for (int i = 0; i < count_; ++i) sizes[id] = hull(sizes[id], box(i).sizes[id]);
@@ -23418,19 +23414,31 @@ class SizeSearch {
   }
   bool* is_goal() const { return reinterpret_cast<bool*>(marks_.get()); }
 
-  /// The sizes from which amounts of memory follow.
-  void mark_goals() const {
-    const auto mark = [&](const Ref* refs, int count) {
-      for (int i = 0; i < count; ++i) {
-        if (!is_fixed(refs[i])) is_goal()[entry_of(refs[i])] = true;
-      }
-    };
+  void mark(const Ref* goals, int count) const {
+    for (int i = 0; i < count; ++i) {
+      if (!is_fixed(goals[i])) is_goal()[entry_of(goals[i])] = true;
+    }
+  }
+  /// The other sizes from which amounts of memory follow.
+  void mark_other_goals() const {
     mark(&plan_.workspace_bytes, 1);
-    for (int i = 0; i < plan_.kernel_count; ++i) mark(&plan_.kernels[i].tile_bytes, 1);
     for (int i = 0; i < plan_.stage_count; ++i) mark(plan_.stages[i].extents, plan_.stages[i].loops);
     for (int i = 0; i < plan_.output_count; ++i) mark(plan_.outputs[i].extents, plan_.outputs[i].rank);
     for (int i = 0; i < plan_.buffer_count; ++i)
       mark(&plan_.buffers[i].high, plan_.buffers[i].place == Place::output ? 1 : 0);
+  }
+
+  /// Cuts for each goal in turn, at most `most` times in all, and returns how often it did.
+  int refine(int most) {
+    int cuts = 0;
+    for (int before = -1; cuts != before;) {
+      before = cuts;
+      for (int id = 0; id < plan_.size_count && cuts < most && count_ > 0; ++id) {
+        is_goal()[id] = is_goal()[id] && cut_for(id);
+        cuts += is_goal()[id] ? 1 : 0;
+      }
+    }
+    return cuts;
   }
 
   /// Cuts the box that has the highest bound on entry `goal`. Returns false if that would gain little.
@@ -23442,14 +23450,14 @@ class SizeSearch {
       reached = larger(reached, box(i).sizes[goal].low);
     }
     const index_t high = box(top).sizes[goal].high;
-    const int fact = high <= reached || high - reached <= reached / 2 ? -1 : widest_fact(goal, box(top));
-    if (fact < 0) return false;
+    const int source = high <= reached || high - reached <= reached / 2 ? -1 : widest_source(goal, box(top));
+    if (source < 0) return false;
     const int added = count_++;
     copy(top, added);
-    box(top).sizes[fact].high = middle(box(top).sizes[fact]);
-    box(added).sizes[fact].low = box(top).sizes[fact].high + 1;
+    box(top).sizes[source].high = middle(box(top).sizes[source]);
+    box(added).sizes[source].low = box(top).sizes[source].high + 1;
     for (const int half : {added, top}) {
-      box(half).sizes[fact] = intervals::between(box(half).sizes[fact].low, box(half).sizes[fact].high);
+      box(half).sizes[source] = intervals::between(box(half).sizes[source].low, box(half).sizes[source].high);
       if (!box(half).contract()) copy(--count_, half);
     }
     return true;
@@ -23459,23 +23467,26 @@ class SizeSearch {
     for (int id = 0; id < plan_.size_count; ++id) box(to).sizes[id] = box(from).sizes[id];
   }
 
-  /// Of the facts that `goal` is computed from, the one that varies by the largest factor; -1 if none varies.
-  int widest_fact(int goal, SizeBox<SizeProgram> within) const {
+  /// Of the facts and divisors that `goal` is computed from, the one that varies by the largest factor; -1 if none
+  /// varies. Divisors go first, from the last, until they are within a factor of 2: many facts may lie behind one.
+  int widest_source(int goal, SizeBox<SizeProgram> within) const {
     bool* needed = is_goal() + plan_.size_count;
     for (int id = 0; id <= goal; ++id) needed[id] = id == goal;
     int widest = -1;
     double most = 0;
+    const auto consider = [&](int id, bool is_divisor) {
+      const auto low = static_cast<double>(within.sizes[id].low), high = static_cast<double>(within.sizes[id].high);
+      const double spread = (high - low) / (low >= 0 ? low + 0.5 : high < 0 ? -high : 1);
+      const double merit = !is_divisor ? spread : spread > 0.6 ? (id + 1) * 0x1p80 : 0;
+      if (merit > most) most = merit, widest = id;
+    };
     for (int id = goal; id >= 0; --id) {
       const SizeStep& step = plan_.sizes[id];
-      if (!needed[id]) continue;
-      if (within.is_computed(ref_to(id))) {
-        if (!is_fixed(step.a)) needed[entry_of(step.a)] = true;
-        if (!is_fixed(step.b)) needed[entry_of(step.b)] = true;
-        continue;
-      }
-      const auto low = static_cast<double>(within.sizes[id].low), high = static_cast<double>(within.sizes[id].high);
-      const double spread = (high - low) / (low >= 0 ? low + 1 : high < 0 ? -high : 1);
-      if (spread > most) most = spread, widest = id;
+      if (needed[id] && step.op == SizeOp::fact) consider(id, false);
+      if (!needed[id] || !within.is_computed(ref_to(id))) continue;
+      if (!is_fixed(step.a)) needed[entry_of(step.a)] = true;
+      if (!is_fixed(step.b)) needed[entry_of(step.b)] = true;
+      if (!is_fixed(step.b) && step.op == SizeOp::divide) consider(entry_of(step.b), true);
     }
     return widest;
   }
