@@ -26681,7 +26681,8 @@ struct Reshape {
       return size;
     }
   }
-  template <Integers<"allowzero"> Site>
+  template <class Site>
+    requires Integers<Site, "allowzero">
   static constexpr auto apply(Site site, TensorLike auto x, auto... given) {
     const auto sizes = std::tuple_cat(spread(given)...);
     return [&]<index_t... Axis>(std::integer_sequence<index_t, Axis...>) {
@@ -26696,7 +26697,8 @@ struct BatchFlatten {
 };
 
 struct ExpandDims {
-  template <Integers<"num_newaxis"> Site>
+  template <class Site>
+    requires Integers<Site, "num_newaxis">
   static constexpr auto apply(Site site, auto x) {
     if constexpr (integer<Site, "num_newaxis", 1> <= 0) {
       return x;
@@ -26935,7 +26937,8 @@ struct Arange {
 /// `is_ascend` instead of `descending`, and a `dtype` for the result.
 template <class Tag>
 struct Ordered {
-  template <Integers<"is_ascend"> Site>
+  template <class Site>
+    requires Integers<Site, "is_ascend">
   static constexpr auto apply(Site site, auto x) {
     if constexpr (integer<Site, "is_ascend", 1> != 0) {
       return as_dtype(site, forward_to<Tag>(site, x));
@@ -26956,7 +26959,8 @@ struct TopK {
       return count;
     }
   }
-  template <Integers<"is_ascend", "axis"> Site>
+  template <class Site>
+    requires Integers<Site, "is_ascend", "axis">
   static constexpr auto apply(Site site, TensorLike auto x, auto count) {
     using Tag = std::conditional_t<integer<Site, "is_ascend", 0> != 0, op::Rank, op::TopK>;
     const auto positions = forward_to<Tag>(site, x, wanted<Site>(x, count));

@@ -25,7 +25,8 @@ struct Reshape {
       return size;
     }
   }
-  template <Integers<"allowzero"> Site>
+  template <class Site>
+    requires Integers<Site, "allowzero">
   static constexpr auto apply(Site site, TensorLike auto x, auto... given) {
     const auto sizes = std::tuple_cat(spread(given)...);
     return [&]<index_t... Axis>(std::integer_sequence<index_t, Axis...>) {
@@ -40,7 +41,8 @@ struct BatchFlatten {
 };
 
 struct ExpandDims {
-  template <Integers<"num_newaxis"> Site>
+  template <class Site>
+    requires Integers<Site, "num_newaxis">
   static constexpr auto apply(Site site, auto x) {
     if constexpr (integer<Site, "num_newaxis", 1> <= 0) {
       return x;

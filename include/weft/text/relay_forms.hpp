@@ -84,7 +84,8 @@ struct Arange {
 /// `is_ascend` instead of `descending`, and a `dtype` for the result.
 template <class Tag>
 struct Ordered {
-  template <Integers<"is_ascend"> Site>
+  template <class Site>
+    requires Integers<Site, "is_ascend">
   static constexpr auto apply(Site site, auto x) {
     if constexpr (integer<Site, "is_ascend", 1> != 0) {
       return as_dtype(site, forward_to<Tag>(site, x));
@@ -105,7 +106,8 @@ struct TopK {
       return count;
     }
   }
-  template <Integers<"is_ascend", "axis"> Site>
+  template <class Site>
+    requires Integers<Site, "is_ascend", "axis">
   static constexpr auto apply(Site site, TensorLike auto x, auto count) {
     using Tag = std::conditional_t<integer<Site, "is_ascend", 0> != 0, op::Rank, op::TopK>;
     const auto positions = forward_to<Tag>(site, x, wanted<Site>(x, count));
