@@ -30,7 +30,7 @@ find_dependency(Boost 1.74)
 find_dependency(Eigen3 NO_MODULE)
 include(${CMAKE_CURRENT_LIST_DIR}/weft-targets.cmake)
 ]])
-write_basic_package_version_file(weft-config-version.cmake COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
+write_basic_package_version_file(weft-config-version.cmake COMPATIBILITY SameMajorVersion ARCH_INDEPENDENT)
 install(TARGETS weft EXPORT weft-targets FILE_SET HEADERS)
 install(EXPORT weft-targets NAMESPACE weft:: DESTINATION ${package_folder})
 install(FILES ${PROJECT_BINARY_DIR}/weft-config.cmake ${PROJECT_BINARY_DIR}/weft-config-version.cmake
