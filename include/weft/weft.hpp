@@ -18,6 +18,7 @@
 #include <weft/ops/activations.hpp>
 #include <weft/ops/contractions.hpp>
 #include <weft/ops/control.hpp>
+#include <weft/ops/convolutions.hpp>
 #include <weft/ops/creation.hpp>
 #include <weft/ops/joins.hpp>
 #include <weft/ops/layers.hpp>
