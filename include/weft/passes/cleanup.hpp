@@ -81,7 +81,7 @@ constexpr void copy_needed(const Listing& unit, const List<bool>& roots, Module&
       if (!live[id] && !kept[id] && defines_live_symbol(unit, id, live)) grew = kept[id] = true;
     }
   }
-  Transcriber copier(unit, out);
+  RecordCopier copier(unit, out);
   for (int id = 0; id < unit.size; ++id) {
     if (live.items[id] || (unit.records[id].kind == RecordKind::output && live[unit.operand(id, 0)])) copier.copy(id);
   }
@@ -90,7 +90,7 @@ constexpr void copy_needed(const Listing& unit, const List<bool>& roots, Module&
 
 /// For a pass that has filled `changed.target`: copies that without what the pass left unused. What was unused before
 /// stays, so that a pass does only its own job.
-constexpr void copy_without_leftovers(const Transcriber& changed, Module& out, List<int>& results) {
+constexpr void copy_without_leftovers(const RecordCopier& changed, Module& out, List<int>& results) {
   const Listing& before = changed.source;
   const List<bool> used(before.size, false), roots(changed.target.records.size, false);
   for (int i = 0; i < before.result_count; ++i) used[before.results[i]] = true;
@@ -120,7 +120,7 @@ struct Merged : MadeFrom<Source> {
     const List<bool> acts(unit.size, false);
     find_effects(unit, scopes, acts);
     Merger merger(out);
-    Transcriber copier(unit, out, &merger);
+    RecordCopier copier(unit, out, &merger);
     for (int id = 0; id < unit.size; ++id) {
       Record record = unit.records[id];
       // A `Merger` does not look into functions, so a call with effects is made to differ from every other.

@@ -15,7 +15,7 @@ class ConstantFolding {
   int refused = 0;          // calls on constants that were looked at, and stay
 
   /// Copies the whole module. The first `known` calls on constants were refused in earlier rounds.
-  constexpr ConstantFolding(Transcriber& copier, int known) : copier_(copier), usage_(copier.source) {
+  constexpr ConstantFolding(RecordCopier& copier, int known) : copier_(copier), usage_(copier.source) {
     for (int id = 0; id < copier.source.size; ++id) {
       const int copy = copier.copy(id);
       if (unfinished || !is_candidate(copy)) continue;
@@ -109,7 +109,7 @@ class ConstantFolding {
     return unit.add(RecordKind::table, type, start);
   }
 
-  Transcriber& copier_;
+  RecordCopier& copier_;
   const Usage usage_;
   int work_ = 0;
 };
@@ -119,7 +119,7 @@ template <class Source, int Refused>
 struct FoldedConstants : MadeFrom<Source> {
   static constexpr int build(Module& out, List<int>& results) {
     Module draft;
-    Transcriber copier(MadeFrom<Source>::before, draft);
+    RecordCopier copier(MadeFrom<Source>::before, draft);
     const ConstantFolding folding(copier, Refused);
     copy_without_leftovers(copier, out, results);
     return folding.unfinished ? folding.refused + 1 : 0;

@@ -16,7 +16,7 @@ namespace detail {
 constexpr void find_parts(const Listing& unit, List<int>& parts) {
   constexpr int longest = 160;  // in records, once lowered
   Module copy;
-  Transcriber(unit, copy).copy_range(0, unit.size);
+  RecordCopier(unit, copy).copy_range(0, unit.size);
   Expansions expansions(copy);
   List<int> weights, stretches;  // of each part, its length and the first part since the last record of none
   for (int id = 0, first = 0; id < unit.size; ++id) {
@@ -117,7 +117,7 @@ class KernelsOfPart {
 
   Module alone_;
   Graph graph_;
-  Transcriber copier_;
+  RecordCopier copier_;
   Lowering lowering_;
   Scheduler scheduler_{graph_};
   List<int> members_;

@@ -118,7 +118,7 @@ constexpr auto bound_at() {
 
 /// The argument of a replacement for the bound record `id`.
 template <class Argument>
-constexpr Argument bound_argument(const Transcriber& copier, int id) {
+constexpr Argument bound_argument(const RecordCopier& copier, int id) {
   if constexpr (is_attrs<Argument>) {
     List<int> numbers;
     for (int i = copier.source.records[id].op->operand_count; i < copier.source.records[id].count; ++i)
@@ -130,11 +130,11 @@ constexpr Argument bound_argument(const Transcriber& copier, int id) {
 }
 
 /// Records a replacement, and returns its record.
-using Replace = int (*)(const Transcriber&, const int* bound);
+using Replace = int (*)(const RecordCopier&, const int* bound);
 
 template <class Replacement, class Root, class... Argument>
 struct Replacing {
-  static constexpr int run(const Transcriber& copier, const int* bound) {
+  static constexpr int run(const RecordCopier& copier, const int* bound) {
     const auto replace = [&]<std::size_t... At>(std::index_sequence<At...>) {
       return trace_returned(copier.target, Replacement{}(bound_argument<Argument>(copier, bound[At])...));
     };

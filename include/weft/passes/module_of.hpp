@@ -5,7 +5,7 @@
 
 #include <weft/ir/fn.hpp>
 #include <weft/ops/reshape.hpp>
-#include <weft/passes/transcriber.hpp>
+#include <weft/passes/record_copier.hpp>
 
 namespace weft {
 namespace detail {
@@ -162,7 +162,7 @@ inline namespace WEFT_ISA {
 ///
 ///     constexpr auto m = module_of<layer, Tensor<float, N, 8>, Tensor<float, 4, 8>>;
 template <auto Function, class... Arguments>
-inline constexpr Fn<detail::ModuleBodyOf<std::remove_const_t<decltype(Function)>, Arguments...>> module_of{};
+inline constexpr Fn<detail::ModuleBodyOf<std::remove_cvref_t<decltype(Function)>, Arguments...>> module_of{};
 
 }  // namespace WEFT_ISA
 }  // namespace weft

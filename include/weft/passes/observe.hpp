@@ -108,7 +108,7 @@ struct Tapped : MadeFrom<Inlined<Typed>> {
   static constexpr const auto& taps = list_from<TapsIn<Flat>>;
 
   static constexpr void build(Module& out, List<int>& results) {
-    Transcriber copier(MadeFrom<Flat>::before, out);
+    RecordCopier copier(MadeFrom<Flat>::before, out);
     copier.copy_range(0, copier.source.size);
     copier.push_results(results);
     for (int i = 0; i < taps.size; ++i) results.push(copier.place[taps.items[i].record]);

@@ -1,7 +1,7 @@
 // Moves groups of calls into functions of their own.
 #pragma once
 
-#include <weft/passes/transcriber.hpp>
+#include <weft/passes/record_copier.hpp>
 
 namespace weft::detail {
 
@@ -27,7 +27,7 @@ constexpr void find_leaving(const Listing& unit, const int* groups, const List<b
   }
 }
 
-constexpr void copy_with_spellings(Transcriber& copier, int id) {
+constexpr void copy_with_spellings(RecordCopier& copier, int id) {
   for (int i = 0; i < copier.source.records[id].count; ++i) {
     const int operand = copier.source.operand(id, i);
     if (operand >= 0 && is_spelling(copier.source.records[operand])) copy_with_spellings(copier, operand);
@@ -37,7 +37,7 @@ constexpr void copy_with_spellings(Transcriber& copier, int id) {
 
 /// Copies the calls of one group, after `add_parameter(record)` for each value that they take from outside it.
 template <class AddParameter>
-constexpr void copy_group(Transcriber& copier, const int* groups, const List<int>& members,
+constexpr void copy_group(RecordCopier& copier, const int* groups, const List<int>& members,
                           const AddParameter& add_parameter) {
   List<int> taken;
   for (const int id : members) {
@@ -108,7 +108,7 @@ class Outlining {
 
   const Listing& unit_;
   const int* groups_;
-  Transcriber outer_, inner_;
+  RecordCopier outer_, inner_;
   List<bool> leaves_;
 };
 

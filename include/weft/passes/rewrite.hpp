@@ -14,7 +14,7 @@ struct Rule {
 };
 
 /// Applies at each call the first rule that fits. Matches may overlap, since each replacement keeps its call's value.
-constexpr void replace_matches(Transcriber& copier, const Candidate* next, const Candidate* end, const Form* forms) {
+constexpr void replace_matches(RecordCopier& copier, const Candidate* next, const Candidate* end, const Form* forms) {
   for (int id = 0; id < copier.source.size; ++id) {
     copier.copy(id);
     for (bool replaced = false; next != end && next->record == id; ++next) {
@@ -29,18 +29,18 @@ constexpr void replace_matches(Transcriber& copier, const Candidate* next, const
 /// The module after one round.
 template <class Source, class Rules>
 struct Rewritten : MadeFrom<Source> {
-  static constexpr void replace(Transcriber& copier) {
+  static constexpr void replace(RecordCopier& copier) {
     const auto& found = Matches<Source, Rules>::candidates;
     copier.target.origin = repeat;
     replace_matches(copier, found.items, found.items + found.size, Matches<Source, Rules>::forms.items);
   }
   static constexpr void repeat(Module& draft) {
-    Transcriber copier(MadeFrom<Source>::before, draft);
+    RecordCopier copier(MadeFrom<Source>::before, draft);
     replace(copier);
   }
   static constexpr void build(Module& out, List<int>& results) {
     Module draft;
-    Transcriber copier(MadeFrom<Source>::before, draft);
+    RecordCopier copier(MadeFrom<Source>::before, draft);
     replace(copier);
     copy_without_leftovers(copier, out, results);
   }

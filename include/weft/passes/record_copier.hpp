@@ -25,14 +25,14 @@ constexpr int append_table(const Listing& from, const Record& table, Module& to)
   return start;
 }
 
-class Transcriber {
+class RecordCopier {
  public:
   const Listing& source;
   Module& target;
   List<int> place;  // in `target`, of each record of `source`
 
   /// With a `merger`, which must write to `to`, equal records are merged.
-  constexpr Transcriber(const Listing& from, Module& to, Merger* merger = nullptr)
+  constexpr RecordCopier(const Listing& from, Module& to, Merger* merger = nullptr)
       : source(from), target(to), place(from.size, -1), merger_(merger) {
     to.records.reserve(from.size + from.size / 2);
     to.operands.reserve(2 * from.size);
@@ -103,7 +103,7 @@ class Transcriber {
 
 /// Adds a module to `unit`, with the records `arguments` in place of its inputs.
 constexpr void splice(const Listing& source, Module& unit, const List<int>& arguments, List<int>& results) {
-  Transcriber copier(source, unit);
+  RecordCopier copier(source, unit);
   for (int i = 0; i < arguments.size; ++i) copier.place[i] = arguments[i];
   copier.copy_range(arguments.size, source.size);
   copier.push_results(results);
