@@ -6,6 +6,7 @@
 #include <weft/passes/cleanup.hpp>
 #include <weft/passes/lower.hpp>
 #include <weft/passes/outlining.hpp>
+#include <weft/procedure/instructions.hpp>
 #include <weft/schedule/schedule.hpp>
 
 namespace weft {
@@ -14,7 +15,6 @@ namespace detail {
 /// Appends for each record the part that is scheduled with it, or -1. No part spans a branch, a loop, a packed call, a
 /// size that depends on data or a new symbol, and none is too long for one constant evaluation.
 constexpr void find_parts(const Listing& unit, List<int>& parts) {
-  constexpr int longest = 160;  // in records, once lowered
   Module copy;
   RecordCopier(unit, copy).copy_range(0, unit.size);
   Expansions expansions(copy);
@@ -34,7 +34,7 @@ constexpr void find_parts(const Listing& unit, List<int>& parts) {
     int part = -1;
     for_each_source(unit, id, [&](int source) { part = larger(part, parts[source]); });
     if (part < first || own.heavy) part = weights.size - 1;
-    if (part < first || weights[part] > (own.heavy ? longest : 2 * longest)) {
+    if (part < first || weights[part] > heaviest_block + (own.heavy ? 0 : heaviest_block / 4)) {
       part = weights.push(0);
       stretches.push(first);
     }

@@ -2,6 +2,7 @@
 // instantiated.
 #pragma once
 
+#include <bit>
 #include <tuple>
 #include <utility>
 
@@ -176,7 +177,7 @@ struct Search<Source, Types<Rules...>> {
 
   static constexpr void fill(List<Candidate>& found) {
     const RuleEntry rules[] = {
-        {Rules::pattern::root, Rules::pattern::matches, Rules::pattern::slots, Rules::pattern::swaps}...};
+        {Rules::pattern::root, Rules::pattern::matches, std::popcount(Rules::pattern::slots), Rules::pattern::swaps}...};
     find_candidates(Built<Source>::listing, rules, sizeof...(Rules), found);
   }
 };

@@ -22,10 +22,11 @@ struct Attempt {
   Bindings bound;
 };
 
-/// What a pattern is made of. `Keys` are the attributes that it may bind.
-template <int Slots, int Swaps, class Keys>
+/// What a pattern is made of: a bit for each placeholder, its `either_order`s, and the attributes that it may bind.
+template <unsigned Slots, int Swaps, class Keys>
 struct PatternPart {
-  static constexpr int slots = Slots, swaps = Swaps;
+  static constexpr unsigned slots = Slots;
+  static constexpr int swaps = Swaps;
   using keys = Keys;
 };
 template <class Part>
@@ -33,21 +34,15 @@ struct PartOf : Part {};
 template <class Key, index_t... Values>
 struct PartOf<Attribute<Key, Values...>> : PatternPart<0, 0, Types<>> {};
 
-template <class... Parts>
-constexpr int most_slots() {
-  int most = 0;
-  ((most = larger(most, PartOf<Parts>::slots)), ...);
-  return most;
-}
 template <int Swaps, class Keys, class... Parts>
-using MadeOf = PatternPart<most_slots<Parts...>(), (Swaps + ... + PartOf<Parts>::swaps),
+using MadeOf = PatternPart<(0U | ... | PartOf<Parts>::slots), (Swaps + ... + PartOf<Parts>::swaps),
                            decltype((Keys{} + ... + typename PartOf<Parts>::keys{}))>;
 
 template <class T>
 concept Pattern = requires { &T::matches; };
 
 template <int Number>
-struct Placeholder : PatternPart<Number, 0, Types<>> {
+struct Placeholder : PatternPart<1U << (Number - 1), 0, Types<>> {
   static constexpr bool matches(Attempt& attempt, int id) {
     int& bound = attempt.bound.ids[Number - 1];
     if (bound < 0) bound = id;
@@ -59,7 +54,7 @@ struct RestOfOperands : PatternPart<0, 0, Types<>> {};
 struct OtherOperands : PatternPart<0, 0, Types<>> {};
 
 template <int Number, class... Keys>
-struct AllAttributes : PatternPart<Number, 0, Types<Keys...>> {};
+struct AllAttributes : PatternPart<1U << (Number - 1), 0, Types<Keys...>> {};
 
 /// The position of the key with this name, or the number of keys.
 template <class... Keys>
@@ -103,7 +98,7 @@ struct CallCursor {
     attributes = 0;
     while (attributes < op.attribute_count && find_key(Keys{}, op.attributes[attributes].name) < Keys::count)
       ++attributes;
-    attempt.bound.attributes |= 1U << (Number - 1);
+    attempt.bound.attributes |= Placeholder<Number>::slots;
     return Placeholder<Number>::matches(attempt, id);
   }
 };
@@ -132,7 +127,7 @@ struct Guarded : Inner {
 
 template <int Number, class Inner>
 struct NamedPattern : Inner {
-  static constexpr int slots = larger(Number, Inner::slots);
+  static constexpr unsigned slots = Placeholder<Number>::slots | Inner::slots;
   static constexpr bool matches(Attempt& attempt, int id) {
     return Placeholder<Number>::matches(attempt, id) && Inner::matches(attempt, id);
   }

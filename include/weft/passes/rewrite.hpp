@@ -108,6 +108,7 @@ namespace pass {
 template <detail::Pattern Left, detail::Stateless Right>
   requires requires { Left::root; }
 constexpr detail::Rule<Left, Right> rule(Left, Right) {
+  static_assert((Left::slots & (Left::slots + 1)) == 0, "rule: number the placeholders from _1, without gaps");
   return {};
 }
 
