@@ -10580,8 +10580,8 @@ WEFT_FUNCTION_AS(tap, (op::Tap), (detail::Text Name, ), detail::HasTensor<Argume
 
 #include <tuple>
 
-#ifndef WEFT_PASSES_TRANSCRIBER_HPP
-#define WEFT_PASSES_TRANSCRIBER_HPP
+#ifndef WEFT_PASSES_RECORD_COPIER_HPP
+#define WEFT_PASSES_RECORD_COPIER_HPP
 // Copies records from one module to another, which is the frame of every pass.
 
 #ifndef WEFT_PASSES_FLATTEN_HPP
@@ -10994,14 +10994,14 @@ constexpr int append_table(const Listing& from, const Record& table, Module& to)
   return start;
 }
 
-class Transcriber {
+class RecordCopier {
  public:
   const Listing& source;
   Module& target;
   List<int> place;  // in `target`, of each record of `source`
 
   /// With a `merger`, which must write to `to`, equal records are merged.
-  constexpr Transcriber(const Listing& from, Module& to, Merger* merger = nullptr)
+  constexpr RecordCopier(const Listing& from, Module& to, Merger* merger = nullptr)
       : source(from), target(to), place(from.size, -1), merger_(merger) {
     to.records.reserve(from.size + from.size / 2);
     to.operands.reserve(2 * from.size);
@@ -11072,7 +11072,7 @@ class Transcriber {
 
 /// Adds a module to `unit`, with the records `arguments` in place of its inputs.
 constexpr void splice(const Listing& source, Module& unit, const List<int>& arguments, List<int>& results) {
-  Transcriber copier(source, unit);
+  RecordCopier copier(source, unit);
   for (int i = 0; i < arguments.size; ++i) copier.place[i] = arguments[i];
   copier.copy_range(arguments.size, source.size);
   copier.push_results(results);
@@ -11084,7 +11084,7 @@ constexpr int add_input_like(Module& unit, const StaticType& type) {
 }
 
 }  // namespace weft::detail
-#endif  // WEFT_PASSES_TRANSCRIBER_HPP
+#endif  // WEFT_PASSES_RECORD_COPIER_HPP
 
 
 namespace weft {
@@ -11242,7 +11242,7 @@ inline namespace WEFT_ISA {
 ///
 ///     constexpr auto m = module_of<layer, Tensor<float, N, 8>, Tensor<float, 4, 8>>;
 template <auto Function, class... Arguments>
-inline constexpr Fn<detail::ModuleBodyOf<std::remove_const_t<decltype(Function)>, Arguments...>> module_of{};
+inline constexpr Fn<detail::ModuleBodyOf<std::remove_cvref_t<decltype(Function)>, Arguments...>> module_of{};
 
 }  // namespace WEFT_ISA
 }  // namespace weft
@@ -11326,7 +11326,7 @@ constexpr void copy_needed(const Listing& unit, const List<bool>& roots, Module&
       if (!live[id] && !kept[id] && defines_live_symbol(unit, id, live)) grew = kept[id] = true;
     }
   }
-  Transcriber copier(unit, out);
+  RecordCopier copier(unit, out);
   for (int id = 0; id < unit.size; ++id) {
     if (live.items[id] || (unit.records[id].kind == RecordKind::output && live[unit.operand(id, 0)])) copier.copy(id);
   }
@@ -11335,7 +11335,7 @@ constexpr void copy_needed(const Listing& unit, const List<bool>& roots, Module&
 
 /// For a pass that has filled `changed.target`: copies that without what the pass left unused. What was unused before
 /// stays, so that a pass does only its own job.
-constexpr void copy_without_leftovers(const Transcriber& changed, Module& out, List<int>& results) {
+constexpr void copy_without_leftovers(const RecordCopier& changed, Module& out, List<int>& results) {
   const Listing& before = changed.source;
   const List<bool> used(before.size, false), roots(changed.target.records.size, false);
   for (int i = 0; i < before.result_count; ++i) used[before.results[i]] = true;
@@ -11365,7 +11365,7 @@ struct Merged : MadeFrom<Source> {
     const List<bool> acts(unit.size, false);
     find_effects(unit, scopes, acts);
     Merger merger(out);
-    Transcriber copier(unit, out, &merger);
+    RecordCopier copier(unit, out, &merger);
     for (int id = 0; id < unit.size; ++id) {
       Record record = unit.records[id];
       // A `Merger` does not look into functions, so a call with effects is made to differ from every other.
@@ -12131,7 +12131,7 @@ class ConstantFolding {
   int refused = 0;          // calls on constants that were looked at, and stay
 
   /// Copies the whole module. The first `known` calls on constants were refused in earlier rounds.
-  constexpr ConstantFolding(Transcriber& copier, int known) : copier_(copier), usage_(copier.source) {
+  constexpr ConstantFolding(RecordCopier& copier, int known) : copier_(copier), usage_(copier.source) {
     for (int id = 0; id < copier.source.size; ++id) {
       const int copy = copier.copy(id);
       if (unfinished || !is_candidate(copy)) continue;
@@ -12225,7 +12225,7 @@ class ConstantFolding {
     return unit.add(RecordKind::table, type, start);
   }
 
-  Transcriber& copier_;
+  RecordCopier& copier_;
   const Usage usage_;
   int work_ = 0;
 };
@@ -12235,7 +12235,7 @@ template <class Source, int Refused>
 struct FoldedConstants : MadeFrom<Source> {
   static constexpr int build(Module& out, List<int>& results) {
     Module draft;
-    Transcriber copier(MadeFrom<Source>::before, draft);
+    RecordCopier copier(MadeFrom<Source>::before, draft);
     const ConstantFolding folding(copier, Refused);
     copy_without_leftovers(copier, out, results);
     return folding.unfinished ? folding.refused + 1 : 0;
@@ -12280,6 +12280,7 @@ constexpr auto fold_constants(Function) {
 // Finds where rules match, and gets from each kind of match back to C++ types, on which its replacement is
 // instantiated.
 
+#include <bit>
 #include <tuple>
 #include <utility>
 
@@ -12306,10 +12307,11 @@ struct Attempt {
   Bindings bound;
 };
 
-/// What a pattern is made of. `Keys` are the attributes that it may bind.
-template <int Slots, int Swaps, class Keys>
+/// What a pattern is made of: a bit for each placeholder, its `either_order`s, and the attributes that it may bind.
+template <unsigned Slots, int Swaps, class Keys>
 struct PatternPart {
-  static constexpr int slots = Slots, swaps = Swaps;
+  static constexpr unsigned slots = Slots;
+  static constexpr int swaps = Swaps;
   using keys = Keys;
 };
 template <class Part>
@@ -12317,21 +12319,15 @@ struct PartOf : Part {};
 template <class Key, index_t... Values>
 struct PartOf<Attribute<Key, Values...>> : PatternPart<0, 0, Types<>> {};
 
-template <class... Parts>
-constexpr int most_slots() {
-  int most = 0;
-  ((most = larger(most, PartOf<Parts>::slots)), ...);
-  return most;
-}
 template <int Swaps, class Keys, class... Parts>
-using MadeOf = PatternPart<most_slots<Parts...>(), (Swaps + ... + PartOf<Parts>::swaps),
+using MadeOf = PatternPart<(0U | ... | PartOf<Parts>::slots), (Swaps + ... + PartOf<Parts>::swaps),
                            decltype((Keys{} + ... + typename PartOf<Parts>::keys{}))>;
 
 template <class T>
 concept Pattern = requires { &T::matches; };
 
 template <int Number>
-struct Placeholder : PatternPart<Number, 0, Types<>> {
+struct Placeholder : PatternPart<1U << (Number - 1), 0, Types<>> {
   static constexpr bool matches(Attempt& attempt, int id) {
     int& bound = attempt.bound.ids[Number - 1];
     if (bound < 0) bound = id;
@@ -12343,7 +12339,7 @@ struct RestOfOperands : PatternPart<0, 0, Types<>> {};
 struct OtherOperands : PatternPart<0, 0, Types<>> {};
 
 template <int Number, class... Keys>
-struct AllAttributes : PatternPart<Number, 0, Types<Keys...>> {};
+struct AllAttributes : PatternPart<1U << (Number - 1), 0, Types<Keys...>> {};
 
 /// The position of the key with this name, or the number of keys.
 template <class... Keys>
@@ -12387,7 +12383,7 @@ struct CallCursor {
     attributes = 0;
     while (attributes < op.attribute_count && find_key(Keys{}, op.attributes[attributes].name) < Keys::count)
       ++attributes;
-    attempt.bound.attributes |= 1U << (Number - 1);
+    attempt.bound.attributes |= Placeholder<Number>::slots;
     return Placeholder<Number>::matches(attempt, id);
   }
 };
@@ -12416,7 +12412,7 @@ struct Guarded : Inner {
 
 template <int Number, class Inner>
 struct NamedPattern : Inner {
-  static constexpr int slots = larger(Number, Inner::slots);
+  static constexpr unsigned slots = Placeholder<Number>::slots | Inner::slots;
   static constexpr bool matches(Attempt& attempt, int id) {
     return Placeholder<Number>::matches(attempt, id) && Inner::matches(attempt, id);
   }
@@ -12607,7 +12603,7 @@ constexpr auto bound_at() {
 
 /// The argument of a replacement for the bound record `id`.
 template <class Argument>
-constexpr Argument bound_argument(const Transcriber& copier, int id) {
+constexpr Argument bound_argument(const RecordCopier& copier, int id) {
   if constexpr (is_attrs<Argument>) {
     List<int> numbers;
     for (int i = copier.source.records[id].op->operand_count; i < copier.source.records[id].count; ++i)
@@ -12619,11 +12615,11 @@ constexpr Argument bound_argument(const Transcriber& copier, int id) {
 }
 
 /// Records a replacement, and returns its record.
-using Replace = int (*)(const Transcriber&, const int* bound);
+using Replace = int (*)(const RecordCopier&, const int* bound);
 
 template <class Replacement, class Root, class... Argument>
 struct Replacing {
-  static constexpr int run(const Transcriber& copier, const int* bound) {
+  static constexpr int run(const RecordCopier& copier, const int* bound) {
     const auto replace = [&]<std::size_t... At>(std::index_sequence<At...>) {
       return trace_returned(copier.target, Replacement{}(bound_argument<Argument>(copier, bound[At])...));
     };
@@ -12664,8 +12660,8 @@ struct Search<Source, Types<Rules...>> {
   using Rule = std::tuple_element_t<Which, std::tuple<Rules...>>;
 
   static constexpr void fill(List<Candidate>& found) {
-    const RuleEntry rules[] = {
-        {Rules::pattern::root, Rules::pattern::matches, Rules::pattern::slots, Rules::pattern::swaps}...};
+    const RuleEntry rules[] = {{Rules::pattern::root, Rules::pattern::matches, std::popcount(Rules::pattern::slots),
+                                Rules::pattern::swaps}...};
     find_candidates(Built<Source>::listing, rules, sizeof...(Rules), found);
   }
 };
@@ -12725,7 +12721,7 @@ struct Rule {
 };
 
 /// Applies at each call the first rule that fits. Matches may overlap, since each replacement keeps its call's value.
-constexpr void replace_matches(Transcriber& copier, const Candidate* next, const Candidate* end, const Form* forms) {
+constexpr void replace_matches(RecordCopier& copier, const Candidate* next, const Candidate* end, const Form* forms) {
   for (int id = 0; id < copier.source.size; ++id) {
     copier.copy(id);
     for (bool replaced = false; next != end && next->record == id; ++next) {
@@ -12740,18 +12736,18 @@ constexpr void replace_matches(Transcriber& copier, const Candidate* next, const
 /// The module after one round.
 template <class Source, class Rules>
 struct Rewritten : MadeFrom<Source> {
-  static constexpr void replace(Transcriber& copier) {
+  static constexpr void replace(RecordCopier& copier) {
     const auto& found = Matches<Source, Rules>::candidates;
     copier.target.origin = repeat;
     replace_matches(copier, found.items, found.items + found.size, Matches<Source, Rules>::forms.items);
   }
   static constexpr void repeat(Module& draft) {
-    Transcriber copier(MadeFrom<Source>::before, draft);
+    RecordCopier copier(MadeFrom<Source>::before, draft);
     replace(copier);
   }
   static constexpr void build(Module& out, List<int>& results) {
     Module draft;
-    Transcriber copier(MadeFrom<Source>::before, draft);
+    RecordCopier copier(MadeFrom<Source>::before, draft);
     replace(copier);
     copy_without_leftovers(copier, out, results);
   }
@@ -12819,6 +12815,7 @@ namespace pass {
 template <detail::Pattern Left, detail::Stateless Right>
   requires requires { Left::root; }
 constexpr detail::Rule<Left, Right> rule(Left, Right) {
+  static_assert((Left::slots & (Left::slots + 1)) == 0, "rule: number the placeholders from _1, without gaps");
   return {};
 }
 
@@ -13110,7 +13107,7 @@ constexpr void find_leaving(const Listing& unit, const int* groups, const List<b
   }
 }
 
-constexpr void copy_with_spellings(Transcriber& copier, int id) {
+constexpr void copy_with_spellings(RecordCopier& copier, int id) {
   for (int i = 0; i < copier.source.records[id].count; ++i) {
     const int operand = copier.source.operand(id, i);
     if (operand >= 0 && is_spelling(copier.source.records[operand])) copy_with_spellings(copier, operand);
@@ -13120,7 +13117,7 @@ constexpr void copy_with_spellings(Transcriber& copier, int id) {
 
 /// Copies the calls of one group, after `add_parameter(record)` for each value that they take from outside it.
 template <class AddParameter>
-constexpr void copy_group(Transcriber& copier, const int* groups, const List<int>& members,
+constexpr void copy_group(RecordCopier& copier, const int* groups, const List<int>& members,
                           const AddParameter& add_parameter) {
   List<int> taken;
   for (const int id : members) {
@@ -13191,12 +13188,107 @@ class Outlining {
 
   const Listing& unit_;
   const int* groups_;
-  Transcriber outer_, inner_;
+  RecordCopier outer_, inner_;
   List<bool> leaves_;
 };
 
 }  // namespace weft::detail
 #endif  // WEFT_PASSES_OUTLINING_HPP
+
+#ifndef WEFT_PROCEDURE_INSTRUCTIONS_HPP
+#define WEFT_PROCEDURE_INSTRUCTIONS_HPP
+// A program that is too long for one Plan, or whose course depends on data, is a procedure: blocks that are each
+// compiled to a Plan, and instructions that run them. Values pass between instructions in registers.
+
+#include <cstdint>
+
+
+namespace weft::detail {
+
+/// The most lowered records in one Plan. Compilers limit the steps of each constant evaluation.
+inline constexpr int heaviest_block = 240;
+
+/// A value that an instruction reads or writes.
+struct Port {
+  enum class From : std::uint8_t {
+    value,    // register `reg`; a size is held as an int64 scalar
+    extent,   // axis `bits` of register `reg`
+    literal,  // a scalar or a size with these `bits`
+    table,    // a tensor at byte `bits` of the table
+  };
+  From from;
+  bool bound;
+  int reg;
+  int slot;  // the memory of a register that is written, or -1
+  index_t bits;
+  StaticType type;
+};
+
+enum class Command : std::uint8_t {
+  nothing,
+  block,   // runs block `which`
+  move,    // copies its input
+  update,  // reads a tensor, a value and a start along axis `which`; writes the tensor, and what the value replaced
+  packed,
+  branch,  // reads a condition; the arms end at `middle` and `end`
+  loop,    // the test ends at `middle`, where it reads the condition, and the step at `end`
+  scan,    // reads `which` sequences, and each step's outputs at `middle`; writes an item of each, and the stacks
+};
+
+struct Instruction {
+  Command what;
+  bool in_place;  // an update may write over its first input
+  int which;
+  int first_port, inputs, outputs;
+  int middle, end;
+  int result;  // the result of the procedure that an update becomes, if it may be made in that destination; else -1
+  void (*packed)(const PackedCall&);
+  void (*origin)(Module&);
+};
+
+/// A block's records, and after their operands its results.
+struct BlockSource {
+  int first_record, record_count, first_result, result_count;
+  int weight;
+  bool repeats;  // it runs in a loop
+  bool last;     // it fits the procedure's results to their destinations
+};
+
+/// In a block, the `bits` of an input say what it is.
+inline constexpr index_t strided_input = 1, bound_input = 2;
+
+/// A procedure while it is being written. Register i is leaf i.
+struct Script {
+  List<Instruction> instructions;
+  List<Port> ports;
+  List<int> owners;  // for each register, the one whose memory it takes over, or itself
+  List<Port>
+      delivered;  // for each result, the register that is copied to its destination; -1 if the last block writes it
+  List<BlockSource> blocks;
+  List<Record> records;
+  List<int> operands;
+  int slot_count = 0;
+
+  constexpr int add_register() { return owners.push(owners.size); }
+  constexpr int add(Command what, int which = 0) {
+    return instructions.push({what, false, which, 0, 0, 0, 0, 0, -1, nullptr, nullptr});
+  }
+  /// Gives an instruction its ports, of which the first `inputs` are read.
+  constexpr void connect(int id, const Port* given, int count, int inputs) {
+    Instruction& instruction = instructions.items[id];
+    instruction.first_port = ports.size;
+    instruction.inputs = inputs;
+    instruction.outputs = count - inputs;
+    for (int i = 0; i < count; ++i) ports.push(given[i]);
+  }
+};
+
+constexpr Port port_of(int reg, const StaticType& type, bool bound = false) {
+  return {Port::From::value, bound, reg, -1, 0, type};
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_PROCEDURE_INSTRUCTIONS_HPP
 
 #ifndef WEFT_SCHEDULE_SCHEDULE_HPP
 #define WEFT_SCHEDULE_SCHEDULE_HPP
@@ -14950,9 +15042,8 @@ namespace detail {
 /// Appends for each record the part that is scheduled with it, or -1. No part spans a branch, a loop, a packed call, a
 /// size that depends on data or a new symbol, and none is too long for one constant evaluation.
 constexpr void find_parts(const Listing& unit, List<int>& parts) {
-  constexpr int longest = 160;  // in records, once lowered
   Module copy;
-  Transcriber(unit, copy).copy_range(0, unit.size);
+  RecordCopier(unit, copy).copy_range(0, unit.size);
   Expansions expansions(copy);
   List<int> weights, stretches;  // of each part, its length and the first part since the last record of none
   for (int id = 0, first = 0; id < unit.size; ++id) {
@@ -14970,7 +15061,7 @@ constexpr void find_parts(const Listing& unit, List<int>& parts) {
     int part = -1;
     for_each_source(unit, id, [&](int source) { part = larger(part, parts[source]); });
     if (part < first || own.heavy) part = weights.size - 1;
-    if (part < first || weights[part] > (own.heavy ? longest : 2 * longest)) {
+    if (part < first || weights[part] > heaviest_block + (own.heavy ? 0 : heaviest_block / 4)) {
       part = weights.push(0);
       stretches.push(first);
     }
@@ -15053,7 +15144,7 @@ class KernelsOfPart {
 
   Module alone_;
   Graph graph_;
-  Transcriber copier_;
+  RecordCopier copier_;
   Lowering lowering_;
   Scheduler scheduler_{graph_};
   List<int> members_;
@@ -15441,7 +15532,7 @@ struct Tapped : MadeFrom<Inlined<Typed>> {
   static constexpr const auto& taps = list_from<TapsIn<Flat>>;
 
   static constexpr void build(Module& out, List<int>& results) {
-    Transcriber copier(MadeFrom<Flat>::before, out);
+    RecordCopier copier(MadeFrom<Flat>::before, out);
     copier.copy_range(0, copier.source.size);
     copier.push_results(results);
     for (int i = 0; i < taps.size; ++i) results.push(copier.place[taps.items[i].record]);
@@ -16437,101 +16528,6 @@ constexpr bool structural_equal(A, B) {
 //
 // A call joins the block of its latest operand, so a product keeps its epilogue. In a long program each product opens
 // a block. Both rules are local, so layers that are alike give blocks that are alike, and those are compiled once.
-
-#ifndef WEFT_PROCEDURE_INSTRUCTIONS_HPP
-#define WEFT_PROCEDURE_INSTRUCTIONS_HPP
-// A program that is too long for one Plan, or whose course depends on data, is a procedure: blocks that are each
-// compiled to a Plan, and instructions that run them. Values pass between instructions in registers.
-
-#include <cstdint>
-
-
-namespace weft::detail {
-
-/// The most lowered records in one Plan. Compilers limit the steps of each constant evaluation.
-inline constexpr int heaviest_block = 240;
-
-/// A value that an instruction reads or writes.
-struct Port {
-  enum class From : std::uint8_t {
-    value,    // register `reg`; a size is held as an int64 scalar
-    extent,   // axis `bits` of register `reg`
-    literal,  // a scalar or a size with these `bits`
-    table,    // a tensor at byte `bits` of the table
-  };
-  From from;
-  bool bound;
-  int reg;
-  int slot;  // the memory of a register that is written, or -1
-  index_t bits;
-  StaticType type;
-};
-
-enum class Command : std::uint8_t {
-  nothing,
-  block,   // runs block `which`
-  move,    // copies its input
-  update,  // reads a tensor, a value and a start along axis `which`; writes the tensor, and what the value replaced
-  packed,
-  branch,  // reads a condition; the arms end at `middle` and `end`
-  loop,    // the test ends at `middle`, where it reads the condition, and the step at `end`
-  scan,    // reads `which` sequences, and each step's outputs at `middle`; writes an item of each, and the stacks
-};
-
-struct Instruction {
-  Command what;
-  bool in_place;  // an update may write over its first input
-  int which;
-  int first_port, inputs, outputs;
-  int middle, end;
-  int result;  // the result of the procedure that an update becomes, if it may be made in that destination; else -1
-  void (*packed)(const PackedCall&);
-  void (*origin)(Module&);
-};
-
-/// A block's records, and after their operands its results.
-struct BlockSource {
-  int first_record, record_count, first_result, result_count;
-  int weight;
-  bool repeats;  // it runs in a loop
-  bool last;     // it fits the procedure's results to their destinations
-};
-
-/// In a block, the `bits` of an input say what it is.
-inline constexpr index_t strided_input = 1, bound_input = 2;
-
-/// A procedure while it is being written. Register i is leaf i.
-struct Script {
-  List<Instruction> instructions;
-  List<Port> ports;
-  List<int> owners;  // for each register, the one whose memory it takes over, or itself
-  List<Port>
-      delivered;  // for each result, the register that is copied to its destination; -1 if the last block writes it
-  List<BlockSource> blocks;
-  List<Record> records;
-  List<int> operands;
-  int slot_count = 0;
-
-  constexpr int add_register() { return owners.push(owners.size); }
-  constexpr int add(Command what, int which = 0) {
-    return instructions.push({what, false, which, 0, 0, 0, 0, 0, -1, nullptr, nullptr});
-  }
-  /// Gives an instruction its ports, of which the first `inputs` are read.
-  constexpr void connect(int id, const Port* given, int count, int inputs) {
-    Instruction& instruction = instructions.items[id];
-    instruction.first_port = ports.size;
-    instruction.inputs = inputs;
-    instruction.outputs = count - inputs;
-    for (int i = 0; i < count; ++i) ports.push(given[i]);
-  }
-};
-
-constexpr Port port_of(int reg, const StaticType& type, bool bound = false) {
-  return {Port::From::value, bound, reg, -1, 0, type};
-}
-
-}  // namespace weft::detail
-#endif  // WEFT_PROCEDURE_INSTRUCTIONS_HPP
 
 
 namespace weft::detail {

@@ -1,6 +1,7 @@
 // Replaces a call on constants by its value.
 #pragma once
 
+#include <weft/ops/reductions.hpp>
 #include <weft/passes/cleanup.hpp>
 #include <weft/passes/interpreter.hpp>
 #include <weft/passes/lower.hpp>

@@ -176,8 +176,8 @@ struct Search<Source, Types<Rules...>> {
   using Rule = std::tuple_element_t<Which, std::tuple<Rules...>>;
 
   static constexpr void fill(List<Candidate>& found) {
-    const RuleEntry rules[] = {
-        {Rules::pattern::root, Rules::pattern::matches, std::popcount(Rules::pattern::slots), Rules::pattern::swaps}...};
+    const RuleEntry rules[] = {{Rules::pattern::root, Rules::pattern::matches, std::popcount(Rules::pattern::slots),
+                                Rules::pattern::swaps}...};
     find_candidates(Built<Source>::listing, rules, sizeof...(Rules), found);
   }
 };
