@@ -22,8 +22,8 @@ struct Real {
 template <class T>
 concept Wide = std::same_as<T, long double>;
 
-inline constexpr long double infinite = std::numeric_limits<double>::infinity(),
-                             undefined = std::numeric_limits<double>::quiet_NaN(),
+inline constexpr long double infinite = std::numeric_limits<long double>::infinity(),
+                             undefined = std::numeric_limits<long double>::quiet_NaN(),
                              ln2 = 0.693147180559945309417232121458176568L, pi = 3.14159265358979323846264338327950288L;
 
 constexpr auto floor_of(Wide auto x) {

@@ -64,7 +64,7 @@ struct Partition {
     }
     Segments segments(flat, script, cuts);
     Control(segments, results, flattening.seams).finish(results, dense);
-    Blocks(segments, results, types);
+    const Blocks blocks(segments, results, types);
     assign_slots(script);
   }
 

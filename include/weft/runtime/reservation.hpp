@@ -65,8 +65,8 @@ std::vector<Possible> add_needs(Needs& needs, const Code& code, const Interval* 
   std::vector<Interval> bounds(static_cast<std::size_t>(plan.size_count) + 1);
   std::vector<Possible> results(static_cast<std::size_t>(plan.output_count));
   if (!bound_sizes(plan, facts, bounds.data())) return results;
-  std::vector<index_t> sizes;
-  for (const Interval& range : bounds) sizes.push_back(smaller(range.high, Needs::endless));
+  std::vector<index_t> sizes(bounds.size());
+  for (std::size_t i = 0; i < sizes.size(); ++i) sizes[i] = smaller(bounds[i].high, Needs::endless);
   const Run run{plan, code.routines, sizes.data(), nullptr};
   index_t kernel_bytes = 0;
   for (int i = 0; i < plan.kernel_count; ++i)

@@ -1,0 +1,166 @@
+// What a session owns: all the memory that its calls can need, and the limits within which that holds.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <vector>
+
+#include <weft/runtime/reservation.hpp>
+#include <weft/runtime/staging.hpp>
+
+namespace weft {
+
+/// An option of `reserve`.
+struct SessionOption {
+  int threads;  // 0 if this option does not say
+  bool flushes;
+};
+/// Lets a session use this many threads, in a program that is built with OpenMP.
+constexpr SessionOption threads(int count) {
+  if (count < 1) detail::fail<ValueError>("threads: the count must be at least 1");
+  return {count, false};
+}
+/// Has a session treat denormal numbers as zero during its calls.
+inline constexpr SessionOption flush_denormals{0, true};
+
+namespace detail::inline WEFT_ISA {
+
+[[noreturn]] WEFT_COLD inline void fail_reserved(index_t given, Interval limit) {
+  fail<ShapeError>((Message() << "session: an extent or integer is past the one reserved: " << given << " and "
+                              << (given < limit.low ? limit.low : limit.high))
+                       .chars);
+}
+
+/// Everything that a session owns, for arguments that are kept as `Kept`.
+template <class Fixed, class... Kept>
+class Workspace {
+  template <class Argument>
+  using Staged =
+      decltype(map_leaves(std::declval<Stager&>(), ReservedForm<Argument>{}, std::declval<const Argument&>()));
+  using Source = typename Fixed::template SourceFor<Staged<Kept>...>;
+  using Compiled = CompiledAs<OwnWork<Source>, false>;
+
+ public:
+  using Result = Evaluated<TracedType<Source>>;
+  template <class...>
+  using CallOn = Source;
+
+  Workspace(std::shared_ptr<const Fixed> weights, SessionOption options, const Kept&... largest)
+      : weights_(std::move(weights)) {
+    context_.threads = larger(options.threads, 1);
+    context_.flushes = options.flushes;
+    (add_rooms(largest), ...);
+    const Source call = stage(largest...);
+    folded_ = &weights_->folded(call);
+    InputsOf<Compiled> inputs{};
+    inputs.read(call);
+    const ContextScope scope(context_);
+    if constexpr (IsProcedure<Compiled>) {
+      needs_ =
+          find_limits(Compiled::procedure, leaves_.items, Compiled::tables.leaf_count, inputs.facts, limits_.data());
+    } else {
+      needs_ =
+          find_limits(executable<Compiled>, leaves_.items, Compiled::tables.leaf_count, inputs.facts, limits_.data());
+    }
+    take_memory();
+  }
+  Workspace(const Workspace& other)
+      : weights_(other.weights_),
+        folded_(other.folded_),
+        context_(other.context_),
+        limits_(other.limits_),
+        needs_(other.needs_) {
+    for (const Storage& room : other.rooms_) rooms_.emplace_back().resize(&room.capacity, 1, 1);
+    take_memory();
+  }
+  Workspace& operator=(const Workspace&) = delete;
+  ~Workspace() = default;
+
+  std::shared_ptr<Workspace> clone() const { return std::make_shared<Workspace>(*this); }
+  index_t bytes() const { return needs_.total() - needs_.temporaries; }
+
+  template <bool Fresh, class... Given>
+  WEFT_INLINE void run(const Destination* destinations, const Given&... given) {
+    static_assert(sizeof...(Given) == sizeof...(Kept), "a session takes as many arguments as it was reserved with");
+    const ContextScope scope(context_);
+    const Source call = stage(given...);
+    InputsOf<Compiled> inputs;
+    read_given(inputs, call, std::index_sequence_for<Kept...>{});
+    for (int i = 0; i < inputs.fact_count; ++i) {
+      if (!contains(limits_.data()[first_fact + i], inputs.facts[i]))
+        fail_reserved(inputs.facts[i], limits_.data()[first_fact + i]);
+    }
+    run_own<Fresh>(call, *folded_, destinations, machine_.get());
+  }
+
+  template <class Use, class... Given>
+  auto with_call(const Use& use, const Given&... given) {
+    const ContextScope scope(context_);
+    return use(stage(given...), *folded_);
+  }
+
+ private:
+  // For evaluating an argument that is a view or pointwise, on each thread.
+  static constexpr index_t staging_scratch = 48 << 10;
+  static constexpr auto leaves_ = trimmed<Compiled::tables.leaf_count>(&Compiled::tables.leaves[0]);
+  static constexpr int first_fact = [] {
+    int count = 0;
+    for (int i = 0; i < Compiled::tables.leaf_count; ++i)
+      count += leaves_.items[i].bound ? leaves_.items[i].fact_count : 0;
+    return count;
+  }();
+
+  template <std::size_t... Position>
+  WEFT_INLINE static void read_given(InputsOf<Compiled>& inputs, const Source& call, std::index_sequence<Position...>) {
+    (inputs.read(boost::hana::at_c<Fixed::count + Position>(call.parts)), ...);
+  }
+
+  template <class... Given>
+  WEFT_INLINE Source stage(const Given&... given) {
+    [[maybe_unused]] Stager stager{rooms_.data()};
+    // Braces evaluate from left to right.
+    return boost::hana::unpack(
+        boost::hana::basic_tuple<Staged<Kept>...>{map_leaves(stager, ReservedForm<Kept>{}, given)...},
+        [this](auto&&... staged) WEFT_INLINE_LAMBDA { return weights_->source(staged...); });
+  }
+
+  /// A later call may give an expression in place of a tensor. Fields of a struct are taken to stay as they are.
+  template <class Argument>
+  void add_rooms(const Argument& argument) {
+    for_each_leaf(argument, [&]<class Part>(const Part& leaf) {
+      if constexpr (TensorLike<Part>) {
+        Storage& room = rooms_.emplace_back();
+        Extents<Part::rank> shape{};
+        if constexpr (Part::rank > 0) shape = leaf.shape();
+        if (!Tree<Argument>) room.resize(shape.data(), Part::rank, sizeof(typename Part::element_type));
+      }
+    });
+  }
+
+  /// Touches what every call uses, so that the first call does not fault its pages in.
+  void take_memory() {
+    const index_t used = larger(needs_.scratch, staging_scratch * context_.threads);
+    arena_ = allocate(used + needs_.temporaries);
+    std::memset(arena_.get(), 0, static_cast<std::size_t>(used));
+    context_.memory = arena_.get();
+    context_.free_bytes = used + needs_.temporaries;
+    if constexpr (IsProcedure<Compiled>) {
+      machine_ = std::make_unique<Machine>(Compiled::procedure);
+      machine_->reserve(needs_.slots);
+    }
+    const ContextScope scope(context_);
+    share_out(context_.threads, context_.threads, [](int, index_t, index_t) {});  // starts them
+  }
+
+  std::shared_ptr<const Fixed> weights_;
+  const Folded* folded_ = nullptr;
+  Context context_;
+  std::array<Interval, Compiled::tables.fact_count + 1> limits_{};
+  Needs needs_;
+  Memory arena_;
+  std::vector<Storage> rooms_;
+  std::unique_ptr<Machine> machine_;
+};
+
+}  // namespace detail::inline WEFT_ISA
+}  // namespace weft
