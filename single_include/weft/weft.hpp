@@ -9947,8 +9947,8 @@ struct Real {
 template <class T>
 concept Wide = std::same_as<T, long double>;
 
-inline constexpr long double infinite = std::numeric_limits<double>::infinity(),
-                             undefined = std::numeric_limits<double>::quiet_NaN(),
+inline constexpr long double infinite = std::numeric_limits<long double>::infinity(),
+                             undefined = std::numeric_limits<long double>::quiet_NaN(),
                              ln2 = 0.693147180559945309417232121458176568L, pi = 3.14159265358979323846264338327950288L;
 
 constexpr auto floor_of(Wide auto x) {
@@ -22599,7 +22599,7 @@ struct Partition {
     }
     Segments segments(flat, script, cuts);
     Control(segments, results, flattening.seams).finish(results, dense);
-    Blocks(segments, results, types);
+    const Blocks blocks(segments, results, types);
     assign_slots(script);
   }
 
@@ -24169,8 +24169,15 @@ Profile profile(const Expression& expression) {
 
 #ifndef WEFT_RUNTIME_SESSION_HPP
 #define WEFT_RUNTIME_SESSION_HPP
-// Sessions: a function with all the memory that its calls can need.
+// Sessions, with their own type or with only a signature.
 
+#include <memory>
+
+#ifndef WEFT_RUNTIME_WORKSPACE_HPP
+#define WEFT_RUNTIME_WORKSPACE_HPP
+// What a session owns: all the memory that its calls can need, and the limits within which that holds.
+
+#include <array>
 #include <memory>
 #include <vector>
 
@@ -24240,8 +24247,8 @@ std::vector<Possible> add_needs(Needs& needs, const Code& code, const Interval* 
   std::vector<Interval> bounds(static_cast<std::size_t>(plan.size_count) + 1);
   std::vector<Possible> results(static_cast<std::size_t>(plan.output_count));
   if (!bound_sizes(plan, facts, bounds.data())) return results;
-  std::vector<index_t> sizes;
-  for (const Interval& range : bounds) sizes.push_back(smaller(range.high, Needs::endless));
+  std::vector<index_t> sizes(bounds.size());
+  for (std::size_t i = 0; i < sizes.size(); ++i) sizes[i] = smaller(bounds[i].high, Needs::endless);
   const Run run{plan, code.routines, sizes.data(), nullptr};
   index_t kernel_bytes = 0;
   for (int i = 0; i < plan.kernel_count; ++i)
@@ -24437,23 +24444,12 @@ Needs find_limits(const Code& code, const Leaf* leaves, int leaf_count, const in
 }  // namespace weft::detail::inline WEFT_ISA
 #endif  // WEFT_RUNTIME_RESERVATION_HPP
 
+#ifndef WEFT_RUNTIME_STAGING_HPP
+#define WEFT_RUNTIME_STAGING_HPP
+// Brings the arguments of a call into the forms for which its session was compiled.
 
-namespace weft {
 
-/// An option of `reserve`.
-struct SessionOption {
-  int threads;  // 0 if this option does not say
-  bool flushes;
-};
-/// Lets a session use this many threads, in a program that is built with OpenMP.
-constexpr SessionOption threads(int count) {
-  if (count < 1) detail::fail<ValueError>("threads: the count must be at least 1");
-  return {count, false};
-}
-/// Has a session treat denormal numbers as zero during its calls.
-inline constexpr SessionOption flush_denormals{0, true};
-
-namespace detail::inline WEFT_ISA {
+namespace weft::detail::inline WEFT_ISA {
 
 /// The form in which a session's program takes a leaf of an argument.
 struct Reserved {
@@ -24494,15 +24490,13 @@ struct Stager {
  private:
   template <class Form, class Leaf>
   WEFT_INLINE static Form convert(const Leaf& leaf) {
-    if constexpr (std::same_as<Form, Leaf>) {
+    if constexpr (std::same_as<Form, Leaf> || std::same_as<Form, index_t>) {
       return leaf;
     } else if constexpr (requires {
                            leaf.value + Form{}.value;
                            requires !TypedExtent<Form> && !TypedExtent<Leaf>;
                          }) {
       return {static_cast<decltype(Form::value)>(leaf.value)};
-    } else if constexpr (std::same_as<Form, index_t>) {
-      return leaf;
     } else {
       return {static_cast<decltype(Form::value)>(static_cast<index_t>(leaf))};
     }
@@ -24523,6 +24517,27 @@ struct Stager {
     return Form(view);
   }
 };
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_RUNTIME_STAGING_HPP
+
+
+namespace weft {
+
+/// An option of `reserve`.
+struct SessionOption {
+  int threads;  // 0 if this option does not say
+  bool flushes;
+};
+/// Lets a session use this many threads, in a program that is built with OpenMP.
+constexpr SessionOption threads(int count) {
+  if (count < 1) detail::fail<ValueError>("threads: the count must be at least 1");
+  return {count, false};
+}
+/// Has a session treat denormal numbers as zero during its calls.
+inline constexpr SessionOption flush_denormals{0, true};
+
+namespace detail::inline WEFT_ISA {
 
 [[noreturn]] WEFT_COLD inline void fail_reserved(index_t given, Interval limit) {
   fail<ShapeError>((Message() << "session: an extent or integer is past the one reserved: " << given << " and "
@@ -24660,6 +24675,14 @@ class Workspace {
   std::vector<Storage> rooms_;
   std::unique_ptr<Machine> machine_;
 };
+
+}  // namespace detail::inline WEFT_ISA
+}  // namespace weft
+#endif  // WEFT_RUNTIME_WORKSPACE_HPP
+
+
+namespace weft {
+namespace detail::inline WEFT_ISA {
 
 template <class Parameter>
 using Borrowed = decltype(map_leaves(AsView{}, hold_argument(std::declval<Parameter>())));
