@@ -93,6 +93,9 @@ TEST_CASE("values that only look alike stay apart") {
     CHECK_EQ(calls_of([&] { CHECK_ELEMENTS(expression, first, second); }), 2);
   };
   twice(counted(x * 2) + counted(x * 3), 5, 10);
+  const auto p = counted(x * 2), q = counted(x * 3);
+  twice(p * p + q * q - p, 11, 48);
+  twice(p * p + sum(x) * sum(y) + counted(y), 104, 126);
   twice(fn([](auto v) { return counted(v * 2) + counted(v * 3); })(x), 5, 10);
   twice(if_else(
             true, [](auto a, auto b) { return a - b; }, [](auto a, auto) { return a; }, counted(y), counted(x)),

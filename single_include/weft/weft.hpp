@@ -3957,7 +3957,7 @@ enum class Role : std::uint8_t {
   cast,       // it only renames dimensions, and may give a symbol its value
   update,     // its first operand, with a part replaced; this can be done in place
   product,    // the contraction primitive
-  kernel,     // a hand-written Kernel
+  kernel,     // a hand-written Kernel that does more than validate
 };
 
 /// What passes can do with a call without knowing its C++ types. There is one for each op and operand types.
@@ -5706,7 +5706,7 @@ struct Described<Signature<Tag, Attributes, Operands...>, std::index_sequence<Po
                       nullptr};
     if constexpr (Defined<Kernel<Tag, "cpu">>) {
       result.emit = KernelCall<Tag, Attributes, Result, Operands...>::emit;
-      result.role = Role::kernel;
+      result.role = Tag::validates ? Role::other : Role::kernel;
     } else if constexpr (Defined<Primitive<Tag>>) {
       result.emit = Valid::hooks::emit;
     } else {
@@ -20592,6 +20592,35 @@ constexpr bool guess_sharing(const Module& unit, const List<bool>& costly, const
   return any;
 }
 
+/// A guess fails as a whole, and a Kernel or a loop should not run twice because two other values differ. Gives the
+/// smallest type of subtree that holds one and is repeated, unless its two copies are all that `stands_for` merges.
+constexpr const void* find_repeated(Module& unit, const int* stands_for) {
+  int merged = 0;
+  for (int leaf = 0; leaf < unit.leaves.size; ++leaf) merged += stands_for[leaf] != leaf ? 1 : 0;
+  Expansions expansions(unit);
+  const void* found = nullptr;
+  int smallest = INT32_MAX, leaves = 0;
+  for (int id = 0; id < unit.occurrences.size && unit.bindings.size == 0; ++id) {
+    const Occurrence tree = unit.occurrences[id];
+    int twin = id + 1;
+    while (twin < unit.occurrences.size && !same_address(unit.occurrences[twin].type, tree.type)) ++twin;
+    if (twin == unit.occurrences.size || tree.end_record - tree.first_record >= smallest) continue;
+    bool worthy = false, apart = true;  // it cannot be evaluated apart if it has effects, or may need a symbol
+    for (int at = tree.first_record; at < tree.end_record; ++at) {
+      const Expansion own = expansions.of(at);
+      const Record& record = unit.records[at];
+      worthy = worthy || own.kernel || own.dynamic;
+      apart = apart && (record.kind != RecordKind::packed || record.bits == 0) &&
+              (record.kind != RecordKind::dimension || record.type.dims[0].is_constant());
+    }
+    if (!worthy || !apart) continue;
+    found = tree.type;
+    smallest = tree.end_record - tree.first_record;
+    leaves = tree.leaf_count;
+  }
+  return merged > leaves ? found : nullptr;
+}
+
 }  // namespace weft::detail
 #endif  // WEFT_PASSES_SHARING_HPP
 
@@ -20770,6 +20799,7 @@ struct Compilation {
   List<unsigned char> table;
   int input_count = 0, fact_count = 0, folded_count = 0;
   bool may_share = false, located = false;
+  const void* repeated = nullptr;
 
   constexpr explicit Compilation(const Task& task) {
     lower(task);
@@ -20795,6 +20825,7 @@ struct Compilation {
         if (tree.record >= 0) costly[tree.record] = graph.nodes[lowering.values[tree.record].node].costly;
       }
       may_share = guess_sharing(unit, costly, lowering.reduces, stands_for.items);
+      if (may_share) repeated = find_repeated(unit, stands_for.items);
     }
     fact_count = unit.fact_count;
     List<TensorType> values;
@@ -20984,6 +21015,7 @@ struct Tables {
   int scale_needed;
   Ref workspace_bytes;
   bool may_be_direct, may_share, located;
+  const void* repeated;
   Dim unbound_symbol;
 
   template <class T, std::size_t Capacity>
@@ -21016,6 +21048,7 @@ constexpr Tables<Scale> tables_of(Compilation& done) {
   out.fact_count = done.fact_count;
   out.folded_count = done.folded_count;
   out.may_share = done.may_share;
+  out.repeated = done.repeated;
   out.located = done.located;
   out.workspace_bytes = records.workspace_bytes;
   out.may_be_direct = records.may_be_direct;
@@ -22564,6 +22597,7 @@ struct ScriptTables {
   ScriptSizes sizes;
   int register_count, slot_count, input_count, fact_count;
   bool complete, may_share;
+  const void* repeated;
 
   template <class T, int Capacity>
   constexpr int fill(Trimmed<T, Capacity>& array, const List<T>& list) {
@@ -22579,6 +22613,7 @@ struct Partition {
   Script script;
   List<int> stands_for;
   bool may_share = false;
+  const void* repeated = nullptr;
 
   constexpr Partition(const Task& task, bool cuts) {
     Module unit;
@@ -22587,6 +22622,7 @@ struct Partition {
     for (int i = 0; i < unit.leaves.size; ++i) stands_for.push(task.merges ? task.known[i] : i);
     const Flattening flattening(unit, flat, stands_for.items);
     if (!task.merges && !task.folds) may_share = guess(unit);
+    if (may_share) repeated = find_repeated(unit, stands_for.items);
     for (int& result : results) result = flattening.place[result];
 
     List<StaticType> types;
@@ -22650,6 +22686,7 @@ inline constexpr ScriptTables<Capacity...> script_at = [] {
   out.slot_count = script.slot_count;
   out.input_count = done.flat.buffer_count;
   out.fact_count = done.flat.fact_count;
+  out.repeated = done.repeated;
   out.may_share = done.may_share;
   return out;
 }();
@@ -22770,6 +22807,7 @@ struct CompiledProcedure<Work, Merged, std::integer_sequence<int, Id...>> {
     const int* stands_for;
     int leaf_count, input_count, fact_count, output_count;
     bool may_share, may_be_direct;
+    const void* repeated;
   } tables{scripted.leaves.items,
            scripted.stands_for.items,
            scripted.sizes.leaves,
@@ -22777,7 +22815,8 @@ struct CompiledProcedure<Work, Merged, std::integer_sequence<int, Id...>> {
            scripted.fact_count + 2 * max_rank* Work::target_count,
            Work::target_count,
            scripted.may_share,
-           false};
+           false,
+           scripted.repeated};
 
   template <int Block>
   using Part = Program<BlockJob<Goal::evaluate, Work, Merged, Block>>;
@@ -22801,6 +22840,78 @@ using CompiledAs = typename decltype(choose_compiled<Work, Fresh, Merged>())::ty
 }  // namespace WEFT_ISA
 }  // namespace weft::detail
 #endif  // WEFT_RUNTIME_PROCEDURE_HPP
+
+#ifndef WEFT_RUNTIME_REPEATS_HPP
+#define WEFT_RUNTIME_REPEATS_HPP
+// Evaluates ahead the subtrees of one type in a nested expression, once for each distinct value among them.
+
+#include <cstring>
+#include <memory>
+#include <vector>
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+/// The type is `Compiled::tables.repeated`.
+template <class Compiled>
+class Repeats {
+ public:
+  /// The expression with each such subtree replaced by its value.
+  template <class Part>
+  auto operator()(const Part& part) {
+    if constexpr (same_address<const void*>(&type_tag<Part>, Compiled::tables.repeated)) {
+      return value_of(part);
+    } else if constexpr (Tree<Part>) {
+      return map_leaves(*this, part);
+    } else {
+      return rebuilt(part);
+    }
+  }
+
+ private:
+  static bool same_items(const auto& a, const auto& b) { return std::memcmp(&a, &b, sizeof(a)) == 0; }
+
+  template <class Leaf>
+  Leaf rebuilt(const Leaf& leaf) {
+    return leaf;
+  }
+  template <class Source>
+  auto rebuilt(const ScalarSize<Source>& size) {
+    auto source = (*this)(boost::hana::at_c<0>(size.parts));
+    return ScalarSize<decltype(source)>{boost::hana::make_basic_tuple(std::move(source))};
+  }
+  template <template <class...> class Node, class Head, class... Parts>
+    requires std::constructible_from<Node<Head, Parts...>, std::in_place_t, Parts...> && (!Tree<Node<Head, Parts...>>)
+  auto rebuilt(const Node<Head, Parts...>& node) {
+    return boost::hana::unpack(node.parts, [this](const Parts&... parts) {
+      return Node<Head, decltype((*this)(parts))...>(std::in_place, (*this)(parts)...);
+    });
+  }
+
+  template <class Part>
+  auto value_of(const Part& part) {
+    using Value = decltype(hold_argument(eval(part)));
+    InputsOf<Compiled> leaves{};
+    leaves.read(part);
+    for (const Known& known : known_) {
+      if (same_items(known.leaves.buffers, leaves.buffers) && same_items(known.leaves.numbers, leaves.numbers) &&
+          same_items(known.leaves.facts, leaves.facts))
+        return *static_cast<const Value*>(known.value.get());
+    }
+    const auto value = std::make_shared<Value>(hold_argument(eval(part)));
+    known_.push_back({leaves, value});
+    return *value;
+  }
+
+  struct Known {
+    InputsOf<Compiled> leaves;
+    std::shared_ptr<void> value;
+  };
+  std::vector<Known> known_;
+};
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_RUNTIME_REPEATS_HPP
 
 
 namespace weft::detail::inline WEFT_ISA {
@@ -22886,7 +22997,11 @@ WEFT_INLINE void evaluate(const Source& source, Places&... places) {
     if constexpr (Compiled::tables.may_share) {
       if (shares_leaves<Compiled>(source)) return run_program<CompiledAs<Work, Fresh, true>, Fresh>(source, places...);
     }
-    run_program<Compiled, Fresh>(source, places...);
+    if constexpr (same_address<const void*>(Compiled::tables.repeated, nullptr)) {
+      run_program<Compiled, Fresh>(source, places...);
+    } else {
+      evaluate<Fresh>(Repeats<Compiled>{}(source), places...);
+    }
   }
 }
 

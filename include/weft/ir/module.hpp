@@ -63,7 +63,7 @@ enum class Role : std::uint8_t {
   cast,       // it only renames dimensions, and may give a symbol its value
   update,     // its first operand, with a part replaced; this can be done in place
   product,    // the contraction primitive
-  kernel,     // a hand-written Kernel
+  kernel,     // a hand-written Kernel that does more than validate
 };
 
 /// What passes can do with a call without knowing its C++ types. There is one for each op and operand types.

@@ -5,7 +5,7 @@
 // run time to choose.
 #pragma once
 
-#include <weft/ir/module.hpp>
+#include <weft/passes/flatten.hpp>
 
 namespace weft::detail {
 
@@ -50,6 +50,35 @@ constexpr bool guess_sharing(const Module& unit, const List<bool>& costly, const
   }
   for (int leaf = 0; leaf < unit.leaves.size; ++leaf) stands_for[leaf] = root(leaf);
   return any;
+}
+
+/// A guess fails as a whole, and a Kernel or a loop should not run twice because two other values differ. Gives the
+/// smallest type of subtree that holds one and is repeated, unless its two copies are all that `stands_for` merges.
+constexpr const void* find_repeated(Module& unit, const int* stands_for) {
+  int merged = 0;
+  for (int leaf = 0; leaf < unit.leaves.size; ++leaf) merged += stands_for[leaf] != leaf ? 1 : 0;
+  Expansions expansions(unit);
+  const void* found = nullptr;
+  int smallest = INT32_MAX, leaves = 0;
+  for (int id = 0; id < unit.occurrences.size && unit.bindings.size == 0; ++id) {
+    const Occurrence tree = unit.occurrences[id];
+    int twin = id + 1;
+    while (twin < unit.occurrences.size && !same_address(unit.occurrences[twin].type, tree.type)) ++twin;
+    if (twin == unit.occurrences.size || tree.end_record - tree.first_record >= smallest) continue;
+    bool worthy = false, apart = true;  // it cannot be evaluated apart if it has effects, or may need a symbol
+    for (int at = tree.first_record; at < tree.end_record; ++at) {
+      const Expansion own = expansions.of(at);
+      const Record& record = unit.records[at];
+      worthy = worthy || own.kernel || own.dynamic;
+      apart = apart && (record.kind != RecordKind::packed || record.bits == 0) &&
+              (record.kind != RecordKind::dimension || record.type.dims[0].is_constant());
+    }
+    if (!worthy || !apart) continue;
+    found = tree.type;
+    smallest = tree.end_record - tree.first_record;
+    leaves = tree.leaf_count;
+  }
+  return merged > leaves ? found : nullptr;
 }
 
 }  // namespace weft::detail

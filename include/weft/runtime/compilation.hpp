@@ -99,6 +99,7 @@ struct Compilation {
   List<unsigned char> table;
   int input_count = 0, fact_count = 0, folded_count = 0;
   bool may_share = false, located = false;
+  const void* repeated = nullptr;
 
   constexpr explicit Compilation(const Task& task) {
     lower(task);
@@ -124,6 +125,7 @@ struct Compilation {
         if (tree.record >= 0) costly[tree.record] = graph.nodes[lowering.values[tree.record].node].costly;
       }
       may_share = guess_sharing(unit, costly, lowering.reduces, stands_for.items);
+      if (may_share) repeated = find_repeated(unit, stands_for.items);
     }
     fact_count = unit.fact_count;
     List<TensorType> values;

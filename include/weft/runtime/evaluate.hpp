@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/runtime/procedure.hpp>
+#include <weft/runtime/repeats.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
 
@@ -86,7 +87,11 @@ WEFT_INLINE void evaluate(const Source& source, Places&... places) {
     if constexpr (Compiled::tables.may_share) {
       if (shares_leaves<Compiled>(source)) return run_program<CompiledAs<Work, Fresh, true>, Fresh>(source, places...);
     }
-    run_program<Compiled, Fresh>(source, places...);
+    if constexpr (same_address<const void*>(Compiled::tables.repeated, nullptr)) {
+      run_program<Compiled, Fresh>(source, places...);
+    } else {
+      evaluate<Fresh>(Repeats<Compiled>{}(source), places...);
+    }
   }
 }
 

@@ -29,6 +29,7 @@ struct ScriptTables {
   ScriptSizes sizes;
   int register_count, slot_count, input_count, fact_count;
   bool complete, may_share;
+  const void* repeated;
 
   template <class T, int Capacity>
   constexpr int fill(Trimmed<T, Capacity>& array, const List<T>& list) {
@@ -44,6 +45,7 @@ struct Partition {
   Script script;
   List<int> stands_for;
   bool may_share = false;
+  const void* repeated = nullptr;
 
   constexpr Partition(const Task& task, bool cuts) {
     Module unit;
@@ -52,6 +54,7 @@ struct Partition {
     for (int i = 0; i < unit.leaves.size; ++i) stands_for.push(task.merges ? task.known[i] : i);
     const Flattening flattening(unit, flat, stands_for.items);
     if (!task.merges && !task.folds) may_share = guess(unit);
+    if (may_share) repeated = find_repeated(unit, stands_for.items);
     for (int& result : results) result = flattening.place[result];
 
     List<StaticType> types;
@@ -115,6 +118,7 @@ inline constexpr ScriptTables<Capacity...> script_at = [] {
   out.slot_count = script.slot_count;
   out.input_count = done.flat.buffer_count;
   out.fact_count = done.flat.fact_count;
+  out.repeated = done.repeated;
   out.may_share = done.may_share;
   return out;
 }();
@@ -235,6 +239,7 @@ struct CompiledProcedure<Work, Merged, std::integer_sequence<int, Id...>> {
     const int* stands_for;
     int leaf_count, input_count, fact_count, output_count;
     bool may_share, may_be_direct;
+    const void* repeated;
   } tables{scripted.leaves.items,
            scripted.stands_for.items,
            scripted.sizes.leaves,
@@ -242,7 +247,8 @@ struct CompiledProcedure<Work, Merged, std::integer_sequence<int, Id...>> {
            scripted.fact_count + 2 * max_rank* Work::target_count,
            Work::target_count,
            scripted.may_share,
-           false};
+           false,
+           scripted.repeated};
 
   template <int Block>
   using Part = Program<BlockJob<Goal::evaluate, Work, Merged, Block>>;

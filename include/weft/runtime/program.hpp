@@ -30,6 +30,7 @@ struct Tables {
   int scale_needed;
   Ref workspace_bytes;
   bool may_be_direct, may_share, located;
+  const void* repeated;
   Dim unbound_symbol;
 
   template <class T, std::size_t Capacity>
@@ -62,6 +63,7 @@ constexpr Tables<Scale> tables_of(Compilation& done) {
   out.fact_count = done.fact_count;
   out.folded_count = done.folded_count;
   out.may_share = done.may_share;
+  out.repeated = done.repeated;
   out.located = done.located;
   out.workspace_bytes = records.workspace_bytes;
   out.may_be_direct = records.may_be_direct;
