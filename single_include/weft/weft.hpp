@@ -3957,7 +3957,7 @@ enum class Role : std::uint8_t {
   cast,       // it only renames dimensions, and may give a symbol its value
   update,     // its first operand, with a part replaced; this can be done in place
   product,    // the contraction primitive
-  kernel,     // a hand-written Kernel
+  kernel,     // a hand-written Kernel that does more than validate
 };
 
 /// What passes can do with a call without knowing its C++ types. There is one for each op and operand types.
@@ -5706,7 +5706,7 @@ struct Described<Signature<Tag, Attributes, Operands...>, std::index_sequence<Po
                       nullptr};
     if constexpr (Defined<Kernel<Tag, "cpu">>) {
       result.emit = KernelCall<Tag, Attributes, Result, Operands...>::emit;
-      result.role = Role::kernel;
+      result.role = Tag::validates ? Role::other : Role::kernel;
     } else if constexpr (Defined<Primitive<Tag>>) {
       result.emit = Valid::hooks::emit;
     } else {
@@ -9947,8 +9947,8 @@ struct Real {
 template <class T>
 concept Wide = std::same_as<T, long double>;
 
-inline constexpr long double infinite = std::numeric_limits<double>::infinity(),
-                             undefined = std::numeric_limits<double>::quiet_NaN(),
+inline constexpr long double infinite = std::numeric_limits<long double>::infinity(),
+                             undefined = std::numeric_limits<long double>::quiet_NaN(),
                              ln2 = 0.693147180559945309417232121458176568L, pi = 3.14159265358979323846264338327950288L;
 
 constexpr auto floor_of(Wide auto x) {
@@ -10580,8 +10580,8 @@ WEFT_FUNCTION_AS(tap, (op::Tap), (detail::Text Name, ), detail::HasTensor<Argume
 
 #include <tuple>
 
-#ifndef WEFT_PASSES_TRANSCRIBER_HPP
-#define WEFT_PASSES_TRANSCRIBER_HPP
+#ifndef WEFT_PASSES_RECORD_COPIER_HPP
+#define WEFT_PASSES_RECORD_COPIER_HPP
 // Copies records from one module to another, which is the frame of every pass.
 
 #ifndef WEFT_PASSES_FLATTEN_HPP
@@ -10994,14 +10994,14 @@ constexpr int append_table(const Listing& from, const Record& table, Module& to)
   return start;
 }
 
-class Transcriber {
+class RecordCopier {
  public:
   const Listing& source;
   Module& target;
   List<int> place;  // in `target`, of each record of `source`
 
   /// With a `merger`, which must write to `to`, equal records are merged.
-  constexpr Transcriber(const Listing& from, Module& to, Merger* merger = nullptr)
+  constexpr RecordCopier(const Listing& from, Module& to, Merger* merger = nullptr)
       : source(from), target(to), place(from.size, -1), merger_(merger) {
     to.records.reserve(from.size + from.size / 2);
     to.operands.reserve(2 * from.size);
@@ -11072,7 +11072,7 @@ class Transcriber {
 
 /// Adds a module to `unit`, with the records `arguments` in place of its inputs.
 constexpr void splice(const Listing& source, Module& unit, const List<int>& arguments, List<int>& results) {
-  Transcriber copier(source, unit);
+  RecordCopier copier(source, unit);
   for (int i = 0; i < arguments.size; ++i) copier.place[i] = arguments[i];
   copier.copy_range(arguments.size, source.size);
   copier.push_results(results);
@@ -11084,7 +11084,7 @@ constexpr int add_input_like(Module& unit, const StaticType& type) {
 }
 
 }  // namespace weft::detail
-#endif  // WEFT_PASSES_TRANSCRIBER_HPP
+#endif  // WEFT_PASSES_RECORD_COPIER_HPP
 
 
 namespace weft {
@@ -11242,7 +11242,7 @@ inline namespace WEFT_ISA {
 ///
 ///     constexpr auto m = module_of<layer, Tensor<float, N, 8>, Tensor<float, 4, 8>>;
 template <auto Function, class... Arguments>
-inline constexpr Fn<detail::ModuleBodyOf<std::remove_const_t<decltype(Function)>, Arguments...>> module_of{};
+inline constexpr Fn<detail::ModuleBodyOf<std::remove_cvref_t<decltype(Function)>, Arguments...>> module_of{};
 
 }  // namespace WEFT_ISA
 }  // namespace weft
@@ -11326,7 +11326,7 @@ constexpr void copy_needed(const Listing& unit, const List<bool>& roots, Module&
       if (!live[id] && !kept[id] && defines_live_symbol(unit, id, live)) grew = kept[id] = true;
     }
   }
-  Transcriber copier(unit, out);
+  RecordCopier copier(unit, out);
   for (int id = 0; id < unit.size; ++id) {
     if (live.items[id] || (unit.records[id].kind == RecordKind::output && live[unit.operand(id, 0)])) copier.copy(id);
   }
@@ -11335,7 +11335,7 @@ constexpr void copy_needed(const Listing& unit, const List<bool>& roots, Module&
 
 /// For a pass that has filled `changed.target`: copies that without what the pass left unused. What was unused before
 /// stays, so that a pass does only its own job.
-constexpr void copy_without_leftovers(const Transcriber& changed, Module& out, List<int>& results) {
+constexpr void copy_without_leftovers(const RecordCopier& changed, Module& out, List<int>& results) {
   const Listing& before = changed.source;
   const List<bool> used(before.size, false), roots(changed.target.records.size, false);
   for (int i = 0; i < before.result_count; ++i) used[before.results[i]] = true;
@@ -11365,7 +11365,7 @@ struct Merged : MadeFrom<Source> {
     const List<bool> acts(unit.size, false);
     find_effects(unit, scopes, acts);
     Merger merger(out);
-    Transcriber copier(unit, out, &merger);
+    RecordCopier copier(unit, out, &merger);
     for (int id = 0; id < unit.size; ++id) {
       Record record = unit.records[id];
       // A `Merger` does not look into functions, so a call with effects is made to differ from every other.
@@ -12131,7 +12131,7 @@ class ConstantFolding {
   int refused = 0;          // calls on constants that were looked at, and stay
 
   /// Copies the whole module. The first `known` calls on constants were refused in earlier rounds.
-  constexpr ConstantFolding(Transcriber& copier, int known) : copier_(copier), usage_(copier.source) {
+  constexpr ConstantFolding(RecordCopier& copier, int known) : copier_(copier), usage_(copier.source) {
     for (int id = 0; id < copier.source.size; ++id) {
       const int copy = copier.copy(id);
       if (unfinished || !is_candidate(copy)) continue;
@@ -12225,7 +12225,7 @@ class ConstantFolding {
     return unit.add(RecordKind::table, type, start);
   }
 
-  Transcriber& copier_;
+  RecordCopier& copier_;
   const Usage usage_;
   int work_ = 0;
 };
@@ -12235,7 +12235,7 @@ template <class Source, int Refused>
 struct FoldedConstants : MadeFrom<Source> {
   static constexpr int build(Module& out, List<int>& results) {
     Module draft;
-    Transcriber copier(MadeFrom<Source>::before, draft);
+    RecordCopier copier(MadeFrom<Source>::before, draft);
     const ConstantFolding folding(copier, Refused);
     copy_without_leftovers(copier, out, results);
     return folding.unfinished ? folding.refused + 1 : 0;
@@ -12280,6 +12280,7 @@ constexpr auto fold_constants(Function) {
 // Finds where rules match, and gets from each kind of match back to C++ types, on which its replacement is
 // instantiated.
 
+#include <bit>
 #include <tuple>
 #include <utility>
 
@@ -12306,10 +12307,11 @@ struct Attempt {
   Bindings bound;
 };
 
-/// What a pattern is made of. `Keys` are the attributes that it may bind.
-template <int Slots, int Swaps, class Keys>
+/// What a pattern is made of: a bit for each placeholder, its `either_order`s, and the attributes that it may bind.
+template <unsigned Slots, int Swaps, class Keys>
 struct PatternPart {
-  static constexpr int slots = Slots, swaps = Swaps;
+  static constexpr unsigned slots = Slots;
+  static constexpr int swaps = Swaps;
   using keys = Keys;
 };
 template <class Part>
@@ -12317,21 +12319,15 @@ struct PartOf : Part {};
 template <class Key, index_t... Values>
 struct PartOf<Attribute<Key, Values...>> : PatternPart<0, 0, Types<>> {};
 
-template <class... Parts>
-constexpr int most_slots() {
-  int most = 0;
-  ((most = larger(most, PartOf<Parts>::slots)), ...);
-  return most;
-}
 template <int Swaps, class Keys, class... Parts>
-using MadeOf = PatternPart<most_slots<Parts...>(), (Swaps + ... + PartOf<Parts>::swaps),
+using MadeOf = PatternPart<(0U | ... | PartOf<Parts>::slots), (Swaps + ... + PartOf<Parts>::swaps),
                            decltype((Keys{} + ... + typename PartOf<Parts>::keys{}))>;
 
 template <class T>
 concept Pattern = requires { &T::matches; };
 
 template <int Number>
-struct Placeholder : PatternPart<Number, 0, Types<>> {
+struct Placeholder : PatternPart<1U << (Number - 1), 0, Types<>> {
   static constexpr bool matches(Attempt& attempt, int id) {
     int& bound = attempt.bound.ids[Number - 1];
     if (bound < 0) bound = id;
@@ -12343,7 +12339,7 @@ struct RestOfOperands : PatternPart<0, 0, Types<>> {};
 struct OtherOperands : PatternPart<0, 0, Types<>> {};
 
 template <int Number, class... Keys>
-struct AllAttributes : PatternPart<Number, 0, Types<Keys...>> {};
+struct AllAttributes : PatternPart<1U << (Number - 1), 0, Types<Keys...>> {};
 
 /// The position of the key with this name, or the number of keys.
 template <class... Keys>
@@ -12387,7 +12383,7 @@ struct CallCursor {
     attributes = 0;
     while (attributes < op.attribute_count && find_key(Keys{}, op.attributes[attributes].name) < Keys::count)
       ++attributes;
-    attempt.bound.attributes |= 1U << (Number - 1);
+    attempt.bound.attributes |= Placeholder<Number>::slots;
     return Placeholder<Number>::matches(attempt, id);
   }
 };
@@ -12416,7 +12412,7 @@ struct Guarded : Inner {
 
 template <int Number, class Inner>
 struct NamedPattern : Inner {
-  static constexpr int slots = larger(Number, Inner::slots);
+  static constexpr unsigned slots = Placeholder<Number>::slots | Inner::slots;
   static constexpr bool matches(Attempt& attempt, int id) {
     return Placeholder<Number>::matches(attempt, id) && Inner::matches(attempt, id);
   }
@@ -12607,7 +12603,7 @@ constexpr auto bound_at() {
 
 /// The argument of a replacement for the bound record `id`.
 template <class Argument>
-constexpr Argument bound_argument(const Transcriber& copier, int id) {
+constexpr Argument bound_argument(const RecordCopier& copier, int id) {
   if constexpr (is_attrs<Argument>) {
     List<int> numbers;
     for (int i = copier.source.records[id].op->operand_count; i < copier.source.records[id].count; ++i)
@@ -12619,11 +12615,11 @@ constexpr Argument bound_argument(const Transcriber& copier, int id) {
 }
 
 /// Records a replacement, and returns its record.
-using Replace = int (*)(const Transcriber&, const int* bound);
+using Replace = int (*)(const RecordCopier&, const int* bound);
 
 template <class Replacement, class Root, class... Argument>
 struct Replacing {
-  static constexpr int run(const Transcriber& copier, const int* bound) {
+  static constexpr int run(const RecordCopier& copier, const int* bound) {
     const auto replace = [&]<std::size_t... At>(std::index_sequence<At...>) {
       return trace_returned(copier.target, Replacement{}(bound_argument<Argument>(copier, bound[At])...));
     };
@@ -12664,8 +12660,8 @@ struct Search<Source, Types<Rules...>> {
   using Rule = std::tuple_element_t<Which, std::tuple<Rules...>>;
 
   static constexpr void fill(List<Candidate>& found) {
-    const RuleEntry rules[] = {
-        {Rules::pattern::root, Rules::pattern::matches, Rules::pattern::slots, Rules::pattern::swaps}...};
+    const RuleEntry rules[] = {{Rules::pattern::root, Rules::pattern::matches, std::popcount(Rules::pattern::slots),
+                                Rules::pattern::swaps}...};
     find_candidates(Built<Source>::listing, rules, sizeof...(Rules), found);
   }
 };
@@ -12725,7 +12721,7 @@ struct Rule {
 };
 
 /// Applies at each call the first rule that fits. Matches may overlap, since each replacement keeps its call's value.
-constexpr void replace_matches(Transcriber& copier, const Candidate* next, const Candidate* end, const Form* forms) {
+constexpr void replace_matches(RecordCopier& copier, const Candidate* next, const Candidate* end, const Form* forms) {
   for (int id = 0; id < copier.source.size; ++id) {
     copier.copy(id);
     for (bool replaced = false; next != end && next->record == id; ++next) {
@@ -12740,18 +12736,18 @@ constexpr void replace_matches(Transcriber& copier, const Candidate* next, const
 /// The module after one round.
 template <class Source, class Rules>
 struct Rewritten : MadeFrom<Source> {
-  static constexpr void replace(Transcriber& copier) {
+  static constexpr void replace(RecordCopier& copier) {
     const auto& found = Matches<Source, Rules>::candidates;
     copier.target.origin = repeat;
     replace_matches(copier, found.items, found.items + found.size, Matches<Source, Rules>::forms.items);
   }
   static constexpr void repeat(Module& draft) {
-    Transcriber copier(MadeFrom<Source>::before, draft);
+    RecordCopier copier(MadeFrom<Source>::before, draft);
     replace(copier);
   }
   static constexpr void build(Module& out, List<int>& results) {
     Module draft;
-    Transcriber copier(MadeFrom<Source>::before, draft);
+    RecordCopier copier(MadeFrom<Source>::before, draft);
     replace(copier);
     copy_without_leftovers(copier, out, results);
   }
@@ -12819,6 +12815,7 @@ namespace pass {
 template <detail::Pattern Left, detail::Stateless Right>
   requires requires { Left::root; }
 constexpr detail::Rule<Left, Right> rule(Left, Right) {
+  static_assert((Left::slots & (Left::slots + 1)) == 0, "rule: number the placeholders from _1, without gaps");
   return {};
 }
 
@@ -13110,7 +13107,7 @@ constexpr void find_leaving(const Listing& unit, const int* groups, const List<b
   }
 }
 
-constexpr void copy_with_spellings(Transcriber& copier, int id) {
+constexpr void copy_with_spellings(RecordCopier& copier, int id) {
   for (int i = 0; i < copier.source.records[id].count; ++i) {
     const int operand = copier.source.operand(id, i);
     if (operand >= 0 && is_spelling(copier.source.records[operand])) copy_with_spellings(copier, operand);
@@ -13120,7 +13117,7 @@ constexpr void copy_with_spellings(Transcriber& copier, int id) {
 
 /// Copies the calls of one group, after `add_parameter(record)` for each value that they take from outside it.
 template <class AddParameter>
-constexpr void copy_group(Transcriber& copier, const int* groups, const List<int>& members,
+constexpr void copy_group(RecordCopier& copier, const int* groups, const List<int>& members,
                           const AddParameter& add_parameter) {
   List<int> taken;
   for (const int id : members) {
@@ -13191,12 +13188,107 @@ class Outlining {
 
   const Listing& unit_;
   const int* groups_;
-  Transcriber outer_, inner_;
+  RecordCopier outer_, inner_;
   List<bool> leaves_;
 };
 
 }  // namespace weft::detail
 #endif  // WEFT_PASSES_OUTLINING_HPP
+
+#ifndef WEFT_PROCEDURE_INSTRUCTIONS_HPP
+#define WEFT_PROCEDURE_INSTRUCTIONS_HPP
+// A program that is too long for one Plan, or whose course depends on data, is a procedure: blocks that are each
+// compiled to a Plan, and instructions that run them. Values pass between instructions in registers.
+
+#include <cstdint>
+
+
+namespace weft::detail {
+
+/// The most lowered records in one Plan. Compilers limit the steps of each constant evaluation.
+inline constexpr int heaviest_block = 240;
+
+/// A value that an instruction reads or writes.
+struct Port {
+  enum class From : std::uint8_t {
+    value,    // register `reg`; a size is held as an int64 scalar
+    extent,   // axis `bits` of register `reg`
+    literal,  // a scalar or a size with these `bits`
+    table,    // a tensor at byte `bits` of the table
+  };
+  From from;
+  bool bound;
+  int reg;
+  int slot;  // the memory of a register that is written, or -1
+  index_t bits;
+  StaticType type;
+};
+
+enum class Command : std::uint8_t {
+  nothing,
+  block,   // runs block `which`
+  move,    // copies its input
+  update,  // reads a tensor, a value and a start along axis `which`; writes the tensor, and what the value replaced
+  packed,
+  branch,  // reads a condition; the arms end at `middle` and `end`
+  loop,    // the test ends at `middle`, where it reads the condition, and the step at `end`
+  scan,    // reads `which` sequences, and each step's outputs at `middle`; writes an item of each, and the stacks
+};
+
+struct Instruction {
+  Command what;
+  bool in_place;  // an update may write over its first input
+  int which;
+  int first_port, inputs, outputs;
+  int middle, end;
+  int result;  // the result of the procedure that an update becomes, if it may be made in that destination; else -1
+  void (*packed)(const PackedCall&);
+  void (*origin)(Module&);
+};
+
+/// A block's records, and after their operands its results.
+struct BlockSource {
+  int first_record, record_count, first_result, result_count;
+  int weight;
+  bool repeats;  // it runs in a loop
+  bool last;     // it fits the procedure's results to their destinations
+};
+
+/// In a block, the `bits` of an input say what it is.
+inline constexpr index_t strided_input = 1, bound_input = 2;
+
+/// A procedure while it is being written. Register i is leaf i.
+struct Script {
+  List<Instruction> instructions;
+  List<Port> ports;
+  List<int> owners;  // for each register, the one whose memory it takes over, or itself
+  List<Port>
+      delivered;  // for each result, the register that is copied to its destination; -1 if the last block writes it
+  List<BlockSource> blocks;
+  List<Record> records;
+  List<int> operands;
+  int slot_count = 0;
+
+  constexpr int add_register() { return owners.push(owners.size); }
+  constexpr int add(Command what, int which = 0) {
+    return instructions.push({what, false, which, 0, 0, 0, 0, 0, -1, nullptr, nullptr});
+  }
+  /// Gives an instruction its ports, of which the first `inputs` are read.
+  constexpr void connect(int id, const Port* given, int count, int inputs) {
+    Instruction& instruction = instructions.items[id];
+    instruction.first_port = ports.size;
+    instruction.inputs = inputs;
+    instruction.outputs = count - inputs;
+    for (int i = 0; i < count; ++i) ports.push(given[i]);
+  }
+};
+
+constexpr Port port_of(int reg, const StaticType& type, bool bound = false) {
+  return {Port::From::value, bound, reg, -1, 0, type};
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_PROCEDURE_INSTRUCTIONS_HPP
 
 #ifndef WEFT_SCHEDULE_SCHEDULE_HPP
 #define WEFT_SCHEDULE_SCHEDULE_HPP
@@ -14950,9 +15042,8 @@ namespace detail {
 /// Appends for each record the part that is scheduled with it, or -1. No part spans a branch, a loop, a packed call, a
 /// size that depends on data or a new symbol, and none is too long for one constant evaluation.
 constexpr void find_parts(const Listing& unit, List<int>& parts) {
-  constexpr int longest = 160;  // in records, once lowered
   Module copy;
-  Transcriber(unit, copy).copy_range(0, unit.size);
+  RecordCopier(unit, copy).copy_range(0, unit.size);
   Expansions expansions(copy);
   List<int> weights, stretches;  // of each part, its length and the first part since the last record of none
   for (int id = 0, first = 0; id < unit.size; ++id) {
@@ -14970,7 +15061,7 @@ constexpr void find_parts(const Listing& unit, List<int>& parts) {
     int part = -1;
     for_each_source(unit, id, [&](int source) { part = larger(part, parts[source]); });
     if (part < first || own.heavy) part = weights.size - 1;
-    if (part < first || weights[part] > (own.heavy ? longest : 2 * longest)) {
+    if (part < first || weights[part] > heaviest_block + (own.heavy ? 0 : heaviest_block / 4)) {
       part = weights.push(0);
       stretches.push(first);
     }
@@ -15053,7 +15144,7 @@ class KernelsOfPart {
 
   Module alone_;
   Graph graph_;
-  Transcriber copier_;
+  RecordCopier copier_;
   Lowering lowering_;
   Scheduler scheduler_{graph_};
   List<int> members_;
@@ -15441,7 +15532,7 @@ struct Tapped : MadeFrom<Inlined<Typed>> {
   static constexpr const auto& taps = list_from<TapsIn<Flat>>;
 
   static constexpr void build(Module& out, List<int>& results) {
-    Transcriber copier(MadeFrom<Flat>::before, out);
+    RecordCopier copier(MadeFrom<Flat>::before, out);
     copier.copy_range(0, copier.source.size);
     copier.push_results(results);
     for (int i = 0; i < taps.size; ++i) results.push(copier.place[taps.items[i].record]);
@@ -16437,101 +16528,6 @@ constexpr bool structural_equal(A, B) {
 //
 // A call joins the block of its latest operand, so a product keeps its epilogue. In a long program each product opens
 // a block. Both rules are local, so layers that are alike give blocks that are alike, and those are compiled once.
-
-#ifndef WEFT_PROCEDURE_INSTRUCTIONS_HPP
-#define WEFT_PROCEDURE_INSTRUCTIONS_HPP
-// A program that is too long for one Plan, or whose course depends on data, is a procedure: blocks that are each
-// compiled to a Plan, and instructions that run them. Values pass between instructions in registers.
-
-#include <cstdint>
-
-
-namespace weft::detail {
-
-/// The most lowered records in one Plan. Compilers limit the steps of each constant evaluation.
-inline constexpr int heaviest_block = 240;
-
-/// A value that an instruction reads or writes.
-struct Port {
-  enum class From : std::uint8_t {
-    value,    // register `reg`; a size is held as an int64 scalar
-    extent,   // axis `bits` of register `reg`
-    literal,  // a scalar or a size with these `bits`
-    table,    // a tensor at byte `bits` of the table
-  };
-  From from;
-  bool bound;
-  int reg;
-  int slot;  // the memory of a register that is written, or -1
-  index_t bits;
-  StaticType type;
-};
-
-enum class Command : std::uint8_t {
-  nothing,
-  block,   // runs block `which`
-  move,    // copies its input
-  update,  // reads a tensor, a value and a start along axis `which`; writes the tensor, and what the value replaced
-  packed,
-  branch,  // reads a condition; the arms end at `middle` and `end`
-  loop,    // the test ends at `middle`, where it reads the condition, and the step at `end`
-  scan,    // reads `which` sequences, and each step's outputs at `middle`; writes an item of each, and the stacks
-};
-
-struct Instruction {
-  Command what;
-  bool in_place;  // an update may write over its first input
-  int which;
-  int first_port, inputs, outputs;
-  int middle, end;
-  int result;  // the result of the procedure that an update becomes, if it may be made in that destination; else -1
-  void (*packed)(const PackedCall&);
-  void (*origin)(Module&);
-};
-
-/// A block's records, and after their operands its results.
-struct BlockSource {
-  int first_record, record_count, first_result, result_count;
-  int weight;
-  bool repeats;  // it runs in a loop
-  bool last;     // it fits the procedure's results to their destinations
-};
-
-/// In a block, the `bits` of an input say what it is.
-inline constexpr index_t strided_input = 1, bound_input = 2;
-
-/// A procedure while it is being written. Register i is leaf i.
-struct Script {
-  List<Instruction> instructions;
-  List<Port> ports;
-  List<int> owners;  // for each register, the one whose memory it takes over, or itself
-  List<Port>
-      delivered;  // for each result, the register that is copied to its destination; -1 if the last block writes it
-  List<BlockSource> blocks;
-  List<Record> records;
-  List<int> operands;
-  int slot_count = 0;
-
-  constexpr int add_register() { return owners.push(owners.size); }
-  constexpr int add(Command what, int which = 0) {
-    return instructions.push({what, false, which, 0, 0, 0, 0, 0, -1, nullptr, nullptr});
-  }
-  /// Gives an instruction its ports, of which the first `inputs` are read.
-  constexpr void connect(int id, const Port* given, int count, int inputs) {
-    Instruction& instruction = instructions.items[id];
-    instruction.first_port = ports.size;
-    instruction.inputs = inputs;
-    instruction.outputs = count - inputs;
-    for (int i = 0; i < count; ++i) ports.push(given[i]);
-  }
-};
-
-constexpr Port port_of(int reg, const StaticType& type, bool bound = false) {
-  return {Port::From::value, bound, reg, -1, 0, type};
-}
-
-}  // namespace weft::detail
-#endif  // WEFT_PROCEDURE_INSTRUCTIONS_HPP
 
 
 namespace weft::detail {
@@ -20596,6 +20592,35 @@ constexpr bool guess_sharing(const Module& unit, const List<bool>& costly, const
   return any;
 }
 
+/// A guess fails as a whole, and a Kernel or a loop should not run twice because two other values differ. Gives the
+/// smallest type of subtree that holds one and is repeated, unless its two copies are all that `stands_for` merges.
+constexpr const void* find_repeated(Module& unit, const int* stands_for) {
+  int merged = 0;
+  for (int leaf = 0; leaf < unit.leaves.size; ++leaf) merged += stands_for[leaf] != leaf ? 1 : 0;
+  Expansions expansions(unit);
+  const void* found = nullptr;
+  int smallest = INT32_MAX, leaves = 0;
+  for (int id = 0; id < unit.occurrences.size && unit.bindings.size == 0; ++id) {
+    const Occurrence tree = unit.occurrences[id];
+    int twin = id + 1;
+    while (twin < unit.occurrences.size && !same_address(unit.occurrences[twin].type, tree.type)) ++twin;
+    if (twin == unit.occurrences.size || tree.end_record - tree.first_record >= smallest) continue;
+    bool worthy = false, apart = true;  // it cannot be evaluated apart if it has effects, or may need a symbol
+    for (int at = tree.first_record; at < tree.end_record; ++at) {
+      const Expansion own = expansions.of(at);
+      const Record& record = unit.records[at];
+      worthy = worthy || own.kernel || own.dynamic;
+      apart = apart && (record.kind != RecordKind::packed || record.bits == 0) &&
+              (record.kind != RecordKind::dimension || record.type.dims[0].is_constant());
+    }
+    if (!worthy || !apart) continue;
+    found = tree.type;
+    smallest = tree.end_record - tree.first_record;
+    leaves = tree.leaf_count;
+  }
+  return merged > leaves ? found : nullptr;
+}
+
 }  // namespace weft::detail
 #endif  // WEFT_PASSES_SHARING_HPP
 
@@ -20774,6 +20799,7 @@ struct Compilation {
   List<unsigned char> table;
   int input_count = 0, fact_count = 0, folded_count = 0;
   bool may_share = false, located = false;
+  const void* repeated = nullptr;
 
   constexpr explicit Compilation(const Task& task) {
     lower(task);
@@ -20799,6 +20825,7 @@ struct Compilation {
         if (tree.record >= 0) costly[tree.record] = graph.nodes[lowering.values[tree.record].node].costly;
       }
       may_share = guess_sharing(unit, costly, lowering.reduces, stands_for.items);
+      if (may_share) repeated = find_repeated(unit, stands_for.items);
     }
     fact_count = unit.fact_count;
     List<TensorType> values;
@@ -20988,6 +21015,7 @@ struct Tables {
   int scale_needed;
   Ref workspace_bytes;
   bool may_be_direct, may_share, located;
+  const void* repeated;
   Dim unbound_symbol;
 
   template <class T, std::size_t Capacity>
@@ -21020,6 +21048,7 @@ constexpr Tables<Scale> tables_of(Compilation& done) {
   out.fact_count = done.fact_count;
   out.folded_count = done.folded_count;
   out.may_share = done.may_share;
+  out.repeated = done.repeated;
   out.located = done.located;
   out.workspace_bytes = records.workspace_bytes;
   out.may_be_direct = records.may_be_direct;
@@ -22568,6 +22597,7 @@ struct ScriptTables {
   ScriptSizes sizes;
   int register_count, slot_count, input_count, fact_count;
   bool complete, may_share;
+  const void* repeated;
 
   template <class T, int Capacity>
   constexpr int fill(Trimmed<T, Capacity>& array, const List<T>& list) {
@@ -22583,6 +22613,7 @@ struct Partition {
   Script script;
   List<int> stands_for;
   bool may_share = false;
+  const void* repeated = nullptr;
 
   constexpr Partition(const Task& task, bool cuts) {
     Module unit;
@@ -22591,6 +22622,7 @@ struct Partition {
     for (int i = 0; i < unit.leaves.size; ++i) stands_for.push(task.merges ? task.known[i] : i);
     const Flattening flattening(unit, flat, stands_for.items);
     if (!task.merges && !task.folds) may_share = guess(unit);
+    if (may_share) repeated = find_repeated(unit, stands_for.items);
     for (int& result : results) result = flattening.place[result];
 
     List<StaticType> types;
@@ -22603,7 +22635,7 @@ struct Partition {
     }
     Segments segments(flat, script, cuts);
     Control(segments, results, flattening.seams).finish(results, dense);
-    Blocks(segments, results, types);
+    const Blocks blocks(segments, results, types);
     assign_slots(script);
   }
 
@@ -22654,6 +22686,7 @@ inline constexpr ScriptTables<Capacity...> script_at = [] {
   out.slot_count = script.slot_count;
   out.input_count = done.flat.buffer_count;
   out.fact_count = done.flat.fact_count;
+  out.repeated = done.repeated;
   out.may_share = done.may_share;
   return out;
 }();
@@ -22774,6 +22807,7 @@ struct CompiledProcedure<Work, Merged, std::integer_sequence<int, Id...>> {
     const int* stands_for;
     int leaf_count, input_count, fact_count, output_count;
     bool may_share, may_be_direct;
+    const void* repeated;
   } tables{scripted.leaves.items,
            scripted.stands_for.items,
            scripted.sizes.leaves,
@@ -22781,7 +22815,8 @@ struct CompiledProcedure<Work, Merged, std::integer_sequence<int, Id...>> {
            scripted.fact_count + 2 * max_rank* Work::target_count,
            Work::target_count,
            scripted.may_share,
-           false};
+           false,
+           scripted.repeated};
 
   template <int Block>
   using Part = Program<BlockJob<Goal::evaluate, Work, Merged, Block>>;
@@ -22805,6 +22840,78 @@ using CompiledAs = typename decltype(choose_compiled<Work, Fresh, Merged>())::ty
 }  // namespace WEFT_ISA
 }  // namespace weft::detail
 #endif  // WEFT_RUNTIME_PROCEDURE_HPP
+
+#ifndef WEFT_RUNTIME_REPEATS_HPP
+#define WEFT_RUNTIME_REPEATS_HPP
+// Evaluates ahead the subtrees of one type in a nested expression, once for each distinct value among them.
+
+#include <cstring>
+#include <memory>
+#include <vector>
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+/// The type is `Compiled::tables.repeated`.
+template <class Compiled>
+class Repeats {
+ public:
+  /// The expression with each such subtree replaced by its value.
+  template <class Part>
+  auto operator()(const Part& part) {
+    if constexpr (same_address<const void*>(&type_tag<Part>, Compiled::tables.repeated)) {
+      return value_of(part);
+    } else if constexpr (Tree<Part>) {
+      return map_leaves(*this, part);
+    } else {
+      return rebuilt(part);
+    }
+  }
+
+ private:
+  static bool same_items(const auto& a, const auto& b) { return std::memcmp(&a, &b, sizeof(a)) == 0; }
+
+  template <class Leaf>
+  Leaf rebuilt(const Leaf& leaf) {
+    return leaf;
+  }
+  template <class Source>
+  auto rebuilt(const ScalarSize<Source>& size) {
+    auto source = (*this)(boost::hana::at_c<0>(size.parts));
+    return ScalarSize<decltype(source)>{boost::hana::make_basic_tuple(std::move(source))};
+  }
+  template <template <class...> class Node, class Head, class... Parts>
+    requires std::constructible_from<Node<Head, Parts...>, std::in_place_t, Parts...> && (!Tree<Node<Head, Parts...>>)
+  auto rebuilt(const Node<Head, Parts...>& node) {
+    return boost::hana::unpack(node.parts, [this](const Parts&... parts) {
+      return Node<Head, decltype((*this)(parts))...>(std::in_place, (*this)(parts)...);
+    });
+  }
+
+  template <class Part>
+  auto value_of(const Part& part) {
+    using Value = decltype(hold_argument(eval(part)));
+    InputsOf<Compiled> leaves{};
+    leaves.read(part);
+    for (const Known& known : known_) {
+      if (same_items(known.leaves.buffers, leaves.buffers) && same_items(known.leaves.numbers, leaves.numbers) &&
+          same_items(known.leaves.facts, leaves.facts))
+        return *static_cast<const Value*>(known.value.get());
+    }
+    const auto value = std::make_shared<Value>(hold_argument(eval(part)));
+    known_.push_back({leaves, value});
+    return *value;
+  }
+
+  struct Known {
+    InputsOf<Compiled> leaves;
+    std::shared_ptr<void> value;
+  };
+  std::vector<Known> known_;
+};
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_RUNTIME_REPEATS_HPP
 
 
 namespace weft::detail::inline WEFT_ISA {
@@ -22890,7 +22997,11 @@ WEFT_INLINE void evaluate(const Source& source, Places&... places) {
     if constexpr (Compiled::tables.may_share) {
       if (shares_leaves<Compiled>(source)) return run_program<CompiledAs<Work, Fresh, true>, Fresh>(source, places...);
     }
-    run_program<Compiled, Fresh>(source, places...);
+    if constexpr (same_address<const void*>(Compiled::tables.repeated, nullptr)) {
+      run_program<Compiled, Fresh>(source, places...);
+    } else {
+      evaluate<Fresh>(Repeats<Compiled>{}(source), places...);
+    }
   }
 }
 
@@ -24173,8 +24284,15 @@ Profile profile(const Expression& expression) {
 
 #ifndef WEFT_RUNTIME_SESSION_HPP
 #define WEFT_RUNTIME_SESSION_HPP
-// Sessions: a function with all the memory that its calls can need.
+// Sessions, with their own type or with only a signature.
 
+#include <memory>
+
+#ifndef WEFT_RUNTIME_WORKSPACE_HPP
+#define WEFT_RUNTIME_WORKSPACE_HPP
+// What a session owns: all the memory that its calls can need, and the limits within which that holds.
+
+#include <array>
 #include <memory>
 #include <vector>
 
@@ -24244,8 +24362,8 @@ std::vector<Possible> add_needs(Needs& needs, const Code& code, const Interval* 
   std::vector<Interval> bounds(static_cast<std::size_t>(plan.size_count) + 1);
   std::vector<Possible> results(static_cast<std::size_t>(plan.output_count));
   if (!bound_sizes(plan, facts, bounds.data())) return results;
-  std::vector<index_t> sizes;
-  for (const Interval& range : bounds) sizes.push_back(smaller(range.high, Needs::endless));
+  std::vector<index_t> sizes(bounds.size());
+  for (std::size_t i = 0; i < sizes.size(); ++i) sizes[i] = smaller(bounds[i].high, Needs::endless);
   const Run run{plan, code.routines, sizes.data(), nullptr};
   index_t kernel_bytes = 0;
   for (int i = 0; i < plan.kernel_count; ++i)
@@ -24441,23 +24559,12 @@ Needs find_limits(const Code& code, const Leaf* leaves, int leaf_count, const in
 }  // namespace weft::detail::inline WEFT_ISA
 #endif  // WEFT_RUNTIME_RESERVATION_HPP
 
+#ifndef WEFT_RUNTIME_STAGING_HPP
+#define WEFT_RUNTIME_STAGING_HPP
+// Brings the arguments of a call into the forms for which its session was compiled.
 
-namespace weft {
 
-/// An option of `reserve`.
-struct SessionOption {
-  int threads;  // 0 if this option does not say
-  bool flushes;
-};
-/// Lets a session use this many threads, in a program that is built with OpenMP.
-constexpr SessionOption threads(int count) {
-  if (count < 1) detail::fail<ValueError>("threads: the count must be at least 1");
-  return {count, false};
-}
-/// Has a session treat denormal numbers as zero during its calls.
-inline constexpr SessionOption flush_denormals{0, true};
-
-namespace detail::inline WEFT_ISA {
+namespace weft::detail::inline WEFT_ISA {
 
 /// The form in which a session's program takes a leaf of an argument.
 struct Reserved {
@@ -24498,15 +24605,13 @@ struct Stager {
  private:
   template <class Form, class Leaf>
   WEFT_INLINE static Form convert(const Leaf& leaf) {
-    if constexpr (std::same_as<Form, Leaf>) {
+    if constexpr (std::same_as<Form, Leaf> || std::same_as<Form, index_t>) {
       return leaf;
     } else if constexpr (requires {
                            leaf.value + Form{}.value;
                            requires !TypedExtent<Form> && !TypedExtent<Leaf>;
                          }) {
       return {static_cast<decltype(Form::value)>(leaf.value)};
-    } else if constexpr (std::same_as<Form, index_t>) {
-      return leaf;
     } else {
       return {static_cast<decltype(Form::value)>(static_cast<index_t>(leaf))};
     }
@@ -24527,6 +24632,27 @@ struct Stager {
     return Form(view);
   }
 };
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_RUNTIME_STAGING_HPP
+
+
+namespace weft {
+
+/// An option of `reserve`.
+struct SessionOption {
+  int threads;  // 0 if this option does not say
+  bool flushes;
+};
+/// Lets a session use this many threads, in a program that is built with OpenMP.
+constexpr SessionOption threads(int count) {
+  if (count < 1) detail::fail<ValueError>("threads: the count must be at least 1");
+  return {count, false};
+}
+/// Has a session treat denormal numbers as zero during its calls.
+inline constexpr SessionOption flush_denormals{0, true};
+
+namespace detail::inline WEFT_ISA {
 
 [[noreturn]] WEFT_COLD inline void fail_reserved(index_t given, Interval limit) {
   fail<ShapeError>((Message() << "session: an extent or integer is past the one reserved: " << given << " and "
@@ -24664,6 +24790,14 @@ class Workspace {
   std::vector<Storage> rooms_;
   std::unique_ptr<Machine> machine_;
 };
+
+}  // namespace detail::inline WEFT_ISA
+}  // namespace weft
+#endif  // WEFT_RUNTIME_WORKSPACE_HPP
+
+
+namespace weft {
+namespace detail::inline WEFT_ISA {
 
 template <class Parameter>
 using Borrowed = decltype(map_leaves(AsView{}, hold_argument(std::declval<Parameter>())));
