@@ -2,6 +2,7 @@
 // only a few, the work inside each stage. This code is compiled once, whatever the programs.
 #pragma once
 
+#include <weft/cpu/convolution/driver.hpp>
 #include <weft/cpu/product.hpp>
 #include <weft/cpu/threads.hpp>
 #include <weft/cpu/walk.hpp>
@@ -41,8 +42,14 @@ class KernelRun {
       for (int loop = 0; loop < stage.loops; ++loop) extents[loop] = run(stage.extents[loop]);
       work += work_in(stage, extents);
       if (stage.kind != StageKind::contract) continue;
-      const auto* routine = static_cast<const ProductRoutine*>(run.routines[kernel.first_stage + id].forms[0]);
-      product_bytes_ = routine->workspace_bytes(INT32_MAX, extents[stage.parallel - 1], extents[stage.parallel]);
+      const void* routine = run.routines[kernel.first_stage + id].forms[0];
+      if (stage.windowed) {
+        shape_ = shape_values(run.plan, stage, run.sizes);
+        product_bytes_ = static_cast<const ConvolutionRoutine*>(routine)->workspace_bytes(shape_);
+      } else {
+        product_bytes_ = static_cast<const ProductRoutine*>(routine)->workspace_bytes(
+            INT32_MAX, extents[stage.parallel - 1], extents[stage.parallel]);
+      }
     }
     threads_ = smaller(threads_for(work), run.most_threads);
     large_ = work >= 2 * work_per_thread;
@@ -71,12 +78,16 @@ class KernelRun {
   }
 
   WEFT_NOINLINE void run(std::byte* memory) {
-    if (stages_[0].kind == StageKind::opaque) return run_opaque(memory);
+    if (stages_[0].kind == StageKind::opaque && !stages_[0].windowed) return run_opaque(memory);
     Carver carver{memory};
     carve(carver);
     fill_nests();
     for (int id = 0; id < kernel_.stage_count; ++id) {
-      if (stages_[id].hoisted) run_stage(id, nullptr, workers_[0], true, true);
+      if (stages_[id].kind == StageKind::opaque) {
+        pack_weights(nests_[id]);
+      } else if (stages_[id].hoisted) {
+        run_stage(id, nullptr, workers_[0], true, true);
+      }
     }
     if (tiles_ == 0) return;
     share_out(inside_ ? 1 : threads_, tiles_,
@@ -155,6 +166,14 @@ class KernelRun {
     stage.kernel->run(buffers, numbers);
   }
 
+  void pack_weights(const Nest& nest) const {
+    const Operand& weights = nest.operands[1];
+    static_cast<const ConvolutionRoutine*>(nest.routine)
+        ->pack(shape_values(run_.plan, *nest.stage, run_.sizes),
+               weights.data == nullptr ? nullptr : weights.data + weights.start * weights.element_bytes,
+               nest.operands[0].data);
+  }
+
   WEFT_NOINLINE void run_tiles(Worker& worker, index_t first, index_t last, bool inside) const {
     // A product's tiles go down the columns, so that a packed block of B is used for all rows before the next.
     const int axes = kernel_.tile_axes;
@@ -162,7 +181,7 @@ class KernelRun {
     for (int id = 0; id < kernel_.stage_count; ++id) {
       const Stage& stage = stages_[id];
       for (int axis = 0; axis < axes && stage.kind == StageKind::contract && !stage.hoisted; ++axis) {
-        if (stage.tile_loop[axis] == stage.parallel - 1) columns = axis;
+        if (stage.tile_loop[axis] == stage.parallel - 1 && !stage.windowed) columns = axis;
       }
     }
     for (int axis = axes - 1, next = 0; axis >= 0; --axis) order[axis == columns ? axes - 1 : next++] = axis;
@@ -233,6 +252,7 @@ class KernelRun {
       const double work = inside && large_ ? work_in(stage, extents) : 0;
       divides = work >= 2 * work_per_thread;
       if (divides) threads = smaller(threads_, threads_for(work));
+      if (stage.windowed) return run_convolution(nest, at, extents, worker, threads);
       if (stage.kind == StageKind::contract)
         return run_product(ProductWalk(nest, extents, worker.origins), worker, divides, threads);
       if (resized) cut.plan(nest, extents);
@@ -288,6 +308,18 @@ class KernelRun {
     });
   }
 
+  WEFT_NOINLINE void run_convolution(const Nest& nest, const index_t* at, const index_t* extents, Worker& own,
+                                     int threads) const {
+    index_t firsts[max_loops] = {};
+    for (int axis = 0; at != nullptr && axis < kernel_.tile_axes; ++axis)
+      firsts[nest.stage->tile_loop[axis]] = at[axis];
+    ConvolutionWalk walk(shape_, nest, firsts, extents, own.origins);
+    const index_t pieces = walk.cut(threads);
+    share_out(threads, pieces, [&](int worker, index_t first, index_t last) {
+      for (index_t piece = first; piece < last; ++piece) walk.run(piece, threads > 1 ? workers_[worker] : own);
+    });
+  }
+
   const Run& run_;
   const KernelPlan& kernel_;
   const Stage* stages_;
@@ -296,6 +328,7 @@ class KernelRun {
   bool inside_ = false;  // threads share the work inside each stage, not the tiles
   index_t tiles_ = 1;
   index_t product_bytes_ = 0;
+  ConvolutionShape shape_;  // if it has a convolution
   index_t extents_[max_rank], blocks_[max_rank], pieces_[max_rank];
   Nest* nests_ = nullptr;
   Operand* operands_ = nullptr;

@@ -41,6 +41,8 @@ enum class Kind : std::uint8_t {
 
 /// The `code` of a contraction whose right operand is a transposed view of packed weights.
 inline constexpr int packed_right = 1;
+/// The `code` of a contraction that is a convolution, and of the opaque node that packs its weights.
+inline constexpr int over_windows = 2;
 
 /// Calls a hand-written Kernel on the result and operand buffers, and on their extents followed by its sizes.
 struct OpaqueKernel {
@@ -61,6 +63,8 @@ struct Node {
   bool costly;                // it or something it reads is a reduction, a contraction or a Kernel
   int first_user, next_user;  // nodes chained by their newest operand, so that finding a duplicate is not a search
 };
+
+constexpr bool is_convolution(const Node& node) { return node.kind == Kind::contract && node.code == over_windows; }
 
 class Graph {
  public:

@@ -1,8 +1,8 @@
 // The one convolution to which all others are lowered.
 #pragma once
 
+#include <weft/ir/convolution.hpp>
 #include <weft/ops/contractions.hpp>
-#include <weft/ops/lookups.hpp>
 #include <weft/ops/windows.hpp>
 
 namespace weft {
@@ -14,6 +14,7 @@ namespace op {
 /// `int64_t`, and the operands have that type too, except that 8-bit integers may be summed in `int32_t`.
 struct Convolve : Op<"convolve", attr::Strides, attr::Dilation, attr::Groups, attr::OutType> {
   static constexpr int first_size = 2;
+  static constexpr detail::Role role = detail::Role::product;
 };
 
 }  // namespace op
@@ -45,39 +46,22 @@ struct Rel<op::Convolve> {
 };
 
 template <>
-struct Lower<op::Convolve> {
-  /// Replaces each spatial axis from `At` on by two: the window, and the tap.
-  template <int Spatial, index_t At = 0>
-  static constexpr auto patches(auto attrs, auto x, auto weight, auto sizes) {
-    if constexpr (At == Spatial) {
-      return x;
-    } else {
-      using Steps = detail::WindowSteps<decltype(attrs), Spatial, At>;
-      constexpr index_t along = 1 + 2 * At;
-      const auto starts = arange(std::get<Spatial + At>(sizes)) * Steps::stride - std::get<At>(sizes);
-      const auto position = with_trailing_axes<1>(starts) + arange(weight.dim(Constant<At + 2>{})) * Steps::gap;
-      const auto inside = with_trailing_axes<Spatial - At>(position >= 0 && position < x.dim(Constant<along>{}));
-      return patches<Spatial, At + 1>(attrs, where(inside, call<op::GatherRows>(x, position, axis<along>), 0), weight,
-                                      sizes);
+struct Primitive<op::Convolve> {
+  template <class Attributes>
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, Attributes attrs, const TensorType& x,
+                            const TensorType& weight, std::same_as<Size> auto... sizes) {
+    constexpr int spatial = sizeof...(sizes) / 2;
+    constexpr detail::WindowAxis absent{1, 1, 1, 1, 0};
+    const index_t parts = attrs.get(groups<1>).value;
+    detail::ConvolutionShape shape{
+        1, 0, 0, x.extents[0], parts, weight.extents[1], (weight.dim(0) / parts).ref, {absent, absent, absent}};
+    const Size before[] = {sizes...};
+    for (int at = 0; at < spatial; ++at) {
+      shape.axes[3 - spatial + at] = {x.extents[at + 1], weight.extents[at + 2], along_axis(attrs.get(strides<1>), at),
+                                      along_axis(attrs.get(dilation<1>), at), before[at].ref};
     }
-  }
-
-  static constexpr auto apply(auto attrs, auto x, auto weight, auto... given) {
-    constexpr int spatial = x.rank - 2;
-    using Sum = element_for<out_dtype(decltype(attrs){}, x.static_type.dtype)>;
-    const std::tuple sizes{given...};
-    return [&]<index_t... At>(detail::Indices<At...>) {
-      constexpr Constant<decltype(attrs.get(groups<1>))::value> parts;
-      const auto outputs = weight.dim(0_c);
-      const auto pixels = (x.dim(0_c) * ... * std::get<spatial + At>(sizes));
-      const auto depth = (weight.dim(1_c) * ... * weight.dim(Constant<At + 2>{}));
-      const auto rows = transpose(patches<spatial>(attrs, as_type<Sum>(x), weight, sizes),
-                                  axes<0, (1 + 2 * At)..., -1, (2 + 2 * At)...>);
-      const auto left = transpose(reshape(rows, pixels, parts, depth), axes<1, 0, 2>);
-      const auto right = transpose(reshape(as_type<Sum>(weight), parts, outputs / parts, depth), axes<0, 2, 1>);
-      return reshape(transpose(call<op::Contract>(left, right), axes<1, 0, 2>), x.dim(0_c),
-                     std::get<spatial + At>(sizes)..., outputs);
-    }(detail::indices_below<spatial>);
+    return detail::add_convolution(graph, result, graph.cast(x.node, result.dtype),
+                                   graph.cast(weight.node, result.dtype), shape, false);
   }
 };
 

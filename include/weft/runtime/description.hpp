@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include <weft/schedule/plan.hpp>
+#include <weft/cpu/convolution/driver.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
 
@@ -56,10 +56,14 @@ class Description {
       if (fresh) (text += std::exchange(joint, ", ")) += step->op;
     }
     if (joint[0] == '\0') text += stage.op;
-    if (stage.kind == StageKind::opaque) return add(Message() << ": a hand-written kernel\n");
-    add_sizes(stage.kind == StageKind::contract ? ": matrix product " : ": loops ", stage.extents, stage.parallel);
+    if (stage.kind == StageKind::opaque)
+      return add(Message() << (stage.windowed ? ": packing the weights\n" : ": a hand-written kernel\n"));
+    const char* product = stage.windowed ? ": convolution " : ": matrix product ";
+    add_sizes(stage.kind == StageKind::contract ? product : ": loops ", stage.extents, stage.parallel);
     if (stage.parallel < stage.loops)
       add_sizes(" reducing ", stage.extents + stage.parallel, stage.loops - stage.parallel);
+    if (const index_t side = stage.windowed ? shape_values(plan_, stage, sizes_).side : 1; side > 1)
+      add(Message() << ", by Winograd's F(" << side << 'x' << side << ')');
     if (stage.packed) text += ", on packed weights";
     if (stage.kind == StageKind::loops)
       add(Message() << ", vectors along the " << value_of(stage.extents[stage.lane[form]], sizes_));

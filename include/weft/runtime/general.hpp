@@ -2,6 +2,7 @@
 // A destination is not touched until every check has passed and all memory is allocated.
 #pragma once
 
+#include <weft/cpu/convolution/convolver.hpp>
 #include <weft/cpu/kernel.hpp>
 #include <weft/runtime/inputs.hpp>
 #include <weft/runtime/overlap.hpp>
@@ -98,7 +99,8 @@ class Evaluation {
     bool written = false;
     for (int id = 0; id < plan_.stage_count; ++id) {
       const Stage& stage = plan_.stages[id];
-      if (written && stage.kind == StageKind::opaque) return true;  // only a hand-written kernel can throw
+      // Only a hand-written kernel can throw.
+      if (written && stage.kind == StageKind::opaque && !stage.windowed) return true;
       for (int i = stage.first_access; i < stage.first_access + stage.access_count; ++i) {
         const int buffer = plan_.accesses[i].buffer;
         // New memory reaches its Tensor only at the end.
@@ -134,7 +136,11 @@ class Evaluation {
 template <class Compiled, int Id, int Form>
 constexpr const void* routine_of() {
   constexpr Stage stage = Compiled::tables.stages[Id];
-  if constexpr (stage.packed) {
+  if constexpr (stage.windowed) {
+    constexpr ConvolutionShape shape = shape_refs(Compiled::tables.numbers, stage);
+    constexpr bool winograd = shape.has_two != 0 || shape.has_four != 0, grouped = shape.groups != 1;
+    return &Convolver<element_for<stage.data>, element_for<stage.weights>, winograd, grouped>::routine;
+  } else if constexpr (stage.packed) {
     return &packed_routine<element_for<stage.dtype>>;
   } else if constexpr (stage.kind == StageKind::contract) {
     return &product_routine<element_for<stage.dtype>>;

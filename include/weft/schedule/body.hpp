@@ -1,6 +1,7 @@
 // Builds a stage: its loops, and the steps that compute its nodes from what is in memory.
 #pragma once
 
+#include <weft/ir/convolution.hpp>
 #include <weft/schedule/indexing.hpp>
 
 namespace weft::detail {
@@ -12,6 +13,8 @@ class BodyBuilder : Indexer {
     const Node& root = graph_.nodes[member_.first_root];
     if (stage_.kind == StageKind::opaque) {
       build_opaque(root);
+    } else if (stage_.windowed) {
+      build_convolution(root);
     } else if (stage_.kind == StageKind::contract) {
       build_contraction(root);
     } else {
@@ -32,12 +35,31 @@ class BodyBuilder : Indexer {
   }
 
   constexpr void build_opaque(const Node& root) {
+    if (stage_.windowed) stage_.data = static_cast<DType>(root.bits);
     add_access(Action::store, member_.first_root, {});
     for (int i = 0; i < root.operand_count; ++i) {
       Index index{};
       const int base = follow(graph_.operand(root, i), index);
       add_access(Action::gather, base, index);
     }
+  }
+
+  constexpr void build_convolution(const Node& root) {
+    const int data = graph_.operand(root, 0), packed = graph_.operand(root, 1);
+    stage_.data = graph_.nodes[data].dtype;
+    stage_.weights = graph_.nodes[packed].dtype;
+    Index index{};
+    for (int axis = 0; axis < root.rank; ++axis) index.at[axis] = add_loop(root.extents[axis]);
+    stage_.parallel = stage_.loops;
+    const ConvolutionShape shape = convolution_shape(graph_, root);
+    Ref terms = shape.channels;
+    for (const WindowAxis& axis : shape.axes) terms = draft_.multiply(terms, axis.filter);
+    Index at = index;
+    at.at[root.rank - 1] = add_loop(terms);
+    const int base = follow(data, at);
+    add_access(Action::gather, base, at);
+    add_access(Action::gather, packed, {});
+    add_access(Action::store, member_.first_root, index);
   }
 
   constexpr void build_contraction(const Node& root) {

@@ -63,7 +63,8 @@ class DirectLimits {
   constexpr void exactly_one(Ref value) { limit(draft_.add(value, -1), 0); }
 
   constexpr void add_stage(const Stage& stage) {
-    possible = stage.kind != StageKind::opaque && stage.loops <= 3 && stage.loops - stage.parallel <= 1;
+    possible =
+        stage.kind != StageKind::opaque && !stage.windowed && stage.loops <= 3 && stage.loops - stage.parallel <= 1;
     Ref total = 1;
     for (int loop = 0; loop < stage.loops; ++loop) total = draft_.multiply(total, stage.extents[loop]);
     // Below the size at which threads pay. Empty loops go the general way.

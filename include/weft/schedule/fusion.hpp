@@ -65,7 +65,7 @@ class Fusion {
     const Draft::Member& member = draft_.members[id];
     const Group& group = groups_[into];
     const Placement::Use& use = draft_.placement.uses[member.first_root];
-    if (stage.kind == StageKind::opaque) return "it is a hand-written kernel";
+    if (stage.kind == StageKind::opaque) return stage.windowed ? nullptr : "it is a hand-written kernel";
     if (member.piece >= 0 || draft_.members[group.last].piece >= 0)
       return "the pieces of a join are written one by one";
     if (draft_.stages[group.last].kind == StageKind::opaque) return "a hand-written kernel reads it from memory";
@@ -75,7 +75,7 @@ class Fusion {
     int loops[max_rank] = {};
     bool feeds_product = false;
     const int shared = shared_axes(id, into, loops, feeds_product);
-    if (feeds_product) return "a matrix product reads it from memory";
+    if (feeds_product) return draft_.stages[group.contraction].windowed ? read_by_convolution : read_by_product;
     const bool small = use.ahead && !draft_.graph.nodes[member.first_root].costly && shared < kernel.tile_axes;
     if (shared > 0 && !small) {
       keep_axes(id, into, loops);
@@ -100,7 +100,7 @@ class Fusion {
       for (int read = reader.first_access; read < reader.first_access + reader.access_count; ++read) {
         const int node = draft_.touches[read].node;
         if (node < 0 || draft_.homes[node].stage != id) continue;
-        feeds_product = feeds_product || reader.kind == StageKind::contract;
+        feeds_product = feeds_product || reader.kind != StageKind::loops;
         int write = stage.first_access;
         while (draft_.touches[write].node != node) ++write;
         for (int axis = 0; axis < kernel.tile_axes; ++axis) {

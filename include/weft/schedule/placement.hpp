@@ -28,6 +28,9 @@ constexpr bool splits_axes(Graph& graph, const Node& from, const Node& to, int* 
   return true;
 }
 
+inline constexpr const char *read_by_product = "a matrix product reads it from memory",
+                            *read_by_convolution = "a convolution reads it from memory";
+
 class Placement {
  public:
   struct Use {
@@ -137,7 +140,8 @@ class Placement {
     use.work = work_of(node);
     for (int i = 0; i < node.operand_count; ++i) {
       const int source = graph.operand(node, i);
-      if (node.kind == Kind::contract) require_memory(source, false, "a matrix product reads it from memory");
+      if (node.kind == Kind::contract)
+        require_memory(source, false, is_convolution(node) ? read_by_convolution : read_by_product);
       if (node.kind == Kind::opaque) require_memory(source, true, "a hand-written kernel reads it from memory");
       if (int parts[max_rank] = {};
           node.kind == Kind::reshape && !uses[source].dense && !splits_axes(graph, graph.nodes[source], node, parts)) {

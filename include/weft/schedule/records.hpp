@@ -80,7 +80,7 @@ class Records {
       const Node& node = i < 0 ? root : graph_.nodes[graph_.operand(root, i)];
       for (int axis = 0; axis < node.rank; ++axis) numbers.push(keep(node.extents[axis]));
     }
-    for (int i = 0; stage.kind == StageKind::opaque && i < root.parameter_count; ++i)
+    for (int i = 0; (stage.kind == StageKind::opaque || stage.windowed) && i < root.parameter_count; ++i)
       numbers.push(keep(graph_.parameter(root, i)));
     stage.number_count = numbers.size - stage.first_number;
     stages.push(stage);

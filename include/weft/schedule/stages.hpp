@@ -53,7 +53,7 @@ class StageAssignment {
   constexpr int open(StageKind kind, int root, int domain, int piece) {
     const Node& node = graph_.nodes[root];
     draft_.stages.push({kind,
-                        false,
+                        kind == StageKind::opaque && node.code == over_windows,
                         node.dtype,
                         0,
                         0,
@@ -70,7 +70,10 @@ class StageAssignment {
                         node.kernel,
                         node.op,
                         1,
-                        kind == StageKind::contract && node.code == packed_right});
+                        kind == StageKind::contract && node.code == packed_right,
+                        kind != StageKind::loops && node.code == over_windows,
+                        node.dtype,
+                        node.dtype});
     return draft_.members.push({domain, 0, 0, piece, root, root, -1});
   }
 

@@ -1,6 +1,7 @@
 // Sizes a kernel's tiles. They depend on extents alone, so results are the same on any number of threads.
 #pragma once
 
+#include <weft/ir/convolution.hpp>
 #include <weft/schedule/draft.hpp>
 
 namespace weft::detail {
@@ -12,7 +13,7 @@ class Tiling {
       const Stage& stage = draft.stages[id];
       if (stage.hoisted) continue;
       if (stage.kind == StageKind::contract) {
-        tile_product(stage);
+        stage.windowed ? tile_convolution(stage, draft.graph.nodes[draft.members[id].first_root]) : tile_product(stage);
         return;
       }
     }
@@ -79,6 +80,42 @@ class Tiling {
     Ref room = draft_.choose(draft_.make(SizeOp::less, columns, width), 384, fitting);
     for (int loop = m; loop >= 0; --loop) {
       if (axis_of(stage, loop) >= 0) room = take(axis_of(stage, loop), room);
+    }
+  }
+
+  /// Like `take`, in multiples of `unit`, and so that the blocks come out nearly equal.
+  constexpr Ref share(int axis, Ref room, Ref unit) {
+    const auto over = [&](Ref a, Ref b) { return times(draft_.add(a, draft_.add(b, -1)), b); };
+    const Ref units = over(kernel_.extents[axis], unit);
+    const Ref block = draft_.multiply(over(units, over(units, times(room, unit))), unit);
+    kernel_.blocks[axis] = at_most(kernel_.extents[axis], block);
+    return times(room, kernel_.blocks[axis]);
+  }
+
+  /// Blocks of filters are innermost, so that what is prepared from the data serves them all.
+  constexpr void tile_convolution(const Stage& stage, const Node& node) {
+    const ConvolutionShape shape = convolution_shape(draft_.graph, node);
+    const int last = stage.parallel - 1, filter_axis = axis_of(stage, last);
+    const Ref filter_bytes = draft_.multiply(stage.extents[stage.parallel], size_of(stage.weights));
+    const Ref unit = shape.groups == 1 ? 64 : at_least(draft_.multiply(shape.filters, 16), 1);
+    if (filter_axis >= 0) share(filter_axis, at_least(times(panel_bytes / 2, filter_bytes), 128), unit);
+    const Ref width = filter_axis >= 0 ? kernel_.blocks[filter_axis] : stage.extents[last];
+    // Results that fit the first-level cache, but enough of them to pay for reading weights that do not.
+    const Ref fitting = times(2 * row_tile_bytes, draft_.multiply(width, size_of(stage.dtype)));
+    const Ref paying = at_most(times(draft_.multiply(filter_bytes, width), 512), 256);
+    const Ref square = draft_.multiply(shape.side, shape.side);
+    Ref room = at_least(at_least(fitting, paying), draft_.multiply(square, 28));
+    for (int loop = last - 1; loop >= 0; --loop) {
+      const int axis = axis_of(stage, loop);
+      if (axis < 0) {
+        room = times(room, stage.extents[loop]);
+      } else if (loop == last - 1 && loop > 1) {
+        // Rows are cut only if they are very long.
+        share(axis, at_least(times(room, shape.side), 256), 16);
+        room = times(room, kernel_.blocks[axis]);
+      } else {
+        room = share(axis, room, loop == 0 ? 1 : loop == last - 1 ? 24 : shape.side);
+      }
     }
   }
 

@@ -76,7 +76,7 @@ class WeightRewrite {
           extent(operand(factors, 0), 1) != 1 || extent(operand(factors, 0), 2) != extent(factors, 2) ||
           extent(operand(factors, 1), 2) != extent(factors, 2))
         return -1;
-    } else if (node.kind != Kind::contract) {
+    } else if (node.kind != Kind::contract || is_convolution(node)) {
       return -1;
     }
     const int right = operand(factors, 1);

@@ -1,0 +1,86 @@
+// Runs a convolution stage as tiles of its routine.
+#pragma once
+
+#include <weft/cpu/convolution/routine.hpp>
+#include <weft/cpu/walk.hpp>
+
+namespace weft::detail::inline WEFT_ISA {
+
+/// The shape of a convolution stage, or of the stage that packs its weights, among a plan's numbers.
+constexpr ConvolutionShape shape_refs(const Ref* numbers, const Stage& stage) {
+  ConvolutionShape shape{};
+  int next = stage.first_number + stage.number_count - ConvolutionShape::numbers;
+  shape.for_each_number([&](Ref& number) { number = numbers[next++]; });
+  return shape;
+}
+
+WEFT_NOINLINE inline ConvolutionShape shape_values(const Plan& plan, const Stage& stage, const index_t* sizes) {
+  ConvolutionShape shape = shape_refs(plan.numbers, stage);
+  shape.for_each_number([&](index_t& number) { number = value_of(number, sizes); });
+  return shape;
+}
+
+/// A box of a convolution's loops, which threads can share.
+class ConvolutionWalk {
+ public:
+  /// `firsts` and `extents` give the box, and `origins` where each operand is at its corner.
+  ConvolutionWalk(const ConvolutionShape& shape, const Nest& nest, const index_t* firsts, const index_t* extents,
+                  const Origin* origins)
+      : routine_(*static_cast<const ConvolutionRoutine*>(nest.routine)),
+        tile_{shape,
+              {{}, {1, 1, 1, 1, 1}},
+              {nest.operands[0].data, nest.operands[0].start, {}},
+              nest.operands[1].data,
+              {origins[2].data, origins[2].start, {}},
+              nullptr,
+              false} {
+    const int loops = nest.stage->parallel;
+    for (int loop = 0; loop < loops; ++loop) {
+      const int axis = loop == 0 ? 0 : loop + image_axes - loops;
+      tile_.region.first[axis] = firsts[loop];
+      tile_.region.size[axis] = extents[loop];
+      tile_.data.strides[axis] = nest.operands[0].strides[axis == channel_at ? loops : loop];
+      tile_.result.strides[axis] = nest.operands[2].strides[loop];
+      tile_.result.start -= firsts[loop] * tile_.result.strides[axis];
+    }
+  }
+
+  /// Chooses the axis along which to cut the box for this many threads, and returns the number of pieces.
+  index_t cut(int threads) {
+    index_t most = 0;
+    for (int axis = 0; axis < image_axes; ++axis) {
+      if (tile_.region.size[axis] == 0) return 0;
+      // Threads that share out the channels each prepare all of the data, but read only their own weights.
+      const index_t pieces = smaller<index_t>(pieces_of(tile_.region.size[axis], granule(axis)), threads);
+      if (pieces > most || (pieces == most && axis == channel_at && has_few_pixels())) most = pieces, axis_ = axis;
+    }
+    return pieces_ = most;
+  }
+
+  void run(index_t piece, Worker& worker) const {
+    ConvolutionTile tile = tile_;
+    const index_t size = tile.region.size[axis_], unit = granule(axis_), units = pieces_of(size, unit);
+    const index_t first = units * piece / pieces_ * unit;
+    tile.region.first[axis_] += first;
+    tile.region.size[axis_] = smaller(units * (piece + 1) / pieces_ * unit, size) - first;
+    tile.workspace = worker.product;
+    tile.resumes = std::exchange(worker.packed_from, tile.packed) != nullptr;
+    routine_.run(tile);
+  }
+
+ private:
+  index_t granule(int axis) const {
+    return axis == 0 ? 1 : axis < channel_at ? 4 : tile_.shape.groups == 1 ? 64 : 16 * tile_.shape.filters;
+  }
+  bool has_few_pixels() const {
+    const index_t* size = tile_.region.size;
+    return size[0] * size[1] * size[2] * size[3] <= size[channel_at];
+  }
+
+  const ConvolutionRoutine& routine_;
+  ConvolutionTile tile_;
+  int axis_ = 0;
+  index_t pieces_ = 1;
+};
+
+}  // namespace weft::detail::inline WEFT_ISA

@@ -1,0 +1,112 @@
+// A convolution in the graph: a contraction over windows, and the node that packs its weights.
+#pragma once
+
+#include <weft/ir/graph.hpp>
+
+namespace weft::detail {
+
+/// Output `i` reads the inputs `i * stride - before + tap * dilation`, for each tap below `filter`.
+struct WindowAxis {
+  index_t input, filter, stride, dilation, before;
+
+  constexpr index_t span() const { return (filter - 1) * dilation + 1; }
+};
+
+/// The parameters of both nodes: Refs in a graph, and their values in a run. Packing sees nothing of the data: its
+/// `side`, its `batch`, and each `input` and `before` are 0.
+struct ConvolutionShape {
+  index_t side;               // of Winograd's output squares, 2 or 4; 1 for the direct method
+  index_t has_two, has_four;  // whether the packed weights serve those sides, as well as the direct method
+  index_t batch, groups;
+  index_t channels, filters;          // that each group reads, and writes
+  WindowAxis axes[3];                 // with fewer spatial axes, the first ones have an input and a filter of 1
+  static constexpr int numbers = 22;  // in all
+
+  template <std::invocable<index_t&> Visit>
+  constexpr void for_each_number(Visit visit) {
+    index_t* const own[] = {&side, &has_two, &has_four, &batch, &groups, &channels, &filters};
+    for (index_t* number : own) visit(*number);
+    for (WindowAxis& axis : axes) {
+      index_t* const along[] = {&axis.input, &axis.filter, &axis.stride, &axis.dilation, &axis.before};
+      for (index_t* number : along) visit(*number);
+    }
+  }
+  constexpr index_t taps() const { return axes[0].filter * axes[1].filter * axes[2].filter; }
+};
+
+/// Packed weights end with this many spare elements, so that a whole vector can be read from any of the others.
+inline constexpr index_t spare_weights = 16;
+
+/// The Kernel of a packing node, whose `bits` are the element type of the data. The back end supplies the code.
+inline constexpr OpaqueKernel weight_packing{nullptr, false};
+
+template <std::same_as<Graph> Primitives>
+constexpr ConvolutionShape convolution_shape(const Primitives& graph, const Node& node) {
+  ConvolutionShape shape{};
+  int next = 0;
+  shape.for_each_number([&](Ref& number) { number = graph.parameter(node, next++); });
+  return shape;
+}
+
+/// Chooses between the direct method and Winograd's. `ahead` says that the weights are packed once for many calls, and
+/// then what is packed depends on no run-time extent of the data.
+template <std::same_as<TensorType> Type>
+constexpr void choose_method(ConvolutionShape& shape, const Type& result, bool ahead) {
+  const auto size = [&](Ref ref) { return Size(result.table, result.table->resolve(ref)); };
+  shape.side = 1;
+  shape.has_two = shape.has_four = 0;
+  bool possible = false && result.dtype == DType::float32 && result.rank == 4 && shape.groups == 1;
+  for (const WindowAxis& axis : shape.axes) possible = possible && axis.stride == 1 && axis.dilation == 1;
+  if (!possible) return;
+  const Size channels = size(shape.channels), filters = size(shape.filters), pairs = channels * filters;
+  // With few channels, transforming the data takes longer than the products that it saves.
+  const Condition fits =
+      size(shape.axes[1].filter) == 3 && size(shape.axes[2].filter) == 3 && channels >= 16 && filters >= 16;
+  if (fits.truth.is(0)) return;
+  const Condition large = pairs > 8192;
+  // In products for each pair of channels. Reading a weight from beyond the cache takes as long as ten.
+  const auto cost = [&](Size batch, index_t side) {
+    const Size squares =
+        batch * ((size(result.extents[1]) + side - 1) / side) * ((size(result.extents[2]) + side - 1) / side);
+    return squares.at_least(large.truth * 7 + 3) * ((side + 2) * (side + 2));
+  };
+  const auto best = [&](Size batch) {
+    const Size one = cost(batch, 1), four = cost(batch, 4);
+    if (!ahead) return (one > four * 2 + 1024 + pairs / 32).truth * 3 + 1;
+    const Size two = cost(batch, 2);
+    return (large && two < four.at_most(one)).choose(2, (four < one).truth * 3 + 1);
+  };
+  const Size side = fits.truth * ((best(1).is(4) ? 4 : best(size(shape.batch))) - 1) + 1;
+  const bool known = !ahead || side.is_constant();
+  shape.side = side.ref;
+  shape.has_two = !ahead ? 0 : (known ? side == 2 : fits && large).truth.ref;
+  shape.has_four = (known ? side == 4 : fits).truth.ref;
+}
+
+/// The number of packed weights, on any instruction set.
+template <std::same_as<Sizes> Table>
+constexpr Size packed_weight_count(Table& sizes, const ConvolutionShape& shape) {
+  const auto size = [&](Ref ref) { return Size(&sizes, sizes.resolve(ref)); };
+  const Size taps = size(shape.axes[0].filter) * size(shape.axes[1].filter) * size(shape.axes[2].filter);
+  const Size each = taps + size(shape.has_two) * 16 + size(shape.has_four) * 36;
+  return each * size(shape.channels) * size(shape.filters) * shape.groups + spare_weights;
+}
+
+/// Adds the convolution of node `data`, (N, S..., C), with node `weights`, (K, C / G, F...).
+template <std::same_as<Graph> Primitives>
+constexpr int add_convolution(Primitives& graph, const TensorType& result, int data, int weights,
+                              ConvolutionShape shape, bool ahead) {
+  const auto pass = [&](Ref number) { graph.with_parameter(number); };
+  choose_method(shape, result, ahead);
+  ConvolutionShape packing = shape;
+  packing.side = packing.batch = 0;
+  for (WindowAxis& axis : packing.axes) axis.input = axis.before = 0;
+  const TensorType type = tensor_type(graph.nodes[weights].dtype, packed_weight_count(graph.sizes, shape));
+  packing.for_each_number(pass);
+  const int packed = graph.with_operand(weights).add(Kind::opaque, type, static_cast<index_t>(graph.nodes[data].dtype),
+                                                     over_windows, &weight_packing);
+  shape.for_each_number(pass);
+  return graph.with_operand(data).with_operand(packed).add(Kind::contract, result, 0, over_windows);
+}
+
+}  // namespace weft::detail
