@@ -22,7 +22,7 @@ target_compile_definitions(doctest_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
 target_include_directories(doctest_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(doctest_main PUBLIC doctest::doctest)
 
-select_sources(*_test.cpp ops/*_test.cpp passes/*_test.cpp text/*_test.cpp)
+select_sources(*_test.cpp ops/*_test.cpp passes/*_test.cpp qnn/*_test.cpp text/*_test.cpp)
 foreach(source IN LISTS sources)
   name_after(${source})
   weft_add_program(${program} ${source})

@@ -42,6 +42,7 @@
 #include <weft/passes/observe.hpp>
 #include <weft/passes/solve.hpp>
 #include <weft/passes/structural_equal.hpp>
+#include <weft/qnn/qnn.hpp>
 #include <weft/runtime/assign.hpp>
 #include <weft/runtime/bounds.hpp>
 #include <weft/runtime/explain.hpp>

@@ -248,8 +248,9 @@ template <class Tag, int... Position, class... Arguments>
 struct InvocationAt<Tag, std::integer_sequence<int, Position...>, Arguments...> {
   static constexpr Vote votes[] = {vote_of<std::remove_cvref_t<Arguments>>..., {}};
   static constexpr DType elected = count_votes(votes, sizeof...(Arguments), Tag::own_type, Tag::first_size);
+  static constexpr int operands = (0 + ... + (AttributeLike<std::remove_cvref_t<Arguments>> ? 0 : 1));
   template <int At>
-  static constexpr DType numbers = At == Tag::own_type ? votes[At].dtype : elected;
+  static constexpr DType numbers = At == Tag::own_type ? votes[At].dtype : Tag::number_type(operands - At, elected);
   template <int At>
   static constexpr bool is_size = At >= Tag::first_size;
 

@@ -3,6 +3,7 @@
 
 #include <concepts>
 
+#include <weft/support/dtype.hpp>
 #include <weft/support/text.hpp>
 
 namespace weft {
@@ -24,6 +25,8 @@ struct Op {
   static constexpr bool scalars_are_sizes = false;
   /// A C++ number takes the element type of the first tensor. This operand, a condition or indices, stays out of that.
   static constexpr int own_type = -1;
+  /// The type that a C++ number takes as operand `back` from the end, the last being 1, where that is not the `usual`.
+  static constexpr DType number_type(int /*back*/, DType usual) { return usual; }
   /// The result shows elements of the first operand, each at most once, and so can be assigned to.
   static constexpr bool writable = false;
   /// The op's `Kernel` only validates its operands, and may throw. It runs before the destination is touched.

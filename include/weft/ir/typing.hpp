@@ -94,6 +94,7 @@ struct Hooks<Tag, Attributes, std::index_sequence<Position...>, As...> {
 /// Gives the checks from `first` on their op's name, and its operands' shapes to show; sizes are shown as one list.
 constexpr void label_checks(Sizes& sizes, int first, const char* op, OperandValues operands, int count) {
   if (first == sizes.checks.size) return;
+  while (count > 2 && operands[count - 1].rank == 0) --count;  // trailing scalars are parameters, and say nothing
   const int start = sizes.shown.push(0);
   for (int i = 0, list = -1; i < count; ++i) {
     const TensorType& value = operands[i];

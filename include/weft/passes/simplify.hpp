@@ -14,7 +14,8 @@ class Simplifier {
 
   /// A node with the value of node `id`.
   constexpr int operator()(int id) {
-    if (is_map(id, Opcode::power) && is_two(operand(id, 1)))
+    if (is_integer(graph_.nodes[id].dtype) && graph_.nodes[id].kind == Kind::map) id = without_zeros(id);
+    if (is_map(id, Opcode::power) && is_number(operand(id, 1), 2))
       return add_map(Opcode::multiply, graph_.type_of(id), operand(id, 0), operand(id, 0));
     if (!is_map(id, Opcode::divide) || graph_.nodes[id].dtype < DType::float32) return id;
     const int divisor = operand(id, 1);
@@ -45,11 +46,23 @@ class Simplifier {
     if (dtype == DType::float32) return std::bit_cast<std::uint32_t>(static_cast<float>(value));
     return dtype == DType::float64 ? std::bit_cast<index_t>(static_cast<double>(value)) : value;
   }
-  constexpr bool is_two(int id) const {
+  constexpr bool is_number(int id, int value) const {
     const Node& node = graph_.nodes[id];
-    if (is_map(id, Opcode::cast)) return node.dtype != DType::boolean && is_two(operand(id, 0));
-    return node.kind == Kind::size ? graph_.parameter(node, 0) == 2
-                                   : node.kind == Kind::literal && node.bits == bits_of(2, node.dtype);
+    if (is_map(id, Opcode::cast) || node.kind == Kind::view || node.kind == Kind::reshape)
+      return node.dtype != DType::boolean && is_number(operand(id, 0), value);
+    return node.kind == Kind::size ? graph_.parameter(node, 0) == value
+                                   : node.kind == Kind::literal && node.bits == bits_of(value, node.dtype);
+  }
+
+  /// An integer `x * 0` does not need `x`, and an integer `x + 0` is `x`.
+  constexpr int without_zeros(int id) {
+    const bool multiplies = is_map(id, Opcode::multiply), adds = is_map(id, Opcode::add);
+    for (int side = multiplies || adds ? 0 : is_map(id, Opcode::subtract) ? 1 : 2; side < 2; ++side) {
+      if (!is_number(operand(id, side), 0)) continue;
+      const int kept = operand(id, multiplies ? side : 1 - side);
+      if (multiplies || graph_.has_shape(kept, graph_.type_of(id))) return graph_.broadcast(kept, graph_.type_of(id));
+    }
+    return id;
   }
 
   /// Whether a value is already rounded by a reduction, and its reciprocal can neither overflow nor underflow.

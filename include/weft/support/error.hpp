@@ -60,6 +60,12 @@ template <class Kind, class Cause>
 
 }  // namespace detail
 
+/// For use in a `Kernel`: throws `Kind(cause)`, or under `-fno-exceptions` hands it to the error handler.
+template <class Kind, class Cause>
+[[noreturn]] void throw_error(const Cause& cause) {
+  detail::fail<Kind>(cause);
+}
+
 /// Sets the function that receives errors under `-fno-exceptions` and returns the previous one. The default prints
 /// the error. The program aborts if the handler returns.
 inline ErrorHandler set_error_handler(ErrorHandler handler) { return std::exchange(detail::error_handler, handler); }

@@ -1,0 +1,131 @@
+// Convolutions of quantized operands, with the terms of products.hpp. Padding stands for the real number 0.
+#pragma once
+
+#include <weft/ops/convolutions.hpp>
+#include <weft/ops/pad.hpp>
+#include <weft/qnn/products.hpp>
+
+namespace weft {
+namespace qnn {
+namespace op {
+
+struct Conv2d : Op<"qnn.conv2d", weft::attr::Strides, weft::attr::Padding, weft::attr::Dilation, weft::attr::Groups,
+                   weft::attr::ChannelsLast, weft::attr::OutType, weft::attr::Channels, weft::attr::KernelSize> {
+  /// The data's zero point fills its padding, and so has its type.
+  static constexpr DType number_type(int back, DType usual) { return back == 2 ? usual : DType::int32; }
+};
+
+/// A zero point as its `out_type`; a `ValueError` if it does not fit.
+struct CheckZeroPoint : Op<"qnn.check_zero_point", weft::attr::OutType> {
+  static constexpr bool validates = true;
+};
+
+}  // namespace op
+
+namespace impl {
+
+template <OpTag Base>
+struct ConvolutionRel {
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType zero,
+                                    TensorType weight_zero) {
+    return infer_product<Base>(attrs, channel_axis(attrs, 2), zero, weight_zero, x, weight);
+  }
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType bias, TensorType zero,
+                                    TensorType weight_zero) {
+    return infer_product<Base>(attrs, channel_axis(attrs, 2), zero, weight_zero, x, weight, bias);
+  }
+};
+
+/// Sends `(x, weight, bias..., zero, weight_zero)` to `Self::convolve(attrs, zero, weight_zero, x, weight, bias...)`.
+template <class Self>
+struct ConvolutionLower {
+  static constexpr auto apply(auto attrs, auto x, auto weight, auto zero, auto weight_zero) {
+    return Self::convolve(attrs, zero, weight_zero, x, weight);
+  }
+  static constexpr auto apply(auto attrs, auto x, auto weight, auto bias, auto zero, auto weight_zero) {
+    return Self::convolve(attrs, zero, weight_zero, x, weight, bias);
+  }
+};
+
+template <std::integral T, TensorLike ZeroPoint>
+constexpr auto zero_point_as(const ZeroPoint& zero_point) {
+  if constexpr (std::same_as<ElementOf<ZeroPoint>, T>) {
+    return zero_point;
+  } else {
+    return call<op::CheckZeroPoint>(zero_point, out_type<T>);
+  }
+}
+
+}  // namespace impl
+}  // namespace qnn
+
+template <>
+struct Rel<qnn::op::CheckZeroPoint> : Rel<op::Cast> {};
+template <>
+struct Kernel<qnn::op::CheckZeroPoint, "cpu"> {
+  static void run(auto, auto result, auto zero_point) {
+    using T = typename decltype(result)::element_type;
+    if (!std::in_range<T>(*zero_point.data()))
+      throw_error<ValueError>("qnn: a zero point does not fit its tensor's type");
+    *result.data() = static_cast<T>(*zero_point.data());
+  }
+};
+
+template <>
+struct Rel<qnn::op::Conv2d> : qnn::impl::ConvolutionRel<op::Conv2d> {};
+template <>
+struct Lower<qnn::op::Conv2d> : qnn::impl::ConvolutionLower<Lower<qnn::op::Conv2d>> {
+  /// `x` with its channels last, padded with `zero`.
+  template <class Attributes>
+  static constexpr auto padded(Attributes attrs, auto x, auto weight, auto zero) {
+    if constexpr (!Attributes::has(same_padding)) {
+      return to_channels_last(attrs, x);
+    } else {
+      const auto rows = convolution_windows<0>(attrs, x, weight);
+      const auto columns = convolution_windows<1>(attrs, x, weight);
+      const auto tall = pad(to_channels_last(attrs, x) - zero, rows.before, rows.after, axis<1>);
+      return pad(tall, columns.before, columns.after, axis<2>) + zero;
+    }
+  }
+
+  template <class Attributes, class Data, class Weight>
+  static constexpr auto convolve(Attributes attrs, auto given_zero, auto weight_zero, Data x, Weight weight,
+                                 auto... bias) {
+    using namespace qnn::impl;
+    const auto zero = zero_point_as<ElementOf<Data>>(given_zero);
+    if constexpr (multiplies_bytes<Attributes, Data, Weight>) {
+      constexpr Constant<decltype(attrs.get(groups<1>))::value> parts;
+      const auto data = padded(attrs, x, weight, zero);
+      const auto with = [&](auto filters) {
+        return conv2d(data, filters, nhwc, padding<0>, out_type<std::int32_t>, attrs.get(strides<1>),
+                      attrs.get(dilation<1>), attrs.get(groups<1>));
+      };
+      const auto window_sums = with(ones<std::int8_t>(parts, weight.dim(1_c), weight.dim(2_c), weight.dim(3_c)));
+      const auto weight_sums = sum32(centred(weight, aligned<3>(weight_zero)), axes<1, 2, 3>);
+      return from_channels_last(
+          attrs, with(weight) -
+                     for_each_output(window_sums, weight.dim(0_c), parts) * as_type<std::int32_t>(weight_zero) +
+                     channel_offset(weight_sums, zero, bias...));
+    } else {
+      return conv2d(widened<Attributes>(x, zero), widened<Attributes>(weight, aligned<3>(weight_zero)), bias..., attrs);
+    }
+  }
+
+  /// Repeats what each group has along the last axis for its output channels.
+  static constexpr auto for_each_output(auto per_group, auto outputs, auto parts) {
+    if constexpr (std::same_as<decltype(parts), Constant<1>>) {
+      return per_group;
+    } else {
+      return call<op::GatherRows>(per_group, arange(outputs) / (outputs / parts), axis<3>);
+    }
+  }
+};
+
+namespace qnn {
+
+/// `conv2d(x, weight, zero_point, weight_zero_point, attributes...)` as `int32_t`, or another `out_type`. A bias of
+/// that type may follow the weight, whose zero point may be a vector with one element per output channel.
+WEFT_FUNCTION(conv2d, op::Conv2d);
+
+}  // namespace qnn
+}  // namespace weft
