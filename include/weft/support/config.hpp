@@ -33,10 +33,20 @@
 
 #define WEFT_PASTE_TOKENS(a, b) a##b
 #define WEFT_PASTE(a, b) WEFT_PASTE_TOKENS(a, b)
-#ifdef _OPENMP
-#define WEFT_ISA WEFT_PASTE(WEFT_ISA_BASE, _threads)
+
+// One instruction adds four products of bytes to each 32-bit lane.
+#if (defined(WEFT_AVX512) && defined(__AVX512VNNI__)) || (defined(WEFT_AVX2) && defined(__AVXVNNI__)) || \
+    (defined(WEFT_NEON) && defined(__ARM_FEATURE_DOTPROD))
+#define WEFT_BYTE_DOT 1
+#define WEFT_ISA_VECTORS WEFT_PASTE(WEFT_ISA_BASE, _dot)
 #else
-#define WEFT_ISA WEFT_ISA_BASE
+#define WEFT_ISA_VECTORS WEFT_ISA_BASE
+#endif
+
+#ifdef _OPENMP
+#define WEFT_ISA WEFT_PASTE(WEFT_ISA_VECTORS, _threads)
+#else
+#define WEFT_ISA WEFT_ISA_VECTORS
 #endif
 
 // Forced inlining in an unoptimised build only makes stack frames and build times larger.

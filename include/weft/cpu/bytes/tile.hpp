@@ -1,0 +1,130 @@
+// The 8-bit micro-kernel, for matrix products and convolutions: a tile of sums held in registers.
+#pragma once
+
+#include <weft/cpu/bytes/operands.hpp>
+
+namespace weft::detail::inline WEFT_ISA::bytes {
+
+/// A row of a product, or the window of one pixel: where its staged terms start, and where its sums go.
+struct Row {
+  const std::uint8_t* terms;
+  std::int32_t* sums;
+};
+
+/// The rows that are staged and listed at a time. Every tile height divides it.
+inline constexpr index_t group_rows = product::group_rows;
+
+/// One panel of weights, and where its terms lie in each row.
+struct Panel {
+  const index_t* runs;  ///< The offsets of runs of contiguous terms.
+  index_t run_count;
+  index_t run_bytes;  ///< A positive multiple of 4.
+  index_t part_stride;
+  const std::uint8_t* quads;
+  const std::uint8_t* corrections;  ///< Or null.
+  index_t column;                   ///< Of the first sum in each row.
+  index_t columns;
+  bool add;  ///< To the sums that are there.
+};
+
+/// Sets or adds to the panel's columns in `count` rows, at most Rows. The columns end in the last pack.
+template <Byte W, int Rows, int Packs>
+WEFT_NOINLINE void multiply_tile(const Panel& panel, const Row* rows, index_t count) {
+  Quads sums[Rows][Packs];
+  const std::uint8_t* terms[Rows];
+  WEFT_UNROLL
+  for (int j = 0; j < Packs; ++j) {
+    const Quads first =
+        panel.corrections == nullptr ? Quads{} : simd::read<Quads>(panel.corrections + j * simd::native_bytes);
+    WEFT_UNROLL
+    for (int i = 0; i < Rows; ++i) sums[i][j] = first;
+  }
+  // In the place of a missing row, the first is worked out again.
+  WEFT_UNROLL
+  for (int i = 0; i < Rows; ++i) terms[i] = rows[i < count ? i : 0].terms;
+
+  const std::uint8_t* quads = panel.quads;
+  const index_t part_stride = panel.part_stride;
+  const index_t* run = panel.runs;
+  const index_t* const last_run = run + panel.run_count - 1;
+  // One loop, not two: around an outer one, GCC moves the sums from register to register.
+  for (index_t at = *run, end = at + panel.run_bytes;; quads += Packs * simd::native_bytes) {
+    if constexpr (Rows <= 3) fetch_ahead<Packs>(quads);
+    WEFT_UNROLL
+    for (int part = 0; part < simd::quad_parts; ++part) {
+      Quads across[Packs];
+      WEFT_UNROLL
+      for (int j = 0; j < Packs; ++j)
+        across[j] = simd::opaque(simd::quad_part<W>(simd::read<Quads>(quads + j * simd::native_bytes), part));
+      WEFT_UNROLL
+      for (int i = 0; i < Rows; ++i) {
+        const Quads factor = simd::splat<lanes>(simd::read<std::int32_t>(terms[i] + (at + part * part_stride)));
+        WEFT_UNROLL
+        for (int j = 0; j < Packs; ++j) sums[i][j] = simd::add_products<W>(sums[i][j], factor, across[j]);
+      }
+    }
+    if ((at += 4) != end) [[likely]]
+      continue;
+    if (run == last_run) break;
+    at = *++run;
+    end = at + panel.run_bytes;
+  }
+
+  const int last = static_cast<int>(panel.columns) - (Packs - 1) * lanes;
+  const index_t column = panel.column;
+  const bool add = panel.add;
+  simd::BitsOf<Quads> edge[Rows];
+  WEFT_UNROLL
+  for (int i = 0; i < Rows; ++i) {
+    if (i == count) break;
+    auto* const line = reinterpret_cast<std::uint32_t*>(rows[i].sums + column);
+    WEFT_UNROLL
+    for (int j = 0; j < Packs; ++j) {
+      const auto sum = simd::bits_of(sums[i][j]);
+      if (j == Packs - 1 && last != lanes) {
+        edge[i] = sum;
+      } else {
+        simd::store(line + j * lanes, add ? sum + simd::load<lanes>(line + j * lanes) : sum);
+      }
+    }
+  }
+  for (index_t i = 0; last != lanes && i < count; ++i) {
+    auto* const to = reinterpret_cast<std::uint32_t*>(rows[i].sums + column + (Packs - 1) * lanes);
+    product::finish_edge(edge + i, to, 0, 1, last, add);
+  }
+}
+
+/// `multiply_tile` for any number of rows, and at most Packs packs of columns.
+template <Byte W, int Packs = panel_packs>
+WEFT_INLINE void multiply_panel(const Panel& panel, const Row* rows, index_t count) {
+  if constexpr (Packs > 1) {
+    if (panel.columns <= (Packs - 1) * lanes) return multiply_panel<W, Packs - 1>(panel, rows, count);
+  }
+  constexpr int height = product::tile_height<float>(Packs);
+  for (; count > 3; rows += height, count -= height)
+    multiply_tile<W, height, Packs>(panel, rows, product::smaller(count, height));
+  if (count > 1) multiply_tile<W, 3, Packs>(panel, rows, count);
+  if (count == 1) multiply_tile<W, 1, Packs>(panel, rows, 1);
+}
+
+/// Packed weights, of which the rows of quads from `first_row` on are used.
+struct Packed {
+  const std::uint8_t* data;
+  index_t depth;
+  index_t first_row;
+};
+
+/// Sets or adds to n columns of some rows, panel by panel. `panel` gives their runs, and says whether to add.
+template <Byte W>
+WEFT_NOINLINE void multiply_rows(Panel panel, const Packed& weights, index_t n, bool corrects, const Row* rows,
+                                 index_t count) {
+  for (panel.column = 0; panel.column < n; panel.column += panel_columns) {
+    const std::uint8_t* const start = weights.data + panel.column * weights.depth;
+    panel.columns = product::smaller(n - panel.column, panel_columns);
+    panel.quads = start + (1 + weights.first_row) * panel_row_bytes(panel.columns);
+    panel.corrections = corrects ? start : nullptr;
+    multiply_panel<W>(panel, rows, count);
+  }
+}
+
+}  // namespace weft::detail::inline WEFT_ISA::bytes
