@@ -1,6 +1,8 @@
 // Runs a contraction stage as matrix products.
 #pragma once
 
+#include <weft/cpu/bytes/gemm.hpp>
+#include <weft/cpu/bytes/widening.hpp>
 #include <weft/cpu/gemm/packed.hpp>
 #include <weft/cpu/walk.hpp>
 
@@ -28,11 +30,11 @@ void multiply(index_t m, index_t n, index_t k, const Cursor* of, std::byte* work
 template <class T>
 inline constexpr ProductRoutine product_routine = {multiply<T>, gemm_workspace_bytes<T>};
 
-template <class T>
+template <const ProductRoutine& Routine>
 WEFT_NOINLINE void multiply_with_scratch(index_t m, index_t n, index_t k, const Cursor* of) {
-  const Scratch scratch(gemm_workspace_bytes<T>(m, n, k));
+  const Scratch scratch(Routine.workspace_bytes(m, n, k));
   const void* packed_from = nullptr;
-  multiply<T>(m, n, k, of, scratch.data(), packed_from);
+  Routine.run(m, n, k, of, scratch.data(), packed_from);
 }
 
 /// One whole product of positive extents. For a few short rows, `gemm` would take longer to choose a method.
@@ -41,7 +43,7 @@ WEFT_INLINE void multiply_once(index_t m, index_t n, index_t k, const Cursor* of
   constexpr int lanes = simd::native_lanes<T>;
   if (m * k > 100 || n > lanes || of[1].lane != 1) {
     const Cursor copies[] = {of[0], of[1], of[2]};
-    return multiply_with_scratch<T>(m, n, k, copies);
+    return multiply_with_scratch<product_routine<T>>(m, n, k, copies);
   }
   const Matrix<T> a = matrix_at<T>(of[0]), b = matrix_at<T>(of[1]), c = matrix_at<T>(of[2]);
   for (index_t row = 0; row < m; ++row) {
@@ -79,6 +81,26 @@ WEFT_INLINE void multiply_packed_once(index_t m, index_t n, index_t k, const Cur
   }
   packed_gemm<T>(m, n, k, a, b.data, c, nullptr);
 }
+
+/// A product whose B has 8-bit elements. Its A has them too or, if B is packed, may be `float`.
+template <class A, simd::Byte B, bool Packed>
+void multiply_bytes(index_t m, index_t n, index_t k, const Cursor* of, std::byte* workspace, const void*& packed_from) {
+  const Matrix<const A> a = matrix_at<const A>(of[0], k == 0);
+  const Matrix<const B> b = matrix_at<const B>(of[1], k == 0);
+  if constexpr (std::same_as<A, float>) {
+    bytes::widening_gemm(m, n, k, a, b.data, matrix_at<float>(of[2]), workspace);
+  } else if constexpr (Packed) {
+    bytes::packed_gemm(m, n, k, a, b.data, matrix_at<std::int32_t>(of[2]), workspace);
+  } else {
+    bytes::gemm(m, n, k, a, b, matrix_at<std::int32_t>(of[2]), workspace, packed_from);
+  }
+}
+
+template <class A, simd::Byte B, bool Packed>
+inline constexpr ProductRoutine byte_routine = {multiply_bytes<A, B, Packed>, std::same_as<A, float>
+                                                                                  ? bytes::widening_workspace_bytes
+                                                                              : Packed ? bytes::packed_workspace_bytes
+                                                                                       : bytes::gemm_workspace_bytes};
 
 /// A box of a contraction's loops, as a number of products.
 class ProductWalk {

@@ -15,7 +15,8 @@ template <index_t Count>
 inline constexpr Attribute<attr::Units, Count> units{};
 
 namespace op {
-/// `matmul` on `float`, `double`, `int32_t` or `int64_t` operands of at least two axes.
+/// `matmul` on `float`, `double`, `int32_t` or `int64_t` operands of at least two axes. Two 8-bit operands, of either
+/// sign, give `int32_t`.
 struct Contract : Op<"contract", attr::None> {
   static constexpr detail::Role role = detail::Role::product;
 };
@@ -40,6 +41,10 @@ constexpr DType accumulator_dtype(DType operand, DType result) {
     return operand == DType::float64 || result == DType::float64 ? DType::float64 : DType::float32;
   return size_of(result) == 8 ? DType::int64 : DType::int32;
 }
+/// Whether a product's operands reach its kernel as 8-bit numbers, instead of in the type of its sums.
+constexpr bool multiplies_bytes(DType a, DType b, DType result) {
+  return is_byte(a) && is_byte(b) && accumulator_dtype(a, result) == DType::int32;
+}
 }  // namespace detail
 
 template <>
@@ -59,6 +64,8 @@ template <>
 struct Rel<op::Contract> {
   static constexpr TensorType infer(auto attrs, TensorType a, TensorType b) {
     require<"needs at least two axes">(a, a.rank > 1 && b.rank > 1);
+    if (detail::is_byte(a.dtype) && detail::is_byte(b.dtype))
+      return Rel<op::Matmul>::infer(attrs, a.with_dtype(DType::int32), b.with_dtype(DType::int32));
     require_dtype<"needs float, double, int32_t or int64_t">(a, a.dtype == detail::accumulator_dtype(a.dtype, a.dtype));
     return Rel<op::Matmul>::infer(attrs, a, b);
   }
@@ -82,13 +89,14 @@ struct Lower<op::Matmul> {
     return work <= limit;
   }
 
+  template <class Sum>
   static constexpr auto multiply(auto a, auto b) {
     if constexpr (b.rank == 1) {
-      return squeeze(multiply(a, expand_dims(b, axis<1>)), axis<-1>);
+      return squeeze(multiply<Sum>(a, expand_dims(b, axis<1>)), axis<-1>);
     } else if constexpr (a.rank == 1) {
-      return squeeze(multiply(expand_dims(a, axis<0>), b), axis<-2>);
+      return squeeze(multiply<Sum>(expand_dims(a, axis<0>), b), axis<-2>);
     } else if constexpr (is_tiny(a.static_type, b.static_type)) {
-      return sum(expand_dims(a, axis<-1>) * b, axis<-2>);
+      return sum(expand_dims(as_type<Sum>(a), axis<-1>) * as_type<Sum>(b), axis<-2>);
     } else {
       return call<op::Contract>(a, b);
     }
@@ -97,7 +105,11 @@ struct Lower<op::Matmul> {
   static constexpr auto apply(auto attrs, auto a, auto b) {
     constexpr DType result = out_dtype(decltype(attrs){}, a.static_type.dtype);
     using Sum = element_for<detail::accumulator_dtype(a.static_type.dtype, result)>;
-    return as_type<element_for<result>>(multiply(as_type<Sum>(a), as_type<Sum>(b)));
+    if constexpr (detail::multiplies_bytes(a.static_type.dtype, b.static_type.dtype, result)) {
+      return as_type<element_for<result>>(multiply<Sum>(a, b));
+    } else {
+      return as_type<element_for<result>>(multiply<Sum>(as_type<Sum>(a), as_type<Sum>(b)));
+    }
   }
 };
 /// NumPy's `matmul`: leading axes broadcast, and a vector acts as a row on the left or a column on the right.

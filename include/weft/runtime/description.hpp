@@ -64,7 +64,7 @@ class Description {
       add_sizes(" reducing ", stage.extents + stage.parallel, stage.loops - stage.parallel);
     if (const index_t side = stage.windowed ? shape_values(plan_, stage, sizes_).side : 1; side > 1)
       add(Message() << ", by Winograd's F(" << side << 'x' << side << ')');
-    if (stage.packed) text += ", on packed weights";
+    if (stage.packed) text += is_byte(stage.weights) ? ", on packed 8-bit weights" : ", on packed weights";
     if (stage.kind == StageKind::loops)
       add(Message() << ", vectors along the " << value_of(stage.extents[stage.lane[form]], sizes_));
     text += '\n';

@@ -213,7 +213,10 @@ class Direct {
                                  cursor<stage.first_access + 1, max_loops, 2, 1>(locals),
                                  cursor<stage.first_access + 2, max_loops, 0, 1>(locals)};
       using T = element_for<stage.dtype>;
-      if constexpr (stage.packed) {
+      if constexpr (is_byte(stage.weights)) {
+        multiply_with_scratch<byte_routine<element_for<stage.data>, element_for<stage.weights>, stage.packed>>(
+            extent<Id, 0>(), extent<Id, 1>(), extent<Id, 2>(), matrices);
+      } else if constexpr (stage.packed) {
         multiply_packed_once<T, stage.extents[1], stage.extents[2]>(extent<Id, 0>(), extent<Id, 1>(), extent<Id, 2>(),
                                                                     matrices);
       } else {

@@ -140,6 +140,8 @@ constexpr const void* routine_of() {
     constexpr ConvolutionShape shape = shape_refs(Compiled::tables.numbers, stage);
     constexpr bool winograd = shape.has_two != 0 || shape.has_four != 0, grouped = shape.groups != 1;
     return &Convolver<element_for<stage.data>, element_for<stage.weights>, winograd, grouped>::routine;
+  } else if constexpr (stage.kind == StageKind::contract && is_byte(stage.weights)) {
+    return &byte_routine<element_for<stage.data>, element_for<stage.weights>, stage.packed>;
   } else if constexpr (stage.packed) {
     return &packed_routine<element_for<stage.dtype>>;
   } else if constexpr (stage.kind == StageKind::contract) {

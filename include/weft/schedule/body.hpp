@@ -72,6 +72,7 @@ class BodyBuilder : Indexer {
     const int inner = add_loop(left.extents[left.rank - 1]);
     for (int side = 0; side < 2; ++side) {
       const Node& source = graph_.nodes[graph_.operand(root, side)];
+      (side == 0 ? stage_.data : stage_.weights) = source.dtype;
       Index at = broadcast(source, root, index, 2);
       at.at[source.rank - 2 + side] = index.at[root.rank - 2 + side];
       at.at[source.rank - 1 - side] = inner;

@@ -79,7 +79,7 @@ struct Stage {
   // A convolution is a contraction with the loops batch, spatial..., filter and term, of which the last has the stride
   // of the data's channels. Its numbers end with a ConvolutionShape, as do those of the opaque stage that packs for it.
   bool windowed;
-  DType data, weights;  // the element types that such stages convolve
+  DType data, weights;  // the element types that such stages convolve; of a product's A and B
 };
 
 struct KernelPlan {

@@ -68,7 +68,7 @@ class Tiling {
 
   constexpr void tile_product(const Stage& stage) {
     const int m = stage.parallel - 2, n = stage.parallel - 1;
-    const Ref column_bytes = draft_.multiply(stage.extents[stage.parallel], size_of(stage.dtype));
+    const Ref column_bytes = draft_.multiply(stage.extents[stage.parallel], size_of(stage.data));
     const Ref few_rows = draft_.make(SizeOp::less, stage.extents[m], 5);
     const Ref columns =
         at_least(draft_.multiply(times(panel_bytes / 64, column_bytes), 64), draft_.multiply(few_rows, 512));

@@ -41,6 +41,7 @@ template <class T>
 concept HalfFloat = std::same_as<T, f16> || std::same_as<T, bf16>;
 
 constexpr bool is_half(DType type) { return type == DType::float16 || type == DType::bfloat16; }
+constexpr bool is_byte(DType type) { return type == DType::int8 || type == DType::uint8; }
 
 constexpr int size_of(DType type) { return "\1\1\2\4\10\1\2\4\10\2\2\4\10"[static_cast<int>(type)]; }
 

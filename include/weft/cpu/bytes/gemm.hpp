@@ -97,7 +97,8 @@ constexpr index_t block_columns(index_t terms) { return product::kept_bytes / pa
 
 /// The same for `gemm`.
 constexpr index_t gemm_workspace_bytes(index_t m, index_t n, index_t k) {
-  const index_t packed = round_up(product::smaller(n, product::kept_bytes), 16) * packed_depth(product::smaller(k, block_terms));
+  const index_t packed =
+      packed_columns(product::smaller(n, product::kept_bytes)) * packed_depth(product::smaller(k, block_terms));
   return packed_workspace_bytes(m, n, k) + product::smaller(packed, product::kept_bytes);
 }
 
@@ -114,7 +115,7 @@ void packed_gemm(index_t m, index_t n, index_t k, Matrix<const A> a, const W* pa
 /// The same for a B with any strides. `packed_from` is as for the `gemm` of wider types.
 template <Byte A, Byte W>
 void gemm(index_t m, index_t n, index_t k, Matrix<const A> a, Matrix<const W> b, Matrix<std::int32_t> c,
-          std::byte* workspace, const W*& packed_from) {
+          std::byte* workspace, const void*& packed_from) {
   const bool have_b = std::exchange(packed_from, nullptr) == b.data;
   if (m == 0 || n == 0) return;
   if (k == 0) return product::fill_with_zeros(c, m, n);
@@ -127,7 +128,7 @@ void gemm(index_t m, index_t n, index_t k, Matrix<const A> a, Matrix<const W> b,
   // B comes first in the workspace, so that a call with another m finds it.
   const index_t terms = product::smaller(k, block_terms), columns = block_columns(terms);
   std::uint8_t* const packed = staged;
-  std::uint8_t* const rest = packed + round_up(product::smaller(n, columns), 16) * packed_depth(terms);
+  std::uint8_t* const rest = packed + packed_columns(product::smaller(n, columns)) * packed_depth(terms);
   for (index_t column = 0; column < n; column += columns) {
     for (index_t term = 0; term < k; term += terms) {
       const index_t width = product::smaller(n - column, columns), depth = product::smaller(k - term, terms);

@@ -1,8 +1,8 @@
 // The forms in which the 8-bit kernels read their operands.
 //
-// The right operand, of type W, is packed as panels. A panel has a row of `int32_t` corrections, then a row of quads for
-// every four terms; each row has an entry for each column, and is padded with zeros to whole packs. So column c starts
-// at byte `c * packed_depth(k)` if c is a multiple of 64, and the columns from there on are packed weights too.
+// The right operand, of type W, is packed as panels. A panel has a row of `int32_t` corrections, then a row of quads
+// for every four terms; each row has an entry for each column, and is padded with zeros to whole packs. So column c
+// starts at byte `c * packed_depth(k)` if c is a multiple of 64, and the columns from there on are packed weights too.
 //
 // The left operand is staged: copied as parts of quads of `Partner<W>`. If it has the other sign it is flipped, which
 // moves every element by 128. Sums that start from the corrections make up for that.
@@ -21,6 +21,12 @@ inline constexpr int lanes = simd::lanes_of<Quads>;
 /// Panels are as wide as those of `float`, which has as many sums to a register.
 inline constexpr int panel_packs = product::tile_packs<float>;
 inline constexpr index_t panel_columns = product::panel_columns<float>;
+
+/// The columns that n take up once they are packed, on any instruction set.
+template <class Integer>
+constexpr Integer packed_columns(Integer n) {
+  return (n + 15) / 16 * 16;
+}
 
 /// The bytes that each packed column of k terms takes.
 template <class Integer>
@@ -125,7 +131,7 @@ WEFT_NOINLINE void write_corrections(std::uint8_t* panel, index_t rows, index_t 
   }
 }
 
-/// Packs B (k x n), which may have any strides, into `packed_depth(k)` bytes for each column up to a multiple of 16.
+/// Packs B (k x n), which may have any strides, into `packed_depth(k) * packed_columns(n)` bytes.
 /// Without `corrections`, their room is left unwritten.
 template <Byte W>
 void pack_weights(index_t n, index_t k, Matrix<const W> b, std::uint8_t* packed, bool corrections = true) {

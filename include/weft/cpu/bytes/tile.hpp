@@ -45,29 +45,23 @@ WEFT_NOINLINE void multiply_tile(const Panel& panel, const Row* rows, index_t co
 
   const std::uint8_t* quads = panel.quads;
   const index_t part_stride = panel.part_stride;
-  const index_t* run = panel.runs;
-  const index_t* const last_run = run + panel.run_count - 1;
-  // One loop, not two: around an outer one, GCC moves the sums from register to register.
-  for (index_t at = *run, end = at + panel.run_bytes;; quads += Packs * simd::native_bytes) {
-    if constexpr (Rows <= 3) fetch_ahead<Packs>(quads);
-    WEFT_UNROLL
-    for (int part = 0; part < simd::quad_parts; ++part) {
-      Quads across[Packs];
+  for (const index_t *run = panel.runs, *runs_end = run + panel.run_count; run != runs_end; ++run) {
+    for (index_t at = *run, end = at + panel.run_bytes; at != end; at += 4, quads += Packs * simd::native_bytes) {
+      if constexpr (Rows <= 3) fetch_ahead<Packs>(quads);
       WEFT_UNROLL
-      for (int j = 0; j < Packs; ++j)
-        across[j] = simd::opaque(simd::quad_part<W>(simd::read<Quads>(quads + j * simd::native_bytes), part));
-      WEFT_UNROLL
-      for (int i = 0; i < Rows; ++i) {
-        const Quads factor = simd::splat<lanes>(simd::read<std::int32_t>(terms[i] + (at + part * part_stride)));
+      for (int part = 0; part < simd::quad_parts; ++part) {
+        Quads across[Packs];
         WEFT_UNROLL
-        for (int j = 0; j < Packs; ++j) sums[i][j] = simd::add_products<W>(sums[i][j], factor, across[j]);
+        for (int j = 0; j < Packs; ++j)
+          across[j] = simd::opaque(simd::quad_part<W>(simd::read<Quads>(quads + j * simd::native_bytes), part));
+        WEFT_UNROLL
+        for (int i = 0; i < Rows; ++i) {
+          const Quads factor = simd::splat<lanes>(simd::read<std::int32_t>(terms[i] + (at + part * part_stride)));
+          WEFT_UNROLL
+          for (int j = 0; j < Packs; ++j) sums[i][j] = simd::add_products<W>(sums[i][j], factor, across[j]);
+        }
       }
     }
-    if ((at += 4) != end) [[likely]]
-      continue;
-    if (run == last_run) break;
-    at = *++run;
-    end = at + panel.run_bytes;
   }
 
   const int last = static_cast<int>(panel.columns) - (Packs - 1) * lanes;

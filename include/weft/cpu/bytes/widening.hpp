@@ -69,7 +69,8 @@ WEFT_INLINE Matrix<const float> widen_panel(const std::uint8_t* quads, index_t k
     for (index_t column = 0; column < width; column += lanes, quads += simd::native_bytes) {
       fetch_ahead<1>(quads);
       WEFT_UNROLL
-      for (int which = 0; which < 4; ++which) simd::store(to + (term + which) * width + column, widened<W>(quads, which));
+      for (int which = 0; which < 4; ++which)
+        simd::store(to + (term + which) * width + column, widened<W>(quads, which));
     }
   }
   return {to, width, 1};

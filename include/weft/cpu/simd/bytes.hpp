@@ -59,7 +59,8 @@ WEFT_INLINE V add_products(V sums, V partners, V own) {
 #endif
 #elif defined(__SSE2__)
   const V products = [&]() WEFT_INLINE_LAMBDA { WEFT_RETURN_X86(V, madd_epi16, raw(partners), raw(own)); }();
-  return as<V>(bits_of(sums) + bits_of(products));
+  // Left to itself, the compiler keeps the products of one part until it has those of the other, and spills them.
+  return opaque(as<V>(bits_of(sums) + bits_of(products)));
 #else
   // The product of a signed and an unsigned byte fits 16 bits.
   const auto products = as<Recut<std::int16_t, V>>(partners) * as<Recut<std::int16_t, V>>(own);

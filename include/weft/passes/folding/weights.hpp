@@ -5,12 +5,13 @@
 
 namespace weft::detail::folding {
 
-/// How a back end packs a matrix of k rows and n columns: into `columns(n)` rows of k elements, which a contraction
-/// takes transposed. The kernel's sizes are the element type, and whether its operand is the matrix transposed.
+/// How a back end packs a matrix of k rows and n columns: into at least n rows of at least k elements, which a
+/// contraction takes transposed. The kernel's sizes are the element type, and whether its operand is the matrix
+/// transposed.
 template <class T>
-concept PacksWeights = requires(Size n) {
-  { T::kernel } -> std::same_as<const OpaqueKernel&>;
-  { T::columns(n) } -> std::same_as<Size>;
+concept PacksWeights = requires(DType dtype, Size n, Size k) {
+  { T::kernel(dtype) } -> std::same_as<const OpaqueKernel&>;
+  { T::packed_type(dtype, n, k) } -> std::same_as<TensorType>;
 };
 
 /// Adds the rewritten nodes to the graph; those that they replace are left without users.
@@ -31,7 +32,7 @@ class WeightRewrite {
       if (marks_[id].users == 0) continue;
       if (constants_[id].constant) {
         marks_[id].now = id;
-      } else if (!start_layer(id) && !extend_layer(id)) {
+      } else if (!keep_bytes(id) && !start_layer(id) && !extend_layer(id)) {
         marks_[id].now = with_new_operands(id);
       }
     }
@@ -108,6 +109,37 @@ class WeightRewrite {
     if (extent(id, 1) == 1) return graph_.reshape(id, type);
     type.append(Size(&graph_.sizes, extent(id, 1)));
     return graph_.reshape(id, as_column ? type.append(1) : type);
+  }
+
+  /// Keeps 8-bit weights as they are in `dense(x, cast<float>(bytes) * scales)`, or in the like `matmul`, where there
+  /// is one scale or one for each output, or none. The kernel converts them, and the scales move to its result.
+  constexpr bool keep_bytes(int id) {
+    if (graph_.nodes[id].kind != Kind::contract || graph_.nodes[id].dtype != DType::float32 || factors_of(id) < 0)
+      return false;
+    const int right = operand(id, 1);
+    const bool transposed = is_transposition(right);
+    int weights = transposed ? operand(right, 0) : right, scales = -1;
+    if (is_map(weights, Opcode::multiply)) {
+      const int side = extent(operand(weights, 1), transposed ? 1 : 2) == 1 ? 1 : 0;
+      scales = operand(weights, side);
+      if (extent(scales, transposed ? 1 : 2) != 1 ||
+          !graph_.has_shape(operand(weights, 1 - side), graph_.type_of(weights)))
+        return false;
+      weights = operand(weights, 1 - side);
+    }
+    if (!is_map(weights, Opcode::cast) || !is_byte(graph_.nodes[operand(weights, 0)].dtype) ||
+        !constants_[operand(weights, 0)].compact)
+      return false;
+    graph_.current_op = graph_.nodes[id].op;
+    const TensorType type = graph_.type_of(id);
+    const int left = now(operand(id, 0));
+    const int bytes =
+        packed(transposed ? transposed_as(graph_.type_of(right), operand(weights, 0)) : operand(weights, 0));
+    marks_[id].now = graph_.with_operand(left).with_operand(bytes).add(Kind::contract, type, 0, packed_right);
+    if (scales < 0) return true;
+    const TensorType row = type.leading(0).append(Size(&graph_.sizes, extent(scales, transposed ? 2 : 1)));
+    marks_[id].now = add_map(Opcode::multiply, type, marks_[id].now, graph_.reshape(scales, row));
+    return true;
   }
 
   /// Starts a Layer at a product, and takes in the scales on its left operand.
@@ -205,13 +237,18 @@ class WeightRewrite {
   constexpr int packed(int weights) {
     const TensorType type = graph_.type_of(weights);
     const bool transposed = is_transposition(weights);
-    const Size columns = Packing::columns(Size(&graph_.sizes, graph_.sizes.forget(type.extents[1])));
+    const Size columns(&graph_.sizes, graph_.sizes.forget(type.extents[1]));
+    const Size terms = is_byte(type.dtype) ? Size(&graph_.sizes, graph_.sizes.forget(type.extents[0])) : type.dim(0);
+    const TensorType room = Packing::packed_type(type.dtype, columns, terms);
     const int panels = graph_.with_operand(transposed ? operand(weights, 0) : weights)
                            .with_parameter(static_cast<Ref>(type.dtype))
                            .with_parameter(transposed ? 1 : 0)
-                           .add(Kind::opaque, tensor_type(type.dtype, columns, type.dim(0)), 0, 0, &Packing::kernel);
+                           .add(Kind::opaque, room, 0, 0, &Packing::kernel(type.dtype));
+    return transposed_as(type, panels);
+  }
+  constexpr int transposed_as(const TensorType& shape, int id) {
     for (const Ref parameter : transposition) graph_.with_parameter(parameter);
-    return graph_.with_operand(panels).add(Kind::view, type);
+    return graph_.with_operand(id).add(Kind::view, shape.with_dtype(graph_.nodes[id].dtype));
   }
   static constexpr Ref transposition[6] = {1, 0, 1, 0, 0, 1};
   constexpr bool is_transposition(int id) const {
