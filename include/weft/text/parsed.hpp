@@ -8,17 +8,11 @@ namespace weft::detail::text {
 
 // Each step's templates have the program among their arguments. If its name held the text, compilers would spend time
 // quadratic in the length on symbol names, three minutes for 1,000 ops. So it holds a hash, and a friend leads back.
-#if defined(__GNUC__) && !defined(__clang__)
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wnon-template-friend"
-#endif
 template <std::uint64_t Hash>
 struct Ticket {
+  template <class>
   friend constexpr auto enrolled(Ticket);
 };
-#if defined(__GNUC__) && !defined(__clang__)
-#pragma GCC diagnostic pop
-#endif
 
 template <Text Source>
 struct Enrolled {
@@ -30,6 +24,7 @@ struct Enrolled {
       mixed = (mixed ^ static_cast<unsigned char>(chars[at])) * 1099511628211U;
     return mixed + size;
   }();
+  template <class>
   friend constexpr auto enrolled(Ticket<hash>) { return std::type_identity<Enrolled>{}; }
 };
 
@@ -58,7 +53,7 @@ constexpr Frozen<Room> freeze_tree(const Char* text, std::size_t size, Spellings
 /// A text, parsed: once, unless it has more nodes than its length suggests.
 template <std::uint64_t Hash, class... ExtraOps>
 struct Parsed {
-  using Source = typename decltype(enrolled(Ticket<Hash>{}))::type;
+  using Source = typename decltype(enrolled<void>(Ticket<Hash>{}))::type;
   using rows = typename decltype(spellings<ExtraOps...>)::rows;
   static constexpr const char* text = Source::chars;
   static constexpr Spellings table() { return spellings<ExtraOps...>.all(); }

@@ -31,18 +31,19 @@ template <class Char>
 constexpr Term next_term(const Char*& at) {
   while (*at == ' ') ++at;
   if (*at == '\0') return {Term::end, false, {at, 0}, {at, 0}};
-  const Char first = *at;
-  Term term{Term::operand, first == '[', {at += first == '[' ? 1 : 0, 0}, {at, 0}};
-  for (; is_letter(*at); ++at) ++term.name.size;
-  if (term.list) ++at;
-  term.kind = *at == ':'     ? Term::key
-              : *at == '?'   ? Term::optional
-              : *at == '='   ? Term::fixed
-              : first == '(' ? Term::tuple
-              : first == '_' ? Term::positional
-                             : Term::operand;
-  if (*at != ' ' && *at != '\0') term.rest.chars = ++at;
-  for (; *at != ' ' && *at != '\0'; ++at) ++term.rest.size;
+  const bool list = *at == '[';
+  const Word name = word_at(at, list ? 1 : 0);
+  const int mark = name.size + (list ? 2 : 0);
+  int end = mark;
+  while (at[end] != ' ' && at[end] != '\0') ++end;
+  const Term::Kind kind = at[mark] == ':'   ? Term::key
+                          : at[mark] == '?' ? Term::optional
+                          : at[mark] == '=' ? Term::fixed
+                          : *at == '('      ? Term::tuple
+                          : *at == '_'      ? Term::positional
+                                            : Term::operand;
+  const Term term{kind, list, name, {at + smaller(mark + 1, end), larger(end - mark - 1, 0)}};
+  at = at + end;
   return term;
 }
 

@@ -17,6 +17,7 @@ struct KeyNames {
   using types = std::tuple<Keys...>;
   static constexpr const char* names[] = {Keys::name..., ""};
   static constexpr int count = sizeof...(Keys);
+  static_assert(names[count][0] == '\0');  // nvcc must work out `names` before the table refers to it
 };
 /// An op that lists no attributes takes any, which in text means those of the built-in ops.
 template <>
