@@ -6,6 +6,10 @@
 
 namespace weft::detail::text {
 
+// Written in place, nvcc would find this false for some forms that apply.
+template <class Form, class... Arguments>
+concept Applies = requires(Arguments... arguments) { Form::apply(arguments...); };
+
 /// A call, as its form sees it.
 template <class In, int Id>
 struct Site {
@@ -77,7 +81,7 @@ struct Site {
     constexpr char sign = Program::node(Id).kind == Syntax::infix ? Program::text[Program::node(Id).at] : ' ';
     if constexpr (is_arithmetic(sign) && (SizeLike<Operands> && ...)) {
       return size_arithmetic<sign>(unit, operands...);
-    } else if constexpr (requires { Form::apply(*this, operands...); }) {
+    } else if constexpr (Applies<Form, Site, Operands...>) {
       return Form::apply(*this, operands...);
     } else {
       return Failure<Misuse>{};
