@@ -29,12 +29,17 @@ using Given = decltype(std::declval<Site>().template get<Name>(Fallback{}));
 template <class Site, Text Name, index_t Fallback>
 inline constexpr index_t integer = Given<Site, Name, Whole<Fallback>>::value;
 
+template <class Value>
+inline constexpr const char* letters_of = "?";
+template <char... Letters>
+inline constexpr const char* letters_of<Quoted<Letters...>> = Quoted<Letters...>::chars;
+
 /// Whether an attribute is this string; one that is absent is the empty one.
 template <class Site, Text Name, Text Wanted>
-inline constexpr bool says = requires { requires word_of(Given<Site, Name, Quoted<>>::chars) == Wanted.chars; };
+inline constexpr bool says = word_of(letters_of<Given<Site, Name, Quoted<>>>) == Wanted.chars;
 
 template <class Site, Text... Names>
-concept Integers = (requires { Given<Site, Names, Whole<0>>::value; } && ...);
+concept Integers = (Integral<Given<Site, Names, Whole<0>>> && ...);
 
 template <class Site, class Value>
 concept HasAxis = TensorLike<Value> && Integers<Site, "axis">;
@@ -59,7 +64,7 @@ constexpr auto as_dtype(Site site, Value value) {
   using Named = Given<Site, "dtype", None>;
   if constexpr (Failed<Value> || std::same_as<Named, None> || std::same_as<Named, Quoted<>>) {
     return value;
-  } else if constexpr (!requires { typename Named::type; }) {
+  } else if constexpr (!NamesType<Named>) {
     return Refused<"dtype takes the name of an element type in quotes, such as float32">{};
   } else if constexpr (std::same_as<Named, TypeName<Value::static_type.dtype>>) {
     return value;

@@ -154,6 +154,6 @@ std::string to_dot(const Value& value) {
 /// `to_text(module)` as a constant, which `relay` takes: `structural_equal(relay<text_of<m>>, m)`.
 template <TypedFunction auto Function>
 inline constexpr auto text_of =
-    detail::text::constant_text<detail::SourceOfModule<std::remove_const_t<decltype(Function)>>>();
+    detail::text::constant_text<detail::SourceOfModule<std::remove_cvref_t<decltype(Function)>>>();
 
 }  // namespace weft

@@ -4,6 +4,7 @@
 #include <weft/ops/contractions.hpp>
 #include <weft/ops/layers.hpp>
 #include <weft/ops/ordering.hpp>
+#include <weft/text/annotations.hpp>
 #include <weft/text/form.hpp>
 
 namespace weft::detail::text::form {
@@ -100,7 +101,7 @@ struct TopK {
   template <class Site, class Value, class Count>
   static constexpr auto wanted(const Value& x, Count count) {
     using Along = Constant<integer<Site, "axis", -1>>;
-    if constexpr (AxisOf<Along, Value::rank> && requires { requires Count::value < 1; }) {
+    if constexpr (AxisOf<Along, Value::rank> && is_whole<Count> && wanted_dim<Count>.constant < 1) {
       return x.dim(Along{});
     } else {
       return count;

@@ -13,9 +13,12 @@ struct Located {
   static constexpr Message message = message_at(Program::text, Program::node(Id).at, Problem::message.chars);
 };
 
+template <class Value>
+concept IsLocated = Value::problem::located;
+
 template <class Program, int Id, class Value>
 constexpr auto locate(Value value) {
-  if constexpr (!Failed<Value> || requires { Value::problem::located; }) {
+  if constexpr (!Failed<Value> || IsLocated<Value>) {
     return value;
   } else {
     return Failure<Located<Program, Id, typename Value::problem>>{};
@@ -54,6 +57,9 @@ constexpr auto projection_step(const Value& whole) {
   }
 }
 
+template <class Value, std::size_t Count>
+concept HasMembers = Tree<Value> && member_count<Value> == Count;
+
 template <Syntax Kind, DType Type, int Count, class Value, class... Sizes>
 constexpr auto check_step([[maybe_unused]] Module& unit, const Value& given, auto /*type*/,
                           [[maybe_unused]] Sizes... sizes) {
@@ -61,7 +67,7 @@ constexpr auto check_step([[maybe_unused]] Module& unit, const Value& given, aut
     return check_tensor<element_for<Type>>(unit, given, std::make_integer_sequence<index_t, Count>{}, sizes...);
   } else if constexpr (Kind == Syntax::size_type) {
     return check_size(unit, given, sizes...);
-  } else if constexpr (requires { requires member_count<Value> == Count; }) {
+  } else if constexpr (HasMembers<Value, Count>) {
     return given;
   } else {
     return Failure<Mismatch<std::array<None, Count>, Value>>{};

@@ -37,6 +37,10 @@ struct Quoted {
 template <class T>
 concept Untyped = requires { T::number; };
 template <class T>
+concept NamesType = requires { typename T::type; };
+template <class T>
+concept Integral = requires { T::value; };
+template <class T>
 inline constexpr bool is_whole = false;
 template <index_t Value>
 inline constexpr bool is_whole<Whole<Value>> = true;
@@ -161,7 +165,7 @@ constexpr auto as_attribute([[maybe_unused]] Value value) {
     return Attribute<Key>{};
   } else if constexpr (Untyped<Value>) {
     return number_attribute<Key>(Value::number);
-  } else if constexpr (requires { typename Value::type; }) {
+  } else if constexpr (NamesType<Value>) {
     return Attribute<Key, static_cast<index_t>(dtype_of<typename Value::type>)>{};
   } else if constexpr (IsConstant<Value>) {
     return Attribute<Key, Value::dim.constant>{};
