@@ -25178,9 +25178,8 @@ struct Word {
   }
   /// Its position among `names`, or -1.
   constexpr int among(const char* const* names, int count) const {
-    while (--count >= 0 && !(*this == names[count])) {
-    }
-    return count;
+    while (count > 0 && !(*this == names[count - 1])) --count;
+    return count - 1;
   }
 };
 
@@ -25322,18 +25321,19 @@ template <class Char>
 constexpr Term next_term(const Char*& at) {
   while (*at == ' ') ++at;
   if (*at == '\0') return {Term::end, false, {at, 0}, {at, 0}};
-  const Char first = *at;
-  Term term{Term::operand, first == '[', {at += first == '[' ? 1 : 0, 0}, {at, 0}};
-  for (; is_letter(*at); ++at) ++term.name.size;
-  if (term.list) ++at;
-  term.kind = *at == ':'     ? Term::key
-              : *at == '?'   ? Term::optional
-              : *at == '='   ? Term::fixed
-              : first == '(' ? Term::tuple
-              : first == '_' ? Term::positional
-                             : Term::operand;
-  if (*at != ' ' && *at != '\0') term.rest.chars = ++at;
-  for (; *at != ' ' && *at != '\0'; ++at) ++term.rest.size;
+  const bool list = *at == '[';
+  const Word name = word_at(at, list ? 1 : 0);
+  const int mark = name.size + (list ? 2 : 0);
+  int end = mark;
+  while (at[end] != ' ' && at[end] != '\0') ++end;
+  const Term::Kind kind = at[mark] == ':'   ? Term::key
+                          : at[mark] == '?' ? Term::optional
+                          : at[mark] == '=' ? Term::fixed
+                          : *at == '('      ? Term::tuple
+                          : *at == '_'      ? Term::positional
+                                            : Term::operand;
+  const Term term{kind, list, name, {at + smaller(mark + 1, end), larger(end - mark - 1, 0)}};
+  at = at + end;
   return term;
 }
 
@@ -25548,7 +25548,7 @@ class Writer {
       if (byte < ' ' || byte > '~') {
         hex("\\x", byte, 2);
       } else {
-        *this << (byte == quote || byte == '\\' ? "\\" : "") << static_cast<char>(byte);
+        *this << (static_cast<char>(byte) == quote || byte == '\\' ? "\\" : "") << static_cast<char>(byte);
       }
     }
     *this << quote;
@@ -26177,6 +26177,10 @@ struct Quoted {
 template <class T>
 concept Untyped = requires { T::number; };
 template <class T>
+concept NamesType = requires { typename T::type; };
+template <class T>
+concept Integral = requires { T::value; };
+template <class T>
 inline constexpr bool is_whole = false;
 template <index_t Value>
 inline constexpr bool is_whole<Whole<Value>> = true;
@@ -26301,7 +26305,7 @@ constexpr auto as_attribute([[maybe_unused]] Value value) {
     return Attribute<Key>{};
   } else if constexpr (Untyped<Value>) {
     return number_attribute<Key>(Value::number);
-  } else if constexpr (requires { typename Value::type; }) {
+  } else if constexpr (NamesType<Value>) {
     return Attribute<Key, static_cast<index_t>(dtype_of<typename Value::type>)>{};
   } else if constexpr (IsConstant<Value>) {
     return Attribute<Key, Value::dim.constant>{};
@@ -26545,12 +26549,17 @@ using Given = decltype(std::declval<Site>().template get<Name>(Fallback{}));
 template <class Site, Text Name, index_t Fallback>
 inline constexpr index_t integer = Given<Site, Name, Whole<Fallback>>::value;
 
+template <class Value>
+inline constexpr const char* letters_of = "?";
+template <char... Letters>
+inline constexpr const char* letters_of<Quoted<Letters...>> = Quoted<Letters...>::chars;
+
 /// Whether an attribute is this string; one that is absent is the empty one.
 template <class Site, Text Name, Text Wanted>
-inline constexpr bool says = requires { requires word_of(Given<Site, Name, Quoted<>>::chars) == Wanted.chars; };
+inline constexpr bool says = word_of(letters_of<Given<Site, Name, Quoted<>>>) == Wanted.chars;
 
 template <class Site, Text... Names>
-concept Integers = (requires { Given<Site, Names, Whole<0>>::value; } && ...);
+concept Integers = (Integral<Given<Site, Names, Whole<0>>> && ...);
 
 template <class Site, class Value>
 concept HasAxis = TensorLike<Value> && Integers<Site, "axis">;
@@ -26573,12 +26582,11 @@ constexpr auto extents_of(const Value& x) {
 template <class Site, class Value>
 constexpr auto as_dtype(Site site, Value value) {
   using Named = Given<Site, "dtype", None>;
-  if constexpr (Failed<Value> || std::same_as<Named, None> || std::same_as<Named, Quoted<>>) {
+  if constexpr (Failed<Value> || std::same_as<Named, None> || std::same_as<Named, Quoted<>> ||
+                std::same_as<Named, TypeName<record_type<Value>().dtype>>) {
     return value;
-  } else if constexpr (!requires { typename Named::type; }) {
+  } else if constexpr (!NamesType<Named>) {
     return Refused<"dtype takes the name of an element type in quotes, such as float32">{};
-  } else if constexpr (std::same_as<Named, TypeName<Value::static_type.dtype>>) {
-    return value;
   } else {
     return attempt<op::Cast>(site, value, as_attribute<attr::OutType>(Named{}));
   }
@@ -27087,7 +27095,7 @@ struct TopK {
   template <class Site, class Value, class Count>
   static constexpr auto wanted(const Value& x, Count count) {
     using Along = Constant<integer<Site, "axis", -1>>;
-    if constexpr (AxisOf<Along, Value::rank> && requires { requires Count::value < 1; }) {
+    if constexpr (AxisOf<Along, Value::rank> && is_whole<Count> && wanted_dim<Count>.constant < 1) {
       return x.dim(Along{});
     } else {
       return count;
@@ -27191,8 +27199,9 @@ namespace weft::detail::text {
 template <class... Keys>
 struct KeyNames {
   using types = std::tuple<Keys...>;
-  static constexpr const char* names[] = {Keys::name..., ""};
+  static constexpr const char* names[sizeof...(Keys) + 1] = {Keys::name..., ""};
   static constexpr int count = sizeof...(Keys);
+  static_assert(names[count][0] == '\0');  // nvcc must work out `names` before the table refers to it
 };
 /// An op that lists no attributes takes any, which in text means those of the built-in ops.
 template <>
@@ -27455,7 +27464,7 @@ std::string to_dot(const Value& value) {
 /// `to_text(module)` as a constant, which `relay` takes: `structural_equal(relay<text_of<m>>, m)`.
 template <TypedFunction auto Function>
 inline constexpr auto text_of =
-    detail::text::constant_text<detail::SourceOfModule<std::remove_const_t<decltype(Function)>>>();
+    detail::text::constant_text<detail::SourceOfModule<std::remove_cvref_t<decltype(Function)>>>();
 
 }  // namespace weft
 #endif  // WEFT_TEXT_PRINT_HPP
@@ -28526,17 +28535,11 @@ namespace weft::detail::text {
 
 // Each step's templates have the program among their arguments. If its name held the text, compilers would spend time
 // quadratic in the length on symbol names, three minutes for 1,000 ops. So it holds a hash, and a friend leads back.
-#if defined(__GNUC__) && !defined(__clang__)
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wnon-template-friend"
-#endif
 template <std::uint64_t Hash>
 struct Ticket {
+  template <class>
   friend constexpr auto enrolled(Ticket);
 };
-#if defined(__GNUC__) && !defined(__clang__)
-#pragma GCC diagnostic pop
-#endif
 
 template <Text Source>
 struct Enrolled {
@@ -28548,7 +28551,10 @@ struct Enrolled {
       mixed = (mixed ^ static_cast<unsigned char>(chars[at])) * 1099511628211U;
     return mixed + size;
   }();
-  friend constexpr auto enrolled(Ticket<hash>) { return std::type_identity<Enrolled>{}; }
+  template <class>
+  friend constexpr auto enrolled(Ticket<hash>) {
+    return std::type_identity<Enrolled>{};
+  }
 };
 
 template <int Room>
@@ -28576,7 +28582,7 @@ constexpr Frozen<Room> freeze_tree(const Char* text, std::size_t size, Spellings
 /// A text, parsed: once, unless it has more nodes than its length suggests.
 template <std::uint64_t Hash, class... ExtraOps>
 struct Parsed {
-  using Source = typename decltype(enrolled(Ticket<Hash>{}))::type;
+  using Source = typename decltype(enrolled<void>(Ticket<Hash>{}))::type;
   using rows = typename decltype(spellings<ExtraOps...>)::rows;
   static constexpr const char* text = Source::chars;
   static constexpr Spellings table() { return spellings<ExtraOps...>.all(); }
@@ -28745,6 +28751,10 @@ constexpr auto value(Context& context) {
 
 namespace weft::detail::text {
 
+// Written in place, nvcc would find this false for some forms that apply.
+template <class Form, class... Arguments>
+concept Applies = requires(Arguments... arguments) { Form::apply(arguments...); };
+
 /// A call, as its form sees it.
 template <class In, int Id>
 struct Site {
@@ -28816,7 +28826,7 @@ struct Site {
     constexpr char sign = Program::node(Id).kind == Syntax::infix ? Program::text[Program::node(Id).at] : ' ';
     if constexpr (is_arithmetic(sign) && (SizeLike<Operands> && ...)) {
       return size_arithmetic<sign>(unit, operands...);
-    } else if constexpr (requires { Form::apply(*this, operands...); }) {
+    } else if constexpr (Applies<Form, Site, Operands...>) {
       return Form::apply(*this, operands...);
     } else {
       return Failure<Misuse>{};
@@ -28836,9 +28846,12 @@ struct Located {
   static constexpr Message message = message_at(Program::text, Program::node(Id).at, Problem::message.chars);
 };
 
+template <class Value>
+concept IsLocated = Value::problem::located;
+
 template <class Program, int Id, class Value>
 constexpr auto locate(Value value) {
-  if constexpr (!Failed<Value> || requires { Value::problem::located; }) {
+  if constexpr (!Failed<Value> || IsLocated<Value>) {
     return value;
   } else {
     return Failure<Located<Program, Id, typename Value::problem>>{};
@@ -28877,6 +28890,9 @@ constexpr auto projection_step(const Value& whole) {
   }
 }
 
+template <class Value, std::size_t Count>
+concept HasMembers = Tree<Value> && member_count<Value> == Count;
+
 template <Syntax Kind, DType Type, int Count, class Value, class... Sizes>
 constexpr auto check_step([[maybe_unused]] Module& unit, const Value& given, auto /*type*/,
                           [[maybe_unused]] Sizes... sizes) {
@@ -28884,7 +28900,7 @@ constexpr auto check_step([[maybe_unused]] Module& unit, const Value& given, aut
     return check_tensor<element_for<Type>>(unit, given, std::make_integer_sequence<index_t, Count>{}, sizes...);
   } else if constexpr (Kind == Syntax::size_type) {
     return check_size(unit, given, sizes...);
-  } else if constexpr (requires { requires member_count<Value> == Count; }) {
+  } else if constexpr (HasMembers<Value, Count>) {
     return given;
   } else {
     return Failure<Mismatch<std::array<None, Count>, Value>>{};

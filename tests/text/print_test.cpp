@@ -137,7 +137,8 @@ static_assert(reads_back<module_of<numbers, Tensor<float>>> && reads_back<module
 
 constexpr auto names =
     fn([](auto x, auto) { return tap<"\"int8\"\n">(tap<"int8">(call<Odd>(x, Attribute<Label, 1, 2>{}))); });
-constexpr Dim spaced = sym<"a `b\"">, keyword = sym<"None">, hashed = sym<"batch_size">, half = (N + 1) / 2, mixed = 3 - M * N;
+constexpr Dim spaced = sym<"a `b\"">, keyword = sym<"None">, hashed = sym<"batch_size">, half = (N + 1) / 2,
+              mixed = 3 - M * N;
 constexpr auto named = module_of<names, Tensor<float, spaced, keyword, hashed>, Tensor<bool, half, mixed>>;
 static_assert(reads_back<named>);
 

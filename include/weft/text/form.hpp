@@ -62,12 +62,11 @@ constexpr auto extents_of(const Value& x) {
 template <class Site, class Value>
 constexpr auto as_dtype(Site site, Value value) {
   using Named = Given<Site, "dtype", None>;
-  if constexpr (Failed<Value> || std::same_as<Named, None> || std::same_as<Named, Quoted<>>) {
+  if constexpr (Failed<Value> || std::same_as<Named, None> || std::same_as<Named, Quoted<>> ||
+                std::same_as<Named, TypeName<record_type<Value>().dtype>>) {
     return value;
   } else if constexpr (!NamesType<Named>) {
     return Refused<"dtype takes the name of an element type in quotes, such as float32">{};
-  } else if constexpr (std::same_as<Named, TypeName<Value::static_type.dtype>>) {
-    return value;
   } else {
     return attempt<op::Cast>(site, value, as_attribute<attr::OutType>(Named{}));
   }

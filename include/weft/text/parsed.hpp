@@ -25,7 +25,9 @@ struct Enrolled {
     return mixed + size;
   }();
   template <class>
-  friend constexpr auto enrolled(Ticket<hash>) { return std::type_identity<Enrolled>{}; }
+  friend constexpr auto enrolled(Ticket<hash>) {
+    return std::type_identity<Enrolled>{};
+  }
 };
 
 template <int Room>

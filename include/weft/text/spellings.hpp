@@ -15,7 +15,7 @@ namespace weft::detail::text {
 template <class... Keys>
 struct KeyNames {
   using types = std::tuple<Keys...>;
-  static constexpr const char* names[] = {Keys::name..., ""};
+  static constexpr const char* names[sizeof...(Keys) + 1] = {Keys::name..., ""};
   static constexpr int count = sizeof...(Keys);
   static_assert(names[count][0] == '\0');  // nvcc must work out `names` before the table refers to it
 };

@@ -34,9 +34,8 @@ struct Word {
   }
   /// Its position among `names`, or -1.
   constexpr int among(const char* const* names, int count) const {
-    while (--count >= 0 && !(*this == names[count])) {
-    }
-    return count;
+    while (count > 0 && !(*this == names[count - 1])) --count;
+    return count - 1;
   }
 };
 

@@ -73,7 +73,7 @@ class Writer {
       if (byte < ' ' || byte > '~') {
         hex("\\x", byte, 2);
       } else {
-        *this << (byte == quote || byte == '\\' ? "\\" : "") << static_cast<char>(byte);
+        *this << (static_cast<char>(byte) == quote || byte == '\\' ? "\\" : "") << static_cast<char>(byte);
       }
     }
     *this << quote;
