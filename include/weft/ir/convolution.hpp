@@ -55,7 +55,7 @@ constexpr void choose_method(ConvolutionShape& shape, const Type& result, bool a
   const auto size = [&](Ref ref) { return Size(result.table, result.table->resolve(ref)); };
   shape.side = 1;
   shape.has_two = shape.has_four = 0;
-  bool possible = false && result.dtype == DType::float32 && result.rank == 4 && shape.groups == 1;
+  bool possible = result.dtype == DType::float32 && result.rank == 4 && shape.groups == 1;
   for (const WindowAxis& axis : shape.axes) possible = possible && axis.stride == 1 && axis.dilation == 1;
   if (!possible) return;
   const Size channels = size(shape.channels), filters = size(shape.filters), pairs = channels * filters;

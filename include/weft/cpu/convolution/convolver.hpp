@@ -1,11 +1,12 @@
 // The convolution of `float`, `double`, `int32_t` and `int64_t`: picks a method by shape.
 #pragma once
 
-#include <weft/cpu/convolution/direct.hpp>
-#include <weft/cpu/convolution/staging.hpp>
+#include <weft/cpu/convolution/depthwise.hpp>
+#include <weft/cpu/convolution/winograd.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
 
+/// The packed weights are those of the direct or the depthwise method, then Winograd's for the sides 2 and 4.
 template <class Element, bool Winograd, bool Grouped>
   requires(sizeof(Element) >= 4)
 struct Convolver<Element, Element, Winograd, Grouped> {
@@ -13,37 +14,66 @@ struct Convolver<Element, Element, Winograd, Grouped> {
 
   static void pack(const ConvolutionShape& shape, const void* weights, void* packed) {
     T* const to = static_cast<T*>(packed);
-    index_t count = shape.taps() * shape.channels * shape.filters * shape.groups;
-    if (count > 0) convolution::pack_direct(shape, static_cast<const T*>(weights), to);
-    for (index_t i = 0; i < spare_weights; ++i) to[count + i] = 0;
+    if (pairs(shape) > 0) pack_plain(shape, static_cast<const T*>(weights), to);
+    if constexpr (Winograd) {
+      if (shape.has_two != 0) convolution::pack_winograd<2>(shape, to, to + offset_for(shape, 2));
+      if (shape.has_four != 0) convolution::pack_winograd<4>(shape, to, to + offset_for(shape, 4));
+    }
+    const index_t end = offset_for(shape, 4) + 36 * shape.has_four * pairs(shape);
+    product::fill_with_zeros<T>({to + end, 0, 1}, 1, spare_weights);
   }
 
   static index_t workspace_bytes(const ConvolutionShape& shape) {
     Carver carver;
-    const Methods measured(shape, carver, false);
+    const convolution::Staging<T> staging(shape, carver, false);
+    const convolution::Direct<T> direct(shape, carver);
+    if constexpr (Winograd) const convolution::Winograd<T> winograd(shape, carver, false);
     return carver.used;
   }
 
   static void run(const ConvolutionTile& tile) {
-    Carver carver{tile.workspace};
-    Methods methods(tile.shape, carver, tile.resumes);
+    const ConvolutionShape& shape = tile.shape;
     const T* const packed = static_cast<const T*>(tile.packed);
     const Image<T> result = tile.result.as<T>();
-    methods.staging.for_each_part(
-        tile.data.as<const T>(), tile.region,
-        [&](const Image<const T>& data, const Region& part) { methods.direct.run(data, packed, result, part); });
+    Carver carver{tile.workspace};
+    convolution::Staging<T> staging(shape, carver, tile.resumes);
+    convolution::Direct<T> direct(shape, carver);
+    const auto in_parts = [&](const auto& run) { staging.for_each_part(tile.data.as<const T>(), tile.region, run); };
+    if constexpr (Grouped) {
+      if (convolution::Depthwise<T>::suits(shape)) {
+        return in_parts([&](const Image<const T>& data, const Region& part) {
+          convolution::Depthwise<T>(shape, data, packed, result).run(part);
+        });
+      }
+    }
+    if constexpr (Winograd) {
+      if (shape.side > 1) {
+        convolution::Winograd<T> winograd(shape, carver, tile.resumes);
+        const T* const own = packed + offset_for(shape, shape.side);
+        return in_parts([&](const Image<const T>& data, const Region& part) {
+          const auto redo = [&](const Region& square) { direct.run(data, packed, result, square); };
+          shape.side == 2 ? winograd.template run<2>(data, own, result, part, redo)
+                          : winograd.template run<4>(data, own, result, part, redo);
+        });
+      }
+    }
+    in_parts([&](const Image<const T>& data, const Region& part) { direct.run(data, packed, result, part); });
   }
 
   static constexpr ConvolutionRoutine routine{pack, workspace_bytes, run};
 
  private:
-  struct Methods {
-    convolution::Staging<T> staging;
-    convolution::Direct<T> direct;
+  static index_t pairs(const ConvolutionShape& shape) { return shape.channels * shape.filters * shape.groups; }
+  static index_t offset_for(const ConvolutionShape& shape, index_t side) {
+    return (shape.taps() + (side == 4 ? 16 * shape.has_two : 0)) * pairs(shape);
+  }
 
-    Methods(const ConvolutionShape& shape, Carver& carver, bool resumes)
-        : staging(shape, carver, resumes), direct(shape, carver) {}
-  };
+  static void pack_plain(const ConvolutionShape& shape, const T* weights, T* packed) {
+    if constexpr (Grouped) {
+      if (convolution::Depthwise<T>::suits(shape)) return convolution::Depthwise<T>::pack(shape, weights, packed);
+    }
+    convolution::pack_direct(shape, weights, packed);
+  }
 };
 
 }  // namespace weft::detail::inline WEFT_ISA

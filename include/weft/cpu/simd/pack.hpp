@@ -140,6 +140,17 @@ WEFT_INLINE V shuffle(V a, V b) {
   return shuffle<Pattern>(a, b, std::make_integer_sequence<int, lanes_of<V>>{});
 }
 
+/// Lane i is lane `sources[i]` of v, counted modulo N.
+template <class V>
+WEFT_INLINE V permute(V v, MaskOf<V> sources) {
+#ifdef __clang__
+  sources &= lanes_of<V> - 1;
+  return generate<V>([&](int lane) WEFT_INLINE_LAMBDA { return v[sources[lane]]; });
+#else
+  return __builtin_shuffle(v, sources);
+#endif
+}
+
 /// Within each group of lanes, interleaves the first (Half = 0) or second halves of the two sources.
 template <int Group, int Half>
 struct Zip {
