@@ -83,7 +83,8 @@ class Winograd {
   static constexpr index_t most_terms = 128;
 
   static constexpr index_t pieces(index_t extent, index_t piece) { return (extent + piece - 1) / piece; }
-  /// The distance from one point's rows to the next one's: an odd number of cache lines, to use all of the cache's sets.
+  /// The distance from one point's rows to the next one's: an odd number of cache lines, to use all of the cache's
+  /// sets.
   static constexpr index_t plane_of(index_t rows, index_t stride) { return product::round_up(rows * stride, 32) + 16; }
 
   template <int Side>
@@ -93,13 +94,15 @@ class Winograd {
                               square.first[3] - shape_.axes[2].before};
     const index_t start = data.offset(corner), channels = shape_.channels, plane = plane_of(count_, data_stride_);
     const auto inside = [&](int axis, int i) {
-      return static_cast<std::uint64_t>(corner[axis] + i - read.first[axis]) < static_cast<std::uint64_t>(read.size[axis]);
+      return static_cast<std::uint64_t>(corner[axis] + i - read.first[axis]) <
+             static_cast<std::uint64_t>(read.size[axis]);
     };
     const T* pixels[reach][reach];
     for (int y = 0; y < reach; ++y) {
       WEFT_UNROLL
       for (int x = 0; x < reach; ++x)
-        pixels[y][x] = inside(2, y) && inside(3, x) ? data.data + (start + y * data.strides[2] + x * data.strides[3]) : zeros_;
+        pixels[y][x] =
+            inside(2, y) && inside(3, x) ? data.data + (start + y * data.strides[2] + x * data.strides[3]) : zeros_;
     }
     for (index_t next = 0; next < channels; next += lanes) {
       const index_t at = simd::fit(next, lanes, channels);

@@ -1,6 +1,7 @@
-// Moves constant scales into the constant weights of products, and packs those weights.
+// Moves constant scales into the constant weights of products and convolutions, and packs those weights.
 #pragma once
 
+#include <weft/ir/convolution.hpp>
 #include <weft/passes/folding/constants.hpp>
 
 namespace weft::detail::folding {
@@ -26,7 +27,7 @@ class WeightRewrite {
     for (int id = marks_.size - 1; id >= 0; --id) {
       if (marks_[id].users == 0) continue;
       for (int i = 0; i < graph_.nodes[id].operand_count; ++i) ++marks_[operand(id, i)].users;
-      if (const int factors = factors_of(id); factors >= 0) ++marks_[operand(factors, 1)].products;
+      if (const int weights = weights_of(id); weights >= 0) ++marks_[weights].products;
     }
     for (int id = 0; id < marks_.size; ++id) {
       if (marks_[id].users == 0) continue;
@@ -85,9 +86,16 @@ class WeightRewrite {
     return fits && !constants_[id].constant ? factors : -1;
   }
 
+  /// The constant weights of a product or a convolution, or -1.
+  constexpr int weights_of(int id) {
+    if (!is_convolution(graph_.nodes[id])) return factors_of(id) < 0 ? -1 : operand(factors_of(id), 1);
+    const int weights = operand(operand(id, 1), 0);
+    return constants_[weights].constant && constants_[weights].compact && !constants_[id].constant ? weights : -1;
+  }
+
   /// Weights that serve several products take no scales, so that they are kept once.
   constexpr bool takes_scales(int product) {
-    return is_floating(graph_.nodes[product].dtype) && marks_[operand(factors_of(product), 1)].products == 1;
+    return is_floating(graph_.nodes[product].dtype) && marks_[weights_of(product)].products == 1;
   }
 
   /// For a map of two operands, the position of a constant one that varies at most along the last axis, if the other
@@ -103,12 +111,13 @@ class WeightRewrite {
   constexpr bool is_scaling(int id, int side) const {
     return side >= 0 && (is_map(id, Opcode::multiply) || (is_map(id, Opcode::divide) && side == 1));
   }
-  /// Such a constant as a scalar, a vector or a column.
-  constexpr int channels(int id, bool as_column = false) {
+  /// Such a constant as a scalar, or as a vector with `trailing` more axes of extent 1.
+  constexpr int channels(int id, int trailing = 0) {
     TensorType type = graph_.type_of(id).leading(0);
     if (extent(id, 1) == 1) return graph_.reshape(id, type);
     type.append(Size(&graph_.sizes, extent(id, 1)));
-    return graph_.reshape(id, as_column ? type.append(1) : type);
+    while (type.rank <= trailing) type.append(1);
+    return graph_.reshape(id, type);
   }
 
   /// Keeps 8-bit weights as they are in `dense(x, cast<float>(bytes) * scales)`, or in the like `matmul`, where there
@@ -144,6 +153,10 @@ class WeightRewrite {
 
   /// Starts a Layer at a product, and takes in the scales on its left operand.
   constexpr bool start_layer(int id) {
+    if (is_convolution(graph_.nodes[id]) && weights_of(id) >= 0) {
+      marks_[id].layer = {id, now(operand(id, 0)), weights_of(id), -1, -1};
+      return true;
+    }
     const int factors = factors_of(id);
     if (factors < 0) return false;
     graph_.current_op = graph_.nodes[id].op;
@@ -154,7 +167,7 @@ class WeightRewrite {
       if (graph_.nodes[at].kind == Kind::reshape && extent(operand(at, 0), 1) == terms) {
         at = operand(at, 0);
       } else if (const int side = per_channel_side(at); is_scaling(at, side) && extent(at, 1) == terms) {
-        const int scale = channels(operand(at, side), true);
+        const int scale = channels(operand(at, side), 1);
         weights = add_map(static_cast<Opcode>(graph_.nodes[at].code), graph_.type_of(weights), weights, scale);
         unscaled = at = operand(at, 1 - side);
       } else {
@@ -181,7 +194,10 @@ class WeightRewrite {
     } else if (is_scaling(id, side)) {
       const auto code = static_cast<Opcode>(graph_.nodes[id].code);
       const int scale = channels(operand(id, side));
-      layer.weights = add_map(code, graph_.type_of(layer.weights), layer.weights, scale);
+      // A convolution's weights have the output channels first.
+      const int trailing = is_convolution(graph_.nodes[layer.product]) ? graph_.nodes[layer.weights].rank - 1 : 0;
+      const int aligned = channels(operand(id, side), trailing);
+      layer.weights = add_map(code, graph_.type_of(layer.weights), layer.weights, aligned);
       if (layer.bias >= 0) layer.bias = combine(layer, code, layer.bias, scale);
     } else if (!reshapes) {
       return false;
@@ -225,6 +241,8 @@ class WeightRewrite {
 
   constexpr int add_product(const Layer& layer) {
     const TensorType type = graph_.type_of(layer.product);
+    if (const Node& node = graph_.nodes[layer.product]; is_convolution(node))
+      return add_convolution(graph_, type, layer.left, layer.weights, convolution_shape(graph_, node), true);
     if (graph_.nodes[layer.product].kind == Kind::reduce) {
       const int terms = add_map(Opcode::multiply, graph_.type_of(operand(layer.product, 0)), layer.left, layer.weights);
       return graph_.with_operand(terms).add_like(layer.product);

@@ -1,0 +1,113 @@
+// How convolutions are fused, tiled, shared between threads, bound and reserved.
+#include <omp.h>
+
+#include "support/allocations.hpp"
+#include "support/harness.hpp"
+#include "support/windows.hpp"
+
+using namespace weft;
+using namespace test;
+namespace ref = reference;
+
+namespace {
+
+template <class Type, class... Extents>
+Type drawn(Extents... extents) {
+  static std::mt19937 random(1);
+  Type tensor(extents...);
+  for (index_t i = 0; i < tensor.size(); ++i) tensor.data()[i] = static_cast<float>(random() % 2048) / 1024 - 1;
+  return tensor;
+}
+
+/// Relative, in the L2 norm.
+double error_of(const Array& actual, const Array& expected) {
+  REQUIRE(actual.shape == expected.shape);
+  double error = 0, norm = 1e-300;
+  for (std::size_t i = 0; i < actual.values.size(); ++i) {
+    error += std::pow(actual.values[i] - expected.values[i], 2);
+    norm += std::pow(expected.values[i], 2);
+  }
+  return std::sqrt(error / norm);
+}
+
+Array rectified(Array x) {
+  for (double& value : x.values) value = std::max(value, 0.0);
+  return x;
+}
+
+/// Evaluates on one thread and on three, which must give the same bits.
+Array on_any_threads(const auto& evaluate) {
+  omp_set_num_threads(1);
+  const Array alone = read(evaluate());
+  omp_set_num_threads(3);
+  CHECK(read(evaluate()).values == alone.values);
+  return alone;
+}
+
+bool mentions(const std::string& text, const char* part) { return text.find(part) != std::string::npos; }
+
+}  // namespace
+
+TEST_CASE("convolution, bias and relu are one kernel, whatever the method and the tiles") {
+  struct Case {
+    index_t batch, channels, filters, height, width, taps;
+    bool winograd;
+  };
+  for (const Case& c :
+       {Case{1, 16, 17, 50, 45, 3, true}, Case{1, 16, 16, 5, 5, 3, false}, Case{3, 3, 70, 9, 30, 2, false},
+        Case{1, 70, 300, 3, 4, 4, false}, Case{1, 2, 3, 4, 1500, 3, false}, Case{1, 0, 3, 4, 5, 3, false},
+        Case{1, 3, 0, 4, 5, 3, false}}) {
+    const auto x = drawn<Tensor<float, N, K, dyn, dyn>>(c.batch, c.channels, c.height, c.width);
+    const auto w = drawn<Tensor<float, M, K, dyn, dyn>>(c.filters, c.channels, c.taps, c.taps);
+    const auto b = drawn<Tensor<float, M>>(c.filters);
+    const auto layer = relu(conv2d(x, w, b, padding<1>));
+    static_assert(kernel_count<decltype(layer)> == 1);
+    INFO(explain(layer));
+    CHECK(mentions(explain(layer), "Winograd") == c.winograd);
+    const Array expected = rectified(ref::convolution(read(x), read(w), read(b), {.before = {1, 1}}));
+    CHECK(error_of(on_any_threads([&] { return eval(layer); }), expected) < 3e-6);
+  }
+}
+
+TEST_CASE("a convolution may be assigned to its own data, with a residual") {
+  auto x = drawn<Tensor<float, 1, 40, 33, 35>>();
+  const auto w = drawn<Tensor<float, 35, 1, 3, 3>>();
+  Array expected =
+      ref::channels_last(ref::convolution(ref::channels_first(read(x)), read(w), {.before = {1, 1}, .groups = 35}));
+  for (index_t i = 0; i < x.size(); ++i) expected.values.data()[i] += x.data()[i];
+  x = conv2d(x, w, nhwc, padding<1>, groups<35>) + x;
+  CHECK(error_of(read(x), expected) < 3e-7);
+}
+
+TEST_CASE("bind packs the weights and folds a scale and a shift, and a session allocates nothing") {
+  static constexpr auto block = fn([](auto w, auto b, auto scale, auto shift, auto x) {
+    return relu(conv2d(x, w, b, nhwc, padding<1>) * scale + shift);
+  });
+  const auto w = drawn<Tensor<float, M, K, 3, 3>>(130, 65);
+  const auto b = drawn<Tensor<float, M>>(130), scale = drawn<Tensor<float, M>>(130),
+             shift = drawn<Tensor<float, M>>(130);
+  using Data = Tensor<float, N, dyn, dyn, K>;
+  const auto model = block.bind(w, b, scale, shift);
+  auto session = model.reserve(Data(2, 14, 13, 65));
+  Tensor y = model(Data(2, 14, 13, 65));
+
+  struct Case {
+    index_t batch, height, width;
+    const char* method;
+  };
+  for (const Case& c : {Case{1, 14, 13, "F(4x4)"}, Case{1, 7, 5, "F(2x2)"}, Case{2, 1, 2, "(585)\n"}}) {
+    const auto x = drawn<Data>(c.batch, c.height, c.width, 65);
+    const std::string plan = explain(model(x));
+    INFO(plan);
+    CHECK(mentions(plan, c.method));
+    CHECK((mentions(plan, "1 kernel") && !mentions(plan, "packing") && !mentions(plan, "multiply")));
+    Array expected =
+        ref::channels_last(ref::convolution(ref::channels_first(read(x)), read(w), read(b), {.before = {1, 1}}));
+    for (index_t i = 0; i < expected.size(); ++i)
+      expected.values.data()[i] = expected.values.data()[i] * scale(i % 130) + shift(i % 130);
+    const Array actual = on_any_threads([&] { return eval(model(x)); });
+    CHECK(error_of(actual, rectified(expected)) < 3e-6);
+    CHECK(allocations_of([&] { y = session(x); }).count == 0);
+    CHECK(read(y).values == actual.values);
+  }
+}
