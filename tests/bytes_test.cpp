@@ -1,9 +1,7 @@
 // The 8-bit kernels, against plain loops.
 #include <doctest/doctest.h>
 
-#include <algorithm>
 #include <cmath>
-#include <new>
 #include <weft/cpu/bytes/gemm.hpp>
 #include <weft/cpu/bytes/widening.hpp>
 
@@ -13,19 +11,6 @@ using namespace matrices;
 namespace bytes = weft::detail::bytes;
 
 namespace {
-
-/// Exactly the memory that was asked for, filled with rubbish.
-struct Room {
-  explicit Room(index_t count) : data(static_cast<std::byte*>(::operator new(static_cast<std::size_t>(count), line))) {
-    std::fill_n(data, count, std::byte{0xa5});
-  }
-  Room(const Room&) = delete;
-  Room& operator=(const Room&) = delete;
-  ~Room() { ::operator delete(data, line); }
-
-  static constexpr std::align_val_t line{64};
-  std::byte* data;
-};
 
 struct Extents {
   index_t m, n, k;

@@ -1,7 +1,9 @@
 // Operands for the tests of the product kernels.
 #pragma once
 
+#include <algorithm>
 #include <cstdlib>
+#include <new>
 #include <random>
 #include <vector>
 #include <weft/cpu/gemm/matrix.hpp>
@@ -30,6 +32,19 @@ struct Operand {
 
   std::vector<T> elements;
   Matrix<const T> matrix;
+};
+
+/// Exactly the memory that was asked for, filled with rubbish.
+struct Room {
+  explicit Room(index_t count) : data(static_cast<std::byte*>(::operator new(static_cast<std::size_t>(count), line))) {
+    std::fill_n(data, count, std::byte{0xa5});
+  }
+  Room(const Room&) = delete;
+  Room& operator=(const Room&) = delete;
+  ~Room() { ::operator delete(data, line); }
+
+  static constexpr std::align_val_t line{64};
+  std::byte* data;
 };
 
 }  // namespace matrices

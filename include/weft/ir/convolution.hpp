@@ -92,21 +92,38 @@ constexpr Size packed_weight_count(Table& sizes, const ConvolutionShape& shape) 
   return each * size(shape.channels) * size(shape.filters) * shape.groups + spare_weights;
 }
 
-/// Adds the convolution of node `data`, (N, S..., C), with node `weights`, (K, C / G, F...).
+/// The same for 8-bit weights, which are padded to whole vectors of four channels, and in narrow groups take as much
+/// room as if a whole vector's groups were one. Only a depthwise convolution's stay as they are.
+template <std::same_as<Sizes> Table>
+constexpr Size packed_byte_count(Table& sizes, const ConvolutionShape& shape) {
+  const auto size = [&](Ref ref) { return Size(&sizes, sizes.forget(sizes.resolve(ref))); };
+  const Size taps = size(shape.axes[0].filter) * size(shape.axes[1].filter) * size(shape.axes[2].filter);
+  const Size channels = size(shape.channels), filters = size(shape.filters);
+  const Size group = (filters + 15) / 16 * 16 * (taps * ((channels + 3) / 4 * 4) + 4);
+  if (shape.groups == 1) return group;
+  const Size groups = (filters <= 8).truth * smaller<index_t>(shape.groups - 1, 15) + shape.groups;
+  return (channels == 1 && filters == 1).choose(taps * shape.groups + spare_weights, group * groups);
+}
+
+/// Adds the convolution of node `data`, (N, S..., C), with node `weights`, (K, C / G, F...). Around 8-bit data there may
+/// lie the scalar node `fill`, in place of zeros.
 template <std::same_as<Graph> Primitives>
 constexpr int add_convolution(Primitives& graph, const TensorType& result, int data, int weights,
-                              ConvolutionShape shape, bool ahead) {
+                              ConvolutionShape shape, bool ahead, int fill = -1) {
   const auto pass = [&](Ref number) { graph.with_parameter(number); };
   choose_method(shape, result, ahead);
   ConvolutionShape packing = shape;
   packing.side = packing.batch = 0;
   for (WindowAxis& axis : packing.axes) axis.input = axis.before = 0;
-  const TensorType type = tensor_type(graph.nodes[weights].dtype, packed_weight_count(graph.sizes, shape));
+  const DType dtype = graph.nodes[weights].dtype;
+  const TensorType type = tensor_type(dtype, is_byte(dtype) ? packed_byte_count(graph.sizes, shape) : packed_weight_count(graph.sizes, shape));
   packing.for_each_number(pass);
   const int packed = graph.with_operand(weights).add(Kind::opaque, type, static_cast<index_t>(graph.nodes[data].dtype),
                                                      over_windows, &weight_packing);
   shape.for_each_number(pass);
-  return graph.with_operand(data).with_operand(packed).add(Kind::contract, result, 0, over_windows);
+  graph.with_operand(data).with_operand(packed);
+  if (fill >= 0) graph.with_operand(fill);
+  return graph.add(Kind::contract, result, 0, over_windows);
 }
 
 }  // namespace weft::detail

@@ -74,7 +74,7 @@ struct ConvolutionTypes {
 
   /// The data or the weight, as `Convolve` takes it.
   static constexpr auto operand(auto value) {
-    if constexpr (is_byte_product(data, Weight::static_type.dtype, sum)) {
+    if constexpr (multiplies_bytes(data, Weight::static_type.dtype, sum)) {
       return value;
     } else {
       return as_type<Sum>(value);

@@ -17,13 +17,14 @@ struct Convolve : Op<"convolve", attr::Strides, attr::Dilation, attr::Groups, at
   static constexpr detail::Role role = detail::Role::product;
 };
 
-}  // namespace op
+/// `call<ConvolveFilled>(x, w, fill, before..., out..., ...)` is the same for 8-bit operands, but anything outside `x`
+/// reads as `fill`, a scalar of its type.
+struct ConvolveFilled : Op<"convolve_filled", attr::Strides, attr::Dilation, attr::Groups, attr::OutType> {
+  static constexpr int first_size = 3;
+  static constexpr detail::Role role = detail::Role::product;
+};
 
-namespace detail {
-constexpr bool is_byte_product(DType a, DType b, DType sum) {
-  return sum == DType::int32 && is_integer(a) && is_integer(b) && size_of(a) == 1 && size_of(b) == 1;
-}
-}  // namespace detail
+}  // namespace op
 
 template <>
 struct Rel<op::Convolve> {
@@ -34,7 +35,7 @@ struct Rel<op::Convolve> {
     detail::require_window_attributes(attrs, x, spatial);
     const DType sum = out_dtype(attrs, x.dtype);
     require_dtype<"needs float, double, int32_t or int64_t, or 8-bit integers with out_type<int32_t>">(
-        x, detail::is_byte_product(x.dtype, weight.dtype, sum) ||
+        x, (sum == DType::int32 && detail::multiplies_bytes(x.dtype, weight.dtype, sum)) ||
                (x.dtype == sum && weight.dtype == sum && sum == detail::accumulator_dtype(sum, sum)));
     const index_t parts = attrs.get(groups<1>).value;
     require<"the channels do not fit the groups">(x.dim(-1) == weight.dim(1) * parts && weight.dim(0) % parts == 0);
@@ -50,6 +51,12 @@ struct Primitive<op::Convolve> {
   template <class Attributes>
   static constexpr int emit(detail::Graph& graph, const TensorType& result, Attributes attrs, const TensorType& x,
                             const TensorType& weight, std::same_as<Size> auto... sizes) {
+    return emit_filled(graph, result, attrs, x, weight, -1, sizes...);
+  }
+
+  template <class Attributes>
+  static constexpr int emit_filled(detail::Graph& graph, const TensorType& result, Attributes attrs, const TensorType& x,
+                            const TensorType& weight, int fill, std::same_as<Size> auto... sizes) {
     constexpr int spatial = sizeof...(sizes) / 2;
     constexpr detail::WindowAxis absent{1, 1, 1, 1, 0};
     const index_t parts = attrs.get(groups<1>).value;
@@ -60,8 +67,28 @@ struct Primitive<op::Convolve> {
       shape.axes[3 - spatial + at] = {x.extents[at + 1], weight.extents[at + 2], along_axis(attrs.get(strides<1>), at),
                                       along_axis(attrs.get(dilation<1>), at), before[at].ref};
     }
-    return detail::add_convolution(graph, result, graph.cast(x.node, result.dtype),
-                                   graph.cast(weight.node, result.dtype), shape, false);
+    return detail::add_convolution(graph, result, x.node, weight.node, shape, false, fill);
+  }
+};
+
+template <>
+struct Rel<op::ConvolveFilled> {
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType fill,
+                                    std::same_as<Size> auto... sizes) {
+    require_dtype<"needs 8-bit integers">(x, detail::is_byte(x.dtype));
+    require_same_dtype(x, fill);
+    require<"the fill must be a scalar">(fill, fill.rank == 0);
+    return Rel<op::Convolve>::infer(attrs, x, weight, sizes...);
+  }
+};
+
+template <>
+struct Primitive<op::ConvolveFilled> {
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto attrs, const TensorType& x,
+                            const TensorType& weight, const TensorType& fill, std::same_as<Size> auto... sizes) {
+    const detail::Node& given = graph.nodes[fill.node];
+    const bool is_zero = given.kind == detail::Kind::literal && given.bits == 0;
+    return Primitive<op::Convolve>::emit_filled(graph, result, attrs, x, weight, is_zero ? -1 : fill.node, sizes...);
   }
 };
 

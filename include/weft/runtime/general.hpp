@@ -2,6 +2,7 @@
 // A destination is not touched until every check has passed and all memory is allocated.
 #pragma once
 
+#include <weft/cpu/bytes/convolver.hpp>
 #include <weft/cpu/convolution/convolver.hpp>
 #include <weft/cpu/kernel.hpp>
 #include <weft/runtime/inputs.hpp>

@@ -60,6 +60,10 @@ class BodyBuilder : Indexer {
     add_access(Action::gather, base, at);
     add_access(Action::gather, packed, {});
     add_access(Action::store, member_.first_root, index);
+    if (root.operand_count < 3) return;
+    Index single{};
+    const int fill = follow(graph_.operand(root, 2), single);
+    add_access(Action::gather, fill, single);
   }
 
   constexpr void build_contraction(const Node& root) {

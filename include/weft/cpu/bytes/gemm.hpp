@@ -2,7 +2,6 @@
 #pragma once
 
 #include <weft/cpu/bytes/tile.hpp>
-#include <weft/cpu/gemm/dot.hpp>
 
 namespace weft::detail::inline WEFT_ISA::bytes {
 
@@ -54,9 +53,7 @@ WEFT_INLINE auto dot_four(const std::uint8_t* staged, const W* const (&columns)[
   for (; term + simd::native_bytes <= k; term += simd::native_bytes)
     step(term, [](const W* from) WEFT_INLINE_LAMBDA { return simd::read<Quads>(from); });
   if (term < k) step(term, [&](const W* from) WEFT_INLINE_LAMBDA { return read_quads(from, k - term); });
-  using Sums = simd::BitsOf<Quads>;
-  const Sums bits[] = {simd::bits_of(sums[0]), simd::bits_of(sums[1]), simd::bits_of(sums[2]), simd::bits_of(sums[3])};
-  return product::sum_each<Sums, 4>(bits);
+  return sum_four(sums);
 }
 
 /// Overwrites C, which may have any strides, for a few rows and a B that is contiguous along k. Nothing is packed, so

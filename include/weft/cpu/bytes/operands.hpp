@@ -85,6 +85,19 @@ WEFT_INLINE void fetch_ahead(const std::uint8_t* quads) {
 /// The bytes in each row of the panel that starts with the first of n columns.
 constexpr index_t panel_row_bytes(index_t n) { return 4 * round_up(product::smaller(n, panel_columns), lanes); }
 
+/// The quads of 1 to `lanes` columns, from contiguous rows. Past the last of `rows` rows they have zeros.
+template <Byte T>
+WEFT_INLINE simd::BitsOf<Quads> gather_quads(Matrix<const T> from, index_t rows, int columns) {
+  simd::BitsOf<Quads> quads{};
+  WEFT_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    if (i == rows) break;
+    const auto row = simd::load<lanes>(reinterpret_cast<const std::uint8_t*>(from.at(i, 0)), columns);
+    quads |= simd::convert<std::uint32_t>(row) << 8 * i;
+  }
+  return quads;
+}
+
 /// Writes the rows of quads for k terms of at most one panel's columns.
 template <Byte W>
 WEFT_NOINLINE void pack_quads(Matrix<const W> b, index_t k, index_t n, std::uint8_t* to) {
@@ -92,13 +105,8 @@ WEFT_NOINLINE void pack_quads(Matrix<const W> b, index_t k, index_t n, std::uint
   if (b.column_stride == 1) {
     for (index_t term = 0; term < k; term += 4) {
       for (index_t column = 0; column < n; column += lanes, to += simd::native_bytes) {
-        simd::BitsOf<Quads> quads{};
-        for (int i = 0; i < 4 && term + i < k; ++i) {
-          const auto* const from = reinterpret_cast<const std::uint8_t*>(b.at(term + i, column));
-          const auto row = simd::load<lanes>(from, static_cast<int>(product::smaller(n - column, lanes)));
-          quads |= simd::convert<std::uint32_t>(row) << 8 * i;
-        }
-        simd::write(to, quads);
+        const int count = static_cast<int>(product::smaller(n - column, lanes));
+        simd::write(to, gather_quads(b.from(term, column), k - term, count));
       }
     }
     return;

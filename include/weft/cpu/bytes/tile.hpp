@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/cpu/bytes/operands.hpp>
+#include <weft/cpu/gemm/dot.hpp>
 
 namespace weft::detail::inline WEFT_ISA::bytes {
 
@@ -47,7 +48,7 @@ WEFT_NOINLINE void multiply_tile(const Panel& panel, const Row* rows, index_t co
   const index_t part_stride = panel.part_stride;
   for (const index_t *run = panel.runs, *runs_end = run + panel.run_count; run != runs_end; ++run) {
     for (index_t at = *run, end = at + panel.run_bytes; at != end; at += 4, quads += Packs * simd::native_bytes) {
-      if constexpr (Rows <= 3) fetch_ahead<Packs>(quads);
+      if constexpr (Rows <= 4) fetch_ahead<Packs>(quads);
       WEFT_UNROLL
       for (int part = 0; part < simd::quad_parts; ++part) {
         Quads across[Packs];
@@ -95,10 +96,19 @@ WEFT_INLINE void multiply_panel(const Panel& panel, const Row* rows, index_t cou
     if (panel.columns <= (Packs - 1) * lanes) return multiply_panel<W, Packs - 1>(panel, rows, count);
   }
   constexpr int height = product::tile_height<float>(Packs);
-  for (; count > 3; rows += height, count -= height)
-    multiply_tile<W, height, Packs>(panel, rows, product::smaller(count, height));
-  if (count > 1) multiply_tile<W, 3, Packs>(panel, rows, count);
-  if (count == 1) multiply_tile<W, 1, Packs>(panel, rows, 1);
+  for (index_t taken = 0; count > 0; rows += taken, count -= taken) {
+    // Two rows have too few sums to hide the latency, so the tile before them gives up some of its own.
+    taken = count == height + 2 ? 4 : product::smaller(count, height);
+    (taken > 4 ? multiply_tile<W, height, Packs> : taken > 1 ? multiply_tile<W, 4, Packs> : multiply_tile<W, 1, Packs>)(panel, rows, taken);
+  }
+}
+
+/// The sum of the lanes of each of four packs.
+template <std::same_as<Quads> V>
+WEFT_INLINE auto sum_four(const V* sums) {
+  using Sums = simd::BitsOf<V>;
+  const Sums bits[] = {simd::bits_of(sums[0]), simd::bits_of(sums[1]), simd::bits_of(sums[2]), simd::bits_of(sums[3])};
+  return product::sum_each<Sums, 4>(bits);
 }
 
 /// Packed weights, of which the rows of quads from `first_row` on are used.

@@ -33,7 +33,8 @@ class ConvolutionWalk {
               nest.operands[1].data,
               {origins[2].data, origins[2].start, {}},
               nullptr,
-              false} {
+              false,
+              nest.stage->access_count > 3 ? nest.operands[3].data + nest.operands[3].start : nullptr} {
     const int loops = nest.stage->parallel;
     for (int loop = 0; loop < loops; ++loop) {
       const int axis = loop == 0 ? 0 : loop + image_axes - loops;

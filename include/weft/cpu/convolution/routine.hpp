@@ -33,8 +33,8 @@ struct Image {
 };
 
 /// A region of the result to overwrite. It is not empty, but the data may be, even of channels. Along a spatial
-/// axis it starts at a multiple of `shape.side`. Its channels start and end with a group or, if there is only one
-/// group, at a multiple of 64 or at the end.
+/// axis it starts at a multiple of `shape.side`. Its channels are cut at a multiple of 16 groups or, if there is only one
+/// group, of 64 channels.
 struct ConvolutionTile {
   const ConvolutionShape& shape;
   Region region;
@@ -43,6 +43,7 @@ struct ConvolutionTile {
   Image<void> result;    // its channels are contiguous
   std::byte* workspace;  // aligned to 64 bytes
   bool resumes;          // the workspace is as the last tile of this convolution left it
+  const void* fill;      // for 8-bit data, the element that lies all around it; null for 0
 };
 
 struct ConvolutionRoutine {

@@ -72,6 +72,30 @@ WEFT_INLINE V add_products(V sums, V partners, V own) {
 #endif
 }
 
+/// Lanes that fit 16 bits, as the `factors` of `add_small_products`.
+template <class V>
+WEFT_INLINE V small_factor(V lanes) {
+#ifdef __SSE2__
+  return lanes & 0xffff;
+#else
+  return lanes;
+#endif
+}
+
+/// `sums + values * factors`, wrapping, for values that fit 16 bits. x86 multiplies those faster than 32-bit ones.
+template <class V>
+WEFT_INLINE V add_small_products(V sums, V values, V factors) {
+#if defined(WEFT_BYTE_DOT) && defined(WEFT_AVX512)
+  return as<V>(_mm512_dpwssd_epi32(raw(sums), raw(values), raw(factors)));
+#elif defined(WEFT_BYTE_DOT) && defined(WEFT_AVX2)
+  return as<V>(_mm256_dpwssd_avx_epi32(raw(sums), raw(values), raw(factors)));
+#elif defined(__SSE2__)
+  return add_products<std::int8_t>(sums, values, factors);
+#else
+  return fma(values, factors, sums);
+#endif
+}
+
 /// Byte `which` of each quad, as a number of type T in a lane of its own.
 template <Byte T, class V>
 WEFT_INLINE V byte_of_quads(V quads, int which) {

@@ -56,6 +56,21 @@ WEFT_INLINE auto narrow(V v) {
 /// Integer lanes as another integer type, wrapping.
 template <std::integral To, class V>
 WEFT_INLINE Pack<To, lanes_of<V>> convert_integers(V v) {
+#ifdef __SSE4_1__
+  using Result [[maybe_unused]] = Pack<To, lanes_of<V>>;
+  if constexpr (sizeof(To) == 4 && std::same_as<lane_of<V>, std::int8_t>) {
+    WEFT_RETURN_X86(Result, cvtepi8_epi32, raw(v));
+  } else if constexpr (sizeof(To) == 4 && std::same_as<lane_of<V>, std::uint8_t>) {
+    WEFT_RETURN_X86(Result, cvtepu8_epi32, raw(v));
+  } else
+#endif
+#ifdef WEFT_AVX512
+  if constexpr (sizeof(To) == 1 && sizeof(V) == 64 && sizeof(lane_of<V>) == 4) {
+    return from_raw<Result>(_mm512_maskz_cvtepi32_epi8(every_lane<V>, raw(v)));
+  } else if constexpr (sizeof(To) == 1 && sizeof(V) == 64 && sizeof(lane_of<V>) == 8) {
+    return from_raw<Result>(_mm512_maskz_cvtepi64_epi8(every_lane<V>, raw(v)));
+  } else
+#endif
   if constexpr (sizeof(To) > sizeof(lane_of<V>)) {
     return convert_integers<To>(widen(v));
   } else if constexpr (sizeof(To) < sizeof(lane_of<V>)) {

@@ -1,0 +1,200 @@
+// The convolution of 8-bit data with 8-bit weights, into `int32_t`: picks a method by shape, and packs for it.
+#pragma once
+
+#include <weft/cpu/bytes/slender.hpp>
+#include <weft/cpu/bytes/windows.hpp>
+
+namespace weft::detail::inline WEFT_ISA {
+namespace bytes {
+
+/// The usual method: a matrix product whose rows are the windows. Groups with few filters are merged into blocks that
+/// fill a pack, with zero weights between one group's channels and another's filters. Each block has its own panels.
+template <Byte W>
+class Blocks {
+ public:
+  explicit Blocks(const ConvolutionShape& shape) : shape_(shape) {
+    while (2 * merged_ * shape.filters <= lanes && 2 * merged_ <= shape.groups) merged_ *= 2;
+    blocks_ = {merged_ * shape.channels, round_up(merged_ * shape.channels, 4)};
+    filters_ = merged_ * shape.filters;
+    depth_ = packed_depth(shape.taps() * blocks_.pitch);
+  }
+
+  ChannelBlocks channels() const { return blocks_; }
+
+  void pack(const W* weights, std::uint8_t* packed) const {
+    const index_t all = shape_.groups * shape_.filters, taps = shape_.taps();
+    for (index_t block = 0; block * filters_ < all; ++block) {
+      const index_t filters = smaller(filters_, all - block * filters_);
+      for (index_t column = 0; column < filters; column += panel_columns) {
+        std::uint8_t* const panel = packed + offset_of(block, column);
+        const index_t row_bytes = panel_row_bytes(filters - column), count = smaller(filters - column, panel_columns);
+        __builtin_memset(panel, 0, static_cast<std::size_t>(row_bytes / 4 * depth_));
+        for (index_t i = 0; i < count; ++i) {
+          const W* from = weights + (block * filters_ + column + i) * shape_.channels * taps;
+          const index_t first = (column + i) / shape_.filters * shape_.channels, step = blocks_.pitch / 4 * row_bytes;
+          for (index_t channel = first; channel < first + shape_.channels; ++channel) {
+            std::uint8_t* const to = panel + (1 + channel / 4) * row_bytes + 4 * i + channel % 4;
+            for (index_t tap = 0; tap < taps; ++tap) to[tap * step] = static_cast<std::uint8_t>(*from++);
+          }
+        }
+        write_corrections<W>(panel, depth_ / 4 - 1, row_bytes);
+      }
+    }
+  }
+
+  WEFT_NOINLINE void run(const ConvolutionTile& tile, const Region& part, const Windows<W>& windows, index_t* runs,
+                         bool flip) const {
+    // Taps that lie side by side are one run.
+    const index_t joined = windows.tap_step(2) == blocks_.pitch ? shape_.axes[2].filter : 1;
+    const Panel panel{runs, windows.list_taps(runs, joined), joined * blocks_.pitch, windows.part_stride(), nullptr, nullptr, 0, 0, false};
+    const Image<std::int32_t> result = tile.result.as<std::int32_t>();
+    const index_t first = part.first[channel_at], end = part.end(channel_at), step = windows.window_step(2);
+    Row rows[most_rows];
+    index_t count = 0;
+    const auto flush = [&] {
+      for (index_t filter = first, next = 0; filter < end; filter = next) {
+        next = smaller((filter / filters_ + 1) * filters_, end);
+        const auto* const start = static_cast<const std::uint8_t*>(tile.packed) + offset_of(filter / filters_, filter % filters_);
+        multiply_rows<W>(panel, {start, depth_, 0}, next - filter, flip, rows, count);
+        for (index_t i = 0; next < end && i < count; ++i) rows[i] = {rows[i].terms + blocks_.pitch, rows[i].sums + filters_};
+      }
+      count = 0;
+    };
+    windows.for_each_line(result, part, [&](const std::uint8_t* terms, std::int32_t* sums) {
+      for (index_t at = 0; at < part.size[3];) {
+        if (count == most_rows) flush();
+        const index_t taken = smaller(part.size[3] - at, most_rows - count), sum_step = result.strides[3];
+        for (Row *row = rows + count, *last = row + taken; row != last; ++row, ++at) *row = {terms + at * step, sums + at * sum_step};
+        count += taken;
+      }
+    });
+    flush();
+  }
+
+ private:
+  static constexpr index_t most_rows = 5 * group_rows;
+
+  index_t offset_of(index_t block, index_t column) const { return (block * round_up(filters_, lanes) + column) * depth_; }
+
+  const ConvolutionShape& shape_;
+  index_t merged_ = 1;
+  ChannelBlocks blocks_;
+  index_t filters_;  // of each block
+  index_t depth_;
+};
+
+/// For `convolve_by_dots`, each group's packed weights are its filter, then its correction in a pack of its own.
+template <Byte W>
+class Dots {
+ public:
+  explicit Dots(const ConvolutionShape& shape)
+      : shape_(shape), depth_(round_up(shape.channels, simd::native_bytes)), size_(shape.taps() * depth_) {}
+
+  static bool suits(const ConvolutionShape& shape) { return shape.filters == 1 && shape.channels >= 16; }
+  ChannelBlocks channels() const { return {shape_.channels, round_up(shape_.channels, 4)}; }
+
+  void pack(const W* weights, W* packed) const {
+    const index_t taps = shape_.taps(), channels = shape_.channels;
+    for (index_t group = 0; group < shape_.groups; ++group, packed += size_ + simd::native_bytes) {
+      __builtin_memset(packed, 0, static_cast<std::size_t>(size_));
+      product::copy_to_rows<W>({weights + group * channels * taps, 1, taps}, taps, channels, packed, depth_);
+      std::uint32_t sum = 0;
+      for (index_t at = 0; at < size_; ++at) sum += static_cast<std::uint32_t>(int{packed[at]});
+      simd::write(packed + size_, sum * static_cast<std::uint32_t>(-int{static_cast<simd::Partner<W>>(0x80)}));
+    }
+  }
+
+  void run(const ConvolutionTile& tile, const Region& part, Line line, index_t part_stride, bool flip) const {
+    for (index_t group = part.first[channel_at]; group < part.end(channel_at); ++group) {
+      const W* const filter = static_cast<const W*>(tile.packed) + group * (size_ + simd::native_bytes);
+      convolve_by_dots(line, part_stride, filter, depth_, flip ? simd::read<std::uint32_t>(filter + size_) : 0);
+      line.windows += channels().pitch;
+      ++line.sums;
+    }
+  }
+
+ private:
+  const ConvolutionShape& shape_;
+  index_t depth_, size_;
+};
+
+}  // namespace bytes
+
+template <simd::Byte A, simd::Byte W, bool Winograd, bool Grouped>
+struct Convolver<A, W, Winograd, Grouped> {
+  static void pack(const ConvolutionShape& shape, const void* given, void* packed) {
+    const W* const weights = static_cast<const W*>(given);
+    const index_t taps = shape.taps();
+    if (taps * shape.channels * shape.filters == 0) return;
+    if (is_depthwise(shape)) {
+      product::copy_to_rows<W>({weights, 1, taps}, taps, shape.groups, static_cast<W*>(packed), shape.groups);
+      __builtin_memset(static_cast<W*>(packed) + taps * shape.groups, 0, spare_weights);
+    } else if (bytes::Dots<W>::suits(shape)) {
+      bytes::Dots<W>(shape).pack(weights, static_cast<W*>(packed));
+    } else {
+      bytes::Blocks<W>(shape).pack(weights, static_cast<std::uint8_t*>(packed));
+    }
+  }
+
+  static index_t workspace_bytes(const ConvolutionShape& shape) {
+    Carver carver;
+    const Memory measured(shape, carver, false);
+    return carver.used;
+  }
+
+  static void run(const ConvolutionTile& tile) {
+    const ConvolutionShape& shape = tile.shape;
+    const Image<std::int32_t> result = tile.result.as<std::int32_t>();
+    if (shape.taps() * shape.channels == 0) return clear(result, tile.region);
+    constexpr bool flip = bytes::flips<A, W>;
+    Carver carver{tile.workspace};
+    Memory memory(shape, carver, tile.resumes);
+    bytes::Windows<W>& windows = memory.windows;
+    const bytes::Blocks<W> blocks(shape);
+    const bytes::Dots<W> dots(shape);
+    const bool depthwise = is_depthwise(shape), by_dots = dots.suits(shape);
+    const auto channels = depthwise ? bytes::ChannelBlocks{1, 1} : by_dots ? dots.channels() : blocks.channels();
+    windows.for_each_part(tile, tile.region, channels, !depthwise, flip, [&](const Region& part) {
+      if (!depthwise && !by_dots) return blocks.run(tile, part, windows, memory.taps, flip);
+      const index_t* const taps_end = memory.taps + windows.list_taps(memory.taps, 1);
+      windows.for_each_line(result, part, [&](const std::uint8_t* first, std::int32_t* sums) {
+        const bytes::Line line{first, sums, part.size[3], windows.window_step(2), result.strides[3], memory.taps, taps_end};
+        if (by_dots) return dots.run(tile, part, line, windows.part_stride(), flip);
+        if constexpr (Grouped) {
+          const W* const weights = static_cast<const W*>(tile.packed) + part.first[channel_at];
+          bytes::convolve_depthwise<A>(line, part.size[channel_at], weights, shape.groups);
+        }
+      });
+    });
+  }
+
+  static constexpr ConvolutionRoutine routine{pack, workspace_bytes, run};
+
+ private:
+  struct Memory {
+    bytes::Windows<W> windows;
+    index_t* taps;
+
+    Memory(const ConvolutionShape& shape, Carver& carver, bool resumes)
+        : windows(shape, carver, resumes),
+          taps(carver.take<index_t>(bounded_product(shape.axes[0].filter, shape.axes[1].filter, shape.axes[2].filter))) {}
+  };
+
+  static bool is_depthwise(const ConvolutionShape& shape) {
+    return Grouped && shape.groups > 1 && shape.channels == 1 && shape.filters == 1;
+  }
+
+  WEFT_COLD static void clear(const Image<std::int32_t>& result, const Region& region) {
+    index_t at[] = {0, 0, 0, region.first[3]};
+    for (at[0] = region.first[0]; at[0] < region.end(0); ++at[0]) {
+      for (at[1] = region.first[1]; at[1] < region.end(1); ++at[1]) {
+        for (at[2] = region.first[2]; at[2] < region.end(2); ++at[2]) {
+          std::int32_t* const line = result.data + (result.offset(at) + region.first[channel_at]);
+          product::fill_with_zeros<std::int32_t>({line, result.strides[3], 1}, region.size[3], region.size[channel_at]);
+        }
+      }
+    }
+  }
+};
+
+}  // namespace weft::detail::inline WEFT_ISA
