@@ -26,7 +26,8 @@ Problem draw_problem(std::mt19937_64& random) {
   const index_t spatial = among({1, 2, 2, 2, 3});
   for (index_t at = 0; at < 3; ++at) {
     const index_t input = at == 2 ? among({0, 1, 5, 9, 18, 35}) : among({1, 3, 4});
-    const WindowAxis axis{input, among({1, 2, 3, 3}), among({1, 1, 2, 3}), among({1, 1, 1, 2, 9}), among({0, 1, 1, 4, -1})};
+    const WindowAxis axis{input, among({1, 2, 3, 3}), among({1, 1, 2, 3}), among({1, 1, 1, 2, 9}),
+                          among({0, 1, 1, 4, -1})};
     const bool absent = at < 3 - spatial;
     problem.shape.axes[at] = absent ? WindowAxis{1, 1, 1, 1, 0} : axis;
     problem.outputs[at] = absent ? 1 : input / axis.stride + among({1, 2});
@@ -41,7 +42,8 @@ index_t sum_at(const ConvolutionShape& shape, const Image<const A>& data, const 
   weights += at[4] * shape.channels * shape.taps();
   for (index_t channel = 0; channel < shape.channels; ++channel) {
     for (index_t tap = 0; tap < shape.taps(); ++tap) {
-      index_t offset = data.start + at[0] * data.strides[0] + (at[4] / shape.filters * shape.channels + channel) * data.strides[4];
+      index_t offset =
+          data.start + at[0] * data.strides[0] + (at[4] / shape.filters * shape.channels + channel) * data.strides[4];
       bool inside = true;
       for (index_t i = 2, rest = tap; i >= 0; rest /= shape.axes[i--].filter) {
         const WindowAxis& axis = shape.axes[i];
@@ -59,7 +61,8 @@ template <class A, class W>
 void check_problem(const Problem& problem, std::mt19937_64& random) {
   const ConvolutionShape& shape = problem.shape;
   const index_t filters = shape.filters * shape.groups;
-  const index_t extents[] = {shape.batch, shape.axes[0].input, shape.axes[1].input, shape.axes[2].input, shape.channels * shape.groups};
+  const index_t extents[] = {shape.batch, shape.axes[0].input, shape.axes[1].input, shape.axes[2].input,
+                             shape.channels * shape.groups};
   Image<const A> data{};
   index_t count = problem.layout == 2 ? 2 : 1;
   for (int i = 0; i < 5; ++i) {
@@ -92,7 +95,8 @@ void check_problem(const Problem& problem, std::mt19937_64& random) {
       Region region = whole;
       region.first[3] = x, region.size[3] = std::min(width, whole.size[3] - x);
       region.first[4] = filter, region.size[4] = std::min(unit, filters - filter);
-      routine.run({shape, region, data.template as<const void>(), packed.data, result, workspace.data, std::exchange(resumes, true), fill.matrix.data});
+      routine.run({shape, region, data.template as<const void>(), packed.data, result, workspace.data,
+                   std::exchange(resumes, true), fill.matrix.data});
     }
   }
   int wrong = 0;
@@ -101,7 +105,8 @@ void check_problem(const Problem& problem, std::mt19937_64& random) {
     for (int axis = 0; axis < 5; ++axis) at[axis] = i / result.strides[axis] % whole.size[axis];
     wrong += sums[static_cast<std::size_t>(i)] != sum_at(shape, data, weights.matrix.data, *fill.matrix.data, at);
   }
-  CHECK_MESSAGE(wrong == 0, shape.groups, " groups, ", shape.channels, " to ", shape.filters, ", layout ", problem.layout);
+  CHECK_MESSAGE(wrong == 0, shape.groups, " groups, ", shape.channels, " to ", shape.filters, ", layout ",
+                problem.layout);
 }
 
 template <class A, class W>
@@ -109,7 +114,8 @@ void check_types(std::uint64_t seed) {
   std::mt19937_64 random(seed);
   for (int i = 0; i < 120; ++i) check_problem<A, W>(draw_problem(random), random);
   // More data than is copied at a time, and more windows than are listed.
-  check_problem<A, W>({{1, 0, 0, 2, 1, 600, 2, {{1, 1, 1, 1, 0}, {30, 1, 1, 1, 0}, {20, 2, 1, 1, 1}}}, {1, 30, 20}, 0}, random);
+  check_problem<A, W>({{1, 0, 0, 2, 1, 600, 2, {{1, 1, 1, 1, 0}, {30, 1, 1, 1, 0}, {20, 2, 1, 1, 1}}}, {1, 30, 20}, 0},
+                      random);
 }
 
 }  // namespace

@@ -105,8 +105,8 @@ constexpr Size packed_byte_count(Table& sizes, const ConvolutionShape& shape) {
   return (channels == 1 && filters == 1).choose(taps * shape.groups + spare_weights, group * groups);
 }
 
-/// Adds the convolution of node `data`, (N, S..., C), with node `weights`, (K, C / G, F...). Around 8-bit data there may
-/// lie the scalar node `fill`, in place of zeros.
+/// Adds the convolution of node `data`, (N, S..., C), with node `weights`, (K, C / G, F...). Around 8-bit data there
+/// may lie the scalar node `fill`, in place of zeros.
 template <std::same_as<Graph> Primitives>
 constexpr int add_convolution(Primitives& graph, const TensorType& result, int data, int weights,
                               ConvolutionShape shape, bool ahead, int fill = -1) {
@@ -116,7 +116,8 @@ constexpr int add_convolution(Primitives& graph, const TensorType& result, int d
   packing.side = packing.batch = 0;
   for (WindowAxis& axis : packing.axes) axis.input = axis.before = 0;
   const DType dtype = graph.nodes[weights].dtype;
-  const TensorType type = tensor_type(dtype, is_byte(dtype) ? packed_byte_count(graph.sizes, shape) : packed_weight_count(graph.sizes, shape));
+  const TensorType type = tensor_type(
+      dtype, is_byte(dtype) ? packed_byte_count(graph.sizes, shape) : packed_weight_count(graph.sizes, shape));
   packing.for_each_number(pass);
   const int packed = graph.with_operand(weights).add(Kind::opaque, type, static_cast<index_t>(graph.nodes[data].dtype),
                                                      over_windows, &weight_packing);

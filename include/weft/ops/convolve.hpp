@@ -55,8 +55,9 @@ struct Primitive<op::Convolve> {
   }
 
   template <class Attributes>
-  static constexpr int emit_filled(detail::Graph& graph, const TensorType& result, Attributes attrs, const TensorType& x,
-                            const TensorType& weight, int fill, std::same_as<Size> auto... sizes) {
+  static constexpr int emit_filled(detail::Graph& graph, const TensorType& result, Attributes attrs,
+                                   const TensorType& x, const TensorType& weight, int fill,
+                                   std::same_as<Size> auto... sizes) {
     constexpr int spatial = sizeof...(sizes) / 2;
     constexpr detail::WindowAxis absent{1, 1, 1, 1, 0};
     const index_t parts = attrs.get(groups<1>).value;

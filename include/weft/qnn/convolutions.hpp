@@ -2,7 +2,6 @@
 #pragma once
 
 #include <weft/ops/convolutions.hpp>
-#include <weft/ops/pad.hpp>
 #include <weft/qnn/products.hpp>
 
 namespace weft {
@@ -75,19 +74,6 @@ template <>
 struct Rel<qnn::op::Conv2d> : qnn::impl::ConvolutionRel<op::Conv2d> {};
 template <>
 struct Lower<qnn::op::Conv2d> : qnn::impl::ConvolutionLower<Lower<qnn::op::Conv2d>> {
-  /// `x` with its channels last, padded with `zero`.
-  template <class Attributes>
-  static constexpr auto padded(Attributes attrs, auto x, auto weight, auto zero) {
-    if constexpr (!Attributes::has(same_padding)) {
-      return to_channels_last(attrs, x);
-    } else {
-      const auto rows = convolution_windows<0>(attrs, x, weight);
-      const auto columns = convolution_windows<1>(attrs, x, weight);
-      const auto tall = pad(to_channels_last(attrs, x) - zero, rows.before, rows.after, axis<1>);
-      return pad(tall, columns.before, columns.after, axis<2>) + zero;
-    }
-  }
-
   template <class Attributes, class Data, class Weight>
   static constexpr auto convolve(Attributes attrs, auto given_zero, auto weight_zero, Data x, Weight weight,
                                  auto... bias) {
@@ -95,10 +81,12 @@ struct Lower<qnn::op::Conv2d> : qnn::impl::ConvolutionLower<Lower<qnn::op::Conv2
     const auto zero = zero_point_as<ElementOf<Data>>(given_zero);
     if constexpr (multiplies_bytes<Attributes, Data, Weight>) {
       constexpr Constant<decltype(attrs.get(groups<1>))::value> parts;
-      const auto data = padded(attrs, x, weight, zero);
+      const auto rows = convolution_windows<0>(attrs, x, weight);
+      const auto columns = convolution_windows<1>(attrs, x, weight);
       const auto with = [&](auto filters) {
-        return conv2d(data, filters, nhwc, padding<0>, out_type<std::int32_t>, attrs.get(strides<1>),
-                      attrs.get(dilation<1>), attrs.get(groups<1>));
+        return call<op::ConvolveFilled>(to_channels_last(attrs, x), filters, zero, rows.before, columns.before,
+                                        rows.count, columns.count, out_type<std::int32_t>, attrs.get(strides<1>),
+                                        attrs.get(dilation<1>), attrs.get(groups<1>));
       };
       const auto window_sums = with(ones<std::int8_t>(parts, weight.dim(1_c), weight.dim(2_c), weight.dim(3_c)));
       const auto weight_sums = sum32(centred(weight, aligned<3>(weight_zero)), axes<1, 2, 3>);

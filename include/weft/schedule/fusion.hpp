@@ -75,7 +75,8 @@ class Fusion {
     int loops[max_rank] = {};
     bool feeds_product = false;
     const int shared = shared_axes(id, into, loops, feeds_product);
-    if (feeds_product && draft_.graph.nodes[member.first_root].rank > 0) return draft_.stages[group.contraction].windowed ? read_by_convolution : read_by_product;
+    if (feeds_product && draft_.graph.nodes[member.first_root].rank > 0)
+      return draft_.stages[group.contraction].windowed ? read_by_convolution : read_by_product;
     const bool small = use.ahead && !draft_.graph.nodes[member.first_root].costly && shared < kernel.tile_axes;
     if (shared > 0 && !small) {
       keep_axes(id, into, loops);

@@ -46,7 +46,9 @@ class Blocks {
                          bool flip) const {
     // Taps that lie side by side are one run.
     const index_t joined = windows.tap_step(2) == blocks_.pitch ? shape_.axes[2].filter : 1;
-    const Panel panel{runs, windows.list_taps(runs, joined), joined * blocks_.pitch, windows.part_stride(), nullptr, nullptr, 0, 0, false};
+    const Panel panel{
+        runs, windows.list_taps(runs, joined), joined * blocks_.pitch, windows.part_stride(), nullptr, nullptr, 0, 0,
+        false};
     const Image<std::int32_t> result = tile.result.as<std::int32_t>();
     const index_t first = part.first[channel_at], end = part.end(channel_at), step = windows.window_step(2);
     Row rows[most_rows];
@@ -54,9 +56,11 @@ class Blocks {
     const auto flush = [&] {
       for (index_t filter = first, next = 0; filter < end; filter = next) {
         next = smaller((filter / filters_ + 1) * filters_, end);
-        const auto* const start = static_cast<const std::uint8_t*>(tile.packed) + offset_of(filter / filters_, filter % filters_);
+        const auto* const start =
+            static_cast<const std::uint8_t*>(tile.packed) + offset_of(filter / filters_, filter % filters_);
         multiply_rows<W>(panel, {start, depth_, 0}, next - filter, flip, rows, count);
-        for (index_t i = 0; next < end && i < count; ++i) rows[i] = {rows[i].terms + blocks_.pitch, rows[i].sums + filters_};
+        for (index_t i = 0; next < end && i < count; ++i)
+          rows[i] = {rows[i].terms + blocks_.pitch, rows[i].sums + filters_};
       }
       count = 0;
     };
@@ -64,7 +68,8 @@ class Blocks {
       for (index_t at = 0; at < part.size[3];) {
         if (count == most_rows) flush();
         const index_t taken = smaller(part.size[3] - at, most_rows - count), sum_step = result.strides[3];
-        for (Row *row = rows + count, *last = row + taken; row != last; ++row, ++at) *row = {terms + at * step, sums + at * sum_step};
+        for (Row *row = rows + count, *last = row + taken; row != last; ++row, ++at)
+          *row = {terms + at * step, sums + at * sum_step};
         count += taken;
       }
     });
@@ -74,7 +79,9 @@ class Blocks {
  private:
   static constexpr index_t most_rows = 5 * group_rows;
 
-  index_t offset_of(index_t block, index_t column) const { return (block * round_up(filters_, lanes) + column) * depth_; }
+  index_t offset_of(index_t block, index_t column) const {
+    return (block * round_up(filters_, lanes) + column) * depth_;
+  }
 
   const ConvolutionShape& shape_;
   index_t merged_ = 1;
@@ -158,7 +165,8 @@ struct Convolver<A, W, Winograd, Grouped> {
       if (!depthwise && !by_dots) return blocks.run(tile, part, windows, memory.taps, flip);
       const index_t* const taps_end = memory.taps + windows.list_taps(memory.taps, 1);
       windows.for_each_line(result, part, [&](const std::uint8_t* first, std::int32_t* sums) {
-        const bytes::Line line{first, sums, part.size[3], windows.window_step(2), result.strides[3], memory.taps, taps_end};
+        const bytes::Line line{first,       sums,    part.size[3], windows.window_step(2), result.strides[3],
+                               memory.taps, taps_end};
         if (by_dots) return dots.run(tile, part, line, windows.part_stride(), flip);
         if constexpr (Grouped) {
           const W* const weights = static_cast<const W*>(tile.packed) + part.first[channel_at];
@@ -177,7 +185,9 @@ struct Convolver<A, W, Winograd, Grouped> {
 
     Memory(const ConvolutionShape& shape, Carver& carver, bool resumes)
         : windows(shape, carver, resumes),
-          taps(carver.take<index_t>(bounded_product(shape.axes[0].filter, shape.axes[1].filter, shape.axes[2].filter))) {}
+          taps(
+              carver.take<index_t>(bounded_product(shape.axes[0].filter, shape.axes[1].filter, shape.axes[2].filter))) {
+    }
   };
 
   static bool is_depthwise(const ConvolutionShape& shape) {

@@ -25,7 +25,8 @@ WEFT_INLINE void depthwise_tile(const Line& line, index_t first, index_t channel
     const A* const from = reinterpret_cast<const A*>(windows + *tap);
     WEFT_UNROLL
     for (int i = 0; i < Pixels; ++i)
-      sums[i] = simd::add_small_products(sums[i], simd::convert<std::int32_t>(simd::load<lanes>(from + i * step)), factor);
+      sums[i] =
+          simd::add_small_products(sums[i], simd::convert<std::int32_t>(simd::load<lanes>(from + i * step)), factor);
   }
   std::int32_t* const to = line.sums + first * sum_step + channel;
   if (count != lanes) {
@@ -43,12 +44,14 @@ WEFT_INLINE void depthwise_tile(const Line& line, index_t first, index_t channel
 template <Byte A, Byte W, int Pixels = 8>
 WEFT_NOINLINE void convolve_depthwise(const Line& line, index_t channels, const W* weights, index_t weight_step) {
   if constexpr (Pixels > 1) {
-    if (line.count < Pixels) return convolve_depthwise<A, W, Pixels == 8 ? 4 : 1>(line, channels, weights, weight_step);
+    if (line.count < Pixels)
+      return convolve_depthwise < A, W, Pixels == 8 ? 4 : 1 > (line, channels, weights, weight_step);
   }
   for (index_t first = 0; first < line.count; first += Pixels) {
     for (index_t channel = 0; channel < channels; channel += lanes) {
       depthwise_tile<A, W, Pixels>(line, simd::fit(first, Pixels, line.count), channel,
-                                   static_cast<int>(product::smaller(channels - channel, lanes)), weights + channel, weight_step);
+                                   static_cast<int>(product::smaller(channels - channel, lanes)), weights + channel,
+                                   weight_step);
     }
   }
 }
@@ -63,14 +66,16 @@ WEFT_NOINLINE void convolve_by_dots(const Line& line, index_t part_stride, const
     Quads sums[pixels] = {};
     const std::uint8_t* windows[pixels];
     WEFT_UNROLL
-    for (int i = 0; i < pixels; ++i) windows[i] = line.windows + product::smaller(first + i, line.count - 1) * line.window_step;
+    for (int i = 0; i < pixels; ++i)
+      windows[i] = line.windows + product::smaller(first + i, line.count - 1) * line.window_step;
     const W* weights = filter;
     for (const index_t* tap = line.taps; tap != line.taps_end; ++tap) {
       for (index_t at = *tap, end = at + depth; at != end; at += simd::native_bytes, weights += simd::native_bytes) {
         WEFT_UNROLL
         for (int i = 0; i < pixels * simd::quad_parts; ++i) {
           const auto terms = simd::read<Quads>(windows[i % pixels] + at + i / pixels * part_stride);
-          sums[i % pixels] = simd::add_products<W>(sums[i % pixels], terms, simd::quad_part<W>(simd::read<Quads>(weights), i / pixels));
+          sums[i % pixels] = simd::add_products<W>(sums[i % pixels], terms,
+                                                   simd::quad_part<W>(simd::read<Quads>(weights), i / pixels));
         }
       }
     }

@@ -99,7 +99,9 @@ WEFT_INLINE void multiply_panel(const Panel& panel, const Row* rows, index_t cou
   for (index_t taken = 0; count > 0; rows += taken, count -= taken) {
     // Two rows have too few sums to hide the latency, so the tile before them gives up some of its own.
     taken = count == height + 2 ? 4 : product::smaller(count, height);
-    (taken > 4 ? multiply_tile<W, height, Packs> : taken > 1 ? multiply_tile<W, 4, Packs> : multiply_tile<W, 1, Packs>)(panel, rows, taken);
+    (taken > 4   ? multiply_tile<W, height, Packs>
+     : taken > 1 ? multiply_tile<W, 4, Packs>
+                 : multiply_tile<W, 1, Packs>)(panel, rows, taken);
   }
 }
 

@@ -50,7 +50,8 @@ WEFT_NOINLINE void copy_pixels(Matrix<const T> from, index_t pixels, index_t cha
   } else if (dense && channels < 4 && pitch % 4 == 0) {
     for (; done < pixels - 3; ++done) simd::write(to + done * pitch, simd::read<std::int32_t>(from.at(done, 0)));
   } else if (from.row_stride == 1 && channels >= 16) {
-    const auto transpose = pixels >= 16 ? simd::transpose_many_lines<Square, 16, false> : simd::transpose_many_lines<Square, 16, true>;
+    const auto transpose =
+        pixels >= 16 ? simd::transpose_many_lines<Square, 16, false> : simd::transpose_many_lines<Square, 16, true>;
     return transpose(planes, target, channels, pixels);
   }
   if (done < pixels) product::copy_to_rows(from.from(done, 0), pixels - done, channels, to + done * pitch, pitch);
@@ -89,7 +90,8 @@ class Windows {
     if (bytes <= room_) {
       if (!convolution::same_along(std::exchange(*held_, read), read, image_axes)) {
         copy(tile, read, blocks);
-        if (stages && (flip || simd::quad_parts > 1)) stage_run<W>(copy_, round_up(bytes, 64), copy_, part_stride(), flip);
+        if (stages && (flip || simd::quad_parts > 1))
+          stage_run<W>(copy_, round_up(bytes, 64), copy_, part_stride(), flip);
       }
       return run(region);
     }
@@ -171,8 +173,8 @@ class Windows {
       for (index_t at = low == 0 ? high : 0; at < pixels; at = at + 1 == low ? high : at + 1)
         __builtin_memset(to + at * pitch, fill, static_cast<std::size_t>(pitches_[3]));
       for (index_t channel = 0, at = 0; low < high && channel < channels; channel += block, at += blocks.pitch) {
-        copy_pixels<std::uint8_t>({line.at(first + low * step, channel), step * line.row_stride, line.column_stride}, high - low,
-                    smaller(block, channels - channel), to + low * pitch + at, pitch);
+        copy_pixels<std::uint8_t>({line.at(first + low * step, channel), step * line.row_stride, line.column_stride},
+                                  high - low, smaller(block, channels - channel), to + low * pitch + at, pitch);
       }
     }
   }

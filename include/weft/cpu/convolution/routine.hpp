@@ -33,8 +33,8 @@ struct Image {
 };
 
 /// A region of the result to overwrite. It is not empty, but the data may be, even of channels. Along a spatial
-/// axis it starts at a multiple of `shape.side`. Its channels are cut at a multiple of 16 groups or, if there is only one
-/// group, of 64 channels.
+/// axis it starts at a multiple of `shape.side`. Its channels are cut at a multiple of 16 groups or, if there is only
+/// one group, of 64 channels.
 struct ConvolutionTile {
   const ConvolutionShape& shape;
   Region region;

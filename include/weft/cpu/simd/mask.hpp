@@ -65,13 +65,13 @@ WEFT_INLINE Pack<To, lanes_of<V>> convert_integers(V v) {
   } else
 #endif
 #ifdef WEFT_AVX512
-  if constexpr (sizeof(To) == 1 && sizeof(V) == 64 && sizeof(lane_of<V>) == 4) {
+      if constexpr (sizeof(To) == 1 && sizeof(V) == 64 && sizeof(lane_of<V>) == 4) {
     return from_raw<Result>(_mm512_maskz_cvtepi32_epi8(every_lane<V>, raw(v)));
   } else if constexpr (sizeof(To) == 1 && sizeof(V) == 64 && sizeof(lane_of<V>) == 8) {
     return from_raw<Result>(_mm512_maskz_cvtepi64_epi8(every_lane<V>, raw(v)));
   } else
 #endif
-  if constexpr (sizeof(To) > sizeof(lane_of<V>)) {
+      if constexpr (sizeof(To) > sizeof(lane_of<V>)) {
     return convert_integers<To>(widen(v));
   } else if constexpr (sizeof(To) < sizeof(lane_of<V>)) {
     return convert_integers<To>(narrow(v));
