@@ -58,12 +58,13 @@ struct AttributeValue {
 /// What an op is to those who cut a program into blocks.
 enum class Role : std::uint8_t {
   other,
-  temporary,  // it exists only while a pass runs
-  view,       // it costs no more to repeat than to read back
-  cast,       // it only renames dimensions, and may give a symbol its value
-  update,     // its first operand, with a part replaced; this can be done in place
-  product,    // the contraction primitive
-  kernel,     // a hand-written Kernel that does more than validate
+  temporary,    // it exists only while a pass runs
+  view,         // it costs no more to repeat than to read back
+  cast,         // it only renames dimensions, and may give a symbol its value
+  update,       // its first operand, with a part replaced; this can be done in place
+  product,      // the contraction primitive
+  convolution,  // and the one over windows
+  kernel,       // a hand-written Kernel that does more than validate
 };
 
 /// What passes can do with a call without knowing its C++ types. There is one for each op and operand types.
@@ -104,6 +105,7 @@ enum class RecordKind : std::uint8_t {
   branch,     // a condition, and the `close` of each arm
   loop,       // the `close` of the test and of the step, and the first state
   scan,       // the `close` of the step, `bits` values of the first state, and the sequences
+  turn,  // only in blocks: the operand's elements with axis 1 last, under its own extents; if `bits` is 1, the reverse
 };
 
 struct Record {

@@ -14,7 +14,7 @@ namespace op {
 /// `int64_t`, and the operands have that type too, except that 8-bit integers may be summed in `int32_t`.
 struct Convolve : Op<"convolve", attr::Strides, attr::Dilation, attr::Groups, attr::OutType> {
   static constexpr int first_size = 2;
-  static constexpr detail::Role role = detail::Role::product;
+  static constexpr detail::Role role = detail::Role::convolution;
 };
 
 /// `call<ConvolveFilled>(x, w, fill, before..., out..., ...)` is the same for 8-bit operands, but anything outside `x`

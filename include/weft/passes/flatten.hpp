@@ -70,6 +70,7 @@ struct Expansion {
   bool heavy;    // one is a contraction or a Kernel
   bool kernel;   // one is a Kernel
   bool dynamic;  // one is a branch, a loop, a packed call or a size that depends on data
+  bool convolves;
 };
 
 /// Finds out by lowering one call of each signature, and taking the records back.
@@ -79,19 +80,28 @@ class Expansions {
 
   constexpr Expansion of(int id) {
     const Record record = unit_.records[id];
-    if (record.kind != RecordKind::call) return {nullptr, 1, false, false, record.kind >= RecordKind::as_size};
+    if (record.kind != RecordKind::call) return {nullptr, 1, false, false, record.kind >= RecordKind::as_size, false};
     if (!record.op->expands)
-      return {record.op, 1, record.op->role >= Role::product, record.op->role == Role::kernel, false};
+      return {record.op,
+              1,
+              record.op->role >= Role::product,
+              record.op->role == Role::kernel,
+              false,
+              record.op->role == Role::convolution};
     for (int i = known_.size - 1; i >= 0; --i) {
       if (same_address(known_.items[i].op, record.op)) return known_.items[i];
     }
     const int first = unit_.records.size, operands = unit_.operands.size, table = unit_.table.size;
     unit_.expand(id);
-    Expansion all{record.op, 1, false, false, false};
+    Expansion all{record.op, 1, false, false, false, false};
     for (int part = first, last = unit_.records.size; part < last; ++part) {
       const Expansion one = of(part);
-      all = {record.op, all.weight + one.weight, all.heavy || one.heavy, all.kernel || one.kernel,
-             all.dynamic || one.dynamic};
+      all = {record.op,
+             all.weight + one.weight,
+             all.heavy || one.heavy,
+             all.kernel || one.kernel,
+             all.dynamic || one.dynamic,
+             all.convolves || one.convolves};
     }
     unit_.records.size = first;
     unit_.operands.size = operands;

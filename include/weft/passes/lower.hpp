@@ -4,6 +4,7 @@
 #include <weft/ir/graph.hpp>
 #include <weft/ir/module.hpp>
 #include <weft/ir/typing.hpp>
+#include <weft/passes/layout.hpp>
 #include <weft/passes/simplify.hpp>
 
 namespace weft::detail {
@@ -164,6 +165,12 @@ class Lowering {
         break;
       }
       case RecordKind::call: value = lower_call(id); break;
+      case RecordKind::turn:
+        value = values[operand(id, 0)];
+        value.node = record.bits == 0 ? graph.reshape(turn(graph, value.node, 1), value)
+                                      : turn_back(graph, graph.reshape(value.node, turned_type(value, 1)), value, 1,
+                                                  from_channels_last);
+        break;
       default:
         if (!computes_size(record.kind)) return;
         value = computed_size(unit, id, values.items, graph.sizes);

@@ -14,19 +14,25 @@ class Blocks {
   constexpr Blocks(Segments& segments, const List<int>& results, const List<StaticType>& targets)
       : segments_(segments), unit_(segments.unit), script_(segments.script), copies_(segments.values.size, {-1, -1}) {
     for (const Leaf& leaf : unit_.leaves) binds_ = binds_ || leaf.bound;
+    // Only blocks know of values whose channels are last, and so far only other instructions have asked for registers.
+    for (const Segments::Member& member : segments.members) {
+      if (member.reg >= 0 && segments.values.items[member.record].member >= 0)
+        segments.values.items[member.record].turned = false;
+    }
     const int last = script_.instructions.size - 1;
     for (current_ = last; current_ >= 0; --current_) {
       if (script_.instructions.items[current_].what != Command::block) continue;
       first_record_ = script_.records.size;
       first_operand_ = script_.operands.size;
       uses_.push({current_, wanted_.size, 0});
+      turns_ = false;
       List<int> outputs;
       for (int at = segments.segments.items[current_].first_member; at >= 0; at = segments.members.items[at].next) {
         const Segments::Member member = segments.members.items[at];
         const bool is_update = member.checked && segments.values.items[member.record].member != at;
         if (member.reg < 0 && !member.checked) continue;
         const int copy = is_update ? copy_record(member.record) : copy_of(member.record);
-        if (member.reg >= 0) outputs.push(add_output(copy, member.reg));
+        if (member.reg >= 0) outputs.push(add_output(turn_if_kept(member.record, copy, 0), member.reg));
       }
       for (int i = 0; current_ == last && i < results.size; ++i) outputs.push(copy_of(results[i]));
       for (int i = 0; current_ == last && i < targets.size; ++i) mention(targets[i]);
@@ -65,6 +71,13 @@ class Blocks {
       copy = add(RecordKind::number, Shaped<index_t>::static_type, 0, &copy, 1);
     wanted_.push({port_of(reg, script_.records[first_record_ + copy].type), -1});
     return copy;
+  }
+  /// Between blocks, a value that follows from a convolution lies in memory with its channels last.
+  constexpr int turn_if_kept(int id, int copy, index_t back) {
+    const Segments::Value& value = segments_.values.items[id];
+    if (!value.turned || value.member < 0) return copy;
+    turns_ = true;
+    return add(RecordKind::turn, unit_.records[id].type, back, &copy, 1);
   }
   constexpr int add_extent(int id, int axis) {
     const StaticType& type = unit_.records[id].type;
@@ -111,6 +124,7 @@ class Blocks {
                        segments_.is_strided(id));
       // What a block computes agrees with its symbols already.
       if (segments_.values.items[id].member < 0) mention(record.type, id);
+      copy = turn_if_kept(id, copy, 1);
     }
     copies_.items[id] = {current_, copy};
     return copy;
@@ -124,6 +138,7 @@ class Blocks {
       return add_extent(unit_.operand(id, 0), static_cast<int>(record.bits));
     if (record.kind == RecordKind::dimension || (record.kind == RecordKind::call && record.op->role == Role::cast))
       mention(record.type, id);
+    turns_ = turns_ || segments_.values.items[id].turned;
     const int first = pending_.size;
     for (int i = 0; i < record.count; ++i) {
       const int copy = copy_of(unit_.operands.items[record.first_operand + i]);
@@ -163,6 +178,7 @@ class Blocks {
                             outputs.size,
                             segment.weight,
                             segment.repeats,
+                            turns_,
                             last};
     Instruction& instruction = script_.instructions.items[current_];
     if (block.record_count == 0 && !last) {
@@ -220,7 +236,7 @@ class Blocks {
   List<Wanted> wanted_;
   List<Use> uses_;
   int current_ = 0, first_record_ = 0, first_operand_ = 0;
-  bool binds_ = false;
+  bool binds_ = false, turns_ = false;
 };
 
 }  // namespace weft::detail

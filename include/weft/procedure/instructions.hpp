@@ -54,6 +54,7 @@ struct BlockSource {
   int first_record, record_count, first_result, result_count;
   int weight;
   bool repeats;  // it runs in a loop
+  bool turns;    // it has values that are best kept with their channels last
   bool last;     // it fits the procedure's results to their destinations
 };
 

@@ -4,6 +4,8 @@
 // a block. Both rules are local, so layers that are alike give blocks that are alike, and those are compiled once.
 #pragma once
 
+#include <string_view>
+
 #include <weft/passes/flatten.hpp>
 #include <weft/procedure/instructions.hpp>
 
@@ -20,6 +22,7 @@ class Segments {
     int member;         // if a block computes it
     int reg;            // if a leaf or another instruction gives it
     int scope;          // the region that it lies in
+    bool turned;        // it is best kept with axis 1 last
   };
   struct Member {
     int record, instruction, next;
@@ -48,7 +51,7 @@ class Segments {
   constexpr Segments(Module& flat, Script& target, bool cuts)
       : unit(flat),
         script(target),
-        values(flat.records.size, {false, false, false, false, 0, -1, -1, -1, -1}),
+        values(flat.records.size, {false, false, false, false, 0, -1, -1, -1, -1, false}),
         expansions_(flat),
         cuts_(cuts) {}
 
@@ -59,7 +62,7 @@ class Segments {
 
   /// Record `id` is in a register once `instruction` has run.
   constexpr void define(int id, int reg, int instruction, bool bound = false) {
-    values.items[id] = {true, false, bound, bound, 0, instruction, -1, reg, scope};
+    values.items[id] = {true, false, bound, bound, 0, instruction, -1, reg, scope, false};
     learn_symbols(id, instruction);
   }
 
@@ -83,8 +86,10 @@ class Segments {
     const bool is_call = record.kind == RecordKind::call;
     const Role role = is_call ? record.op->role : Role::view;
     Value value = gather(id);
-    const Expansion own = is_call ? expansions_.of(id) : Expansion{nullptr, 1, false, false, false};
+    const Expansion own = is_call ? expansions_.of(id) : Expansion{nullptr, 1, false, false, false, false};
     value.weight += own.weight;
+    value.turned = is_call && unit.records.items[id].type.rank > 2 &&
+                   (own.convolves ? has_channels_first(*own.op) : value.turned && keeps_channels(id));
     const bool asserts = role == Role::cast && has_new_symbol(id);
     // What is bound goes to the block that uses it, where it can be folded into a product.
     const bool cheap = role == Role::view || role == Role::cast || (value.bound && !own.kernel);
@@ -100,7 +105,8 @@ class Segments {
   /// Makes a record a member of one block.
   constexpr void pin(int id, bool heavy = false) {
     const int member = enlist(id, values.items[id], heavy);
-    values.items[id] = {true, false, false, false, 0, members.items[member].instruction, member, -1, scope};
+    values.items[id] = {
+        true, false, false, false, 0, members.items[member].instruction, member, -1, scope, values.items[id].turned};
   }
 
   /// Has a block run the checks of a call.
@@ -144,12 +150,13 @@ class Segments {
   /// What a record takes from its operands.
   constexpr Value gather(int id) const {
     const Record& record = unit.records.items[id];
-    Value value{true, true, true, false, 0, -1, -1, -1, scope};
+    Value value{true, true, true, false, 0, -1, -1, -1, scope, false};
     for (const int *at = unit.operands.items + record.first_operand, *end = at + record.count; at != end; ++at) {
       if (*at < 0) continue;
       const Value& part = values.items[*at];
       value.fixed &= part.fixed;
       value.bound |= part.bound;
+      value.turned |= part.turned;
       value.weight += part.weight;
       if (part.after > value.after) value.after = part.after;
     }
@@ -161,6 +168,18 @@ class Segments {
     }
     value.bound &= value.fixed;
     return value;
+  }
+
+  static constexpr bool has_channels_first(const Descriptor& op) {
+    bool first = op.role != Role::convolution;
+    for (int i = 0; i < op.attribute_count; ++i) first = first && std::string_view(op.attributes[i].name) != "nhwc";
+    return first;
+  }
+  /// A guess, which decides only speed: a view may have moved the channels unless axis 1 looks the same.
+  constexpr bool keeps_channels(int id) const {
+    const Record& record = unit.records[id];
+    const StaticType& source = unit.records[unit.operand(id, 0)].type;
+    return record.op->role != Role::view || (source.rank > 2 && source.dims[1] == record.type.dims[1]);
   }
 
   constexpr bool has_room(int id, int weight) const {

@@ -89,6 +89,8 @@ struct Task {
   const int* known;  // and then which
   bool folds;        // whether it has bound leaves and computes something; then this is `fold_bound`
   void (*fold)(Lowering&, List<TensorType>&, List<int>&, bool);
+  bool turns;  // whether it convolves; then this is `keep_channels_last`
+  void (*turn)(Graph&, List<TensorType>&);
 };
 
 struct Compilation {
@@ -130,6 +132,7 @@ struct Compilation {
     fact_count = unit.fact_count;
     List<TensorType> values;
     for (const int id : results) values.push(lowering.values[id]);
+    if (task.turns) task.turn(graph, values);
     List<int> folded;
     const bool prepares = task.goal == Goal::prepare;
     if (task.folds) task.fold(lowering, values, folded, prepares);

@@ -28,6 +28,7 @@ struct Outline {
   int leaves;
   bool has_bound;
   bool dynamic;  // its course or its extents depend on data
+  bool convolves;
   bool updates;  // it replaces a part of an argument
 
   constexpr bool is_long() const { return weight > heaviest_block; }
@@ -39,7 +40,7 @@ constexpr Outline make_outline(void (*trace_into)(Module&, List<int>&)) {
   Module unit;
   List<int> results;
   trace_into(unit, results);
-  Outline outline{0, 0, unit.leaves.size, false, false, false};
+  Outline outline{0, 0, unit.leaves.size, false, false, false, false};
   for (const Leaf& leaf : unit.leaves) outline.has_bound |= leaf.bound;
   struct Totals {
     int weight, records;
@@ -65,6 +66,7 @@ constexpr Outline make_outline(void (*trace_into)(Module&, List<int>&)) {
       const Expansion expansion = expansions.of(id);
       added.weight = expansion.weight;
       outline.dynamic |= expansion.dynamic;
+      outline.convolves |= expansion.convolves;
       if (kind == RecordKind::call && unit.records[id].op->role == Role::update) {
         const RecordKind base = unit.records[unit.operand(id, 0)].kind;
         outline.updates |= base == RecordKind::input || base == RecordKind::parameter;

@@ -96,8 +96,8 @@ struct Scripted;
 
 template <class Work, bool Merged, int... Capacity>
 inline constexpr ScriptTables<Capacity...> script_at = [] {
-  Task task{Work::trace_into, Work::goal, Work::targets,           Work::target_count,
-            Merged,           nullptr,    Work::outline.has_bound, nullptr};
+  Task task{Work::trace_into, Work::goal, Work::targets, Work::target_count, Merged, nullptr, Work::outline.has_bound,
+            nullptr,          false,      nullptr};
   if constexpr (Merged) task.known = Scripted<Work, false>::tables.stands_for.items;
   const Partition done(task, Work::outline.is_long());
   const Script& script = done.script;
@@ -172,7 +172,7 @@ struct BlockJob {
   }();
   static constexpr const TargetType* targets = fitted.items;
   static constexpr Outline outline = [] {
-    Outline own{block.weight, block.record_count, 0, false, false, false};
+    Outline own{block.weight, block.record_count, 0, false, false, block.turns, false};
     for (int id = block.first_record; id < block.first_record + block.record_count; ++id) {
       const Record& record = tables.records.items[id];
       own.has_bound |= record.kind <= RecordKind::size_input && (record.bits & bound_input) != 0;

@@ -77,9 +77,12 @@ struct Program;
 template <class Work, bool Merged>
 constexpr Task task_of() {
   constexpr bool folds = Work::goal <= Goal::prepare && Work::outline.has_bound;
-  Task task{Work::trace_into, Work::goal, Work::targets, Work::target_count, Merged, nullptr, folds, nullptr};
+  Task task{Work::trace_into, Work::goal, Work::targets, Work::target_count,      Merged,
+            nullptr,          folds,      nullptr,       Work::outline.convolves, nullptr};
   // Named through Work, so that only programs which fold build any of it.
   if constexpr (folds) task.fold = fold_bound<std::conditional_t<folds, Packer, Work>, Lowering>;
+  if constexpr (Work::outline.convolves)
+    task.turn = keep_channels_last<std::conditional_t<Work::outline.convolves, Graph, Work>>;
   if constexpr (Merged) task.known = Program<Work, false>::tables.stands_for;
   return task;
 }
