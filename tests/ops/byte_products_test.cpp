@@ -62,7 +62,11 @@ TEST_CASE("bound 8-bit weights with scales are converted inside the product") {
 TEST_CASE("a convolution reads its fill outside the data, in the same kernel") {
   const Tensor<std::uint8_t, 1, 3, 1> x{{{12}, {13}, {14}}};
   const Tensor<std::int8_t, 1, 1, 3> w{{{1, 10, -100}}};
-  const auto sums = call<op::ConvolveFilled>(x, w, slice(x, 0_c, 0_c, 0_c) - 2, 1_c, 3_c, wide);
-  static_assert(kernel_count<decltype(sums)> == 1);
+  static constexpr auto layer = fn([](auto weight, auto data) {
+    return call<op::ConvolveFilled>(data, weight, slice(data, 0_c, 0_c, 0_c) - 2, 1_c, 3_c, wide);
+  });
+  const auto model = layer.bind(w);
+  const Tensor sums = model(x);
+  CHECK(explain(model(x)).starts_with("1 kernel"));
   CHECK_ELEMENTS(sums, 10 + 120 - 1300, 12 + 130 - 1400, 13 + 140 - 1000);
 }

@@ -241,8 +241,11 @@ class WeightRewrite {
 
   constexpr int add_product(const Layer& layer) {
     const TensorType type = graph_.type_of(layer.product);
-    if (const Node& node = graph_.nodes[layer.product]; is_convolution(node))
-      return add_convolution(graph_, type, layer.left, layer.weights, convolution_shape(graph_, node), true);
+    if (const Node& node = graph_.nodes[layer.product]; is_convolution(node)) {
+      const int fill = node.operand_count > 2 ? now(operand(layer.product, 2)) : -1;
+      return add_convolution(graph_, type, layer.left, layer.weights,
+                             convolution_shape(graph_, graph_.nodes[layer.product]), true, fill);
+    }
     if (graph_.nodes[layer.product].kind == Kind::reduce) {
       const int terms = add_map(Opcode::multiply, graph_.type_of(operand(layer.product, 0)), layer.left, layer.weights);
       return graph_.with_operand(terms).add_like(layer.product);
