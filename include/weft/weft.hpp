@@ -28,6 +28,7 @@
 #include <weft/ops/packed.hpp>
 #include <weft/ops/pad.hpp>
 #include <weft/ops/pointwise.hpp>
+#include <weft/ops/pools.hpp>
 #include <weft/ops/random.hpp>
 #include <weft/ops/reductions.hpp>
 #include <weft/ops/reshape.hpp>

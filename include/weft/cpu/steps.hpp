@@ -4,6 +4,7 @@
 #include <bit>
 #include <utility>
 
+#include <weft/cpu/ramps.hpp>
 #include <weft/cpu/reducers.hpp>
 #include <weft/cpu/simd/simd.hpp>
 #include <weft/schedule/code.hpp>
@@ -24,10 +25,12 @@ struct VectorNeeds {
   int work = 0;
 
   constexpr VectorNeeds(const Step* steps, int count) {
+    const Ramps ramps{steps, count};
     for (int i = 0; i < count; ++i) {
       const Step& step = steps[i];
+      if (ramps.is_implied(i)) continue;
       int bytes = lane_bytes(step.dtype);
-      if (step.a >= 0 && (step.action != Action::gather || steps[step.a].varies != 0))
+      if (step.a >= 0 && (step.action != Action::gather || (steps[step.a].varies != 0 && ramps.clamp_of(i) < 0)))
         bytes = larger(bytes, lane_bytes(steps[step.a].dtype));
       int& width = step.varies != 0 ? widest : widest_constant;
       width = larger(width, bytes);
@@ -99,16 +102,19 @@ struct Steps;
 template <class Code, int N, int... All>
 struct Steps<Code, N, std::integer_sequence<int, All...>> {
   static constexpr VectorNeeds needs{Code::steps, Code::size};
+  static constexpr Ramps ramps{Code::steps, Code::size};
   static constexpr int narrow_lanes = 16 / needs.widest_constant;
 
   /// Whether a step's value is wanted in all N lanes.
   static constexpr bool is_wide(int id) {
-    bool wide = Code::steps[id].varies != 0;
-    for (const Step& user : Code::steps) {
-      wide =
-          wide || (user.varies != 0 && user.action != Action::gather && (user.a == id || user.b == id || user.c == id));
+    if (Code::steps[id].varies != 0) return !ramps.is_implied(id);
+    for (int at = id + 1; at < Code::size; ++at) {
+      const Step& user = Code::steps[at];
+      if ((user.a == id || user.b == id || user.c == id) && user.varies != 0 && user.action != Action::gather &&
+          is_wide(at))
+        return true;
     }
-    return wide;
+    return false;
   }
 
   template <int Id>
@@ -233,13 +239,35 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
         [&](int lane) WEFT_INLINE_LAMBDA { return simd::read<Raw>(first + smaller(lane, count - 1) * stride); }));
   }
 
+  /// A step's values from position `at` of the row on, if step `Zero` were 0.
+  template <int Id, int Zero>
+  WEFT_INLINE Ramp ramp([[maybe_unused]] index_t at) const {
+    constexpr Step step = Code::steps[Id];
+    if constexpr (Id == Zero) {
+      return {0, 0};
+    } else if constexpr (step.varies == 0) {
+      return {operand<Id, false>()[0], 0};
+    } else if constexpr (step.action == Action::index) {
+      return {row_start[step.access] + at * cursors[step.access].lane, cursors[step.access].lane};
+    } else {
+      return ramp<step.a, Zero>(at).combined(static_cast<Opcode>(step.code), ramp<step.b, Zero>(at));
+    }
+  }
+
   template <int Id>
   WEFT_INLINE auto gathered(index_t at, int count) const {
     constexpr Step step = Code::steps[Id];
     using T = MemoryFor<step.dtype>;
     const index_t stride = cursors[step.access].lane, start = row_start[step.access] + at * stride;
     if (!has_source<Id>()) return simd::Loaded<T, N>{};
-    if constexpr (Code::steps[step.a].varies != 0) {
+    if constexpr (constexpr int clamp = ramps.clamp_of(Id); clamp >= 0) {
+      using Raw = simd::Stored<T, N>;
+      constexpr Step below = Code::steps[Code::steps[clamp].a];
+      const Ramp position = ramp<below.a, clamp>(at);
+      const auto* row = address<const simd::lane_of<Raw>, step.access>(start + ramp<step.a, clamp>(at).first);
+      return simd::from_stored<T>(simd::read_clamped<Raw, ramps.factor(below.a)>(
+          row, position.first, position.step, operand<below.b, false>()[0], stride, count));
+    } else if constexpr (Code::steps[step.a].varies != 0) {
       return simd::gather<N>(address<const T, step.access>(0),
                              value<step.a>() + (start + simd::iota<index_t, N>() * stride), count);
     } else {
@@ -255,7 +283,7 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
     using Lane = typename Slot<Id>::Lane;
     using T = MemoryFor<step.dtype>;
     [[maybe_unused]] Slot<Id>& slot = slots;
-    if constexpr (step.varies == 0 || step.action == Action::reduce) {
+    if constexpr (step.varies == 0 || step.action == Action::reduce || ramps.is_implied(Id)) {
       return;
     } else if constexpr (step.action == Action::load && step.code == 1) {
       slot.wide = from_memory<step.dtype, Lane>(load_apart<T, step.access>(row_start[step.access], at, count));

@@ -122,6 +122,12 @@ constexpr void require_window_attributes(auto attrs, const TensorType& x, int sp
   require<"padding must not be negative">(x, all_at_least(pads, 0));
 }
 
+/// `x` with this many windows in place of an axis.
+constexpr TensorType with_windows(const TensorType& x, index_t at, Size count) {
+  require<"the window is larger than the padded data">(count > 0);
+  return x.with_dim(at, count);
+}
+
 }  // namespace detail
 
 /// Places windows of `taps` along spatial axis `At` of `Spatial`, which has this `extent`, as `strides`, `dilation` and

@@ -1,0 +1,70 @@
+// Finds the lookups of a stage whose positions rise evenly along the lanes, as a pool's do. Those are loads of whole
+// vectors, and their positions need not be worked out lane by lane.
+#pragma once
+
+#include <weft/schedule/plan.hpp>
+
+namespace weft::detail {
+
+/// An int64 step's value in lane i: `first + i * step`.
+struct Ramp {
+  index_t first, step;
+
+  /// The sum, the difference, or the product with a ramp of which at most one rises.
+  WEFT_INLINE constexpr Ramp combined(Opcode code, Ramp other) const {
+    if (code == Opcode::multiply) return {first * other.first, first * other.step + step * other.first};
+    return code == Opcode::add ? Ramp{first + other.first, step + other.step}
+                               : Ramp{first - other.first, step - other.step};
+  }
+};
+
+struct Ramps {
+  const Step* steps;
+  int count;
+
+  constexpr bool is(int id, Opcode code) const {
+    return steps[id].action == Action::map && static_cast<Opcode>(steps[id].code) == code;
+  }
+  /// The operand of a binary step that differs between lanes if the other does not, or else -1.
+  constexpr int only_varying(int id) const {
+    const bool left = steps[steps[id].a].varies != 0, right = steps[steps[id].b].varies != 0;
+    return left == right ? -1 : left ? steps[id].a : steps[id].b;
+  }
+
+  /// If a step is an index that is scaled and shifted alike in all lanes, the product of its literal factors, or 4
+  /// if that is larger or unknown. Otherwise 0.
+  constexpr index_t factor(int id) const {
+    if (id < 0 || steps[id].action == Action::index) return id < 0 ? 0 : 1;
+    if (is(id, Opcode::add) || (is(id, Opcode::subtract) && only_varying(id) == steps[id].a))
+      return factor(only_varying(id));
+    if (!is(id, Opcode::multiply) || only_varying(id) < 0) return 0;
+    const int scale = steps[id].a + steps[id].b - only_varying(id);
+    const bool small = steps[scale].action == Action::literal && steps[scale].bits > 0 && steps[scale].bits < 4;
+    return smaller(factor(only_varying(id)) * (small ? steps[scale].bits : 4), index_t{4});
+  }
+
+  /// If a gather's offset is a clamped ramp plus what is the same in all lanes, the step that ends the clamping, which
+  /// is `maximum(minimum(ramp, last), 0)`; otherwise -1.
+  constexpr int clamp_of(int gather) const {
+    if (steps[gather].action != Action::gather || steps[steps[gather].a].varies == 0) return -1;
+    int at = steps[gather].a;
+    while (at >= 0 && is(at, Opcode::add)) at = only_varying(at);
+    if (at < 0 || !is(at, Opcode::maximum)) return -1;
+    const int below = steps[at].a;
+    return is(below, Opcode::minimum) && only_varying(below) == steps[below].a && factor(steps[below].a) > 0 ? at : -1;
+  }
+
+  /// Whether a step that differs between lanes serves only such gathers.
+  constexpr bool is_implied(int id) const {
+    const Step& step = steps[id];
+    if (step.varies == 0 || step.dtype != DType::int64 || (step.action != Action::map && step.action != Action::index))
+      return false;
+    for (int user = id + 1; user < count; ++user) {
+      const bool uses = steps[user].a == id || steps[user].b == id || steps[user].c == id;
+      if (uses && clamp_of(user) < 0 && !is_implied(user)) return false;
+    }
+    return true;
+  }
+};
+
+}  // namespace weft::detail
