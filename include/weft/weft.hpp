@@ -16,8 +16,10 @@
 #include <weft/io/npy.hpp>
 #include <weft/ir/fn.hpp>
 #include <weft/ops/activations.hpp>
+#include <weft/ops/channel_norms.hpp>
 #include <weft/ops/contractions.hpp>
 #include <weft/ops/control.hpp>
+#include <weft/ops/conv_transpose.hpp>
 #include <weft/ops/convolutions.hpp>
 #include <weft/ops/creation.hpp>
 #include <weft/ops/joins.hpp>
@@ -32,6 +34,7 @@
 #include <weft/ops/random.hpp>
 #include <weft/ops/reductions.hpp>
 #include <weft/ops/reshape.hpp>
+#include <weft/ops/resize.hpp>
 #include <weft/ops/slice.hpp>
 #include <weft/ops/tap.hpp>
 #include <weft/passes/cleanup.hpp>

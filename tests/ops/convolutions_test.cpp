@@ -24,6 +24,39 @@ TEST_CASE("same_padding is SAME_UPPER, also where the stride exceeds the window"
       {.low = -128, .high = 127, .sizes = {{1, 7, 6}, {2, 5, 19}, {1, 8, 1}, {1, 2, 2}}});
 }
 
+TEST_CASE("conv2d_transpose spreads each element over the result") {
+  check_once<Tensor<float, N, 4, M, K>, Tensor<float, 4, 3, 4, 3>, Tensor<float, 6>>(
+      "strided",
+      EXPR(conv2d_transpose(a, b, c, strides<2, 3>, padding<3, 1, 0, 2>, output_padding<1, 2>, dilation<1, 2>,
+                            groups<2>)),
+      WHOLE(ref::transposed_convolution(a, b, c, {{2, 3}, {3, 1}, {0, 2}, {1, 2}, 2}, {1, 2})), images);
+}
+
+namespace {
+using Images = Tensor<float, N, 3, M, 8>;
+[[maybe_unused]] void types(const Images& x, const Tensor<float, 3, 3, 3, 3>& w) {
+  static_assert(typed<decltype(conv2d(x, w, same_padding)), float, N, 3, M, 8>);
+  static_assert(typed<decltype(conv2d(x, w, padding<1>, strides<2>)), float, N, 3, (M - 1) / 2 + 1, 4>);
+  static_assert(typed<decltype(conv2d_transpose(x, w, same_padding, strides<2>)), float, N, 3, M * 2, 16>);
+}
+
+constexpr auto stem = fn([](auto w, auto x) { return conv2d(x, w, channels<8>, kernel_size<3, 5>, groups<2>); });
+static_assert(std::same_as<solved_t<stem, Open<float>, Tensor<float, N, 6, 9, 9>>, Tensor<float, 8, 3, 3, 5>>);
+}  // namespace
+
+TEST_CASE("shapes that are only known at run time are checked then") {
+  using Any = Tensor<float, dyn, dyn, dyn, dyn>;
+  const auto shape = [](const Any& x, const Any& w) { return conv2d(x, w, groups<2>).shape(); };
+  CHECK(shape(Any(1, 4, 5, 5), Any(6, 2, 3, 5))[3] == 1);
+  CHECK_THROWS_WITH_AS(shape(Any(1, 4, 5, 5), Any(6, 4, 3, 3)),
+                       "ShapeError: conv2d: the data and the weight have different input channels: (1, 4, 5, 5) and "
+                       "(6, 4, 3, 3)",
+                       ShapeError);
+  CHECK_THROWS_WITH(shape(Any(1, 4, 5, 5), Any(3, 2, 3, 3)), doctest::Contains("do not divide the output channels"));
+  CHECK_THROWS_WITH(shape(Any(1, 4, 5, 5), Any(6, 2, 3, 6)), doctest::Contains("larger than the padded data"));
+  CHECK_THROWS_WITH(shape(Any(1, 4, 5, 5), Any(6, 2, 0, 3)), doctest::Contains("the kernel is empty"));
+}
+
 TEST_CASE("conv1d and conv3d") {
   check_once<Tensor<double, N, 2, M>, Tensor<double, 3, 2, K>>(
       "conv1d", EXPR(conv1d(a, b, padding<2, 0>)), WHOLE(ref::convolution(a, b, {.before = {2}, .after = {0}})),

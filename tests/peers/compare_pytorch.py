@@ -64,5 +64,85 @@ def conv1d_and_conv3d(random):
     return convolution(random, int(random.choice([1, 3])))
 
 
+def conv2d_transpose(random):
+    groups = int(random.choice([1, 1, 2, 3]))
+    inputs, outputs = random.choice([1, 3, 8, 17], 2)
+    taps, strides, dilation = (random.integers(1, most + 1, 2) for most in (5, 3, 2))
+    padding, extra = random.integers(0, 4, 2), random.integers(0, np.maximum(strides, dilation))
+    x = floats(random, random.integers(1, 3), inputs * groups, *random.integers(7, 20, 2))
+    w = floats(random, inputs * groups, outputs, *taps)
+    b = floats(random, outputs * groups) if random.integers(2) else None
+    lists = {"strides": strides, "padding": padding, "output_padding": extra, "groups": [groups], "dilation": dilation}
+    expected = functional.conv_transpose2d(
+        wide(x), wide(w), wide(b), strides.tolist(), padding.tolist(), extra.tolist(), groups, dilation.tolist()
+    )
+    attributes = [attribute(name, values) for name, values in lists.items()]
+    return windowed_case(random, "conv2d_transpose", attributes, {"x": x, "w": w, "b": b}, expected)
+
+
+def pool(random, kind):
+    spatial = int(random.choice([1, 2, 2, 2, 3]))
+    taps, strides = random.integers(1, random.choice([4, 4, 8]), spatial), random.integers(1, 4, spatial)
+    padding, ceil = random.integers(0, taps // 2 + 1), bool(random.integers(2))
+    dilation = random.choice([1, 1, 2], spatial) if kind == "max" else np.ones(spatial, int)
+    extents = (taps - 1) * dilation + 1 + random.integers(0, 70 if spatial < 3 else 12, spatial)
+    x = floats(random, random.integers(1, 3), random.choice([1, 3, 20]), *extents)
+    attributes = [attribute("window", taps), attribute("strides", strides), attribute("padding", padding)]
+    attributes += ["ceil_mode"] * ceil
+    if kind == "max":
+        own = {"dilation": dilation.tolist()}
+        attributes.append(attribute("dilation", dilation))
+        if (dilation == 1).all() and random.integers(2):
+            x = random.integers(0, 128, x.shape).astype(random.choice(["uint8", "int8", "int16", "int64"]))
+    else:
+        own = {"count_include_pad": bool(random.integers(2))}
+        attributes += ["exclude_padding"] * (not own["count_include_pad"])
+    name = f"{kind}_pool{spatial}d"
+    expected = getattr(functional, name)(
+        wide(x), taps.tolist(), strides.tolist(), padding.tolist(), ceil_mode=ceil, **own
+    )
+    return windowed_case(random, name, attributes, {"x": x}, expected, tolerance=0 if kind == "max" else TOLERANCE)
+
+
+def max_pool(random):
+    return pool(random, "max")
+
+
+def avg_pool(random):
+    return pool(random, "avg")
+
+
+def resize2d(random):
+    method = str(random.choice(["nearest", "bilinear", "bicubic"]))
+    aligned = method != "nearest" and bool(random.integers(2))
+    x = floats(random, random.integers(1, 3), random.choice([1, 3, 20]), *random.integers(1, 50, 2))
+    size = random.integers(1, 100, 2).tolist()
+    arguments = [f"{extent}{random.choice(['', '_c'])}" for extent in size] + [method] + ["align_corners"] * aligned
+    limits = {}
+    if random.integers(3) == 0:
+        x = random.integers(0, 256, x.shape).astype(np.uint8)
+        limits = {"slack": int(method != "nearest")}  # a value at a half may round either way
+    # On double, PyTorch's choice of the nearest pixel depends on the layout.
+    data = wide(x).float() if method == "nearest" else wide(x)
+    expected = functional.interpolate(data, size, mode=method, align_corners=aligned or None)
+    if x.dtype == np.uint8:
+        expected = expected.round().clamp(0, 255)
+    return windowed_case(random, "resize2d", arguments, {"x": x}, expected, **limits)
+
+
+def norms(random):
+    groups = int(random.integers(1, 5))
+    channels = groups * random.integers(2, 9)
+    x = floats(random, random.integers(1, 4), channels, *random.integers(2, 20, random.integers(1, 4)))
+    gamma, beta, centre, variance = floats(random, 4, channels)
+    operands = {"x": x, "gamma": gamma, "beta": beta}
+    if random.integers(2):
+        expected = functional.group_norm(wide(x), groups, wide(gamma), wide(beta), 1e-3)
+        return windowed_case(random, "group_norm", [f"groups<{groups}>", "epsilon(1e-3)"], operands, expected)
+    operands |= {"centre": centre, "variance": np.abs(variance)}
+    expected = functional.batch_norm(wide(x), wide(centre), wide(operands["variance"]), wide(gamma), wide(beta))
+    return windowed_case(random, "batch_norm", [], operands, expected)
+
+
 if __name__ == "__main__":
-    main("pytorch", [conv2d, conv1d_and_conv3d])
+    main("pytorch", [conv2d, conv1d_and_conv3d, conv2d_transpose, max_pool, avg_pool, resize2d, norms])

@@ -31,16 +31,17 @@ struct Ramps {
     return left == right ? -1 : left ? steps[id].a : steps[id].b;
   }
 
-  /// If a step is an index that is scaled and shifted alike in all lanes, the product of its literal factors, or 4
-  /// if that is larger or unknown. Otherwise 0.
-  constexpr index_t factor(int id) const {
-    if (id < 0 || steps[id].action == Action::index) return id < 0 ? 0 : 1;
+  /// How much a step rises from lane to lane, if it is an index that is scaled and shifted alike in all lanes: 1, 2,
+  /// or more for any other amount. Otherwise 0.
+  constexpr index_t slope(int id) const {
+    if (id < 0) return 0;
+    if (steps[id].action == Action::index) return steps[id].bits == 1 ? 1 : 4;
     if (is(id, Opcode::add) || (is(id, Opcode::subtract) && only_varying(id) == steps[id].a))
-      return factor(only_varying(id));
+      return slope(only_varying(id));
     if (!is(id, Opcode::multiply) || only_varying(id) < 0) return 0;
     const int scale = steps[id].a + steps[id].b - only_varying(id);
     const bool small = steps[scale].action == Action::literal && steps[scale].bits > 0 && steps[scale].bits < 4;
-    return smaller(factor(only_varying(id)) * (small ? steps[scale].bits : 4), index_t{4});
+    return smaller(slope(only_varying(id)) * (small ? steps[scale].bits : 4), index_t{4});
   }
 
   /// If a gather's offset is a clamped ramp plus what is the same in all lanes, the step that ends the clamping, which
@@ -51,17 +52,23 @@ struct Ramps {
     while (at >= 0 && is(at, Opcode::add)) at = only_varying(at);
     if (at < 0 || !is(at, Opcode::maximum)) return -1;
     const int below = steps[at].a;
-    return is(below, Opcode::minimum) && only_varying(below) == steps[below].a && factor(steps[below].a) > 0 ? at : -1;
+    return is(below, Opcode::minimum) && only_varying(below) == steps[below].a && slope(steps[below].a) > 0 ? at : -1;
   }
 
-  /// Whether a step that differs between lanes serves only such gathers.
+  /// Whether a step asks if a gentle ramp is less than a number.
+  constexpr bool bounds_ramp(int id) const {
+    if (!is(id, Opcode::less) || only_varying(id) != steps[id].a) return false;
+    return slope(steps[id].a) == 1 || slope(steps[id].a) == 2;
+  }
+
+  /// Whether a step that differs between lanes serves only such gathers and comparisons.
   constexpr bool is_implied(int id) const {
     const Step& step = steps[id];
     if (step.varies == 0 || step.dtype != DType::int64 || (step.action != Action::map && step.action != Action::index))
       return false;
     for (int user = id + 1; user < count; ++user) {
       const bool uses = steps[user].a == id || steps[user].b == id || steps[user].c == id;
-      if (uses && clamp_of(user) < 0 && !is_implied(user)) return false;
+      if (uses && clamp_of(user) < 0 && !bounds_ramp(user) && !is_implied(user)) return false;
     }
     return true;
   }

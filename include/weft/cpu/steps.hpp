@@ -30,7 +30,7 @@ struct VectorNeeds {
       const Step& step = steps[i];
       if (ramps.is_implied(i)) continue;
       int bytes = lane_bytes(step.dtype);
-      if (step.a >= 0 && (step.action != Action::gather || (steps[step.a].varies != 0 && ramps.clamp_of(i) < 0)))
+      if (step.a >= 0 && (step.action != Action::gather || steps[step.a].varies != 0) && !ramps.is_implied(step.a))
         bytes = larger(bytes, lane_bytes(steps[step.a].dtype));
       int& width = step.varies != 0 ? widest : widest_constant;
       width = larger(width, bytes);
@@ -111,7 +111,7 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
     for (int at = id + 1; at < Code::size; ++at) {
       const Step& user = Code::steps[at];
       if ((user.a == id || user.b == id || user.c == id) && user.varies != 0 && user.action != Action::gather &&
-          is_wide(at))
+          !ramps.bounds_ramp(at) && is_wide(at))
         return true;
     }
     return false;
@@ -239,6 +239,11 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
         [&](int lane) WEFT_INLINE_LAMBDA { return simd::read<Raw>(first + smaller(lane, count - 1) * stride); }));
   }
 
+  template <int Id>
+  WEFT_INLINE index_t lane_stride() const {
+    return Code::steps[Id].bits >= 0 ? Code::steps[Id].bits : cursors[Code::steps[Id].access].lane;
+  }
+
   /// A step's values from position `at` of the row on, if step `Zero` were 0.
   template <int Id, int Zero>
   WEFT_INLINE Ramp ramp([[maybe_unused]] index_t at) const {
@@ -248,7 +253,7 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
     } else if constexpr (step.varies == 0) {
       return {operand<Id, false>()[0], 0};
     } else if constexpr (step.action == Action::index) {
-      return {row_start[step.access] + at * cursors[step.access].lane, cursors[step.access].lane};
+      return {row_start[step.access] + at * lane_stride<Id>(), lane_stride<Id>()};
     } else {
       return ramp<step.a, Zero>(at).combined(static_cast<Opcode>(step.code), ramp<step.b, Zero>(at));
     }
@@ -258,14 +263,14 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
   WEFT_INLINE auto gathered(index_t at, int count) const {
     constexpr Step step = Code::steps[Id];
     using T = MemoryFor<step.dtype>;
-    const index_t stride = cursors[step.access].lane, start = row_start[step.access] + at * stride;
+    const index_t stride = lane_stride<Id>(), start = row_start[step.access] + at * stride;
     if (!has_source<Id>()) return simd::Loaded<T, N>{};
     if constexpr (constexpr int clamp = ramps.clamp_of(Id); clamp >= 0) {
       using Raw = simd::Stored<T, N>;
       constexpr Step below = Code::steps[Code::steps[clamp].a];
       const Ramp position = ramp<below.a, clamp>(at);
       const auto* row = address<const simd::lane_of<Raw>, step.access>(start + ramp<step.a, clamp>(at).first);
-      return simd::from_stored<T>(simd::read_clamped<Raw, ramps.factor(below.a)>(
+      return simd::from_stored<T>(simd::read_clamped<Raw, ramps.slope(below.a)>(
           row, position.first, position.step, operand<below.b, false>()[0], stride, count));
     } else if constexpr (Code::steps[step.a].varies != 0) {
       return simd::gather<N>(address<const T, step.access>(0),
@@ -299,7 +304,7 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
           static_cast<std::uintptr_t>(row_start[step.access] + at) * static_cast<std::uintptr_t>(step.bits);
       __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);  // NOLINT(performance-no-int-to-ptr)
     } else if constexpr (step.action == Action::index) {
-      const index_t stride = cursors[step.access].lane;
+      const index_t stride = lane_stride<Id>();
       slot.wide = simd::iota<index_t, N>() * stride + (row_start[step.access] + at * stride);
     } else if constexpr (step.action == Action::gather) {
       slot.wide = from_memory<step.dtype, Lane>(gathered<Id>(at, count));
@@ -319,6 +324,9 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
       } else {
         Full ? simd::store(to, stored) : simd::store(to, stored, count);
       }
+    } else if constexpr (ramps.bounds_ramp(Id)) {
+      slot.wide = simd::ramp_below<decltype(slot.wide), ramps.slope(step.a)>(ramp<step.a, -1>(at).first,
+                                                                             operand<step.b, false>()[0]);
     } else {
       slot.wide = arithmetic<Id, true, Lane>();
     }

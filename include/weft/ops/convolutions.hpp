@@ -101,7 +101,9 @@ struct Rel<Tag> {
       require<"the groups do not divide the output channels">(outputs % parts == 0);
     }
     require<"the data and the weight have different input channels">(inputs == weight.dim(1) * parts);
-    const auto place = [&](int at, Size count) { result = detail::with_windows(result, spatial_axis(attrs, at), count); };
+    const auto place = [&](int at, Size count) {
+      result = detail::with_windows(result, spatial_axis(attrs, at), count);
+    };
     [&]<index_t... At>(detail::Indices<At...>) {
       (place(At,
              place_windows<spatial, At>(attrs, x.dim(spatial_axis(attrs, At)), detail::kernel_taps(attrs, weight, At))

@@ -58,7 +58,9 @@ struct PoolAxis {
   static constexpr auto starts(auto extent) {
     return arange(place(extent).count) * Steps::stride - place(extent).before;
   }
-  static constexpr bool may_be_ahead(index_t tap) { return tap * Steps::gap < (Steps::same ? reach / 2 : Steps::before); }
+  static constexpr bool may_be_ahead(index_t tap) {
+    return tap * Steps::gap < (Steps::same ? reach / 2 : Steps::before);
+  }
   static constexpr bool may_be_past(index_t tap) {
     return reach - tap * Steps::gap < (Steps::same ? reach - reach / 2 : Steps::after + overhang);
   }
@@ -134,7 +136,8 @@ struct Lower<Tag> {
       return value;
     };
     auto result = read(0);
-    for (index_t tap = 1; tap < Axis::taps; ++tap) result = call<std::conditional_t<Tag::averages, op::Add, op::Maximum>>(result, read(tap));
+    for (index_t tap = 1; tap < Axis::taps; ++tap)
+      result = call<std::conditional_t<Tag::averages, op::Add, op::Maximum>>(result, read(tap));
     return result;
   }
 
@@ -142,13 +145,17 @@ struct Lower<Tag> {
   template <class Axis, class Data>
   static constexpr auto reduced(Data x, Axis, auto... later) {
     const auto extent = x.dim(Constant<Axis::along>{});
-    const auto position = arange(Constant<Axis::taps>{}) * Axis::Steps::gap + with_trailing_axes<1>(Axis::starts(extent));
+    const auto position =
+        arange(Constant<Axis::taps>{}) * Axis::Steps::gap + with_trailing_axes<1>(Axis::starts(extent));
     auto taps = call<op::GatherRows>(x, position, axis<Axis::along>);
     if constexpr (needs_mask<Axis> && (Axis::may_be_ahead(0) || Axis::may_be_past(Axis::taps - 1))) {
-      const auto inside = with_trailing_axes<Data::rank - 1 - Axis::along>(position >= 0 && position < extent);
-      taps = where(inside, taps, neutral<typename Data::element_type>());
+      constexpr auto nothing = neutral<typename Data::element_type>();
+      const auto aligned = with_trailing_axes<Data::rank - 1 - Axis::along>(position);
+      taps = where(aligned < 0, nothing, where(aligned < extent, taps, nothing));
     }
-    return reduced(typed_like(x, call<std::conditional_t<Tag::averages, op::Sum, op::Max>>(taps, axis<Axis::along + 1>)), later...);
+    return reduced(
+        typed_like(x, call<std::conditional_t<Tag::averages, op::Sum, op::Max>>(taps, axis<Axis::along + 1>)),
+        later...);
   }
 
   template <class... Axes>
@@ -169,7 +176,8 @@ struct Lower<Tag> {
       const auto extent = x.dim(Constant<Axis::along>{});
       const auto starts = with_trailing_axes<Data::rank - 1 - Axis::along>(Axis::starts(extent));
       const auto first = maximum(starts, ExcludesPadding ? 0 : -Axis::Steps::before);
-      return typed_like(x, minimum(starts + Axis::taps, extent + Constant<(ExcludesPadding ? 0 : Axis::Steps::after)>{}) - first);
+      return typed_like(
+          x, minimum(starts + Axis::taps, extent + Constant<(ExcludesPadding ? 0 : Axis::Steps::after)>{}) - first);
     }
   }
 
@@ -179,7 +187,8 @@ struct Lower<Tag> {
     if constexpr (Tag::averages) {
       using Whole = std::conditional_t<sizeof(T) <= 2 && (Axes::taps * ...) < (1 << 15), std::int32_t, std::int64_t>;
       const auto terms = as_type<std::conditional_t<is_floating(dtype_of<T>), compute_type<T>, Whole>>(x);
-      return detail::mean_like(x, combined(terms, each...), (counted<Axes, decltype(attrs)::has(exclude_padding)>(terms) * ...));
+      return detail::mean_like(x, combined(terms, each...),
+                               (counted<Axes, decltype(attrs)::has(exclude_padding)>(terms) * ...));
     } else {
       return typed_like(x, combined(widen(x), each...));
     }

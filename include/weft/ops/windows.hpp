@@ -83,6 +83,11 @@ constexpr WindowPlacement<Before, After, Count> placement(Before before, After a
   return {before, after, count};
 }
 
+/// An odd element of the padding goes at the end.
+constexpr auto padded_evenly(auto total, auto count) {
+  return placement(total / Constant<2>{}, total - total / Constant<2>{}, count);
+}
+
 template <index_t... At>
 using Indices = std::integer_sequence<index_t, At...>;
 template <int Count>
@@ -138,18 +143,15 @@ constexpr auto place_windows(const Attrs<Members...>&, auto extent, auto taps) {
   constexpr Constant<1> one;
   constexpr Constant<Steps::stride> stride;
   const auto reach = (taps - one) * Constant<Steps::gap>{};  // from the first tap to the last
-  const auto halved = [](auto total, auto count) {
-    return detail::placement(total / Constant<2>{}, total - total / Constant<2>{}, count);
-  };
   if constexpr (!Steps::same) {
     return detail::placement(Constant<Steps::before>{}, Constant<Steps::after>{},
                              (extent + Constant<Steps::before + Steps::after - 1>{} - reach) / stride + one);
   } else if constexpr (Steps::stride == 1) {
-    return halved(reach, extent);
+    return detail::padded_evenly(reach, extent);
   } else {
     // The second factor is 0 if nothing is missing, and otherwise 1.
     const auto missing = reach - (extent - one) % stride;
-    return halved(missing * (missing / (reach + stride) + one), (extent - one) / stride + one);
+    return detail::padded_evenly(missing * (missing / (reach + stride) + one), (extent - one) / stride + one);
   }
 }
 

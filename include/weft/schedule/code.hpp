@@ -25,7 +25,8 @@ struct Code {
 /// The form that a direct run uses: the last one, with scattered operands read and written lane by lane.
 inline constexpr int direct_form = 2;
 
-/// Step `at` of a stage, as one form runs it.
+/// Step `at` of a stage, as one form runs it. The `bits` of a gather or an index are its stride along the lanes if
+/// that is known to be 0 or 1, and otherwise -1.
 template <class Tables>
 constexpr Step step_in_form(const Tables& tables, int id, int form, int at) {
   const Stage& stage = tables.stages[id];
@@ -33,6 +34,11 @@ constexpr Step step_in_form(const Tables& tables, int id, int form, int at) {
   step.varies = step.varies >> smaller(form, stage.forms - 1) & 1;
   if (form == direct_form && step.access >= 0 && tables.accesses[stage.first_access + step.access].scattered)
     step.code = 1;
+  if (step.action == Action::gather || step.action == Action::index) {
+    const Ref stride =
+        tables.accesses[stage.first_access + step.access].strides[stage.lane[smaller(form, stage.forms - 1)]];
+    step.bits = stride == 0 || stride == 1 ? stride : -1;
+  }
   return step;
 }
 

@@ -1,10 +1,28 @@
 // Loads of evenly spaced elements of a row, where a position outside the row stands for its nearest end.
 #pragma once
 
+#include <weft/cpu/simd/compute.hpp>
 #include <weft/cpu/simd/memory.hpp>
 #include <weft/support/list.hpp>
 
 namespace weft::detail::inline WEFT_ISA::simd {
+
+WEFT_INLINE index_t clamped(index_t value, index_t low, index_t high) {
+  // Without the barriers GCC does this in vector registers, whose units are the busy ones.
+  asm("" : "+r"(value));
+  value = smaller(value, high);
+  asm("" : "+r"(value));
+  value = larger(value, low);
+  asm("" : "+r"(value));
+  return value;
+}
+
+/// Set in each lane i for which `first + i * Step < bound`. `Step` is 1 or 2.
+template <class Mask, index_t Step>
+WEFT_INLINE Mask ramp_below(index_t first, index_t bound) {
+  const std::uint64_t gap = bound > first ? static_cast<std::uint64_t>(bound) - static_cast<std::uint64_t>(first) : 0;
+  return first_lanes<Mask>(static_cast<int>(smaller<std::uint64_t>(gap, Step * lanes_of<Mask>) + Step - 1) / int{Step});
+}
 
 /// Lane i is `row[clamp(first + i * step, 0, last) + i * drift]`. Lanes past `count` repeat the one before them.
 template <class V>
@@ -12,47 +30,50 @@ WEFT_NOINLINE V read_clamped_apart(const lane_of<V>* row, index_t first, index_t
                                    int count) {
   return generate<V>([&](int lane) WEFT_INLINE_LAMBDA {
     const index_t i = smaller(lane, count - 1);
-    return read<lane_of<V>>(row + larger(smaller(first + i * step, last), index_t{0}) + i * drift);
+    return read<lane_of<V>>(row + clamped(first + i * step, 0, last) + i * drift);
   });
 }
 
 #ifdef WEFT_AVX512
-/// Lane i is `row[clamp(first + i, 0, last)]`.
-template <class V>
-WEFT_INLINE V read_over_ends(const lane_of<V>* row, index_t first, index_t last) {
-  using T = lane_of<V>;
-  constexpr index_t n = lanes_of<V>;
-  const auto lanes_below = [&](index_t position) WEFT_INLINE_LAMBDA {
-    return position > first ? lane_bits<V>(static_cast<int>(smaller(position - first, n))) : decltype(lane_bits<V>(1)){};
-  };
-  const auto ahead = lanes_below(0), inside = static_cast<decltype(ahead)>(lanes_below(last + 1) & ~ahead);
-  const auto low = raw(bits_of(splat<n>(read<T>(row)))), high = raw(bits_of(splat<n>(read<T>(row + last))));
-  const auto ends = [&]() WEFT_INLINE_LAMBDA { WEFT_RETURN_MASKED(V, mask_mov, high, ahead, low); }();
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): it may point outside the allocation
-  const auto* from = reinterpret_cast<const void*>(reinterpret_cast<std::intptr_t>(row) + first * index_t{sizeof(T)});
-  return from_raw<V>([&]() WEFT_INLINE_LAMBDA { WEFT_RETURN_MASKED(V, mask_loadu, ends, inside, from); }());
+#ifdef __AVX512VBMI__
+inline constexpr std::size_t narrowest_permuted = 1;
+#else
+inline constexpr std::size_t narrowest_permuted = 2;
+#endif
+
+/// Lane i is `row[clamp(first + i * Step, 0, last)]`. The loads stay inside the row and a permutation does the
+/// clamping, so that the ends of a row cost no more than its middle.
+template <class V, index_t Step>
+WEFT_INLINE V read_permuted(const lane_of<V>* row, index_t first, index_t last) {
+  using Picks = MaskOf<V>;
+  constexpr index_t n = lanes_of<V>, span = Step * n;
+  if constexpr (span > 64) {  // the picks would overflow a byte
+    using Half = Pack<lane_of<V>, n / 2>;
+    return join(read_permuted<Half, Step>(row, first, last), read_permuted<Half, Step>(row, first + n, last));
+  } else {
+    const index_t top = smaller(last, span - 1), base = clamped(first, 0, last - top), second = top < n ? 0 : n;
+    Picks picks = iota<lane_of<Picks>, n>() * filled<Picks>(Step) + filled<Picks>(clamped(first - base, -span, span));
+    picks = compute<Opcode::maximum>(compute<Opcode::minimum>(picks, filled<Picks>(top)), Picks{});
+    const auto low = raw(bits_of(read<V>(row + base, static_cast<int>(smaller(top + 1, n)))));
+    const auto high = Step == 1 ? low : raw(bits_of(read<V>(row + base + second, static_cast<int>(top + 1 - second))));
+    return from_raw<V>([&]() WEFT_INLINE_LAMBDA { WEFT_RETURN_MASKED(V, permutex2var, low, raw(picks), high); }());
+  }
 }
 #endif
 
-/// `read_clamped_apart`, by whole vectors if there is no drift and the step is `Expected`, which is 1 or 2.
+/// `read_clamped_apart`, by whole vectors if there is no drift and `Expected` is at most 2, in which case it
+/// must equal the step.
 template <class V, index_t Expected>
 WEFT_INLINE V read_clamped(const lane_of<V>* row, index_t first, index_t step, index_t last, index_t drift, int count) {
-  if constexpr (Expected == 1 || Expected == 2) {
-    constexpr index_t n = lanes_of<V>;
-    const auto pick = [&](auto vector_at) WEFT_INLINE_LAMBDA {
-      if constexpr (Expected == 1) {
-        return vector_at(first);
-      } else {
-        return shuffle<EvenLanes>(vector_at(first), vector_at(first + n));
-      }
-    };
-    if (step == Expected && drift == 0) [[likely]] {
-      if (first >= 0 && first + Expected * n - 1 <= last)
-        return pick([&](index_t at) WEFT_INLINE_LAMBDA { return read<V>(row + at); });
+  const bool regular = Expected <= 2 && drift == 0;
 #ifdef WEFT_AVX512
-      return pick([&](index_t at) WEFT_INLINE_LAMBDA { return read_over_ends<V>(row, at, last); });
+  if constexpr (Expected <= 2 && sizeof(V) >= 16 && sizeof(lane_of<V>) >= narrowest_permuted) {
+    if (regular) return read_permuted<V, Expected>(row, first, last);
+  }
 #endif
-    }
+  if (regular && first >= 0 && first + Expected * lanes_of<V> - 1 <= last) {
+    const V low = read<V>(row + first);
+    return Expected == 1 ? low : shuffle<EvenLanes>(low, read<V>(row + first + lanes_of<V>));
   }
   return read_clamped_apart<V>(row, first, step, last, drift, count);
 }
