@@ -14,6 +14,13 @@ struct Affine : Op<"demo.affine", Times, Shift> {};
 template <auto Parsed, auto Written, class... Arguments>
 constexpr bool means = structural_equal(module_of<Parsed, Arguments...>, module_of<Written, Arguments...>);
 
+/// What the compile error would say, after the line, for a call on a 2 by 3 matrix.
+template <detail::Text Source>
+std::string refusal() {
+  using Failure = typename std::remove_cvref_t<decltype(relay<Source>)>::template Result<Tensor<std::int8_t, 2, 3>>;
+  return Failure::problem::message.chars + sizeof("relay: line 1,");
+}
+
 }  // namespace
 
 template <>
@@ -165,4 +172,14 @@ TEST_CASE("branches and loops") {
   static constexpr auto count_down = relay<R"(
     def @main(%n: int32) { while_loop(fn (%i, %s) { %i > 0 }, fn (%i, %s) { (%i - 1, %s + %i) }, (%n, 0)).1 })">;
   CHECK_EQ(count_down(4).item(), 10);
+}
+
+TEST_CASE("a mistake in types is reported with its place") {
+  CHECK_EQ(refusal<"def @f(%x) { (%x, %x).2 }">(), "column 22: the tuple has no such member");
+  CHECK_EQ(refusal<"def @f(%x) { %x + 128 }">(), "column 17: a number does not fit the element type");
+  CHECK_EQ(refusal<"def @f(%x) -> int8 { %x }">(), "column 15: expected Tensor[(), int8], got Tensor[(2, 3), int8]");
+  CHECK_EQ(refusal<"def @f(%x) { if (%x) { 1 } else { 2 } }">(), "column 14: expected Tensor[(), bool], got Tensor[(2, 3), int8]");
+  CHECK_EQ(refusal<"def @f(%x) { if (True) { (%x,) } else { %x } }">(), "column 14: expected a tuple of 1, got Tensor[(2, 3), int8]");
+  CHECK_EQ(refusal<"def @f(%x) { take(%x, 1.5) }">(), "column 14: take: wrong number or kind of operands or attributes");
+  CHECK_EQ(refusal<"def @f(%x) { sum(%x, axis=sum(%x)) }">(), "column 14: axis and units take constant integers");
 }

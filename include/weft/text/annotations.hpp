@@ -29,6 +29,9 @@ namespace detail::text {
 template <class Size>
 inline constexpr Dim wanted_dim = dim_of<decltype(as_extent(Size{}))>;
 
+template <class... Sizes>
+inline constexpr bool any_negative = ((wanted_dim<Sizes>.is_constant() && wanted_dim<Sizes>.constant < 0) || ...);
+
 /// `Tensor[(2, ?), float32]`.
 constexpr void describe(Message& out, const StaticType& type) {
   (out << "Tensor[").list(type.rank, [&](int axis) { type.dims[axis].is_dyn() ? out << '?' : out << type.dims[axis]; });
@@ -88,7 +91,9 @@ constexpr auto check_tensor(Module& unit, const Value& value, std::integer_seque
                             Sizes... sizes) {
   using Wanted = Shaped<T, wanted_dim<Sizes>...>;
   if constexpr (Untyped<Value> && sizeof...(Sizes) == 0) {
-    if constexpr (NumberFor<decltype(Value::number), T>) {
+    if constexpr (overflows<Value>(dtype_of<T>)) {
+      return Overflow{};
+    } else if constexpr (NumberFor<decltype(Value::number), T>) {
       return trace(unit, hold<false, dtype_of<T>>(Value::number));
     } else {
       return Failure<Mismatch<Wanted, Value>>{};

@@ -79,7 +79,7 @@ class CallBuilder : public Builder<Char> {
     const bool real = is_floating(number.dtype), negative = number.value < 0 && number.dtype != DType::uint64;
     const auto raw = static_cast<std::uint64_t>(number.value);
     const std::uint64_t magnitude = negative ? 0 - raw : raw;
-    bool fits = !real && Base::holds(dtype, magnitude, negative);
+    bool fits = !real && type_holds(dtype, magnitude, negative);
     std::uint64_t bits = raw;
     if (is_floating(dtype)) {
       const std::uint64_t wide = real ? raw : Double::nearest({magnitude, 0, false}) | (negative ? Double::sign : 0);

@@ -49,6 +49,9 @@ template <class Site, int Rank, index_t Fallback>
 inline constexpr index_t front_axis =
     integer<Site, "axis", Fallback> + (integer<Site, "axis", Fallback> < 0 ? Rank : 0);
 
+template <class Value>
+concept IntegerValued = is_whole<Value> || (Element<OwnType<Value>> && is_integer(dtype_of<OwnType<Value>>));
+
 using BadAxis = Refused<"an axis is out of range">;
 
 template <TensorLike Value>

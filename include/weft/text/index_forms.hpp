@@ -159,9 +159,9 @@ struct Pad {
 
 /// Without an axis it reads the flattened tensor, and unless `mode` says otherwise it clamps the indices.
 struct Take {
-  template <class Site, class Value>
+  template <class Site, class Value, IntegerValued Positions>
     requires HasAxis<Site, Value>
-  static constexpr auto apply(Site site, Value x, auto indices) {
+  static constexpr auto apply(Site site, Value x, Positions indices) {
     constexpr index_t along = front_axis<Site, Value::rank, 0>;
     if constexpr (std::same_as<Given<Site, "axis", None>, None> && Value::rank != 1) {
       return apply(site, flatten(x), indices);
@@ -187,7 +187,7 @@ struct ArgWhere {
 };
 
 struct OneHot {
-  static constexpr auto apply(auto site, auto indices, auto on, auto off, auto depth) {
+  static constexpr auto apply(auto site, IntegerValued auto indices, auto on, auto off, auto depth) {
     const auto chosen = attempt<op::Equal>(
         site, attempt<op::ExpandDims>(site, attempt<op::Cast>(site, indices, out_type<index_t>), axis<-1>),
         attempt<op::Arange>(site, depth));

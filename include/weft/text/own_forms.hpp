@@ -56,7 +56,7 @@ struct SliceRange {
 
 struct MatchCast {
   template <TensorLike Operand, class... Sizes>
-    requires((SizeLike<Sizes> || std::same_as<Sizes, AnySize>) && ...)
+    requires(((SizeLike<Sizes> || std::same_as<Sizes, AnySize>) && ...) && !any_negative<Sizes...>)
   static constexpr auto apply(auto site, Operand x, std::tuple<Sizes...> sizes) {
     if constexpr (((std::same_as<Sizes, AnySize> || !wanted_dim<Sizes>.is_dyn()) && ...)) {
       return attempt<op::MatchCast<wanted_dim<Sizes>...>>(site, x);

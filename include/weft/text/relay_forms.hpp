@@ -35,9 +35,6 @@ struct CastLike {
   }
 };
 
-template <class Value>
-concept IntegerValued = is_whole<Value> || (Element<OwnType<Value>> && is_integer(dtype_of<OwnType<Value>>));
-
 /// On integers Relay's `divide` and `mod` round towards zero, and its `floor_` ops down, as weft's do.
 struct Mod {
   static constexpr auto apply(auto site, auto a, auto b) {

@@ -63,7 +63,9 @@ concept HasMembers = Tree<Value> && member_count<Value> == Count;
 template <Syntax Kind, DType Type, int Count, class Value, class... Sizes>
 constexpr auto check_step([[maybe_unused]] Module& unit, const Value& given, auto /*type*/,
                           [[maybe_unused]] Sizes... sizes) {
-  if constexpr (Kind == Syntax::tensor_type) {
+  if constexpr (any_negative<Sizes...>) {
+    return Refused<"an extent is negative">{};
+  } else if constexpr (Kind == Syntax::tensor_type) {
     return check_tensor<element_for<Type>>(unit, given, std::make_integer_sequence<index_t, Count>{}, sizes...);
   } else if constexpr (Kind == Syntax::size_type) {
     return check_size(unit, given, sizes...);

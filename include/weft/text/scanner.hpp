@@ -190,7 +190,7 @@ class Scanner {
       if (!named && bits == Double::infinity) fail(node.at, "the number is too large");
       node.value = static_cast<index_t>(bits | std::uint64_t{negative} << 63);
     } else {
-      if (real || !fits || !holds(node.dtype, decimal.digits, negative))
+      if (real || !fits || !type_holds(node.dtype, decimal.digits, negative))
         fail(node.at, "the number does not fit ", type_names[static_cast<int>(node.dtype)]);
       node.value = static_cast<index_t>(negative ? 0 - decimal.digits : decimal.digits);
     }
@@ -205,11 +205,7 @@ class Scanner {
     return text_[at_ + 1] == (first == 'i' ? 'n' : 'a') && names_number(peek());
   }
 
-  static constexpr bool holds(DType type, std::uint64_t magnitude, bool negative) {
-    const std::uint64_t most = type == DType::boolean ? 1 : ~std::uint64_t{0} >> (64 - 8 * size_of(type));
-    if (type == DType::boolean || type >= DType::uint8) return magnitude <= (negative ? 0 : most);
-    return magnitude <= most / 2 + (negative ? 1 : 0);
-  }
+  
 
  private:
   Word peeked_{};

@@ -6,6 +6,20 @@
 
 namespace weft::detail::text {
 
+/// A key does not say whether it holds a number or constants, but the built-in ops rely on one or the other.
+template <class Given>
+constexpr auto of_its_kind(Given given) {
+  if constexpr (Failed<Given>) {
+    return given;
+  } else if constexpr (constexpr Word key = word_of(Given::key::name); HasParts<Given> && (key == "axis" || key == "units")) {
+    return Refused<"axis and units take constant integers">{};
+  } else if constexpr (!HasParts<Given> && (key == "epsilon" || key == "pad_value")) {
+    return Refused<"epsilon and pad_value take a number">{};
+  } else {
+    return given;
+  }
+}
+
 // Written in place, nvcc would find this false for some forms that apply.
 template <class Form, class... Arguments>
 concept Applies = requires(Arguments... arguments) { Form::apply(arguments...); };
@@ -69,7 +83,7 @@ struct Site {
   template <int Given>
   constexpr auto attribute() const {
     using Key = std::tuple_element_t<static_cast<std::size_t>(Program::node(Given).value), typename Row::keys::types>;
-    return as_attribute<Key>(value<In, Program::child(Given, 0)>(context));
+    return of_its_kind(as_attribute<Key>(value<In, Program::child(Given, 0)>(context)));
   }
   template <class Tag, int First, int... Position, class... Arguments>
   constexpr auto call_with(std::integer_sequence<int, Position...>, Arguments... arguments) const {

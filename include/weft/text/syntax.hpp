@@ -17,6 +17,13 @@ inline constexpr const char* suffixes[] = {"b",   "i8",  "i16", "i32",  "i64", "
                                            "u32", "u64", "f16", "bf16", "f",   "f64"};
 inline constexpr const char* pad_modes[] = {"constant", "edge", "reflect", "wrap"};
 
+/// Whether an integer type, or `bool`, has the value with this magnitude and sign.
+constexpr bool type_holds(DType type, std::uint64_t magnitude, bool negative) {
+  const std::uint64_t most = type == DType::boolean ? 1 : ~std::uint64_t{0} >> (64 - 8 * size_of(type));
+  if (type == DType::boolean || type >= DType::uint8) return magnitude <= (negative ? 0 : most);
+  return magnitude <= most / 2 + (negative ? 1 : 0);
+}
+
 /// A piece of some text.
 struct Word {
   const char* chars;

@@ -102,6 +102,17 @@ constexpr auto as_operand(Value value) {
   }
 }
 
+template <class Value>
+constexpr bool overflows([[maybe_unused]] DType type) {
+  if constexpr (is_whole<Value>) {
+    const auto bits = static_cast<std::uint64_t>(Value::value);
+    return !is_floating(type) && !type_holds(type, Value::value < 0 ? 0 - bits : bits, Value::value < 0);
+  } else {
+    return false;
+  }
+}
+using Overflow = Refused<"a number does not fit the element type">;
+
 template <class Tag, class... Arguments>
 constexpr auto record_call(Module& unit, Arguments... arguments) {
   if constexpr (accepts<Tag, Arguments&...>) {
@@ -114,7 +125,12 @@ constexpr auto record_call(Module& unit, Arguments... arguments) {
 template <class Tag, int... Position, class... Arguments>
 constexpr auto attempt_at(Module& unit, std::integer_sequence<int, Position...>, Arguments... arguments) {
   constexpr bool alone = ((vote_of<Arguments>.weight < 50 || Position == Tag::own_type) && ...);
-  return record_call<Tag>(unit, as_operand<(Position >= Tag::first_size), alone>(arguments)...);
+  using Voted = Invocation<Tag, decltype(as_operand<(Position >= Tag::first_size), alone>(arguments))...>;
+  if constexpr (((Position < Tag::first_size && overflows<Arguments>(Voted::template numbers<Position>)) || ...)) {
+    return Overflow{};
+  } else {
+    return record_call<Tag>(unit, as_operand<(Position >= Tag::first_size), alone>(arguments)...);
+  }
 }
 
 template <class Value>
