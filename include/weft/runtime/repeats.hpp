@@ -41,7 +41,7 @@ class Repeats {
     requires std::constructible_from<Node<Head, Parts...>, std::in_place_t, Parts...> && (!Tree<Node<Head, Parts...>>)
   auto rebuilt(const Node<Head, Parts...>& node) {
     return boost::hana::unpack(node.parts, [this](const Parts&... parts) {
-      return Node<Head, decltype((*this)(parts))...>(std::in_place, (*this)(parts)...);
+      return Node<Head, decltype(std::declval<Repeats&>()(parts))...>(std::in_place, (*this)(parts)...);
     });
   }
 
