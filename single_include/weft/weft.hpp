@@ -22884,7 +22884,7 @@ class Repeats {
     requires std::constructible_from<Node<Head, Parts...>, std::in_place_t, Parts...> && (!Tree<Node<Head, Parts...>>)
   auto rebuilt(const Node<Head, Parts...>& node) {
     return boost::hana::unpack(node.parts, [this](const Parts&... parts) {
-      return Node<Head, decltype((*this)(parts))...>(std::in_place, (*this)(parts)...);
+      return Node<Head, decltype(std::declval<Repeats&>()(parts))...>(std::in_place, (*this)(parts)...);
     });
   }
 
@@ -25161,6 +25161,13 @@ inline constexpr const char* suffixes[] = {"b",   "i8",  "i16", "i32",  "i64", "
                                            "u32", "u64", "f16", "bf16", "f",   "f64"};
 inline constexpr const char* pad_modes[] = {"constant", "edge", "reflect", "wrap"};
 
+/// Whether an integer type, or `bool`, has the value with this magnitude and sign.
+constexpr bool type_holds(DType type, std::uint64_t magnitude, bool negative) {
+  const std::uint64_t most = type == DType::boolean ? 1 : ~std::uint64_t{0} >> (64 - 8 * size_of(type));
+  if (type == DType::boolean || type >= DType::uint8) return magnitude <= (negative ? 0 : most);
+  return magnitude <= most / 2 + (negative ? 1 : 0);
+}
+
 /// A piece of some text.
 struct Word {
   const char* chars;
@@ -26242,6 +26249,17 @@ constexpr auto as_operand(Value value) {
   }
 }
 
+template <class Value>
+constexpr bool overflows([[maybe_unused]] DType type) {
+  if constexpr (is_whole<Value>) {
+    const auto bits = static_cast<std::uint64_t>(Value::value);
+    return !is_floating(type) && !type_holds(type, Value::value < 0 ? 0 - bits : bits, Value::value < 0);
+  } else {
+    return false;
+  }
+}
+using Overflow = Refused<"a number does not fit the element type">;
+
 template <class Tag, class... Arguments>
 constexpr auto record_call(Module& unit, Arguments... arguments) {
   if constexpr (accepts<Tag, Arguments&...>) {
@@ -26254,7 +26272,12 @@ constexpr auto record_call(Module& unit, Arguments... arguments) {
 template <class Tag, int... Position, class... Arguments>
 constexpr auto attempt_at(Module& unit, std::integer_sequence<int, Position...>, Arguments... arguments) {
   constexpr bool alone = ((vote_of<Arguments>.weight < 50 || Position == Tag::own_type) && ...);
-  return record_call<Tag>(unit, as_operand<(Position >= Tag::first_size), alone>(arguments)...);
+  using Voted = Invocation<Tag, decltype(as_operand<(Position >= Tag::first_size), alone>(arguments))...>;
+  if constexpr (((Position < Tag::first_size && overflows<Arguments>(Voted::template numbers<Position>)) || ...)) {
+    return Overflow{};
+  } else {
+    return record_call<Tag>(unit, as_operand<(Position >= Tag::first_size), alone>(arguments)...);
+  }
 }
 
 template <class Value>
@@ -26388,6 +26411,9 @@ namespace detail::text {
 template <class Size>
 inline constexpr Dim wanted_dim = dim_of<decltype(as_extent(Size{}))>;
 
+template <class... Sizes>
+inline constexpr bool any_negative = ((wanted_dim<Sizes>.is_constant() && wanted_dim<Sizes>.constant < 0) || ...);
+
 /// `Tensor[(2, ?), float32]`.
 constexpr void describe(Message& out, const StaticType& type) {
   (out << "Tensor[").list(type.rank, [&](int axis) { type.dims[axis].is_dyn() ? out << '?' : out << type.dims[axis]; });
@@ -26447,7 +26473,9 @@ constexpr auto check_tensor(Module& unit, const Value& value, std::integer_seque
                             Sizes... sizes) {
   using Wanted = Shaped<T, wanted_dim<Sizes>...>;
   if constexpr (Untyped<Value> && sizeof...(Sizes) == 0) {
-    if constexpr (NumberFor<decltype(Value::number), T>) {
+    if constexpr (overflows<Value>(dtype_of<T>)) {
+      return Overflow{};
+    } else if constexpr (NumberFor<decltype(Value::number), T>) {
       return trace(unit, hold<false, dtype_of<T>>(Value::number));
     } else {
       return Failure<Mismatch<Wanted, Value>>{};
@@ -26569,6 +26597,9 @@ template <class Site, int Rank, index_t Fallback>
 inline constexpr index_t front_axis =
     integer<Site, "axis", Fallback> + (integer<Site, "axis", Fallback> < 0 ? Rank : 0);
 
+template <class Value>
+concept IntegerValued = is_whole<Value> || (Element<OwnType<Value>> && is_integer(dtype_of<OwnType<Value>>));
+
 using BadAxis = Refused<"an axis is out of range">;
 
 template <TensorLike Value>
@@ -26647,7 +26678,7 @@ struct SliceRange {
 
 struct MatchCast {
   template <TensorLike Operand, class... Sizes>
-    requires((SizeLike<Sizes> || std::same_as<Sizes, AnySize>) && ...)
+    requires(((SizeLike<Sizes> || std::same_as<Sizes, AnySize>) && ...) && !any_negative<Sizes...>)
   static constexpr auto apply(auto site, Operand x, std::tuple<Sizes...> sizes) {
     if constexpr (((std::same_as<Sizes, AnySize> || !wanted_dim<Sizes>.is_dyn()) && ...)) {
       return attempt<op::MatchCast<wanted_dim<Sizes>...>>(site, x);
@@ -26718,7 +26749,7 @@ struct Spreading {
 };
 
 struct Branch {
-  static constexpr auto apply(Module& unit, auto condition, Closure auto then, Closure auto otherwise) {
+  static constexpr auto apply(Module& unit, const auto& condition, Closure auto then, Closure auto otherwise) {
     using Test = AsCondition<decltype(settle(unit, condition))>;
     using Arms = decltype(misfit<decltype(then()), decltype(otherwise())>());
     if constexpr (Failed<Test> || Failed<Arms>) {
@@ -26957,9 +26988,9 @@ struct Pad {
 
 /// Without an axis it reads the flattened tensor, and unless `mode` says otherwise it clamps the indices.
 struct Take {
-  template <class Site, class Value>
+  template <class Site, class Value, IntegerValued Positions>
     requires HasAxis<Site, Value>
-  static constexpr auto apply(Site site, Value x, auto indices) {
+  static constexpr auto apply(Site site, Value x, Positions indices) {
     constexpr index_t along = front_axis<Site, Value::rank, 0>;
     if constexpr (std::same_as<Given<Site, "axis", None>, None> && Value::rank != 1) {
       return apply(site, flatten(x), indices);
@@ -26985,7 +27016,7 @@ struct ArgWhere {
 };
 
 struct OneHot {
-  static constexpr auto apply(auto site, auto indices, auto on, auto off, auto depth) {
+  static constexpr auto apply(auto site, IntegerValued auto indices, auto on, auto off, auto depth) {
     const auto chosen = attempt<op::Equal>(
         site, attempt<op::ExpandDims>(site, attempt<op::Cast>(site, indices, out_type<index_t>), axis<-1>),
         attempt<op::Arange>(site, depth));
@@ -27028,9 +27059,6 @@ struct CastLike {
     return attempt<op::Cast>(site, x, out_type<typename Like::element_type>);
   }
 };
-
-template <class Value>
-concept IntegerValued = is_whole<Value> || (Element<OwnType<Value>> && is_integer(dtype_of<OwnType<Value>>));
 
 /// On integers Relay's `divide` and `mod` round towards zero, and its `floor_` ops down, as weft's do.
 struct Mod {
@@ -27686,7 +27714,7 @@ class Scanner {
       if (!named && bits == Double::infinity) fail(node.at, "the number is too large");
       node.value = static_cast<index_t>(bits | std::uint64_t{negative} << 63);
     } else {
-      if (real || !fits || !holds(node.dtype, decimal.digits, negative))
+      if (real || !fits || !type_holds(node.dtype, decimal.digits, negative))
         fail(node.at, "the number does not fit ", type_names[static_cast<int>(node.dtype)]);
       node.value = static_cast<index_t>(negative ? 0 - decimal.digits : decimal.digits);
     }
@@ -27699,12 +27727,6 @@ class Scanner {
     const Char first = text_[at_];
     if (first != 'i' && first != 'n') return first <= '9' && is_digit(text_[at_ + (first == '.' ? 1 : 0)]);
     return text_[at_ + 1] == (first == 'i' ? 'n' : 'a') && names_number(peek());
-  }
-
-  static constexpr bool holds(DType type, std::uint64_t magnitude, bool negative) {
-    const std::uint64_t most = type == DType::boolean ? 1 : ~std::uint64_t{0} >> (64 - 8 * size_of(type));
-    if (type == DType::boolean || type >= DType::uint8) return magnitude <= (negative ? 0 : most);
-    return magnitude <= most / 2 + (negative ? 1 : 0);
   }
 
  private:
@@ -28023,7 +28045,7 @@ class CallBuilder : public Builder<Char> {
     const bool real = is_floating(number.dtype), negative = number.value < 0 && number.dtype != DType::uint64;
     const auto raw = static_cast<std::uint64_t>(number.value);
     const std::uint64_t magnitude = negative ? 0 - raw : raw;
-    bool fits = !real && Base::holds(dtype, magnitude, negative);
+    bool fits = !real && type_holds(dtype, magnitude, negative);
     std::uint64_t bits = raw;
     if (is_floating(dtype)) {
       const std::uint64_t wide = real ? raw : Double::nearest({magnitude, 0, false}) | (negative ? Double::sign : 0);
@@ -28751,6 +28773,21 @@ constexpr auto value(Context& context) {
 
 namespace weft::detail::text {
 
+/// A key does not say whether it holds a number or constants, but the built-in ops rely on one or the other.
+template <class Given>
+constexpr auto of_its_kind(Given given) {
+  if constexpr (Failed<Given>) {
+    return given;
+  } else if constexpr (constexpr Word key = word_of(Given::key::name);
+                       HasParts<Given> && (key == "axis" || key == "units")) {
+    return Refused<"axis and units take constant integers">{};
+  } else if constexpr (!HasParts<Given> && (key == "epsilon" || key == "pad_value")) {
+    return Refused<"epsilon and pad_value take a number">{};
+  } else {
+    return given;
+  }
+}
+
 // Written in place, nvcc would find this false for some forms that apply.
 template <class Form, class... Arguments>
 concept Applies = requires(Arguments... arguments) { Form::apply(arguments...); };
@@ -28814,7 +28851,7 @@ struct Site {
   template <int Given>
   constexpr auto attribute() const {
     using Key = std::tuple_element_t<static_cast<std::size_t>(Program::node(Given).value), typename Row::keys::types>;
-    return as_attribute<Key>(value<In, Program::child(Given, 0)>(context));
+    return of_its_kind(as_attribute<Key>(value<In, Program::child(Given, 0)>(context)));
   }
   template <class Tag, int First, int... Position, class... Arguments>
   constexpr auto call_with(std::integer_sequence<int, Position...>, Arguments... arguments) const {
@@ -28896,7 +28933,9 @@ concept HasMembers = Tree<Value> && member_count<Value> == Count;
 template <Syntax Kind, DType Type, int Count, class Value, class... Sizes>
 constexpr auto check_step([[maybe_unused]] Module& unit, const Value& given, auto /*type*/,
                           [[maybe_unused]] Sizes... sizes) {
-  if constexpr (Kind == Syntax::tensor_type) {
+  if constexpr (any_negative<Sizes...>) {
+    return Refused<"an extent is negative">{};
+  } else if constexpr (Kind == Syntax::tensor_type) {
     return check_tensor<element_for<Type>>(unit, given, std::make_integer_sequence<index_t, Count>{}, sizes...);
   } else if constexpr (Kind == Syntax::size_type) {
     return check_size(unit, given, sizes...);

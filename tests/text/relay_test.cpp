@@ -178,8 +178,11 @@ TEST_CASE("a mistake in types is reported with its place") {
   CHECK_EQ(refusal<"def @f(%x) { (%x, %x).2 }">(), "column 22: the tuple has no such member");
   CHECK_EQ(refusal<"def @f(%x) { %x + 128 }">(), "column 17: a number does not fit the element type");
   CHECK_EQ(refusal<"def @f(%x) -> int8 { %x }">(), "column 15: expected Tensor[(), int8], got Tensor[(2, 3), int8]");
-  CHECK_EQ(refusal<"def @f(%x) { if (%x) { 1 } else { 2 } }">(), "column 14: expected Tensor[(), bool], got Tensor[(2, 3), int8]");
-  CHECK_EQ(refusal<"def @f(%x) { if (True) { (%x,) } else { %x } }">(), "column 14: expected a tuple of 1, got Tensor[(2, 3), int8]");
-  CHECK_EQ(refusal<"def @f(%x) { take(%x, 1.5) }">(), "column 14: take: wrong number or kind of operands or attributes");
+  CHECK_EQ(refusal<"def @f(%x) { if (%x) { 1 } else { 2 } }">(),
+           "column 14: expected Tensor[(), bool], got Tensor[(2, 3), int8]");
+  CHECK_EQ(refusal<"def @f(%x) { if (True) { (%x,) } else { %x } }">(),
+           "column 14: expected a tuple of 1, got Tensor[(2, 3), int8]");
+  CHECK_EQ(refusal<"def @f(%x) { take(%x, 1.5) }">(),
+           "column 14: take: wrong number or kind of operands or attributes");
   CHECK_EQ(refusal<"def @f(%x) { sum(%x, axis=sum(%x)) }">(), "column 14: axis and units take constant integers");
 }

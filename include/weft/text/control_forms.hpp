@@ -57,7 +57,7 @@ struct Spreading {
 };
 
 struct Branch {
-  static constexpr auto apply(Module& unit, [[maybe_unused]] auto condition, Closure auto then, Closure auto otherwise) {
+  static constexpr auto apply(Module& unit, const auto& condition, Closure auto then, Closure auto otherwise) {
     using Test = AsCondition<decltype(settle(unit, condition))>;
     using Arms = decltype(misfit<decltype(then()), decltype(otherwise())>());
     if constexpr (Failed<Test> || Failed<Arms>) {

@@ -205,8 +205,6 @@ class Scanner {
     return text_[at_ + 1] == (first == 'i' ? 'n' : 'a') && names_number(peek());
   }
 
-  
-
  private:
   Word peeked_{};
   int peeked_at_ = -1;

@@ -11,7 +11,8 @@ template <class Given>
 constexpr auto of_its_kind(Given given) {
   if constexpr (Failed<Given>) {
     return given;
-  } else if constexpr (constexpr Word key = word_of(Given::key::name); HasParts<Given> && (key == "axis" || key == "units")) {
+  } else if constexpr (constexpr Word key = word_of(Given::key::name);
+                       HasParts<Given> && (key == "axis" || key == "units")) {
     return Refused<"axis and units take constant integers">{};
   } else if constexpr (!HasParts<Given> && (key == "epsilon" || key == "pad_value")) {
     return Refused<"epsilon and pad_value take a number">{};
