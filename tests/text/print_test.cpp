@@ -126,7 +126,7 @@ constexpr auto control = fn([](auto x) {
               std::get<1>(grown));
 });
 static_assert(round_trips<control>);
-constexpr auto flattened = pass::cse(pass::inline_calls(module_of<control, Tensor<float, N, 4>>));
+constexpr auto flattened = pass::cse(pass::inline_calls(module_of<control, Tensor<float, M, 3>>));
 static_assert(reads_back<flattened>);
 
 constexpr auto numbers = fn([](auto x) {

@@ -18,7 +18,8 @@ constexpr bool means = structural_equal(module_of<Parsed, Arguments...>, module_
 template <detail::Text Source>
 std::string refusal() {
   using Failure = typename std::remove_cvref_t<decltype(relay<Source>)>::template Result<Tensor<std::int8_t, 2, 3>>;
-  return Failure::problem::message.chars + sizeof("relay: line 1,");
+  const detail::Message& message = Failure::problem::message;
+  return {message.chars + sizeof("relay: line 1,"), message.chars + message.size};
 }
 
 }  // namespace
