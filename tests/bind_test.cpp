@@ -69,6 +69,16 @@ TEST_CASE("weights that a long program uses many times are packed once") {
   CHECK_NE(explain(model(x)).find("on packed weights"), std::string::npos);
 }
 
+TEST_CASE("an arm that is not taken cannot fail") {
+  constexpr auto guarded = fn([](auto w, auto at, auto x) {
+    const auto scaled = if_else(w.dim(0_c) > 1, [&] { return x * exp(slice(w, 1)); }, [&] { return x; });
+    return if_else(sum(x) < 0, [&] { return scaled + sum(take(w, at)); }, [&] { return scaled; });
+  });
+  const auto model = guarded.bind(List{1}, Tensor<int, 1>{5});
+  CHECK_ELEMENTS(model(List{2}), 2);
+  CHECK_THROWS_AS(eval(model(List{-2})), IndexError);
+}
+
 TEST_CASE("several results") {
   const auto model = fn([](auto w, auto x) { return std::tuple{counted(x * w), sum(x)}; }).bind(List{2, 3});
   const List x{1, 10};

@@ -102,6 +102,51 @@ TEST_CASE("scan") {
                     "ShapeError: scan: the steps' outputs differ in shape: (1) and (2)");
 }
 
+TEST_CASE("a scan over nothing has the extents that its type says") {
+  constexpr auto doubled =
+      fn([](auto xs) { return std::get<1>(scan([](auto s, auto x) { return std::tuple{s, concat(x, x)}; }, 0, xs)); });
+  CHECK_SHAPE(eval(doubled(Tensor<float, M, N>(0, 3))), 0, 6);
+}
+
+TEST_CASE("integers and numbers behave as variables, and can be destinations") {
+  struct Counter {
+    List seen;
+    int step = 0;
+    double gain = 1;
+    WEFT_FIELDS(seen, step, gain);
+  };
+  static constexpr auto advance = fn([](auto state, auto x) {
+    auto [seen, step, gain] = state;
+    state.seen = narrow(x, 0, minimum(++step, x.dim(0_c))) * gain;
+    state.step = step * 2;
+    state.gain *= rsqrt(x.dim(0_c));
+    return state;
+  });
+  const List x{1, 2, 3, 4};
+  Counter counter = advance(Counter{}, x);
+  for (int i = 0; i < 2; ++i) assign(counter, advance(counter, x));
+  CHECK_ELEMENTS(counter.seen, 0.25, 0.5, 0.75, 1);
+  CHECK_EQ(counter.step, 14);
+  CHECK_EQ(counter.gain, 0.125);
+}
+
+TEST_CASE("a condition on a constant dimension") {
+  constexpr auto padded =
+      fn([](auto x) { return if_else(x.dim(0_c) == 1, [&] { return concat(x, x); }, [&] { return x; }); });
+  CHECK_ELEMENTS(padded(Tensor<float, 1>{5}), 5, 5);
+  CHECK_ELEMENTS(padded(Tensor<float, 2>{5, 6}), 5, 6);
+}
+
+TEST_CASE("a cast is checked against a symbol that gets its value later than its operand") {
+  constexpr auto both = fn([](auto a, auto b) {
+    const auto early = b * 2;
+    const auto named = match_cast<M>(narrow(a, 0, as_size(sum(a > 0))));
+    return sum(named) + sum(match_cast<M>(early));
+  });
+  CHECK_THROWS_AS(eval(both(List{1, 2, -1}, List{1, 2, 3})), ShapeError);
+  CHECK_ELEMENTS(both(List{1, 2, -1}, List{1, 2}), 9);
+}
+
 TEST_CASE("a value from outside a loop lives through every turn") {
   constexpr auto nested = fn([](auto x) {
     const auto gain = counted(x + 1);
@@ -130,7 +175,7 @@ TEST_CASE("call_packed") {
   static int ticket = 0;
   constexpr auto effects = fn([](auto x) {
     const auto next = [](auto) { return Tensor<int>{++ticket}; };
-    call_packed<Tensor<int>>(next, x);
+    call_packed<void>(next, x);
     const auto second = call_packed<Tensor<int>>(next, x);
     return second * 10 + call_packed<Tensor<int>>(next, x);
   });

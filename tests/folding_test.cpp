@@ -243,12 +243,12 @@ TEST_CASE("16-bit weights are cast once, and explain names packed weights") {
 TEST_CASE("bound sizes that meet only through an input are checked before anything is read") {
   using Any = Floats<dyn, dyn>;
   using Constant = SplitOf<decltype(layer), Floats<N, 784>, Any>;
-  CHECK_THROWS_WITH_AS(Constant(std::tuple{Any(3, 5)}), "ShapeError: dense: inner dimensions differ: (3, 5)",
-                       ShapeError);
+  CHECK_THROWS_WITH_AS(Constant(std::tuple{Any(3, 5)})(Floats<N, 784>(2)),
+                       "ShapeError: dense: inner dimensions differ: (2, 784) and (3, 5)", ShapeError);
 
   constexpr auto pair = fn([](auto p, auto x) { return dense(x, std::get<0>(p)) + dense(x, std::get<1>(p)); });
   using Symbolic = SplitOf<decltype(pair), Floats<N, K>, Any, Any>;
-  CHECK_THROWS_AS(Symbolic(std::tuple{Any(3, 50), Any(3, 5)}), ShapeError);
+  CHECK_THROWS_AS(Symbolic(std::tuple{Any(3, 50), Any(3, 5)})(Floats<N, K>(2, 50)), ShapeError);
   const std::tuple fixed{drawn<Any>(3, 50), drawn<Any>(3, 50)};
   const Symbolic split(fixed);
   const auto x = drawn<Floats<N, K>>(2, 50);

@@ -108,8 +108,8 @@ TEST_CASE("values that only look alike stay apart") {
 TEST_CASE("update_slice of a destination copies only the slice") {
   using Cache = Tensor<float, 2, dyn, 3>;
   struct State {
-    Cache keys, values;
-    WEFT_FIELDS(keys, values);
+    Cache keys, values, unchanged;
+    WEFT_FIELDS(keys, values, unchanged);
   };
   static constexpr auto step = fn([](auto state, auto x, auto at) {
     const auto old = narrow(state.keys, at, 1_c, axis<1>);
@@ -117,7 +117,7 @@ TEST_CASE("update_slice of a destination copies only the slice") {
     state.values = update_slice(state.values, old + x, at, axis<-2>);
     return std::tuple{state, old};
   });
-  State state{ones<float>(2_c, 100000, 3_c), Cache(100000)};
+  State state{ones<float>(2_c, 100000, 3_c), Cache(100000), Cache(100000)};
   const Tensor<float, 2, 1, 3> x{{{1, 2, 3}}, {{4, 5, 6}}};
   Tensor<float, 2, 1, 3> old;
   // The first call also sets up this thread's working memory.

@@ -48,6 +48,11 @@ TEST_CASE("fold is the same loop, also over a tuple and outside a fn") {
   const Chain p = chain();
   const List x{1, 2};
   CHECK_ELEMENTS(fn([](auto q, auto v) { return fold(affine, q.layers, v); })(p, x), 30, -20);
+  CHECK_ELEMENTS(fn([](auto q, auto v) {
+                   for (auto one : q) v = affine(one, v);
+                   return v;
+                 })(std::array<Affine<float>, 0>{}, p.layers[0].scale),
+                 2, 3);
   CHECK_ELEMENTS(fold([](auto part, auto v) { return concat(v, part); }, std::tie(x, p.layers[0].scale), x), 1, 2, 1, 2,
                  2, 3);
 }
@@ -91,9 +96,11 @@ TEST_CASE("fields by name") {
   CHECK_EQ(names[6], "last.0");
   CHECK_ELEMENTS(p.layers[1].shift, 4, 5);
 
+  p.unlisted = 8;
   const Chain doubled = map_fields(p, [](const auto& tensor) { return tensor * 2; });
   CHECK_ELEMENTS(doubled.layers[1].shift, 8, 10);
   CHECK_EQ(std::get<1>(doubled.last), 0.5);
+  CHECK_EQ(doubled.unlisted, 8);
   const auto wide = map_fields(p.layers[1], [](const std::string& name, const auto& tensor) {
     return cast<double>(tensor) + (name == "shift" ? 100 : 0);
   });

@@ -3956,6 +3956,7 @@ enum class Role : std::uint8_t {
   view,       // it costs no more to repeat than to read back
   cast,       // it only renames dimensions, and may give a symbol its value
   update,     // its first operand, with a part replaced; this can be done in place
+  check,      // a Kernel that only validates
   product,    // the contraction primitive
   kernel,     // a hand-written Kernel that does more than validate
 };
@@ -4109,6 +4110,14 @@ struct Handle {
 template <Dim D>
 struct SizeVar : detail::Handle {
   static constexpr Dim dim = D;
+
+  /// `at = at + 1`.
+  template <detail::ExtentLike Value>
+    requires(D.is_dyn())
+  constexpr SizeVar& operator=(const Value& value) {
+    assign_size(*this, value);
+    return *this;
+  }
 };
 
 /// A floating C++ number inside a `fn` or a `Lower`. Like the number, it takes the type of the tensor it meets.
@@ -5253,10 +5262,11 @@ constexpr auto map_member(Make& make, Roots&... roots) {
 }
 template <std::size_t... Which, class Make, class Root, class... Others>
 constexpr auto map_members(std::index_sequence<Which...>, Make& make, Root& root, Others&... others) {
-  if constexpr (Array<Root> && sizeof...(Which) > 0) {
+  if constexpr (Array<Root>) {
     // One function for all items, however many there are.
-    const auto item = [&](std::size_t at)
-                          __attribute__((noinline)) { return map_leaves(make, root[at], others[at]...); };
+    [[maybe_unused]] const auto item = [&](std::size_t at) __attribute__((noinline)) {
+      return map_leaves(make, root[at], others[at]...);
+    };
     return std::array<decltype(item(0)), sizeof...(Which)>{item(Which)...};
   } else {
     using Result =
@@ -5279,8 +5289,8 @@ template <class Root, class Make>
 constexpr auto map_types(Make&& make);
 
 template <class Root, class Make, std::size_t... Which>
-constexpr auto map_member_types(Make& make, std::index_sequence<Which...>) {
-  if constexpr (Array<Root> && sizeof...(Which) > 0) {
+constexpr auto map_member_types([[maybe_unused]] Make& make, std::index_sequence<Which...>) {
+  if constexpr (Array<Root>) {
     using Item = typename Root::value_type;
     return std::array<decltype(map_types<Item>(make)), sizeof...(Which)>{
         (static_cast<void>(Which), map_types<Item>(make))...};
@@ -5706,7 +5716,7 @@ struct Described<Signature<Tag, Attributes, Operands...>, std::index_sequence<Po
                       nullptr};
     if constexpr (Defined<Kernel<Tag, "cpu">>) {
       result.emit = KernelCall<Tag, Attributes, Result, Operands...>::emit;
-      result.role = Tag::validates ? Role::other : Role::kernel;
+      result.role = Tag::validates ? Role::check : Role::kernel;
     } else if constexpr (Defined<Primitive<Tag>>) {
       result.emit = Valid::hooks::emit;
     } else {
@@ -7773,6 +7783,10 @@ constexpr auto map_named(Make& make, const Roots&... roots) {
   auto result = map_leaves(field, roots...);
   if constexpr (std::is_trivially_destructible_v<decltype(result)>) {
     return result;
+  } else if constexpr (std::same_as<decltype(as_origin(result)), std::remove_cvref_t<decltype(first)>>) {
+    auto whole = first;  // with the members that WEFT_FIELDS does not list
+    map_leaves([](auto& to, auto& from) { return to = std::move(from), 0; }, whole, result);
+    return whole;
   } else {
     return as_origin(result);
   }
@@ -7836,6 +7850,8 @@ struct HoldArgument {
     } else if constexpr (WeakNumber<Plain> || IsResults<Plain> || (std::is_empty_v<Plain> && !TensorLike<Plain>)) {
       return Plain(static_cast<Argument&&>(argument));
     } else {
+      static_assert(!std::same_as<decltype(hold<true, DType::boolean>(argument)), Unusable>,
+                    "a fn takes tensors, numbers, std::tuple, std::array, and structs with WEFT_FIELDS");
       return hold<true, DType::boolean>(static_cast<Argument&&>(argument));
     }
   }
@@ -7928,6 +7944,9 @@ struct PickMember {
   constexpr auto operator()(auto results) const { return std::get<Which>(members_of(results)); }
 };
 
+template <class Values, class Traced>
+concept TakesResults = Tree<Values> && std::default_initializable<Values> && same_form<Values, Traced>();
+
 template <class Function>
 concept Stateless = std::is_empty_v<Function> && std::default_initializable<Function>;
 
@@ -7952,11 +7971,11 @@ struct Results {
     return Fn<detail::PickMember<Which>>{}(*this);
   }
   /// Evaluates them: `State next = step(state, x);`.
-  template <detail::Tree Values>
-    requires std::constructible_from<Values,
-                                     decltype(eval(std::declval<const std::conditional_t<true, Results, Values>&>()))>
+  template <detail::TakesResults<detail::Returns<Body, Arguments...>> Values>
   operator Values() const {  // NOLINT(google-explicit-constructor)
-    return Values(eval(*this));
+    Values values{};
+    assign(values, *this);
+    return values;
   }
 };
 
@@ -8108,7 +8127,7 @@ constexpr auto trace_value(Module& unit, const Value& value) {
   return trace(unit, hold_argument(value));
 }
 template <class Value>
-using TracedValue = decltype(trace_value(std::declval<Module&>(), std::declval<const Value&>()));
+using TracedValue = TracedType<decltype(hold_argument(std::declval<const Value&>()))>;
 
 /// Appends the records of `value`, with its numbers converted to fit `Wanted`, a join of its type.
 template <class Wanted, class Value>
@@ -8225,13 +8244,15 @@ struct StackOf<Types<Sequences...>> {
 };
 
 template <class Step, class Initial, class Sequences>
+using StepResult =
+    decltype(with_state(std::declval<const Step&>(), Joined<Initial, Initial>{}, map_leaves(ItemOf{}, Sequences{})));
+template <class Returned>
+concept Pair = is_tuple<Returned> && member_count<Returned> == 2;
+
+template <class Step, class Initial, class Sequences>
 constexpr auto trace_scan(Module& unit, const Step& step, const Initial& initial, const Sequences& sequences) {
   using Item = decltype(map_leaves(ItemOf{}, sequences));
-  const auto next = [&](const auto& state) {
-    const auto both = with_state(step, state, Item{});
-    static_assert(member_count<decltype(both)> == 2, "scan: the step must return a tuple of the state and an output");
-    return std::get<0>(both);
-  };
+  const auto next = [&](const auto& state) { return std::get<0>(with_state(step, state, Item{})); };
   using State = decltype(settled<Joined<Initial, Initial>>(next));
   List<int> ids(1, 0), results;
   push_as<State>(unit, ids, initial);
@@ -8252,12 +8273,127 @@ constexpr auto trace_scan(Module& unit, const Step& step, const Initial& initial
 }  // namespace weft::detail
 #endif  // WEFT_IR_REGIONS_HPP
 
+#ifndef WEFT_OPS_INTEGERS_HPP
+#define WEFT_OPS_INTEGERS_HPP
+// Run-time integers and numbers inside a `fn`: what they need, beyond arithmetic, to behave as C++'s do.
+
+
+namespace weft {
+inline namespace WEFT_ISA {
+
+/// Inside a `fn` or a `Lower`, an integer scalar as a size: `narrow(x, 0, as_size(sum(mask)))`.
+template <Element T>
+  requires detail::IntegerScalar<Var<T>>
+constexpr SizeVar<dyn> as_size(const Var<T>& scalar) {
+  return detail::trace(*scalar.unit, detail::hold<true, DType::int64, true>(scalar));
+}
+
+/// What assigning to a `SizeVar` calls.
+template <Dim D, detail::ExtentLike Value>
+constexpr void assign_size(SizeVar<D>& size, const Value& value) {
+  if constexpr (detail::dim_of<Value>.is_dyn()) {
+    size.id = detail::trace(*size.unit, static_cast<detail::Widened<Value>>(value)).id;
+  } else {
+    assign_size(size, value + index_t{0});
+  }
+}
+
+}  // namespace WEFT_ISA
+
+// Inside a fn, comparing run-time integers gives a `bool` scalar.
+#define WEFT_TRACED_COMPARISON(sign, Tag)                              \
+  template <detail::ExtentLike Left, detail::ExtentLike Right>         \
+    requires detail::TracedSize<Left> || detail::TracedSize<Right>     \
+  constexpr auto operator sign(const Left& left, const Right& right) { \
+    return call<op::Tag>(left, right);                                 \
+  }
+WEFT_TRACED_COMPARISON(==, Equal)
+WEFT_TRACED_COMPARISON(!=, NotEqual)
+WEFT_TRACED_COMPARISON(<, Less)
+WEFT_TRACED_COMPARISON(<=, LessEqual)
+WEFT_TRACED_COMPARISON(>, Greater)
+WEFT_TRACED_COMPARISON(>=, GreaterEqual)
+#undef WEFT_TRACED_COMPARISON
+
+#define WEFT_TRACED_UPDATE(sign)                                          \
+  template <class Place, class Value>                                     \
+    requires(detail::TracedSize<Place> || detail::WeakNumber<Place>)      \
+  constexpr Place& operator sign##=(Place & place, const Value & value) { \
+    return place = place sign value;                                      \
+  }
+WEFT_TRACED_UPDATE(+)
+WEFT_TRACED_UPDATE(-)
+WEFT_TRACED_UPDATE(*)
+WEFT_TRACED_UPDATE(/)
+WEFT_TRACED_UPDATE(%)
+#undef WEFT_TRACED_UPDATE
+
+template <detail::TracedSize Place>
+constexpr Place& operator++(Place& place) {
+  return place += 1;
+}
+template <detail::TracedSize Place>
+constexpr Place& operator--(Place& place) {
+  return place -= 1;
+}
+
+#define WEFT_TRACED_INTEGER(name, Tag)               \
+  template <detail::ExtentLike... Operands>          \
+    requires(detail::TracedSize<Operands> || ...)    \
+  constexpr auto name(const Operands&... operands) { \
+    return as_size(call<op::Tag>(operands...));      \
+  }
+WEFT_TRACED_INTEGER(minimum, Minimum)
+WEFT_TRACED_INTEGER(maximum, Maximum)
+WEFT_TRACED_INTEGER(clip, Clip)
+WEFT_TRACED_INTEGER(abs, Abs)
+#undef WEFT_TRACED_INTEGER
+
+template <detail::TracedSize Operand>
+constexpr auto rsqrt(Operand size) {
+  return rsqrt(1.0 * size);
+}
+
+}  // namespace weft
+#endif  // WEFT_OPS_INTEGERS_HPP
+
 
 namespace weft {
 namespace detail::inline WEFT_ISA {
 
 template <class... Values>
 concept InsideFn = Composite<decltype(hold_argument(std::declval<Values>()))...>::traced;
+
+template <class Step, class State, class Sequences>
+concept GivesPair =
+    Pair<StepResult<Step, TracedValue<std::remove_cvref_t<State>>, TracedValue<std::remove_cvref_t<Sequences>>>>;
+
+/// A condition on constant dimensions is a plain `bool`, even inside a `fn`.
+template <class Condition, class Then, class Else, class... Arguments>
+concept CanBranch =
+    InsideFn<Condition, Arguments...> || (Stateless<Then> && Stateless<Else>) ||
+    (std::same_as<std::remove_cvref_t<Condition>, bool> && InsideFn<std::invoke_result_t<Then, Arguments&...>> &&
+     InsideFn<std::invoke_result_t<Else, Arguments&...>>);
+
+template <class T, Dim... D>
+constexpr auto cast_like(const Var<T, D...>&, const auto& value) {
+  return call<op::MatchCast<D...>>(value);
+}
+
+/// `value` in the type that it shares with an `Other`.
+template <class Other, class Value>
+constexpr auto as_joined(Module& unit, const Value& value) {
+  const auto convert = [&]<class To, class From>(const To& wanted, const From& given) {
+    if constexpr (TensorLike<From> && !std::same_as<To, From>) {
+      return cast_like(wanted, given);
+    } else {
+      List<int> ids;
+      push_as<To>(unit, ids, given);
+      return handle_to<To>(unit, ids[0]);
+    }
+  };
+  return map_leaves(convert, Joined<TracedValue<Value>, Other>{}, trace_value(unit, value));
+}
 
 /// Stands for the value of a `let` in the expression that `Use` built.
 template <class Use, class Type>
@@ -8364,18 +8500,25 @@ constexpr auto let(Value&& value, Use use) {
 /// `then(arguments...)` if the `bool` scalar `condition` holds, else `otherwise(arguments...)`. Only that arm runs.
 /// A dimension on which the arms differ is `dyn`.
 template <class Condition, class Then, class Else, class... Arguments>
-  requires detail::InsideFn<Condition, Arguments...> || (detail::Stateless<Then> && detail::Stateless<Else>)
+  requires detail::CanBranch<Condition, Then, Else, Arguments...>
 constexpr auto if_else(Condition&& condition, Then then, Else otherwise, Arguments&&... arguments) {
   using namespace detail;
   if constexpr (InsideFn<Condition, Arguments...>) {
     Module& unit = module_in(condition, arguments...);
     return trace_branch(unit, condition, then, otherwise, trace_value(unit, arguments)...);
+  } else if constexpr (!Stateless<Then> || !Stateless<Else>) {
+    // The arm that runs shows which module this is.
+    const auto widened = [](const auto& value, auto other) {
+      return as_joined<TracedValue<typename decltype(other)::type>>(module_in(value), value);
+    };
+    if (condition) return widened(then(arguments...), std::type_identity<decltype(otherwise(arguments...))>{});
+    return widened(otherwise(arguments...), std::type_identity<decltype(then(arguments...))>{});
   } else {
     return apply_body<Branching>(ModuleOf{}, hold_argument(condition), then, otherwise, hold_argument(arguments)...);
   }
 }
 template <class Condition, class Then, class Else, class... Arguments, class Why = detail::Captures>
-  requires(!detail::InsideFn<Condition, Arguments...> && !(detail::Stateless<Then> && detail::Stateless<Else>))
+  requires(!detail::CanBranch<Condition, Then, Else, Arguments...>)
 auto if_else(Condition&&, Then, Else, Arguments&&...) WEFT_REFUSED;
 
 /// `while (test(state)) state = step(state);`, and then `state`: a tensor, a number, or a tuple or struct of them. A
@@ -8398,7 +8541,7 @@ auto while_loop(Test, Step, State&&) WEFT_REFUSED;
 /// For each `x` along the first axis of `sequences`, `std::tuple{state, y} = step(state, x)`. Gives a tuple of the last
 /// state and every `y`, stacked. Each of the three may be a tuple or a struct.
 template <class Step, class State, class Sequences>
-  requires detail::InsideFn<State, Sequences> || detail::Stateless<Step>
+  requires(detail::InsideFn<State, Sequences> || detail::Stateless<Step>) && detail::GivesPair<Step, State, Sequences>
 constexpr auto scan(Step step, State&& state, Sequences&& sequences) {
   using namespace detail;
   if constexpr (InsideFn<State, Sequences>) {
@@ -8411,6 +8554,11 @@ constexpr auto scan(Step step, State&& state, Sequences&& sequences) {
 }
 template <class Step, class State, class Sequences, class Why = detail::Captures>
   requires(!detail::InsideFn<State, Sequences> && !detail::Stateless<Step>)
+auto scan(Step, State&&, Sequences&&) WEFT_REFUSED;
+template <class Step, class State, class Sequences,
+          class Why = Because<"scan: the step must return a tuple", "of the state and an output">>
+  requires(detail::InsideFn<State, Sequences> || detail::Stateless<Step>) &&
+          (!detail::GivesPair<Step, State, Sequences>)
 auto scan(Step, State&&, Sequences&&) WEFT_REFUSED;
 
 /// `for (auto layer : layers) value = block(layer, value);`, for an array or a tuple. `block` is traced and compiled
@@ -8429,30 +8577,7 @@ template <class Block, detail::Tree Layers, class Value, class Why = detail::Cap
   requires(!detail::InsideFn<Layers, Value> && !detail::Stateless<Block>)
 auto fold(Block, Layers&&, Value&&) WEFT_REFUSED;
 
-/// Inside a `fn` or a `Lower`, an integer scalar as a size: `narrow(x, 0, as_size(sum(mask)))`.
-template <Element T>
-  requires detail::IntegerScalar<Var<T>>
-constexpr SizeVar<dyn> as_size(const Var<T>& scalar) {
-  return detail::trace(*scalar.unit, detail::hold<true, DType::int64, true>(scalar));
-}
-
 }  // namespace WEFT_ISA
-
-// Inside a fn, comparing run-time integers gives a `bool` scalar.
-#define WEFT_TRACED_COMPARISON(sign, Tag)                              \
-  template <detail::ExtentLike Left, detail::ExtentLike Right>         \
-    requires detail::TracedSize<Left> || detail::TracedSize<Right>     \
-  constexpr auto operator sign(const Left& left, const Right& right) { \
-    return call<op::Tag>(left, right);                                 \
-  }
-WEFT_TRACED_COMPARISON(==, Equal)
-WEFT_TRACED_COMPARISON(!=, NotEqual)
-WEFT_TRACED_COMPARISON(<, Less)
-WEFT_TRACED_COMPARISON(<=, LessEqual)
-WEFT_TRACED_COMPARISON(>, Greater)
-WEFT_TRACED_COMPARISON(>=, GreaterEqual)
-#undef WEFT_TRACED_COMPARISON
-
 }  // namespace weft
 #endif  // WEFT_OPS_CONTROL_HPP
 
@@ -9980,7 +10105,7 @@ constexpr auto sqrt_of(Wide auto x) {
 constexpr auto rsqrt_of(Wide auto x) { return x == 0 ? infinite : 1 / sqrt_of(x); }
 
 constexpr auto exp_of(Wide auto x) {
-  if (!(x > -746 && x < 709.78L)) return x > 0 ? infinite : x < 0 ? 0 : x;
+  if (!(x > -746 && x < 709.782712893384L)) return x > 0 ? infinite : x < 0 ? 0 : x;
   auto twos = round_of(x / ln2);
   auto result = series(1.0L, [rest = x - twos * ln2](auto i) { return rest / i; });
   for (; twos > 0; twos -= 1) result *= 2;
@@ -10010,13 +10135,18 @@ constexpr auto pow_of(Wide auto x, Wide auto y) {
   return (x < 0 && floor_of(y / 2) != y / 2 ? -1 : 1) * exp_of(y * log_of(x < 0 ? -x : x));
 }
 
-constexpr auto sin_of(Wide auto x) {
+/// sin(x + shift * pi).
+constexpr auto sin_of(Wide auto x, long double shift = 0) {
   if (!(x > -infinite && x < infinite)) return undefined;
-  const auto turns = round_of(x / pi), rest = x - turns * pi;
+  if (x < -1e9L || x > 1e9L) fail<ValueError>("sin and cos of a constant take at most 1e9");
+  // Pi in three parts, of which the first two have so few bits that their multiples are exact.
+  constexpr long double high = 0x1.921fb544p+1L, middle = 0x42d18469p-63L, low = 0x898cc51701b839a2p-127L;
+  const auto turns = round_of(x / pi + shift),
+             rest = x - (turns - shift) * high - (turns - shift) * middle - (turns - shift) * low;
   return (floor_of(turns / 2) == turns / 2 ? 1 : -1) *
          series(rest, [rest](auto i) { return -rest * rest / (2 * i * (2 * i + 1)); });
 }
-constexpr auto cos_of(Wide auto x) { return sin_of(x + pi / 2); }
+constexpr auto cos_of(Wide auto x) { return sin_of(x, 0.5L); }
 constexpr auto erf_of(Wide auto x) {
   if (!(x > -6 && x < 6)) return x > 0 ? 1 : x < 0 ? -1 : x;
   return 2 / sqrt_of(pi) * exp_of(-x * x) * series(x, [x](auto i) { return 2 * x * x / (2 * i + 1); });
@@ -10062,9 +10192,8 @@ constexpr double pow(detail::numbers::Real x, detail::numbers::Real y) {
 #define WEFT_OPS_PACKED_HPP
 // The safety net: calls to any C++ function, and the way back from a tensor of unknown rank.
 
+#include <atomic>
 #include <memory>
-#include <mutex>
-#include <vector>
 
 #ifndef WEFT_TENSOR_ANY_TENSOR_HPP
 #define WEFT_TENSOR_ANY_TENSOR_HPP
@@ -10189,19 +10318,20 @@ template <std::same_as<PackedCall> Site>
 auto find_callee(const Site& call) {
   struct Known {
     void (*origin)(Module&);
-    std::vector<void (*)()> callees;
-  };
-  static std::mutex mutex;
-  static std::vector<Known> all;
-  const std::lock_guard lock(mutex);
-  std::size_t at = 0;
-  while (at < all.size() && all[at].origin != call.origin) ++at;
-  if (at == all.size()) {
     Module unit;
-    call.origin(unit);
-    all.push_back({call.origin, {unit.callees.begin(), unit.callees.end()}});
+    const Known* next;
+  };
+  static std::atomic<const Known*> newest = nullptr;  // kept until the program ends
+  const Known* known = newest.load();
+  while (known != nullptr && known->origin != call.origin) known = known->next;
+  if (known == nullptr) {
+    auto* added = new Known{call.origin, {}, newest.load()};
+    call.origin(added->unit);
+    while (!newest.compare_exchange_weak(added->next, added)) {
+    }
+    known = added;
   }
-  return all[at].callees[static_cast<std::size_t>(call.callee)];
+  return known->unit.callees[call.callee];
 }
 
 /// With `Held`, the first argument is a Callee.
@@ -10221,9 +10351,13 @@ struct PackedCallOf {
     [[maybe_unused]] ArgumentReader reader{call.arguments + (Held ? 1 : 0)};
     // Braces evaluate from left to right.
     std::tuple<decltype(reader.template read<Traced>())...> arguments{reader.template read<Traced>()...};
-    Result result = std::apply(function_of(call), arguments);
-    Storage* slot = call.results;
-    for_each_leaf(result, [&](const auto& tensor) { std::swap(*slot++, *TensorAccess::shared(tensor)); });
+    if constexpr (LeafTypes<Result>::count == 0) {
+      std::apply(function_of(call), arguments);
+    } else {
+      Result result = std::apply(function_of(call), arguments);
+      Storage* slot = call.results;
+      for_each_leaf(result, [&](const auto& tensor) { std::swap(*slot++, *TensorAccess::shared(tensor)); });
+    }
   }
   static constexpr Descriptor descriptor{
       "call_packed", LeafTypes<Result>::count, no_type, nullptr, false, nullptr, nullptr, Role::other, nullptr, 0, run};
@@ -10285,7 +10419,8 @@ constexpr auto call_packed(Function function, Arguments&&... arguments) {
     if constexpr (std::is_pointer_v<Function>)
       callee += unit.callees.push(std::is_constant_evaluated() ? nullptr : reinterpret_cast<void (*)()>(function));
     List<int> ids;
-    return record_packed<Result, Function, false>(unit, ids, callee, trace_value(unit, arguments)...);
+    return record_packed<std::conditional_t<std::is_void_v<Result>, std::tuple<>, Result>, Function, false>(
+        unit, ids, callee, trace_value(unit, arguments)...);
   } else {
     return apply_body<CallingHeld<Result, Function>>(
         Callee<Function>{{}, std::make_shared<Function>(std::move(function))}, hold_argument(arguments)...);
@@ -10655,6 +10790,7 @@ struct Expansion {
   int weight;    // how many records
   bool heavy;    // one is a contraction or a Kernel
   bool kernel;   // one is a Kernel
+  bool throws;   // one is a Kernel, or one that only validates
   bool dynamic;  // one is a branch, a loop, a packed call or a size that depends on data
 };
 
@@ -10665,18 +10801,27 @@ class Expansions {
 
   constexpr Expansion of(int id) {
     const Record record = unit_.records[id];
-    if (record.kind != RecordKind::call) return {nullptr, 1, false, false, record.kind >= RecordKind::as_size};
+    if (record.kind != RecordKind::call) return {nullptr, 1, false, false, false, record.kind >= RecordKind::as_size};
     if (!record.op->expands)
-      return {record.op, 1, record.op->role >= Role::product, record.op->role == Role::kernel, false};
+      return {record.op,
+              1,
+              record.op->role >= Role::product,
+              record.op->role == Role::kernel,
+              record.op->role == Role::kernel || record.op->role == Role::check,
+              false};
     for (int i = known_.size - 1; i >= 0; --i) {
       if (same_address(known_.items[i].op, record.op)) return known_.items[i];
     }
     const int first = unit_.records.size, operands = unit_.operands.size, table = unit_.table.size;
     unit_.expand(id);
-    Expansion all{record.op, 1, false, false, false};
+    Expansion all{record.op, 1, false, false, false, false};
     for (int part = first, last = unit_.records.size; part < last; ++part) {
       const Expansion one = of(part);
-      all = {record.op, all.weight + one.weight, all.heavy || one.heavy, all.kernel || one.kernel,
+      all = {record.op,
+             all.weight + one.weight,
+             all.heavy || one.heavy,
+             all.kernel || one.kernel,
+             all.throws || one.throws,
              all.dynamic || one.dynamic};
     }
     unit_.records.size = first;
@@ -13227,12 +13372,13 @@ struct Port {
 enum class Command : std::uint8_t {
   nothing,
   block,   // runs block `which`
-  move,    // copies its input
+  move,    // copies its input, unless that already is the destination of `result`
   update,  // reads a tensor, a value and a start along axis `which`; writes the tensor, and what the value replaced
   packed,
   branch,  // reads a condition; the arms end at `middle` and `end`
   loop,    // the test ends at `middle`, where it reads the condition, and the step at `end`
-  scan,    // reads `which` sequences, and each step's outputs at `middle`; writes an item of each, and the stacks
+  scan,    // reads `which` sequences, each step's outputs at `middle`, and their extents if there is no step; writes an
+           // item of each, and the stacks
 };
 
 struct Instruction {
@@ -13241,7 +13387,7 @@ struct Instruction {
   int which;
   int first_port, inputs, outputs;
   int middle, end;
-  int result;  // the result of the procedure that an update becomes, if it may be made in that destination; else -1
+  int result;  // the result of the procedure that it writes, if it may be made in that destination; else -1
   void (*packed)(const PackedCall&);
   void (*origin)(Module&);
 };
@@ -13251,7 +13397,8 @@ struct BlockSource {
   int first_record, record_count, first_result, result_count;
   int weight;
   bool repeats;  // it runs in a loop
-  bool last;     // it fits the procedure's results to their destinations
+  bool folds;
+  bool last;  // it fits the procedure's results to their destinations
 };
 
 /// In a block, the `bits` of an input say what it is.
@@ -16538,6 +16685,7 @@ class Segments {
     bool done;
     bool light;         // it is worked out again in each block that uses it
     bool fixed, bound;  // it depends only on literals and bound inputs; and on at least one of those inputs
+    bool risky;         // computing it ahead would run a Kernel
     int weight;         // of working out a light one
     int after;          // the last instruction that it needs
     int member;         // if a block computes it
@@ -16552,6 +16700,7 @@ class Segments {
   struct Segment {
     int scope, weight, first_member, last_member;
     bool repeats;
+    bool folds;  // not if that would run a Kernel of an arm or a loop which may never be reached
   };
   /// Where a symbol gets its value, for the instructions between `first` and `last`.
   struct Symbol {
@@ -16571,18 +16720,18 @@ class Segments {
   constexpr Segments(Module& flat, Script& target, bool cuts)
       : unit(flat),
         script(target),
-        values(flat.records.size, {false, false, false, false, 0, -1, -1, -1, -1}),
+        values(flat.records.size, {false, false, false, false, false, 0, -1, -1, -1, -1}),
         expansions_(flat),
         cuts_(cuts) {}
 
   constexpr int add(Command what, int which = 0) {
-    segments.push({scope, 0, -1, -1, loops > 0});
+    segments.push({scope, 0, -1, -1, loops > 0, true});
     return script.add(what, which);
   }
 
   /// Record `id` is in a register once `instruction` has run.
   constexpr void define(int id, int reg, int instruction, bool bound = false) {
-    values.items[id] = {true, false, bound, bound, 0, instruction, -1, reg, scope};
+    values.items[id] = {true, false, bound, bound, false, 0, instruction, -1, reg, scope};
     learn_symbols(id, instruction);
   }
 
@@ -16606,8 +16755,9 @@ class Segments {
     const bool is_call = record.kind == RecordKind::call;
     const Role role = is_call ? record.op->role : Role::view;
     Value value = gather(id);
-    const Expansion own = is_call ? expansions_.of(id) : Expansion{nullptr, 1, false, false, false};
+    const Expansion own = is_call ? expansions_.of(id) : Expansion{nullptr, 1, false, false, false, false};
     value.weight += own.weight;
+    value.risky |= own.throws && value.fixed;
     const bool asserts = role == Role::cast && has_new_symbol(id);
     // What is bound goes to the block that uses it, where it can be folded into a product.
     const bool cheap = role == Role::view || role == Role::cast || (value.bound && !own.kernel);
@@ -16623,7 +16773,7 @@ class Segments {
   /// Makes a record a member of one block.
   constexpr void pin(int id, bool heavy = false) {
     const int member = enlist(id, values.items[id], heavy);
-    values.items[id] = {true, false, false, false, 0, members.items[member].instruction, member, -1, scope};
+    values.items[id] = {true, false, false, false, false, 0, members.items[member].instruction, member, -1, scope};
   }
 
   /// Has a block run the checks of a call.
@@ -16654,6 +16804,25 @@ class Segments {
     return port_of(members[member].reg = script.add_register(), record.type);
   }
 
+  /// What a dimension is here, without a value that has it; 0 if that is not known.
+  constexpr Port extent_of(const Dim* dim) {
+    const StaticType type{DType::int64, size_rank, dim};
+    for (int leaf = 0; !dim->is_dyn() && leaf < unit.leaves.size; ++leaf) {
+      for (int axis = 0; axis < unit.records[leaf].type.rank; ++axis) {
+        if (unit.records[leaf].type.dims[axis] == *dim) return {Port::From::extent, false, leaf, -1, axis, type};
+      }
+    }
+    bool known = dim->term0 != 0;
+    const std::uint64_t names[] = {dim->name0, dim->name1, dim->name2, dim->name3};
+    for (const std::uint64_t name : names)
+      known = known && (name == 0 || find_symbol(name, script.instructions.size) >= 0);
+    if (!known) return {Port::From::literal, false, -1, -1, 0, type};
+    const int id = unit.add(RecordKind::dimension, type);
+    values.push({});
+    place(id);
+    return stored(id);
+  }
+
   constexpr int find_symbol(std::uint64_t name, int instruction) const {
     int at = symbols.size - 1;
     while (at >= 0 && (symbols[at].name != name || symbols[at].first > instruction || symbols[at].last < instruction))
@@ -16667,17 +16836,19 @@ class Segments {
   /// What a record takes from its operands.
   constexpr Value gather(int id) const {
     const Record& record = unit.records.items[id];
-    Value value{true, true, true, false, 0, -1, -1, -1, scope};
+    Value value{true, true, true, false, false, 0, -1, -1, -1, scope};
     for (const int *at = unit.operands.items + record.first_operand, *end = at + record.count; at != end; ++at) {
       if (*at < 0) continue;
       const Value& part = values.items[*at];
       value.fixed &= part.fixed;
       value.bound |= part.bound;
+      value.risky |= part.risky;
       value.weight += part.weight;
       if (part.after > value.after) value.after = part.after;
     }
-    if (record.kind == RecordKind::dimension && !record.type.dims[0].is_constant()) {
-      value.fixed = false;
+    const bool names_symbol = record.kind == RecordKind::dimension && !record.type.dims[0].is_constant();
+    if (names_symbol || (record.kind == RecordKind::call && record.op->role == Role::cast)) {
+      value.fixed &= !names_symbol;
       for (const Symbol& symbol : symbols) {
         if (symbol.last >= script.instructions.size) value.after = larger(value.after, symbol.first);
       }
@@ -16700,6 +16871,7 @@ class Segments {
     const int member = members.push({id, home, -1, -1, false});
     Segment& segment = segments.items[home];
     segment.weight += weight;
+    segment.folds = segment.folds && (scope < 0 || !value.risky);
     (segment.last_member < 0 ? segment.first_member : members.items[segment.last_member].next) = member;
     return segment.last_member = member;
   }
@@ -16777,7 +16949,9 @@ class Blocks {
     for (int i = 0; i < count; ++i) script_.operands.push(ids[i]);
     return script_.records.push({kind, type, bits, first, count, op, nullptr}) - first_record_;
   }
-  constexpr int add_input(const Port& port, bool strided = false) {
+  constexpr bool folds() const { return binds_ && segments_.segments.items[current_].folds; }
+  constexpr int add_input(Port port, bool strided = false) {
+    port.bound = port.bound && folds();
     const int id = add(port.type.rank < 0 ? RecordKind::size_input : RecordKind::input, port.type,
                        (strided ? strided_input : 0) | (port.bound ? bound_input : 0));
     wanted_.push({port, id});
@@ -16854,7 +17028,7 @@ class Blocks {
     }
     pending_.size = first;
     const int copy = add(record.kind, record.type, record.bits, pending_.items + first, record.count, record.op);
-    if (is_literal(record)) wanted_.push({{Port::From::literal, binds_, -1, -1, record.bits, record.type}, copy});
+    if (is_literal(record)) wanted_.push({{Port::From::literal, folds(), -1, -1, record.bits, record.type}, copy});
     return copy;
   }
 
@@ -16863,7 +17037,8 @@ class Blocks {
   }
 
   constexpr bool alike(const BlockSource& a, const BlockSource& b) const {
-    if (a.record_count != b.record_count || a.result_count != b.result_count || a.last || b.last) return false;
+    if (a.folds != b.folds || a.record_count != b.record_count || a.result_count != b.result_count || a.last || b.last)
+      return false;
     const Record *left = script_.records.items + a.first_record, *right = script_.records.items + b.first_record;
     const int count = b.first_result + b.result_count - right->first_operand;
     for (int i = 0, from = left->first_operand, to = right->first_operand; i < count; ++i) {
@@ -16880,13 +17055,10 @@ class Blocks {
   constexpr void keep(const List<int>& outputs, bool last) {
     uses_[uses_.size - 1].wanted_count = wanted_.size - uses_[uses_.size - 1].first_wanted;
     const Segments::Segment& segment = segments_.segments.items[current_];
-    const BlockSource block{first_record_,
-                            script_.records.size - first_record_,
-                            script_.operands.size,
-                            outputs.size,
-                            segment.weight,
-                            segment.repeats,
-                            last};
+    const BlockSource block{first_record_,         script_.records.size - first_record_,
+                            script_.operands.size, outputs.size,
+                            segment.weight,        segment.repeats,
+                            segment.folds,         last};
     Instruction& instruction = script_.instructions.items[current_];
     if (block.record_count == 0 && !last) {
       instruction.what = Command::nothing;
@@ -16922,7 +17094,7 @@ class Blocks {
         if (!varies_[first_record + at->record]) continue;
         Record& record = script_.records[first_record + at->record];
         record.kind = record.type.rank < 0 ? RecordKind::size_input : RecordKind::input;
-        record.bits = binds_ ? bound_input : 0;
+        record.bits = at->port.bound ? bound_input : 0;
       }
       script_.ports.push(at->port);
     }
@@ -17070,7 +17242,8 @@ namespace weft::detail {
 
 class Control {
  public:
-  constexpr Control(Segments& segments, const List<int>& results, const List<int>& seams)
+  /// `dense[i]` says whether result i has a row-major destination.
+  constexpr Control(Segments& segments, const List<int>& results, const List<bool>& dense, const List<int>& seams)
       : segments_(segments),
         unit_(segments.unit),
         script_(segments.script),
@@ -17078,11 +17251,26 @@ class Control {
         seams_(seams) {
     for (const Leaf& leaf : unit_.leaves) segments.define(leaf.record, script_.add_register(), -1, leaf.bound);
     skip_unused(results);
+    pass_on_leaves(results, dense);
     walk(unit_.leaves.size, segments.values.size);
+    finish(results, dense);
   }
 
-  /// Ends the procedure with a block that fits the results to their destinations. `dense[i]` says whether result i
-  /// has a row-major one.
+ private:
+  /// A part of a state that stays as it is should cost no more than one that is updated in place.
+  constexpr void pass_on_leaves(const List<int>& results, const List<bool>& dense) {
+    for (int i = 0; i < results.size; ++i) {
+      const int id = results[i];
+      const bool passes =
+          dense[i] && id < unit_.leaves.size && !segments_.is_strided(id) && unit_.records[id].type.rank > 0;
+      script_.delivered.push(port_of(passes ? script_.add_register() : -1, unit_.records[id].type));
+      if (!passes) continue;
+      segments_.move(segments_.stored(id), script_.delivered[i].reg);
+      script_.instructions[script_.instructions.size - 1].result = i;
+    }
+  }
+
+  /// Ends the procedure with a block that fits the results to their destinations.
   constexpr void finish(const List<int>& results, const List<bool>& dense) {
     int last = script_.instructions.size - 1;
     if (last < 0 || script_.instructions[last].what != Command::block || segments_.segments[last].scope >= 0)
@@ -17092,12 +17280,12 @@ class Control {
       const Segments::Value& value = segments_.values[id];
       bool ready = dense[i] && !value.light && id >= unit_.leaves.size && value.after < last;
       for (int other = 0; ready && other < i; ++other) ready = results[other] != id;
-      script_.delivered.push(port_of(ready ? segments_.register_of(id) : -1, unit_.records[id].type));
-      if (ready) updates_.mark_chain(i);
+      if (!ready) continue;
+      script_.delivered[i].reg = segments_.register_of(id);
+      updates_.mark_chain(i);
     }
   }
 
- private:
   /// A packed call has effects, and so has whatever holds one. A cast may give a symbol its value.
   constexpr void skip_unused(const List<int>& results) {
     const List<bool> used(segments_.values.size, false);
@@ -17263,16 +17451,23 @@ class Control {
     const int sequences = unit_.records[id].count - 1 - count, stacks = unit_.records[close].count - count;
     const int state = add_registers(count + stacks), items = add_registers(sequences);
     start_state(id, 1, state, count);
-    List<Port> ports, next;
+    List<Port> ports, next, extents;
     store_operands(ports, id, 1 + count, 1 + count + sequences);
+    for (int i = 0; i < stacks; ++i) {
+      const StaticType type = unit_.records[unit_.operand(close, count + i)].type;
+      for (int axis = 0; axis < type.rank; ++axis) {
+        if (!type.dims[axis].is_constant()) extents.push(segments_.extent_of(type.dims + axis));
+      }
+    }
     const int scan = segments_.add(Command::scan, sequences);
     ++segments_.loops;
     add_region(close, next, state, count, count, items);
     script_.instructions[scan].middle = script_.instructions.size;
     for (int i = 0; i < stacks; ++i) ports.push(next[count + i]);
+    for (const Port& extent : extents) ports.push(extent);
     for (int i = 0; i < sequences; ++i) ports.push(port_of(items + i, ports[i].type));
     for (int i = 0; i < stacks; ++i) ports.push(port_of(state + count + i, next[count + i].type));
-    script_.connect(scan, ports.items, ports.size, sequences + stacks);
+    script_.connect(scan, ports.items, ports.size, sequences + stacks + extents.size);
     advance_state(next, state, count);
     script_.instructions[scan].end = script_.instructions.size;
     --segments_.loops;
@@ -21620,8 +21815,8 @@ namespace weft::detail::inline WEFT_ISA {
   fail<ShapeError>(message.chars);
 }
 
-/// Fills `sizes` from the facts, and throws the error of the first check that fails.
-WEFT_NOINLINE inline void compute_sizes(const Plan& plan, const index_t* facts, index_t* sizes) {
+/// Fills `sizes` from the facts. Returns the first check that fails, else `check_count` on overflow, else -1.
+WEFT_INLINE int run_sizes(const Plan& plan, const index_t* facts, index_t* sizes) {
   bool overflow = false;
   for (int i = 0; i < plan.size_count; ++i) {
     const SizeStep& step = plan.sizes[i];
@@ -21632,9 +21827,16 @@ WEFT_NOINLINE inline void compute_sizes(const Plan& plan, const index_t* facts, 
     }
   }
   for (int i = 0; i < plan.check_count; ++i) {
-    if (value_of(plan.checks[i].condition, sizes) == 0) fail_check(plan, plan.checks[i], sizes);
+    if (value_of(plan.checks[i].condition, sizes) == 0) return i;
   }
-  if (overflow) fail<ValueError>("the number of elements overflows");
+  return overflow ? plan.check_count : -1;
+}
+
+/// The same, and throws that error.
+WEFT_NOINLINE inline void compute_sizes(const Plan& plan, const index_t* facts, index_t* sizes) {
+  const int failed = run_sizes(plan, facts, sizes);
+  if (failed == plan.check_count) fail<ValueError>("the number of elements overflows");
+  if (failed >= 0) fail_check(plan, plan.checks[failed], sizes);
 }
 
 template <int Count>
@@ -22127,7 +22329,8 @@ struct Folded {
   std::vector<Storage> tensors;
   std::vector<int> first;  // of a procedure: where each instruction's tensors start
 
-  /// Runs `code` and appends its results.
+  /// Runs `code` and appends its results. If its checks fail they stay empty: the program that reads them has those
+  /// checks too, and may lie in an arm that is never taken.
   void compute(const Executable& code, std::byte* const* inputs, index_t* facts) {
     const auto count = static_cast<std::size_t>(code.plan.output_count), before = tensors.size();
     tensors.resize(before + count);
@@ -22136,6 +22339,7 @@ struct Folded {
     std::vector<index_t> sizes(static_cast<std::size_t>(code.plan.size_count));
     std::vector<std::byte*> buffers(static_cast<std::size_t>(code.plan.buffer_count));
     std::vector<Delivery> results(count);
+    if (run_sizes(code.plan, facts, sizes.data()) >= 0) return;
     Evaluation(code, facts, destinations.data(), sizes.data(), buffers.data(), results.data()).run(inputs);
   }
 };
@@ -22356,7 +22560,11 @@ class Machine : public Frame {
       switch (instruction.what) {
         case Command::nothing: break;
         case Command::block: run_block(id); break;
-        case Command::move: move(inputs[0], inputs[1]); break;
+        case Command::move:
+          is_at_destination(inputs[0].reg, instruction.result)
+              ? point(inputs[1], data_of(inputs[0]), extents_of(inputs[0]), inputs[0].type.rank)
+              : move(inputs[0], inputs[1]);
+          break;
         case Command::update: watched(id, "update_slice", [&] { update(instruction); }); break;
         case Command::packed: watched(id, "call_packed", [&] { call_packed(instruction); }); break;
         case Command::branch:
@@ -22416,11 +22624,13 @@ class Machine : public Frame {
     point_to_slot(to, rank_of(from));
   }
 
+  bool is_at_destination(int leaf, int result) const {
+    return result >= 0 && given_destinations_[result].data == registers_[leaf].data &&
+           given_destinations_[result].strides == nullptr;
+  }
   /// Whether a leaf is the destination of `result`, and shares no memory with another leaf.
   bool is_destination(int leaf, int result) const {
-    if (result < 0 || given_destinations_[result].data != registers_[leaf].data ||
-        given_destinations_[result].strides != nullptr)
-      return false;
+    if (!is_at_destination(leaf, result)) return false;
     const Span own = span_of(leaf);
     for (int other = 0; other < procedure_.leaf_count; ++other) {
       if (other != leaf && !procedure_.leaves[other].bound && span_of(other).meets(own)) return false;
@@ -22484,9 +22694,12 @@ class Machine : public Frame {
             (Message() << "scan: the sequences differ in length: " << length << " and " << extents_of(inputs[i])[0])
                 .chars);
     }
-    for (int i = sequence_count; length == 0 && i < instruction.inputs; ++i) {
+    const Port* known = inputs + instruction.outputs;
+    for (int i = sequence_count; length == 0 && i < instruction.outputs; ++i) {
       index_t extents[max_rank] = {};
-      for (int axis = 0; axis < inputs[i].type.rank; ++axis) extents[axis] = known_extent(inputs[i].type.dims[axis]);
+      for (int axis = 0; axis < inputs[i].type.rank; ++axis)
+        extents[axis] =
+            inputs[i].type.dims[axis].is_constant() ? inputs[i].type.dims[axis].constant : integer_of(*known++);
       start_stack(outputs[i], 0, extents);
     }
     for (index_t at = 0; at < length; ++at) {
@@ -22497,7 +22710,7 @@ class Machine : public Frame {
               extents, rank);
       }
       run_range(id + 1, instruction.middle);
-      for (int i = sequence_count; i < instruction.inputs; ++i) {
+      for (int i = sequence_count; i < instruction.outputs; ++i) {
         if (at == 0) start_stack(outputs[i], length, extents_of(inputs[i]));
         stack(inputs[i], outputs[i], at);
       }
@@ -22505,16 +22718,6 @@ class Machine : public Frame {
     }
   }
 
-  /// What a dimension is without running anything: its constant, the extent of a leaf that has it, or else 0.
-  index_t known_extent(const Dim& dim) const {
-    for (int leaf = 0; !dim.is_constant() && !dim.is_dyn() && leaf < procedure_.leaf_count; ++leaf) {
-      const StaticType& type = procedure_.arguments[leaf].type;
-      for (int axis = 0; axis < type.rank; ++axis) {
-        if (type.dims[axis] == dim) return registers_[leaf].extents[axis];
-      }
-    }
-    return dim.is_constant() ? dim.constant : 0;
-  }
   void start_stack(const Port& stack, index_t length, const index_t* item) {
     index_t extents[max_rank] = {length};
     for (int axis = 0; axis < stack.type.rank; ++axis) extents[axis + 1] = item[axis];
@@ -22634,7 +22837,7 @@ struct Partition {
                  (type.rank < 0 || type.rank == flat.records[results[i]].type.rank));
     }
     Segments segments(flat, script, cuts);
-    Control(segments, results, flattening.seams).finish(results, dense);
+    const Control control(segments, results, dense, flattening.seams);
     const Blocks blocks(segments, results, types);
     assign_slots(script);
   }
@@ -23107,6 +23310,43 @@ WEFT_INLINE void evaluate_into(const Source& source, Places&&... places) {
   evaluate(source, places...);
 }
 
+/// A number among several destinations takes a scalar, as in C++, once all have been computed.
+template <class Place, class Result>
+struct NumberAssignment {
+  static constexpr bool ok = Result::rank == 0 && NumberFor<typename Result::element_type, Place>;
+  static constexpr Message message = Message() << "assign: a number cannot take this result: " << Result::static_type
+                                               << " of " << name_of(Result::static_type.dtype);
+};
+template <class Place, class Result>
+struct LeafAssignment : AssignmentOf<Place, Result, !is_tensor<Place>> {};
+template <Number Place, class Result>
+struct LeafAssignment<Place, Result> : NumberAssignment<Place, Result> {};
+
+template <class Result, class Place>
+struct Receiver {
+  Place& place;
+  WEFT_INLINE decltype(auto) target() const { return place_of<false>(place); }
+  void finish() const {}
+};
+template <class Result, Number Place>
+struct Receiver<Result, Place> {
+  Place& place;
+  typename Result::element_type value{};
+  WEFT_INLINE auto target() { return View<decltype(value)>(&value); }
+  void finish() const { place = static_cast<Place>(value); }
+};
+
+template <class Source, class... Receivers>
+WEFT_INLINE void evaluate_for(const Source& source, Receivers... receivers) {
+  evaluate_into(source, receivers.target()...);
+  (receivers.finish(), ...);
+}
+template <class Source, class... Results, class... Places, std::size_t... Position>
+WEFT_INLINE void evaluate_tree(const Source& source, Types<Results...>, const std::tuple<Places&...>& places,
+                               std::index_sequence<Position...>) {
+  evaluate_for(source, Receiver<Results, Places>{std::get<Position>(places)}...);
+}
+
 template <class Places, class Results, bool Alike>
 struct TreeAssignment {
   static constexpr bool ok = false;
@@ -23115,7 +23355,7 @@ struct TreeAssignment {
 template <class... Places, class... Results>
 struct TreeAssignment<Types<Places...>, Types<Results...>, true> {
   template <class Place, class Result>
-  using One = AssignmentOf<std::remove_cvref_t<Place>, Result, !is_tensor<std::remove_cvref_t<Place>>>;
+  using One = LeafAssignment<Place, Result>;
   static constexpr bool ok = (One<Places, Results>::ok && ...);
   static constexpr Message message = [] {
     Message first;
@@ -23162,9 +23402,9 @@ auto assign(Place&&, const Value&) WEFT_REFUSED;
 template <detail::Tree Places, detail::SeveralResults Values>
   requires detail::TreeAssignmentOf<Places, Values>::ok
 WEFT_INLINE void assign(Places&& destinations, const Values& values) {
-  std::apply(
-      [&](auto&... places) { detail::evaluate_into(detail::source_of(values), detail::place_of<false>(places)...); },
-      detail::tie_leaves(destinations));
+  using Results = detail::LeafTypes<detail::TracedType<detail::SourceOf<Values>>>;
+  detail::evaluate_tree(detail::source_of(values), Results{}, detail::tie_leaves(destinations),
+                        std::make_index_sequence<Results::count>{});
 }
 template <class Places, class Values, class = std::enable_if_t<detail::Tree<Places> && detail::SeveralResults<Values>>,
           class Problem = detail::TreeAssignmentOf<Places, Values>, class Why = detail::Reason<Problem>>
@@ -23261,7 +23501,7 @@ concept Updatable =
     detail::Update<op::Tag, Place, Value>::apply(place, static_cast<Value&&>(value));            \
     return static_cast<Place&&>(place);                                                          \
   }                                                                                              \
-  template <detail::Updatable Place, class Value,                                                \
+  template <class Place, class Value, class = std::enable_if_t<detail::Updatable<Place>>,        \
             class Why = detail::Reason<typename detail::Update<op::Tag, Place, Value>::Problem>> \
     requires(!detail::Update<op::Tag, Place, Value>::ok)                                         \
   auto operator sign(Place&&, Value&&) WEFT_REFUSED
@@ -23874,10 +24114,11 @@ class PendingAs {
     if (!values_) values_ = std::make_shared<Values>(eval(static_cast<const Self&>(*this)));
     return std::get<Which>(members_of(*values_));
   }
-  template <Tree Other>
-    requires std::constructible_from<Other, decltype(as_origin(std::declval<Result&>()))>
+  template <TakesResults<Result> Other>
   operator Other() const {  // NOLINT(google-explicit-constructor)
-    return Other(eval(static_cast<const Self&>(*this)));
+    Other values{};
+    assign(values, static_cast<const Self&>(*this));
+    return values;
   }
 
  private:
@@ -24512,7 +24753,7 @@ class Foresight {
       write(outputs[i], sequence.is_written() ? item : sequence);
     }
     run_range(id + 1, instruction.middle);
-    for (int i = instruction.which; scans && i < instruction.inputs; ++i) {
+    for (int i = instruction.which; scans && i < instruction.outputs; ++i) {
       const Possible item = read(inputs[i]);
       Possible stack{{read(inputs[0]).extents[0]}, any_integer, 0};
       for (int axis = 0; axis < inputs[i].type.rank; ++axis) stack.extents[axis + 1] = hull(item.extents[axis], {0, 0});
@@ -24605,6 +24846,8 @@ struct Stager {
  private:
   template <class Form, class Leaf>
   WEFT_INLINE static Form convert(const Leaf& leaf) {
+    static_assert(std::same_as<Form, Leaf> || (!std::is_empty_v<Form> && (ExtentLike<Leaf> || !ExtentLike<Form>)),
+                  "this argument is another constant or kind of number than the one that the session was reserved for");
     if constexpr (std::same_as<Form, Leaf> || std::same_as<Form, index_t>) {
       return leaf;
     } else if constexpr (requires {

@@ -37,6 +37,8 @@ struct HoldArgument {
     } else if constexpr (WeakNumber<Plain> || IsResults<Plain> || (std::is_empty_v<Plain> && !TensorLike<Plain>)) {
       return Plain(static_cast<Argument&&>(argument));
     } else {
+      static_assert(!std::same_as<decltype(hold<true, DType::boolean>(argument)), Unusable>,
+                    "a fn takes tensors, numbers, std::tuple, std::array, and structs with WEFT_FIELDS");
       return hold<true, DType::boolean>(static_cast<Argument&&>(argument));
     }
   }
@@ -129,6 +131,9 @@ struct PickMember {
   constexpr auto operator()(auto results) const { return std::get<Which>(members_of(results)); }
 };
 
+template <class Values, class Traced>
+concept TakesResults = Tree<Values> && std::default_initializable<Values> && same_form<Values, Traced>();
+
 template <class Function>
 concept Stateless = std::is_empty_v<Function> && std::default_initializable<Function>;
 
@@ -153,11 +158,11 @@ struct Results {
     return Fn<detail::PickMember<Which>>{}(*this);
   }
   /// Evaluates them: `State next = step(state, x);`.
-  template <detail::Tree Values>
-    requires std::constructible_from<Values,
-                                     decltype(eval(std::declval<const std::conditional_t<true, Results, Values>&>()))>
+  template <detail::TakesResults<detail::Returns<Body, Arguments...>> Values>
   operator Values() const {  // NOLINT(google-explicit-constructor)
-    return Values(eval(*this));
+    Values values{};
+    assign(values, *this);
+    return values;
   }
 };
 

@@ -62,6 +62,7 @@ enum class Role : std::uint8_t {
   view,       // it costs no more to repeat than to read back
   cast,       // it only renames dimensions, and may give a symbol its value
   update,     // its first operand, with a part replaced; this can be done in place
+  check,      // a Kernel that only validates
   product,    // the contraction primitive
   kernel,     // a hand-written Kernel that does more than validate
 };
@@ -215,6 +216,14 @@ struct Handle {
 template <Dim D>
 struct SizeVar : detail::Handle {
   static constexpr Dim dim = D;
+
+  /// `at = at + 1`.
+  template <detail::ExtentLike Value>
+    requires(D.is_dyn())
+  constexpr SizeVar& operator=(const Value& value) {
+    assign_size(*this, value);
+    return *this;
+  }
 };
 
 /// A floating C++ number inside a `fn` or a `Lower`. Like the number, it takes the type of the tensor it meets.

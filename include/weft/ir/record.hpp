@@ -202,7 +202,7 @@ struct Described<Signature<Tag, Attributes, Operands...>, std::index_sequence<Po
                       nullptr};
     if constexpr (Defined<Kernel<Tag, "cpu">>) {
       result.emit = KernelCall<Tag, Attributes, Result, Operands...>::emit;
-      result.role = Tag::validates ? Role::other : Role::kernel;
+      result.role = Tag::validates ? Role::check : Role::kernel;
     } else if constexpr (Defined<Primitive<Tag>>) {
       result.emit = Valid::hooks::emit;
     } else {

@@ -50,7 +50,7 @@ constexpr auto trace_value(Module& unit, const Value& value) {
   return trace(unit, hold_argument(value));
 }
 template <class Value>
-using TracedValue = decltype(trace_value(std::declval<Module&>(), std::declval<const Value&>()));
+using TracedValue = TracedType<decltype(hold_argument(std::declval<const Value&>()))>;
 
 /// Appends the records of `value`, with its numbers converted to fit `Wanted`, a join of its type.
 template <class Wanted, class Value>
@@ -167,13 +167,15 @@ struct StackOf<Types<Sequences...>> {
 };
 
 template <class Step, class Initial, class Sequences>
+using StepResult =
+    decltype(with_state(std::declval<const Step&>(), Joined<Initial, Initial>{}, map_leaves(ItemOf{}, Sequences{})));
+template <class Returned>
+concept Pair = is_tuple<Returned> && member_count<Returned> == 2;
+
+template <class Step, class Initial, class Sequences>
 constexpr auto trace_scan(Module& unit, const Step& step, const Initial& initial, const Sequences& sequences) {
   using Item = decltype(map_leaves(ItemOf{}, sequences));
-  const auto next = [&](const auto& state) {
-    const auto both = with_state(step, state, Item{});
-    static_assert(member_count<decltype(both)> == 2, "scan: the step must return a tuple of the state and an output");
-    return std::get<0>(both);
-  };
+  const auto next = [&](const auto& state) { return std::get<0>(with_state(step, state, Item{})); };
   using State = decltype(settled<Joined<Initial, Initial>>(next));
   List<int> ids(1, 0), results;
   push_as<State>(unit, ids, initial);

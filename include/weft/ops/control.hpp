@@ -2,13 +2,45 @@
 #pragma once
 
 #include <weft/ir/regions.hpp>
-#include <weft/ops/pointwise.hpp>
+#include <weft/ops/integers.hpp>
+#include <weft/ops/reshape.hpp>
 
 namespace weft {
 namespace detail::inline WEFT_ISA {
 
 template <class... Values>
 concept InsideFn = Composite<decltype(hold_argument(std::declval<Values>()))...>::traced;
+
+template <class Step, class State, class Sequences>
+concept GivesPair =
+    Pair<StepResult<Step, TracedValue<std::remove_cvref_t<State>>, TracedValue<std::remove_cvref_t<Sequences>>>>;
+
+/// A condition on constant dimensions is a plain `bool`, even inside a `fn`.
+template <class Condition, class Then, class Else, class... Arguments>
+concept CanBranch =
+    InsideFn<Condition, Arguments...> || (Stateless<Then> && Stateless<Else>) ||
+    (std::same_as<std::remove_cvref_t<Condition>, bool> && InsideFn<std::invoke_result_t<Then, Arguments&...>> &&
+     InsideFn<std::invoke_result_t<Else, Arguments&...>>);
+
+template <class T, Dim... D>
+constexpr auto cast_like(const Var<T, D...>&, const auto& value) {
+  return call<op::MatchCast<D...>>(value);
+}
+
+/// `value` in the type that it shares with an `Other`.
+template <class Other, class Value>
+constexpr auto as_joined(Module& unit, const Value& value) {
+  const auto convert = [&]<class To, class From>(const To& wanted, const From& given) {
+    if constexpr (TensorLike<From> && !std::same_as<To, From>) {
+      return cast_like(wanted, given);
+    } else {
+      List<int> ids;
+      push_as<To>(unit, ids, given);
+      return handle_to<To>(unit, ids[0]);
+    }
+  };
+  return map_leaves(convert, Joined<TracedValue<Value>, Other>{}, trace_value(unit, value));
+}
 
 /// Stands for the value of a `let` in the expression that `Use` built.
 template <class Use, class Type>
@@ -115,18 +147,25 @@ constexpr auto let(Value&& value, Use use) {
 /// `then(arguments...)` if the `bool` scalar `condition` holds, else `otherwise(arguments...)`. Only that arm runs.
 /// A dimension on which the arms differ is `dyn`.
 template <class Condition, class Then, class Else, class... Arguments>
-  requires detail::InsideFn<Condition, Arguments...> || (detail::Stateless<Then> && detail::Stateless<Else>)
+  requires detail::CanBranch<Condition, Then, Else, Arguments...>
 constexpr auto if_else(Condition&& condition, Then then, Else otherwise, Arguments&&... arguments) {
   using namespace detail;
   if constexpr (InsideFn<Condition, Arguments...>) {
     Module& unit = module_in(condition, arguments...);
     return trace_branch(unit, condition, then, otherwise, trace_value(unit, arguments)...);
+  } else if constexpr (!Stateless<Then> || !Stateless<Else>) {
+    // The arm that runs shows which module this is.
+    const auto widened = [](const auto& value, auto other) {
+      return as_joined<TracedValue<typename decltype(other)::type>>(module_in(value), value);
+    };
+    if (condition) return widened(then(arguments...), std::type_identity<decltype(otherwise(arguments...))>{});
+    return widened(otherwise(arguments...), std::type_identity<decltype(then(arguments...))>{});
   } else {
     return apply_body<Branching>(ModuleOf{}, hold_argument(condition), then, otherwise, hold_argument(arguments)...);
   }
 }
 template <class Condition, class Then, class Else, class... Arguments, class Why = detail::Captures>
-  requires(!detail::InsideFn<Condition, Arguments...> && !(detail::Stateless<Then> && detail::Stateless<Else>))
+  requires(!detail::CanBranch<Condition, Then, Else, Arguments...>)
 auto if_else(Condition&&, Then, Else, Arguments&&...) WEFT_REFUSED;
 
 /// `while (test(state)) state = step(state);`, and then `state`: a tensor, a number, or a tuple or struct of them. A
@@ -149,7 +188,7 @@ auto while_loop(Test, Step, State&&) WEFT_REFUSED;
 /// For each `x` along the first axis of `sequences`, `std::tuple{state, y} = step(state, x)`. Gives a tuple of the last
 /// state and every `y`, stacked. Each of the three may be a tuple or a struct.
 template <class Step, class State, class Sequences>
-  requires detail::InsideFn<State, Sequences> || detail::Stateless<Step>
+  requires(detail::InsideFn<State, Sequences> || detail::Stateless<Step>) && detail::GivesPair<Step, State, Sequences>
 constexpr auto scan(Step step, State&& state, Sequences&& sequences) {
   using namespace detail;
   if constexpr (InsideFn<State, Sequences>) {
@@ -162,6 +201,11 @@ constexpr auto scan(Step step, State&& state, Sequences&& sequences) {
 }
 template <class Step, class State, class Sequences, class Why = detail::Captures>
   requires(!detail::InsideFn<State, Sequences> && !detail::Stateless<Step>)
+auto scan(Step, State&&, Sequences&&) WEFT_REFUSED;
+template <class Step, class State, class Sequences,
+          class Why = Because<"scan: the step must return a tuple", "of the state and an output">>
+  requires(detail::InsideFn<State, Sequences> || detail::Stateless<Step>) &&
+          (!detail::GivesPair<Step, State, Sequences>)
 auto scan(Step, State&&, Sequences&&) WEFT_REFUSED;
 
 /// `for (auto layer : layers) value = block(layer, value);`, for an array or a tuple. `block` is traced and compiled
@@ -180,28 +224,5 @@ template <class Block, detail::Tree Layers, class Value, class Why = detail::Cap
   requires(!detail::InsideFn<Layers, Value> && !detail::Stateless<Block>)
 auto fold(Block, Layers&&, Value&&) WEFT_REFUSED;
 
-/// Inside a `fn` or a `Lower`, an integer scalar as a size: `narrow(x, 0, as_size(sum(mask)))`.
-template <Element T>
-  requires detail::IntegerScalar<Var<T>>
-constexpr SizeVar<dyn> as_size(const Var<T>& scalar) {
-  return detail::trace(*scalar.unit, detail::hold<true, DType::int64, true>(scalar));
-}
-
 }  // namespace WEFT_ISA
-
-// Inside a fn, comparing run-time integers gives a `bool` scalar.
-#define WEFT_TRACED_COMPARISON(sign, Tag)                              \
-  template <detail::ExtentLike Left, detail::ExtentLike Right>         \
-    requires detail::TracedSize<Left> || detail::TracedSize<Right>     \
-  constexpr auto operator sign(const Left& left, const Right& right) { \
-    return call<op::Tag>(left, right);                                 \
-  }
-WEFT_TRACED_COMPARISON(==, Equal)
-WEFT_TRACED_COMPARISON(!=, NotEqual)
-WEFT_TRACED_COMPARISON(<, Less)
-WEFT_TRACED_COMPARISON(<=, LessEqual)
-WEFT_TRACED_COMPARISON(>, Greater)
-WEFT_TRACED_COMPARISON(>=, GreaterEqual)
-#undef WEFT_TRACED_COMPARISON
-
 }  // namespace weft

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include <weft/shape/extent.hpp>
+#include <weft/support/error.hpp>
 
 namespace weft {
 namespace detail::numbers {
@@ -55,7 +56,7 @@ constexpr auto sqrt_of(Wide auto x) {
 constexpr auto rsqrt_of(Wide auto x) { return x == 0 ? infinite : 1 / sqrt_of(x); }
 
 constexpr auto exp_of(Wide auto x) {
-  if (!(x > -746 && x < 709.78L)) return x > 0 ? infinite : x < 0 ? 0 : x;
+  if (!(x > -746 && x < 709.782712893384L)) return x > 0 ? infinite : x < 0 ? 0 : x;
   auto twos = round_of(x / ln2);
   auto result = series(1.0L, [rest = x - twos * ln2](auto i) { return rest / i; });
   for (; twos > 0; twos -= 1) result *= 2;
@@ -85,13 +86,18 @@ constexpr auto pow_of(Wide auto x, Wide auto y) {
   return (x < 0 && floor_of(y / 2) != y / 2 ? -1 : 1) * exp_of(y * log_of(x < 0 ? -x : x));
 }
 
-constexpr auto sin_of(Wide auto x) {
+/// sin(x + shift * pi).
+constexpr auto sin_of(Wide auto x, long double shift = 0) {
   if (!(x > -infinite && x < infinite)) return undefined;
-  const auto turns = round_of(x / pi), rest = x - turns * pi;
+  if (x < -1e9L || x > 1e9L) fail<ValueError>("sin and cos of a constant take at most 1e9");
+  // Pi in three parts, of which the first two have so few bits that their multiples are exact.
+  constexpr long double high = 0x1.921fb544p+1L, middle = 0x42d18469p-63L, low = 0x898cc51701b839a2p-127L;
+  const auto turns = round_of(x / pi + shift),
+             rest = x - (turns - shift) * high - (turns - shift) * middle - (turns - shift) * low;
   return (floor_of(turns / 2) == turns / 2 ? 1 : -1) *
          series(rest, [rest](auto i) { return -rest * rest / (2 * i * (2 * i + 1)); });
 }
-constexpr auto cos_of(Wide auto x) { return sin_of(x + pi / 2); }
+constexpr auto cos_of(Wide auto x) { return sin_of(x, 0.5L); }
 constexpr auto erf_of(Wide auto x) {
   if (!(x > -6 && x < 6)) return x > 0 ? 1 : x < 0 ? -1 : x;
   return 2 / sqrt_of(pi) * exp_of(-x * x) * series(x, [x](auto i) { return 2 * x * x / (2 * i + 1); });

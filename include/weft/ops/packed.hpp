@@ -1,9 +1,8 @@
 // The safety net: calls to any C++ function, and the way back from a tensor of unknown rank.
 #pragma once
 
+#include <atomic>
 #include <memory>
-#include <mutex>
-#include <vector>
 
 #include <weft/ops/control.hpp>
 #include <weft/ops/reshape.hpp>
@@ -83,19 +82,20 @@ template <std::same_as<PackedCall> Site>
 auto find_callee(const Site& call) {
   struct Known {
     void (*origin)(Module&);
-    std::vector<void (*)()> callees;
-  };
-  static std::mutex mutex;
-  static std::vector<Known> all;
-  const std::lock_guard lock(mutex);
-  std::size_t at = 0;
-  while (at < all.size() && all[at].origin != call.origin) ++at;
-  if (at == all.size()) {
     Module unit;
-    call.origin(unit);
-    all.push_back({call.origin, {unit.callees.begin(), unit.callees.end()}});
+    const Known* next;
+  };
+  static std::atomic<const Known*> newest = nullptr;  // kept until the program ends
+  const Known* known = newest.load();
+  while (known != nullptr && known->origin != call.origin) known = known->next;
+  if (known == nullptr) {
+    auto* added = new Known{call.origin, {}, newest.load()};
+    call.origin(added->unit);
+    while (!newest.compare_exchange_weak(added->next, added)) {
+    }
+    known = added;
   }
-  return all[at].callees[static_cast<std::size_t>(call.callee)];
+  return known->unit.callees[call.callee];
 }
 
 /// With `Held`, the first argument is a Callee.
@@ -115,9 +115,13 @@ struct PackedCallOf {
     [[maybe_unused]] ArgumentReader reader{call.arguments + (Held ? 1 : 0)};
     // Braces evaluate from left to right.
     std::tuple<decltype(reader.template read<Traced>())...> arguments{reader.template read<Traced>()...};
-    Result result = std::apply(function_of(call), arguments);
-    Storage* slot = call.results;
-    for_each_leaf(result, [&](const auto& tensor) { std::swap(*slot++, *TensorAccess::shared(tensor)); });
+    if constexpr (LeafTypes<Result>::count == 0) {
+      std::apply(function_of(call), arguments);
+    } else {
+      Result result = std::apply(function_of(call), arguments);
+      Storage* slot = call.results;
+      for_each_leaf(result, [&](const auto& tensor) { std::swap(*slot++, *TensorAccess::shared(tensor)); });
+    }
   }
   static constexpr Descriptor descriptor{
       "call_packed", LeafTypes<Result>::count, no_type, nullptr, false, nullptr, nullptr, Role::other, nullptr, 0, run};
@@ -179,7 +183,8 @@ constexpr auto call_packed(Function function, Arguments&&... arguments) {
     if constexpr (std::is_pointer_v<Function>)
       callee += unit.callees.push(std::is_constant_evaluated() ? nullptr : reinterpret_cast<void (*)()>(function));
     List<int> ids;
-    return record_packed<Result, Function, false>(unit, ids, callee, trace_value(unit, arguments)...);
+    return record_packed<std::conditional_t<std::is_void_v<Result>, std::tuple<>, Result>, Function, false>(
+        unit, ids, callee, trace_value(unit, arguments)...);
   } else {
     return apply_body<CallingHeld<Result, Function>>(
         Callee<Function>{{}, std::make_shared<Function>(std::move(function))}, hold_argument(arguments)...);

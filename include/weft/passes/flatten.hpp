@@ -69,6 +69,7 @@ struct Expansion {
   int weight;    // how many records
   bool heavy;    // one is a contraction or a Kernel
   bool kernel;   // one is a Kernel
+  bool throws;   // one is a Kernel, or one that only validates
   bool dynamic;  // one is a branch, a loop, a packed call or a size that depends on data
 };
 
@@ -79,18 +80,27 @@ class Expansions {
 
   constexpr Expansion of(int id) {
     const Record record = unit_.records[id];
-    if (record.kind != RecordKind::call) return {nullptr, 1, false, false, record.kind >= RecordKind::as_size};
+    if (record.kind != RecordKind::call) return {nullptr, 1, false, false, false, record.kind >= RecordKind::as_size};
     if (!record.op->expands)
-      return {record.op, 1, record.op->role >= Role::product, record.op->role == Role::kernel, false};
+      return {record.op,
+              1,
+              record.op->role >= Role::product,
+              record.op->role == Role::kernel,
+              record.op->role == Role::kernel || record.op->role == Role::check,
+              false};
     for (int i = known_.size - 1; i >= 0; --i) {
       if (same_address(known_.items[i].op, record.op)) return known_.items[i];
     }
     const int first = unit_.records.size, operands = unit_.operands.size, table = unit_.table.size;
     unit_.expand(id);
-    Expansion all{record.op, 1, false, false, false};
+    Expansion all{record.op, 1, false, false, false, false};
     for (int part = first, last = unit_.records.size; part < last; ++part) {
       const Expansion one = of(part);
-      all = {record.op, all.weight + one.weight, all.heavy || one.heavy, all.kernel || one.kernel,
+      all = {record.op,
+             all.weight + one.weight,
+             all.heavy || one.heavy,
+             all.kernel || one.kernel,
+             all.throws || one.throws,
              all.dynamic || one.dynamic};
     }
     unit_.records.size = first;

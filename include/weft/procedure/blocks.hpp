@@ -54,7 +54,9 @@ class Blocks {
     for (int i = 0; i < count; ++i) script_.operands.push(ids[i]);
     return script_.records.push({kind, type, bits, first, count, op, nullptr}) - first_record_;
   }
-  constexpr int add_input(const Port& port, bool strided = false) {
+  constexpr bool folds() const { return binds_ && segments_.segments.items[current_].folds; }
+  constexpr int add_input(Port port, bool strided = false) {
+    port.bound = port.bound && folds();
     const int id = add(port.type.rank < 0 ? RecordKind::size_input : RecordKind::input, port.type,
                        (strided ? strided_input : 0) | (port.bound ? bound_input : 0));
     wanted_.push({port, id});
@@ -131,7 +133,7 @@ class Blocks {
     }
     pending_.size = first;
     const int copy = add(record.kind, record.type, record.bits, pending_.items + first, record.count, record.op);
-    if (is_literal(record)) wanted_.push({{Port::From::literal, binds_, -1, -1, record.bits, record.type}, copy});
+    if (is_literal(record)) wanted_.push({{Port::From::literal, folds(), -1, -1, record.bits, record.type}, copy});
     return copy;
   }
 
@@ -140,7 +142,8 @@ class Blocks {
   }
 
   constexpr bool alike(const BlockSource& a, const BlockSource& b) const {
-    if (a.record_count != b.record_count || a.result_count != b.result_count || a.last || b.last) return false;
+    if (a.folds != b.folds || a.record_count != b.record_count || a.result_count != b.result_count || a.last || b.last)
+      return false;
     const Record *left = script_.records.items + a.first_record, *right = script_.records.items + b.first_record;
     const int count = b.first_result + b.result_count - right->first_operand;
     for (int i = 0, from = left->first_operand, to = right->first_operand; i < count; ++i) {
@@ -157,13 +160,10 @@ class Blocks {
   constexpr void keep(const List<int>& outputs, bool last) {
     uses_[uses_.size - 1].wanted_count = wanted_.size - uses_[uses_.size - 1].first_wanted;
     const Segments::Segment& segment = segments_.segments.items[current_];
-    const BlockSource block{first_record_,
-                            script_.records.size - first_record_,
-                            script_.operands.size,
-                            outputs.size,
-                            segment.weight,
-                            segment.repeats,
-                            last};
+    const BlockSource block{first_record_,         script_.records.size - first_record_,
+                            script_.operands.size, outputs.size,
+                            segment.weight,        segment.repeats,
+                            segment.folds,         last};
     Instruction& instruction = script_.instructions.items[current_];
     if (block.record_count == 0 && !last) {
       instruction.what = Command::nothing;
@@ -199,7 +199,7 @@ class Blocks {
         if (!varies_[first_record + at->record]) continue;
         Record& record = script_.records[first_record + at->record];
         record.kind = record.type.rank < 0 ? RecordKind::size_input : RecordKind::input;
-        record.bits = binds_ ? bound_input : 0;
+        record.bits = at->port.bound ? bound_input : 0;
       }
       script_.ports.push(at->port);
     }

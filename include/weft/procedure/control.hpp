@@ -7,7 +7,8 @@ namespace weft::detail {
 
 class Control {
  public:
-  constexpr Control(Segments& segments, const List<int>& results, const List<int>& seams)
+  /// `dense[i]` says whether result i has a row-major destination.
+  constexpr Control(Segments& segments, const List<int>& results, const List<bool>& dense, const List<int>& seams)
       : segments_(segments),
         unit_(segments.unit),
         script_(segments.script),
@@ -15,11 +16,26 @@ class Control {
         seams_(seams) {
     for (const Leaf& leaf : unit_.leaves) segments.define(leaf.record, script_.add_register(), -1, leaf.bound);
     skip_unused(results);
+    pass_on_leaves(results, dense);
     walk(unit_.leaves.size, segments.values.size);
+    finish(results, dense);
   }
 
-  /// Ends the procedure with a block that fits the results to their destinations. `dense[i]` says whether result i
-  /// has a row-major one.
+ private:
+  /// A part of a state that stays as it is should cost no more than one that is updated in place.
+  constexpr void pass_on_leaves(const List<int>& results, const List<bool>& dense) {
+    for (int i = 0; i < results.size; ++i) {
+      const int id = results[i];
+      const bool passes =
+          dense[i] && id < unit_.leaves.size && !segments_.is_strided(id) && unit_.records[id].type.rank > 0;
+      script_.delivered.push(port_of(passes ? script_.add_register() : -1, unit_.records[id].type));
+      if (!passes) continue;
+      segments_.move(segments_.stored(id), script_.delivered[i].reg);
+      script_.instructions[script_.instructions.size - 1].result = i;
+    }
+  }
+
+  /// Ends the procedure with a block that fits the results to their destinations.
   constexpr void finish(const List<int>& results, const List<bool>& dense) {
     int last = script_.instructions.size - 1;
     if (last < 0 || script_.instructions[last].what != Command::block || segments_.segments[last].scope >= 0)
@@ -29,12 +45,12 @@ class Control {
       const Segments::Value& value = segments_.values[id];
       bool ready = dense[i] && !value.light && id >= unit_.leaves.size && value.after < last;
       for (int other = 0; ready && other < i; ++other) ready = results[other] != id;
-      script_.delivered.push(port_of(ready ? segments_.register_of(id) : -1, unit_.records[id].type));
-      if (ready) updates_.mark_chain(i);
+      if (!ready) continue;
+      script_.delivered[i].reg = segments_.register_of(id);
+      updates_.mark_chain(i);
     }
   }
 
- private:
   /// A packed call has effects, and so has whatever holds one. A cast may give a symbol its value.
   constexpr void skip_unused(const List<int>& results) {
     const List<bool> used(segments_.values.size, false);
@@ -200,16 +216,23 @@ class Control {
     const int sequences = unit_.records[id].count - 1 - count, stacks = unit_.records[close].count - count;
     const int state = add_registers(count + stacks), items = add_registers(sequences);
     start_state(id, 1, state, count);
-    List<Port> ports, next;
+    List<Port> ports, next, extents;
     store_operands(ports, id, 1 + count, 1 + count + sequences);
+    for (int i = 0; i < stacks; ++i) {
+      const StaticType type = unit_.records[unit_.operand(close, count + i)].type;
+      for (int axis = 0; axis < type.rank; ++axis) {
+        if (!type.dims[axis].is_constant()) extents.push(segments_.extent_of(type.dims + axis));
+      }
+    }
     const int scan = segments_.add(Command::scan, sequences);
     ++segments_.loops;
     add_region(close, next, state, count, count, items);
     script_.instructions[scan].middle = script_.instructions.size;
     for (int i = 0; i < stacks; ++i) ports.push(next[count + i]);
+    for (const Port& extent : extents) ports.push(extent);
     for (int i = 0; i < sequences; ++i) ports.push(port_of(items + i, ports[i].type));
     for (int i = 0; i < stacks; ++i) ports.push(port_of(state + count + i, next[count + i].type));
-    script_.connect(scan, ports.items, ports.size, sequences + stacks);
+    script_.connect(scan, ports.items, ports.size, sequences + stacks + extents.size);
     advance_state(next, state, count);
     script_.instructions[scan].end = script_.instructions.size;
     --segments_.loops;

@@ -30,12 +30,13 @@ struct Port {
 enum class Command : std::uint8_t {
   nothing,
   block,   // runs block `which`
-  move,    // copies its input
+  move,    // copies its input, unless that already is the destination of `result`
   update,  // reads a tensor, a value and a start along axis `which`; writes the tensor, and what the value replaced
   packed,
   branch,  // reads a condition; the arms end at `middle` and `end`
   loop,    // the test ends at `middle`, where it reads the condition, and the step at `end`
-  scan,    // reads `which` sequences, and each step's outputs at `middle`; writes an item of each, and the stacks
+  scan,    // reads `which` sequences, each step's outputs at `middle`, and their extents if there is no step; writes an
+           // item of each, and the stacks
 };
 
 struct Instruction {
@@ -44,7 +45,7 @@ struct Instruction {
   int which;
   int first_port, inputs, outputs;
   int middle, end;
-  int result;  // the result of the procedure that an update becomes, if it may be made in that destination; else -1
+  int result;  // the result of the procedure that it writes, if it may be made in that destination; else -1
   void (*packed)(const PackedCall&);
   void (*origin)(Module&);
 };
@@ -54,7 +55,8 @@ struct BlockSource {
   int first_record, record_count, first_result, result_count;
   int weight;
   bool repeats;  // it runs in a loop
-  bool last;     // it fits the procedure's results to their destinations
+  bool folds;
+  bool last;  // it fits the procedure's results to their destinations
 };
 
 /// In a block, the `bits` of an input say what it is.

@@ -15,6 +15,7 @@ class Segments {
     bool done;
     bool light;         // it is worked out again in each block that uses it
     bool fixed, bound;  // it depends only on literals and bound inputs; and on at least one of those inputs
+    bool risky;         // computing it ahead would run a Kernel
     int weight;         // of working out a light one
     int after;          // the last instruction that it needs
     int member;         // if a block computes it
@@ -29,6 +30,7 @@ class Segments {
   struct Segment {
     int scope, weight, first_member, last_member;
     bool repeats;
+    bool folds;  // not if that would run a Kernel of an arm or a loop which may never be reached
   };
   /// Where a symbol gets its value, for the instructions between `first` and `last`.
   struct Symbol {
@@ -48,18 +50,18 @@ class Segments {
   constexpr Segments(Module& flat, Script& target, bool cuts)
       : unit(flat),
         script(target),
-        values(flat.records.size, {false, false, false, false, 0, -1, -1, -1, -1}),
+        values(flat.records.size, {false, false, false, false, false, 0, -1, -1, -1, -1}),
         expansions_(flat),
         cuts_(cuts) {}
 
   constexpr int add(Command what, int which = 0) {
-    segments.push({scope, 0, -1, -1, loops > 0});
+    segments.push({scope, 0, -1, -1, loops > 0, true});
     return script.add(what, which);
   }
 
   /// Record `id` is in a register once `instruction` has run.
   constexpr void define(int id, int reg, int instruction, bool bound = false) {
-    values.items[id] = {true, false, bound, bound, 0, instruction, -1, reg, scope};
+    values.items[id] = {true, false, bound, bound, false, 0, instruction, -1, reg, scope};
     learn_symbols(id, instruction);
   }
 
@@ -83,8 +85,9 @@ class Segments {
     const bool is_call = record.kind == RecordKind::call;
     const Role role = is_call ? record.op->role : Role::view;
     Value value = gather(id);
-    const Expansion own = is_call ? expansions_.of(id) : Expansion{nullptr, 1, false, false, false};
+    const Expansion own = is_call ? expansions_.of(id) : Expansion{nullptr, 1, false, false, false, false};
     value.weight += own.weight;
+    value.risky |= own.throws && value.fixed;
     const bool asserts = role == Role::cast && has_new_symbol(id);
     // What is bound goes to the block that uses it, where it can be folded into a product.
     const bool cheap = role == Role::view || role == Role::cast || (value.bound && !own.kernel);
@@ -100,7 +103,7 @@ class Segments {
   /// Makes a record a member of one block.
   constexpr void pin(int id, bool heavy = false) {
     const int member = enlist(id, values.items[id], heavy);
-    values.items[id] = {true, false, false, false, 0, members.items[member].instruction, member, -1, scope};
+    values.items[id] = {true, false, false, false, false, 0, members.items[member].instruction, member, -1, scope};
   }
 
   /// Has a block run the checks of a call.
@@ -131,6 +134,25 @@ class Segments {
     return port_of(members[member].reg = script.add_register(), record.type);
   }
 
+  /// What a dimension is here, without a value that has it; 0 if that is not known.
+  constexpr Port extent_of(const Dim* dim) {
+    const StaticType type{DType::int64, size_rank, dim};
+    for (int leaf = 0; !dim->is_dyn() && leaf < unit.leaves.size; ++leaf) {
+      for (int axis = 0; axis < unit.records[leaf].type.rank; ++axis) {
+        if (unit.records[leaf].type.dims[axis] == *dim) return {Port::From::extent, false, leaf, -1, axis, type};
+      }
+    }
+    bool known = dim->term0 != 0;
+    const std::uint64_t names[] = {dim->name0, dim->name1, dim->name2, dim->name3};
+    for (const std::uint64_t name : names)
+      known = known && (name == 0 || find_symbol(name, script.instructions.size) >= 0);
+    if (!known) return {Port::From::literal, false, -1, -1, 0, type};
+    const int id = unit.add(RecordKind::dimension, type);
+    values.push({});
+    place(id);
+    return stored(id);
+  }
+
   constexpr int find_symbol(std::uint64_t name, int instruction) const {
     int at = symbols.size - 1;
     while (at >= 0 && (symbols[at].name != name || symbols[at].first > instruction || symbols[at].last < instruction))
@@ -144,17 +166,19 @@ class Segments {
   /// What a record takes from its operands.
   constexpr Value gather(int id) const {
     const Record& record = unit.records.items[id];
-    Value value{true, true, true, false, 0, -1, -1, -1, scope};
+    Value value{true, true, true, false, false, 0, -1, -1, -1, scope};
     for (const int *at = unit.operands.items + record.first_operand, *end = at + record.count; at != end; ++at) {
       if (*at < 0) continue;
       const Value& part = values.items[*at];
       value.fixed &= part.fixed;
       value.bound |= part.bound;
+      value.risky |= part.risky;
       value.weight += part.weight;
       if (part.after > value.after) value.after = part.after;
     }
-    if (record.kind == RecordKind::dimension && !record.type.dims[0].is_constant()) {
-      value.fixed = false;
+    const bool names_symbol = record.kind == RecordKind::dimension && !record.type.dims[0].is_constant();
+    if (names_symbol || (record.kind == RecordKind::call && record.op->role == Role::cast)) {
+      value.fixed &= !names_symbol;
       for (const Symbol& symbol : symbols) {
         if (symbol.last >= script.instructions.size) value.after = larger(value.after, symbol.first);
       }
@@ -177,6 +201,7 @@ class Segments {
     const int member = members.push({id, home, -1, -1, false});
     Segment& segment = segments.items[home];
     segment.weight += weight;
+    segment.folds = segment.folds && (scope < 0 || !value.risky);
     (segment.last_member < 0 ? segment.first_member : members.items[segment.last_member].next) = member;
     return segment.last_member = member;
   }

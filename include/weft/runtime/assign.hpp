@@ -58,6 +58,43 @@ WEFT_INLINE void evaluate_into(const Source& source, Places&&... places) {
   evaluate(source, places...);
 }
 
+/// A number among several destinations takes a scalar, as in C++, once all have been computed.
+template <class Place, class Result>
+struct NumberAssignment {
+  static constexpr bool ok = Result::rank == 0 && NumberFor<typename Result::element_type, Place>;
+  static constexpr Message message = Message() << "assign: a number cannot take this result: " << Result::static_type
+                                               << " of " << name_of(Result::static_type.dtype);
+};
+template <class Place, class Result>
+struct LeafAssignment : AssignmentOf<Place, Result, !is_tensor<Place>> {};
+template <Number Place, class Result>
+struct LeafAssignment<Place, Result> : NumberAssignment<Place, Result> {};
+
+template <class Result, class Place>
+struct Receiver {
+  Place& place;
+  WEFT_INLINE decltype(auto) target() const { return place_of<false>(place); }
+  void finish() const {}
+};
+template <class Result, Number Place>
+struct Receiver<Result, Place> {
+  Place& place;
+  typename Result::element_type value{};
+  WEFT_INLINE auto target() { return View<decltype(value)>(&value); }
+  void finish() const { place = static_cast<Place>(value); }
+};
+
+template <class Source, class... Receivers>
+WEFT_INLINE void evaluate_for(const Source& source, Receivers... receivers) {
+  evaluate_into(source, receivers.target()...);
+  (receivers.finish(), ...);
+}
+template <class Source, class... Results, class... Places, std::size_t... Position>
+WEFT_INLINE void evaluate_tree(const Source& source, Types<Results...>, const std::tuple<Places&...>& places,
+                               std::index_sequence<Position...>) {
+  evaluate_for(source, Receiver<Results, Places>{std::get<Position>(places)}...);
+}
+
 template <class Places, class Results, bool Alike>
 struct TreeAssignment {
   static constexpr bool ok = false;
@@ -66,7 +103,7 @@ struct TreeAssignment {
 template <class... Places, class... Results>
 struct TreeAssignment<Types<Places...>, Types<Results...>, true> {
   template <class Place, class Result>
-  using One = AssignmentOf<std::remove_cvref_t<Place>, Result, !is_tensor<std::remove_cvref_t<Place>>>;
+  using One = LeafAssignment<Place, Result>;
   static constexpr bool ok = (One<Places, Results>::ok && ...);
   static constexpr Message message = [] {
     Message first;
@@ -113,9 +150,9 @@ auto assign(Place&&, const Value&) WEFT_REFUSED;
 template <detail::Tree Places, detail::SeveralResults Values>
   requires detail::TreeAssignmentOf<Places, Values>::ok
 WEFT_INLINE void assign(Places&& destinations, const Values& values) {
-  std::apply(
-      [&](auto&... places) { detail::evaluate_into(detail::source_of(values), detail::place_of<false>(places)...); },
-      detail::tie_leaves(destinations));
+  using Results = detail::LeafTypes<detail::TracedType<detail::SourceOf<Values>>>;
+  detail::evaluate_tree(detail::source_of(values), Results{}, detail::tie_leaves(destinations),
+                        std::make_index_sequence<Results::count>{});
 }
 template <class Places, class Values, class = std::enable_if_t<detail::Tree<Places> && detail::SeveralResults<Values>>,
           class Problem = detail::TreeAssignmentOf<Places, Values>, class Why = detail::Reason<Problem>>
@@ -212,7 +249,7 @@ concept Updatable =
     detail::Update<op::Tag, Place, Value>::apply(place, static_cast<Value&&>(value));            \
     return static_cast<Place&&>(place);                                                          \
   }                                                                                              \
-  template <detail::Updatable Place, class Value,                                                \
+  template <class Place, class Value, class = std::enable_if_t<detail::Updatable<Place>>,        \
             class Why = detail::Reason<typename detail::Update<op::Tag, Place, Value>::Problem>> \
     requires(!detail::Update<op::Tag, Place, Value>::ok)                                         \
   auto operator sign(Place&&, Value&&) WEFT_REFUSED

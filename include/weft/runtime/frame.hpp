@@ -35,7 +35,8 @@ struct Folded {
   std::vector<Storage> tensors;
   std::vector<int> first;  // of a procedure: where each instruction's tensors start
 
-  /// Runs `code` and appends its results.
+  /// Runs `code` and appends its results. If its checks fail they stay empty: the program that reads them has those
+  /// checks too, and may lie in an arm that is never taken.
   void compute(const Executable& code, std::byte* const* inputs, index_t* facts) {
     const auto count = static_cast<std::size_t>(code.plan.output_count), before = tensors.size();
     tensors.resize(before + count);
@@ -44,6 +45,7 @@ struct Folded {
     std::vector<index_t> sizes(static_cast<std::size_t>(code.plan.size_count));
     std::vector<std::byte*> buffers(static_cast<std::size_t>(code.plan.buffer_count));
     std::vector<Delivery> results(count);
+    if (run_sizes(code.plan, facts, sizes.data()) >= 0) return;
     Evaluation(code, facts, destinations.data(), sizes.data(), buffers.data(), results.data()).run(inputs);
   }
 };

@@ -86,7 +86,11 @@ class Machine : public Frame {
       switch (instruction.what) {
         case Command::nothing: break;
         case Command::block: run_block(id); break;
-        case Command::move: move(inputs[0], inputs[1]); break;
+        case Command::move:
+          is_at_destination(inputs[0].reg, instruction.result)
+              ? point(inputs[1], data_of(inputs[0]), extents_of(inputs[0]), inputs[0].type.rank)
+              : move(inputs[0], inputs[1]);
+          break;
         case Command::update: watched(id, "update_slice", [&] { update(instruction); }); break;
         case Command::packed: watched(id, "call_packed", [&] { call_packed(instruction); }); break;
         case Command::branch:
@@ -146,11 +150,13 @@ class Machine : public Frame {
     point_to_slot(to, rank_of(from));
   }
 
+  bool is_at_destination(int leaf, int result) const {
+    return result >= 0 && given_destinations_[result].data == registers_[leaf].data &&
+           given_destinations_[result].strides == nullptr;
+  }
   /// Whether a leaf is the destination of `result`, and shares no memory with another leaf.
   bool is_destination(int leaf, int result) const {
-    if (result < 0 || given_destinations_[result].data != registers_[leaf].data ||
-        given_destinations_[result].strides != nullptr)
-      return false;
+    if (!is_at_destination(leaf, result)) return false;
     const Span own = span_of(leaf);
     for (int other = 0; other < procedure_.leaf_count; ++other) {
       if (other != leaf && !procedure_.leaves[other].bound && span_of(other).meets(own)) return false;
@@ -214,9 +220,12 @@ class Machine : public Frame {
             (Message() << "scan: the sequences differ in length: " << length << " and " << extents_of(inputs[i])[0])
                 .chars);
     }
-    for (int i = sequence_count; length == 0 && i < instruction.inputs; ++i) {
+    const Port* known = inputs + instruction.outputs;
+    for (int i = sequence_count; length == 0 && i < instruction.outputs; ++i) {
       index_t extents[max_rank] = {};
-      for (int axis = 0; axis < inputs[i].type.rank; ++axis) extents[axis] = known_extent(inputs[i].type.dims[axis]);
+      for (int axis = 0; axis < inputs[i].type.rank; ++axis)
+        extents[axis] =
+            inputs[i].type.dims[axis].is_constant() ? inputs[i].type.dims[axis].constant : integer_of(*known++);
       start_stack(outputs[i], 0, extents);
     }
     for (index_t at = 0; at < length; ++at) {
@@ -227,7 +236,7 @@ class Machine : public Frame {
               extents, rank);
       }
       run_range(id + 1, instruction.middle);
-      for (int i = sequence_count; i < instruction.inputs; ++i) {
+      for (int i = sequence_count; i < instruction.outputs; ++i) {
         if (at == 0) start_stack(outputs[i], length, extents_of(inputs[i]));
         stack(inputs[i], outputs[i], at);
       }
@@ -235,16 +244,6 @@ class Machine : public Frame {
     }
   }
 
-  /// What a dimension is without running anything: its constant, the extent of a leaf that has it, or else 0.
-  index_t known_extent(const Dim& dim) const {
-    for (int leaf = 0; !dim.is_constant() && !dim.is_dyn() && leaf < procedure_.leaf_count; ++leaf) {
-      const StaticType& type = procedure_.arguments[leaf].type;
-      for (int axis = 0; axis < type.rank; ++axis) {
-        if (type.dims[axis] == dim) return registers_[leaf].extents[axis];
-      }
-    }
-    return dim.is_constant() ? dim.constant : 0;
-  }
   void start_stack(const Port& stack, index_t length, const index_t* item) {
     index_t extents[max_rank] = {length};
     for (int axis = 0; axis < stack.type.rank; ++axis) extents[axis + 1] = item[axis];

@@ -44,10 +44,11 @@ class PendingAs {
     if (!values_) values_ = std::make_shared<Values>(eval(static_cast<const Self&>(*this)));
     return std::get<Which>(members_of(*values_));
   }
-  template <Tree Other>
-    requires std::constructible_from<Other, decltype(as_origin(std::declval<Result&>()))>
+  template <TakesResults<Result> Other>
   operator Other() const {  // NOLINT(google-explicit-constructor)
-    return Other(eval(static_cast<const Self&>(*this)));
+    Other values{};
+    assign(values, static_cast<const Self&>(*this));
+    return values;
   }
 
  private:

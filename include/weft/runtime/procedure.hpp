@@ -66,7 +66,7 @@ struct Partition {
                  (type.rank < 0 || type.rank == flat.records[results[i]].type.rank));
     }
     Segments segments(flat, script, cuts);
-    Control(segments, results, flattening.seams).finish(results, dense);
+    const Control control(segments, results, dense, flattening.seams);
     const Blocks blocks(segments, results, types);
     assign_slots(script);
   }

@@ -215,7 +215,7 @@ class Foresight {
       write(outputs[i], sequence.is_written() ? item : sequence);
     }
     run_range(id + 1, instruction.middle);
-    for (int i = instruction.which; scans && i < instruction.inputs; ++i) {
+    for (int i = instruction.which; scans && i < instruction.outputs; ++i) {
       const Possible item = read(inputs[i]);
       Possible stack{{read(inputs[0]).extents[0]}, any_integer, 0};
       for (int axis = 0; axis < inputs[i].type.rank; ++axis) stack.extents[axis + 1] = hull(item.extents[axis], {0, 0});

@@ -16,8 +16,8 @@ namespace weft::detail::inline WEFT_ISA {
   fail<ShapeError>(message.chars);
 }
 
-/// Fills `sizes` from the facts, and throws the error of the first check that fails.
-WEFT_NOINLINE inline void compute_sizes(const Plan& plan, const index_t* facts, index_t* sizes) {
+/// Fills `sizes` from the facts. Returns the first check that fails, else `check_count` on overflow, else -1.
+WEFT_INLINE int run_sizes(const Plan& plan, const index_t* facts, index_t* sizes) {
   bool overflow = false;
   for (int i = 0; i < plan.size_count; ++i) {
     const SizeStep& step = plan.sizes[i];
@@ -28,9 +28,16 @@ WEFT_NOINLINE inline void compute_sizes(const Plan& plan, const index_t* facts, 
     }
   }
   for (int i = 0; i < plan.check_count; ++i) {
-    if (value_of(plan.checks[i].condition, sizes) == 0) fail_check(plan, plan.checks[i], sizes);
+    if (value_of(plan.checks[i].condition, sizes) == 0) return i;
   }
-  if (overflow) fail<ValueError>("the number of elements overflows");
+  return overflow ? plan.check_count : -1;
+}
+
+/// The same, and throws that error.
+WEFT_NOINLINE inline void compute_sizes(const Plan& plan, const index_t* facts, index_t* sizes) {
+  const int failed = run_sizes(plan, facts, sizes);
+  if (failed == plan.check_count) fail<ValueError>("the number of elements overflows");
+  if (failed >= 0) fail_check(plan, plan.checks[failed], sizes);
 }
 
 template <int Count>

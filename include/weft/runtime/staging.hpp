@@ -44,6 +44,8 @@ struct Stager {
  private:
   template <class Form, class Leaf>
   WEFT_INLINE static Form convert(const Leaf& leaf) {
+    static_assert(std::same_as<Form, Leaf> || (!std::is_empty_v<Form> && (ExtentLike<Leaf> || !ExtentLike<Form>)),
+                  "this argument is another constant or kind of number than the one that the session was reserved for");
     if constexpr (std::same_as<Form, Leaf> || std::same_as<Form, index_t>) {
       return leaf;
     } else if constexpr (requires {

@@ -100,10 +100,11 @@ constexpr auto map_member(Make& make, Roots&... roots) {
 }
 template <std::size_t... Which, class Make, class Root, class... Others>
 constexpr auto map_members(std::index_sequence<Which...>, Make& make, Root& root, Others&... others) {
-  if constexpr (Array<Root> && sizeof...(Which) > 0) {
+  if constexpr (Array<Root>) {
     // One function for all items, however many there are.
-    const auto item = [&](std::size_t at)
-                          __attribute__((noinline)) { return map_leaves(make, root[at], others[at]...); };
+    [[maybe_unused]] const auto item = [&](std::size_t at) __attribute__((noinline)) {
+      return map_leaves(make, root[at], others[at]...);
+    };
     return std::array<decltype(item(0)), sizeof...(Which)>{item(Which)...};
   } else {
     using Result =
@@ -126,8 +127,8 @@ template <class Root, class Make>
 constexpr auto map_types(Make&& make);
 
 template <class Root, class Make, std::size_t... Which>
-constexpr auto map_member_types(Make& make, std::index_sequence<Which...>) {
-  if constexpr (Array<Root> && sizeof...(Which) > 0) {
+constexpr auto map_member_types([[maybe_unused]] Make& make, std::index_sequence<Which...>) {
+  if constexpr (Array<Root>) {
     using Item = typename Root::value_type;
     return std::array<decltype(map_types<Item>(make)), sizeof...(Which)>{
         (static_cast<void>(Which), map_types<Item>(make))...};

@@ -148,6 +148,10 @@ constexpr auto map_named(Make& make, const Roots&... roots) {
   auto result = map_leaves(field, roots...);
   if constexpr (std::is_trivially_destructible_v<decltype(result)>) {
     return result;
+  } else if constexpr (std::same_as<decltype(as_origin(result)), std::remove_cvref_t<decltype(first)>>) {
+    auto whole = first;  // with the members that WEFT_FIELDS does not list
+    map_leaves([](auto& to, auto& from) { return to = std::move(from), 0; }, whole, result);
+    return whole;
   } else {
     return as_origin(result);
   }
