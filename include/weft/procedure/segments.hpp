@@ -14,15 +14,17 @@ namespace weft::detail {
 class Segments {
  public:
   struct Value {
-    bool done;
-    bool light;         // it is worked out again in each block that uses it
-    bool fixed, bound;  // it depends only on literals and bound inputs; and on at least one of those inputs
-    int weight;         // of working out a light one
-    int after;          // the last instruction that it needs
-    int member;         // if a block computes it
-    int reg;            // if a leaf or another instruction gives it
-    int scope;          // the region that it lies in
-    bool turned;        // it is best kept with axis 1 last
+    bool done = false;
+    bool light = false;   // it is worked out again in each block that uses it
+    bool fixed = false;   // it depends only on literals and bound inputs
+    bool bound = false;   // and on at least one of those inputs
+    bool risky = false;   // computing it ahead would run a Kernel
+    int weight = 0;       // of working out a light one
+    int after = -1;       // the last instruction that it needs
+    int member = -1;      // if a block computes it
+    int reg = -1;         // if a leaf or another instruction gives it
+    int scope = -1;       // the region that it lies in
+    bool turned = false;  // it is best kept with axis 1 last
   };
   struct Member {
     int record, instruction, next;
@@ -32,6 +34,7 @@ class Segments {
   struct Segment {
     int scope, weight, first_member, last_member;
     bool repeats;
+    bool folds;  // not if that would run a Kernel of an arm or a loop which may never be reached
   };
   /// Where a symbol gets its value, for the instructions between `first` and `last`.
   struct Symbol {
@@ -49,20 +52,16 @@ class Segments {
   int floor = 0;  // no instruction before this takes more members
 
   constexpr Segments(Module& flat, Script& target, bool cuts)
-      : unit(flat),
-        script(target),
-        values(flat.records.size, {false, false, false, false, 0, -1, -1, -1, -1, false}),
-        expansions_(flat),
-        cuts_(cuts) {}
+      : unit(flat), script(target), values(flat.records.size, {}), expansions_(flat), cuts_(cuts) {}
 
   constexpr int add(Command what, int which = 0) {
-    segments.push({scope, 0, -1, -1, loops > 0});
+    segments.push({scope, 0, -1, -1, loops > 0, true});
     return script.add(what, which);
   }
 
   /// Record `id` is in a register once `instruction` has run.
   constexpr void define(int id, int reg, int instruction, bool bound = false) {
-    values.items[id] = {true, false, bound, bound, 0, instruction, -1, reg, scope, false};
+    values.items[id] = {.done = true, .fixed = bound, .bound = bound, .after = instruction, .reg = reg, .scope = scope};
     learn_symbols(id, instruction);
   }
 
@@ -86,10 +85,11 @@ class Segments {
     const bool is_call = record.kind == RecordKind::call;
     const Role role = is_call ? record.op->role : Role::view;
     Value value = gather(id);
-    const Expansion own = is_call ? expansions_.of(id) : Expansion{nullptr, 1, false, false, false, false};
+    const Expansion own = is_call ? expansions_.of(id) : Expansion{};
     value.weight += own.weight;
     value.turned = is_call && unit.records.items[id].type.rank > 2 &&
                    (own.convolves ? has_channels_first(*own.op) : value.turned && keeps_channels(id));
+    value.risky |= own.throws && value.fixed;
     const bool asserts = role == Role::cast && has_new_symbol(id);
     // What is bound goes to the block that uses it, where it can be folded into a product.
     const bool cheap = role == Role::view || role == Role::cast || (value.bound && !own.kernel);
@@ -105,8 +105,11 @@ class Segments {
   /// Makes a record a member of one block.
   constexpr void pin(int id, bool heavy = false) {
     const int member = enlist(id, values.items[id], heavy);
-    values.items[id] = {
-        true, false, false, false, 0, members.items[member].instruction, member, -1, scope, values.items[id].turned};
+    values.items[id] = {.done = true,
+                        .after = members.items[member].instruction,
+                        .member = member,
+                        .scope = scope,
+                        .turned = values.items[id].turned};
   }
 
   /// Has a block run the checks of a call.
@@ -137,6 +140,25 @@ class Segments {
     return port_of(members[member].reg = script.add_register(), record.type);
   }
 
+  /// What a dimension is here, without a value that has it; 0 if that is not known.
+  constexpr Port extent_of(const Dim* dim) {
+    const StaticType type{DType::int64, size_rank, dim};
+    for (int leaf = 0; !dim->is_dyn() && leaf < unit.leaves.size; ++leaf) {
+      for (int axis = 0; axis < unit.records[leaf].type.rank; ++axis) {
+        if (unit.records[leaf].type.dims[axis] == *dim) return {Port::From::extent, false, leaf, -1, axis, type};
+      }
+    }
+    bool known = dim->term0 != 0;
+    const std::uint64_t names[] = {dim->name0, dim->name1, dim->name2, dim->name3};
+    for (const std::uint64_t name : names)
+      known = known && (name == 0 || find_symbol(name, script.instructions.size) >= 0);
+    if (!known) return {Port::From::literal, false, -1, -1, 0, type};
+    const int id = unit.add(RecordKind::dimension, type);
+    values.push({});
+    place(id);
+    return stored(id);
+  }
+
   constexpr int find_symbol(std::uint64_t name, int instruction) const {
     int at = symbols.size - 1;
     while (at >= 0 && (symbols[at].name != name || symbols[at].first > instruction || symbols[at].last < instruction))
@@ -150,18 +172,20 @@ class Segments {
   /// What a record takes from its operands.
   constexpr Value gather(int id) const {
     const Record& record = unit.records.items[id];
-    Value value{true, true, true, false, 0, -1, -1, -1, scope, false};
+    Value value{.done = true, .light = true, .fixed = true, .scope = scope};
     for (const int *at = unit.operands.items + record.first_operand, *end = at + record.count; at != end; ++at) {
       if (*at < 0) continue;
       const Value& part = values.items[*at];
       value.fixed &= part.fixed;
       value.bound |= part.bound;
       value.turned |= part.turned;
+      value.risky |= part.risky;
       value.weight += part.weight;
       if (part.after > value.after) value.after = part.after;
     }
-    if (record.kind == RecordKind::dimension && !record.type.dims[0].is_constant()) {
-      value.fixed = false;
+    const bool names_symbol = record.kind == RecordKind::dimension && !record.type.dims[0].is_constant();
+    if (names_symbol || (record.kind == RecordKind::call && record.op->role == Role::cast)) {
+      value.fixed &= !names_symbol;
       for (const Symbol& symbol : symbols) {
         if (symbol.last >= script.instructions.size) value.after = larger(value.after, symbol.first);
       }
@@ -196,6 +220,7 @@ class Segments {
     const int member = members.push({id, home, -1, -1, false});
     Segment& segment = segments.items[home];
     segment.weight += weight;
+    segment.folds = segment.folds && (scope < 0 || !value.risky);
     (segment.last_member < 0 ? segment.first_member : members.items[segment.last_member].next) = member;
     return segment.last_member = member;
   }
