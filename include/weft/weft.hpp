@@ -44,6 +44,7 @@
 #include <weft/passes/identities.hpp>
 #include <weft/passes/mixed_precision.hpp>
 #include <weft/passes/observe.hpp>
+#include <weft/passes/patch.hpp>
 #include <weft/passes/solve.hpp>
 #include <weft/passes/structural_equal.hpp>
 #include <weft/qnn/qnn.hpp>

@@ -69,13 +69,13 @@ def difference(case: Case, actual: np.ndarray) -> str | None:
     return f"{np.count_nonzero(~close)} of {close.size} differ; {at} is {actual[at]}, not {expected[at]}"
 
 
-def check_program(source: Path, cases: dict[int, Case], flags: list[str]) -> list[str]:
+def check_program(source: Path, cases: dict[int, Case], flags: list[str], runner: list[str]) -> list[str]:
     """Gives a line for each case that differs."""
     write_program(source, cases)
     program = source.with_suffix("")
     includes = [f"-I{ROOT / 'include'}", "-isystem", "/usr/include/eigen3"]
     subprocess.run([os.environ.get("CXX", "g++"), source, "-std=c++20", *includes, *flags, "-o", program], check=True)
-    subprocess.run([program], cwd=source.parent, check=True)
+    subprocess.run([*runner, program], cwd=source.parent, check=True)
     found = {number: difference(case, np.load(source.parent / f"{number}.npy")) for number, case in cases.items()}
     return [
         f"{cases[number].expression} on {[tensor_type(cases[number], name) for name in cases[number].operands]}: {text}"
@@ -91,6 +91,7 @@ def main(name: str, generators: list) -> None:
     parser.add_argument("--count", type=int, default=8, help="cases of each kind")
     parser.add_argument("--only", default="", help="only the kinds whose name contains this")
     parser.add_argument("--flags", default="-O1 -march=native", help="the compiler's, as in --flags='-O2 -mavx2 -mfma'")
+    parser.add_argument("--runner", default="", help="an emulator for the programs that a cross compiler in CXX builds")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     options = parser.parse_args()
 
@@ -105,7 +106,8 @@ def main(name: str, generators: list) -> None:
 
     def check_from(first: int) -> list[str]:
         batch = dict(enumerate(cases[first : first + CASES_PER_PROGRAM], first))
-        return check_program(folder / f"{name}_{first}.cpp", batch, shlex.split(options.flags))
+        source = folder / f"{name}_{first}.cpp"
+        return check_program(source, batch, shlex.split(options.flags), shlex.split(options.runner))
 
     with ThreadPoolExecutor(options.jobs) as pool:
         failures = [line for lines in pool.map(check_from, range(0, len(cases), CASES_PER_PROGRAM)) for line in lines]

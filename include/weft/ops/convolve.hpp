@@ -21,7 +21,7 @@ struct Convolve : Op<"convolve", attr::Strides, attr::Dilation, attr::Groups, at
 /// reads as `fill`, a scalar of its type.
 struct ConvolveFilled : Op<"convolve_filled", attr::Strides, attr::Dilation, attr::Groups, attr::OutType> {
   static constexpr int first_size = 3;
-  static constexpr detail::Role role = detail::Role::product;
+  static constexpr detail::Role role = detail::Role::convolution;
 };
 
 }  // namespace op

@@ -1,6 +1,7 @@
 // Convolutions of quantized operands, with the terms of products.hpp. Padding stands for the real number 0.
 #pragma once
 
+#include <weft/ops/conv_transpose.hpp>
 #include <weft/ops/convolutions.hpp>
 #include <weft/qnn/products.hpp>
 
@@ -13,6 +14,11 @@ struct Conv2d : Op<"qnn.conv2d", weft::attr::Strides, weft::attr::Padding, weft:
   /// The data's zero point fills its padding, and so has its type.
   static constexpr DType number_type(int back, DType usual) { return back == 2 ? usual : DType::int32; }
 };
+
+struct Conv2dTranspose
+    : Product<Op<"qnn.conv2d_transpose", weft::attr::Strides, weft::attr::Padding, weft::attr::OutputPadding,
+                 weft::attr::Dilation, weft::attr::Groups, weft::attr::ChannelsLast, weft::attr::OutType,
+                 weft::attr::Channels, weft::attr::KernelSize>> {};
 
 /// A zero point as its `out_type`; a `ValueError` if it does not fit.
 struct CheckZeroPoint : Op<"qnn.check_zero_point", weft::attr::OutType> {
@@ -109,11 +115,36 @@ struct Lower<qnn::op::Conv2d> : qnn::impl::ConvolutionLower<Lower<qnn::op::Conv2
   }
 };
 
+template <>
+struct Rel<qnn::op::Conv2dTranspose> : qnn::impl::ConvolutionRel<op::Conv2dTranspose> {};
+template <>
+struct Lower<qnn::op::Conv2dTranspose> : qnn::impl::ConvolutionLower<Lower<qnn::op::Conv2dTranspose>> {
+  /// A zero point for each output channel, shaped to broadcast over a weight of (C, K / groups, R, S).
+  static constexpr auto over_weight(auto zeros, auto weight, auto parts) {
+    if constexpr (zeros.rank == 0) {
+      return zeros;
+    } else {
+      const auto by_group = reshape(broadcast_to(zeros, weight.dim(1_c) * parts), parts, weight.dim(1_c), 1_c, 1_c);
+      return call<op::GatherRows>(by_group, arange(weight.dim(0_c)) / (weight.dim(0_c) / parts), axis<0>);
+    }
+  }
+
+  template <class Attributes>
+  static constexpr auto convolve(Attributes attrs, auto zero, auto weight_zero, auto x, auto weight, auto... bias) {
+    using qnn::impl::widened;
+    const auto zeros = over_weight(weight_zero, weight, Constant<decltype(attrs.get(groups<1>))::value>{});
+    return conv2d_transpose(widened<Attributes>(x, zero), widened<Attributes>(weight, zeros), bias..., attrs);
+  }
+};
+
 namespace qnn {
 
 /// `conv2d(x, weight, zero_point, weight_zero_point, attributes...)` as `int32_t`, or another `out_type`. A bias of
 /// that type may follow the weight, whose zero point may be a vector with one element per output channel.
 WEFT_FUNCTION(conv2d, op::Conv2d);
+
+/// The same for `conv2d_transpose`, which is worked out in the type of its result.
+WEFT_FUNCTION(conv2d_transpose, op::Conv2dTranspose);
 
 }  // namespace qnn
 }  // namespace weft

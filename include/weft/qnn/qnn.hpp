@@ -3,4 +3,10 @@
 
 #include <weft/qnn/conversions.hpp>
 #include <weft/qnn/convolutions.hpp>
+#include <weft/qnn/layers.hpp>
+#include <weft/qnn/model.hpp>
+#include <weft/qnn/pointwise.hpp>
 #include <weft/qnn/products.hpp>
+#include <weft/qnn/simulated.hpp>
+#include <weft/qnn/to_integers.hpp>
+#include <weft/qnn/weights.hpp>

@@ -17,7 +17,7 @@ class Description {
   Description(const Plan& plan, const Step* steps, const index_t* sizes, const KernelPlan& kernel)
       : plan_(plan), steps_(steps), sizes_(sizes) {
     if (kernel.validates) {
-      add(Message() << "check: the indices of " << plan.stages[kernel.first_stage].op << '\n');
+      add(Message() << "check: the operands of " << plan.stages[kernel.first_stage].op << '\n');
     } else {
       add_kernel(kernel);
     }

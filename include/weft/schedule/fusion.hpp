@@ -34,6 +34,7 @@ class Fusion {
       member.kernel = reader;
     } else {
       member.kernel = open(id, stop);
+      if (reader >= 0 && is_part_of_check(id, reader)) draft_.kernels[member.kernel].validates = true;
     }
     Group& group = groups_[member.kernel];
     const Stage& stage = draft_.stages[id];
@@ -59,6 +60,44 @@ class Fusion {
     return draft_.kernels.push(kernel);
   }
 
+  /// Whether a stage only works out a number, or a vector of floating parameters, for a kernel that checks them.
+  constexpr bool is_part_of_check(int id, int reader) const {
+    const Stage& stage = draft_.stages[id];
+    const int rank = draft_.graph.nodes[draft_.members[id].first_root].rank;
+    return draft_.kernels[reader].validates && stage.kind == StageKind::loops && stage.loops == stage.parallel &&
+           rank <= (is_floating(stage.dtype) ? 1 : 0);
+  }
+
+  /// Whether a stage reduces to a vector the weights of a product that a kernel reads, and reads nothing else that is
+  /// computed. Like packing, that is done once: to share its axis, the tiles would have to give up all others.
+  constexpr bool reduces_weights(int id, int into) const {
+    const Stage& stage = draft_.stages[id];
+    if (stage.kind != StageKind::loops || stage.parallel != 1 || stage.loops == 1) return false;
+    const int weights = weights_read_by(into);
+    bool reads_them = false;
+    for (int i = stage.first_access; i < stage.first_access + stage.access_count; ++i) {
+      const int node = draft_.touches[i].node;
+      if (node < 0 || writes(draft_.accesses[i].action)) continue;
+      if (node != weights && draft_.homes[node].stage >= 0) return false;
+      reads_them = reads_them || node == weights;
+    }
+    return reads_them;
+  }
+
+  /// The node that holds the weights of a product whose result a kernel's last stage reads, or -1.
+  constexpr int weights_read_by(int kernel) const {
+    const Stage& last = draft_.stages[groups_[kernel].last];
+    for (int i = last.first_access; i < last.first_access + last.access_count; ++i) {
+      const int node = draft_.touches[i].node;
+      if (node < 0 || draft_.graph.nodes[node].kind != Kind::contract) continue;
+      const Stage& product = draft_.stages[draft_.homes[node].stage];
+      const int right = draft_.touches[product.first_access + 1].node;
+      if (right == draft_.touches[product.first_access].node) return -1;
+      return product.windowed ? draft_.touches[draft_.stages[draft_.homes[right].stage].first_access + 1].node : right;
+    }
+    return -1;
+  }
+
   /// Puts a stage into a kernel, or says why it cannot go there.
   constexpr const char* join(int id, int into) {
     Stage& stage = draft_.stages[id];
@@ -77,6 +116,10 @@ class Fusion {
     const int shared = shared_axes(id, into, loops, feeds_product);
     if (feeds_product && draft_.graph.nodes[member.first_root].rank > 0)
       return draft_.stages[group.contraction].windowed ? read_by_convolution : read_by_product;
+    if (shared < kernel.tile_axes && reduces_weights(id, into)) {
+      stage.hoisted = true;
+      return nullptr;
+    }
     const bool small = use.ahead && !draft_.graph.nodes[member.first_root].costly && shared < kernel.tile_axes;
     if (shared > 0 && !small) {
       keep_axes(id, into, loops);

@@ -89,7 +89,7 @@ struct KernelPlan {
   int forms;         // 2 if the best vector axis depends on run-time extents
   Ref form;          // which one to run
   Ref tile_bytes;    // of one thread's tile buffers
-  bool validates;    // it only checks indices
+  bool validates;    // it only checks operands, such as indices
   const char* stop;  // why it is not fused into the kernel that reads its result
 };
 
