@@ -2,7 +2,7 @@
 #pragma once
 
 #include <weft/ops/activations.hpp>
-#include <weft/ops/contractions.hpp>
+#include <weft/ops/convolutions.hpp>
 #include <weft/passes/rewrite.hpp>
 
 namespace weft {
@@ -123,6 +123,34 @@ struct ScaleFolding {
                         return call<Product>(x, scaled<OutputAxis>(weight, scale), scaled<1>(bias, scale)..., attrs);
                       });
   }
+  /// A convolution's channels need not be its last axis, so only a scale that follows it directly is moved.
+  template <class Convolution>
+  static constexpr auto back_into_filters() {
+    using namespace pattern;
+    const auto rounds_alike = [](Value call, Value weight) {
+      return call.dtype() >= DType::float32 && weight.dtype() == call.dtype();
+    };
+    return pass::rule(either_order<op::Multiply>(
+                          once(such_that(match<Convolution>(_1, _2, rest, attributes(_3)), rounds_alike, _2)), _4),
+                      [](auto x, auto weight, auto attrs, auto scale, auto... bias) {
+                        constexpr int later = decltype(attrs)::has(nhwc) ? 0 : 2;
+                        if constexpr (is_per_filter(scale.static_type, weight.dims[0], later)) {
+                          const auto factors = flatten(scale);
+                          return call<Convolution>(x, weight * with_trailing_axes<3>(factors), (bias * factors)...,
+                                                   attrs);
+                        } else {
+                          return pass::keep;
+                        }
+                      });
+  }
+  /// Whether a scale has extent 1 on every axis but the one with `later` axes after it, where it may have `filters`.
+  static constexpr bool is_per_filter(const StaticType& scale, const Dim& filters, int later) {
+    bool fits = scale.rank <= 4;
+    for (int at = 0; at < scale.rank; ++at)
+      fits = fits &&
+             (scale.dims[at] == 1 || (at == scale.rank - 1 - later && !filters.is_dyn() && scale.dims[at] == filters));
+    return fits;
+  }
   /// For a product with an attribute that the rules do not know.
   template <class Pending>
   static constexpr auto give_up() {
@@ -179,7 +207,8 @@ struct ScaleFolding {
   static constexpr auto rules() {
     return pass::rewrite<128>(start_back<op::Multiply>(), back_through_sum<op::Add>(), back_through_sum<op::Subtract>(),
                               back_through_rectifier<op::Relu>(), back_through_rectifier<op::LeakyRelu>(),
-                              back_into_weight<op::Dense, 0>(), back_into_weight<op::Matmul, 1>())
+                              back_into_weight<op::Dense, 0>(), back_into_weight<op::Matmul, 1>(),
+                              back_into_filters<op::Conv2d>())
         .then(give_up<PendingScale>(), on_through_rectifier<op::Relu>(), on_through_rectifier<op::LeakyRelu>(),
               on_through_bias<op::Add>(), on_into_weight<op::Dense, 1>(), on_into_weight<op::Matmul, 0>(),
               on_with_bias_into_weight<op::Dense, 1>(), on_with_bias_into_weight<op::Matmul, 0>());
@@ -191,7 +220,7 @@ struct ScaleFolding {
 namespace pass {
 
 /// Moves a factor for each channel, or one for all, from after or before a `dense` or a `matmul` into its weight. It
-/// passes biases, and `relu` and `leaky_relu` if it is a positive constant.
+/// passes biases, and `relu` and `leaky_relu` if it is a positive constant. One right after a `conv2d` moves too.
 template <TypedFunction Function>
 constexpr auto fold_scales(Function module) {
   return detail::run_rules<detail::ScaleFolding>(module);

@@ -9,6 +9,7 @@
 #include <weft/text/index_forms.hpp>
 #include <weft/text/relay_forms.hpp>
 #include <weft/text/spelling.hpp>
+#include <weft/text/window_forms.hpp>
 
 namespace weft::detail::text {
 
@@ -55,6 +56,10 @@ constexpr auto make_spellings() {
   const char* const finding = "[axis]:axis exclude=False select_last_index=False";
   const char* const shaping = "[shape] dtype:out_type";
   const char* const multiplying = "out_dtype:out_type transpose_a? transpose_b? units?";
+  const char* const convolving =
+      "[strides]:strides [dilation]:dilation [kernel_size]:kernel_size out_dtype:out_type data_layout? kernel_layout?";
+  const char* const pooling = "pool_size:window strides? layout? count_include_pad?";
+  using PoolKeys = Takes<attr::Window, attr::Padding, attr::Dilation, attr::CeilMode>;
   return RowTable{
       // Pointwise.
       Row<op::Add>{}, Row<op::Subtract>{}, Row<op::Multiply>{}, Row<op::Divide, form::Divide>{},
@@ -117,10 +122,28 @@ constexpr auto make_spellings() {
       Row<op::Softmax>{"nn.softmax"}, Row<op::LogSoftmax>{"nn.log_softmax"},
       Row<op::LayerNorm, form::LayerNorm>{"nn.layer_norm", "axis? center=True scale=True"},
       Row<op::RmsNorm>{"nn.rms_norm"}, Row<Takes<>, form::Dropout>{"nn.dropout", "rate?"},
+      // Windows and channels.
+      Row<op::Conv1d, form::Convolution<op::Conv1d>>{"nn.conv1d", convolving},
+      Row<op::Conv2d, form::Convolution<op::Conv2d>>{"nn.conv2d", convolving},
+      Row<op::Conv3d, form::Convolution<op::Conv3d>>{"nn.conv3d", convolving},
+      Row<op::Conv2dTranspose, form::Convolution<op::Conv2dTranspose>>{"nn.conv2d_transpose", convolving},
+      Row<op::MaxPool1d>{}, Row<op::MaxPool2d>{}, Row<op::MaxPool3d>{}, Row<op::AvgPool1d>{}, Row<op::AvgPool2d>{},
+      Row<op::AvgPool3d>{}, Row<PoolKeys, form::Pool<op::MaxPool1d>>{"nn.max_pool1d", pooling},
+      Row<PoolKeys, form::Pool<op::MaxPool2d>>{"nn.max_pool2d", pooling},
+      Row<PoolKeys, form::Pool<op::MaxPool3d>>{"nn.max_pool3d", pooling},
+      Row<PoolKeys, form::Pool<op::AvgPool1d>>{"nn.avg_pool1d", pooling},
+      Row<PoolKeys, form::Pool<op::AvgPool2d>>{"nn.avg_pool2d", pooling},
+      Row<PoolKeys, form::Pool<op::AvgPool3d>>{"nn.avg_pool3d", pooling},
+      Row<op::GlobalAvgPool2d, form::GlobalAvgPool>{"nn.global_avg_pool2d", "layout?"},
+      Row<op::Resize2d>{"resize2d", "_ [size]"},
+      Row<Takes<>, form::Resize>{"image.resize2d", "_ [size] layout? method? coordinate_transformation_mode?"},
+      Row<op::BatchNorm>{},
+      Row<Takes<attr::Axis, attr::Epsilon>, form::BatchNorm>{"nn.batch_norm", "center=True scale=True"},
+      Row<op::GroupNorm, form::GroupNorm>{"nn.group_norm", "num_groups:groups axis? center=True scale=True"},
       // What the ops above lower to.
       Row<op::Gather>{}, Row<op::GatherRows>{}, Row<op::CheckIndices>{}, Row<op::Scatter>{"weft.scatter"},
       Row<op::Scan>{"weft.scan"}, Row<op::Rank>{}, Row<op::RankInRoom>{}, Row<op::Count>{}, Row<op::Contract>{},
-      Row<op::Compact>{}, Row<op::TruePositions>{},
+      Row<op::Convolve>{}, Row<op::Compact>{}, Row<op::TruePositions>{},
       // Sizes, numbers and loops.
       Row<Takes<>, form::StaticSize>{"size"}, Row<Takes<>, form::DynSize>{"dyn"},
       Row<Takes<>, form::Dimension>{"dim", "_ axis"}, Row<Takes<>, form::AsSize>{"as_size"},
