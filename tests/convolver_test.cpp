@@ -66,11 +66,11 @@ std::vector<T> convolve(const Problem& problem, bool channels_last, bool tiled, 
   routine.pack(shape, elements(problem.w).data(), packed.get());
 
   std::vector<T> result(problem.expected.values.size(), T{77});
-  ConvolutionTile tile{shape, {}, {x.data(), 0, {}}, packed.get(), {result.data(), 0, {}}, workspace.get(), false};
+  ConvolutionTile tile{shape, {}, {x.data(), 0, {}}, packed.get(), {result.data(), 0, {}}, workspace.get(), false, nullptr};
   const index_t* extents = problem.expected.shape.data();
   index_t blocks[image_axes], to = 1, from = 1;
   for (int axis = channel_at; axis >= 0; to *= extents[axis--]) {
-    const index_t unit = axis == 0 ? 1 : axis < channel_at ? shape.side : shape.groups == 1 ? 64 : shape.filters;
+    const index_t unit = axis == 0 ? 1 : axis < channel_at ? shape.side : shape.groups == 1 ? 64 : 16 * shape.filters;
     blocks[axis] = tiled ? unit * draw(1, extents[axis] / unit + 1) : extents[axis];
     tile.result.strides[axis] = to;
     const int stored = channels_last || axis == 0 ? axis : axis == 1 ? channel_at : axis - 1;

@@ -313,7 +313,7 @@ class KernelRun {
     index_t firsts[max_loops] = {};
     for (int axis = 0; at != nullptr && axis < kernel_.tile_axes; ++axis)
       firsts[nest.stage->tile_loop[axis]] = at[axis];
-    ConvolutionWalk walk(shape_, nest, firsts, extents, own.origins);
+    ConvolutionWalk walk(run_.plan, shape_, nest, firsts, extents, own.origins);
     const index_t pieces = walk.cut(threads);
     share_out(threads, pieces, [&](int worker, index_t first, index_t last) {
       for (index_t piece = first; piece < last; ++piece) walk.run(piece, threads > 1 ? workers_[worker] : own);

@@ -150,6 +150,14 @@ class Graph {
     node.operand_count = node.parameter_count = 0;
   }
 
+  /// Makes a node the same as another, whose operands must come before it.
+  constexpr void replace(int id, int other) {
+    const int first_user = nodes[id].first_user, next_user = nodes[id].next_user;
+    nodes[id] = nodes[other];
+    nodes[id].first_user = first_user;
+    nodes[id].next_user = next_user;
+  }
+
   /// How many of a node's extents may be other than 1.
   constexpr int long_axes(const Node& node) const {
     int count = 0;

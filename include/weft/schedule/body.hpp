@@ -61,9 +61,9 @@ class BodyBuilder : Indexer {
     add_access(Action::gather, packed, {});
     add_access(Action::store, member_.first_root, index);
     if (root.operand_count < 3) return;
-    Index single{};
-    const int fill = follow(graph_.operand(root, 2), single);
-    add_access(Action::gather, fill, single);
+    Index first{};
+    const int fill_or_bias = follow(graph_.operand(root, 2), first);
+    add_access(Action::gather, fill_or_bias, first);
   }
 
   constexpr void build_contraction(const Node& root) {

@@ -77,7 +77,7 @@ struct Stage {
   int forms;    // as in its kernel
   bool packed;  // it is a contraction whose B was packed ahead
   // A convolution is a contraction with the loops batch, spatial..., filter and term, of which the last has the stride
-  // of the data's channels. Its numbers end with a ConvolutionShape, as do those of the opaque stage that packs for it.
+  // of the data's channels. Its numbers start with a ConvolutionShape; those of the stage that packs for it end so.
   bool windowed;
   DType data, weights;  // the element types that such stages convolve; of a product's A and B
 };

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include <weft/schedule/body.hpp>
+#include <weft/schedule/finishing.hpp>
 #include <weft/schedule/fusion.hpp>
 #include <weft/schedule/memory.hpp>
 #include <weft/schedule/stages.hpp>
@@ -29,6 +30,9 @@ class Scheduler {
   /// Finds the stages, and the steps of each.
   constexpr void build_stages() {
     List<int> written;
+    for (const Request& request : requests) written.push(request.node);
+    Finishing(graph, written);
+    written.size = 0;
     for (const Request& request : requests) written.push(written_node(request, written));
     start(written);
     for (int i = 0; i < written.size; ++i) requests[i].result.buffer = draft.homes[written[i]].buffer;

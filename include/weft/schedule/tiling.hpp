@@ -100,8 +100,8 @@ class Tiling {
     const Ref unit = shape.groups == 1 ? 64 : at_least(draft_.multiply(shape.filters, 16), 1);
     if (filter_axis >= 0) share(filter_axis, at_least(times(panel_bytes / 2, filter_bytes), 128), unit);
     const Ref width = filter_axis >= 0 ? kernel_.blocks[filter_axis] : stage.extents[last];
-    // Results that fit the first-level cache, but enough of them to pay for reading weights that do not.
-    const Ref fitting = times(2 * row_tile_bytes, draft_.multiply(width, size_of(stage.dtype)));
+    // Results that leave most of the second-level cache free, but enough of them to pay for reading the weights.
+    const Ref fitting = times(panel_bytes / 4, draft_.multiply(width, size_of(stage.dtype)));
     const Ref paying = at_most(times(draft_.multiply(filter_bytes, width), 512), 256);
     const Ref square = draft_.multiply(shape.side, shape.side);
     Ref room = at_least(at_least(fitting, paying), draft_.multiply(square, 28));

@@ -26,7 +26,6 @@ struct Convolver<Element, Element, Winograd, Grouped> {
   static index_t workspace_bytes(const ConvolutionShape& shape) {
     Carver carver;
     const convolution::Staging<T> staging(shape, carver, false);
-    const convolution::Direct<T> direct(shape, carver);
     if constexpr (Winograd) const convolution::Winograd<T> winograd(shape, carver, false);
     return carver.used;
   }
@@ -37,12 +36,14 @@ struct Convolver<Element, Element, Winograd, Grouped> {
     const Image<T> result = tile.result.as<T>();
     Carver carver{tile.workspace};
     convolution::Staging<T> staging(shape, carver, tile.resumes);
-    convolution::Direct<T> direct(shape, carver);
+    const auto direct = [&](const Image<const T>& data, const Region& part) {
+      convolution::Direct<T>(shape, data, packed, result, tile.finish).run(part);
+    };
     const auto in_parts = [&](const auto& run) { staging.for_each_part(tile.data.as<const T>(), tile.region, run); };
     if constexpr (Grouped) {
       if (convolution::Depthwise<T>::suits(shape)) {
         return in_parts([&](const Image<const T>& data, const Region& part) {
-          convolution::Depthwise<T>(shape, data, packed, result).run(part);
+          convolution::Depthwise<T>(shape, data, packed, result, tile.finish).run(part);
         });
       }
     }
@@ -51,13 +52,13 @@ struct Convolver<Element, Element, Winograd, Grouped> {
         convolution::Winograd<T> winograd(shape, carver, tile.resumes);
         const T* const own = packed + offset_for(shape, shape.side);
         return in_parts([&](const Image<const T>& data, const Region& part) {
-          const auto redo = [&](const Region& square) { direct.run(data, packed, result, square); };
-          shape.side == 2 ? winograd.template run<2>(data, own, result, part, redo)
-                          : winograd.template run<4>(data, own, result, part, redo);
+          const auto redo = [&](const Region& square) { direct(data, square); };
+          shape.side == 2 ? winograd.template run<2>(data, own, result, part, tile.finish, redo)
+                          : winograd.template run<4>(data, own, result, part, tile.finish, redo);
         });
       }
     }
-    in_parts([&](const Image<const T>& data, const Region& part) { direct.run(data, packed, result, part); });
+    in_parts(direct);
   }
 
   static constexpr ConvolutionRoutine routine{pack, workspace_bytes, run};

@@ -2,7 +2,7 @@
 // the registers hold a few pixels of a row, and the data is read where it lies.
 #pragma once
 
-#include <weft/cpu/convolution/routine.hpp>
+#include <weft/cpu/convolution/finish.hpp>
 #include <weft/cpu/simd/simd.hpp>
 
 namespace weft::detail::inline WEFT_ISA::convolution {
@@ -21,8 +21,9 @@ class Depthwise {
   }
 
   /// The data's channels are contiguous.
-  Depthwise(const ConvolutionShape& shape, const Image<const T>& data, const T* packed, const Image<T>& result)
-      : shape_(shape), data_(data), packed_(packed), result_(result) {}
+  Depthwise(const ConvolutionShape& shape, const Image<const T>& data, const T* packed, const Image<T>& result,
+            const Finish& finish)
+      : shape_(shape), data_(data), packed_(packed), result_(result), finish_(finish) {}
 
   /// Overwrites a region of the result.
   WEFT_NOINLINE void run(const Region& region) {
@@ -32,106 +33,158 @@ class Depthwise {
     };
     const index_t first = region.first[channel_at] / shape_.filters, end = region.end(channel_at) / shape_.filters;
     const index_t middle = shape_.channels * shape_.filters == 1 ? end - (end - first) % lanes : first;
-    const auto plain = is(3, 1)   ? &Depthwise::sweep<3, 1, true>
-                       : is(3, 2) ? &Depthwise::sweep<3, 2, true>
-                       : is(5, 1) ? &Depthwise::sweep<5, 1, true>
-                       : is(7, 1) ? &Depthwise::sweep<7, 1, true>
-                                  : &Depthwise::sweep<1, 1, true>;
-    const auto mixed = is(3, 1) ? &Depthwise::sweep<3, 1, false> : &Depthwise::sweep<1, 1, false>;
-    sources_ = simd::generate<Sources>([&](int lane) { return lane / shape_.filters * shape_.channels; });
+    const Kernel plain = is(3, 1)   ? kernel<3, 1, true>
+                         : is(3, 2) ? kernel<3, 2, true>
+                         : is(5, 1) ? kernel<5, 1, true>
+                         : is(5, 2) ? kernel<5, 2, true>
+                         : is(7, 1) ? kernel<7, 1, true>
+                                    : kernel<1, 1, true>;
+    if (first < middle) cover(region, plain, first, middle);
+    if (middle < end) cover(region, is(3, 1) ? kernel<3, 1, false> : kernel<1, 1, false>, middle, end);
+  }
+
+ private:
+  static constexpr int lanes = simd::native_lanes<T>, pixels = 8, most_lines = 64;
+  using V = simd::Pack<T, lanes>;
+
+  /// Values of one row of the data, a step apart, and the rows of weights that they meet.
+  struct Line {
+    index_t data, weights;  // the offsets of the first, for the first group
+    unsigned inside;        // bit i: value i is inside the data
+  };
+  /// Up to `pixels` results of a row, for some groups.
+  struct Block {
+    const Line *lines, *lines_end;
+    index_t step, first_group, end_group;
+    T* results;
+    int count;
+    bool resumes;  // the results hold the sums of earlier lines
+    Finish finish;
+  };
+  struct Kernel {
+    void (*run)(const Depthwise&, const Block&);
+    int taps, stride;
+  };
+
+  WEFT_NOINLINE void cover(const Region& region, const Kernel& way, index_t first_group, index_t end_group) {
+    const WindowAxis &depth = shape_.axes[0], &height = shape_.axes[1], &along = shape_.axes[2];
+    const index_t gap = way.taps == 1 ? along.stride : 1, row = shape_.groups * shape_.filters;
+    Line lines[most_lines];
+    Block block{lines, lines, gap * data_.strides[3], first_group, end_group, nullptr, 0, false, {}};
     index_t at[channel_at];
+    const auto work_out = [&] {
+      const index_t corner[] = {at[0], at[1] * depth.stride - depth.before, at[2] * height.stride - height.before,
+                                at[3] * along.stride - along.before};
+      const index_t start = data_.offset(corner);
+      const int values = (block.count - 1) * way.stride + way.taps;
+      block.results = result_.data + result_.offset(at);
+      block.resumes = false;
+      block.finish = {};
+      Line* line = lines;
+      for (index_t x = 0; x < along.filter; x += way.taps) {
+        const unsigned bits = inside(corner[3] + x * along.dilation, gap, values);
+        for (index_t z = 0; z < depth.filter; ++z) {
+          if (!is_inside(corner[1] + z * depth.dilation, depth)) continue;
+          const index_t plane = start + z * depth.dilation * data_.strides[1] + x * along.dilation * data_.strides[3];
+          for (index_t y = 0; y < height.filter; ++y) {
+            if (!is_inside(corner[2] + y * height.dilation, height)) continue;
+            *line++ = {plane + y * height.dilation * data_.strides[2], ((z * height.filter + y) * along.filter + x) * row, bits};
+            if (line != lines + most_lines) continue;
+            block.lines_end = std::exchange(line, lines);
+            way.run(*this, block);
+            block.resumes = true;
+          }
+        }
+      }
+      block.lines_end = line;
+      block.finish = finish_;
+      way.run(*this, block);
+    };
     for (at[0] = region.first[0]; at[0] < region.end(0); ++at[0]) {
       for (at[1] = region.first[1]; at[1] < region.end(1); ++at[1]) {
         for (at[3] = region.first[3]; at[3] < region.end(3); at[3] += pixels) {
-          const auto count = static_cast<int>(smaller<index_t>(pixels, region.end(3) - at[3]));
-          for (at[2] = region.first[2]; at[2] < region.end(2); ++at[2]) {
-            if (first < middle) (this->*plain)(at, count, first, middle);
-            if (middle < end) (this->*mixed)(at, count, middle, end);
-          }
+          block.count = static_cast<int>(smaller<index_t>(pixels, region.end(3) - at[3]));
+          for (at[2] = region.first[2]; at[2] < region.end(2); ++at[2]) work_out();
         }
       }
     }
   }
 
- private:
-  static constexpr int lanes = simd::native_lanes<T>, pixels = 8;
-  using V = simd::Pack<T, lanes>;
-  using Sources = simd::MaskOf<V>;
+  static bool is_inside(index_t position, const WindowAxis& axis) { return position >= 0 && position < axis.input; }
 
   /// Bit i says whether position `first + i * step` of a row is inside the data, for i below `count`.
   WEFT_INLINE unsigned inside(index_t first, index_t step, int count) const {
-    const index_t extent = shape_.axes[2].input;
     unsigned bits = (1U << count) - 1;
     for (int i = 0; i < count && first + i * step < 0; ++i) bits &= ~(1U << i);
-    for (int i = count - 1; i >= 0 && first + i * step >= extent; --i) bits &= ~(1U << i);
+    for (int i = count - 1; i >= 0 && first + i * step >= shape_.axes[2].input; --i) bits &= ~(1U << i);
     return bits;
   }
 
-  /// Works out `count` pixels from `at` on, for some groups. Each value that it loads serves up to Taps taps, which
-  /// is all of a row, with this Stride, unless it is 1. If it is Plain, each group is one lane of a whole vector.
+  /// Each value that it loads serves up to Taps taps: a whole row of the filter, with this Stride, unless Taps is 1.
+  /// If it is Plain, each group is one lane of a whole vector.
   template <int Taps, int Stride, bool Plain>
-  WEFT_NOINLINE void sweep(const index_t* at, int count, index_t first_group, index_t end_group) const {
-    const WindowAxis &depth = shape_.axes[0], &height = shape_.axes[1], &along = shape_.axes[2];
-    const index_t channels = Plain ? 1 : shape_.channels, filters = Plain ? 1 : shape_.filters;
-    const index_t row = shape_.groups * filters, each = lanes / larger(channels, filters);
-    const index_t corner[] = {at[0], at[1] * depth.stride - depth.before, at[2] * height.stride - height.before,
-                              at[3] * along.stride - along.before};
-    const index_t gap = Taps == 1 ? along.stride : 1, step = gap * data_.strides[3], to_step = result_.strides[3];
-    const int loads = (count - 1) * Stride + Taps;
-    const unsigned first_inside = inside(corner[3], gap, loads);
-    const index_t start = data_.offset(corner);
-    T* const results = result_.data + result_.offset(at);
-    for (index_t group = first_group; group < end_group; group += each) {
-      const index_t groups = Plain ? lanes : smaller(each, end_group - group);
+  static void sweep(const Depthwise& self, const Block& block) {
+    const index_t channels = Plain ? 1 : self.shape_.channels, filters = Plain ? 1 : self.shape_.filters;
+    const index_t row = self.shape_.groups * filters, each = lanes / larger(channels, filters);
+    const index_t step = block.step, to_step = self.result_.strides[3], channel_weights = self.shape_.taps() * row;
+    const int count = block.count;
+    const bool resumes = block.resumes;
+    simd::MaskOf<V> sources{};  // for each filter of a vector, the lane that has the first channel of its group
+    for (int lane = 0, left = static_cast<int>(filters), source = 0; !Plain && lane < lanes; ++lane) {
+      sources[lane] = source;
+      if (--left == 0) left = static_cast<int>(filters), source += static_cast<int>(channels);
+    }
+    for (index_t group = block.first_group; group < block.end_group; group += each) {
+      const index_t groups = Plain ? lanes : smaller(each, block.end_group - group);
+      const auto written = static_cast<int>(groups * filters), read = static_cast<int>(groups * channels);
+      T* to = block.results + group * filters;
       V sums[pixels];
       WEFT_UNROLL
       for (V& sum : sums) sum = V{};
-      const T* weights = packed_ + group * filters;
-      for (index_t channel = 0; channel < channels; ++channel) {
-        const Sources sources = sources_ + static_cast<simd::lane_of<Sources>>(channel);
-        const auto load = [&](index_t offset) WEFT_INLINE_LAMBDA {
-          if constexpr (Plain) {
-            return simd::load<lanes>(data_.data + offset);
-          } else {
-            return simd::permute(simd::load<lanes>(data_.data + offset, static_cast<int>(groups * channels)), sources);
-          }
-        };
-        for (index_t z = 0; z < depth.span(); z += depth.dilation) {
-          for (index_t y = 0; y < height.span(); y += height.dilation) {
-            const bool in_data = static_cast<std::uint64_t>(corner[1] + z) < static_cast<std::uint64_t>(depth.input) &&
-                                 static_cast<std::uint64_t>(corner[2] + y) < static_cast<std::uint64_t>(height.input);
-            const index_t line = start + z * data_.strides[1] + y * data_.strides[2] + group * channels;
-            for (index_t x = 0; x < (Taps == 1 ? along.span() : 1); x += Taps == 1 ? along.dilation : 1) {
-              const unsigned bits = !in_data ? 0 : x == 0 ? first_inside : inside(corner[3] + x, gap, loads);
-              add_taps<Taps, Stride>(sums, weights, row, line + x * data_.strides[3], step, bits, load);
-              weights += Taps * row;
-            }
-          }
+      for (const Line* line = block.lines; line != block.lines_end; ++line) {
+        const T* weights = self.packed_ + (line->weights + group * filters);
+        // As an integer, since the first values may be outside the data.
+        const auto from = reinterpret_cast<std::uintptr_t>(self.data_.data) +
+                          static_cast<std::uintptr_t>(line->data + group * channels) * sizeof(T);
+        for (int channel = 0; channel < channels; ++channel) {
+          add_taps<Taps, Stride>(sums, weights + channel * channel_weights, row, from, step, line->inside,
+                                 [&](const T* values) WEFT_INLINE_LAMBDA {
+                                   if constexpr (Plain) {
+                                     return simd::load<lanes>(values);
+                                   } else {
+                                     return simd::permute(simd::load<lanes>(values, read), sources + channel);
+                                   }
+                                 });
         }
       }
-      T* to = results + group * filters;
+      const Finisher<T> finish(block.finish, group * filters, written);
       WEFT_UNROLL
       for (int i = 0; i < pixels; ++i) {
         if (i == count) break;
         if (i != 0) to += to_step;
-        Plain ? simd::store(to, sums[i]) : simd::store(to, sums[i], static_cast<int>(groups * filters));
+        if (resumes) sums[i] += simd::load<lanes>(to, written);
+        simd::store(to, finish(sums[i]), written);
       }
     }
   }
+  template <int Taps, int Stride, bool Plain>
+  static constexpr Kernel kernel{sweep<Taps, Stride, Plain>, Taps, Stride};
 
-  /// Adds the products with Taps rows of weights. Value i is at `offset + i * step` if its bit is set, and else 0.
+  /// Adds the products with Taps rows of weights. Value i is `i * step` elements from `from` if its bit is set, else 0.
   template <int Taps, int Stride, class Load>
-  WEFT_INLINE static void add_taps(V (&sums)[pixels], const T* weights, index_t row, index_t offset, index_t step,
+  WEFT_INLINE static void add_taps(V (&sums)[pixels], const T* weights, index_t row, std::uintptr_t from, index_t step,
                                    unsigned bits, Load load) {
-    constexpr int loads = (pixels - 1) * Stride + Taps;
+    constexpr int values = (pixels - 1) * Stride + Taps;
     V taps[Taps];
     WEFT_UNROLL
-    for (int tap = 0; tap < Taps; ++tap) taps[tap] = simd::opaque(simd::load<lanes>(weights + tap * row));
+    for (int tap = 0; tap < Taps; ++tap) taps[tap] = simd::load<lanes>(weights + tap * row);
     const auto add_all = [&](auto whole) WEFT_INLINE_LAMBDA {
       WEFT_UNROLL
-      for (int i = 0; i < loads; ++i, offset += step) {
+      for (int i = 0; i < values; ++i, from += static_cast<std::uintptr_t>(step) * sizeof(T)) {
+        asm("" : "+r"(from));  // or GCC keeps an offset for each value, and runs out of registers
         V value{};
-        if (whole || __builtin_expect((bits >> i & 1U) != 0, 1)) value = simd::opaque(load(offset));
+        if (whole || __builtin_expect((bits >> i & 1U) != 0, 1))
+          value = simd::opaque(load(reinterpret_cast<const T*>(from)));  // NOLINT(performance-no-int-to-ptr)
         WEFT_UNROLL
         for (int tap = 0; tap < Taps; ++tap) {
           if (i >= tap && (i - tap) % Stride == 0 && (i - tap) / Stride < pixels)
@@ -139,14 +192,14 @@ class Depthwise {
         }
       }
     };
-    bits == (1U << loads) - 1 ? add_all(std::true_type{}) : add_all(std::false_type{});
+    bits == (1U << values) - 1 ? add_all(std::true_type{}) : add_all(std::false_type{});
   }
 
   const ConvolutionShape& shape_;
   const Image<const T> data_;
   const T* packed_;
   const Image<T> result_;
-  Sources sources_{};  // for each filter of a vector, the lane that has the first channel of its group
+  const Finish& finish_;
 };
 
 }  // namespace weft::detail::inline WEFT_ISA::convolution

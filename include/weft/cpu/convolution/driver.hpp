@@ -9,7 +9,7 @@ namespace weft::detail::inline WEFT_ISA {
 /// The shape of a convolution stage, or of the stage that packs its weights, among a plan's numbers.
 constexpr ConvolutionShape shape_refs(const Ref* numbers, const Stage& stage) {
   ConvolutionShape shape{};
-  int next = stage.first_number + stage.number_count - ConvolutionShape::numbers;
+  int next = stage.first_number + (stage.kind == StageKind::opaque ? stage.number_count - ConvolutionShape::numbers : 0);
   shape.for_each_number([&](Ref& number) { number = numbers[next++]; });
   return shape;
 }
@@ -24,7 +24,7 @@ WEFT_NOINLINE inline ConvolutionShape shape_values(const Plan& plan, const Stage
 class ConvolutionWalk {
  public:
   /// `firsts` and `extents` give the box, and `origins` where each operand is at its corner.
-  ConvolutionWalk(const ConvolutionShape& shape, const Nest& nest, const index_t* firsts, const index_t* extents,
+  ConvolutionWalk(const Plan& plan, const ConvolutionShape& shape, const Nest& nest, const index_t* firsts, const index_t* extents,
                   const Origin* origins)
       : routine_(*static_cast<const ConvolutionRoutine*>(nest.routine)),
         tile_{shape,
@@ -34,7 +34,20 @@ class ConvolutionWalk {
               {origins[2].data, origins[2].start, {}},
               nullptr,
               false,
-              nest.stage->access_count > 3 ? nest.operands[3].data + nest.operands[3].start : nullptr} {
+              nullptr} {
+    if (const Operand* third = nest.operands + 3; nest.stage->access_count > 3 && third->data != nullptr) {
+      const void* const first = third->data + third->start * third->element_bytes;
+      if (nest.stage->dtype == DType::float32) {
+        tile_.finish.bias = static_cast<const float*>(first);
+      } else {
+        tile_.fill = first;
+      }
+    }
+    if (nest.stage->number_count > ConvolutionShape::numbers) {
+      const Ref* const bounds = plan.numbers + nest.stage->first_number + ConvolutionShape::numbers;
+      tile_.finish.low = simd::as<float>(static_cast<std::uint32_t>(bounds[0]));
+      tile_.finish.high = simd::as<float>(static_cast<std::uint32_t>(bounds[1]));
+    }
     const int loops = nest.stage->parallel;
     for (int loop = 0; loop < loops; ++loop) {
       const int axis = loop == 0 ? 0 : loop + image_axes - loops;

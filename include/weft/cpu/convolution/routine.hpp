@@ -32,6 +32,12 @@ struct Image {
   }
 };
 
+/// What becomes of a `float` sum: the bias is added, and the total is clamped. NaN stays NaN.
+struct Finish {
+  const float* bias = nullptr;  // for each filter, if there is one
+  float low = -__builtin_inff(), high = __builtin_inff();
+};
+
 /// A region of the result to overwrite. It is not empty, but the data may be, even of channels. Along a spatial
 /// axis it starts at a multiple of `shape.side`. Its channels are cut at a multiple of 16 groups or, if there is only
 /// one group, of 64 channels.
@@ -44,6 +50,7 @@ struct ConvolutionTile {
   std::byte* workspace;  // aligned to 64 bytes
   bool resumes;          // the workspace is as the last tile of this convolution left it
   const void* fill;      // for 8-bit data, the element that lies all around it; null for 0
+  Finish finish = {};
 };
 
 struct ConvolutionRoutine {

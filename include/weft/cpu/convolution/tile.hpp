@@ -1,28 +1,40 @@
 // The micro-kernel: the matrix product's tile of registers, for rows that lie anywhere and come in several runs.
 #pragma once
 
-#include <weft/cpu/convolution/routine.hpp>
+#include <weft/cpu/convolution/finish.hpp>
 #include <weft/cpu/gemm/packing.hpp>
 
 namespace weft::detail::inline WEFT_ISA::convolution {
 
 using product::panel_columns, product::Upcoming;
 
-/// Consecutive terms, counted from where a row starts.
+/// Consecutive terms, counted from where a row starts, and the row of the panel that the first of them meets.
 struct TermRun {
-  index_t first, end;
+  index_t first, end, row;
 };
 
 /// Some rows times one panel of weights.
 template <class T>
 struct Panel {
   const TermRun *runs, *runs_end;
-  const T* weights;  // for each term of the runs, `width` of them; whole vectors are read
+  const T* weights;  // in rows of `width`; whole vectors are read
   index_t width;     // at most `panel_columns`
   index_t column;    // where the results go in each row
   bool add;          // to the results, in place of overwriting them
   Upcoming upcoming;
+  const Finish* finish;  // null unless these are the last terms
 };
+
+/// Writes some rows of a pack that is not full. One copy serves every kernel, since partial stores take a lot of code.
+template <class T, class V>
+WEFT_NOINLINE void write_edge(const Panel<T>& panel, const V* sums, T* const* to, index_t rows, int count) {
+  const index_t column = panel.column + panel.width - count;
+  const Finisher<T> finish(panel.finish == nullptr ? Finish{} : *panel.finish, column, count);
+  for (index_t i = 0; i < rows; ++i) {
+    T* const at = to[i] + column;
+    simd::store(at, finish(panel.add ? sums[i] + simd::load<simd::lanes_of<V>>(at, count) : sums[i]), count);
+  }
+}
 
 /// Works out Rows or Rows - 1 rows, for a width that ends in the last pack.
 template <class T, int Rows, int Packs>
@@ -36,11 +48,10 @@ WEFT_NOINLINE void multiply_tile(Panel<T>& panel, const T* const* from, T* const
   WEFT_UNROLL
   for (int i = 0; i < Rows; ++i) lines[i] = from[i == Rows - 1 ? rows - 1 : i];
 
-  const T* weights = panel.weights;
   const index_t width = panel.width;
   Upcoming upcoming = panel.upcoming;
-  const TermRun* run = panel.runs;
-  do {
+  for (const TermRun* run = panel.runs; run != panel.runs_end; ++run) {
+    const T* weights = panel.weights + run->row * width;
     index_t term = run->first;
     const index_t end = run->end;
     do {
@@ -56,28 +67,39 @@ WEFT_NOINLINE void multiply_tile(Panel<T>& panel, const T* const* from, T* const
       }
       weights += width;
     } while (++term != end);
-  } while (++run != panel.runs_end);
+  }
   panel.upcoming.address = upcoming.address;
 
   const int count = static_cast<int>(width) - (Packs - 1) * lanes;
-  const index_t column = panel.column;
+  const Finish* const finish = panel.finish;
   const bool add = panel.add;
-  V edge[Rows];
+  T* starts[Rows];
   WEFT_UNROLL
-  for (int i = 0; i < Rows; ++i) {
-    if (i == Rows - 1 && rows < Rows) break;
-    T* const line = to[i] + column;
+  for (int i = 0; i < Rows; ++i) starts[i] = to[i == Rows - 1 ? rows - 1 : i] + panel.column;
+  WEFT_UNROLL
+  for (int j = 0; j < Packs; ++j) {
+    V pack[Rows];
     WEFT_UNROLL
-    for (int j = 0; j < Packs; ++j) {
-      if (j == Packs - 1 && count != lanes) {
-        edge[i] = sums[i][j];
-      } else {
-        simd::store(line + j * lanes, add ? sums[i][j] + simd::load<lanes>(line + j * lanes) : sums[i][j]);
-      }
+    for (int i = 0; i < Rows; ++i) pack[i] = sums[i][j];
+    if (j == Packs - 1 && count != lanes) {
+      V edge[Rows];
+      WEFT_UNROLL
+      for (int i = 0; i < Rows; ++i) edge[i] = pack[i];
+      return write_edge(panel, edge, to, rows, count);
     }
+    // A row that is worked out twice is also written twice, after both have read it.
+    if (add) {
+      WEFT_UNROLL
+      for (int i = 0; i < Rows; ++i) pack[i] += simd::load<lanes>(starts[i] + j * lanes);
+    }
+    if (finish != nullptr) {
+      const Finisher<T> finisher(*finish, panel.column + j * lanes, lanes);
+      WEFT_UNROLL
+      for (V& sum : pack) sum = finisher(sum);
+    }
+    WEFT_UNROLL
+    for (int i = 0; i < Rows; ++i) simd::store(starts[i] + j * lanes, pack[i]);
   }
-  for (index_t i = 0; count != lanes && i < rows; ++i)
-    product::finish_edge(edge + i, to[i] + column + (Packs - 1) * lanes, 0, 1, count, add);
 }
 
 /// `multiply_tile` for 1 to Rows rows.

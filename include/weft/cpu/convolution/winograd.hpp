@@ -46,7 +46,7 @@ class Winograd {
   /// A square's results mix all of its data. So that an infinity or a NaN reaches only the windows that hold it, and as
   /// what it is, `redo(region)` is called for each square whose results are not finite.
   template <int Side, std::invocable<const Region&> Redo>
-  WEFT_NOINLINE void run(const Image<const T>& data, const T* packed, const Image<T>& result, const Region& region,
+  WEFT_NOINLINE void run(const Image<const T>& data, const T* packed, const Image<T>& result, const Region& region, const Finish& finish,
                          const Redo& redo) {
     const index_t across = pieces(region.size[3], Side), down = pieces(region.size[2], Side);
     const index_t all = region.size[0] * down * across, each = pieces(all, pieces(all, most_squares));
@@ -69,7 +69,7 @@ class Winograd {
         for (index_t i = 0; i < count_; ++i) {
           squares[i].first[channel_at] = column;
           squares[i].size[channel_at] = width;
-          if (!transform_products<Side>(products_ + i * panel_columns<T>, result, squares[i])) redo(squares[i]);
+          if (!transform_products<Side>(products_ + i * panel_columns<T>, result, squares[i], finish)) redo(squares[i]);
         }
       }
     }
@@ -126,8 +126,8 @@ class Winograd {
     for (index_t point = 0; point < points; ++point) {
       for (index_t done = 0; done < channels; done += chunk) {
         const index_t terms = smaller(chunk, channels - done);
-        const TermRun run{point * data_plane + done, point * data_plane + done + terms};
-        Panel<T> panel{&run, &run + 1, weights, width, point * product_plane, done > 0, {}};
+        const TermRun run{point * data_plane + done, point * data_plane + done + terms, 0};
+        Panel<T> panel{&run, &run + 1, weights, width, point * product_plane, done > 0, {}, nullptr};
         weights += terms * width;
         panel.upcoming = {reinterpret_cast<std::uintptr_t>(weights), step};
         multiply_rows(panel, from, to, count_);
@@ -137,7 +137,7 @@ class Winograd {
 
   /// Says whether the results are finite. Every datum and every weight is a term of one of the corners.
   template <int Side>
-  WEFT_NOINLINE bool transform_products(const T* from, const Image<T>& result, const Region& square) const {
+  WEFT_NOINLINE bool transform_products(const T* from, const Image<T>& result, const Region& square, const Finish& finish) const {
     constexpr int reach = Side + 2;
     const index_t plane = plane_of(count_, panel_columns<T>), width = square.size[channel_at];
     const index_t row_stride = result.strides[2], pixel_stride = result.strides[3];
@@ -146,12 +146,13 @@ class Winograd {
     simd::MaskOf<V> bad{};
     for (index_t at = 0; at < width; at += lanes) {
       const auto count = static_cast<int>(smaller<index_t>(lanes, width - at));
+      const Finisher<T> finisher(finish, square.first[channel_at] + at, count);
       V values[Side][Side];
       transform_square<reach, Side>(
           [](const auto& m, auto& y) WEFT_INLINE_LAMBDA { Transform<Side>::of_products(m, y); },
           [&](int y, int x) WEFT_INLINE_LAMBDA { return simd::load<lanes>(from + (reach * y + x) * plane + at); },
           [&](int y, int x, V value) WEFT_INLINE_LAMBDA {
-            if (whole && count == lanes) simd::store(to + y * row_stride + x * pixel_stride + at, value);
+            if (whole && count == lanes) simd::store(to + y * row_stride + x * pixel_stride + at, finisher(value));
             values[y][x] = value;
           });
       const V corners = values[0][0] + values[0][Side - 1] + values[Side - 1][0] + values[Side - 1][Side - 1];
@@ -159,7 +160,7 @@ class Winograd {
       if (whole && count == lanes) continue;
       for (index_t y = 0; y < square.size[2]; ++y) {
         for (index_t x = 0; x < square.size[3]; ++x)
-          simd::store(to + y * row_stride + x * pixel_stride + at, values[y][x], count);
+          simd::store(to + y * row_stride + x * pixel_stride + at, finisher(values[y][x]), count);
       }
     }
     return !simd::any_lane(bad);
