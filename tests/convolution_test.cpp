@@ -79,6 +79,28 @@ TEST_CASE("a convolution may be assigned to its own data, with a residual") {
   CHECK(error_of(read(x), expected) < 3e-7);
 }
 
+TEST_CASE("a convolution adds a bias and clamps by itself only if that is what its one reader does") {
+  static constexpr auto variants = fn([](auto x, auto w, auto b) {
+    const auto sums = [&](auto pads) { return conv2d(x, w, nhwc, pads); };
+    return std::tuple(clip(sums(padding<0>) + b, -0.5, 1), maximum(minimum(sums(padding<1>), -1), 1),
+                      relu(sums(padding<2>)) + b, relu(sums(padding<3>)) - sums(padding<3>));
+  });
+  const auto x = drawn<Tensor<float, 1, 4, 5, 3>>();
+  const auto w = drawn<Tensor<float, 7, 3, 2, 2>>();
+  const auto b = drawn<Tensor<float, 7>>();
+  const auto expected = [&](index_t pad, auto finish) {
+    Array sums = ref::channels_last(ref::convolution(ref::channels_first(read(x)), read(w), {.before = {pad, pad}}));
+    for (index_t i = 0; i < sums.size(); ++i) sums.values.data()[i] = finish(sums.values.data()[i], double{b(i % 7)});
+    return sums;
+  };
+  CHECK(mentions(explain(variants(x, w, b)), "adding a bias, clamping"));
+  const auto [clipped, crossed, late, shared] = eval(variants(x, w, b));
+  CHECK(error_of(read(clipped), expected(0, [](double s, double t) { return std::clamp(s + t, -0.5, 1.0); })) < 3e-7);
+  CHECK(error_of(read(crossed), expected(1, [](double, double) { return 1; })) == 0);
+  CHECK(error_of(read(late), expected(2, [](double s, double t) { return std::max(s, 0.0) + t; })) < 3e-7);
+  CHECK(error_of(read(shared), expected(3, [](double s, double) { return std::max(-s, 0.0); })) < 3e-7);
+}
+
 TEST_CASE("bind packs the weights and folds a scale and a shift, and a session allocates nothing") {
   static constexpr auto block = fn([](auto w, auto b, auto scale, auto shift, auto x) {
     return relu(conv2d(x, w, b, nhwc, padding<1>) * scale + shift);
@@ -95,7 +117,7 @@ TEST_CASE("bind packs the weights and folds a scale and a shift, and a session a
     index_t batch, height, width;
     const char* method;
   };
-  for (const Case& c : {Case{1, 14, 13, "F(4x4)"}, Case{1, 7, 5, "F(2x2)"}, Case{2, 1, 2, "(585)\n"}}) {
+  for (const Case& c : {Case{1, 14, 13, "F(4x4)"}, Case{1, 7, 5, "F(2x2)"}, Case{2, 1, 2, "(585), adding"}}) {
     const auto x = drawn<Data>(c.batch, c.height, c.width, 65);
     const std::string plan = explain(model(x));
     INFO(plan);

@@ -30,13 +30,18 @@ class Draw {
 
 struct Problem {
   ConvolutionShape shape;
-  Array x, w, expected;  // with the channels first
+  Array x, w, sums;  // only the sums have their channels last
+  std::vector<float> bias;
+  Finish finish;
 
   /// The pads after each axis are drawn.
   Problem(const ConvolutionShape& given, Draw& draw) : shape(given) {
     const auto [a, b, c] = shape.axes;
     x = draw.array({shape.batch, shape.groups * shape.channels, a.input, b.input, c.input}, shape.side == 1);
     w = draw.array({shape.groups * shape.filters, shape.channels, a.filter, b.filter, c.filter}, shape.side == 1);
+    for (index_t i = 0; i < w.shape[0]; ++i) bias.push_back(static_cast<float>(draw(-3, 3)));
+    if (draw(0, 1) == 0) finish.bias = bias.data();
+    if (draw(0, 2) == 0) finish.low = -2, finish.high = 30;
     windows_.groups = shape.groups;
     for (const WindowAxis& axis : shape.axes) {
       windows_.strides.push_back(axis.stride);
@@ -46,7 +51,11 @@ struct Problem {
     }
     solve();
   }
-  void solve() { expected = reference::channels_last(reference::convolution(x, w, windows_)); }
+  void solve() { sums = reference::channels_last(reference::convolution(x, w, windows_)); }
+  double finished(std::size_t at) const {
+    const double total = sums.values[at] + (finish.bias == nullptr ? 0 : bias[at % bias.size()]);
+    return std::isnan(total) ? total : std::clamp<double>(total, finish.low, finish.high);
+  }
 
  private:
   reference::Windows windows_;
@@ -65,9 +74,10 @@ std::vector<T> convolve(const Problem& problem, bool channels_last, bool tiled, 
   std::memset(workspace.get(), 0xff, static_cast<std::size_t>(routine.workspace_bytes(shape)));
   routine.pack(shape, elements(problem.w).data(), packed.get());
 
-  std::vector<T> result(problem.expected.values.size(), T{77});
-  ConvolutionTile tile{shape, {}, {x.data(), 0, {}}, packed.get(), {result.data(), 0, {}}, workspace.get(), false, nullptr};
-  const index_t* extents = problem.expected.shape.data();
+  std::vector<T> result(problem.sums.values.size(), T{77});
+  ConvolutionTile tile{shape,           {},    {x.data(), 0, {}}, packed.get(),  {result.data(), 0, {}},
+                       workspace.get(), false, nullptr,           problem.finish};
+  const index_t* extents = problem.sums.shape.data();
   index_t blocks[image_axes], to = 1, from = 1;
   for (int axis = channel_at; axis >= 0; to *= extents[axis--]) {
     const index_t unit = axis == 0 ? 1 : axis < channel_at ? shape.side : shape.groups == 1 ? 64 : 16 * shape.filters;
@@ -95,7 +105,8 @@ void check(const Problem& problem, Draw& draw, double tolerance = 0) {
   const std::vector<T> whole = convolve<T>(problem, true, false, draw);
   double error = 0, norm = 0;
   for (std::size_t i = 0; i < whole.size(); ++i) {
-    const double actual = static_cast<double>(whole[i]), expected = problem.expected.values[i];
+    const double actual = static_cast<double>(whole[i]),
+                 expected = std::same_as<T, float> ? problem.finished(i) : problem.sums.values[i];
     const bool same = actual == expected || (std::isnan(actual) && std::isnan(expected));
     error += same ? 0 : (actual - expected) * (actual - expected);
     norm += std::isfinite(expected) ? expected * expected : 0;

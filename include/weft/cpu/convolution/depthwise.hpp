@@ -88,7 +88,8 @@ class Depthwise {
           const index_t plane = start + z * depth.dilation * data_.strides[1] + x * along.dilation * data_.strides[3];
           for (index_t y = 0; y < height.filter; ++y) {
             if (!is_inside(corner[2] + y * height.dilation, height)) continue;
-            *line++ = {plane + y * height.dilation * data_.strides[2], ((z * height.filter + y) * along.filter + x) * row, bits};
+            *line++ = {plane + y * height.dilation * data_.strides[2],
+                       ((z * height.filter + y) * along.filter + x) * row, bits};
             if (line != lines + most_lines) continue;
             block.lines_end = std::exchange(line, lines);
             way.run(*this, block);

@@ -105,7 +105,8 @@ class Direct {
             index_t from = data_.start + at[0] * data_.strides[0];
             for (int i = 0; i < 3; ++i) {
               const WindowAxis& axis = shape_.axes[i];
-              from += (at[i + 1] * axis.stride - axis.before + batch.along[i].low * axis.dilation) * data_.strides[i + 1];
+              from +=
+                  (at[i + 1] * axis.stride - axis.before + batch.along[i].low * axis.dilation) * data_.strides[i + 1];
             }
             T* const to = result_.data + result_.offset(at);
             const index_t count = smaller(alike.end(3) - at[3], most_windows - windows_), first = windows_;
@@ -142,7 +143,14 @@ class Direct {
       const index_t count = smaller(chunk, terms - done);
       const Segment* const end = cut_segments(next, count, segments);
       const T* const weights = packed_ + column * terms + done * width;
-      Panel<T> panel{runs, runs, weights, width, column, done > 0, fetch_over(weights, count * width, windows_), done + count == terms ? &finish_ : nullptr};
+      Panel<T> panel{runs,
+                     runs,
+                     weights,
+                     width,
+                     column,
+                     done > 0,
+                     fetch_over(weights, count * width, windows_),
+                     done + count == terms ? &finish_ : nullptr};
       for (const Batch* batch = batches_; batch != batches_ + batch_count_; ++batch) {
         panel.runs_end = find_runs(segments, end, batch->along, channel, runs);
         if (panel.runs_end != runs || done == 0 || panel.finish != nullptr)

@@ -9,7 +9,8 @@ namespace weft::detail::inline WEFT_ISA {
 /// The shape of a convolution stage, or of the stage that packs its weights, among a plan's numbers.
 constexpr ConvolutionShape shape_refs(const Ref* numbers, const Stage& stage) {
   ConvolutionShape shape{};
-  int next = stage.first_number + (stage.kind == StageKind::opaque ? stage.number_count - ConvolutionShape::numbers : 0);
+  int next =
+      stage.first_number + (stage.kind == StageKind::opaque ? stage.number_count - ConvolutionShape::numbers : 0);
   shape.for_each_number([&](Ref& number) { number = numbers[next++]; });
   return shape;
 }
@@ -24,8 +25,8 @@ WEFT_NOINLINE inline ConvolutionShape shape_values(const Plan& plan, const Stage
 class ConvolutionWalk {
  public:
   /// `firsts` and `extents` give the box, and `origins` where each operand is at its corner.
-  ConvolutionWalk(const Plan& plan, const ConvolutionShape& shape, const Nest& nest, const index_t* firsts, const index_t* extents,
-                  const Origin* origins)
+  ConvolutionWalk(const Plan& plan, const ConvolutionShape& shape, const Nest& nest, const index_t* firsts,
+                  const index_t* extents, const Origin* origins)
       : routine_(*static_cast<const ConvolutionRoutine*>(nest.routine)),
         tile_{shape,
               {{}, {1, 1, 1, 1, 1}},

@@ -14,7 +14,8 @@ struct Finisher {
 
   Finisher() = default;
   /// For `count` filters from `first` on.
-  WEFT_INLINE Finisher([[maybe_unused]] const Finish& finish, [[maybe_unused]] index_t first, [[maybe_unused]] int count) {
+  WEFT_INLINE Finisher([[maybe_unused]] const Finish& finish, [[maybe_unused]] index_t first,
+                       [[maybe_unused]] int count) {
     if constexpr (std::same_as<T, float>) {
       if (finish.bias != nullptr) bias = simd::load<simd::native_lanes<T>>(finish.bias + first, count);
       low = simd::filled<V>(finish.low);

@@ -46,8 +46,8 @@ class Winograd {
   /// A square's results mix all of its data. So that an infinity or a NaN reaches only the windows that hold it, and as
   /// what it is, `redo(region)` is called for each square whose results are not finite.
   template <int Side, std::invocable<const Region&> Redo>
-  WEFT_NOINLINE void run(const Image<const T>& data, const T* packed, const Image<T>& result, const Region& region, const Finish& finish,
-                         const Redo& redo) {
+  WEFT_NOINLINE void run(const Image<const T>& data, const T* packed, const Image<T>& result, const Region& region,
+                         const Finish& finish, const Redo& redo) {
     const index_t across = pieces(region.size[3], Side), down = pieces(region.size[2], Side);
     const index_t all = region.size[0] * down * across, each = pieces(all, pieces(all, most_squares));
     const bool have_data = same_along(std::exchange(*held_, region), region, channel_at) && each == all;
@@ -137,7 +137,8 @@ class Winograd {
 
   /// Says whether the results are finite. Every datum and every weight is a term of one of the corners.
   template <int Side>
-  WEFT_NOINLINE bool transform_products(const T* from, const Image<T>& result, const Region& square, const Finish& finish) const {
+  WEFT_NOINLINE bool transform_products(const T* from, const Image<T>& result, const Region& square,
+                                        const Finish& finish) const {
     constexpr int reach = Side + 2;
     const index_t plane = plane_of(count_, panel_columns<T>), width = square.size[channel_at];
     const index_t row_stride = result.strides[2], pixel_stride = result.strides[3];
