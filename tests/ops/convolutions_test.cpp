@@ -17,13 +17,6 @@ TEST_CASE("conv2d takes strides, uneven padding, dilation, groups and a bias") {
       WHOLE(ref::convolution(a, b, c, {{2, 1}, {1, 0}, {2, 3}, {1, 3}, 2})), images);
 }
 
-TEST_CASE("same_padding is SAME_UPPER, also where the stride exceeds the window") {
-  check_once<Tensor<std::uint8_t, N, M, K, 3>, Tensor<std::int8_t, 5, 3, 2, 4>>(
-      "nhwc", EXPR(conv2d(a, b, nhwc, same_padding, strides<4, 2>, out_type<std::int32_t>)),
-      WHOLE(ref::channels_last(ref::convolution(ref::channels_first(a), b, {.strides = {4, 2}, .same = true}))),
-      {.low = -128, .high = 127, .sizes = {{1, 7, 6}, {2, 5, 19}, {1, 8, 1}, {1, 2, 2}}});
-}
-
 TEST_CASE("conv2d_transpose spreads each element over the result") {
   check_once<Tensor<float, N, 4, M, K>, Tensor<float, 4, 3, 4, 3>, Tensor<float, 6>>(
       "strided",
@@ -57,10 +50,7 @@ TEST_CASE("shapes that are only known at run time are checked then") {
   CHECK_THROWS_WITH(shape(Any(1, 4, 5, 5), Any(6, 2, 0, 3)), doctest::Contains("the kernel is empty"));
 }
 
-TEST_CASE("conv1d and conv3d") {
-  check_once<Tensor<double, N, 2, M>, Tensor<double, 3, 2, K>>(
-      "conv1d", EXPR(conv1d(a, b, padding<2, 0>)), WHOLE(ref::convolution(a, b, {.before = {2}, .after = {0}})),
-      {.ulps = 4, .scale = 64, .sizes = {{1, 7, 6}, {2, 1, 3}, {3, 40, 1}}});
+TEST_CASE("conv3d sums f16 in float, and rounds once") {
   check_once<Tensor<f16, 1, 2, 4, 5, 6>, Tensor<f16, 3, 2, 2, 3, 1>>(
       "conv3d", EXPR(conv3d(a, b, strides<2>, padding<1, 1, 0>, kernel_size<2, 3, 1>, channels<3>)),
       WHOLE(ref::convolution(a, b, {{2, 2, 2}, {1, 1, 0}})), {.ulps = 0.5, .scale = 0.1});

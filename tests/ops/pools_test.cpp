@@ -25,8 +25,9 @@ TEST_CASE("max pools") {
   check_once<Images<float>>("3 x 3", EXPR(max_pool2d(a, window<3, 3>, strides<2, 2>, padding<1, 1>, ceil_mode)),
                             WHOLE(ref::pool(a, Pooling::largest, {3, 3}, {{2, 2}, {1, 1}}, true)), {.sizes = sizes});
   check_once<Images<std::int8_t>>(
-      "dilated", EXPR(max_pool2d(a, window<1, 3>, strides<1, 2>, dilation<2>, same_padding)),
-      WHOLE(ref::pool(a, Pooling::largest, {1, 3}, {.strides = {1, 2}, .dilation = {2, 2}, .same = true})),
+      "dilated, and with a stride beyond the window",
+      EXPR(max_pool2d(a, window<1, 3>, strides<3, 2>, dilation<2>, same_padding)),
+      WHOLE(ref::pool(a, Pooling::largest, {1, 3}, {.strides = {3, 2}, .dilation = {2, 2}, .same = true})),
       {.low = -128, .high = 50, .sizes = sizes});
 }
 

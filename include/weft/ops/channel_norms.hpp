@@ -61,28 +61,27 @@ struct Rel<op::GroupNorm> {
 };
 template <>
 struct Lower<op::GroupNorm> {
+  /// A group's statistics are put together from those of its channels, so the data keeps its shape, and is read along
+  /// whole rows in either layout.
   template <class Attributes, class Data>
   static constexpr auto apply(Attributes attrs, Data x, auto... parameters) {
-    constexpr int spatial = Data::rank - 2;
+    constexpr int spatial = Data::rank - 2, later = Attributes::has(nhwc) ? 0 : spatial;
     constexpr Constant<decltype(attrs.get(groups<1>))::value> parts;
-    const auto members = x.dim(Constant<channel_axis(Attributes{}, spatial)>{}) / parts;
-    const auto normalised = [&](auto value, auto over) {
-      const auto scale = rsqrt(var(value, over, keepdims) + attrs.get(epsilon(1e-5)).value());
-      return detail::scaled(
-          (value - mean(value, over, keepdims)) * scale,
-          with_trailing_axes<(Attributes::has(nhwc) ? 0 : spatial)>(reshape(parameters, parts, members))...);
-    };
+    const auto count = x.dim(Constant<channel_axis(Attributes{}, spatial)>{});
+    const auto value = widen(x);
     return [&]<index_t... At>(detail::Indices<At...>) {
-      const auto restored = [&](auto y) {
-        return typed_like(x, reshape(y, x.dim(0_c), x.dim(1_c), x.dim(Constant<At + 2>{})...));
+      constexpr index_t first = spatial_axis(Attributes{}, 0);
+      constexpr auto over = axes<(At + first)...>;
+      const auto grouped = [&](auto each) { return reshape(each, x.dim(0_c), parts, count / parts); };
+      const auto per_channel = [&](auto each) {
+        return expand_dims(reshape(broadcast_to(each, x.dim(0_c), parts, count / parts), x.dim(0_c), count), over);
       };
-      if constexpr (Attributes::has(nhwc)) {
-        return restored(normalised(reshape(widen(x), x.dim(0_c), x.dim(Constant<At + 1>{})..., parts, members),
-                                   axes<(At + 1)..., -1>));
-      } else {
-        return restored(normalised(reshape(widen(x), x.dim(0_c), parts, members, x.dim(Constant<At + 2>{})...),
-                                   axes<2, (At + 3)...>));
-      }
+      const auto means = grouped(mean(value, over));
+      const auto centre = mean(means, axis<2>, keepdims);
+      const auto variance = mean(grouped(var(value, over)) + square(means - centre), axis<2>, keepdims);
+      const auto scale = rsqrt(variance + attrs.get(epsilon(1e-5)).value());
+      return typed_like(x, detail::scaled((value - per_channel(centre)) * per_channel(scale),
+                                          with_trailing_axes<later>(parameters)...));
     }(detail::indices_below<spatial>);
   }
 };

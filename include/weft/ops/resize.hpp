@@ -48,7 +48,8 @@ struct Lower<op::Resize2d> {
   /// Where the centre of each output pixel lies among the input's.
   template <class Attributes>
   static constexpr auto sources(auto extent, auto count) {
-    const auto from = full<double>(extent), to = full<double>(count);
+    const auto from = full<double>(extent);
+    const auto to = full<double>(count);
     if constexpr (Attributes::has(align_corners)) {
       return arange<double>(count) * (from - 1) / maximum(to - 1, 1);
     } else {
