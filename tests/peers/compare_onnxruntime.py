@@ -2,8 +2,9 @@
 
 import numpy as np
 import onnxruntime
-from harness import Case, attribute, main
 from onnx import helper, numpy_helper
+
+from harness import Case, attribute, main
 from quantized import Convolution, integers, result_parameters, scales, typed
 
 BYTES = [np.uint8, np.int8]

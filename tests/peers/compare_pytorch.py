@@ -2,8 +2,9 @@
 
 import numpy as np
 import torch
-from harness import Case, attribute, main
 from torch.nn import functional
+
+from harness import Case, attribute, main
 
 TOLERANCE = 4e-6  # of the largest result, which PyTorch works out in double
 

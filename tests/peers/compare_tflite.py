@@ -4,6 +4,7 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
 from harness import Case, main
 from quantized import Convolution, integers, result_parameters, scales, typed
 
