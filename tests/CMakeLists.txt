@@ -1,4 +1,5 @@
 set(WEFT_TEST_FILTER "." CACHE STRING "Only test files whose path under tests/ matches this regular expression")
+option(WEFT_TEST_SLOW "Also build the tests in slow/, which take long to compile" OFF)
 option(WEFT_TEST_WITH_QEMU "Also run the mixed-flags programs on an emulated CPU without AVX" OFF)
 
 # Sets `sources` to the files that match these patterns and the filter.
@@ -22,7 +23,11 @@ target_compile_definitions(doctest_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
 target_include_directories(doctest_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(doctest_main PUBLIC doctest::doctest)
 
-select_sources(*_test.cpp ops/*_test.cpp passes/*_test.cpp qnn/*_test.cpp text/*_test.cpp)
+set(patterns *_test.cpp ops/*_test.cpp passes/*_test.cpp qnn/*_test.cpp text/*_test.cpp)
+if(WEFT_TEST_SLOW)
+  list(APPEND patterns slow/*_test.cpp)
+endif()
+select_sources(${patterns})
 foreach(source IN LISTS sources)
   name_after(${source})
   weft_add_program(${program} ${source})

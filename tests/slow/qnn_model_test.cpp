@@ -48,8 +48,8 @@ constexpr auto in_integers = fn([](auto x, auto w, auto scales, auto s, auto z) 
   return maximum(qnn::requantize<uint8_t>(sums, s * scales, 0, s, z, qnn::to_even, axis<-1>), z);
 });
 template <auto Function>
-constexpr auto typed_layer =
-    module_of<Function, Tensor<uint8_t, N, 2, 4>, Tensor<int8_t, 5, 8>, Tensor<float, 5>, Tensor<float>, Tensor<uint8_t>>;
+constexpr auto typed_layer = module_of<Function, Tensor<uint8_t, N, 2, 4>, Tensor<int8_t, 5, 8>, Tensor<float, 5>,
+                                       Tensor<float>, Tensor<uint8_t>>;
 static_assert(structural_equal(qnn::to_integers(typed_layer<in_floats>), typed_layer<in_integers>));
 
 constexpr auto layer = fn([](auto w, auto bias, auto x) { return dense(x, w, bias); });
@@ -96,7 +96,8 @@ TEST_CASE("weight_only and dynamic round the weights of each output, and dynamic
 
   const auto rounded = [](Array rows) {
     for (auto row = rows.values.begin(); row != rows.values.end(); row += 131) {
-      const double step = std::abs(*std::max_element(row, row + 131, [](double a, double b) { return a * a < b * b; })) / 127;
+      const double step =
+          std::abs(*std::max_element(row, row + 131, [](double a, double b) { return a * a < b * b; })) / 127;
       std::for_each(row, row + 131, [&](double& value) { value = step > 0 ? std::nearbyint(value / step) * step : 0; });
     }
     return rows;

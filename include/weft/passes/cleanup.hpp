@@ -141,6 +141,17 @@ struct Inlined : MadeFrom<Source> {
   }
 };
 
+template <class Source>
+struct WithoutTaps : MadeFrom<Source> {
+  static constexpr void build(Module& out, List<int>& results) {
+    const Listing& unit = MadeFrom<Source>::before;
+    RecordCopier copier(unit, out);
+    for (int id = 0; id < unit.size; ++id)
+      copier.place[id] = calls(unit.records[id], op::Tap::name) ? copier.place[unit.operand(id, 0)] : copier.copy(id);
+    copier.push_results(results);
+  }
+};
+
 }  // namespace detail
 
 /// Functions from a module to a module with the same signature and, up to rounding, the same results.
@@ -156,6 +167,12 @@ constexpr auto cse(Function) {
 template <TypedFunction Function>
 constexpr auto dead_code(Function) {
   return detail::WithSource<Function, detail::WithoutDeadCode<detail::SourceOfModule<Function>>>{};
+}
+
+/// Replaces each tap by its value, so that patterns match across it.
+template <TypedFunction Function>
+constexpr auto drop_taps(Function) {
+  return detail::WithSource<Function, detail::WithoutTaps<detail::SourceOfModule<Function>>>{};
 }
 
 /// Replaces every call to a function by its body.

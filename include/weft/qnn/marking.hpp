@@ -220,8 +220,7 @@ struct MarkingRules {
 
   template <OpTag... Combine>
   static constexpr auto absorbing() {
-    return pass::rewrite(drop<weft::op::Tap>(), matmul_as_dense(), expand_norm(), absorb<Conv2d, Combine>()...,
-                         absorb<Dense, Combine>()...);
+    return pass::rewrite(matmul_as_dense(), expand_norm(), absorb<Conv2d, Combine>()..., absorb<Dense, Combine>()...);
   }
   template <Kind... Which>
   static constexpr auto then_marking(auto before) {
@@ -246,8 +245,8 @@ struct MarkingRules {
 /// The module of `Function` for these arguments, marked.
 template <class Function, class Weights, class Data>
 constexpr auto marked() {
-  constexpr auto framed = pass::dead_code(pass::inline_calls(module_of<Fn<Framed<Function>>{}, Weights, Data>));
-  return pass::cse(MarkingRules<Later<Function>>::all()(pass::cse(framed)));
+  constexpr auto framed = pass::inline_calls(module_of<Fn<Framed<Function>>{}, Weights, Data>);
+  return pass::cse(MarkingRules<Later<Function>>::all()(pass::cse(pass::dead_code(pass::drop_taps(framed)))));
 }
 
 }  // namespace qnn::impl
