@@ -93,7 +93,7 @@ constexpr Size packed_weight_count(Table& sizes, const ConvolutionShape& shape) 
 }
 
 /// The same for 8-bit weights, which are padded to whole vectors of four channels, and in narrow groups take as much
-/// room as if a whole vector's groups were one. Only a depthwise convolution's stay as they are.
+/// room as if a whole vector's groups were one. A depthwise convolution's take four bytes each.
 template <std::same_as<Sizes> Table>
 constexpr Size packed_byte_count(Table& sizes, const ConvolutionShape& shape) {
   const auto size = [&](Ref ref) { return Size(&sizes, sizes.forget(sizes.resolve(ref))); };
@@ -102,7 +102,7 @@ constexpr Size packed_byte_count(Table& sizes, const ConvolutionShape& shape) {
   const Size group = (filters + 15) / 16 * 16 * (taps * ((channels + 3) / 4 * 4) + 4);
   if (shape.groups == 1) return group;
   const Size groups = (filters <= 8).truth * smaller<index_t>(shape.groups - 1, 15) + shape.groups;
-  return (channels == 1 && filters == 1).choose(taps * shape.groups + spare_weights, group * groups);
+  return (channels == 1 && filters == 1).choose((taps * shape.groups + spare_weights) * 4, group * groups);
 }
 
 /// Adds the convolution of node `data`, (N, S..., C), with node `weights`, (K, C / G, F...). Around 8-bit data there

@@ -14,7 +14,7 @@ class Simplifier {
 
   /// A node with the value of node `id`.
   constexpr int operator()(int id) {
-    if (is_integer(graph_.nodes[id].dtype) && graph_.nodes[id].kind == Kind::map) id = without_zeros(id);
+    if (is_integer(graph_.nodes[id].dtype) && graph_.nodes[id].kind == Kind::map) id = without_idle_bound(without_zeros(id));
     if (is_map(id, Opcode::power) && is_number(operand(id, 1), 2))
       return add_map(Opcode::multiply, graph_.type_of(id), operand(id, 0), operand(id, 0));
     if (!is_map(id, Opcode::divide) || graph_.nodes[id].dtype < DType::float32) return id;
@@ -49,7 +49,7 @@ class Simplifier {
   constexpr bool is_number(int id, int value) const {
     const Node& node = graph_.nodes[id];
     if (is_map(id, Opcode::cast) || node.kind == Kind::view || node.kind == Kind::reshape)
-      return node.dtype != DType::boolean && is_number(operand(id, 0), value);
+      return node.dtype != DType::boolean && (value == static_cast<std::int8_t>(value) || node.kind != Kind::map) && is_number(operand(id, 0), value);
     return node.kind == Kind::size ? graph_.parameter(node, 0) == value
                                    : node.kind == Kind::literal && node.bits == bits_of(value, node.dtype);
   }
@@ -63,6 +63,17 @@ class Simplifier {
       if (multiplies || graph_.has_shape(kept, graph_.type_of(id))) return graph_.broadcast(kept, graph_.type_of(id));
     }
     return id;
+  }
+
+  /// A bound changes nothing if the value is that same 0, or if it is the end of `int32_t`'s range. So a saturating
+  /// subtraction of a literal 0 costs nothing.
+  constexpr int without_idle_bound(int id) const {
+    if (!is_map(id, Opcode::minimum) && !is_map(id, Opcode::maximum)) return id;
+    const int value = operand(id, 0), bound = operand(id, 1);
+    const bool idle = (is_number(value, 0) && is_number(bound, 0)) ||
+                      (graph_.nodes[id].dtype == DType::int32 &&
+                       is_number(bound, is_map(id, Opcode::minimum) ? INT32_MAX : INT32_MIN));
+    return idle && graph_.has_shape(value, graph_.type_of(id)) ? value : id;
   }
 
   /// Whether a value is already rounded by a reduction, and its reciprocal can neither overflow nor underflow.

@@ -42,15 +42,12 @@ class Blocks {
     }
   }
 
-  WEFT_NOINLINE void run(const ConvolutionTile& tile, const Region& part, const Windows<W>& windows, index_t* runs,
-                         bool flip) const {
+  WEFT_NOINLINE void run(const ConvolutionTile& tile, const Region& part, const Windows<W>& windows, bool flip) const {
     // Taps that lie side by side are one run.
     const index_t joined = windows.tap_step(2) == blocks_.pitch ? shape_.axes[2].filter : 1;
-    const Panel panel{
-        runs, windows.list_taps(runs, joined), joined * blocks_.pitch, windows.part_stride(), nullptr, nullptr, 0, 0,
+    const Panel panel{windows.list_taps(joined), joined * blocks_.pitch, windows.part_stride(), nullptr, nullptr, 0, 0,
         false};
-    const Image<std::int32_t> result = tile.result.as<std::int32_t>();
-    const index_t first = part.first[channel_at], end = part.end(channel_at), step = windows.window_step(2);
+    const index_t first = part.first[channel_at], end = part.end(channel_at);
     Row rows[most_rows];
     index_t count = 0;
     const auto flush = [&] {
@@ -64,12 +61,12 @@ class Blocks {
       }
       count = 0;
     };
-    windows.for_each_line(result, part, [&](const std::uint8_t* terms, std::int32_t* sums) {
-      for (index_t at = 0; at < part.size[3];) {
+    windows.for_each_line(tile.result, part, [&](const Line& line) {
+      for (index_t at = 0; at < line.count;) {
         if (count == most_rows) flush();
-        const index_t taken = smaller(part.size[3] - at, most_rows - count), sum_step = result.strides[3];
+        const index_t taken = smaller(line.count - at, most_rows - count);
         for (Row *row = rows + count, *last = row + taken; row != last; ++row, ++at)
-          *row = {terms + at * step, sums + at * sum_step};
+          *row = {line.windows + at * line.window_step, line.sums + at * line.sum_step};
         count += taken;
       }
     });
@@ -111,18 +108,41 @@ class Dots {
     }
   }
 
-  void run(const ConvolutionTile& tile, const Region& part, Line line, index_t part_stride, bool flip) const {
-    for (index_t group = part.first[channel_at]; group < part.end(channel_at); ++group) {
-      const W* const filter = static_cast<const W*>(tile.packed) + group * (size_ + simd::native_bytes);
-      convolve_by_dots(line, part_stride, filter, depth_, flip ? simd::read<std::uint32_t>(filter + size_) : 0);
-      line.windows += channels().pitch;
-      ++line.sums;
-    }
+  void run(const ConvolutionTile& tile, const Region& part, const Windows<W>& windows, bool flip) const {
+    const Taps taps = windows.list_taps(1);
+    windows.for_each_line(tile.result, part, [&](Line line) {
+      for (index_t group = part.first[channel_at]; group < part.end(channel_at); ++group) {
+        const W* const filter = static_cast<const W*>(tile.packed) + group * (size_ + simd::native_bytes);
+        convolve_by_dots(line, taps, windows.part_stride(), filter, depth_, flip ? simd::read<std::uint32_t>(filter + size_) : 0);
+        line.windows += channels().pitch;
+        ++line.sums;
+      }
+    });
   }
 
  private:
   const ConvolutionShape& shape_;
   index_t depth_, size_;
+};
+
+/// Each channel has one filter of its own.
+template <Byte A, Byte W>
+struct Depthwise {
+  static void pack(const ConvolutionShape& shape, const W* weights, std::int32_t* packed) {
+    for (index_t tap = 0, taps = shape.taps(); tap < taps; ++tap) {
+      for (index_t group = 0; group < shape.groups; ++group) *packed++ = simd::small_factor(weights[group * taps + tap]);
+    }
+    simd::store(packed, Quads{});
+  }
+
+  static void run(const ConvolutionTile& tile, const Region& part, const Windows<W>& windows) {
+    const Sweep sweep = choose_sweep<A>(part.size[3], tile.shape.axes[2].filter, windows.tap_step(2), windows.window_step(2));
+    const Factors factors{static_cast<const std::int32_t*>(tile.packed) + part.first[channel_at], tile.shape.groups};
+    const Taps taps = windows.list_taps(sweep.width);
+    windows.for_each_line(tile.result, part, [&](const Line& line) {
+      sweep.run(line, taps, sweep.pitch, part.size[channel_at], factors);
+    });
+  }
 };
 
 }  // namespace bytes
@@ -134,8 +154,7 @@ struct Convolver<A, W, Winograd, Grouped> {
     const index_t taps = shape.taps();
     if (taps * shape.channels * shape.filters == 0) return;
     if (is_depthwise(shape)) {
-      product::copy_to_rows<W>({weights, 1, taps}, taps, shape.groups, static_cast<W*>(packed), shape.groups);
-      __builtin_memset(static_cast<W*>(packed) + taps * shape.groups, 0, spare_weights);
+      bytes::Depthwise<A, W>::pack(shape, weights, static_cast<std::int32_t*>(packed));
     } else if (bytes::Dots<W>::suits(shape)) {
       bytes::Dots<W>(shape).pack(weights, static_cast<W*>(packed));
     } else {
@@ -145,51 +164,31 @@ struct Convolver<A, W, Winograd, Grouped> {
 
   static index_t workspace_bytes(const ConvolutionShape& shape) {
     Carver carver;
-    const Memory measured(shape, carver, false);
+    const bytes::Windows<W> measured(shape, carver, false);
     return carver.used;
   }
 
   static void run(const ConvolutionTile& tile) {
     const ConvolutionShape& shape = tile.shape;
-    const Image<std::int32_t> result = tile.result.as<std::int32_t>();
-    if (shape.taps() * shape.channels == 0) return clear(result, tile.region);
+    if (shape.taps() * shape.channels == 0) return clear(tile.result.as<std::int32_t>(), tile.region);
     constexpr bool flip = bytes::flips<A, W>;
     Carver carver{tile.workspace};
-    Memory memory(shape, carver, tile.resumes);
-    bytes::Windows<W>& windows = memory.windows;
+    bytes::Windows<W> windows(shape, carver, tile.resumes);
     const bytes::Blocks<W> blocks(shape);
     const bytes::Dots<W> dots(shape);
     const bool depthwise = is_depthwise(shape), by_dots = dots.suits(shape);
     const auto channels = depthwise ? bytes::ChannelBlocks{1, 1} : by_dots ? dots.channels() : blocks.channels();
     windows.for_each_part(tile, tile.region, channels, !depthwise, flip, [&](const Region& part) {
-      if (!depthwise && !by_dots) return blocks.run(tile, part, windows, memory.taps, flip);
-      const index_t* const taps_end = memory.taps + windows.list_taps(memory.taps, 1);
-      windows.for_each_line(result, part, [&](const std::uint8_t* first, std::int32_t* sums) {
-        const bytes::Line line{first,       sums,    part.size[3], windows.window_step(2), result.strides[3],
-                               memory.taps, taps_end};
-        if (by_dots) return dots.run(tile, part, line, windows.part_stride(), flip);
-        if constexpr (Grouped) {
-          const W* const weights = static_cast<const W*>(tile.packed) + part.first[channel_at];
-          bytes::convolve_depthwise<A>(line, part.size[channel_at], weights, shape.groups);
-        }
-      });
+      if constexpr (Grouped) {
+        if (depthwise) return bytes::Depthwise<A, W>::run(tile, part, windows);
+      }
+      by_dots ? dots.run(tile, part, windows, flip) : blocks.run(tile, part, windows, flip);
     });
   }
 
   static constexpr ConvolutionRoutine routine{pack, workspace_bytes, run};
 
  private:
-  struct Memory {
-    bytes::Windows<W> windows;
-    index_t* taps;
-
-    Memory(const ConvolutionShape& shape, Carver& carver, bool resumes)
-        : windows(shape, carver, resumes),
-          taps(
-              carver.take<index_t>(bounded_product(shape.axes[0].filter, shape.axes[1].filter, shape.axes[2].filter))) {
-    }
-  };
-
   static bool is_depthwise(const ConvolutionShape& shape) {
     return Grouped && shape.groups > 1 && shape.channels == 1 && shape.filters == 1;
   }

@@ -32,7 +32,7 @@ WEFT_NOINLINE void multiply_packed(const Left& left, index_t n, index_t k, const
       stage_rows<W>(left.a.from(first, term), count, terms, staged, left.flip);
       Row rows[group_rows];
       for (index_t i = 0; i < count; ++i) rows[i] = {staged + i * stride * simd::quad_parts, left.c.at(first + i, 0)};
-      multiply_rows<W>({&run, 1, round_up(terms, 4), stride, nullptr, nullptr, 0, 0, add || term > 0},
+      multiply_rows<W>({{&run, &run + 1}, round_up(terms, 4), stride, nullptr, nullptr, 0, 0, add || term > 0},
                        {packed, packed_depth(k), term / 4}, n, left.flip && term == 0, rows, count);
     }
   }

@@ -12,13 +12,24 @@ struct Row {
   std::int32_t* sums;
 };
 
+/// `count` such rows, evenly spaced.
+struct Line {
+  const std::uint8_t* windows;
+  std::int32_t* sums;
+  index_t count, window_step, sum_step;
+};
+
+/// The offsets in a row at which its runs of terms start.
+struct Taps {
+  const index_t *first, *end;
+};
+
 /// The rows that are staged and listed at a time. Every tile height divides it.
 inline constexpr index_t group_rows = product::group_rows;
 
 /// One panel of weights, and where its terms lie in each row.
 struct Panel {
-  const index_t* runs;  ///< The offsets of runs of contiguous terms.
-  index_t run_count;
+  Taps runs;
   index_t run_bytes;  ///< A positive multiple of 4.
   index_t part_stride;
   const std::uint8_t* quads;
@@ -46,7 +57,7 @@ WEFT_NOINLINE void multiply_tile(const Panel& panel, const Row* rows, index_t co
 
   const std::uint8_t* quads = panel.quads;
   const index_t part_stride = panel.part_stride;
-  for (const index_t *run = panel.runs, *runs_end = run + panel.run_count; run != runs_end; ++run) {
+  for (const index_t *run = panel.runs.first, *runs_end = panel.runs.end; run != runs_end; ++run) {
     for (index_t at = *run, end = at + panel.run_bytes; at != end; at += 4, quads += Packs * simd::native_bytes) {
       if constexpr (Rows <= 4) fetch_ahead<Packs>(quads);
       WEFT_UNROLL

@@ -1,7 +1,7 @@
 // A padded copy of the data that a region of an 8-bit convolution reads. In it every window has the same form.
 #pragma once
 
-#include <weft/cpu/bytes/operands.hpp>
+#include <weft/cpu/bytes/tile.hpp>
 #include <weft/cpu/convolution/staging.hpp>
 #include <weft/cpu/cut.hpp>
 
@@ -68,6 +68,7 @@ class Windows {
     room_ = larger(usual_room, round_up(window, 64));
     held_ = carver.take<Region>(1);
     copy_ = carver.take<std::uint8_t>(part_stride() * simd::quad_parts);
+    taps_ = carver.take<index_t>(bounded_product(shape.axes[0].filter, shape.axes[1].filter, shape.axes[2].filter));
     if (held_ != nullptr && !resumes) *held_ = {};
   }
 
@@ -110,27 +111,27 @@ class Windows {
   index_t window_step(int axis) const { return axes_[axis].window_step * pitches_[axis + 1]; }
   index_t tap_step(int axis) const { return axes_[axis].tap_step * pitches_[axis + 1]; }
 
-  /// Lists the offsets of a window's taps, but only of every `every`-th along the last axis. Returns how many.
-  index_t list_taps(index_t* offsets, index_t every) const {
-    index_t count = 0;
+  /// Lists the offsets of a window's taps, but only of every `every`-th along the last axis.
+  Taps list_taps(index_t every) const {
+    index_t* end = taps_;
     for (index_t z = 0; z < shape_.axes[0].filter; ++z) {
       for (index_t y = 0; y < shape_.axes[1].filter; ++y) {
         for (index_t x = 0; x < shape_.axes[2].filter; x += every)
-          offsets[count++] = z * tap_step(0) + y * tap_step(1) + x * tap_step(2);
+          *end++ = z * tap_step(0) + y * tap_step(1) + x * tap_step(2);
       }
     }
-    return count;
+    return {taps_, end};
   }
 
-  /// Calls `visit(window, sums)` on the first pixel in each line of the current part.
-  template <std::invocable<const std::uint8_t*, std::int32_t*> Visit>
-  WEFT_INLINE void for_each_line(const Image<std::int32_t>& result, const Region& part, const Visit& visit) const {
+  /// Calls `visit` on each line of the current part.
+  template <std::invocable<Line> Visit>
+  WEFT_INLINE void for_each_line(const Image<void>& result, const Region& part, const Visit& visit) const {
     for (index_t image = 0; image < part.size[0]; ++image) {
       for (index_t z = 0; z < part.size[1]; ++z) {
         for (index_t y = 0; y < part.size[2]; ++y) {
           const index_t at[] = {part.first[0] + image, part.first[1] + z, part.first[2] + y, part.first[3]};
-          visit(copy_ + image * pitches_[0] + z * window_step(0) + y * window_step(1),
-                result.data + (result.offset(at) + part.first[channel_at]));
+          visit(Line{copy_ + image * pitches_[0] + z * window_step(0) + y * window_step(1),
+                static_cast<std::int32_t*>(result.data) + (result.offset(at) + part.first[channel_at]), part.size[3], window_step(2), result.strides[3]});
         }
       }
     }
@@ -183,6 +184,7 @@ class Windows {
   index_t room_;
   Region* held_;
   std::uint8_t* copy_;
+  index_t* taps_;
   CopiedAxis axes_[3];
   index_t pitches_[channel_at];  // of the copy's batch and spatial axes
 };

@@ -72,13 +72,12 @@ WEFT_INLINE V add_products(V sums, V partners, V own) {
 #endif
 }
 
-/// Lanes that fit 16 bits, as the `factors` of `add_small_products`.
-template <class V>
-WEFT_INLINE V small_factor(V lanes) {
+/// A number that fits 16 bits, as a lane of the `factors` of `add_small_products`.
+constexpr std::int32_t small_factor(std::int16_t factor) {
 #ifdef __SSE2__
-  return lanes & 0xffff;
+  return factor & 0xffff;
 #else
-  return lanes;
+  return factor;
 #endif
 }
 

@@ -24,6 +24,39 @@ WEFT_INLINE Pack<To, lanes_of<V>> cast_lanes(V v) {
     return __builtin_convertvector(v, Result);
 }
 
+#if defined(__SSE2__) || defined(WEFT_NEON)
+/// `convert` from floats to bytes, with the instructions that saturate as they narrow.
+template <class To, class V>
+WEFT_INLINE Pack<To, lanes_of<V>> floats_to_bytes(V v) {
+  using Result = Pack<To, lanes_of<V>>;
+  constexpr bool is_signed = std::is_signed_v<To>;
+#ifdef __SSE2__
+  // NaN, and whatever does not fit, converts to the least int32_t.
+  using Integers = Pack<std::int32_t, lanes_of<V>>;
+  const V capped = at_most(is_signed ? select(v == v, v, V{}) : v, filled<V>(255));
+  const auto whole = [&]() WEFT_INLINE_LAMBDA { WEFT_RETURN_X86(Integers, cvttps_epi32, raw(capped)); }();
+  if constexpr (sizeof(V) == 64 && is_signed) {
+    return from_raw<Result>(_mm512_maskz_cvtsepi32_epi8(0xffff, raw(whole)));
+  } else if constexpr (sizeof(V) == 64) {
+    return convert_integers<To>(whole > 0 ? whole : 0);
+  } else {
+    const auto shorts = [&]() WEFT_INLINE_LAMBDA {
+      if constexpr (sizeof(V) == 32) {
+        return _mm_packs_epi32(raw(half<0>(whole)), raw(half<1>(whole)));
+      } else {
+        return _mm_packs_epi32(raw(whole), raw(whole));
+      }
+    }();
+    return from_raw<Result>(is_signed ? _mm_packs_epi16(shorts, shorts) : _mm_packus_epi16(shorts, shorts));
+  }
+#else
+  const int16x4_t low = vqmovn_s32(vcvtq_s32_f32(raw(v)));
+  const int16x8_t shorts = vcombine_s16(low, low);
+  return is_signed ? from_raw<Result>(vqmovn_s16(shorts)) : from_raw<Result>(vqmovun_s16(shorts));
+#endif
+}
+#endif
+
 /// Every lane as a To. Floating to integer truncates and saturates, and NaN gives 0; integer to integer wraps.
 template <class To, class V>
 WEFT_INLINE Pack<To, lanes_of<V>> convert(V v) {
@@ -37,6 +70,10 @@ WEFT_INLINE Pack<To, lanes_of<V>> convert(V v) {
     return cast_lanes<To>(convert_integers<std::int32_t>(v));
   } else if constexpr (std::floating_point<To>) {
     return cast_lanes<To>(v);
+#if defined(__SSE2__) || defined(WEFT_NEON)
+  } else if constexpr (sizeof(To) == 1 && std::same_as<From, float>) {
+    return floats_to_bytes<To>(v);
+#endif
   } else if constexpr (sizeof(To) < 4) {
     return convert_integers<To>(cast_lanes<std::int32_t>(clamp(select(v == v, v, V{}), Limits::min(), Limits::max())));
   } else {
