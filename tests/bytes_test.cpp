@@ -84,6 +84,10 @@ void check_types() {
     const Operand<W> b(size.k, size.n, layout(), random);
     check_products(size, a.matrix, b.matrix);
   }
+  if constexpr (std::integral<A>) {  // few rows, on a wide row-major B
+    const Operand<A> few(13, 37, Layout::rows, random);
+    check_products({13, 1030, 37}, few.matrix, Operand<W>(37, 1030, Layout::rows, random).matrix);
+  }
   // Pairs of these overflow 16 bits.
   for (const int left : {0x7f, 0x80, 0xff}) {
     for (const int right : {0x7f, 0x80, 0xff}) {

@@ -2,7 +2,7 @@
 
     ./run compare && build/peers/bin/python tests/bench/quantized_convolutions.py [--only REGEX]
 
-Each layer is convolution, bias, requantization per channel and a clamp, from `uint8_t` to `uint8_t` with `int8_t`
+Each layer is convolution, bias and requantization per channel, from `uint8_t` to `uint8_t` with `int8_t`
 weights. All are NHWC, and the two int8 answers must be equal. Times are as in convolutions.py.
 """
 
@@ -41,7 +41,7 @@ extern "C" const uint8_t* int8_{number}(const uint8_t* data, const int8_t* weigh
                                         const float* scales) {{
   static constexpr auto layer = fn([](auto w, auto b, auto s, auto zero, auto x) {{
     const auto sums = qnn::conv2d(x, w, b, zero, 0, {attributes});
-    return clip(qnn::requantize<uint8_t>(sums, s, 0, 1.0, zero), 0, 255);
+    return qnn::requantize<uint8_t>(sums, s, 0, 1.0, zero);
   }});
   static const int32_t zero = {ZERO_POINT};
   static const auto model = layer.bind(

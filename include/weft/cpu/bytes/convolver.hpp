@@ -178,6 +178,8 @@ struct Convolver<A, W, Winograd, Grouped> {
     const bytes::Dots<W> dots(shape);
     const bool depthwise = is_depthwise(shape), by_dots = dots.suits(shape);
     const auto channels = depthwise ? bytes::ChannelBlocks{1, 1} : by_dots ? dots.channels() : blocks.channels();
+    if (!depthwise && !by_dots && !flip && simd::quad_parts == 1 && windows.borrow(tile, channels))
+      return blocks.run(tile, tile.region, windows, false);
     windows.for_each_part(tile, tile.region, channels, !depthwise, flip, [&](const Region& part) {
       if constexpr (Grouped) {
         if (depthwise) return bytes::Depthwise<A, W>::run(tile, part, windows);

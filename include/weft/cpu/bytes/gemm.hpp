@@ -122,8 +122,10 @@ void gemm(index_t m, index_t n, index_t k, Matrix<const A> a, Matrix<const W> b,
   if (m <= product::dot_rows && b.row_stride == 1 && k >= 16 * m)
     return multiply_by_dots<W>({m, untyped(a), flips<A, W>, c}, n, k, b, staged);
 
+  // With few rows the time goes into reading B, so a large row-major one is swept.
+  const bool sweeps = !have_b && m <= 8 && b.column_stride == 1 && n > 1024;
+  const index_t terms = product::smaller(k, sweeps ? product::sweep_rows : block_terms), columns = block_columns(terms);
   // B comes first in the workspace, so that a call with another m finds it.
-  const index_t terms = product::smaller(k, block_terms), columns = block_columns(terms);
   std::uint8_t* const packed = staged;
   std::uint8_t* const rest = packed + packed_columns(product::smaller(n, columns)) * packed_depth(terms);
   for (index_t column = 0; column < n; column += columns) {

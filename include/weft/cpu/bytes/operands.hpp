@@ -74,11 +74,11 @@ WEFT_NOINLINE void stage_rows(Matrix<const std::uint8_t> a, index_t m, index_t k
 /// Asks for the packed weights that come a while after these Packs packs. They are read from end to end.
 template <int Packs>
 WEFT_INLINE void fetch_ahead(const std::uint8_t* quads) {
-  constexpr std::uintptr_t distance = 4096;  // the address may be out of bounds
+  constexpr std::uintptr_t distance = 16384;  // the address may be out of bounds
   WEFT_UNROLL
   for (std::uintptr_t at = 0; at < Packs * simd::native_bytes; at += 64) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(quads) + distance + at));
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(quads) + distance + at), 0, 2);
   }
 }
 

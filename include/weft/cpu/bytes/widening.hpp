@@ -87,7 +87,7 @@ WEFT_NOINLINE void widening_gemm(index_t m, index_t n, index_t k, Matrix<const f
   if (k == 0) return product::fill_with_zeros(c, m, n);
   // B stands still until a part is given a panel of its own.
   const product::Product<float> whole{m, n, k, a, {a.data, 0, 0}, c};
-  const index_t chunk = m <= streamed_rows ? product::usual_chunk : widened_terms;
+  const index_t chunk = m > streamed_rows ? widened_terms : (m == 1 ? 2 : 1) * product::usual_chunk;
   for (index_t row = 0; row < m; row += 8 * product::group_rows) {
     for (index_t column = 0; column < n; column += panel_columns) {
       const index_t width = panel_row_bytes(n - column) / 4;

@@ -33,6 +33,10 @@ struct CopiedAxis {
   bool unrolled;
 };
 
+struct TriplesToQuads {
+  static constexpr int source(int i, int) { return i / 4 * 3 + i % 4; }
+};
+
 /// Copies a matrix of pixels by channels. Up to a multiple of 4, the channels may be followed by anything.
 template <Byte T>
 WEFT_NOINLINE void copy_pixels(Matrix<const T> from, index_t pixels, index_t channels, T* to, index_t pitch) {
@@ -48,6 +52,10 @@ WEFT_NOINLINE void copy_pixels(Matrix<const T> from, index_t pixels, index_t cha
       simd::write(to + 4 * done, gather_quads(from.from(done, 0).transposed(), channels, count), count);
     }
   } else if (dense && channels < 4 && pitch % 4 == 0) {
+    for (; simd::shuffles_bytes && channels == 3 && pitch == 4 && done + 6 <= pixels; done += 4) {
+      const auto triples = simd::read<Square>(from.at(done, 0));
+      simd::write(to + 4 * done, simd::shuffle<TriplesToQuads>(triples, triples));
+    }
     for (; done < pixels - 3; ++done) simd::write(to + done * pitch, simd::read<std::int32_t>(from.at(done, 0)));
   } else if (from.row_stride == 1 && channels >= 16) {
     const auto transpose =
@@ -94,6 +102,7 @@ class Windows {
         if (stages && (flip || simd::quad_parts > 1))
           stage_run<W>(copy_, round_up(bytes, 64), copy_, part_stride(), flip);
       }
+      first_ = copy_;
       return run(region);
     }
     int axis = 0;
@@ -105,7 +114,25 @@ class Windows {
     for_each_part(tile, region, blocks, stages, flip, run);
   }
 
-  /// A whole pack can be read from any byte of a window.
+  /// Makes a tile's region the current part with no copy, if its windows lie inside the data and have whole quads.
+  bool borrow(const ConvolutionTile& tile, ChannelBlocks blocks) {
+    const Region& region = tile.region;
+    const Image<const std::uint8_t> data = tile.data.as<const std::uint8_t>();
+    if (data.strides[channel_at] != 1 || blocks.channels != blocks.pitch || shape_.channels * shape_.groups % blocks.channels != 0) return false;
+    index_t corner[channel_at] = {region.first[0]};
+    for (int i = 0; i < 3; ++i) {
+      const WindowAxis& axis = shape_.axes[i];
+      corner[i + 1] = region.first[i + 1] * axis.stride - axis.before;
+      if (corner[i + 1] < 0 || corner[i + 1] + (region.size[i + 1] - 1) * axis.stride + axis.span() > axis.input) return false;
+      axes_[i].window_step = axis.stride;
+      axes_[i].tap_step = axis.dilation;
+    }
+    for (int i = 0; i < channel_at; ++i) pitches_[i] = data.strides[i];
+    first_ = data.data + (data.offset(corner) + region.first[channel_at] / shape_.filters * shape_.channels);
+    return true;
+  }
+
+  /// A whole pack can be read from any byte of a window that was copied.
   index_t part_stride() const { return room_ + 64; }
   /// From one window to the next, and from one tap to the next, along a spatial axis.
   index_t window_step(int axis) const { return axes_[axis].window_step * pitches_[axis + 1]; }
@@ -130,7 +157,7 @@ class Windows {
       for (index_t z = 0; z < part.size[1]; ++z) {
         for (index_t y = 0; y < part.size[2]; ++y) {
           const index_t at[] = {part.first[0] + image, part.first[1] + z, part.first[2] + y, part.first[3]};
-          visit(Line{copy_ + image * pitches_[0] + z * window_step(0) + y * window_step(1),
+          visit(Line{first_ + image * pitches_[0] + z * window_step(0) + y * window_step(1),
                 static_cast<std::int32_t*>(result.data) + (result.offset(at) + part.first[channel_at]), part.size[3], window_step(2), result.strides[3]});
         }
       }
@@ -185,6 +212,7 @@ class Windows {
   Region* held_;
   std::uint8_t* copy_;
   index_t* taps_;
+  const std::uint8_t* first_ = nullptr;  // window of the current part
   CopiedAxis axes_[3];
   index_t pitches_[channel_at];  // of the copy's batch and spatial axes
 };

@@ -18,6 +18,13 @@ inline constexpr int quad_parts = 1;
 inline constexpr int quad_parts = 2;
 #endif
 
+/// Whether one instruction puts 16 bytes in any order.
+#if defined(__SSE4_1__) || defined(WEFT_NEON)
+inline constexpr bool shuffles_bytes = true;
+#else
+inline constexpr bool shuffles_bytes = false;
+#endif
+
 /// The bytes that `add_products` can multiply with bytes of type T.
 template <Byte T>
 using Partner =

@@ -31,14 +31,18 @@ WEFT_INLINE Pack<To, lanes_of<V>> floats_to_bytes(V v) {
   using Result = Pack<To, lanes_of<V>>;
   constexpr bool is_signed = std::is_signed_v<To>;
 #ifdef __SSE2__
-  // NaN, and whatever does not fit, converts to the least int32_t.
   using Integers = Pack<std::int32_t, lanes_of<V>>;
+  if constexpr (sizeof(V) == 64 && !is_signed) {
+    // With its operands this way round, the maximum turns NaN into 0. Whatever does not fit converts to all ones.
+    const auto positive = _mm512_maskz_max_ps(0xffff, raw(v), raw(V{}));
+    const auto words = _mm512_maskz_cvttps_epu32(0xffff, positive);
+    return from_raw<Result>(_mm512_maskz_cvtusepi32_epi8(0xffff, words));
+  }
+  // NaN, and whatever does not fit, converts to the least int32_t.
   const V capped = at_most(is_signed ? select(v == v, v, V{}) : v, filled<V>(255));
   const auto whole = [&]() WEFT_INLINE_LAMBDA { WEFT_RETURN_X86(Integers, cvttps_epi32, raw(capped)); }();
-  if constexpr (sizeof(V) == 64 && is_signed) {
+  if constexpr (sizeof(V) == 64) {
     return from_raw<Result>(_mm512_maskz_cvtsepi32_epi8(0xffff, raw(whole)));
-  } else if constexpr (sizeof(V) == 64) {
-    return convert_integers<To>(whole > 0 ? whole : 0);
   } else {
     const auto shorts = [&]() WEFT_INLINE_LAMBDA {
       if constexpr (sizeof(V) == 32) {
