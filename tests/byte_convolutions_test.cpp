@@ -26,8 +26,8 @@ Problem draw_problem(std::mt19937_64& random) {
   const index_t spatial = among({1, 2, 2, 2, 3});
   for (index_t at = 0; at < 3; ++at) {
     const index_t input = at == 2 ? among({0, 1, 5, 9, 18, 35}) : among({1, 3, 4});
-    const WindowAxis axis{input, at == 2 && depthwise != 0 ? among({2, 3, 3, 5, 7}) : among({1, 2, 3, 3}), among({1, 1, 2, 3}), among({1, 1, 1, 2, 9}),
-                          among({0, 1, 1, 4, -1})};
+    const WindowAxis axis{input, at == 2 && depthwise != 0 ? among({2, 3, 3, 5, 7}) : among({1, 2, 3, 3}),
+                          among({1, 1, 2, 3}), among({1, 1, 1, 2, 9}), among({0, 1, 1, 4, -1})};
     const bool absent = at < 3 - spatial;
     problem.shape.axes[at] = absent ? WindowAxis{1, 1, 1, 1, 0} : axis;
     problem.outputs[at] = absent ? 1 : input / axis.stride + among({1, 2});

@@ -87,9 +87,13 @@ template <>
 struct Primitive<op::ConvolveFilled> {
   static constexpr int emit(detail::Graph& graph, const TensorType& result, auto attrs, const TensorType& x,
                             const TensorType& weight, const TensorType& fill, std::same_as<Size> auto... sizes) {
-    const detail::Node& given = graph.nodes[fill.node];
-    const bool is_zero = given.kind == detail::Kind::literal && given.bits == 0;
-    return Primitive<op::Convolve>::emit_filled(graph, result, attrs, x, weight, is_zero ? -1 : fill.node, sizes...);
+    int node = fill.node;
+    if (graph.nodes[node].kind == detail::Kind::literal) {
+      // The kernel reads its fill from memory. A copy gives the stage that puts it there this op's name.
+      const bool is_zero = graph.nodes[node].bits == 0;
+      node = is_zero ? -1 : graph.with_operand(node).add(detail::Kind::map, fill, 0, static_cast<int>(Opcode::cast));
+    }
+    return Primitive<op::Convolve>::emit_filled(graph, result, attrs, x, weight, node, sizes...);
   }
 };
 

@@ -14,7 +14,8 @@ class Simplifier {
 
   /// A node with the value of node `id`.
   constexpr int operator()(int id) {
-    if (is_integer(graph_.nodes[id].dtype) && graph_.nodes[id].kind == Kind::map) id = without_idle_bound(without_zeros(id));
+    if (is_integer(graph_.nodes[id].dtype) && graph_.nodes[id].kind == Kind::map)
+      id = without_idle_bound(without_zeros(id));
     if (is_map(id, Opcode::power) && is_number(operand(id, 1), 2))
       return add_map(Opcode::multiply, graph_.type_of(id), operand(id, 0), operand(id, 0));
     if (!is_map(id, Opcode::divide) || graph_.nodes[id].dtype < DType::float32) return id;
@@ -49,7 +50,8 @@ class Simplifier {
   constexpr bool is_number(int id, int value) const {
     const Node& node = graph_.nodes[id];
     if (is_map(id, Opcode::cast) || node.kind == Kind::view || node.kind == Kind::reshape)
-      return node.dtype != DType::boolean && (value == static_cast<std::int8_t>(value) || node.kind != Kind::map) && is_number(operand(id, 0), value);
+      return node.dtype != DType::boolean && (value == static_cast<std::int8_t>(value) || node.kind != Kind::map) &&
+             is_number(operand(id, 0), value);
     return node.kind == Kind::size ? graph_.parameter(node, 0) == value
                                    : node.kind == Kind::literal && node.bits == bits_of(value, node.dtype);
   }

@@ -143,7 +143,7 @@ constexpr auto make_spellings() {
       // What the ops above lower to.
       Row<op::Gather>{}, Row<op::GatherRows>{}, Row<op::CheckIndices>{}, Row<op::Scatter>{"weft.scatter"},
       Row<op::Scan>{"weft.scan"}, Row<op::Rank>{}, Row<op::RankInRoom>{}, Row<op::Count>{}, Row<op::Contract>{},
-      Row<op::Convolve>{}, Row<op::Compact>{}, Row<op::TruePositions>{},
+      Row<op::Convolve>{}, Row<op::ConvolveFilled>{}, Row<op::Compact>{}, Row<op::TruePositions>{},
       // Sizes, numbers and loops.
       Row<Takes<>, form::StaticSize>{"size"}, Row<Takes<>, form::DynSize>{"dyn"},
       Row<Takes<>, form::Dimension>{"dim", "_ axis"}, Row<Takes<>, form::AsSize>{"as_size"},

@@ -45,8 +45,8 @@ class Blocks {
   WEFT_NOINLINE void run(const ConvolutionTile& tile, const Region& part, const Windows<W>& windows, bool flip) const {
     // Taps that lie side by side are one run.
     const index_t joined = windows.tap_step(2) == blocks_.pitch ? shape_.axes[2].filter : 1;
-    const Panel panel{windows.list_taps(joined), joined * blocks_.pitch, windows.part_stride(), nullptr, nullptr, 0, 0,
-        false};
+    const Panel panel{
+        windows.list_taps(joined), joined * blocks_.pitch, windows.part_stride(), nullptr, nullptr, 0, 0, false};
     const index_t first = part.first[channel_at], end = part.end(channel_at);
     Row rows[most_rows];
     index_t count = 0;
@@ -113,7 +113,8 @@ class Dots {
     windows.for_each_line(tile.result, part, [&](Line line) {
       for (index_t group = part.first[channel_at]; group < part.end(channel_at); ++group) {
         const W* const filter = static_cast<const W*>(tile.packed) + group * (size_ + simd::native_bytes);
-        convolve_by_dots(line, taps, windows.part_stride(), filter, depth_, flip ? simd::read<std::uint32_t>(filter + size_) : 0);
+        convolve_by_dots(line, taps, windows.part_stride(), filter, depth_,
+                         flip ? simd::read<std::uint32_t>(filter + size_) : 0);
         line.windows += channels().pitch;
         ++line.sums;
       }
@@ -130,13 +131,15 @@ template <Byte A, Byte W>
 struct Depthwise {
   static void pack(const ConvolutionShape& shape, const W* weights, std::int32_t* packed) {
     for (index_t tap = 0, taps = shape.taps(); tap < taps; ++tap) {
-      for (index_t group = 0; group < shape.groups; ++group) *packed++ = simd::small_factor(weights[group * taps + tap]);
+      for (index_t group = 0; group < shape.groups; ++group)
+        *packed++ = simd::small_factor(weights[group * taps + tap]);
     }
     simd::store(packed, Quads{});
   }
 
   static void run(const ConvolutionTile& tile, const Region& part, const Windows<W>& windows) {
-    const Sweep sweep = choose_sweep<A>(part.size[3], tile.shape.axes[2].filter, windows.tap_step(2), windows.window_step(2));
+    const Sweep sweep =
+        choose_sweep<A>(part.size[3], tile.shape.axes[2].filter, windows.tap_step(2), windows.window_step(2));
     const Factors factors{static_cast<const std::int32_t*>(tile.packed) + part.first[channel_at], tile.shape.groups};
     const Taps taps = windows.list_taps(sweep.width);
     windows.for_each_line(tile.result, part, [&](const Line& line) {

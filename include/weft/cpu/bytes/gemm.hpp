@@ -70,7 +70,7 @@ WEFT_NOINLINE void multiply_by_dots(const Left& left, index_t n, index_t k, Matr
     for (index_t column = 0; column < spacing; ++column) {
       const W* columns[4];
       for (int j = 0; j < 4; ++j) columns[j] = b.at(term, product::smaller(column + j * spacing, n - 1));
-      simd::Pack<std::uint32_t, 4> excess{};
+      decltype(dot_four(staged, columns, terms)) excess{};  // nvcc misspells the type if it is named
       for (index_t row = left.m - (left.flip ? 0 : 1); row >= 0; --row) {
         const auto sums = dot_four(staged + row * stride, columns, terms) - excess;
         if (row == left.m) excess = sums;

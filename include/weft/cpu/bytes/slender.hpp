@@ -34,15 +34,18 @@ WEFT_NOINLINE void sweep_depthwise(const Line& line, Taps taps, index_t pitch, i
           WEFT_UNROLL
           for (int j = 0; j < Width; ++j) {
             const int i = (at - j) / Stride;
-            if (at >= j && (at - j) % Stride == 0 && i < Pixels) sums[i] = simd::add_small_products(sums[i], values, row[j]);
+            if (at >= j && (at - j) % Stride == 0 && i < Pixels)
+              sums[i] = simd::add_small_products(sums[i], values, row[j]);
           }
         }
       }
       std::int32_t* const to = line.sums + first * sum_step + channel;
       Quads edge[Pixels];
       WEFT_UNROLL
-      for (int i = 0; i < Pixels; ++i) channel + lanes <= channels ? simd::store(to + i * sum_step, sums[i]) : void(edge[i] = sums[i]);
-      if (channel + lanes > channels) product::finish_edge(edge, to, sum_step, Pixels, static_cast<int>(channels - channel), false);
+      for (int i = 0; i < Pixels; ++i)
+        channel + lanes <= channels ? simd::store(to + i * sum_step, sums[i]) : void(edge[i] = sums[i]);
+      if (channel + lanes > channels)
+        product::finish_edge(edge, to, sum_step, Pixels, static_cast<int>(channels - channel), false);
     }
   }
 }
@@ -57,7 +60,7 @@ struct Sweep {
 template <Byte A, int Pixels = 8>
 Sweep choose_sweep(index_t count, index_t width, index_t tap_step, index_t window_step) {
   if constexpr (Pixels > 1) {
-    if (count < Pixels) return choose_sweep<A, Pixels == 8 ? 4 : 1>(count, width, tap_step, window_step);
+    if (count < Pixels) return choose_sweep < A, Pixels == 8 ? 4 : 1 > (count, width, tap_step, window_step);
     if (width == 3 && window_step == tap_step) return {sweep_depthwise<A, Pixels, 3, 1>, 3, tap_step};
     if (width == 3 && window_step == 2 * tap_step) return {sweep_depthwise<A, Pixels, 3, 2>, 3, tap_step};
     if (width == 5 && window_step == tap_step) return {sweep_depthwise<A, Pixels, 5, 1>, 5, tap_step};

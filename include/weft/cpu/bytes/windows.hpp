@@ -118,12 +118,15 @@ class Windows {
   bool borrow(const ConvolutionTile& tile, ChannelBlocks blocks) {
     const Region& region = tile.region;
     const Image<const std::uint8_t> data = tile.data.as<const std::uint8_t>();
-    if (data.strides[channel_at] != 1 || blocks.channels != blocks.pitch || shape_.channels * shape_.groups % blocks.channels != 0) return false;
+    if (data.strides[channel_at] != 1 || blocks.channels != blocks.pitch ||
+        shape_.channels * shape_.groups % blocks.channels != 0)
+      return false;
     index_t corner[channel_at] = {region.first[0]};
     for (int i = 0; i < 3; ++i) {
       const WindowAxis& axis = shape_.axes[i];
       corner[i + 1] = region.first[i + 1] * axis.stride - axis.before;
-      if (corner[i + 1] < 0 || corner[i + 1] + (region.size[i + 1] - 1) * axis.stride + axis.span() > axis.input) return false;
+      if (corner[i + 1] < 0 || corner[i + 1] + (region.size[i + 1] - 1) * axis.stride + axis.span() > axis.input)
+        return false;
       axes_[i].window_step = axis.stride;
       axes_[i].tap_step = axis.dilation;
     }
@@ -158,7 +161,8 @@ class Windows {
         for (index_t y = 0; y < part.size[2]; ++y) {
           const index_t at[] = {part.first[0] + image, part.first[1] + z, part.first[2] + y, part.first[3]};
           visit(Line{first_ + image * pitches_[0] + z * window_step(0) + y * window_step(1),
-                static_cast<std::int32_t*>(result.data) + (result.offset(at) + part.first[channel_at]), part.size[3], window_step(2), result.strides[3]});
+                     static_cast<std::int32_t*>(result.data) + (result.offset(at) + part.first[channel_at]),
+                     part.size[3], window_step(2), result.strides[3]});
         }
       }
     }
