@@ -27755,6 +27755,8 @@ inline constexpr auto text_of =
 #define WEFT_TEXT_PARSER_HPP
 // The grammar of Relay's text form. It runs in constant evaluation and at run time alike.
 
+#include <utility>
+
 #ifndef WEFT_TEXT_TERMINALS_HPP
 #define WEFT_TEXT_TERMINALS_HPP
 // The parts of the grammar that hold no expression.
@@ -29017,12 +29019,14 @@ constexpr auto value(Context& context) {
 namespace weft::detail::text {
 
 /// A key does not say whether it holds a number or constants, but the built-in ops rely on one or the other.
-template <class Given>
-constexpr auto of_its_kind(Given given) {
-  if constexpr (Failed<Given>) {
-    return given;
-  } else if constexpr (constexpr Word key = word_of(Given::key::name);
-                       HasParts<Given> && (key == "axis" || key == "units")) {
+template <Failed Given>
+constexpr Given of_its_kind(Given given) {
+  return given;
+}
+template <Keyed Given>
+constexpr auto of_its_kind([[maybe_unused]] Given given) {
+  constexpr Word key = word_of(Given::key::name);
+  if constexpr (HasParts<Given> && (key == "axis" || key == "units")) {
     return Refused<"axis and units take constant integers">{};
   } else if constexpr (!HasParts<Given> && (key == "epsilon" || key == "pad_value")) {
     return Refused<"epsilon and pad_value take a number">{};

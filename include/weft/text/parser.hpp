@@ -1,6 +1,8 @@
 // The grammar of Relay's text form. It runs in constant evaluation and at run time alike.
 #pragma once
 
+#include <utility>
+
 #include <weft/text/terminals.hpp>
 
 namespace weft::detail::text {
