@@ -122,11 +122,24 @@ constexpr auto record_call(Module& unit, Arguments... arguments) {
   }
 }
 
+/// While the rank of an open operand is being found, numbers have no type yet.
+template <class Voted>
+concept HasVoted = requires { Voted::elected; };
+
+template <class Tag, class Voted, class... Arguments, int... Position>
+constexpr bool any_overflows(std::integer_sequence<int, Position...>) {
+  if constexpr (HasVoted<Voted>) {
+    return ((Position < Tag::first_size && overflows<Arguments>(Voted::template numbers<Position>)) || ...);
+  } else {
+    return false;
+  }
+}
+
 template <class Tag, int... Position, class... Arguments>
 constexpr auto attempt_at(Module& unit, std::integer_sequence<int, Position...>, Arguments... arguments) {
   constexpr bool alone = ((vote_of<Arguments>.weight < 50 || Position == Tag::own_type) && ...);
   using Voted = Invocation<Tag, decltype(as_operand<(Position >= Tag::first_size), alone>(arguments))...>;
-  if constexpr (((Position < Tag::first_size && overflows<Arguments>(Voted::template numbers<Position>)) || ...)) {
+  if constexpr (any_overflows<Tag, Voted, Arguments...>(std::integer_sequence<int, Position...>{})) {
     return Overflow{};
   } else {
     return record_call<Tag>(unit, as_operand<(Position >= Tag::first_size), alone>(arguments)...);
