@@ -1,6 +1,6 @@
 // Convolutions, pools, resizing and the norms of channels. `./run compare` tries many more combinations.
-#include "support/harness.hpp"
 #include "support/windows.hpp"
+#include "support/harness.hpp"
 
 using namespace weft;
 using namespace test;
@@ -68,7 +68,7 @@ TEST_CASE("padding never wins a max pool, and NaN always does") {
 
 TEST_CASE("max pools") {
   check_once<Maps<float>>("3 x 3", EXPR(max_pool2d(a, window<3, 3>, strides<2, 2>, padding<1, 1>, ceil_mode)),
-                            WHOLE(ref::pool(a, Pooling::largest, {3, 3}, {{2, 2}, {1, 1}}, true)), {.sizes = sizes});
+                          WHOLE(ref::pool(a, Pooling::largest, {3, 3}, {{2, 2}, {1, 1}}, true)), {.sizes = sizes});
   check_once<Maps<std::int8_t>>(
       "dilated, and with a stride beyond the window",
       EXPR(max_pool2d(a, window<1, 3>, strides<3, 2>, dilation<2>, same_padding)),
@@ -79,7 +79,7 @@ TEST_CASE("max pools") {
 TEST_CASE("average pools count the padding unless told not to, and never what ceil_mode adds") {
   const Options options{.ulps = 2, .scale = 4, .sizes = sizes};
   check_once<Maps<float>>("padded", EXPR(avg_pool2d(a, window<2, 3>, strides<3, 2>, padding<1>, ceil_mode)),
-                            WHOLE(ref::pool(a, Pooling::mean, {2, 3}, {{3, 2}, {1, 1}}, true)), options);
+                          WHOLE(ref::pool(a, Pooling::mean, {2, 3}, {{3, 2}, {1, 1}}, true)), options);
   check_once<Tensor<double, N, M, K, 3>>(
       "large", EXPR(avg_pool2d(a, window<5, 6>, strides<1>, padding<2, 3>, exclude_padding, nhwc)),
       WHOLE(ref::channels_last(ref::pool(ref::channels_first(a), Pooling::mean_inside, {5, 6}, {.before = {2, 3}}))),

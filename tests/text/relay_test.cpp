@@ -186,4 +186,6 @@ TEST_CASE("a mistake in types is reported with its place") {
   CHECK_EQ(refusal<"def @f(%x) { take(%x, 1.5) }">(),
            "column 14: take: wrong number or kind of operands or attributes");
   CHECK_EQ(refusal<"def @f(%x) { sum(%x, axis=sum(%x)) }">(), "column 14: axis and units take constant integers");
+  CHECK_EQ(refusal<"def @f(%x) { nn.max_pool2d(%x, pool_size=2, strides=1.5) }">(),
+           "column 14: the attributes of a window take constant integers");
 }

@@ -5,7 +5,7 @@
 #include <weft/ops/conv_transpose.hpp>
 #include <weft/ops/pools.hpp>
 #include <weft/ops/resize.hpp>
-#include <weft/text/form.hpp>
+#include <weft/text/site.hpp>
 
 namespace weft::detail::text::form {
 
@@ -49,7 +49,7 @@ struct Pool {
   template <class Site>
     requires Integers<Site, "count_include_pad">
   static constexpr auto apply(Site site, auto x) {
-    const auto steps = as_attribute<attr::Strides>(site.template get<"strides">(Whole<1>{}));
+    const auto steps = of_its_kind(as_attribute<attr::Strides>(site.template get<"strides">(Whole<1>{})));
     if constexpr (Tag::averages && integer<Site, "count_include_pad", 0> == 0) {
       return in_layout<Tag, "layout">(site, x, steps, exclude_padding);
     } else {
