@@ -27,11 +27,30 @@ set(patterns *_test.cpp ops/*_test.cpp passes/*_test.cpp qnn/*_test.cpp text/*_t
 if(WEFT_TEST_SLOW)
   list(APPEND patterns slow/*_test.cpp)
 endif()
+
+# Tests of what happens in constant evaluation and around the kernels learn nothing from optimising those again.
+set(unoptimised "^(passes/|text/|(bind|bounds|control|dialect|dim|errors|folding|language|layout|numbers|procedure)_test")
+string(APPEND unoptimised "|(fn|solve|structs|symbols|tensor)_test)")
+
+# Each of the two kinds shares one precompiled header.
+foreach(kind optimised unoptimised)
+  weft_add_program(${kind}_header EXCLUDE_FROM_ALL support/empty.cpp)
+  target_link_libraries(${kind}_header PRIVATE doctest_main)
+  target_precompile_headers(${kind}_header PRIVATE <doctest/doctest.h> <random> <sstream> <weft/weft.hpp>)
+endforeach()
+target_compile_options(unoptimised_header PRIVATE -O0)
+
 select_sources(${patterns})
 foreach(source IN LISTS sources)
   name_after(${source})
   weft_add_program(${program} ${source})
   target_link_libraries(${program} PRIVATE doctest_main)
+  if(source MATCHES "${unoptimised}")
+    target_compile_options(${program} PRIVATE -O0)
+    target_precompile_headers(${program} REUSE_FROM unoptimised_header)
+  else()
+    target_precompile_headers(${program} REUSE_FROM optimised_header)
+  endif()
   add_test(NAME ${test} COMMAND ${program})
 endforeach()
 
