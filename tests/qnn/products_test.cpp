@@ -62,9 +62,21 @@ TEST_CASE("conv2d pads with the zero point") {
   const Array expected = ref::convolution(centred(read(x), scalar(201)), centred(read(w), read(zeros)),
                                           {{2, 1}, {1, 0}, {2, 3}, {1, 2}, 2});
   CHECK((read(sums).values == expected.values));
+  using Plain = decltype(clip(qnn::requantize<int8_t>(qnn::conv2d(x, w, zeros, 9, 0, groups<2>), 0.5, 0, 2, 1), 1, 99));
+  static_assert(kernel_count<Plain> == 1);
 
   zero() = 256;
   CHECK_THROWS_AS(eval(sums), ValueError);
+}
+
+TEST_CASE("a depthwise conv2d has a zero point for each channel") {
+  Tensor<uint8_t, 1, 19, 5, 9> x;
+  Tensor<int8_t, 19, 1, 3, 3> w;
+  Tensor<int32_t, 19> zeros;
+  draw(x), draw(w), draw(zeros, -128, 127);
+  const Array expected =
+      ref::convolution(centred(read(x), scalar(7)), centred(read(w), read(zeros)), {.before = {1, 1}, .groups = 19});
+  CHECK((read(qnn::conv2d(x, w, 7, zeros, padding<1>, groups<19>)).values == expected.values));
 }
 
 TEST_CASE("conv2d with a bias, requantize and a clamp") {

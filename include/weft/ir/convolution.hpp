@@ -106,10 +106,11 @@ constexpr Size packed_byte_count(Table& sizes, const ConvolutionShape& shape) {
 }
 
 /// Adds the convolution of node `data`, (N, S..., C), with node `weights`, (K, C / G, F...). Around 8-bit data there
-/// may lie the scalar node `fill`, in place of zeros.
+/// may lie the scalar node `fill`, in place of zeros, and then the weights may be less `offsets`, a scalar or one for
+/// each filter.
 template <std::same_as<Graph> Primitives>
 constexpr int add_convolution(Primitives& graph, const TensorType& result, int data, int weights,
-                              ConvolutionShape shape, bool ahead, int fill = -1) {
+                              ConvolutionShape shape, bool ahead, int fill = -1, int offsets = -1) {
   const auto pass = [&](Ref number) { graph.with_parameter(number); };
   choose_method(shape, result, ahead);
   ConvolutionShape packing = shape;
@@ -124,6 +125,7 @@ constexpr int add_convolution(Primitives& graph, const TensorType& result, int d
   shape.for_each_number(pass);
   graph.with_operand(data).with_operand(packed);
   if (fill >= 0) graph.with_operand(fill);
+  if (offsets >= 0) graph.with_operand(offsets);
   return graph.add(Kind::contract, result, 0, over_windows);
 }
 

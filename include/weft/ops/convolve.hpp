@@ -18,7 +18,8 @@ struct Convolve : Op<"convolve", attr::Strides, attr::Dilation, attr::Groups, at
 };
 
 /// `call<ConvolveFilled>(x, w, fill, before..., out..., ...)` is the same for 8-bit operands, but anything outside `x`
-/// reads as `fill`, a scalar of its type.
+/// reads as `fill`, a scalar of its type. `int32_t` offsets may follow it, one or one for each filter, which are
+/// subtracted from the weights. They cost nothing while they are 0.
 struct ConvolveFilled : Op<"convolve_filled", attr::Strides, attr::Dilation, attr::Groups, attr::OutType> {
   static constexpr int first_size = 3;
   static constexpr detail::Role role = detail::Role::convolution;
@@ -51,12 +52,12 @@ struct Primitive<op::Convolve> {
   template <class Attributes>
   static constexpr int emit(detail::Graph& graph, const TensorType& result, Attributes attrs, const TensorType& x,
                             const TensorType& weight, std::same_as<Size> auto... sizes) {
-    return emit_filled(graph, result, attrs, x, weight, -1, sizes...);
+    return emit_filled(graph, result, attrs, x, weight, -1, -1, sizes...);
   }
 
   template <class Attributes>
   static constexpr int emit_filled(detail::Graph& graph, const TensorType& result, Attributes attrs,
-                                   const TensorType& x, const TensorType& weight, int fill,
+                                   const TensorType& x, const TensorType& weight, int fill, int offsets,
                                    std::same_as<Size> auto... sizes) {
     constexpr int spatial = sizeof...(sizes) / 2;
     constexpr detail::WindowAxis absent{1, 1, 1, 1, 0};
@@ -68,7 +69,7 @@ struct Primitive<op::Convolve> {
       shape.axes[3 - spatial + at] = {x.extents[at + 1], weight.extents[at + 2], along_axis(attrs.get(strides<1>), at),
                                       along_axis(attrs.get(dilation<1>), at), before[at].ref};
     }
-    return detail::add_convolution(graph, result, x.node, weight.node, shape, false, fill);
+    return detail::add_convolution(graph, result, x.node, weight.node, shape, false, fill, offsets);
   }
 };
 
@@ -81,19 +82,37 @@ struct Rel<op::ConvolveFilled> {
     require<"the fill must be a scalar">(fill, fill.rank == 0);
     return Rel<op::Convolve>::infer(attrs, x, weight, sizes...);
   }
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType fill, TensorType offsets,
+                                    std::same_as<Size> auto... sizes) {
+    require_dtype<"the offsets must be int32_t">(x, offsets.dtype == DType::int32);
+    require<"the offsets must be a scalar or a vector">(x, offsets.rank <= 1);
+    if (offsets.rank == 1 && !offsets.dim(0).is(1)) require<"one offset per filter">(offsets.dim(0) == weight.dim(0));
+    return infer(attrs, x, weight, fill, sizes...);
+  }
 };
 
 template <>
 struct Primitive<op::ConvolveFilled> {
   static constexpr int emit(detail::Graph& graph, const TensorType& result, auto attrs, const TensorType& x,
                             const TensorType& weight, const TensorType& fill, std::same_as<Size> auto... sizes) {
-    int node = fill.node;
-    if (graph.nodes[node].kind == detail::Kind::literal) {
-      // The kernel reads its fill from memory. A copy gives the stage that puts it there this op's name.
-      const bool is_zero = graph.nodes[node].bits == 0;
-      node = is_zero ? -1 : graph.with_operand(node).add(detail::Kind::map, fill, 0, static_cast<int>(Opcode::cast));
-    }
-    return Primitive<op::Convolve>::emit_filled(graph, result, attrs, x, weight, node, sizes...);
+    return Primitive<op::Convolve>::emit_filled(graph, result, attrs, x, weight,
+                                                is_zero(graph, fill) ? -1 : stored(graph, fill), -1, sizes...);
+  }
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto attrs, const TensorType& x,
+                            const TensorType& weight, const TensorType& fill, const TensorType& offsets,
+                            std::same_as<Size> auto... sizes) {
+    if (is_zero(graph, offsets)) return emit(graph, result, attrs, x, weight, fill, sizes...);
+    const int given = graph.reshape(stored(graph, offsets), offsets.size().is(1) ? offsets.leading(0) : offsets);
+    return Primitive<op::Convolve>::emit_filled(graph, result, attrs, x, weight, stored(graph, fill), given, sizes...);
+  }
+
+  static constexpr bool is_zero(const detail::Graph& graph, const TensorType& value) {
+    return graph.nodes[value.node].kind == detail::Kind::literal && graph.nodes[value.node].bits == 0;
+  }
+  /// The kernel reads its scalars from memory. A copy of a literal gives the stage that puts it there this op's name.
+  static constexpr int stored(detail::Graph& graph, const TensorType& value) {
+    if (graph.nodes[value.node].kind != detail::Kind::literal) return value.node;
+    return graph.with_operand(value.node).add(detail::Kind::map, value, 0, static_cast<int>(Opcode::cast));
   }
 };
 

@@ -1,4 +1,5 @@
-// Convolutions of quantized operands, with the terms of products.hpp. Padding stands for the real number 0.
+// Convolutions of quantized operands, with the terms of products.hpp, of which the kernel works out the
+// second if it is not 0. Padding stands for the real number 0.
 #pragma once
 
 #include <weft/ops/conv_transpose.hpp>
@@ -86,31 +87,16 @@ struct Lower<qnn::op::Conv2d> : qnn::impl::ConvolutionLower<Lower<qnn::op::Conv2
     using namespace qnn::impl;
     const auto zero = zero_point_as<ElementOf<Data>>(given_zero);
     if constexpr (multiplies_bytes<Attributes, Data, Weight>) {
-      constexpr Constant<decltype(attrs.get(groups<1>))::value> parts;
       const auto rows = convolution_windows<0>(attrs, x, weight);
       const auto columns = convolution_windows<1>(attrs, x, weight);
-      const auto with = [&](auto filters) {
-        return call<op::ConvolveFilled>(to_channels_last(attrs, x), filters, zero, rows.before, columns.before,
-                                        rows.count, columns.count, out_type<std::int32_t>, attrs.get(strides<1>),
-                                        attrs.get(dilation<1>), attrs.get(groups<1>));
-      };
-      const auto window_sums = with(ones<std::int8_t>(parts, weight.dim(1_c), weight.dim(2_c), weight.dim(3_c)));
+      const auto sums =
+          call<op::ConvolveFilled>(to_channels_last(attrs, x), weight, zero, as_type<std::int32_t>(weight_zero),
+                                   rows.before, columns.before, rows.count, columns.count, out_type<std::int32_t>,
+                                   attrs.get(strides<1>), attrs.get(dilation<1>), attrs.get(groups<1>));
       const auto weight_sums = sum32(centred(weight, aligned<3>(weight_zero)), axes<1, 2, 3>);
-      return from_channels_last(
-          attrs, with(weight) -
-                     for_each_output(window_sums, weight.dim(0_c), parts) * as_type<std::int32_t>(weight_zero) +
-                     channel_offset(weight_sums, zero, bias...));
+      return from_channels_last(attrs, sums + channel_offset(weight_sums, zero, bias...));
     } else {
       return conv2d(widened<Attributes>(x, zero), widened<Attributes>(weight, aligned<3>(weight_zero)), bias..., attrs);
-    }
-  }
-
-  /// Repeats what each group has along the last axis for its output channels.
-  static constexpr auto for_each_output(auto per_group, auto outputs, auto parts) {
-    if constexpr (std::same_as<decltype(parts), Constant<1>>) {
-      return per_group;
-    } else {
-      return call<op::GatherRows>(per_group, arange(outputs) / (outputs / parts), axis<3>);
     }
   }
 };

@@ -64,6 +64,11 @@ class BodyBuilder : Indexer {
     Index first{};
     const int fill_or_bias = follow(graph_.operand(root, 2), first);
     add_access(Action::gather, fill_or_bias, first);
+    if (root.operand_count < 4) return;
+    Index filter{};
+    filter.at[0] = index.at[root.rank - 1];
+    const int offsets = follow(graph_.operand(root, 3), filter);
+    add_access(Action::gather, offsets, filter);
   }
 
   constexpr void build_contraction(const Node& root) {

@@ -141,7 +141,7 @@ class Placement {
     for (int i = 0; i < node.operand_count; ++i) {
       const int source = graph.operand(node, i);
       if (node.kind == Kind::contract)
-        require_memory(source, false, is_convolution(node) ? read_by_convolution : read_by_product);
+        require_memory(source, i == 3, is_convolution(node) ? read_by_convolution : read_by_product);
       if (node.kind == Kind::opaque) require_memory(source, true, "a hand-written kernel reads it from memory");
       if (int parts[max_rank] = {};
           node.kind == Kind::reshape && !uses[source].dense && !splits_axes(graph, graph.nodes[source], node, parts)) {

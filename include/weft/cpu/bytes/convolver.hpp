@@ -1,6 +1,7 @@
 // The convolution of 8-bit data with 8-bit weights, into `int32_t`: picks a method by shape, and packs for it.
 #pragma once
 
+#include <weft/cpu/bytes/offsets.hpp>
 #include <weft/cpu/bytes/slender.hpp>
 #include <weft/cpu/bytes/windows.hpp>
 
@@ -172,8 +173,23 @@ struct Convolver<A, W, Winograd, Grouped> {
   }
 
   static void run(const ConvolutionTile& tile) {
+    if (tile.shape.taps() * tile.shape.channels == 0) return clear(tile.result.as<std::int32_t>(), tile.region);
+    multiply(tile);
+    if (!bytes::has_offsets(tile)) return;
+    const auto emptied = [&] {
+      Carver carver{tile.workspace};
+      return bytes::Windows<W>(tile.shape, carver, false);
+    };
+    bytes::Windows<W> windows = emptied();
+    bytes::subtract_offsets<A>(tile, windows);
+    emptied();
+  }
+
+  static constexpr ConvolutionRoutine routine{pack, workspace_bytes, run};
+
+ private:
+  static void multiply(const ConvolutionTile& tile) {
     const ConvolutionShape& shape = tile.shape;
-    if (shape.taps() * shape.channels == 0) return clear(tile.result.as<std::int32_t>(), tile.region);
     constexpr bool flip = bytes::flips<A, W>;
     Carver carver{tile.workspace};
     bytes::Windows<W> windows(shape, carver, tile.resumes);
@@ -191,9 +207,6 @@ struct Convolver<A, W, Winograd, Grouped> {
     });
   }
 
-  static constexpr ConvolutionRoutine routine{pack, workspace_bytes, run};
-
- private:
   static bool is_depthwise(const ConvolutionShape& shape) {
     return Grouped && shape.groups > 1 && shape.channels == 1 && shape.filters == 1;
   }

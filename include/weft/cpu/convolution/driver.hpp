@@ -50,6 +50,10 @@ class ConvolutionWalk {
       tile_.finish.high = simd::as<float>(static_cast<std::uint32_t>(bounds[1]));
     }
     const int loops = nest.stage->parallel;
+    if (const Operand* fourth = nest.operands + 4; nest.stage->access_count > 4) {
+      tile_.offsets = reinterpret_cast<const std::int32_t*>(fourth->data) + fourth->start;
+      tile_.offset_step = fourth->strides[loops - 1];
+    }
     for (int loop = 0; loop < loops; ++loop) {
       const int axis = loop == 0 ? 0 : loop + image_axes - loops;
       tile_.region.first[axis] = firsts[loop];

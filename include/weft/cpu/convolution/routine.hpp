@@ -51,6 +51,8 @@ struct ConvolutionTile {
   bool resumes;          // the workspace is as the last tile of this convolution left it
   const void* fill;      // for 8-bit data, the element that lies all around it; null for 0
   Finish finish = {};
+  const std::int32_t* offsets = nullptr;  // that 8-bit weights are less; one for each filter, or for all
+  index_t offset_step = 0;                // 1 or 0
 };
 
 struct ConvolutionRoutine {

@@ -242,9 +242,11 @@ class WeightRewrite {
   constexpr int add_product(const Layer& layer) {
     const TensorType type = graph_.type_of(layer.product);
     if (const Node& node = graph_.nodes[layer.product]; is_convolution(node)) {
-      const int fill = node.operand_count > 2 ? now(operand(layer.product, 2)) : -1;
+      const int count = node.operand_count;
+      const int fill = count > 2 ? now(operand(layer.product, 2)) : -1;
+      const int offsets = count > 3 ? now(operand(layer.product, 3)) : -1;
       return add_convolution(graph_, type, layer.left, layer.weights,
-                             convolution_shape(graph_, graph_.nodes[layer.product]), true, fill);
+                             convolution_shape(graph_, graph_.nodes[layer.product]), true, fill, offsets);
     }
     if (graph_.nodes[layer.product].kind == Kind::reduce) {
       const int terms = add_map(Opcode::multiply, graph_.type_of(operand(layer.product, 0)), layer.left, layer.weights);
