@@ -115,7 +115,8 @@ void check_types(std::uint64_t seed) {
   for (int i = 0; i < 120; ++i) check_problem<A, W>(draw_problem(random), random);
   // No window crosses an edge, so the data may be read where it lies.
   for (const index_t groups : {1, 3, 36, 37})
-    check_problem<A, W>({{1, 0, 0, 2, groups, 4, 3, {{1, 1, 1, 1, 0}, {5, 2, 2, 2, 0}, {24, 3, 1, 1, 0}}}, {1, 2, 22}, 0}, random);
+    check_problem<A, W>(
+        {{1, 0, 0, 2, groups, 4, 3, {{1, 1, 1, 1, 0}, {5, 2, 2, 2, 0}, {24, 3, 1, 1, 0}}}, {1, 2, 22}, 0}, random);
   // More data than is copied at a time, and more windows than are listed.
   check_problem<A, W>({{1, 0, 0, 2, 1, 600, 2, {{1, 1, 1, 1, 0}, {30, 1, 1, 1, 0}, {20, 2, 1, 1, 1}}}, {1, 30, 20}, 0},
                       random);

@@ -140,9 +140,29 @@ def in_weft(function, layer: Layer, layout: str, shape: tuple):
     return lambda: function(*pointers), result.transpose(np.argsort(order))
 
 
-def in_onnxruntime(layer: Layer, shape: tuple):
+def onnxruntime_model(nodes: list, constants: dict, x: np.ndarray, shape: tuple):
+    """The nodes go from "x" to "y", which have the same element type."""
     import onnxruntime
-    from onnx import TensorProto, helper, numpy_helper
+    from onnx import helper, numpy_helper
+
+    element = helper.np_dtype_to_tensor_dtype(x.dtype)
+    ends = [[helper.make_tensor_value_info(name, element, dims)] for name, dims in (("x", x.shape), ("y", shape))]
+    weights = [numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()]
+    opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
+    model = helper.make_model(helper.make_graph(nodes, "layer", *ends, weights), opset_imports=opsets, ir_version=8)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    x, y = aligned(x), aligned(np.zeros(shape, x.dtype))
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", x)
+    binding.bind_output("y", "cpu", 0, y.dtype, shape, y.ctypes.data)
+    session.run_with_iobinding(binding)
+    return lambda kept=(x, y): session.run_with_iobinding(binding), y
+
+
+def in_onnxruntime(layer: Layer, shape: tuple):
+    from onnx import helper
 
     x, w, b = layer.operands()
     constants = {"w": w, "b": b} | ({"low": np.float32(0), "high": np.float32(6)} if layer.relu6 else {})
@@ -151,19 +171,7 @@ def in_onnxruntime(layer: Layer, shape: tuple):
         helper.make_node("Conv", ["x", "w", "b"], ["sums"], **attributes),
         helper.make_node(*(("Clip", ["sums", "low", "high"]) if layer.relu6 else ("Relu", ["sums"])), ["y"]),
     ]
-    ends = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, dims)] for name, dims in (("x", x.shape), ("y", shape))]
-    weights = [numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()]
-    graph = helper.make_graph(nodes, "layer", *ends, weights)
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
-    x, y = aligned(x), aligned(np.zeros(shape, np.float32))
-    binding = session.io_binding()
-    binding.bind_cpu_input("x", x)
-    binding.bind_output("y", "cpu", 0, np.float32, shape, y.ctypes.data)
-    session.run_with_iobinding(binding)
-    return lambda kept=(x, y): session.run_with_iobinding(binding), y
+    return onnxruntime_model(nodes, constants, x, shape)
 
 
 def in_pytorch(layer: Layer, layout: str):

@@ -12,7 +12,18 @@ import re
 import sys
 
 import numpy as np
-from convolutions import LAYERS, PRELUDE, ROOT, Layer, aligned, best_times, build, entry_point, in_weft
+from convolutions import (
+    LAYERS,
+    PRELUDE,
+    ROOT,
+    Layer,
+    aligned,
+    best_times,
+    build,
+    entry_point,
+    in_weft,
+    onnxruntime_model,
+)
 
 ZERO_POINT = 3
 # How often ResNet-18 has the layers that it repeats.
@@ -46,7 +57,8 @@ extern "C" const uint8_t* int8_{number}(const uint8_t* data, const int8_t* weigh
   static const int32_t zero = {ZERO_POINT};
   static const auto model = layer.bind(
       View<const int8_t, {layer.filters}, {layer.channels // layer.groups}, {layer.taps}, {layer.taps}>(weights),
-      View<const int32_t, {layer.filters}>(bias), View<const float, {layer.filters}>(scales), View<const int32_t>(&zero));
+      View<const int32_t, {layer.filters}>(bias), View<const float, {layer.filters}>(scales),
+      View<const int32_t>(&zero));
   const View<const uint8_t, 1, {layer.size}, {layer.size}, {layer.channels}> x(data);
   static Tensor y = model(x);
   y = model(x);
@@ -66,8 +78,7 @@ def quantized_in_weft(function, layer: Layer, shape: tuple):
 
 def quantized_in_onnxruntime(layer: Layer, shape: tuple):
     """The operator to which ONNX Runtime rewrites QLinearConv, without the transposes around it."""
-    import onnxruntime
-    from onnx import TensorProto, helper, numpy_helper
+    from onnx import helper
 
     x, w, b, scales = operands(layer)
     constants = {"one": np.float32(1), "zero": np.uint8(ZERO_POINT), "w": w, "s": scales, "w0": np.int8(0), "b": b}
@@ -81,19 +92,7 @@ def quantized_in_onnxruntime(layer: Layer, shape: tuple):
         pads=[layer.pad] * 4,
         group=layer.groups,
     )
-    ends = [[helper.make_tensor_value_info(end, TensorProto.UINT8, dims)] for end, dims in (("x", x.shape), ("y", shape))]
-    weights = [numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()]
-    opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
-    model = helper.make_model(helper.make_graph([node], "layer", *ends, weights), opset_imports=opsets, ir_version=8)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
-    y = aligned(np.zeros(shape, np.uint8))
-    binding = session.io_binding()
-    binding.bind_cpu_input("x", x)
-    binding.bind_output("y", "cpu", 0, np.uint8, shape, y.ctypes.data)
-    session.run_with_iobinding(binding)
-    return lambda kept=(x, y): session.run_with_iobinding(binding), y
+    return onnxruntime_model([node], constants, x, shape)
 
 
 def main() -> None:
