@@ -1,7 +1,7 @@
 // Looking inside: how many kernels an expression takes, what each one does, and how long it takes.
 #pragma once
 
-#include <chrono>
+#include <ctime>
 #include <string>
 #include <vector>
 
@@ -49,7 +49,7 @@ template <class Compiled>
 inline constexpr auto steps_of = trimmed<Compiled::tables.step_count>(Compiled::tables.steps);
 
 /// Describes each kernel when it first runs, and times it.
-template <class Clock>
+template <Deferred = {}>
 class Journal final : public Watcher {
  public:
   struct Entry {
@@ -63,7 +63,7 @@ class Journal final : public Watcher {
   /// `steps` has those of each block.
   explicit Journal(const Step* const* steps) : steps_(steps) {}
 
-  void start() override { started_ = Clock::now(); }
+  void start() override { std::timespec_get(&started_, TIME_UTC); }
   void ran(const Plan& plan, const index_t* sizes, int kernel) override {
     Entry& entry = stop(kernel);
     workspace_bytes = larger(workspace_bytes, value_of(plan.workspace_bytes, sizes));
@@ -92,17 +92,19 @@ class Journal final : public Watcher {
 
  private:
   Entry& stop(int kernel) {
-    const std::chrono::duration<double> taken = Clock::now() - started_;
+    std::timespec now{};
+    std::timespec_get(&now, TIME_UTC);
     auto at = entries.size();
     while (at > 0 && (entries[at - 1].instruction != instruction || entries[at - 1].kernel != kernel)) --at;
     Entry& entry = at > 0 ? entries[at - 1] : entries.emplace_back(Entry{instruction, kernel, true, {{}, 0, 0}});
     ++entry.row.calls;
-    entry.row.seconds += taken.count();
+    entry.row.seconds +=
+        std::difftime(now.tv_sec, started_.tv_sec) + 1e-9 * static_cast<double>(now.tv_nsec - started_.tv_nsec);
     return entry;
   }
 
   const Step* const* steps_;
-  typename Clock::time_point started_;
+  std::timespec started_{};
 };
 
 template <class Compiled, int... Block>
@@ -113,7 +115,6 @@ auto steps_of_blocks(std::integer_sequence<int, Block...>) {
 /// With `Runs`, or if it is a procedure, evaluates `source` into new memory.
 template <class Compiled, bool Runs, class Source>
 auto journal_of(const Source& source, const Folded& folded) {
-  using Kept = Journal<std::conditional_t<true, std::chrono::steady_clock, Source>>;
   Storage results[Compiled::tables.output_count + 1];
   [[maybe_unused]] const auto run = [&](Machine* machine, auto* watcher) {
     Destination destinations[Compiled::tables.output_count + 1];
@@ -126,7 +127,7 @@ auto journal_of(const Source& source, const Folded& folded) {
   };
   if constexpr (IsProcedure<Compiled>) {
     static const auto steps = steps_of_blocks<Compiled>(Upto<Compiled::procedure.block_count>{});
-    Kept journal(steps.data());
+    Journal<> journal(steps.data());
     Machine machine(Compiled::procedure);
     machine.keeps_slots = true;
     for (int turn = Runs ? 0 : 1; turn < 2; ++turn) run(&machine, &journal);
@@ -134,7 +135,7 @@ auto journal_of(const Source& source, const Folded& folded) {
     return journal;
   } else {
     static constexpr const Step* steps = steps_of<Compiled>.items;
-    Kept journal(&steps);
+    Journal<> journal(&steps);
     if constexpr (Runs) {
       for (int turn = 0; turn < 2; ++turn) run(nullptr, &journal);
     } else {

@@ -31,7 +31,8 @@ struct Procedure {
 };
 
 /// What a Model has computed ahead for one program.
-struct Folded {
+template <Deferred = {}>
+struct BasicFolded {
   std::vector<Storage> tensors;
   std::vector<int> first;  // of a procedure: where each instruction's tensors start
 
@@ -49,13 +50,15 @@ struct Folded {
     Evaluation(code, facts, destinations.data(), sizes.data(), buffers.data(), results.data()).run(inputs);
   }
 };
+using Folded = BasicFolded<>;
 
 /// A size is held as an int64 scalar.
 constexpr int rank_of(const Port& port) { return larger(port.type.rank, 0); }
 
-class Frame {
+template <Deferred = {}>
+class BasicFrame {
  public:
-  WEFT_NOINLINE explicit Frame(const Procedure& procedure) : procedure_(procedure) {
+  WEFT_NOINLINE explicit BasicFrame(const Procedure& procedure) : procedure_(procedure) {
     Carver measuring;
     carve(measuring);
     memory_ = allocate(measuring.used);
@@ -179,5 +182,6 @@ class Frame {
 
   Memory memory_;
 };
+using Frame = BasicFrame<>;
 
 }  // namespace weft::detail::inline WEFT_ISA

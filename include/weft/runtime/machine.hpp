@@ -6,12 +6,13 @@
 
 namespace weft::detail::inline WEFT_ISA {
 
-class Machine : public Frame {
+template <Deferred = {}>
+class BasicMachine : public Frame {
  public:
   std::vector<Storage> slots;
   bool keeps_slots = false;  // if not, a destination that must grow takes a slot's memory
 
-  WEFT_NOINLINE explicit Machine(const Procedure& procedure)
+  WEFT_NOINLINE explicit BasicMachine(const Procedure& procedure)
       : Frame(procedure),
         slots(static_cast<std::size_t>(procedure.slot_count)),
         results_(static_cast<std::size_t>(most_outputs_ + procedure.result_count)) {}
@@ -299,5 +300,6 @@ class Machine : public Frame {
   const Folded* folded_ = nullptr;
   Watcher* watcher_ = nullptr;
 };
+using Machine = BasicMachine<>;
 
 }  // namespace weft::detail::inline WEFT_ISA

@@ -8,7 +8,8 @@
 
 namespace weft::detail::inline WEFT_ISA {
 
-struct Needs {
+template <Deferred = {}>
+struct BasicNeeds {
   /// More than this is taken to be without limit.
   static constexpr index_t endless = index_t{1} << 46;
 
@@ -29,6 +30,7 @@ struct Needs {
     return sum;
   }
 };
+using Needs = BasicNeeds<>;
 
 /// What a register may hold. One that no run writes holds nothing.
 struct Possible {

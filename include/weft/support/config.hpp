@@ -67,4 +67,9 @@ using index_t = std::int64_t;
 /// The most axes that a tensor may have.
 inline constexpr int max_rank = 8;
 
+namespace detail {
+/// The parameter of a class that is a template only so that its members cost nothing to build until they are used.
+enum class Deferred : std::uint8_t {};
+}  // namespace detail
+
 }  // namespace weft
