@@ -58,6 +58,7 @@ struct Convolver<Element, Element, Winograd, Grouped> {
         });
       }
     }
+    if (shape.channels >= 16) return direct(tile.data.as<const T>(), tile.region);
     in_parts(direct);
   }
 

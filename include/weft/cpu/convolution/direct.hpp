@@ -51,7 +51,6 @@ Stretch stretch_from(const Axis& axis, index_t first, index_t end) {
 template <class T>
 class Direct {
  public:
-  /// The data's channels are contiguous.
   Direct(const ConvolutionShape& shape, const Image<const T>& data, const T* packed, const Image<T>& result,
          const Finish& finish)
       : shape_(shape), data_(data), packed_(packed), result_(result), finish_(finish) {}
@@ -86,7 +85,7 @@ class Direct {
     Stretch along[3];
     index_t first, count;
   };
-  /// Terms that lie side by side in the data: from `first` to `end`, counted from the first channel of a tap.
+  /// Terms that lie evenly spaced in the data: from `first` to `end`, counted from the first channel of a tap.
   struct Segment {
     index_t taps[3], first, end;
   };
@@ -143,9 +142,7 @@ class Direct {
       const index_t count = smaller(chunk, terms - done);
       const Segment* const end = cut_segments(next, count, segments);
       const T* const weights = packed_ + column * terms + done * width;
-      Panel<T> panel{runs,
-                     runs,
-                     weights,
+      Panel<T> panel{runs, runs, step_, weights,
                      width,
                      column,
                      done > 0,
@@ -162,7 +159,7 @@ class Direct {
   /// Lists `count` terms from where `next` starts, and moves it past them.
   Segment* cut_segments(Segment& next, index_t count, Segment* out) const {
     const WindowAxis& along = shape_.axes[2];
-    const index_t taps = along.dilation * data_.strides[3] == shape_.channels ? along.filter : 1;
+    const index_t taps = along.dilation * data_.strides[3] == shape_.channels * step_ ? along.filter : 1;
     while (count > 0) {
       next.end = smaller(next.first + count, taps * shape_.channels);
       *out++ = next;
@@ -185,9 +182,9 @@ class Direct {
       bool inside = first < last;
       for (int i = 0; i < 2; ++i) inside = inside && taps[i] >= along[i].low && taps[i] < along[i].high;
       if (!inside) continue;
-      index_t offset = channel;
+      index_t offset = (channel + first) * step_;
       for (int i = 0; i < 3; ++i) offset += (taps[i] - along[i].low) * shape_.axes[i].dilation * data_.strides[i + 1];
-      *out++ = {offset + first, offset + last, row + first - segment->first};
+      *out++ = {offset, last - first, row + first - segment->first};
     }
     return out;
   }
@@ -197,6 +194,7 @@ class Direct {
   const T* packed_;
   const Image<T>& result_;
   const Finish& finish_;
+  index_t step_ = data_.strides[channel_at];
   index_t first_filter_ = 0, end_filter_ = 0;
   index_t windows_ = 0, batch_count_ = 0;  // that are listed
   const T* from_[most_windows];

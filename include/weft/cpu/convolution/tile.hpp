@@ -8,15 +8,16 @@ namespace weft::detail::inline WEFT_ISA::convolution {
 
 using product::panel_columns, product::Upcoming;
 
-/// Consecutive terms, counted from where a row starts, and the row of the panel that the first of them meets.
+/// Some terms of a row: where the first is, how many there are, and the row of the panel that the first meets.
 struct TermRun {
-  index_t first, end, row;
+  index_t offset, count, row;
 };
 
 /// Some rows times one panel of weights.
 template <class T>
 struct Panel {
   const TermRun *runs, *runs_end;
+  index_t step;  // from one term of a run to the next
   const T* weights;  // in rows of `width`; whole vectors are read
   index_t width;     // at most `panel_columns`
   index_t column;    // where the results go in each row
@@ -48,12 +49,12 @@ WEFT_NOINLINE void multiply_tile(Panel<T>& panel, const T* const* from, T* const
   WEFT_UNROLL
   for (int i = 0; i < Rows; ++i) lines[i] = from[i == Rows - 1 ? rows - 1 : i];
 
-  const index_t width = panel.width;
+  const index_t width = panel.width, step = panel.step;
   Upcoming upcoming = panel.upcoming;
   for (const TermRun* run = panel.runs; run != panel.runs_end; ++run) {
     const T* weights = panel.weights + run->row * width;
-    index_t term = run->first;
-    const index_t end = run->end;
+    const T* const end = weights + run->count * width;
+    index_t term = run->offset;
     do {
       if constexpr (Packs == product::tile_packs<T>) upcoming.fetch();
       V across[Packs];
@@ -65,8 +66,8 @@ WEFT_NOINLINE void multiply_tile(Panel<T>& panel, const T* const* from, T* const
         WEFT_UNROLL
         for (int j = 0; j < Packs; ++j) sums[i][j] = simd::fma(factor, across[j], sums[i][j]);
       }
-      weights += width;
-    } while (++term != end);
+      term += step;
+    } while ((weights += width) != end);
   }
   panel.upcoming.address = upcoming.address;
 

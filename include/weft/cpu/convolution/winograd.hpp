@@ -126,8 +126,8 @@ class Winograd {
     for (index_t point = 0; point < points; ++point) {
       for (index_t done = 0; done < channels; done += chunk) {
         const index_t terms = smaller(chunk, channels - done);
-        const TermRun run{point * data_plane + done, point * data_plane + done + terms, 0};
-        Panel<T> panel{&run, &run + 1, weights, width, point * product_plane, done > 0, {}, nullptr};
+        const TermRun run{point * data_plane + done, terms, 0};
+        Panel<T> panel{&run, &run + 1, 1, weights, width, point * product_plane, done > 0, {}, nullptr};
         weights += terms * width;
         panel.upcoming = {reinterpret_cast<std::uintptr_t>(weights), step};
         multiply_rows(panel, from, to, count_);
