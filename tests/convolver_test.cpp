@@ -143,6 +143,7 @@ TEST_CASE_TEMPLATE("any strides, dilation, groups and padding give exact sums", 
   for (int i = 0; i < 60; ++i) {
     check<T>(Problem(drawn_shape(draw, draw(1, 2), draw(0, 20), draw(1, 70)), draw), draw);
     check<T>(Problem(drawn_shape(draw, draw(1, 40), 1, 1), draw), draw);
+    check<T>(Problem(drawn_shape(draw, 1, draw(1, 3), draw(1, 4)), draw), draw);
     check<T>(Problem(drawn_shape(draw, draw(2, 9), draw(1, 8), draw(1, 8)), draw), draw);
   }
 }
@@ -150,7 +151,7 @@ TEST_CASE_TEMPLATE("any strides, dilation, groups and padding give exact sums", 
 TEST_CASE("each depthwise kernel, and that for one channel, on rows of every length") {
   Draw draw;
   for (index_t width = 1; width <= 40; ++width) {
-    for (const auto [taps, stride] : {std::array{3, 1}, {3, 2}, {5, 1}, {7, 1}, {5, 2}}) {
+    for (const auto& [taps, stride] : {std::array{3, 1}, {3, 2}, {5, 1}, {7, 1}, {5, 2}}) {
       const WindowAxis down{draw(1, 6), taps, stride, 1, taps / 2}, along{width, taps, stride, 1, draw(0, taps)};
       check<float>(Problem({1, 0, 0, 1, 35, 1, 1, {absent, down, along}}, draw), draw);
       check<float>(Problem({1, 0, 0, 1, 1, 1, 1, {absent, down, {5 * width, taps, stride, 1, along.before}}}, draw),

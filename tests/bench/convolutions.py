@@ -71,6 +71,7 @@ LAYERS = [
     Layer("resnet 1x1/2", 256, 512, 14, taps=1, stride=2),
     Layer("1x1", 64, 256, 56, taps=1),
     Layer("1x1", 256, 64, 56, taps=1),
+    Layer("1x1", 256, 128, 64, taps=1),
     Layer("depthwise 3x3", 96, 96, 56, groups=96, relu6=True),
     Layer("depthwise 3x3/2", 144, 144, 56, stride=2, groups=144, relu6=True),
     Layer("depthwise 7x7", 192, 192, 28, taps=7, groups=192),

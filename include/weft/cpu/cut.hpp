@@ -80,6 +80,11 @@ struct Cut {
     return operand.in_lanes &&
            ((operand.strides[lane] != 1 && extents[lane] > 1) || (fold > 1 && operand.strides[rows] == 0));
   }
+  /// Whether staging would do the whole job. Then neither its buffer nor the block is used.
+  bool only_copies(const Nest& nest) const {
+    return stages && fold == 1 && nest.stage->step_count == 2 && nest.operands[0].action == Action::load &&
+           nest.operands[1].action == Action::store;
+  }
 
  private:
   static constexpr index_t task_elements = 16384;
@@ -176,6 +181,13 @@ struct Cut {
     const auto take = [&](int loop, index_t most) {
       return blocks[loop] = larger(smaller(extents[loop], most), index_t{1});
     };
+
+    if (only_copies(nest) && nest.operands[0].in_tile) {
+      // The source is in cache, so the destination is written as a few long streams.
+      take(rows, larger(task_elements / 64 / take(lane, task_elements / 16), index_t{1}) * 16);
+      take(outer, task_elements / (blocks[lane] * blocks[rows]));
+      return;
+    }
 
     index_t most_rows = most_totals;
     if (across) {

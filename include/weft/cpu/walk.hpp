@@ -130,7 +130,7 @@ class Walk {
       worker_.cursors[i] = {origins_[i].data, start_of(i, loops), strides[cut_.outer], strides[cut_.rows],
                             strides[cut_.lane]};
     }
-    if (cut_.stages && cut_.fold == 1 && is_copy()) return copy_box(box);
+    if (cut_.only_copies(nest_)) return copy_box(box);
     if (cut_.partial) {
       const index_t line = Cut::is_reduced(nest_, cut_.outer) ? 0 : totals_line(),
                     row = Cut::is_reduced(nest_, cut_.rows) ? 0 : 1;
@@ -147,11 +147,6 @@ class Walk {
     if (cut_.stages) stage(Action::store);
   }
 
-  bool is_copy() const {
-    return nest_.stage->step_count == 2 && nest_.operands[0].action == Action::load &&
-           nest_.operands[1].action == Action::store;
-  }
-  /// Staging would do the whole job, and then the block would do it again.
   void copy_box(const Box& box) const {
     const Cursor &from = worker_.cursors[0], &to = worker_.cursors[1];
     const int bytes = nest_.operands[0].element_bytes;

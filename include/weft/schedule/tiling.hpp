@@ -101,10 +101,13 @@ class Tiling {
     if (filter_axis >= 0) share(filter_axis, at_least(times(panel_bytes / 2, filter_bytes), 128), unit);
     const Ref width = filter_axis >= 0 ? kernel_.blocks[filter_axis] : stage.extents[last];
     // Results that leave most of the second-level cache free, but enough of them to pay for reading the weights.
-    const Ref fitting = times(panel_bytes / 4, draft_.multiply(width, size_of(stage.dtype)));
-    const Ref paying = at_most(times(draft_.multiply(filter_bytes, width), 512), 256);
+    // Winograd's method has buffers of its own there, and a depthwise convolution has next to no weights.
     const Ref square = draft_.multiply(shape.side, shape.side);
-    Ref room = at_least(at_least(fitting, paying), draft_.multiply(square, 28));
+    const Ref fitting =
+        times(times(panel_bytes / (shape.groups == 1 ? 4 : 2), square), draft_.multiply(width, size_of(stage.dtype)));
+    const Ref paying = at_most(times(draft_.multiply(filter_bytes, width), 512), 256);
+    const Ref squares = at_most(at_least(times(draft_.multiply(filter_bytes, width), 16 << 10), 14), 28);
+    Ref room = at_least(at_least(fitting, paying), draft_.multiply(square, squares));
     for (int loop = last - 1; loop >= 0; --loop) {
       const int axis = axis_of(stage, loop);
       if (axis < 0) {

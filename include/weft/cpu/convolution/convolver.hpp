@@ -58,8 +58,10 @@ struct Convolver<Element, Element, Winograd, Grouped> {
         });
       }
     }
-    if (shape.channels >= 16) return direct(tile.data.as<const T>(), tile.region);
-    in_parts(direct);
+    // Channels that lie apart are read in place, unless they would make short runs.
+    const Image<const T> data = tile.data.as<const T>();
+    const bool in_place = shape.channels >= 16 || convolution::AlongRows<T>::suits(shape, data);
+    in_place ? direct(data, tile.region) : in_parts(direct);
   }
 
   static constexpr ConvolutionRoutine routine{pack, workspace_bytes, run};

@@ -2,7 +2,7 @@
 // the registers hold a few pixels of a row, and the data is read where it lies.
 #pragma once
 
-#include <weft/cpu/convolution/finish.hpp>
+#include <weft/cpu/convolution/tile.hpp>
 #include <weft/cpu/simd/simd.hpp>
 
 namespace weft::detail::inline WEFT_ISA::convolution {
@@ -44,13 +44,13 @@ class Depthwise {
   }
 
  private:
-  static constexpr int lanes = simd::native_lanes<T>, pixels = 8, most_lines = 64;
+  static constexpr int lanes = simd::native_lanes<T>, pixels = simd::register_count == 32 ? 14 : 8, most_lines = 64;
   using V = simd::Pack<T, lanes>;
 
   /// Values of one row of the data, a step apart, and the rows of weights that they meet.
   struct Line {
     index_t data, weights;  // the offsets of the first, for the first group
-    unsigned inside;        // bit i: value i is inside the data
+    std::uint64_t inside;   // bit i: value i is inside the data
   };
   /// Up to `pixels` results of a row, for some groups.
   struct Block {
@@ -82,7 +82,7 @@ class Depthwise {
       block.finish = {};
       Line* line = lines;
       for (index_t x = 0; x < along.filter; x += way.taps) {
-        const unsigned bits = inside(corner[3] + x * along.dilation, gap, values);
+        const std::uint64_t bits = inside(corner[3] + x * along.dilation, gap, values);
         for (index_t z = 0; z < depth.filter; ++z) {
           if (!is_inside(corner[1] + z * depth.dilation, depth)) continue;
           const index_t plane = start + z * depth.dilation * data_.strides[1] + x * along.dilation * data_.strides[3];
@@ -114,10 +114,10 @@ class Depthwise {
   static bool is_inside(index_t position, const WindowAxis& axis) { return position >= 0 && position < axis.input; }
 
   /// Bit i says whether position `first + i * step` of a row is inside the data, for i below `count`.
-  WEFT_INLINE unsigned inside(index_t first, index_t step, int count) const {
-    unsigned bits = (1U << count) - 1;
-    for (int i = 0; i < count && first + i * step < 0; ++i) bits &= ~(1U << i);
-    for (int i = count - 1; i >= 0 && first + i * step >= shape_.axes[2].input; --i) bits &= ~(1U << i);
+  WEFT_INLINE std::uint64_t inside(index_t first, index_t step, int count) const {
+    std::uint64_t bits = (std::uint64_t{1} << count) - 1;
+    for (int i = 0; i < count && first + i * step < 0; ++i) bits &= ~(std::uint64_t{1} << i);
+    for (int i = count - 1; i >= 0 && first + i * step >= shape_.axes[2].input; --i) bits &= ~(std::uint64_t{1} << i);
     return bits;
   }
 
@@ -144,9 +144,7 @@ class Depthwise {
       for (V& sum : sums) sum = V{};
       for (const Line* line = block.lines; line != block.lines_end; ++line) {
         const T* weights = self.packed_ + (line->weights + group * filters);
-        // As an integer, since the first values may be outside the data.
-        const auto from = reinterpret_cast<std::uintptr_t>(self.data_.data) +
-                          static_cast<std::uintptr_t>(line->data + group * channels) * sizeof(T);
+        const Walker<const T> from(self.data_.data, line->data + group * channels);
         for (int channel = 0; channel < channels; ++channel) {
           add_taps<Taps, Stride>(sums, weights + channel * channel_weights, row, from, step, line->inside,
                                  [&](const T* values) WEFT_INLINE_LAMBDA {
@@ -171,21 +169,23 @@ class Depthwise {
   template <int Taps, int Stride, bool Plain>
   static constexpr Kernel kernel{sweep<Taps, Stride, Plain>, Taps, Stride};
 
-  /// Adds the products with Taps rows of weights. Value i is `i * step` elements from `from` if its bit is set, else 0.
+  /// Adds the products with Taps rows of weights, for the values whose bits are set.
   template <int Taps, int Stride, class Load>
-  WEFT_INLINE static void add_taps(V (&sums)[pixels], const T* weights, index_t row, std::uintptr_t from, index_t step,
-                                   unsigned bits, Load load) {
+  WEFT_INLINE static void add_taps(V (&sums)[pixels], const T* weights, index_t row, Walker<const T> from, index_t step,
+                                   std::uint64_t bits, Load load) {
     constexpr int values = (pixels - 1) * Stride + Taps;
     V taps[Taps];
     WEFT_UNROLL
     for (int tap = 0; tap < Taps; ++tap) taps[tap] = simd::load<lanes>(weights + tap * row);
     const auto add_all = [&](auto whole) WEFT_INLINE_LAMBDA {
       WEFT_UNROLL
-      for (int i = 0; i < values; ++i, from += static_cast<std::uintptr_t>(step) * sizeof(T)) {
-        asm("" : "+r"(from));  // or GCC keeps an offset for each value, and runs out of registers
-        V value{};
-        if (whole || __builtin_expect((bits >> i & 1U) != 0, 1))
-          value = simd::opaque(load(reinterpret_cast<const T*>(from)));  // NOLINT(performance-no-int-to-ptr)
+      for (int i = 0; i < values; ++i) {
+        const T* const at = from.next(step);
+        if (!whole && __builtin_expect((bits >> i & 1U) == 0, 0)) {
+          if (bits >> i == 0) break;
+          continue;
+        }
+        const V value = simd::opaque(load(at));
         WEFT_UNROLL
         for (int tap = 0; tap < Taps; ++tap) {
           if (i >= tap && (i - tap) % Stride == 0 && (i - tap) / Stride < pixels)
@@ -193,7 +193,7 @@ class Depthwise {
         }
       }
     };
-    bits == (1U << values) - 1 ? add_all(std::true_type{}) : add_all(std::false_type{});
+    bits == (std::uint64_t{1} << values) - 1 ? add_all(std::true_type{}) : add_all(std::false_type{});
   }
 
   const ConvolutionShape& shape_;

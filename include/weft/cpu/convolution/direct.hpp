@@ -2,6 +2,7 @@
 // to the edges of the data are worked out together, without those taps.
 #pragma once
 
+#include <weft/cpu/convolution/rows.hpp>
 #include <weft/cpu/convolution/tile.hpp>
 
 namespace weft::detail::inline WEFT_ISA::convolution {
@@ -29,11 +30,6 @@ void pack_direct(const ConvolutionShape& shape, const T* weights, T* packed) {
   }
 }
 
-/// Along one axis, the windows up to `end` have the taps from `low` to below `high` inside the data.
-struct Stretch {
-  index_t end, low, high;
-};
-
 /// The longest stretch that starts at window `first`.
 template <std::same_as<WindowAxis> Axis>
 Stretch stretch_from(const Axis& axis, index_t first, index_t end) {
@@ -60,16 +56,16 @@ class Direct {
     first_filter_ = region.first[channel_at];
     end_filter_ = region.end(channel_at);
     Region alike = region;
-    Batch batch;
+    Stretch along[3];
     const auto next = [&](int i) {
       if (alike.first[i + 1] == region.end(i + 1)) return alike.first[i + 1] = region.first[i + 1], false;
-      batch.along[i] = stretch_from(shape_.axes[i], alike.first[i + 1], region.end(i + 1));
-      alike.size[i + 1] = batch.along[i].end - alike.first[i + 1];
+      along[i] = stretch_from(shape_.axes[i], alike.first[i + 1], region.end(i + 1));
+      alike.size[i + 1] = along[i].end - alike.first[i + 1];
       return true;
     };
     for (; next(0); alike.first[1] = alike.end(1)) {
       for (; next(1); alike.first[2] = alike.end(2)) {
-        for (; next(2); alike.first[3] = alike.end(3)) list(alike, batch);
+        for (; next(2); alike.first[3] = alike.end(3)) take(alike, along);
       }
     }
     flush();
@@ -90,36 +86,49 @@ class Direct {
     index_t taps[3], first, end;
   };
 
-  void list(const Region& alike, Batch batch) {
+  /// Lists a region whose windows all have the taps of `along`, or works it out at once.
+  void take(const Region& alike, const Stretch (&along)[3]) {
     bool empty = shape_.channels == 0, fresh = true;
-    for (const Stretch& stretch : batch.along) empty = empty || stretch.low == stretch.high;
-    const index_t step = data_.strides[3] * shape_.axes[2].stride, to_step = result_.strides[3];
-    index_t at[channel_at];
+    for (const Stretch& stretch : along) empty = empty || stretch.low == stretch.high;
+    const bool in_lanes =
+        !empty && along[2].high - along[2].low == shape_.axes[2].filter && AlongRows<T>::suits(shape_, data_);
+    const index_t step = empty ? 0 : data_.strides[3] * shape_.axes[2].stride, to_step = result_.strides[3];
+    index_t at[channel_at] = {0, 0, 0, alike.first[3]};
     for (at[0] = alike.first[0]; at[0] < alike.end(0); ++at[0]) {
       for (at[1] = alike.first[1]; at[1] < alike.end(1); ++at[1]) {
         for (at[2] = alike.first[2]; at[2] < alike.end(2); ++at[2]) {
-          for (at[3] = alike.first[3]; at[3] < alike.end(3);) {
+          const T* const from = empty ? nullptr : first_inside(at, along);
+          T* const to = result_.data + result_.offset(at);
+          if (in_lanes) AlongRows<T>(shape_, data_, packed_, along, finish_).run(from, to, to_step, alike.size[3]);
+          for (index_t done = 0; !in_lanes && done < alike.size[3];) {
             if (windows_ == most_windows || (fresh && batch_count_ == most_batches)) flush(), fresh = true;
-            if (std::exchange(fresh, false)) batch.first = windows_, batch.count = 0, batches_[batch_count_++] = batch;
-            index_t from = data_.start + at[0] * data_.strides[0];
-            for (int i = 0; i < 3; ++i) {
-              const WindowAxis& axis = shape_.axes[i];
-              from +=
-                  (at[i + 1] * axis.stride - axis.before + batch.along[i].low * axis.dilation) * data_.strides[i + 1];
-            }
-            T* const to = result_.data + result_.offset(at);
-            const index_t count = smaller(alike.end(3) - at[3], most_windows - windows_), first = windows_;
-            for (index_t i = 0; i < count; ++i) {
-              from_[first + i] = empty ? nullptr : data_.data + (from + i * step);
-              to_[first + i] = to + i * to_step;
-            }
-            at[3] += count;
-            windows_ += count;
-            batches_[batch_count_ - 1].count += count;
+            if (std::exchange(fresh, false)) batches_[batch_count_++] = {{along[0], along[1], along[2]}, windows_, 0};
+            done += list(from + done * step, step, to + done * to_step, alike.size[3] - done);
           }
         }
       }
     }
+  }
+
+  const T* first_inside(const index_t* at, const Stretch* along) const {
+    index_t inside[channel_at] = {at[0]};
+    for (int i = 0; i < 3; ++i) {
+      const WindowAxis& axis = shape_.axes[i];
+      inside[i + 1] = at[i + 1] * axis.stride - axis.before + along[i].low * axis.dilation;
+    }
+    return data_.data + data_.offset(inside);
+  }
+
+  /// Adds up to `count` windows of a row to the last batch, and returns how many.
+  index_t list(const T* from, index_t step, T* to, index_t count) {
+    count = smaller(count, most_windows - windows_);
+    for (index_t i = 0, first = windows_, to_step = result_.strides[3]; i < count; ++i) {
+      from_[first + i] = from + i * step;
+      to_[first + i] = to + i * to_step;
+    }
+    windows_ += count;
+    batches_[batch_count_ - 1].count += count;
+    return count;
   }
 
   /// Works out the listed windows.
@@ -142,7 +151,10 @@ class Direct {
       const index_t count = smaller(chunk, terms - done);
       const Segment* const end = cut_segments(next, count, segments);
       const T* const weights = packed_ + column * terms + done * width;
-      Panel<T> panel{runs, runs, step_, weights,
+      Panel<T> panel{runs,
+                     runs,
+                     step_,
+                     weights,
                      width,
                      column,
                      done > 0,

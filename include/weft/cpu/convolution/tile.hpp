@@ -8,6 +8,25 @@ namespace weft::detail::inline WEFT_ISA::convolution {
 
 using product::panel_columns, product::Upcoming;
 
+/// An address that moves in strides, and may be out of bounds. It is hidden from the optimiser, which in unrolled code
+/// would work out every offset ahead and run out of registers.
+template <class T>
+class Walker {
+ public:
+  WEFT_INLINE Walker(T* data, index_t offset) : address_(reinterpret_cast<std::uintptr_t>(data)) { next(offset); }
+
+  /// Gives the address, and then moves on.
+  WEFT_INLINE T* next(index_t stride) {
+    asm("" : "+r"(address_));
+    const std::uintptr_t address = address_;
+    address_ += static_cast<std::uintptr_t>(stride) * sizeof(T);
+    return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
+  }
+
+ private:
+  std::uintptr_t address_;
+};
+
 /// Some terms of a row: where the first is, how many there are, and the row of the panel that the first meets.
 struct TermRun {
   index_t offset, count, row;
@@ -17,7 +36,7 @@ struct TermRun {
 template <class T>
 struct Panel {
   const TermRun *runs, *runs_end;
-  index_t step;  // from one term of a run to the next
+  index_t step;      // from one term of a run to the next
   const T* weights;  // in rows of `width`; whole vectors are read
   index_t width;     // at most `panel_columns`
   index_t column;    // where the results go in each row

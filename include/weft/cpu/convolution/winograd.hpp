@@ -34,12 +34,9 @@ class Winograd {
       : shape_(shape),
         data_stride_(product::round_up(shape.channels, 32) + 16),
         held_(carver.take<Region>(1)),
-        zeros_(carver.take<T>(shape.channels)),
         products_(carver.take<T>(36 * plane_of(most_squares, panel_columns<T>))),
         transformed_(carver.take<T>(36 * plane_of(most_squares, data_stride_))) {
-    if (held_ == nullptr || resumes) return;
-    *held_ = {};
-    product::fill_with_zeros<T>({zeros_, 0, 1}, 1, shape.channels);
+    if (held_ != nullptr && !resumes) *held_ = {};
   }
 
   /// Overwrites a region of the result. The data's channels are contiguous, and fill at least one vector.
@@ -97,20 +94,26 @@ class Winograd {
       return static_cast<std::uint64_t>(corner[axis] + i - read.first[axis]) <
              static_cast<std::uint64_t>(read.size[axis]);
     };
-    const T* pixels[reach][reach];
-    for (int y = 0; y < reach; ++y) {
-      WEFT_UNROLL
-      for (int x = 0; x < reach; ++x)
-        pixels[y][x] =
-            inside(2, y) && inside(3, x) ? data.data + (start + y * data.strides[2] + x * data.strides[3]) : zeros_;
-    }
-    for (index_t next = 0; next < channels; next += lanes) {
-      const index_t at = simd::fit(next, lanes, channels);
-      transform_square<reach, reach>(
-          [](const auto& d, auto& v) WEFT_INLINE_LAMBDA { Transform<Side>::of_data(d, v); },
-          [&](int y, int x) WEFT_INLINE_LAMBDA { return simd::load<lanes>(pixels[y][x] + at); },
-          [&](int y, int x, V v) WEFT_INLINE_LAMBDA { simd::store(to + (reach * y + x) * plane + at, v); });
-    }
+    unsigned rows = 0, columns = 0;
+    WEFT_UNROLL
+    for (int i = 0; i < reach; ++i) rows |= unsigned{inside(2, i)} << i, columns |= unsigned{inside(3, i)} << i;
+    const index_t row_stride = data.strides[2], pixel_stride = data.strides[3];
+    const auto transform = [&](auto whole) WEFT_INLINE_LAMBDA {
+      for (index_t next = 0; next < channels; next += lanes) {
+        const index_t at = simd::fit(next, lanes, channels);
+        Walker<const T> column(data.data, start + at), pixel = column;
+        Walker<T> point(to, at);
+        transform_square<reach, reach>(
+            [](const auto& d, auto& v) WEFT_INLINE_LAMBDA { Transform<Side>::of_data(d, v); },
+            [&](int y, int x) WEFT_INLINE_LAMBDA {
+              if (y == 0) pixel = column, column.next(pixel_stride);
+              const T* const from = pixel.next(row_stride);
+              return whole || (rows >> y & columns >> x & 1U) != 0 ? simd::load<lanes>(from) : V{};
+            },
+            [&](int, int, V v) WEFT_INLINE_LAMBDA { simd::store(point.next(plane), v); });
+      }
+    };
+    (rows & columns) == (1U << reach) - 1 ? transform(std::true_type{}) : transform(std::false_type{});
   }
 
   WEFT_NOINLINE void multiply(index_t points, const T* weights, index_t width) const {
@@ -143,25 +146,32 @@ class Winograd {
     const index_t plane = plane_of(count_, panel_columns<T>), width = square.size[channel_at];
     const index_t row_stride = result.strides[2], pixel_stride = result.strides[3];
     T* const to = result.data + (result.offset(square.first) + square.first[channel_at]);
-    const bool whole = square.size[2] == Side && square.size[3] == Side;
+    const index_t height = square.size[2], length = square.size[3];
     simd::MaskOf<V> bad{};
     for (index_t at = 0; at < width; at += lanes) {
       const auto count = static_cast<int>(smaller<index_t>(lanes, width - at));
       const Finisher<T> finisher(finish, square.first[channel_at] + at, count);
       V values[Side][Side];
-      transform_square<reach, Side>(
-          [](const auto& m, auto& y) WEFT_INLINE_LAMBDA { Transform<Side>::of_products(m, y); },
-          [&](int y, int x) WEFT_INLINE_LAMBDA { return simd::load<lanes>(from + (reach * y + x) * plane + at); },
-          [&](int y, int x, V value) WEFT_INLINE_LAMBDA {
-            if (whole && count == lanes) simd::store(to + y * row_stride + x * pixel_stride + at, finisher(value));
-            values[y][x] = value;
-          });
+      Walker<const T> column(from, at), point = column;
+      transform_square<reach, Side>([](const auto& m, auto& y)
+                                        WEFT_INLINE_LAMBDA { Transform<Side>::of_products(m, y); },
+                                    [&](int y, int) WEFT_INLINE_LAMBDA {
+                                      if (y == 0) point = column, column.next(plane);
+                                      return simd::load<lanes>(point.next(reach * plane));
+                                    },
+                                    [&](int y, int x, V value) WEFT_INLINE_LAMBDA { values[y][x] = value; });
       const V corners = values[0][0] + values[0][Side - 1] + values[Side - 1][0] + values[Side - 1][Side - 1];
       bad |= simd::first_lanes<V>(count) & simd::as<simd::MaskOf<V>>(corners * 0 != 0);
-      if (whole && count == lanes) continue;
-      for (index_t y = 0; y < square.size[2]; ++y) {
-        for (index_t x = 0; x < square.size[3]; ++x)
-          simd::store(to + y * row_stride + x * pixel_stride + at, finisher(values[y][x]), count);
+      Walker<T> row(to, at);
+      WEFT_UNROLL
+      for (int y = 0; y < Side; ++y) {
+        Walker<T> pixel(row.next(row_stride), 0);
+        WEFT_UNROLL
+        for (int x = 0; x < Side; ++x) {
+          T* const place = pixel.next(pixel_stride);
+          __builtin_prefetch(place + lanes, 1);
+          if (y < height && x < length) simd::store(place, finisher(values[y][x]), count);
+        }
       }
     }
     return !simd::any_lane(bad);
@@ -170,7 +180,7 @@ class Winograd {
   const ConvolutionShape& shape_;
   index_t data_stride_;  // from one square's transformed data to the next one's
   Region* held_;         // whose data was transformed last
-  T *zeros_, *products_, *transformed_;
+  T *products_, *transformed_;
   index_t count_ = 0;  // of the squares in hand
 };
 
