@@ -1,4 +1,5 @@
 // Writes a new op outside the library: a convolution whose filters are rounded to three levels, -a, 0 and a.
+#include <algorithm>
 #include <cmath>
 #include <iostream>
 #include <weft/weft.hpp>

@@ -1,5 +1,7 @@
 // Trains a small convolutional classifier on handwritten digits, and quantizes it to 8 bits with one call.
+#include <algorithm>
 #include <cstdio>
+#include <random>
 #include <weft/weft.hpp>
 
 using namespace weft;
@@ -14,8 +16,7 @@ struct Classifier {
   Tensor<float, 16, 1, 3, 3> first;
   Tensor<float, 32, 16, 3, 3> second;
   Tensor<float, 10, 512> head;
-  Tensor<float, 10> bias;
-  WEFT_FIELDS(first, second, head, bias);
+  WEFT_FIELDS(first, second, head);
 };
 
 constexpr auto features = fn([](auto p, auto x) {
@@ -23,27 +24,25 @@ constexpr auto features = fn([](auto p, auto x) {
   const auto parts = relu(conv2d(edges, p.second, padding<1, 1>, nhwc));
   return flatten(max_pool2d(parts, window<2, 2>, nhwc), axis<1>);
 });
-constexpr auto classify = fn([](auto p, auto x) { return dense(features(p, x), p.head, p.bias); });
+constexpr auto classify = fn([](auto p, auto x) { return dense(features(p, x), p.head); });
 
 /// One step of gradient descent on the head's cross-entropy.
 constexpr auto descend = fn([](auto head, auto x, auto targets) {
-  return head - matmul(transpose(softmax(dense(x, head)) - targets), x) * (0.5 / x.dim(0_c));
+  return head - matmul(transpose(softmax(dense(x, head)) - targets), x) * (0.1 / x.dim(0_c));
 });
 
 /// The filters stay random, which is enough for these images.
 Classifier train(const Images& images, const Labels& labels) {
   Classifier p;
-  const Tensor<float, 5000> noise = random_normal(1, 5000_c);
-  std::copy_n(noise.data(), p.first.size(), p.first.data());
-  for (index_t i = 0; i < p.second.size(); ++i) p.second.data()[i] = noise(p.first.size() + i) / 16;
+  std::minstd_rand random(1);
+  const auto noise = [&] { return static_cast<float>(random() % 2001) / 1000 - 1; };
+  std::generate_n(p.first.data(), p.first.size(), noise);
+  std::generate_n(p.second.data(), p.second.size(), [&] { return noise() / 4; });
 
-  Tensor<float, N, 512> x = features(p, images);
-  const Tensor centre = mean(x, axis<0>);
-  x -= centre;
+  const Tensor<float, N, 512> x = features(p, images);
   Tensor<float, N, 10> targets(labels.size());
   for (index_t i = 0; i < labels.size(); ++i) targets(i, labels(i)) = 1;
-  for (int step = 0; step < 200; ++step) p.head = descend(p.head, x, targets);
-  p.bias = -sum(p.head * centre, axis<1>);
+  for (int step = 0; step < 500; ++step) p.head = descend(p.head, x, targets);
   return p;
 }
 

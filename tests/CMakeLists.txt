@@ -23,7 +23,7 @@ target_compile_definitions(doctest_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
 target_include_directories(doctest_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(doctest_main PUBLIC doctest::doctest)
 
-set(patterns *_test.cpp ops/*_test.cpp passes/*_test.cpp qnn/*_test.cpp text/*_test.cpp)
+set(patterns *_test.cpp ops/*_test.cpp passes/*_test.cpp text/*_test.cpp)
 if(WEFT_TEST_SLOW)
   list(APPEND patterns slow/*_test.cpp)
 endif()

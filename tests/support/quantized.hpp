@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "support/harness.hpp"
+#include "support/windows.hpp"
 
 namespace reference {
 
@@ -53,6 +54,14 @@ void draw(weft::Tensor<T, D...>& tensor, index_t low = std::numeric_limits<T>::m
   for (index_t i = 0; i < tensor.size(); ++i)
     tensor.data()[i] = static_cast<T>(low + static_cast<index_t>(random() >> 1) % (high - low + 1));
 }
+
+/// A tensor less a zero point, or less one for each index along its first axis.
+inline Array centred(Array x, const Array& zeros) {
+  for (std::size_t i = 0; i < x.values.size(); ++i)
+    x.values[i] -= zeros.values[i * zeros.values.size() / x.values.size()];
+  return x;
+}
+inline Array scalar(double value) { return {{}, {value}}; }
 
 /// The first row-major position at which a tensor is not `expected(position)`, or -1.
 template <class T, Dim... D, class Expected>

@@ -25,18 +25,18 @@ struct LayerReport {
 };
 
 /// A bound model that also says what quantizing it cost.
-template <class Bound>
+template <class Bound, std::same_as<LayerReport> Row>
 class QuantizedModel : public Bound {
  public:
-  QuantizedModel(Bound bound, std::vector<LayerReport> layers) : Bound(std::move(bound)), layers_(std::move(layers)) {}
+  QuantizedModel(Bound bound, std::vector<Row> layers) : Bound(std::move(bound)), layers_(std::move(layers)) {}
 
   /// The layers of each kind in their order, then the results. Errors include those that came before.
-  const std::vector<LayerReport>& layers() const { return layers_; }
+  const std::vector<Row>& layers() const { return layers_; }
 
   /// `layers()` as a table.
   std::string report() const {
     std::string text = "layer               low       high      scale  zero    error    largest\n";
-    for (const LayerReport& layer : layers_) {
+    for (const Row& layer : layers_) {
       char line[128];
       const int start = std::snprintf(line, sizeof line, "%-12.12s %10.4g %10.4g ", layer.name.c_str(),
                                       static_cast<double>(layer.low), static_cast<double>(layer.high));
@@ -50,17 +50,20 @@ class QuantizedModel : public Bound {
   }
 
  private:
-  std::vector<LayerReport> layers_;
+  std::vector<Row> layers_;
 };
 
 namespace impl {
 inline namespace WEFT_ISA {
 
-/// Gathers the reports, over any number of batches.
-template <class Real>
+/// Gathers the reports, over any number of batches. Being a template, it costs nothing to a program that has no use
+/// for it.
+template <std::same_as<LayerReport> Row>
 class Survey {
+  using Real = decltype(Row::error);
+
  public:
-  std::vector<LayerReport> layers;
+  std::vector<Row> layers;
 
   /// Widens each range to hold the tensors of one evaluation, which come in the order of the reports.
   template <class Values>
@@ -73,8 +76,8 @@ class Survey {
   }
 
   /// Spreads the range of report `at` over the 256 levels, so that 0 is one of them.
-  Tensor<float, 2> parameters(std::size_t at) const {
-    const LayerReport& layer = layers[at];
+  Tensor<decltype(Row::scale), 2> parameters(std::size_t at) const {
+    const Row& layer = layers[at];
     const auto step = static_cast<float>((Real{layer.high} - layer.low) / 255);
     if (!std::isfinite(step))
       throw_error<ValueError>("quantize_model: " + layer.name + " is not finite on the samples");
@@ -95,7 +98,7 @@ class Survey {
     });
   }
 
-  std::vector<LayerReport> finish() {
+  std::vector<Row> finish() {
     for (std::size_t at = 0; at < layers.size(); ++at)
       layers[at].error = layers[at].error > 0 ? std::sqrt(layers[at].error / squares_[at]) : layers[at].error;
     return std::move(layers);
@@ -112,7 +115,7 @@ class Survey {
   }
 
   template <class T>
-  static void widen(LayerReport& layer, const T* elements, index_t count) {
+  static void widen(Row& layer, const T* elements, index_t count) {
     for (index_t i = 0; i < count; ++i) {
       const auto value = static_cast<float>(elements[i]);
       if (value < layer.low) layer.low = value;
@@ -122,9 +125,9 @@ class Survey {
 
   template <class T>
   void add_errors(std::size_t at, bool is_result, const T* elements, index_t count, const std::vector<Real>& wanted) {
-    LayerReport& layer = layers[at];
+    Row& layer = layers[at];
     if (std::integral<T> && !is_result) {
-      const Tensor<float, 2> chosen = parameters(at);
+      const auto chosen = parameters(at);
       layer.scale = chosen(0);
       layer.zero_point = static_cast<int>(chosen(1));
     }
@@ -143,7 +146,7 @@ class Survey {
 template <class Function, class Weights, class Batches>
 auto quantized(Weights weights, const Batches& batches) {
   const auto exact = [&](const auto& batch) { return eval(observe(fn(TappedFloats<Function>{}))(weights, batch)); };
-  Survey<std::conditional_t<true, double, Function>> survey;
+  Survey<std::conditional_t<true, LayerReport, Function>> survey;
   index_t elements = 0;
   for (const auto& batch : batches) {
     elements += batch.size();

@@ -155,7 +155,8 @@ struct Lower<Tag> {
       return qnn::quantize<T>(real, out_scale, out_zero, attrs);
     };
     if constexpr (sizeof(T) == 1) {
-      return call<op::GatherRows>(at(cast<T>(arange(256_c))), as_type<std::uint8_t>(q), axis<0>);
+      return call<op::GatherRows>(at(cast<T>(arange(Constant<(1 << 8 * sizeof(T))>{}))), as_type<std::uint8_t>(q),
+                                  axis<0>);
     } else {
       return at(q);
     }

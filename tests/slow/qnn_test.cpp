@@ -1,9 +1,11 @@
-// Whole models in 8 bits, and the passes that make them.
+// Whole models in 8 bits, the passes that make them, and the less common quantized ops.
 #include "support/quantized.hpp"
 
 using namespace weft;
 using namespace test;
-using std::int32_t, std::int8_t, std::uint8_t;
+namespace ref = reference;
+using ref::Int;
+using std::int16_t, std::int32_t, std::int8_t, std::uint8_t;
 
 namespace {
 
@@ -109,4 +111,51 @@ TEST_CASE("weight_only and dynamic round the weights of each output, and dynamic
   };
   CHECK_LT(relative_error(read(qnn::weight_only(layer).bind(w, bias)(x)), expected(read(x))), 1e-5);
   CHECK_LT(relative_error(read(qnn::dynamic(layer).bind(w, bias)(x)), expected(rounded(read(x)))), 1e-5);
+}
+
+TEST_CASE("patch replaces taps in the order of observe") {
+  static constexpr auto f = fn([](auto x) { return tap<"a">(x + 1) + tap<"b">(x) * 10 + tap<"a">(x + 2) * 100 + x; });
+  const Tensor<int, 1> one{1}, two{2}, three{3}, x{4000};
+  CHECK_ELEMENTS(patch(f)(std::tuple{one, two, three}, x), 4231);
+}
+
+TEST_CASE("conv2d_transpose has a zero point for each output channel of each group") {
+  const Tensor<uint8_t, 1, 2, 1, 2> x{{{{11, 12}}, {{13, 10}}}};
+  const Tensor<int8_t, 2, 1, 1, 2> w{{{{3, 4}}}, {{{0, 5}}}};
+  const Tensor<int8_t, 2> zeros{2, -1};
+  CHECK_ELEMENTS(qnn::conv2d_transpose(x, w, 10, zeros, groups<2>), 1, 4, 4, 3, 18, 0);
+}
+
+TEST_CASE("a depthwise conv2d has a zero point for each channel") {
+  Tensor<uint8_t, 1, 19, 5, 9> x;
+  Tensor<int8_t, 19, 1, 3, 3> w;
+  Tensor<int32_t, 19> zeros;
+  draw(x), draw(w), draw(zeros, -128, 127);
+  const Array expected =
+      ref::convolution(centred(read(x), scalar(7)), centred(read(w), read(zeros)), {.before = {1, 1}, .groups = 19});
+  CHECK((read(qnn::conv2d(x, w, 7, zeros, padding<1>, groups<19>)).values == expected.values));
+}
+
+TEST_CASE("batch_matmul, and 16-bit operands with 64-bit sums") {
+  Tensor<int8_t, 2, 3, 19> a;
+  Tensor<uint8_t, 2, 5, 19> b;
+  draw(a), draw(b);
+  CHECK_EACH(qnn::batch_matmul(a, b, -5, 200), [&] {
+    Int total = 0;
+    for (index_t k = 0; k < 19; ++k) total += (a(i / 15, i / 5 % 3, k) + 5) * (b(i / 15, i % 5, k) - 200);
+    return total;
+  }());
+  const Tensor<int16_t, 3> large{32767, 32767, -32768};
+  CHECK_ELEMENTS(qnn::matmul(large, large, -1, -32768, out_type<std::int64_t>), 2.0 * 32768 * 65535);
+}
+
+TEST_CASE("the simulated ops take their type at run time") {
+  const Tensor<float, 3> x{-100, 0.8F, 100};
+  const auto simulated = [&](int code) {
+    return eval(qnn::simulated_dequantize(qnn::simulated_quantize(x, code, 0.5, 2), code, 0.5, 2));
+  };
+  CHECK_ELEMENTS(simulated(qnn::type_code<int8_t>), -65, 1, 62.5);
+  CHECK_ELEMENTS(simulated(qnn::type_code<uint8_t>), -1, 1, 100);
+  CHECK_ELEMENTS(simulated(qnn::type_code<float>), -100, 0.8F, 100);
+  CHECK_THROWS_AS(simulated(9), ValueError);
 }

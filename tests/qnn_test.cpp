@@ -1,4 +1,4 @@
-// The quantized ops that are not products, against scalar loops. Odd extents reach vector bodies and tails.
+// The quantized ops against scalar loops. Odd extents reach vector bodies and tails.
 #include "support/quantized.hpp"
 
 using namespace weft;
@@ -130,7 +130,7 @@ TEST_CASE("softmax") {
   CHECK_THROWS_AS(shares(1.5F), ValueError);
 }
 
-TEST_CASE("concatenate, avg_pool2d and the simulated ops") {
+TEST_CASE("concatenate and avg_pool2d") {
   const Tensor<uint8_t, 3> a{0, 10, 255}, b{3, 4, 200};
   CHECK_ELEMENTS(qnn::concatenate(std::tuple{a, b}, std::tuple{0.5, 1}, std::tuple{10, 4}, 0.5, 10), 0, 10, 255, 8, 10,
                  255);
@@ -138,13 +138,66 @@ TEST_CASE("concatenate, avg_pool2d and the simulated ops") {
   // The mean is truncated, and padding counts as the zero point.
   const Tensor<int8_t, 1, 1, 1, 4> q{{{{-7, -4, 9, 2}}}};
   CHECK_ELEMENTS(qnn::avg_pool2d(q, 1, 1, 1, 2, window<1, 2>, strides<1, 1>, padding<0, 1>), -2, -4, 3, 6, 2);
+}
 
-  const Tensor<float, 3> x{-100, 0.8F, 100};
-  const auto simulated = [&](int code) {
-    return eval(qnn::simulated_dequantize(qnn::simulated_quantize(x, code, 0.5, 2), code, 0.5, 2));
-  };
-  CHECK_ELEMENTS(simulated(qnn::type_code<int8_t>), -65, 1, 62.5);
-  CHECK_ELEMENTS(simulated(qnn::type_code<uint8_t>), -1, 1, 100);
-  CHECK_ELEMENTS(simulated(qnn::type_code<float>), -100, 0.8F, 100);
-  CHECK_THROWS_AS(simulated(9), ValueError);
+namespace {
+
+constexpr auto layer = fn([](auto w, auto bias, auto scales, auto x) {
+  return clip(qnn::requantize<uint8_t>(qnn::conv2d(x, w, bias, 117, 0, padding<1, 1>, nhwc), scales, 0, 40, 9), 9, 200);
+});
+
+}  // namespace
+
+TEST_CASE("dense has a zero point for each output, and no sum saturates") {
+  Tensor<uint8_t, N, K> x(5, 131);
+  Tensor<int8_t, M, K> w(37, 131);
+  Tensor<int32_t, M> bias(37), zeros(37);
+  draw(x), draw(w), draw(bias, -9999, 9999), draw(zeros, -128, 127);
+  std::fill_n(x.data(), 131, uint8_t{255});
+  std::fill_n(w.data(), 131, int8_t{127});
+  CHECK_EACH(qnn::dense(x, w, bias, 3, zeros), [&] {
+    Int total = bias(i % 37);
+    for (index_t k = 0; k < 131; ++k) total += (x(i / 37, k) - 3) * (w(i % 37, k) - zeros(i % 37));
+    return total;
+  }());
+}
+
+TEST_CASE("conv2d pads with the zero point") {
+  Tensor<uint8_t, N, 6, M, K> x(2, 9, 21);
+  Tensor<int8_t, 10, 3, 3, 2> w;
+  Tensor<int32_t, 10> zeros;
+  Tensor<int32_t> zero;
+  draw(x), draw(w), draw(zeros, -128, 127);
+  zero() = 201;
+  const auto sums = qnn::conv2d(x, w, zero, zeros, strides<2, 1>, padding<1, 0, 2, 3>, dilation<1, 2>, groups<2>);
+  const Array expected = ref::convolution(centred(read(x), scalar(201)), centred(read(w), read(zeros)),
+                                          {{2, 1}, {1, 0}, {2, 3}, {1, 2}, 2});
+  CHECK((read(sums).values == expected.values));
+  using Plain = decltype(clip(qnn::requantize<int8_t>(qnn::conv2d(x, w, zeros, 9, 0, groups<2>), 0.5, 0, 2, 1), 1, 99));
+  static_assert(kernel_count<Plain> == 1);
+
+  zero() = 256;
+  CHECK_THROWS_AS(eval(sums), ValueError);
+}
+
+TEST_CASE("conv2d with a bias, requantize and a clamp") {
+  Tensor<uint8_t, N, M, K, 19> x(1, 7, 12);
+  Tensor<int8_t, 21, 19, 3, 3> w;
+  Tensor<int32_t, 21> bias;
+  Tensor<float, 21> scales;
+  draw(x), draw(w), draw(bias, -50000, 50000);
+  for (index_t i = 0; i < 21; ++i) scales(i) = 0.01F + 0.003F * static_cast<float>(i);
+  const Array sums = ref::channels_last(
+      ref::convolution(centred(ref::channels_first(read(x)), scalar(117)), read(w), read(bias), {.before = {1, 1}}));
+  CHECK_EACH(layer.bind(w, bias, scales)(x),
+             std::clamp<Int>(ref::rescale(static_cast<Int>(sums.values.data()[i]), scales(i % 21), 40) + 9, 9, 200));
+}
+
+TEST_CASE("conv2d and qnn::conv2d refuse a shape with one message") {
+  const Tensor<uint8_t, 1, N, 4, 4> x(3);
+  const Tensor<int8_t, 2, 5, 3, 3> w;
+  const std::string why =
+      "conv2d: the data and the weight have different input channels: (1, 3, 4, 4) and (2, 5, 3, 3)";
+  CHECK_THROWS_WITH(conv2d(x, w, out_type<int32_t>).shape(), ("ShapeError: " + why).c_str());
+  CHECK_THROWS_WITH(qnn::conv2d(x, w, 1, 2).shape(), ("ShapeError: qnn." + why).c_str());
 }
