@@ -160,9 +160,13 @@ TEST_CASE("each depthwise kernel, and that for one channel, on rows of every len
   }
 }
 
-TEST_CASE("long sums, many windows, and data too large to stage at once") {
+TEST_CASE("long sums, large filters, many windows, and data too large to stage at once") {
   Draw draw;
   check<float>(Problem({1, 0, 0, 1, 1, 300, 130, {absent, {3, 2, 1, 1, 1}, {5, 3, 1, 1, 1}}}, draw), draw);
+  for (const index_t groups : {1, 19})
+    check<float>(
+        Problem({1, 0, 0, 1, groups, 1, groups == 1 ? 9 : 1, {absent, {12, 9, 1, 1, 8}, {15, 10, 1, 1, 9}}}, draw),
+        draw);
   const Problem large({1, 0, 0, 2, 1, 40, 2, {absent, {61, 2, 1, 2, 1}, {67, 1, 2, 1, 1}}}, draw);
   for (int i = 0; i < 4; ++i) check<float>(large, draw);
 }

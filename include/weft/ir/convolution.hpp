@@ -12,8 +12,8 @@ struct WindowAxis {
   constexpr index_t span() const { return (filter - 1) * dilation + 1; }
 };
 
-/// The parameters of both nodes: Refs in a graph, and their values in a run. Packing sees nothing of the data: its
-/// `side`, its `batch`, and each `input` and `before` are 0.
+/// The parameters of both nodes: Refs in a graph, and their values in a run. For packing, the
+/// `side`, the `batch`, and each `input` and `before` are 0.
 struct ConvolutionShape {
   index_t side;               // of Winograd's output squares, 2 or 4; 1 for the direct method
   index_t has_two, has_four;  // whether the packed weights serve those sides, as well as the direct method

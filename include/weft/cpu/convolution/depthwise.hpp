@@ -71,7 +71,7 @@ class Depthwise {
     const index_t gap = way.taps == 1 ? along.stride : 1, row = shape_.groups * shape_.filters;
     Line lines[most_lines];
     Block block{lines, lines, gap * data_.strides[3], first_group, end_group, nullptr, 0, false, {}};
-    index_t at[channel_at];
+    index_t at[channel_at] = {};
     const auto work_out = [&] {
       const index_t corner[] = {at[0], at[1] * depth.stride - depth.before, at[2] * height.stride - height.before,
                                 at[3] * along.stride - along.before};

@@ -26,7 +26,8 @@ void pack_filters(const ConvolutionShape& shape, const T* weights, index_t count
     }
     simd::copy_strided(sizeof(T), from, 1, terms, buffer, count, 1, taken * taps, count);
     for (index_t tap = 0; tap < taps; ++tap)
-      simd::copy_strided(sizeof(T), buffer + tap * count, taps * count, 1, to + tap * channels * count, count, 1, taken, count);
+      simd::copy_strided(sizeof(T), buffer + tap * count, taps * count, 1, to + tap * channels * count, count, 1, taken,
+                         count);
   }
 }
 
@@ -188,7 +189,8 @@ class Direct {
       next.end = smaller(next.first + count, taps * shape_.channels);
       *out++ = next;
       count -= next.end - next.first;
-      if ((next.first = next.end) < taps * shape_.channels) break;
+      next.first = next.end;
+      if (next.first < taps * shape_.channels) break;
       next.first = 0;
       next.taps[2] += taps;
       for (int i = 2; i > 0 && next.taps[i] == shape_.axes[i].filter; ++next.taps[--i]) next.taps[i] = 0;
@@ -206,7 +208,7 @@ class Direct {
       bool inside = first < last;
       for (int i = 0; i < 2; ++i) inside = inside && taps[i] >= along[i].low && taps[i] < along[i].high;
       if (!inside) continue;
-      index_t offset = (channel + first) * step_;
+      index_t offset = channel * data_.strides[channel_at] + first * step_;
       for (int i = 0; i < 3; ++i) offset += (taps[i] - along[i].low) * shape_.axes[i].dilation * data_.strides[i + 1];
       *out++ = {offset, last - first, row + first - segment->first};
     }
@@ -218,7 +220,8 @@ class Direct {
   const T* packed_;
   const Image<T>& result_;
   const Finish& finish_;
-  index_t step_ = data_.strides[channel_at];
+  // From one term to the next. With one channel, that is the next tap.
+  index_t step_ = shape_.channels == 1 ? shape_.axes[2].dilation * data_.strides[3] : data_.strides[channel_at];
   index_t first_filter_ = 0, end_filter_ = 0;
   index_t windows_ = 0, batch_count_ = 0;  // that are listed
   const T* from_[most_windows];

@@ -57,7 +57,8 @@ class Winograd {
         squares[i] = {{n, 0, y, x, 0},
                       {1, 1, smaller<index_t>(Side, region.end(2) - y), smaller<index_t>(Side, region.end(3) - x), 0}};
         if (!have_data) transform_data<Side>(data, read, squares[i], transformed_ + i * data_stride_);
-        if ((x += Side) >= region.end(3)) x = region.first[3], y += Side;
+        x += Side;
+        if (x >= region.end(3)) x = region.first[3], y += Side;
         if (y >= region.end(2)) y = region.first[2], ++n;
       }
       for (index_t column = region.first[channel_at]; column < region.end(channel_at); column += panel_columns<T>) {
