@@ -26,7 +26,7 @@ int main() {
   const Tensor lowest = max(-abs(x) - 1, axis<1>), spread = logsumexp(x, axis<1>);
   const Tensor where_largest = argmax(x, axis<1>);
   for (index_t i = 0; i < rows; ++i) {
-    double weights = 0, total = 0, squares = 0, exponentials = 0, nearest = 1e9;
+    double weights = 0, total = 0, squares = 0, exponentials = 0, closest = 1e9;
     index_t best = 0;
     for (index_t j = 0; j < columns; ++j) {
       const double v = x(i, j);
@@ -34,11 +34,11 @@ int main() {
       exponentials += std::exp(v);
       total += v;
       squares += v * v;
-      nearest = std::fmin(nearest, std::abs(v));
+      closest = std::fmin(closest, std::abs(v));
       best = v > x(i, best) ? j : best;
     }
     const double centre = total / columns, deviation = std::sqrt(squares / columns - centre * centre + 1e-5);
-    expect("max", lowest(i), -nearest - 1, 1e-6);
+    expect("max", lowest(i), -closest - 1, 1e-6);
     expect("logsumexp", spread(i), std::log(exponentials), 1e-6);
     expect("argmax", static_cast<double>(where_largest(i)), static_cast<double>(best), 0);
     for (index_t j = 0; j < columns; ++j) {

@@ -159,3 +159,16 @@ TEST_CASE("the simulated ops take their type at run time") {
   CHECK_ELEMENTS(simulated(qnn::type_code<float>), -100, 0.8F, 100);
   CHECK_THROWS_AS(simulated(9), ValueError);
 }
+
+TEST_CASE("a model with several results, and a layer after a branch") {
+  constexpr auto heads = fn([](auto w, auto x) {
+    const auto h = dense(if_else(sum(x) > 0, [](auto v) { return v * 2; }, [](auto v) { return -v; }, x), w);
+    return std::tuple{h, sum(x)};
+  });
+  const Tensor<float, 2, 2> w{{1, 2}, {3, 4}}, x{{1, -1}, {0.5, 2}};
+  const auto model = qnn::quantize_model(heads, w, x);
+  CHECK_EQ(model.layers().front().name, "input");
+  const auto [h, total] = eval(model(x));
+  CHECK_EQ(h(1, 1), doctest::Approx(19).epsilon(0.01));
+  CHECK_ELEMENTS(total, 2.5);
+}

@@ -48,9 +48,10 @@ namespace test {
 
 /// Fills a tensor with integers from `low` to `high`.
 template <class T, Dim... D>
-void draw(weft::Tensor<T, D...>& tensor, index_t low = std::numeric_limits<T>::min(),
-          index_t high = std::numeric_limits<T>::max()) {
-  static std::mt19937_64 random(7);  // NOLINT(cert-msc51-cpp)
+void draw(weft::Tensor<T, D...>& tensor,
+          index_t low = std::numeric_limits<T>::min(),     // NOLINT(bugprone-signed-char-misuse)
+          index_t high = std::numeric_limits<T>::max()) {  // NOLINT(bugprone-signed-char-misuse)
+  static std::mt19937_64 random(7);                        // NOLINT(cert-msc51-cpp)
   for (index_t i = 0; i < tensor.size(); ++i)
     tensor.data()[i] = static_cast<T>(low + static_cast<index_t>(random() >> 1) % (high - low + 1));
 }

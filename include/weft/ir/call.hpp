@@ -171,7 +171,7 @@ template <class Value>
 
 template <class T, class Value>
 WEFT_INLINE constexpr T checked_number(Value value) {
-  const auto converted = static_cast<T>(value);
+  const auto converted = static_cast<T>(value);  // NOLINT(bugprone-signed-char-misuse)
   if constexpr (std::integral<T> && PlainInteger<Value> && !std::same_as<T, Value>) {
     if (static_cast<Value>(converted) != value || (converted > T{}) != (value > Value{}))
       fail_number(value, dtype_of<T>);

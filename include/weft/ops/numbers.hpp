@@ -1,9 +1,9 @@
 // `weft::sqrt` and its kin on plain numbers. Unlike <cmath>'s they can be called in the body of a `fn`.
 #pragma once
 
+#include <bit>
 #include <cmath>
 #include <concepts>
-#include <limits>
 
 #include <weft/shape/extent.hpp>
 #include <weft/support/error.hpp>
@@ -23,8 +23,9 @@ struct Real {
 template <class T>
 concept Wide = std::same_as<T, long double>;
 
-inline constexpr long double infinite = std::numeric_limits<long double>::infinity(),
-                             undefined = std::numeric_limits<long double>::quiet_NaN(),
+// From their bits, since under -ffast-math Clang warns wherever they are named.
+inline constexpr long double infinite = std::bit_cast<double>(0x7ffULL << 52),
+                             undefined = std::bit_cast<double>(0xfffULL << 51),
                              ln2 = 0.693147180559945309417232121458176568L, pi = 3.14159265358979323846264338327950288L;
 
 constexpr auto floor_of(Wide auto x) {

@@ -49,6 +49,8 @@ class Value {
   constexpr bool has_type_of(Value other) const { return detail::same_type(record().type, other.record().type); }
 
   constexpr bool is_call() const { return record().kind == detail::RecordKind::call; }
+  /// Whether it is a result of a function, a branch, a loop or a packed call.
+  constexpr bool is_opaque() const { return record().kind == detail::RecordKind::output; }
   /// Whether it is a call to one of these ops.
   template <OpTag... Tags>
   constexpr bool is() const {

@@ -59,7 +59,7 @@ template <class Function>
 struct Framed {
   constexpr auto operator()(const auto& weights, const auto& x) const {
     const auto result = std::apply([&](const auto&... each) { return Function{}(each..., call<Input>(x)); }, weights);
-    return map_fields(std::tuple{result}, [](auto value) { return call<Output>(value); });
+    return map_fields(std::make_tuple(result), [](auto value) { return call<Output>(value); });
   }
 };
 
@@ -71,9 +71,9 @@ struct MarkingRules {
 
   // What the rules ask about a value.
 
-  /// Whether it depends on the data. What is not a call is taken for a weight, which is always safe.
+  /// Whether it depends on the data. The result of a branch, a loop or a packed call is taken to.
   static constexpr bool varies(Value v) {
-    if (v.is<Input, Conv2d, Dense>()) return true;
+    if (v.is<Input, Conv2d, Dense>() || v.is_opaque()) return true;
     for (int i = 0; v.is_call() && i < v.operand_count(); ++i) {
       if (varies(v.operand(i))) return true;
     }
