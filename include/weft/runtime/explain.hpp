@@ -49,7 +49,7 @@ template <class Compiled>
 inline constexpr auto steps_of = trimmed<Compiled::tables.step_count>(Compiled::tables.steps);
 
 /// Describes each kernel when it first runs, and times it.
-template <Deferred = {}>
+template <Deferred = Deferred{}>
 class Journal final : public Watcher {
  public:
   struct Entry {

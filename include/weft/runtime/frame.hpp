@@ -31,7 +31,7 @@ struct Procedure {
 };
 
 /// What a Model has computed ahead for one program.
-template <Deferred = {}>
+template <Deferred = Deferred{}>
 struct BasicFolded {
   std::vector<Storage> tensors;
   std::vector<int> first;  // of a procedure: where each instruction's tensors start
@@ -55,7 +55,7 @@ using Folded = BasicFolded<>;
 /// A size is held as an int64 scalar.
 constexpr int rank_of(const Port& port) { return larger(port.type.rank, 0); }
 
-template <Deferred = {}>
+template <Deferred = Deferred{}>
 class BasicFrame {
  public:
   WEFT_NOINLINE explicit BasicFrame(const Procedure& procedure) : procedure_(procedure) {

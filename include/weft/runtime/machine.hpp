@@ -6,7 +6,7 @@
 
 namespace weft::detail::inline WEFT_ISA {
 
-template <Deferred = {}>
+template <Deferred = Deferred{}>
 class BasicMachine : public Frame {
  public:
   std::vector<Storage> slots;

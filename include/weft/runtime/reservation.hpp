@@ -8,7 +8,7 @@
 
 namespace weft::detail::inline WEFT_ISA {
 
-template <Deferred = {}>
+template <Deferred = Deferred{}>
 struct BasicNeeds {
   /// More than this is taken to be without limit.
   static constexpr index_t endless = index_t{1} << 46;
