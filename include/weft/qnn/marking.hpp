@@ -13,7 +13,7 @@ namespace qnn::impl {
 struct KindKey : AttributeKey<"kind"> {};
 
 /// What computes a marked value, which gives it its name.
-enum Kind : index_t { input, convolution, product, addition, pool };
+enum Kind : std::uint8_t { input, convolution, product, addition, pool };
 
 /// The base of an op that changes nothing, and only tells rules about its operand.
 template <class Base>
