@@ -79,6 +79,7 @@ TEST_CASE("quantize_model keeps a residual network in integers, and reports its 
 
   Tensor<float, N, 3, 12, 12> both(13);
   std::copy_n(second.data(), second.size(), std::copy_n(first.data(), first.size(), both.data()));
+  CHECK_EQ(explain(model(both)).find("packing"), std::string::npos);
   auto session = model.reserve(both);
   const Tensor<float, N, 5> y = session(both);
   CHECK_EQ(model.layers().back().error, doctest::Approx(relative_error(read(y), read(network(p, both)))).scale(0));

@@ -92,9 +92,9 @@ class Segments {
     value.risky |= own.throws && value.fixed;
     const bool asserts = role == Role::cast && has_new_symbol(id);
     // What is bound goes to the block that uses it, where it can be folded into a product.
-    const bool cheap = role == Role::view || role == Role::cast || (value.bound && !own.kernel);
-    value.light =
-        (cheap && !asserts && value.weight <= heaviest_light) || unit.records.items[id].kind == RecordKind::range;
+    const bool cheap = role == Role::view || role == Role::cast || (value.bound && role != Role::kernel);
+    const int most = value.bound ? heaviest_bound : heaviest_light;
+    value.light = (cheap && !asserts && value.weight <= most) || unit.records.items[id].kind == RecordKind::range;
     values.items[id] = value;
     if (value.light) return;
     pin(id, own.heavy);
@@ -168,6 +168,8 @@ class Segments {
 
  private:
   static constexpr int heaviest_light = 60;
+  /// Quantizing a weight takes this much, and one that is stored instead would be packed on every call.
+  static constexpr int heaviest_bound = 160;
 
   /// What a record takes from its operands.
   constexpr Value gather(int id) const {
