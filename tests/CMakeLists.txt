@@ -29,8 +29,11 @@ if(WEFT_TEST_SLOW)
 endif()
 
 # Tests of what happens in constant evaluation and around the kernels learn nothing from optimising those again.
-set(unoptimised "^(passes/|text/|(bind|bounds|control|dialect|dim|errors|folding|language|layout|numbers|procedure)_test")
+set(unoptimised "^(passes/|text/|(bind|control|dialect|dim|errors|folding|language|layout|numbers|procedure)_test")
 string(APPEND unoptimised "|(fn|solve|structs|symbols|tensor)_test)")
+
+# These include only a part of weft.
+set(partial "^(byte_convolutions|bytes|convolver|cuda_body|gemm|npy|simd|simd_math)_test")
 
 # Each of the two kinds shares one precompiled header.
 foreach(kind optimised unoptimised)
@@ -48,7 +51,7 @@ foreach(source IN LISTS sources)
   if(source MATCHES "${unoptimised}")
     target_compile_options(${program} PRIVATE -O0)
     target_precompile_headers(${program} REUSE_FROM unoptimised_header)
-  else()
+  elseif(NOT source MATCHES "${partial}")
     target_precompile_headers(${program} REUSE_FROM optimised_header)
   endif()
   add_test(NAME ${test} COMMAND ${program})

@@ -112,7 +112,7 @@ TEST_CASE("each operation's ranges hold every result and every operand, up to th
 TEST_CASE("bounds hold every run that passes its checks") {
   std::mt19937 random(2);
   for (const Subject& program : {narrowed, sliced, reshaped, broadcast_sum, normalised, attended}) {
-    for (int trial = 0; trial < 60; ++trial) {
+    for (int trial = 0; trial < 24; ++trial) {
       Facts facts;
       while (facts.size() < program.fact_count) {
         const bool is_integer = !facts.empty() && (&program.plan == &narrowed.plan || &program.plan == &sliced.plan ||

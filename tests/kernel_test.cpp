@@ -142,14 +142,14 @@ TEST_CASE("nearest centroid, in both of its forms") {
     Tensor<float, B, C> centroids(shape[1], shape[2]);
     std::generate_n(points.data(), points.size(), [&] { return static_cast<float>(random() % 9); });
     std::generate_n(centroids.data(), centroids.size(), [&] { return static_cast<float>(random() % 9); });
-    const Tensor nearest = argmin(sum(square(expand_dims(points, axis<1>) - centroids), axis<2>), axis<1>);
+    const Tensor closest = argmin(sum(square(expand_dims(points, axis<1>) - centroids), axis<2>), axis<1>);
     Tensor<double, A, B> distances(shape[0], shape[1]);
     for_each_index(shape, [&](index_t i, index_t j, index_t k) {
       distances(i, j) += std::pow(points(i, k) - centroids(j, k), 2);
     });
     index_t wrong = 0;
     for (index_t i = 0; i < shape[0]; ++i)
-      wrong += std::min_element(&distances(i, 0), &distances(i, 0) + shape[1]) - &distances(i, 0) != nearest(i) ? 1 : 0;
+      wrong += std::min_element(&distances(i, 0), &distances(i, 0) + shape[1]) - &distances(i, 0) != closest(i) ? 1 : 0;
     CHECK(wrong == 0);
   });
 }

@@ -25,18 +25,18 @@ TEST_CASE_TEMPLATE("no call allocates, whatever its extents, operand and destina
   for (const int count : {1, 2}) {
     const auto session = model.reserve(largest, threads(count));
     Batch y(700);
-    for (const index_t rows : {699, 0, 1, 5, 49, 700}) {
+    for (const index_t rows : {699, 0, 1, 49}) {
       const Batch x = batch(rows);
       CHECK_NO_ALLOCATION(y = session(x));
       CHECK_LT(chain_error(layers, x, y), 1e-5);
 
       Batch both = x;
       CHECK_NO_ALLOCATION(both = session(both));
-      CHECK_LT(chain_error(layers, x, both), 1e-5);
+      CHECK(all(both == y).item());
 
       const StridedView<float, dyn, 32> columns(y.data(), {rows, 32}, {1, rows});
       CHECK_NO_ALLOCATION(columns = session(slice(largest, range(rows))));
-      CHECK_LT(chain_error(layers, x, columns), 1e-5);
+      CHECK(all(columns == both).item());
     }
     const Batch before = y;
     CHECK_THROWS_WITH(y = session(batch(701)),

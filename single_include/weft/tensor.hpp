@@ -57,10 +57,20 @@
 
 #define WEFT_PASTE_TOKENS(a, b) a##b
 #define WEFT_PASTE(a, b) WEFT_PASTE_TOKENS(a, b)
-#ifdef _OPENMP
-#define WEFT_ISA WEFT_PASTE(WEFT_ISA_BASE, _threads)
+
+// One instruction adds four products of bytes to each 32-bit lane.
+#if (defined(WEFT_AVX512) && defined(__AVX512VNNI__)) || (defined(WEFT_AVX2) && defined(__AVXVNNI__)) || \
+    (defined(WEFT_NEON) && defined(__ARM_FEATURE_DOTPROD))
+#define WEFT_BYTE_DOT 1
+#define WEFT_ISA_VECTORS WEFT_PASTE(WEFT_ISA_BASE, _dot)
 #else
-#define WEFT_ISA WEFT_ISA_BASE
+#define WEFT_ISA_VECTORS WEFT_ISA_BASE
+#endif
+
+#ifdef _OPENMP
+#define WEFT_ISA WEFT_PASTE(WEFT_ISA_VECTORS, _threads)
+#else
+#define WEFT_ISA WEFT_ISA_VECTORS
 #endif
 
 // Forced inlining in an unoptimised build only makes stack frames and build times larger.
@@ -80,6 +90,11 @@ using index_t = std::int64_t;
 
 /// The most axes that a tensor may have.
 inline constexpr int max_rank = 8;
+
+namespace detail {
+/// The parameter of a class that is a template only so that its members cost nothing to build until they are used.
+enum class Deferred : std::uint8_t {};
+}  // namespace detail
 
 }  // namespace weft
 #endif  // WEFT_SUPPORT_CONFIG_HPP
@@ -354,6 +369,12 @@ template <class Kind, class Cause>
 }
 
 }  // namespace detail
+
+/// For use in a `Kernel`: throws `Kind(cause)`, or under `-fno-exceptions` hands it to the error handler.
+template <class Kind, class Cause>
+[[noreturn]] void throw_error(const Cause& cause) {
+  detail::fail<Kind>(cause);
+}
 
 /// Sets the function that receives errors under `-fno-exceptions` and returns the previous one. The default prints
 /// the error. The program aborts if the handler returns.
@@ -1047,6 +1068,7 @@ template <class T>
 concept HalfFloat = std::same_as<T, f16> || std::same_as<T, bf16>;
 
 constexpr bool is_half(DType type) { return type == DType::float16 || type == DType::bfloat16; }
+constexpr bool is_byte(DType type) { return type == DType::int8 || type == DType::uint8; }
 
 constexpr int size_of(DType type) { return "\1\1\2\4\10\1\2\4\10\2\2\4\10"[static_cast<int>(type)]; }
 

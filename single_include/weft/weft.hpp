@@ -33,6 +33,10 @@
 #define WEFT_CPU_SIMD_SIMD_HPP
 // The SIMD layer: packs of lanes on GCC and Clang vector extensions, with intrinsics only where those fall short.
 
+#ifndef WEFT_CPU_SIMD_CLAMPED_HPP
+#define WEFT_CPU_SIMD_CLAMPED_HPP
+// Loads of evenly spaced elements of a row, where a position outside the row stands for its nearest end.
+
 #ifndef WEFT_CPU_SIMD_COMPUTE_HPP
 #define WEFT_CPU_SIMD_COMPUTE_HPP
 // Every Opcode but `select` and `cast`, on packs.
@@ -104,10 +108,20 @@
 
 #define WEFT_PASTE_TOKENS(a, b) a##b
 #define WEFT_PASTE(a, b) WEFT_PASTE_TOKENS(a, b)
-#ifdef _OPENMP
-#define WEFT_ISA WEFT_PASTE(WEFT_ISA_BASE, _threads)
+
+// One instruction adds four products of bytes to each 32-bit lane.
+#if (defined(WEFT_AVX512) && defined(__AVX512VNNI__)) || (defined(WEFT_AVX2) && defined(__AVXVNNI__)) || \
+    (defined(WEFT_NEON) && defined(__ARM_FEATURE_DOTPROD))
+#define WEFT_BYTE_DOT 1
+#define WEFT_ISA_VECTORS WEFT_PASTE(WEFT_ISA_BASE, _dot)
 #else
-#define WEFT_ISA WEFT_ISA_BASE
+#define WEFT_ISA_VECTORS WEFT_ISA_BASE
+#endif
+
+#ifdef _OPENMP
+#define WEFT_ISA WEFT_PASTE(WEFT_ISA_VECTORS, _threads)
+#else
+#define WEFT_ISA WEFT_ISA_VECTORS
 #endif
 
 // Forced inlining in an unoptimised build only makes stack frames and build times larger.
@@ -127,6 +141,11 @@ using index_t = std::int64_t;
 
 /// The most axes that a tensor may have.
 inline constexpr int max_rank = 8;
+
+namespace detail {
+/// The parameter of a class that is a template only so that its members cost nothing to build until they are used.
+enum class Deferred : std::uint8_t {};
+}  // namespace detail
 
 }  // namespace weft
 #endif  // WEFT_SUPPORT_CONFIG_HPP
@@ -262,6 +281,17 @@ WEFT_INLINE V shuffle(V a, V b, std::integer_sequence<int, I...>) {
 template <class Pattern, class V>
 WEFT_INLINE V shuffle(V a, V b) {
   return shuffle<Pattern>(a, b, std::make_integer_sequence<int, lanes_of<V>>{});
+}
+
+/// Lane i is lane `sources[i]` of v, counted modulo N.
+template <class V>
+WEFT_INLINE V permute(V v, MaskOf<V> sources) {
+#ifdef __clang__
+  sources &= lanes_of<V> - 1;
+  return generate<V>([&](int lane) WEFT_INLINE_LAMBDA { return v[sources[lane]]; });
+#else
+  return __builtin_shuffle(v, sources);
+#endif
 }
 
 /// Within each group of lanes, interleaves the first (Half = 0) or second halves of the two sources.
@@ -517,7 +547,22 @@ WEFT_INLINE auto narrow(V v) {
 /// Integer lanes as another integer type, wrapping.
 template <std::integral To, class V>
 WEFT_INLINE Pack<To, lanes_of<V>> convert_integers(V v) {
-  if constexpr (sizeof(To) > sizeof(lane_of<V>)) {
+#ifdef __SSE4_1__
+  using Result [[maybe_unused]] = Pack<To, lanes_of<V>>;
+  if constexpr (sizeof(To) == 4 && std::same_as<lane_of<V>, std::int8_t>) {
+    WEFT_RETURN_X86(Result, cvtepi8_epi32, raw(v));
+  } else if constexpr (sizeof(To) == 4 && std::same_as<lane_of<V>, std::uint8_t>) {
+    WEFT_RETURN_X86(Result, cvtepu8_epi32, raw(v));
+  } else
+#endif
+#ifdef WEFT_AVX512
+      if constexpr (sizeof(To) == 1 && sizeof(V) == 64 && sizeof(lane_of<V>) == 4) {
+    return from_raw<Result>(_mm512_maskz_cvtepi32_epi8(every_lane<V>, raw(v)));
+  } else if constexpr (sizeof(To) == 1 && sizeof(V) == 64 && sizeof(lane_of<V>) == 8) {
+    return from_raw<Result>(_mm512_maskz_cvtepi64_epi8(every_lane<V>, raw(v)));
+  } else
+#endif
+      if constexpr (sizeof(To) > sizeof(lane_of<V>)) {
     return convert_integers<To>(widen(v));
   } else if constexpr (sizeof(To) < sizeof(lane_of<V>)) {
     return convert_integers<To>(narrow(v));
@@ -794,6 +839,7 @@ template <class T>
 concept HalfFloat = std::same_as<T, f16> || std::same_as<T, bf16>;
 
 constexpr bool is_half(DType type) { return type == DType::float16 || type == DType::bfloat16; }
+constexpr bool is_byte(DType type) { return type == DType::int8 || type == DType::uint8; }
 
 constexpr int size_of(DType type) { return "\1\1\2\4\10\1\2\4\10\2\2\4\10"[static_cast<int>(type)]; }
 
@@ -912,6 +958,43 @@ WEFT_INLINE Pack<To, lanes_of<V>> cast_lanes(V v) {
     return __builtin_convertvector(v, Result);
 }
 
+#if defined(__SSE2__) || defined(WEFT_NEON)
+/// `convert` from floats to bytes, with the instructions that saturate as they narrow.
+template <class To, class V>
+WEFT_INLINE Pack<To, lanes_of<V>> floats_to_bytes(V v) {
+  using Result = Pack<To, lanes_of<V>>;
+  constexpr bool is_signed = std::is_signed_v<To>;
+#ifdef __SSE2__
+  using Integers = Pack<std::int32_t, lanes_of<V>>;
+  if constexpr (sizeof(V) == 64 && !is_signed) {
+    // With its operands this way round, the maximum turns NaN into 0. Whatever does not fit converts to all ones.
+    const auto positive = _mm512_maskz_max_ps(0xffff, raw(v), raw(V{}));
+    const auto words = _mm512_maskz_cvttps_epu32(0xffff, positive);
+    return from_raw<Result>(_mm512_maskz_cvtusepi32_epi8(0xffff, words));
+  }
+  // NaN, and whatever does not fit, converts to the least int32_t.
+  const V capped = at_most(is_signed ? select(v == v, v, V{}) : v, filled<V>(255));
+  const auto whole = [&]() WEFT_INLINE_LAMBDA { WEFT_RETURN_X86(Integers, cvttps_epi32, raw(capped)); }();
+  if constexpr (sizeof(V) == 64) {
+    return from_raw<Result>(_mm512_maskz_cvtsepi32_epi8(0xffff, raw(whole)));
+  } else {
+    const auto shorts = [&]() WEFT_INLINE_LAMBDA {
+      if constexpr (sizeof(V) == 32) {
+        return _mm_packs_epi32(raw(half<0>(whole)), raw(half<1>(whole)));
+      } else {
+        return _mm_packs_epi32(raw(whole), raw(whole));
+      }
+    }();
+    return from_raw<Result>(is_signed ? _mm_packs_epi16(shorts, shorts) : _mm_packus_epi16(shorts, shorts));
+  }
+#else
+  const int16x4_t low = vqmovn_s32(vcvtq_s32_f32(raw(v)));
+  const int16x8_t shorts = vcombine_s16(low, low);
+  return is_signed ? from_raw<Result>(vqmovn_s16(shorts)) : from_raw<Result>(vqmovun_s16(shorts));
+#endif
+}
+#endif
+
 /// Every lane as a To. Floating to integer truncates and saturates, and NaN gives 0; integer to integer wraps.
 template <class To, class V>
 WEFT_INLINE Pack<To, lanes_of<V>> convert(V v) {
@@ -925,6 +1008,10 @@ WEFT_INLINE Pack<To, lanes_of<V>> convert(V v) {
     return cast_lanes<To>(convert_integers<std::int32_t>(v));
   } else if constexpr (std::floating_point<To>) {
     return cast_lanes<To>(v);
+#if defined(__SSE2__) || defined(WEFT_NEON)
+  } else if constexpr (sizeof(To) == 1 && std::same_as<From, float>) {
+    return floats_to_bytes<To>(v);
+#endif
   } else if constexpr (sizeof(To) < 4) {
     return convert_integers<To>(cast_lanes<std::int32_t>(clamp(select(v == v, v, V{}), Limits::min(), Limits::max())));
   } else {
@@ -1767,6 +1854,139 @@ WEFT_INLINE auto compute(V a, V b) {
 }  // namespace weft::detail::inline WEFT_ISA::simd
 #endif  // WEFT_CPU_SIMD_COMPUTE_HPP
 
+#ifndef WEFT_SUPPORT_LIST_HPP
+#define WEFT_SUPPORT_LIST_HPP
+// A growing array for constant evaluation, where std::vector costs several times as many steps.
+
+namespace weft::detail {
+
+template <class T>
+struct List {
+  T* items = nullptr;
+  int size = 0;
+  int capacity = 0;
+
+  constexpr List() = default;
+  constexpr List(int count, const T& value) : items(new T[static_cast<unsigned>(count) + 1]), capacity(count + 1) {
+    while (size < count) items[size++] = value;
+  }
+  List(const List&) = delete;
+  List& operator=(const List&) = delete;
+  constexpr ~List() { delete[] items; }
+
+  constexpr void reserve(int count) {
+    if (count <= capacity) return;
+    T* grown = new T[static_cast<unsigned>(capacity = count)];
+    for (int i = 0; i < size; ++i) grown[i] = items[i];
+    delete[] items;
+    items = grown;
+  }
+
+  /// Appends `item` and returns its position. References into the list do not survive this.
+  constexpr int push(T item) {
+    if (size == capacity) reserve(capacity * 4 + 16);
+    items[size] = item;
+    return size++;
+  }
+  constexpr T& operator[](int i) const { return items[i]; }
+  constexpr T* begin() const { return items; }
+  constexpr T* end() const { return items + size; }
+};
+
+// <algorithm>'s versions take references, which constant evaluation handles slowly.
+template <class T>
+constexpr T smaller(T a, T b) {
+  return b < a ? b : a;
+}
+template <class T>
+constexpr T larger(T a, T b) {
+  return a < b ? b : a;
+}
+template <class T>
+constexpr T absolute(T value) {
+  return value < 0 ? -value : value;
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_SUPPORT_LIST_HPP
+
+
+namespace weft::detail::inline WEFT_ISA::simd {
+
+WEFT_INLINE index_t clamped(index_t value, index_t low, index_t high) {
+  // Without the barriers GCC does this in vector registers, whose units are the busy ones.
+  asm("" : "+r"(value));
+  value = smaller(value, high);
+  asm("" : "+r"(value));
+  value = larger(value, low);
+  asm("" : "+r"(value));
+  return value;
+}
+
+/// Set in each lane i for which `first + i * Step < bound`. `Step` is 1 or 2.
+template <class Mask, index_t Step>
+WEFT_INLINE Mask ramp_below(index_t first, index_t bound) {
+  const std::uint64_t gap = bound > first ? static_cast<std::uint64_t>(bound) - static_cast<std::uint64_t>(first) : 0;
+  return first_lanes<Mask>(static_cast<int>(smaller<std::uint64_t>(gap, Step * lanes_of<Mask>) + Step - 1) / int{Step});
+}
+
+/// Lane i is `row[clamp(first + i * step, 0, last) + i * drift]`. Lanes past `count` repeat the one before them.
+template <class V>
+WEFT_NOINLINE V read_clamped_apart(const lane_of<V>* row, index_t first, index_t step, index_t last, index_t drift,
+                                   int count) {
+  return generate<V>([&](int lane) WEFT_INLINE_LAMBDA {
+    const index_t i = smaller(lane, count - 1);
+    return read<lane_of<V>>(row + clamped(first + i * step, 0, last) + i * drift);
+  });
+}
+
+#ifdef WEFT_AVX512
+#ifdef __AVX512VBMI__
+inline constexpr std::size_t narrowest_permuted = 1;
+#else
+inline constexpr std::size_t narrowest_permuted = 2;
+#endif
+
+/// Lane i is `row[clamp(first + i * Step, 0, last)]`. The loads stay inside the row and a permutation does the
+/// clamping, so that the ends of a row cost no more than its middle.
+template <class V, index_t Step>
+WEFT_INLINE V read_permuted(const lane_of<V>* row, index_t first, index_t last) {
+  using Picks = MaskOf<V>;
+  constexpr index_t n = lanes_of<V>, span = Step * n;
+  if constexpr (span > 64) {  // the picks would overflow a byte
+    using Half = Pack<lane_of<V>, n / 2>;
+    return join(read_permuted<Half, Step>(row, first, last), read_permuted<Half, Step>(row, first + n, last));
+  } else {
+    const index_t top = smaller(last, span - 1), base = clamped(first, 0, last - top), second = top < n ? 0 : n;
+    Picks picks = iota<lane_of<Picks>, n>() * filled<Picks>(Step) + filled<Picks>(clamped(first - base, -span, span));
+    picks = compute<Opcode::maximum>(compute<Opcode::minimum>(picks, filled<Picks>(top)), Picks{});
+    const auto low = raw(bits_of(read<V>(row + base, static_cast<int>(smaller(top + 1, n)))));
+    const auto high = Step == 1 ? low : raw(bits_of(read<V>(row + base + second, static_cast<int>(top + 1 - second))));
+    return from_raw<V>([&]() WEFT_INLINE_LAMBDA { WEFT_RETURN_MASKED(V, permutex2var, low, raw(picks), high); }());
+  }
+}
+#endif
+
+/// `read_clamped_apart`, by whole vectors if there is no drift and `Expected` is at most 2, in which case it
+/// must equal the step.
+template <class V, index_t Expected>
+WEFT_INLINE V read_clamped(const lane_of<V>* row, index_t first, index_t step, index_t last, index_t drift, int count) {
+  const bool regular = Expected <= 2 && drift == 0;
+#ifdef WEFT_AVX512
+  if constexpr (Expected <= 2 && sizeof(V) >= 16 && sizeof(lane_of<V>) >= narrowest_permuted) {
+    if (regular) return read_permuted<V, Expected>(row, first, last);
+  }
+#endif
+  if (regular && first >= 0 && first + Expected * lanes_of<V> - 1 <= last) {
+    const V low = read<V>(row + first);
+    return Expected == 1 ? low : shuffle<EvenLanes>(low, read<V>(row + first + lanes_of<V>));
+  }
+  return read_clamped_apart<V>(row, first, step, last, drift, count);
+}
+
+}  // namespace weft::detail::inline WEFT_ISA::simd
+#endif  // WEFT_CPU_SIMD_CLAMPED_HPP
+
 #ifndef WEFT_CPU_SIMD_COPY_HPP
 #define WEFT_CPU_SIMD_COPY_HPP
 // Copying a two-dimensional block between any two layouts.
@@ -1975,62 +2195,6 @@ WEFT_NOINLINE inline void copy_strided(int element_bytes, const void* from, inde
 #endif  // WEFT_CPU_SIMD_COPY_HPP
 
 #endif  // WEFT_CPU_SIMD_SIMD_HPP
-
-#ifndef WEFT_SUPPORT_LIST_HPP
-#define WEFT_SUPPORT_LIST_HPP
-// A growing array for constant evaluation, where std::vector costs several times as many steps.
-
-namespace weft::detail {
-
-template <class T>
-struct List {
-  T* items = nullptr;
-  int size = 0;
-  int capacity = 0;
-
-  constexpr List() = default;
-  constexpr List(int count, const T& value) : items(new T[static_cast<unsigned>(count) + 1]), capacity(count + 1) {
-    while (size < count) items[size++] = value;
-  }
-  List(const List&) = delete;
-  List& operator=(const List&) = delete;
-  constexpr ~List() { delete[] items; }
-
-  constexpr void reserve(int count) {
-    if (count <= capacity) return;
-    T* grown = new T[static_cast<unsigned>(capacity = count)];
-    for (int i = 0; i < size; ++i) grown[i] = items[i];
-    delete[] items;
-    items = grown;
-  }
-
-  /// Appends `item` and returns its position. References into the list do not survive this.
-  constexpr int push(T item) {
-    if (size == capacity) reserve(capacity * 4 + 16);
-    items[size] = item;
-    return size++;
-  }
-  constexpr T& operator[](int i) const { return items[i]; }
-  constexpr T* begin() const { return items; }
-  constexpr T* end() const { return items + size; }
-};
-
-// <algorithm>'s versions take references, which constant evaluation handles slowly.
-template <class T>
-constexpr T smaller(T a, T b) {
-  return b < a ? b : a;
-}
-template <class T>
-constexpr T larger(T a, T b) {
-  return a < b ? b : a;
-}
-template <class T>
-constexpr T absolute(T value) {
-  return value < 0 ? -value : value;
-}
-
-}  // namespace weft::detail
-#endif  // WEFT_SUPPORT_LIST_HPP
 
 
 namespace weft::detail::inline WEFT_ISA {
@@ -3275,6 +3439,12 @@ template <class Kind, class Cause>
 
 }  // namespace detail
 
+/// For use in a `Kernel`: throws `Kind(cause)`, or under `-fno-exceptions` hands it to the error handler.
+template <class Kind, class Cause>
+[[noreturn]] void throw_error(const Cause& cause) {
+  detail::fail<Kind>(cause);
+}
+
 /// Sets the function that receives errors under `-fno-exceptions` and returns the previous one. The default prints
 /// the error. The program aborts if the handler returns.
 inline ErrorHandler set_error_handler(ErrorHandler handler) { return std::exchange(detail::error_handler, handler); }
@@ -3515,6 +3685,8 @@ enum class Kind : std::uint8_t {
 
 /// The `code` of a contraction whose right operand is a transposed view of packed weights.
 inline constexpr int packed_right = 1;
+/// The `code` of a contraction that is a convolution, and of the opaque node that packs its weights.
+inline constexpr int over_windows = 2;
 
 /// Calls a hand-written Kernel on the result and operand buffers, and on their extents followed by its sizes.
 struct OpaqueKernel {
@@ -3535,6 +3707,8 @@ struct Node {
   bool costly;                // it or something it reads is a reduction, a contraction or a Kernel
   int first_user, next_user;  // nodes chained by their newest operand, so that finding a duplicate is not a search
 };
+
+constexpr bool is_convolution(const Node& node) { return node.kind == Kind::contract && node.code == over_windows; }
 
 class Graph {
  public:
@@ -3618,6 +3792,14 @@ class Graph {
     node.first_operand += node.operand_count;
     node.first_parameter += node.parameter_count;
     node.operand_count = node.parameter_count = 0;
+  }
+
+  /// Makes a node the same as another, whose operands must come before it.
+  constexpr void replace(int id, int other) {
+    const int first_user = nodes[id].first_user, next_user = nodes[id].next_user;
+    nodes[id] = nodes[other];
+    nodes[id].first_user = first_user;
+    nodes[id].next_user = next_user;
   }
 
   /// How many of a node's extents may be other than 1.
@@ -3952,13 +4134,14 @@ struct AttributeValue {
 /// What an op is to those who cut a program into blocks.
 enum class Role : std::uint8_t {
   other,
-  temporary,  // it exists only while a pass runs
-  view,       // it costs no more to repeat than to read back
-  cast,       // it only renames dimensions, and may give a symbol its value
-  update,     // its first operand, with a part replaced; this can be done in place
-  check,      // a Kernel that only validates
-  product,    // the contraction primitive
-  kernel,     // a hand-written Kernel that does more than validate
+  temporary,    // it exists only while a pass runs
+  view,         // it costs no more to repeat than to read back
+  cast,         // it only renames dimensions, and may give a symbol its value
+  update,       // its first operand, with a part replaced; this can be done in place
+  check,        // a Kernel that only validates
+  product,      // the contraction primitive
+  convolution,  // and the one over windows
+  kernel,       // a hand-written Kernel that does more than validate
 };
 
 /// What passes can do with a call without knowing its C++ types. There is one for each op and operand types.
@@ -3999,6 +4182,7 @@ enum class RecordKind : std::uint8_t {
   branch,     // a condition, and the `close` of each arm
   loop,       // the `close` of the test and of the step, and the first state
   scan,       // the `close` of the step, `bits` values of the first state, and the sequences
+  turn,  // only in blocks: the operand's elements with axis 1 last, under its own extents; if `bits` is 1, the reverse
 };
 
 struct Record {
@@ -4800,6 +4984,8 @@ struct Op {
   static constexpr bool scalars_are_sizes = false;
   /// A C++ number takes the element type of the first tensor. This operand, a condition or indices, stays out of that.
   static constexpr int own_type = -1;
+  /// The type that a C++ number takes as operand `back` from the end, the last being 1, where that is not the `usual`.
+  static constexpr DType number_type(int /*back*/, DType usual) { return usual; }
   /// The result shows elements of the first operand, each at most once, and so can be assigned to.
   static constexpr bool writable = false;
   /// The op's `Kernel` only validates its operands, and may throw. It runs before the destination is touched.
@@ -4962,6 +5148,7 @@ struct Hooks<Tag, Attributes, std::index_sequence<Position...>, As...> {
 /// Gives the checks from `first` on their op's name, and its operands' shapes to show; sizes are shown as one list.
 constexpr void label_checks(Sizes& sizes, int first, const char* op, OperandValues operands, int count) {
   if (first == sizes.checks.size) return;
+  while (count > 2 && operands[count - 1].rank == 0) --count;  // trailing scalars are parameters, and say nothing
   const int start = sizes.shown.push(0);
   for (int i = 0, list = -1; i < count; ++i) {
     const TensorType& value = operands[i];
@@ -6185,9 +6372,9 @@ template <class Value>
 
 template <class T, class Value>
 WEFT_INLINE constexpr T checked_number(Value value) {
-  const auto converted = static_cast<T>(value);
+  const auto converted = static_cast<T>(value);  // NOLINT(bugprone-signed-char-misuse)
   if constexpr (std::integral<T> && PlainInteger<Value> && !std::same_as<T, Value>) {
-    if (static_cast<Value>(converted) != value || (converted < T{}) != (value < Value{}))
+    if (static_cast<Value>(converted) != value || (converted > T{}) != (value > Value{}))
       fail_number(value, dtype_of<T>);
   }
   return converted;
@@ -6262,8 +6449,9 @@ template <class Tag, int... Position, class... Arguments>
 struct InvocationAt<Tag, std::integer_sequence<int, Position...>, Arguments...> {
   static constexpr Vote votes[] = {vote_of<std::remove_cvref_t<Arguments>>..., {}};
   static constexpr DType elected = count_votes(votes, sizeof...(Arguments), Tag::own_type, Tag::first_size);
+  static constexpr int operands = (0 + ... + (AttributeLike<std::remove_cvref_t<Arguments>> ? 0 : 1));
   template <int At>
-  static constexpr DType numbers = At == Tag::own_type ? votes[At].dtype : elected;
+  static constexpr DType numbers = At == Tag::own_type ? votes[At].dtype : Tag::number_type(operands - At, elected);
   template <int At>
   static constexpr bool is_size = At >= Tag::first_size;
 
@@ -9696,228 +9884,9 @@ WEFT_FUNCTION(hardswish, op::Hardswish);
 }  // namespace weft
 #endif  // WEFT_OPS_ACTIVATIONS_HPP
 
-#ifndef WEFT_OPS_CONTRACTIONS_HPP
-#define WEFT_OPS_CONTRACTIONS_HPP
-// Matrix products.
-
-
-namespace weft {
-namespace attr {
-struct Units : AttributeKey<"units"> {};
-}  // namespace attr
-
-/// The number of outputs of `dense`. It is checked against a weight's shape, or determines one that is `Open`.
-template <index_t Count>
-inline constexpr Attribute<attr::Units, Count> units{};
-
-namespace op {
-/// `matmul` on `float`, `double`, `int32_t` or `int64_t` operands of at least two axes.
-struct Contract : Op<"contract", attr::None> {
-  static constexpr detail::Role role = detail::Role::product;
-};
-struct Matmul : Op<"matmul", attr::OutType> {};
-struct Dense : Op<"dense", attr::OutType, attr::Units> {};
-}  // namespace op
-
-/// The element type of a product: the operands', or `out_type`, with which integer operands may differ.
-template <class... Members>
-constexpr DType product_dtype(const Attrs<Members...>& attrs, const TensorType& a, const TensorType& b) {
-  const DType result = out_dtype(attrs, a.dtype);
-  if (!attrs.has(out_type<float>) || !is_integer(a.dtype) || !is_integer(b.dtype)) require_same_dtype(a, b);
-  require_dtype<"needs numbers, use cast<T>">(a, a.dtype != DType::boolean && result != DType::boolean);
-  require_dtype<"out_type must be floating for these operands">(a, is_floating(result) || !is_floating(a.dtype));
-  return result;
-}
-
-namespace detail {
-/// The type in which a product of `operand` into `result` is summed.
-constexpr DType accumulator_dtype(DType operand, DType result) {
-  if (is_floating(result))
-    return operand == DType::float64 || result == DType::float64 ? DType::float64 : DType::float32;
-  return size_of(result) == 8 ? DType::int64 : DType::int32;
-}
-}  // namespace detail
-
-template <>
-struct Rel<op::Matmul> {
-  static constexpr TensorType infer(auto attrs, TensorType a, TensorType b) {
-    require<"needs at least one axis">(a, a.rank > 0 && b.rank > 0);
-    const DType dtype = product_dtype(attrs, a, b);
-    require<"inner dimensions differ">(a.dim(-1) == b.dim(b.rank > 1 ? -2 : 0));
-    TensorType result = broadcast(a.leading(a.rank - 2), b.leading(b.rank - 2));
-    if (a.rank > 1) result.append(a.dim(-2));
-    if (b.rank > 1) result.append(b.dim(-1));
-    return result.with_dtype(dtype);
-  }
-};
-
-template <>
-struct Rel<op::Contract> {
-  static constexpr TensorType infer(auto attrs, TensorType a, TensorType b) {
-    require<"needs at least two axes">(a, a.rank > 1 && b.rank > 1);
-    require_dtype<"needs float, double, int32_t or int64_t">(a, a.dtype == detail::accumulator_dtype(a.dtype, a.dtype));
-    return Rel<op::Matmul>::infer(attrs, a, b);
-  }
-};
-template <>
-struct Primitive<op::Contract> {
-  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto, const TensorType& a,
-                            const TensorType& b) {
-    return graph.with_operand(a.node).with_operand(b.node).add(detail::Kind::contract, result);
-  }
-};
-
-template <>
-struct Lower<op::Matmul> {
-  /// Whether a product is so small, for certain, that plain loops beat the set-up of the tiled kernel.
-  static constexpr bool is_tiny(const detail::StaticType& a, const detail::StaticType& b) {
-    constexpr index_t limit = 4096;
-    index_t work = b.rank == 2 && b.dims[1].is_constant() && a.rank < max_rank ? b.dims[1].constant : limit + 1;
-    for (int at = 0; at < a.rank && work <= limit; ++at)
-      work = a.dims[at].is_constant() ? work * detail::smaller(a.dims[at].constant, limit + 1) : limit + 1;
-    return work <= limit;
-  }
-
-  static constexpr auto multiply(auto a, auto b) {
-    if constexpr (b.rank == 1) {
-      return squeeze(multiply(a, expand_dims(b, axis<1>)), axis<-1>);
-    } else if constexpr (a.rank == 1) {
-      return squeeze(multiply(expand_dims(a, axis<0>), b), axis<-2>);
-    } else if constexpr (is_tiny(a.static_type, b.static_type)) {
-      return sum(expand_dims(a, axis<-1>) * b, axis<-2>);
-    } else {
-      return call<op::Contract>(a, b);
-    }
-  }
-
-  static constexpr auto apply(auto attrs, auto a, auto b) {
-    constexpr DType result = out_dtype(decltype(attrs){}, a.static_type.dtype);
-    using Sum = element_for<detail::accumulator_dtype(a.static_type.dtype, result)>;
-    return as_type<element_for<result>>(multiply(as_type<Sum>(a), as_type<Sum>(b)));
-  }
-};
-/// NumPy's `matmul`: leading axes broadcast, and a vector acts as a row on the left or a column on the right.
-WEFT_FUNCTION(matmul, op::Matmul);
-
-template <>
-struct Rel<op::Dense> {
-  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight) {
-    require<"the weight must have two axes">(x, weight.rank == 2);
-    require<"needs at least one axis">(x, x.rank > 0);
-    const DType dtype = product_dtype(attrs, x, weight);
-    require<"inner dimensions differ">(x.dim(-1) == weight.dim(1));
-    const Size outputs = attrs.has(units<0>) ? Size(attrs.get(units<0>).value) : weight.dim(0);
-    require<"the weight must have one row per unit">(weight.dim(0) == outputs);
-    return x.with_dim(-1, outputs).with_dtype(dtype);
-  }
-  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType bias) {
-    const TensorType result = infer(attrs, x, weight);
-    require_same_dtype(result, bias);
-    require<"the bias must have one axis">(x, bias.rank == 1);
-    require<"one bias per output">(bias.dim(0) == weight.dim(0));
-    return result;
-  }
-};
-template <>
-struct Lower<op::Dense> {
-  static constexpr auto apply(auto attrs, auto x, auto weight, auto... bias) {
-    return (matmul(x, transpose(weight), attrs) + ... + bias);
-  }
-};
-/// `dense(x, weight)` or `dense(x, weight, bias)`: (..., K) x (N, K) -> (..., N).
-WEFT_FUNCTION(dense, op::Dense);
-
-}  // namespace weft
-#endif  // WEFT_OPS_CONTRACTIONS_HPP
-
-#ifndef WEFT_OPS_JOINS_HPP
-#define WEFT_OPS_JOINS_HPP
-// Ops that put tensors side by side.
-
-
-namespace weft {
-namespace op {
-struct Concat : Op<"concat", attr::Axis> {};
-struct Stack : Op<"stack", attr::Axis> {};
-struct UpdateSlice : Op<"update_slice", attr::Axis> {
-  static constexpr int first_size = 2;
-  static constexpr bool scalars_are_sizes = true;
-  static constexpr detail::Role role = detail::Role::update;
-};
-}  // namespace op
-
-namespace detail {
-/// Requires two tensors to agree in type and on every axis but `except`, and gives the better known dimensions.
-constexpr TensorType agree(TensorType a, const TensorType& b, int except) {
-  require_same_dtype(a, b);
-  require<"the ranks differ">(a, a.rank == b.rank);
-  for (int at = 0; at < a.rank && a.rank == b.rank; ++at) {
-    if (at == except) continue;
-    require<"extents differ">(a.dim(at) == b.dim(at));
-    if (a.dim(at).is_dyn() || b.dim(at).is_constant()) a.extents[at] = b.extents[at];
-  }
-  return a;
-}
-}  // namespace detail
-
-template <>
-struct Rel<op::Concat> {
-  static constexpr TensorType infer(auto attrs, TensorType first, std::same_as<TensorType> auto... rest) {
-    const int along = one_axis(first, attrs.get(axis<0>));
-    ((first = detail::agree(first, rest, along)), ...);
-    return first.with_dim(along, (first.dim(along) + ... + rest.dim(along)));
-  }
-};
-template <>
-struct Primitive<op::Concat> {
-  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto attrs, const auto&... pieces) {
-    (graph.with_operand(pieces.node), ...);
-    return graph.add(detail::Kind::join, result, one_axis(result, attrs.get(axis<0>)));
-  }
-};
-/// `concat(a, b, ..., axis<1>)`; the first axis by default.
-WEFT_FUNCTION(concat, op::Concat);
-
-template <>
-struct Rel<op::Stack> {
-  static constexpr TensorType infer(auto attrs, TensorType first, std::same_as<TensorType> auto... rest) {
-    ((first = detail::agree(first, rest, -1)), ...);
-    const auto along = attrs.get(axis<0>);
-    const TensorType piece = Rel<op::ExpandDims>::infer(Attrs<decltype(attrs.get(axis<0>))>{}, first);
-    return piece.with_dim(one_axis(piece, along), 1 + sizeof...(rest));
-  }
-};
-template <>
-struct Lower<op::Stack> {
-  static constexpr auto apply(auto attrs, auto... pieces) {
-    return concat(expand_dims(pieces, attrs.get(axis<0>))..., attrs);
-  }
-};
-/// `stack(a, b, ..., axis<1>)` joins tensors of one shape along a new axis, the first by default.
-WEFT_FUNCTION(stack, op::Stack);
-
-template <>
-struct Rel<op::UpdateSlice> {
-  static constexpr TensorType infer(auto attrs, TensorType x, TensorType value, Size start) {
-    const int along = one_axis(x, attrs.get(axis<0>));
-    detail::agree(x, value, along);
-    require<"the value does not fit at this start", IndexError>(start >= 0 && start + value.dim(along) <= x.dim(along));
-    return x;
-  }
-};
-template <>
-struct Lower<op::UpdateSlice> {
-  static constexpr auto apply(auto attrs, auto x, auto value, auto start) {
-    constexpr Constant<axis_in<decltype(attrs), x.rank, 0>> along;
-    const auto end = start + value.dim(along);
-    return concat(narrow(x, Constant<0>{}, start, attrs), value, narrow(x, end, x.dim(along) - end, attrs), attrs);
-  }
-};
-/// `update_slice(x, value, start, axis<1>)` is `x` with `value` in place of its elements from `start` on.
-WEFT_FUNCTION(update_slice, op::UpdateSlice);
-
-}  // namespace weft
-#endif  // WEFT_OPS_JOINS_HPP
+#ifndef WEFT_OPS_CHANNEL_NORMS_HPP
+#define WEFT_OPS_CHANNEL_NORMS_HPP
+// Layers that normalise channels, which are axis 1, or with `nhwc` the last.
 
 #ifndef WEFT_OPS_LAYERS_HPP
 #define WEFT_OPS_LAYERS_HPP
@@ -10048,13 +10017,1072 @@ WEFT_FUNCTION(rms_norm, op::RmsNorm);
 }  // namespace weft
 #endif  // WEFT_OPS_LAYERS_HPP
 
+#ifndef WEFT_OPS_WINDOWS_HPP
+#define WEFT_OPS_WINDOWS_HPP
+// What convolutions and pools share: their attributes, and the rule that places a window along an axis.
+
+#include <utility>
+
+
+namespace weft {
+namespace attr {
+struct Strides : AttributeKey<"strides"> {};
+struct Padding : AttributeKey<"padding"> {};
+struct Dilation : AttributeKey<"dilation"> {};
+struct Groups : AttributeKey<"groups"> {};
+struct Window : AttributeKey<"window"> {};
+struct CeilMode : AttributeKey<"ceil_mode"> {};
+struct ChannelsLast : AttributeKey<"nhwc"> {};
+struct OutputPadding : AttributeKey<"output_padding"> {};
+struct Channels : AttributeKey<"channels"> {};
+struct KernelSize : AttributeKey<"kernel_size"> {};
+}  // namespace attr
+
+// Each list has one value per spatial axis, or one for all of them.
+
+/// The distance between two windows.
+template <index_t... Steps>
+inline constexpr Attribute<attr::Strides, Steps...> strides{};
+/// The distance between two taps of a window.
+template <index_t... Steps>
+inline constexpr Attribute<attr::Dilation, Steps...> dilation{};
+/// `padding<h, w>` pads both ends of each axis alike, and `padding<top, left, bottom, right>` does not.
+template <index_t First, index_t... Rest>
+inline constexpr Attribute<attr::Padding, First, Rest...> padding{};
+/// As much padding as gives `ceil(extent / stride)` windows; an odd element goes at the end. ONNX's `SAME_UPPER`.
+inline constexpr Attribute<attr::Padding> same_padding{};
+/// The number of taps of a pool.
+template <index_t... Taps>
+inline constexpr Attribute<attr::Window, Taps...> window{};
+/// Keeps a pool's last window if it is partial, unless it would start in the padding.
+inline constexpr Attribute<attr::CeilMode> ceil_mode{};
+/// Splits the input and the output channels into this many independent parts.
+template <index_t Count>
+inline constexpr Attribute<attr::Groups, Count> groups{};
+/// The data and the result have their channels last, whatever the number of spatial axes. Weights are unaffected.
+inline constexpr Attribute<attr::ChannelsLast> nhwc{};
+/// Extra elements at the end of each axis of a transposed convolution's result.
+template <index_t... Counts>
+inline constexpr Attribute<attr::OutputPadding, Counts...> output_padding{};
+/// A convolution's number of output channels, and of taps. They are checked against a weight's shape, or determine one
+/// that is `Open`.
+template <index_t Count>
+inline constexpr Attribute<attr::Channels, Count> channels{};
+template <index_t... Taps>
+inline constexpr Attribute<attr::KernelSize, Taps...> kernel_size{};
+
+/// A list's value for a spatial axis. A list that is too short starts over.
+template <class Key, index_t... Values>
+constexpr index_t along_axis(Attribute<Key, Values...> list, int at) {
+  return list.values[at % detail::larger(list.size, 1)];
+}
+
+/// Where the channels of an operand with `spatial` spatial axes are, and where its spatial axis `at` is.
+template <class... Members>
+constexpr int channel_axis(const Attrs<Members...>& attrs, int spatial) {
+  return attrs.has(nhwc) ? spatial + 1 : 1;
+}
+template <class... Members>
+constexpr int spatial_axis(const Attrs<Members...>& attrs, int at) {
+  return at + (attrs.has(nhwc) ? 1 : 2);
+}
+
+/// The padding at the two ends of an axis, and the number of windows along it.
+template <class Before, class After, class Count>
+struct WindowPlacement {
+  Before before;
+  After after;
+  Count count;
+};
+
+namespace detail {
+
+template <class Before, class After, class Count>
+constexpr WindowPlacement<Before, After, Count> placement(Before before, After after, Count count) {
+  return {before, after, count};
+}
+
+/// An odd element of the padding goes at the end.
+constexpr auto padded_evenly(auto total, auto count) {
+  return placement(total / Constant<2>{}, total - total / Constant<2>{}, count);
+}
+
+template <index_t... At>
+using Indices = std::integer_sequence<index_t, At...>;
+template <int Count>
+inline constexpr auto indices_below = std::make_integer_sequence<index_t, Count>{};
+
+template <class Key, index_t... Values>
+constexpr bool has_one_per_axis(Attribute<Key, Values...> list, int spatial) {
+  return list.size == 1 || list.size == spatial;
+}
+template <class Key, index_t... Values>
+constexpr bool all_at_least(Attribute<Key, Values...>, [[maybe_unused]] index_t least) {
+  return ((Values >= least) && ...);
+}
+
+/// The constants that `Attributes` give to spatial axis `At` of `Spatial`. Invalid ones are replaced by harmless ones.
+template <class Attributes, int Spatial, index_t At>
+struct WindowSteps {
+  using Pads = decltype(Attributes{}.get(padding<0>));
+  static constexpr bool same = Pads::size == 0;
+  static constexpr index_t stride = larger<index_t>(along_axis(decltype(Attributes{}.get(strides<1>)){}, At), 1);
+  static constexpr index_t gap = along_axis(decltype(Attributes{}.get(dilation<1>)){}, At);
+  static constexpr index_t before = along_axis(Pads{}, At), after = along_axis(Pads{}, At + Spatial);
+};
+
+/// Requires an operand of batch, channels and `spatial` more axes, and window attributes that fit it.
+constexpr void require_window_attributes(auto attrs, const TensorType& x, int spatial) {
+  const auto steps = attrs.get(strides<1>);
+  const auto gaps = attrs.get(dilation<1>);
+  const auto pads = attrs.get(padding<0>);
+  require<"the data must have a batch axis, a channel axis and the spatial axes">(x, x.rank == spatial + 2);
+  require<"strides takes one value, or one per spatial axis">(x, has_one_per_axis(steps, spatial));
+  require<"dilation takes one value, or one per spatial axis">(x, has_one_per_axis(gaps, spatial));
+  require<"padding takes one value, or one or two per spatial axis">(
+      x, pads.size <= 1 || pads.size == spatial || pads.size == 2 * spatial);
+  require<"strides must be positive">(x, all_at_least(steps, 1));
+  require<"dilation must be positive">(x, all_at_least(gaps, 1));
+  require<"padding must not be negative">(x, all_at_least(pads, 0));
+}
+
+/// `x` with this many windows in place of an axis.
+constexpr TensorType with_windows(const TensorType& x, index_t at, Size count) {
+  require<"the window is larger than the padded data">(count > 0);
+  return x.with_dim(at, count);
+}
+
+}  // namespace detail
+
+/// Places windows of `taps` along spatial axis `At` of `Spatial`, which has this `extent`, as `strides`, `dilation` and
+/// the padding among `attrs` say. It serves a `Rel` and a `Lower` alike.
+template <int Spatial, index_t At, class... Members>
+constexpr auto place_windows(const Attrs<Members...>&, auto extent, auto taps) {
+  using Steps = detail::WindowSteps<Attrs<Members...>, Spatial, At>;
+  constexpr Constant<1> one;
+  constexpr Constant<Steps::stride> stride;
+  const auto reach = (taps - one) * Constant<Steps::gap>{};  // from the first tap to the last
+  if constexpr (!Steps::same) {
+    return detail::placement(Constant<Steps::before>{}, Constant<Steps::after>{},
+                             (extent + Constant<Steps::before + Steps::after - 1>{} - reach) / stride + one);
+  } else if constexpr (Steps::stride == 1) {
+    return detail::padded_evenly(reach, extent);
+  } else {
+    // The second factor is 0 if nothing is missing, and otherwise 1.
+    const auto missing = reach - (extent - one) % stride;
+    return detail::padded_evenly(missing * (missing / (reach + stride) + one), (extent - one) / stride + one);
+  }
+}
+
+/// For use in a `Lower`: a view of `x` with its channels last, unless `attrs` say that they are there already.
+template <class... Members, TensorLike Data>
+constexpr auto to_channels_last(const Attrs<Members...>&, const Data& x) {
+  if constexpr (Attrs<Members...>::has(nhwc)) {
+    return x;
+  } else {
+    return [&]<index_t... At>(detail::Indices<At...>) {
+      return transpose(x, axes<0, (At + 2)..., 1>);
+    }(detail::indices_below<Data::rank - 2>);
+  }
+}
+/// The inverse of `to_channels_last`.
+template <class... Members, TensorLike Data>
+constexpr auto from_channels_last(const Attrs<Members...>&, const Data& x) {
+  if constexpr (Attrs<Members...>::has(nhwc)) {
+    return x;
+  } else {
+    return [&]<index_t... At>(detail::Indices<At...>) {
+      return transpose(x, axes<0, -1, (At + 1)...>);
+    }(detail::indices_below<Data::rank - 2>);
+  }
+}
+
+}  // namespace weft
+#endif  // WEFT_OPS_WINDOWS_HPP
+
+
+namespace weft {
+namespace op {
+struct BatchNorm : Op<"batch_norm", attr::Epsilon, attr::ChannelsLast, attr::Axis> {};
+struct GroupNorm : Op<"group_norm", attr::Epsilon, attr::ChannelsLast, attr::Groups> {};
+}  // namespace op
+
+namespace detail {
+/// Requires floating data, and vectors with one element for each position along its axis `at`.
+constexpr void require_per_channel(const TensorType& x, index_t at,
+                                   const std::same_as<TensorType> auto&... parameters) {
+  require_floating(x);
+  require<"needs a batch axis and a channel axis">(x, x.rank >= 2);
+  (require_same_dtype(x, parameters), ...);
+  require<"each parameter must have one axis">(x, ((parameters.rank == 1) && ...));
+  [[maybe_unused]] const Size count = x.dim(at);
+  (require<"each parameter must have one element per channel">(parameters.dim(0) == count), ...);
+}
+}  // namespace detail
+
+template <>
+struct Rel<op::BatchNorm> {
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType gamma, TensorType beta, TensorType centre,
+                                    TensorType variance) {
+    require<"takes nhwc or an axis, not both">(x, !attrs.has(nhwc) || !attrs.has(axis<1>));
+    require<"takes exactly one axis">(x, attrs.get(axis<1>).size == 1);
+    detail::require_per_channel(x, attrs.has(nhwc) ? -1 : attrs.get(axis<1>).value, gamma, beta, centre, variance);
+    return x;
+  }
+};
+template <>
+struct Lower<op::BatchNorm> {
+  /// One scale and one shift, which `bind` computes once and moves into a product's weights.
+  static constexpr auto apply(auto attrs, auto x, auto gamma, auto beta, auto centre, auto variance) {
+    constexpr int later = x.rank - 1 - axis_in < decltype(attrs), x.rank, decltype(attrs)::has(nhwc) ? -1 : 1 > ;
+    const auto scale = widen(gamma) / sqrt(widen(variance) + attrs.get(epsilon(1e-5)).value());
+    const auto shift = widen(beta) - widen(centre) * scale;
+    return typed_like(x, widen(x) * with_trailing_axes<later>(scale) + with_trailing_axes<later>(shift));
+  }
+};
+/// `batch_norm(x, gamma, beta, mean, var, epsilon(1e-5))`, with the given statistics, as at inference.
+WEFT_FUNCTION(batch_norm, op::BatchNorm);
+
+template <>
+struct Rel<op::GroupNorm> {
+  template <std::same_as<TensorType>... Parameters>
+    requires(sizeof...(Parameters) <= 2)
+  static constexpr TensorType infer(auto attrs, TensorType x, Parameters... parameters) {
+    const index_t parts = attrs.get(groups<0>).value, at = attrs.has(nhwc) ? -1 : 1;
+    require<"needs a positive number of groups">(x, parts > 0);
+    detail::require_per_channel(x, at, parameters...);
+    require<"the groups do not divide the channels">(x.dim(at) % detail::larger<index_t>(parts, 1) == 0);
+    return x;
+  }
+};
+template <>
+struct Lower<op::GroupNorm> {
+  /// A group's statistics are put together from those of its channels, so the data keeps its shape, and is read along
+  /// whole rows in either layout.
+  template <class Attributes, class Data>
+  static constexpr auto apply(Attributes attrs, Data x, auto... parameters) {
+    constexpr int spatial = Data::rank - 2, later = Attributes::has(nhwc) ? 0 : spatial;
+    constexpr Constant<decltype(attrs.get(groups<1>))::value> parts;
+    const auto count = x.dim(Constant<channel_axis(Attributes{}, spatial)>{});
+    const auto value = widen(x);
+    return [&]<index_t... At>(detail::Indices<At...>) {
+      constexpr index_t first = spatial_axis(Attributes{}, 0);
+      constexpr auto over = axes<(At + first)...>;
+      const auto grouped = [&](auto each) { return reshape(each, x.dim(0_c), parts, count / parts); };
+      const auto per_channel = [&](auto each) {
+        return expand_dims(reshape(broadcast_to(each, x.dim(0_c), parts, count / parts), x.dim(0_c), count), over);
+      };
+      const auto means = grouped(mean(value, over));
+      const auto centre = mean(means, axis<2>, keepdims);
+      const auto variance = mean(grouped(var(value, over)) + square(means - centre), axis<2>, keepdims);
+      const auto scale = rsqrt(variance + attrs.get(epsilon(1e-5)).value());
+      return typed_like(x, detail::scaled((value - per_channel(centre)) * per_channel(scale),
+                                          with_trailing_axes<later>(parameters)...));
+    }(detail::indices_below<spatial>);
+  }
+};
+/// `group_norm(x, gamma, beta, groups<32>, epsilon(1e-5))` normalises each sample over each group of channels and all
+/// spatial axes. `gamma` and `beta` have one element per channel, and are optional.
+WEFT_FUNCTION(group_norm, op::GroupNorm);
+
+}  // namespace weft
+#endif  // WEFT_OPS_CHANNEL_NORMS_HPP
+
+#ifndef WEFT_OPS_CONTRACTIONS_HPP
+#define WEFT_OPS_CONTRACTIONS_HPP
+// Matrix products.
+
+
+namespace weft {
+namespace attr {
+struct Units : AttributeKey<"units"> {};
+}  // namespace attr
+
+/// The number of outputs of `dense`. It is checked against a weight's shape, or determines one that is `Open`.
+template <index_t Count>
+inline constexpr Attribute<attr::Units, Count> units{};
+
+namespace op {
+/// `matmul` on `float`, `double`, `int32_t` or `int64_t` operands of at least two axes. Two 8-bit operands, of either
+/// sign, give `int32_t`.
+struct Contract : Op<"contract", attr::None> {
+  static constexpr detail::Role role = detail::Role::product;
+};
+struct Matmul : Op<"matmul", attr::OutType> {};
+struct Dense : Op<"dense", attr::OutType, attr::Units> {};
+}  // namespace op
+
+/// The element type of a product: the operands', or `out_type`, with which integer operands may differ.
+template <class... Members>
+constexpr DType product_dtype(const Attrs<Members...>& attrs, const TensorType& a, const TensorType& b) {
+  const DType result = out_dtype(attrs, a.dtype);
+  if (!attrs.has(out_type<float>) || !is_integer(a.dtype) || !is_integer(b.dtype)) require_same_dtype(a, b);
+  require_dtype<"needs numbers, use cast<T>">(a, a.dtype != DType::boolean && result != DType::boolean);
+  require_dtype<"out_type must be floating for these operands">(a, is_floating(result) || !is_floating(a.dtype));
+  return result;
+}
+
+namespace detail {
+/// The type in which a product of `operand` into `result` is summed.
+constexpr DType accumulator_dtype(DType operand, DType result) {
+  if (is_floating(result))
+    return operand == DType::float64 || result == DType::float64 ? DType::float64 : DType::float32;
+  return size_of(result) == 8 ? DType::int64 : DType::int32;
+}
+/// Whether a product's operands reach its kernel as 8-bit numbers, instead of in the type of its sums.
+constexpr bool multiplies_bytes(DType a, DType b, DType result) {
+  return is_byte(a) && is_byte(b) && accumulator_dtype(a, result) == DType::int32;
+}
+}  // namespace detail
+
+template <>
+struct Rel<op::Matmul> {
+  static constexpr TensorType infer(auto attrs, TensorType a, TensorType b) {
+    require<"needs at least one axis">(a, a.rank > 0 && b.rank > 0);
+    const DType dtype = product_dtype(attrs, a, b);
+    require<"inner dimensions differ">(a.dim(-1) == b.dim(b.rank > 1 ? -2 : 0));
+    TensorType result = broadcast(a.leading(a.rank - 2), b.leading(b.rank - 2));
+    if (a.rank > 1) result.append(a.dim(-2));
+    if (b.rank > 1) result.append(b.dim(-1));
+    return result.with_dtype(dtype);
+  }
+};
+
+template <>
+struct Rel<op::Contract> {
+  static constexpr TensorType infer(auto attrs, TensorType a, TensorType b) {
+    require<"needs at least two axes">(a, a.rank > 1 && b.rank > 1);
+    if (detail::is_byte(a.dtype) && detail::is_byte(b.dtype))
+      return Rel<op::Matmul>::infer(attrs, a.with_dtype(DType::int32), b.with_dtype(DType::int32));
+    require_dtype<"needs float, double, int32_t or int64_t">(a, a.dtype == detail::accumulator_dtype(a.dtype, a.dtype));
+    return Rel<op::Matmul>::infer(attrs, a, b);
+  }
+};
+template <>
+struct Primitive<op::Contract> {
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto, const TensorType& a,
+                            const TensorType& b) {
+    return graph.with_operand(a.node).with_operand(b.node).add(detail::Kind::contract, result);
+  }
+};
+
+template <>
+struct Lower<op::Matmul> {
+  /// Whether a product is so small, for certain, that plain loops beat the set-up of the tiled kernel.
+  static constexpr bool is_tiny(const detail::StaticType& a, const detail::StaticType& b) {
+    constexpr index_t limit = 4096;
+    index_t work = b.rank == 2 && b.dims[1].is_constant() && a.rank < max_rank ? b.dims[1].constant : limit + 1;
+    for (int at = 0; at < a.rank && work <= limit; ++at)
+      work = a.dims[at].is_constant() ? work * detail::smaller(a.dims[at].constant, limit + 1) : limit + 1;
+    return work <= limit;
+  }
+
+  template <class Sum>
+  static constexpr auto multiply(auto a, auto b) {
+    if constexpr (b.rank == 1) {
+      return squeeze(multiply<Sum>(a, expand_dims(b, axis<1>)), axis<-1>);
+    } else if constexpr (a.rank == 1) {
+      return squeeze(multiply<Sum>(expand_dims(a, axis<0>), b), axis<-2>);
+    } else if constexpr (is_tiny(a.static_type, b.static_type)) {
+      return sum(expand_dims(as_type<Sum>(a), axis<-1>) * as_type<Sum>(b), axis<-2>);
+    } else {
+      return call<op::Contract>(a, b);
+    }
+  }
+
+  static constexpr auto apply(auto attrs, auto a, auto b) {
+    constexpr DType result = out_dtype(decltype(attrs){}, a.static_type.dtype);
+    using Sum = element_for<detail::accumulator_dtype(a.static_type.dtype, result)>;
+    if constexpr (detail::multiplies_bytes(a.static_type.dtype, b.static_type.dtype, result)) {
+      return as_type<element_for<result>>(multiply<Sum>(a, b));
+    } else {
+      return as_type<element_for<result>>(multiply<Sum>(as_type<Sum>(a), as_type<Sum>(b)));
+    }
+  }
+};
+/// NumPy's `matmul`: leading axes broadcast, and a vector acts as a row on the left or a column on the right.
+WEFT_FUNCTION(matmul, op::Matmul);
+
+template <>
+struct Rel<op::Dense> {
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight) {
+    require<"the weight must have two axes">(x, weight.rank == 2);
+    require<"needs at least one axis">(x, x.rank > 0);
+    const DType dtype = product_dtype(attrs, x, weight);
+    require<"inner dimensions differ">(x.dim(-1) == weight.dim(1));
+    const Size outputs = attrs.has(units<0>) ? Size(attrs.get(units<0>).value) : weight.dim(0);
+    require<"the weight must have one row per unit">(weight.dim(0) == outputs);
+    return x.with_dim(-1, outputs).with_dtype(dtype);
+  }
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType bias) {
+    const TensorType result = infer(attrs, x, weight);
+    require_same_dtype(result, bias);
+    require<"the bias must have one axis">(x, bias.rank == 1);
+    require<"one bias per output">(bias.dim(0) == weight.dim(0));
+    return result;
+  }
+};
+template <>
+struct Lower<op::Dense> {
+  static constexpr auto apply(auto attrs, auto x, auto weight, auto... bias) {
+    return (matmul(x, transpose(weight), attrs) + ... + bias);
+  }
+};
+/// `dense(x, weight)` or `dense(x, weight, bias)`: (..., K) x (N, K) -> (..., N).
+WEFT_FUNCTION(dense, op::Dense);
+
+}  // namespace weft
+#endif  // WEFT_OPS_CONTRACTIONS_HPP
+
+#ifndef WEFT_OPS_CONV_TRANSPOSE_HPP
+#define WEFT_OPS_CONV_TRANSPOSE_HPP
+// Transposed convolution. The outputs whose positions are equal modulo the stride, a phase, are a plain convolution of
+// the data with some of the taps, so one convolution gives all phases as channels, and no zeros are inserted.
+
+#ifndef WEFT_OPS_CONVOLUTIONS_HPP
+#define WEFT_OPS_CONVOLUTIONS_HPP
+// Convolutions over one, two and three spatial axes.
+
+#ifndef WEFT_OPS_CONVOLVE_HPP
+#define WEFT_OPS_CONVOLVE_HPP
+// The one convolution to which all others are lowered.
+
+#ifndef WEFT_IR_CONVOLUTION_HPP
+#define WEFT_IR_CONVOLUTION_HPP
+// A convolution in the graph: a contraction over windows, and the node that packs its weights.
+
+
+namespace weft::detail {
+
+/// Output `i` reads the inputs `i * stride - before + tap * dilation`, for each tap below `filter`.
+struct WindowAxis {
+  index_t input, filter, stride, dilation, before;
+
+  constexpr index_t span() const { return (filter - 1) * dilation + 1; }
+};
+
+/// The parameters of both nodes: Refs in a graph, and their values in a run. For packing, the
+/// `side`, the `batch`, and each `input` and `before` are 0.
+struct ConvolutionShape {
+  index_t side;               // of Winograd's output squares, 2 or 4; 1 for the direct method
+  index_t has_two, has_four;  // whether the packed weights serve those sides, as well as the direct method
+  index_t batch, groups;
+  index_t channels, filters;          // that each group reads, and writes
+  WindowAxis axes[3];                 // with fewer spatial axes, the first ones have an input and a filter of 1
+  static constexpr int numbers = 22;  // in all
+
+  template <std::invocable<index_t&> Visit>
+  constexpr void for_each_number(Visit visit) {
+    index_t* const own[] = {&side, &has_two, &has_four, &batch, &groups, &channels, &filters};
+    for (index_t* number : own) visit(*number);
+    for (WindowAxis& axis : axes) {
+      index_t* const along[] = {&axis.input, &axis.filter, &axis.stride, &axis.dilation, &axis.before};
+      for (index_t* number : along) visit(*number);
+    }
+  }
+  constexpr index_t taps() const { return axes[0].filter * axes[1].filter * axes[2].filter; }
+};
+
+/// Packed weights end with this many spare elements, so that a whole vector can be read from any of the others.
+inline constexpr index_t spare_weights = 16;
+
+/// The Kernel of a packing node, whose `bits` are the element type of the data. The back end supplies the code.
+inline constexpr OpaqueKernel weight_packing{nullptr, false};
+
+template <std::same_as<Graph> Primitives>
+constexpr ConvolutionShape convolution_shape(const Primitives& graph, const Node& node) {
+  ConvolutionShape shape{};
+  int next = 0;
+  shape.for_each_number([&](Ref& number) { number = graph.parameter(node, next++); });
+  return shape;
+}
+
+/// Chooses between the direct method and Winograd's. `ahead` says that the weights are packed once for many calls, and
+/// then what is packed depends on no run-time extent of the data.
+template <std::same_as<TensorType> Type>
+constexpr void choose_method(ConvolutionShape& shape, const Type& result, bool ahead) {
+  const auto size = [&](Ref ref) { return Size(result.table, result.table->resolve(ref)); };
+  shape.side = 1;
+  shape.has_two = shape.has_four = 0;
+  bool possible = result.dtype == DType::float32 && result.rank == 4 && shape.groups == 1;
+  for (const WindowAxis& axis : shape.axes) possible = possible && axis.stride == 1 && axis.dilation == 1;
+  if (!possible) return;
+  const Size channels = size(shape.channels), filters = size(shape.filters), pairs = channels * filters;
+  // With few channels, transforming the data takes longer than the products that it saves.
+  const Condition fits =
+      size(shape.axes[1].filter) == 3 && size(shape.axes[2].filter) == 3 && channels >= 16 && filters >= 16;
+  if (fits.truth.is(0)) return;
+  const Condition large = pairs > 8192;
+  // In products for each pair of channels. Reading a weight from beyond the cache takes as long as ten.
+  const auto cost = [&](Size batch, index_t side) {
+    const Size squares =
+        batch * ((size(result.extents[1]) + side - 1) / side) * ((size(result.extents[2]) + side - 1) / side);
+    return squares.at_least(large.truth * 7 + 3) * ((side + 2) * (side + 2));
+  };
+  const auto best = [&](Size batch) {
+    const Size one = cost(batch, 1), four = cost(batch, 4);
+    if (!ahead) return (one > four * 2 + 1024 + pairs / 32).truth * 3 + 1;
+    const Size two = cost(batch, 2);
+    return (large && two < four.at_most(one)).choose(2, (four < one).truth * 3 + 1);
+  };
+  const Size side = fits.truth * ((best(1).is(4) ? 4 : best(size(shape.batch))) - 1) + 1;
+  const bool known = !ahead || side.is_constant();
+  shape.side = side.ref;
+  shape.has_two = !ahead ? 0 : (known ? side == 2 : fits && large).truth.ref;
+  shape.has_four = (known ? side == 4 : fits).truth.ref;
+}
+
+/// The number of packed weights, on any instruction set.
+template <std::same_as<Sizes> Table>
+constexpr Size packed_weight_count(Table& sizes, const ConvolutionShape& shape) {
+  const auto size = [&](Ref ref) { return Size(&sizes, sizes.resolve(ref)); };
+  const Size taps = size(shape.axes[0].filter) * size(shape.axes[1].filter) * size(shape.axes[2].filter);
+  const Size each = taps + size(shape.has_two) * 16 + size(shape.has_four) * 36;
+  return each * size(shape.channels) * size(shape.filters) * shape.groups + spare_weights;
+}
+
+/// The same for 8-bit weights, which are padded to whole vectors of four channels, and in narrow groups take as much
+/// room as if a whole vector's groups were one. A depthwise convolution's take four bytes each.
+template <std::same_as<Sizes> Table>
+constexpr Size packed_byte_count(Table& sizes, const ConvolutionShape& shape) {
+  const auto size = [&](Ref ref) { return Size(&sizes, sizes.forget(sizes.resolve(ref))); };
+  const Size taps = size(shape.axes[0].filter) * size(shape.axes[1].filter) * size(shape.axes[2].filter);
+  const Size channels = size(shape.channels), filters = size(shape.filters);
+  const Size group = (filters + 15) / 16 * 16 * (taps * ((channels + 3) / 4 * 4) + 4);
+  if (shape.groups == 1) return group;
+  const Size groups = (filters <= 8).truth * smaller<index_t>(shape.groups - 1, 15) + shape.groups;
+  return (channels == 1 && filters == 1).choose((taps * shape.groups + spare_weights) * 4, group * groups);
+}
+
+/// Adds the convolution of node `data`, (N, S..., C), with node `weights`, (K, C / G, F...). Around 8-bit data there
+/// may lie the scalar node `fill`, in place of zeros, and then the weights may be less `offsets`, a scalar or one for
+/// each filter.
+template <std::same_as<Graph> Primitives>
+constexpr int add_convolution(Primitives& graph, const TensorType& result, int data, int weights,
+                              ConvolutionShape shape, bool ahead, int fill = -1, int offsets = -1) {
+  const auto pass = [&](Ref number) { graph.with_parameter(number); };
+  choose_method(shape, result, ahead);
+  ConvolutionShape packing = shape;
+  packing.side = packing.batch = 0;
+  for (WindowAxis& axis : packing.axes) axis.input = axis.before = 0;
+  const DType dtype = graph.nodes[weights].dtype;
+  const TensorType type = tensor_type(
+      dtype, is_byte(dtype) ? packed_byte_count(graph.sizes, shape) : packed_weight_count(graph.sizes, shape));
+  packing.for_each_number(pass);
+  const int packed = graph.with_operand(weights).add(Kind::opaque, type, static_cast<index_t>(graph.nodes[data].dtype),
+                                                     over_windows, &weight_packing);
+  shape.for_each_number(pass);
+  graph.with_operand(data).with_operand(packed);
+  if (fill >= 0) graph.with_operand(fill);
+  if (offsets >= 0) graph.with_operand(offsets);
+  return graph.add(Kind::contract, result, 0, over_windows);
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_IR_CONVOLUTION_HPP
+
+
+namespace weft {
+namespace op {
+
+/// `call<Convolve>(x, w, before..., out..., strides<...>, dilation<...>, groups<G>, out_type<Sum>)`:
+/// (N, S..., C) x (K, C / G, F...) -> (N, out..., K), over one to three spatial axes. The first window starts `before`
+/// elements ahead of each axis, and anything outside `x` reads as 0. `Sum` is `float`, `double`, `int32_t` or
+/// `int64_t`, and the operands have that type too, except that 8-bit integers may be summed in `int32_t`.
+struct Convolve : Op<"convolve", attr::Strides, attr::Dilation, attr::Groups, attr::OutType> {
+  static constexpr int first_size = 2;
+  static constexpr detail::Role role = detail::Role::convolution;
+};
+
+/// `call<ConvolveFilled>(x, w, fill, before..., out..., ...)` is the same for 8-bit operands, but anything outside `x`
+/// reads as `fill`, a scalar of its type. `int32_t` offsets may follow it, one or one for each filter, which are
+/// subtracted from the weights. They cost nothing while they are 0.
+struct ConvolveFilled : Op<"convolve_filled", attr::Strides, attr::Dilation, attr::Groups, attr::OutType> {
+  static constexpr int first_size = 3;
+  static constexpr detail::Role role = detail::Role::convolution;
+};
+
+}  // namespace op
+
+template <>
+struct Rel<op::Convolve> {
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, std::same_as<Size> auto... sizes) {
+    constexpr int spatial = sizeof...(sizes) / 2;
+    require<"takes a pad and an extent for each of one to three spatial axes">(
+        x, spatial >= 1 && spatial <= 3 && sizeof...(sizes) % 2 == 0 && weight.rank == x.rank);
+    detail::require_window_attributes(attrs, x, spatial);
+    const DType sum = out_dtype(attrs, x.dtype);
+    require_dtype<"needs float, double, int32_t or int64_t, or 8-bit integers with out_type<int32_t>">(
+        x, (sum == DType::int32 && detail::multiplies_bytes(x.dtype, weight.dtype, sum)) ||
+               (x.dtype == sum && weight.dtype == sum && sum == detail::accumulator_dtype(sum, sum)));
+    const index_t parts = attrs.get(groups<1>).value;
+    require<"the channels do not fit the groups">(x.dim(-1) == weight.dim(1) * parts && weight.dim(0) % parts == 0);
+    const Size given[] = {sizes..., 0};
+    TensorType result = x.leading(1);
+    for (int at = 0; at < spatial; ++at) result.append(given[spatial + at]);
+    return result.append(weight.dim(0)).with_dtype(sum);
+  }
+};
+
+template <>
+struct Primitive<op::Convolve> {
+  template <class Attributes>
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, Attributes attrs, const TensorType& x,
+                            const TensorType& weight, std::same_as<Size> auto... sizes) {
+    return emit_filled(graph, result, attrs, x, weight, -1, -1, sizes...);
+  }
+
+  template <class Attributes>
+  static constexpr int emit_filled(detail::Graph& graph, const TensorType& result, Attributes attrs,
+                                   const TensorType& x, const TensorType& weight, int fill, int offsets,
+                                   std::same_as<Size> auto... sizes) {
+    constexpr int spatial = sizeof...(sizes) / 2;
+    constexpr detail::WindowAxis absent{1, 1, 1, 1, 0};
+    const index_t parts = attrs.get(groups<1>).value;
+    detail::ConvolutionShape shape{
+        1, 0, 0, x.extents[0], parts, weight.extents[1], (weight.dim(0) / parts).ref, {absent, absent, absent}};
+    const Size before[] = {sizes...};
+    for (int at = 0; at < spatial; ++at) {
+      shape.axes[3 - spatial + at] = {x.extents[at + 1], weight.extents[at + 2], along_axis(attrs.get(strides<1>), at),
+                                      along_axis(attrs.get(dilation<1>), at), before[at].ref};
+    }
+    return detail::add_convolution(graph, result, x.node, weight.node, shape, false, fill, offsets);
+  }
+};
+
+template <>
+struct Rel<op::ConvolveFilled> {
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType fill,
+                                    std::same_as<Size> auto... sizes) {
+    require_dtype<"needs 8-bit integers">(x, detail::is_byte(x.dtype));
+    require_same_dtype(x, fill);
+    require<"the fill must be a scalar">(fill, fill.rank == 0);
+    return Rel<op::Convolve>::infer(attrs, x, weight, sizes...);
+  }
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType fill, TensorType offsets,
+                                    std::same_as<Size> auto... sizes) {
+    require_dtype<"the offsets must be int32_t">(x, offsets.dtype == DType::int32);
+    require<"the offsets must be a scalar or a vector">(x, offsets.rank <= 1);
+    if (offsets.rank == 1 && !offsets.dim(0).is(1)) require<"one offset per filter">(offsets.dim(0) == weight.dim(0));
+    return infer(attrs, x, weight, fill, sizes...);
+  }
+};
+
+template <>
+struct Primitive<op::ConvolveFilled> {
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto attrs, const TensorType& x,
+                            const TensorType& weight, const TensorType& fill, std::same_as<Size> auto... sizes) {
+    return Primitive<op::Convolve>::emit_filled(graph, result, attrs, x, weight,
+                                                is_zero(graph, fill) ? -1 : stored(graph, fill), -1, sizes...);
+  }
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto attrs, const TensorType& x,
+                            const TensorType& weight, const TensorType& fill, const TensorType& offsets,
+                            std::same_as<Size> auto... sizes) {
+    if (is_zero(graph, offsets)) return emit(graph, result, attrs, x, weight, fill, sizes...);
+    const int given = graph.reshape(stored(graph, offsets), offsets.size().is(1) ? offsets.leading(0) : offsets);
+    return Primitive<op::Convolve>::emit_filled(graph, result, attrs, x, weight, stored(graph, fill), given, sizes...);
+  }
+
+  static constexpr bool is_zero(const detail::Graph& graph, const TensorType& value) {
+    return graph.nodes[value.node].kind == detail::Kind::literal && graph.nodes[value.node].bits == 0;
+  }
+  /// The kernel reads its scalars from memory. A copy of a literal gives the stage that puts it there this op's name.
+  static constexpr int stored(detail::Graph& graph, const TensorType& value) {
+    if (graph.nodes[value.node].kind != detail::Kind::literal) return value.node;
+    return graph.with_operand(value.node).add(detail::Kind::map, value, 0, static_cast<int>(Opcode::cast));
+  }
+};
+
+}  // namespace weft
+#endif  // WEFT_OPS_CONVOLVE_HPP
+
+
+namespace weft {
+namespace op {
+
+template <detail::Text Name, int Spatial>
+struct Convolution : Op<Name, attr::Strides, attr::Padding, attr::Dilation, attr::Groups, attr::ChannelsLast,
+                        attr::OutType, attr::Channels, attr::KernelSize> {
+  static constexpr int convolved_axes = Spatial;
+};
+
+struct Conv1d : Convolution<"conv1d", 1> {};
+struct Conv2d : Convolution<"conv2d", 2> {};
+struct Conv3d : Convolution<"conv3d", 3> {};
+
+}  // namespace op
+
+/// For use in a `Lower`: the pads and the number of windows that a convolution with `attrs` has along spatial axis
+/// `At`. An op that pads by itself then convolves with `padding<0>` written before `attrs`.
+template <index_t At, class... Members, TensorLike Data>
+constexpr auto convolution_windows(const Attrs<Members...>& attrs, const Data& x, const TensorLike auto& weight) {
+  constexpr index_t along = spatial_axis(Attrs<Members...>{}, At);
+  return place_windows<Data::rank - 2, At>(attrs, x.dim(Constant<along>{}), weight.dim(Constant<At + 2>{}));
+}
+
+namespace detail {
+
+template <class Tag>
+concept IsConvolution = Tag::convolved_axes > 0;
+
+/// Requires what a convolution and its transpose ask alike of their operands and attributes. Gives the result's type
+/// as far as that goes.
+constexpr TensorType require_convolution(auto attrs, const TensorType& x, const TensorType& weight, int spatial) {
+  require_window_attributes(attrs, x, spatial);
+  require<"the weight must have as many axes as the data">(x, weight.rank == x.rank);
+  require<"groups must be positive">(x, attrs.get(groups<1>).value > 0);
+  require<"kernel_size takes one value, or one per spatial axis">(x,
+                                                                  has_one_per_axis(attrs.get(kernel_size<1>), spatial));
+  return x.with_dtype(product_dtype(attrs, x, weight));
+}
+
+/// The number of taps of a weight along spatial axis `at`.
+constexpr Size kernel_taps(auto attrs, const TensorType& weight, int at) {
+  const Size own = weight.dim(at + 2);
+  const Size taps = attrs.has(kernel_size<>) ? Size(weight.table, along_axis(attrs.get(kernel_size<>), at)) : own;
+  require<"the weight does not match kernel_size">(own == taps);
+  require<"the kernel is empty">(taps > 0);
+  return taps;
+}
+
+/// The number of output channels, of which the weight has `own`.
+constexpr Size output_channels(auto attrs, Size own) {
+  const Size outputs = attrs.has(channels<0>) ? Size(own.table, attrs.get(channels<0>).value) : own;
+  require<"the weight does not match channels">(own == outputs);
+  return outputs;
+}
+
+constexpr TensorType require_bias(auto attrs, const TensorType& result, const TensorType& bias) {
+  require_same_dtype(result, bias);
+  require<"the bias must have one axis">(bias, bias.rank == 1);
+  require<"one bias per output channel">(bias.dim(0) == result.dim(channel_axis(attrs, result.rank - 2)));
+  return result;
+}
+
+/// The element types in which a convolution is worked out.
+template <class Attributes, TensorLike Data, TensorLike Weight>
+struct ConvolutionTypes {
+  static constexpr DType data = Data::static_type.dtype, result = out_dtype(Attributes{}, data);
+  static constexpr DType sum = accumulator_dtype(data, result);
+  using Sum = element_for<sum>;
+
+  /// The data or the weight, as `Convolve` takes it.
+  static constexpr auto operand(auto value) {
+    if constexpr (multiplies_bytes(data, Weight::static_type.dtype, sum)) {
+      return value;
+    } else {
+      return as_type<Sum>(value);
+    }
+  }
+  /// The result, from sums with their channels last.
+  static constexpr auto finish(Attributes attrs, auto sums, auto... bias) {
+    return from_channels_last(attrs, as_type<element_for<result>>((sums + ... + as_type<Sum>(bias))));
+  }
+};
+
+}  // namespace detail
+
+template <detail::IsConvolution Tag>
+struct Rel<Tag> {
+  static constexpr int spatial = Tag::convolved_axes;
+
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight) {
+    TensorType result = detail::require_convolution(attrs, x, weight, spatial);
+    const index_t parts = detail::larger<index_t>(attrs.get(groups<1>).value, 1);
+    const Size inputs = x.dim(channel_axis(attrs, spatial)), outputs = detail::output_channels(attrs, weight.dim(0));
+    if (parts > 1) {
+      require<"the groups do not divide the input channels">(inputs % parts == 0);
+      require<"the groups do not divide the output channels">(outputs % parts == 0);
+    }
+    require<"the data and the weight have different input channels">(inputs == weight.dim(1) * parts);
+    const auto place = [&](int at, Size count) {
+      result = detail::with_windows(result, spatial_axis(attrs, at), count);
+    };
+    [&]<index_t... At>(detail::Indices<At...>) {
+      (place(At,
+             place_windows<spatial, At>(attrs, x.dim(spatial_axis(attrs, At)), detail::kernel_taps(attrs, weight, At))
+                 .count),
+       ...);
+    }(detail::indices_below<spatial>);
+    return result.with_dim(channel_axis(attrs, spatial), outputs);
+  }
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType bias) {
+    return detail::require_bias(attrs, infer(attrs, x, weight), bias);
+  }
+};
+
+template <detail::IsConvolution Tag>
+struct Lower<Tag> {
+  static constexpr int spatial = Tag::convolved_axes;
+
+  template <class Attributes>
+  static constexpr auto apply(Attributes attrs, auto x, auto weight, auto... bias) {
+    using Types = detail::ConvolutionTypes<Attributes, decltype(x), decltype(weight)>;
+    return [&]<index_t... At>(detail::Indices<At...>) {
+      const auto sums = call<op::Convolve>(to_channels_last(attrs, Types::operand(x)), Types::operand(weight),
+                                           convolution_windows<At>(attrs, x, weight).before...,
+                                           convolution_windows<At>(attrs, x, weight).count...,
+                                           strides<detail::WindowSteps<Attributes, spatial, At>::stride...>,
+                                           dilation<detail::WindowSteps<Attributes, spatial, At>::gap...>,
+                                           attrs.get(groups<1>), out_type<typename Types::Sum>);
+      return Types::finish(attrs, sums, bias...);
+    }(detail::indices_below<spatial>);
+  }
+};
+
+/// `conv2d(x, weight, bias, strides<2, 2>, padding<1, 1>, dilation<1, 1>, groups<4>)`, where the bias is optional:
+/// (N, C, H, W) x (K, C / groups, R, S) -> (N, K, H', W'). As in PyTorch, the kernel is not flipped.
+WEFT_FUNCTION(conv2d, op::Conv2d);
+/// The same over one and over three spatial axes.
+WEFT_FUNCTION(conv1d, op::Conv1d);
+WEFT_FUNCTION(conv3d, op::Conv3d);
+
+}  // namespace weft
+#endif  // WEFT_OPS_CONVOLUTIONS_HPP
+
+
+namespace weft {
+namespace op {
+struct Conv2dTranspose : Op<"conv2d_transpose", attr::Strides, attr::Padding, attr::OutputPadding, attr::Dilation,
+                            attr::Groups, attr::ChannelsLast, attr::OutType, attr::Channels, attr::KernelSize> {};
+}  // namespace op
+
+namespace detail {
+
+/// A transposed convolution along spatial axis `At`.
+template <class Attributes, index_t At>
+struct TransposedAxis {
+  using Steps = WindowSteps<Attributes, 2, At>;
+  static constexpr index_t stride = Steps::stride, gap = Steps::gap, along = spatial_axis(Attributes{}, At);
+  static constexpr index_t extra = along_axis(decltype(Attributes{}.get(output_padding<0>)){}, At);
+  /// The dilation of the plain convolution. With a stride it has zero weights instead.
+  static constexpr index_t kept_gap = stride == 1 ? gap : 1;
+
+  static constexpr auto reach(auto taps) { return (taps - Constant<1>{}) * Constant<gap>{}; }
+  /// What is cut from the two ends of the full result, and the extent that is left.
+  static constexpr auto place(auto extent, auto taps) {
+    if constexpr (Steps::same) {
+      return padded_evenly(reach(taps) + Constant<1 + extra - stride>{}, extent * Constant<stride>{});
+    } else {
+      constexpr Constant<1 + extra - stride - Steps::before - Steps::after> rest;
+      return placement(Constant<Steps::before>{}, Constant<Steps::after>{},
+                       extent * Constant<stride>{} + reach(taps) + rest);
+    }
+  }
+};
+
+/// How the plain convolution covers one axis.
+template <class Axis, class Extent, class Taps>
+struct Phases {
+  Extent extent;
+  Taps taps;
+
+  constexpr auto outputs() const { return Axis::place(extent, taps).count; }
+  constexpr auto cut() const { return Axis::place(extent, taps).before; }
+  constexpr auto reach() const { return Axis::reach(taps) / Constant<Axis::stride>{}; }
+  constexpr auto phase_taps() const { return reach() / Constant<Axis::kept_gap>{} + Constant<1>{}; }
+  /// The leading windows that are cut entirely, and so not computed.
+  constexpr auto skipped() const {
+    if constexpr (IsConstant<Taps>) {
+      return Constant<smaller(decltype(cut())::dim.constant / Axis::stride, decltype(reach())::dim.constant)>{};
+    } else {
+      return Constant<0>{};
+    }
+  }
+  constexpr auto before() const { return reach() - skipped(); }
+  /// Where the result starts among the interleaved phases.
+  constexpr auto start() const { return cut() - skipped() * Constant<Axis::stride>{}; }
+  constexpr auto windows() const {
+    return (start() + outputs() - Constant<1>{}) / Constant<Axis::stride>{} + Constant<1>{};
+  }
+
+  /// Replaces axis `At` of a weight by two: the phase, and its taps from the last to the first.
+  template <index_t At, TensorLike Weight>
+  constexpr auto split(Weight weight) const {
+    const auto offset = with_trailing_axes<1>(arange(Constant<Axis::stride>{})) +
+                        (reach() - arange(phase_taps()) * Axis::kept_gap) * Axis::stride;
+    const auto exists = offset % Axis::gap == 0 && offset < taps * Constant<Axis::gap>{};
+    return where(with_trailing_axes<Weight::rank - 1 - At>(exists),
+                 call<op::GatherRows>(weight, offset / Axis::gap, axis<At>), 0);
+  }
+};
+
+}  // namespace detail
+
+template <>
+struct Rel<op::Conv2dTranspose> {
+  template <class Axis>
+  static constexpr TensorType spread(const TensorType& x, Size taps) {
+    require<"output_padding must be smaller than the stride or the dilation">(
+        x, Axis::extra >= 0 && Axis::extra < detail::larger(Axis::stride, Axis::gap));
+    require<"a spatial axis is empty">(x.dim(Axis::along) > 0);
+    const auto placed = Axis::place(x.dim(Axis::along), taps);
+    require<"same_padding needs a window as large as the stride">(Size(placed.before) >= 0);
+    require<"the padding leaves no result">(placed.count > 0);
+    return x.with_dim(Axis::along, placed.count);
+  }
+
+  template <class Attributes>
+  static constexpr TensorType infer(Attributes attrs, TensorType x, TensorType weight) {
+    TensorType result = detail::require_convolution(attrs, x, weight, 2);
+    require<"output_padding takes one value, or one per spatial axis">(
+        x, detail::has_one_per_axis(attrs.get(output_padding<0>), 2));
+    const index_t parts = detail::larger<index_t>(attrs.get(groups<1>).value, 1);
+    const Size inputs = x.dim(channel_axis(attrs, 2));
+    require<"the data and the weight have different input channels">(inputs == weight.dim(0));
+    if (parts > 1) require<"the groups do not divide the input channels">(inputs % parts == 0);
+    result = result.with_dim(channel_axis(attrs, 2), detail::output_channels(attrs, weight.dim(1) * parts));
+    result = spread<detail::TransposedAxis<Attributes, 0>>(result, detail::kernel_taps(attrs, weight, 0));
+    return spread<detail::TransposedAxis<Attributes, 1>>(result, detail::kernel_taps(attrs, weight, 1));
+  }
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType bias) {
+    return detail::require_bias(attrs, infer(attrs, x, weight), bias);
+  }
+};
+
+template <>
+struct Lower<op::Conv2dTranspose> {
+  template <class Axis, class Extent, class Taps>
+  static constexpr auto phases(Extent extent, Taps taps) {
+    return detail::Phases<Axis, Extent, Taps>{extent, taps};
+  }
+
+  template <class Attributes>
+  static constexpr auto apply(Attributes attrs, auto x, auto weight, auto... bias) {
+    using Types = detail::ConvolutionTypes<Attributes, decltype(x), decltype(weight)>;
+    using Down = detail::TransposedAxis<Attributes, 0>;
+    using Across = detail::TransposedAxis<Attributes, 1>;
+    const auto down = phases<Down>(x.dim(Constant<Down::along>{}), weight.dim(2_c));
+    const auto across = phases<Across>(x.dim(Constant<Across::along>{}), weight.dim(3_c));
+    constexpr Constant<decltype(attrs.get(groups<1>))::value> parts;
+    constexpr Constant<Down::stride * Across::stride> count;
+    const auto inputs = weight.dim(0_c) / parts;
+    const auto outputs = weight.dim(1_c);
+
+    // (G, C / G, K / G, R, S) -> (G, phase, phase, K / G, C / G, R', S')
+    const auto grouped = reshape(Types::operand(weight), parts, inputs, outputs, down.taps, across.taps);
+    const auto taps = transpose(down.template split<3>(across.template split<4>(grouped)), axes<0, 3, 5, 2, 1, 4, 6>);
+    const auto sums = call<op::Convolve>(
+        to_channels_last(attrs, Types::operand(x)),
+        reshape(taps, parts * count * outputs, inputs, down.phase_taps(), across.phase_taps()), down.before(),
+        across.before(), down.windows(), across.windows(), strides<1, 1>, dilation<Down::kept_gap, Across::kept_gap>,
+        attrs.get(groups<1>), out_type<typename Types::Sum>);
+
+    // Each output pixel and group is one run of `sums`.
+    const auto row = with_trailing_axes<2>(arange(down.outputs()) + down.start());
+    const auto column = with_trailing_axes<1>(arange(across.outputs()) + across.start());
+    const auto by_row = row / Down::stride * (across.windows() * parts * count) + row % Down::stride * Across::stride;
+    const auto by_column = column / Across::stride * (parts * count) + column % Across::stride;
+    const auto runs = reshape(sums, x.dim(0_c), down.windows() * across.windows() * parts * count, outputs);
+    const auto pixels = call<op::GatherRows>(runs, by_row + by_column + arange(parts) * count, axis<1>);
+    return Types::finish(attrs, reshape(pixels, x.dim(0_c), down.outputs(), across.outputs(), outputs * parts),
+                         bias...);
+  }
+};
+
+/// PyTorch's `conv_transpose2d`: (N, C, H, W) x (C, K / groups, R, S) -> (N, K, H', W'), with an optional bias.
+/// `padding` is cut from the result; with `same_padding` that is `strides` times the data.
+WEFT_FUNCTION(conv2d_transpose, op::Conv2dTranspose);
+
+}  // namespace weft
+#endif  // WEFT_OPS_CONV_TRANSPOSE_HPP
+
+#ifndef WEFT_OPS_JOINS_HPP
+#define WEFT_OPS_JOINS_HPP
+// Ops that put tensors side by side.
+
+
+namespace weft {
+namespace op {
+struct Concat : Op<"concat", attr::Axis> {};
+struct Stack : Op<"stack", attr::Axis> {};
+struct UpdateSlice : Op<"update_slice", attr::Axis> {
+  static constexpr int first_size = 2;
+  static constexpr bool scalars_are_sizes = true;
+  static constexpr detail::Role role = detail::Role::update;
+};
+}  // namespace op
+
+namespace detail {
+/// Requires two tensors to agree in type and on every axis but `except`, and gives the better known dimensions.
+constexpr TensorType agree(TensorType a, const TensorType& b, int except) {
+  require_same_dtype(a, b);
+  require<"the ranks differ">(a, a.rank == b.rank);
+  for (int at = 0; at < a.rank && a.rank == b.rank; ++at) {
+    if (at == except) continue;
+    require<"extents differ">(a.dim(at) == b.dim(at));
+    if (a.dim(at).is_dyn() || b.dim(at).is_constant()) a.extents[at] = b.extents[at];
+  }
+  return a;
+}
+}  // namespace detail
+
+template <>
+struct Rel<op::Concat> {
+  static constexpr TensorType infer(auto attrs, TensorType first, std::same_as<TensorType> auto... rest) {
+    const int along = one_axis(first, attrs.get(axis<0>));
+    ((first = detail::agree(first, rest, along)), ...);
+    return first.with_dim(along, (first.dim(along) + ... + rest.dim(along)));
+  }
+};
+template <>
+struct Primitive<op::Concat> {
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto attrs, const auto&... pieces) {
+    (graph.with_operand(pieces.node), ...);
+    return graph.add(detail::Kind::join, result, one_axis(result, attrs.get(axis<0>)));
+  }
+};
+/// `concat(a, b, ..., axis<1>)`; the first axis by default.
+WEFT_FUNCTION(concat, op::Concat);
+
+template <>
+struct Rel<op::Stack> {
+  static constexpr TensorType infer(auto attrs, TensorType first, std::same_as<TensorType> auto... rest) {
+    ((first = detail::agree(first, rest, -1)), ...);
+    const auto along = attrs.get(axis<0>);
+    const TensorType piece = Rel<op::ExpandDims>::infer(Attrs<decltype(attrs.get(axis<0>))>{}, first);
+    return piece.with_dim(one_axis(piece, along), 1 + sizeof...(rest));
+  }
+};
+template <>
+struct Lower<op::Stack> {
+  static constexpr auto apply(auto attrs, auto... pieces) {
+    return concat(expand_dims(pieces, attrs.get(axis<0>))..., attrs);
+  }
+};
+/// `stack(a, b, ..., axis<1>)` joins tensors of one shape along a new axis, the first by default.
+WEFT_FUNCTION(stack, op::Stack);
+
+template <>
+struct Rel<op::UpdateSlice> {
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType value, Size start) {
+    const int along = one_axis(x, attrs.get(axis<0>));
+    detail::agree(x, value, along);
+    require<"the value does not fit at this start", IndexError>(start >= 0 && start + value.dim(along) <= x.dim(along));
+    return x;
+  }
+};
+template <>
+struct Lower<op::UpdateSlice> {
+  static constexpr auto apply(auto attrs, auto x, auto value, auto start) {
+    constexpr Constant<axis_in<decltype(attrs), x.rank, 0>> along;
+    const auto end = start + value.dim(along);
+    return concat(narrow(x, Constant<0>{}, start, attrs), value, narrow(x, end, x.dim(along) - end, attrs), attrs);
+  }
+};
+/// `update_slice(x, value, start, axis<1>)` is `x` with `value` in place of its elements from `start` on.
+WEFT_FUNCTION(update_slice, op::UpdateSlice);
+
+}  // namespace weft
+#endif  // WEFT_OPS_JOINS_HPP
+
 #ifndef WEFT_OPS_NUMBERS_HPP
 #define WEFT_OPS_NUMBERS_HPP
 // `weft::sqrt` and its kin on plain numbers. Unlike <cmath>'s they can be called in the body of a `fn`.
 
+#include <bit>
 #include <cmath>
 #include <concepts>
-#include <limits>
 
 
 namespace weft {
@@ -10072,8 +11100,9 @@ struct Real {
 template <class T>
 concept Wide = std::same_as<T, long double>;
 
-inline constexpr long double infinite = std::numeric_limits<long double>::infinity(),
-                             undefined = std::numeric_limits<long double>::quiet_NaN(),
+// From their bits, since under -ffast-math Clang warns wherever they are named.
+inline constexpr long double infinite = std::bit_cast<double>(0x7ffULL << 52),
+                             undefined = std::bit_cast<double>(0xfffULL << 51),
                              ln2 = 0.693147180559945309417232121458176568L, pi = 3.14159265358979323846264338327950288L;
 
 constexpr auto floor_of(Wide auto x) {
@@ -10102,7 +11131,7 @@ constexpr auto sqrt_of(Wide auto x) {
   for (int i = 0; i < 8; ++i) root = (root + x / root) / 2;
   return root;
 }
-constexpr auto rsqrt_of(Wide auto x) { return x == 0 ? infinite : 1 / sqrt_of(x); }
+constexpr auto rsqrt_of(Wide auto x) { return x > 0 ? 1 / sqrt_of(x) : x == 0 ? infinite : undefined; }
 
 constexpr auto exp_of(Wide auto x) {
   if (!(x > -746 && x < 709.782712893384L)) return x > 0 ? infinite : x < 0 ? 0 : x;
@@ -10585,6 +11614,240 @@ WEFT_FUNCTION(tile, op::Tile);
 }  // namespace weft
 #endif  // WEFT_OPS_PAD_HPP
 
+#ifndef WEFT_OPS_POOLS_HPP
+#define WEFT_OPS_POOLS_HPP
+// Pools. Each tap is a lookup at evenly spaced, clamped positions, so padding is never copied and a pool fuses like a
+// pointwise op.
+
+#include <limits>
+
+
+namespace weft {
+namespace attr {
+struct ExcludePadding : AttributeKey<"exclude_padding"> {};
+}  // namespace attr
+
+/// Makes an average pool divide by the number of taps that lie inside the data: `count_include_pad=False`.
+inline constexpr Attribute<attr::ExcludePadding> exclude_padding{};
+
+namespace op {
+
+template <detail::Text Name, int Spatial, Reducer How, class OwnKey>
+struct Pool : Op<Name, attr::Window, attr::Strides, attr::Padding, attr::CeilMode, attr::ChannelsLast, OwnKey> {
+  static constexpr int pooled_axes = Spatial;
+  static constexpr bool averages = How == Reducer::sum;
+};
+
+struct MaxPool1d : Pool<"max_pool1d", 1, Reducer::maximum, attr::Dilation> {};
+struct MaxPool2d : Pool<"max_pool2d", 2, Reducer::maximum, attr::Dilation> {};
+struct MaxPool3d : Pool<"max_pool3d", 3, Reducer::maximum, attr::Dilation> {};
+struct AvgPool1d : Pool<"avg_pool1d", 1, Reducer::sum, attr::ExcludePadding> {};
+struct AvgPool2d : Pool<"avg_pool2d", 2, Reducer::sum, attr::ExcludePadding> {};
+struct AvgPool3d : Pool<"avg_pool3d", 3, Reducer::sum, attr::ExcludePadding> {};
+struct GlobalAvgPool2d : Op<"global_avg_pool2d", attr::ChannelsLast> {};
+
+}  // namespace op
+
+namespace detail {
+
+template <class Tag>
+concept IsPool = Tag::pooled_axes > 0;
+
+/// A pool's windows along spatial axis `At`.
+template <class Tag, class Attributes, index_t At>
+struct PoolAxis {
+  static constexpr index_t taps = along_axis(decltype(Attributes{}.get(window<1>)){}, At);
+  using WithStrides = Attrs<Attributes, Attribute<attr::Strides, taps>>;
+  using Steps = WindowSteps<WithStrides, Tag::pooled_axes, At>;
+
+  static constexpr index_t along = spatial_axis(Attributes{}, At), reach = (taps - 1) * Steps::gap;
+  /// How far `ceil_mode` lets the last window reach past the padding.
+  static constexpr index_t overhang =
+      Attributes::has(ceil_mode) && !Steps::same ? smaller(Steps::stride - 1, reach - Steps::after) : 0;
+
+  static constexpr auto place(auto extent) {
+    return place_windows<Tag::pooled_axes, At>(WithStrides{}, extent + Constant<overhang>{}, Constant<taps>{});
+  }
+  /// Where each window starts.
+  static constexpr auto starts(auto extent) {
+    return arange(place(extent).count) * Steps::stride - place(extent).before;
+  }
+  static constexpr bool may_be_ahead(index_t tap) {
+    return tap * Steps::gap < (Steps::same ? reach / 2 : Steps::before);
+  }
+  static constexpr bool may_be_past(index_t tap) {
+    return reach - tap * Steps::gap < (Steps::same ? reach - reach / 2 : Steps::after + overhang);
+  }
+};
+
+/// A mean in the element type of `like`. As in PyTorch, integers round towards zero.
+template <TensorLike Like>
+constexpr auto mean_like(const Like& like, auto total, auto count) {
+  if constexpr (is_floating(Like::static_type.dtype)) {
+    return typed_like(like, total / count);
+  } else {
+    return typed_like(like, where(total < 0, total + count - 1, total) / count);
+  }
+}
+
+constexpr void require_numbers_to_pool(const TensorType& x) {
+  require_dtype<"needs numbers, use cast<T>">(x, x.dtype != DType::boolean);
+}
+
+}  // namespace detail
+
+template <detail::IsPool Tag>
+struct Rel<Tag> {
+  template <class Axis>
+  static constexpr TensorType pooled(const TensorType& x) {
+    require<"the padding must be smaller than the window">(
+        x, Axis::Steps::before <= Axis::reach && Axis::Steps::after <= Axis::reach);
+    require<"a spatial axis is empty">(x.dim(Axis::along) > 0);
+    return detail::with_windows(x, Axis::along, Axis::place(x.dim(Axis::along)).count);
+  }
+
+  template <class Attributes>
+  static constexpr TensorType infer(Attributes attrs, TensorType x) {
+    require<"needs a window, with one value or one per spatial axis">(
+        x, detail::has_one_per_axis(attrs.get(window<>), Tag::pooled_axes));
+    require<"the window is empty">(x, detail::all_at_least(attrs.get(window<>), 1));
+    detail::require_window_attributes(attrs, x, Tag::pooled_axes);
+    detail::require_numbers_to_pool(x);
+    return [&]<index_t... At>(detail::Indices<At...>) {
+      return ((x = pooled<detail::PoolAxis<Tag, Attributes, At>>(x)), ...);
+    }(detail::indices_below<Tag::pooled_axes>);
+  }
+};
+
+template <detail::IsPool Tag>
+struct Lower<Tag> {
+  /// Up to this many taps are combined in one stage. Larger windows are reduced axis by axis.
+  static constexpr index_t most_unrolled = 27;
+
+  /// What a tap in the padding counts as.
+  template <class T>
+  static constexpr T neutral() {
+    using Limits = std::numeric_limits<T>;
+    return Tag::averages ? T{} : Limits::has_infinity ? static_cast<T>(-Limits::infinity()) : Limits::lowest();
+  }
+  /// Without dilation a clamped tap repeats an element of its own window, which leaves a maximum as it is.
+  template <class Axis>
+  static constexpr bool needs_mask = Tag::averages || Axis::Steps::gap > 1;
+
+  static constexpr auto unrolled(auto x) { return x; }
+  template <class Axis, class Data>
+  static constexpr auto unrolled(Data x, Axis, auto... later) {
+    constexpr auto nothing = neutral<typename Data::element_type>();
+    const auto extent = x.dim(Constant<Axis::along>{});
+    const auto starts = with_trailing_axes<Data::rank - 1 - Axis::along>(Axis::starts(extent));
+    const auto read = [&](index_t tap) {
+      const auto position = starts + tap * Axis::Steps::gap;
+      auto value = unrolled(call<op::Gather>(x, position, axis<Axis::along>), later...);
+      if constexpr (needs_mask<Axis>) {
+        if (Axis::may_be_ahead(tap)) value = where(position < 0, nothing, value);
+        if (Axis::may_be_past(tap)) value = where(position < extent, value, nothing);
+      }
+      return value;
+    };
+    auto result = read(0);
+    for (index_t tap = 1; tap < Axis::taps; ++tap)
+      result = call<std::conditional_t<Tag::averages, op::Add, op::Maximum>>(result, read(tap));
+    return result;
+  }
+
+  static constexpr auto reduced(auto x) { return x; }
+  template <class Axis, class Data>
+  static constexpr auto reduced(Data x, Axis, auto... later) {
+    const auto extent = x.dim(Constant<Axis::along>{});
+    const auto position =
+        arange(Constant<Axis::taps>{}) * Axis::Steps::gap + with_trailing_axes<1>(Axis::starts(extent));
+    auto taps = call<op::GatherRows>(x, position, axis<Axis::along>);
+    if constexpr (needs_mask<Axis> && (Axis::may_be_ahead(0) || Axis::may_be_past(Axis::taps - 1))) {
+      constexpr auto nothing = neutral<typename Data::element_type>();
+      const auto aligned = with_trailing_axes<Data::rank - 1 - Axis::along>(position);
+      taps = where(aligned < 0, nothing, where(aligned < extent, taps, nothing));
+    }
+    return reduced(
+        typed_like(x, call<std::conditional_t<Tag::averages, op::Sum, op::Max>>(taps, axis<Axis::along + 1>)),
+        later...);
+  }
+
+  template <class... Axes>
+  static constexpr auto combined(auto x, Axes... each) {
+    if constexpr ((Axes::taps * ...) <= most_unrolled) {
+      return unrolled(x, each...);
+    } else {
+      return reduced(x, each...);
+    }
+  }
+
+  /// The taps that each window counts along one axis.
+  template <class Axis, bool ExcludesPadding, class Data>
+  static constexpr auto counted(Data x) {
+    if constexpr (!ExcludesPadding && Axis::overhang == 0) {
+      return Constant<Axis::taps>{};
+    } else {
+      const auto extent = x.dim(Constant<Axis::along>{});
+      const auto starts = with_trailing_axes<Data::rank - 1 - Axis::along>(Axis::starts(extent));
+      const auto first = maximum(starts, ExcludesPadding ? 0 : -Axis::Steps::before);
+      return typed_like(
+          x, minimum(starts + Axis::taps, extent + Constant<(ExcludesPadding ? 0 : Axis::Steps::after)>{}) - first);
+    }
+  }
+
+  template <class... Axes>
+  static constexpr auto pool(auto attrs, auto x, Axes... each) {
+    using T = typename decltype(x)::element_type;
+    if constexpr (Tag::averages) {
+      using Whole = std::conditional_t<sizeof(T) <= 2 && (Axes::taps * ...) < (1 << 15), std::int32_t, std::int64_t>;
+      const auto terms = as_type<std::conditional_t<is_floating(dtype_of<T>), compute_type<T>, Whole>>(x);
+      return detail::mean_like(x, combined(terms, each...),
+                               (counted<Axes, decltype(attrs)::has(exclude_padding)>(terms) * ...));
+    } else {
+      return typed_like(x, combined(widen(x), each...));
+    }
+  }
+
+  static constexpr auto apply(auto attrs, auto x) {
+    return [&]<index_t... At>(detail::Indices<At...>) {
+      return pool(attrs, x, detail::PoolAxis<Tag, decltype(attrs), At>{}...);
+    }(detail::indices_below<Tag::pooled_axes>);
+  }
+};
+
+/// `max_pool2d(x, window<3, 3>, strides<2, 2>, padding<1, 1>, dilation<1, 1>, ceil_mode)`. The strides default to the
+/// window, padding never wins, and NaN always does.
+WEFT_FUNCTION(max_pool2d, op::MaxPool2d);
+WEFT_FUNCTION(max_pool1d, op::MaxPool1d);
+WEFT_FUNCTION(max_pool3d, op::MaxPool3d);
+/// `avg_pool2d(x, window<3, 3>, strides<2, 2>, padding<1, 1>, ceil_mode, exclude_padding)`. Padding counts as zeros
+/// unless it is excluded; what `ceil_mode` adds beyond it never counts.
+WEFT_FUNCTION(avg_pool2d, op::AvgPool2d);
+WEFT_FUNCTION(avg_pool1d, op::AvgPool1d);
+WEFT_FUNCTION(avg_pool3d, op::AvgPool3d);
+
+template <>
+struct Rel<op::GlobalAvgPool2d> {
+  static constexpr TensorType infer(auto attrs, TensorType x) {
+    detail::require_window_attributes(Attrs<>{}, x, 2);
+    detail::require_numbers_to_pool(x);
+    return x.with_dim(spatial_axis(attrs, 0), 1).with_dim(spatial_axis(attrs, 1), 1);
+  }
+};
+template <>
+struct Lower<op::GlobalAvgPool2d> {
+  static constexpr auto apply(auto attrs, auto x) {
+    constexpr index_t first = spatial_axis(decltype(attrs){}, 0);
+    const auto total = sum(widen(x), axes<first, first + 1>, keepdims);
+    return detail::mean_like(x, total, typed_like(total, call<op::Count>(x, axes<first, first + 1>)));
+  }
+};
+/// The mean of each channel: (N, C, H, W) -> (N, C, 1, 1).
+WEFT_FUNCTION(global_avg_pool2d, op::GlobalAvgPool2d);
+
+}  // namespace weft
+#endif  // WEFT_OPS_POOLS_HPP
+
 #ifndef WEFT_OPS_RANDOM_HPP
 #define WEFT_OPS_RANDOM_HPP
 // Random tensors. Each element is a hash of the seed and its position, so it depends on no state, thread or device.
@@ -10659,6 +11922,116 @@ WEFT_TYPED_FUNCTION(random_normal, op::RandomNormal, T = float);
 
 }  // namespace weft
 #endif  // WEFT_OPS_RANDOM_HPP
+
+#ifndef WEFT_OPS_RESIZE_HPP
+#define WEFT_OPS_RESIZE_HPP
+// Resampling of images, one axis after the other.
+
+
+namespace weft {
+namespace attr {
+struct Method : AttributeKey<"method"> {};
+struct AlignCorners : AttributeKey<"align_corners"> {};
+}  // namespace attr
+
+/// How `resize2d` interpolates. The value is the number of taps along an axis.
+inline constexpr Attribute<attr::Method, 1> nearest{};
+inline constexpr Attribute<attr::Method, 2> bilinear{};
+inline constexpr Attribute<attr::Method, 4> bicubic{};
+/// Maps the centres of the corner pixels onto each other, instead of the edges of the image.
+inline constexpr Attribute<attr::AlignCorners> align_corners{};
+
+namespace op {
+struct Resize2d : Op<"resize2d", attr::Method, attr::AlignCorners, attr::ChannelsLast> {
+  static constexpr int first_size = 1;
+};
+}  // namespace op
+
+template <>
+struct Rel<op::Resize2d> {
+  static constexpr TensorType infer(auto attrs, TensorType x, Size height, Size width) {
+    detail::require_window_attributes(Attrs<>{}, x, 2);
+    const bool picks = attrs.get(nearest).value == nearest.value;
+    require<"align_corners needs bilinear or bicubic">(x, !picks || !attrs.has(align_corners));
+    require_dtype<"needs numbers, use cast<T>">(x, picks || x.dtype != DType::boolean);
+    const int first = spatial_axis(attrs, 0);
+    require<"a spatial axis is empty">(x.dim(first) > 0 && x.dim(first + 1) > 0);
+    return x.with_dim(first, height).with_dim(first + 1, width);
+  }
+};
+
+template <>
+struct Lower<op::Resize2d> {
+  /// PyTorch rounds the ratio to `float`, which decides the pixel where the exact position is a whole number.
+  template <index_t At>
+  static constexpr auto picked(auto x, auto count) {
+    const auto ratio = full<float>(x.dim(Constant<At>{})) / full<float>(count);
+    return call<op::GatherRows>(x, cast<index_t>(arange<float>(count) * ratio), axis<At>);
+  }
+
+  /// Where the centre of each output pixel lies among the input's.
+  template <class Attributes>
+  static constexpr auto sources(auto extent, auto count) {
+    const auto from = full<double>(extent);
+    const auto to = full<double>(count);
+    if constexpr (Attributes::has(align_corners)) {
+      return arange<double>(count) * (from - 1) / maximum(to - 1, 1);
+    } else {
+      return (arange<double>(count) + 0.5) * from / to - 0.5;
+    }
+  }
+
+  template <index_t At, class Attributes, class Data>
+  static constexpr auto interpolated(Attributes, Data x, auto count) {
+    constexpr bool linear = decltype(Attributes{}.get(nearest))::value == bilinear.value;
+    const auto centres = sources<Attributes>(x.dim(Constant<At>{}), count);
+    const auto source = with_trailing_axes<3 - At>(maximum(centres, linear ? 0 : -1));
+    const auto fraction = source - floor(source);
+    const auto left = cast<index_t>(floor(source));
+    const auto tap = [&](index_t offset, auto weight) {
+      return call<op::Gather>(x, left + offset, axis<At>) * typed_like(x, weight);
+    };
+    if constexpr (linear) {
+      return tap(0, 1 - fraction) + tap(1, fraction);
+    } else {  // Keys' cubic with a = -0.75
+      const auto inner = [](auto distance) { return (distance * 1.25 - 2.25) * distance * distance + 1; };
+      const auto outer = [](auto distance) { return ((distance * -0.75 + 3.75) * distance - 6) * distance + 3; };
+      return tap(-1, outer(fraction + 1)) + tap(0, inner(fraction)) + tap(1, inner(1 - fraction)) +
+             tap(2, outer(2 - fraction));
+    }
+  }
+
+  /// Along the width the lookups may go element by element, so that pass gets the fewer rows.
+  template <index_t First, class Data, class Height>
+  static constexpr auto both_axes(auto attrs, Data x, Height height, auto width) {
+    if constexpr (Height::dim.is_constant() &&
+                  (!Data::dims[First].is_constant() || Height::dim.constant < Data::dims[First].constant)) {
+      return interpolated<First + 1>(attrs, interpolated<First>(attrs, x, height), width);
+    } else {
+      return interpolated<First>(attrs, interpolated<First + 1>(attrs, x, width), height);
+    }
+  }
+
+  static constexpr auto apply(auto attrs, auto x, auto height, auto width) {
+    using T = typename decltype(x)::element_type;
+    constexpr index_t first = spatial_axis(decltype(attrs){}, 0);
+    if constexpr (decltype(attrs.get(nearest))::value == nearest.value) {
+      return picked<first>(picked<first + 1>(x, width), height);
+    } else if constexpr (is_floating(dtype_of<T>)) {
+      return typed_like(x, both_axes<first>(attrs, widen(x), height, width));
+    } else {
+      using Real = std::conditional_t<(sizeof(T) <= 2), float, double>;
+      return cast<T>(round(both_axes<first>(attrs, cast<Real>(x), height, width)));
+    }
+  }
+};
+
+/// `resize2d(x, 224_c, 224_c, bilinear)` is PyTorch's `interpolate` to that height and width, without antialiasing.
+/// The default is `nearest`. Integers are rounded once, and saturate.
+WEFT_FUNCTION(resize2d, op::Resize2d);
+
+}  // namespace weft
+#endif  // WEFT_OPS_RESIZE_HPP
 
 #ifndef WEFT_OPS_TAP_HPP
 #define WEFT_OPS_TAP_HPP
@@ -10786,12 +12159,13 @@ class Merger {
 
 /// What a call turns into when it is lowered.
 struct Expansion {
-  const Descriptor* op;
-  int weight;    // how many records
-  bool heavy;    // one is a contraction or a Kernel
-  bool kernel;   // one is a Kernel
-  bool throws;   // one is a Kernel, or one that only validates
-  bool dynamic;  // one is a branch, a loop, a packed call or a size that depends on data
+  const Descriptor* op = nullptr;
+  int weight = 1;          // how many records
+  bool heavy = false;      // one is a contraction or a Kernel
+  bool kernel = false;     // one is a Kernel
+  bool throws = false;     // one is a Kernel, or one that only validates
+  bool dynamic = false;    // one is a branch, a loop, a packed call or a size that depends on data
+  bool convolves = false;  // one is a convolution
 };
 
 /// Finds out by lowering one call of each signature, and taking the records back.
@@ -10801,28 +12175,28 @@ class Expansions {
 
   constexpr Expansion of(int id) {
     const Record record = unit_.records[id];
-    if (record.kind != RecordKind::call) return {nullptr, 1, false, false, false, record.kind >= RecordKind::as_size};
-    if (!record.op->expands)
-      return {record.op,
-              1,
-              record.op->role >= Role::product,
-              record.op->role == Role::kernel,
-              record.op->role == Role::kernel || record.op->role == Role::check,
-              false};
+    if (record.kind != RecordKind::call) return {.dynamic = record.kind >= RecordKind::as_size};
+    if (const Role role = record.op->role; !record.op->expands) {
+      return {.op = record.op,
+              .heavy = role >= Role::product,
+              .kernel = role == Role::kernel,
+              .throws = role == Role::kernel || role == Role::check,
+              .convolves = role == Role::convolution};
+    }
     for (int i = known_.size - 1; i >= 0; --i) {
       if (same_address(known_.items[i].op, record.op)) return known_.items[i];
     }
     const int first = unit_.records.size, operands = unit_.operands.size, table = unit_.table.size;
     unit_.expand(id);
-    Expansion all{record.op, 1, false, false, false, false};
+    Expansion all{.op = record.op};
     for (int part = first, last = unit_.records.size; part < last; ++part) {
       const Expansion one = of(part);
-      all = {record.op,
-             all.weight + one.weight,
-             all.heavy || one.heavy,
-             all.kernel || one.kernel,
-             all.throws || one.throws,
-             all.dynamic || one.dynamic};
+      all.weight += one.weight;
+      all.heavy |= one.heavy;
+      all.kernel |= one.kernel;
+      all.throws |= one.throws;
+      all.dynamic |= one.dynamic;
+      all.convolves |= one.convolves;
     }
     unit_.records.size = first;
     unit_.operands.size = operands;
@@ -11531,6 +12905,17 @@ struct Inlined : MadeFrom<Source> {
   }
 };
 
+template <class Source>
+struct WithoutTaps : MadeFrom<Source> {
+  static constexpr void build(Module& out, List<int>& results) {
+    const Listing& unit = MadeFrom<Source>::before;
+    RecordCopier copier(unit, out);
+    for (int id = 0; id < unit.size; ++id)
+      copier.place[id] = calls(unit.records[id], op::Tap::name) ? copier.place[unit.operand(id, 0)] : copier.copy(id);
+    copier.push_results(results);
+  }
+};
+
 }  // namespace detail
 
 /// Functions from a module to a module with the same signature and, up to rounding, the same results.
@@ -11546,6 +12931,12 @@ constexpr auto cse(Function) {
 template <TypedFunction Function>
 constexpr auto dead_code(Function) {
   return detail::WithSource<Function, detail::WithoutDeadCode<detail::SourceOfModule<Function>>>{};
+}
+
+/// Replaces each tap by its value, so that patterns match across it.
+template <TypedFunction Function>
+constexpr auto drop_taps(Function) {
+  return detail::WithSource<Function, detail::WithoutTaps<detail::SourceOfModule<Function>>>{};
 }
 
 /// Replaces every call to a function by its body.
@@ -11893,6 +13284,207 @@ class Interpreter {
 #define WEFT_PASSES_LOWER_HPP
 // Lowers a module to primitives: runs each call's relation, then replaces the call by its Lower until none is left.
 
+#ifndef WEFT_PASSES_LAYOUT_HPP
+#define WEFT_PASSES_LAYOUT_HPP
+// The layout pass. A convolution works with its channels last, and for NCHW data is followed by a transposed view.
+// That view is moved down past whatever reads it, until it cancels with the next convolution's or reaches a result.
+
+
+namespace weft::detail {
+
+/// The `code` of a view that brings back the channels of a value from an earlier block.
+inline constexpr int from_channels_last = 1;
+
+/// Where axis `at` of `rank` is, once axis `channel` has moved to the end.
+constexpr int after_turning(int at, int channel, int rank) {
+  return at == channel ? rank - 1 : at - (at > channel ? 1 : 0);
+}
+
+constexpr TensorType turned_type(const TensorType& type, int channel) {
+  TensorType result = type;
+  for (int at = 0; at < type.rank; ++at) result.extents[after_turning(at, channel, type.rank)] = type.extents[at];
+  return result;
+}
+
+/// Whether moving an axis to the end leaves the elements in their order.
+constexpr bool keeps_order(const TensorType& type, int channel) {
+  bool trailing_ones = true;
+  for (int at = channel + 1; at < type.rank; ++at) trailing_ones = trailing_ones && type.extents[at] == 1;
+  return trailing_ones || type.extents[channel] == 1;
+}
+
+/// Node `id` with axis `channel` last.
+constexpr int turn(Graph& graph, int id, int channel) {
+  const TensorType type = graph.type_of(id);
+  if (keeps_order(type, channel)) return graph.reshape(id, turned_type(type, channel));
+  for (int at = 0; at < type.rank; ++at)
+    graph.with_parameter(after_turning(at, channel, type.rank)).with_parameter(0).with_parameter(1);
+  return graph.with_operand(id).add(Kind::view, turned_type(type, channel));
+}
+
+/// The reverse: a node of this type, given the one that has its axis `channel` last.
+constexpr int turn_back(Graph& graph, int id, const TensorType& type, int channel, int code = 0) {
+  if (keeps_order(type, channel) && code == 0) return graph.reshape(id, type);
+  for (int at = 0; at < type.rank; ++at)
+    graph.with_parameter(at == type.rank - 1 ? channel : at + (at >= channel ? 1 : 0))
+        .with_parameter(0)
+        .with_parameter(1);
+  return graph.with_operand(id).add(Kind::view, type, 0, code);
+}
+
+/// Adds the rewritten nodes to the graph; those that they replace are left without users.
+template <std::same_as<Graph> Primitives>
+class LayoutRewrite {
+ public:
+  constexpr explicit LayoutRewrite(Primitives& graph) : graph_(graph), marks_(graph.nodes.size, {-1, -1, -1, false}) {}
+
+  constexpr void run(List<TensorType>& results) {
+    for (int id = 0; id < marks_.size; ++id) {
+      const Node node = graph_.nodes[id];
+      bool changed = false;
+      marks_[id].convolved = is_convolution(node);
+      for (int i = 0; i < node.operand_count; ++i) {
+        const Mark& part = marks_[graph_.operand(node, i)];
+        changed = changed || part.plain != graph_.operand(node, i);
+        marks_[id].convolved = marks_[id].convolved || (part.convolved && node.kind == Kind::map);
+      }
+      graph_.current_op = node.op;
+      if ((changed && follow(id, node)) || start(id, node)) continue;
+      const List<int> operands(node.operand_count, -1);
+      for (int i = 0; changed && i < node.operand_count; ++i) operands[i] = plain(graph_.operand(node, i));
+      for (int i = 0; changed && i < node.operand_count; ++i) graph_.with_operand(operands[i]);
+      marks_[id].plain = changed ? graph_.add_like(id) : id;
+    }
+    for (TensorType& result : results) result.node = plain(result.node);
+  }
+
+ private:
+  struct Mark {
+    int plain;       // the new node with its value, once there is one
+    int turned;      // the new node that has its axis `channel` last
+    int channel;     // or -1
+    bool convolved;  // it is a convolution, or pointwise on one
+  };
+
+  constexpr int plain(int id) {
+    if (marks_[id].plain < 0)
+      marks_[id].plain = turn_back(graph_, marks_[id].turned, graph_.type_of(id), marks_[id].channel);
+    return marks_[id].plain;
+  }
+
+  /// Node `id` as an operand that is broadcast to `rank` axes, with axis `channel` of those last.
+  constexpr int turned(int id, int channel, int rank) {
+    const Node node = graph_.nodes[id];
+    const int own = channel - (rank - node.rank);
+    if (own >= 0 && own == marks_[id].channel) return marks_[id].turned;
+    if (own >= 0) return turn(graph_, plain(id), own);
+    return node.rank == 0 ? plain(id) : graph_.reshape(plain(id), graph_.type_of(id).append(1));
+  }
+
+  /// Records that node `made` is node `id` with axis `channel` last; -1 if no axis has moved.
+  constexpr bool give(int id, int made, int channel) {
+    const bool moved = channel >= 0 && channel < graph_.nodes[id].rank - 1;
+    marks_[id] = {moved ? -1 : made, made, moved ? channel : -1, marks_[id].convolved};
+    return true;
+  }
+
+  constexpr bool start(int id, const Node& node) {
+    if (node.kind != Kind::view || node.parameter_count != 3 * node.rank || node.rank < 2) return false;
+    const int source = graph_.operand(node, 0);
+    const auto channel = static_cast<int>(graph_.parameter(node, 3 * node.rank - 3));
+    bool fits = (marks_[source].convolved || node.code == from_channels_last) && channel >= 0 &&
+                graph_.has_shape(source, turned_type(graph_.type_of(id), channel));
+    for (int at = 0; fits && at < node.rank; ++at) fits = walks(node, after_turning(at, channel, node.rank), at);
+    return fits && give(id, plain(source), channel);
+  }
+  constexpr bool walks(const Node& view, int axis, int along) const {
+    return graph_.parameter(view, 3 * axis) == along && graph_.parameter(view, 3 * axis + 1) == 0 &&
+           graph_.parameter(view, 3 * axis + 2) == 1;
+  }
+
+  /// Does a node's work on the turned form of its operands, if it can.
+  constexpr bool follow(int id, const Node& node) {
+    if (node.kind == Kind::map || node.kind == Kind::join) return follow_all(id, node);
+    const int source = graph_.operand(node, 0), channel = marks_[source].channel;
+    if (channel < 0) return false;
+    if (node.kind == Kind::view) return follow_view(id, node, source, channel);
+    if (node.kind == Kind::reshape) return follow_reshape(id, node, source, channel);
+    const int rank = graph_.nodes[source].rank;
+    if (node.kind == Kind::gather && channel < node.bits) {
+      const int positions = turned(graph_.operand(node, 1), channel, node.rank);
+      graph_.with_operand(marks_[source].turned).with_operand(positions);
+      return give(id, graph_.add(Kind::gather, turned_type(graph_.type_of(id), channel), node.bits - 1), channel);
+    }
+    // The order of several axes decides which position is the first.
+    if (node.kind != Kind::reduce ||
+        (static_cast<Reducer>(node.code) >= Reducer::arg_max && (node.bits & (node.bits - 1)) != 0))
+      return false;
+    index_t axes = 0;
+    int kept = (node.bits >> channel & 1) != 0 ? -1 : channel;
+    for (int at = 0; at < rank; ++at) {
+      axes |= (node.bits >> at & 1) << after_turning(at, channel, rank);
+      if (at < channel && kept >= 0) kept -= static_cast<int>(node.bits >> at & 1);
+    }
+    const TensorType type = kept < 0 ? graph_.type_of(id) : turned_type(graph_.type_of(id), kept);
+    return give(id, graph_.with_operand(marks_[source].turned).add(Kind::reduce, type, axes, node.code), kept);
+  }
+
+  constexpr bool follow_all(int id, const Node& node) {
+    int channel = -1;
+    for (int i = 0; i < node.operand_count && channel < 0; ++i) {
+      const int source = graph_.operand(node, i);
+      if (node.kind == Kind::join || graph_.has_shape(source, graph_.type_of(id))) channel = marks_[source].channel;
+    }
+    if (channel < 0) return false;
+    const List<int> operands(node.operand_count, -1);
+    for (int i = 0; i < node.operand_count; ++i) operands[i] = turned(graph_.operand(node, i), channel, node.rank);
+    for (const int operand : operands) graph_.with_operand(operand);
+    const index_t bits =
+        node.kind == Kind::join ? after_turning(static_cast<int>(node.bits), channel, node.rank) : node.bits;
+    return give(id, graph_.add(node.kind, turned_type(graph_.type_of(id), channel), bits, node.code), channel);
+  }
+
+  constexpr bool follow_view(int id, const Node& node, int source, int channel) {
+    const int rank = graph_.nodes[source].rank, from = marks_[source].turned;
+    const auto along = static_cast<int>(graph_.parameter(node, 3 * channel));
+    const TensorType type = along < 0 ? graph_.type_of(id) : turned_type(graph_.type_of(id), along);
+    Ref parameters[3 * max_rank] = {};
+    bool moves = !graph_.has_shape(from, type);
+    for (int at = 0; at < rank; ++at) {
+      const int axis = after_turning(at, channel, rank);
+      Ref* own = parameters + 3 * axis;
+      for (int part = 0; part < 3; ++part) own[part] = graph_.parameter(node, 3 * at + part);
+      if (own[0] >= 0 && along >= 0) own[0] = after_turning(static_cast<int>(own[0]), along, node.rank);
+      moves = moves || own[0] != axis || own[1] != 0 || own[2] != 1;
+    }
+    for (int i = 0; moves && i < 3 * rank; ++i) graph_.with_parameter(parameters[i]);
+    return give(id, moves ? graph_.with_operand(from).add(Kind::view, type) : from, along);
+  }
+
+  /// For a reshape that leaves the channels whole.
+  constexpr bool follow_reshape(int id, const Node& node, int source, int channel) {
+    const TensorType from = graph_.type_of(source), to = graph_.type_of(id);
+    const auto same = [&](Size a, Size b) { return graph_.sizes.resolve(a.ref) == graph_.sizes.resolve(b.ref); };
+    for (int at = 0; at < node.rank; ++at) {
+      // Where an extent is 0, there is nothing to put in the wrong place.
+      if (same(to.dim(at), from.dim(channel)) && same(to.size(0, at), from.size(0, channel)))
+        return give(id, graph_.reshape(marks_[source].turned, turned_type(to, at)), at);
+    }
+    return false;
+  }
+
+  Primitives& graph_;
+  List<Mark> marks_;
+};
+
+template <std::same_as<Graph> Primitives>
+constexpr void keep_channels_last(Primitives& graph, List<TensorType>& results) {
+  LayoutRewrite<Primitives>(graph).run(results);
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_PASSES_LAYOUT_HPP
+
 #ifndef WEFT_PASSES_SIMPLIFY_HPP
 #define WEFT_PASSES_SIMPLIFY_HPP
 // Rewrites a primitive, as it is added, into cheaper ones.
@@ -11909,7 +13501,9 @@ class Simplifier {
 
   /// A node with the value of node `id`.
   constexpr int operator()(int id) {
-    if (is_map(id, Opcode::power) && is_two(operand(id, 1)))
+    if (is_integer(graph_.nodes[id].dtype) && graph_.nodes[id].kind == Kind::map)
+      id = without_idle_bound(without_zeros(id));
+    if (is_map(id, Opcode::power) && is_number(operand(id, 1), 2))
       return add_map(Opcode::multiply, graph_.type_of(id), operand(id, 0), operand(id, 0));
     if (!is_map(id, Opcode::divide) || graph_.nodes[id].dtype < DType::float32) return id;
     const int divisor = operand(id, 1);
@@ -11940,11 +13534,35 @@ class Simplifier {
     if (dtype == DType::float32) return std::bit_cast<std::uint32_t>(static_cast<float>(value));
     return dtype == DType::float64 ? std::bit_cast<index_t>(static_cast<double>(value)) : value;
   }
-  constexpr bool is_two(int id) const {
+  constexpr bool is_number(int id, int value) const {
     const Node& node = graph_.nodes[id];
-    if (is_map(id, Opcode::cast)) return node.dtype != DType::boolean && is_two(operand(id, 0));
-    return node.kind == Kind::size ? graph_.parameter(node, 0) == 2
-                                   : node.kind == Kind::literal && node.bits == bits_of(2, node.dtype);
+    if (is_map(id, Opcode::cast) || node.kind == Kind::view || node.kind == Kind::reshape)
+      return node.dtype != DType::boolean && (value == static_cast<std::int8_t>(value) || node.kind != Kind::map) &&
+             is_number(operand(id, 0), value);
+    return node.kind == Kind::size ? graph_.parameter(node, 0) == value
+                                   : node.kind == Kind::literal && node.bits == bits_of(value, node.dtype);
+  }
+
+  /// An integer `x * 0` does not need `x`, and an integer `x + 0` is `x`.
+  constexpr int without_zeros(int id) {
+    const bool multiplies = is_map(id, Opcode::multiply), adds = is_map(id, Opcode::add);
+    for (int side = multiplies || adds ? 0 : is_map(id, Opcode::subtract) ? 1 : 2; side < 2; ++side) {
+      if (!is_number(operand(id, side), 0)) continue;
+      const int kept = operand(id, multiplies ? side : 1 - side);
+      if (multiplies || graph_.has_shape(kept, graph_.type_of(id))) return graph_.broadcast(kept, graph_.type_of(id));
+    }
+    return id;
+  }
+
+  /// A bound changes nothing if the value is that same 0, or if it is the end of `int32_t`'s range. So a saturating
+  /// subtraction of a literal 0 costs nothing.
+  constexpr int without_idle_bound(int id) const {
+    if (!is_map(id, Opcode::minimum) && !is_map(id, Opcode::maximum)) return id;
+    const int value = operand(id, 0), bound = operand(id, 1);
+    const bool idle = (is_number(value, 0) && is_number(bound, 0)) ||
+                      (graph_.nodes[id].dtype == DType::int32 &&
+                       is_number(bound, is_map(id, Opcode::minimum) ? INT32_MAX : INT32_MIN));
+    return idle && graph_.has_shape(value, graph_.type_of(id)) ? value : id;
   }
 
   /// Whether a value is already rounded by a reduction, and its reciprocal can neither overflow nor underflow.
@@ -12130,6 +13748,12 @@ class Lowering {
         break;
       }
       case RecordKind::call: value = lower_call(id); break;
+      case RecordKind::turn:
+        value = values[operand(id, 0)];
+        value.node = record.bits == 0 ? graph.reshape(turn(graph, value.node, 1), value)
+                                      : turn_back(graph, graph.reshape(value.node, turned_type(value, 1)), value, 1,
+                                                  from_channels_last);
+        break;
       default:
         if (!computes_size(record.kind)) return;
         value = computed_size(unit, id, values.items, graph.sizes);
@@ -12222,6 +13846,8 @@ class Value {
   constexpr bool has_type_of(Value other) const { return detail::same_type(record().type, other.record().type); }
 
   constexpr bool is_call() const { return record().kind == detail::RecordKind::call; }
+  /// Whether it is a result of a function, a branch, a loop or a packed call.
+  constexpr bool is_opaque() const { return record().kind == detail::RecordKind::output; }
   /// Whether it is a call to one of these ops.
   template <OpTag... Tags>
   constexpr bool is() const {
@@ -13139,6 +14765,34 @@ struct ScaleFolding {
                         return call<Product>(x, scaled<OutputAxis>(weight, scale), scaled<1>(bias, scale)..., attrs);
                       });
   }
+  /// A convolution's channels need not be its last axis, so only a scale that follows it directly is moved.
+  template <class Convolution>
+  static constexpr auto back_into_filters() {
+    using namespace pattern;
+    const auto rounds_alike = [](Value call, Value weight) {
+      return call.dtype() >= DType::float32 && weight.dtype() == call.dtype();
+    };
+    return pass::rule(either_order<op::Multiply>(
+                          once(such_that(match<Convolution>(_1, _2, rest, attributes(_3)), rounds_alike, _2)), _4),
+                      [](auto x, auto weight, auto attrs, auto scale, auto... bias) {
+                        constexpr int later = decltype(attrs)::has(nhwc) ? 0 : 2;
+                        if constexpr (is_per_filter(scale.static_type, weight.dims[0], later)) {
+                          const auto factors = flatten(scale);
+                          return call<Convolution>(x, weight * with_trailing_axes<3>(factors), (bias * factors)...,
+                                                   attrs);
+                        } else {
+                          return pass::keep;
+                        }
+                      });
+  }
+  /// Whether a scale has extent 1 on every axis but the one with `later` axes after it, where it may have `filters`.
+  static constexpr bool is_per_filter(const StaticType& scale, const Dim& filters, int later) {
+    bool fits = scale.rank <= 4;
+    for (int at = 0; at < scale.rank; ++at)
+      fits = fits &&
+             (scale.dims[at] == 1 || (at == scale.rank - 1 - later && !filters.is_dyn() && scale.dims[at] == filters));
+    return fits;
+  }
   /// For a product with an attribute that the rules do not know.
   template <class Pending>
   static constexpr auto give_up() {
@@ -13195,7 +14849,8 @@ struct ScaleFolding {
   static constexpr auto rules() {
     return pass::rewrite<128>(start_back<op::Multiply>(), back_through_sum<op::Add>(), back_through_sum<op::Subtract>(),
                               back_through_rectifier<op::Relu>(), back_through_rectifier<op::LeakyRelu>(),
-                              back_into_weight<op::Dense, 0>(), back_into_weight<op::Matmul, 1>())
+                              back_into_weight<op::Dense, 0>(), back_into_weight<op::Matmul, 1>(),
+                              back_into_filters<op::Conv2d>())
         .then(give_up<PendingScale>(), on_through_rectifier<op::Relu>(), on_through_rectifier<op::LeakyRelu>(),
               on_through_bias<op::Add>(), on_into_weight<op::Dense, 1>(), on_into_weight<op::Matmul, 0>(),
               on_with_bias_into_weight<op::Dense, 1>(), on_with_bias_into_weight<op::Matmul, 0>());
@@ -13207,7 +14862,7 @@ struct ScaleFolding {
 namespace pass {
 
 /// Moves a factor for each channel, or one for all, from after or before a `dense` or a `matmul` into its weight. It
-/// passes biases, and `relu` and `leaky_relu` if it is a positive constant.
+/// passes biases, and `relu` and `leaky_relu` if it is a positive constant. One right after a `conv2d` moves too.
 template <TypedFunction Function>
 constexpr auto fold_scales(Function module) {
   return detail::run_rules<detail::ScaleFolding>(module);
@@ -13397,8 +15052,9 @@ struct BlockSource {
   int first_record, record_count, first_result, result_count;
   int weight;
   bool repeats;  // it runs in a loop
-  bool folds;
-  bool last;  // it fits the procedure's results to their destinations
+  bool folds;    // what depends only on its bound inputs is computed ahead
+  bool turns;    // it has values that are best kept with their channels last
+  bool last;     // it fits the procedure's results to their destinations
 };
 
 /// In a block, the `bits` of an input say what it is.
@@ -13537,6 +15193,10 @@ struct Stage {
   const char* op;
   int forms;    // as in its kernel
   bool packed;  // it is a contraction whose B was packed ahead
+  // A convolution is a contraction with the loops batch, spatial..., filter and term, of which the last has the stride
+  // of the data's channels. Its numbers start with a ConvolutionShape; those of the stage that packs for it end so.
+  bool windowed;
+  DType data, weights;  // the element types that such stages convolve; of a product's A and B
 };
 
 struct KernelPlan {
@@ -13546,7 +15206,7 @@ struct KernelPlan {
   int forms;         // 2 if the best vector axis depends on run-time extents
   Ref form;          // which one to run
   Ref tile_bytes;    // of one thread's tile buffers
-  bool validates;    // it only checks indices
+  bool validates;    // it only checks operands, such as indices
   const char* stop;  // why it is not fused into the kernel that reads its result
 };
 
@@ -13613,6 +15273,9 @@ constexpr bool splits_axes(Graph& graph, const Node& from, const Node& to, int* 
   for (; part >= 0; --part) source[part] = -1;
   return true;
 }
+
+inline constexpr const char *read_by_product = "a matrix product reads it from memory",
+                            *read_by_convolution = "a convolution reads it from memory";
 
 class Placement {
  public:
@@ -13723,7 +15386,8 @@ class Placement {
     use.work = work_of(node);
     for (int i = 0; i < node.operand_count; ++i) {
       const int source = graph.operand(node, i);
-      if (node.kind == Kind::contract) require_memory(source, false, "a matrix product reads it from memory");
+      if (node.kind == Kind::contract)
+        require_memory(source, i == 3, is_convolution(node) ? read_by_convolution : read_by_product);
       if (node.kind == Kind::opaque) require_memory(source, true, "a hand-written kernel reads it from memory");
       if (int parts[max_rank] = {};
           node.kind == Kind::reshape && !uses[source].dense && !splits_axes(graph, graph.nodes[source], node, parts)) {
@@ -14011,6 +15675,8 @@ class BodyBuilder : Indexer {
     const Node& root = graph_.nodes[member_.first_root];
     if (stage_.kind == StageKind::opaque) {
       build_opaque(root);
+    } else if (stage_.windowed) {
+      build_convolution(root);
     } else if (stage_.kind == StageKind::contract) {
       build_contraction(root);
     } else {
@@ -14031,12 +15697,40 @@ class BodyBuilder : Indexer {
   }
 
   constexpr void build_opaque(const Node& root) {
+    if (stage_.windowed) stage_.data = static_cast<DType>(root.bits);
     add_access(Action::store, member_.first_root, {});
     for (int i = 0; i < root.operand_count; ++i) {
       Index index{};
       const int base = follow(graph_.operand(root, i), index);
       add_access(Action::gather, base, index);
     }
+  }
+
+  constexpr void build_convolution(const Node& root) {
+    const int data = graph_.operand(root, 0), packed = graph_.operand(root, 1);
+    stage_.data = graph_.nodes[data].dtype;
+    stage_.weights = graph_.nodes[packed].dtype;
+    Index index{};
+    for (int axis = 0; axis < root.rank; ++axis) index.at[axis] = add_loop(root.extents[axis]);
+    stage_.parallel = stage_.loops;
+    const ConvolutionShape shape = convolution_shape(graph_, root);
+    Ref terms = shape.channels;
+    for (const WindowAxis& axis : shape.axes) terms = draft_.multiply(terms, axis.filter);
+    Index at = index;
+    at.at[root.rank - 1] = add_loop(terms);
+    const int base = follow(data, at);
+    add_access(Action::gather, base, at);
+    add_access(Action::gather, packed, {});
+    add_access(Action::store, member_.first_root, index);
+    if (root.operand_count < 3) return;
+    Index first{};
+    const int fill_or_bias = follow(graph_.operand(root, 2), first);
+    add_access(Action::gather, fill_or_bias, first);
+    if (root.operand_count < 4) return;
+    Index filter{};
+    filter.at[0] = index.at[root.rank - 1];
+    const int offsets = follow(graph_.operand(root, 3), filter);
+    add_access(Action::gather, offsets, filter);
   }
 
   constexpr void build_contraction(const Node& root) {
@@ -14049,6 +15743,7 @@ class BodyBuilder : Indexer {
     const int inner = add_loop(left.extents[left.rank - 1]);
     for (int side = 0; side < 2; ++side) {
       const Node& source = graph_.nodes[graph_.operand(root, side)];
+      (side == 0 ? stage_.data : stage_.weights) = source.dtype;
       Index at = broadcast(source, root, index, 2);
       at.at[source.rank - 2 + side] = index.at[root.rank - 2 + side];
       at.at[source.rank - 1 - side] = inner;
@@ -14209,6 +15904,95 @@ class BodyBuilder : Indexer {
 }  // namespace weft::detail
 #endif  // WEFT_SCHEDULE_BODY_HPP
 
+#ifndef WEFT_SCHEDULE_FINISHING_HPP
+#define WEFT_SCHEDULE_FINISHING_HPP
+// Lets a `float` convolution add its own bias and clamp its own results, while they are in registers. As a stage of
+// their own these would take half as long as a depthwise convolution. Whatever else follows stays such a stage.
+
+#include <bit>
+
+
+namespace weft::detail {
+
+/// Such a convolution has the bias as a third operand, and after its shape the bits of the lower and the upper bound.
+template <std::same_as<Graph> Primitives>
+class Finishing {
+ public:
+  constexpr Finishing(Primitives& graph, const List<int>& results) : graph_(graph) {
+    bool any = false;
+    for (const Node& node : graph.nodes) any = any || is_convolution(node);
+    if (!any) return;
+    const List<int> users(graph.nodes.size, 0);
+    for (const int id : results) ++users[id];
+    for (int id = users.size - 1; id >= 0; --id) {
+      for (int i = 0; users[id] > 0 && i < graph.nodes[id].operand_count; ++i) ++users[operand(id, i)];
+    }
+    for (int id = 0; id < users.size; ++id) {
+      for (int side = 0; side < 2 && users[id] > 0 && graph.nodes[id].kind == Kind::map; ++side) {
+        if (graph.nodes[id].operand_count == 2 && users[operand(id, side)] == 1)
+          absorb(id, operand(id, side), operand(id, 1 - side));
+      }
+    }
+  }
+
+ private:
+  static constexpr Ref no_lower = 0xff800000, no_upper = 0x7f800000;
+
+  constexpr int operand(int id, int which) const { return graph_.operand(graph_.nodes[id], which); }
+
+  /// Makes the map `id` of `source` and `other` a convolution, if `source` is one that can also do this.
+  constexpr void absorb(int id, int source, int other) {
+    const Node node = graph_.nodes[source];
+    if (!is_convolution(node) || node.dtype != DType::float32 || !graph_.has_shape(id, graph_.type_of(source))) return;
+    const bool clamps = node.parameter_count > ConvolutionShape::numbers;
+    Ref low = clamps ? graph_.parameter(node, ConvolutionShape::numbers) : no_lower;
+    Ref high = clamps ? graph_.parameter(node, ConvolutionShape::numbers + 1) : no_upper;
+    int bias = node.operand_count > 2 ? operand(source, 2) : -1;
+    const auto code = static_cast<Opcode>(graph_.nodes[id].code);
+    if (code == Opcode::add && !clamps && bias < 0 && is_bias(other, node)) {
+      bias = other;
+    } else if (code == Opcode::maximum && !clamps && bound_of(other) >= 0) {
+      low = bound_of(other);
+    } else if (code == Opcode::minimum && high == no_upper && bound_of(other) >= 0) {
+      high = bound_of(other);
+    } else {
+      return;
+    }
+    graph_.with_operand(operand(source, 0)).with_operand(operand(source, 1));
+    if (bias >= 0) graph_.with_operand(bias);
+    for (int i = 0; i < ConvolutionShape::numbers; ++i) graph_.with_parameter(graph_.parameter(node, i));
+    if (code != Opcode::add) graph_.with_parameter(low).with_parameter(high);
+    graph_.current_op = node.op;
+    graph_.replace(id, graph_.add(Kind::contract, graph_.type_of(id), 0, over_windows));
+  }
+
+  /// Whether a node is one element for each filter, side by side in memory.
+  constexpr bool is_bias(int id, const Node& convolution) const {
+    const Node* node = &graph_.nodes[id];
+    const Ref filters = graph_.sizes.resolve(convolution.extents[convolution.rank - 1]);
+    if (node->rank == 0 || graph_.sizes.resolve(node->extents[node->rank - 1]) != filters ||
+        graph_.long_axes(*node) > (filters == 1 ? 0 : 1))
+      return false;
+    while (node->kind == Kind::reshape) node = &graph_.nodes[graph_.operand(*node, 0)];
+    return node->kind <= Kind::table && node->parameter_count == 0;
+  }
+
+  /// The bits of a constant that is not NaN, or -1.
+  constexpr Ref bound_of(int id) const {
+    const Node& node = graph_.nodes[id];
+    if (node.kind == Kind::literal) return (node.bits & 0x7fffffff) <= no_upper ? node.bits & 0xffffffff : -1;
+    if (node.kind != Kind::map || static_cast<Opcode>(node.code) != Opcode::cast) return -1;
+    const Node& number = graph_.nodes[operand(id, 0)];
+    if (number.kind != Kind::size || !is_fixed(graph_.parameter(number, 0))) return -1;
+    return std::bit_cast<std::uint32_t>(static_cast<float>(graph_.parameter(number, 0)));
+  }
+
+  Primitives& graph_;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_SCHEDULE_FINISHING_HPP
+
 #ifndef WEFT_SCHEDULE_FUSION_HPP
 #define WEFT_SCHEDULE_FUSION_HPP
 // Groups stages into kernels. Working back from the results, a stage joins the first kernel that reads it if both can
@@ -14245,6 +16029,7 @@ class Fusion {
       member.kernel = reader;
     } else {
       member.kernel = open(id, stop);
+      if (reader >= 0 && is_part_of_check(id, reader)) draft_.kernels[member.kernel].validates = true;
     }
     Group& group = groups_[member.kernel];
     const Stage& stage = draft_.stages[id];
@@ -14270,13 +16055,51 @@ class Fusion {
     return draft_.kernels.push(kernel);
   }
 
+  /// Whether a stage only works out a number, or a vector of floating parameters, for a kernel that checks them.
+  constexpr bool is_part_of_check(int id, int reader) const {
+    const Stage& stage = draft_.stages[id];
+    const int rank = draft_.graph.nodes[draft_.members[id].first_root].rank;
+    return draft_.kernels[reader].validates && stage.kind == StageKind::loops && stage.loops == stage.parallel &&
+           rank <= (is_floating(stage.dtype) ? 1 : 0);
+  }
+
+  /// Whether a stage reduces to a vector the weights of a product that a kernel reads, and reads nothing else that is
+  /// computed. Like packing, that is done once: to share its axis, the tiles would have to give up all others.
+  constexpr bool reduces_weights(int id, int into) const {
+    const Stage& stage = draft_.stages[id];
+    if (stage.kind != StageKind::loops || stage.parallel != 1 || stage.loops == 1) return false;
+    const int weights = weights_read_by(into);
+    bool reads_them = false;
+    for (int i = stage.first_access; i < stage.first_access + stage.access_count; ++i) {
+      const int node = draft_.touches[i].node;
+      if (node < 0 || writes(draft_.accesses[i].action)) continue;
+      if (node != weights && draft_.homes[node].stage >= 0) return false;
+      reads_them = reads_them || node == weights;
+    }
+    return reads_them;
+  }
+
+  /// The node that holds the weights of a product whose result a kernel's last stage reads, or -1.
+  constexpr int weights_read_by(int kernel) const {
+    const Stage& last = draft_.stages[groups_[kernel].last];
+    for (int i = last.first_access; i < last.first_access + last.access_count; ++i) {
+      const int node = draft_.touches[i].node;
+      if (node < 0 || draft_.graph.nodes[node].kind != Kind::contract) continue;
+      const Stage& product = draft_.stages[draft_.homes[node].stage];
+      const int right = draft_.touches[product.first_access + 1].node;
+      if (right == draft_.touches[product.first_access].node) return -1;
+      return product.windowed ? draft_.touches[draft_.stages[draft_.homes[right].stage].first_access + 1].node : right;
+    }
+    return -1;
+  }
+
   /// Puts a stage into a kernel, or says why it cannot go there.
   constexpr const char* join(int id, int into) {
     Stage& stage = draft_.stages[id];
     const Draft::Member& member = draft_.members[id];
     const Group& group = groups_[into];
     const Placement::Use& use = draft_.placement.uses[member.first_root];
-    if (stage.kind == StageKind::opaque) return "it is a hand-written kernel";
+    if (stage.kind == StageKind::opaque) return stage.windowed ? nullptr : "it is a hand-written kernel";
     if (member.piece >= 0 || draft_.members[group.last].piece >= 0)
       return "the pieces of a join are written one by one";
     if (draft_.stages[group.last].kind == StageKind::opaque) return "a hand-written kernel reads it from memory";
@@ -14286,7 +16109,12 @@ class Fusion {
     int loops[max_rank] = {};
     bool feeds_product = false;
     const int shared = shared_axes(id, into, loops, feeds_product);
-    if (feeds_product) return "a matrix product reads it from memory";
+    if (feeds_product && draft_.graph.nodes[member.first_root].rank > 0)
+      return draft_.stages[group.contraction].windowed ? read_by_convolution : read_by_product;
+    if (shared < kernel.tile_axes && reduces_weights(id, into)) {
+      stage.hoisted = true;
+      return nullptr;
+    }
     const bool small = use.ahead && !draft_.graph.nodes[member.first_root].costly && shared < kernel.tile_axes;
     if (shared > 0 && !small) {
       keep_axes(id, into, loops);
@@ -14311,7 +16139,7 @@ class Fusion {
       for (int read = reader.first_access; read < reader.first_access + reader.access_count; ++read) {
         const int node = draft_.touches[read].node;
         if (node < 0 || draft_.homes[node].stage != id) continue;
-        feeds_product = feeds_product || reader.kind == StageKind::contract;
+        feeds_product = feeds_product || reader.kind != StageKind::loops;
         int write = stage.first_access;
         while (draft_.touches[write].node != node) ++write;
         for (int axis = 0; axis < kernel.tile_axes; ++axis) {
@@ -14572,7 +16400,7 @@ class Tiling {
       const Stage& stage = draft.stages[id];
       if (stage.hoisted) continue;
       if (stage.kind == StageKind::contract) {
-        tile_product(stage);
+        stage.windowed ? tile_convolution(stage, draft.graph.nodes[draft.members[id].first_root]) : tile_product(stage);
         return;
       }
     }
@@ -14627,7 +16455,7 @@ class Tiling {
 
   constexpr void tile_product(const Stage& stage) {
     const int m = stage.parallel - 2, n = stage.parallel - 1;
-    const Ref column_bytes = draft_.multiply(stage.extents[stage.parallel], size_of(stage.dtype));
+    const Ref column_bytes = draft_.multiply(stage.extents[stage.parallel], size_of(stage.data));
     const Ref few_rows = draft_.make(SizeOp::less, stage.extents[m], 5);
     const Ref columns =
         at_least(draft_.multiply(times(panel_bytes / 64, column_bytes), 64), draft_.multiply(few_rows, 512));
@@ -14639,6 +16467,45 @@ class Tiling {
     Ref room = draft_.choose(draft_.make(SizeOp::less, columns, width), 384, fitting);
     for (int loop = m; loop >= 0; --loop) {
       if (axis_of(stage, loop) >= 0) room = take(axis_of(stage, loop), room);
+    }
+  }
+
+  /// Like `take`, in multiples of `unit`, and so that the blocks come out nearly equal.
+  constexpr Ref share(int axis, Ref room, Ref unit) {
+    const auto over = [&](Ref a, Ref b) { return times(draft_.add(a, draft_.add(b, -1)), b); };
+    const Ref units = over(kernel_.extents[axis], unit);
+    const Ref block = draft_.multiply(over(units, over(units, times(room, unit))), unit);
+    kernel_.blocks[axis] = at_most(kernel_.extents[axis], block);
+    return times(room, kernel_.blocks[axis]);
+  }
+
+  /// Blocks of filters are innermost, so that what is prepared from the data serves them all.
+  constexpr void tile_convolution(const Stage& stage, const Node& node) {
+    const ConvolutionShape shape = convolution_shape(draft_.graph, node);
+    const int last = stage.parallel - 1, filter_axis = axis_of(stage, last);
+    const Ref filter_bytes = draft_.multiply(stage.extents[stage.parallel], size_of(stage.weights));
+    const Ref unit = shape.groups == 1 ? 64 : at_least(draft_.multiply(shape.filters, 16), 1);
+    if (filter_axis >= 0) share(filter_axis, at_least(times(panel_bytes / 2, filter_bytes), 128), unit);
+    const Ref width = filter_axis >= 0 ? kernel_.blocks[filter_axis] : stage.extents[last];
+    // Results that leave most of the second-level cache free, but enough of them to pay for reading the weights.
+    // Winograd's method has buffers of its own there, and a depthwise convolution has next to no weights.
+    const Ref square = draft_.multiply(shape.side, shape.side);
+    const Ref fitting =
+        times(times(panel_bytes / (shape.groups == 1 ? 4 : 2), square), draft_.multiply(width, size_of(stage.dtype)));
+    const Ref paying = at_most(times(draft_.multiply(filter_bytes, width), 512), 256);
+    const Ref squares = at_most(at_least(times(draft_.multiply(filter_bytes, width), 16 << 10), 14), 28);
+    Ref room = at_least(at_least(fitting, paying), draft_.multiply(square, squares));
+    for (int loop = last - 1; loop >= 0; --loop) {
+      const int axis = axis_of(stage, loop);
+      if (axis < 0) {
+        room = times(room, stage.extents[loop]);
+      } else if (loop == last - 1 && loop > 1) {
+        // Rows are cut only if they are very long.
+        share(axis, at_least(times(room, shape.side), 256), 16);
+        room = times(room, kernel_.blocks[axis]);
+      } else {
+        room = share(axis, room, loop == 0 ? 1 : loop == last - 1 ? 24 : shape.side);
+      }
     }
   }
 
@@ -15009,7 +16876,7 @@ class StageAssignment {
   constexpr int open(StageKind kind, int root, int domain, int piece) {
     const Node& node = graph_.nodes[root];
     draft_.stages.push({kind,
-                        false,
+                        kind == StageKind::opaque && node.code == over_windows,
                         node.dtype,
                         0,
                         0,
@@ -15026,7 +16893,10 @@ class StageAssignment {
                         node.kernel,
                         node.op,
                         1,
-                        kind == StageKind::contract && node.code == packed_right});
+                        kind == StageKind::contract && node.code == packed_right,
+                        kind != StageKind::loops && node.code == over_windows,
+                        node.dtype,
+                        node.dtype});
     return draft_.members.push({domain, 0, 0, piece, root, root, -1});
   }
 
@@ -15101,6 +16971,9 @@ class Scheduler {
   /// Finds the stages, and the steps of each.
   constexpr void build_stages() {
     List<int> written;
+    for (const Request& request : requests) written.push(request.node);
+    Finishing(graph, written);
+    written.size = 0;
     for (const Request& request : requests) written.push(written_node(request, written));
     start(written);
     for (int i = 0; i < written.size; ++i) requests[i].result.buffer = draft.homes[written[i]].buffer;
@@ -15547,20 +17420,27 @@ struct MixedPrecision {
       return call.dtype() == DType::float32 && call.operand(0).dtype() == DType::float32;
     };
     return pass::rule(such_that(match<Product>(_1, _2, rest, attributes(_3)), in_float),
-                      [](auto x, auto weight, auto, auto... bias) {
+                      [](auto x, auto weight, [[maybe_unused]] auto attrs, auto... bias) {
                         const auto left = cast<bf16>(x);
-                        return call<Product>(left, cast<bf16>(weight), bias..., out_type<float>);
+                        if constexpr (IsConvolution<Product>) {
+                          return call<Product>(left, cast<bf16>(weight), bias..., out_type<float>, attrs);
+                        } else {
+                          return call<Product>(left, cast<bf16>(weight), bias..., out_type<float>);
+                        }
                       });
   }
 
-  static constexpr auto rules() { return pass::rewrite(narrow_operands<op::Dense>(), narrow_operands<op::Matmul>()); }
+  static constexpr auto rules() {
+    return pass::rewrite(narrow_operands<op::Dense>(), narrow_operands<op::Matmul>(), narrow_operands<op::Conv2d>());
+  }
 };
 
 }  // namespace detail
 
 namespace pass {
 
-/// Rounds the `float` operands of `dense` and `matmul` to `bf16`. Sums, biases and all other values stay `float`.
+/// Rounds the `float` operands of `dense`, `matmul` and `conv2d` to `bf16`. Sums, biases and all other values stay
+/// `float`.
 template <TypedFunction Function>
 constexpr auto mixed_precision(Function module) {
   return detail::run_rules<detail::MixedPrecision>(module);
@@ -15767,6 +17647,84 @@ constexpr Fn<detail::Observing<Body>> observe(Fn<Body>) {
 }  // namespace WEFT_ISA
 }  // namespace weft
 #endif  // WEFT_PASSES_OBSERVE_HPP
+
+#ifndef WEFT_PASSES_PATCH_HPP
+#define WEFT_PASSES_PATCH_HPP
+// Makes a function's taps into parameters.
+
+#include <tuple>
+
+
+namespace weft {
+namespace detail {
+
+/// The source of a module whose first parameter, of the traced type `Values`, takes the place of `Typed`'s taps.
+template <class Typed, class Values>
+struct Patched : MadeFrom<Inlined<Typed>> {
+  static constexpr const auto& taps = Tapped<Typed>::taps;
+
+  static constexpr void add_values(Module& out, List<int>& ids) {
+    const Values values{};
+    auto add = [&]<class Named>(const Named&) { ids.push(add_input_like(out, record_type<Named>())); };
+    for_each_handle(values, add);
+  }
+
+  static constexpr void build(Module& out, List<int>& results) {
+    const Listing& unit = MadeFrom<Inlined<Typed>>::before;
+    RecordCopier copier(unit, out);
+    List<int> given;
+    add_values(out, given);
+    for (int i = 0; i < taps.size; ++i) copier.place[taps.items[i].record] = given[i];
+    for (int id = 0; id < unit.size; ++id) {
+      if (unit.is_input(id)) copier.place[id] = add_input_like(out, unit.records[id].type);
+      if (copier.place[id] < 0) copier.copy(id);
+    }
+    copier.push_results(results);
+  }
+
+  static constexpr Message message = [] {
+    Module unit;
+    List<int> given;
+    add_values(unit, given);
+    bool fits = given.size == taps.size;
+    for (int i = 0; fits && i < taps.size; ++i)
+      fits =
+          same_type(unit.records[given[i]].type, MadeFrom<Inlined<Typed>>::before.records[taps.items[i].record].type);
+    return fits ? Tapped<Typed>::message : Message() << "patch: needs one value for each tap, of that tap's type";
+  }();
+  static constexpr bool ok = message.size == 0;
+};
+
+template <class Body>
+struct Patching {
+  template <class Values, class... Traced>
+    requires(Patched<TraceOf<Body, Traced...>, Values>::ok)
+  constexpr auto operator()(const Values& values, const Traced&... arguments) const {
+    return Spliced<Patched<TraceOf<Body, Traced...>, Values>, std::tuple<Values, Traced...>, Returns<Body, Traced...>,
+                   Values, Traced...>{{values, arguments...}};
+  }
+  template <class Values, class... Traced, class Why = Reason<Patched<TraceOf<Body, Traced...>, Values>>>
+    requires(!Patched<TraceOf<Body, Traced...>, Values>::ok)
+  auto operator()(const Values&, const Traced&...) const WEFT_REFUSED;
+};
+
+}  // namespace detail
+
+inline namespace WEFT_ISA {
+
+/// The converse of `observe`: `f` with one more leading argument, whose tensors replace the values of its taps. That is
+/// a tensor, or any struct or tuple that lists them in the order of `Taps`.
+///
+///     auto [y, taps] = eval(observe(mlp)(params, x));
+///     y = patch(mlp)(map_fields(taps, [](auto value) { return value * 0; }), params, x);
+template <class Body>
+constexpr Fn<detail::Patching<Body>> patch(Fn<Body>) {
+  return {};
+}
+
+}  // namespace WEFT_ISA
+}  // namespace weft
+#endif  // WEFT_PASSES_PATCH_HPP
 
 #ifndef WEFT_PASSES_SOLVE_HPP
 #define WEFT_PASSES_SOLVE_HPP
@@ -16647,1764 +18605,2145 @@ constexpr bool structural_equal(A, B) {
 }  // namespace weft
 #endif  // WEFT_PASSES_STRUCTURAL_EQUAL_HPP
 
-#ifndef WEFT_RUNTIME_ASSIGN_HPP
-#define WEFT_RUNTIME_ASSIGN_HPP
-// `eval`, `assign`, and the assignment operators.
+#ifndef WEFT_QNN_QNN_HPP
+#define WEFT_QNN_QNN_HPP
+// The quantized dialect. It is written with the public names only, as a user's dialect would be.
 
+#ifndef WEFT_QNN_CONVERSIONS_HPP
+#define WEFT_QNN_CONVERSIONS_HPP
+// From real numbers to integers, back, and from one scale to another.
+
+#ifndef WEFT_QNN_ROUNDING_HPP
+#define WEFT_QNN_ROUNDING_HPP
+// The four ways to round, and the change of scale that most ops end with.
+
+#include <cmath>
+#include <cstdint>
+#include <limits>
+
+#ifndef WEFT_QNN_PARAMETERS_HPP
+#define WEFT_QNN_PARAMETERS_HPP
+// Scales and zero points: `real = scale * (q - zero_point)`. They are operands, either scalars or one per channel.
+
+#include <cstdint>
+#include <limits>
+
+
+namespace weft::qnn {
+namespace op {
+
+/// The base of an op whose last operands are pairs of a scale and a zero point.
+template <class Base>
+struct Scaled : Base {
+  static constexpr DType number_type(int back, DType) { return back % 2 == 0 ? DType::float32 : DType::int32; }
+};
+
+/// Its operand; a `ValueError` unless every element is positive and finite.
+struct CheckScale : Op<"qnn.check_scale", weft::attr::None> {
+  static constexpr bool validates = true;
+};
+
+}  // namespace op
+
+namespace impl {
+
+constexpr bool is_byte(DType type) { return type == DType::int8 || type == DType::uint8; }
+constexpr bool is_narrow(DType type) { return is_byte(type) || type == DType::int16 || type == DType::uint16; }
+
+constexpr void require_narrow(const TensorType& x) {
+  require_dtype<"needs 8- or 16-bit integers">(x, is_narrow(x.dtype));
+}
+
+constexpr void require_zero_point(const TensorType& zero_point) {
+  require_dtype<"a zero point must be an integer">(zero_point, is_integer(zero_point.dtype));
+  require<"a zero point must be a scalar or a vector">(zero_point, zero_point.rank <= 1);
+}
+/// For a zero point that may have one element for each of `count` channels.
+constexpr void require_zero_point(const TensorType& zero_point, Size count) {
+  require_zero_point(zero_point);
+  if (zero_point.rank == 1 && !zero_point.dim(0).is(1))
+    require<"one zero point per channel">(zero_point.dim(0) == count);
+}
+
+constexpr void require_scale(const TensorType& scale) {
+  require_dtype<"a scale must be float or double">(scale, scale.dtype >= DType::float32);
+  require<"a scale must be a scalar or a vector">(scale, scale.rank <= 1);
+}
+
+constexpr void require_per_tensor(const TensorType& scale, const TensorType& zero_point) {
+  require_scale(scale);
+  require_zero_point(zero_point);
+  require<"this scale and zero point must be scalars">(scale, scale.rank == 0 && zero_point.rank == 0);
+}
+
+/// For parameters that may have one element for each index along axis `along` of `x`.
+constexpr void require_per_channel(const TensorType& x, index_t along, const TensorType& scale,
+                                   const TensorType& zero_point) {
+  require_scale(scale);
+  if (scale.rank == 1 && !scale.dim(0).is(1)) require<"one scale per channel">(scale.dim(0) == x.dim(along));
+  require_zero_point(zero_point, zero_point.rank == 1 ? x.dim(along) : 1);
+}
+/// The same along the `axis` among `attrs`, the last by default.
+constexpr void require_parameters(auto attrs, const TensorType& x, const TensorType& scale,
+                                  const TensorType& zero_point) {
+  const bool uses_axis = attrs.has(axis<0>) || scale.rank > 0 || zero_point.rank > 0;
+  require_per_channel(x, uses_axis ? one_axis(x, attrs.get(axis<-1>)) : 0, scale, zero_point);
+}
+
+/// How many of `Rank` axes follow the `axis` among the attributes, which is the last by default.
+template <class Attributes, int Rank>
+inline constexpr int axes_after = Rank == 0 ? 0 : Rank - 1 - static_cast<int>(axis_in<Attributes, Rank, -1>);
+
+/// A parameter, shaped to broadcast along the axis that `After` others follow.
+template <int After, TensorLike Parameter>
+constexpr auto aligned(const Parameter& parameter) {
+  if constexpr (Parameter::rank == 0 || After == 0) {
+    return parameter;
+  } else {
+    return with_trailing_axes<After>(parameter);
+  }
+}
+
+template <TensorLike Value>
+using ElementOf = typename Value::element_type;
+
+/// An integer tensor as T, which holds what does not fit at its nearest end.
+template <std::integral T, TensorLike Integers>
+constexpr auto narrowed(const Integers& x) {
+  if constexpr (sizeof(ElementOf<Integers>) > sizeof(T)) {
+    return cast<T>(clip(x, std::numeric_limits<T>::min(), std::numeric_limits<T>::max()));
+  } else {
+    return as_type<T>(x);
+  }
+}
+
+/// `q - zero_point` as `int32_t`, saturated.
+template <TensorLike Integers>
+constexpr auto centred(const Integers& q, const TensorLike auto& zero_point) {
+  using Limits = std::numeric_limits<std::int32_t>;
+  const auto zero = as_type<std::int32_t>(zero_point);
+  if constexpr (is_narrow(Integers::static_type.dtype)) {
+    return cast<std::int32_t>(q) - zero;
+  } else {
+    return clip(narrowed<std::int32_t>(q), maximum(zero, 0) + Limits::min(), minimum(zero, 0) + Limits::max()) - zero;
+  }
+}
+
+template <std::floating_point T>
+T checked_scale(T scale) {
+  if (!(scale > 0 && scale <= std::numeric_limits<T>::max()))
+    throw_error<ValueError>("qnn: a scale must be positive and finite");
+  return scale;
+}
+
+}  // namespace impl
+}  // namespace weft::qnn
+
+namespace weft {
+
+template <>
+struct Rel<qnn::op::CheckScale> : ElementwiseRel<op::Domain::floats> {};
+template <>
+struct Kernel<qnn::op::CheckScale, "cpu"> {
+  static void run(auto, auto result, auto scale) {
+    for (index_t i = 0; i < scale.size(); ++i) result.data()[i] = qnn::impl::checked_scale(scale.data()[i]);
+  }
+};
+
+}  // namespace weft
+#endif  // WEFT_QNN_PARAMETERS_HPP
+
+
+namespace weft::qnn {
+namespace attr {
+struct Rounding : AttributeKey<"rounding"> {};
+}  // namespace attr
+
+/// ONNX's rounding, the default: scales multiply in `float`, and ties go to even before the zero point is added.
+inline constexpr Attribute<attr::Rounding, 0> to_even{};
+/// TVM's UPWARD: a 31-bit multiplier, and ties toward +infinity.
+inline constexpr Attribute<attr::Rounding, 1> upward{};
+/// TVM's TONEAREST: a 31-bit multiplier, and ties away from zero.
+inline constexpr Attribute<attr::Rounding, 2> to_nearest{};
+/// TensorFlow Lite's: a 31-bit multiplier and two roundings, upward and then away from zero.
+inline constexpr Attribute<attr::Rounding, 3> tflite{};
+
+namespace op {
+
+/// `call<Ratio>(out_scale, in_scales..., out_type<T>)`: the product of `in_scales` over `out_scale`, all checked.
+struct Ratio : Op<"qnn.ratio", weft::attr::OutType> {
+  static constexpr bool validates = true;
+};
+
+/// For finite `double` factors, the three rows of `impl::FixedPoint`.
+struct SplitFactor : Op<"qnn.split_factor", attr::Rounding> {
+  static constexpr bool validates = true;
+};
+
+}  // namespace op
+
+namespace impl {
+
+template <class Attributes>
+inline constexpr index_t mode_of = decltype(Attributes{}.get(to_even))::value;
+
+/// A factor as `multiplier / 2^(shift + 1)`. For `tflite`, that is then divided by `2^late_shift`.
+struct FixedPoint {
+  std::int64_t multiplier, shift, late_shift;
+};
+
+template <index_t Mode>
+FixedPoint split_factor(double factor) {
+  if (!(std::abs(factor) <= std::numeric_limits<double>::max())) throw_error<ValueError>("qnn: a factor is not finite");
+  constexpr std::int64_t one = std::int64_t{1} << 31;
+  int exponent = 0;
+  std::int64_t multiplier = std::llround(std::frexp(factor, &exponent) * one);
+  if (multiplier == one) multiplier /= 2, ++exponent;
+  // Past 2^31 all but 0 saturates.
+  if (exponent > 30) return {exponent == 31 ? 2 * multiplier : (factor < 0 ? -1 : 1) * (2 * one - 1), 0, 0};
+  const int late_shift = Mode == tflite.value && exponent < 0 ? -exponent : 0;
+  return {multiplier, 30 - exponent - late_shift, late_shift};
+}
+
+/// `x / 2^(shift + 1)` with ties toward +infinity. Adding the half first could overflow.
+constexpr auto shift_upward(const TensorLike auto& x, const TensorLike auto& shift) { return ((x >> shift) + 1) >> 1; }
+/// The same with ties away from zero.
+constexpr auto shift_away(const TensorLike auto& x, const TensorLike auto& shift) {
+  return shift_upward(x + (x >> 63), shift);
+}
+
+/// `x * factor` in fixed point, as `int64_t`. `After` axes of `x` follow the one along which the factor varies.
+template <index_t Mode, int After = 0>
+constexpr auto multiply_fixed(const TensorLike auto& x, const TensorLike auto& factor) {
+  const auto rows = call<op::SplitFactor>(factor, Attribute<attr::Rounding, Mode>{});
+  const auto row = [&](auto which) { return aligned<After>(slice(rows, which)); };
+  const auto product = as_type<std::int64_t>(x) * row(0_c);
+  if constexpr (Mode == upward.value) {
+    return shift_upward(product, row(1_c));
+  } else if constexpr (Mode == to_nearest.value) {
+    return shift_away(product, row(1_c));
+  } else {
+    return shift_away(shift_upward(product, row(1_c)) << 1, row(2_c));
+  }
+}
+
+/// `x * in_scales... / out_scale`, rounded: whole numbers in `float` for `to_even`, and otherwise in `int64_t`.
+template <index_t Mode, int After = 0>
+constexpr auto rescaled(const TensorLike auto& x, const TensorLike auto& out_scale,
+                        const TensorLike auto&... in_scales) {
+  if constexpr (Mode == to_even.value) {
+    return weft::round(cast<float>(x) * aligned<After>(call<op::Ratio>(out_scale, in_scales..., out_type<float>)));
+  } else {
+    return multiply_fixed<Mode, After>(x, call<op::Ratio>(out_scale, in_scales..., out_type<double>));
+  }
+}
+
+/// A floating tensor rounded to whole numbers. Only `upward` and `to_even` do not take ties away from zero.
+template <index_t Mode>
+constexpr auto rounded(const TensorLike auto& x) {
+  const auto even = weft::round(x);
+  if constexpr (Mode == to_even.value) {
+    return even;
+  } else if constexpr (Mode == upward.value) {
+    return where(x - even == 0.5, even + 1, even);
+  } else {
+    return where(weft::abs(x - even) == 0.5, where(x < 0, x - 0.5, x + 0.5), even);
+  }
+}
+
+/// `whole + zero_point` as T, saturated.
+template <std::integral T, TensorLike Whole>
+constexpr auto saturated(const Whole& whole, const TensorLike auto& zero_point) {
+  if constexpr (is_integer(Whole::static_type.dtype)) {
+    return narrowed<T>(whole + typed_like(whole, zero_point));
+  } else {
+    using Exact = std::conditional_t<sizeof(T) < 4, float, double>;  // holds every T
+    return cast<T>(as_type<Exact>(whole) + cast<Exact>(zero_point));
+  }
+}
+
+}  // namespace impl
+}  // namespace weft::qnn
+
+namespace weft {
+
+template <>
+struct Rel<qnn::op::Ratio> {
+  static constexpr TensorType infer(auto attrs, TensorType out_scale, std::same_as<TensorType> auto... in_scales) {
+    ((out_scale = broadcast(out_scale, in_scales)), ...);
+    return out_scale.with_dtype(out_dtype(attrs, DType::float32));
+  }
+};
+template <>
+struct Kernel<qnn::op::Ratio, "cpu"> {
+  static void run(auto, auto result, auto out_scale, auto... in_scales) {
+    using T = typename decltype(result)::element_type;
+    using qnn::impl::checked_scale;
+    const double divisor = checked_scale(*out_scale.data());
+    for (index_t i = 0; i < result.size(); ++i) {
+      // The product is rounded to the scales' own type. A quotient of floats rounds the same by way of `double`.
+      const double ratio = (... * checked_scale(in_scales.data()[in_scales.size() == 1 ? 0 : i])) / divisor;
+      result.data()[i] = ratio < std::numeric_limits<T>::max() ? static_cast<T>(ratio) : std::numeric_limits<T>::max();
+    }
+  }
+};
+
+template <>
+struct Rel<qnn::op::SplitFactor> {
+  static constexpr TensorType infer(auto, TensorType factor) {
+    TensorType rows = factor.leading(0).with_dtype(DType::int64).append(3);
+    return factor.rank == 0 ? rows : rows.append(factor.dim(0));
+  }
+};
+template <>
+struct Kernel<qnn::op::SplitFactor, "cpu"> {
+  static void run(auto attrs, auto rows, auto factor) {
+    for (index_t i = 0, count = factor.size(); i < count; ++i) {
+      const auto split = qnn::impl::split_factor<qnn::impl::mode_of<decltype(attrs)>>(factor.data()[i]);
+      rows.data()[i] = split.multiplier;
+      rows.data()[count + i] = split.shift;
+      rows.data()[2 * count + i] = split.late_shift;
+    }
+  }
+};
+
+}  // namespace weft
+#endif  // WEFT_QNN_ROUNDING_HPP
+
+
+namespace weft {
+namespace qnn {
+namespace op {
+struct Quantize : Scaled<Op<"qnn.quantize", weft::attr::Axis, weft::attr::OutType, attr::Rounding>> {};
+struct Dequantize : Scaled<Op<"qnn.dequantize", weft::attr::Axis, weft::attr::OutType>> {};
+struct Requantize : Scaled<Op<"qnn.requantize", weft::attr::Axis, weft::attr::OutType, attr::Rounding>> {};
+}  // namespace op
+
+namespace impl {
+
+constexpr bool is_storage(DType type) { return is_narrow(type) || type == DType::int32; }
+
+constexpr TensorType stored_result(auto attrs, const TensorType& x) {
+  const DType result = out_dtype(attrs, DType::int8);
+  require_dtype<"the result must be an 8- or 16-bit integer, or int32_t">(x, is_storage(result));
+  return x.with_dtype(result);
+}
+
+template <class Attributes>
+using Stored = element_for<out_dtype(Attributes{}, DType::int8)>;
+
+/// A scale as `float`, checked, and shaped as by `aligned`.
+template <int After>
+constexpr auto float_scale(const TensorLike auto& scale) {
+  return aligned<After>(call<op::CheckScale>(as_type<float>(scale)));
+}
+
+/// `x * scale`, rounded once. A bare product would be fused into an addition that reads it.
+constexpr auto rounded_product(const TensorLike auto& x, const TensorLike auto& scale) { return x * scale + 0; }
+
+}  // namespace impl
+}  // namespace qnn
+
+template <>
+struct Rel<qnn::op::Quantize> {
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType scale, TensorType zero_point) {
+    require_floating(x);
+    qnn::impl::require_parameters(attrs, x, scale, zero_point);
+    return qnn::impl::stored_result(attrs, x);
+  }
+};
+template <>
+struct Lower<qnn::op::Quantize> {
+  template <class Attributes>
+  static constexpr auto apply(Attributes, auto x, auto scale, auto zero_point) {
+    using namespace qnn::impl;
+    constexpr int after = axes_after<Attributes, x.rank>;
+    const auto whole = rounded<mode_of<Attributes>>(as_type<float>(x) / float_scale<after>(scale));
+    return saturated<Stored<Attributes>>(whole, aligned<after>(zero_point));
+  }
+};
+
+template <>
+struct Rel<qnn::op::Dequantize> {
+  static constexpr TensorType infer(auto attrs, TensorType q, TensorType scale, TensorType zero_point) {
+    const DType result = out_dtype(attrs, DType::float32);
+    require_dtype<"needs 8- or 16-bit integers, or int32_t">(q, qnn::impl::is_storage(q.dtype));
+    require_dtype<"the result must be float or f16">(q, result == DType::float32 || result == DType::float16);
+    qnn::impl::require_parameters(attrs, q, scale, zero_point);
+    return q.with_dtype(result);
+  }
+};
+template <>
+struct Lower<qnn::op::Dequantize> {
+  template <class Attributes>
+  static constexpr auto apply(Attributes, auto q, auto scale, auto zero_point) {
+    using namespace qnn::impl;
+    constexpr int after = axes_after<Attributes, q.rank>;
+    const auto real = rounded_product(cast<float>(centred(q, aligned<after>(zero_point))), float_scale<after>(scale));
+    if constexpr (constexpr DType result = out_dtype(Attributes{}, DType::float32); result == DType::float32) {
+      return real;
+    } else {
+      return cast<element_for<result>>(clip(real, -65504, 65504));
+    }
+  }
+};
+
+template <>
+struct Rel<qnn::op::Requantize> {
+  static constexpr TensorType infer(auto attrs, TensorType q, TensorType scale, TensorType zero_point,
+                                    TensorType out_scale, TensorType out_zero_point) {
+    require_dtype<"needs 8- or 16-bit integers, int32_t or int64_t">(
+        q, qnn::impl::is_storage(q.dtype) || q.dtype == DType::int64);
+    qnn::impl::require_parameters(attrs, q, scale, zero_point);
+    qnn::impl::require_per_tensor(out_scale, out_zero_point);
+    return qnn::impl::stored_result(attrs, q);
+  }
+};
+template <>
+struct Lower<qnn::op::Requantize> {
+  template <class Attributes>
+  static constexpr auto apply(Attributes, auto q, auto scale, auto zero_point, auto out_scale, auto out_zero_point) {
+    using namespace qnn::impl;
+    using T = Stored<Attributes>;
+    constexpr int after = axes_after<Attributes, q.rank>;
+    const auto x = centred(q, aligned<after>(zero_point));
+    const auto whole = rescaled<mode_of<Attributes>, after>(x, out_scale, scale);
+    if constexpr (sizeof(T) == 4 && !is_narrow(q.static_type.dtype) && is_floating(whole.static_type.dtype)) {
+      // Equal scales must change nothing, and a `float` has only 24 bits.
+      const auto same = aligned<after>(as_type<double>(scale) == as_type<double>(out_scale));
+      return saturated<T>(where(same, cast<double>(x), cast<double>(whole)), out_zero_point);
+    } else {
+      return saturated<T>(whole, out_zero_point);
+    }
+  }
+};
+
+namespace qnn {
+
+/// `quantize<T>(x, scale, zero_point)` is `round(x / scale) + zero_point`, saturated; NaN gives 0. Either parameter may
+/// be a vector along `axis`, the last by default.
+WEFT_TYPED_FUNCTION(quantize, op::Quantize, T);
+
+/// `dequantize(q, scale, zero_point)` is `(q - zero_point) * scale`, as `float` or with `out_type<f16>`.
+WEFT_FUNCTION(dequantize, op::Dequantize);
+
+/// `requantize<T>(q, scale, zero_point, out_scale, out_zero_point)` is the same real numbers with other parameters. The
+/// first two may be vectors along `axis`.
+WEFT_TYPED_FUNCTION(requantize, op::Requantize, T);
+
+}  // namespace qnn
+}  // namespace weft
+#endif  // WEFT_QNN_CONVERSIONS_HPP
+
+#ifndef WEFT_QNN_CONVOLUTIONS_HPP
+#define WEFT_QNN_CONVOLUTIONS_HPP
+// Convolutions of quantized operands, with the terms of products.hpp, of which the kernel works out the
+// second if it is not 0. Padding stands for the real number 0.
+
+#ifndef WEFT_QNN_PRODUCTS_HPP
+#define WEFT_QNN_PRODUCTS_HPP
+// Matrix products of quantized operands. Each gives the raw sums, whose scale is the product of the operands' scales.
+//
+// sum (a - za) (b - zb) = sum a b - zb sum a - za sum (b - zb). The first term keeps the operands in 8 bits, the second
+// is dropped if zb is written as 0, and `bind` folds the third.
+
+
+namespace weft {
+namespace qnn {
+namespace op {
+
+/// The base of an op whose last operands are two zero points.
+template <class Base>
+struct Product : Base {
+  static constexpr DType number_type(int, DType) { return DType::int32; }
+};
+
+struct Dense : Product<Op<"qnn.dense", weft::attr::OutType, weft::attr::Units>> {};
+struct Matmul : Product<Op<"qnn.matmul", weft::attr::OutType>> {};
+struct BatchMatmul : Product<Op<"qnn.batch_matmul", weft::attr::OutType>> {};
+
+}  // namespace op
+
+namespace impl {
+
+/// A product's attributes as its base relation gets them: `out_type` is `int32_t` unless it is given.
+template <class Attributes>
+using Summing = Attrs<decltype(Attributes{}.get(out_type<std::int32_t>)), Attributes>;
+template <class Attributes>
+using Sum = element_for<out_dtype(Attributes{}, DType::int32)>;
+
+/// Types a product by the relation of `Base`. The second zero point may be a vector along axis `channel` of the result.
+template <OpTag Base, class Attributes>
+constexpr TensorType infer_product(Attributes, index_t channel, const TensorType& a_zero, const TensorType& b_zero,
+                                   const TensorType& a, const TensorType& b, const auto&... bias) {
+  require_narrow(a);
+  require_narrow(b);
+  const TensorType result = Rel<Base>::infer(Summing<Attributes>{}, a, b, bias...);
+  require_dtype<"out_type must be int16_t, int32_t or int64_t">(
+      a, result.dtype >= DType::int16 && result.dtype <= DType::int64);
+  require_zero_point(a_zero);
+  require<"the first zero point must be a scalar">(a, a_zero.rank == 0);
+  require_zero_point(b_zero, b_zero.rank == 1 ? result.dim(channel) : 1);
+  return result;
+}
+
+/// Whether a product can run on the 8-bit kernels.
+template <class Attributes, TensorLike A, TensorLike B>
+inline constexpr bool multiplies_bytes =
+    is_byte(A::static_type.dtype) && is_byte(B::static_type.dtype) && std::same_as<Sum<Attributes>, std::int32_t>;
+
+/// `q - zero_point` in the type of the sums, for products that cannot.
+template <class Attributes>
+constexpr auto widened(const TensorLike auto& q, const TensorLike auto& zero_point) {
+  return as_type<Sum<Attributes>>(centred(q, zero_point));
+}
+
+/// `sum` that wraps in 32 bits, as the products do.
+constexpr auto sum32(const TensorLike auto& x, auto... attributes) { return cast<std::int32_t>(sum(x, attributes...)); }
+
+/// What a product adds to each channel: `bias - a_zero * weight_sums`.
+constexpr auto channel_offset(const TensorLike auto& weight_sums, const TensorLike auto& a_zero, const auto&... bias) {
+  return ((weight_sums * -as_type<std::int32_t>(a_zero)) + ... + bias);
+}
+
+template <class Attributes, TensorLike A, TensorLike B>
+constexpr auto multiply(Attributes, const A& a, const B& b, const auto& a_zero, const auto& b_zero,
+                        const auto&... bias) {
+  if constexpr (multiplies_bytes<Attributes, A, B> && B::rank > 1) {
+    const auto b_sums = [&] {
+      if constexpr (A::rank > 1 && B::rank > 2) {
+        return sum32(centred(b, b_zero), axis<-2>, keepdims);
+      } else {
+        return sum32(centred(b, b_zero), axis<-2>);
+      }
+    }();
+    return weft::matmul(a, b, out_type<std::int32_t>) - sum32(a, axis<-1>, keepdims) * as_type<std::int32_t>(b_zero) +
+           channel_offset(b_sums, a_zero, bias...);
+  } else {
+    return (weft::matmul(widened<Attributes>(a, a_zero), widened<Attributes>(b, b_zero)) + ... + bias);
+  }
+}
+
+}  // namespace impl
+}  // namespace qnn
+
+template <>
+struct Rel<qnn::op::Dense> {
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType zero,
+                                    TensorType weight_zero) {
+    return qnn::impl::infer_product<op::Dense>(attrs, -1, zero, weight_zero, x, weight);
+  }
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType bias, TensorType zero,
+                                    TensorType weight_zero) {
+    return qnn::impl::infer_product<op::Dense>(attrs, -1, zero, weight_zero, x, weight, bias);
+  }
+};
+template <>
+struct Lower<qnn::op::Dense> {
+  static constexpr auto apply(auto attrs, auto x, auto weight, auto zero, auto weight_zero) {
+    return qnn::impl::multiply(attrs, x, transpose(weight), zero, weight_zero);
+  }
+  static constexpr auto apply(auto attrs, auto x, auto weight, auto bias, auto zero, auto weight_zero) {
+    return qnn::impl::multiply(attrs, x, transpose(weight), zero, weight_zero, bias);
+  }
+};
+
+template <>
+struct Rel<qnn::op::Matmul> {
+  static constexpr TensorType infer(auto attrs, TensorType a, TensorType b, TensorType a_zero, TensorType b_zero) {
+    require<"a vector has no channels, so its zero point must be a scalar">(b, b.rank != 1 || b_zero.rank == 0);
+    return qnn::impl::infer_product<op::Matmul>(attrs, -1, a_zero, b_zero, a, b);
+  }
+};
+template <>
+struct Lower<qnn::op::Matmul> {
+  static constexpr auto apply(auto attrs, auto... operands) { return qnn::impl::multiply(attrs, operands...); }
+};
+
+template <>
+struct Rel<qnn::op::BatchMatmul> {
+  static constexpr TensorType infer(auto attrs, TensorType a, TensorType b, TensorType a_zero, TensorType b_zero) {
+    require<"the operands must have three axes">(a, a.rank == 3 && b.rank == 3);
+    return Rel<qnn::op::Matmul>::infer(attrs, a, b.with_dim(-1, b.dim(-2)).with_dim(-2, b.dim(-1)), a_zero, b_zero);
+  }
+};
+template <>
+struct Lower<qnn::op::BatchMatmul> {
+  static constexpr auto apply(auto attrs, auto a, auto b, auto a_zero, auto b_zero) {
+    return qnn::impl::multiply(attrs, a, transpose(b, axes<0, 2, 1>), a_zero, b_zero);
+  }
+};
+
+namespace qnn {
+
+/// `dense(x, weight, zero_point, weight_zero_point)` as `int32_t`, or another `out_type`. A bias of that type may
+/// follow the weight, whose zero point may be a vector with one element per output.
+WEFT_FUNCTION(dense, op::Dense);
+
+/// `matmul(a, b, a_zero_point, b_zero_point)`, where the last may be a vector with one element per column.
+WEFT_FUNCTION(matmul, op::Matmul);
+
+/// The same on (B, M, K) x (B, N, K) -> (B, M, N).
+WEFT_FUNCTION(batch_matmul, op::BatchMatmul);
+
+}  // namespace qnn
+}  // namespace weft
+#endif  // WEFT_QNN_PRODUCTS_HPP
+
+
+namespace weft {
+namespace qnn {
+namespace op {
+
+struct Conv2d : Op<"qnn.conv2d", weft::attr::Strides, weft::attr::Padding, weft::attr::Dilation, weft::attr::Groups,
+                   weft::attr::ChannelsLast, weft::attr::OutType, weft::attr::Channels, weft::attr::KernelSize> {
+  /// The data's zero point fills its padding, and so has its type.
+  static constexpr DType number_type(int back, DType usual) { return back == 2 ? usual : DType::int32; }
+};
+
+struct Conv2dTranspose
+    : Product<Op<"qnn.conv2d_transpose", weft::attr::Strides, weft::attr::Padding, weft::attr::OutputPadding,
+                 weft::attr::Dilation, weft::attr::Groups, weft::attr::ChannelsLast, weft::attr::OutType,
+                 weft::attr::Channels, weft::attr::KernelSize>> {};
+
+/// A zero point as its `out_type`; a `ValueError` if it does not fit.
+struct CheckZeroPoint : Op<"qnn.check_zero_point", weft::attr::OutType> {
+  static constexpr bool validates = true;
+};
+
+}  // namespace op
+
+namespace impl {
+
+template <OpTag Base>
+struct ConvolutionRel {
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType zero,
+                                    TensorType weight_zero) {
+    return infer_product<Base>(attrs, channel_axis(attrs, 2), zero, weight_zero, x, weight);
+  }
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType bias, TensorType zero,
+                                    TensorType weight_zero) {
+    return infer_product<Base>(attrs, channel_axis(attrs, 2), zero, weight_zero, x, weight, bias);
+  }
+};
+
+/// Sends `(x, weight, bias..., zero, weight_zero)` to `Self::convolve(attrs, zero, weight_zero, x, weight, bias...)`.
+template <class Self>
+struct ConvolutionLower {
+  static constexpr auto apply(auto attrs, auto x, auto weight, auto zero, auto weight_zero) {
+    return Self::convolve(attrs, zero, weight_zero, x, weight);
+  }
+  static constexpr auto apply(auto attrs, auto x, auto weight, auto bias, auto zero, auto weight_zero) {
+    return Self::convolve(attrs, zero, weight_zero, x, weight, bias);
+  }
+};
+
+template <std::integral T, TensorLike ZeroPoint>
+constexpr auto zero_point_as(const ZeroPoint& zero_point) {
+  if constexpr (std::same_as<ElementOf<ZeroPoint>, T>) {
+    return zero_point;
+  } else {
+    return call<op::CheckZeroPoint>(zero_point, out_type<T>);
+  }
+}
+
+}  // namespace impl
+}  // namespace qnn
+
+template <>
+struct Rel<qnn::op::CheckZeroPoint> : Rel<op::Cast> {};
+template <>
+struct Kernel<qnn::op::CheckZeroPoint, "cpu"> {
+  static void run(auto, auto result, auto zero_point) {
+    using T = typename decltype(result)::element_type;
+    if (!std::in_range<T>(*zero_point.data()))
+      throw_error<ValueError>("qnn: a zero point does not fit its tensor's type");
+    *result.data() = static_cast<T>(*zero_point.data());
+  }
+};
+
+template <>
+struct Rel<qnn::op::Conv2d> : qnn::impl::ConvolutionRel<op::Conv2d> {};
+template <>
+struct Lower<qnn::op::Conv2d> : qnn::impl::ConvolutionLower<Lower<qnn::op::Conv2d>> {
+  template <class Attributes, class Data, class Weight>
+  static constexpr auto convolve(Attributes attrs, auto given_zero, auto weight_zero, Data x, Weight weight,
+                                 auto... bias) {
+    using namespace qnn::impl;
+    const auto zero = zero_point_as<ElementOf<Data>>(given_zero);
+    if constexpr (multiplies_bytes<Attributes, Data, Weight>) {
+      const auto rows = convolution_windows<0>(attrs, x, weight);
+      const auto columns = convolution_windows<1>(attrs, x, weight);
+      const auto sums =
+          call<op::ConvolveFilled>(to_channels_last(attrs, x), weight, zero, as_type<std::int32_t>(weight_zero),
+                                   rows.before, columns.before, rows.count, columns.count, out_type<std::int32_t>,
+                                   attrs.get(strides<1>), attrs.get(dilation<1>), attrs.get(groups<1>));
+      const auto weight_sums = sum32(centred(weight, aligned<3>(weight_zero)), axes<1, 2, 3>);
+      return from_channels_last(attrs, sums + channel_offset(weight_sums, zero, bias...));
+    } else {
+      return conv2d(widened<Attributes>(x, zero), widened<Attributes>(weight, aligned<3>(weight_zero)), bias..., attrs);
+    }
+  }
+};
+
+template <>
+struct Rel<qnn::op::Conv2dTranspose> : qnn::impl::ConvolutionRel<op::Conv2dTranspose> {};
+template <>
+struct Lower<qnn::op::Conv2dTranspose> : qnn::impl::ConvolutionLower<Lower<qnn::op::Conv2dTranspose>> {
+  /// A zero point for each output channel, shaped to broadcast over a weight of (C, K / groups, R, S).
+  static constexpr auto over_weight(auto zeros, auto weight, auto parts) {
+    if constexpr (zeros.rank == 0) {
+      return zeros;
+    } else {
+      const auto by_group = reshape(broadcast_to(zeros, weight.dim(1_c) * parts), parts, weight.dim(1_c), 1_c, 1_c);
+      return call<op::GatherRows>(by_group, arange(weight.dim(0_c)) / (weight.dim(0_c) / parts), axis<0>);
+    }
+  }
+
+  template <class Attributes>
+  static constexpr auto convolve(Attributes attrs, auto zero, auto weight_zero, auto x, auto weight, auto... bias) {
+    using qnn::impl::widened;
+    const auto zeros = over_weight(weight_zero, weight, Constant<decltype(attrs.get(groups<1>))::value>{});
+    return conv2d_transpose(widened<Attributes>(x, zero), widened<Attributes>(weight, zeros), bias..., attrs);
+  }
+};
+
+namespace qnn {
+
+/// `conv2d(x, weight, zero_point, weight_zero_point, attributes...)` as `int32_t`, or another `out_type`. A bias of
+/// that type may follow the weight, whose zero point may be a vector with one element per output channel.
+WEFT_FUNCTION(conv2d, op::Conv2d);
+
+/// The same for `conv2d_transpose`, which is worked out in the type of its result.
+WEFT_FUNCTION(conv2d_transpose, op::Conv2dTranspose);
+
+}  // namespace qnn
+}  // namespace weft
+#endif  // WEFT_QNN_CONVOLUTIONS_HPP
+
+#ifndef WEFT_QNN_LAYERS_HPP
+#define WEFT_QNN_LAYERS_HPP
+// Quantized ops that combine several elements: joining, average pooling and softmax.
+
+#include <cmath>
 #include <tuple>
 #include <utility>
 
-#ifndef WEFT_RUNTIME_EVALUATE_HPP
-#define WEFT_RUNTIME_EVALUATE_HPP
-// Evaluates an expression into destinations: picks the program for its leaves, and the way to run it.
-
-#ifndef WEFT_RUNTIME_PROCEDURE_HPP
-#define WEFT_RUNTIME_PROCEDURE_HPP
-// A compiled procedure: its instructions as constants, and a Program for each distinct block.
-
-#ifndef WEFT_PROCEDURE_BLOCKS_HPP
-#define WEFT_PROCEDURE_BLOCKS_HPP
-// Writes out each block as a small module of its own, keeps one of those that are alike, and connects their ports.
-//
-// Blocks are written from the last to the first, so that each knows which of its values are wanted. Blocks that differ
-// only in literals are alike: those literals become inputs.
-
-#ifndef WEFT_PROCEDURE_SEGMENTS_HPP
-#define WEFT_PROCEDURE_SEGMENTS_HPP
-// Decides which block computes each record of a flat module.
-//
-// A call joins the block of its latest operand, so a product keeps its epilogue. In a long program each product opens
-// a block. Both rules are local, so layers that are alike give blocks that are alike, and those are compiled once.
+#ifndef WEFT_QNN_POINTWISE_HPP
+#define WEFT_QNN_POINTWISE_HPP
+// Quantized ops that work element by element.
 
 
-namespace weft::detail {
+namespace weft {
+namespace qnn {
+namespace op {
 
-class Segments {
- public:
-  struct Value {
-    bool done;
-    bool light;         // it is worked out again in each block that uses it
-    bool fixed, bound;  // it depends only on literals and bound inputs; and on at least one of those inputs
-    bool risky;         // computing it ahead would run a Kernel
-    int weight;         // of working out a light one
-    int after;          // the last instruction that it needs
-    int member;         // if a block computes it
-    int reg;            // if a leaf or another instruction gives it
-    int scope;          // the region that it lies in
-  };
-  struct Member {
-    int record, instruction, next;
-    int reg;       // if it leaves its block
-    bool checked;  // it stays in its block even if nothing reads it
-  };
-  struct Segment {
-    int scope, weight, first_member, last_member;
-    bool repeats;
-    bool folds;  // not if that would run a Kernel of an arm or a loop which may never be reached
-  };
-  /// Where a symbol gets its value, for the instructions between `first` and `last`.
-  struct Symbol {
-    std::uint64_t name;
-    int record, axis, first, last;
-  };
+struct Add : Scaled<Op<"qnn.add", weft::attr::Axis, attr::Rounding>> {};
+struct Subtract : Scaled<Op<"qnn.subtract", weft::attr::Axis, attr::Rounding>> {};
+struct Mul : Scaled<Op<"qnn.mul", weft::attr::Axis, attr::Rounding>> {};
 
-  Module& unit;
-  Script& script;
-  List<Value> values;
-  List<Member> members;
-  List<Segment> segments;  // for each instruction
-  List<Symbol> symbols;
-  int scope = -1, loops = 0;
-  int floor = 0;  // no instruction before this takes more members
-
-  constexpr Segments(Module& flat, Script& target, bool cuts)
-      : unit(flat),
-        script(target),
-        values(flat.records.size, {false, false, false, false, false, 0, -1, -1, -1, -1}),
-        expansions_(flat),
-        cuts_(cuts) {}
-
-  constexpr int add(Command what, int which = 0) {
-    segments.push({scope, 0, -1, -1, loops > 0, true});
-    return script.add(what, which);
+struct LeakyRelu : Scaled<Op<"qnn.leaky_relu", attr::Rounding>> {
+  static constexpr DType number_type(int back, DType usual) {
+    return back == 5 ? DType::float64 : Scaled::number_type(back, usual);
   }
-
-  /// Record `id` is in a register once `instruction` has run.
-  constexpr void define(int id, int reg, int instruction, bool bound = false) {
-    values.items[id] = {true, false, bound, bound, false, 0, instruction, -1, reg, scope};
-    learn_symbols(id, instruction);
-  }
-
-  constexpr void move(const Port& from, int to) {
-    const Port ports[] = {from, port_of(to, from.type)};
-    script.connect(add(Command::move), ports, 2, 1);
-  }
-
-  static constexpr bool takes(const Record& record) {
-    return record.kind <= RecordKind::call || record.kind == RecordKind::as_size;
-  }
-
-  /// For a record that it `takes`.
-  constexpr void place(int id) {
-    const Record& record = unit.records.items[id];
-    if (record.kind == RecordKind::as_size) {
-      const Port scalar = stored(unit.operand(id, 0));
-      move(scalar, script.add_register());
-      return define(id, script.owners.size - 1, script.instructions.size - 1);
-    }
-    const bool is_call = record.kind == RecordKind::call;
-    const Role role = is_call ? record.op->role : Role::view;
-    Value value = gather(id);
-    const Expansion own = is_call ? expansions_.of(id) : Expansion{nullptr, 1, false, false, false, false};
-    value.weight += own.weight;
-    value.risky |= own.throws && value.fixed;
-    const bool asserts = role == Role::cast && has_new_symbol(id);
-    // What is bound goes to the block that uses it, where it can be folded into a product.
-    const bool cheap = role == Role::view || role == Role::cast || (value.bound && !own.kernel);
-    value.light =
-        (cheap && !asserts && value.weight <= heaviest_light) || unit.records.items[id].kind == RecordKind::range;
-    values.items[id] = value;
-    if (value.light) return;
-    pin(id, own.heavy);
-    members[values[id].member].checked = asserts;
-    if (asserts) learn_symbols(id, values[id].after);
-  }
-
-  /// Makes a record a member of one block.
-  constexpr void pin(int id, bool heavy = false) {
-    const int member = enlist(id, values.items[id], heavy);
-    values.items[id] = {true, false, false, false, false, 0, members.items[member].instruction, member, -1, scope};
-  }
-
-  /// Has a block run the checks of a call.
-  constexpr void check(int id) {
-    Value value = gather(id);
-    value.weight += expansions_.of(id).weight;
-    const int member = enlist(id, value, false);
-    members[member].checked = true;
-  }
-
-  constexpr bool is_strided(int id) const { return id < unit.leaves.size && unit.leaves[id].strided; }
-
-  /// The register of a record that is not light.
-  constexpr int register_of(int id) {
-    if (values.items[id].member < 0) return values.items[id].reg;
-    int& reg = members.items[values.items[id].member].reg;
-    if (reg < 0) reg = script.add_register();
-    return reg;
-  }
-
-  /// A record as a literal or a row-major register, for an instruction that is not a block.
-  constexpr Port stored(int id) {
-    const Record record = unit.records[id];
-    if (record.kind == RecordKind::literal || record.kind == RecordKind::size_literal)
-      return {Port::From::literal, false, -1, -1, record.bits, record.type};
-    if (!values[id].light && !is_strided(id)) return port_of(register_of(id), record.type);
-    const int member = enlist(id, values[id], false);
-    return port_of(members[member].reg = script.add_register(), record.type);
-  }
-
-  /// What a dimension is here, without a value that has it; 0 if that is not known.
-  constexpr Port extent_of(const Dim* dim) {
-    const StaticType type{DType::int64, size_rank, dim};
-    for (int leaf = 0; !dim->is_dyn() && leaf < unit.leaves.size; ++leaf) {
-      for (int axis = 0; axis < unit.records[leaf].type.rank; ++axis) {
-        if (unit.records[leaf].type.dims[axis] == *dim) return {Port::From::extent, false, leaf, -1, axis, type};
-      }
-    }
-    bool known = dim->term0 != 0;
-    const std::uint64_t names[] = {dim->name0, dim->name1, dim->name2, dim->name3};
-    for (const std::uint64_t name : names)
-      known = known && (name == 0 || find_symbol(name, script.instructions.size) >= 0);
-    if (!known) return {Port::From::literal, false, -1, -1, 0, type};
-    const int id = unit.add(RecordKind::dimension, type);
-    values.push({});
-    place(id);
-    return stored(id);
-  }
-
-  constexpr int find_symbol(std::uint64_t name, int instruction) const {
-    int at = symbols.size - 1;
-    while (at >= 0 && (symbols[at].name != name || symbols[at].first > instruction || symbols[at].last < instruction))
-      --at;
-    return at;
-  }
-
- private:
-  static constexpr int heaviest_light = 60;
-
-  /// What a record takes from its operands.
-  constexpr Value gather(int id) const {
-    const Record& record = unit.records.items[id];
-    Value value{true, true, true, false, false, 0, -1, -1, -1, scope};
-    for (const int *at = unit.operands.items + record.first_operand, *end = at + record.count; at != end; ++at) {
-      if (*at < 0) continue;
-      const Value& part = values.items[*at];
-      value.fixed &= part.fixed;
-      value.bound |= part.bound;
-      value.risky |= part.risky;
-      value.weight += part.weight;
-      if (part.after > value.after) value.after = part.after;
-    }
-    const bool names_symbol = record.kind == RecordKind::dimension && !record.type.dims[0].is_constant();
-    if (names_symbol || (record.kind == RecordKind::call && record.op->role == Role::cast)) {
-      value.fixed &= !names_symbol;
-      for (const Symbol& symbol : symbols) {
-        if (symbol.last >= script.instructions.size) value.after = larger(value.after, symbol.first);
-      }
-    }
-    value.bound &= value.fixed;
-    return value;
-  }
-
-  constexpr bool has_room(int id, int weight) const {
-    return id >= floor && script.instructions.items[id].what == Command::block && segments.items[id].scope == scope &&
-           segments.items[id].weight + weight <= heaviest_block;
-  }
-
-  constexpr int enlist(int id, const Value& value, bool heavy) {
-    const int weight = value.weight + 1, last = script.instructions.size - 1;
-    const int home = heavy && cuts_                  ? add(Command::block)
-                     : has_room(value.after, weight) ? value.after
-                     : has_room(last, weight)        ? last
-                                                     : add(Command::block);
-    const int member = members.push({id, home, -1, -1, false});
-    Segment& segment = segments.items[home];
-    segment.weight += weight;
-    segment.folds = segment.folds && (scope < 0 || !value.risky);
-    (segment.last_member < 0 ? segment.first_member : members.items[segment.last_member].next) = member;
-    return segment.last_member = member;
-  }
-
-  constexpr bool is_new_symbol(const Dim& dim) const {
-    return dim.term0 != 0 && dim.is_symbol() && find_symbol(dim.name0, script.instructions.size) < 0;
-  }
-  constexpr bool has_new_symbol(int id) const {
-    const StaticType& type = unit.records[id].type;
-    bool found = false;
-    for (int axis = 0; axis < type.rank; ++axis) found = found || is_new_symbol(type.dims[axis]);
-    return found;
-  }
-  constexpr void learn_symbols(int id, int instruction) {
-    const StaticType& type = unit.records.items[id].type;
-    for (int axis = extent_count(type.rank) - 1; axis >= 0; --axis) {
-      if (type.dims[axis].term0 != 0 && is_new_symbol(type.dims[axis]))
-        symbols.push({type.dims[axis].name0, id, axis, instruction, INT32_MAX});
-    }
-  }
-
-  Expansions expansions_;
-  bool cuts_;
 };
 
-}  // namespace weft::detail
-#endif  // WEFT_PROCEDURE_SEGMENTS_HPP
+/// The base of an op that is the floating op `Real` between a `dequantize` and a `quantize`.
+template <class Base, OpTag Real>
+struct Unary : Scaled<Base> {
+  using tabulates = Real;
+};
+
+}  // namespace op
+
+namespace impl {
+
+template <OpTag Base>
+struct BinaryRel {
+  static constexpr TensorType infer(auto attrs, TensorType a, TensorType b, TensorType a_scale, TensorType a_zero,
+                                    TensorType b_scale, TensorType b_zero, TensorType out_scale, TensorType out_zero) {
+    require_dtype<"needs 8- or 16-bit integers, or int32_t">(a, is_storage(a.dtype) && is_storage(b.dtype));
+    const TensorType result = Rel<Base>::infer(attrs, a, b.with_dtype(a.dtype));
+    const index_t along = attrs.has(axis<0>) ? one_axis(result, attrs.get(axis<-1>)) - result.rank : -1;
+    require_per_channel(a, along, a_scale, a_zero);
+    require_per_channel(b, along, b_scale, b_zero);
+    require_per_tensor(out_scale, out_zero);
+    return result;
+  }
+};
+
+/// Each operand is rounded to the result's scale by itself, and then `Base` combines them.
+template <OpTag Base>
+struct LinearLower {
+  template <class Attributes, class A, class B>
+  static constexpr auto apply(Attributes, A a, B b, auto a_scale, auto a_zero, auto b_scale, auto b_zero,
+                              auto out_scale, auto out_zero) {
+    constexpr int after = axes_after<Attributes, (A::rank > B::rank ? A::rank : B::rank)>;
+    const auto term = [&](auto q, auto scale, auto zero) {
+      return rescaled<mode_of<Attributes>, after>(centred(q, aligned<after>(zero)), out_scale, scale);
+    };
+    return saturated<ElementOf<A>>(call<Base>(term(a, a_scale, a_zero), term(b, b_scale, b_zero)), out_zero);
+  }
+};
+
+/// The relation of an op that keeps the type of `q`, and has one scale and zero point on each side.
+constexpr TensorType infer_per_tensor(const TensorType& q, const TensorType& scale, const TensorType& zero,
+                                      const TensorType& out_scale, const TensorType& out_zero) {
+  require_narrow(q);
+  require_per_tensor(scale, zero);
+  require_per_tensor(out_scale, out_zero);
+  return q;
+}
+
+/// `q` as the floating op `Base` types it.
+template <OpTag Base>
+constexpr TensorType infer_as_real(auto attrs, const TensorType& q) {
+  return Rel<Base>::infer(attrs, q.with_dtype(DType::float32)).with_dtype(q.dtype);
+}
+
+template <OpTag Base>
+struct UnaryRel {
+  static constexpr TensorType infer(auto attrs, TensorType q, TensorType scale, TensorType zero, TensorType out_scale,
+                                    TensorType out_zero) {
+    return infer_as_real<Base>(attrs, infer_per_tensor(q, scale, zero, out_scale, out_zero));
+  }
+};
+
+template <class Tag>
+concept IsUnary = OpTag<typename Tag::tabulates>;
+
+}  // namespace impl
+}  // namespace qnn
+
+template <>
+struct Rel<qnn::op::Add> : qnn::impl::BinaryRel<op::Add> {};
+template <>
+struct Lower<qnn::op::Add> : qnn::impl::LinearLower<op::Add> {};
+
+template <>
+struct Rel<qnn::op::Subtract> : qnn::impl::BinaryRel<op::Subtract> {};
+template <>
+struct Lower<qnn::op::Subtract> : qnn::impl::LinearLower<op::Subtract> {};
+
+template <>
+struct Rel<qnn::op::Mul> {
+  static constexpr TensorType infer(auto attrs, TensorType a, TensorType b, std::same_as<TensorType> auto... parameters)
+    requires(sizeof...(parameters) == 6)
+  {
+    qnn::impl::require_narrow(a);
+    qnn::impl::require_narrow(b);
+    return qnn::impl::BinaryRel<op::Multiply>::infer(attrs, a, b, parameters...);
+  }
+};
+template <>
+struct Lower<qnn::op::Mul> {
+  template <class Attributes, class A, class B>
+  static constexpr auto apply(Attributes, A a, B b, auto a_scale, auto a_zero, auto b_scale, auto b_zero,
+                              auto out_scale, auto out_zero) {
+    using namespace qnn::impl;
+    using Product = std::conditional_t<sizeof(ElementOf<A>) + sizeof(ElementOf<B>) < 4, std::int32_t, std::int64_t>;
+    constexpr int after = axes_after<Attributes, (A::rank > B::rank ? A::rank : B::rank)>;
+    const auto product =
+        as_type<Product>(centred(a, aligned<after>(a_zero))) * as_type<Product>(centred(b, aligned<after>(b_zero)));
+    return saturated<ElementOf<A>>(rescaled<mode_of<Attributes>, after>(product, out_scale, a_scale, b_scale),
+                                   out_zero);
+  }
+};
+
+template <>
+struct Rel<qnn::op::LeakyRelu> {
+  static constexpr TensorType infer(auto attrs, TensorType q, TensorType slope, TensorType scale, TensorType zero,
+                                    TensorType out_scale, TensorType out_zero) {
+    require_floating(slope);
+    require<"the slope must be a scalar">(q, slope.rank == 0);
+    return qnn::impl::UnaryRel<op::LeakyRelu>::infer(attrs, q, scale, zero, out_scale, out_zero);
+  }
+};
+template <>
+struct Lower<qnn::op::LeakyRelu> {
+  template <class Data>
+  static constexpr auto apply(auto attrs, Data q, auto slope, auto scale, auto zero, auto out_scale, auto out_zero) {
+    using namespace qnn::impl;
+    const auto kept = qnn::requantize<std::int32_t>(q, scale, zero, out_scale, out_zero, attrs);
+    const auto sloped = multiply_fixed<qnn::upward.value>(kept, as_type<double>(slope)) +
+                        multiply_fixed<qnn::upward.value>(out_zero, 1 - as_type<double>(slope));
+    return narrowed<ElementOf<Data>>(where(centred(q, zero) < 0, sloped, cast<std::int64_t>(kept)));
+  }
+};
+
+template <qnn::impl::IsUnary Tag>
+struct Rel<Tag> : qnn::impl::UnaryRel<typename Tag::tabulates> {};
+template <qnn::impl::IsUnary Tag>
+struct Lower<Tag> {
+  template <class Data>
+  static constexpr auto apply(auto attrs, Data q, auto scale, auto zero, auto out_scale, auto out_zero) {
+    using T = typename Data::element_type;
+    // In `double`, so that every instruction set rounds to the same `float`.
+    const auto at = [&](auto levels) {
+      const auto real = call<typename Tag::tabulates>(cast<double>(qnn::dequantize(levels, scale, zero)));
+      return qnn::quantize<T>(real, out_scale, out_zero, attrs);
+    };
+    if constexpr (sizeof(T) == 1) {
+      return call<op::GatherRows>(at(cast<T>(arange(Constant<(1 << 8 * sizeof(T))>{}))), as_type<std::uint8_t>(q),
+                                  axis<0>);
+    } else {
+      return at(q);
+    }
+  }
+};
+
+namespace qnn {
+
+/// `add(a, b, a_scale, a_zero_point, b_scale, b_zero_point, out_scale, out_zero_point)`, in the type of `a`. The
+/// operands broadcast, and their parameters may be vectors along the result's `axis`, the last by default.
+WEFT_FUNCTION(add, op::Add);
+WEFT_FUNCTION(subtract, op::Subtract);
+WEFT_FUNCTION(mul, op::Mul);
+
+/// `leaky_relu(q, slope, scale, zero_point, out_scale, out_zero_point)`.
+WEFT_FUNCTION(leaky_relu, op::LeakyRelu);
+
+#define WEFT_QNN_UNARY(function, Tag)                                         \
+  namespace op {                                                              \
+  struct Tag : Unary<Op<"qnn." #function, attr::Rounding>, weft::op::Tag> {}; \
+  }                                                                           \
+  WEFT_FUNCTION(function, op::Tag)
+
+/// `sqrt(q, scale, zero_point, out_scale, out_zero_point)` is `quantize(sqrt(dequantize(q)))`, and so on. For 8-bit
+/// operands that is a table of 256 entries, which `bind` folds.
+WEFT_QNN_UNARY(sqrt, Sqrt);
+WEFT_QNN_UNARY(rsqrt, Rsqrt);
+WEFT_QNN_UNARY(exp, Exp);
+WEFT_QNN_UNARY(erf, Erf);
+WEFT_QNN_UNARY(sigmoid, Sigmoid);
+WEFT_QNN_UNARY(tanh, Tanh);
+WEFT_QNN_UNARY(log, Log);
+WEFT_QNN_UNARY(abs, Abs);
+WEFT_QNN_UNARY(hardswish, Hardswish);
+
+#undef WEFT_QNN_UNARY
+
+}  // namespace qnn
+}  // namespace weft
+#endif  // WEFT_QNN_POINTWISE_HPP
+
+
+namespace weft {
+namespace qnn {
+namespace op {
+
+struct Concatenate : Scaled<Op<"qnn.concatenate", weft::attr::Axis, attr::Rounding>> {};
+struct AvgPool2d
+    : Scaled<Op<"qnn.avg_pool2d", weft::attr::Window, weft::attr::Strides, weft::attr::Padding, weft::attr::CeilMode,
+                weft::attr::ChannelsLast, weft::attr::ExcludePadding, attr::Rounding>> {};
+struct Softmax : Scaled<Op<"qnn.softmax", weft::attr::Axis, attr::Rounding>> {};
+
+/// How many steps of a scale make 1; a `ValueError` if the scale is more than that.
+struct StepsToOne : Op<"qnn.steps_to_one", weft::attr::None> {
+  static constexpr bool validates = true;
+};
+
+}  // namespace op
+
+namespace impl {
+
+/// Of the operands of `concatenate`, gives `join` a `piece(q, scale, zero, out_scale, out_zero)` for each tensor.
+template <class Join, class Piece, class... Operands>
+constexpr auto join_pieces(const Join& join, const Piece& piece, const Operands&... operands) {
+  constexpr std::size_t count = sizeof...(Operands) / 3;
+  const std::tuple all{operands...};
+  return [&]<std::size_t... At>(std::index_sequence<At...>) {
+    return join(piece(std::get<At>(all), std::get<count + 2 * At>(all), std::get<count + 2 * At + 1>(all),
+                      std::get<3 * count>(all), std::get<3 * count + 1>(all))...);
+  }(std::make_index_sequence<count>{});
+}
+
+}  // namespace impl
+}  // namespace qnn
+
+template <>
+struct Rel<qnn::op::Concatenate> {
+  static constexpr TensorType infer(auto attrs, std::same_as<TensorType> auto... operands)
+    requires(sizeof...(operands) >= 5 && sizeof...(operands) % 3 == 2)
+  {
+    return qnn::impl::join_pieces([&](auto... pieces) { return Rel<op::Concat>::infer(attrs, pieces...); },
+                                  qnn::impl::infer_per_tensor, operands...);
+  }
+};
+template <>
+struct Lower<qnn::op::Concatenate> {
+  static constexpr auto apply(auto attrs, auto... operands) {
+    const auto requantized = [&]<class Data>(Data q, auto... parameters) {
+      return qnn::requantize<typename Data::element_type>(q, parameters..., attrs.get(qnn::to_even));
+    };
+    return qnn::impl::join_pieces([&](auto... pieces) { return concat(pieces..., attrs); }, requantized, operands...);
+  }
+};
+
+template <>
+struct Rel<qnn::op::AvgPool2d> : qnn::impl::UnaryRel<op::AvgPool2d> {};
+template <>
+struct Lower<qnn::op::AvgPool2d> {
+  template <class Attributes, class Data>
+  static constexpr auto apply(Attributes attrs, Data q, auto scale, auto zero, auto out_scale, auto out_zero) {
+    using namespace qnn::impl;
+    // Padding is the real number 0. A `double` holds every sum, so the quotient is whole just when it should be.
+    const auto terms = rescaled<mode_of<Attributes>>(centred(q, zero), out_scale, scale);
+    const auto level = avg_pool2d(cast<double>(terms), attrs) + cast<double>(out_zero);
+    if constexpr (mode_of<Attributes> == qnn::tflite.value) {
+      return cast<ElementOf<Data>>(rounded<qnn::tflite.value>(level));
+    } else {
+      return cast<ElementOf<Data>>(level);
+    }
+  }
+};
+
+template <>
+struct Rel<qnn::op::StepsToOne> {
+  static constexpr TensorType infer(auto, TensorType scale) { return scale.with_dtype(DType::int32); }
+};
+template <>
+struct Kernel<qnn::op::StepsToOne, "cpu"> {
+  static void run(auto, auto steps, auto scale) {
+    const auto inverse = 1 / qnn::impl::checked_scale(*scale.data());
+    if (inverse < 1 || inverse > 1 << 30) throw_error<ValueError>("qnn.softmax: the scale must be from 2^-30 to 1");
+    *steps.data() = static_cast<std::int32_t>(std::lround(inverse));
+  }
+};
+
+template <>
+struct Rel<qnn::op::Softmax> : qnn::impl::UnaryRel<op::Softmax> {};
+template <>
+struct Lower<qnn::op::Softmax> {
+  template <class Data>
+  static constexpr auto apply(auto attrs, Data q, auto scale, auto, auto out_scale, auto out_zero) {
+    const auto along = attrs.get(axis<-1>);
+    const auto one = call<qnn::op::StepsToOne>(scale);
+    const auto x = cast<std::int32_t>(q);
+    const auto below = x - max(x, along, keepdims, allow_empty);
+    // 2^power, with a line between the whole powers; 23 / 16 stands for 1 / ln 2.
+    const auto power = below + (below >> 1) - (below >> 4);
+    const auto halvings = minimum(-power / one, 20);
+    const auto terms = (((power + halvings * one) >> 1) + one)
+                       << (max(halvings, along, keepdims, allow_empty) - halvings);
+    const auto shares = (cast<std::int32_t>((1 << 30) / sum(terms, along, keepdims)) * terms) >> 23;
+    return qnn::requantize<typename Data::element_type>(shares, 1.0 / 128, 0, out_scale, out_zero,
+                                                        attrs.get(qnn::to_even));
+  }
+};
+
+namespace qnn {
+
+/// `concatenate(a, b, ..., a_scale, a_zero_point, b_scale, b_zero_point, ..., out_scale, out_zero_point, axis<1>)`.
+WEFT_FUNCTION(concatenate, op::Concatenate);
+
+/// The same from a tuple of tensors, one of scales and one of zero points.
+template <TensorLike... Pieces, class... Scales, class... ZeroPoints, class... Rest>
+  requires(sizeof...(Scales) == sizeof...(Pieces) && sizeof...(ZeroPoints) == sizeof...(Pieces))
+constexpr auto concatenate(const std::tuple<Pieces...>& pieces, const std::tuple<Scales...>& scales,
+                           const std::tuple<ZeroPoints...>& zero_points, const Rest&... rest) {
+  return [&]<std::size_t... At>(std::index_sequence<At...>) {
+    return std::apply(
+        [&](const auto&... pairs) { return call<op::Concatenate>(std::get<At>(pieces)..., pairs..., rest...); },
+        std::tuple_cat(std::tie(std::get<At>(scales), std::get<At>(zero_points))...));
+  }(std::index_sequence_for<Pieces...>{});
+}
+
+/// `avg_pool2d(q, scale, zero_point, out_scale, out_zero_point, window<2, 2>)` requantizes each element, and truncates
+/// their mean; `tflite` rounds it.
+WEFT_FUNCTION(avg_pool2d, op::AvgPool2d);
+
+/// `softmax(q, scale, zero_point, out_scale, out_zero_point)`: TVM's coarse approximation in 32-bit integers, in steps
+/// of 1/128. The scale is at most 1.
+WEFT_FUNCTION(softmax, op::Softmax);
+
+}  // namespace qnn
+}  // namespace weft
+#endif  // WEFT_QNN_LAYERS_HPP
+
+#ifndef WEFT_QNN_MODEL_HPP
+#define WEFT_QNN_MODEL_HPP
+// From a float model and sample inputs to an 8-bit model.
+
+#include <array>
+#include <cmath>
+#include <cstdio>
+#include <string>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#ifndef WEFT_QNN_PROGRAMS_HPP
+#define WEFT_QNN_PROGRAMS_HPP
+// The functions that are made from a marked model: for calibration, and in integers.
+
+#include <tuple>
+
+#ifndef WEFT_QNN_MARKING_HPP
+#define WEFT_QNN_MARKING_HPP
+// Chooses the values of a float model that will be held in 8 bits.
+
+#include <tuple>
+
+#ifndef WEFT_QNN_TO_INTEGERS_HPP
+#define WEFT_QNN_TO_INTEGERS_HPP
+// The pass from regions of dequantize, floating ops and quantize to integer ops.
+//
+// Products and views pull a `dequantize` down through themselves, clamps push a `quantize` up, and where the two meet
+// they cancel or become a `requantize`.
+
+
+namespace weft::qnn {
+namespace impl {
+
+/// A table of rules is a template on this, so that it is built once, and only in a program that uses it.
+template <class Function>
+using Later = std::conditional_t<true, void, Function>;
+
+template <class>
+struct IntegerRules {
+  using Value = pattern::Value;
+
+  static constexpr auto scalar(auto part) {
+    return pattern::such_that(part, [](Value value) { return value.rank() == 0; });
+  }
+  static constexpr auto narrow(auto part) {
+    return pattern::such_that(part, [](Value value) { return is_narrow(value.dtype()); });
+  }
+  /// A `dequantize` of 8- or 16-bit integers to `float`, with one scale and one zero point.
+  static constexpr auto real(auto q, auto scale, auto zero) {
+    return pattern::match<op::Dequantize>(narrow(q), scalar(scale), scalar(zero));
+  }
+  /// A `quantize` with one scale and one zero point.
+  static constexpr auto stored(auto value, auto scale, auto zero, auto attrs) {
+    return pattern::match<op::Quantize>(value, scalar(scale), scalar(zero), pattern::attributes(attrs));
+  }
+
+  /// `Base` on real operands, whose second has its channels along axis `Channel`, is `Tag` on their integers.
+  template <OpTag Base, OpTag Tag, index_t Channel>
+  static constexpr auto product() {
+    using namespace pattern;
+    const auto weights = match<op::Dequantize>(narrow(_4), _5, _6, attributes(_7));
+    return pass::rule(
+        such_that(match<Base>(real(_1, _2, _3), weights, rest, attributes(_8)),
+                  [](Value result) { return result.dtype() == DType::float32; }),
+        []<class Weight, class Along, class Attributes>(auto x, auto scale, auto zero, Weight weight, auto weight_scale,
+                                                        auto weight_zero, Along, Attributes, auto... bias) {
+          constexpr bool per_tensor = weight_scale.rank == 0 && weight_zero.rank == 0;
+          constexpr bool per_output =
+              Weight::rank > 1 && axis_in<Along, Weight::rank, -1> == (Channel + Weight::rank) % Weight::rank;
+          // Sums of 16-bit products would soon overflow.
+          if constexpr ((per_tensor || per_output) && is_byte(x.static_type.dtype) &&
+                        is_byte(Weight::static_type.dtype)) {
+            const auto sum_scale = as_type<float>(scale) * as_type<float>(weight_scale);
+            const auto sums = call<Tag>(x, weight, qnn::quantize<std::int32_t>(bias, sum_scale, 0)..., zero,
+                                        weight_zero, out_type<std::int32_t>, Attributes{});
+            if constexpr (per_tensor) {
+              return qnn::dequantize(sums, sum_scale, 0);
+            } else {
+              constexpr bool first = std::same_as<Tag, op::Conv2d> && !Attributes::has(nhwc);
+              return qnn::dequantize(sums, sum_scale, 0, axis<(first ? 1 : -1)>);
+            }
+          } else {
+            return pass::keep;
+          }
+        });
+  }
+
+  /// An op that only picks elements can pick the integers.
+  template <OpTag Tag>
+  static constexpr auto picking() {
+    using namespace pattern;
+    return pass::rule(match<Tag>(real(_1, _2, _3), rest, attributes(_4)),
+                      [](auto q, auto scale, auto zero, auto attrs, auto... sizes) {
+                        return qnn::dequantize(call<Tag>(q, sizes..., attrs), scale, zero);
+                      });
+  }
+
+  template <OpTag Base, OpTag Tag>
+  static constexpr auto binary() {
+    using namespace pattern;
+    return pass::rule(stored(match<Base>(real(_1, _3, _4), real(_2, _5, _6)), _7, _8, _9),
+                      []<class A, class Attributes>(A a, auto b, auto a_scale, auto a_zero, auto b_scale, auto b_zero,
+                                                    auto scale, auto zero, Attributes attrs) {
+                        if constexpr (std::same_as<ElementOf<A>, Stored<Attributes>>) {
+                          return call<Tag>(a, b, a_scale, a_zero, b_scale, b_zero, scale, zero, attrs.get(to_even));
+                        } else {
+                          return pass::keep;
+                        }
+                      });
+  }
+
+  template <OpTag Tag>
+  static constexpr auto unary() {
+    using namespace pattern;
+    return pass::rule(stored(match<typename Tag::tabulates>(real(_1, _2, _3)), _4, _5, _6),
+                      []<class Data, class Attributes>(Data q, auto scale, auto zero, auto out_scale, auto out_zero,
+                                                       Attributes attrs) {
+                        if constexpr (std::same_as<ElementOf<Data>, Stored<Attributes>>) {
+                          return call<Tag>(q, scale, zero, out_scale, out_zero, attrs.get(to_even));
+                        } else {
+                          return pass::keep;
+                        }
+                      });
+  }
+
+  /// An integer mean is truncated, so it is taken with 8 more bits.
+  template <OpTag Tag>
+  static constexpr auto average() {
+    using namespace pattern;
+    return pass::rule(match<Tag>(real(_1, _2, _3), attributes(_4)), [](auto q, auto scale, auto zero, auto attrs) {
+      return qnn::dequantize(call<Tag>(centred(q, zero) << 8, attrs), scale / 256, 0);
+    });
+  }
+
+  static constexpr auto relu() {
+    using namespace pattern;
+    return pass::rule(stored(match<weft::op::Relu>(_1), _2, _3, _4), [](auto x, auto scale, auto zero, auto attrs) {
+      return maximum(call<op::Quantize>(x, scale, zero, attrs), narrowed<Stored<decltype(attrs)>>(zero));
+    });
+  }
+  static constexpr auto real_relu() {
+    using namespace pattern;
+    return pass::rule(match<weft::op::Relu>(real(_1, _2, _3)), []<class Data>(Data q, auto scale, auto zero) {
+      return qnn::dequantize(maximum(q, narrowed<ElementOf<Data>>(zero)), scale, zero);
+    });
+  }
+  static constexpr auto clamp() {
+    using namespace pattern;
+    return pass::rule(stored(match<weft::op::Clip>(_1, scalar(_2), scalar(_3)), _4, _5, _6),
+                      [](auto x, auto low, auto high, auto scale, auto zero, auto attrs) {
+                        const auto level = [&](auto value) { return call<op::Quantize>(value, scale, zero, attrs); };
+                        return clip(level(x), level(low), level(high));
+                      });
+  }
+
+  static constexpr auto cancel() {
+    using namespace pattern;
+    return pass::rule(such_that(
+                          stored(real(_1, _2, _3), _2, _3, _4),
+                          [](Value result, Value q) { return result.dtype() == q.dtype(); }, _1),
+                      [](auto q, auto...) { return q; });
+  }
+  static constexpr auto rescale() {
+    using namespace pattern;
+    return pass::rule(stored(match<op::Dequantize>(_1, _2, _3, attributes(_4)), _5, _6, _7),
+                      []<class Data>(Data q, auto scale, auto zero, auto from, auto out_scale, auto out_zero, auto to) {
+                        using T = Stored<decltype(to)>;
+                        if constexpr (Data::rank == 0) {
+                          return qnn::requantize<T>(q, scale, zero, out_scale, out_zero, to.get(to_even));
+                        } else {
+                          return qnn::requantize<T>(q, scale, zero, out_scale, out_zero, to.get(to_even),
+                                                    from.get(axis<-1>));
+                        }
+                      });
+  }
+
+  /// The pass, with more rules beside its own.
+  static constexpr auto with(auto... more) {
+    namespace base = weft::op;
+    return pass::rewrite(more..., product<base::Conv2d, op::Conv2d, 0>(), product<base::Dense, op::Dense, 0>(),
+                         product<base::Matmul, op::Matmul, -1>(), picking<base::MaxPool2d>(), picking<base::Reshape>(),
+                         picking<base::Flatten>(), picking<base::Squeeze>(), picking<base::ExpandDims>(),
+                         picking<base::Transpose>(), average<base::AvgPool2d>(), average<base::GlobalAvgPool2d>(),
+                         binary<base::Add, op::Add>(), binary<base::Subtract, op::Subtract>(),
+                         binary<base::Multiply, op::Mul>(), unary<op::Sigmoid>(), unary<op::Tanh>(),
+                         unary<op::Hardswish>(), relu(), real_relu(), clamp(), cancel(), rescale());
+  }
+};
+
+}  // namespace impl
+
+/// A pass that turns floating ops between `dequantize` and `quantize` into integer ops: `conv2d`, `dense` and `matmul`
+/// of 8-bit operands, pools, `+ - *`, `relu`, `clip`, `sigmoid`, `tanh`, `hardswish`, reshapes and `transpose`. A bias
+/// is rounded to the scale of its sums, and each operand of `+` and `-` to that of the result.
+template <TypedFunction Function>
+constexpr auto to_integers(Function module) {
+  return impl::IntegerRules<impl::Later<Function>>::with()(module);
+}
+
+}  // namespace weft::qnn
+#endif  // WEFT_QNN_TO_INTEGERS_HPP
+
+
+namespace weft {
+namespace qnn::impl {
+
+struct KindKey : AttributeKey<"kind"> {};
+
+/// What computes a marked value, which gives it its name.
+enum Kind : std::uint8_t { input, convolution, product, addition, pool };
+
+/// The base of an op that changes nothing, and only tells rules about its operand.
+template <class Base>
+struct Mark : Base {
+  static constexpr bool marks = true;
+};
+template <class Tag>
+concept IsMark = Tag::marks;
+
+struct Input : Mark<Op<"qnn.input", weft::attr::None>> {};
+struct Output : Mark<Op<"qnn.output", weft::attr::None>> {};
+struct Weight : Mark<Op<"qnn.weight", weft::attr::None>> {};
+/// A value that will be rounded to 8 bits, and one that stays in `float`. The error of both is reported.
+struct Rounded : Mark<Op<"qnn.rounded", KindKey>> {};
+struct Reported : Mark<Op<"qnn.reported", KindKey>> {};
+/// What either has become in the integer model.
+struct Compared : Mark<Op<"qnn.compared", KindKey>> {};
+
+}  // namespace qnn::impl
+
+template <qnn::impl::IsMark Tag>
+struct Rel<Tag> : ElementwiseRel<op::Domain::any> {};
+template <qnn::impl::IsMark Tag>
+struct Lower<Tag> {
+  static constexpr auto apply(auto, auto x) { return x; }
+};
+
+namespace qnn::impl {
+
+/// `x` under the name of the kind among `attrs`.
+template <class Attributes>
+constexpr auto tap_by_kind(Attributes, const TensorLike auto& x) {
+  constexpr index_t kind = Attributes{}.get(Attribute<KindKey, input>{}).value;
+  if constexpr (kind == input) return tap<"input">(x);
+  if constexpr (kind == convolution) return tap<"conv2d">(x);
+  if constexpr (kind == product) return tap<"dense">(x);
+  if constexpr (kind == addition) return tap<"add">(x);
+  if constexpr (kind == pool) return tap<"avg_pool">(x);
+}
+
+/// The body of `Function` on a tuple of weights and the data, with both ends noted.
+template <class Function>
+struct Framed {
+  constexpr auto operator()(const auto& weights, const auto& x) const {
+    const auto result = std::apply([&](const auto&... each) { return Function{}(each..., call<Input>(x)); }, weights);
+    return map_fields(std::make_tuple(result), [](auto value) { return call<Output>(value); });
+  }
+};
+
+template <class>
+struct MarkingRules {
+  using Value = pattern::Value;
+  using Conv2d = weft::op::Conv2d;
+  using Dense = weft::op::Dense;
+
+  // What the rules ask about a value.
+
+  /// Whether it depends on the data. The result of a branch, a loop or a packed call is taken to.
+  static constexpr bool varies(Value v) {
+    if (v.is<Input, Conv2d, Dense>() || v.is_opaque()) return true;
+    for (int i = 0; v.is_call() && i < v.operand_count(); ++i) {
+      if (varies(v.operand(i))) return true;
+    }
+    return false;
+  }
+  static constexpr bool is_fixed(Value v) { return !varies(v); }
+  static constexpr bool has_fixed_weights(Value v) {
+    return v.dtype() == DType::float32 && v.operand(0).dtype() == DType::float32 && varies(v.operand(0)) &&
+           is_fixed(v.operand(1)) && (v.operand_count() == 2 || is_fixed(v.operand(2)));
+  }
+  static constexpr bool is_layer(Value v) { return v.is<Conv2d, Dense>() && has_fixed_weights(v); }
+  static constexpr bool is_average(Value v) { return v.is<weft::op::AvgPool2d, weft::op::GlobalAvgPool2d>(); }
+  static constexpr bool is_clamp(Value v) {
+    return v.is<weft::op::Relu>() || (v.is<weft::op::Clip>() && v.operand(1).rank() == 0 && v.operand(2).rank() == 0);
+  }
+  /// Whether it has the scale of its first operand.
+  static constexpr bool picks(Value v) {
+    namespace base = weft::op;
+    return v.is<base::MaxPool2d, base::Reshape, base::Flatten, base::Squeeze, base::ExpandDims, base::Transpose,
+                base::Relu>();
+  }
+  static constexpr bool is_rounded(Value v) { return v.is<Rounded>() || (picks(v) && is_rounded(v.operand(0))); }
+  /// Whether integer ops can compute it, at a scale of its own.
+  static constexpr bool is_computed(Value v) {
+    if (v.is<weft::op::Add>()) return can_be_rounded(v.operand(0)) && can_be_rounded(v.operand(1));
+    if (is_clamp(v)) return v.operand(0).used_once() && is_computed(v.operand(0));
+    return is_layer(v) || (is_average(v) && can_be_rounded(v.operand(0)));
+  }
+  static constexpr bool can_be_rounded(Value v) {
+    return v.is<Rounded>() || is_computed(v) || (picks(v) && can_be_rounded(v.operand(0)));
+  }
+  /// Whether an integer op will read it; one with several users is assumed to have such a user.
+  static constexpr bool is_wanted(Value v) {
+    return !v.used_once() || (picks(v.user()) ? is_wanted(v.user()) : is_computed(v.user()));
+  }
+  static constexpr bool needs_mark(Value v) {
+    return is_computed(v) && !(v.used_once() && (is_clamp(v.user()) || v.user().template is<Rounded, Reported>()));
+  }
+  static constexpr Kind kind_of(Value v) {
+    if (is_clamp(v)) return kind_of(v.operand(0));
+    return v.is<Conv2d>() ? convolution : v.is<Dense>() ? product : is_average(v) ? pool : addition;
+  }
+
+  // First, each layer takes in the constant factors and offsets that follow it.
+
+  template <OpTag Tag>
+  static constexpr auto layer() {
+    using namespace pattern;
+    return such_that(once(match<Tag>(_1, _2, rest, attributes(_3))), [](Value v) { return has_fixed_weights(v); });
+  }
+  static constexpr auto fixed(auto part) {
+    return pattern::such_that(part, [](Value v) { return is_fixed(v); });
+  }
+  /// How many axes follow the channels in the result of a layer.
+  template <OpTag Tag, class Attributes>
+  static constexpr int after_channels = std::same_as<Tag, Conv2d> && !Attributes::has(nhwc) ? 2 : 0;
+
+  /// Whether `Term` has one element, or one for each channel of a layer, and does not broadcast it.
+  template <int After, TensorLike Term, TensorLike Data, TensorLike Weights>
+  static constexpr bool is_per_channel() {
+    bool fits = Term::rank <= Data::rank;
+    for (int at = 0; at < Term::rank; ++at) {
+      const Dim dim = Term::static_type.dims[at];
+      fits = fits && (dim == Dim(1) || (at == Term::rank - 1 - After && dim == Weights::static_type.dims[0]));
+    }
+    return fits;
+  }
+
+  template <OpTag Tag, OpTag Combine>
+  static constexpr auto combination() {
+    if constexpr (std::same_as<Combine, weft::op::Add> || std::same_as<Combine, weft::op::Multiply>) {
+      return pattern::either_order<Combine>(layer<Tag>(), fixed(pattern::_4));
+    } else {
+      return pattern::match<Combine>(layer<Tag>(), fixed(pattern::_4));
+    }
+  }
+  template <OpTag Tag, OpTag Combine>
+  static constexpr auto absorb() {
+    return pass::rule(combination<Tag, Combine>(), []<class Data, class Weights, class Attributes, class Term>(
+                                                       Data x, Weights w, Attributes attrs, Term term, auto... bias) {
+      if constexpr (!is_per_channel<after_channels<Tag, Attributes>, Term, Data, Weights>()) {
+        return pass::keep;
+      } else if constexpr (std::same_as<Combine, weft::op::Add> || std::same_as<Combine, weft::op::Subtract>) {
+        return call<Tag>(x, w, call<Combine>((bias + ... + zeros<float>(w.dim(0_c))), flatten(term)), attrs);
+      } else {
+        return call<Tag>(x, call<Combine>(w, with_trailing_axes<Weights::rank - 1>(flatten(term))),
+                         call<Combine>(bias, flatten(term))..., attrs);
+      }
+    });
+  }
+
+  /// `batch_norm` after a layer is replaced by its own formula, which is a factor and an offset.
+  static constexpr auto expand_norm() {
+    using namespace pattern;
+    const auto layer_result = such_that(_1, [](Value v) { return is_layer(v); });
+    return pass::rule(match<weft::op::BatchNorm>(layer_result, rest, attributes(_2)),
+                      [](auto x, auto attrs, auto... statistics) {
+                        return Lower<weft::op::BatchNorm>::apply(attrs, x, statistics...);
+                      });
+  }
+  static constexpr auto matmul_as_dense() {
+    using namespace pattern;
+    return pass::rule(such_that(match<weft::op::Matmul>(_1, _2),
+                                [](Value v) { return has_fixed_weights(v) && v.operand(1).rank() == 2; }),
+                      [](auto x, auto w) { return weft::dense(x, transpose(w)); });
+  }
+
+  /// Replaces a `Tag` by its operand.
+  template <OpTag Tag>
+  static constexpr auto drop() {
+    using namespace pattern;
+    return pass::rule(match<Tag>(_1, attributes(_2)), [](auto x, auto) { return x; });
+  }
+
+  // Then the results of integer ops are marked, and last the operands of layers that are still in `float`.
+
+  template <OpTag Tag, Kind Which, IsMark As>
+  static constexpr auto mark() {
+    using namespace pattern;
+    const auto applies = [](Value v) {
+      return needs_mark(v) && kind_of(v) == Which && is_wanted(v) == std::same_as<As, Rounded>;
+    };
+    return pass::rule(such_that(named(_1, match<Tag>(others, attributes(_2))), applies),
+                      [](auto value, auto) { return call<As>(value, Attribute<KindKey, Which>{}); });
+  }
+
+  template <OpTag Tag>
+  static constexpr auto mark_input() {
+    using namespace pattern;
+    return pass::rule(such_that(match<Tag>(_1, _2, rest, attributes(_3)),
+                                [](Value v) { return is_layer(v) && !is_rounded(v.operand(0)); }),
+                      [](auto x, auto w, auto attrs, auto... bias) {
+                        return call<Tag>(call<Rounded>(x, Attribute<KindKey, input>{}), w, bias..., attrs);
+                      });
+  }
+  template <OpTag Tag>
+  static constexpr auto mark_weight() {
+    using namespace pattern;
+    return pass::rule(
+        such_that(match<Tag>(_1, _2, rest, attributes(_3)),
+                  [](Value v) { return is_layer(v) && !v.operand(1).template is<Weight>(); }),
+        [](auto x, auto w, auto attrs, auto... bias) { return call<Tag>(x, call<Weight>(w), bias..., attrs); });
+  }
+
+  template <OpTag... Combine>
+  static constexpr auto absorbing() {
+    return pass::rewrite(matmul_as_dense(), expand_norm(), absorb<Conv2d, Combine>()..., absorb<Dense, Combine>()...);
+  }
+  template <Kind... Which>
+  static constexpr auto then_marking(auto before) {
+    namespace base = weft::op;
+    return before.then(mark<Conv2d, convolution, Rounded>(), mark<Conv2d, convolution, Reported>(),
+                       mark<Dense, product, Rounded>(), mark<Dense, product, Reported>(),
+                       mark<base::Add, addition, Rounded>(), mark<base::AvgPool2d, pool, Rounded>(),
+                       mark<base::GlobalAvgPool2d, pool, Rounded>(), mark<base::Relu, Which, Rounded>()...,
+                       mark<base::Relu, Which, Reported>()..., mark<base::Clip, Which, Rounded>()...,
+                       mark<base::Clip, Which, Reported>()...);
+  }
+
+  static constexpr auto all() {
+    namespace base = weft::op;
+    return then_marking<convolution, product, addition, pool>(
+               absorbing<base::Add, base::Subtract, base::Multiply, base::Divide>())
+        .then(mark_input<Conv2d>(), mark_input<Dense>(), mark_weight<Conv2d>(), mark_weight<Dense>())
+        .then(drop<Input>(), drop<Output>());
+  }
+};
+
+/// The module of `Function` for these arguments, marked.
+template <class Function, class Weights, class Data>
+constexpr auto marked() {
+  constexpr auto framed = pass::inline_calls(module_of<Fn<Framed<Function>>{}, Weights, Data>);
+  return pass::cse(MarkingRules<Later<Function>>::all()(pass::cse(pass::dead_code(pass::drop_taps(framed)))));
+}
+
+}  // namespace qnn::impl
+}  // namespace weft
+#endif  // WEFT_QNN_MARKING_HPP
+
+#ifndef WEFT_QNN_WEIGHTS_HPP
+#define WEFT_QNN_WEIGHTS_HPP
+// 8-bit weights for `dense` that need no calibration, as transformers use.
+
+
+namespace weft {
+namespace qnn {
+namespace op {
+struct SymmetricScales : Op<"qnn.symmetric_scales", weft::attr::None> {};
+struct WeightOnlyDense : Op<"qnn.weight_only_dense", weft::attr::Units> {};
+struct DynamicDense : Op<"qnn.dynamic_dense", weft::attr::Units> {};
+}  // namespace op
+
+namespace impl {
+
+/// The product of two such scales is still a normal number.
+inline constexpr float least_scale = 1e-18F;
+
+/// The scale that maps `largest` to 127. It is never 0, and NaN stays NaN.
+constexpr auto symmetric_scale(const TensorLike auto& largest) { return maximum(largest / 127, least_scale); }
+
+struct ScaledDenseRel {
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType scales,
+                                    std::same_as<TensorType> auto... bias)
+    requires(sizeof...(bias) <= 1)
+  {
+    require_dtype<"needs float data and scales, and an int8_t weight">(
+        x, x.dtype == DType::float32 && scales.dtype == x.dtype && weight.dtype == DType::int8);
+    const TensorType result = Rel<weft::op::Dense>::infer(attrs, x, weight.with_dtype(x.dtype), bias...);
+    require_per_channel(result, -1, scales, weight.leading(0));
+    return result;
+  }
+};
+
+}  // namespace impl
+}  // namespace qnn
+
+template <>
+struct Rel<qnn::op::SymmetricScales> {
+  static constexpr TensorType infer(auto, TensorType weight) {
+    require_floating(weight);
+    return tensor_type<float>(weight.dim(0));
+  }
+};
+template <>
+struct Lower<qnn::op::SymmetricScales> {
+  static constexpr auto apply(auto, auto weight) {
+    const auto rows = flatten(expand_dims(as_type<float>(weight), axis<1>), axis<1>);
+    return qnn::impl::symmetric_scale(max(abs(rows), axis<1>, allow_empty));
+  }
+};
+
+template <>
+struct Rel<qnn::op::WeightOnlyDense> : qnn::impl::ScaledDenseRel {};
+template <>
+struct Lower<qnn::op::WeightOnlyDense> {
+  /// Once the weight is bound, the product reads it as bytes.
+  static constexpr auto apply(auto, auto x, auto weight, auto scales, auto... bias) {
+    return dense(x, cast<float>(weight) * qnn::impl::float_scale<1>(scales), bias...);
+  }
+};
+
+template <>
+struct Rel<qnn::op::DynamicDense> : qnn::impl::ScaledDenseRel {};
+template <>
+struct Lower<qnn::op::DynamicDense> {
+  static constexpr auto apply(auto, auto x, auto weight, auto scales, auto... bias) {
+    const auto row_scales = qnn::impl::symmetric_scale(max(abs(x), axis<-1>, keepdims, allow_empty));
+    const auto sums = dense(cast<std::int8_t>(round(x * (1 / row_scales))), weight, out_type<std::int32_t>);
+    return ((cast<float>(sums) * row_scales * qnn::impl::float_scale<0>(scales)) + ... + bias);
+  }
+};
+
+namespace qnn {
+
+/// For each index along the first axis, the scale with which `quantize<int8_t>(weight, scales, 0, axis<0>)` spans
+/// -127 to 127.
+WEFT_FUNCTION(symmetric_scales, op::SymmetricScales);
+
+/// `weight_only_dense(x, weight, scales, bias)`, where the bias is optional, is `dense` of `float` data and an `int8_t`
+/// weight with a scale for each output. Bind the weight, or it is converted on every call.
+WEFT_FUNCTION(weight_only_dense, op::WeightOnlyDense);
+
+/// The same, except that each row of `x` is rounded to 8 bits, with a scale of its own, and the product is in integers.
+WEFT_FUNCTION(dynamic_dense, op::DynamicDense);
+
+namespace impl {
+
+/// The body of `Function` with `Tag` in place of each `dense`.
+template <OpTag Tag, class Function>
+struct WithByteWeights {
+  static constexpr auto rule() {
+    using namespace pattern;
+    const auto in_float = [](Value layer) {
+      return layer.dtype() == DType::float32 && layer.operand(0).dtype() == DType::float32;
+    };
+    return pass::rule(such_that(match<weft::op::Dense>(_1, _2, rest, attributes(_3)), in_float),
+                      [](auto x, auto weight, auto attrs, auto... bias) {
+                        const auto scales = qnn::symmetric_scales(weight);
+                        return call<Tag>(x, qnn::quantize<std::int8_t>(weight, scales, 0, axis<0>), scales, bias...,
+                                         attrs);
+                      });
+  }
+
+  template <class... Arguments>
+  constexpr auto operator()(const Arguments&... arguments) const {
+    return pass::rewrite(rule())(module_of<Function{}, Arguments...>)(arguments...);
+  }
+};
+
+}  // namespace impl
+
+/// A `fn` like `f`, in which every `float` `dense` is a `weight_only_dense`. `bind` quantizes the weights, once.
+template <class Body>
+constexpr auto weight_only(Fn<Body>) {
+  return fn(impl::WithByteWeights<op::WeightOnlyDense, Fn<Body>>{});
+}
+/// The same with `dynamic_dense`.
+template <class Body>
+constexpr auto dynamic(Fn<Body>) {
+  return fn(impl::WithByteWeights<op::DynamicDense, Fn<Body>>{});
+}
+
+}  // namespace qnn
+}  // namespace weft
+#endif  // WEFT_QNN_WEIGHTS_HPP
+
+
+namespace weft::qnn::impl {
+
+template <class Unused>
+struct ProgramRules {
+  using Marking = MarkingRules<Unused>;
+  using Integers = IntegerRules<Unused>;
+
+  template <IsMark Tag>
+  static constexpr auto tapped() {
+    using namespace pattern;
+    return pass::rule(match<Tag>(_1, attributes(_2)), [](auto x, auto attrs) { return tap_by_kind(attrs, x); });
+  }
+
+  /// Each mark gets a tap of two elements, which `patch` turns into its scale and its zero point.
+  template <IsMark Tag>
+  static constexpr auto simulated() {
+    using namespace pattern;
+    return pass::rule(match<Tag>(_1, attributes(_2)), [](auto x, auto attrs) {
+      [[maybe_unused]] const auto given = tap_by_kind(attrs, full<float>(sum(x), 2_c));
+      if constexpr (std::same_as<Tag, Rounded>) {
+        const auto scale = slice(given, 0_c);
+        const auto zero = cast<std::uint8_t>(slice(given, 1_c));
+        return qnn::dequantize(call<Compared>(qnn::quantize<std::uint8_t>(x, scale, zero), attrs), scale, zero);
+      } else {
+        return call<Compared>(x, attrs);
+      }
+    });
+  }
+
+  /// A channel's weights span -127 to 127, unless its bias would then leave the sums no room.
+  template <OpTag Tag>
+  static constexpr auto byte_weights() {
+    using namespace pattern;
+    return pass::rule(
+        match<Tag>(named(_1, match<op::Dequantize>(anything, _2, anything)), match<Weight>(_3), rest, attributes(_4)),
+        [](auto x, auto scale, auto weight, auto attrs, auto... bias) {
+          auto scales = qnn::symmetric_scales(weight);
+          if constexpr (sizeof...(bias) > 0) {
+            scales = maximum(scales, weft::abs(bias...) / (scale * 0x1p30));
+          }
+          const auto bytes = qnn::quantize<std::int8_t>(weight, scales, 0, axis<0>);
+          return call<Tag>(x, qnn::dequantize(bytes, scales, 0, axis<0>), bias..., attrs);
+        });
+  }
+
+  static constexpr auto calibrating() {
+    return pass::rewrite(tapped<Rounded>(), tapped<Reported>(), Marking::template drop<Weight>());
+  }
+  static constexpr auto simulating() { return pass::rewrite(simulated<Rounded>(), simulated<Reported>()); }
+  static constexpr auto converting() {
+    return Integers::with(byte_weights<weft::op::Conv2d>(), byte_weights<weft::op::Dense>());
+  }
+  template <bool Taps>
+  static constexpr auto finishing() {
+    if constexpr (Taps) {
+      return pass::rewrite(tapped<Compared>());
+    } else {
+      return pass::rewrite(Marking::template drop<Compared>());
+    }
+  }
+};
+
+/// The body of the float model, with a tap at each mark.
+template <class Function>
+struct TappedFloats {
+  template <class Weights, class Data>
+  constexpr auto operator()(const Weights& weights, const Data& x) const {
+    return ProgramRules<Later<Function>>::calibrating()(marked<Function, Weights, Data>())(weights, x);
+  }
+};
+
+/// The body of the integer model, which is given a scale and a zero point for each of those taps. With `Taps` it has
+/// the same ones.
+template <class Function, bool Taps>
+struct InIntegers {
+  template <class Parameters, class Weights, class Data>
+  constexpr auto operator()(const Parameters& parameters, const Weights& weights, const Data& x) const {
+    using Rules = ProgramRules<Later<Function>>;
+    constexpr auto simulated = patch(Rules::simulating()(marked<Function, Weights, Data>()));
+    constexpr auto converted = Rules::converting()(pass::dead_code(module_of<simulated, Parameters, Weights, Data>));
+    const auto results = Rules::template finishing<Taps>()(converted)(parameters, weights, x);
+    if constexpr (Taps) {
+      return results;
+    } else {
+      return std::get<0>(results);
+    }
+  }
+};
+
+}  // namespace weft::qnn::impl
+#endif  // WEFT_QNN_PROGRAMS_HPP
+
+#ifndef WEFT_RUNTIME_MODEL_HPP
+#define WEFT_RUNTIME_MODEL_HPP
+// `bind` and `reserve`.
+
+#include <memory>
+
+#ifndef WEFT_RUNTIME_SESSION_HPP
+#define WEFT_RUNTIME_SESSION_HPP
+// Sessions, with their own type or with only a signature.
+
+#include <memory>
+
+#ifndef WEFT_RUNTIME_WORKSPACE_HPP
+#define WEFT_RUNTIME_WORKSPACE_HPP
+// What a session owns: all the memory that its calls can need, and the limits within which that holds.
+
+#include <array>
+#include <memory>
+#include <vector>
+
+#ifndef WEFT_RUNTIME_RESERVATION_HPP
+#define WEFT_RUNTIME_RESERVATION_HPP
+// The most memory that a program can need while its inputs stay within given ranges.
+
+#include <vector>
+
+#ifndef WEFT_RUNTIME_BOUNDS_HPP
+#define WEFT_RUNTIME_BOUNDS_HPP
+// Bounds a program's sizes over a range of inputs. Running the size program on the largest input is not enough: a
+// shorter row gives a taller tile, and a smaller start a longer slice.
+
+#include <cmath>
+#include <concepts>
+
+#ifndef WEFT_RUNTIME_INTERVAL_HPP
+#define WEFT_RUNTIME_INTERVAL_HPP
+// Ranges of integers, and what each operation of a size program does to them.
+
+#include <cstdint>
 
 
 namespace weft::detail {
+namespace intervals {  // so that its operators hide none of weft's
 
-class Blocks {
- public:
-  /// `targets` holds the types whose symbols the last block must know.
-  constexpr Blocks(Segments& segments, const List<int>& results, const List<StaticType>& targets)
-      : segments_(segments), unit_(segments.unit), script_(segments.script), copies_(segments.values.size, {-1, -1}) {
-    for (const Leaf& leaf : unit_.leaves) binds_ = binds_ || leaf.bound;
-    const int last = script_.instructions.size - 1;
-    for (current_ = last; current_ >= 0; --current_) {
-      if (script_.instructions.items[current_].what != Command::block) continue;
-      first_record_ = script_.records.size;
-      first_operand_ = script_.operands.size;
-      uses_.push({current_, wanted_.size, 0});
-      List<int> outputs;
-      for (int at = segments.segments.items[current_].first_member; at >= 0; at = segments.members.items[at].next) {
-        const Segments::Member member = segments.members.items[at];
-        const bool is_update = member.checked && segments.values.items[member.record].member != at;
-        if (member.reg < 0 && !member.checked) continue;
-        const int copy = is_update ? copy_record(member.record) : copy_of(member.record);
-        if (member.reg >= 0) outputs.push(add_output(copy, member.reg));
+/// The integers from `low` to `high`, both included. INT64_MIN and INT64_MAX stand for no bound, and arithmetic
+/// saturates to them.
+struct Interval {
+  index_t low, high;
+};
+
+inline constexpr Interval any_integer{INT64_MIN, INT64_MAX}, no_integer{INT64_MAX, INT64_MIN};
+
+inline namespace WEFT_ISA {
+
+constexpr bool is_empty(Interval a) { return a.low > a.high; }
+constexpr bool contains(Interval a, index_t value) { return a.low <= value && value <= a.high; }
+constexpr bool is_unbounded(index_t bound) { return bound == INT64_MIN || bound == INT64_MAX; }
+
+/// Keeps INT64_MAX out of `low` and INT64_MIN out of `high`, where they would be taken for infinities.
+constexpr Interval between(index_t low, index_t high) {
+  return {smaller(low, INT64_MAX - 1), larger(high, INT64_MIN + 1)};
+}
+constexpr Interval common(Interval a, Interval b) { return {larger(a.low, b.low), smaller(a.high, b.high)}; }
+constexpr Interval hull(Interval a, Interval b) {
+  return is_empty(a) ? b : is_empty(b) ? a : Interval{smaller(a.low, b.low), larger(a.high, b.high)};
+}
+/// Drops `value` if it is at an end.
+constexpr Interval without(Interval a, index_t value) {
+  if (is_unbounded(value)) return a;
+  return {a.low + (a.low == value ? 1 : 0), a.high - (a.high == value ? 1 : 0)};
+}
+
+/// `a op b` for two bounds. A sum's must be of the same side.
+inline index_t combine_bounds(SizeOp op, index_t a, index_t b) {
+  bool beyond = is_unbounded(a) || (op != SizeOp::divide && is_unbounded(b));
+  const index_t exact = compute_size(op, a, b, beyond);
+  if (!beyond || (op == SizeOp::multiply && (a == 0 || b == 0))) return exact;
+  if (op == SizeOp::add) return (is_unbounded(b) ? b : a) < 0 ? INT64_MIN : INT64_MAX;
+  return (a < 0) != (b < 0) ? INT64_MIN : INT64_MAX;
+}
+
+inline Interval over_corners(SizeOp op, Interval a, Interval b) {
+  if (is_empty(a) || is_empty(b)) return no_integer;
+  const index_t corners[] = {combine_bounds(op, a.low, b.low), combine_bounds(op, a.low, b.high),
+                             combine_bounds(op, a.high, b.low), combine_bounds(op, a.high, b.high)};
+  Interval result = no_integer;
+  for (const index_t corner : corners) result = hull(result, between(corner, corner));
+  return result;
+}
+
+inline Interval operator+(Interval a, Interval b) {
+  return between(combine_bounds(SizeOp::add, a.low, b.low), combine_bounds(SizeOp::add, a.high, b.high));
+}
+inline Interval operator*(Interval a, Interval b) { return over_corners(SizeOp::multiply, a, b); }
+inline Interval operator-(Interval a) { return a * Interval{-1, -1}; }
+inline Interval operator-(Interval a, Interval b) { return a + -b; }
+/// Rounds down, and leaves out a divisor of 0.
+inline Interval operator/(Interval a, Interval b) {
+  return hull(over_corners(SizeOp::divide, a, common(b, {INT64_MIN, -1})),
+              over_corners(SizeOp::divide, a, common(b, {1, INT64_MAX})));
+}
+
+/// Holds every value that `compute_size` gives, without overflow, on members of `a` and `b`.
+inline Interval result_range(SizeOp op, Interval a, Interval b) {
+  if (is_empty(a) || is_empty(b)) return no_integer;
+  switch (op) {
+    case SizeOp::add: return a + b;
+    case SizeOp::subtract: return a - b;
+    case SizeOp::multiply: return a * b;
+    case SizeOp::divide:
+      if (a.low == INT64_MIN && contains(b, -1)) return any_integer;  // that quotient wraps
+      return hull(a / b, contains(b, 0) ? Interval{0, 0} : no_integer);
+    case SizeOp::minimum: return {smaller(a.low, b.low), smaller(a.high, b.high)};
+    case SizeOp::maximum: return {larger(a.low, b.low), larger(a.high, b.high)};
+    case SizeOp::equal: return {a.low == b.high && a.high == b.low ? 1 : 0, is_empty(common(a, b)) ? 0 : 1};
+    case SizeOp::less: return {a.high < b.low ? 1 : 0, a.low < b.high ? 1 : 0};
+    default: return hull(without(a, 1), contains(a, 1) ? b : no_integer);
+  }
+}
+
+/// Holds every value of one operand, the left one if `left`, that gives a member of `result` with a member of `other`.
+inline Interval operand_range(SizeOp op, bool left, Interval result, Interval other) {
+  const Interval one{1, 1}, upward{0, INT64_MAX};
+  switch (op) {
+    case SizeOp::add: return result - other;
+    case SizeOp::subtract: return left ? result + other : other - result;
+    case SizeOp::multiply:
+      if (contains(result, 0) && contains(other, 0)) return any_integer;
+      return common(result / other, -(-result / other));  // the quotient is exact, so it may be rounded either way
+    case SizeOp::divide:
+      return left && other.low > 0 ? hull(result * other, (result + one) * other - one) : any_integer;
+    case SizeOp::minimum: return other.low > result.high ? result : result + upward;
+    case SizeOp::maximum: return other.high < result.low ? result : result - upward;
+    case SizeOp::equal: return result.low == 1 ? other : any_integer;
+    case SizeOp::less:
+      if (result.low == 1) return left ? other - upward - one : other + upward + one;
+      return result.high == 1 ? any_integer : left ? other + upward : other - upward;
+    default: return left ? hull(result, one) : other.low == 1 && other.high == 1 ? result : any_integer;
+  }
+}
+
+}  // namespace WEFT_ISA
+}  // namespace intervals
+
+using intervals::any_integer, intervals::Interval, intervals::no_integer;
+
+}  // namespace weft::detail
+#endif  // WEFT_RUNTIME_INTERVAL_HPP
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+/// An interval for each entry of a size program. As a template it costs nothing to build unless it is used.
+template <std::same_as<Plan> SizeProgram>
+struct SizeBox {
+  const SizeProgram& plan;
+  Interval* sizes;
+
+  Interval operator[](Ref ref) const { return is_fixed(ref) ? intervals::between(ref, ref) : sizes[entry_of(ref)]; }
+
+  /// Drops values that no run which passes its checks can have. Returns false if an entry has none left.
+  bool contract() const {
+    bool changed = true;
+    const auto keep = [&](Ref ref, Interval allowed) {
+      const Interval before = (*this)[ref], after = common(before, allowed);
+      if (!is_fixed(ref)) sizes[entry_of(ref)] = after;
+      changed = changed || after.low != before.low || after.high != before.high;
+      return !is_empty(after);
+    };
+    for (int round = 0; round < most_rounds && changed; ++round) {
+      changed = false;
+      for (int id = 0; id < plan.size_count; ++id) {
+        if (is_computed(ref_to(id)) && !keep(ref_to(id), forward(ref_to(id)))) return false;
       }
-      for (int i = 0; current_ == last && i < results.size; ++i) outputs.push(copy_of(results[i]));
-      for (int i = 0; current_ == last && i < targets.size; ++i) mention(targets[i]);
-      keep(outputs, current_ == last);
-    }
-    for (const Use& use : uses_) connect(use);
-  }
-
- private:
-  struct Copy {
-    int instruction, id;
-  };
-  /// A port, and the record of its block that it feeds; -1 for an output.
-  struct Wanted {
-    Port port;
-    int record;
-  };
-  struct Use {
-    int instruction, first_wanted, wanted_count;
-  };
-
-  constexpr int add(RecordKind kind, const StaticType& type, index_t bits, const int* ids = nullptr, int count = 0,
-                    const Descriptor* op = nullptr) {
-    const int first = script_.operands.size;
-    for (int i = 0; i < count; ++i) script_.operands.push(ids[i]);
-    return script_.records.push({kind, type, bits, first, count, op, nullptr}) - first_record_;
-  }
-  constexpr bool folds() const { return binds_ && segments_.segments.items[current_].folds; }
-  constexpr int add_input(Port port, bool strided = false) {
-    port.bound = port.bound && folds();
-    const int id = add(port.type.rank < 0 ? RecordKind::size_input : RecordKind::input, port.type,
-                       (strided ? strided_input : 0) | (port.bound ? bound_input : 0));
-    wanted_.push({port, id});
-    return id;
-  }
-  constexpr int add_output(int copy, int reg) {
-    if (script_.records[first_record_ + copy].type.rank < 0)
-      copy = add(RecordKind::number, Shaped<index_t>::static_type, 0, &copy, 1);
-    wanted_.push({port_of(reg, script_.records[first_record_ + copy].type), -1});
-    return copy;
-  }
-  constexpr int add_extent(int id, int axis) {
-    const StaticType& type = unit_.records[id].type;
-    return add_input({type.rank < 0 ? Port::From::value : Port::From::extent,
-                      segments_.values[id].bound,
-                      segments_.register_of(id),
-                      -1,
-                      axis,
-                      {DType::int64, size_rank, type.dims + axis}});
-  }
-
-  /// Gives the block the value of each symbol of `type` that is known before it, unless record `own` is its source.
-  constexpr void mention(const StaticType& type, int own = -1) {
-    for (int axis = extent_count(type.rank) - 1; axis >= 0; --axis) {
-      const Dim& dim = type.dims[axis];
-      if (dim.term0 == 0) continue;
-      const std::uint64_t names[] = {dim.name0, dim.name1, dim.name2, dim.name3};
-      for (const std::uint64_t name : names) {
-        const int at = name == 0 ? -1 : segments_.find_symbol(name, current_);
-        if (at < 0 || segments_.symbols[at].record == own) continue;
-        const Segments::Symbol symbol = segments_.symbols[at];
-        while (mentioned_.size <= at) mentioned_.push(-1);
-        if (mentioned_[at] == current_) continue;
-        mentioned_[at] = current_;
-        is_inside(symbol.record) ? copy_of(symbol.record) : add_extent(symbol.record, symbol.axis);
+      for (int i = 0; i < plan.check_count; ++i) {
+        if (!keep(plan.checks[i].condition, without((*this)[plan.checks[i].condition], 0))) return false;
       }
-    }
-  }
-
-  constexpr bool is_inside(int id) const {
-    const Segments::Value& value = segments_.values.items[id];
-    return value.light || (value.member >= 0 && value.after >= current_);  // later, if it was light once
-  }
-
-  constexpr int copy_of(int id) {
-    if (id < 0) return -1;
-    if (copies_.items[id].instruction == current_) return copies_.items[id].id;
-    const Record& record = unit_.records.items[id];
-    int copy = 0;
-    if (is_inside(id)) {
-      copy = copy_record(id);
-    } else {
-      copy = add_input(port_of(segments_.register_of(id), record.type, segments_.values.items[id].bound),
-                       segments_.is_strided(id));
-      // What a block computes agrees with its symbols already.
-      if (segments_.values.items[id].member < 0) mention(record.type, id);
-    }
-    copies_.items[id] = {current_, copy};
-    return copy;
-  }
-
-  constexpr int copy_record(int id) {
-    const Record& record = unit_.records.items[id];
-    if (record.kind == RecordKind::table)
-      return add_input({Port::From::table, binds_, -1, -1, record.bits, record.type});
-    if (record.kind == RecordKind::extent && !is_inside(unit_.operand(id, 0)))
-      return add_extent(unit_.operand(id, 0), static_cast<int>(record.bits));
-    if (record.kind == RecordKind::dimension || (record.kind == RecordKind::call && record.op->role == Role::cast))
-      mention(record.type, id);
-    const int first = pending_.size;
-    for (int i = 0; i < record.count; ++i) {
-      const int copy = copy_of(unit_.operands.items[record.first_operand + i]);
-      pending_.push(copy);
-    }
-    pending_.size = first;
-    const int copy = add(record.kind, record.type, record.bits, pending_.items + first, record.count, record.op);
-    if (is_literal(record)) wanted_.push({{Port::From::literal, folds(), -1, -1, record.bits, record.type}, copy});
-    return copy;
-  }
-
-  static constexpr bool is_literal(const Record& record) {
-    return record.kind == RecordKind::literal || record.kind == RecordKind::size_literal;
-  }
-
-  constexpr bool alike(const BlockSource& a, const BlockSource& b) const {
-    if (a.folds != b.folds || a.record_count != b.record_count || a.result_count != b.result_count || a.last || b.last)
-      return false;
-    const Record *left = script_.records.items + a.first_record, *right = script_.records.items + b.first_record;
-    const int count = b.first_result + b.result_count - right->first_operand;
-    for (int i = 0, from = left->first_operand, to = right->first_operand; i < count; ++i) {
-      if (from + i >= to || script_.operands.items[from + i] != script_.operands.items[to + i]) return false;
-    }
-    for (const Record* end = left + a.record_count; left != end; ++left, ++right) {
-      if (left->kind != right->kind || left->count != right->count || (left->bits != right->bits && !is_literal(*left)))
-        return false;
-      if (left->has_op() ? !same_address(left->op, right->op) : !same_type(left->type, right->type)) return false;
+      for (int id = plan.size_count - 1; id >= 0; --id) {
+        const SizeStep& step = plan.sizes[id];
+        if (!is_computed(ref_to(id))) continue;
+        if (!keep(step.a, backward(step, true, sizes[id])) || !keep(step.b, backward(step, false, sizes[id])))
+          return false;
+      }
     }
     return true;
   }
 
-  constexpr void keep(const List<int>& outputs, bool last) {
-    uses_[uses_.size - 1].wanted_count = wanted_.size - uses_[uses_.size - 1].first_wanted;
-    const Segments::Segment& segment = segments_.segments.items[current_];
-    const BlockSource block{first_record_,         script_.records.size - first_record_,
-                            script_.operands.size, outputs.size,
-                            segment.weight,        segment.repeats,
-                            segment.folds,         last};
-    Instruction& instruction = script_.instructions.items[current_];
-    if (block.record_count == 0 && !last) {
-      instruction.what = Command::nothing;
-      return;
-    }
-    for (const int output : outputs) script_.operands.push(output);
-    while (varies_.size < script_.records.size) varies_.push(false);
-    while (instruction.which < script_.blocks.size && !alike(script_.blocks.items[instruction.which], block))
-      ++instruction.which;
-    if (instruction.which == script_.blocks.size) {
-      script_.blocks.push(block);
-      return;
-    }
-    BlockSource& known = script_.blocks.items[instruction.which];
-    known.repeats = known.repeats || block.repeats;
-    for (int i = 0; i < block.record_count; ++i) {
-      if (script_.records.items[known.first_record + i].bits != script_.records.items[first_record_ + i].bits)
-        varies_[known.first_record + i] = true;
-    }
-    script_.records.size = first_record_;
-    script_.operands.size = first_operand_;
+  bool is_computed(Ref ref) const { return !is_fixed(ref) && step_of(ref).op > SizeOp::alias; }
+
+ private:
+  static constexpr int most_rounds = 6;
+
+  const SizeStep& step_of(Ref ref) const { return plan.sizes[entry_of(ref)]; }
+  bool is_flag(Ref ref) const {
+    return is_computed(ref) && (step_of(ref).op == SizeOp::equal || step_of(ref).op == SizeOp::less);
   }
 
-  constexpr void connect(const Use& use) {
-    Instruction& instruction = script_.instructions.items[use.instruction];
-    if (instruction.what == Command::nothing) return;
-    const int first_record = script_.blocks.items[instruction.which].first_record;
-    const Wanted *first = wanted_.items + use.first_wanted, *end = first + use.wanted_count;
-    instruction.first_port = script_.ports.size;
-    for (const Wanted* at = first; at != end; ++at) {
-      if (at->record < 0) continue;
-      if (at->port.from == Port::From::literal) {
-        if (!varies_[first_record + at->record]) continue;
-        Record& record = script_.records[first_record + at->record];
-        record.kind = record.type.rank < 0 ? RecordKind::size_input : RecordKind::input;
-        record.bits = at->port.bound ? bound_input : 0;
-      }
-      script_.ports.push(at->port);
-    }
-    instruction.inputs = script_.ports.size - instruction.first_port;
-    for (const Wanted* at = first; at != end; ++at) {
-      if (at->record < 0) script_.ports.push(at->port);
-    }
-    instruction.outputs = script_.ports.size - instruction.first_port - instruction.inputs;
+  Interval backward(const SizeStep& step, bool left, Interval result) const {
+    const Interval other = (*this)[left ? step.b : step.a];
+    const Interval own = common((*this)[left ? step.a : step.b], operand_range(step.op, left, result, other));
+    if (step.op == SizeOp::equal && result.high == 0 && other.low == other.high) return without(own, other.low);
+    return step.op == SizeOp::multiply && !contains(result, 0) ? without(own, 0) : own;
   }
 
-  Segments& segments_;
-  Module& unit_;
-  Script& script_;
-  List<Copy> copies_;    // of each record, in the block that was last to need it
-  List<int> mentioned_;  // the same for each symbol
-  List<int> pending_;    // the operands of the records that are being copied
-  List<bool> varies_;    // for each record of a block
-  List<Wanted> wanted_;
-  List<Use> uses_;
-  int current_ = 0, first_record_ = 0, first_operand_ = 0;
-  bool binds_ = false;
+  /// A sum with a term `flag * value` is a choice, which is bounded one case at a time.
+  Interval forward(Ref ref) const {
+    const SizeStep& step = step_of(ref);
+    Interval result = result_range(step.op, (*this)[step.a], (*this)[step.b]);
+    for (int side = 0; side < 2 && step.op == SizeOp::add; ++side) {
+      Ref flag = side == 0 ? step.a : step.b;
+      if (is_computed(flag) && step_of(flag).op == SizeOp::multiply)
+        flag = is_flag(step_of(flag).a) ? step_of(flag).a : step_of(flag).b;
+      if (is_flag(flag)) result = common(result, hull(supposing(flag, 0, ref, 3), supposing(flag, 1, ref, 3)));
+    }
+    return result;
+  }
+
+  /// The range of `ref` in the runs where `flag` is `value`, looking `depth` steps back.
+  Interval supposing(Ref flag, index_t value, Ref ref, int depth) const {
+    const SizeStep& test = step_of(flag);
+    if (ref == flag) return common((*this)[ref], {value, value});
+    if (!is_fixed(ref) && (ref == test.a || ref == test.b)) return backward(test, ref == test.a, {value, value});
+    if (depth == 0 || !is_computed(ref)) return (*this)[ref];
+    const SizeStep& step = step_of(ref);
+    return common((*this)[ref], result_range(step.op, supposing(flag, value, step.a, depth - 1),
+                                             supposing(flag, value, step.b, depth - 1)));
+  }
 };
 
-}  // namespace weft::detail
-#endif  // WEFT_PROCEDURE_BLOCKS_HPP
-
-#ifndef WEFT_PROCEDURE_CONTROL_HPP
-#define WEFT_PROCEDURE_CONTROL_HPP
-// Walks a flat module and writes its instructions. The blocks among them get their ports later.
-
-#ifndef WEFT_PROCEDURE_UPDATES_HPP
-#define WEFT_PROCEDURE_UPDATES_HPP
-// Turns a call that replaces part of a tensor into an instruction, and works out whether it may do so in place.
-
-
-namespace weft::detail {
-
-class Updates {
+/// Branch and bound. Intervals forget that `12288 / row * row` is small, but not by much when `row` varies little, so
+/// the box of inputs in which a size may be largest is cut in two, until that size is nearly reached.
+template <std::same_as<Plan> SizeProgram>
+class SizeSearch {
  public:
-  constexpr Updates(Segments& segments, const List<int>& results)
-      : segments_(segments), unit_(segments.unit), script_(segments.script), results_(results) {}
+  explicit SizeSearch(const SizeProgram& plan)
+      : plan_(plan),
+        capacity_(larger(32, smaller(1024, (1 << 18) / (plan.size_count + 1)))),
+        memory_(allocate(index_t{capacity_} * plan.size_count * index_t{sizeof(Interval)})),
+        marks_(allocate(2 * index_t{plan.size_count})) {}
 
-  /// `owned` says whether anything but the readers in this scope could still want the old value.
-  constexpr void add(int id, bool owned) {
-    const int base = unit_.operand(id, 0);
-    const bool copied = segments_.values[base].light || segments_.is_strided(base);
-    const bool in_place = copied || (owned && clear_readers(id, base));
-    segments_.check(id);
-    const StaticType type = unit_.records[id].type;
-    const Port ports[] = {segments_.stored(base), segments_.stored(unit_.operand(id, 1)),
-                          segments_.stored(unit_.operand(id, 2)), port_of(script_.add_register(), type),
-                          port_of(script_.add_register(), type)};
-    const Descriptor& op = *unit_.records[id].op;
-    const auto along = static_cast<int>(op.attribute_count > 0 ? op.attributes[0].values[0] : 0);
-    const int update = segments_.add(Command::update, (along + type.rank) % type.rank);
-    script_.connect(update, ports, 5, 3);
-    script_.instructions[update].in_place = in_place;
-    // A leaf belongs to the caller; `mark_chain` finds those that may be written.
-    if (in_place && ports[0].reg >= unit_.leaves.size) script_.owners[ports[3].reg] = script_.owners[ports[0].reg];
-    segments_.define(id, ports[3].reg, update);
-  }
-
-  /// If result `which` is a leaf after some updates in place, lets them work in its destination, when that is the leaf.
-  constexpr void mark_chain(int which) {
-    int first = results_[which];
-    while (is_in_place(first)) first = unit_.operand(first, 0);
-    if (first >= unit_.leaves.size || segments_.is_strided(first)) return;
-    for (int id = results_[which]; id != first; id = unit_.operand(id, 0))
-      script_.instructions[segments_.values[id].after].result = which;
+  bool run(const Interval* facts, Interval* sizes) {
+    for (int id = 0; id < plan_.size_count; ++id) {
+      const SizeStep& step = plan_.sizes[id];
+      const Interval given = step.op == SizeOp::fact      ? facts[step.a]
+                             : step.op == SizeOp::literal ? Interval{step.a, step.a}
+                                                          : any_integer;
+      if (is_empty(given)) return false;
+      box(0).sizes[id] = intervals::between(given.low, given.high);
+      is_goal()[id] = false;
+    }
+    count_ = box(0).contract() ? 1 : 0;
+    // Tiles need most of the cuts, so they start alone.
+    for (int i = 0; i < plan_.kernel_count; ++i) mark(&plan_.kernels[i].tile_bytes, 1);
+    const int spent = refine(capacity_ * 3 / 4);
+    mark_other_goals();
+    refine(capacity_ - 1 - spent);
+    for (int id = 0; id < plan_.size_count; ++id) {
+      sizes[id] = no_integer;
+      for (int i = 0; i < count_; ++i) sizes[id] = hull(sizes[id], box(i).sizes[id]);
+    }
+    return count_ > 0;
   }
 
  private:
-  constexpr bool is_in_place(int id) const {
-    const Segments::Value& value = segments_.values[id];
-    return unit_.records[id].kind == RecordKind::call && value.reg >= 0 && script_.instructions[value.after].in_place;
+  SizeBox<SizeProgram> box(int i) const {
+    return {plan_, reinterpret_cast<Interval*>(memory_.get()) + index_t{i} * plan_.size_count};
   }
+  bool* is_goal() const { return reinterpret_cast<bool*>(marks_.get()); }
 
-  /// Whether record `id` is `base`, or is light and shows its elements.
-  constexpr bool shows(int id, int base) const {
-    if (id <= base || !segments_.values[id].light || unit_.records[id].kind == RecordKind::extent) return id == base;
-    for (int i = 0; i < unit_.records[id].count; ++i) {
-      if (shows(unit_.operand(id, i), base)) return true;
-    }
-    return false;
-  }
-
-  constexpr bool is_ready(int id) const {
-    const Record& record = unit_.records[id];
-    bool ready = !segments_.values[id].done && (record.kind != RecordKind::call || record.op->role != Role::update);
-    for (int i = 0; ready && i < record.count; ++i)
-      ready = unit_.operand(id, i) < 0 || segments_.values[unit_.operand(id, i)].done;
-    return ready;
-  }
-
-  /// For each record, the last one that reads its elements, itself or through views.
-  constexpr void find_last_readers() {
-    while (last_reader_.size < segments_.values.size) last_reader_.push(-1);
-    for (const int result : results_) last_reader_[result] = last_reader_.size;
-    for (int id = last_reader_.size - 1; id >= 0; --id) {
-      const Record& record = unit_.records.items[id];
-      const bool passes_on =
-          record.kind == RecordKind::number ||
-          (record.kind == RecordKind::call && (record.op->role == Role::view || record.op->role == Role::cast));
-      const int last = passes_on ? larger(id, last_reader_.items[id]) : id;
-      for (int i = 0; i < record.count && record.kind != RecordKind::extent; ++i) {
-        const int source = unit_.operands.items[record.first_operand + i];
-        if (source >= 0 && last_reader_.items[source] < last) last_reader_.items[source] = last;
-      }
-    }
-  }
-
-  /// Moves the readers of the old value ahead of update `id`, and says whether that left none behind.
-  constexpr bool clear_readers(int id, int base) {
-    if (last_reader_.size == 0) find_last_readers();
-    const int last = smaller(last_reader_[base], last_reader_.size - 1);
-    if (unit_.operand(id, 1) == base) return false;
-    for (int later = id + 1; later <= last && Segments::takes(unit_.records[later]); ++later) {
-      if (is_ready(later)) segments_.place(later);
-    }
-    bool clear = true;
-    const auto still_read = [&](int source) {
-      clear = clear && source != base;
-      if (clear && shows(source, base)) segments_.pin(source);
-    };
-    for (int later = id + 1; later <= last; ++later) {
-      if (segments_.values[later].done || unit_.records[later].kind == RecordKind::extent) continue;
-      for (int i = 0; i < unit_.records[later].count; ++i) still_read(unit_.operand(later, i));
-    }
-    for (const int result : results_) still_read(result);
-    return clear;
-  }
-
-  Segments& segments_;
-  Module& unit_;
-  Script& script_;
-  const List<int>& results_;
-  List<int> last_reader_;
-};
-
-}  // namespace weft::detail
-#endif  // WEFT_PROCEDURE_UPDATES_HPP
-
-
-namespace weft::detail {
-
-class Control {
- public:
-  /// `dense[i]` says whether result i has a row-major destination.
-  constexpr Control(Segments& segments, const List<int>& results, const List<bool>& dense, const List<int>& seams)
-      : segments_(segments),
-        unit_(segments.unit),
-        script_(segments.script),
-        updates_(segments, results),
-        seams_(seams) {
-    for (const Leaf& leaf : unit_.leaves) segments.define(leaf.record, script_.add_register(), -1, leaf.bound);
-    skip_unused(results);
-    pass_on_leaves(results, dense);
-    walk(unit_.leaves.size, segments.values.size);
-    finish(results, dense);
-  }
-
- private:
-  /// A part of a state that stays as it is should cost no more than one that is updated in place.
-  constexpr void pass_on_leaves(const List<int>& results, const List<bool>& dense) {
-    for (int i = 0; i < results.size; ++i) {
-      const int id = results[i];
-      const bool passes =
-          dense[i] && id < unit_.leaves.size && !segments_.is_strided(id) && unit_.records[id].type.rank > 0;
-      script_.delivered.push(port_of(passes ? script_.add_register() : -1, unit_.records[id].type));
-      if (!passes) continue;
-      segments_.move(segments_.stored(id), script_.delivered[i].reg);
-      script_.instructions[script_.instructions.size - 1].result = i;
-    }
-  }
-
-  /// Ends the procedure with a block that fits the results to their destinations.
-  constexpr void finish(const List<int>& results, const List<bool>& dense) {
-    int last = script_.instructions.size - 1;
-    if (last < 0 || script_.instructions[last].what != Command::block || segments_.segments[last].scope >= 0)
-      last = segments_.add(Command::block);
-    for (int i = 0; i < results.size; ++i) {
-      const int id = results[i];
-      const Segments::Value& value = segments_.values[id];
-      bool ready = dense[i] && !value.light && id >= unit_.leaves.size && value.after < last;
-      for (int other = 0; ready && other < i; ++other) ready = results[other] != id;
-      if (!ready) continue;
-      script_.delivered[i].reg = segments_.register_of(id);
-      updates_.mark_chain(i);
-    }
-  }
-
-  /// A packed call has effects, and so has whatever holds one. A cast may give a symbol its value.
-  constexpr void skip_unused(const List<int>& results) {
-    const List<bool> used(segments_.values.size, false);
-    for (const int result : results) used[result] = true;
-    for (int id = used.size - 1; id >= unit_.leaves.size; --id) {
-      const Record& record = unit_.records.items[id];
-      if (record.kind > RecordKind::packed && !used.items[id]) used[id] = holds_packed(id);
-      if (!used.items[id] && record.kind != RecordKind::packed &&
-          (record.kind != RecordKind::call || record.op->role != Role::cast)) {
-        segments_.values.items[id].done = record.kind != RecordKind::region;
-        continue;
-      }
-      for (const int *at = unit_.operands.items + record.first_operand, *end = at + record.count; at != end; ++at) {
-        if (*at >= 0) used.items[*at] = true;
-      }
-    }
-  }
-  constexpr bool holds_packed(int control) const {
-    for (int i = 0; i < unit_.records[control].count; ++i) {
-      const int close = unit_.operand(control, i);
-      for (auto id = static_cast<int>(unit_.records[close].bits);
-           unit_.records[close].kind == RecordKind::close && id < close; ++id) {
-        if (unit_.records[id].kind == RecordKind::packed) return true;
-      }
-    }
-    return false;
-  }
-
-  constexpr void walk(int first, int last) {
-    for (int id = first; id < last; ++id) {
-      const Record& record = unit_.records.items[id];
-      for (const int seam : seams_) {
-        if (seam == id) segments_.floor = script_.instructions.size;
-      }
-      if (segments_.values.items[id].done) continue;
-      if (record.kind == RecordKind::region) {
-        id = static_cast<int>(record.bits);
-      } else if (record.kind == RecordKind::call && record.op->role == Role::update) {
-        updates_.add(id, is_owned(unit_.operand(id, 0)));
-      } else if (Segments::takes(record)) {
-        segments_.place(id);
-      } else {
-        add_instruction(id);
-      }
-    }
-  }
-
-  /// Whether a value's memory could be given up here: not if a later turn of a loop, or another scope, may read it.
-  constexpr bool is_owned(int id) const {
-    const bool borrowed = unit_.records[id].kind == RecordKind::parameter && unit_.records[id].bits >= own_parameters_;
-    return segments_.values[id].scope == segments_.scope && !borrowed && !segments_.values[id].bound;
-  }
-
-  constexpr void add_instruction(int id) {
-    const Record record = unit_.records[id];
-    if (record.kind == RecordKind::output) {
-      const Segments::Value source = segments_.values[unit_.operand(id, 0)];
-      return segments_.define(id, source.reg + static_cast<int>(record.bits), source.after);
-    }
-
-    const int first = record.kind == RecordKind::packed   ? add_packed(id)
-                      : record.kind == RecordKind::branch ? add_branch(id)
-                      : record.kind == RecordKind::loop   ? add_loop(id)
-                                                          : add_scan(id);
-    segments_.define(id, first, script_.instructions.size - 1);
-  }
-
-  constexpr int add_registers(int count) {
-    const int first = script_.owners.size;
-    for (int i = 0; i < count; ++i) script_.add_register();
-    return first;
-  }
-
-  /// Appends operands `first` up to `last` of a record.
-  constexpr void store_operands(List<Port>& ports, int id, int first, int last) {
-    for (int i = first; i < last; ++i) ports.push(segments_.stored(unit_.operand(id, i)));
-  }
-
-  /// Writes the instructions of a region and appends its results. Its first `state_count` parameters are the registers
-  /// from `state`, and the others those from `items`. It may write over the first `own` of them.
-  constexpr void add_region(int close, List<Port>& results, int state = 0, int state_count = 0, int own = 0,
-                            int items = 0) {
-    const int open = static_cast<int>(unit_.records[close].bits), outer = segments_.scope, outer_own = own_parameters_;
-    const int floor = segments_.floor, known_symbols = segments_.symbols.size;
-    segments_.scope = open;
-    own_parameters_ = own;
-    int id = open + 1;
-    for (; unit_.records[id].kind == RecordKind::parameter; ++id) {
-      const auto at = static_cast<int>(unit_.records[id].bits);
-      segments_.define(id, at < state_count ? state + at : items + at - state_count, script_.instructions.size - 1);
-    }
-    walk(id, close);
-    store_operands(results, close, 0, unit_.records[close].count);
-    for (int i = known_symbols; i < segments_.symbols.size; ++i)
-      segments_.symbols[i].last = smaller(segments_.symbols[i].last, script_.instructions.size - 1);
-    segments_.scope = outer;
-    segments_.floor = floor;
-    own_parameters_ = outer_own;
-  }
-
-  constexpr int add_packed(int id) {
-    const Record record = unit_.records[id];
-    List<Port> ports;
-    store_operands(ports, id, 0, record.count);
-    const int first = add_registers(record.op->operand_count);
-    for (int reg = first; reg < script_.owners.size; ++reg) ports.push(port_of(reg, no_type));
-    const int call = segments_.add(Command::packed, static_cast<int>(record.bits) - 1);
-    script_.connect(call, ports.items, ports.size, record.count);
-    script_.instructions[call].packed = record.op->packed;
-    script_.instructions[call].origin = record.origin;
-    return first;
-  }
-
-  constexpr int add_branch(int id) {
-    const Port condition = segments_.stored(unit_.operand(id, 0));
-    const int first = add_registers(unit_.records[unit_.operand(id, 1)].count), branch = segments_.add(Command::branch);
-    script_.connect(branch, &condition, 1, 1);
-    for (int arm = 1; arm <= 2; ++arm) {
-      List<Port> results;
-      add_region(unit_.operand(id, arm), results);
-      for (int i = 0; i < results.size; ++i) segments_.move(results[i], first + i);
-      (arm == 1 ? script_.instructions[branch].middle : script_.instructions[branch].end) = script_.instructions.size;
-    }
-    return first;
-  }
-
-  /// Copies operands `first` onwards of a loop into its state.
-  constexpr void start_state(int id, int first, int state, int count) {
-    List<Port> initial;
-    store_operands(initial, id, first, first + count);
-    for (int i = 0; i < count; ++i) segments_.move(initial[i], state + i);
-  }
-  /// All parts of the state change at once, so one that comes from another goes through a third register.
-  constexpr void advance_state(const List<Port>& next, int state, int count) {
+  void mark(const Ref* goals, int count) const {
     for (int i = 0; i < count; ++i) {
-      const int from = next[i].reg < 0 ? -1 : script_.owners[next[i].reg] - state;
-      if (from < 0 || from >= i) continue;
-      const int spare = script_.add_register();
-      segments_.move(next[i], spare);
-      next[i].reg = spare;
+      if (!is_fixed(goals[i])) is_goal()[entry_of(goals[i])] = true;
     }
-    for (int i = 0; i < count; ++i) segments_.move(next[i], state + i);
+  }
+  /// The other sizes from which amounts of memory follow.
+  void mark_other_goals() const {
+    mark(&plan_.workspace_bytes, 1);
+    for (int i = 0; i < plan_.stage_count; ++i) mark(plan_.stages[i].extents, plan_.stages[i].loops);
+    for (int i = 0; i < plan_.output_count; ++i) mark(plan_.outputs[i].extents, plan_.outputs[i].rank);
+    for (int i = 0; i < plan_.buffer_count; ++i)
+      mark(&plan_.buffers[i].high, plan_.buffers[i].place == Place::output ? 1 : 0);
   }
 
-  constexpr int add_loop(int id) {
-    const int count = unit_.records[id].count - 2, state = add_registers(count);
-    start_state(id, 2, state, count);
-    const int loop = segments_.add(Command::loop);
-    ++segments_.loops;
-    List<Port> condition, next;
-    add_region(unit_.operand(id, 0), condition, state, count);
-    script_.connect(loop, condition.items, 1, 1);
-    script_.instructions[loop].middle = script_.instructions.size;
-    add_region(unit_.operand(id, 1), next, state, count, count);
-    advance_state(next, state, count);
-    script_.instructions[loop].end = script_.instructions.size;
-    --segments_.loops;
-    return state;
-  }
-
-  constexpr int add_scan(int id) {
-    const int close = unit_.operand(id, 0), count = static_cast<int>(unit_.records[id].bits);
-    const int sequences = unit_.records[id].count - 1 - count, stacks = unit_.records[close].count - count;
-    const int state = add_registers(count + stacks), items = add_registers(sequences);
-    start_state(id, 1, state, count);
-    List<Port> ports, next, extents;
-    store_operands(ports, id, 1 + count, 1 + count + sequences);
-    for (int i = 0; i < stacks; ++i) {
-      const StaticType type = unit_.records[unit_.operand(close, count + i)].type;
-      for (int axis = 0; axis < type.rank; ++axis) {
-        if (!type.dims[axis].is_constant()) extents.push(segments_.extent_of(type.dims + axis));
+  /// Cuts for each goal in turn, at most `most` times in all, and returns how often it did.
+  int refine(int most) {
+    int cuts = 0;
+    for (int before = -1; cuts != before;) {
+      before = cuts;
+      for (int id = 0; id < plan_.size_count && cuts < most && count_ > 0; ++id) {
+        is_goal()[id] = is_goal()[id] && cut_for(id);
+        cuts += is_goal()[id] ? 1 : 0;
       }
     }
-    const int scan = segments_.add(Command::scan, sequences);
-    ++segments_.loops;
-    add_region(close, next, state, count, count, items);
-    script_.instructions[scan].middle = script_.instructions.size;
-    for (int i = 0; i < stacks; ++i) ports.push(next[count + i]);
-    for (const Port& extent : extents) ports.push(extent);
-    for (int i = 0; i < sequences; ++i) ports.push(port_of(items + i, ports[i].type));
-    for (int i = 0; i < stacks; ++i) ports.push(port_of(state + count + i, next[count + i].type));
-    script_.connect(scan, ports.items, ports.size, sequences + stacks + extents.size);
-    advance_state(next, state, count);
-    script_.instructions[scan].end = script_.instructions.size;
-    --segments_.loops;
-    return state;
+    return cuts;
   }
 
-  Segments& segments_;
-  Module& unit_;
-  Script& script_;
-  Updates updates_;
-  const List<int>& seams_;
-  int own_parameters_ = 0;
-};
-
-}  // namespace weft::detail
-#endif  // WEFT_PROCEDURE_CONTROL_HPP
-
-#ifndef WEFT_PROCEDURE_SLOTS_HPP
-#define WEFT_PROCEDURE_SLOTS_HPP
-// Gives each register that is written a slot of memory. A slot is used again once its last reader has run.
-
-
-namespace weft::detail {
-
-constexpr void assign_slots(Script& script) {
-  struct Life {
-    int first, last, slot;
-  };
-  const int count = script.instructions.size;
-  const List<Life> lives(script.owners.size, {-1, -1, -1});
-  const auto life_of = [&](const Port& port) -> Life& { return lives.items[script.owners.items[port.reg]]; };
-
-  // A value from before a loop is read again on each turn, so it lives until the outermost such loop ends.
-  List<int> loops;
-  for (int id = 0; id < count; ++id) {
-    const Instruction& instruction = script.instructions.items[id];
-    while (loops.size > 0 && script.instructions[loops[loops.size - 1]].end <= id) --loops.size;
-    const bool repeats = instruction.what >= Command::loop;
-    if (repeats) loops.push(id);
-    // A packed call swaps its slots' memory, and what an update replaced is kept until the end.
-    const bool lasts = instruction.what == Command::packed || instruction.result >= 0;
-    const Port* ports = script.ports.items + instruction.first_port;
-    for (int i = 0; i < instruction.inputs + instruction.outputs; ++i) {
-      if (ports[i].from != Port::From::value) continue;
-      Life& life = life_of(ports[i]);
-      const bool written = i >= instruction.inputs;
-      if (written && life.first < 0) life.first = id;
-      life.last = larger(life.last, written && lasts ? count : repeats ? instruction.end : id);
-      for (const int loop : loops) {
-        if (life.first < loop) life.last = larger(life.last, script.instructions[loop].end);
-      }
+  /// Cuts the box that has the highest bound on entry `goal`. Returns false if that would gain little.
+  bool cut_for(int goal) {
+    int top = 0;
+    index_t reached = 0;
+    for (int i = 0; i < count_; ++i) {
+      if (box(i).sizes[goal].high > box(top).sizes[goal].high) top = i;
+      reached = larger(reached, box(i).sizes[goal].low);
     }
-  }
-  for (const Port& port : script.delivered) {
-    if (port.reg >= 0) life_of(port).last = count;
-  }
-
-  List<int> busy_until;
-  for (int id = 0; id < count; ++id) {
-    const Instruction& instruction = script.instructions.items[id];
-    Port* outputs = script.ports.items + instruction.first_port + instruction.inputs;
-    const int first = instruction.what == Command::scan ? instruction.which : 0;  // items point into their sequences
-    const int last = instruction.what == Command::update && instruction.result < 0 ? 1 : instruction.outputs;
-    for (int i = first; i < last; ++i) {
-      Life& life = life_of(outputs[i]);
-      if (life.slot < 0) {
-        life.slot = instruction.what == Command::packed ? busy_until.size : 0;
-        while (life.slot < busy_until.size && busy_until.items[life.slot] >= id) ++life.slot;
-        (life.slot == busy_until.size ? busy_until[busy_until.push(0)] : busy_until.items[life.slot]) = life.last;
-      }
-      outputs[i].slot = life.slot;
+    const index_t high = box(top).sizes[goal].high;
+    const int source = high <= reached || high - reached <= reached / 2 ? -1 : widest_source(goal, box(top));
+    if (source < 0) return false;
+    const int added = count_++;
+    copy(top, added);
+    box(top).sizes[source].high = middle(box(top).sizes[source]);
+    box(added).sizes[source].low = box(top).sizes[source].high + 1;
+    for (const int half : {added, top}) {
+      box(half).sizes[source] = intervals::between(box(half).sizes[source].low, box(half).sizes[source].high);
+      if (!box(half).contract()) copy(--count_, half);
     }
-  }
-  for (Port& port : script.delivered) port.slot = port.reg < 0 ? -1 : life_of(port).slot;
-  script.slot_count = busy_until.size;
-}
-
-}  // namespace weft::detail
-#endif  // WEFT_PROCEDURE_SLOTS_HPP
-
-#ifndef WEFT_RUNTIME_DIRECT_HPP
-#define WEFT_RUNTIME_DIRECT_HPP
-// The direct way to run a small program: sizes, checks and stages as straight-line code at the call site, where the
-// C++ compiler folds whatever is constant. It declines anything unusual, errors included.
-
-#include <utility>
-
-#ifndef WEFT_CPU_BLOCK_HPP
-#define WEFT_CPU_BLOCK_HPP
-// The three loops around a stage's steps. This is the only code that is compiled for each distinct stage.
-
-#include <utility>
-
-#ifndef WEFT_CPU_STEPS_HPP
-#define WEFT_CPU_STEPS_HPP
-// Runs a stage's steps on one vector of elements.
-
-#include <bit>
-#include <utility>
-
-#ifndef WEFT_CPU_REDUCERS_HPP
-#define WEFT_CPU_REDUCERS_HPP
-// Reductions in two levels: short runs are combined in vector registers, and runs into totals, which for `float`
-// sums and products are `double`. So the error of a sum does not grow with its length.
-
-#include <limits>
-#include <type_traits>
-
-
-namespace weft::detail::inline WEFT_ISA {
-
-/// Arrays of totals, for reductions that take more than one call of a block.
-struct TotalsKit {
-  index_t bytes;
-  void (*start)(void* totals, index_t count);
-  void (*merge)(void* into, const void* from, index_t count);
-  void (*finish)(const void* totals, void* results, index_t first, index_t stride, index_t count);
-};
-
-/// Calls `use(offset, pack of To, count)` on the first `count` lanes of v, in as many pieces as To needs.
-template <class To, class V, class Use>
-WEFT_INLINE void in_pieces(V v, int count, Use use, int offset = 0) {
-  constexpr int lanes = simd::lanes_of<V>;
-  if constexpr (lanes <= simd::native_lanes<To>) {
-    use(offset, simd::convert<To>(v), count);
-  } else {
-    in_pieces<To>(simd::half<0>(v), count < lanes / 2 ? count : lanes / 2, use, offset);
-    if (count > lanes / 2) in_pieces<To>(simd::half<1>(v), count - lanes / 2, use, offset + lanes / 2);
-  }
-}
-
-/// Combines the lanes of v. Looking for NaN once is quicker than propagating it at each step.
-template <Opcode Operation, class V>
-WEFT_INLINE simd::lane_of<V> fold_lanes(V v) {
-  if constexpr (simd::FloatingPack<V> && (Operation == Opcode::maximum || Operation == Opcode::minimum)) {
-    if (simd::any_lane(simd::compute<Opcode::not_equal>(v, v))) [[unlikely]]
-      return simd::as<simd::lane_of<V>>(simd::FormatOf<V>::nan);
-    return simd::fold(v, [](auto a, auto b) WEFT_INLINE_LAMBDA {
-      return Operation == Opcode::maximum ? simd::at_least(a, b) : simd::at_most(a, b);
-    });
-  } else {
-    return simd::fold(v, [](auto a, auto b) WEFT_INLINE_LAMBDA { return simd::compute<Operation>(a, b); });
-  }
-}
-
-template <class T, bool Largest>
-constexpr T worst_value() {
-  using Limits = std::numeric_limits<T>;
-#if !__FINITE_MATH_ONLY__
-  if constexpr (Limits::has_infinity) return Largest ? -Limits::infinity() : Limits::infinity();
-#endif
-  return Largest ? Limits::lowest() : Limits::max();
-}
-
-/// Sums, products, maxima and minima.
-template <Reducer How, class T>
-struct Reduction {
-  using Total = std::conditional_t<How <= Reducer::product && std::same_as<T, float>, double, T>;
-  using Result = T;
-  static constexpr Opcode opcode = How == Reducer::sum       ? Opcode::add
-                                   : How == Reducer::product ? Opcode::multiply
-                                   : How == Reducer::maximum ? Opcode::maximum
-                                                             : Opcode::minimum;
-  static constexpr T identity = How == Reducer::sum       ? T{0}
-                                : How == Reducer::product ? T{1}
-                                                          : worst_value<T, How == Reducer::maximum>();
-  static constexpr Total empty = identity;
-
-  WEFT_INLINE static Total merge(Total a, Total b) {
-    constexpr int lanes = 16 / sizeof(Total);
-    if constexpr (std::floating_point<T> && How <= Reducer::product) return How == Reducer::sum ? a + b : a * b;
-    return simd::compute<opcode>(simd::splat<lanes>(a), simd::splat<lanes>(b))[0];
-  }
-  WEFT_INLINE static Result result(Total total) { return static_cast<Result>(total); }
-
-  template <int N>
-  struct Run {
-    using V = simd::Pack<T, N>;
-    V value;
-
-    WEFT_INLINE void start() { value = simd::splat<N>(identity); }
-    WEFT_INLINE void add(V v, index_t) { value = simd::compute<opcode>(value, v); }
-    WEFT_INLINE void add_product(V a, V b) { value = simd::fma(a, b, value); }
-    /// Takes in another run over the same row.
-    WEFT_INLINE void absorb(const Run& other, Total&, index_t) { add(other.value, 0); }
-    WEFT_INLINE Total fold(index_t) const { return fold_lanes<opcode>(value); }
-    WEFT_INLINE void store(Result* to, int count) const { simd::store(to, value, count); }
-    WEFT_INLINE void merge_into(Total* totals, int count, index_t) const {
-      in_pieces<Total>(value, count, [&](int at, auto v, int live) WEFT_INLINE_LAMBDA {
-        simd::store(totals + at, simd::compute<opcode>(simd::load<simd::lanes_of<decltype(v)>>(totals + at, live), v),
-                    live);
-      });
-    }
-  };
-};
-
-/// The first position of the largest or the smallest element.
-template <Reducer How, class T>
-  requires(How >= Reducer::arg_max)
-struct Reduction<How, T> {
-  struct Total {
-    T value;
-    index_t position;
-  };
-  using Result = index_t;
-  static constexpr bool largest = How == Reducer::arg_max;
-  static constexpr Opcode opcode = largest ? Opcode::maximum : Opcode::minimum;
-  static constexpr T identity = worst_value<T, largest>();
-  static constexpr Total empty = {identity, std::numeric_limits<index_t>::max()};
-
-  /// On scalars and on packs. NaN beats every number, and no other NaN.
-  WEFT_INLINE static auto beats(auto challenger, auto holder) {
-    if constexpr (!std::floating_point<T>) {
-      return largest ? challenger > holder : challenger < holder;
-    } else {
-      return ((largest ? challenger <= holder : challenger >= holder) == 0) &
-             (holder == holder);  // NOLINT(misc-redundant-expression)
-    }
-  }
-  WEFT_INLINE static Total merge(Total a, Total b) {
-    return beats(b.value, a.value) || (!beats(a.value, b.value) && b.position < a.position) ? b : a;
-  }
-  WEFT_INLINE static Result result(Total total) { return total.position; }
-
-  template <int N>
-  struct Run {
-    using V = simd::Pack<T, N>;
-    using Steps = simd::MaskOf<V>;
-    V value;
-    Steps step;  // at which each lane found its value
-
-    WEFT_INLINE void start() {
-      value = simd::splat<N>(identity);
-      step = Steps{};
-    }
-    WEFT_INLINE void add(V v, index_t now) {
-      const auto better = simd::as<Steps>(beats(v, value));
-      value = simd::select(better, v, value);
-      step = simd::select(better, simd::filled<Steps>(now), step);
-    }
-    WEFT_INLINE void absorb(const Run& other, Total& total, index_t first) const {
-      total = merge(total, other.fold(first));
-    }
-    WEFT_INLINE Total fold(index_t first) const {
-      const T best = fold_lanes<opcode>(value);
-      using Position = simd::lane_of<Steps>;
-      const Steps found = simd::select(simd::as<Steps>(beats(simd::splat<N>(best), value)),
-                                       simd::filled<Steps>(std::numeric_limits<Position>::max()),
-                                       Steps(step * Position{N} + simd::iota<Position, N>()));
-      return {best, first + fold_lanes<Opcode::minimum>(found)};
-    }
-    WEFT_INLINE void store(Result* to, int count) const {
-      in_pieces<Result>(step, count,
-                        [&](int at, auto v, int live) WEFT_INLINE_LAMBDA { simd::store(to + at, v, live); });
-    }
-    WEFT_NOINLINE static void merge_lanes(Run run, Total* totals, int count, index_t first) {
-      for (int lane = 0; lane < count; ++lane)
-        totals[lane] = merge(totals[lane], {run.value[lane], first + run.step[lane]});
-    }
-    WEFT_INLINE void merge_into(Total* totals, int count, index_t first) const {
-      merge_lanes(*this, totals, count, first);
-    }
-  };
-};
-
-template <class Rule>
-inline constexpr TotalsKit totals_kit = {
-    sizeof(typename Rule::Total),
-    [](void* totals, index_t count) {
-      // Arrays of totals have room for whole groups, which the compiler can fill with vectors.
-      for (auto* group = static_cast<typename Rule::Total*>(totals); count > 0; count -= 16, group += 16) {
-        for (int i = 0; i < 16; ++i) group[i] = Rule::empty;
-      }
-    },
-    [](void* into, const void* from, index_t count) {
-      auto* totals = static_cast<typename Rule::Total*>(into);
-      const auto* others = static_cast<const typename Rule::Total*>(from);
-      index_t i = 0;
-      if constexpr (std::is_arithmetic_v<typename Rule::Total>) {
-        for (constexpr int lanes = simd::native_lanes<typename Rule::Total>; i + lanes <= count; i += lanes) {
-          simd::store(totals + i,
-                      simd::compute<Rule::opcode>(simd::load<lanes>(totals + i), simd::load<lanes>(others + i)));
-        }
-      }
-      for (; i < count; ++i) totals[i] = Rule::merge(totals[i], others[i]);
-    },
-    [](const void* totals, void* results, index_t first, index_t stride, index_t count) {
-      for (index_t i = 0; i < count; ++i) {
-        simd::write(static_cast<typename Rule::Result*>(results) + (first + i * stride),
-                    Rule::result(static_cast<const typename Rule::Total*>(totals)[i]));
-      }
-    }};
-
-}  // namespace weft::detail::inline WEFT_ISA
-#endif  // WEFT_CPU_REDUCERS_HPP
-
-#ifndef WEFT_SCHEDULE_CODE_HPP
-#define WEFT_SCHEDULE_CODE_HPP
-// A stage's steps as a type. Back ends instantiate kernels on this alone, so stages that compute the same thing
-// share code, whatever their shapes. Its arguments are all integers, which nvcc can put in a kernel's name.
-
-#include <utility>
-
-
-namespace weft::detail {
-
-template <Action What, int Operation, DType Type, bool Varies, int A, int B, int C, int Where, index_t Bits>
-struct FixedStep {
-  static constexpr Step step{What, Operation, Type, Varies, A, B, C, Where, Bits, nullptr};
-};
-
-template <class... Steps>
-struct Code {
-  static constexpr int size = sizeof...(Steps);
-  static constexpr Step steps[sizeof...(Steps)] = {Steps::step...};
-  static constexpr int access_count = (0 + ... + (Steps::step.access >= 0 ? 1 : 0));
-  static constexpr bool scatters =
-      (((Steps::step.action == Action::load || Steps::step.action == Action::store) && Steps::step.code == 1) || ...);
-};
-
-/// The form that a direct run uses: the last one, with scattered operands read and written lane by lane.
-inline constexpr int direct_form = 2;
-
-/// Step `at` of a stage, as one form runs it.
-template <class Tables>
-constexpr Step step_in_form(const Tables& tables, int id, int form, int at) {
-  const Stage& stage = tables.stages[id];
-  Step step = tables.steps[stage.first_step + at];
-  step.varies = step.varies >> smaller(form, stage.forms - 1) & 1;
-  if (form == direct_form && step.access >= 0 && tables.accesses[stage.first_access + step.access].scattered)
-    step.code = 1;
-  return step;
-}
-
-template <class Program, int Id, int Form,
-          class = std::make_integer_sequence<int, Program::tables.stages[Id].step_count>>
-struct CodeAt;
-template <class Program, int Id, int Form, int... At>
-struct CodeAt<Program, Id, Form, std::integer_sequence<int, At...>> {
-  static constexpr Step steps[sizeof...(At)] = {step_in_form(Program::tables, Id, Form, At)...};
-  using type = Code<FixedStep<steps[At].action, steps[At].code, steps[At].dtype, steps[At].varies != 0, steps[At].a,
-                              steps[At].b, steps[At].c, steps[At].access, steps[At].bits>...>;
-};
-
-/// The code of one form of a program's stage.
-template <class Program, int Id, int Form>
-using CodeOf = typename CodeAt<Program, Id, Form>::type;
-
-}  // namespace weft::detail
-#endif  // WEFT_SCHEDULE_CODE_HPP
-
-
-namespace weft::detail::inline WEFT_ISA {
-
-/// Where an access starts, and its strides along a block's three loops, all in elements.
-struct Cursor {
-  std::byte* data;
-  index_t start, outer, row, lane;
-};
-
-/// What the steps of a stage ask of its vectors. A step that is the same in every lane is computed once, on a
-/// vector of 16 bytes, and then spread.
-struct VectorNeeds {
-  int widest = 1;           // element among the steps that vary, in bytes
-  int widest_constant = 1;  // and among the others
-  int work = 0;
-
-  constexpr VectorNeeds(const Step* steps, int count) {
-    for (int i = 0; i < count; ++i) {
-      const Step& step = steps[i];
-      int bytes = lane_bytes(step.dtype);
-      if (step.a >= 0 && (step.action != Action::gather || steps[step.a].varies != 0))
-        bytes = larger(bytes, lane_bytes(steps[step.a].dtype));
-      int& width = step.varies != 0 ? widest : widest_constant;
-      width = larger(width, bytes);
-      const bool raises =
-          step.action == Action::map && static_cast<Opcode>(step.code) == Opcode::power && steps[step.b].varies == 0;
-      work += step.varies == 0 ? 0 : raises ? 1 : work_of(step);
-    }
-  }
-  static constexpr int lane_bytes(DType dtype) { return is_half(dtype) ? 4 : size_of(dtype); }
-};
-
-/// A `bool` is a mask as wide as the widest element beside it; `f16` and `bf16` are `float`.
-template <DType Type, int Widest>
-using LaneFor = std::conditional_t<Type == DType::boolean, simd::Signed<static_cast<std::size_t>(Widest)>,
-                                   compute_type<element_for<Type>>>;
-
-template <DType Type>
-using MemoryFor = std::conditional_t<Type == DType::boolean, std::uint8_t, element_for<Type>>;
-
-template <DType Type, class Lane, class V>
-WEFT_INLINE auto from_memory(V v) {
-  if constexpr (Type == DType::boolean) {
-    const auto wide = simd::convert<Lane>(v);
-    return simd::compute<Opcode::not_equal>(wide, decltype(wide){});
-  } else {
-    return v;
-  }
-}
-
-/// One Opcode on vectors, giving lanes of `Lane`. `From` is the element type of `a`.
-template <Opcode Operation, DType Type, DType From, class Lane, class A, class... Rest>
-WEFT_INLINE auto compute_step(A a, Rest... rest) {
-  const auto rounded = [](auto v) WEFT_INLINE_LAMBDA {
-    if constexpr (is_half(Type)) {
-      return simd::round_to<element_for<Type>>(v);
-    } else {
-      return v;
-    }
-  };
-  if constexpr (Operation == Opcode::select) {
-    return simd::select(a, rest...);
-  } else if constexpr (Operation == Opcode::cast && Type == From) {
-    return a;
-  } else if constexpr (Operation == Opcode::cast && Type == DType::boolean) {
-    return simd::convert<Lane>(simd::compute<Opcode::not_equal>(a, A{}));
-  } else if constexpr (Operation == Opcode::cast && From == DType::boolean) {
-    return simd::select(a, simd::splat<simd::lanes_of<A>>(Lane{1}), simd::Pack<Lane, simd::lanes_of<A>>{});
-  } else if constexpr (Operation == Opcode::cast && is_half(Type)) {
-    return rounded(simd::to_float_for_rounding(a));
-  } else if constexpr (Operation == Opcode::cast) {
-    return simd::convert<Lane>(a);
-  } else if constexpr (Operation == Opcode::multiply && is_floating(Type)) {
-    return rounded(simd::opaque((a * ... * rest)));  // the scheduler has decided which products fuse
-  } else {
-    return rounded(simd::convert<Lane>(simd::compute<Operation>(a, rest...)));
-  }
-}
-
-/// A power whose exponent is one number. That is usually 2, so the general case is kept out of the loop's way.
-template <DType Type, class V>
-WEFT_NOINLINE V power_apart(V base, V exponent) {
-  return compute_step<Opcode::power, Type, Type, simd::lane_of<V>>(base, exponent);
-}
-
-template <class Code, int N, class = std::make_integer_sequence<int, Code::size>>
-struct Steps;
-
-/// The values of one pass through `Code` on N lanes, and where it reads and writes.
-template <class Code, int N, int... All>
-struct Steps<Code, N, std::integer_sequence<int, All...>> {
-  static constexpr VectorNeeds needs{Code::steps, Code::size};
-  static constexpr int narrow_lanes = 16 / needs.widest_constant;
-
-  /// Whether a step's value is wanted in all N lanes.
-  static constexpr bool is_wide(int id) {
-    bool wide = Code::steps[id].varies != 0;
-    for (const Step& user : Code::steps) {
-      wide =
-          wide || (user.varies != 0 && user.action != Action::gather && (user.a == id || user.b == id || user.c == id));
-    }
-    return wide;
+    return true;
   }
 
-  template <int Id>
-  struct Slot {
-    static constexpr Step step = Code::steps[Id];
-    using Lane = LaneFor<step.dtype, needs.widest>;
-    using NarrowLane = LaneFor<step.dtype, needs.widest_constant>;
-    simd::Pack<Lane, is_wide(Id) ? N : 2> wide;
-    simd::Pack<NarrowLane, step.varies != 0 ? 2 : narrow_lanes> narrow;
-  };
-  struct Slots : Slot<All>... {};
-
-  Slots slots;
-  Cursor cursors[Code::access_count];
-  index_t row_start[Code::access_count];
-
-  WEFT_INLINE explicit Steps(const Cursor* given) { (take<All>(given), ...); }
-
-  /// Moves to a row, and computes what is the same all along it.
-  WEFT_INLINE void enter_row(index_t outer, index_t row) { (enter<All>(outer, row), ...); }
-
-  /// Computes `count` elements from position `at` of the row, and stores those that are stored.
-  template <bool Full>
-  WEFT_INLINE void run(index_t at, int count) {
-    (run_step<All, Full>(at, count), ...);
+  void copy(int from, int to) const {
+    for (int id = 0; id < plan_.size_count; ++id) box(to).sizes[id] = box(from).sizes[id];
   }
 
-  template <int Id>
-  WEFT_INLINE auto value() const {
-    return static_cast<const Slot<Id>&>(slots).wide;
-  }
-
-  template <class T, int Access>
-  WEFT_INLINE T* address(index_t offset) const {
-    return reinterpret_cast<T*>(cursors[Access].data) + offset;
-  }
-
- private:
-  template <int Id>
-  WEFT_INLINE void take(const Cursor* given) {
-    if constexpr (constexpr int at = Code::steps[Id].access; at >= 0)
-      cursors[at] = {given[at].data, given[at].start, given[at].outer, given[at].row, given[at].lane};
-  }
-
-  template <int Id, bool Wide>
-  WEFT_INLINE auto operand() const {
-    if constexpr (Wide) {
-      return static_cast<const Slot<Id>&>(slots).wide;
-    } else {
-      return static_cast<const Slot<Id>&>(slots).narrow;
-    }
-  }
-
-  template <int Id, bool Wide, class Lane>
-  WEFT_INLINE auto arithmetic() const {
-    constexpr Step step = Code::steps[Id];
-    constexpr auto operation = static_cast<Opcode>(step.code);
-    constexpr DType from = Code::steps[step.a].dtype;
-    const auto a = operand<step.a, Wide>();
-    if constexpr (step.action == Action::fma) {
-      return simd::fma(a, operand<step.b, Wide>(), operand<step.c, Wide>());
-    } else if constexpr (step.c >= 0) {
-      return compute_step<operation, step.dtype, from, Lane>(a, operand<step.b, Wide>(), operand<step.c, Wide>());
-    } else if constexpr (step.b >= 0) {
-      if constexpr (operation == Opcode::power && Code::steps[step.b].varies == 0) {
-        if (operand<step.b, false>()[0] == 2) [[likely]]
-          return compute_step<Opcode::multiply, step.dtype, from, Lane>(a, a);
-        return power_apart<step.dtype>(a, operand<step.b, Wide>());
-      } else {
-        return compute_step<operation, step.dtype, from, Lane>(a, operand<step.b, Wide>());
-      }
-    } else {
-      return compute_step<operation, step.dtype, from, Lane>(a);
-    }
-  }
-
-  template <int Id>
-  WEFT_INLINE bool has_source() const {
-    if constexpr (Code::steps[Id].b >= 0) {
-      return operand<Code::steps[Id].b, false>()[0] != 0;
-    } else {
-      return true;
-    }
-  }
-
-  template <int Id>
-  WEFT_INLINE void enter([[maybe_unused]] index_t outer, [[maybe_unused]] index_t row) {
-    constexpr Step step = Code::steps[Id];
-    using Lane = typename Slot<Id>::NarrowLane;
-    if constexpr (step.access >= 0)
-      row_start[step.access] =
-          cursors[step.access].start + outer * cursors[step.access].outer + row * cursors[step.access].row;
-    if constexpr (step.varies == 0 && step.action != Action::prefetch) {
-      Slot<Id>& slot = slots;
-      if constexpr (step.action == Action::literal) {
-        using Bits = simd::Unsigned<sizeof(Lane)>;
-        slot.narrow = simd::splat<narrow_lanes>(
-            simd::as<Lane>(static_cast<Bits>(step.dtype == DType::boolean ? -step.bits : step.bits)));
-      } else if constexpr (step.action == Action::index) {
-        slot.narrow = simd::splat<narrow_lanes>(row_start[step.access]);
-      } else if constexpr (step.access >= 0) {
-        using T = MemoryFor<step.dtype>;
-        index_t offset = row_start[step.access];
-        if constexpr (step.a >= 0) offset += operand<step.a, false>()[0];
-        using Raw = simd::lane_of<simd::Stored<T, 2>>;
-        const Raw element = has_source<Id>() ? simd::read<Raw>(address<Raw, step.access>(offset)) : Raw{};
-        slot.narrow = from_memory<step.dtype, Lane>(simd::from_stored<T>(simd::splat<narrow_lanes>(element)));
-      } else {
-        slot.narrow = arithmetic<Id, false, Lane>();
-      }
-      if constexpr (is_wide(Id)) slot.wide = simd::splat<N>(static_cast<typename Slot<Id>::Lane>(slot.narrow[0]));
-    }
-  }
-
-  /// Lanes past `count` repeat the last element.
-  template <class T, int Access>
-  WEFT_INLINE auto load_apart(index_t start, index_t at, int count) const {
-    using Raw = simd::lane_of<simd::Stored<T, N>>;
-    const index_t stride = cursors[Access].lane;
-    const Raw* first = address<Raw, Access>(start + at * stride);
-    return simd::from_stored<T>(simd::generate<simd::Stored<T, N>>(
-        [&](int lane) WEFT_INLINE_LAMBDA { return simd::read<Raw>(first + smaller(lane, count - 1) * stride); }));
-  }
-
-  template <int Id>
-  WEFT_INLINE auto gathered(index_t at, int count) const {
-    constexpr Step step = Code::steps[Id];
-    using T = MemoryFor<step.dtype>;
-    const index_t stride = cursors[step.access].lane, start = row_start[step.access] + at * stride;
-    if (!has_source<Id>()) return simd::Loaded<T, N>{};
-    if constexpr (Code::steps[step.a].varies != 0) {
-      return simd::gather<N>(address<const T, step.access>(0),
-                             value<step.a>() + (start + simd::iota<index_t, N>() * stride), count);
-    } else {
-      const index_t first = start + operand<step.a, false>()[0];
-      return stride == 1 ? simd::load<N>(address<const T, step.access>(first), count)
-                         : load_apart<T, step.access>(first, 0, count);
-    }
-  }
-
-  template <int Id, bool Full>
-  WEFT_INLINE void run_step([[maybe_unused]] index_t at, [[maybe_unused]] int count) {
-    constexpr Step step = Code::steps[Id];
-    using Lane = typename Slot<Id>::Lane;
-    using T = MemoryFor<step.dtype>;
-    [[maybe_unused]] Slot<Id>& slot = slots;
-    if constexpr (step.varies == 0 || step.action == Action::reduce) {
-      return;
-    } else if constexpr (step.action == Action::load && step.code == 1) {
-      slot.wide = from_memory<step.dtype, Lane>(load_apart<T, step.access>(row_start[step.access], at, count));
-    } else if constexpr (step.action == Action::load && Full) {
-      slot.wide =
-          from_memory<step.dtype, Lane>(simd::load<N>(address<const T, step.access>(row_start[step.access] + at)));
-    } else if constexpr (step.action == Action::load) {
-      slot.wide = from_memory<step.dtype, Lane>(
-          simd::load<N>(address<const T, step.access>(row_start[step.access] + at), count));
-    } else if constexpr (step.action == Action::prefetch) {
-      const auto ahead =
-          reinterpret_cast<std::uintptr_t>(cursors[step.access].data) +
-          static_cast<std::uintptr_t>(row_start[step.access] + at) * static_cast<std::uintptr_t>(step.bits);
-      __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);  // NOLINT(performance-no-int-to-ptr)
-    } else if constexpr (step.action == Action::index) {
-      const index_t stride = cursors[step.access].lane;
-      slot.wide = simd::iota<index_t, N>() * stride + (row_start[step.access] + at * stride);
-    } else if constexpr (step.action == Action::gather) {
-      slot.wide = from_memory<step.dtype, Lane>(gathered<Id>(at, count));
-    } else if constexpr (step.action == Action::store) {
-      const index_t stride = step.code == 1 ? cursors[step.access].lane : 1;
-      T* to = address<T, step.access>(row_start[step.access] + at * stride);
-      const auto stored = [&]() WEFT_INLINE_LAMBDA {
-        if constexpr (Code::steps[Id].dtype == DType::boolean) {
-          return simd::convert<T>(value<Code::steps[Id].a>() & 1);
-        } else {
-          return value<Code::steps[Id].a>();
-        }
-      }();
-      if constexpr (step.code == 1) {
-        const auto raw = simd::to_stored<T>(stored);
-        for (int lane = 0; lane < count; ++lane) simd::write(to + lane * stride, raw[lane]);
-      } else {
-        Full ? simd::store(to, stored) : simd::store(to, stored, count);
-      }
-    } else {
-      slot.wide = arithmetic<Id, true, Lane>();
-    }
-  }
-};
-
-}  // namespace weft::detail::inline WEFT_ISA
-#endif  // WEFT_CPU_STEPS_HPP
-
-
-namespace weft::detail::inline WEFT_ISA {
-
-/// The extents of one call.
-struct Box {
-  index_t outer, rows, lanes;
-  bool partial;   // reductions go into totals instead of their results
-  index_t first;  // position of the first reduced element
-};
-
-enum class Sweep : std::uint8_t {
-  map,     // nothing is reduced
-  along,   // the lanes are reduced, into one result for each row
-  across,  // the rows are reduced, into one result for each lane
-};
-
-/// What the run time needs to know of a compiled stage.
-struct Routine {
-  void (*run)(const Box&, const Cursor*);
-  Sweep sweep;
-  int lanes;
-  bool finds;                    // it reduces to positions
-  const TotalsKit* const* kits;  // for each reduction, in the order of their accesses
-};
-
-template <class Code, Sweep How, int N, class Reductions>
-struct BlockOf;
-
-/// `Reduced` are the reduction steps, which with the stores come last.
-template <class Code, Sweep How, int N, int... Reduced>
-struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
-  using State = Steps<Code, N>;
-
-  template <int Id>
-  using Rule = Reduction<static_cast<Reducer>(Code::steps[Id].code), element_for<Code::steps[Id].dtype>>;
-  template <int Id>
-  struct RunOf {
-    typename Rule<Id>::template Run<N> run;
-  };
-  struct Runs : RunOf<Reduced>... {
-    WEFT_INLINE void start() { (RunOf<Reduced>::run.start(), ...); }
-  };
-  template <int Id>
-  struct TotalOf {
-    typename Rule<Id>::Total total = Rule<Id>::empty;
-  };
-  struct Totals : TotalOf<Reduced>... {};
-
-  /// Independent accumulators hide the latency of a cheap reduction; a costly body hides it on its own.
-  static constexpr int unroll = State::needs.work <= 9 ? 4 : State::needs.work <= 14 ? 2 : 1;
-  /// The vectors that an accumulator takes in before it is added to the totals.
-  static constexpr index_t run_steps = 32, run_length = run_steps * unroll * N;
-
-  WEFT_INLINE static int lanes_left(index_t at, index_t end) { return static_cast<int>(end - at < N ? end - at : N); }
-
-  template <int Id, bool Masked>
-  WEFT_INLINE static void add_one(const State& state, RunOf<Id>& into, [[maybe_unused]] int count,
-                                  [[maybe_unused]] index_t step) {
-    const auto live = [&](auto v) WEFT_INLINE_LAMBDA {
-      if constexpr (Masked)
-        v = simd::select(simd::first_lanes<decltype(v)>(count), v, simd::splat<N>(Rule<Id>::identity));
-      return v;
+  /// Of the facts and divisors that `goal` is computed from, the one that varies by the largest factor; -1 if none
+  /// varies. Divisors go first, from the last, until they are within a factor of 2: many facts may lie behind one.
+  int widest_source(int goal, SizeBox<SizeProgram> within) const {
+    bool* needed = is_goal() + plan_.size_count;
+    for (int id = 0; id <= goal; ++id) needed[id] = id == goal;
+    int widest = -1;
+    double most = 0;
+    const auto consider = [&](int id, bool is_divisor) {
+      const auto low = static_cast<double>(within.sizes[id].low), high = static_cast<double>(within.sizes[id].high);
+      const double spread = (high - low) / (low >= 0 ? low + 0.5 : high < 0 ? -high : 1);
+      const double merit = !is_divisor ? spread : spread > 0.6 ? (id + 1) * 0x1p80 : 0;
+      if (merit > most) most = merit, widest = id;
     };
-    if constexpr (Code::steps[Id].b >= 0) {
-      into.run.add_product(live(state.template value<Code::steps[Id].a>()),
-                           live(state.template value<Code::steps[Id].b>()));
-    } else {
-      into.run.add(live(state.template value<Code::steps[Id].a>()), step);
+    for (int id = goal; id >= 0; --id) {
+      const SizeStep& step = plan_.sizes[id];
+      if (needed[id] && step.op == SizeOp::fact) consider(id, false);
+      if (!needed[id] || !within.is_computed(ref_to(id))) continue;
+      if (!is_fixed(step.a)) needed[entry_of(step.a)] = true;
+      if (!is_fixed(step.b)) needed[entry_of(step.b)] = true;
+      if (!is_fixed(step.b) && step.op == SizeOp::divide) consider(entry_of(step.b), true);
     }
-  }
-  template <bool Full>
-  WEFT_INLINE static void add(State& state, Runs& runs, index_t at, int count, index_t step) {
-    state.template run<Full>(at, count);
-    (add_one < Reduced, !Full && How == Sweep::along > (state, runs, count, step), ...);
+    return widest;
   }
 
-  WEFT_INLINE static void map_row(State& state, index_t lanes) {
-    constexpr index_t stride = State::needs.work <= 4 && !Code::scatters ? 2 * N : N;
-    const index_t whole = lanes & -stride, last = lanes & -N;
-    for (index_t at = 0; at != whole; at += stride) {
-      state.template run<true>(at, N);
-      if constexpr (stride > N) state.template run<true>(at + N, N);
-    }
-    if constexpr (stride > N) {
-      if (whole != last) state.template run<true>(whole, N);
-    }
-    if constexpr (Code::scatters) {  // preparing a partial vector lane by lane would cost more than it saves
-      for (index_t at = last; at != lanes; ++at) state.template run<false>(at, 1);
-    } else {
-      if (last != lanes) state.template run<false>(last, static_cast<int>(lanes - last));
-    }
+  /// The last value of the lower half: -1 if the signs differ, and otherwise the geometric mean.
+  static index_t middle(Interval range) {
+    if (range.low < 0 && range.high >= 0) return -1;
+    const double mean = std::sqrt((static_cast<double>(range.low) + 0.5) * (static_cast<double>(range.high) + 0.5));
+    const auto size = static_cast<index_t>(smaller(mean, 0x1p62));
+    return larger(range.low, smaller(range.low < 0 ? -size : size, range.high - 1));
   }
 
-  template <int Id>
-  WEFT_INLINE static void put_total(const State& state, const TotalOf<Id>& of, bool partial) {
-    constexpr int access = Code::steps[Id].access;
-    if (partial) {
-      auto* total = state.template address<typename Rule<Id>::Total, access>(state.row_start[access]);
-      *total = Rule<Id>::merge(*total, of.total);
-    } else {
-      simd::write(state.template address<typename Rule<Id>::Result, access>(state.row_start[access]),
-                  Rule<Id>::result(of.total));
-    }
-  }
-
-  template <int Id>
-  WEFT_INLINE static void absorb(RunOf<Id>& into, const RunOf<Id>& other, TotalOf<Id>& of, index_t first) {
-    into.run.absorb(other.run, of.total, first);
-  }
-  template <int Id>
-  WEFT_INLINE static void fold(const RunOf<Id>& from, TotalOf<Id>& of, index_t first, bool is_first) {
-    const auto total = from.run.fold(first);
-    of.total = is_first ? total : Rule<Id>::merge(of.total, total);
-  }
-
-  /// With `Short`, the row is at most one run long.
-  template <bool Short, int... Copy>
-  WEFT_INLINE static void reduce_row(State& state, const Box& box, std::integer_sequence<int, Copy...>) {
-    Totals totals;
-    index_t begin = 0;
-    do {
-      const index_t end = Short ? box.lanes : smaller(box.lanes, begin + run_length), first = box.first + begin;
-      const index_t whole = end & -(unroll * N), last = end & -N;
-      Runs runs[unroll];
-      (runs[Copy].start(), ...);
-      if (whole != begin) {
-        for (index_t at = begin, step = 0; at != whole; at += unroll * N, step += unroll) {
-          (add<true>(state, runs[Copy], at + Copy * N, N, step + Copy), ...);
-        }
-        const auto take = [&](Runs& into, const Runs& other)
-                              WEFT_INLINE_LAMBDA { (absorb<Reduced>(into, other, totals, first), ...); };
-        if constexpr (unroll == 4) take(runs[2], runs[3]);
-        if constexpr (unroll >= 2) take(runs[0], runs[1]);
-        if constexpr (unroll == 4) take(runs[0], runs[2]);
-      }
-      if constexpr (unroll > 1) {
-        for (index_t at = whole; at != last; at += N) add<true>(state, runs[0], at, N, (at - begin) / N);
-      }
-      if (last != end) add<false>(state, runs[0], last, static_cast<int>(end - last), (last - begin) / N);
-      (fold<Reduced>(runs[0], totals, first, begin == 0 && (!finds || whole == 0)), ...);
-      // On this path the compiler drops the round trip through the totals' type.
-      if (Short || (box.lanes <= run_length && begin == 0 && !box.partial)) [[likely]]
-        return (put_total<Reduced>(state, totals, false), ...);
-      begin = end;
-    } while (begin < box.lanes);
-    (put_total<Reduced>(state, totals, box.partial), ...);
-  }
-
-  template <int Id>
-  WEFT_INLINE static void put_lanes(const State& state, const RunOf<Id>& from, bool partial, index_t first, index_t at,
-                                    int count) {
-    constexpr int access = Code::steps[Id].access;
-    if (partial) {
-      from.run.merge_into(state.template address<typename Rule<Id>::Total, access>(state.row_start[access] + at), count,
-                          first);
-    } else {
-      from.run.store(state.template address<typename Rule<Id>::Result, access>(state.row_start[access] + at), count);
-    }
-  }
-
-  template <bool Full, int... Copy>
-  WEFT_INLINE static void reduce_columns(State& state, const Box& box, index_t outer, index_t begin, index_t end,
-                                         index_t at, int count, std::integer_sequence<int, Copy...>) {
-    Runs runs[sizeof...(Copy)];
-    (runs[Copy].start(), ...);
-    index_t row = begin;
-    do {
-      state.enter_row(outer, row);
-      (add<Full>(state, runs[Copy], at + Copy * N, count, row - begin), ...);
-    } while (++row < end);
-    const auto put = [&](const Runs& from, index_t start) WEFT_INLINE_LAMBDA {
-      (put_lanes<Reduced>(state, from, box.partial, box.first + begin, start, count), ...);
-    };
-    (put(runs[Copy], at + Copy * N), ...);
-  }
-
-  WEFT_INLINE static void reduce_rows(State& state, const Box& box, index_t outer) {
-    index_t begin = 0;
-    do {
-      const index_t end = box.partial ? smaller(box.rows, begin + run_steps) : box.rows;
-      index_t at = 0;
-      for (; at + unroll * N <= box.lanes; at += unroll * N)
-        reduce_columns<true>(state, box, outer, begin, end, at, N, std::make_integer_sequence<int, unroll>{});
-      for (; at < box.lanes; at += N)
-        reduce_columns<false>(state, box, outer, begin, end, at, lanes_left(at, box.lanes),
-                              std::integer_sequence<int, 0>{});
-      begin = end;
-    } while (begin < box.rows);
-  }
-
-  /// Every extent of the box must be positive.
-  template <bool Short>
-  WEFT_INLINE static void sweep(const Box& given, const Cursor* cursors) {
-    const Box box{given.outer, given.rows, given.lanes, given.partial, given.first};
-
-    State state(cursors);
-    index_t outer = 0;
-    do {
-      if constexpr (How == Sweep::across) {
-        reduce_rows(state, box, outer);
-      } else {
-        index_t row = 0;
-        do {
-          state.enter_row(outer, row);
-          if constexpr (How == Sweep::map) {
-            map_row(state, box.lanes);
-          } else {
-            reduce_row<Short>(state, box, std::make_integer_sequence<int, unroll>{});
-          }
-        } while (++row < box.rows);
-      }
-    } while (++outer < box.outer);
-  }
-
-  WEFT_NOINLINE static void run(const Box& box, const Cursor* cursors) { sweep<false>(box, cursors); }
-
-  /// `run` at the call site, for a box that is not partial.
-  template <class... Cursors>
-  WEFT_INLINE static void run_inline(Box box, Cursors... given) {
-    if (How == Sweep::along && box.lanes > run_length) [[unlikely]]
-      return run_apart(box, given...);
-    const Cursor cursors[] = {given...};
-    sweep<true>(box, cursors);
-  }
-  template <class... Cursors>
-  WEFT_INLINE static void run_apart(Box box, Cursors... given) {
-    const Cursor cursors[] = {given...};
-    run(box, cursors);
-  }
-
-  static constexpr bool finds = ((static_cast<Reducer>(Code::steps[Reduced].code) >= Reducer::arg_max) || ...);
-  static constexpr const TotalsKit* kits[] = {&totals_kit<Rule<Reduced>>..., nullptr};
-  static constexpr Routine routine{run, How, N, finds, kits};
+  const SizeProgram& plan_;
+  int capacity_, count_ = 0;  // of the boxes, which together hold every run
+  Memory memory_, marks_;
 };
 
-/// The position of reduction step number `which`, or with -1 how many there are.
-template <class Code>
-constexpr int reduction_step(int which) {
-  int count = 0;
-  for (int id = 0; id < Code::size; ++id) {
-    if (Code::steps[id].action == Action::reduce && count++ == which) return id;
-  }
-  return count;
+/// Fills `sizes` with an interval for each entry of the size program, which holds its value in every run whose facts
+/// lie in `facts` and whose checks pass. Returns false if it finds that there is no such run.
+template <std::same_as<Plan> SizeProgram>
+bool bound_sizes(const SizeProgram& plan, const Interval* facts, Interval* sizes) {
+  return SizeSearch<SizeProgram>(plan).run(facts, sizes);
 }
 
-template <class Code, class = std::make_integer_sequence<int, reduction_step<Code>(-1)>>
-struct ReductionSteps;
-template <class Code, int... Which>
-struct ReductionSteps<Code, std::integer_sequence<int, Which...>> {
-  using type = std::integer_sequence<int, reduction_step<Code>(Which)...>;
-};
-
-/// The compiled form of a program's stage.
-template <class Program, int Id, int Form>
-struct CompiledStage {
-  static constexpr Stage stage = Program::tables.stages[Id];
-  static constexpr int lane = stage.lane[smaller(Form, stage.forms - 1)];
-  using StageCode = CodeOf<Program, Id, Form>;
-  static constexpr Sweep sweep = stage.parallel == stage.loops ? Sweep::map
-                                 : lane >= stage.parallel      ? Sweep::along
-                                                               : Sweep::across;
-
-  /// A full vector, unless it is filled lane by lane, or rows are known to be shorter and will not be run together.
-  static constexpr int lanes = [] {
-    const int widest = VectorNeeds(StageCode::steps, StageCode::size).widest;
-    const Ref extent = stage.extents[lane];
-    int count = (StageCode::scatters ? 16 : simd::native_bytes) / widest;
-    const bool alone = sweep == Sweep::along || (Program::is_fixed && Program::tables.may_be_direct);
-    while (alone && is_fixed(extent) && count * widest > 16 && extent <= count / 2) count /= 2;
-    return count;
-  }();
-
-  using Block = BlockOf<StageCode, sweep, lanes, typename ReductionSteps<StageCode>::type>;
-};
+/// The interval of a constant or an entry, given what `bound_sizes` filled.
+constexpr Interval bounds_of(Ref ref, const Interval* sizes) {
+  return is_fixed(ref) ? Interval{ref, ref} : sizes[entry_of(ref)];
+}
 
 }  // namespace weft::detail::inline WEFT_ISA
-#endif  // WEFT_CPU_BLOCK_HPP
+#endif  // WEFT_RUNTIME_BOUNDS_HPP
 
-#ifndef WEFT_CPU_PRODUCT_HPP
-#define WEFT_CPU_PRODUCT_HPP
-// Runs a contraction stage as matrix products.
+#ifndef WEFT_RUNTIME_FRAME_HPP
+#define WEFT_RUNTIME_FRAME_HPP
+// A procedure at run time: its tables, its registers, and how a block's ports become the inputs of its Plan.
 
-#ifndef WEFT_CPU_GEMM_PACKED_HPP
-#define WEFT_CPU_GEMM_PACKED_HPP
-// The product with a B that was packed ahead, for many calls.
+#include <vector>
+
+#ifndef WEFT_RUNTIME_GENERAL_HPP
+#define WEFT_RUNTIME_GENERAL_HPP
+// The general way to run a program: from its tables, with tiles and threads, whatever its operands' layout.
+// A destination is not touched until every check has passed and all memory is allocated.
+
+#ifndef WEFT_CPU_BYTES_CONVOLVER_HPP
+#define WEFT_CPU_BYTES_CONVOLVER_HPP
+// The convolution of 8-bit data with 8-bit weights, into `int32_t`: picks a method by shape, and packs for it.
+
+#ifndef WEFT_CPU_BYTES_OFFSETS_HPP
+#define WEFT_CPU_BYTES_OFFSETS_HPP
+// Weights less an offset for each filter would need nine bits. So the 8-bit kernels take them as they are, and the
+// offset times the sum of each window is subtracted afterwards.
+
+#ifndef WEFT_CPU_BYTES_WINDOWS_HPP
+#define WEFT_CPU_BYTES_WINDOWS_HPP
+// A padded copy of the data that a region of an 8-bit convolution reads. In it every window has the same form.
+
+#ifndef WEFT_CPU_BYTES_TILE_HPP
+#define WEFT_CPU_BYTES_TILE_HPP
+// The 8-bit micro-kernel, for matrix products and convolutions: a tile of sums held in registers.
+
+#ifndef WEFT_CPU_BYTES_OPERANDS_HPP
+#define WEFT_CPU_BYTES_OPERANDS_HPP
+// The forms in which the 8-bit kernels read their operands.
 //
-// Packed weights are the panels of `packing.hpp`, each with all k rows. So column c starts at element c * k if c is a
-// multiple of 64, and the columns from there on are packed weights too.
-
-#ifndef WEFT_CPU_GEMM_GEMM_HPP
-#define WEFT_CPU_GEMM_GEMM_HPP
-// The single-threaded matrix product for `float`, `double`, `int32_t` and `int64_t`: picks a method by shape and
-// strides.
+// The right operand, of type W, is packed as panels. A panel has a row of `int32_t` corrections, then a row of quads
+// for every four terms; each row has an entry for each column, and is padded with zeros to whole packs. So column c
+// starts at byte `c * packed_depth(k)` if c is a multiple of 64, and the columns from there on are packed weights too.
+//
+// The left operand is staged: copied as parts of quads of `Partner<W>`. If it has the other sign it is flipped, which
+// moves every element by 128. Sums that start from the corrections make up for that.
 
 #ifndef WEFT_CPU_GEMM_BLOCKED_HPP
 #define WEFT_CPU_GEMM_BLOCKED_HPP
@@ -18867,6 +21206,267 @@ void multiply_long(const Product<T>& whole, Total<T>* totals, index_t height, in
 }  // namespace weft::detail::inline WEFT_ISA::product
 #endif  // WEFT_CPU_GEMM_BLOCKED_HPP
 
+#ifndef WEFT_CPU_SIMD_BYTES_HPP
+#define WEFT_CPU_SIMD_BYTES_HPP
+// Exact sums of products of bytes. A pack of `int32_t` lanes is read as four bytes to a lane: a quad.
+
+
+namespace weft::detail::inline WEFT_ISA::simd {
+
+template <class T>
+concept Byte = std::same_as<T, std::int8_t> || std::same_as<T, std::uint8_t>;
+
+using Quads = Pack<std::int32_t, native_lanes<std::int32_t>>;
+
+/// Without an instruction for four products, quads are multiplied in two parts, as 16-bit numbers. AVX2's `maddubs`
+/// would take one, but saturates.
+#ifdef WEFT_BYTE_DOT
+inline constexpr int quad_parts = 1;
+#else
+inline constexpr int quad_parts = 2;
+#endif
+
+/// Whether one instruction puts 16 bytes in any order.
+#if defined(__SSE4_1__) || defined(WEFT_NEON)
+inline constexpr bool shuffles_bytes = true;
+#else
+inline constexpr bool shuffles_bytes = false;
+#endif
+
+/// The bytes that `add_products` can multiply with bytes of type T.
+template <Byte T>
+using Partner =
+#if defined(WEFT_BYTE_DOT) && defined(WEFT_NEON)
+    T;
+#else
+    std::conditional_t<std::is_signed_v<T>, std::uint8_t, std::int8_t>;
+#endif
+
+/// Quads of T as `add_products` takes them: whole, or their even (part 0) or odd bytes, widened.
+template <Byte T, class V>
+WEFT_INLINE V quad_part(V quads, int part) {
+  using Pairs = Recut<std::conditional_t<std::is_signed_v<T>, std::int16_t, std::uint16_t>, V>;
+  if constexpr (quad_parts == 1) {
+    return quads;
+  } else if constexpr (std::is_signed_v<T>) {
+    return as<V>(as<Pairs>(as<BitsOf<Pairs>>(quads) << (part == 0 ? 8 : 0)) >> 8);
+  } else {
+    return as<V>(part == 0 ? as<Pairs>(quads) & 0xff : as<Pairs>(quads) >> 8);
+  }
+}
+
+/// Adds to each lane the products of a part of a quad of `Partner<T>` with the same part of a quad of T. Sums wrap.
+template <Byte T, class V>
+WEFT_INLINE V add_products(V sums, V partners, V own) {
+#if defined(WEFT_BYTE_DOT) && defined(WEFT_NEON)
+  if constexpr (std::is_signed_v<T>) {
+    return vdotq_s32(sums, as<int8x16_t>(own), as<int8x16_t>(partners));
+  } else {
+    return as<V>(vdotq_u32(as<uint32x4_t>(sums), as<uint8x16_t>(own), as<uint8x16_t>(partners)));
+  }
+#elif defined(WEFT_BYTE_DOT)
+  const auto unsigned_bytes = raw(std::is_signed_v<T> ? partners : own);
+  const auto signed_bytes = raw(std::is_signed_v<T> ? own : partners);
+#ifdef WEFT_AVX512
+  return as<V>(_mm512_dpbusd_epi32(raw(sums), unsigned_bytes, signed_bytes));
+#else
+  return as<V>(_mm256_dpbusd_avx_epi32(raw(sums), unsigned_bytes, signed_bytes));
+#endif
+#elif defined(__SSE2__)
+  const V products = [&]() WEFT_INLINE_LAMBDA { WEFT_RETURN_X86(V, madd_epi16, raw(partners), raw(own)); }();
+  // Left to itself, the compiler keeps the products of one part until it has those of the other, and spills them.
+  return opaque(as<V>(bits_of(sums) + bits_of(products)));
+#else
+  // The product of a signed and an unsigned byte fits 16 bits.
+  const auto products = as<Recut<std::int16_t, V>>(partners) * as<Recut<std::int16_t, V>>(own);
+#ifdef WEFT_NEON
+  return vpadalq_s16(sums, products);
+#else
+  return as<V>(bits_of(sums) + bits_of(as<V>(products) >> 16) + bits_of(as<V>(as<BitsOf<V>>(products) << 16) >> 16));
+#endif
+#endif
+}
+
+/// A number that fits 16 bits, as a lane of the `factors` of `add_small_products`.
+constexpr std::int32_t small_factor(std::int16_t factor) {
+#ifdef __SSE2__
+  return factor & 0xffff;
+#else
+  return factor;
+#endif
+}
+
+/// `sums + values * factors`, wrapping, for values that fit 16 bits. x86 multiplies those faster than 32-bit ones.
+template <class V>
+WEFT_INLINE V add_small_products(V sums, V values, V factors) {
+#if defined(WEFT_BYTE_DOT) && defined(WEFT_AVX512)
+  return as<V>(_mm512_dpwssd_epi32(raw(sums), raw(values), raw(factors)));
+#elif defined(WEFT_BYTE_DOT) && defined(WEFT_AVX2)
+  return as<V>(_mm256_dpwssd_avx_epi32(raw(sums), raw(values), raw(factors)));
+#elif defined(__SSE2__)
+  return add_products<std::int8_t>(sums, values, factors);
+#else
+  return fma(values, factors, sums);
+#endif
+}
+
+/// Byte `which` of each quad, as a number of type T in a lane of its own.
+template <Byte T, class V>
+WEFT_INLINE V byte_of_quads(V quads, int which) {
+  if constexpr (std::is_signed_v<T>) {
+    return as<V>(bits_of(quads) << (24 - 8 * which)) >> 24;
+  } else {
+    return as<V>(bits_of(quads) >> 8 * which & 0xff);
+  }
+}
+
+}  // namespace weft::detail::inline WEFT_ISA::simd
+#endif  // WEFT_CPU_SIMD_BYTES_HPP
+
+
+namespace weft::detail::inline WEFT_ISA::bytes {
+
+using product::round_up;
+using simd::Byte;
+using simd::Quads;
+
+inline constexpr int lanes = simd::lanes_of<Quads>;
+/// Panels are as wide as those of `float`, which has as many sums to a register.
+inline constexpr int panel_packs = product::tile_packs<float>;
+inline constexpr index_t panel_columns = product::panel_columns<float>;
+
+/// The columns that n take up once they are packed, on any instruction set.
+template <class Integer>
+constexpr Integer packed_columns(Integer n) {
+  return (n + 15) / 16 * 16;
+}
+
+/// The bytes that each packed column of k terms takes.
+template <class Integer>
+constexpr Integer packed_depth(Integer k) {
+  return (k + 7) / 4 * 4;
+}
+
+template <Byte A, Byte W>
+inline constexpr bool flips = !std::same_as<A, simd::Partner<W>>;
+
+/// Writes staged quads, each part `part_stride` bytes after the last.
+template <Byte W>
+WEFT_INLINE void write_staged(std::uint8_t* to, index_t part_stride, Quads quads, bool flip) {
+  quads ^= simd::filled<Quads>(flip ? 0x80808080 : 0);
+  WEFT_UNROLL
+  for (int part = 0; part < simd::quad_parts; ++part)
+    simd::write(to + part * part_stride, simd::quad_part<simd::Partner<W>>(quads, part));
+}
+
+/// 1 to `native_bytes` bytes, followed by zeros.
+WEFT_INLINE Quads read_quads(const void* from, index_t count) {
+  return simd::as<Quads>(simd::read<simd::Recut<std::uint8_t, Quads>>(from, static_cast<int>(count)));
+}
+
+/// Stages contiguous bytes, and zeros up to a whole pack. `from` may be `to`.
+template <Byte W>
+WEFT_INLINE void stage_run(const std::uint8_t* from, index_t count, std::uint8_t* to, index_t part_stride, bool flip) {
+  index_t at = 0;
+  for (; at + simd::native_bytes <= count; at += simd::native_bytes)
+    write_staged<W>(to + at, part_stride, simd::read<Quads>(from + at), flip);
+  if (at < count) write_staged<W>(to + at, part_stride, read_quads(from + at, count - at), flip);
+}
+
+/// The distance between the parts of a staged row of k terms. Rows are `quad_parts` times as far apart.
+constexpr index_t staged_stride(index_t k) { return product::packed_row_stride<std::uint8_t>(k); }
+
+/// Stages m rows of k terms.
+template <Byte W>
+WEFT_NOINLINE void stage_rows(Matrix<const std::uint8_t> a, index_t m, index_t k, std::uint8_t* to, bool flip) {
+  const index_t part_stride = staged_stride(k), row_stride = part_stride * simd::quad_parts;
+  if (a.column_stride != 1) a = product::copy_to_rows(a, m, k, to, row_stride);
+  for (index_t row = 0; row < m; ++row) stage_run<W>(a.at(row, 0), k, to + row * row_stride, part_stride, flip);
+}
+
+/// Asks for the packed weights that come a while after these Packs packs. They are read from end to end.
+template <int Packs>
+WEFT_INLINE void fetch_ahead(const std::uint8_t* quads) {
+  constexpr std::uintptr_t distance = 16384;  // the address may be out of bounds
+  WEFT_UNROLL
+  for (std::uintptr_t at = 0; at < Packs * simd::native_bytes; at += 64) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(quads) + distance + at), 0, 2);
+  }
+}
+
+/// The bytes in each row of the panel that starts with the first of n columns.
+constexpr index_t panel_row_bytes(index_t n) { return 4 * round_up(product::smaller(n, panel_columns), lanes); }
+
+/// The quads of 1 to `lanes` columns, from contiguous rows. Past the last of `rows` rows they have zeros.
+template <Byte T>
+WEFT_INLINE simd::BitsOf<Quads> gather_quads(Matrix<const T> from, index_t rows, int columns) {
+  simd::BitsOf<Quads> quads{};
+  WEFT_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    if (i == rows) break;
+    const auto row = simd::load<lanes>(reinterpret_cast<const std::uint8_t*>(from.at(i, 0)), columns);
+    quads |= simd::convert<std::uint32_t>(row) << 8 * i;
+  }
+  return quads;
+}
+
+/// Writes the rows of quads for k terms of at most one panel's columns.
+template <Byte W>
+WEFT_NOINLINE void pack_quads(Matrix<const W> b, index_t k, index_t n, std::uint8_t* to) {
+  const index_t row_bytes = panel_row_bytes(n), rows = (k + 3) / 4;
+  if (b.column_stride == 1) {
+    for (index_t term = 0; term < k; term += 4) {
+      for (index_t column = 0; column < n; column += lanes, to += simd::native_bytes) {
+        const int count = static_cast<int>(product::smaller(n - column, lanes));
+        simd::write(to, gather_quads(b.from(term, column), k - term, count));
+      }
+    }
+    return;
+  }
+  for (index_t row = 1; n % lanes != 0 && row <= rows; ++row)
+    simd::write(to + row * row_bytes - simd::native_bytes, Quads{});
+  const bool by_quads = b.row_stride == 1 && k >= 4 &&
+                        simd::try_transpose<std::uint32_t>({reinterpret_cast<const char*>(b.data), b.column_stride},
+                                                           {reinterpret_cast<char*>(to), row_bytes}, n, k / 4);
+  for (index_t term = by_quads ? k / 4 * 4 : 0; term < 4 * rows; ++term) {
+    std::uint8_t* const line = to + term / 4 * row_bytes + term % 4;
+    for (index_t column = 0; column < n; ++column)
+      line[4 * column] = term < k ? static_cast<std::uint8_t>(*b.at(term, column)) : 0;
+  }
+}
+
+/// Fills in the corrections of a panel from its `rows` rows of quads: minus the sums that flipped zeros would give.
+template <Byte W>
+WEFT_NOINLINE void write_corrections(std::uint8_t* panel, index_t rows, index_t row_bytes) {
+  const Quads zeros = simd::quad_part<simd::Partner<W>>(simd::filled<Quads>(0x80808080), 0);
+  for (index_t at = 0; at < row_bytes; at += simd::native_bytes) {
+    Quads sums{};
+    for (index_t row = 1; row <= rows; ++row) {
+      const auto quads = simd::read<Quads>(panel + row * row_bytes + at);
+      WEFT_UNROLL
+      for (int part = 0; part < simd::quad_parts; ++part)
+        sums = simd::add_products<W>(sums, zeros, simd::quad_part<W>(quads, part));
+    }
+    simd::write(panel + at, -simd::bits_of(sums));
+  }
+}
+
+/// Packs B (k x n), which may have any strides, into `packed_depth(k) * packed_columns(n)` bytes.
+/// Without `corrections`, their room is left unwritten.
+template <Byte W>
+void pack_weights(index_t n, index_t k, Matrix<const W> b, std::uint8_t* packed, bool corrections = true) {
+  for (index_t column = 0; column < n && k > 0; column += panel_columns) {
+    std::uint8_t* const panel = packed + column * packed_depth(k);
+    const index_t row_bytes = panel_row_bytes(n - column);
+    pack_quads(b.from(0, column), k, product::smaller(n - column, panel_columns), panel + row_bytes);
+    if (corrections) write_corrections<W>(panel, (k + 3) / 4, row_bytes);
+  }
+}
+
+}  // namespace weft::detail::inline WEFT_ISA::bytes
+#endif  // WEFT_CPU_BYTES_OPERANDS_HPP
+
 #ifndef WEFT_CPU_GEMM_DOT_HPP
 #define WEFT_CPU_GEMM_DOT_HPP
 // Products with very few rows, as dot products along k: nothing is packed and no lane is wasted.
@@ -18981,6 +21581,4011 @@ WEFT_INLINE void multiply_by_dots(const Product<T>& whole) {
 
 }  // namespace weft::detail::inline WEFT_ISA::product
 #endif  // WEFT_CPU_GEMM_DOT_HPP
+
+
+namespace weft::detail::inline WEFT_ISA::bytes {
+
+/// A row of a product, or the window of one pixel: where its staged terms start, and where its sums go.
+struct Row {
+  const std::uint8_t* terms;
+  std::int32_t* sums;
+};
+
+/// `count` such rows, evenly spaced.
+struct Line {
+  const std::uint8_t* windows;
+  std::int32_t* sums;
+  index_t count, window_step, sum_step;
+};
+
+/// The offsets in a row at which its runs of terms start.
+struct Taps {
+  const index_t *first, *end;
+};
+
+/// The rows that are staged and listed at a time. Every tile height divides it.
+inline constexpr index_t group_rows = product::group_rows;
+
+/// One panel of weights, and where its terms lie in each row.
+struct Panel {
+  Taps runs;
+  index_t run_bytes;  ///< A positive multiple of 4.
+  index_t part_stride;
+  const std::uint8_t* quads;
+  const std::uint8_t* corrections;  ///< Or null.
+  index_t column;                   ///< Of the first sum in each row.
+  index_t columns;
+  bool add;  ///< To the sums that are there.
+};
+
+/// Sets or adds to the panel's columns in `count` rows, at most Rows. The columns end in the last pack.
+template <Byte W, int Rows, int Packs>
+WEFT_NOINLINE void multiply_tile(const Panel& panel, const Row* rows, index_t count) {
+  Quads sums[Rows][Packs];
+  const std::uint8_t* terms[Rows];
+  WEFT_UNROLL
+  for (int j = 0; j < Packs; ++j) {
+    const Quads first =
+        panel.corrections == nullptr ? Quads{} : simd::read<Quads>(panel.corrections + j * simd::native_bytes);
+    WEFT_UNROLL
+    for (int i = 0; i < Rows; ++i) sums[i][j] = first;
+  }
+  // In the place of a missing row, the first is worked out again.
+  WEFT_UNROLL
+  for (int i = 0; i < Rows; ++i) terms[i] = rows[i < count ? i : 0].terms;
+
+  const std::uint8_t* quads = panel.quads;
+  const index_t part_stride = panel.part_stride;
+  for (const index_t *run = panel.runs.first, *runs_end = panel.runs.end; run != runs_end; ++run) {
+    for (index_t at = *run, end = at + panel.run_bytes; at != end; at += 4, quads += Packs * simd::native_bytes) {
+      if constexpr (Rows <= 4) fetch_ahead<Packs>(quads);
+      WEFT_UNROLL
+      for (int part = 0; part < simd::quad_parts; ++part) {
+        Quads across[Packs];
+        WEFT_UNROLL
+        for (int j = 0; j < Packs; ++j)
+          across[j] = simd::opaque(simd::quad_part<W>(simd::read<Quads>(quads + j * simd::native_bytes), part));
+        WEFT_UNROLL
+        for (int i = 0; i < Rows; ++i) {
+          const Quads factor = simd::splat<lanes>(simd::read<std::int32_t>(terms[i] + (at + part * part_stride)));
+          WEFT_UNROLL
+          for (int j = 0; j < Packs; ++j) sums[i][j] = simd::add_products<W>(sums[i][j], factor, across[j]);
+        }
+      }
+    }
+  }
+
+  const int last = static_cast<int>(panel.columns) - (Packs - 1) * lanes;
+  const index_t column = panel.column;
+  const bool add = panel.add;
+  simd::BitsOf<Quads> edge[Rows];
+  WEFT_UNROLL
+  for (int i = 0; i < Rows; ++i) {
+    if (i == count) break;
+    auto* const line = reinterpret_cast<std::uint32_t*>(rows[i].sums + column);
+    WEFT_UNROLL
+    for (int j = 0; j < Packs; ++j) {
+      const auto sum = simd::bits_of(sums[i][j]);
+      if (j == Packs - 1 && last != lanes) {
+        edge[i] = sum;
+      } else {
+        simd::store(line + j * lanes, add ? sum + simd::load<lanes>(line + j * lanes) : sum);
+      }
+    }
+  }
+  for (index_t i = 0; last != lanes && i < count; ++i) {
+    auto* const to = reinterpret_cast<std::uint32_t*>(rows[i].sums + column + (Packs - 1) * lanes);
+    product::finish_edge(edge + i, to, 0, 1, last, add);
+  }
+}
+
+/// `multiply_tile` for any number of rows, and at most Packs packs of columns.
+template <Byte W, int Packs = panel_packs>
+WEFT_INLINE void multiply_panel(const Panel& panel, const Row* rows, index_t count) {
+  if constexpr (Packs > 1) {
+    if (panel.columns <= (Packs - 1) * lanes) return multiply_panel<W, Packs - 1>(panel, rows, count);
+  }
+  constexpr int height = product::tile_height<float>(Packs);
+  for (index_t taken = 0; count > 0; rows += taken, count -= taken) {
+    // Two rows have too few sums to hide the latency, so the tile before them gives up some of its own.
+    taken = count == height + 2 ? 4 : product::smaller(count, height);
+    (taken > 4   ? multiply_tile<W, height, Packs>
+     : taken > 1 ? multiply_tile<W, 4, Packs>
+                 : multiply_tile<W, 1, Packs>)(panel, rows, taken);
+  }
+}
+
+/// The sum of the lanes of each of four packs.
+template <std::same_as<Quads> V>
+WEFT_INLINE auto sum_four(const V* sums) {
+  using Sums = simd::BitsOf<V>;
+  const Sums bits[] = {simd::bits_of(sums[0]), simd::bits_of(sums[1]), simd::bits_of(sums[2]), simd::bits_of(sums[3])};
+  return product::sum_each<Sums, 4>(bits);
+}
+
+/// Packed weights, of which the rows of quads from `first_row` on are used.
+struct Packed {
+  const std::uint8_t* data;
+  index_t depth;
+  index_t first_row;
+};
+
+/// Sets or adds to n columns of some rows, panel by panel. `panel` gives their runs, and says whether to add.
+template <Byte W>
+WEFT_NOINLINE void multiply_rows(Panel panel, const Packed& weights, index_t n, bool corrects, const Row* rows,
+                                 index_t count) {
+  for (panel.column = 0; panel.column < n; panel.column += panel_columns) {
+    const std::uint8_t* const start = weights.data + panel.column * weights.depth;
+    panel.columns = product::smaller(n - panel.column, panel_columns);
+    panel.quads = start + (1 + weights.first_row) * panel_row_bytes(panel.columns);
+    panel.corrections = corrects ? start : nullptr;
+    multiply_panel<W>(panel, rows, count);
+  }
+}
+
+}  // namespace weft::detail::inline WEFT_ISA::bytes
+#endif  // WEFT_CPU_BYTES_TILE_HPP
+
+#ifndef WEFT_CPU_CONVOLUTION_STAGING_HPP
+#define WEFT_CPU_CONVOLUTION_STAGING_HPP
+// Brings the channels of each pixel together, for data that does not lie that way.
+
+#ifndef WEFT_CPU_CONVOLUTION_ROUTINE_HPP
+#define WEFT_CPU_CONVOLUTION_ROUTINE_HPP
+// What the driver asks of the code that convolves one combination of element types.
+
+#ifndef WEFT_CPU_SCRATCH_HPP
+#define WEFT_CPU_SCRATCH_HPP
+// Working memory for one evaluation.
+
+#include <utility>
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+constexpr index_t whole_lines(index_t bytes) { return (bytes + alignment - 1) / alignment * alignment; }
+
+/// Borrows from the session that is being called, or else this thread's spare block, so that repeated evaluations
+/// neither allocate nor fault pages in again.
+class Scratch {
+ public:
+  WEFT_NOINLINE explicit Scratch(index_t bytes) : lender_(Context::current), bytes_(whole_lines(bytes)) {
+    if (lender_ != nullptr && lender_->free_bytes >= bytes_) {
+      lender_->memory += bytes_;
+      lender_->free_bytes -= bytes_;
+      lent_ = lender_->memory - bytes_;
+      return;
+    }
+    lender_ = nullptr;
+    memory_.reset(std::exchange(spare.data, nullptr));
+    bytes_ = std::exchange(spare.bytes, 0);
+    if (bytes_ >= bytes) return;
+    memory_.reset();
+    memory_ = allocate(bytes);
+    bytes_ = bytes;
+    thread_local const Release at_thread_exit;
+  }
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  WEFT_NOINLINE ~Scratch() {
+    if (lender_ != nullptr) {
+      lender_->memory = lent_;
+      lender_->free_bytes += bytes_;
+    } else if (bytes_ <= most_kept && spare.data == nullptr && !spare.closed) {
+      spare = {memory_.release(), bytes_, false};
+    }
+  }
+
+  std::byte* data() const { return lender_ != nullptr ? lent_ : memory_.get(); }
+
+ private:
+  // It has no destructor, so that a static object's destructor can still evaluate after Release has run.
+  struct Spare {
+    std::byte* data;
+    index_t bytes;
+    bool closed;
+  };
+  struct Release {
+    ~Release() { FreeAligned{}(std::exchange(spare, {nullptr, 0, true}).data); }
+  };
+
+  static constexpr index_t most_kept = index_t{32} << 20;
+  static inline thread_local Spare spare{nullptr, 0, false};
+  Context* lender_;
+  std::byte* lent_ = nullptr;
+  Memory memory_;
+  index_t bytes_;
+};
+
+/// Hands out consecutive pieces of a block, each on its own cache lines. Over no memory, it only measures.
+struct Carver {
+  std::byte* memory = nullptr;
+  index_t used = 0;
+
+  template <class T>
+  T* take(index_t count) {
+    void* piece = memory == nullptr ? nullptr : memory + used;
+    used += whole_lines(count * index_t{sizeof(T)});
+    return static_cast<T*>(piece);
+  }
+};
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_CPU_SCRATCH_HPP
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+/// Data and results always have five axes here: the batch, three spatial ones, and the channel.
+inline constexpr int image_axes = 5, channel_at = 4;
+
+/// Some consecutive positions along each axis.
+struct Region {
+  index_t first[image_axes], size[image_axes];
+
+  index_t end(int axis) const { return first[axis] + size[axis]; }
+};
+
+/// The element at a position is `data[start + sum of position * stride]`.
+template <class T>
+struct Image {
+  T* data;
+  index_t start;
+  index_t strides[image_axes];
+
+  template <class Element>
+  WEFT_INLINE Image<Element> as() const {
+    return {static_cast<Element*>(data), start, {strides[0], strides[1], strides[2], strides[3], strides[4]}};
+  }
+  WEFT_INLINE index_t offset(const index_t* at) const {
+    return start + at[0] * strides[0] + at[1] * strides[1] + at[2] * strides[2] + at[3] * strides[3];
+  }
+};
+
+/// What becomes of a `float` sum: the bias is added, and the total is clamped. NaN stays NaN.
+struct Finish {
+  const float* bias = nullptr;  // for each filter, if there is one
+  float low = -__builtin_inff(), high = __builtin_inff();
+};
+
+/// A region of the result to overwrite. It is not empty, but the data may be, even of channels. Along a spatial
+/// axis it starts at a multiple of `shape.side`. Its channels are cut at a multiple of 16 groups or, if there is only
+/// one group, of 64 channels.
+struct ConvolutionTile {
+  const ConvolutionShape& shape;
+  Region region;
+  Image<const void> data;  // with any strides
+  const void* packed;
+  Image<void> result;    // its channels are contiguous
+  std::byte* workspace;  // aligned to 64 bytes
+  bool resumes;          // the workspace is as the last tile of this convolution left it
+  const void* fill;      // for 8-bit data, the element that lies all around it; null for 0
+  Finish finish = {};
+  const std::int32_t* offsets = nullptr;  // that 8-bit weights are less; one for each filter, or for all
+  index_t offset_step = 0;                // 1 or 0
+};
+
+struct ConvolutionRoutine {
+  /// From row-major (K, C / G, F...) to at most `packed_weight_count` elements, which are aligned to 64 bytes.
+  void (*pack)(const ConvolutionShape& shape, const void* weights, void* packed);
+  /// For any tile. It is also given upper bounds of a shape's numbers, of up to 2^46, and must grow with each.
+  index_t (*workspace_bytes)(const ConvolutionShape& shape);
+  /// The bits of a result must not depend on the region that it is computed in.
+  void (*run)(const ConvolutionTile& tile);
+};
+
+/// Its `routine` convolves Data with Weight. `Winograd` and `Grouped` say whether the shape may ask for those, so that
+/// no other code is built.
+template <class Data, class Weight, bool Winograd, bool Grouped>
+struct Convolver;
+
+/// A product of upper bounds, which cannot overflow.
+template <std::integral... Factors>
+constexpr index_t bounded_product(Factors... factors) {
+  const double product = (1.0 * ... * static_cast<double>(factors));
+  return static_cast<index_t>(smaller(product, 0x1p50));
+}
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_CPU_CONVOLUTION_ROUTINE_HPP
+
+
+namespace weft::detail::inline WEFT_ISA::convolution {
+
+/// The data that a region of the result reads, without what lies outside the data.
+template <std::same_as<ConvolutionShape> Shape>
+Region region_read(const Shape& shape, const Region& written) {
+  Region read = written;
+  for (int at = 1; at < channel_at; ++at) {
+    const WindowAxis& axis = shape.axes[at - 1];
+    const index_t end = smaller((written.end(at) - 1) * axis.stride - axis.before + axis.span(), axis.input);
+    read.first[at] = larger<index_t>(written.first[at] * axis.stride - axis.before, 0);
+    read.size[at] = larger<index_t>(end - read.first[at], 0);
+  }
+  read.first[channel_at] = written.first[channel_at] / shape.filters * shape.channels;
+  read.size[channel_at] = ((written.end(channel_at) - 1) / shape.filters + 1) * shape.channels - read.first[channel_at];
+  return read;
+}
+
+template <std::same_as<Region> Box>
+bool same_along(const Box& a, const Box& b, int axes) {
+  bool same = true;
+  for (int axis = 0; axis < axes; ++axis) same = same && a.first[axis] == b.first[axis] && a.size[axis] == b.size[axis];
+  return same;
+}
+
+/// A worker's copy of a region of the data, which it keeps from one tile to the next.
+template <class T>
+class Staging {
+ public:
+  /// Takes its memory from `carver`. Unless it `resumes`, that memory holds nothing yet.
+  Staging(const ConvolutionShape& shape, Carver& carver, bool resumes) : shape_(shape) {
+    index_t whole = bounded_product(shape.channels, shape.groups), least = whole;
+    for (const WindowAxis& axis : shape.axes) {
+      const index_t reach = 3 * axis.stride + 1 + bounded_product(larger<index_t>(axis.filter - 1, 0), axis.dilation);
+      whole = bounded_product(whole, axis.input);
+      least = bounded_product(least, smaller(reach, axis.input));
+    }
+    room_ = smaller(bounded_product(whole, shape.batch), larger(2 * least, usual_room));
+    held_ = carver.take<Region>(1);
+    copy_ = carver.take<T>(room_);
+    if (held_ != nullptr && !resumes) *held_ = {};
+  }
+
+  /// Calls `run(data, part)` on parts that make up `region`, with data whose channels are contiguous. Along a spatial
+  /// axis, parts are cut a multiple of 4 from the start.
+  template <std::invocable<const Image<const T>&, const Region&> Run>
+  void for_each_part(const Image<const T>& data, const Region& region, const Run& run) {
+    if (data.strides[channel_at] == 1 || shape_.channels * shape_.groups <= 1) return run(data, region);
+    const Region read = region_read(shape_, region);
+    if (read.size[0] * read.size[1] * read.size[2] * read.size[3] * read.size[4] <= room_)
+      return run(copy(data, read), region);
+    int axis = 0;
+    while (region.size[axis] <= (axis == 0 ? 1 : 4)) ++axis;
+    Region part = region;
+    part.size[axis] = axis == 0 ? region.size[0] / 2 : (region.size[axis] + 7) / 8 * 4;
+    for_each_part(data, part, run);
+    part.first[axis] += part.size[axis];
+    part.size[axis] = region.size[axis] - part.size[axis];
+    for_each_part(data, part, run);
+  }
+
+ private:
+  static constexpr index_t usual_room = (index_t{512} << 10) / sizeof(T);
+
+  WEFT_NOINLINE Image<const T> copy(const Image<const T>& data, const Region& read) {
+    Image<const T> staged{copy_, 0, {}};
+    index_t count = 1;
+    for (int axis = channel_at; axis >= 0; count *= read.size[axis--]) {
+      staged.strides[axis] = count;
+      staged.start -= read.first[axis] * count;
+    }
+    if (count == 0 || same_along(std::exchange(*held_, read), read, image_axes)) return staged;
+    // Rows that continue one another are transposed as one.
+    const index_t rows = data.strides[2] == read.size[3] * data.strides[3] ? read.size[2] : 1;
+    T* to = copy_;
+    index_t at[channel_at] = {0, 0, 0, read.first[3]};
+    for (at[0] = read.first[0]; at[0] < read.end(0); ++at[0]) {
+      for (at[1] = read.first[1]; at[1] < read.end(1); ++at[1]) {
+        for (at[2] = read.first[2]; at[2] < read.end(2); at[2] += rows, to += rows * staged.strides[2]) {
+          const T* const from = data.data + (data.offset(at) + read.first[channel_at] * data.strides[channel_at]);
+          simd::copy_strided(sizeof(T), from, data.strides[3], data.strides[channel_at], to, staged.strides[3], 1,
+                             rows * read.size[3], read.size[channel_at]);
+        }
+      }
+    }
+    return staged;
+  }
+
+  const ConvolutionShape& shape_;
+  index_t room_;
+  Region* held_;
+  T* copy_;
+};
+
+}  // namespace weft::detail::inline WEFT_ISA::convolution
+#endif  // WEFT_CPU_CONVOLUTION_STAGING_HPP
+
+#ifndef WEFT_CPU_CUT_HPP
+#define WEFT_CPU_CUT_HPP
+// Decides at run time how to cut a stage's loop nest into calls of its block, whatever its extents and strides.
+// The decision never depends on the number of threads.
+
+#include <bit>
+
+#ifndef WEFT_CPU_BLOCK_HPP
+#define WEFT_CPU_BLOCK_HPP
+// The three loops around a stage's steps. This is the only code that is compiled for each distinct stage.
+
+#include <utility>
+
+#ifndef WEFT_CPU_STEPS_HPP
+#define WEFT_CPU_STEPS_HPP
+// Runs a stage's steps on one vector of elements.
+
+#include <bit>
+#include <utility>
+
+#ifndef WEFT_CPU_RAMPS_HPP
+#define WEFT_CPU_RAMPS_HPP
+// Finds the lookups of a stage whose positions rise evenly along the lanes, as a pool's do. Those are loads of whole
+// vectors, and their positions need not be worked out lane by lane.
+
+
+namespace weft::detail {
+
+/// An int64 step's value in lane i: `first + i * step`.
+struct Ramp {
+  index_t first, step;
+
+  /// The sum, the difference, or the product with a ramp of which at most one rises.
+  WEFT_INLINE constexpr Ramp combined(Opcode code, Ramp other) const {
+    if (code == Opcode::multiply) return {first * other.first, first * other.step + step * other.first};
+    return code == Opcode::add ? Ramp{first + other.first, step + other.step}
+                               : Ramp{first - other.first, step - other.step};
+  }
+};
+
+struct Ramps {
+  const Step* steps;
+  int count;
+
+  constexpr bool is(int id, Opcode code) const {
+    return steps[id].action == Action::map && static_cast<Opcode>(steps[id].code) == code;
+  }
+  /// The operand of a binary step that differs between lanes if the other does not, or else -1.
+  constexpr int only_varying(int id) const {
+    const bool left = steps[steps[id].a].varies != 0, right = steps[steps[id].b].varies != 0;
+    return left == right ? -1 : left ? steps[id].a : steps[id].b;
+  }
+
+  /// How much a step rises from lane to lane, if it is an index that is scaled and shifted alike in all lanes: 1, 2,
+  /// or more for any other amount. Otherwise 0.
+  constexpr index_t slope(int id) const {
+    if (id < 0) return 0;
+    if (steps[id].action == Action::index) return steps[id].bits == 1 ? 1 : 4;
+    if (is(id, Opcode::add) || (is(id, Opcode::subtract) && only_varying(id) == steps[id].a))
+      return slope(only_varying(id));
+    if (!is(id, Opcode::multiply) || only_varying(id) < 0) return 0;
+    const int scale = steps[id].a + steps[id].b - only_varying(id);
+    const bool small = steps[scale].action == Action::literal && steps[scale].bits > 0 && steps[scale].bits < 4;
+    return smaller(slope(only_varying(id)) * (small ? steps[scale].bits : 4), index_t{4});
+  }
+
+  /// If a gather's offset is a clamped ramp plus what is the same in all lanes, the step that ends the clamping, which
+  /// is `maximum(minimum(ramp, last), 0)`; otherwise -1.
+  constexpr int clamp_of(int gather) const {
+    if (steps[gather].action != Action::gather || steps[steps[gather].a].varies == 0) return -1;
+    int at = steps[gather].a;
+    while (at >= 0 && is(at, Opcode::add)) at = only_varying(at);
+    if (at < 0 || !is(at, Opcode::maximum)) return -1;
+    const int below = steps[at].a;
+    return is(below, Opcode::minimum) && only_varying(below) == steps[below].a && slope(steps[below].a) > 0 ? at : -1;
+  }
+
+  /// Whether a step asks if a gentle ramp is less than a number.
+  constexpr bool bounds_ramp(int id) const {
+    if (!is(id, Opcode::less) || only_varying(id) != steps[id].a) return false;
+    return slope(steps[id].a) == 1 || slope(steps[id].a) == 2;
+  }
+
+  /// Whether a step that differs between lanes serves only such gathers and comparisons.
+  constexpr bool is_implied(int id) const {
+    const Step& step = steps[id];
+    if (step.varies == 0 || step.dtype != DType::int64 || (step.action != Action::map && step.action != Action::index))
+      return false;
+    for (int user = id + 1; user < count; ++user) {
+      const bool uses = steps[user].a == id || steps[user].b == id || steps[user].c == id;
+      if (uses && clamp_of(user) < 0 && !bounds_ramp(user) && !is_implied(user)) return false;
+    }
+    return true;
+  }
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_CPU_RAMPS_HPP
+
+#ifndef WEFT_CPU_REDUCERS_HPP
+#define WEFT_CPU_REDUCERS_HPP
+// Reductions in two levels: short runs are combined in vector registers, and runs into totals, which for `float`
+// sums and products are `double`. So the error of a sum does not grow with its length.
+
+#include <limits>
+#include <type_traits>
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+/// Arrays of totals, for reductions that take more than one call of a block.
+struct TotalsKit {
+  index_t bytes;
+  void (*start)(void* totals, index_t count);
+  void (*merge)(void* into, const void* from, index_t count);
+  void (*finish)(const void* totals, void* results, index_t first, index_t stride, index_t count);
+};
+
+/// Calls `use(offset, pack of To, count)` on the first `count` lanes of v, in as many pieces as To needs.
+template <class To, class V, class Use>
+WEFT_INLINE void in_pieces(V v, int count, Use use, int offset = 0) {
+  constexpr int lanes = simd::lanes_of<V>;
+  if constexpr (lanes <= simd::native_lanes<To>) {
+    use(offset, simd::convert<To>(v), count);
+  } else {
+    in_pieces<To>(simd::half<0>(v), count < lanes / 2 ? count : lanes / 2, use, offset);
+    if (count > lanes / 2) in_pieces<To>(simd::half<1>(v), count - lanes / 2, use, offset + lanes / 2);
+  }
+}
+
+/// Combines the lanes of v. Looking for NaN once is quicker than propagating it at each step.
+template <Opcode Operation, class V>
+WEFT_INLINE simd::lane_of<V> fold_lanes(V v) {
+  if constexpr (simd::FloatingPack<V> && (Operation == Opcode::maximum || Operation == Opcode::minimum)) {
+    if (simd::any_lane(simd::compute<Opcode::not_equal>(v, v))) [[unlikely]]
+      return simd::as<simd::lane_of<V>>(simd::FormatOf<V>::nan);
+    return simd::fold(v, [](auto a, auto b) WEFT_INLINE_LAMBDA {
+      return Operation == Opcode::maximum ? simd::at_least(a, b) : simd::at_most(a, b);
+    });
+  } else {
+    return simd::fold(v, [](auto a, auto b) WEFT_INLINE_LAMBDA { return simd::compute<Operation>(a, b); });
+  }
+}
+
+template <class T, bool Largest>
+constexpr T worst_value() {
+  using Limits = std::numeric_limits<T>;
+#if !__FINITE_MATH_ONLY__
+  if constexpr (Limits::has_infinity) return Largest ? -Limits::infinity() : Limits::infinity();
+#endif
+  return Largest ? Limits::lowest() : Limits::max();
+}
+
+/// Sums, products, maxima and minima.
+template <Reducer How, class T>
+struct Reduction {
+  using Total = std::conditional_t<How <= Reducer::product && std::same_as<T, float>, double, T>;
+  using Result = T;
+  static constexpr Opcode opcode = How == Reducer::sum       ? Opcode::add
+                                   : How == Reducer::product ? Opcode::multiply
+                                   : How == Reducer::maximum ? Opcode::maximum
+                                                             : Opcode::minimum;
+  static constexpr T identity = How == Reducer::sum       ? T{0}
+                                : How == Reducer::product ? T{1}
+                                                          : worst_value<T, How == Reducer::maximum>();
+  static constexpr Total empty = identity;
+
+  WEFT_INLINE static Total merge(Total a, Total b) {
+    constexpr int lanes = 16 / sizeof(Total);
+    if constexpr (std::floating_point<T> && How <= Reducer::product) return How == Reducer::sum ? a + b : a * b;
+    return simd::compute<opcode>(simd::splat<lanes>(a), simd::splat<lanes>(b))[0];
+  }
+  WEFT_INLINE static Result result(Total total) { return static_cast<Result>(total); }
+
+  template <int N>
+  struct Run {
+    using V = simd::Pack<T, N>;
+    V value;
+
+    WEFT_INLINE void start() { value = simd::splat<N>(identity); }
+    WEFT_INLINE void add(V v, index_t) { value = simd::compute<opcode>(value, v); }
+    WEFT_INLINE void add_product(V a, V b) { value = simd::fma(a, b, value); }
+    /// Takes in another run over the same row.
+    WEFT_INLINE void absorb(const Run& other, Total&, index_t) { add(other.value, 0); }
+    WEFT_INLINE Total fold(index_t) const { return fold_lanes<opcode>(value); }
+    WEFT_INLINE void store(Result* to, int count) const { simd::store(to, value, count); }
+    WEFT_INLINE void merge_into(Total* totals, int count, index_t) const {
+      in_pieces<Total>(value, count, [&](int at, auto v, int live) WEFT_INLINE_LAMBDA {
+        simd::store(totals + at, simd::compute<opcode>(simd::load<simd::lanes_of<decltype(v)>>(totals + at, live), v),
+                    live);
+      });
+    }
+  };
+};
+
+/// The first position of the largest or the smallest element.
+template <Reducer How, class T>
+  requires(How >= Reducer::arg_max)
+struct Reduction<How, T> {
+  struct Total {
+    T value;
+    index_t position;
+  };
+  using Result = index_t;
+  static constexpr bool largest = How == Reducer::arg_max;
+  static constexpr Opcode opcode = largest ? Opcode::maximum : Opcode::minimum;
+  static constexpr T identity = worst_value<T, largest>();
+  static constexpr Total empty = {identity, std::numeric_limits<index_t>::max()};
+
+  /// On scalars and on packs. NaN beats every number, and no other NaN.
+  WEFT_INLINE static auto beats(auto challenger, auto holder) {
+    if constexpr (!std::floating_point<T>) {
+      return largest ? challenger > holder : challenger < holder;
+    } else {
+      return ((largest ? challenger <= holder : challenger >= holder) == 0) &
+             (holder == holder);  // NOLINT(misc-redundant-expression)
+    }
+  }
+  WEFT_INLINE static Total merge(Total a, Total b) {
+    return beats(b.value, a.value) || (!beats(a.value, b.value) && b.position < a.position) ? b : a;
+  }
+  WEFT_INLINE static Result result(Total total) { return total.position; }
+
+  template <int N>
+  struct Run {
+    using V = simd::Pack<T, N>;
+    using Steps = simd::MaskOf<V>;
+    V value;
+    Steps step;  // at which each lane found its value
+
+    WEFT_INLINE void start() {
+      value = simd::splat<N>(identity);
+      step = Steps{};
+    }
+    WEFT_INLINE void add(V v, index_t now) {
+      const auto better = simd::as<Steps>(beats(v, value));
+      value = simd::select(better, v, value);
+      step = simd::select(better, simd::filled<Steps>(now), step);
+    }
+    WEFT_INLINE void absorb(const Run& other, Total& total, index_t first) const {
+      total = merge(total, other.fold(first));
+    }
+    WEFT_INLINE Total fold(index_t first) const {
+      const T best = fold_lanes<opcode>(value);
+      using Position = simd::lane_of<Steps>;
+      const Steps found = simd::select(simd::as<Steps>(beats(simd::splat<N>(best), value)),
+                                       simd::filled<Steps>(std::numeric_limits<Position>::max()),
+                                       Steps(step * Position{N} + simd::iota<Position, N>()));
+      return {best, first + fold_lanes<Opcode::minimum>(found)};
+    }
+    WEFT_INLINE void store(Result* to, int count) const {
+      in_pieces<Result>(step, count,
+                        [&](int at, auto v, int live) WEFT_INLINE_LAMBDA { simd::store(to + at, v, live); });
+    }
+    WEFT_NOINLINE static void merge_lanes(Run run, Total* totals, int count, index_t first) {
+      for (int lane = 0; lane < count; ++lane)
+        totals[lane] = merge(totals[lane], {run.value[lane], first + run.step[lane]});
+    }
+    WEFT_INLINE void merge_into(Total* totals, int count, index_t first) const {
+      merge_lanes(*this, totals, count, first);
+    }
+  };
+};
+
+template <class Rule>
+inline constexpr TotalsKit totals_kit = {
+    sizeof(typename Rule::Total),
+    [](void* totals, index_t count) {
+      // Arrays of totals have room for whole groups, which the compiler can fill with vectors.
+      for (auto* group = static_cast<typename Rule::Total*>(totals); count > 0; count -= 16, group += 16) {
+        for (int i = 0; i < 16; ++i) group[i] = Rule::empty;
+      }
+    },
+    [](void* into, const void* from, index_t count) {
+      auto* totals = static_cast<typename Rule::Total*>(into);
+      const auto* others = static_cast<const typename Rule::Total*>(from);
+      index_t i = 0;
+      if constexpr (std::is_arithmetic_v<typename Rule::Total>) {
+        for (constexpr int lanes = simd::native_lanes<typename Rule::Total>; i + lanes <= count; i += lanes) {
+          simd::store(totals + i,
+                      simd::compute<Rule::opcode>(simd::load<lanes>(totals + i), simd::load<lanes>(others + i)));
+        }
+      }
+      for (; i < count; ++i) totals[i] = Rule::merge(totals[i], others[i]);
+    },
+    [](const void* totals, void* results, index_t first, index_t stride, index_t count) {
+      for (index_t i = 0; i < count; ++i) {
+        simd::write(static_cast<typename Rule::Result*>(results) + (first + i * stride),
+                    Rule::result(static_cast<const typename Rule::Total*>(totals)[i]));
+      }
+    }};
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_CPU_REDUCERS_HPP
+
+#ifndef WEFT_SCHEDULE_CODE_HPP
+#define WEFT_SCHEDULE_CODE_HPP
+// A stage's steps as a type. Back ends instantiate kernels on this alone, so stages that compute the same thing
+// share code, whatever their shapes. Its arguments are all integers, which nvcc can put in a kernel's name.
+
+#include <utility>
+
+
+namespace weft::detail {
+
+template <Action What, int Operation, DType Type, bool Varies, int A, int B, int C, int Where, index_t Bits>
+struct FixedStep {
+  static constexpr Step step{What, Operation, Type, Varies, A, B, C, Where, Bits, nullptr};
+};
+
+template <class... Steps>
+struct Code {
+  static constexpr int size = sizeof...(Steps);
+  static constexpr Step steps[sizeof...(Steps)] = {Steps::step...};
+  static constexpr int access_count = (0 + ... + (Steps::step.access >= 0 ? 1 : 0));
+  static constexpr bool scatters =
+      (((Steps::step.action == Action::load || Steps::step.action == Action::store) && Steps::step.code == 1) || ...);
+};
+
+/// The form that a direct run uses: the last one, with scattered operands read and written lane by lane.
+inline constexpr int direct_form = 2;
+
+/// Step `at` of a stage, as one form runs it. The `bits` of a gather or an index are its stride along the lanes if
+/// that is known to be 0 or 1, and otherwise -1.
+template <class Tables>
+constexpr Step step_in_form(const Tables& tables, int id, int form, int at) {
+  const Stage& stage = tables.stages[id];
+  Step step = tables.steps[stage.first_step + at];
+  step.varies = step.varies >> smaller(form, stage.forms - 1) & 1;
+  if (form == direct_form && step.access >= 0 && tables.accesses[stage.first_access + step.access].scattered)
+    step.code = 1;
+  if (step.action == Action::gather || step.action == Action::index) {
+    const Ref stride =
+        tables.accesses[stage.first_access + step.access].strides[stage.lane[smaller(form, stage.forms - 1)]];
+    step.bits = stride == 0 || stride == 1 ? stride : -1;
+  }
+  return step;
+}
+
+template <class Program, int Id, int Form,
+          class = std::make_integer_sequence<int, Program::tables.stages[Id].step_count>>
+struct CodeAt;
+template <class Program, int Id, int Form, int... At>
+struct CodeAt<Program, Id, Form, std::integer_sequence<int, At...>> {
+  static constexpr Step steps[sizeof...(At)] = {step_in_form(Program::tables, Id, Form, At)...};
+  using type = Code<FixedStep<steps[At].action, steps[At].code, steps[At].dtype, steps[At].varies != 0, steps[At].a,
+                              steps[At].b, steps[At].c, steps[At].access, steps[At].bits>...>;
+};
+
+/// The code of one form of a program's stage.
+template <class Program, int Id, int Form>
+using CodeOf = typename CodeAt<Program, Id, Form>::type;
+
+}  // namespace weft::detail
+#endif  // WEFT_SCHEDULE_CODE_HPP
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+/// Where an access starts, and its strides along a block's three loops, all in elements.
+struct Cursor {
+  std::byte* data;
+  index_t start, outer, row, lane;
+};
+
+/// What the steps of a stage ask of its vectors. A step that is the same in every lane is computed once, on a
+/// vector of 16 bytes, and then spread.
+struct VectorNeeds {
+  int widest = 1;           // element among the steps that vary, in bytes
+  int widest_constant = 1;  // and among the others
+  int work = 0;
+
+  constexpr VectorNeeds(const Step* steps, int count) {
+    const Ramps ramps{steps, count};
+    for (int i = 0; i < count; ++i) {
+      const Step& step = steps[i];
+      if (ramps.is_implied(i)) continue;
+      int bytes = lane_bytes(step.dtype);
+      if (step.a >= 0 && (step.action != Action::gather || steps[step.a].varies != 0) && !ramps.is_implied(step.a))
+        bytes = larger(bytes, lane_bytes(steps[step.a].dtype));
+      int& width = step.varies != 0 ? widest : widest_constant;
+      width = larger(width, bytes);
+      const bool raises =
+          step.action == Action::map && static_cast<Opcode>(step.code) == Opcode::power && steps[step.b].varies == 0;
+      work += step.varies == 0 ? 0 : raises ? 1 : work_of(step);
+    }
+  }
+  static constexpr int lane_bytes(DType dtype) { return is_half(dtype) ? 4 : size_of(dtype); }
+};
+
+/// A `bool` is a mask as wide as the widest element beside it; `f16` and `bf16` are `float`.
+template <DType Type, int Widest>
+using LaneFor = std::conditional_t<Type == DType::boolean, simd::Signed<static_cast<std::size_t>(Widest)>,
+                                   compute_type<element_for<Type>>>;
+
+template <DType Type>
+using MemoryFor = std::conditional_t<Type == DType::boolean, std::uint8_t, element_for<Type>>;
+
+template <DType Type, class Lane, class V>
+WEFT_INLINE auto from_memory(V v) {
+  if constexpr (Type == DType::boolean) {
+    const auto wide = simd::convert<Lane>(v);
+    return simd::compute<Opcode::not_equal>(wide, decltype(wide){});
+  } else {
+    return v;
+  }
+}
+
+/// One Opcode on vectors, giving lanes of `Lane`. `From` is the element type of `a`.
+template <Opcode Operation, DType Type, DType From, class Lane, class A, class... Rest>
+WEFT_INLINE auto compute_step(A a, Rest... rest) {
+  const auto rounded = [](auto v) WEFT_INLINE_LAMBDA {
+    if constexpr (is_half(Type)) {
+      return simd::round_to<element_for<Type>>(v);
+    } else {
+      return v;
+    }
+  };
+  if constexpr (Operation == Opcode::select) {
+    return simd::select(a, rest...);
+  } else if constexpr (Operation == Opcode::cast && Type == From) {
+    return a;
+  } else if constexpr (Operation == Opcode::cast && Type == DType::boolean) {
+    return simd::convert<Lane>(simd::compute<Opcode::not_equal>(a, A{}));
+  } else if constexpr (Operation == Opcode::cast && From == DType::boolean) {
+    return simd::select(a, simd::splat<simd::lanes_of<A>>(Lane{1}), simd::Pack<Lane, simd::lanes_of<A>>{});
+  } else if constexpr (Operation == Opcode::cast && is_half(Type)) {
+    return rounded(simd::to_float_for_rounding(a));
+  } else if constexpr (Operation == Opcode::cast) {
+    return simd::convert<Lane>(a);
+  } else if constexpr (Operation == Opcode::multiply && is_floating(Type)) {
+    return rounded(simd::opaque((a * ... * rest)));  // the scheduler has decided which products fuse
+  } else {
+    return rounded(simd::convert<Lane>(simd::compute<Operation>(a, rest...)));
+  }
+}
+
+/// A power whose exponent is one number. That is usually 2, so the general case is kept out of the loop's way.
+template <DType Type, class V>
+WEFT_NOINLINE V power_apart(V base, V exponent) {
+  return compute_step<Opcode::power, Type, Type, simd::lane_of<V>>(base, exponent);
+}
+
+template <class Code, int N, class = std::make_integer_sequence<int, Code::size>>
+struct Steps;
+
+/// The values of one pass through `Code` on N lanes, and where it reads and writes.
+template <class Code, int N, int... All>
+struct Steps<Code, N, std::integer_sequence<int, All...>> {
+  static constexpr VectorNeeds needs{Code::steps, Code::size};
+  static constexpr Ramps ramps{Code::steps, Code::size};
+  static constexpr int narrow_lanes = 16 / needs.widest_constant;
+
+  /// Whether a step's value is wanted in all N lanes.
+  static constexpr bool is_wide(int id) {
+    if (Code::steps[id].varies != 0) return !ramps.is_implied(id);
+    for (int at = id + 1; at < Code::size; ++at) {
+      const Step& user = Code::steps[at];
+      if ((user.a == id || user.b == id || user.c == id) && user.varies != 0 && user.action != Action::gather &&
+          !ramps.bounds_ramp(at) && is_wide(at))
+        return true;
+    }
+    return false;
+  }
+
+  template <int Id>
+  struct Slot {
+    static constexpr Step step = Code::steps[Id];
+    using Lane = LaneFor<step.dtype, needs.widest>;
+    using NarrowLane = LaneFor<step.dtype, needs.widest_constant>;
+    simd::Pack<Lane, is_wide(Id) ? N : 2> wide;
+    simd::Pack<NarrowLane, step.varies != 0 ? 2 : narrow_lanes> narrow;
+  };
+  struct Slots : Slot<All>... {};
+
+  Slots slots;
+  Cursor cursors[Code::access_count];
+  index_t row_start[Code::access_count];
+
+  WEFT_INLINE explicit Steps(const Cursor* given) { (take<All>(given), ...); }
+
+  /// Moves to a row, and computes what is the same all along it.
+  WEFT_INLINE void enter_row(index_t outer, index_t row) { (enter<All>(outer, row), ...); }
+
+  /// Computes `count` elements from position `at` of the row, and stores those that are stored.
+  template <bool Full>
+  WEFT_INLINE void run(index_t at, int count) {
+    (run_step<All, Full>(at, count), ...);
+  }
+
+  template <int Id>
+  WEFT_INLINE auto value() const {
+    return static_cast<const Slot<Id>&>(slots).wide;
+  }
+
+  template <class T, int Access>
+  WEFT_INLINE T* address(index_t offset) const {
+    return reinterpret_cast<T*>(cursors[Access].data) + offset;
+  }
+
+ private:
+  template <int Id>
+  WEFT_INLINE void take(const Cursor* given) {
+    if constexpr (constexpr int at = Code::steps[Id].access; at >= 0)
+      cursors[at] = {given[at].data, given[at].start, given[at].outer, given[at].row, given[at].lane};
+  }
+
+  template <int Id, bool Wide>
+  WEFT_INLINE auto operand() const {
+    if constexpr (Wide) {
+      return static_cast<const Slot<Id>&>(slots).wide;
+    } else {
+      return static_cast<const Slot<Id>&>(slots).narrow;
+    }
+  }
+
+  template <int Id, bool Wide, class Lane>
+  WEFT_INLINE auto arithmetic() const {
+    constexpr Step step = Code::steps[Id];
+    constexpr auto operation = static_cast<Opcode>(step.code);
+    constexpr DType from = Code::steps[step.a].dtype;
+    const auto a = operand<step.a, Wide>();
+    if constexpr (step.action == Action::fma) {
+      return simd::fma(a, operand<step.b, Wide>(), operand<step.c, Wide>());
+    } else if constexpr (step.c >= 0) {
+      return compute_step<operation, step.dtype, from, Lane>(a, operand<step.b, Wide>(), operand<step.c, Wide>());
+    } else if constexpr (step.b >= 0) {
+      if constexpr (operation == Opcode::power && Code::steps[step.b].varies == 0) {
+        if (operand<step.b, false>()[0] == 2) [[likely]]
+          return compute_step<Opcode::multiply, step.dtype, from, Lane>(a, a);
+        return power_apart<step.dtype>(a, operand<step.b, Wide>());
+      } else {
+        return compute_step<operation, step.dtype, from, Lane>(a, operand<step.b, Wide>());
+      }
+    } else {
+      return compute_step<operation, step.dtype, from, Lane>(a);
+    }
+  }
+
+  template <int Id>
+  WEFT_INLINE bool has_source() const {
+    if constexpr (Code::steps[Id].b >= 0) {
+      return operand<Code::steps[Id].b, false>()[0] != 0;
+    } else {
+      return true;
+    }
+  }
+
+  template <int Id>
+  WEFT_INLINE void enter([[maybe_unused]] index_t outer, [[maybe_unused]] index_t row) {
+    constexpr Step step = Code::steps[Id];
+    using Lane = typename Slot<Id>::NarrowLane;
+    if constexpr (step.access >= 0)
+      row_start[step.access] =
+          cursors[step.access].start + outer * cursors[step.access].outer + row * cursors[step.access].row;
+    if constexpr (step.varies == 0 && step.action != Action::prefetch) {
+      Slot<Id>& slot = slots;
+      if constexpr (step.action == Action::literal) {
+        using Bits = simd::Unsigned<sizeof(Lane)>;
+        slot.narrow = simd::splat<narrow_lanes>(
+            simd::as<Lane>(static_cast<Bits>(step.dtype == DType::boolean ? -step.bits : step.bits)));
+      } else if constexpr (step.action == Action::index) {
+        slot.narrow = simd::splat<narrow_lanes>(row_start[step.access]);
+      } else if constexpr (step.access >= 0) {
+        using T = MemoryFor<step.dtype>;
+        index_t offset = row_start[step.access];
+        if constexpr (step.a >= 0) offset += operand<step.a, false>()[0];
+        using Raw = simd::lane_of<simd::Stored<T, 2>>;
+        const Raw element = has_source<Id>() ? simd::read<Raw>(address<Raw, step.access>(offset)) : Raw{};
+        slot.narrow = from_memory<step.dtype, Lane>(simd::from_stored<T>(simd::splat<narrow_lanes>(element)));
+      } else {
+        slot.narrow = arithmetic<Id, false, Lane>();
+      }
+      if constexpr (is_wide(Id)) slot.wide = simd::splat<N>(static_cast<typename Slot<Id>::Lane>(slot.narrow[0]));
+    }
+  }
+
+  /// Lanes past `count` repeat the last element.
+  template <class T, int Access>
+  WEFT_INLINE auto load_apart(index_t start, index_t at, int count) const {
+    using Raw = simd::lane_of<simd::Stored<T, N>>;
+    const index_t stride = cursors[Access].lane;
+    const Raw* first = address<Raw, Access>(start + at * stride);
+    return simd::from_stored<T>(simd::generate<simd::Stored<T, N>>(
+        [&](int lane) WEFT_INLINE_LAMBDA { return simd::read<Raw>(first + smaller(lane, count - 1) * stride); }));
+  }
+
+  template <int Id>
+  WEFT_INLINE index_t lane_stride() const {
+    return Code::steps[Id].bits >= 0 ? Code::steps[Id].bits : cursors[Code::steps[Id].access].lane;
+  }
+
+  /// A step's values from position `at` of the row on, if step `Zero` were 0.
+  template <int Id, int Zero>
+  WEFT_INLINE Ramp ramp([[maybe_unused]] index_t at) const {
+    constexpr Step step = Code::steps[Id];
+    if constexpr (Id == Zero) {
+      return {0, 0};
+    } else if constexpr (step.varies == 0) {
+      return {operand<Id, false>()[0], 0};
+    } else if constexpr (step.action == Action::index) {
+      return {row_start[step.access] + at * lane_stride<Id>(), lane_stride<Id>()};
+    } else {
+      return ramp<step.a, Zero>(at).combined(static_cast<Opcode>(step.code), ramp<step.b, Zero>(at));
+    }
+  }
+
+  template <int Id>
+  WEFT_INLINE auto gathered(index_t at, int count) const {
+    constexpr Step step = Code::steps[Id];
+    using T = MemoryFor<step.dtype>;
+    const index_t stride = lane_stride<Id>(), start = row_start[step.access] + at * stride;
+    if (!has_source<Id>()) return simd::Loaded<T, N>{};
+    if constexpr (constexpr int clamp = ramps.clamp_of(Id); clamp >= 0) {
+      using Raw = simd::Stored<T, N>;
+      constexpr Step below = Code::steps[Code::steps[clamp].a];
+      const Ramp position = ramp<below.a, clamp>(at);
+      const auto* row = address<const simd::lane_of<Raw>, step.access>(start + ramp<step.a, clamp>(at).first);
+      return simd::from_stored<T>(simd::read_clamped<Raw, ramps.slope(below.a)>(
+          row, position.first, position.step, operand<below.b, false>()[0], stride, count));
+    } else if constexpr (Code::steps[step.a].varies != 0) {
+      return simd::gather<N>(address<const T, step.access>(0),
+                             value<step.a>() + (start + simd::iota<index_t, N>() * stride), count);
+    } else {
+      const index_t first = start + operand<step.a, false>()[0];
+      return stride == 1 ? simd::load<N>(address<const T, step.access>(first), count)
+                         : load_apart<T, step.access>(first, 0, count);
+    }
+  }
+
+  template <int Id, bool Full>
+  WEFT_INLINE void run_step([[maybe_unused]] index_t at, [[maybe_unused]] int count) {
+    constexpr Step step = Code::steps[Id];
+    using Lane = typename Slot<Id>::Lane;
+    using T = MemoryFor<step.dtype>;
+    [[maybe_unused]] Slot<Id>& slot = slots;
+    if constexpr (step.varies == 0 || step.action == Action::reduce || ramps.is_implied(Id)) {
+      return;
+    } else if constexpr (step.action == Action::load && step.code == 1) {
+      slot.wide = from_memory<step.dtype, Lane>(load_apart<T, step.access>(row_start[step.access], at, count));
+    } else if constexpr (step.action == Action::load && Full) {
+      slot.wide =
+          from_memory<step.dtype, Lane>(simd::load<N>(address<const T, step.access>(row_start[step.access] + at)));
+    } else if constexpr (step.action == Action::load) {
+      slot.wide = from_memory<step.dtype, Lane>(
+          simd::load<N>(address<const T, step.access>(row_start[step.access] + at), count));
+    } else if constexpr (step.action == Action::prefetch) {
+      const auto ahead =
+          reinterpret_cast<std::uintptr_t>(cursors[step.access].data) +
+          static_cast<std::uintptr_t>(row_start[step.access] + at) * static_cast<std::uintptr_t>(step.bits);
+      __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+    } else if constexpr (step.action == Action::index) {
+      const index_t stride = lane_stride<Id>();
+      slot.wide = simd::iota<index_t, N>() * stride + (row_start[step.access] + at * stride);
+    } else if constexpr (step.action == Action::gather) {
+      slot.wide = from_memory<step.dtype, Lane>(gathered<Id>(at, count));
+    } else if constexpr (step.action == Action::store) {
+      const index_t stride = step.code == 1 ? cursors[step.access].lane : 1;
+      T* to = address<T, step.access>(row_start[step.access] + at * stride);
+      const auto stored = [&]() WEFT_INLINE_LAMBDA {
+        if constexpr (Code::steps[Id].dtype == DType::boolean) {
+          return simd::convert<T>(value<Code::steps[Id].a>() & 1);
+        } else {
+          return value<Code::steps[Id].a>();
+        }
+      }();
+      if constexpr (step.code == 1) {
+        const auto raw = simd::to_stored<T>(stored);
+        for (int lane = 0; lane < count; ++lane) simd::write(to + lane * stride, raw[lane]);
+      } else {
+        Full ? simd::store(to, stored) : simd::store(to, stored, count);
+      }
+    } else if constexpr (ramps.bounds_ramp(Id)) {
+      slot.wide = simd::ramp_below<decltype(slot.wide), ramps.slope(step.a)>(ramp<step.a, -1>(at).first,
+                                                                             operand<step.b, false>()[0]);
+    } else {
+      slot.wide = arithmetic<Id, true, Lane>();
+    }
+  }
+};
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_CPU_STEPS_HPP
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+/// The extents of one call.
+struct Box {
+  index_t outer, rows, lanes;
+  bool partial;   // reductions go into totals instead of their results
+  index_t first;  // position of the first reduced element
+};
+
+enum class Sweep : std::uint8_t {
+  map,     // nothing is reduced
+  along,   // the lanes are reduced, into one result for each row
+  across,  // the rows are reduced, into one result for each lane
+};
+
+/// What the run time needs to know of a compiled stage.
+struct Routine {
+  void (*run)(const Box&, const Cursor*);
+  Sweep sweep;
+  int lanes;
+  bool finds;                    // it reduces to positions
+  const TotalsKit* const* kits;  // for each reduction, in the order of their accesses
+};
+
+template <class Code, Sweep How, int N, class Reductions>
+struct BlockOf;
+
+/// `Reduced` are the reduction steps, which with the stores come last.
+template <class Code, Sweep How, int N, int... Reduced>
+struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
+  using State = Steps<Code, N>;
+
+  template <int Id>
+  using Rule = Reduction<static_cast<Reducer>(Code::steps[Id].code), element_for<Code::steps[Id].dtype>>;
+  template <int Id>
+  struct RunOf {
+    typename Rule<Id>::template Run<N> run;
+  };
+  struct Runs : RunOf<Reduced>... {
+    WEFT_INLINE void start() { (RunOf<Reduced>::run.start(), ...); }
+  };
+  template <int Id>
+  struct TotalOf {
+    typename Rule<Id>::Total total = Rule<Id>::empty;
+  };
+  struct Totals : TotalOf<Reduced>... {};
+
+  /// Independent accumulators hide the latency of a cheap reduction; a costly body hides it on its own.
+  static constexpr int unroll = State::needs.work <= 9 ? 4 : State::needs.work <= 14 ? 2 : 1;
+  /// The vectors that an accumulator takes in before it is added to the totals.
+  static constexpr index_t run_steps = 32, run_length = run_steps * unroll * N;
+
+  WEFT_INLINE static int lanes_left(index_t at, index_t end) { return static_cast<int>(end - at < N ? end - at : N); }
+
+  template <int Id, bool Masked>
+  WEFT_INLINE static void add_one(const State& state, RunOf<Id>& into, [[maybe_unused]] int count,
+                                  [[maybe_unused]] index_t step) {
+    const auto live = [&](auto v) WEFT_INLINE_LAMBDA {
+      if constexpr (Masked)
+        v = simd::select(simd::first_lanes<decltype(v)>(count), v, simd::splat<N>(Rule<Id>::identity));
+      return v;
+    };
+    if constexpr (Code::steps[Id].b >= 0) {
+      into.run.add_product(live(state.template value<Code::steps[Id].a>()),
+                           live(state.template value<Code::steps[Id].b>()));
+    } else {
+      into.run.add(live(state.template value<Code::steps[Id].a>()), step);
+    }
+  }
+  template <bool Full>
+  WEFT_INLINE static void add(State& state, Runs& runs, index_t at, int count, index_t step) {
+    state.template run<Full>(at, count);
+    (add_one < Reduced, !Full && How == Sweep::along > (state, runs, count, step), ...);
+  }
+
+  WEFT_INLINE static void map_row(State& state, index_t lanes) {
+    constexpr index_t stride = State::needs.work <= 4 && !Code::scatters ? 2 * N : N;
+    const index_t whole = lanes & -stride, last = lanes & -N;
+    for (index_t at = 0; at != whole; at += stride) {
+      state.template run<true>(at, N);
+      if constexpr (stride > N) state.template run<true>(at + N, N);
+    }
+    if constexpr (stride > N) {
+      if (whole != last) state.template run<true>(whole, N);
+    }
+    if constexpr (Code::scatters) {  // preparing a partial vector lane by lane would cost more than it saves
+      for (index_t at = last; at != lanes; ++at) state.template run<false>(at, 1);
+    } else {
+      if (last != lanes) state.template run<false>(last, static_cast<int>(lanes - last));
+    }
+  }
+
+  template <int Id>
+  WEFT_INLINE static void put_total(const State& state, const TotalOf<Id>& of, bool partial) {
+    constexpr int access = Code::steps[Id].access;
+    if (partial) {
+      auto* total = state.template address<typename Rule<Id>::Total, access>(state.row_start[access]);
+      *total = Rule<Id>::merge(*total, of.total);
+    } else {
+      simd::write(state.template address<typename Rule<Id>::Result, access>(state.row_start[access]),
+                  Rule<Id>::result(of.total));
+    }
+  }
+
+  template <int Id>
+  WEFT_INLINE static void absorb(RunOf<Id>& into, const RunOf<Id>& other, TotalOf<Id>& of, index_t first) {
+    into.run.absorb(other.run, of.total, first);
+  }
+  template <int Id>
+  WEFT_INLINE static void fold(const RunOf<Id>& from, TotalOf<Id>& of, index_t first, bool is_first) {
+    const auto total = from.run.fold(first);
+    of.total = is_first ? total : Rule<Id>::merge(of.total, total);
+  }
+
+  /// With `Short`, the row is at most one run long.
+  template <bool Short, int... Copy>
+  WEFT_INLINE static void reduce_row(State& state, const Box& box, std::integer_sequence<int, Copy...>) {
+    Totals totals;
+    index_t begin = 0;
+    do {
+      const index_t end = Short ? box.lanes : smaller(box.lanes, begin + run_length), first = box.first + begin;
+      const index_t whole = end & -(unroll * N), last = end & -N;
+      Runs runs[unroll];
+      (runs[Copy].start(), ...);
+      if (whole != begin) {
+        for (index_t at = begin, step = 0; at != whole; at += unroll * N, step += unroll) {
+          (add<true>(state, runs[Copy], at + Copy * N, N, step + Copy), ...);
+        }
+        const auto take = [&](Runs& into, const Runs& other)
+                              WEFT_INLINE_LAMBDA { (absorb<Reduced>(into, other, totals, first), ...); };
+        if constexpr (unroll == 4) take(runs[2], runs[3]);
+        if constexpr (unroll >= 2) take(runs[0], runs[1]);
+        if constexpr (unroll == 4) take(runs[0], runs[2]);
+      }
+      if constexpr (unroll > 1) {
+        for (index_t at = whole; at != last; at += N) add<true>(state, runs[0], at, N, (at - begin) / N);
+      }
+      if (last != end) add<false>(state, runs[0], last, static_cast<int>(end - last), (last - begin) / N);
+      (fold<Reduced>(runs[0], totals, first, begin == 0 && (!finds || whole == 0)), ...);
+      // On this path the compiler drops the round trip through the totals' type.
+      if (Short || (box.lanes <= run_length && begin == 0 && !box.partial)) [[likely]]
+        return (put_total<Reduced>(state, totals, false), ...);
+      begin = end;
+    } while (begin < box.lanes);
+    (put_total<Reduced>(state, totals, box.partial), ...);
+  }
+
+  template <int Id>
+  WEFT_INLINE static void put_lanes(const State& state, const RunOf<Id>& from, bool partial, index_t first, index_t at,
+                                    int count) {
+    constexpr int access = Code::steps[Id].access;
+    if (partial) {
+      from.run.merge_into(state.template address<typename Rule<Id>::Total, access>(state.row_start[access] + at), count,
+                          first);
+    } else {
+      from.run.store(state.template address<typename Rule<Id>::Result, access>(state.row_start[access] + at), count);
+    }
+  }
+
+  template <bool Full, int... Copy>
+  WEFT_INLINE static void reduce_columns(State& state, const Box& box, index_t outer, index_t begin, index_t end,
+                                         index_t at, int count, std::integer_sequence<int, Copy...>) {
+    Runs runs[sizeof...(Copy)];
+    (runs[Copy].start(), ...);
+    index_t row = begin;
+    do {
+      state.enter_row(outer, row);
+      (add<Full>(state, runs[Copy], at + Copy * N, count, row - begin), ...);
+    } while (++row < end);
+    const auto put = [&](const Runs& from, index_t start) WEFT_INLINE_LAMBDA {
+      (put_lanes<Reduced>(state, from, box.partial, box.first + begin, start, count), ...);
+    };
+    (put(runs[Copy], at + Copy * N), ...);
+  }
+
+  WEFT_INLINE static void reduce_rows(State& state, const Box& box, index_t outer) {
+    index_t begin = 0;
+    do {
+      const index_t end = box.partial ? smaller(box.rows, begin + run_steps) : box.rows;
+      index_t at = 0;
+      for (; at + unroll * N <= box.lanes; at += unroll * N)
+        reduce_columns<true>(state, box, outer, begin, end, at, N, std::make_integer_sequence<int, unroll>{});
+      for (; at < box.lanes; at += N)
+        reduce_columns<false>(state, box, outer, begin, end, at, lanes_left(at, box.lanes),
+                              std::integer_sequence<int, 0>{});
+      begin = end;
+    } while (begin < box.rows);
+  }
+
+  /// Every extent of the box must be positive.
+  template <bool Short>
+  WEFT_INLINE static void sweep(const Box& given, const Cursor* cursors) {
+    const Box box{given.outer, given.rows, given.lanes, given.partial, given.first};
+
+    State state(cursors);
+    index_t outer = 0;
+    do {
+      if constexpr (How == Sweep::across) {
+        reduce_rows(state, box, outer);
+      } else {
+        index_t row = 0;
+        do {
+          state.enter_row(outer, row);
+          if constexpr (How == Sweep::map) {
+            map_row(state, box.lanes);
+          } else {
+            reduce_row<Short>(state, box, std::make_integer_sequence<int, unroll>{});
+          }
+        } while (++row < box.rows);
+      }
+    } while (++outer < box.outer);
+  }
+
+  WEFT_NOINLINE static void run(const Box& box, const Cursor* cursors) { sweep<false>(box, cursors); }
+
+  /// `run` at the call site, for a box that is not partial.
+  template <class... Cursors>
+  WEFT_INLINE static void run_inline(Box box, Cursors... given) {
+    if (How == Sweep::along && box.lanes > run_length) [[unlikely]]
+      return run_apart(box, given...);
+    const Cursor cursors[] = {given...};
+    sweep<true>(box, cursors);
+  }
+  template <class... Cursors>
+  WEFT_INLINE static void run_apart(Box box, Cursors... given) {
+    const Cursor cursors[] = {given...};
+    run(box, cursors);
+  }
+
+  static constexpr bool finds = ((static_cast<Reducer>(Code::steps[Reduced].code) >= Reducer::arg_max) || ...);
+  static constexpr const TotalsKit* kits[] = {&totals_kit<Rule<Reduced>>..., nullptr};
+  static constexpr Routine routine{run, How, N, finds, kits};
+};
+
+/// The position of reduction step number `which`, or with -1 how many there are.
+template <class Code>
+constexpr int reduction_step(int which) {
+  int count = 0;
+  for (int id = 0; id < Code::size; ++id) {
+    if (Code::steps[id].action == Action::reduce && count++ == which) return id;
+  }
+  return count;
+}
+
+template <class Code, class = std::make_integer_sequence<int, reduction_step<Code>(-1)>>
+struct ReductionSteps;
+template <class Code, int... Which>
+struct ReductionSteps<Code, std::integer_sequence<int, Which...>> {
+  using type = std::integer_sequence<int, reduction_step<Code>(Which)...>;
+};
+
+/// The compiled form of a program's stage.
+template <class Program, int Id, int Form>
+struct CompiledStage {
+  static constexpr Stage stage = Program::tables.stages[Id];
+  static constexpr int lane = stage.lane[smaller(Form, stage.forms - 1)];
+  using StageCode = CodeOf<Program, Id, Form>;
+  static constexpr Sweep sweep = stage.parallel == stage.loops ? Sweep::map
+                                 : lane >= stage.parallel      ? Sweep::along
+                                                               : Sweep::across;
+
+  /// A full vector, unless it is filled lane by lane, or rows are known to be shorter and will not be run together.
+  static constexpr int lanes = [] {
+    const int widest = VectorNeeds(StageCode::steps, StageCode::size).widest;
+    const Ref extent = stage.extents[lane];
+    int count = (StageCode::scatters ? 16 : simd::native_bytes) / widest;
+    const bool alone = sweep == Sweep::along || (Program::is_fixed && Program::tables.may_be_direct);
+    while (alone && is_fixed(extent) && count * widest > 16 && extent <= count / 2) count /= 2;
+    return count;
+  }();
+
+  using Block = BlockOf<StageCode, sweep, lanes, typename ReductionSteps<StageCode>::type>;
+};
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_CPU_BLOCK_HPP
+
+#ifndef WEFT_SCHEDULE_DIRECT_HPP
+#define WEFT_SCHEDULE_DIRECT_HPP
+// When a program is small and regular enough to skip tiles, threads and staging, and call each stage directly.
+
+
+namespace weft::detail {
+
+/// Holds if `0 <= value <= most`.
+struct Limit {
+  Ref value, most;
+};
+
+/// The most stack that a direct run uses for its buffers.
+inline constexpr index_t direct_bytes = index_t{16} << 10;
+/// The most rows that one call may reduce across lanes; longer sums must be blocked to stay accurate.
+inline constexpr index_t most_rows_across = 64;
+
+/// Which loops of a stage are the outer loop and the rows of a direct call; `max_loops` stands for a single pass.
+struct DirectLoops {
+  int outer, rows;
+};
+constexpr DirectLoops direct_loops(const Stage& stage, int lane) {
+  int others[max_loops + 2] = {max_loops, max_loops};
+  int count = 2;
+  for (int loop = 0; loop < stage.loops; ++loop) {
+    if (loop != lane) others[count++] = loop;
+  }
+  return {others[count - 2], others[count - 1]};
+}
+
+class DirectLimits {
+ public:
+  List<Limit> limits;
+  bool possible;
+
+  constexpr explicit DirectLimits(Draft& draft) : possible(draft.stages.size <= 12), draft_(draft) {
+    Ref tile_bytes = 0;
+    for (const KernelPlan& kernel : draft.kernels) {
+      for (int axis = 0; possible && axis < kernel.tile_axes; ++axis) {
+        if (kernel.tile_bytes != 0) limit(kernel.extents[axis], kernel.blocks[axis]);
+      }
+      if (kernel.forms == 2) exactly_one(kernel.form);
+      tile_bytes = draft.make(SizeOp::maximum, tile_bytes, kernel.tile_bytes);
+    }
+    if (possible) limit(draft.add(tile_bytes, draft.workspace_bytes), direct_bytes);
+    for (int id = 0; possible && id < draft.stages.size; ++id) add_stage(draft.stages[id]);
+  }
+
+ private:
+  // Beyond this many elements, transposing a strided operand in blocks repays the general way's set-up.
+  static constexpr index_t most_scattered = 600;
+
+  constexpr void limit(Ref value, Ref most) {
+    if (is_fixed(value) && is_fixed(most)) {
+      possible = possible && value >= 0 && value <= most;
+      return;
+    }
+    for (const Limit& known : limits) {
+      if (known.value == value && known.most == most) return;
+    }
+    limits.push({value, most});
+  }
+  constexpr void exactly_one(Ref value) { limit(draft_.add(value, -1), 0); }
+
+  constexpr void add_stage(const Stage& stage) {
+    possible =
+        stage.kind != StageKind::opaque && !stage.windowed && stage.loops <= 3 && stage.loops - stage.parallel <= 1;
+    Ref total = 1;
+    for (int loop = 0; loop < stage.loops; ++loop) total = draft_.multiply(total, stage.extents[loop]);
+    // Below the size at which threads pay. Empty loops go the general way.
+    limit(draft_.add(total, -1),
+          stage.kind == StageKind::contract ? index_t{1} << 17 : (index_t{1} << 18) / larger(stage.work, 4));
+    if (!possible || stage.kind == StageKind::contract) return;
+
+    const int form = stage.forms - 1, lane = stage.lane[form];
+    const bool across = stage.parallel < stage.loops && lane < stage.parallel;
+    if (across) limit(stage.extents[stage.parallel], most_rows_across);
+    if (stage.loops > 1 && lane < stage.parallel) {  // many short rows are better run together
+      const DirectLoops others = direct_loops(stage, lane);
+      limit(stage.extents[others.rows], draft_.add(draft_.multiply(stage.extents[lane], 8), 96));
+    }
+    for (int i = stage.first_access; i < stage.first_access + stage.access_count; ++i) {
+      Access& access = draft_.accesses[i];
+      const bool side_by_side = (access.in_lanes >> form & 1) != 0 || (across && access.action == Action::reduce);
+      access.scattered =
+          side_by_side && access.action != Action::reduce && draft_.sizes.guess(access.strides[lane]) != 1;
+      if (access.scattered) limit(total, most_scattered);
+      if (side_by_side && !access.scattered) exactly_one(access.strides[lane]);
+    }
+  }
+
+  Draft& draft_;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_SCHEDULE_DIRECT_HPP
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+/// An Access with its numbers filled in. The stride after the stage's last loop is 0.
+struct Operand {
+  Action action;
+  bool in_lanes;
+  bool in_tile;  // it lies in the worker's tile memory, at byte `place`
+  int element_bytes;
+  std::byte* data;
+  index_t place;
+  index_t start;
+  index_t strides[max_loops + 1];
+};
+
+/// A Stage with its numbers filled in.
+struct Nest {
+  const Stage* stage;
+  const void* routine;  // a Routine, or a ProductRoutine
+  int lane;
+  Operand* operands;
+  index_t extents[max_loops + 1];
+
+  const Operand* begin() const { return operands; }
+  const Operand* end() const { return operands + stage->access_count; }
+};
+
+constexpr index_t pieces_of(index_t extent, index_t piece) {
+  return extent <= piece ? 1 : (extent + piece - 1) / piece;
+}
+
+/// Bytes in which a worker brings together the lanes of operands that are strided or repeated.
+constexpr index_t staging_bytes(int operands) { return (index_t{24} << 10) + 256 * operands; }
+/// The most totals that one task keeps for each reduction.
+inline constexpr index_t most_totals = 2048;
+
+struct Cut {
+  index_t extents[max_loops + 1];  // loops that continue one another are merged, leaving a 1
+  index_t blocks[max_loops + 1];
+  int outer, rows, lane;  // the loops of the box
+  index_t fold;           // short rows are run this many at a time, as one long row
+  index_t tasks, steps;   // the number of blocks along the parallel loops, and along the reduced ones
+  bool stages, partial;
+  bool plain;  // it is one call of the block on the operands as they are; then only the box's extents are set
+
+  WEFT_NOINLINE void plan(const Nest& nest, const index_t* given) {
+    const int loops = nest.stage->loops;
+    const auto& routine = *static_cast<const Routine*>(nest.routine);
+    for (int loop = 0; loop <= loops; ++loop) {
+      extents[loop] = loop < loops ? given[loop] : 1;
+      blocks[loop] = 1;
+    }
+    lane = nest.lane;
+    fold = 1;
+    merge_loops(nest);
+    choose_box(nest, routine);
+    if (is_small_and_plain(nest)) return;
+    choose_fold(nest, routine);
+    choose_blocks(nest, routine);
+    tasks = steps = 1;
+    for (int loop = 0; loop < loops; ++loop) {
+      (is_reduced(nest, loop) ? steps : tasks) *= extents[loop] == 0 ? 0 : pieces_of(extents[loop], blocks[loop]);
+    }
+    partial = partial || steps != 1;
+    plain = tasks == 1 && !partial && !stages && fold == 1;
+  }
+
+  static bool is_reduced(const Nest& nest, int loop) {
+    return loop >= nest.stage->parallel && loop < nest.stage->loops;
+  }
+  bool is_staged(const Operand& operand) const {
+    return operand.in_lanes &&
+           ((operand.strides[lane] != 1 && extents[lane] > 1) || (fold > 1 && operand.strides[rows] == 0));
+  }
+  /// Whether staging would do the whole job. Then neither its buffer nor the block is used.
+  bool only_copies(const Nest& nest) const {
+    return stages && fold == 1 && nest.stage->step_count == 2 && nest.operands[0].action == Action::load &&
+           nest.operands[1].action == Action::store;
+  }
+
+ private:
+  static constexpr index_t task_elements = 16384;
+
+  void merge_loops(const Nest& nest) {
+    for (int loop = nest.stage->loops - 2, inner = loop + 1; loop >= 0; --loop) {
+      if (extents[loop] == 1) continue;
+      bool merges = is_reduced(nest, loop) == is_reduced(nest, inner) && loop != lane;
+      for (const Operand& operand : nest)
+        merges = merges && operand.strides[loop] == operand.strides[inner] * extents[inner];
+      if (merges) {
+        extents[inner] *= extents[loop];
+        extents[loop] = 1;
+      } else {
+        inner = loop;
+      }
+    }
+  }
+
+  /// The free loop that best continues the lanes in memory, preferring a parallel one unless `reduced`.
+  int next_loop(const Nest& nest, int taken, bool reduced) const {
+    const Operand* apart = nullptr;
+    for (const Operand& operand : nest) {
+      if (apart == nullptr && operand.in_lanes && absolute(operand.strides[lane]) > 1) apart = &operand;
+    }
+    int best = nest.stage->loops;
+    for (int loop = 0, merit = 0; loop < nest.stage->loops; ++loop) {
+      if (loop == lane || loop == taken || extents[loop] == 1) continue;
+      const int own =
+          1 + (is_reduced(nest, loop) == reduced ? 2 : 0) + (apart != nullptr && apart->strides[loop] == 1 ? 1 : 0);
+      if (own >= merit) {
+        merit = own;
+        best = loop;
+      }
+    }
+    return best;
+  }
+
+  void choose_box(const Nest& nest, const Routine& routine) {
+    const bool across = routine.sweep == Sweep::across;
+    rows = next_loop(nest, -1, across);
+    if (across && !is_reduced(nest, rows)) rows = nest.stage->loops - 1;
+    outer = next_loop(nest, rows, false);
+    partial = is_reduced(nest, outer) || (!across && is_reduced(nest, rows));
+    // With nothing to reduce the block is never called, and the results come from fresh totals.
+    for (int loop = nest.stage->parallel; loop < nest.stage->loops; ++loop) partial = partial || extents[loop] == 0;
+    for (const Operand& operand : nest)
+      partial = partial || (across && operand.action == Action::reduce && operand.strides[lane] != 1);
+  }
+
+  /// Spares a stage of a few elements the rest of the planning, which would take longer than the stage.
+  bool is_small_and_plain(const Nest& nest) {
+    plain = !partial && nest.stage->loops <= 2 && extents[outer] == 1 && extents[rows] <= 16 && extents[lane] <= 1024 &&
+            extents[rows] * extents[lane] > 0;
+    for (const Operand& operand : nest) plain = plain && !is_staged(operand);
+    return plain;
+  }
+
+  /// Rows can run together if every operand either continues from one to the next or is the same in all.
+  void choose_fold(const Nest& nest, const Routine& routine) {
+    const index_t length = extents[lane], group = 4 * index_t{routine.lanes};
+    if (routine.sweep == Sweep::along || routine.finds || length == 0 || length >= 2 * group || length % group == 0)
+      return;
+    // The fewest rows that fill whole groups, or else whole vectors; both sizes are powers of two.
+    const int twos = std::countr_zero(static_cast<std::uint64_t>(length));
+    index_t count = larger(group >> twos, index_t{1});
+    if (count * length > 1024) count = larger(count / 4, index_t{1});
+    if (count == 1 || extents[rows] < 8 * count || count * length > most_totals) return;
+    index_t repeated_bytes = 0;
+    for (const Operand& operand : nest) {
+      const bool addressed = operand.in_lanes || operand.action == Action::reduce;
+      const bool repeats = operand.strides[rows] == 0 && (addressed || operand.strides[lane] == 0);
+      if (!repeats && !(operand.in_lanes && operand.strides[lane] == 1 && operand.strides[rows] == length)) return;
+      if (repeats && operand.action == Action::store) return;
+      if (repeats && operand.in_lanes) repeated_bytes += count * length * operand.element_bytes;
+    }
+    if (repeated_bytes > staging_bytes(0)) return;
+    fold = count;
+    partial = routine.sweep == Sweep::across;
+  }
+
+  void choose_blocks(const Nest& nest, const Routine& routine) {
+    const bool across = routine.sweep == Sweep::across;
+    index_t staged_bytes = 0;
+    bool by_rows = false, by_outer = false;
+    for (const Operand& operand : nest) {
+      if (!is_staged(operand)) continue;
+      staged_bytes += operand.element_bytes;
+      by_rows = by_rows || operand.strides[rows] != 0;
+      by_outer = by_outer || operand.strides[outer] != 0;
+    }
+    stages = staged_bytes > 0;
+    const index_t room = stages ? larger(staging_bytes(0) / staged_bytes, index_t{16}) : task_elements;
+    const auto take = [&](int loop, index_t most) {
+      return blocks[loop] = larger(smaller(extents[loop], most), index_t{1});
+    };
+
+    if (only_copies(nest) && nest.operands[0].in_tile) {
+      // The source is in cache, so the destination is written as a few long streams.
+      take(rows, larger(task_elements / 64 / take(lane, task_elements / 16), index_t{1}) * 16);
+      take(outer, task_elements / (blocks[lane] * blocks[rows]));
+      return;
+    }
+
+    index_t most_rows = most_totals;
+    if (across) {
+      partial = partial || extents[rows] > most_rows_across;
+      most_rows =
+          by_rows ? most_rows_across
+                  : larger(4 * task_elements / (32 * fold * larger(extents[lane], index_t{1})), index_t{2}) * 32 * fold;
+    }
+    index_t most_lanes = across ? most_totals : task_elements;
+    if (stages && fold == 1) {
+      const index_t beside = (by_rows ? smaller(extents[rows], smaller(most_rows, index_t{64})) : 1) *
+                             (by_outer ? smaller(extents[outer], index_t{16}) : 1);
+      most_lanes = smaller(smaller(most_lanes, room), larger(room / larger(beside, index_t{1}) / 64 * 64, index_t{64}));
+    }
+    const index_t width = take(lane, most_lanes);
+    if (!across)
+      most_rows = larger(smaller(routine.sweep == Sweep::map ? task_elements : most_rows, task_elements / width) / fold,
+                         index_t{1}) *
+                  fold;
+    if (!across && by_rows) most_rows = larger(most_rows, index_t{64});
+    const index_t height = take(rows, by_rows ? smaller(most_rows, room / width) : most_rows);
+
+    index_t most_outer = 4 * task_elements / (width * height);
+    if (by_outer) most_outer = smaller(most_outer, room / (width * (by_rows ? height : fold)));
+    const bool whole = !partial && height >= extents[rows] && (across || width >= extents[lane]) &&
+                       nest.stage->loops - nest.stage->parallel <= 1;
+    if (routine.sweep != Sweep::map && !whole)
+      most_outer = smaller(most_outer, most_totals / (across ? width * fold : height));
+    take(outer, most_outer);
+  }
+};
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_CPU_CUT_HPP
+
+
+namespace weft::detail::inline WEFT_ISA::bytes {
+
+/// Channels are copied in blocks, each of which starts `pitch` bytes after the last. The gaps hold anything.
+struct ChannelBlocks {
+  index_t channels, pitch;
+};
+
+/// One axis of a copy. It has each position from the first window to the last or, if that is fewer, each tap of each
+/// window: it is `unrolled`.
+struct CopiedAxis {
+  CopiedAxis() = default;
+  CopiedAxis(const WindowAxis& axis, index_t first_window, index_t windows)
+      : first(first_window * axis.stride - axis.before), size((windows - 1) * axis.stride + axis.span()) {
+    unrolled = windows * axis.filter < size;
+    if (unrolled) size = windows * axis.filter;
+    window_step = unrolled ? axis.filter : axis.stride;
+    tap_step = unrolled ? 1 : axis.dilation;
+  }
+
+  /// The position in the data.
+  index_t source(const WindowAxis& axis, index_t at) const {
+    return first + (unrolled ? at / axis.filter * axis.stride + at % axis.filter * axis.dilation : at);
+  }
+
+  index_t first, size, window_step, tap_step;
+  bool unrolled;
+};
+
+struct TriplesToQuads {
+  static constexpr int source(int i, int) { return i / 4 * 3 + i % 4; }
+};
+
+/// Copies a matrix of pixels by channels. Up to a multiple of 4, the channels may be followed by anything.
+template <Byte T>
+WEFT_NOINLINE void copy_pixels(Matrix<const T> from, index_t pixels, index_t channels, T* to, index_t pitch) {
+  const simd::Lines<char> target{reinterpret_cast<char*>(to), pitch};
+  const simd::Lines<const char> planes{reinterpret_cast<const char*>(from.data), from.column_stride};
+  const bool dense = (from.column_stride == 1 || channels == 1) && from.row_stride == channels;
+  using Square = simd::Pack<T, 16>;
+  if (dense && pitch == channels) return simd::copy_lines(planes, target, 1, pixels * channels);
+  index_t done = 0;
+  if (from.row_stride == 1 && pitch == 4) {
+    for (; done < pixels; done += lanes) {
+      const int count = static_cast<int>(smaller<index_t>(pixels - done, lanes));
+      simd::write(to + 4 * done, gather_quads(from.from(done, 0).transposed(), channels, count), count);
+    }
+  } else if (dense && channels < 4 && pitch % 4 == 0) {
+    for (; simd::shuffles_bytes && channels == 3 && pitch == 4 && done + 6 <= pixels; done += 4) {
+      const auto triples = simd::read<Square>(from.at(done, 0));
+      simd::write(to + 4 * done, simd::shuffle<TriplesToQuads>(triples, triples));
+    }
+    for (; done < pixels - 3; ++done) simd::write(to + done * pitch, simd::read<std::int32_t>(from.at(done, 0)));
+  } else if (from.row_stride == 1 && channels >= 16) {
+    const auto transpose =
+        pixels >= 16 ? simd::transpose_many_lines<Square, 16, false> : simd::transpose_many_lines<Square, 16, true>;
+    return transpose(planes, target, channels, pixels);
+  }
+  if (done < pixels) product::copy_to_rows(from.from(done, 0), pixels - done, channels, to + done * pitch, pitch);
+}
+
+/// A worker's copy, which it keeps from one tile to the next. W is the type of the weights.
+template <Byte W>
+class Windows {
+ public:
+  /// Takes its memory from `carver`. Unless it `resumes`, that memory holds nothing yet.
+  Windows(const ConvolutionShape& shape, Carver& carver, bool resumes) : shape_(shape) {
+    index_t window = bounded_product(shape.channels + 3, 2 * shape.groups - 1);  // the last block may be part empty
+    for (const WindowAxis& axis : shape.axes) window = bounded_product(window, axis.filter);
+    room_ = larger(usual_room, round_up(window, 64));
+    held_ = carver.take<Region>(1);
+    copy_ = carver.take<std::uint8_t>(part_stride() * simd::quad_parts);
+    taps_ = carver.take<index_t>(bounded_product(shape.axes[0].filter, shape.axes[1].filter, shape.axes[2].filter));
+    if (held_ != nullptr && !resumes) *held_ = {};
+  }
+
+  /// Calls `run(part)` on parts that make up a tile's region, each time with a copy of its data. The copy is staged if
+  /// `stages`, and then flipped if `flip`.
+  template <std::invocable<const Region&> Run>
+  void for_each_part(const ConvolutionTile& tile, Region region, ChannelBlocks blocks, bool stages, bool flip,
+                     const Run& run) {
+    Region read = region;  // but along the channels, the data's
+    read.first[channel_at] = region.first[channel_at] / shape_.filters * shape_.channels;
+    read.size[channel_at] = pieces_of(region.size[channel_at], shape_.filters) * shape_.channels;
+    index_t bytes = pieces_of(read.size[channel_at], blocks.channels) * blocks.pitch;
+    for (int i = 2; i >= 0; --i) {
+      axes_[i] = {shape_.axes[i], region.first[i + 1], region.size[i + 1]};
+      pitches_[i + 1] = bytes;
+      bytes = bounded_product(bytes, axes_[i].size);
+    }
+    pitches_[0] = bytes;
+    bytes = bounded_product(bytes, region.size[0]);
+    if (bytes <= room_) {
+      if (!convolution::same_along(std::exchange(*held_, read), read, image_axes)) {
+        copy(tile, read, blocks);
+        if (stages && (flip || simd::quad_parts > 1))
+          stage_run<W>(copy_, round_up(bytes, 64), copy_, part_stride(), flip);
+      }
+      first_ = copy_;
+      return run(region);
+    }
+    int axis = 0;
+    while (region.size[axis] == 1) ++axis;
+    const index_t size = std::exchange(region.size[axis], region.size[axis] / 2);
+    for_each_part(tile, region, blocks, stages, flip, run);
+    region.first[axis] += region.size[axis];
+    region.size[axis] = size - region.size[axis];
+    for_each_part(tile, region, blocks, stages, flip, run);
+  }
+
+  /// Makes a tile's region the current part with no copy, if its windows lie inside the data and have whole quads.
+  bool borrow(const ConvolutionTile& tile, ChannelBlocks blocks) {
+    const Region& region = tile.region;
+    const Image<const std::uint8_t> data = tile.data.as<const std::uint8_t>();
+    if (data.strides[channel_at] != 1 || blocks.channels != blocks.pitch ||
+        shape_.channels * shape_.groups % blocks.channels != 0)
+      return false;
+    index_t corner[channel_at] = {region.first[0]};
+    for (int i = 0; i < 3; ++i) {
+      const WindowAxis& axis = shape_.axes[i];
+      corner[i + 1] = region.first[i + 1] * axis.stride - axis.before;
+      if (corner[i + 1] < 0 || corner[i + 1] + (region.size[i + 1] - 1) * axis.stride + axis.span() > axis.input)
+        return false;
+      axes_[i].window_step = axis.stride;
+      axes_[i].tap_step = axis.dilation;
+    }
+    for (int i = 0; i < channel_at; ++i) pitches_[i] = data.strides[i];
+    first_ = data.data + (data.offset(corner) + region.first[channel_at] / shape_.filters * shape_.channels);
+    return true;
+  }
+
+  /// A whole pack can be read from any byte of a window that was copied.
+  index_t part_stride() const { return room_ + 64; }
+  /// From one window to the next, and from one tap to the next, along a spatial axis.
+  index_t window_step(int axis) const { return axes_[axis].window_step * pitches_[axis + 1]; }
+  index_t tap_step(int axis) const { return axes_[axis].tap_step * pitches_[axis + 1]; }
+
+  /// Lists the offsets of a window's taps, but only of every `every`-th along the last axis.
+  Taps list_taps(index_t every) const {
+    index_t* end = taps_;
+    for (index_t z = 0; z < shape_.axes[0].filter; ++z) {
+      for (index_t y = 0; y < shape_.axes[1].filter; ++y) {
+        for (index_t x = 0; x < shape_.axes[2].filter; x += every)
+          *end++ = z * tap_step(0) + y * tap_step(1) + x * tap_step(2);
+      }
+    }
+    return {taps_, end};
+  }
+
+  /// Calls `visit` on each line of the current part.
+  template <std::invocable<Line> Visit>
+  WEFT_INLINE void for_each_line(const Image<void>& result, const Region& part, const Visit& visit) const {
+    for (index_t image = 0; image < part.size[0]; ++image) {
+      for (index_t z = 0; z < part.size[1]; ++z) {
+        for (index_t y = 0; y < part.size[2]; ++y) {
+          const index_t at[] = {part.first[0] + image, part.first[1] + z, part.first[2] + y, part.first[3]};
+          visit(Line{first_ + image * pitches_[0] + z * window_step(0) + y * window_step(1),
+                     static_cast<std::int32_t*>(result.data) + (result.offset(at) + part.first[channel_at]),
+                     part.size[3], window_step(2), result.strides[3]});
+        }
+      }
+    }
+  }
+
+ private:
+  static constexpr index_t usual_room = 256 << 10;
+
+  WEFT_NOINLINE void copy(const ConvolutionTile& tile, const Region& read, ChannelBlocks blocks) const {
+    const Image<const std::uint8_t> data = tile.data.as<const std::uint8_t>();
+    const int fill = tile.fill == nullptr ? 0 : *static_cast<const std::uint8_t*>(tile.fill);
+    const auto inside = [&](int axis, index_t at) { return at >= 0 && at < shape_.axes[axis].input; };
+    std::uint8_t* to = copy_;
+    for (index_t image = read.first[0]; image < read.end(0); ++image) {
+      for (index_t z = 0; z < axes_[0].size; ++z) {
+        for (index_t y = 0; y < axes_[1].size; ++y, to += pitches_[2]) {
+          const index_t at[] = {image, axes_[0].source(shape_.axes[0], z), axes_[1].source(shape_.axes[1], y), 0};
+          if (!inside(0, at[1]) || !inside(1, at[2]) || shape_.axes[2].input == 0) {
+            __builtin_memset(to, fill, static_cast<std::size_t>(pitches_[2]));
+            continue;
+          }
+          const Matrix<const std::uint8_t> line{data.data + data.offset(at), data.strides[3], data.strides[channel_at]};
+          copy_line(line.from(0, read.first[channel_at]), read.size[channel_at], blocks, fill, to);
+        }
+      }
+    }
+  }
+
+  void copy_line(Matrix<const std::uint8_t> line, index_t channels, ChannelBlocks blocks, int fill,
+                 std::uint8_t* to) const {
+    const WindowAxis& axis = shape_.axes[2];
+    const index_t passes = axes_[2].unrolled ? axis.filter : 1, step = axes_[2].unrolled ? axis.stride : 1;
+    const index_t pixels = axes_[2].size / passes, pitch = passes * pitches_[3];
+    const index_t block = blocks.channels == blocks.pitch ? channels : blocks.channels;
+    for (index_t pass = 0; pass < passes; ++pass, to += pitches_[3]) {
+      // The pixels from `low` to below `high` are inside the data.
+      const index_t first = axes_[2].source(axis, pass);
+      const index_t low = smaller(first < 0 ? pieces_of(-first, step) : 0, pixels);
+      const index_t high = smaller(first < axis.input ? pieces_of(axis.input - first, step) : 0, pixels);
+      for (index_t at = low == 0 ? high : 0; at < pixels; at = at + 1 == low ? high : at + 1)
+        __builtin_memset(to + at * pitch, fill, static_cast<std::size_t>(pitches_[3]));
+      for (index_t channel = 0, at = 0; low < high && channel < channels; channel += block, at += blocks.pitch) {
+        copy_pixels<std::uint8_t>({line.at(first + low * step, channel), step * line.row_stride, line.column_stride},
+                                  high - low, smaller(block, channels - channel), to + low * pitch + at, pitch);
+      }
+    }
+  }
+
+  const ConvolutionShape& shape_;
+  index_t room_;
+  Region* held_;
+  std::uint8_t* copy_;
+  index_t* taps_;
+  const std::uint8_t* first_ = nullptr;  // window of the current part
+  CopiedAxis axes_[3];
+  index_t pitches_[channel_at];  // of the copy's batch and spatial axes
+};
+
+}  // namespace weft::detail::inline WEFT_ISA::bytes
+#endif  // WEFT_CPU_BYTES_WINDOWS_HPP
+
+
+namespace weft::detail::inline WEFT_ISA::bytes {
+
+using Totals = simd::BitsOf<Quads>;
+
+/// Whether one of a tile's filters has an offset other than 0.
+WEFT_INLINE bool has_offsets(const ConvolutionTile& tile) {
+  const index_t count = tile.offsets == nullptr ? 0 : tile.offset_step == 0 ? 1 : tile.region.size[channel_at];
+  bool any = false;
+  for (index_t i = 0; i < count; ++i) any |= tile.offsets[(tile.region.first[channel_at] + i) * tile.offset_step] != 0;
+  return any;
+}
+
+/// Adds up a pack of channels over the taps of a window. The lanes past the last channel hold anything.
+template <Byte A>
+WEFT_INLINE Totals sum_taps(const std::uint8_t* window, Taps taps) {
+  Totals totals{};
+  for (const index_t* tap = taps.first; tap != taps.end; ++tap)
+    totals += simd::bits_of(simd::convert<std::int32_t>(simd::load<lanes>(reinterpret_cast<const A*>(window + *tap))));
+  return totals;
+}
+
+/// Adds up a whole window of this many channels.
+template <Byte A>
+WEFT_INLINE std::uint32_t sum_window(const std::uint8_t* window, Taps taps, index_t channels) {
+  Totals totals{};
+  index_t at = 0;
+  for (; at + lanes <= channels; at += lanes) totals += sum_taps<A>(window + at, taps);
+  if (at < channels) {
+    std::uint32_t last[lanes];
+    simd::store(last, sum_taps<A>(window + at, taps));
+    for (index_t lane = 0; lane < channels - at; ++lane) totals[0] += last[lane];
+  }
+  return simd::fold(totals, [](auto a, auto b) WEFT_INLINE_LAMBDA { return a + b; });
+}
+
+/// Corrects the sums of a tile. `windows` holds nothing before, and nothing that the kernels can use after.
+template <Byte A, Byte W>
+WEFT_NOINLINE void subtract_offsets(const ConvolutionTile& tile, Windows<W>& windows) {
+  const ConvolutionShape& shape = tile.shape;
+  const bool depthwise = shape.channels == 1 && shape.filters == 1;
+  windows.for_each_part(tile, tile.region, {1, 1}, false, false, [&](const Region& part) {
+    const Taps taps = windows.list_taps(1);
+    const index_t first = part.first[channel_at], end = part.end(channel_at);
+    windows.for_each_line(tile.result, part, [&](Line line) {
+      for (; line.count > 0; --line.count, line.windows += line.window_step, line.sums += line.sum_step) {
+        const std::uint8_t* window = line.windows;
+        for (index_t filter = first; filter < end; window += shape.channels) {
+          const index_t next = depthwise ? end : smaller(end, filter + shape.filters);
+          const Totals shared = simd::filled<Totals>(depthwise ? 0 : sum_window<A>(window, taps, shape.channels));
+          for (index_t at = filter; at < next; at += lanes) {
+            const int count = static_cast<int>(smaller<index_t>(next - at, lanes));
+            const Totals totals = depthwise ? sum_taps<A>(window + (at - first), taps) : shared;
+            const Quads offsets = tile.offset_step == 0 ? simd::filled<Quads>(*tile.offsets)
+                                                        : simd::load<lanes>(tile.offsets + at, count);
+            std::int32_t* const sums = line.sums + (at - first);
+            const Totals corrected = simd::bits_of(simd::load<lanes>(sums, count)) - totals * simd::bits_of(offsets);
+            simd::store(sums, simd::as<Quads>(corrected), count);
+          }
+          filter = next;
+        }
+      }
+    });
+  });
+}
+
+}  // namespace weft::detail::inline WEFT_ISA::bytes
+#endif  // WEFT_CPU_BYTES_OFFSETS_HPP
+
+#ifndef WEFT_CPU_BYTES_SLENDER_HPP
+#define WEFT_CPU_BYTES_SLENDER_HPP
+// The 8-bit convolutions with one filter for each group, which would leave most of a tile's lanes idle.
+
+
+namespace weft::detail::inline WEFT_ISA::bytes {
+
+/// The weights of a depthwise convolution: for each tap, a row of `simd::small_factor`s. A whole pack can be read from
+/// any of them.
+struct Factors {
+  const std::int32_t* data;
+  index_t row_stride;
+};
+
+/// Works out a line of at least Pixels windows, which are not staged, with a channel in each lane. Each listed tap
+/// starts a row of Width, which lie `pitch` apart, and then each value that is loaded serves them all. Windows lie
+/// `Stride * pitch` apart.
+template <Byte A, int Pixels, int Width, int Stride>
+WEFT_NOINLINE void sweep_depthwise(const Line& line, Taps taps, index_t pitch, index_t channels, Factors factors) {
+  const index_t sum_step = line.sum_step;
+  for (index_t start = 0; start < line.count; start += Pixels) {
+    const index_t first = simd::fit(start, Pixels, line.count);
+    for (index_t channel = 0; channel < channels; channel += lanes) {
+      Quads sums[Pixels] = {};
+      const std::int32_t* weights = factors.data + channel;
+      for (const index_t* tap = taps.first; tap != taps.end; ++tap, weights += Width * factors.row_stride) {
+        Quads row[Width];
+        WEFT_UNROLL
+        for (int j = 0; j < Width; ++j) row[j] = simd::opaque(simd::load<lanes>(weights + j * factors.row_stride));
+        const A* const from = reinterpret_cast<const A*>(line.windows + (first * Stride * pitch + channel + *tap));
+        WEFT_UNROLL
+        for (int at = 0; at < (Pixels - 1) * Stride + Width; ++at) {
+          const Quads values = simd::convert<std::int32_t>(simd::load<lanes>(from + at * pitch));
+          WEFT_UNROLL
+          for (int j = 0; j < Width; ++j) {
+            const int i = (at - j) / Stride;
+            if (at >= j && (at - j) % Stride == 0 && i < Pixels)
+              sums[i] = simd::add_small_products(sums[i], values, row[j]);
+          }
+        }
+      }
+      std::int32_t* const to = line.sums + first * sum_step + channel;
+      Quads edge[Pixels];
+      WEFT_UNROLL
+      for (int i = 0; i < Pixels; ++i)
+        channel + lanes <= channels ? simd::store(to + i * sum_step, sums[i]) : void(edge[i] = sums[i]);
+      if (channel + lanes > channels)
+        product::finish_edge(edge, to, sum_step, Pixels, static_cast<int>(channels - channel), false);
+    }
+  }
+}
+
+/// A `sweep_depthwise`, with its Width and its pitch.
+struct Sweep {
+  void (*run)(const Line&, Taps, index_t, index_t, Factors);
+  index_t width, pitch;
+};
+
+/// The best one for lines of `count` windows, which have rows of `width` taps.
+template <Byte A, int Pixels = 8>
+Sweep choose_sweep(index_t count, index_t width, index_t tap_step, index_t window_step) {
+  if constexpr (Pixels > 1) {
+    if (count < Pixels) return choose_sweep < A, Pixels == 8 ? 4 : 1 > (count, width, tap_step, window_step);
+    if (width == 3 && window_step == tap_step) return {sweep_depthwise<A, Pixels, 3, 1>, 3, tap_step};
+    if (width == 3 && window_step == 2 * tap_step) return {sweep_depthwise<A, Pixels, 3, 2>, 3, tap_step};
+    if (width == 5 && window_step == tap_step) return {sweep_depthwise<A, Pixels, 5, 1>, 5, tap_step};
+    if (width == 7 && window_step == tap_step) return {sweep_depthwise<A, Pixels, 7, 1>, 7, tap_step};
+  }
+  return {sweep_depthwise<A, Pixels, 1, 1>, 1, window_step};
+}
+
+/// Convolves staged windows with one filter, by dot products along the channels. For each tap the filter has `depth`
+/// weights, which fill whole packs and end with zeros. The sums start from `start`.
+template <Byte W>
+WEFT_NOINLINE void convolve_by_dots(const Line& line, Taps taps, index_t part_stride, const W* filter, index_t depth,
+                                    std::uint32_t start) {
+  constexpr int pixels = 8;
+  for (index_t first = 0; first < line.count; first += pixels) {
+    Quads sums[pixels] = {};
+    const std::uint8_t* windows[pixels];
+    WEFT_UNROLL
+    for (int i = 0; i < pixels; ++i)
+      windows[i] = line.windows + product::smaller(first + i, line.count - 1) * line.window_step;
+    const W* weights = filter;
+    for (const index_t* tap = taps.first; tap != taps.end; ++tap) {
+      for (index_t at = *tap, end = at + depth; at != end; at += simd::native_bytes, weights += simd::native_bytes) {
+        WEFT_UNROLL
+        for (int i = 0; i < pixels * simd::quad_parts; ++i) {
+          const auto terms = simd::read<Quads>(windows[i % pixels] + at + i / pixels * part_stride);
+          sums[i % pixels] = simd::add_products<W>(sums[i % pixels], terms,
+                                                   simd::quad_part<W>(simd::read<Quads>(weights), i / pixels));
+        }
+      }
+    }
+    std::uint32_t totals[pixels];
+    WEFT_UNROLL
+    for (int i = 0; i < pixels; i += 4) simd::store(totals + i, sum_four(sums + i) + start);
+    for (index_t i = 0; i < pixels && first + i < line.count; ++i)
+      line.sums[(first + i) * line.sum_step] = static_cast<std::int32_t>(totals[i]);
+  }
+}
+
+}  // namespace weft::detail::inline WEFT_ISA::bytes
+#endif  // WEFT_CPU_BYTES_SLENDER_HPP
+
+
+namespace weft::detail::inline WEFT_ISA {
+namespace bytes {
+
+/// The usual method: a matrix product whose rows are the windows. Groups with few filters are merged into blocks that
+/// fill a pack, with zero weights between one group's channels and another's filters. Each block has its own panels.
+template <Byte W>
+class Blocks {
+ public:
+  explicit Blocks(const ConvolutionShape& shape) : shape_(shape) {
+    while (2 * merged_ * shape.filters <= lanes && 2 * merged_ <= shape.groups) merged_ *= 2;
+    blocks_ = {merged_ * shape.channels, round_up(merged_ * shape.channels, 4)};
+    filters_ = merged_ * shape.filters;
+    depth_ = packed_depth(shape.taps() * blocks_.pitch);
+  }
+
+  ChannelBlocks channels() const { return blocks_; }
+
+  void pack(const W* weights, std::uint8_t* packed) const {
+    const index_t all = shape_.groups * shape_.filters, taps = shape_.taps();
+    for (index_t block = 0; block * filters_ < all; ++block) {
+      const index_t filters = smaller(filters_, all - block * filters_);
+      for (index_t column = 0; column < filters; column += panel_columns) {
+        std::uint8_t* const panel = packed + offset_of(block, column);
+        const index_t row_bytes = panel_row_bytes(filters - column), count = smaller(filters - column, panel_columns);
+        __builtin_memset(panel, 0, static_cast<std::size_t>(row_bytes / 4 * depth_));
+        for (index_t i = 0; i < count; ++i) {
+          const W* from = weights + (block * filters_ + column + i) * shape_.channels * taps;
+          const index_t first = (column + i) / shape_.filters * shape_.channels, step = blocks_.pitch / 4 * row_bytes;
+          for (index_t channel = first; channel < first + shape_.channels; ++channel) {
+            std::uint8_t* const to = panel + (1 + channel / 4) * row_bytes + 4 * i + channel % 4;
+            for (index_t tap = 0; tap < taps; ++tap) to[tap * step] = static_cast<std::uint8_t>(*from++);
+          }
+        }
+        write_corrections<W>(panel, depth_ / 4 - 1, row_bytes);
+      }
+    }
+  }
+
+  WEFT_NOINLINE void run(const ConvolutionTile& tile, const Region& part, const Windows<W>& windows, bool flip) const {
+    // Taps that lie side by side are one run.
+    const index_t joined = windows.tap_step(2) == blocks_.pitch ? shape_.axes[2].filter : 1;
+    const Panel panel{
+        windows.list_taps(joined), joined * blocks_.pitch, windows.part_stride(), nullptr, nullptr, 0, 0, false};
+    const index_t first = part.first[channel_at], end = part.end(channel_at);
+    Row rows[most_rows];
+    index_t count = 0;
+    const auto flush = [&] {
+      for (index_t filter = first, next = 0; filter < end; filter = next) {
+        next = smaller((filter / filters_ + 1) * filters_, end);
+        const auto* const start =
+            static_cast<const std::uint8_t*>(tile.packed) + offset_of(filter / filters_, filter % filters_);
+        multiply_rows<W>(panel, {start, depth_, 0}, next - filter, flip, rows, count);
+        for (index_t i = 0; next < end && i < count; ++i)
+          rows[i] = {rows[i].terms + blocks_.pitch, rows[i].sums + filters_};
+      }
+      count = 0;
+    };
+    windows.for_each_line(tile.result, part, [&](const Line& line) {
+      for (index_t at = 0; at < line.count;) {
+        if (count == most_rows) flush();
+        const index_t taken = smaller(line.count - at, most_rows - count);
+        for (Row *row = rows + count, *last = row + taken; row != last; ++row, ++at)
+          *row = {line.windows + at * line.window_step, line.sums + at * line.sum_step};
+        count += taken;
+      }
+    });
+    flush();
+  }
+
+ private:
+  static constexpr index_t most_rows = 5 * group_rows;
+
+  index_t offset_of(index_t block, index_t column) const {
+    return (block * round_up(filters_, lanes) + column) * depth_;
+  }
+
+  const ConvolutionShape& shape_;
+  index_t merged_ = 1;
+  ChannelBlocks blocks_;
+  index_t filters_;  // of each block
+  index_t depth_;
+};
+
+/// For `convolve_by_dots`, each group's packed weights are its filter, then its correction in a pack of its own.
+template <Byte W>
+class Dots {
+ public:
+  explicit Dots(const ConvolutionShape& shape)
+      : shape_(shape), depth_(round_up(shape.channels, simd::native_bytes)), size_(shape.taps() * depth_) {}
+
+  static bool suits(const ConvolutionShape& shape) { return shape.filters == 1 && shape.channels >= 16; }
+  ChannelBlocks channels() const { return {shape_.channels, round_up(shape_.channels, 4)}; }
+
+  void pack(const W* weights, W* packed) const {
+    const index_t taps = shape_.taps(), channels = shape_.channels;
+    for (index_t group = 0; group < shape_.groups; ++group, packed += size_ + simd::native_bytes) {
+      __builtin_memset(packed, 0, static_cast<std::size_t>(size_));
+      product::copy_to_rows<W>({weights + group * channels * taps, 1, taps}, taps, channels, packed, depth_);
+      std::uint32_t sum = 0;
+      for (index_t at = 0; at < size_; ++at) sum += static_cast<std::uint32_t>(int{packed[at]});
+      simd::write(packed + size_, sum * static_cast<std::uint32_t>(-int{static_cast<simd::Partner<W>>(0x80)}));
+    }
+  }
+
+  void run(const ConvolutionTile& tile, const Region& part, const Windows<W>& windows, bool flip) const {
+    const Taps taps = windows.list_taps(1);
+    windows.for_each_line(tile.result, part, [&](Line line) {
+      for (index_t group = part.first[channel_at]; group < part.end(channel_at); ++group) {
+        const W* const filter = static_cast<const W*>(tile.packed) + group * (size_ + simd::native_bytes);
+        convolve_by_dots(line, taps, windows.part_stride(), filter, depth_,
+                         flip ? simd::read<std::uint32_t>(filter + size_) : 0);
+        line.windows += channels().pitch;
+        ++line.sums;
+      }
+    });
+  }
+
+ private:
+  const ConvolutionShape& shape_;
+  index_t depth_, size_;
+};
+
+/// Each channel has one filter of its own.
+template <Byte A, Byte W>
+struct Depthwise {
+  static void pack(const ConvolutionShape& shape, const W* weights, std::int32_t* packed) {
+    for (index_t tap = 0, taps = shape.taps(); tap < taps; ++tap) {
+      for (index_t group = 0; group < shape.groups; ++group)
+        *packed++ = simd::small_factor(weights[group * taps + tap]);
+    }
+    simd::store(packed, Quads{});
+  }
+
+  static void run(const ConvolutionTile& tile, const Region& part, const Windows<W>& windows) {
+    const Sweep sweep =
+        choose_sweep<A>(part.size[3], tile.shape.axes[2].filter, windows.tap_step(2), windows.window_step(2));
+    const Factors factors{static_cast<const std::int32_t*>(tile.packed) + part.first[channel_at], tile.shape.groups};
+    const Taps taps = windows.list_taps(sweep.width);
+    windows.for_each_line(tile.result, part, [&](const Line& line) {
+      sweep.run(line, taps, sweep.pitch, part.size[channel_at], factors);
+    });
+  }
+};
+
+}  // namespace bytes
+
+template <simd::Byte A, simd::Byte W, bool Winograd, bool Grouped>
+struct Convolver<A, W, Winograd, Grouped> {
+  static void pack(const ConvolutionShape& shape, const void* given, void* packed) {
+    const W* const weights = static_cast<const W*>(given);
+    const index_t taps = shape.taps();
+    if (taps * shape.channels * shape.filters == 0) return;
+    if (is_depthwise(shape)) {
+      bytes::Depthwise<A, W>::pack(shape, weights, static_cast<std::int32_t*>(packed));
+    } else if (bytes::Dots<W>::suits(shape)) {
+      bytes::Dots<W>(shape).pack(weights, static_cast<W*>(packed));
+    } else {
+      bytes::Blocks<W>(shape).pack(weights, static_cast<std::uint8_t*>(packed));
+    }
+  }
+
+  static index_t workspace_bytes(const ConvolutionShape& shape) {
+    Carver carver;
+    const bytes::Windows<W> measured(shape, carver, false);
+    return carver.used;
+  }
+
+  static void run(const ConvolutionTile& tile) {
+    if (tile.shape.taps() * tile.shape.channels == 0) return clear(tile.result.as<std::int32_t>(), tile.region);
+    multiply(tile);
+    if (!bytes::has_offsets(tile)) return;
+    const auto emptied = [&] {
+      Carver carver{tile.workspace};
+      return bytes::Windows<W>(tile.shape, carver, false);
+    };
+    bytes::Windows<W> windows = emptied();
+    bytes::subtract_offsets<A>(tile, windows);
+    emptied();
+  }
+
+  static constexpr ConvolutionRoutine routine{pack, workspace_bytes, run};
+
+ private:
+  static void multiply(const ConvolutionTile& tile) {
+    const ConvolutionShape& shape = tile.shape;
+    constexpr bool flip = bytes::flips<A, W>;
+    Carver carver{tile.workspace};
+    bytes::Windows<W> windows(shape, carver, tile.resumes);
+    const bytes::Blocks<W> blocks(shape);
+    const bytes::Dots<W> dots(shape);
+    const bool depthwise = is_depthwise(shape), by_dots = dots.suits(shape);
+    const auto channels = depthwise ? bytes::ChannelBlocks{1, 1} : by_dots ? dots.channels() : blocks.channels();
+    if (!depthwise && !by_dots && !flip && simd::quad_parts == 1 && windows.borrow(tile, channels))
+      return blocks.run(tile, tile.region, windows, false);
+    windows.for_each_part(tile, tile.region, channels, !depthwise, flip, [&](const Region& part) {
+      if constexpr (Grouped) {
+        if (depthwise) return bytes::Depthwise<A, W>::run(tile, part, windows);
+      }
+      by_dots ? dots.run(tile, part, windows, flip) : blocks.run(tile, part, windows, flip);
+    });
+  }
+
+  static bool is_depthwise(const ConvolutionShape& shape) {
+    return Grouped && shape.groups > 1 && shape.channels == 1 && shape.filters == 1;
+  }
+
+  WEFT_COLD static void clear(const Image<std::int32_t>& result, const Region& region) {
+    index_t at[] = {0, 0, 0, region.first[3]};
+    for (at[0] = region.first[0]; at[0] < region.end(0); ++at[0]) {
+      for (at[1] = region.first[1]; at[1] < region.end(1); ++at[1]) {
+        for (at[2] = region.first[2]; at[2] < region.end(2); ++at[2]) {
+          std::int32_t* const line = result.data + (result.offset(at) + region.first[channel_at]);
+          product::fill_with_zeros<std::int32_t>({line, result.strides[3], 1}, region.size[3], region.size[channel_at]);
+        }
+      }
+    }
+  }
+};
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_CPU_BYTES_CONVOLVER_HPP
+
+#ifndef WEFT_CPU_CONVOLUTION_CONVOLVER_HPP
+#define WEFT_CPU_CONVOLUTION_CONVOLVER_HPP
+// The convolution of `float`, `double`, `int32_t` and `int64_t`: picks a method by shape.
+
+#ifndef WEFT_CPU_CONVOLUTION_DEPTHWISE_HPP
+#define WEFT_CPU_CONVOLUTION_DEPTHWISE_HPP
+// Depthwise convolution, and any other whose groups are so small that several fit in a vector. Each lane is a filter,
+// the registers hold a few pixels of a row, and the data is read where it lies.
+
+#ifndef WEFT_CPU_CONVOLUTION_TILE_HPP
+#define WEFT_CPU_CONVOLUTION_TILE_HPP
+// The micro-kernel: the matrix product's tile of registers, for rows that lie anywhere and come in several runs.
+
+#ifndef WEFT_CPU_CONVOLUTION_FINISH_HPP
+#define WEFT_CPU_CONVOLUTION_FINISH_HPP
+// A Finish, for one vector of filters.
+
+
+namespace weft::detail::inline WEFT_ISA::convolution {
+
+/// Only `float` sums have a Finish; others are left as they are.
+template <class T>
+struct Finisher {
+  using V = simd::Pack<T, simd::native_lanes<T>>;
+  V bias{}, low{}, high{};
+
+  Finisher() = default;
+  /// For `count` filters from `first` on.
+  WEFT_INLINE Finisher([[maybe_unused]] const Finish& finish, [[maybe_unused]] index_t first,
+                       [[maybe_unused]] int count) {
+    if constexpr (std::same_as<T, float>) {
+      if (finish.bias != nullptr) bias = simd::load<simd::native_lanes<T>>(finish.bias + first, count);
+      low = simd::filled<V>(finish.low);
+      high = simd::filled<V>(finish.high);
+    }
+  }
+
+  WEFT_INLINE V operator()(V sum) const {
+    if constexpr (std::same_as<T, float>) {
+      sum += bias;
+      sum = low > sum ? low : sum;
+      return high < sum ? high : sum;
+    } else {
+      return sum;
+    }
+  }
+};
+
+}  // namespace weft::detail::inline WEFT_ISA::convolution
+#endif  // WEFT_CPU_CONVOLUTION_FINISH_HPP
+
+
+namespace weft::detail::inline WEFT_ISA::convolution {
+
+using product::panel_columns, product::Upcoming;
+
+/// An address that moves in strides, and may be out of bounds. It is hidden from the optimiser, which in unrolled code
+/// would work out every offset ahead and run out of registers.
+template <class T>
+class Walker {
+ public:
+  WEFT_INLINE Walker(T* data, index_t offset) : address_(reinterpret_cast<std::uintptr_t>(data)) { next(offset); }
+
+  /// Gives the address, and then moves on.
+  WEFT_INLINE T* next(index_t stride) {
+    asm("" : "+r"(address_));
+    const std::uintptr_t address = address_;
+    address_ += static_cast<std::uintptr_t>(stride) * sizeof(T);
+    return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
+  }
+
+ private:
+  std::uintptr_t address_;
+};
+
+/// Some terms of a row: where the first is, how many there are, and the row of the panel that the first meets.
+struct TermRun {
+  index_t offset, count, row;
+};
+
+/// Some rows times one panel of weights.
+template <class T>
+struct Panel {
+  const TermRun *runs, *runs_end;
+  index_t step;      // from one term of a run to the next
+  const T* weights;  // in rows of `width`; whole vectors are read
+  index_t width;     // at most `panel_columns`
+  index_t column;    // where the results go in each row
+  bool add;          // to the results, in place of overwriting them
+  Upcoming upcoming;
+  const Finish* finish;  // null unless these are the last terms
+};
+
+/// Writes some rows of a pack that is not full. One copy serves every kernel, since partial stores take a lot of code.
+template <class T, class V>
+WEFT_NOINLINE void write_edge(const Panel<T>& panel, const V* sums, T* const* to, index_t rows, int count) {
+  const index_t column = panel.column + panel.width - count;
+  const Finisher<T> finish(panel.finish == nullptr ? Finish{} : *panel.finish, column, count);
+  for (index_t i = 0; i < rows; ++i) {
+    T* const at = to[i] + column;
+    simd::store(at, finish(panel.add ? sums[i] + simd::load<simd::lanes_of<V>>(at, count) : sums[i]), count);
+  }
+}
+
+/// Works out Rows or Rows - 1 rows, for a width that ends in the last pack.
+template <class T, int Rows, int Packs>
+WEFT_NOINLINE void multiply_tile(Panel<T>& panel, const T* const* from, T* const* to, index_t rows) {
+  constexpr int lanes = simd::native_lanes<T>;
+  using V = simd::Pack<T, lanes>;
+  V sums[Rows][Packs];
+  WEFT_UNROLL
+  for (int i = 0; i < Rows * Packs; ++i) sums[i / Packs][i % Packs] = V{};
+  const T* lines[Rows];
+  WEFT_UNROLL
+  for (int i = 0; i < Rows; ++i) lines[i] = from[i == Rows - 1 ? rows - 1 : i];
+
+  const index_t width = panel.width, step = panel.step;
+  Upcoming upcoming = panel.upcoming;
+  for (const TermRun* run = panel.runs; run != panel.runs_end; ++run) {
+    const T* weights = panel.weights + run->row * width;
+    const T* const end = weights + run->count * width;
+    index_t term = run->offset;
+    do {
+      if constexpr (Packs == product::tile_packs<T>) upcoming.fetch();
+      V across[Packs];
+      WEFT_UNROLL
+      for (int j = 0; j < Packs; ++j) across[j] = simd::opaque(simd::load<lanes>(weights + j * lanes));
+      WEFT_UNROLL
+      for (int i = 0; i < Rows; ++i) {
+        const V factor = simd::splat<lanes>(simd::read<T>(lines[i] + term));
+        WEFT_UNROLL
+        for (int j = 0; j < Packs; ++j) sums[i][j] = simd::fma(factor, across[j], sums[i][j]);
+      }
+      term += step;
+    } while ((weights += width) != end);
+  }
+  panel.upcoming.address = upcoming.address;
+
+  const int count = static_cast<int>(width) - (Packs - 1) * lanes;
+  const Finish* const finish = panel.finish;
+  const bool add = panel.add;
+  T* starts[Rows];
+  WEFT_UNROLL
+  for (int i = 0; i < Rows; ++i) starts[i] = to[i == Rows - 1 ? rows - 1 : i] + panel.column;
+  WEFT_UNROLL
+  for (int j = 0; j < Packs; ++j) {
+    V pack[Rows];
+    WEFT_UNROLL
+    for (int i = 0; i < Rows; ++i) pack[i] = sums[i][j];
+    if (j == Packs - 1 && count != lanes) {
+      V edge[Rows];
+      WEFT_UNROLL
+      for (int i = 0; i < Rows; ++i) edge[i] = pack[i];
+      return write_edge(panel, edge, to, rows, count);
+    }
+    // A row that is worked out twice is also written twice, after both have read it.
+    if (add) {
+      WEFT_UNROLL
+      for (int i = 0; i < Rows; ++i) pack[i] += simd::load<lanes>(starts[i] + j * lanes);
+    }
+    if (finish != nullptr) {
+      const Finisher<T> finisher(*finish, panel.column + j * lanes, lanes);
+      WEFT_UNROLL
+      for (V& sum : pack) sum = finisher(sum);
+    }
+    WEFT_UNROLL
+    for (int i = 0; i < Rows; ++i) simd::store(starts[i] + j * lanes, pack[i]);
+  }
+}
+
+/// `multiply_tile` for 1 to Rows rows.
+template <class T, int Rows, int Packs>
+WEFT_INLINE void multiply_few(Panel<T>& panel, const T* const* from, T* const* to, index_t rows) {
+  if constexpr (Rows > 2) {
+    if (rows <= Rows - 2) return multiply_few<T, Rows - 2, Packs>(panel, from, to, rows);
+  }
+  multiply_tile<T, Rows, Packs>(panel, from, to, rows);
+}
+
+/// `multiply_tile` for any number of rows and any width.
+template <class T, int Packs = product::tile_packs<T>>
+void multiply_rows(Panel<T>& panel, const T* const* from, T* const* to, index_t rows) {
+  if constexpr (Packs > 1) {
+    if (panel.width <= (Packs - 1) * simd::native_lanes<T>) return multiply_rows<T, Packs - 1>(panel, from, to, rows);
+  }
+  constexpr int height = product::tile_height<T>(Packs);
+  for (index_t first = 0, taken = 0; first < rows; first += taken) {
+    // Two rows have too few sums to hide the FMA's latency, so the tile before them gives up two of its own.
+    const index_t left = rows - first;
+    taken = height > 4 && left > height && left <= height + 2 ? height - 2 : smaller<index_t>(left, height);
+    multiply_few<T, height, Packs>(panel, from + first, to + first, taken);
+  }
+}
+
+/// Fetches as many weights as a full panel has from `next` on, over the time that the panel takes for `rows` rows.
+template <class T>
+WEFT_INLINE Upcoming fetch_over(const T* weights, index_t next, index_t rows) {
+  constexpr index_t height = product::tile_height<T>(product::tile_packs<T>), bytes = panel_columns<T> * sizeof(T);
+  const index_t tiles = (rows + height - 1) / height;
+  return {reinterpret_cast<std::uintptr_t>(weights) + static_cast<std::uintptr_t>(next * index_t{sizeof(T)}),
+          static_cast<std::uintptr_t>(smaller<index_t>((bytes + tiles - 1) / tiles, 128))};
+}
+
+}  // namespace weft::detail::inline WEFT_ISA::convolution
+#endif  // WEFT_CPU_CONVOLUTION_TILE_HPP
+
+
+namespace weft::detail::inline WEFT_ISA::convolution {
+
+template <class T>
+class Depthwise {
+ public:
+  static constexpr bool suits(const ConvolutionShape& shape) {
+    return shape.groups > 1 && shape.channels > 0 && 2 * larger(shape.channels, shape.filters) <= lanes;
+  }
+
+  /// The packed weights are the transpose: a row of all filters for each channel and tap.
+  static void pack(const ConvolutionShape& shape, const T* weights, T* packed) {
+    const index_t terms = shape.channels * shape.taps(), filters = shape.groups * shape.filters;
+    simd::copy_strided(sizeof(T), weights, 1, terms, packed, filters, 1, terms, filters);
+  }
+
+  /// The data's channels are contiguous.
+  Depthwise(const ConvolutionShape& shape, const Image<const T>& data, const T* packed, const Image<T>& result,
+            const Finish& finish)
+      : shape_(shape), data_(data), packed_(packed), result_(result), finish_(finish) {}
+
+  /// Overwrites a region of the result.
+  WEFT_NOINLINE void run(const Region& region) {
+    const WindowAxis& along = shape_.axes[2];
+    const auto is = [&](index_t taps, index_t stride) {
+      return along.filter == taps && along.stride == stride && along.dilation == 1;
+    };
+    const index_t first = region.first[channel_at] / shape_.filters, end = region.end(channel_at) / shape_.filters;
+    const index_t middle = shape_.channels * shape_.filters == 1 ? end - (end - first) % lanes : first;
+    const Kernel plain = is(3, 1)   ? kernel<3, 1, true>
+                         : is(3, 2) ? kernel<3, 2, true>
+                         : is(5, 1) ? kernel<5, 1, true>
+                         : is(5, 2) ? kernel<5, 2, true>
+                         : is(7, 1) ? kernel<7, 1, true>
+                                    : kernel<1, 1, true>;
+    if (first < middle) cover(region, plain, first, middle);
+    if (middle < end) cover(region, is(3, 1) ? kernel<3, 1, false> : kernel<1, 1, false>, middle, end);
+  }
+
+ private:
+  static constexpr int lanes = simd::native_lanes<T>, pixels = simd::register_count == 32 ? 14 : 8, most_lines = 64;
+  using V = simd::Pack<T, lanes>;
+
+  /// Values of one row of the data, a step apart, and the rows of weights that they meet.
+  struct Line {
+    index_t data, weights;  // the offsets of the first, for the first group
+    std::uint64_t inside;   // bit i: value i is inside the data
+  };
+  /// Up to `pixels` results of a row, for some groups.
+  struct Block {
+    const Line *lines, *lines_end;
+    index_t step, first_group, end_group;
+    T* results;
+    int count;
+    bool resumes;  // the results hold the sums of earlier lines
+    Finish finish;
+  };
+  struct Kernel {
+    void (*run)(const Depthwise&, const Block&);
+    int taps, stride;
+  };
+
+  WEFT_NOINLINE void cover(const Region& region, const Kernel& way, index_t first_group, index_t end_group) {
+    const WindowAxis &depth = shape_.axes[0], &height = shape_.axes[1], &along = shape_.axes[2];
+    const index_t gap = way.taps == 1 ? along.stride : 1, row = shape_.groups * shape_.filters;
+    Line lines[most_lines];
+    Block block{lines, lines, gap * data_.strides[3], first_group, end_group, nullptr, 0, false, {}};
+    index_t at[channel_at] = {};
+    const auto work_out = [&] {
+      const index_t corner[] = {at[0], at[1] * depth.stride - depth.before, at[2] * height.stride - height.before,
+                                at[3] * along.stride - along.before};
+      const index_t start = data_.offset(corner);
+      const int values = (block.count - 1) * way.stride + way.taps;
+      block.results = result_.data + result_.offset(at);
+      block.resumes = false;
+      block.finish = {};
+      Line* line = lines;
+      for (index_t x = 0; x < along.filter; x += way.taps) {
+        const std::uint64_t bits = inside(corner[3] + x * along.dilation, gap, values);
+        for (index_t z = 0; z < depth.filter; ++z) {
+          if (!is_inside(corner[1] + z * depth.dilation, depth)) continue;
+          const index_t plane = start + z * depth.dilation * data_.strides[1] + x * along.dilation * data_.strides[3];
+          for (index_t y = 0; y < height.filter; ++y) {
+            if (!is_inside(corner[2] + y * height.dilation, height)) continue;
+            *line++ = {plane + y * height.dilation * data_.strides[2],
+                       ((z * height.filter + y) * along.filter + x) * row, bits};
+            if (line != lines + most_lines) continue;
+            block.lines_end = std::exchange(line, lines);
+            way.run(*this, block);
+            block.resumes = true;
+          }
+        }
+      }
+      block.lines_end = line;
+      block.finish = finish_;
+      way.run(*this, block);
+    };
+    for (at[0] = region.first[0]; at[0] < region.end(0); ++at[0]) {
+      for (at[1] = region.first[1]; at[1] < region.end(1); ++at[1]) {
+        for (at[3] = region.first[3]; at[3] < region.end(3); at[3] += pixels) {
+          block.count = static_cast<int>(smaller<index_t>(pixels, region.end(3) - at[3]));
+          for (at[2] = region.first[2]; at[2] < region.end(2); ++at[2]) work_out();
+        }
+      }
+    }
+  }
+
+  static bool is_inside(index_t position, const WindowAxis& axis) { return position >= 0 && position < axis.input; }
+
+  /// Bit i says whether position `first + i * step` of a row is inside the data, for i below `count`.
+  WEFT_INLINE std::uint64_t inside(index_t first, index_t step, int count) const {
+    std::uint64_t bits = (std::uint64_t{1} << count) - 1;
+    for (int i = 0; i < count && first + i * step < 0; ++i) bits &= ~(std::uint64_t{1} << i);
+    for (int i = count - 1; i >= 0 && first + i * step >= shape_.axes[2].input; --i) bits &= ~(std::uint64_t{1} << i);
+    return bits;
+  }
+
+  /// Each value that it loads serves up to Taps taps: a whole row of the filter, with this Stride, unless Taps is 1.
+  /// If it is Plain, each group is one lane of a whole vector.
+  template <int Taps, int Stride, bool Plain>
+  static void sweep(const Depthwise& self, const Block& block) {
+    const index_t channels = Plain ? 1 : self.shape_.channels, filters = Plain ? 1 : self.shape_.filters;
+    const index_t row = self.shape_.groups * filters, each = lanes / larger(channels, filters);
+    const index_t step = block.step, to_step = self.result_.strides[3], channel_weights = self.shape_.taps() * row;
+    const int count = block.count;
+    const bool resumes = block.resumes;
+    simd::MaskOf<V> sources{};  // for each filter of a vector, the lane that has the first channel of its group
+    for (int lane = 0, left = static_cast<int>(filters), source = 0; !Plain && lane < lanes; ++lane) {
+      sources[lane] = source;
+      if (--left == 0) left = static_cast<int>(filters), source += static_cast<int>(channels);
+    }
+    for (index_t group = block.first_group; group < block.end_group; group += each) {
+      const index_t groups = Plain ? lanes : smaller(each, block.end_group - group);
+      const auto written = static_cast<int>(groups * filters), read = static_cast<int>(groups * channels);
+      T* to = block.results + group * filters;
+      V sums[pixels];
+      WEFT_UNROLL
+      for (V& sum : sums) sum = V{};
+      for (const Line* line = block.lines; line != block.lines_end; ++line) {
+        const T* weights = self.packed_ + (line->weights + group * filters);
+        const Walker<const T> from(self.data_.data, line->data + group * channels);
+        for (int channel = 0; channel < channels; ++channel) {
+          add_taps<Taps, Stride>(sums, weights + channel * channel_weights, row, from, step, line->inside,
+                                 [&](const T* values) WEFT_INLINE_LAMBDA {
+                                   if constexpr (Plain) {
+                                     return simd::load<lanes>(values);
+                                   } else {
+                                     return simd::permute(simd::load<lanes>(values, read), sources + channel);
+                                   }
+                                 });
+        }
+      }
+      const Finisher<T> finish(block.finish, group * filters, written);
+      WEFT_UNROLL
+      for (int i = 0; i < pixels; ++i) {
+        if (i == count) break;
+        if (i != 0) to += to_step;
+        if (resumes) sums[i] += simd::load<lanes>(to, written);
+        simd::store(to, finish(sums[i]), written);
+      }
+    }
+  }
+  template <int Taps, int Stride, bool Plain>
+  static constexpr Kernel kernel{sweep<Taps, Stride, Plain>, Taps, Stride};
+
+  /// Adds the products with Taps rows of weights, for the values whose bits are set.
+  template <int Taps, int Stride, class Load>
+  WEFT_INLINE static void add_taps(V (&sums)[pixels], const T* weights, index_t row, Walker<const T> from, index_t step,
+                                   std::uint64_t bits, Load load) {
+    constexpr int values = (pixels - 1) * Stride + Taps;
+    V taps[Taps];
+    WEFT_UNROLL
+    for (int tap = 0; tap < Taps; ++tap) taps[tap] = simd::load<lanes>(weights + tap * row);
+    const auto add_all = [&](auto whole) WEFT_INLINE_LAMBDA {
+      WEFT_UNROLL
+      for (int i = 0; i < values; ++i) {
+        const T* const at = from.next(step);
+        if (!whole && __builtin_expect((bits >> i & 1U) == 0, 0)) {
+          if (bits >> i == 0) break;
+          continue;
+        }
+        const V value = simd::opaque(load(at));
+        WEFT_UNROLL
+        for (int tap = 0; tap < Taps; ++tap) {
+          if (i >= tap && (i - tap) % Stride == 0 && (i - tap) / Stride < pixels)
+            sums[(i - tap) / Stride] = simd::fma(value, taps[tap], sums[(i - tap) / Stride]);
+        }
+      }
+    };
+    bits == (std::uint64_t{1} << values) - 1 ? add_all(std::true_type{}) : add_all(std::false_type{});
+  }
+
+  const ConvolutionShape& shape_;
+  const Image<const T> data_;
+  const T* packed_;
+  const Image<T> result_;
+  const Finish& finish_;
+};
+
+}  // namespace weft::detail::inline WEFT_ISA::convolution
+#endif  // WEFT_CPU_CONVOLUTION_DEPTHWISE_HPP
+
+#ifndef WEFT_CPU_CONVOLUTION_WINOGRAD_HPP
+#define WEFT_CPU_CONVOLUTION_WINOGRAD_HPP
+// Winograd's method for 3 x 3 filters with strides of 1. A square of Side x Side results takes (Side + 2)^2 products
+// for each pair of channels, at as many points, and the sums over the channels at each point are a matrix product.
+
+#ifndef WEFT_CPU_CONVOLUTION_DIRECT_HPP
+#define WEFT_CPU_CONVOLUTION_DIRECT_HPP
+// The direct method: a matrix product whose rows are the windows, read where they lie. Windows that lose the same taps
+// to the edges of the data are worked out together, without those taps.
+
+#ifndef WEFT_CPU_CONVOLUTION_ROWS_HPP
+#define WEFT_CPU_CONVOLUTION_ROWS_HPP
+// For so few filters that they would leave most lanes idle, as in a blur: each lane is a pixel of a row.
+
+
+namespace weft::detail::inline WEFT_ISA::convolution {
+
+/// Along one axis, the windows up to `end` have the taps from `low` to below `high` inside the data.
+struct Stretch {
+  index_t end, low, high;
+};
+
+template <class T>
+class AlongRows {
+ public:
+  static bool suits(const ConvolutionShape& shape, const Image<const T>& data) {
+    return shape.groups == 1 && 4 * shape.filters <= lanes && shape.axes[2].stride == 1 && data.strides[3] == 1;
+  }
+
+  /// The weights are packed for the direct method.
+  AlongRows(const ConvolutionShape& shape, const Image<const T>& data, const T* packed, const Stretch* along,
+            const Finish& finish)
+      : shape_(shape), data_(data), packed_(packed), along_(along), finish_(finish) {}
+
+  /// Works out `count` windows, which all have the taps of `along`. `from` is the first of those in the first window.
+  WEFT_NOINLINE void run(const T* from, T* to, index_t to_step, index_t count) const {
+    for (index_t filter = 0; filter < shape_.filters; ++filter) {
+      index_t done = 0;
+      for (; done + 8 * lanes <= count; done += 8 * lanes)
+        run<8>(from + done, to + done * to_step, to_step, filter, lanes);
+      for (; done < count; done += lanes)
+        run<1>(from + done, to + done * to_step, to_step, filter,
+               static_cast<int>(smaller<index_t>(lanes, count - done)));
+    }
+  }
+
+ private:
+  static constexpr int lanes = simd::native_lanes<T>;
+  using V = simd::Pack<T, lanes>;
+
+  template <int Packs>
+  WEFT_INLINE void run(const T* from, T* to, index_t to_step, index_t filter, int count) const {
+    const auto [depth, height, width] = shape_.axes;
+    const index_t channels = shape_.channels, filters = shape_.filters, step = data_.strides[channel_at];
+    V sums[Packs];
+    WEFT_UNROLL
+    for (V& sum : sums) sum = V{};
+    for (index_t z = along_[0].low; z < along_[0].high; ++z) {
+      for (index_t y = along_[1].low; y < along_[1].high; ++y) {
+        const T* const row = from + ((z - along_[0].low) * depth.dilation * data_.strides[1] +
+                                     (y - along_[1].low) * height.dilation * data_.strides[2]);
+        const T* const weights = packed_ + (z * height.filter + y) * width.filter * channels * filters + filter;
+        for (index_t channel = 0; channel < channels; ++channel) {
+          for (index_t x = 0; x < width.filter; ++x) {
+            const V weight = simd::splat<lanes>(weights[(x * channels + channel) * filters]);
+            const T* const values = row + (channel * step + x * width.dilation);
+            WEFT_UNROLL
+            for (int i = 0; i < Packs; ++i)
+              sums[i] = simd::fma(simd::load<lanes>(values + i * lanes, count), weight, sums[i]);
+          }
+        }
+      }
+    }
+    Finisher<T> finish(finish_, filter, 1);
+    finish.bias = simd::splat<lanes>(T{finish.bias[0]});
+    WEFT_UNROLL
+    for (int i = 0; i < Packs; ++i) put(finish(sums[i]), to + i * lanes * to_step + filter, to_step, count);
+  }
+
+  WEFT_INLINE static void put(V values, T* to, index_t step, int count) {
+    step == 1 ? simd::store(to, values, count) : scatter(values, to, step, count);
+  }
+  WEFT_NOINLINE static void scatter(V values, T* to, index_t step, int count) {
+    for (int i = 0; i < count; ++i) simd::write(to + i * step, T{values[i]});
+  }
+
+  const ConvolutionShape& shape_;
+  const Image<const T>& data_;
+  const T* packed_;
+  const Stretch* along_;
+  const Finish& finish_;
+};
+
+}  // namespace weft::detail::inline WEFT_ISA::convolution
+#endif  // WEFT_CPU_CONVOLUTION_ROWS_HPP
+
+
+namespace weft::detail::inline WEFT_ISA::convolution {
+
+/// Packs the weights of `count` filters as rows of `count`: one row for each tap, and within that for each channel.
+template <class T>
+void pack_filters(const ConvolutionShape& shape, const T* weights, index_t count, T* packed) {
+  const index_t taps = shape.taps(), channels = shape.channels, terms = taps * channels;
+  if (taps == 1) return simd::copy_strided(sizeof(T), weights, 1, terms, packed, count, 1, terms, count);
+  // One channel's taps are too few to transpose well, so several channels go through a buffer.
+  constexpr index_t most_terms = 96;
+  alignas(64) T buffer[most_terms * panel_columns<T>];
+  const index_t each = larger<index_t>(most_terms / taps, 1);
+  for (index_t channel = 0; channel < channels; channel += each) {
+    const T* const from = weights + channel * taps;
+    T* const to = packed + channel * count;
+    const index_t taken = smaller(each, channels - channel);
+    if (taken == 1) {
+      simd::copy_strided(sizeof(T), from, 1, terms, to, channels * count, 1, taps, count);
+      continue;
+    }
+    simd::copy_strided(sizeof(T), from, 1, terms, buffer, count, 1, taken * taps, count);
+    for (index_t tap = 0; tap < taps; ++tap)
+      simd::copy_strided(sizeof(T), buffer + tap * count, taps * count, 1, to + tap * channels * count, count, 1, taken,
+                         count);
+  }
+}
+
+/// Each group's filters are cut into panels, and a panel lies where its first filter did.
+template <class T>
+void pack_direct(const ConvolutionShape& shape, const T* weights, T* packed) {
+  const index_t terms = shape.taps() * shape.channels;
+  for (index_t group = 0; group < shape.groups; ++group) {
+    for (index_t column = 0; column < shape.filters; column += panel_columns<T>) {
+      const index_t at = (group * shape.filters + column) * terms;
+      pack_filters(shape, weights + at, smaller(panel_columns<T>, shape.filters - column), packed + at);
+    }
+  }
+}
+
+/// The longest stretch that starts at window `first`.
+template <std::same_as<WindowAxis> Axis>
+Stretch stretch_from(const Axis& axis, index_t first, index_t end) {
+  const auto over = [](index_t a, index_t b) { return b == 1 ? a : -floor_divide(-a, b); };
+  const auto first_tap = [&](index_t input) {
+    return larger<index_t>(smaller(over(input + axis.before - first * axis.stride, axis.dilation), axis.filter), 0);
+  };
+  const auto until = [&](index_t tap, index_t input) {
+    return tap == 0 ? end : smaller(end, over(input + axis.before - (tap - 1) * axis.dilation, axis.stride));
+  };
+  const index_t low = first_tap(0), high = first_tap(axis.input);
+  return {smaller(until(low, 0), until(high, axis.input)), low, high};
+}
+
+template <class T>
+class Direct {
+ public:
+  Direct(const ConvolutionShape& shape, const Image<const T>& data, const T* packed, const Image<T>& result,
+         const Finish& finish)
+      : shape_(shape), data_(data), packed_(packed), result_(result), finish_(finish) {}
+
+  /// Overwrites a region of the result.
+  WEFT_NOINLINE void run(const Region& region) {
+    first_filter_ = region.first[channel_at];
+    end_filter_ = region.end(channel_at);
+    Region alike = region;
+    Stretch along[3];
+    const auto next = [&](int i) {
+      if (alike.first[i + 1] == region.end(i + 1)) return alike.first[i + 1] = region.first[i + 1], false;
+      along[i] = stretch_from(shape_.axes[i], alike.first[i + 1], region.end(i + 1));
+      alike.size[i + 1] = along[i].end - alike.first[i + 1];
+      return true;
+    };
+    for (; next(0); alike.first[1] = alike.end(1)) {
+      for (; next(1); alike.first[2] = alike.end(2)) {
+        for (; next(2); alike.first[3] = alike.end(3)) take(alike, along);
+      }
+    }
+    flush();
+  }
+
+ private:
+  static constexpr index_t most_windows = 336, most_batches = 32;
+  /// The most terms that are added up before their sum joins the result.
+  static constexpr index_t most_terms = 256;
+
+  /// Listed windows that have the same taps inside the data. Each is known by the first of those.
+  struct Batch {
+    Stretch along[3];
+    index_t first, count;
+  };
+  /// Terms that lie evenly spaced in the data: from `first` to `end`, counted from the first channel of a tap.
+  struct Segment {
+    index_t taps[3], first, end;
+  };
+
+  /// Lists a region whose windows all have the taps of `along`, or works it out at once.
+  void take(const Region& alike, const Stretch (&along)[3]) {
+    bool empty = shape_.channels == 0, fresh = true;
+    for (const Stretch& stretch : along) empty = empty || stretch.low == stretch.high;
+    const bool in_lanes =
+        !empty && along[2].high - along[2].low == shape_.axes[2].filter && AlongRows<T>::suits(shape_, data_);
+    const index_t step = empty ? 0 : data_.strides[3] * shape_.axes[2].stride, to_step = result_.strides[3];
+    index_t at[channel_at] = {0, 0, 0, alike.first[3]};
+    for (at[0] = alike.first[0]; at[0] < alike.end(0); ++at[0]) {
+      for (at[1] = alike.first[1]; at[1] < alike.end(1); ++at[1]) {
+        for (at[2] = alike.first[2]; at[2] < alike.end(2); ++at[2]) {
+          const T* const from = empty ? nullptr : first_inside(at, along);
+          T* const to = result_.data + result_.offset(at);
+          if (in_lanes) AlongRows<T>(shape_, data_, packed_, along, finish_).run(from, to, to_step, alike.size[3]);
+          for (index_t done = 0; !in_lanes && done < alike.size[3];) {
+            if (windows_ == most_windows || (fresh && batch_count_ == most_batches)) flush(), fresh = true;
+            if (std::exchange(fresh, false)) batches_[batch_count_++] = {{along[0], along[1], along[2]}, windows_, 0};
+            done += list(from + done * step, step, to + done * to_step, alike.size[3] - done);
+          }
+        }
+      }
+    }
+  }
+
+  const T* first_inside(const index_t* at, const Stretch* along) const {
+    index_t inside[channel_at] = {at[0]};
+    for (int i = 0; i < 3; ++i) {
+      const WindowAxis& axis = shape_.axes[i];
+      inside[i + 1] = at[i + 1] * axis.stride - axis.before + along[i].low * axis.dilation;
+    }
+    return data_.data + data_.offset(inside);
+  }
+
+  /// Adds up to `count` windows of a row to the last batch, and returns how many.
+  index_t list(const T* from, index_t step, T* to, index_t count) {
+    count = smaller(count, most_windows - windows_);
+    for (index_t i = 0, first = windows_, to_step = result_.strides[3]; i < count; ++i) {
+      from_[first + i] = from + i * step;
+      to_[first + i] = to + i * to_step;
+    }
+    windows_ += count;
+    batches_[batch_count_ - 1].count += count;
+    return count;
+  }
+
+  /// Works out the listed windows.
+  WEFT_NOINLINE void flush() {
+    for (index_t column = first_filter_, width = 0; windows_ > 0 && column < end_filter_; column += width) {
+      const index_t group = column / shape_.filters;
+      width = smaller(panel_columns<T>, smaller((group + 1) * shape_.filters, end_filter_) - column);
+      multiply_panel(column, width, group * shape_.channels);
+    }
+    windows_ = batch_count_ = 0;
+  }
+
+  WEFT_INLINE void multiply_panel(index_t column, index_t width, index_t channel) {
+    const index_t terms = shape_.taps() * shape_.channels;
+    const index_t chunks = terms <= most_terms ? 1 : (terms + most_terms - 1) / most_terms;
+    const index_t chunk = chunks == 1 ? terms : product::round_up((terms + chunks - 1) / chunks, 16);
+    Segment segments[most_terms], next{};
+    TermRun runs[most_terms];
+    for (index_t done = 0; done == 0 || done < terms; done += larger<index_t>(chunk, 1)) {
+      const index_t count = smaller(chunk, terms - done);
+      const Segment* const end = cut_segments(next, count, segments);
+      const T* const weights = packed_ + column * terms + done * width;
+      Panel<T> panel{runs,
+                     runs,
+                     step_,
+                     weights,
+                     width,
+                     column,
+                     done > 0,
+                     fetch_over(weights, count * width, windows_),
+                     done + count == terms ? &finish_ : nullptr};
+      for (const Batch* batch = batches_; batch != batches_ + batch_count_; ++batch) {
+        panel.runs_end = find_runs(segments, end, batch->along, channel, runs);
+        if (panel.runs_end != runs || done == 0 || panel.finish != nullptr)
+          multiply_rows(panel, from_ + batch->first, to_ + batch->first, batch->count);
+      }
+    }
+  }
+
+  /// Lists `count` terms from where `next` starts, and moves it past them.
+  Segment* cut_segments(Segment& next, index_t count, Segment* out) const {
+    const WindowAxis& along = shape_.axes[2];
+    const index_t taps = along.dilation * data_.strides[3] == shape_.channels * step_ ? along.filter : 1;
+    while (count > 0) {
+      next.end = smaller(next.first + count, taps * shape_.channels);
+      *out++ = next;
+      count -= next.end - next.first;
+      next.first = next.end;
+      if (next.first < taps * shape_.channels) break;
+      next.first = 0;
+      next.taps[2] += taps;
+      for (int i = 2; i > 0 && next.taps[i] == shape_.axes[i].filter; ++next.taps[--i]) next.taps[i] = 0;
+    }
+    return out;
+  }
+
+  /// Lists the parts of some segments that are inside the data.
+  TermRun* find_runs(const Segment* segment, const Segment* end, const Stretch* along, index_t channel,
+                     TermRun* out) const {
+    for (index_t row = 0; segment != end; row += segment->end - segment->first, ++segment) {
+      const index_t* taps = segment->taps;
+      const index_t first = larger(segment->first, (along[2].low - taps[2]) * shape_.channels);
+      const index_t last = smaller(segment->end, (along[2].high - taps[2]) * shape_.channels);
+      bool inside = first < last;
+      for (int i = 0; i < 2; ++i) inside = inside && taps[i] >= along[i].low && taps[i] < along[i].high;
+      if (!inside) continue;
+      index_t offset = channel * data_.strides[channel_at] + first * step_;
+      for (int i = 0; i < 3; ++i) offset += (taps[i] - along[i].low) * shape_.axes[i].dilation * data_.strides[i + 1];
+      *out++ = {offset, last - first, row + first - segment->first};
+    }
+    return out;
+  }
+
+  const ConvolutionShape& shape_;
+  const Image<const T>& data_;
+  const T* packed_;
+  const Image<T>& result_;
+  const Finish& finish_;
+  // From one term to the next. With one channel, that is the next tap.
+  index_t step_ = shape_.channels == 1 ? shape_.axes[2].dilation * data_.strides[3] : data_.strides[channel_at];
+  index_t first_filter_ = 0, end_filter_ = 0;
+  index_t windows_ = 0, batch_count_ = 0;  // that are listed
+  const T* from_[most_windows];
+  T* to_[most_windows];
+  Batch batches_[most_batches];
+};
+
+}  // namespace weft::detail::inline WEFT_ISA::convolution
+#endif  // WEFT_CPU_CONVOLUTION_DIRECT_HPP
+
+#ifndef WEFT_CPU_CONVOLUTION_TRANSFORMS_HPP
+#define WEFT_CPU_CONVOLUTION_TRANSFORMS_HPP
+// Winograd's transforms for three taps and Side results, along one axis and then along both.
+
+
+namespace weft::detail::inline WEFT_ISA::convolution {
+
+/// The results are `of_products(of_weights(g) * of_data(d))`, element by element.
+template <int Side>
+struct Transform;
+
+template <>
+struct Transform<2> {
+  template <simd::FloatingPack V>
+  WEFT_INLINE static void of_data(const V (&d)[4], V (&to)[4]) {
+    to[0] = d[0] - d[2];
+    to[1] = d[1] + d[2];
+    to[2] = d[2] - d[1];
+    to[3] = d[3] - d[1];
+  }
+  template <simd::FloatingPack V>
+  WEFT_INLINE static void of_weights(const V (&g)[3], V (&to)[4]) {
+    to[0] = g[0];
+    to[1] = (g[0] + g[2] + g[1]) * 0.5F;
+    to[2] = (g[0] + g[2] - g[1]) * 0.5F;
+    to[3] = g[2];
+  }
+  template <simd::FloatingPack V>
+  WEFT_INLINE static void of_products(const V (&m)[4], V (&to)[2]) {
+    to[0] = m[0] + m[1] + m[2];
+    to[1] = m[1] - m[2] + m[3];
+  }
+};
+
+/// Interpolates at 0, a, -a, b, -b and infinity. The usual a = 1 and b = 2 would cost the same and round worse.
+template <>
+struct Transform<4> {
+  static constexpr float a = 0.625F, b = 1.5F, aa = a * a, bb = b * b;
+
+  template <simd::FloatingPack V>
+  WEFT_INLINE static V plus(V sum, float factor, V x) {
+    return simd::fma(simd::filled<V>(factor), x, sum);
+  }
+
+  template <simd::FloatingPack V>
+  WEFT_INLINE static void of_data(const V (&d)[6], V (&to)[6]) {
+    const V even_a = plus(d[4], -bb, d[2]), odd_a = plus(d[3], -bb, d[1]);
+    const V even_b = plus(d[4], -aa, d[2]), odd_b = plus(d[3], -aa, d[1]);
+    to[0] = plus(even_a, -aa, plus(d[2], -bb, d[0]));
+    to[1] = plus(even_a, a, odd_a);
+    to[2] = plus(even_a, -a, odd_a);
+    to[3] = plus(even_b, b, odd_b);
+    to[4] = plus(even_b, -b, odd_b);
+    to[5] = plus(plus(d[5], -bb, d[3]), -aa, odd_a);
+  }
+  template <simd::FloatingPack V>
+  WEFT_INLINE static void of_weights(const V (&g)[3], V (&to)[6]) {
+    const V even_a = plus(g[0], aa, g[2]), even_b = plus(g[0], bb, g[2]);
+    to[0] = g[0] * (1 / (aa * bb));
+    to[1] = plus(even_a, a, g[1]) * (1 / (2 * aa * (aa - bb)));
+    to[2] = plus(even_a, -a, g[1]) * (1 / (2 * aa * (aa - bb)));
+    to[3] = plus(even_b, b, g[1]) * (1 / (2 * bb * (bb - aa)));
+    to[4] = plus(even_b, -b, g[1]) * (1 / (2 * bb * (bb - aa)));
+    to[5] = g[2];
+  }
+  template <simd::FloatingPack V>
+  WEFT_INLINE static void of_products(const V (&m)[6], V (&to)[4]) {
+    const V even_a = m[1] + m[2], odd_a = m[1] - m[2], even_b = m[3] + m[4], odd_b = m[3] - m[4];
+    to[0] = m[0] + even_a + even_b;
+    to[1] = plus(odd_a * a, b, odd_b);
+    to[2] = plus(even_a * aa, bb, even_b);
+    to[3] = plus(plus(m[5], a * aa, odd_a), b * bb, odd_b);
+  }
+};
+
+/// Applies `along(from, to)` to the columns and then to the rows of the square whose elements `read(row, column)`
+/// gives, and hands the result to `write(row, column, value)`.
+template <int From, int To, class Along, class Read, class Write>
+WEFT_INLINE void transform_square(Along along, Read read, Write write) {
+  using V = decltype(read(0, 0));
+  V halfway[To][From], from[From], to[To];
+  WEFT_UNROLL
+  for (int column = 0; column < From; ++column) {
+    WEFT_UNROLL
+    for (int row = 0; row < From; ++row) from[row] = read(row, column);
+    along(from, to);
+    WEFT_UNROLL
+    for (int row = 0; row < To; ++row) halfway[row][column] = to[row];
+  }
+  WEFT_UNROLL
+  for (int row = 0; row < To; ++row) {
+    along(halfway[row], to);
+    WEFT_UNROLL
+    for (int column = 0; column < To; ++column) write(row, column, to[column]);
+  }
+}
+
+}  // namespace weft::detail::inline WEFT_ISA::convolution
+#endif  // WEFT_CPU_CONVOLUTION_TRANSFORMS_HPP
+
+
+namespace weft::detail::inline WEFT_ISA::convolution {
+
+/// From the direct method's panels to those of this one, which have a row for each point and channel.
+template <int Side, std::same_as<float> T>
+WEFT_NOINLINE void pack_winograd(const ConvolutionShape& shape, const T* direct, T* packed) {
+  constexpr int lanes = simd::native_lanes<T>, reach = Side + 2;
+  for (index_t column = 0; column < shape.filters; column += panel_columns<T>) {
+    const index_t width = smaller(panel_columns<T>, shape.filters - column), plane = shape.channels * width;
+    const T* const from = direct + 9 * column * shape.channels;
+    T* const to = packed + reach * reach * column * shape.channels;
+    for (index_t next = 0; next < plane; next += lanes) {
+      const index_t at = simd::fit(next, lanes, plane);
+      transform_square<3, reach>(
+          [](const auto& g, auto& u) WEFT_INLINE_LAMBDA { Transform<Side>::of_weights(g, u); },
+          [&](int y, int x) WEFT_INLINE_LAMBDA { return simd::load<lanes>(from + (3 * y + x) * plane + at); },
+          [&](int y, int x, auto u) WEFT_INLINE_LAMBDA { simd::store(to + (reach * y + x) * plane + at, u); });
+    }
+  }
+}
+
+template <std::same_as<float> T>
+class Winograd {
+ public:
+  /// Takes its memory from `carver`. Unless it `resumes`, that memory holds nothing yet.
+  Winograd(const ConvolutionShape& shape, Carver& carver, bool resumes)
+      : shape_(shape),
+        data_stride_(product::round_up(shape.channels, 32) + 16),
+        held_(carver.take<Region>(1)),
+        products_(carver.take<T>(36 * plane_of(most_squares, panel_columns<T>))),
+        transformed_(carver.take<T>(36 * plane_of(most_squares, data_stride_))) {
+    if (held_ != nullptr && !resumes) *held_ = {};
+  }
+
+  /// Overwrites a region of the result. The data's channels are contiguous, and fill at least one vector.
+  /// A square's results mix all of its data. So that an infinity or a NaN reaches only the windows that hold it, and as
+  /// what it is, `redo(region)` is called for each square whose results are not finite.
+  template <int Side, std::invocable<const Region&> Redo>
+  WEFT_NOINLINE void run(const Image<const T>& data, const T* packed, const Image<T>& result, const Region& region,
+                         const Finish& finish, const Redo& redo) {
+    const index_t across = pieces(region.size[3], Side), down = pieces(region.size[2], Side);
+    const index_t all = region.size[0] * down * across, each = pieces(all, pieces(all, most_squares));
+    const bool have_data = same_along(std::exchange(*held_, region), region, channel_at) && each == all;
+    const Region read = region_read(shape_, region);
+    index_t n = region.first[0], y = region.first[2], x = region.first[3];
+    for (index_t first = 0; first < all; first += each) {
+      count_ = smaller(each, all - first);
+      Region squares[most_squares];
+      for (index_t i = 0; i < count_; ++i) {
+        squares[i] = {{n, 0, y, x, 0},
+                      {1, 1, smaller<index_t>(Side, region.end(2) - y), smaller<index_t>(Side, region.end(3) - x), 0}};
+        if (!have_data) transform_data<Side>(data, read, squares[i], transformed_ + i * data_stride_);
+        x += Side;
+        if (x >= region.end(3)) x = region.first[3], y += Side;
+        if (y >= region.end(2)) y = region.first[2], ++n;
+      }
+      for (index_t column = region.first[channel_at]; column < region.end(channel_at); column += panel_columns<T>) {
+        const index_t width = smaller(panel_columns<T>, region.end(channel_at) - column);
+        multiply((Side + 2) * (Side + 2), packed + (Side + 2) * (Side + 2) * column * shape_.channels, width);
+        for (index_t i = 0; i < count_; ++i) {
+          squares[i].first[channel_at] = column;
+          squares[i].size[channel_at] = width;
+          if (!transform_products<Side>(products_ + i * panel_columns<T>, result, squares[i], finish)) redo(squares[i]);
+        }
+      }
+    }
+  }
+
+ private:
+  static constexpr int lanes = simd::native_lanes<T>;
+  using V = simd::Pack<T, lanes>;
+  static constexpr index_t most_squares = 32;
+  /// The most terms that are added up before their sum joins the others. The transforms magnify its rounding error.
+  static constexpr index_t most_terms = 128;
+
+  static constexpr index_t pieces(index_t extent, index_t piece) { return (extent + piece - 1) / piece; }
+  /// The distance from one point's rows to the next one's: an odd number of cache lines, to use all of the cache's
+  /// sets.
+  static constexpr index_t plane_of(index_t rows, index_t stride) { return product::round_up(rows * stride, 32) + 16; }
+
+  template <int Side>
+  WEFT_NOINLINE void transform_data(const Image<const T>& data, const Region& read, const Region& square, T* to) const {
+    constexpr int reach = Side + 2;
+    const index_t corner[] = {square.first[0], 0, square.first[2] - shape_.axes[1].before,
+                              square.first[3] - shape_.axes[2].before};
+    const index_t start = data.offset(corner), channels = shape_.channels, plane = plane_of(count_, data_stride_);
+    const auto inside = [&](int axis, int i) {
+      return static_cast<std::uint64_t>(corner[axis] + i - read.first[axis]) <
+             static_cast<std::uint64_t>(read.size[axis]);
+    };
+    unsigned rows = 0, columns = 0;
+    WEFT_UNROLL
+    for (int i = 0; i < reach; ++i) rows |= unsigned{inside(2, i)} << i, columns |= unsigned{inside(3, i)} << i;
+    const index_t row_stride = data.strides[2], pixel_stride = data.strides[3];
+    const auto transform = [&](auto whole) WEFT_INLINE_LAMBDA {
+      for (index_t next = 0; next < channels; next += lanes) {
+        const index_t at = simd::fit(next, lanes, channels);
+        Walker<const T> column(data.data, start + at), pixel = column;
+        Walker<T> point(to, at);
+        transform_square<reach, reach>(
+            [](const auto& d, auto& v) WEFT_INLINE_LAMBDA { Transform<Side>::of_data(d, v); },
+            [&](int y, int x) WEFT_INLINE_LAMBDA {
+              if (y == 0) pixel = column, column.next(pixel_stride);
+              const T* const from = pixel.next(row_stride);
+              return whole || (rows >> y & columns >> x & 1U) != 0 ? simd::load<lanes>(from) : V{};
+            },
+            [&](int, int, V v) WEFT_INLINE_LAMBDA { simd::store(point.next(plane), v); });
+      }
+    };
+    (rows & columns) == (1U << reach) - 1 ? transform(std::true_type{}) : transform(std::false_type{});
+  }
+
+  WEFT_NOINLINE void multiply(index_t points, const T* weights, index_t width) const {
+    const T* from[most_squares];
+    T* to[most_squares];
+    for (index_t i = 0; i < count_; ++i) {
+      from[i] = transformed_ + i * data_stride_;
+      to[i] = products_ + i * panel_columns<T>;
+    }
+    const index_t channels = shape_.channels, chunk = pieces(channels, pieces(channels, most_terms));
+    const index_t data_plane = plane_of(count_, data_stride_), product_plane = plane_of(count_, panel_columns<T>);
+    const std::uintptr_t step = fetch_over(weights, 0, count_).step;
+    for (index_t point = 0; point < points; ++point) {
+      for (index_t done = 0; done < channels; done += chunk) {
+        const index_t terms = smaller(chunk, channels - done);
+        const TermRun run{point * data_plane + done, terms, 0};
+        Panel<T> panel{&run, &run + 1, 1, weights, width, point * product_plane, done > 0, {}, nullptr};
+        weights += terms * width;
+        panel.upcoming = {reinterpret_cast<std::uintptr_t>(weights), step};
+        multiply_rows(panel, from, to, count_);
+      }
+    }
+  }
+
+  /// Says whether the results are finite. Every datum and every weight is a term of one of the corners.
+  template <int Side>
+  WEFT_NOINLINE bool transform_products(const T* from, const Image<T>& result, const Region& square,
+                                        const Finish& finish) const {
+    constexpr int reach = Side + 2;
+    const index_t plane = plane_of(count_, panel_columns<T>), width = square.size[channel_at];
+    const index_t row_stride = result.strides[2], pixel_stride = result.strides[3];
+    T* const to = result.data + (result.offset(square.first) + square.first[channel_at]);
+    const index_t height = square.size[2], length = square.size[3];
+    simd::MaskOf<V> bad{};
+    for (index_t at = 0; at < width; at += lanes) {
+      const auto count = static_cast<int>(smaller<index_t>(lanes, width - at));
+      const Finisher<T> finisher(finish, square.first[channel_at] + at, count);
+      V values[Side][Side];
+      Walker<const T> column(from, at), point = column;
+      transform_square<reach, Side>([](const auto& m, auto& y)
+                                        WEFT_INLINE_LAMBDA { Transform<Side>::of_products(m, y); },
+                                    [&](int y, int) WEFT_INLINE_LAMBDA {
+                                      if (y == 0) point = column, column.next(plane);
+                                      return simd::load<lanes>(point.next(reach * plane));
+                                    },
+                                    [&](int y, int x, V value) WEFT_INLINE_LAMBDA { values[y][x] = value; });
+      const V corners = values[0][0] + values[0][Side - 1] + values[Side - 1][0] + values[Side - 1][Side - 1];
+      bad |= simd::first_lanes<V>(count) & simd::as<simd::MaskOf<V>>(corners * 0 != 0);
+      Walker<T> row(to, at);
+      WEFT_UNROLL
+      for (int y = 0; y < Side; ++y) {
+        Walker<T> pixel(row.next(row_stride), 0);
+        WEFT_UNROLL
+        for (int x = 0; x < Side; ++x) {
+          T* const place = pixel.next(pixel_stride);
+          __builtin_prefetch(place + lanes, 1);
+          if (y < height && x < length) simd::store(place, finisher(values[y][x]), count);
+        }
+      }
+    }
+    return !simd::any_lane(bad);
+  }
+
+  const ConvolutionShape& shape_;
+  index_t data_stride_;  // from one square's transformed data to the next one's
+  Region* held_;         // whose data was transformed last
+  T *products_, *transformed_;
+  index_t count_ = 0;  // of the squares in hand
+};
+
+}  // namespace weft::detail::inline WEFT_ISA::convolution
+#endif  // WEFT_CPU_CONVOLUTION_WINOGRAD_HPP
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+/// The packed weights are those of the direct or the depthwise method, then Winograd's for the sides 2 and 4.
+template <class Element, bool Winograd, bool Grouped>
+  requires(sizeof(Element) >= 4)
+struct Convolver<Element, Element, Winograd, Grouped> {
+  using T = product::Wrapping<Element>;
+
+  static void pack(const ConvolutionShape& shape, const void* weights, void* packed) {
+    T* const to = static_cast<T*>(packed);
+    if (pairs(shape) > 0) pack_plain(shape, static_cast<const T*>(weights), to);
+    if constexpr (Winograd) {
+      if (shape.has_two != 0) convolution::pack_winograd<2>(shape, to, to + offset_for(shape, 2));
+      if (shape.has_four != 0) convolution::pack_winograd<4>(shape, to, to + offset_for(shape, 4));
+    }
+    const index_t end = offset_for(shape, 4) + 36 * shape.has_four * pairs(shape);
+    product::fill_with_zeros<T>({to + end, 0, 1}, 1, spare_weights);
+  }
+
+  static index_t workspace_bytes(const ConvolutionShape& shape) {
+    Carver carver;
+    const convolution::Staging<T> staging(shape, carver, false);
+    if constexpr (Winograd) const convolution::Winograd<T> winograd(shape, carver, false);
+    return carver.used;
+  }
+
+  static void run(const ConvolutionTile& tile) {
+    const ConvolutionShape& shape = tile.shape;
+    const T* const packed = static_cast<const T*>(tile.packed);
+    const Image<T> result = tile.result.as<T>();
+    Carver carver{tile.workspace};
+    convolution::Staging<T> staging(shape, carver, tile.resumes);
+    const auto direct = [&](const Image<const T>& data, const Region& part) {
+      convolution::Direct<T>(shape, data, packed, result, tile.finish).run(part);
+    };
+    const auto in_parts = [&](const auto& run) { staging.for_each_part(tile.data.as<const T>(), tile.region, run); };
+    if constexpr (Grouped) {
+      if (convolution::Depthwise<T>::suits(shape)) {
+        return in_parts([&](const Image<const T>& data, const Region& part) {
+          convolution::Depthwise<T>(shape, data, packed, result, tile.finish).run(part);
+        });
+      }
+    }
+    if constexpr (Winograd) {
+      if (shape.side > 1) {
+        convolution::Winograd<T> winograd(shape, carver, tile.resumes);
+        const T* const own = packed + offset_for(shape, shape.side);
+        return in_parts([&](const Image<const T>& data, const Region& part) {
+          const auto redo = [&](const Region& square) { direct(data, square); };
+          shape.side == 2 ? winograd.template run<2>(data, own, result, part, tile.finish, redo)
+                          : winograd.template run<4>(data, own, result, part, tile.finish, redo);
+        });
+      }
+    }
+    // Channels that lie apart are read in place, unless they would make short runs.
+    const Image<const T> data = tile.data.as<const T>();
+    const bool in_place = shape.channels >= 16 || convolution::AlongRows<T>::suits(shape, data);
+    in_place ? direct(data, tile.region) : in_parts(direct);
+  }
+
+  static constexpr ConvolutionRoutine routine{pack, workspace_bytes, run};
+
+ private:
+  static index_t pairs(const ConvolutionShape& shape) { return shape.channels * shape.filters * shape.groups; }
+  static index_t offset_for(const ConvolutionShape& shape, index_t side) {
+    return (shape.taps() + (side == 4 ? 16 * shape.has_two : 0)) * pairs(shape);
+  }
+
+  static void pack_plain(const ConvolutionShape& shape, const T* weights, T* packed) {
+    if constexpr (Grouped) {
+      if (convolution::Depthwise<T>::suits(shape)) return convolution::Depthwise<T>::pack(shape, weights, packed);
+    }
+    convolution::pack_direct(shape, weights, packed);
+  }
+};
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_CPU_CONVOLUTION_CONVOLVER_HPP
+
+#ifndef WEFT_CPU_KERNEL_HPP
+#define WEFT_CPU_KERNEL_HPP
+// Runs one kernel: its hoisted stages, then the others tile by tile. Threads share out the tiles or, if there are
+// only a few, the work inside each stage. This code is compiled once, whatever the programs.
+
+#ifndef WEFT_CPU_CONVOLUTION_DRIVER_HPP
+#define WEFT_CPU_CONVOLUTION_DRIVER_HPP
+// Runs a convolution stage as tiles of its routine.
+
+#ifndef WEFT_CPU_WALK_HPP
+#define WEFT_CPU_WALK_HPP
+// Runs a stage's loop nest as its Cut says: box by box, staging strided operands and keeping totals.
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+/// Where an operand starts for the current tile.
+struct Origin {
+  std::byte* data;
+  index_t start;
+};
+
+/// The bytes that one task's totals take, for this many reductions.
+constexpr index_t totals_bytes(int reductions) { return reductions * most_totals * 16; }
+
+/// One thread's working memory.
+struct Worker {
+  std::byte* tile;
+  std::byte* staging;
+  std::byte* totals;
+  std::byte* product;
+  const void* packed_from;
+  index_t packed_columns;
+  Origin* origins;
+  Cursor* cursors;
+  Cursor* plain_cursors;  // of every stage whose Cut is plain, as of the last tile
+  Origin* staged;         // for each operand, the start and the size of what is in its staging buffer
+  Cut* cuts;              // for each stage
+  index_t tile_size[max_rank];
+};
+
+class Walk {
+ public:
+  Walk(const Nest& nest, const Cut& cut, const Origin* origins, Worker& worker)
+      : nest_(nest),
+        cut_(cut),
+        routine_(*static_cast<const Routine*>(nest.routine)),
+        origins_(origins),
+        worker_(worker),
+        count_(nest.stage->access_count) {}
+
+  /// Runs whole tasks.
+  WEFT_NOINLINE void run(index_t first, index_t last) {
+    for (index_t task = first; task < last; ++task) {
+      accumulate(task, 0, cut_.steps, worker_.totals);
+      if (cut_.partial) finish(task, worker_.totals);
+    }
+  }
+
+  /// Runs some of a task's steps, into fresh totals.
+  WEFT_NOINLINE void accumulate(index_t task, index_t first, index_t last, std::byte* totals) {
+    move_to(task, false);
+    if (cut_.partial)
+      for_each_reduction(
+          [&](const Operand&, int, const TotalsKit& kit, index_t at) { kit.start(totals + at, totals_count()); });
+    for (index_t step = first; step < last; ++step) {
+      move_to(step, true);
+      run_box(totals);
+    }
+  }
+
+  void merge(std::byte* into, const std::byte* from) const {
+    for_each_reduction([&](const Operand&, int, const TotalsKit& kit, index_t at) {
+      kit.merge(into + at, from + at, totals_count());
+    });
+  }
+
+  /// Writes a task's results from its totals.
+  WEFT_NOINLINE void finish(index_t task, std::byte* totals) {
+    move_to(task, false);
+    const int inner = totals_loop();
+    const index_t length = Cut::is_reduced(nest_, inner) ? 1 : size_[inner],
+                  lines = Cut::is_reduced(nest_, cut_.outer) ? 1 : size_[cut_.outer];
+    for_each_reduction([&](const Operand& operand, int i, const TotalsKit& kit, index_t at) {
+      for (index_t line = 0; line < lines; ++line) {
+        std::byte* own = totals + at + line * totals_line() * kit.bytes;
+        for (index_t copy = 1; copy < cut_.fold; ++copy) kit.merge(own, own + copy * length * kit.bytes, length);
+        kit.finish(own, origins_[i].data, start_of(i, nest_.stage->parallel) + line * operand.strides[cut_.outer],
+                   operand.strides[inner], length);
+      }
+    });
+  }
+
+ private:
+  template <class Visit>
+  void for_each_reduction(Visit visit) const {
+    for (int i = 0, which = 0; i < count_; ++i) {
+      if (nest_.operands[i].action != Action::reduce) continue;
+      visit(nest_.operands[i], i, *routine_.kits[which], totals_bytes(which));
+      ++which;
+    }
+  }
+
+  /// Totals are laid out as lines along the outer loop, of items along this loop.
+  int totals_loop() const { return routine_.sweep == Sweep::across ? cut_.lane : cut_.rows; }
+  index_t totals_line() const {
+    return Cut::is_reduced(nest_, totals_loop()) ? 1 : cut_.blocks[totals_loop()] * cut_.fold;
+  }
+  index_t totals_count() const {
+    return totals_line() * (Cut::is_reduced(nest_, cut_.outer) ? 1 : cut_.blocks[cut_.outer]);
+  }
+
+  /// Goes to block `number` along the reduced loops, or along the others.
+  void move_to(index_t number, bool reduced) {
+    for (int loop = nest_.stage->loops; loop >= 0; --loop) {
+      if (Cut::is_reduced(nest_, loop) != reduced) continue;
+      at_[loop] = 0;
+      if (number > 0 && cut_.blocks[loop] < cut_.extents[loop]) {
+        const index_t pieces = pieces_of(cut_.extents[loop], cut_.blocks[loop]);
+        at_[loop] = number % pieces * cut_.blocks[loop];
+        number /= pieces;
+      }
+      size_[loop] = smaller(cut_.blocks[loop], cut_.extents[loop] - at_[loop]);
+    }
+  }
+
+  index_t start_of(int i, int loops) const {
+    index_t start = origins_[i].start;
+    for (int loop = 0; loop < loops; ++loop) start += at_[loop] * nest_.operands[i].strides[loop];
+    return start;
+  }
+
+  void run_box(std::byte* totals) {
+    const int loops = nest_.stage->loops;
+    Box box{size_[cut_.outer], size_[cut_.rows], size_[cut_.lane], cut_.partial, at_[loops - 1]};
+    for (int i = 0; i < count_; ++i) {
+      const index_t* strides = nest_.operands[i].strides;
+      worker_.cursors[i] = {origins_[i].data, start_of(i, loops), strides[cut_.outer], strides[cut_.rows],
+                            strides[cut_.lane]};
+    }
+    if (cut_.only_copies(nest_)) return copy_box(box);
+    if (cut_.partial) {
+      const index_t line = Cut::is_reduced(nest_, cut_.outer) ? 0 : totals_line(),
+                    row = Cut::is_reduced(nest_, cut_.rows) ? 0 : 1;
+      for_each_reduction([&](const Operand&, int i, const TotalsKit&, index_t at) {
+        worker_.cursors[i] = {totals + at, 0, line, row, 1};
+      });
+    }
+    if (cut_.stages) stage(Action::load);
+    if (cut_.fold == 1) {
+      routine_.run(box, worker_.cursors);
+    } else {
+      run_folded(box);
+    }
+    if (cut_.stages) stage(Action::store);
+  }
+
+  void copy_box(const Box& box) const {
+    const Cursor &from = worker_.cursors[0], &to = worker_.cursors[1];
+    const int bytes = nest_.operands[0].element_bytes;
+    for (index_t at = 0; at < box.outer; ++at) {
+      simd::copy_strided(bytes, from.data + (from.start + at * from.outer) * bytes, from.row, from.lane,
+                         to.data + (to.start + at * to.outer) * bytes, to.row, to.lane, box.rows, box.lanes);
+    }
+  }
+
+  void run_folded(Box box) const {
+    const index_t whole = box.rows / cut_.fold, left = box.rows % cut_.fold, length = box.lanes;
+    for (int i = 0; i < count_; ++i) worker_.cursors[i].row *= cut_.fold;
+    box.rows = whole;
+    box.lanes = length * cut_.fold;
+    if (whole > 0) routine_.run(box, worker_.cursors);
+    if (left == 0) return;
+    for (int i = 0; i < count_; ++i) worker_.cursors[i].start += whole * worker_.cursors[i].row;
+    box.rows = 1;
+    box.lanes = length * left;
+    routine_.run(box, worker_.cursors);
+  }
+
+  /// Before the block runs, copies operands in and points the cursors at the copies; after it, copies results out.
+  WEFT_NOINLINE void stage(Action phase) {
+    std::byte* buffer = worker_.staging;
+    for (int i = 0; i < count_; ++i) {
+      const Operand& operand = nest_.operands[i];
+      if (!cut_.is_staged(operand)) continue;
+      // Of the box's outer loop and rows: how far each goes, and its stride in the operand and in the copy.
+      index_t counts[2], far[2], near[2];
+      index_t size = size_[cut_.lane], capacity = cut_.blocks[cut_.lane];
+      for (int level = 1; level >= 0; --level) {
+        const int loop = level == 0 ? cut_.outer : cut_.rows;
+        const index_t copies = level == 1 ? cut_.fold : 1;
+        far[level] = operand.strides[loop];
+        counts[level] = far[level] == 0 ? copies : size_[loop];
+        near[level] = size;
+        size *= counts[level];
+        capacity *= far[level] == 0 ? copies : cut_.blocks[loop];
+      }
+      const index_t start = start_of(i, nest_.stage->loops);
+      if (phase == Action::load)
+        worker_.cursors[i] = {buffer, 0, far[0] == 0 ? 0 : near[0], far[1] == 0 ? 0 : near[1], 1};
+      std::byte* const source = origins_[i].data + start * operand.element_bytes;
+      Origin& held = worker_.staged[i];
+      if (operand.action == phase &&
+          (phase == Action::store || !has_staged_ || held.data != source || held.start != size)) {
+        copy(operand, source, buffer, counts, far, near);
+        held = {source, size};
+      }
+      buffer += whole_lines(capacity * operand.element_bytes);
+    }
+    has_staged_ = true;
+  }
+
+  void copy(const Operand& operand, std::byte* source, std::byte* buffer, const index_t* counts, const index_t* far,
+            const index_t* near) const {
+    const int plane = counts[1] == 1 || (counts[0] > 1 && far[1] != 0 && absolute(far[0]) < absolute(far[1])) ? 0 : 1,
+              other = 1 - plane;
+    const int bytes = operand.element_bytes;
+    const index_t stride = operand.strides[cut_.lane], lanes = size_[cut_.lane];
+    for (index_t at = 0; at < counts[other]; ++at) {
+      std::byte *outside = source + at * far[other] * bytes, *inside = buffer + at * near[other] * bytes;
+      if (operand.action == Action::load) {
+        simd::copy_strided(bytes, outside, far[plane], stride, inside, near[plane], 1, counts[plane], lanes);
+      } else {
+        simd::copy_strided(bytes, inside, near[plane], 1, outside, far[plane], stride, counts[plane], lanes);
+      }
+    }
+  }
+
+  const Nest& nest_;
+  const Cut& cut_;
+  const Routine& routine_;
+  const Origin* origins_;
+  Worker& worker_;
+  int count_;
+  bool has_staged_ = false;
+  index_t at_[max_loops + 1], size_[max_loops + 1];
+};
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_CPU_WALK_HPP
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+/// The shape of a convolution stage, or of the stage that packs its weights, among a plan's numbers.
+constexpr ConvolutionShape shape_refs(const Ref* numbers, const Stage& stage) {
+  ConvolutionShape shape{};
+  int next =
+      stage.first_number + (stage.kind == StageKind::opaque ? stage.number_count - ConvolutionShape::numbers : 0);
+  shape.for_each_number([&](Ref& number) { number = numbers[next++]; });
+  return shape;
+}
+
+WEFT_NOINLINE inline ConvolutionShape shape_values(const Plan& plan, const Stage& stage, const index_t* sizes) {
+  ConvolutionShape shape = shape_refs(plan.numbers, stage);
+  shape.for_each_number([&](index_t& number) { number = value_of(number, sizes); });
+  return shape;
+}
+
+/// A box of a convolution's loops, which threads can share.
+class ConvolutionWalk {
+ public:
+  /// `firsts` and `extents` give the box, and `origins` where each operand is at its corner.
+  ConvolutionWalk(const Plan& plan, const ConvolutionShape& shape, const Nest& nest, const index_t* firsts,
+                  const index_t* extents, const Origin* origins)
+      : routine_(*static_cast<const ConvolutionRoutine*>(nest.routine)),
+        tile_{shape,
+              {{}, {1, 1, 1, 1, 1}},
+              {nest.operands[0].data, nest.operands[0].start, {}},
+              nest.operands[1].data,
+              {origins[2].data, origins[2].start, {}},
+              nullptr,
+              false,
+              nullptr} {
+    if (const Operand* third = nest.operands + 3; nest.stage->access_count > 3 && third->data != nullptr) {
+      const void* const first = third->data + third->start * third->element_bytes;
+      if (nest.stage->dtype == DType::float32) {
+        tile_.finish.bias = static_cast<const float*>(first);
+      } else {
+        tile_.fill = first;
+      }
+    }
+    if (nest.stage->number_count > ConvolutionShape::numbers) {
+      const Ref* const bounds = plan.numbers + nest.stage->first_number + ConvolutionShape::numbers;
+      tile_.finish.low = simd::as<float>(static_cast<std::uint32_t>(bounds[0]));
+      tile_.finish.high = simd::as<float>(static_cast<std::uint32_t>(bounds[1]));
+    }
+    const int loops = nest.stage->parallel;
+    if (const Operand* fourth = nest.operands + 4; nest.stage->access_count > 4) {
+      tile_.offsets = reinterpret_cast<const std::int32_t*>(fourth->data) + fourth->start;
+      tile_.offset_step = fourth->strides[loops - 1];
+    }
+    for (int loop = 0; loop < loops; ++loop) {
+      const int axis = loop == 0 ? 0 : loop + image_axes - loops;
+      tile_.region.first[axis] = firsts[loop];
+      tile_.region.size[axis] = extents[loop];
+      tile_.data.strides[axis] = nest.operands[0].strides[axis == channel_at ? loops : loop];
+      tile_.result.strides[axis] = nest.operands[2].strides[loop];
+      tile_.result.start -= firsts[loop] * tile_.result.strides[axis];
+    }
+  }
+
+  /// Chooses the axis along which to cut the box for this many threads, and returns the number of pieces.
+  index_t cut(int threads) {
+    index_t most = 0;
+    for (int axis = 0; axis < image_axes; ++axis) {
+      if (tile_.region.size[axis] == 0) return 0;
+      // Threads that share out the channels each prepare all of the data, but read only their own weights.
+      const index_t pieces = smaller<index_t>(pieces_of(tile_.region.size[axis], granule(axis)), threads);
+      if (pieces > most || (pieces == most && axis == channel_at && has_few_pixels())) most = pieces, axis_ = axis;
+    }
+    return pieces_ = most;
+  }
+
+  void run(index_t piece, Worker& worker) const {
+    ConvolutionTile tile = tile_;
+    const index_t size = tile.region.size[axis_], unit = granule(axis_), units = pieces_of(size, unit);
+    const index_t first = units * piece / pieces_ * unit;
+    tile.region.first[axis_] += first;
+    tile.region.size[axis_] = smaller(units * (piece + 1) / pieces_ * unit, size) - first;
+    tile.workspace = worker.product;
+    tile.resumes = std::exchange(worker.packed_from, tile.packed) != nullptr;
+    routine_.run(tile);
+  }
+
+ private:
+  index_t granule(int axis) const {
+    return axis == 0 ? 1 : axis < channel_at ? 4 : tile_.shape.groups == 1 ? 64 : 16 * tile_.shape.filters;
+  }
+  bool has_few_pixels() const {
+    const index_t* size = tile_.region.size;
+    return size[0] * size[1] * size[2] * size[3] <= size[channel_at];
+  }
+
+  const ConvolutionRoutine& routine_;
+  ConvolutionTile tile_;
+  int axis_ = 0;
+  index_t pieces_ = 1;
+};
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_CPU_CONVOLUTION_DRIVER_HPP
+
+#ifndef WEFT_CPU_PRODUCT_HPP
+#define WEFT_CPU_PRODUCT_HPP
+// Runs a contraction stage as matrix products.
+
+#ifndef WEFT_CPU_BYTES_GEMM_HPP
+#define WEFT_CPU_BYTES_GEMM_HPP
+// The single-threaded product of two 8-bit matrices, into `int32_t` sums that are exact or wrap.
+
+
+namespace weft::detail::inline WEFT_ISA::bytes {
+
+/// The most terms of a row that are staged at a time.
+inline constexpr index_t block_terms = 8192;
+
+template <Byte T>
+WEFT_INLINE Matrix<const std::uint8_t> untyped(Matrix<const T> matrix) {
+  return {reinterpret_cast<const std::uint8_t*>(matrix.data), matrix.row_stride, matrix.column_stride};
+}
+
+/// A product's left operand and result.
+struct Left {
+  index_t m;
+  Matrix<const std::uint8_t> a;
+  bool flip;
+  Matrix<std::int32_t> c;
+};
+
+/// Sets or adds to n columns of C, for a positive k.
+template <Byte W>
+WEFT_NOINLINE void multiply_packed(const Left& left, index_t n, index_t k, const std::uint8_t* packed, bool add,
+                                   std::uint8_t* staged) {
+  for (index_t first = 0; first < left.m; first += group_rows) {
+    const index_t count = product::smaller(left.m - first, group_rows);
+    for (index_t term = 0; term < k; term += block_terms) {
+      const index_t terms = product::smaller(k - term, block_terms), stride = staged_stride(terms), run = 0;
+      stage_rows<W>(left.a.from(first, term), count, terms, staged, left.flip);
+      Row rows[group_rows];
+      for (index_t i = 0; i < count; ++i) rows[i] = {staged + i * stride * simd::quad_parts, left.c.at(first + i, 0)};
+      multiply_rows<W>({{&run, &run + 1}, round_up(terms, 4), stride, nullptr, nullptr, 0, 0, add || term > 0},
+                       {packed, packed_depth(k), term / 4}, n, left.flip && term == 0, rows, count);
+    }
+  }
+}
+
+/// The products of a staged row with four contiguous columns.
+template <Byte W>
+WEFT_INLINE auto dot_four(const std::uint8_t* staged, const W* const (&columns)[4], index_t k) {
+  Quads sums[4] = {};
+  const auto step = [&](index_t term, auto read) WEFT_INLINE_LAMBDA {
+    WEFT_UNROLL
+    for (int i = 0; i < 4 * simd::quad_parts; ++i) {
+      const auto factor = simd::read<Quads>(staged + i / 4 * staged_stride(k) + term);
+      sums[i % 4] = simd::add_products<W>(sums[i % 4], factor, simd::quad_part<W>(read(columns[i % 4] + term), i / 4));
+    }
+  };
+  index_t term = 0;
+  for (; term + simd::native_bytes <= k; term += simd::native_bytes)
+    step(term, [](const W* from) WEFT_INLINE_LAMBDA { return simd::read<Quads>(from); });
+  if (term < k) step(term, [&](const W* from) WEFT_INLINE_LAMBDA { return read_quads(from, k - term); });
+  return sum_four(sums);
+}
+
+/// Overwrites C, which may have any strides, for a few rows and a B that is contiguous along k. Nothing is packed, so
+/// the corrections come from one more row: of flipped zeros.
+template <Byte W>
+WEFT_NOINLINE void multiply_by_dots(const Left& left, index_t n, index_t k, Matrix<const W> b, std::uint8_t* staged) {
+  const std::uint8_t zero = 0;
+  // Columns taken together lie far apart, so that each pointer walks one long run that the prefetcher can follow.
+  const index_t spacing = (n + 3) / 4;
+  for (index_t term = 0; term < k; term += block_terms) {
+    const index_t terms = product::smaller(k - term, block_terms), stride = staged_stride(terms) * simd::quad_parts;
+    stage_rows<W>(left.a.from(0, term), left.m, terms, staged, left.flip);
+    if (left.flip) stage_rows<W>({&zero, 0, 0}, 1, terms, staged + left.m * stride, true);
+    for (index_t column = 0; column < spacing; ++column) {
+      const W* columns[4];
+      for (int j = 0; j < 4; ++j) columns[j] = b.at(term, product::smaller(column + j * spacing, n - 1));
+      decltype(dot_four(staged, columns, terms)) excess{};  // nvcc misspells the type if it is named
+      for (index_t row = left.m - (left.flip ? 0 : 1); row >= 0; --row) {
+        const auto sums = dot_four(staged + row * stride, columns, terms) - excess;
+        if (row == left.m) excess = sums;
+        for (int j = 0; row < left.m && j < 4 && column + j * spacing < n; ++j) {
+          std::int32_t& sum = *left.c.at(row, column + j * spacing);
+          sum = static_cast<std::int32_t>(sums[j] + (term > 0 ? static_cast<std::uint32_t>(sum) : 0));
+        }
+      }
+    }
+  }
+}
+
+/// The workspace that `packed_gemm` needs for any product up to these extents: a multiple of 64.
+constexpr index_t packed_workspace_bytes(index_t m, index_t, index_t k) {
+  const index_t rows = product::smaller(m, group_rows) + 1;
+  return rows * simd::quad_parts * staged_stride(product::smaller(k, block_terms));
+}
+
+/// The columns of B that are packed at a time, if it has `terms` rows.
+constexpr index_t block_columns(index_t terms) { return product::kept_bytes / packed_depth(terms) / 64 * 64; }
+
+/// The same for `gemm`.
+constexpr index_t gemm_workspace_bytes(index_t m, index_t n, index_t k) {
+  const index_t packed =
+      packed_columns(product::smaller(n, product::kept_bytes)) * packed_depth(product::smaller(k, block_terms));
+  return packed_workspace_bytes(m, n, k) + product::smaller(packed, product::kept_bytes);
+}
+
+/// Overwrites C (m x n) with A (m x k) times weights from `pack_weights`, or their columns from a multiple of 64 to
+/// another or to the end. A may have any strides; C's column stride is 1 unless n is 1.
+template <Byte A, Byte W>
+void packed_gemm(index_t m, index_t n, index_t k, Matrix<const A> a, const W* packed, Matrix<std::int32_t> c,
+                 std::byte* workspace) {
+  if (k == 0) return product::fill_with_zeros(c, m, n);
+  multiply_packed<W>({m, untyped(a), flips<A, W>, c}, n, k, reinterpret_cast<const std::uint8_t*>(packed), false,
+                     reinterpret_cast<std::uint8_t*>(workspace));
+}
+
+/// The same for a B with any strides. `packed_from` is as for the `gemm` of wider types.
+template <Byte A, Byte W>
+void gemm(index_t m, index_t n, index_t k, Matrix<const A> a, Matrix<const W> b, Matrix<std::int32_t> c,
+          std::byte* workspace, const void*& packed_from) {
+  const bool have_b = std::exchange(packed_from, nullptr) == b.data;
+  if (m == 0 || n == 0) return;
+  if (k == 0) return product::fill_with_zeros(c, m, n);
+  auto* const staged = reinterpret_cast<std::uint8_t*>(workspace);
+  if (n < m && n <= product::dot_rows && a.column_stride == 1 && k >= 16 * n)
+    return multiply_by_dots<A>({n, untyped(b.transposed()), flips<W, A>, c.transposed()}, m, k, a.transposed(), staged);
+  if (m <= product::dot_rows && b.row_stride == 1 && k >= 16 * m)
+    return multiply_by_dots<W>({m, untyped(a), flips<A, W>, c}, n, k, b, staged);
+
+  // With few rows the time goes into reading B, so a large row-major one is swept.
+  const bool sweeps = !have_b && m <= 8 && b.column_stride == 1 && n > 1024;
+  const index_t terms = product::smaller(k, sweeps ? product::sweep_rows : block_terms), columns = block_columns(terms);
+  // B comes first in the workspace, so that a call with another m finds it.
+  std::uint8_t* const packed = staged;
+  std::uint8_t* const rest = packed + packed_columns(product::smaller(n, columns)) * packed_depth(terms);
+  for (index_t column = 0; column < n; column += columns) {
+    for (index_t term = 0; term < k; term += terms) {
+      const index_t width = product::smaller(n - column, columns), depth = product::smaller(k - term, terms);
+      if (!have_b) pack_weights(width, depth, b.from(term, column), packed, flips<A, W>);
+      multiply_packed<W>({m, untyped(a.from(0, term)), flips<A, W>, c.from(0, column)}, width, depth, packed, term > 0,
+                         rest);
+    }
+  }
+  if (n <= columns && k <= terms) packed_from = b.data;
+}
+
+}  // namespace weft::detail::inline WEFT_ISA::bytes
+#endif  // WEFT_CPU_BYTES_GEMM_HPP
+
+#ifndef WEFT_CPU_BYTES_WIDENING_HPP
+#define WEFT_CPU_BYTES_WIDENING_HPP
+// The product of `float` rows with packed 8-bit weights, which become `float` only in registers or in the cache.
+
+
+namespace weft::detail::inline WEFT_ISA::bytes {
+
+using Floats = simd::Pack<float, lanes>;
+
+/// Up to this many rows, weights are converted in registers, once for every pair of rows.
+inline constexpr index_t streamed_rows = 4;
+/// For more rows, this many terms of a panel are converted at a time. They fit the first-level cache.
+inline constexpr index_t widened_terms = 128;
+
+template <Byte W>
+WEFT_INLINE Floats widened(const std::uint8_t* quads, int which) {
+  return simd::convert<float>(simd::byte_of_quads<W>(simd::read<Quads>(quads), which));
+}
+
+/// Sets or adds to Rows rows of C, for an n that ends in the last of Packs packs. `part.b` is not used.
+template <Byte W, int Rows, int Packs>
+WEFT_NOINLINE void multiply_stream(const product::Product<float>& part, const std::uint8_t* quads, bool add) {
+  constexpr int chains = Rows * Packs <= 4 ? 2 : 1;
+  Floats sums[chains][Rows * Packs] = {};
+  const Matrix<const float> a = part.a.from(0, 0);
+  const auto step = [&](index_t term, int which, int chain) WEFT_INLINE_LAMBDA {
+    WEFT_UNROLL
+    for (int j = 0; j < Packs; ++j) {
+      const Floats right = widened<W>(quads + j * simd::native_bytes, which);
+      WEFT_UNROLL
+      for (int i = 0; i < Rows; ++i) {
+        Floats& sum = sums[chain][i * Packs + j];
+        sum = simd::fma(simd::splat<lanes>(simd::read<float>(a.at(i, term + which))), right, sum);
+      }
+    }
+  };
+  index_t term = 0;
+  for (const index_t k = part.k; term + 4 <= k; term += 4, quads += Packs * simd::native_bytes) {
+    fetch_ahead<Packs>(quads);
+    WEFT_UNROLL
+    for (int which = 0; which < 4; ++which) step(term, which, which % chains);
+  }
+  for (int which = 0; term + which < part.k; ++which) step(term, which, 0);
+
+  Floats totals[Packs][Rows];
+  WEFT_UNROLL
+  for (int i = 0; i < Rows * Packs; ++i)
+    totals[i % Packs][i / Packs] = chains == 1 ? sums[0][i] : sums[0][i] + sums[chains - 1][i];
+  for (index_t j = 0; j < Packs; ++j) {
+    const int count = static_cast<int>(product::smaller(part.n - j * lanes, lanes));
+    product::finish_edge(totals[j], part.c.data + j * lanes, part.c.row_stride, Rows, count, add);
+  }
+}
+
+/// `multiply_stream` for any m, and at most Packs packs.
+template <Byte W, int Packs = panel_packs>
+WEFT_INLINE void multiply_streams(const product::Product<float>& part, const std::uint8_t* quads, bool add) {
+  if constexpr (Packs > 1) {
+    if (part.n <= (Packs - 1) * lanes) return multiply_streams<W, Packs - 1>(part, quads, add);
+  }
+  for (index_t row = 0; row < part.m; row += 2)
+    (row + 1 < part.m ? multiply_stream<W, 2, Packs> : multiply_stream<W, 1, Packs>)(part.rows(row, 2), quads, add);
+}
+
+/// Converts k terms of a panel, and those up to a multiple of 4, into a panel of `float`.
+template <Byte W>
+WEFT_INLINE Matrix<const float> widen_panel(const std::uint8_t* quads, index_t k, index_t width, float* to) {
+  for (index_t term = 0; term < k; term += 4) {
+    for (index_t column = 0; column < width; column += lanes, quads += simd::native_bytes) {
+      fetch_ahead<1>(quads);
+      WEFT_UNROLL
+      for (int which = 0; which < 4; ++which)
+        simd::store(to + (term + which) * width + column, widened<W>(quads, which));
+    }
+  }
+  return {to, width, 1};
+}
+
+constexpr index_t widening_workspace_bytes(index_t, index_t, index_t) {
+  return widened_terms * panel_columns * index_t{sizeof(float)};
+}
+
+/// `packed_gemm` for a `float` A and C.
+template <Byte W>
+WEFT_NOINLINE void widening_gemm(index_t m, index_t n, index_t k, Matrix<const float> a, const W* packed,
+                                 Matrix<float> c, std::byte* workspace) {
+  if (k == 0) return product::fill_with_zeros(c, m, n);
+  // B stands still until a part is given a panel of its own.
+  const product::Product<float> whole{m, n, k, a, {a.data, 0, 0}, c};
+  const index_t chunk = m > streamed_rows ? widened_terms : (m == 1 ? 2 : 1) * product::usual_chunk;
+  for (index_t row = 0; row < m; row += 8 * product::group_rows) {
+    for (index_t column = 0; column < n; column += panel_columns) {
+      const index_t width = panel_row_bytes(n - column) / 4;
+      const auto* const first = reinterpret_cast<const std::uint8_t*>(packed) + column * packed_depth(k) + 4 * width;
+      for (index_t term = 0; term < k; term += chunk) {
+        auto part = whole.rows(row, 8 * product::group_rows).columns(column, panel_columns).terms(term, chunk);
+        if (m <= streamed_rows) {
+          multiply_streams<W>(part, first + term * width, term > 0);
+        } else {
+          part.b = widen_panel<W>(first + term * width, part.k, width, reinterpret_cast<float*>(workspace));
+          product::multiply_panel(part, false, term > 0);
+        }
+      }
+    }
+  }
+}
+
+}  // namespace weft::detail::inline WEFT_ISA::bytes
+#endif  // WEFT_CPU_BYTES_WIDENING_HPP
+
+#ifndef WEFT_CPU_GEMM_PACKED_HPP
+#define WEFT_CPU_GEMM_PACKED_HPP
+// The product with a B that was packed ahead, for many calls.
+//
+// Packed weights are the panels of `packing.hpp`, each with all k rows. So column c starts at element c * k if c is a
+// multiple of 64, and the columns from there on are packed weights too.
+
+#ifndef WEFT_CPU_GEMM_GEMM_HPP
+#define WEFT_CPU_GEMM_GEMM_HPP
+// The single-threaded matrix product for `float`, `double`, `int32_t` and `int64_t`: picks a method by shape and
+// strides.
 
 
 namespace weft::detail::inline WEFT_ISA {
@@ -19332,615 +25937,6 @@ WEFT_INLINE void packed_gemm(index_t m, index_t n, index_t k, Matrix<const T> a,
 }  // namespace weft::detail::inline WEFT_ISA
 #endif  // WEFT_CPU_GEMM_PACKED_HPP
 
-#ifndef WEFT_CPU_WALK_HPP
-#define WEFT_CPU_WALK_HPP
-// Runs a stage's loop nest as its Cut says: box by box, staging strided operands and keeping totals.
-
-#ifndef WEFT_CPU_CUT_HPP
-#define WEFT_CPU_CUT_HPP
-// Decides at run time how to cut a stage's loop nest into calls of its block, whatever its extents and strides.
-// The decision never depends on the number of threads.
-
-#include <bit>
-
-#ifndef WEFT_SCHEDULE_DIRECT_HPP
-#define WEFT_SCHEDULE_DIRECT_HPP
-// When a program is small and regular enough to skip tiles, threads and staging, and call each stage directly.
-
-
-namespace weft::detail {
-
-/// Holds if `0 <= value <= most`.
-struct Limit {
-  Ref value, most;
-};
-
-/// The most stack that a direct run uses for its buffers.
-inline constexpr index_t direct_bytes = index_t{16} << 10;
-/// The most rows that one call may reduce across lanes; longer sums must be blocked to stay accurate.
-inline constexpr index_t most_rows_across = 64;
-
-/// Which loops of a stage are the outer loop and the rows of a direct call; `max_loops` stands for a single pass.
-struct DirectLoops {
-  int outer, rows;
-};
-constexpr DirectLoops direct_loops(const Stage& stage, int lane) {
-  int others[max_loops + 2] = {max_loops, max_loops};
-  int count = 2;
-  for (int loop = 0; loop < stage.loops; ++loop) {
-    if (loop != lane) others[count++] = loop;
-  }
-  return {others[count - 2], others[count - 1]};
-}
-
-class DirectLimits {
- public:
-  List<Limit> limits;
-  bool possible;
-
-  constexpr explicit DirectLimits(Draft& draft) : possible(draft.stages.size <= 12), draft_(draft) {
-    Ref tile_bytes = 0;
-    for (const KernelPlan& kernel : draft.kernels) {
-      for (int axis = 0; possible && axis < kernel.tile_axes; ++axis) {
-        if (kernel.tile_bytes != 0) limit(kernel.extents[axis], kernel.blocks[axis]);
-      }
-      if (kernel.forms == 2) exactly_one(kernel.form);
-      tile_bytes = draft.make(SizeOp::maximum, tile_bytes, kernel.tile_bytes);
-    }
-    if (possible) limit(draft.add(tile_bytes, draft.workspace_bytes), direct_bytes);
-    for (int id = 0; possible && id < draft.stages.size; ++id) add_stage(draft.stages[id]);
-  }
-
- private:
-  // Beyond this many elements, transposing a strided operand in blocks repays the general way's set-up.
-  static constexpr index_t most_scattered = 600;
-
-  constexpr void limit(Ref value, Ref most) {
-    if (is_fixed(value) && is_fixed(most)) {
-      possible = possible && value >= 0 && value <= most;
-      return;
-    }
-    for (const Limit& known : limits) {
-      if (known.value == value && known.most == most) return;
-    }
-    limits.push({value, most});
-  }
-  constexpr void exactly_one(Ref value) { limit(draft_.add(value, -1), 0); }
-
-  constexpr void add_stage(const Stage& stage) {
-    possible = stage.kind != StageKind::opaque && stage.loops <= 3 && stage.loops - stage.parallel <= 1;
-    Ref total = 1;
-    for (int loop = 0; loop < stage.loops; ++loop) total = draft_.multiply(total, stage.extents[loop]);
-    // Below the size at which threads pay. Empty loops go the general way.
-    limit(draft_.add(total, -1),
-          stage.kind == StageKind::contract ? index_t{1} << 17 : (index_t{1} << 18) / larger(stage.work, 4));
-    if (!possible || stage.kind == StageKind::contract) return;
-
-    const int form = stage.forms - 1, lane = stage.lane[form];
-    const bool across = stage.parallel < stage.loops && lane < stage.parallel;
-    if (across) limit(stage.extents[stage.parallel], most_rows_across);
-    if (stage.loops > 1 && lane < stage.parallel) {  // many short rows are better run together
-      const DirectLoops others = direct_loops(stage, lane);
-      limit(stage.extents[others.rows], draft_.add(draft_.multiply(stage.extents[lane], 8), 96));
-    }
-    for (int i = stage.first_access; i < stage.first_access + stage.access_count; ++i) {
-      Access& access = draft_.accesses[i];
-      const bool side_by_side = (access.in_lanes >> form & 1) != 0 || (across && access.action == Action::reduce);
-      access.scattered =
-          side_by_side && access.action != Action::reduce && draft_.sizes.guess(access.strides[lane]) != 1;
-      if (access.scattered) limit(total, most_scattered);
-      if (side_by_side && !access.scattered) exactly_one(access.strides[lane]);
-    }
-  }
-
-  Draft& draft_;
-};
-
-}  // namespace weft::detail
-#endif  // WEFT_SCHEDULE_DIRECT_HPP
-
-
-namespace weft::detail::inline WEFT_ISA {
-
-/// An Access with its numbers filled in. The stride after the stage's last loop is 0.
-struct Operand {
-  Action action;
-  bool in_lanes;
-  bool in_tile;  // it lies in the worker's tile memory, at byte `place`
-  int element_bytes;
-  std::byte* data;
-  index_t place;
-  index_t start;
-  index_t strides[max_loops + 1];
-};
-
-/// A Stage with its numbers filled in.
-struct Nest {
-  const Stage* stage;
-  const void* routine;  // a Routine, or a ProductRoutine
-  int lane;
-  Operand* operands;
-  index_t extents[max_loops + 1];
-
-  const Operand* begin() const { return operands; }
-  const Operand* end() const { return operands + stage->access_count; }
-};
-
-constexpr index_t pieces_of(index_t extent, index_t piece) {
-  return extent <= piece ? 1 : (extent + piece - 1) / piece;
-}
-
-/// Bytes in which a worker brings together the lanes of operands that are strided or repeated.
-constexpr index_t staging_bytes(int operands) { return (index_t{24} << 10) + 256 * operands; }
-/// The most totals that one task keeps for each reduction.
-inline constexpr index_t most_totals = 2048;
-
-struct Cut {
-  index_t extents[max_loops + 1];  // loops that continue one another are merged, leaving a 1
-  index_t blocks[max_loops + 1];
-  int outer, rows, lane;  // the loops of the box
-  index_t fold;           // short rows are run this many at a time, as one long row
-  index_t tasks, steps;   // the number of blocks along the parallel loops, and along the reduced ones
-  bool stages, partial;
-  bool plain;  // it is one call of the block on the operands as they are; then only the box's extents are set
-
-  WEFT_NOINLINE void plan(const Nest& nest, const index_t* given) {
-    const int loops = nest.stage->loops;
-    const auto& routine = *static_cast<const Routine*>(nest.routine);
-    for (int loop = 0; loop <= loops; ++loop) {
-      extents[loop] = loop < loops ? given[loop] : 1;
-      blocks[loop] = 1;
-    }
-    lane = nest.lane;
-    fold = 1;
-    merge_loops(nest);
-    choose_box(nest, routine);
-    if (is_small_and_plain(nest)) return;
-    choose_fold(nest, routine);
-    choose_blocks(nest, routine);
-    tasks = steps = 1;
-    for (int loop = 0; loop < loops; ++loop) {
-      (is_reduced(nest, loop) ? steps : tasks) *= extents[loop] == 0 ? 0 : pieces_of(extents[loop], blocks[loop]);
-    }
-    partial = partial || steps != 1;
-    plain = tasks == 1 && !partial && !stages && fold == 1;
-  }
-
-  static bool is_reduced(const Nest& nest, int loop) {
-    return loop >= nest.stage->parallel && loop < nest.stage->loops;
-  }
-  bool is_staged(const Operand& operand) const {
-    return operand.in_lanes &&
-           ((operand.strides[lane] != 1 && extents[lane] > 1) || (fold > 1 && operand.strides[rows] == 0));
-  }
-
- private:
-  static constexpr index_t task_elements = 16384;
-
-  void merge_loops(const Nest& nest) {
-    for (int loop = nest.stage->loops - 2, inner = loop + 1; loop >= 0; --loop) {
-      if (extents[loop] == 1) continue;
-      bool merges = is_reduced(nest, loop) == is_reduced(nest, inner) && loop != lane;
-      for (const Operand& operand : nest)
-        merges = merges && operand.strides[loop] == operand.strides[inner] * extents[inner];
-      if (merges) {
-        extents[inner] *= extents[loop];
-        extents[loop] = 1;
-      } else {
-        inner = loop;
-      }
-    }
-  }
-
-  /// The free loop that best continues the lanes in memory, preferring a parallel one unless `reduced`.
-  int next_loop(const Nest& nest, int taken, bool reduced) const {
-    const Operand* apart = nullptr;
-    for (const Operand& operand : nest) {
-      if (apart == nullptr && operand.in_lanes && absolute(operand.strides[lane]) > 1) apart = &operand;
-    }
-    int best = nest.stage->loops;
-    for (int loop = 0, merit = 0; loop < nest.stage->loops; ++loop) {
-      if (loop == lane || loop == taken || extents[loop] == 1) continue;
-      const int own =
-          1 + (is_reduced(nest, loop) == reduced ? 2 : 0) + (apart != nullptr && apart->strides[loop] == 1 ? 1 : 0);
-      if (own >= merit) {
-        merit = own;
-        best = loop;
-      }
-    }
-    return best;
-  }
-
-  void choose_box(const Nest& nest, const Routine& routine) {
-    const bool across = routine.sweep == Sweep::across;
-    rows = next_loop(nest, -1, across);
-    if (across && !is_reduced(nest, rows)) rows = nest.stage->loops - 1;
-    outer = next_loop(nest, rows, false);
-    partial = is_reduced(nest, outer) || (!across && is_reduced(nest, rows));
-    // With nothing to reduce the block is never called, and the results come from fresh totals.
-    for (int loop = nest.stage->parallel; loop < nest.stage->loops; ++loop) partial = partial || extents[loop] == 0;
-    for (const Operand& operand : nest)
-      partial = partial || (across && operand.action == Action::reduce && operand.strides[lane] != 1);
-  }
-
-  /// Spares a stage of a few elements the rest of the planning, which would take longer than the stage.
-  bool is_small_and_plain(const Nest& nest) {
-    plain = !partial && nest.stage->loops <= 2 && extents[outer] == 1 && extents[rows] <= 16 && extents[lane] <= 1024 &&
-            extents[rows] * extents[lane] > 0;
-    for (const Operand& operand : nest) plain = plain && !is_staged(operand);
-    return plain;
-  }
-
-  /// Rows can run together if every operand either continues from one to the next or is the same in all.
-  void choose_fold(const Nest& nest, const Routine& routine) {
-    const index_t length = extents[lane], group = 4 * index_t{routine.lanes};
-    if (routine.sweep == Sweep::along || routine.finds || length == 0 || length >= 2 * group || length % group == 0)
-      return;
-    // The fewest rows that fill whole groups, or else whole vectors; both sizes are powers of two.
-    const int twos = std::countr_zero(static_cast<std::uint64_t>(length));
-    index_t count = larger(group >> twos, index_t{1});
-    if (count * length > 1024) count = larger(count / 4, index_t{1});
-    if (count == 1 || extents[rows] < 8 * count || count * length > most_totals) return;
-    index_t repeated_bytes = 0;
-    for (const Operand& operand : nest) {
-      const bool addressed = operand.in_lanes || operand.action == Action::reduce;
-      const bool repeats = operand.strides[rows] == 0 && (addressed || operand.strides[lane] == 0);
-      if (!repeats && !(operand.in_lanes && operand.strides[lane] == 1 && operand.strides[rows] == length)) return;
-      if (repeats && operand.action == Action::store) return;
-      if (repeats && operand.in_lanes) repeated_bytes += count * length * operand.element_bytes;
-    }
-    if (repeated_bytes > staging_bytes(0)) return;
-    fold = count;
-    partial = routine.sweep == Sweep::across;
-  }
-
-  void choose_blocks(const Nest& nest, const Routine& routine) {
-    const bool across = routine.sweep == Sweep::across;
-    index_t staged_bytes = 0;
-    bool by_rows = false, by_outer = false;
-    for (const Operand& operand : nest) {
-      if (!is_staged(operand)) continue;
-      staged_bytes += operand.element_bytes;
-      by_rows = by_rows || operand.strides[rows] != 0;
-      by_outer = by_outer || operand.strides[outer] != 0;
-    }
-    stages = staged_bytes > 0;
-    const index_t room = stages ? larger(staging_bytes(0) / staged_bytes, index_t{16}) : task_elements;
-    const auto take = [&](int loop, index_t most) {
-      return blocks[loop] = larger(smaller(extents[loop], most), index_t{1});
-    };
-
-    index_t most_rows = most_totals;
-    if (across) {
-      partial = partial || extents[rows] > most_rows_across;
-      most_rows =
-          by_rows ? most_rows_across
-                  : larger(4 * task_elements / (32 * fold * larger(extents[lane], index_t{1})), index_t{2}) * 32 * fold;
-    }
-    index_t most_lanes = across ? most_totals : task_elements;
-    if (stages && fold == 1) {
-      const index_t beside = (by_rows ? smaller(extents[rows], smaller(most_rows, index_t{64})) : 1) *
-                             (by_outer ? smaller(extents[outer], index_t{16}) : 1);
-      most_lanes = smaller(smaller(most_lanes, room), larger(room / larger(beside, index_t{1}) / 64 * 64, index_t{64}));
-    }
-    const index_t width = take(lane, most_lanes);
-    if (!across)
-      most_rows = larger(smaller(routine.sweep == Sweep::map ? task_elements : most_rows, task_elements / width) / fold,
-                         index_t{1}) *
-                  fold;
-    if (!across && by_rows) most_rows = larger(most_rows, index_t{64});
-    const index_t height = take(rows, by_rows ? smaller(most_rows, room / width) : most_rows);
-
-    index_t most_outer = 4 * task_elements / (width * height);
-    if (by_outer) most_outer = smaller(most_outer, room / (width * (by_rows ? height : fold)));
-    const bool whole = !partial && height >= extents[rows] && (across || width >= extents[lane]) &&
-                       nest.stage->loops - nest.stage->parallel <= 1;
-    if (routine.sweep != Sweep::map && !whole)
-      most_outer = smaller(most_outer, most_totals / (across ? width * fold : height));
-    take(outer, most_outer);
-  }
-};
-
-}  // namespace weft::detail::inline WEFT_ISA
-#endif  // WEFT_CPU_CUT_HPP
-
-#ifndef WEFT_CPU_SCRATCH_HPP
-#define WEFT_CPU_SCRATCH_HPP
-// Working memory for one evaluation.
-
-#include <utility>
-
-
-namespace weft::detail::inline WEFT_ISA {
-
-constexpr index_t whole_lines(index_t bytes) { return (bytes + alignment - 1) / alignment * alignment; }
-
-/// Borrows from the session that is being called, or else this thread's spare block, so that repeated evaluations
-/// neither allocate nor fault pages in again.
-class Scratch {
- public:
-  WEFT_NOINLINE explicit Scratch(index_t bytes) : lender_(Context::current), bytes_(whole_lines(bytes)) {
-    if (lender_ != nullptr && lender_->free_bytes >= bytes_) {
-      lender_->memory += bytes_;
-      lender_->free_bytes -= bytes_;
-      lent_ = lender_->memory - bytes_;
-      return;
-    }
-    lender_ = nullptr;
-    memory_.reset(std::exchange(spare.data, nullptr));
-    bytes_ = std::exchange(spare.bytes, 0);
-    if (bytes_ >= bytes) return;
-    memory_.reset();
-    memory_ = allocate(bytes);
-    bytes_ = bytes;
-    thread_local const Release at_thread_exit;
-  }
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  WEFT_NOINLINE ~Scratch() {
-    if (lender_ != nullptr) {
-      lender_->memory = lent_;
-      lender_->free_bytes += bytes_;
-    } else if (bytes_ <= most_kept && spare.data == nullptr && !spare.closed) {
-      spare = {memory_.release(), bytes_, false};
-    }
-  }
-
-  std::byte* data() const { return lender_ != nullptr ? lent_ : memory_.get(); }
-
- private:
-  // It has no destructor, so that a static object's destructor can still evaluate after Release has run.
-  struct Spare {
-    std::byte* data;
-    index_t bytes;
-    bool closed;
-  };
-  struct Release {
-    ~Release() { FreeAligned{}(std::exchange(spare, {nullptr, 0, true}).data); }
-  };
-
-  static constexpr index_t most_kept = index_t{32} << 20;
-  static inline thread_local Spare spare{nullptr, 0, false};
-  Context* lender_;
-  std::byte* lent_ = nullptr;
-  Memory memory_;
-  index_t bytes_;
-};
-
-/// Hands out consecutive pieces of a block, each on its own cache lines. Over no memory, it only measures.
-struct Carver {
-  std::byte* memory = nullptr;
-  index_t used = 0;
-
-  template <class T>
-  T* take(index_t count) {
-    void* piece = memory == nullptr ? nullptr : memory + used;
-    used += whole_lines(count * index_t{sizeof(T)});
-    return static_cast<T*>(piece);
-  }
-};
-
-}  // namespace weft::detail::inline WEFT_ISA
-#endif  // WEFT_CPU_SCRATCH_HPP
-
-
-namespace weft::detail::inline WEFT_ISA {
-
-/// Where an operand starts for the current tile.
-struct Origin {
-  std::byte* data;
-  index_t start;
-};
-
-/// The bytes that one task's totals take, for this many reductions.
-constexpr index_t totals_bytes(int reductions) { return reductions * most_totals * 16; }
-
-/// One thread's working memory.
-struct Worker {
-  std::byte* tile;
-  std::byte* staging;
-  std::byte* totals;
-  std::byte* product;
-  const void* packed_from;
-  index_t packed_columns;
-  Origin* origins;
-  Cursor* cursors;
-  Cursor* plain_cursors;  // of every stage whose Cut is plain, as of the last tile
-  Origin* staged;         // for each operand, the start and the size of what is in its staging buffer
-  Cut* cuts;              // for each stage
-  index_t tile_size[max_rank];
-};
-
-class Walk {
- public:
-  Walk(const Nest& nest, const Cut& cut, const Origin* origins, Worker& worker)
-      : nest_(nest),
-        cut_(cut),
-        routine_(*static_cast<const Routine*>(nest.routine)),
-        origins_(origins),
-        worker_(worker),
-        count_(nest.stage->access_count) {}
-
-  /// Runs whole tasks.
-  WEFT_NOINLINE void run(index_t first, index_t last) {
-    for (index_t task = first; task < last; ++task) {
-      accumulate(task, 0, cut_.steps, worker_.totals);
-      if (cut_.partial) finish(task, worker_.totals);
-    }
-  }
-
-  /// Runs some of a task's steps, into fresh totals.
-  WEFT_NOINLINE void accumulate(index_t task, index_t first, index_t last, std::byte* totals) {
-    move_to(task, false);
-    if (cut_.partial)
-      for_each_reduction(
-          [&](const Operand&, int, const TotalsKit& kit, index_t at) { kit.start(totals + at, totals_count()); });
-    for (index_t step = first; step < last; ++step) {
-      move_to(step, true);
-      run_box(totals);
-    }
-  }
-
-  void merge(std::byte* into, const std::byte* from) const {
-    for_each_reduction([&](const Operand&, int, const TotalsKit& kit, index_t at) {
-      kit.merge(into + at, from + at, totals_count());
-    });
-  }
-
-  /// Writes a task's results from its totals.
-  WEFT_NOINLINE void finish(index_t task, std::byte* totals) {
-    move_to(task, false);
-    const int inner = totals_loop();
-    const index_t length = Cut::is_reduced(nest_, inner) ? 1 : size_[inner],
-                  lines = Cut::is_reduced(nest_, cut_.outer) ? 1 : size_[cut_.outer];
-    for_each_reduction([&](const Operand& operand, int i, const TotalsKit& kit, index_t at) {
-      for (index_t line = 0; line < lines; ++line) {
-        std::byte* own = totals + at + line * totals_line() * kit.bytes;
-        for (index_t copy = 1; copy < cut_.fold; ++copy) kit.merge(own, own + copy * length * kit.bytes, length);
-        kit.finish(own, origins_[i].data, start_of(i, nest_.stage->parallel) + line * operand.strides[cut_.outer],
-                   operand.strides[inner], length);
-      }
-    });
-  }
-
- private:
-  template <class Visit>
-  void for_each_reduction(Visit visit) const {
-    for (int i = 0, which = 0; i < count_; ++i) {
-      if (nest_.operands[i].action != Action::reduce) continue;
-      visit(nest_.operands[i], i, *routine_.kits[which], totals_bytes(which));
-      ++which;
-    }
-  }
-
-  /// Totals are laid out as lines along the outer loop, of items along this loop.
-  int totals_loop() const { return routine_.sweep == Sweep::across ? cut_.lane : cut_.rows; }
-  index_t totals_line() const {
-    return Cut::is_reduced(nest_, totals_loop()) ? 1 : cut_.blocks[totals_loop()] * cut_.fold;
-  }
-  index_t totals_count() const {
-    return totals_line() * (Cut::is_reduced(nest_, cut_.outer) ? 1 : cut_.blocks[cut_.outer]);
-  }
-
-  /// Goes to block `number` along the reduced loops, or along the others.
-  void move_to(index_t number, bool reduced) {
-    for (int loop = nest_.stage->loops; loop >= 0; --loop) {
-      if (Cut::is_reduced(nest_, loop) != reduced) continue;
-      at_[loop] = 0;
-      if (number > 0 && cut_.blocks[loop] < cut_.extents[loop]) {
-        const index_t pieces = pieces_of(cut_.extents[loop], cut_.blocks[loop]);
-        at_[loop] = number % pieces * cut_.blocks[loop];
-        number /= pieces;
-      }
-      size_[loop] = smaller(cut_.blocks[loop], cut_.extents[loop] - at_[loop]);
-    }
-  }
-
-  index_t start_of(int i, int loops) const {
-    index_t start = origins_[i].start;
-    for (int loop = 0; loop < loops; ++loop) start += at_[loop] * nest_.operands[i].strides[loop];
-    return start;
-  }
-
-  void run_box(std::byte* totals) {
-    const int loops = nest_.stage->loops;
-    Box box{size_[cut_.outer], size_[cut_.rows], size_[cut_.lane], cut_.partial, at_[loops - 1]};
-    for (int i = 0; i < count_; ++i) {
-      const index_t* strides = nest_.operands[i].strides;
-      worker_.cursors[i] = {origins_[i].data, start_of(i, loops), strides[cut_.outer], strides[cut_.rows],
-                            strides[cut_.lane]};
-    }
-    if (cut_.partial) {
-      const index_t line = Cut::is_reduced(nest_, cut_.outer) ? 0 : totals_line(),
-                    row = Cut::is_reduced(nest_, cut_.rows) ? 0 : 1;
-      for_each_reduction([&](const Operand&, int i, const TotalsKit&, index_t at) {
-        worker_.cursors[i] = {totals + at, 0, line, row, 1};
-      });
-    }
-    if (cut_.stages) stage(Action::load);
-    if (cut_.fold == 1) {
-      routine_.run(box, worker_.cursors);
-    } else {
-      run_folded(box);
-    }
-    if (cut_.stages) stage(Action::store);
-  }
-
-  void run_folded(Box box) const {
-    const index_t whole = box.rows / cut_.fold, left = box.rows % cut_.fold, length = box.lanes;
-    for (int i = 0; i < count_; ++i) worker_.cursors[i].row *= cut_.fold;
-    box.rows = whole;
-    box.lanes = length * cut_.fold;
-    if (whole > 0) routine_.run(box, worker_.cursors);
-    if (left == 0) return;
-    for (int i = 0; i < count_; ++i) worker_.cursors[i].start += whole * worker_.cursors[i].row;
-    box.rows = 1;
-    box.lanes = length * left;
-    routine_.run(box, worker_.cursors);
-  }
-
-  /// Before the block runs, copies operands in and points the cursors at the copies; after it, copies results out.
-  WEFT_NOINLINE void stage(Action phase) {
-    std::byte* buffer = worker_.staging;
-    for (int i = 0; i < count_; ++i) {
-      const Operand& operand = nest_.operands[i];
-      if (!cut_.is_staged(operand)) continue;
-      // Of the box's outer loop and rows: how far each goes, and its stride in the operand and in the copy.
-      index_t counts[2], far[2], near[2];
-      index_t size = size_[cut_.lane], capacity = cut_.blocks[cut_.lane];
-      for (int level = 1; level >= 0; --level) {
-        const int loop = level == 0 ? cut_.outer : cut_.rows;
-        const index_t copies = level == 1 ? cut_.fold : 1;
-        far[level] = operand.strides[loop];
-        counts[level] = far[level] == 0 ? copies : size_[loop];
-        near[level] = size;
-        size *= counts[level];
-        capacity *= far[level] == 0 ? copies : cut_.blocks[loop];
-      }
-      const index_t start = start_of(i, nest_.stage->loops);
-      if (phase == Action::load)
-        worker_.cursors[i] = {buffer, 0, far[0] == 0 ? 0 : near[0], far[1] == 0 ? 0 : near[1], 1};
-      std::byte* const source = origins_[i].data + start * operand.element_bytes;
-      Origin& held = worker_.staged[i];
-      if (operand.action == phase &&
-          (phase == Action::store || !has_staged_ || held.data != source || held.start != size)) {
-        copy(operand, source, buffer, counts, far, near);
-        held = {source, size};
-      }
-      buffer += whole_lines(capacity * operand.element_bytes);
-    }
-    has_staged_ = true;
-  }
-
-  void copy(const Operand& operand, std::byte* source, std::byte* buffer, const index_t* counts, const index_t* far,
-            const index_t* near) const {
-    const int plane = counts[1] == 1 || (counts[0] > 1 && far[1] != 0 && absolute(far[0]) < absolute(far[1])) ? 0 : 1,
-              other = 1 - plane;
-    const int bytes = operand.element_bytes;
-    const index_t stride = operand.strides[cut_.lane], lanes = size_[cut_.lane];
-    for (index_t at = 0; at < counts[other]; ++at) {
-      std::byte *outside = source + at * far[other] * bytes, *inside = buffer + at * near[other] * bytes;
-      if (operand.action == Action::load) {
-        simd::copy_strided(bytes, outside, far[plane], stride, inside, near[plane], 1, counts[plane], lanes);
-      } else {
-        simd::copy_strided(bytes, inside, near[plane], 1, outside, far[plane], stride, counts[plane], lanes);
-      }
-    }
-  }
-
-  const Nest& nest_;
-  const Cut& cut_;
-  const Routine& routine_;
-  const Origin* origins_;
-  Worker& worker_;
-  int count_;
-  bool has_staged_ = false;
-  index_t at_[max_loops + 1], size_[max_loops + 1];
-};
-
-}  // namespace weft::detail::inline WEFT_ISA
-#endif  // WEFT_CPU_WALK_HPP
-
 
 namespace weft::detail::inline WEFT_ISA {
 
@@ -19966,11 +25962,11 @@ void multiply(index_t m, index_t n, index_t k, const Cursor* of, std::byte* work
 template <class T>
 inline constexpr ProductRoutine product_routine = {multiply<T>, gemm_workspace_bytes<T>};
 
-template <class T>
+template <const ProductRoutine& Routine>
 WEFT_NOINLINE void multiply_with_scratch(index_t m, index_t n, index_t k, const Cursor* of) {
-  const Scratch scratch(gemm_workspace_bytes<T>(m, n, k));
+  const Scratch scratch(Routine.workspace_bytes(m, n, k));
   const void* packed_from = nullptr;
-  multiply<T>(m, n, k, of, scratch.data(), packed_from);
+  Routine.run(m, n, k, of, scratch.data(), packed_from);
 }
 
 /// One whole product of positive extents. For a few short rows, `gemm` would take longer to choose a method.
@@ -19979,7 +25975,7 @@ WEFT_INLINE void multiply_once(index_t m, index_t n, index_t k, const Cursor* of
   constexpr int lanes = simd::native_lanes<T>;
   if (m * k > 100 || n > lanes || of[1].lane != 1) {
     const Cursor copies[] = {of[0], of[1], of[2]};
-    return multiply_with_scratch<T>(m, n, k, copies);
+    return multiply_with_scratch<product_routine<T>>(m, n, k, copies);
   }
   const Matrix<T> a = matrix_at<T>(of[0]), b = matrix_at<T>(of[1]), c = matrix_at<T>(of[2]);
   for (index_t row = 0; row < m; ++row) {
@@ -20017,6 +26013,26 @@ WEFT_INLINE void multiply_packed_once(index_t m, index_t n, index_t k, const Cur
   }
   packed_gemm<T>(m, n, k, a, b.data, c, nullptr);
 }
+
+/// A product whose B has 8-bit elements. Its A has them too or, if B is packed, may be `float`.
+template <class A, simd::Byte B, bool Packed>
+void multiply_bytes(index_t m, index_t n, index_t k, const Cursor* of, std::byte* workspace, const void*& packed_from) {
+  const Matrix<const A> a = matrix_at<const A>(of[0], k == 0);
+  const Matrix<const B> b = matrix_at<const B>(of[1], k == 0);
+  if constexpr (std::same_as<A, float>) {
+    bytes::widening_gemm(m, n, k, a, b.data, matrix_at<float>(of[2]), workspace);
+  } else if constexpr (Packed) {
+    bytes::packed_gemm(m, n, k, a, b.data, matrix_at<std::int32_t>(of[2]), workspace);
+  } else {
+    bytes::gemm(m, n, k, a, b, matrix_at<std::int32_t>(of[2]), workspace, packed_from);
+  }
+}
+
+template <class A, simd::Byte B, bool Packed>
+inline constexpr ProductRoutine byte_routine = {multiply_bytes<A, B, Packed>, std::same_as<A, float>
+                                                                                  ? bytes::widening_workspace_bytes
+                                                                              : Packed ? bytes::packed_workspace_bytes
+                                                                                       : bytes::gemm_workspace_bytes};
 
 /// A box of a contraction's loops, as a number of products.
 class ProductWalk {
@@ -20070,6 +26086,339 @@ class ProductWalk {
 
 }  // namespace weft::detail::inline WEFT_ISA
 #endif  // WEFT_CPU_PRODUCT_HPP
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+/// The compiled forms of a stage.
+struct StageRoutines {
+  const void* forms[2];
+};
+
+/// A plan, with this run's sizes and memory.
+struct Run {
+  const Plan& plan;
+  const StageRoutines* routines;
+  const index_t* sizes;
+  std::byte* const* buffers;
+  int most_threads = threads_for(1e18);  // read once, since working memory is measured for it
+
+  index_t operator()(Ref ref) const { return value_of(ref, sizes); }
+};
+
+class KernelRun {
+ public:
+  WEFT_NOINLINE KernelRun(const Run& run, const KernelPlan& kernel)
+      : run_(run), kernel_(kernel), stages_(run.plan.stages + kernel.first_stage) {
+    double work = 0;
+    for (int id = 0; id < kernel.stage_count; ++id) {
+      const Stage& stage = stages_[id];
+      most_accesses_ = larger(most_accesses_, stage.access_count);
+      all_accesses_ += stage.access_count;
+      int reductions = 0;
+      for (int i = 0; i < stage.access_count; ++i)
+        reductions += run.plan.accesses[stage.first_access + i].action == Action::reduce ? 1 : 0;
+      most_reductions_ = larger(most_reductions_, reductions);
+      index_t extents[max_loops];
+      for (int loop = 0; loop < stage.loops; ++loop) extents[loop] = run(stage.extents[loop]);
+      work += work_in(stage, extents);
+      if (stage.kind != StageKind::contract) continue;
+      const void* routine = run.routines[kernel.first_stage + id].forms[0];
+      if (stage.windowed) {
+        shape_ = shape_values(run.plan, stage, run.sizes);
+        product_bytes_ = static_cast<const ConvolutionRoutine*>(routine)->workspace_bytes(shape_);
+      } else {
+        product_bytes_ = static_cast<const ProductRoutine*>(routine)->workspace_bytes(
+            INT32_MAX, extents[stage.parallel - 1], extents[stage.parallel]);
+      }
+    }
+    threads_ = smaller(threads_for(work), run.most_threads);
+    large_ = work >= 2 * work_per_thread;
+    for (int axis = 0; axis < kernel_.tile_axes; ++axis) {
+      extents_[axis] = run_(kernel_.extents[axis]);
+      blocks_[axis] = run_(kernel_.blocks[axis]);
+      tiles_ *= pieces_[axis] = extents_[axis] == 0 ? 0 : pieces_of(extents_[axis], blocks_[axis]);
+    }
+    inside_ = large_ && tiles_ < fewest_shared;
+  }
+
+  index_t bytes_needed() {
+    Carver carver;
+    carve(carver);
+    return carver.used;
+  }
+
+  /// The same for any sizes up to those of `run`, which need not fit together.
+  static index_t most_bytes_needed(const Run& run, const KernelPlan& kernel) {
+    KernelPlan whole = kernel;
+    whole.tile_axes = 0;
+    KernelRun largest(run, whole);
+    largest.inside_ = false;
+    largest.tiles_ = largest.threads_;
+    return largest.bytes_needed();
+  }
+
+  WEFT_NOINLINE void run(std::byte* memory) {
+    if (stages_[0].kind == StageKind::opaque && !stages_[0].windowed) return run_opaque(memory);
+    Carver carver{memory};
+    carve(carver);
+    fill_nests();
+    for (int id = 0; id < kernel_.stage_count; ++id) {
+      if (stages_[id].kind == StageKind::opaque) {
+        pack_weights(nests_[id]);
+      } else if (stages_[id].hoisted) {
+        run_stage(id, nullptr, workers_[0], true, true);
+      }
+    }
+    if (tiles_ == 0) return;
+    share_out(inside_ ? 1 : threads_, tiles_,
+              [&](int worker, index_t first, index_t last) { run_tiles(workers_[worker], first, last, inside_); });
+  }
+
+ private:
+  // With fewer pieces than this, threads would be idle, so the pieces are cut further.
+  static constexpr index_t fewest_shared = 8, most_parts = 32;
+
+  static double work_in(const Stage& stage, const index_t* extents) {
+    double work = stage.kind == StageKind::contract ? 1 : stage.work;
+    for (int loop = 0; loop < stage.loops; ++loop) work *= static_cast<double>(extents[loop]);
+    return work * size_of(stage.dtype) / simd::native_bytes;
+  }
+
+  void carve(Carver& carver) {
+    nests_ = carver.take<Nest>(kernel_.stage_count);
+    operands_ = carver.take<Operand>(all_accesses_);
+    workers_ = carver.take<Worker>(threads_);
+    parts_ = carver.take<std::byte>(large_ ? most_parts * totals_bytes(most_reductions_) : 0);
+    for (int i = 0; i < threads_; ++i) {
+      Worker measured;
+      Worker& worker = workers_ == nullptr ? measured : workers_[i];
+      worker.origins = carver.take<Origin>(2 * index_t{most_accesses_});
+      worker.staged = workers_ == nullptr ? nullptr : worker.origins + most_accesses_;
+      worker.cursors = carver.take<Cursor>(most_accesses_);
+      worker.plain_cursors = carver.take<Cursor>(all_accesses_);
+      worker.cuts = carver.take<Cut>(kernel_.stage_count);
+      worker.tile = carver.take<std::byte>(i < (inside_ ? 1 : tiles_) ? run_(kernel_.tile_bytes) : 0);
+      worker.staging = carver.take<std::byte>(staging_bytes(most_accesses_));
+      worker.totals = carver.take<std::byte>(totals_bytes(most_reductions_));
+      worker.product = carver.take<std::byte>(product_bytes_);
+      worker.packed_from = nullptr;
+      worker.packed_columns = 0;
+    }
+  }
+
+  void fill_nests() {
+    const index_t form = run_(kernel_.form);
+    Operand* operand = operands_;
+    for (int id = 0; id < kernel_.stage_count; ++id) {
+      const Stage& stage = stages_[id];
+      Nest& nest = nests_[id];
+      nest.stage = &stage;
+      nest.routine = run_.routines[kernel_.first_stage + id].forms[form];
+      nest.lane = stage.lane[form];
+      nest.operands = operand;
+      for (int loop = 0; loop < stage.loops; ++loop) nest.extents[loop] = run_(stage.extents[loop]);
+      for (int i = 0; i < stage.access_count; ++i, ++operand) {
+        const Access& access = run_.plan.accesses[stage.first_access + i];
+        operand->action = access.action;
+        operand->in_lanes = (access.in_lanes >> form & 1) != 0;
+        operand->in_tile = access.buffer >= 0 && run_.plan.buffers[access.buffer].place == Place::tile;
+        operand->element_bytes = access.element_bytes;
+        operand->data = access.buffer >= 0 ? run_.buffers[access.buffer] : nullptr;
+        operand->place = operand->in_tile ? run_(run_.plan.buffers[access.buffer].where) : 0;
+        operand->start = run_(access.start);
+        for (int loop = 0; loop < stage.loops; ++loop) operand->strides[loop] = run_(access.strides[loop]);
+        operand->strides[stage.loops] = 0;
+      }
+    }
+  }
+
+  void run_opaque(std::byte* memory) const {
+    const Stage& stage = stages_[0];
+    Carver carver{memory};  // the room of a worker's staging buffer is enough
+    void** buffers = carver.take<void*>(stage.access_count);
+    index_t* numbers = carver.take<index_t>(stage.number_count);
+    for (int i = 0; i < stage.access_count; ++i) {
+      const Access& access = run_.plan.accesses[stage.first_access + i];
+      std::byte* data = run_.buffers[access.buffer];
+      buffers[i] = data == nullptr ? nullptr : data + run_(access.start) * access.element_bytes;
+    }
+    for (int i = 0; i < stage.number_count; ++i) numbers[i] = run_(run_.plan.numbers[stage.first_number + i]);
+    stage.kernel->run(buffers, numbers);
+  }
+
+  void pack_weights(const Nest& nest) const {
+    const Operand& weights = nest.operands[1];
+    static_cast<const ConvolutionRoutine*>(nest.routine)
+        ->pack(shape_values(run_.plan, *nest.stage, run_.sizes),
+               weights.data == nullptr ? nullptr : weights.data + weights.start * weights.element_bytes,
+               nest.operands[0].data);
+  }
+
+  WEFT_NOINLINE void run_tiles(Worker& worker, index_t first, index_t last, bool inside) const {
+    // A product's tiles go down the columns, so that a packed block of B is used for all rows before the next.
+    const int axes = kernel_.tile_axes;
+    int order[max_rank], columns = -1;
+    for (int id = 0; id < kernel_.stage_count; ++id) {
+      const Stage& stage = stages_[id];
+      for (int axis = 0; axis < axes && stage.kind == StageKind::contract && !stage.hoisted; ++axis) {
+        if (stage.tile_loop[axis] == stage.parallel - 1 && !stage.windowed) columns = axis;
+      }
+    }
+    for (int axis = axes - 1, next = 0; axis >= 0; --axis) order[axis == columns ? axes - 1 : next++] = axis;
+
+    index_t at[max_rank];
+    for (index_t i = 0, number = first; i < axes; number /= pieces_[order[i++]])
+      at[order[i]] = number % pieces_[order[i]] * blocks_[order[i]];
+    for (index_t tile = first; tile < last; ++tile) {
+      bool resized = tile == first;
+      for (int axis = 0; axis < axes; ++axis) {
+        const index_t size = smaller(blocks_[axis], extents_[axis] - at[axis]);
+        resized = resized || worker.tile_size[axis] != size;
+        worker.tile_size[axis] = size;
+      }
+      bool plain = axes > 0;
+      for (int id = 0; id < kernel_.stage_count; ++id) {
+        if (stages_[id].hoisted) continue;
+        run_stage(id, at, worker, resized, inside);
+        plain = plain && stages_[id].kind == StageKind::loops && worker.cuts[id].plain;
+      }
+      for (const int axis = plain ? order[0] : 0;
+           plain && tile + 1 < last && at[axis] + 2 * blocks_[axis] <= extents_[axis]; ++tile) {
+        at[axis] += blocks_[axis];
+        repeat_plain(worker, axis);
+      }
+      for (int i = 0; i < axes && (at[order[i]] += blocks_[order[i]]) >= extents_[order[i]]; ++i) at[order[i]] = 0;
+    }
+  }
+
+  static void run_plain(const Nest& nest, const Cut& cut, const Cursor* cursors) {
+    static_cast<const Routine*>(nest.routine)
+        ->run({cut.extents[cut.outer], cut.extents[cut.rows], cut.extents[cut.lane], false, 0}, cursors);
+  }
+
+  /// Runs the same calls as for the last tile, one tile further along `axis`.
+  void repeat_plain(Worker& worker, int axis) const {
+    for (int id = 0; id < kernel_.stage_count; ++id) {
+      if (stages_[id].hoisted) continue;
+      const Nest& nest = nests_[id];
+      Cursor* const cursors = worker.plain_cursors + (nest.operands - operands_);
+      const int loop = nest.stage->tile_loop[axis];
+      Cursor* cursor = cursors;
+      for (const Operand& operand : nest)
+        (cursor++)->start += operand.in_tile ? 0 : blocks_[axis] * operand.strides[loop];
+      run_plain(nest, worker.cuts[id], cursors);
+    }
+  }
+
+  /// Runs a stage on the tile at `at`, or whole. With `inside`, it may use the other workers.
+  WEFT_NOINLINE void run_stage(int id, const index_t* at, Worker& worker, bool resized, bool inside) const {
+    const Nest& nest = nests_[id];
+    const Stage& stage = *nest.stage;
+    const int axes = at == nullptr ? 0 : kernel_.tile_axes;
+    for (int i = 0; i < stage.access_count; ++i) {
+      const Operand& operand = nest.operands[i];
+      Origin origin{operand.in_tile ? worker.tile + operand.place : operand.data, operand.start};
+      for (int axis = 0; axis < axes && !operand.in_tile; ++axis)
+        origin.start += at[axis] * operand.strides[stage.tile_loop[axis]];
+      worker.origins[i] = origin;
+    }
+    Cut& cut = worker.cuts[id];
+    int threads = 1;
+    bool divides = false;
+    if (resized || inside || stage.kind == StageKind::contract) {
+      index_t extents[max_loops];
+      for (int loop = 0; loop < stage.loops; ++loop) extents[loop] = nest.extents[loop];
+      for (int axis = 0; axis < axes; ++axis) extents[stage.tile_loop[axis]] = worker.tile_size[axis];
+      const double work = inside && large_ ? work_in(stage, extents) : 0;
+      divides = work >= 2 * work_per_thread;
+      if (divides) threads = smaller(threads_, threads_for(work));
+      if (stage.windowed) return run_convolution(nest, at, extents, worker, threads);
+      if (stage.kind == StageKind::contract)
+        return run_product(ProductWalk(nest, extents, worker.origins), worker, divides, threads);
+      if (resized) cut.plan(nest, extents);
+    }
+    if (cut.plain) {
+      Cursor* cursors = worker.plain_cursors + (nest.operands - operands_);
+      for (int i = 0; i < stage.access_count; ++i) {
+        const index_t* strides = nest.operands[i].strides;
+        cursors[i] = {worker.origins[i].data, worker.origins[i].start, strides[cut.outer], strides[cut.rows],
+                      strides[cut.lane]};
+      }
+      return run_plain(nest, cut, cursors);
+    }
+    if (divides) return share_stage(nest, cut, worker.origins, threads);
+    Walk(nest, cut, worker.origins, worker).run(0, cut.tasks);
+  }
+
+  WEFT_NOINLINE void share_stage(const Nest& nest, const Cut& cut, const Origin* origins, int threads) const {
+    // A long reduction into few results is cut into parts, whose totals are then merged in order.
+    const index_t parts = cut.tasks < fewest_shared
+                              ? larger(smaller(cut.steps, most_parts / larger(cut.tasks, index_t{1})), index_t{1})
+                              : 1;
+    const auto totals = [&](index_t piece) { return parts_ + piece * totals_bytes(most_reductions_); };
+    share_out(threads, cut.tasks * parts, [&](int worker, index_t first, index_t last) {
+      Walk walk(nest, cut, origins, workers_[worker]);
+      if (parts == 1) return walk.run(first, last);
+      for (index_t piece = first; piece < last; ++piece) {
+        walk.accumulate(piece / parts, cut.steps * (piece % parts) / parts, cut.steps * (piece % parts + 1) / parts,
+                        totals(piece));
+      }
+    });
+    Walk walk(nest, cut, origins, workers_[0]);
+    for (index_t task = 0; parts > 1 && task < cut.tasks; ++task) {
+      for (index_t part = 1; part < parts; ++part) walk.merge(totals(task * parts), totals(task * parts + part));
+      walk.finish(task, totals(task * parts));
+    }
+  }
+
+  WEFT_NOINLINE void run_product(const ProductWalk& walk, Worker& own, bool divides, int threads) const {
+    const index_t rows = walk.rows(), columns = walk.columns(), batches = walk.batches();
+    if (rows == 0 || columns == 0) return;
+    const bool tall = rows >= columns;
+    const index_t extent = tall ? rows : columns, granule = tall ? 24 : 64;
+    const index_t piece =
+        divides && batches < fewest_shared ? pieces_of(pieces_of(extent, fewest_shared), granule) * granule : extent;
+    const index_t pieces = pieces_of(extent, piece);
+    share_out(threads, batches * pieces, [&](int worker, index_t first, index_t last) {
+      for (index_t task = first; task < last; ++task) {
+        const index_t start = task % pieces * piece, size = smaller(piece, extent - start);
+        walk.run(task / pieces, tall ? start : 0, tall ? size : rows, tall ? 0 : start, tall ? columns : size,
+                 threads > 1 ? workers_[worker] : own);
+      }
+    });
+  }
+
+  WEFT_NOINLINE void run_convolution(const Nest& nest, const index_t* at, const index_t* extents, Worker& own,
+                                     int threads) const {
+    index_t firsts[max_loops] = {};
+    for (int axis = 0; at != nullptr && axis < kernel_.tile_axes; ++axis)
+      firsts[nest.stage->tile_loop[axis]] = at[axis];
+    ConvolutionWalk walk(run_.plan, shape_, nest, firsts, extents, own.origins);
+    const index_t pieces = walk.cut(threads);
+    share_out(threads, pieces, [&](int worker, index_t first, index_t last) {
+      for (index_t piece = first; piece < last; ++piece) walk.run(piece, threads > 1 ? workers_[worker] : own);
+    });
+  }
+
+  const Run& run_;
+  const KernelPlan& kernel_;
+  const Stage* stages_;
+  int threads_ = 1, most_accesses_ = 0, all_accesses_ = 0, most_reductions_ = 0;
+  bool large_ = false;
+  bool inside_ = false;  // threads share the work inside each stage, not the tiles
+  index_t tiles_ = 1;
+  index_t product_bytes_ = 0;
+  ConvolutionShape shape_;  // if it has a convolution
+  index_t extents_[max_rank], blocks_[max_rank], pieces_[max_rank];
+  Nest* nests_ = nullptr;
+  Operand* operands_ = nullptr;
+  Worker* workers_ = nullptr;
+  std::byte* parts_ = nullptr;
+};
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_CPU_KERNEL_HPP
 
 #ifndef WEFT_RUNTIME_INPUTS_HPP
 #define WEFT_RUNTIME_INPUTS_HPP
@@ -20176,8 +26525,13 @@ struct PackerOf {
   static void pack(void* const* buffers, const index_t* numbers) {
     const bool transposed = numbers[5] != 0;
     const Matrix<const T> given{static_cast<const T*>(buffers[1]), numbers[3], 1};
-    pack_weights(numbers[transposed ? 2 : 3], numbers[1], transposed ? given.transposed() : given,
-                 static_cast<T*>(buffers[0]));
+    const Matrix<const T> weights = transposed ? given.transposed() : given;
+    const index_t n = numbers[transposed ? 2 : 3], k = numbers[transposed ? 3 : 2];
+    if constexpr (simd::Byte<T>) {
+      bytes::pack_weights(n, k, weights, static_cast<std::uint8_t*>(buffers[0]));
+    } else {
+      pack_weights(n, k, weights, static_cast<T*>(buffers[0]));
+    }
   }
   static void run(void* const* buffers, const index_t* numbers) {
     ((numbers[4] == static_cast<index_t>(dtype_of<Elements>) ? pack<Elements>(buffers, numbers) : void()), ...);
@@ -20186,9 +26540,18 @@ struct PackerOf {
   /// Its numbers are the extents of the result and of the operand, the element type, and whether the operand is the
   /// weights transposed.
   static constexpr OpaqueKernel kernel{run, false};
-  static constexpr Size columns(Size n) { return packed_columns(n); }
 };
-using Packer = PackerOf<float, double, std::int32_t, std::int64_t>;
+
+/// A program builds only the kernels that it names.
+template <class Wide, class Narrow>
+struct PackerWith {
+  static constexpr const OpaqueKernel& kernel(DType dtype) { return is_byte(dtype) ? Narrow::kernel : Wide::kernel; }
+  static constexpr TensorType packed_type(DType dtype, Size n, Size k) {
+    if (is_byte(dtype)) return tensor_type(dtype, bytes::packed_columns(n), bytes::packed_depth(k));
+    return tensor_type(dtype, packed_columns(n), k);
+  }
+};
+using Packer = PackerWith<PackerOf<float, double, std::int32_t, std::int64_t>, PackerOf<std::int8_t, std::uint8_t>>;
 
 }  // namespace weft::detail::inline WEFT_ISA
 #endif  // WEFT_CPU_PACKER_HPP
@@ -20203,7 +26566,7 @@ using Packer = PackerOf<float, double, std::int32_t, std::int64_t>;
 
 #ifndef WEFT_PASSES_FOLDING_WEIGHTS_HPP
 #define WEFT_PASSES_FOLDING_WEIGHTS_HPP
-// Moves constant scales into the constant weights of products, and packs those weights.
+// Moves constant scales into the constant weights of products and convolutions, and packs those weights.
 
 #ifndef WEFT_PASSES_FOLDING_CONSTANTS_HPP
 #define WEFT_PASSES_FOLDING_CONSTANTS_HPP
@@ -20444,12 +26807,13 @@ class Constants {
 
 namespace weft::detail::folding {
 
-/// How a back end packs a matrix of k rows and n columns: into `columns(n)` rows of k elements, which a contraction
-/// takes transposed. The kernel's sizes are the element type, and whether its operand is the matrix transposed.
+/// How a back end packs a matrix of k rows and n columns: into at least n rows of at least k elements, which a
+/// contraction takes transposed. The kernel's sizes are the element type, and whether its operand is the matrix
+/// transposed.
 template <class T>
-concept PacksWeights = requires(Size n) {
-  { T::kernel } -> std::same_as<const OpaqueKernel&>;
-  { T::columns(n) } -> std::same_as<Size>;
+concept PacksWeights = requires(DType dtype, Size n, Size k) {
+  { T::kernel(dtype) } -> std::same_as<const OpaqueKernel&>;
+  { T::packed_type(dtype, n, k) } -> std::same_as<TensorType>;
 };
 
 /// Adds the rewritten nodes to the graph; those that they replace are left without users.
@@ -20464,13 +26828,13 @@ class WeightRewrite {
     for (int id = marks_.size - 1; id >= 0; --id) {
       if (marks_[id].users == 0) continue;
       for (int i = 0; i < graph_.nodes[id].operand_count; ++i) ++marks_[operand(id, i)].users;
-      if (const int factors = factors_of(id); factors >= 0) ++marks_[operand(factors, 1)].products;
+      if (const int weights = weights_of(id); weights >= 0) ++marks_[weights].products;
     }
     for (int id = 0; id < marks_.size; ++id) {
       if (marks_[id].users == 0) continue;
       if (constants_[id].constant) {
         marks_[id].now = id;
-      } else if (!start_layer(id) && !extend_layer(id)) {
+      } else if (!keep_bytes(id) && !start_layer(id) && !extend_layer(id)) {
         marks_[id].now = with_new_operands(id);
       }
     }
@@ -20515,7 +26879,7 @@ class WeightRewrite {
           extent(operand(factors, 0), 1) != 1 || extent(operand(factors, 0), 2) != extent(factors, 2) ||
           extent(operand(factors, 1), 2) != extent(factors, 2))
         return -1;
-    } else if (node.kind != Kind::contract) {
+    } else if (node.kind != Kind::contract || is_convolution(node)) {
       return -1;
     }
     const int right = operand(factors, 1);
@@ -20523,9 +26887,16 @@ class WeightRewrite {
     return fits && !constants_[id].constant ? factors : -1;
   }
 
+  /// The constant weights of a product or a convolution, or -1.
+  constexpr int weights_of(int id) {
+    if (!is_convolution(graph_.nodes[id])) return factors_of(id) < 0 ? -1 : operand(factors_of(id), 1);
+    const int weights = operand(operand(id, 1), 0);
+    return constants_[weights].constant && constants_[weights].compact && !constants_[id].constant ? weights : -1;
+  }
+
   /// Weights that serve several products take no scales, so that they are kept once.
   constexpr bool takes_scales(int product) {
-    return is_floating(graph_.nodes[product].dtype) && marks_[operand(factors_of(product), 1)].products == 1;
+    return is_floating(graph_.nodes[product].dtype) && marks_[weights_of(product)].products == 1;
   }
 
   /// For a map of two operands, the position of a constant one that varies at most along the last axis, if the other
@@ -20541,16 +26912,52 @@ class WeightRewrite {
   constexpr bool is_scaling(int id, int side) const {
     return side >= 0 && (is_map(id, Opcode::multiply) || (is_map(id, Opcode::divide) && side == 1));
   }
-  /// Such a constant as a scalar, a vector or a column.
-  constexpr int channels(int id, bool as_column = false) {
+  /// Such a constant as a scalar, or as a vector with `trailing` more axes of extent 1.
+  constexpr int channels(int id, int trailing = 0) {
     TensorType type = graph_.type_of(id).leading(0);
     if (extent(id, 1) == 1) return graph_.reshape(id, type);
     type.append(Size(&graph_.sizes, extent(id, 1)));
-    return graph_.reshape(id, as_column ? type.append(1) : type);
+    while (type.rank <= trailing) type.append(1);
+    return graph_.reshape(id, type);
+  }
+
+  /// Keeps 8-bit weights as they are in `dense(x, cast<float>(bytes) * scales)`, or in the like `matmul`, where there
+  /// is one scale or one for each output, or none. The kernel converts them, and the scales move to its result.
+  constexpr bool keep_bytes(int id) {
+    if (graph_.nodes[id].kind != Kind::contract || graph_.nodes[id].dtype != DType::float32 || factors_of(id) < 0)
+      return false;
+    const int right = operand(id, 1);
+    const bool transposed = is_transposition(right);
+    int weights = transposed ? operand(right, 0) : right, scales = -1;
+    if (is_map(weights, Opcode::multiply)) {
+      const int side = extent(operand(weights, 1), transposed ? 1 : 2) == 1 ? 1 : 0;
+      scales = operand(weights, side);
+      if (extent(scales, transposed ? 1 : 2) != 1 ||
+          !graph_.has_shape(operand(weights, 1 - side), graph_.type_of(weights)))
+        return false;
+      weights = operand(weights, 1 - side);
+    }
+    if (!is_map(weights, Opcode::cast) || !is_byte(graph_.nodes[operand(weights, 0)].dtype) ||
+        !constants_[operand(weights, 0)].compact)
+      return false;
+    graph_.current_op = graph_.nodes[id].op;
+    const TensorType type = graph_.type_of(id);
+    const int left = now(operand(id, 0));
+    const int bytes =
+        packed(transposed ? transposed_as(graph_.type_of(right), operand(weights, 0)) : operand(weights, 0));
+    marks_[id].now = graph_.with_operand(left).with_operand(bytes).add(Kind::contract, type, 0, packed_right);
+    if (scales < 0) return true;
+    const TensorType row = type.leading(0).append(Size(&graph_.sizes, extent(scales, transposed ? 2 : 1)));
+    marks_[id].now = add_map(Opcode::multiply, type, marks_[id].now, graph_.reshape(scales, row));
+    return true;
   }
 
   /// Starts a Layer at a product, and takes in the scales on its left operand.
   constexpr bool start_layer(int id) {
+    if (is_convolution(graph_.nodes[id]) && weights_of(id) >= 0) {
+      marks_[id].layer = {id, now(operand(id, 0)), weights_of(id), -1, -1};
+      return true;
+    }
     const int factors = factors_of(id);
     if (factors < 0) return false;
     graph_.current_op = graph_.nodes[id].op;
@@ -20561,7 +26968,7 @@ class WeightRewrite {
       if (graph_.nodes[at].kind == Kind::reshape && extent(operand(at, 0), 1) == terms) {
         at = operand(at, 0);
       } else if (const int side = per_channel_side(at); is_scaling(at, side) && extent(at, 1) == terms) {
-        const int scale = channels(operand(at, side), true);
+        const int scale = channels(operand(at, side), 1);
         weights = add_map(static_cast<Opcode>(graph_.nodes[at].code), graph_.type_of(weights), weights, scale);
         unscaled = at = operand(at, 1 - side);
       } else {
@@ -20588,7 +26995,10 @@ class WeightRewrite {
     } else if (is_scaling(id, side)) {
       const auto code = static_cast<Opcode>(graph_.nodes[id].code);
       const int scale = channels(operand(id, side));
-      layer.weights = add_map(code, graph_.type_of(layer.weights), layer.weights, scale);
+      // A convolution's weights have the output channels first.
+      const int trailing = is_convolution(graph_.nodes[layer.product]) ? graph_.nodes[layer.weights].rank - 1 : 0;
+      const int aligned = channels(operand(id, side), trailing);
+      layer.weights = add_map(code, graph_.type_of(layer.weights), layer.weights, aligned);
       if (layer.bias >= 0) layer.bias = combine(layer, code, layer.bias, scale);
     } else if (!reshapes) {
       return false;
@@ -20632,6 +27042,13 @@ class WeightRewrite {
 
   constexpr int add_product(const Layer& layer) {
     const TensorType type = graph_.type_of(layer.product);
+    if (const Node& node = graph_.nodes[layer.product]; is_convolution(node)) {
+      const int count = node.operand_count;
+      const int fill = count > 2 ? now(operand(layer.product, 2)) : -1;
+      const int offsets = count > 3 ? now(operand(layer.product, 3)) : -1;
+      return add_convolution(graph_, type, layer.left, layer.weights,
+                             convolution_shape(graph_, graph_.nodes[layer.product]), true, fill, offsets);
+    }
     if (graph_.nodes[layer.product].kind == Kind::reduce) {
       const int terms = add_map(Opcode::multiply, graph_.type_of(operand(layer.product, 0)), layer.left, layer.weights);
       return graph_.with_operand(terms).add_like(layer.product);
@@ -20644,13 +27061,18 @@ class WeightRewrite {
   constexpr int packed(int weights) {
     const TensorType type = graph_.type_of(weights);
     const bool transposed = is_transposition(weights);
-    const Size columns = Packing::columns(Size(&graph_.sizes, graph_.sizes.forget(type.extents[1])));
+    const Size columns(&graph_.sizes, graph_.sizes.forget(type.extents[1]));
+    const Size terms = is_byte(type.dtype) ? Size(&graph_.sizes, graph_.sizes.forget(type.extents[0])) : type.dim(0);
+    const TensorType room = Packing::packed_type(type.dtype, columns, terms);
     const int panels = graph_.with_operand(transposed ? operand(weights, 0) : weights)
                            .with_parameter(static_cast<Ref>(type.dtype))
                            .with_parameter(transposed ? 1 : 0)
-                           .add(Kind::opaque, tensor_type(type.dtype, columns, type.dim(0)), 0, 0, &Packing::kernel);
+                           .add(Kind::opaque, room, 0, 0, &Packing::kernel(type.dtype));
+    return transposed_as(type, panels);
+  }
+  constexpr int transposed_as(const TensorType& shape, int id) {
     for (const Ref parameter : transposition) graph_.with_parameter(parameter);
-    return graph_.with_operand(panels).add(Kind::view, type);
+    return graph_.with_operand(id).add(Kind::view, shape.with_dtype(graph_.nodes[id].dtype));
   }
   static constexpr Ref transposition[6] = {1, 0, 1, 0, 0, 1};
   constexpr bool is_transposition(int id) const {
@@ -20847,6 +27269,7 @@ struct Outline {
   int leaves;
   bool has_bound;
   bool dynamic;  // its course or its extents depend on data
+  bool convolves;
   bool updates;  // it replaces a part of an argument
 
   constexpr bool is_long() const { return weight > heaviest_block; }
@@ -20858,7 +27281,7 @@ constexpr Outline make_outline(void (*trace_into)(Module&, List<int>&)) {
   Module unit;
   List<int> results;
   trace_into(unit, results);
-  Outline outline{0, 0, unit.leaves.size, false, false, false};
+  Outline outline{0, 0, unit.leaves.size, false, false, false, false};
   for (const Leaf& leaf : unit.leaves) outline.has_bound |= leaf.bound;
   struct Totals {
     int weight, records;
@@ -20884,6 +27307,7 @@ constexpr Outline make_outline(void (*trace_into)(Module&, List<int>&)) {
       const Expansion expansion = expansions.of(id);
       added.weight = expansion.weight;
       outline.dynamic |= expansion.dynamic;
+      outline.convolves |= expansion.convolves;
       if (kind == RecordKind::call && unit.records[id].op->role == Role::update) {
         const RecordKind base = unit.records[unit.operand(id, 0)].kind;
         outline.updates |= base == RecordKind::input || base == RecordKind::parameter;
@@ -20984,6 +27408,8 @@ struct Task {
   const int* known;  // and then which
   bool folds;        // whether it has bound leaves and computes something; then this is `fold_bound`
   void (*fold)(Lowering&, List<TensorType>&, List<int>&, bool);
+  bool turns;  // whether it convolves; then this is `keep_channels_last`
+  void (*turn)(Graph&, List<TensorType>&);
 };
 
 struct Compilation {
@@ -21025,6 +27451,7 @@ struct Compilation {
     fact_count = unit.fact_count;
     List<TensorType> values;
     for (const int id : results) values.push(lowering.values[id]);
+    if (task.turns) task.turn(graph, values);
     List<int> folded;
     const bool prepares = task.goal == Goal::prepare;
     if (task.folds) task.fold(lowering, values, folded, prepares);
@@ -21126,7 +27553,7 @@ class Records {
       const Node& node = i < 0 ? root : graph_.nodes[graph_.operand(root, i)];
       for (int axis = 0; axis < node.rank; ++axis) numbers.push(keep(node.extents[axis]));
     }
-    for (int i = 0; stage.kind == StageKind::opaque && i < root.parameter_count; ++i)
+    for (int i = 0; (stage.kind == StageKind::opaque || stage.windowed) && i < root.parameter_count; ++i)
       numbers.push(keep(graph_.parameter(root, i)));
     stage.number_count = numbers.size - stage.first_number;
     stages.push(stage);
@@ -21257,9 +27684,12 @@ struct Program;
 template <class Work, bool Merged>
 constexpr Task task_of() {
   constexpr bool folds = Work::goal <= Goal::prepare && Work::outline.has_bound;
-  Task task{Work::trace_into, Work::goal, Work::targets, Work::target_count, Merged, nullptr, folds, nullptr};
+  Task task{Work::trace_into, Work::goal, Work::targets, Work::target_count,      Merged,
+            nullptr,          folds,      nullptr,       Work::outline.convolves, nullptr};
   // Named through Work, so that only programs which fold build any of it.
   if constexpr (folds) task.fold = fold_bound<std::conditional_t<folds, Packer, Work>, Lowering>;
+  if constexpr (Work::outline.convolves)
+    task.turn = keep_channels_last<std::conditional_t<Work::outline.convolves, Graph, Work>>;
   if constexpr (Merged) task.known = Program<Work, false>::tables.stands_for;
   return task;
 }
@@ -21402,312 +27832,6 @@ using InputsOf = Inputs<Compiled::tables.input_count, Compiled::tables.fact_coun
 // Decides whether a program can write its results in place, when they share memory with what it reads.
 
 #include <cstdint>
-
-#ifndef WEFT_CPU_KERNEL_HPP
-#define WEFT_CPU_KERNEL_HPP
-// Runs one kernel: its hoisted stages, then the others tile by tile. Threads share out the tiles or, if there are
-// only a few, the work inside each stage. This code is compiled once, whatever the programs.
-
-
-namespace weft::detail::inline WEFT_ISA {
-
-/// The compiled forms of a stage.
-struct StageRoutines {
-  const void* forms[2];
-};
-
-/// A plan, with this run's sizes and memory.
-struct Run {
-  const Plan& plan;
-  const StageRoutines* routines;
-  const index_t* sizes;
-  std::byte* const* buffers;
-  int most_threads = threads_for(1e18);  // read once, since working memory is measured for it
-
-  index_t operator()(Ref ref) const { return value_of(ref, sizes); }
-};
-
-class KernelRun {
- public:
-  WEFT_NOINLINE KernelRun(const Run& run, const KernelPlan& kernel)
-      : run_(run), kernel_(kernel), stages_(run.plan.stages + kernel.first_stage) {
-    double work = 0;
-    for (int id = 0; id < kernel.stage_count; ++id) {
-      const Stage& stage = stages_[id];
-      most_accesses_ = larger(most_accesses_, stage.access_count);
-      all_accesses_ += stage.access_count;
-      int reductions = 0;
-      for (int i = 0; i < stage.access_count; ++i)
-        reductions += run.plan.accesses[stage.first_access + i].action == Action::reduce ? 1 : 0;
-      most_reductions_ = larger(most_reductions_, reductions);
-      index_t extents[max_loops];
-      for (int loop = 0; loop < stage.loops; ++loop) extents[loop] = run(stage.extents[loop]);
-      work += work_in(stage, extents);
-      if (stage.kind != StageKind::contract) continue;
-      const auto* routine = static_cast<const ProductRoutine*>(run.routines[kernel.first_stage + id].forms[0]);
-      product_bytes_ = routine->workspace_bytes(INT32_MAX, extents[stage.parallel - 1], extents[stage.parallel]);
-    }
-    threads_ = smaller(threads_for(work), run.most_threads);
-    large_ = work >= 2 * work_per_thread;
-    for (int axis = 0; axis < kernel_.tile_axes; ++axis) {
-      extents_[axis] = run_(kernel_.extents[axis]);
-      blocks_[axis] = run_(kernel_.blocks[axis]);
-      tiles_ *= pieces_[axis] = extents_[axis] == 0 ? 0 : pieces_of(extents_[axis], blocks_[axis]);
-    }
-    inside_ = large_ && tiles_ < fewest_shared;
-  }
-
-  index_t bytes_needed() {
-    Carver carver;
-    carve(carver);
-    return carver.used;
-  }
-
-  /// The same for any sizes up to those of `run`, which need not fit together.
-  static index_t most_bytes_needed(const Run& run, const KernelPlan& kernel) {
-    KernelPlan whole = kernel;
-    whole.tile_axes = 0;
-    KernelRun largest(run, whole);
-    largest.inside_ = false;
-    largest.tiles_ = largest.threads_;
-    return largest.bytes_needed();
-  }
-
-  WEFT_NOINLINE void run(std::byte* memory) {
-    if (stages_[0].kind == StageKind::opaque) return run_opaque(memory);
-    Carver carver{memory};
-    carve(carver);
-    fill_nests();
-    for (int id = 0; id < kernel_.stage_count; ++id) {
-      if (stages_[id].hoisted) run_stage(id, nullptr, workers_[0], true, true);
-    }
-    if (tiles_ == 0) return;
-    share_out(inside_ ? 1 : threads_, tiles_,
-              [&](int worker, index_t first, index_t last) { run_tiles(workers_[worker], first, last, inside_); });
-  }
-
- private:
-  // With fewer pieces than this, threads would be idle, so the pieces are cut further.
-  static constexpr index_t fewest_shared = 8, most_parts = 32;
-
-  static double work_in(const Stage& stage, const index_t* extents) {
-    double work = stage.kind == StageKind::contract ? 1 : stage.work;
-    for (int loop = 0; loop < stage.loops; ++loop) work *= static_cast<double>(extents[loop]);
-    return work * size_of(stage.dtype) / simd::native_bytes;
-  }
-
-  void carve(Carver& carver) {
-    nests_ = carver.take<Nest>(kernel_.stage_count);
-    operands_ = carver.take<Operand>(all_accesses_);
-    workers_ = carver.take<Worker>(threads_);
-    parts_ = carver.take<std::byte>(large_ ? most_parts * totals_bytes(most_reductions_) : 0);
-    for (int i = 0; i < threads_; ++i) {
-      Worker measured;
-      Worker& worker = workers_ == nullptr ? measured : workers_[i];
-      worker.origins = carver.take<Origin>(2 * index_t{most_accesses_});
-      worker.staged = workers_ == nullptr ? nullptr : worker.origins + most_accesses_;
-      worker.cursors = carver.take<Cursor>(most_accesses_);
-      worker.plain_cursors = carver.take<Cursor>(all_accesses_);
-      worker.cuts = carver.take<Cut>(kernel_.stage_count);
-      worker.tile = carver.take<std::byte>(i < (inside_ ? 1 : tiles_) ? run_(kernel_.tile_bytes) : 0);
-      worker.staging = carver.take<std::byte>(staging_bytes(most_accesses_));
-      worker.totals = carver.take<std::byte>(totals_bytes(most_reductions_));
-      worker.product = carver.take<std::byte>(product_bytes_);
-      worker.packed_from = nullptr;
-      worker.packed_columns = 0;
-    }
-  }
-
-  void fill_nests() {
-    const index_t form = run_(kernel_.form);
-    Operand* operand = operands_;
-    for (int id = 0; id < kernel_.stage_count; ++id) {
-      const Stage& stage = stages_[id];
-      Nest& nest = nests_[id];
-      nest.stage = &stage;
-      nest.routine = run_.routines[kernel_.first_stage + id].forms[form];
-      nest.lane = stage.lane[form];
-      nest.operands = operand;
-      for (int loop = 0; loop < stage.loops; ++loop) nest.extents[loop] = run_(stage.extents[loop]);
-      for (int i = 0; i < stage.access_count; ++i, ++operand) {
-        const Access& access = run_.plan.accesses[stage.first_access + i];
-        operand->action = access.action;
-        operand->in_lanes = (access.in_lanes >> form & 1) != 0;
-        operand->in_tile = access.buffer >= 0 && run_.plan.buffers[access.buffer].place == Place::tile;
-        operand->element_bytes = access.element_bytes;
-        operand->data = access.buffer >= 0 ? run_.buffers[access.buffer] : nullptr;
-        operand->place = operand->in_tile ? run_(run_.plan.buffers[access.buffer].where) : 0;
-        operand->start = run_(access.start);
-        for (int loop = 0; loop < stage.loops; ++loop) operand->strides[loop] = run_(access.strides[loop]);
-        operand->strides[stage.loops] = 0;
-      }
-    }
-  }
-
-  void run_opaque(std::byte* memory) const {
-    const Stage& stage = stages_[0];
-    Carver carver{memory};  // the room of a worker's staging buffer is enough
-    void** buffers = carver.take<void*>(stage.access_count);
-    index_t* numbers = carver.take<index_t>(stage.number_count);
-    for (int i = 0; i < stage.access_count; ++i) {
-      const Access& access = run_.plan.accesses[stage.first_access + i];
-      std::byte* data = run_.buffers[access.buffer];
-      buffers[i] = data == nullptr ? nullptr : data + run_(access.start) * access.element_bytes;
-    }
-    for (int i = 0; i < stage.number_count; ++i) numbers[i] = run_(run_.plan.numbers[stage.first_number + i]);
-    stage.kernel->run(buffers, numbers);
-  }
-
-  WEFT_NOINLINE void run_tiles(Worker& worker, index_t first, index_t last, bool inside) const {
-    // A product's tiles go down the columns, so that a packed block of B is used for all rows before the next.
-    const int axes = kernel_.tile_axes;
-    int order[max_rank], columns = -1;
-    for (int id = 0; id < kernel_.stage_count; ++id) {
-      const Stage& stage = stages_[id];
-      for (int axis = 0; axis < axes && stage.kind == StageKind::contract && !stage.hoisted; ++axis) {
-        if (stage.tile_loop[axis] == stage.parallel - 1) columns = axis;
-      }
-    }
-    for (int axis = axes - 1, next = 0; axis >= 0; --axis) order[axis == columns ? axes - 1 : next++] = axis;
-
-    index_t at[max_rank];
-    for (index_t i = 0, number = first; i < axes; number /= pieces_[order[i++]])
-      at[order[i]] = number % pieces_[order[i]] * blocks_[order[i]];
-    for (index_t tile = first; tile < last; ++tile) {
-      bool resized = tile == first;
-      for (int axis = 0; axis < axes; ++axis) {
-        const index_t size = smaller(blocks_[axis], extents_[axis] - at[axis]);
-        resized = resized || worker.tile_size[axis] != size;
-        worker.tile_size[axis] = size;
-      }
-      bool plain = axes > 0;
-      for (int id = 0; id < kernel_.stage_count; ++id) {
-        if (stages_[id].hoisted) continue;
-        run_stage(id, at, worker, resized, inside);
-        plain = plain && stages_[id].kind == StageKind::loops && worker.cuts[id].plain;
-      }
-      for (const int axis = plain ? order[0] : 0;
-           plain && tile + 1 < last && at[axis] + 2 * blocks_[axis] <= extents_[axis]; ++tile) {
-        at[axis] += blocks_[axis];
-        repeat_plain(worker, axis);
-      }
-      for (int i = 0; i < axes && (at[order[i]] += blocks_[order[i]]) >= extents_[order[i]]; ++i) at[order[i]] = 0;
-    }
-  }
-
-  static void run_plain(const Nest& nest, const Cut& cut, const Cursor* cursors) {
-    static_cast<const Routine*>(nest.routine)
-        ->run({cut.extents[cut.outer], cut.extents[cut.rows], cut.extents[cut.lane], false, 0}, cursors);
-  }
-
-  /// Runs the same calls as for the last tile, one tile further along `axis`.
-  void repeat_plain(Worker& worker, int axis) const {
-    for (int id = 0; id < kernel_.stage_count; ++id) {
-      if (stages_[id].hoisted) continue;
-      const Nest& nest = nests_[id];
-      Cursor* const cursors = worker.plain_cursors + (nest.operands - operands_);
-      const int loop = nest.stage->tile_loop[axis];
-      Cursor* cursor = cursors;
-      for (const Operand& operand : nest)
-        (cursor++)->start += operand.in_tile ? 0 : blocks_[axis] * operand.strides[loop];
-      run_plain(nest, worker.cuts[id], cursors);
-    }
-  }
-
-  /// Runs a stage on the tile at `at`, or whole. With `inside`, it may use the other workers.
-  WEFT_NOINLINE void run_stage(int id, const index_t* at, Worker& worker, bool resized, bool inside) const {
-    const Nest& nest = nests_[id];
-    const Stage& stage = *nest.stage;
-    const int axes = at == nullptr ? 0 : kernel_.tile_axes;
-    for (int i = 0; i < stage.access_count; ++i) {
-      const Operand& operand = nest.operands[i];
-      Origin origin{operand.in_tile ? worker.tile + operand.place : operand.data, operand.start};
-      for (int axis = 0; axis < axes && !operand.in_tile; ++axis)
-        origin.start += at[axis] * operand.strides[stage.tile_loop[axis]];
-      worker.origins[i] = origin;
-    }
-    Cut& cut = worker.cuts[id];
-    int threads = 1;
-    bool divides = false;
-    if (resized || inside || stage.kind == StageKind::contract) {
-      index_t extents[max_loops];
-      for (int loop = 0; loop < stage.loops; ++loop) extents[loop] = nest.extents[loop];
-      for (int axis = 0; axis < axes; ++axis) extents[stage.tile_loop[axis]] = worker.tile_size[axis];
-      const double work = inside && large_ ? work_in(stage, extents) : 0;
-      divides = work >= 2 * work_per_thread;
-      if (divides) threads = smaller(threads_, threads_for(work));
-      if (stage.kind == StageKind::contract)
-        return run_product(ProductWalk(nest, extents, worker.origins), worker, divides, threads);
-      if (resized) cut.plan(nest, extents);
-    }
-    if (cut.plain) {
-      Cursor* cursors = worker.plain_cursors + (nest.operands - operands_);
-      for (int i = 0; i < stage.access_count; ++i) {
-        const index_t* strides = nest.operands[i].strides;
-        cursors[i] = {worker.origins[i].data, worker.origins[i].start, strides[cut.outer], strides[cut.rows],
-                      strides[cut.lane]};
-      }
-      return run_plain(nest, cut, cursors);
-    }
-    if (divides) return share_stage(nest, cut, worker.origins, threads);
-    Walk(nest, cut, worker.origins, worker).run(0, cut.tasks);
-  }
-
-  WEFT_NOINLINE void share_stage(const Nest& nest, const Cut& cut, const Origin* origins, int threads) const {
-    // A long reduction into few results is cut into parts, whose totals are then merged in order.
-    const index_t parts = cut.tasks < fewest_shared
-                              ? larger(smaller(cut.steps, most_parts / larger(cut.tasks, index_t{1})), index_t{1})
-                              : 1;
-    const auto totals = [&](index_t piece) { return parts_ + piece * totals_bytes(most_reductions_); };
-    share_out(threads, cut.tasks * parts, [&](int worker, index_t first, index_t last) {
-      Walk walk(nest, cut, origins, workers_[worker]);
-      if (parts == 1) return walk.run(first, last);
-      for (index_t piece = first; piece < last; ++piece) {
-        walk.accumulate(piece / parts, cut.steps * (piece % parts) / parts, cut.steps * (piece % parts + 1) / parts,
-                        totals(piece));
-      }
-    });
-    Walk walk(nest, cut, origins, workers_[0]);
-    for (index_t task = 0; parts > 1 && task < cut.tasks; ++task) {
-      for (index_t part = 1; part < parts; ++part) walk.merge(totals(task * parts), totals(task * parts + part));
-      walk.finish(task, totals(task * parts));
-    }
-  }
-
-  WEFT_NOINLINE void run_product(const ProductWalk& walk, Worker& own, bool divides, int threads) const {
-    const index_t rows = walk.rows(), columns = walk.columns(), batches = walk.batches();
-    if (rows == 0 || columns == 0) return;
-    const bool tall = rows >= columns;
-    const index_t extent = tall ? rows : columns, granule = tall ? 24 : 64;
-    const index_t piece =
-        divides && batches < fewest_shared ? pieces_of(pieces_of(extent, fewest_shared), granule) * granule : extent;
-    const index_t pieces = pieces_of(extent, piece);
-    share_out(threads, batches * pieces, [&](int worker, index_t first, index_t last) {
-      for (index_t task = first; task < last; ++task) {
-        const index_t start = task % pieces * piece, size = smaller(piece, extent - start);
-        walk.run(task / pieces, tall ? start : 0, tall ? size : rows, tall ? 0 : start, tall ? columns : size,
-                 threads > 1 ? workers_[worker] : own);
-      }
-    });
-  }
-
-  const Run& run_;
-  const KernelPlan& kernel_;
-  const Stage* stages_;
-  int threads_ = 1, most_accesses_ = 0, all_accesses_ = 0, most_reductions_ = 0;
-  bool large_ = false;
-  bool inside_ = false;  // threads share the work inside each stage, not the tiles
-  index_t tiles_ = 1;
-  index_t product_bytes_ = 0;
-  index_t extents_[max_rank], blocks_[max_rank], pieces_[max_rank];
-  Nest* nests_ = nullptr;
-  Operand* operands_ = nullptr;
-  Worker* workers_ = nullptr;
-  std::byte* parts_ = nullptr;
-};
-
-}  // namespace weft::detail::inline WEFT_ISA
-#endif  // WEFT_CPU_KERNEL_HPP
 
 
 namespace weft::detail::inline WEFT_ISA {
@@ -21887,6 +28011,1574 @@ class InlineSizes {
 
 }  // namespace weft::detail::inline WEFT_ISA
 #endif  // WEFT_RUNTIME_SIZES_HPP
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+/// A compiled program, without its type.
+struct Executable {
+  const Plan& plan;
+  const StageRoutines* routines;
+};
+
+/// Is told of the work as it is done, for `explain` and `profile`.
+class Watcher {
+ public:
+  int instruction = 0, block = 0;  // of a procedure
+
+  virtual void start() = 0;
+  virtual void ran(const Plan& plan, const index_t* sizes, int kernel) = 0;
+  /// For a step that is not a kernel of a Plan.
+  virtual void did(const char* what) = 0;
+
+ protected:
+  ~Watcher() = default;
+};
+
+class Evaluation {
+ public:
+  /// `sizes`, `buffers` and `results` are room for as many as the plan has.
+  Evaluation(const Executable& code, index_t* facts, Destination* destinations, index_t* sizes, std::byte** buffers,
+             Delivery* results)
+      : plan_(code.plan),
+        run_{code.plan, code.routines, sizes, buffers},
+        facts_(facts),
+        sizes_(sizes),
+        buffers_(buffers),
+        destinations_(destinations),
+        results_(results) {}
+
+  WEFT_NOINLINE void run(std::byte* const* inputs, Watcher* watcher = nullptr) {
+    compute_sizes(plan_, facts_, sizes_);
+    if (plan_.kernel_count == 0) return;
+    bool detour = false;
+    for (int i = 0; i < plan_.output_count; ++i) {
+      measure(i);
+      detour = detour || destinations_[i].strides != nullptr;
+    }
+    for (int i = 0; i < plan_.buffer_count; ++i) {
+      const Buffer& buffer = plan_.buffers[i];
+      if (buffer.place == Place::input) buffers_[i] = inputs[buffer.where];
+      if (buffer.place == Place::output) buffers_[i] = destinations_[buffer.where].data;
+    }
+    detour = detour || may_fail_after_writing() || Overlap(run_).is_harmful();
+    const index_t temporary_bytes = detour ? plan_temporaries() : 0;
+
+    KernelRun first(run_, plan_.kernels[0]);
+    index_t kernel_bytes = first.bytes_needed();
+    for (int i = 1; i < plan_.kernel_count; ++i)
+      kernel_bytes = larger(kernel_bytes, KernelRun(run_, plan_.kernels[i]).bytes_needed());
+    const index_t workspace_bytes = run_(plan_.workspace_bytes);
+    const Scratch scratch(workspace_bytes + kernel_bytes + temporary_bytes);
+    Carver temporaries{scratch.data(), workspace_bytes + kernel_bytes};
+    for (int i = 0; i < plan_.buffer_count; ++i) {
+      const Buffer& buffer = plan_.buffers[i];
+      if (buffer.place == Place::output && detour)
+        buffers_[i] = temporaries.take<std::byte>(results_[buffer.where].bytes);
+      if (buffer.place == Place::table)
+        buffers_[i] = reinterpret_cast<std::byte*>(const_cast<unsigned char*>(plan_.table)) + buffer.where;
+      if (buffer.place == Place::workspace) buffers_[i] = scratch.data() + run_(buffer.where);
+      if (buffer.place == Place::tile) buffers_[i] = nullptr;
+    }
+
+    for (int i = 0; i < plan_.kernel_count; ++i) {
+      if (watcher != nullptr) watcher->start();
+      i == 0 ? first.run(scratch.data() + workspace_bytes)
+             : KernelRun(run_, plan_.kernels[i]).run(scratch.data() + workspace_bytes);
+      if (watcher != nullptr) watcher->ran(plan_, sizes_, i);
+    }
+    for (int i = 0; i < plan_.output_count; ++i)
+      results_[i].commit(destinations_[i], buffers_[plan_.outputs[i].buffer]);
+  }
+
+ private:
+  void measure(int i) {
+    const ResultPlan& output = plan_.outputs[i];
+    Delivery& result = results_[i];
+    for (int axis = 0; axis < output.rank; ++axis) result.extents[axis] = run_(output.extents[axis]);
+    if (result.measure(destinations_[i], output.rank, plan_.buffers[output.buffer].element_bytes))
+      result.make_room(destinations_[i], allocate(result.bytes));
+  }
+
+  bool may_fail_after_writing() const {
+    bool written = false;
+    for (int id = 0; id < plan_.stage_count; ++id) {
+      const Stage& stage = plan_.stages[id];
+      // Only a hand-written kernel can throw.
+      if (written && stage.kind == StageKind::opaque && !stage.windowed) return true;
+      for (int i = stage.first_access; i < stage.first_access + stage.access_count; ++i) {
+        const int buffer = plan_.accesses[i].buffer;
+        // New memory reaches its Tensor only at the end.
+        written = written || (buffer >= 0 && plan_.buffers[buffer].place == Place::output &&
+                              !results_[plan_.buffers[buffer].where].grown);
+      }
+    }
+    return false;
+  }
+
+  /// Has the results written in row-major order, and returns the room that this takes.
+  WEFT_NOINLINE index_t plan_temporaries() {
+    index_t bytes = 0;
+    for (int i = 0; i < plan_.output_count; ++i) {
+      Delivery& result = results_[i];
+      bytes += whole_lines(result.bytes);
+      index_t dense = 1;
+      for (int axis = result.rank - 1; axis >= 0 && destinations_[i].first_stride >= 0; dense *= result.extents[axis--])
+        result.strides[axis] = std::exchange(facts_[destinations_[i].first_stride + axis], dense);
+    }
+    compute_sizes(plan_, facts_, sizes_);
+    return bytes;
+  }
+
+  const Plan& plan_;
+  const Run run_;
+  index_t *facts_, *sizes_;
+  std::byte** buffers_;
+  Destination* destinations_;
+  Delivery* results_;
+};
+
+template <class Compiled, int Id, int Form>
+constexpr const void* routine_of() {
+  constexpr Stage stage = Compiled::tables.stages[Id];
+  if constexpr (stage.windowed) {
+    constexpr ConvolutionShape shape = shape_refs(Compiled::tables.numbers, stage);
+    constexpr bool winograd = shape.has_two != 0 || shape.has_four != 0, grouped = shape.groups != 1;
+    return &Convolver<element_for<stage.data>, element_for<stage.weights>, winograd, grouped>::routine;
+  } else if constexpr (stage.kind == StageKind::contract && is_byte(stage.weights)) {
+    return &byte_routine<element_for<stage.data>, element_for<stage.weights>, stage.packed>;
+  } else if constexpr (stage.packed) {
+    return &packed_routine<element_for<stage.dtype>>;
+  } else if constexpr (stage.kind == StageKind::contract) {
+    return &product_routine<element_for<stage.dtype>>;
+  } else if constexpr (stage.kind == StageKind::opaque) {
+    return nullptr;
+  } else {
+    return &CompiledStage<Compiled, Id, smaller(Form, stage.forms - 1)>::Block::routine;
+  }
+}
+
+template <class Compiled, class = std::make_integer_sequence<int, Compiled::tables.stage_count>>
+struct Routines;
+template <class Compiled, int... Id>
+struct Routines<Compiled, std::integer_sequence<int, Id...>> {
+  static constexpr StageRoutines all[] = {{{routine_of<Compiled, Id, 0>(), routine_of<Compiled, Id, 1>()}}..., {}};
+};
+
+template <class Compiled>
+inline constexpr Executable executable{Compiled::plan, Routines<Compiled>::all};
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_RUNTIME_GENERAL_HPP
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+struct CompiledBlock {
+  const Executable* code;
+  const Executable* ahead;  // computes its last `folded_count` inputs from those that are bound
+  bool (*run_directly)(std::byte* const* buffers, const index_t* facts, const Destination* destinations);
+  int input_count, fact_count, folded_count;
+};
+
+struct Procedure {
+  const Instruction* instructions;
+  const Port* ports;
+  const Leaf* leaves;
+  const Port* arguments;  // for each leaf
+  const Port* delivered;
+  const CompiledBlock* blocks;
+  const unsigned char* table;
+  int instruction_count, leaf_count, result_count, block_count, register_count, slot_count;
+  int fact_count;  // of the leaves; those of the destinations follow
+
+  const Port* inputs(const Instruction& instruction) const { return ports + instruction.first_port; }
+  const Port* outputs(const Instruction& instruction) const { return inputs(instruction) + instruction.inputs; }
+};
+
+/// What a Model has computed ahead for one program.
+template <Deferred = Deferred{}>
+struct BasicFolded {
+  std::vector<Storage> tensors;
+  std::vector<int> first;  // of a procedure: where each instruction's tensors start
+
+  /// Runs `code` and appends its results. If its checks fail they stay empty: the program that reads them has those
+  /// checks too, and may lie in an arm that is never taken.
+  void compute(const Executable& code, std::byte* const* inputs, index_t* facts) {
+    const auto count = static_cast<std::size_t>(code.plan.output_count), before = tensors.size();
+    tensors.resize(before + count);
+    std::vector<Destination> destinations(count);
+    for (std::size_t i = 0; i < count; ++i) destinations[i] = {nullptr, &tensors[before + i], -1, nullptr, nullptr};
+    std::vector<index_t> sizes(static_cast<std::size_t>(code.plan.size_count));
+    std::vector<std::byte*> buffers(static_cast<std::size_t>(code.plan.buffer_count));
+    std::vector<Delivery> results(count);
+    if (run_sizes(code.plan, facts, sizes.data()) >= 0) return;
+    Evaluation(code, facts, destinations.data(), sizes.data(), buffers.data(), results.data()).run(inputs);
+  }
+};
+using Folded = BasicFolded<>;
+
+/// A size is held as an int64 scalar.
+constexpr int rank_of(const Port& port) { return larger(port.type.rank, 0); }
+
+template <Deferred = Deferred{}>
+class BasicFrame {
+ public:
+  WEFT_NOINLINE explicit BasicFrame(const Procedure& procedure) : procedure_(procedure) {
+    Carver measuring;
+    carve(measuring);
+    memory_ = allocate(measuring.used);
+    Carver carver{memory_.get()};
+    carve(carver);
+  }
+
+  /// Runs each block's part that depends only on bound leaves. Blocks that are alike and read the same share it.
+  WEFT_NOINLINE Folded fold(std::byte* const* buffers, index_t* facts) {
+    for (int i = 0; i < procedure_.register_count; ++i) registers_[i] = {};
+    load(buffers, facts);
+    Folded folded;
+    for (int id = 0; id < procedure_.instruction_count; ++id) {
+      const Instruction& instruction = procedure_.instructions[id];
+      folded.first.push_back(static_cast<int>(folded.tensors.size()));
+      if (instruction.what != Command::block || procedure_.blocks[instruction.which].folded_count == 0) continue;
+      int twin = 0;
+      while (twin < id && !folds_alike(procedure_.instructions[twin], instruction)) ++twin;
+      folded.first.back() = folded.first[static_cast<std::size_t>(twin)];
+      if (twin < id) continue;
+      gather(instruction);
+      folded.compute(*procedure_.blocks[instruction.which].ahead, inputs_, facts_);
+    }
+    return folded;
+  }
+
+ protected:
+  /// Points the first registers at the caller's leaves.
+  void load(std::byte* const* buffers, index_t* facts) {
+    for (int i = 0; i < procedure_.leaf_count; ++i) {
+      const Leaf& leaf = procedure_.leaves[i];
+      const StaticType& type = procedure_.arguments[i].type;
+      index_t* fact = facts + leaf.first_fact;
+      Register& reg = registers_[i];
+      reg.data = leaf.buffer < 0 ? reinterpret_cast<std::byte*>(fact) : buffers[leaf.buffer];
+      for (int axis = 0; axis < type.rank; ++axis)
+        reg.extents[axis] = type.dims[axis].is_constant() ? type.dims[axis].constant : *fact++;
+      reg.strides = leaf.strided ? fact : nullptr;
+    }
+  }
+
+  std::byte* data_of(const Port& port) const {
+    if (port.from == Port::From::value) return registers_[port.reg].data;
+    const void* constant =
+        port.from == Port::From::table ? procedure_.table + port.bits : static_cast<const void*>(&port.bits);
+    return static_cast<std::byte*>(const_cast<void*>(constant));
+  }
+  index_t integer_of(const Port& port) const {
+    if (port.from == Port::From::extent) return registers_[port.reg].extents[port.bits];
+    index_t value = 0;
+    if (const std::byte* data = data_of(port); data != nullptr) std::memcpy(&value, data, sizeof(value));
+    return value;
+  }
+
+  struct Gathered {
+    int inputs, facts;
+  };
+  /// Fills `inputs_` and `facts_` for a block.
+  Gathered gather(const Instruction& instruction) {
+    Gathered count{0, 0};
+    for (const Port *port = procedure_.inputs(instruction), *end = port + instruction.inputs; port != end; ++port) {
+      if (port->type.rank < 0) {
+        facts_[count.facts++] = integer_of(*port);
+        continue;
+      }
+      inputs_[count.inputs++] = data_of(*port);
+      if (port->from != Port::From::value) continue;
+      const Register& reg = registers_[port->reg];
+      for (int axis = 0; axis < port->type.rank; ++axis) {
+        if (!port->type.dims[axis].is_constant()) facts_[count.facts++] = reg.extents[axis];
+      }
+      for (int axis = 0; reg.strides != nullptr && axis < port->type.rank; ++axis)
+        facts_[count.facts++] = reg.strides[axis];
+    }
+    return count;
+  }
+
+  const Procedure& procedure_;
+  Register *registers_ = nullptr, *arguments_ = nullptr;
+  // Room for any one block.
+  std::byte **inputs_ = nullptr, **buffers_ = nullptr;
+  index_t *facts_ = nullptr, *sizes_ = nullptr;
+  Destination* destinations_ = nullptr;
+  int most_outputs_ = 0;
+
+ private:
+  void carve(Carver& carver) {
+    int inputs = 0, facts = 0, sizes = 0, buffers = 0, arguments = 0;
+    for (const CompiledBlock* block = procedure_.blocks; block != procedure_.blocks + procedure_.block_count; ++block) {
+      inputs = larger(inputs, block->input_count);
+      facts = larger(facts, block->fact_count);
+      sizes = larger(sizes, block->code->plan.size_count);
+      buffers = larger(buffers, block->code->plan.buffer_count);
+      most_outputs_ = larger(most_outputs_, block->code->plan.output_count);
+    }
+    for (int id = 0; id < procedure_.instruction_count; ++id) {
+      if (procedure_.instructions[id].what == Command::packed)
+        arguments = larger(arguments, procedure_.instructions[id].inputs);
+    }
+    registers_ = carver.take<Register>(procedure_.register_count + 1);
+    arguments_ = carver.take<Register>(arguments);
+    inputs_ = carver.take<std::byte*>(inputs);
+    buffers_ = carver.take<std::byte*>(buffers);
+    facts_ = carver.take<index_t>(facts);
+    sizes_ = carver.take<index_t>(sizes);
+    destinations_ = carver.take<Destination>(most_outputs_);
+  }
+
+  bool folds_alike(const Instruction& a, const Instruction& b) const {
+    bool same = a.what == Command::block && a.which == b.which;
+    for (int i = 0; same && i < a.inputs; ++i) {
+      const Port &left = procedure_.inputs(a)[i], &right = procedure_.inputs(b)[i];
+      if (!left.bound || (left.from == right.from && left.reg == right.reg && left.bits == right.bits)) continue;
+      same = left.from == Port::From::value && right.from == Port::From::value && data_of(left) == data_of(right) &&
+             registers_[left.reg].strides == nullptr;
+      for (int axis = 0; same && axis < left.type.rank; ++axis)
+        same = registers_[left.reg].extents[axis] == registers_[right.reg].extents[axis];
+    }
+    return same;
+  }
+
+  Memory memory_;
+};
+using Frame = BasicFrame<>;
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_RUNTIME_FRAME_HPP
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+template <Deferred = Deferred{}>
+struct BasicNeeds {
+  /// More than this is taken to be without limit.
+  static constexpr index_t endless = index_t{1} << 46;
+
+  index_t scratch = 0;      // of kernels, and between them
+  index_t temporaries = 0;  // for results that overlap an input or are strided
+  std::vector<index_t> slots;
+  bool limited = true;
+  bool calls_packed = false;
+
+  /// Raises `need` to `bytes`, unless that is endless.
+  void raise(index_t& need, index_t bytes) {
+    limited = limited && bytes < endless;
+    if (bytes < endless) need = larger(need, whole_lines(bytes));
+  }
+  index_t total() const {
+    index_t sum = scratch + temporaries;
+    for (const index_t bytes : slots) sum += bytes;
+    return sum;
+  }
+};
+using Needs = BasicNeeds<>;
+
+/// What a register may hold. One that no run writes holds nothing.
+struct Possible {
+  Interval extents[max_rank];
+  Interval integer = any_integer;
+  index_t bytes = -1;
+
+  bool is_written() const { return bytes >= 0; }
+  /// Makes room for `other`, and says whether that changed anything. `widens` gives up the bounds that move.
+  bool include(const Possible& other, int rank, bool widens) {
+    if (!other.is_written()) return false;
+    if (!is_written()) return *this = other, true;
+    bool changed = other.bytes > bytes;
+    if (changed) bytes = widens ? Needs::endless : other.bytes;
+    for (int axis = 0; axis < rank; ++axis) {
+      const Interval both = hull(extents[axis], other.extents[axis]);
+      const bool lower = both.low<extents[axis].low, higher = both.high> extents[axis].high;
+      extents[axis] = {lower ? 0 : both.low, higher && widens ? INT64_MAX : both.high};
+      changed = changed || lower || higher;
+    }
+    integer = hull(integer, other.integer);
+    return changed;
+  }
+};
+
+inline index_t capped_product(index_t a, index_t b) {
+  return smaller((Interval{0, a} * Interval{0, b}).high, Needs::endless);
+}
+
+/// Adds one Plan's needs, and says what its results may be; nothing if no run passes its checks.
+template <std::same_as<Executable> Code>
+std::vector<Possible> add_needs(Needs& needs, const Code& code, const Interval* facts) {
+  const auto& plan = code.plan;
+  std::vector<Interval> bounds(static_cast<std::size_t>(plan.size_count) + 1);
+  std::vector<Possible> results(static_cast<std::size_t>(plan.output_count));
+  if (!bound_sizes(plan, facts, bounds.data())) return results;
+  std::vector<index_t> sizes(bounds.size());
+  for (std::size_t i = 0; i < sizes.size(); ++i) sizes[i] = smaller(bounds[i].high, Needs::endless);
+  const Run run{plan, code.routines, sizes.data(), nullptr};
+  index_t kernel_bytes = 0;
+  for (int i = 0; i < plan.kernel_count; ++i)
+    kernel_bytes = larger(kernel_bytes, KernelRun::most_bytes_needed(run, plan.kernels[i]));
+  needs.raise(needs.scratch, run(plan.workspace_bytes) + kernel_bytes);
+  for (int i = 0; i < plan.output_count; ++i) {
+    const ResultPlan& output = plan.outputs[i];
+    Possible& result = results[static_cast<std::size_t>(i)];
+    for (int axis = 0; axis < max_rank; ++axis)
+      result.extents[axis] =
+          axis < output.rank ? common(bounds_of(output.extents[axis], bounds.data()), {0, INT64_MAX}) : Interval{};
+    result.bytes = capped_product(run(plan.buffers[output.buffer].high), plan.buffers[output.buffer].element_bytes);
+  }
+  return results;
+}
+
+template <std::same_as<Executable> Code>
+Needs needs_of(const Code& code, const Interval* facts) {
+  Needs needs;
+  for (const Possible& result : add_needs(needs, code, facts))
+    needs.raise(needs.temporaries, needs.temporaries + larger<index_t>(result.bytes, 0));
+  return needs;
+}
+
+/// Runs a procedure on ranges instead of tensors.
+template <std::same_as<Procedure> Code>
+class Foresight {
+ public:
+  Needs needs;
+
+  Foresight(const Code& procedure, const Interval* facts)
+      : procedure_(procedure), registers_(static_cast<std::size_t>(procedure.register_count)) {
+    needs.slots.resize(static_cast<std::size_t>(procedure.slot_count));
+    for (int i = 0; i < procedure.leaf_count; ++i) {
+      const StaticType& type = procedure.arguments[i].type;
+      const Interval* fact = facts + procedure.leaves[i].first_fact;
+      Possible leaf{{}, type.rank < 0 ? *fact : any_integer, size_of(type.dtype)};
+      for (int axis = 0; axis < type.rank; ++axis) {
+        const Dim& dim = type.dims[axis];
+        leaf.extents[axis] = dim.is_constant() ? Interval{dim.constant, dim.constant} : *fact++;
+        leaf.bytes = capped_product(leaf.bytes, leaf.extents[axis].high);
+      }
+      registers_[static_cast<std::size_t>(i)] = leaf;
+    }
+    run_range(0, procedure.instruction_count);
+  }
+
+ private:
+  using Registers = std::vector<Possible>;
+
+  Possible read(const Port& port) const {
+    if (port.reg >= 0) return registers_[static_cast<std::size_t>(port.reg)];
+    return {{}, port.type.rank < 0 ? Interval{port.bits, port.bits} : any_integer, size_of(port.type.dtype)};
+  }
+  void write(const Port& port, const Possible& value) {
+    registers_[static_cast<std::size_t>(port.reg)] = value;
+    if (port.slot >= 0) needs.raise(needs.slots[static_cast<std::size_t>(port.slot)], value.bytes);
+  }
+  bool include(const Registers& others, bool widens = false) {
+    bool changed = false;
+    for (std::size_t i = 0; i < others.size(); ++i)
+      changed = registers_[i].include(others[i], max_rank, widens) || changed;
+    return changed;
+  }
+
+  void run_range(int first, int last) {
+    for (int id = first; id < last; ++id) {
+      const Instruction& instruction = procedure_.instructions[id];
+      const Port *inputs = procedure_.inputs(instruction), *outputs = procedure_.outputs(instruction);
+      if (instruction.what == Command::block) run_block(instruction, id + 1 == procedure_.instruction_count);
+      if (instruction.what == Command::move || instruction.what == Command::update) {
+        Possible copy = read(inputs[0]);
+        copy.integer = any_integer;
+        write(outputs[0], copy);
+      }
+      if (instruction.what == Command::update) write(outputs[1], read(inputs[1]));
+      if (instruction.what == Command::packed) {
+        needs.calls_packed = true;
+        Possible anything{{}, any_integer, Needs::endless};
+        for (Interval& extent : anything.extents) extent = {0, INT64_MAX};
+        for (int i = 0; i < instruction.outputs; ++i) write(outputs[i], anything);
+      }
+      if (instruction.what == Command::branch) {
+        Registers other = registers_;
+        run_range(id + 1, instruction.middle);
+        registers_.swap(other);
+        run_range(instruction.middle, instruction.end);
+        include(other);
+      }
+      if (instruction.what >= Command::loop) run_loop(id);
+      if (instruction.what >= Command::branch) id = instruction.end - 1;
+    }
+  }
+
+  void run_block(const Instruction& instruction, bool last) {
+    std::vector<Interval> facts;
+    bool reached = true;
+    for (const Port *port = procedure_.inputs(instruction), *end = port + instruction.inputs; port != end; ++port) {
+      const Possible value = read(*port);
+      reached = reached && value.is_written();
+      if (port->type.rank < 0)
+        facts.push_back(port->from == Port::From::extent ? value.extents[port->bits] : value.integer);
+      for (int axis = 0; axis < port->type.rank; ++axis) {
+        if (!port->type.dims[axis].is_constant()) facts.push_back(value.extents[axis]);
+      }
+      const bool strided =
+          port->from == Port::From::value && port->reg < procedure_.leaf_count && procedure_.leaves[port->reg].strided;
+      for (int axis = 0; strided && axis < port->type.rank; ++axis) facts.push_back(any_integer);
+    }
+    if (!reached) return;
+    const std::vector<Possible> results = add_needs(needs, *procedure_.blocks[instruction.which].code, facts.data());
+    for (int i = 0; i < instruction.outputs; ++i)
+      write(procedure_.outputs(instruction)[i], results[static_cast<std::size_t>(i)]);
+    for (std::size_t i = 0; last && i < results.size(); ++i)
+      needs.raise(needs.temporaries, needs.temporaries + larger<index_t>(results[i].bytes, 0));
+  }
+
+  /// Finds ranges that no further turn can leave, and takes the needs of one turn on those.
+  void run_loop(int id) {
+    const Needs before = needs;
+    const Registers start = registers_;
+    for (int turn = 0;; ++turn) {
+      Registers next = registers_;
+      run_turn(id);
+      registers_.swap(next);
+      if (!include(next, turn >= 2)) break;
+    }
+    // A state that was given up as endless may still be cut down by each turn.
+    run_turn(id);
+    include(start);
+    needs = before;
+    const Registers entry = registers_;
+    run_turn(id);
+    include(entry);
+  }
+
+  void run_turn(int id) {
+    const Instruction& instruction = procedure_.instructions[id];
+    const Port *inputs = procedure_.inputs(instruction), *outputs = procedure_.outputs(instruction);
+    const bool scans = instruction.what == Command::scan;
+    for (int i = 0; scans && i < instruction.which; ++i) {
+      const Possible sequence = read(inputs[i]);
+      Possible item{{}, any_integer, size_of(inputs[i].type.dtype)};
+      for (int axis = 1; axis < inputs[i].type.rank; ++axis)
+        item.bytes = capped_product(item.bytes, (item.extents[axis - 1] = sequence.extents[axis]).high);
+      write(outputs[i], sequence.is_written() ? item : sequence);
+    }
+    run_range(id + 1, instruction.middle);
+    for (int i = instruction.which; scans && i < instruction.outputs; ++i) {
+      const Possible item = read(inputs[i]);
+      Possible stack{{read(inputs[0]).extents[0]}, any_integer, 0};
+      for (int axis = 0; axis < inputs[i].type.rank; ++axis) stack.extents[axis + 1] = hull(item.extents[axis], {0, 0});
+      stack.bytes = capped_product(larger<index_t>(item.bytes, 0), stack.extents[0].high);
+      write(outputs[i], stack);
+    }
+    run_range(instruction.middle, instruction.end);
+  }
+
+  const Code& procedure_;
+  Registers registers_;
+};
+
+template <std::same_as<Procedure> Code>
+Needs needs_of(const Code& procedure, const Interval* facts) {
+  return Foresight<Code>(procedure, facts).needs;
+}
+
+/// Sets the range of each fact from one call's `facts`, and returns the needs within those ranges. An extent may be
+/// anything up to the one given. So may an integer, or it may be anything at all if the program's checks limit it.
+template <class Code>
+Needs find_limits(const Code& code, const Leaf* leaves, int leaf_count, const index_t* facts, Interval* limits) {
+  for (const Leaf* leaf = leaves; leaf != leaves + leaf_count; ++leaf) {
+    for (int i = leaf->first_fact; i < leaf->first_fact + leaf->fact_count; ++i)
+      limits[i] = leaf->bound ? Interval{facts[i], facts[i]} : intervals::hull({0, 0}, {facts[i], facts[i]});
+  }
+  Needs needs = needs_of(code, limits);
+  // An integer that is merely required to fit its type should not cost gigabytes.
+  const index_t affordable = 2 * needs.total() + (index_t{256} << 20);
+  for (const Leaf* leaf = leaves; leaf != leaves + leaf_count; ++leaf) {
+    if (leaf->bound || leaf->buffer >= 0) continue;
+    const Interval given = std::exchange(limits[leaf->first_fact], any_integer);
+    if (Needs wider = needs_of(code, limits); (wider.limited || !needs.limited) && wider.total() <= affordable) {
+      needs = std::move(wider);
+    } else {
+      limits[leaf->first_fact] = given;
+    }
+  }
+  if (!needs.limited && !needs.calls_packed)
+    fail<ValueError>("reserve: the arguments' extents do not limit the memory that this function needs");
+  return needs;
+}
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_RUNTIME_RESERVATION_HPP
+
+#ifndef WEFT_RUNTIME_STAGING_HPP
+#define WEFT_RUNTIME_STAGING_HPP
+// Brings the arguments of a call into the forms for which its session was compiled.
+
+#ifndef WEFT_RUNTIME_WEIGHTS_HPP
+#define WEFT_RUNTIME_WEIGHTS_HPP
+// The arguments that `bind` fixed, what has been computed from them, and how a call on them is run.
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+
+#ifndef WEFT_RUNTIME_COPIER_HPP
+#define WEFT_RUNTIME_COPIER_HPP
+// Gives a model its own copy of the arguments that `bind` fixed.
+
+#include <memory>
+#include <vector>
+
+#ifndef WEFT_RUNTIME_ASSIGN_HPP
+#define WEFT_RUNTIME_ASSIGN_HPP
+// `eval`, `assign`, and the assignment operators.
+
+#include <tuple>
+#include <utility>
+
+#ifndef WEFT_RUNTIME_EVALUATE_HPP
+#define WEFT_RUNTIME_EVALUATE_HPP
+// Evaluates an expression into destinations: picks the program for its leaves, and the way to run it.
+
+#ifndef WEFT_RUNTIME_PROCEDURE_HPP
+#define WEFT_RUNTIME_PROCEDURE_HPP
+// A compiled procedure: its instructions as constants, and a Program for each distinct block.
+
+#ifndef WEFT_PROCEDURE_BLOCKS_HPP
+#define WEFT_PROCEDURE_BLOCKS_HPP
+// Writes out each block as a small module of its own, keeps one of those that are alike, and connects their ports.
+//
+// Blocks are written from the last to the first, so that each knows which of its values are wanted. Blocks that differ
+// only in literals are alike: those literals become inputs.
+
+#ifndef WEFT_PROCEDURE_SEGMENTS_HPP
+#define WEFT_PROCEDURE_SEGMENTS_HPP
+// Decides which block computes each record of a flat module.
+//
+// A call joins the block of its latest operand, so a product keeps its epilogue. In a long program each product opens
+// a block. Both rules are local, so layers that are alike give blocks that are alike, and those are compiled once.
+
+#include <string_view>
+
+
+namespace weft::detail {
+
+class Segments {
+ public:
+  struct Value {
+    bool done = false;
+    bool light = false;   // it is worked out again in each block that uses it
+    bool fixed = false;   // it depends only on literals and bound inputs
+    bool bound = false;   // and on at least one of those inputs
+    bool risky = false;   // computing it ahead would run a Kernel
+    int weight = 0;       // of working out a light one
+    int after = -1;       // the last instruction that it needs
+    int member = -1;      // if a block computes it
+    int reg = -1;         // if a leaf or another instruction gives it
+    int scope = -1;       // the region that it lies in
+    bool turned = false;  // it is best kept with axis 1 last
+  };
+  struct Member {
+    int record, instruction, next;
+    int reg;       // if it leaves its block
+    bool checked;  // it stays in its block even if nothing reads it
+  };
+  struct Segment {
+    int scope, weight, first_member, last_member;
+    bool repeats;
+    bool folds;  // not if that would run a Kernel of an arm or a loop which may never be reached
+  };
+  /// Where a symbol gets its value, for the instructions between `first` and `last`.
+  struct Symbol {
+    std::uint64_t name;
+    int record, axis, first, last;
+  };
+
+  Module& unit;
+  Script& script;
+  List<Value> values;
+  List<Member> members;
+  List<Segment> segments;  // for each instruction
+  List<Symbol> symbols;
+  int scope = -1, loops = 0;
+  int floor = 0;  // no instruction before this takes more members
+
+  constexpr Segments(Module& flat, Script& target, bool cuts)
+      : unit(flat), script(target), values(flat.records.size, {}), expansions_(flat), cuts_(cuts) {}
+
+  constexpr int add(Command what, int which = 0) {
+    segments.push({scope, 0, -1, -1, loops > 0, true});
+    return script.add(what, which);
+  }
+
+  /// Record `id` is in a register once `instruction` has run.
+  constexpr void define(int id, int reg, int instruction, bool bound = false) {
+    values.items[id] = {.done = true, .fixed = bound, .bound = bound, .after = instruction, .reg = reg, .scope = scope};
+    learn_symbols(id, instruction);
+  }
+
+  constexpr void move(const Port& from, int to) {
+    const Port ports[] = {from, port_of(to, from.type)};
+    script.connect(add(Command::move), ports, 2, 1);
+  }
+
+  static constexpr bool takes(const Record& record) {
+    return record.kind <= RecordKind::call || record.kind == RecordKind::as_size;
+  }
+
+  /// For a record that it `takes`.
+  constexpr void place(int id) {
+    const Record& record = unit.records.items[id];
+    if (record.kind == RecordKind::as_size) {
+      const Port scalar = stored(unit.operand(id, 0));
+      move(scalar, script.add_register());
+      return define(id, script.owners.size - 1, script.instructions.size - 1);
+    }
+    const bool is_call = record.kind == RecordKind::call;
+    const Role role = is_call ? record.op->role : Role::view;
+    Value value = gather(id);
+    const Expansion own = is_call ? expansions_.of(id) : Expansion{};
+    value.weight += own.weight;
+    value.turned = is_call && unit.records.items[id].type.rank > 2 &&
+                   (own.convolves ? has_channels_first(*own.op) : value.turned && keeps_channels(id));
+    value.risky |= own.throws && value.fixed;
+    const bool asserts = role == Role::cast && has_new_symbol(id);
+    // What is bound goes to the block that uses it, where it can be folded into a product.
+    const bool cheap = role == Role::view || role == Role::cast || (value.bound && role != Role::kernel);
+    const int most = value.bound ? heaviest_bound : heaviest_light;
+    value.light = (cheap && !asserts && value.weight <= most) || unit.records.items[id].kind == RecordKind::range;
+    values.items[id] = value;
+    if (value.light) return;
+    pin(id, own.heavy);
+    members[values[id].member].checked = asserts;
+    if (asserts) learn_symbols(id, values[id].after);
+  }
+
+  /// Makes a record a member of one block.
+  constexpr void pin(int id, bool heavy = false) {
+    const int member = enlist(id, values.items[id], heavy);
+    values.items[id] = {.done = true,
+                        .after = members.items[member].instruction,
+                        .member = member,
+                        .scope = scope,
+                        .turned = values.items[id].turned};
+  }
+
+  /// Has a block run the checks of a call.
+  constexpr void check(int id) {
+    Value value = gather(id);
+    value.weight += expansions_.of(id).weight;
+    const int member = enlist(id, value, false);
+    members[member].checked = true;
+  }
+
+  constexpr bool is_strided(int id) const { return id < unit.leaves.size && unit.leaves[id].strided; }
+
+  /// The register of a record that is not light.
+  constexpr int register_of(int id) {
+    if (values.items[id].member < 0) return values.items[id].reg;
+    int& reg = members.items[values.items[id].member].reg;
+    if (reg < 0) reg = script.add_register();
+    return reg;
+  }
+
+  /// A record as a literal or a row-major register, for an instruction that is not a block.
+  constexpr Port stored(int id) {
+    const Record record = unit.records[id];
+    if (record.kind == RecordKind::literal || record.kind == RecordKind::size_literal)
+      return {Port::From::literal, false, -1, -1, record.bits, record.type};
+    if (!values[id].light && !is_strided(id)) return port_of(register_of(id), record.type);
+    const int member = enlist(id, values[id], false);
+    return port_of(members[member].reg = script.add_register(), record.type);
+  }
+
+  /// What a dimension is here, without a value that has it; 0 if that is not known.
+  constexpr Port extent_of(const Dim* dim) {
+    const StaticType type{DType::int64, size_rank, dim};
+    for (int leaf = 0; !dim->is_dyn() && leaf < unit.leaves.size; ++leaf) {
+      for (int axis = 0; axis < unit.records[leaf].type.rank; ++axis) {
+        if (unit.records[leaf].type.dims[axis] == *dim) return {Port::From::extent, false, leaf, -1, axis, type};
+      }
+    }
+    bool known = dim->term0 != 0;
+    const std::uint64_t names[] = {dim->name0, dim->name1, dim->name2, dim->name3};
+    for (const std::uint64_t name : names)
+      known = known && (name == 0 || find_symbol(name, script.instructions.size) >= 0);
+    if (!known) return {Port::From::literal, false, -1, -1, 0, type};
+    const int id = unit.add(RecordKind::dimension, type);
+    values.push({});
+    place(id);
+    return stored(id);
+  }
+
+  constexpr int find_symbol(std::uint64_t name, int instruction) const {
+    int at = symbols.size - 1;
+    while (at >= 0 && (symbols[at].name != name || symbols[at].first > instruction || symbols[at].last < instruction))
+      --at;
+    return at;
+  }
+
+ private:
+  static constexpr int heaviest_light = 60;
+  /// Quantizing a weight takes this much, and one that is stored instead would be packed on every call.
+  static constexpr int heaviest_bound = 160;
+
+  /// What a record takes from its operands.
+  constexpr Value gather(int id) const {
+    const Record& record = unit.records.items[id];
+    Value value{.done = true, .light = true, .fixed = true, .scope = scope};
+    for (const int *at = unit.operands.items + record.first_operand, *end = at + record.count; at != end; ++at) {
+      if (*at < 0) continue;
+      const Value& part = values.items[*at];
+      value.fixed &= part.fixed;
+      value.bound |= part.bound;
+      value.turned |= part.turned;
+      value.risky |= part.risky;
+      value.weight += part.weight;
+      if (part.after > value.after) value.after = part.after;
+    }
+    const bool names_symbol = record.kind == RecordKind::dimension && !record.type.dims[0].is_constant();
+    if (names_symbol || (record.kind == RecordKind::call && record.op->role == Role::cast)) {
+      value.fixed &= !names_symbol;
+      for (const Symbol& symbol : symbols) {
+        if (symbol.last >= script.instructions.size) value.after = larger(value.after, symbol.first);
+      }
+    }
+    value.bound &= value.fixed;
+    return value;
+  }
+
+  static constexpr bool has_channels_first(const Descriptor& op) {
+    bool first = op.role != Role::convolution;
+    for (int i = 0; i < op.attribute_count; ++i) first = first && std::string_view(op.attributes[i].name) != "nhwc";
+    return first;
+  }
+  /// A guess, which decides only speed: a view may have moved the channels unless axis 1 looks the same.
+  constexpr bool keeps_channels(int id) const {
+    const Record& record = unit.records[id];
+    const StaticType& source = unit.records[unit.operand(id, 0)].type;
+    return record.op->role != Role::view || (source.rank > 2 && source.dims[1] == record.type.dims[1]);
+  }
+
+  constexpr bool has_room(int id, int weight) const {
+    return id >= floor && script.instructions.items[id].what == Command::block && segments.items[id].scope == scope &&
+           segments.items[id].weight + weight <= heaviest_block;
+  }
+
+  constexpr int enlist(int id, const Value& value, bool heavy) {
+    const int weight = value.weight + 1, last = script.instructions.size - 1;
+    const int home = heavy && cuts_                  ? add(Command::block)
+                     : has_room(value.after, weight) ? value.after
+                     : has_room(last, weight)        ? last
+                                                     : add(Command::block);
+    const int member = members.push({id, home, -1, -1, false});
+    Segment& segment = segments.items[home];
+    segment.weight += weight;
+    segment.folds = segment.folds && (scope < 0 || !value.risky);
+    (segment.last_member < 0 ? segment.first_member : members.items[segment.last_member].next) = member;
+    return segment.last_member = member;
+  }
+
+  constexpr bool is_new_symbol(const Dim& dim) const {
+    return dim.term0 != 0 && dim.is_symbol() && find_symbol(dim.name0, script.instructions.size) < 0;
+  }
+  constexpr bool has_new_symbol(int id) const {
+    const StaticType& type = unit.records[id].type;
+    bool found = false;
+    for (int axis = 0; axis < type.rank; ++axis) found = found || is_new_symbol(type.dims[axis]);
+    return found;
+  }
+  constexpr void learn_symbols(int id, int instruction) {
+    const StaticType& type = unit.records.items[id].type;
+    for (int axis = extent_count(type.rank) - 1; axis >= 0; --axis) {
+      if (type.dims[axis].term0 != 0 && is_new_symbol(type.dims[axis]))
+        symbols.push({type.dims[axis].name0, id, axis, instruction, INT32_MAX});
+    }
+  }
+
+  Expansions expansions_;
+  bool cuts_;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_PROCEDURE_SEGMENTS_HPP
+
+
+namespace weft::detail {
+
+class Blocks {
+ public:
+  /// `targets` holds the types whose symbols the last block must know.
+  constexpr Blocks(Segments& segments, const List<int>& results, const List<StaticType>& targets)
+      : segments_(segments), unit_(segments.unit), script_(segments.script), copies_(segments.values.size, {-1, -1}) {
+    for (const Leaf& leaf : unit_.leaves) binds_ = binds_ || leaf.bound;
+    // Only blocks know of values whose channels are last, and so far only other instructions have asked for registers.
+    for (const Segments::Member& member : segments.members) {
+      if (member.reg >= 0 && segments.values.items[member.record].member >= 0)
+        segments.values.items[member.record].turned = false;
+    }
+    const int last = script_.instructions.size - 1;
+    for (current_ = last; current_ >= 0; --current_) {
+      if (script_.instructions.items[current_].what != Command::block) continue;
+      first_record_ = script_.records.size;
+      first_operand_ = script_.operands.size;
+      uses_.push({current_, wanted_.size, 0});
+      turns_ = false;
+      List<int> outputs;
+      for (int at = segments.segments.items[current_].first_member; at >= 0; at = segments.members.items[at].next) {
+        const Segments::Member member = segments.members.items[at];
+        const bool is_update = member.checked && segments.values.items[member.record].member != at;
+        if (member.reg < 0 && !member.checked) continue;
+        const int copy = is_update ? copy_record(member.record) : copy_of(member.record);
+        if (member.reg >= 0) outputs.push(add_output(turn_if_kept(member.record, copy, 0), member.reg));
+      }
+      for (int i = 0; current_ == last && i < results.size; ++i) outputs.push(copy_of(results[i]));
+      for (int i = 0; current_ == last && i < targets.size; ++i) mention(targets[i]);
+      keep(outputs, current_ == last);
+    }
+    for (const Use& use : uses_) connect(use);
+  }
+
+ private:
+  struct Copy {
+    int instruction, id;
+  };
+  /// A port, and the record of its block that it feeds; -1 for an output.
+  struct Wanted {
+    Port port;
+    int record;
+  };
+  struct Use {
+    int instruction, first_wanted, wanted_count;
+  };
+
+  constexpr int add(RecordKind kind, const StaticType& type, index_t bits, const int* ids = nullptr, int count = 0,
+                    const Descriptor* op = nullptr) {
+    const int first = script_.operands.size;
+    for (int i = 0; i < count; ++i) script_.operands.push(ids[i]);
+    return script_.records.push({kind, type, bits, first, count, op, nullptr}) - first_record_;
+  }
+  constexpr bool folds() const { return binds_ && segments_.segments.items[current_].folds; }
+  constexpr int add_input(Port port, bool strided = false) {
+    port.bound = port.bound && folds();
+    const int id = add(port.type.rank < 0 ? RecordKind::size_input : RecordKind::input, port.type,
+                       (strided ? strided_input : 0) | (port.bound ? bound_input : 0));
+    wanted_.push({port, id});
+    return id;
+  }
+  constexpr int add_output(int copy, int reg) {
+    if (script_.records[first_record_ + copy].type.rank < 0)
+      copy = add(RecordKind::number, Shaped<index_t>::static_type, 0, &copy, 1);
+    wanted_.push({port_of(reg, script_.records[first_record_ + copy].type), -1});
+    return copy;
+  }
+  /// Between blocks, a value that follows from a convolution lies in memory with its channels last.
+  constexpr int turn_if_kept(int id, int copy, index_t back) {
+    const Segments::Value& value = segments_.values.items[id];
+    if (!value.turned || value.member < 0) return copy;
+    turns_ = true;
+    return add(RecordKind::turn, unit_.records[id].type, back, &copy, 1);
+  }
+  constexpr int add_extent(int id, int axis) {
+    const StaticType& type = unit_.records[id].type;
+    return add_input({type.rank < 0 ? Port::From::value : Port::From::extent,
+                      segments_.values[id].bound,
+                      segments_.register_of(id),
+                      -1,
+                      axis,
+                      {DType::int64, size_rank, type.dims + axis}});
+  }
+
+  /// Gives the block the value of each symbol of `type` that is known before it, unless record `own` is its source.
+  constexpr void mention(const StaticType& type, int own = -1) {
+    for (int axis = extent_count(type.rank) - 1; axis >= 0; --axis) {
+      const Dim& dim = type.dims[axis];
+      if (dim.term0 == 0) continue;
+      const std::uint64_t names[] = {dim.name0, dim.name1, dim.name2, dim.name3};
+      for (const std::uint64_t name : names) {
+        const int at = name == 0 ? -1 : segments_.find_symbol(name, current_);
+        if (at < 0 || segments_.symbols[at].record == own) continue;
+        const Segments::Symbol symbol = segments_.symbols[at];
+        while (mentioned_.size <= at) mentioned_.push(-1);
+        if (mentioned_[at] == current_) continue;
+        mentioned_[at] = current_;
+        is_inside(symbol.record) ? copy_of(symbol.record) : add_extent(symbol.record, symbol.axis);
+      }
+    }
+  }
+
+  constexpr bool is_inside(int id) const {
+    const Segments::Value& value = segments_.values.items[id];
+    return value.light || (value.member >= 0 && value.after >= current_);  // later, if it was light once
+  }
+
+  constexpr int copy_of(int id) {
+    if (id < 0) return -1;
+    if (copies_.items[id].instruction == current_) return copies_.items[id].id;
+    const Record& record = unit_.records.items[id];
+    int copy = 0;
+    if (is_inside(id)) {
+      copy = copy_record(id);
+    } else {
+      copy = add_input(port_of(segments_.register_of(id), record.type, segments_.values.items[id].bound),
+                       segments_.is_strided(id));
+      // What a block computes agrees with its symbols already.
+      if (segments_.values.items[id].member < 0) mention(record.type, id);
+      copy = turn_if_kept(id, copy, 1);
+    }
+    copies_.items[id] = {current_, copy};
+    return copy;
+  }
+
+  constexpr int copy_record(int id) {
+    const Record& record = unit_.records.items[id];
+    if (record.kind == RecordKind::table)
+      return add_input({Port::From::table, binds_, -1, -1, record.bits, record.type});
+    if (record.kind == RecordKind::extent && !is_inside(unit_.operand(id, 0)))
+      return add_extent(unit_.operand(id, 0), static_cast<int>(record.bits));
+    if (record.kind == RecordKind::dimension || (record.kind == RecordKind::call && record.op->role == Role::cast))
+      mention(record.type, id);
+    turns_ = turns_ || segments_.values.items[id].turned;
+    const int first = pending_.size;
+    for (int i = 0; i < record.count; ++i) {
+      const int copy = copy_of(unit_.operands.items[record.first_operand + i]);
+      pending_.push(copy);
+    }
+    pending_.size = first;
+    const int copy = add(record.kind, record.type, record.bits, pending_.items + first, record.count, record.op);
+    if (is_literal(record)) wanted_.push({{Port::From::literal, folds(), -1, -1, record.bits, record.type}, copy});
+    return copy;
+  }
+
+  static constexpr bool is_literal(const Record& record) {
+    return record.kind == RecordKind::literal || record.kind == RecordKind::size_literal;
+  }
+
+  constexpr bool alike(const BlockSource& a, const BlockSource& b) const {
+    if (a.folds != b.folds || a.record_count != b.record_count || a.result_count != b.result_count || a.last || b.last)
+      return false;
+    const Record *left = script_.records.items + a.first_record, *right = script_.records.items + b.first_record;
+    const int count = b.first_result + b.result_count - right->first_operand;
+    for (int i = 0, from = left->first_operand, to = right->first_operand; i < count; ++i) {
+      if (from + i >= to || script_.operands.items[from + i] != script_.operands.items[to + i]) return false;
+    }
+    for (const Record* end = left + a.record_count; left != end; ++left, ++right) {
+      if (left->kind != right->kind || left->count != right->count || (left->bits != right->bits && !is_literal(*left)))
+        return false;
+      if (left->has_op() ? !same_address(left->op, right->op) : !same_type(left->type, right->type)) return false;
+    }
+    return true;
+  }
+
+  constexpr void keep(const List<int>& outputs, bool last) {
+    uses_[uses_.size - 1].wanted_count = wanted_.size - uses_[uses_.size - 1].first_wanted;
+    const Segments::Segment& segment = segments_.segments.items[current_];
+    const BlockSource block{first_record_,
+                            script_.records.size - first_record_,
+                            script_.operands.size,
+                            outputs.size,
+                            segment.weight,
+                            segment.repeats,
+                            segment.folds,
+                            turns_,
+                            last};
+    Instruction& instruction = script_.instructions.items[current_];
+    if (block.record_count == 0 && !last) {
+      instruction.what = Command::nothing;
+      return;
+    }
+    for (const int output : outputs) script_.operands.push(output);
+    while (varies_.size < script_.records.size) varies_.push(false);
+    while (instruction.which < script_.blocks.size && !alike(script_.blocks.items[instruction.which], block))
+      ++instruction.which;
+    if (instruction.which == script_.blocks.size) {
+      script_.blocks.push(block);
+      return;
+    }
+    BlockSource& known = script_.blocks.items[instruction.which];
+    known.repeats = known.repeats || block.repeats;
+    for (int i = 0; i < block.record_count; ++i) {
+      if (script_.records.items[known.first_record + i].bits != script_.records.items[first_record_ + i].bits)
+        varies_[known.first_record + i] = true;
+    }
+    script_.records.size = first_record_;
+    script_.operands.size = first_operand_;
+  }
+
+  constexpr void connect(const Use& use) {
+    Instruction& instruction = script_.instructions.items[use.instruction];
+    if (instruction.what == Command::nothing) return;
+    const int first_record = script_.blocks.items[instruction.which].first_record;
+    const Wanted *first = wanted_.items + use.first_wanted, *end = first + use.wanted_count;
+    instruction.first_port = script_.ports.size;
+    for (const Wanted* at = first; at != end; ++at) {
+      if (at->record < 0) continue;
+      if (at->port.from == Port::From::literal) {
+        if (!varies_[first_record + at->record]) continue;
+        Record& record = script_.records[first_record + at->record];
+        record.kind = record.type.rank < 0 ? RecordKind::size_input : RecordKind::input;
+        record.bits = at->port.bound ? bound_input : 0;
+      }
+      script_.ports.push(at->port);
+    }
+    instruction.inputs = script_.ports.size - instruction.first_port;
+    for (const Wanted* at = first; at != end; ++at) {
+      if (at->record < 0) script_.ports.push(at->port);
+    }
+    instruction.outputs = script_.ports.size - instruction.first_port - instruction.inputs;
+  }
+
+  Segments& segments_;
+  Module& unit_;
+  Script& script_;
+  List<Copy> copies_;    // of each record, in the block that was last to need it
+  List<int> mentioned_;  // the same for each symbol
+  List<int> pending_;    // the operands of the records that are being copied
+  List<bool> varies_;    // for each record of a block
+  List<Wanted> wanted_;
+  List<Use> uses_;
+  int current_ = 0, first_record_ = 0, first_operand_ = 0;
+  bool binds_ = false, turns_ = false;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_PROCEDURE_BLOCKS_HPP
+
+#ifndef WEFT_PROCEDURE_CONTROL_HPP
+#define WEFT_PROCEDURE_CONTROL_HPP
+// Walks a flat module and writes its instructions. The blocks among them get their ports later.
+
+#ifndef WEFT_PROCEDURE_UPDATES_HPP
+#define WEFT_PROCEDURE_UPDATES_HPP
+// Turns a call that replaces part of a tensor into an instruction, and works out whether it may do so in place.
+
+
+namespace weft::detail {
+
+class Updates {
+ public:
+  constexpr Updates(Segments& segments, const List<int>& results)
+      : segments_(segments), unit_(segments.unit), script_(segments.script), results_(results) {}
+
+  /// `owned` says whether anything but the readers in this scope could still want the old value.
+  constexpr void add(int id, bool owned) {
+    const int base = unit_.operand(id, 0);
+    const bool copied = segments_.values[base].light || segments_.is_strided(base);
+    const bool in_place = copied || (owned && clear_readers(id, base));
+    segments_.check(id);
+    const StaticType type = unit_.records[id].type;
+    const Port ports[] = {segments_.stored(base), segments_.stored(unit_.operand(id, 1)),
+                          segments_.stored(unit_.operand(id, 2)), port_of(script_.add_register(), type),
+                          port_of(script_.add_register(), type)};
+    const Descriptor& op = *unit_.records[id].op;
+    const auto along = static_cast<int>(op.attribute_count > 0 ? op.attributes[0].values[0] : 0);
+    const int update = segments_.add(Command::update, (along + type.rank) % type.rank);
+    script_.connect(update, ports, 5, 3);
+    script_.instructions[update].in_place = in_place;
+    // A leaf belongs to the caller; `mark_chain` finds those that may be written.
+    if (in_place && ports[0].reg >= unit_.leaves.size) script_.owners[ports[3].reg] = script_.owners[ports[0].reg];
+    segments_.define(id, ports[3].reg, update);
+  }
+
+  /// If result `which` is a leaf after some updates in place, lets them work in its destination, when that is the leaf.
+  constexpr void mark_chain(int which) {
+    int first = results_[which];
+    while (is_in_place(first)) first = unit_.operand(first, 0);
+    if (first >= unit_.leaves.size || segments_.is_strided(first)) return;
+    for (int id = results_[which]; id != first; id = unit_.operand(id, 0))
+      script_.instructions[segments_.values[id].after].result = which;
+  }
+
+ private:
+  constexpr bool is_in_place(int id) const {
+    const Segments::Value& value = segments_.values[id];
+    return unit_.records[id].kind == RecordKind::call && value.reg >= 0 && script_.instructions[value.after].in_place;
+  }
+
+  /// Whether record `id` is `base`, or is light and shows its elements.
+  constexpr bool shows(int id, int base) const {
+    if (id <= base || !segments_.values[id].light || unit_.records[id].kind == RecordKind::extent) return id == base;
+    for (int i = 0; i < unit_.records[id].count; ++i) {
+      if (shows(unit_.operand(id, i), base)) return true;
+    }
+    return false;
+  }
+
+  constexpr bool is_ready(int id) const {
+    const Record& record = unit_.records[id];
+    bool ready = !segments_.values[id].done && (record.kind != RecordKind::call || record.op->role != Role::update);
+    for (int i = 0; ready && i < record.count; ++i)
+      ready = unit_.operand(id, i) < 0 || segments_.values[unit_.operand(id, i)].done;
+    return ready;
+  }
+
+  /// For each record, the last one that reads its elements, itself or through views.
+  constexpr void find_last_readers() {
+    while (last_reader_.size < segments_.values.size) last_reader_.push(-1);
+    for (const int result : results_) last_reader_[result] = last_reader_.size;
+    for (int id = last_reader_.size - 1; id >= 0; --id) {
+      const Record& record = unit_.records.items[id];
+      const bool passes_on =
+          record.kind == RecordKind::number ||
+          (record.kind == RecordKind::call && (record.op->role == Role::view || record.op->role == Role::cast));
+      const int last = passes_on ? larger(id, last_reader_.items[id]) : id;
+      for (int i = 0; i < record.count && record.kind != RecordKind::extent; ++i) {
+        const int source = unit_.operands.items[record.first_operand + i];
+        if (source >= 0 && last_reader_.items[source] < last) last_reader_.items[source] = last;
+      }
+    }
+  }
+
+  /// Moves the readers of the old value ahead of update `id`, and says whether that left none behind.
+  constexpr bool clear_readers(int id, int base) {
+    if (last_reader_.size == 0) find_last_readers();
+    const int last = smaller(last_reader_[base], last_reader_.size - 1);
+    if (unit_.operand(id, 1) == base) return false;
+    for (int later = id + 1; later <= last && Segments::takes(unit_.records[later]); ++later) {
+      if (is_ready(later)) segments_.place(later);
+    }
+    bool clear = true;
+    const auto still_read = [&](int source) {
+      clear = clear && source != base;
+      if (clear && shows(source, base)) segments_.pin(source);
+    };
+    for (int later = id + 1; later <= last; ++later) {
+      if (segments_.values[later].done || unit_.records[later].kind == RecordKind::extent) continue;
+      for (int i = 0; i < unit_.records[later].count; ++i) still_read(unit_.operand(later, i));
+    }
+    for (const int result : results_) still_read(result);
+    return clear;
+  }
+
+  Segments& segments_;
+  Module& unit_;
+  Script& script_;
+  const List<int>& results_;
+  List<int> last_reader_;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_PROCEDURE_UPDATES_HPP
+
+
+namespace weft::detail {
+
+class Control {
+ public:
+  /// `dense[i]` says whether result i has a row-major destination.
+  constexpr Control(Segments& segments, const List<int>& results, const List<bool>& dense, const List<int>& seams)
+      : segments_(segments),
+        unit_(segments.unit),
+        script_(segments.script),
+        updates_(segments, results),
+        seams_(seams) {
+    for (const Leaf& leaf : unit_.leaves) segments.define(leaf.record, script_.add_register(), -1, leaf.bound);
+    skip_unused(results);
+    pass_on_leaves(results, dense);
+    walk(unit_.leaves.size, segments.values.size);
+    finish(results, dense);
+  }
+
+ private:
+  /// A part of a state that stays as it is should cost no more than one that is updated in place.
+  constexpr void pass_on_leaves(const List<int>& results, const List<bool>& dense) {
+    for (int i = 0; i < results.size; ++i) {
+      const int id = results[i];
+      const bool passes =
+          dense[i] && id < unit_.leaves.size && !segments_.is_strided(id) && unit_.records[id].type.rank > 0;
+      script_.delivered.push(port_of(passes ? script_.add_register() : -1, unit_.records[id].type));
+      if (!passes) continue;
+      segments_.move(segments_.stored(id), script_.delivered[i].reg);
+      script_.instructions[script_.instructions.size - 1].result = i;
+    }
+  }
+
+  /// Ends the procedure with a block that fits the results to their destinations.
+  constexpr void finish(const List<int>& results, const List<bool>& dense) {
+    int last = script_.instructions.size - 1;
+    if (last < 0 || script_.instructions[last].what != Command::block || segments_.segments[last].scope >= 0)
+      last = segments_.add(Command::block);
+    for (int i = 0; i < results.size; ++i) {
+      const int id = results[i];
+      const Segments::Value& value = segments_.values[id];
+      bool ready = dense[i] && !value.light && id >= unit_.leaves.size && value.after < last;
+      for (int other = 0; ready && other < i; ++other) ready = results[other] != id;
+      if (!ready) continue;
+      script_.delivered[i].reg = segments_.register_of(id);
+      updates_.mark_chain(i);
+    }
+  }
+
+  /// A packed call has effects, and so has whatever holds one. A cast may give a symbol its value.
+  constexpr void skip_unused(const List<int>& results) {
+    const List<bool> used(segments_.values.size, false);
+    for (const int result : results) used[result] = true;
+    for (int id = used.size - 1; id >= unit_.leaves.size; --id) {
+      const Record& record = unit_.records.items[id];
+      if (record.kind > RecordKind::packed && !used.items[id]) used[id] = holds_packed(id);
+      if (!used.items[id] && record.kind != RecordKind::packed &&
+          (record.kind != RecordKind::call || record.op->role != Role::cast)) {
+        segments_.values.items[id].done = record.kind != RecordKind::region;
+        continue;
+      }
+      for (const int *at = unit_.operands.items + record.first_operand, *end = at + record.count; at != end; ++at) {
+        if (*at >= 0) used.items[*at] = true;
+      }
+    }
+  }
+  constexpr bool holds_packed(int control) const {
+    for (int i = 0; i < unit_.records[control].count; ++i) {
+      const int close = unit_.operand(control, i);
+      for (auto id = static_cast<int>(unit_.records[close].bits);
+           unit_.records[close].kind == RecordKind::close && id < close; ++id) {
+        if (unit_.records[id].kind == RecordKind::packed) return true;
+      }
+    }
+    return false;
+  }
+
+  constexpr void walk(int first, int last) {
+    for (int id = first; id < last; ++id) {
+      const Record& record = unit_.records.items[id];
+      for (const int seam : seams_) {
+        if (seam == id) segments_.floor = script_.instructions.size;
+      }
+      if (segments_.values.items[id].done) continue;
+      if (record.kind == RecordKind::region) {
+        id = static_cast<int>(record.bits);
+      } else if (record.kind == RecordKind::call && record.op->role == Role::update) {
+        updates_.add(id, is_owned(unit_.operand(id, 0)));
+      } else if (Segments::takes(record)) {
+        segments_.place(id);
+      } else {
+        add_instruction(id);
+      }
+    }
+  }
+
+  /// Whether a value's memory could be given up here: not if a later turn of a loop, or another scope, may read it.
+  constexpr bool is_owned(int id) const {
+    const bool borrowed = unit_.records[id].kind == RecordKind::parameter && unit_.records[id].bits >= own_parameters_;
+    return segments_.values[id].scope == segments_.scope && !borrowed && !segments_.values[id].bound;
+  }
+
+  constexpr void add_instruction(int id) {
+    const Record record = unit_.records[id];
+    if (record.kind == RecordKind::output) {
+      const Segments::Value source = segments_.values[unit_.operand(id, 0)];
+      return segments_.define(id, source.reg + static_cast<int>(record.bits), source.after);
+    }
+
+    const int first = record.kind == RecordKind::packed   ? add_packed(id)
+                      : record.kind == RecordKind::branch ? add_branch(id)
+                      : record.kind == RecordKind::loop   ? add_loop(id)
+                                                          : add_scan(id);
+    segments_.define(id, first, script_.instructions.size - 1);
+  }
+
+  constexpr int add_registers(int count) {
+    const int first = script_.owners.size;
+    for (int i = 0; i < count; ++i) script_.add_register();
+    return first;
+  }
+
+  /// Appends operands `first` up to `last` of a record.
+  constexpr void store_operands(List<Port>& ports, int id, int first, int last) {
+    for (int i = first; i < last; ++i) ports.push(segments_.stored(unit_.operand(id, i)));
+  }
+
+  /// Writes the instructions of a region and appends its results. Its first `state_count` parameters are the registers
+  /// from `state`, and the others those from `items`. It may write over the first `own` of them.
+  constexpr void add_region(int close, List<Port>& results, int state = 0, int state_count = 0, int own = 0,
+                            int items = 0) {
+    const int open = static_cast<int>(unit_.records[close].bits), outer = segments_.scope, outer_own = own_parameters_;
+    const int floor = segments_.floor, known_symbols = segments_.symbols.size;
+    segments_.scope = open;
+    own_parameters_ = own;
+    int id = open + 1;
+    for (; unit_.records[id].kind == RecordKind::parameter; ++id) {
+      const auto at = static_cast<int>(unit_.records[id].bits);
+      segments_.define(id, at < state_count ? state + at : items + at - state_count, script_.instructions.size - 1);
+    }
+    walk(id, close);
+    store_operands(results, close, 0, unit_.records[close].count);
+    for (int i = known_symbols; i < segments_.symbols.size; ++i)
+      segments_.symbols[i].last = smaller(segments_.symbols[i].last, script_.instructions.size - 1);
+    segments_.scope = outer;
+    segments_.floor = floor;
+    own_parameters_ = outer_own;
+  }
+
+  constexpr int add_packed(int id) {
+    const Record record = unit_.records[id];
+    List<Port> ports;
+    store_operands(ports, id, 0, record.count);
+    const int first = add_registers(record.op->operand_count);
+    for (int reg = first; reg < script_.owners.size; ++reg) ports.push(port_of(reg, no_type));
+    const int call = segments_.add(Command::packed, static_cast<int>(record.bits) - 1);
+    script_.connect(call, ports.items, ports.size, record.count);
+    script_.instructions[call].packed = record.op->packed;
+    script_.instructions[call].origin = record.origin;
+    return first;
+  }
+
+  constexpr int add_branch(int id) {
+    const Port condition = segments_.stored(unit_.operand(id, 0));
+    const int first = add_registers(unit_.records[unit_.operand(id, 1)].count), branch = segments_.add(Command::branch);
+    script_.connect(branch, &condition, 1, 1);
+    for (int arm = 1; arm <= 2; ++arm) {
+      List<Port> results;
+      add_region(unit_.operand(id, arm), results);
+      for (int i = 0; i < results.size; ++i) segments_.move(results[i], first + i);
+      (arm == 1 ? script_.instructions[branch].middle : script_.instructions[branch].end) = script_.instructions.size;
+    }
+    return first;
+  }
+
+  /// Copies operands `first` onwards of a loop into its state.
+  constexpr void start_state(int id, int first, int state, int count) {
+    List<Port> initial;
+    store_operands(initial, id, first, first + count);
+    for (int i = 0; i < count; ++i) segments_.move(initial[i], state + i);
+  }
+  /// All parts of the state change at once, so one that comes from another goes through a third register.
+  constexpr void advance_state(const List<Port>& next, int state, int count) {
+    for (int i = 0; i < count; ++i) {
+      const int from = next[i].reg < 0 ? -1 : script_.owners[next[i].reg] - state;
+      if (from < 0 || from >= i) continue;
+      const int spare = script_.add_register();
+      segments_.move(next[i], spare);
+      next[i].reg = spare;
+    }
+    for (int i = 0; i < count; ++i) segments_.move(next[i], state + i);
+  }
+
+  constexpr int add_loop(int id) {
+    const int count = unit_.records[id].count - 2, state = add_registers(count);
+    start_state(id, 2, state, count);
+    const int loop = segments_.add(Command::loop);
+    ++segments_.loops;
+    List<Port> condition, next;
+    add_region(unit_.operand(id, 0), condition, state, count);
+    script_.connect(loop, condition.items, 1, 1);
+    script_.instructions[loop].middle = script_.instructions.size;
+    add_region(unit_.operand(id, 1), next, state, count, count);
+    advance_state(next, state, count);
+    script_.instructions[loop].end = script_.instructions.size;
+    --segments_.loops;
+    return state;
+  }
+
+  constexpr int add_scan(int id) {
+    const int close = unit_.operand(id, 0), count = static_cast<int>(unit_.records[id].bits);
+    const int sequences = unit_.records[id].count - 1 - count, stacks = unit_.records[close].count - count;
+    const int state = add_registers(count + stacks), items = add_registers(sequences);
+    start_state(id, 1, state, count);
+    List<Port> ports, next, extents;
+    store_operands(ports, id, 1 + count, 1 + count + sequences);
+    for (int i = 0; i < stacks; ++i) {
+      const StaticType type = unit_.records[unit_.operand(close, count + i)].type;
+      for (int axis = 0; axis < type.rank; ++axis) {
+        if (!type.dims[axis].is_constant()) extents.push(segments_.extent_of(type.dims + axis));
+      }
+    }
+    const int scan = segments_.add(Command::scan, sequences);
+    ++segments_.loops;
+    add_region(close, next, state, count, count, items);
+    script_.instructions[scan].middle = script_.instructions.size;
+    for (int i = 0; i < stacks; ++i) ports.push(next[count + i]);
+    for (const Port& extent : extents) ports.push(extent);
+    for (int i = 0; i < sequences; ++i) ports.push(port_of(items + i, ports[i].type));
+    for (int i = 0; i < stacks; ++i) ports.push(port_of(state + count + i, next[count + i].type));
+    script_.connect(scan, ports.items, ports.size, sequences + stacks + extents.size);
+    advance_state(next, state, count);
+    script_.instructions[scan].end = script_.instructions.size;
+    --segments_.loops;
+    return state;
+  }
+
+  Segments& segments_;
+  Module& unit_;
+  Script& script_;
+  Updates updates_;
+  const List<int>& seams_;
+  int own_parameters_ = 0;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_PROCEDURE_CONTROL_HPP
+
+#ifndef WEFT_PROCEDURE_SLOTS_HPP
+#define WEFT_PROCEDURE_SLOTS_HPP
+// Gives each register that is written a slot of memory. A slot is used again once its last reader has run.
+
+
+namespace weft::detail {
+
+constexpr void assign_slots(Script& script) {
+  struct Life {
+    int first, last, slot;
+  };
+  const int count = script.instructions.size;
+  const List<Life> lives(script.owners.size, {-1, -1, -1});
+  const auto life_of = [&](const Port& port) -> Life& { return lives.items[script.owners.items[port.reg]]; };
+
+  // A value from before a loop is read again on each turn, so it lives until the outermost such loop ends.
+  List<int> loops;
+  for (int id = 0; id < count; ++id) {
+    const Instruction& instruction = script.instructions.items[id];
+    while (loops.size > 0 && script.instructions[loops[loops.size - 1]].end <= id) --loops.size;
+    const bool repeats = instruction.what >= Command::loop;
+    if (repeats) loops.push(id);
+    // A packed call swaps its slots' memory, and what an update replaced is kept until the end.
+    const bool lasts = instruction.what == Command::packed || instruction.result >= 0;
+    const Port* ports = script.ports.items + instruction.first_port;
+    for (int i = 0; i < instruction.inputs + instruction.outputs; ++i) {
+      if (ports[i].from != Port::From::value) continue;
+      Life& life = life_of(ports[i]);
+      const bool written = i >= instruction.inputs;
+      if (written && life.first < 0) life.first = id;
+      life.last = larger(life.last, written && lasts ? count : repeats ? instruction.end : id);
+      for (const int loop : loops) {
+        if (life.first < loop) life.last = larger(life.last, script.instructions[loop].end);
+      }
+    }
+  }
+  for (const Port& port : script.delivered) {
+    if (port.reg >= 0) life_of(port).last = count;
+  }
+
+  List<int> busy_until;
+  for (int id = 0; id < count; ++id) {
+    const Instruction& instruction = script.instructions.items[id];
+    Port* outputs = script.ports.items + instruction.first_port + instruction.inputs;
+    const int first = instruction.what == Command::scan ? instruction.which : 0;  // items point into their sequences
+    const int last = instruction.what == Command::update && instruction.result < 0 ? 1 : instruction.outputs;
+    for (int i = first; i < last; ++i) {
+      Life& life = life_of(outputs[i]);
+      if (life.slot < 0) {
+        life.slot = instruction.what == Command::packed ? busy_until.size : 0;
+        while (life.slot < busy_until.size && busy_until.items[life.slot] >= id) ++life.slot;
+        (life.slot == busy_until.size ? busy_until[busy_until.push(0)] : busy_until.items[life.slot]) = life.last;
+      }
+      outputs[i].slot = life.slot;
+    }
+  }
+  for (Port& port : script.delivered) port.slot = port.reg < 0 ? -1 : life_of(port).slot;
+  script.slot_count = busy_until.size;
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_PROCEDURE_SLOTS_HPP
+
+#ifndef WEFT_RUNTIME_DIRECT_HPP
+#define WEFT_RUNTIME_DIRECT_HPP
+// The direct way to run a small program: sizes, checks and stages as straight-line code at the call site, where the
+// C++ compiler folds whatever is constant. It declines anything unusual, errors included.
+
+#include <utility>
 
 
 namespace weft::detail::inline WEFT_ISA {
@@ -22092,7 +29784,10 @@ class Direct {
                                  cursor<stage.first_access + 1, max_loops, 2, 1>(locals),
                                  cursor<stage.first_access + 2, max_loops, 0, 1>(locals)};
       using T = element_for<stage.dtype>;
-      if constexpr (stage.packed) {
+      if constexpr (is_byte(stage.weights)) {
+        multiply_with_scratch<byte_routine<element_for<stage.data>, element_for<stage.weights>, stage.packed>>(
+            extent<Id, 0>(), extent<Id, 1>(), extent<Id, 2>(), matrices);
+      } else if constexpr (stage.packed) {
         multiply_packed_once<T, stage.extents[1], stage.extents[2]>(extent<Id, 0>(), extent<Id, 1>(), extent<Id, 2>(),
                                                                     matrices);
       } else {
@@ -22136,356 +29831,16 @@ class Direct {
 // Runs a procedure's instructions. Destinations are written last, except by updates in place, which are taken back if
 // anything after them fails.
 
-#ifndef WEFT_RUNTIME_FRAME_HPP
-#define WEFT_RUNTIME_FRAME_HPP
-// A procedure at run time: its tables, its registers, and how a block's ports become the inputs of its Plan.
-
-#include <vector>
-
-#ifndef WEFT_RUNTIME_GENERAL_HPP
-#define WEFT_RUNTIME_GENERAL_HPP
-// The general way to run a program: from its tables, with tiles and threads, whatever its operands' layout.
-// A destination is not touched until every check has passed and all memory is allocated.
-
 
 namespace weft::detail::inline WEFT_ISA {
 
-/// A compiled program, without its type.
-struct Executable {
-  const Plan& plan;
-  const StageRoutines* routines;
-};
-
-/// Is told of the work as it is done, for `explain` and `profile`.
-class Watcher {
- public:
-  int instruction = 0, block = 0;  // of a procedure
-
-  virtual void start() = 0;
-  virtual void ran(const Plan& plan, const index_t* sizes, int kernel) = 0;
-  /// For a step that is not a kernel of a Plan.
-  virtual void did(const char* what) = 0;
-
- protected:
-  ~Watcher() = default;
-};
-
-class Evaluation {
- public:
-  /// `sizes`, `buffers` and `results` are room for as many as the plan has.
-  Evaluation(const Executable& code, index_t* facts, Destination* destinations, index_t* sizes, std::byte** buffers,
-             Delivery* results)
-      : plan_(code.plan),
-        run_{code.plan, code.routines, sizes, buffers},
-        facts_(facts),
-        sizes_(sizes),
-        buffers_(buffers),
-        destinations_(destinations),
-        results_(results) {}
-
-  WEFT_NOINLINE void run(std::byte* const* inputs, Watcher* watcher = nullptr) {
-    compute_sizes(plan_, facts_, sizes_);
-    if (plan_.kernel_count == 0) return;
-    bool detour = false;
-    for (int i = 0; i < plan_.output_count; ++i) {
-      measure(i);
-      detour = detour || destinations_[i].strides != nullptr;
-    }
-    for (int i = 0; i < plan_.buffer_count; ++i) {
-      const Buffer& buffer = plan_.buffers[i];
-      if (buffer.place == Place::input) buffers_[i] = inputs[buffer.where];
-      if (buffer.place == Place::output) buffers_[i] = destinations_[buffer.where].data;
-    }
-    detour = detour || may_fail_after_writing() || Overlap(run_).is_harmful();
-    const index_t temporary_bytes = detour ? plan_temporaries() : 0;
-
-    KernelRun first(run_, plan_.kernels[0]);
-    index_t kernel_bytes = first.bytes_needed();
-    for (int i = 1; i < plan_.kernel_count; ++i)
-      kernel_bytes = larger(kernel_bytes, KernelRun(run_, plan_.kernels[i]).bytes_needed());
-    const index_t workspace_bytes = run_(plan_.workspace_bytes);
-    const Scratch scratch(workspace_bytes + kernel_bytes + temporary_bytes);
-    Carver temporaries{scratch.data(), workspace_bytes + kernel_bytes};
-    for (int i = 0; i < plan_.buffer_count; ++i) {
-      const Buffer& buffer = plan_.buffers[i];
-      if (buffer.place == Place::output && detour)
-        buffers_[i] = temporaries.take<std::byte>(results_[buffer.where].bytes);
-      if (buffer.place == Place::table)
-        buffers_[i] = reinterpret_cast<std::byte*>(const_cast<unsigned char*>(plan_.table)) + buffer.where;
-      if (buffer.place == Place::workspace) buffers_[i] = scratch.data() + run_(buffer.where);
-      if (buffer.place == Place::tile) buffers_[i] = nullptr;
-    }
-
-    for (int i = 0; i < plan_.kernel_count; ++i) {
-      if (watcher != nullptr) watcher->start();
-      i == 0 ? first.run(scratch.data() + workspace_bytes)
-             : KernelRun(run_, plan_.kernels[i]).run(scratch.data() + workspace_bytes);
-      if (watcher != nullptr) watcher->ran(plan_, sizes_, i);
-    }
-    for (int i = 0; i < plan_.output_count; ++i)
-      results_[i].commit(destinations_[i], buffers_[plan_.outputs[i].buffer]);
-  }
-
- private:
-  void measure(int i) {
-    const ResultPlan& output = plan_.outputs[i];
-    Delivery& result = results_[i];
-    for (int axis = 0; axis < output.rank; ++axis) result.extents[axis] = run_(output.extents[axis]);
-    if (result.measure(destinations_[i], output.rank, plan_.buffers[output.buffer].element_bytes))
-      result.make_room(destinations_[i], allocate(result.bytes));
-  }
-
-  bool may_fail_after_writing() const {
-    bool written = false;
-    for (int id = 0; id < plan_.stage_count; ++id) {
-      const Stage& stage = plan_.stages[id];
-      if (written && stage.kind == StageKind::opaque) return true;  // only a hand-written kernel can throw
-      for (int i = stage.first_access; i < stage.first_access + stage.access_count; ++i) {
-        const int buffer = plan_.accesses[i].buffer;
-        // New memory reaches its Tensor only at the end.
-        written = written || (buffer >= 0 && plan_.buffers[buffer].place == Place::output &&
-                              !results_[plan_.buffers[buffer].where].grown);
-      }
-    }
-    return false;
-  }
-
-  /// Has the results written in row-major order, and returns the room that this takes.
-  WEFT_NOINLINE index_t plan_temporaries() {
-    index_t bytes = 0;
-    for (int i = 0; i < plan_.output_count; ++i) {
-      Delivery& result = results_[i];
-      bytes += whole_lines(result.bytes);
-      index_t dense = 1;
-      for (int axis = result.rank - 1; axis >= 0 && destinations_[i].first_stride >= 0; dense *= result.extents[axis--])
-        result.strides[axis] = std::exchange(facts_[destinations_[i].first_stride + axis], dense);
-    }
-    compute_sizes(plan_, facts_, sizes_);
-    return bytes;
-  }
-
-  const Plan& plan_;
-  const Run run_;
-  index_t *facts_, *sizes_;
-  std::byte** buffers_;
-  Destination* destinations_;
-  Delivery* results_;
-};
-
-template <class Compiled, int Id, int Form>
-constexpr const void* routine_of() {
-  constexpr Stage stage = Compiled::tables.stages[Id];
-  if constexpr (stage.packed) {
-    return &packed_routine<element_for<stage.dtype>>;
-  } else if constexpr (stage.kind == StageKind::contract) {
-    return &product_routine<element_for<stage.dtype>>;
-  } else if constexpr (stage.kind == StageKind::opaque) {
-    return nullptr;
-  } else {
-    return &CompiledStage<Compiled, Id, smaller(Form, stage.forms - 1)>::Block::routine;
-  }
-}
-
-template <class Compiled, class = std::make_integer_sequence<int, Compiled::tables.stage_count>>
-struct Routines;
-template <class Compiled, int... Id>
-struct Routines<Compiled, std::integer_sequence<int, Id...>> {
-  static constexpr StageRoutines all[] = {{{routine_of<Compiled, Id, 0>(), routine_of<Compiled, Id, 1>()}}..., {}};
-};
-
-template <class Compiled>
-inline constexpr Executable executable{Compiled::plan, Routines<Compiled>::all};
-
-}  // namespace weft::detail::inline WEFT_ISA
-#endif  // WEFT_RUNTIME_GENERAL_HPP
-
-
-namespace weft::detail::inline WEFT_ISA {
-
-struct CompiledBlock {
-  const Executable* code;
-  const Executable* ahead;  // computes its last `folded_count` inputs from those that are bound
-  bool (*run_directly)(std::byte* const* buffers, const index_t* facts, const Destination* destinations);
-  int input_count, fact_count, folded_count;
-};
-
-struct Procedure {
-  const Instruction* instructions;
-  const Port* ports;
-  const Leaf* leaves;
-  const Port* arguments;  // for each leaf
-  const Port* delivered;
-  const CompiledBlock* blocks;
-  const unsigned char* table;
-  int instruction_count, leaf_count, result_count, block_count, register_count, slot_count;
-  int fact_count;  // of the leaves; those of the destinations follow
-
-  const Port* inputs(const Instruction& instruction) const { return ports + instruction.first_port; }
-  const Port* outputs(const Instruction& instruction) const { return inputs(instruction) + instruction.inputs; }
-};
-
-/// What a Model has computed ahead for one program.
-struct Folded {
-  std::vector<Storage> tensors;
-  std::vector<int> first;  // of a procedure: where each instruction's tensors start
-
-  /// Runs `code` and appends its results. If its checks fail they stay empty: the program that reads them has those
-  /// checks too, and may lie in an arm that is never taken.
-  void compute(const Executable& code, std::byte* const* inputs, index_t* facts) {
-    const auto count = static_cast<std::size_t>(code.plan.output_count), before = tensors.size();
-    tensors.resize(before + count);
-    std::vector<Destination> destinations(count);
-    for (std::size_t i = 0; i < count; ++i) destinations[i] = {nullptr, &tensors[before + i], -1, nullptr, nullptr};
-    std::vector<index_t> sizes(static_cast<std::size_t>(code.plan.size_count));
-    std::vector<std::byte*> buffers(static_cast<std::size_t>(code.plan.buffer_count));
-    std::vector<Delivery> results(count);
-    if (run_sizes(code.plan, facts, sizes.data()) >= 0) return;
-    Evaluation(code, facts, destinations.data(), sizes.data(), buffers.data(), results.data()).run(inputs);
-  }
-};
-
-/// A size is held as an int64 scalar.
-constexpr int rank_of(const Port& port) { return larger(port.type.rank, 0); }
-
-class Frame {
- public:
-  WEFT_NOINLINE explicit Frame(const Procedure& procedure) : procedure_(procedure) {
-    Carver measuring;
-    carve(measuring);
-    memory_ = allocate(measuring.used);
-    Carver carver{memory_.get()};
-    carve(carver);
-  }
-
-  /// Runs each block's part that depends only on bound leaves. Blocks that are alike and read the same share it.
-  WEFT_NOINLINE Folded fold(std::byte* const* buffers, index_t* facts) {
-    for (int i = 0; i < procedure_.register_count; ++i) registers_[i] = {};
-    load(buffers, facts);
-    Folded folded;
-    for (int id = 0; id < procedure_.instruction_count; ++id) {
-      const Instruction& instruction = procedure_.instructions[id];
-      folded.first.push_back(static_cast<int>(folded.tensors.size()));
-      if (instruction.what != Command::block || procedure_.blocks[instruction.which].folded_count == 0) continue;
-      int twin = 0;
-      while (twin < id && !folds_alike(procedure_.instructions[twin], instruction)) ++twin;
-      folded.first.back() = folded.first[static_cast<std::size_t>(twin)];
-      if (twin < id) continue;
-      gather(instruction);
-      folded.compute(*procedure_.blocks[instruction.which].ahead, inputs_, facts_);
-    }
-    return folded;
-  }
-
- protected:
-  /// Points the first registers at the caller's leaves.
-  void load(std::byte* const* buffers, index_t* facts) {
-    for (int i = 0; i < procedure_.leaf_count; ++i) {
-      const Leaf& leaf = procedure_.leaves[i];
-      const StaticType& type = procedure_.arguments[i].type;
-      index_t* fact = facts + leaf.first_fact;
-      Register& reg = registers_[i];
-      reg.data = leaf.buffer < 0 ? reinterpret_cast<std::byte*>(fact) : buffers[leaf.buffer];
-      for (int axis = 0; axis < type.rank; ++axis)
-        reg.extents[axis] = type.dims[axis].is_constant() ? type.dims[axis].constant : *fact++;
-      reg.strides = leaf.strided ? fact : nullptr;
-    }
-  }
-
-  std::byte* data_of(const Port& port) const {
-    if (port.from == Port::From::value) return registers_[port.reg].data;
-    const void* constant =
-        port.from == Port::From::table ? procedure_.table + port.bits : static_cast<const void*>(&port.bits);
-    return static_cast<std::byte*>(const_cast<void*>(constant));
-  }
-  index_t integer_of(const Port& port) const {
-    if (port.from == Port::From::extent) return registers_[port.reg].extents[port.bits];
-    index_t value = 0;
-    if (const std::byte* data = data_of(port); data != nullptr) std::memcpy(&value, data, sizeof(value));
-    return value;
-  }
-
-  struct Gathered {
-    int inputs, facts;
-  };
-  /// Fills `inputs_` and `facts_` for a block.
-  Gathered gather(const Instruction& instruction) {
-    Gathered count{0, 0};
-    for (const Port *port = procedure_.inputs(instruction), *end = port + instruction.inputs; port != end; ++port) {
-      if (port->type.rank < 0) {
-        facts_[count.facts++] = integer_of(*port);
-        continue;
-      }
-      inputs_[count.inputs++] = data_of(*port);
-      if (port->from != Port::From::value) continue;
-      const Register& reg = registers_[port->reg];
-      for (int axis = 0; axis < port->type.rank; ++axis) {
-        if (!port->type.dims[axis].is_constant()) facts_[count.facts++] = reg.extents[axis];
-      }
-      for (int axis = 0; reg.strides != nullptr && axis < port->type.rank; ++axis)
-        facts_[count.facts++] = reg.strides[axis];
-    }
-    return count;
-  }
-
-  const Procedure& procedure_;
-  Register *registers_ = nullptr, *arguments_ = nullptr;
-  // Room for any one block.
-  std::byte **inputs_ = nullptr, **buffers_ = nullptr;
-  index_t *facts_ = nullptr, *sizes_ = nullptr;
-  Destination* destinations_ = nullptr;
-  int most_outputs_ = 0;
-
- private:
-  void carve(Carver& carver) {
-    int inputs = 0, facts = 0, sizes = 0, buffers = 0, arguments = 0;
-    for (const CompiledBlock* block = procedure_.blocks; block != procedure_.blocks + procedure_.block_count; ++block) {
-      inputs = larger(inputs, block->input_count);
-      facts = larger(facts, block->fact_count);
-      sizes = larger(sizes, block->code->plan.size_count);
-      buffers = larger(buffers, block->code->plan.buffer_count);
-      most_outputs_ = larger(most_outputs_, block->code->plan.output_count);
-    }
-    for (int id = 0; id < procedure_.instruction_count; ++id) {
-      if (procedure_.instructions[id].what == Command::packed)
-        arguments = larger(arguments, procedure_.instructions[id].inputs);
-    }
-    registers_ = carver.take<Register>(procedure_.register_count + 1);
-    arguments_ = carver.take<Register>(arguments);
-    inputs_ = carver.take<std::byte*>(inputs);
-    buffers_ = carver.take<std::byte*>(buffers);
-    facts_ = carver.take<index_t>(facts);
-    sizes_ = carver.take<index_t>(sizes);
-    destinations_ = carver.take<Destination>(most_outputs_);
-  }
-
-  bool folds_alike(const Instruction& a, const Instruction& b) const {
-    bool same = a.what == Command::block && a.which == b.which;
-    for (int i = 0; same && i < a.inputs; ++i) {
-      const Port &left = procedure_.inputs(a)[i], &right = procedure_.inputs(b)[i];
-      if (!left.bound || (left.from == right.from && left.reg == right.reg && left.bits == right.bits)) continue;
-      same = left.from == Port::From::value && right.from == Port::From::value && data_of(left) == data_of(right) &&
-             registers_[left.reg].strides == nullptr;
-      for (int axis = 0; same && axis < left.type.rank; ++axis)
-        same = registers_[left.reg].extents[axis] == registers_[right.reg].extents[axis];
-    }
-    return same;
-  }
-
-  Memory memory_;
-};
-
-}  // namespace weft::detail::inline WEFT_ISA
-#endif  // WEFT_RUNTIME_FRAME_HPP
-
-
-namespace weft::detail::inline WEFT_ISA {
-
-class Machine : public Frame {
+template <Deferred = Deferred{}>
+class BasicMachine : public Frame {
  public:
   std::vector<Storage> slots;
   bool keeps_slots = false;  // if not, a destination that must grow takes a slot's memory
 
-  WEFT_NOINLINE explicit Machine(const Procedure& procedure)
+  WEFT_NOINLINE explicit BasicMachine(const Procedure& procedure)
       : Frame(procedure),
         slots(static_cast<std::size_t>(procedure.slot_count)),
         results_(static_cast<std::size_t>(most_outputs_ + procedure.result_count)) {}
@@ -22773,6 +30128,7 @@ class Machine : public Frame {
   const Folded* folded_ = nullptr;
   Watcher* watcher_ = nullptr;
 };
+using Machine = BasicMachine<>;
 
 }  // namespace weft::detail::inline WEFT_ISA
 #endif  // WEFT_RUNTIME_MACHINE_HPP
@@ -22867,8 +30223,8 @@ struct Scripted;
 
 template <class Work, bool Merged, int... Capacity>
 inline constexpr ScriptTables<Capacity...> script_at = [] {
-  Task task{Work::trace_into, Work::goal, Work::targets,           Work::target_count,
-            Merged,           nullptr,    Work::outline.has_bound, nullptr};
+  Task task{Work::trace_into, Work::goal, Work::targets, Work::target_count, Merged, nullptr, Work::outline.has_bound,
+            nullptr,          false,      nullptr};
   if constexpr (Merged) task.known = Scripted<Work, false>::tables.stands_for.items;
   const Partition done(task, Work::outline.is_long());
   const Script& script = done.script;
@@ -22943,7 +30299,7 @@ struct BlockJob {
   }();
   static constexpr const TargetType* targets = fitted.items;
   static constexpr Outline outline = [] {
-    Outline own{block.weight, block.record_count, 0, false, false, false};
+    Outline own{block.weight, block.record_count, 0, false, false, block.turns, false};
     for (int id = block.first_record; id < block.first_record + block.record_count; ++id) {
       const Record& record = tables.records.items[id];
       own.has_bound |= record.kind <= RecordKind::size_input && (record.bits & bound_input) != 0;
@@ -23522,453 +30878,6 @@ WEFT_COMPOUND_ASSIGNMENT(>>=, ShiftRight);
 }  // namespace weft
 #endif  // WEFT_RUNTIME_ASSIGN_HPP
 
-#ifndef WEFT_RUNTIME_BOUNDS_HPP
-#define WEFT_RUNTIME_BOUNDS_HPP
-// Bounds a program's sizes over a range of inputs. Running the size program on the largest input is not enough: a
-// shorter row gives a taller tile, and a smaller start a longer slice.
-
-#include <cmath>
-#include <concepts>
-
-#ifndef WEFT_RUNTIME_INTERVAL_HPP
-#define WEFT_RUNTIME_INTERVAL_HPP
-// Ranges of integers, and what each operation of a size program does to them.
-
-#include <cstdint>
-
-
-namespace weft::detail {
-namespace intervals {  // so that its operators hide none of weft's
-
-/// The integers from `low` to `high`, both included. INT64_MIN and INT64_MAX stand for no bound, and arithmetic
-/// saturates to them.
-struct Interval {
-  index_t low, high;
-};
-
-inline constexpr Interval any_integer{INT64_MIN, INT64_MAX}, no_integer{INT64_MAX, INT64_MIN};
-
-inline namespace WEFT_ISA {
-
-constexpr bool is_empty(Interval a) { return a.low > a.high; }
-constexpr bool contains(Interval a, index_t value) { return a.low <= value && value <= a.high; }
-constexpr bool is_unbounded(index_t bound) { return bound == INT64_MIN || bound == INT64_MAX; }
-
-/// Keeps INT64_MAX out of `low` and INT64_MIN out of `high`, where they would be taken for infinities.
-constexpr Interval between(index_t low, index_t high) {
-  return {smaller(low, INT64_MAX - 1), larger(high, INT64_MIN + 1)};
-}
-constexpr Interval common(Interval a, Interval b) { return {larger(a.low, b.low), smaller(a.high, b.high)}; }
-constexpr Interval hull(Interval a, Interval b) {
-  return is_empty(a) ? b : is_empty(b) ? a : Interval{smaller(a.low, b.low), larger(a.high, b.high)};
-}
-/// Drops `value` if it is at an end.
-constexpr Interval without(Interval a, index_t value) {
-  if (is_unbounded(value)) return a;
-  return {a.low + (a.low == value ? 1 : 0), a.high - (a.high == value ? 1 : 0)};
-}
-
-/// `a op b` for two bounds. A sum's must be of the same side.
-inline index_t combine_bounds(SizeOp op, index_t a, index_t b) {
-  bool beyond = is_unbounded(a) || (op != SizeOp::divide && is_unbounded(b));
-  const index_t exact = compute_size(op, a, b, beyond);
-  if (!beyond || (op == SizeOp::multiply && (a == 0 || b == 0))) return exact;
-  if (op == SizeOp::add) return (is_unbounded(b) ? b : a) < 0 ? INT64_MIN : INT64_MAX;
-  return (a < 0) != (b < 0) ? INT64_MIN : INT64_MAX;
-}
-
-inline Interval over_corners(SizeOp op, Interval a, Interval b) {
-  if (is_empty(a) || is_empty(b)) return no_integer;
-  const index_t corners[] = {combine_bounds(op, a.low, b.low), combine_bounds(op, a.low, b.high),
-                             combine_bounds(op, a.high, b.low), combine_bounds(op, a.high, b.high)};
-  Interval result = no_integer;
-  for (const index_t corner : corners) result = hull(result, between(corner, corner));
-  return result;
-}
-
-inline Interval operator+(Interval a, Interval b) {
-  return between(combine_bounds(SizeOp::add, a.low, b.low), combine_bounds(SizeOp::add, a.high, b.high));
-}
-inline Interval operator*(Interval a, Interval b) { return over_corners(SizeOp::multiply, a, b); }
-inline Interval operator-(Interval a) { return a * Interval{-1, -1}; }
-inline Interval operator-(Interval a, Interval b) { return a + -b; }
-/// Rounds down, and leaves out a divisor of 0.
-inline Interval operator/(Interval a, Interval b) {
-  return hull(over_corners(SizeOp::divide, a, common(b, {INT64_MIN, -1})),
-              over_corners(SizeOp::divide, a, common(b, {1, INT64_MAX})));
-}
-
-/// Holds every value that `compute_size` gives, without overflow, on members of `a` and `b`.
-inline Interval result_range(SizeOp op, Interval a, Interval b) {
-  if (is_empty(a) || is_empty(b)) return no_integer;
-  switch (op) {
-    case SizeOp::add: return a + b;
-    case SizeOp::subtract: return a - b;
-    case SizeOp::multiply: return a * b;
-    case SizeOp::divide:
-      if (a.low == INT64_MIN && contains(b, -1)) return any_integer;  // that quotient wraps
-      return hull(a / b, contains(b, 0) ? Interval{0, 0} : no_integer);
-    case SizeOp::minimum: return {smaller(a.low, b.low), smaller(a.high, b.high)};
-    case SizeOp::maximum: return {larger(a.low, b.low), larger(a.high, b.high)};
-    case SizeOp::equal: return {a.low == b.high && a.high == b.low ? 1 : 0, is_empty(common(a, b)) ? 0 : 1};
-    case SizeOp::less: return {a.high < b.low ? 1 : 0, a.low < b.high ? 1 : 0};
-    default: return hull(without(a, 1), contains(a, 1) ? b : no_integer);
-  }
-}
-
-/// Holds every value of one operand, the left one if `left`, that gives a member of `result` with a member of `other`.
-inline Interval operand_range(SizeOp op, bool left, Interval result, Interval other) {
-  const Interval one{1, 1}, upward{0, INT64_MAX};
-  switch (op) {
-    case SizeOp::add: return result - other;
-    case SizeOp::subtract: return left ? result + other : other - result;
-    case SizeOp::multiply:
-      if (contains(result, 0) && contains(other, 0)) return any_integer;
-      return common(result / other, -(-result / other));  // the quotient is exact, so it may be rounded either way
-    case SizeOp::divide:
-      return left && other.low > 0 ? hull(result * other, (result + one) * other - one) : any_integer;
-    case SizeOp::minimum: return other.low > result.high ? result : result + upward;
-    case SizeOp::maximum: return other.high < result.low ? result : result - upward;
-    case SizeOp::equal: return result.low == 1 ? other : any_integer;
-    case SizeOp::less:
-      if (result.low == 1) return left ? other - upward - one : other + upward + one;
-      return result.high == 1 ? any_integer : left ? other + upward : other - upward;
-    default: return left ? hull(result, one) : other.low == 1 && other.high == 1 ? result : any_integer;
-  }
-}
-
-}  // namespace WEFT_ISA
-}  // namespace intervals
-
-using intervals::any_integer, intervals::Interval, intervals::no_integer;
-
-}  // namespace weft::detail
-#endif  // WEFT_RUNTIME_INTERVAL_HPP
-
-
-namespace weft::detail::inline WEFT_ISA {
-
-/// An interval for each entry of a size program. As a template it costs nothing to build unless it is used.
-template <std::same_as<Plan> SizeProgram>
-struct SizeBox {
-  const SizeProgram& plan;
-  Interval* sizes;
-
-  Interval operator[](Ref ref) const { return is_fixed(ref) ? intervals::between(ref, ref) : sizes[entry_of(ref)]; }
-
-  /// Drops values that no run which passes its checks can have. Returns false if an entry has none left.
-  bool contract() const {
-    bool changed = true;
-    const auto keep = [&](Ref ref, Interval allowed) {
-      const Interval before = (*this)[ref], after = common(before, allowed);
-      if (!is_fixed(ref)) sizes[entry_of(ref)] = after;
-      changed = changed || after.low != before.low || after.high != before.high;
-      return !is_empty(after);
-    };
-    for (int round = 0; round < most_rounds && changed; ++round) {
-      changed = false;
-      for (int id = 0; id < plan.size_count; ++id) {
-        if (is_computed(ref_to(id)) && !keep(ref_to(id), forward(ref_to(id)))) return false;
-      }
-      for (int i = 0; i < plan.check_count; ++i) {
-        if (!keep(plan.checks[i].condition, without((*this)[plan.checks[i].condition], 0))) return false;
-      }
-      for (int id = plan.size_count - 1; id >= 0; --id) {
-        const SizeStep& step = plan.sizes[id];
-        if (!is_computed(ref_to(id))) continue;
-        if (!keep(step.a, backward(step, true, sizes[id])) || !keep(step.b, backward(step, false, sizes[id])))
-          return false;
-      }
-    }
-    return true;
-  }
-
-  bool is_computed(Ref ref) const { return !is_fixed(ref) && step_of(ref).op > SizeOp::alias; }
-
- private:
-  static constexpr int most_rounds = 6;
-
-  const SizeStep& step_of(Ref ref) const { return plan.sizes[entry_of(ref)]; }
-  bool is_flag(Ref ref) const {
-    return is_computed(ref) && (step_of(ref).op == SizeOp::equal || step_of(ref).op == SizeOp::less);
-  }
-
-  Interval backward(const SizeStep& step, bool left, Interval result) const {
-    const Interval other = (*this)[left ? step.b : step.a];
-    const Interval own = common((*this)[left ? step.a : step.b], operand_range(step.op, left, result, other));
-    if (step.op == SizeOp::equal && result.high == 0 && other.low == other.high) return without(own, other.low);
-    return step.op == SizeOp::multiply && !contains(result, 0) ? without(own, 0) : own;
-  }
-
-  /// A sum with a term `flag * value` is a choice, which is bounded one case at a time.
-  Interval forward(Ref ref) const {
-    const SizeStep& step = step_of(ref);
-    Interval result = result_range(step.op, (*this)[step.a], (*this)[step.b]);
-    for (int side = 0; side < 2 && step.op == SizeOp::add; ++side) {
-      Ref flag = side == 0 ? step.a : step.b;
-      if (is_computed(flag) && step_of(flag).op == SizeOp::multiply)
-        flag = is_flag(step_of(flag).a) ? step_of(flag).a : step_of(flag).b;
-      if (is_flag(flag)) result = common(result, hull(supposing(flag, 0, ref, 3), supposing(flag, 1, ref, 3)));
-    }
-    return result;
-  }
-
-  /// The range of `ref` in the runs where `flag` is `value`, looking `depth` steps back.
-  Interval supposing(Ref flag, index_t value, Ref ref, int depth) const {
-    const SizeStep& test = step_of(flag);
-    if (ref == flag) return common((*this)[ref], {value, value});
-    if (!is_fixed(ref) && (ref == test.a || ref == test.b)) return backward(test, ref == test.a, {value, value});
-    if (depth == 0 || !is_computed(ref)) return (*this)[ref];
-    const SizeStep& step = step_of(ref);
-    return common((*this)[ref], result_range(step.op, supposing(flag, value, step.a, depth - 1),
-                                             supposing(flag, value, step.b, depth - 1)));
-  }
-};
-
-/// Branch and bound. Intervals forget that `12288 / row * row` is small, but not by much when `row` varies little, so
-/// the box of inputs in which a size may be largest is cut in two, until that size is nearly reached.
-template <std::same_as<Plan> SizeProgram>
-class SizeSearch {
- public:
-  explicit SizeSearch(const SizeProgram& plan)
-      : plan_(plan),
-        capacity_(larger(32, smaller(1024, (1 << 18) / (plan.size_count + 1)))),
-        memory_(allocate(index_t{capacity_} * plan.size_count * index_t{sizeof(Interval)})),
-        marks_(allocate(2 * index_t{plan.size_count})) {}
-
-  bool run(const Interval* facts, Interval* sizes) {
-    for (int id = 0; id < plan_.size_count; ++id) {
-      const SizeStep& step = plan_.sizes[id];
-      const Interval given = step.op == SizeOp::fact      ? facts[step.a]
-                             : step.op == SizeOp::literal ? Interval{step.a, step.a}
-                                                          : any_integer;
-      if (is_empty(given)) return false;
-      box(0).sizes[id] = intervals::between(given.low, given.high);
-      is_goal()[id] = false;
-    }
-    count_ = box(0).contract() ? 1 : 0;
-    // Tiles need most of the cuts, so they start alone.
-    for (int i = 0; i < plan_.kernel_count; ++i) mark(&plan_.kernels[i].tile_bytes, 1);
-    const int spent = refine(capacity_ * 3 / 4);
-    mark_other_goals();
-    refine(capacity_ - 1 - spent);
-    for (int id = 0; id < plan_.size_count; ++id) {
-      sizes[id] = no_integer;
-      for (int i = 0; i < count_; ++i) sizes[id] = hull(sizes[id], box(i).sizes[id]);
-    }
-    return count_ > 0;
-  }
-
- private:
-  SizeBox<SizeProgram> box(int i) const {
-    return {plan_, reinterpret_cast<Interval*>(memory_.get()) + index_t{i} * plan_.size_count};
-  }
-  bool* is_goal() const { return reinterpret_cast<bool*>(marks_.get()); }
-
-  void mark(const Ref* goals, int count) const {
-    for (int i = 0; i < count; ++i) {
-      if (!is_fixed(goals[i])) is_goal()[entry_of(goals[i])] = true;
-    }
-  }
-  /// The other sizes from which amounts of memory follow.
-  void mark_other_goals() const {
-    mark(&plan_.workspace_bytes, 1);
-    for (int i = 0; i < plan_.stage_count; ++i) mark(plan_.stages[i].extents, plan_.stages[i].loops);
-    for (int i = 0; i < plan_.output_count; ++i) mark(plan_.outputs[i].extents, plan_.outputs[i].rank);
-    for (int i = 0; i < plan_.buffer_count; ++i)
-      mark(&plan_.buffers[i].high, plan_.buffers[i].place == Place::output ? 1 : 0);
-  }
-
-  /// Cuts for each goal in turn, at most `most` times in all, and returns how often it did.
-  int refine(int most) {
-    int cuts = 0;
-    for (int before = -1; cuts != before;) {
-      before = cuts;
-      for (int id = 0; id < plan_.size_count && cuts < most && count_ > 0; ++id) {
-        is_goal()[id] = is_goal()[id] && cut_for(id);
-        cuts += is_goal()[id] ? 1 : 0;
-      }
-    }
-    return cuts;
-  }
-
-  /// Cuts the box that has the highest bound on entry `goal`. Returns false if that would gain little.
-  bool cut_for(int goal) {
-    int top = 0;
-    index_t reached = 0;
-    for (int i = 0; i < count_; ++i) {
-      if (box(i).sizes[goal].high > box(top).sizes[goal].high) top = i;
-      reached = larger(reached, box(i).sizes[goal].low);
-    }
-    const index_t high = box(top).sizes[goal].high;
-    const int source = high <= reached || high - reached <= reached / 2 ? -1 : widest_source(goal, box(top));
-    if (source < 0) return false;
-    const int added = count_++;
-    copy(top, added);
-    box(top).sizes[source].high = middle(box(top).sizes[source]);
-    box(added).sizes[source].low = box(top).sizes[source].high + 1;
-    for (const int half : {added, top}) {
-      box(half).sizes[source] = intervals::between(box(half).sizes[source].low, box(half).sizes[source].high);
-      if (!box(half).contract()) copy(--count_, half);
-    }
-    return true;
-  }
-
-  void copy(int from, int to) const {
-    for (int id = 0; id < plan_.size_count; ++id) box(to).sizes[id] = box(from).sizes[id];
-  }
-
-  /// Of the facts and divisors that `goal` is computed from, the one that varies by the largest factor; -1 if none
-  /// varies. Divisors go first, from the last, until they are within a factor of 2: many facts may lie behind one.
-  int widest_source(int goal, SizeBox<SizeProgram> within) const {
-    bool* needed = is_goal() + plan_.size_count;
-    for (int id = 0; id <= goal; ++id) needed[id] = id == goal;
-    int widest = -1;
-    double most = 0;
-    const auto consider = [&](int id, bool is_divisor) {
-      const auto low = static_cast<double>(within.sizes[id].low), high = static_cast<double>(within.sizes[id].high);
-      const double spread = (high - low) / (low >= 0 ? low + 0.5 : high < 0 ? -high : 1);
-      const double merit = !is_divisor ? spread : spread > 0.6 ? (id + 1) * 0x1p80 : 0;
-      if (merit > most) most = merit, widest = id;
-    };
-    for (int id = goal; id >= 0; --id) {
-      const SizeStep& step = plan_.sizes[id];
-      if (needed[id] && step.op == SizeOp::fact) consider(id, false);
-      if (!needed[id] || !within.is_computed(ref_to(id))) continue;
-      if (!is_fixed(step.a)) needed[entry_of(step.a)] = true;
-      if (!is_fixed(step.b)) needed[entry_of(step.b)] = true;
-      if (!is_fixed(step.b) && step.op == SizeOp::divide) consider(entry_of(step.b), true);
-    }
-    return widest;
-  }
-
-  /// The last value of the lower half: -1 if the signs differ, and otherwise the geometric mean.
-  static index_t middle(Interval range) {
-    if (range.low < 0 && range.high >= 0) return -1;
-    const double mean = std::sqrt((static_cast<double>(range.low) + 0.5) * (static_cast<double>(range.high) + 0.5));
-    const auto size = static_cast<index_t>(smaller(mean, 0x1p62));
-    return larger(range.low, smaller(range.low < 0 ? -size : size, range.high - 1));
-  }
-
-  const SizeProgram& plan_;
-  int capacity_, count_ = 0;  // of the boxes, which together hold every run
-  Memory memory_, marks_;
-};
-
-/// Fills `sizes` with an interval for each entry of the size program, which holds its value in every run whose facts
-/// lie in `facts` and whose checks pass. Returns false if it finds that there is no such run.
-template <std::same_as<Plan> SizeProgram>
-bool bound_sizes(const SizeProgram& plan, const Interval* facts, Interval* sizes) {
-  return SizeSearch<SizeProgram>(plan).run(facts, sizes);
-}
-
-/// The interval of a constant or an entry, given what `bound_sizes` filled.
-constexpr Interval bounds_of(Ref ref, const Interval* sizes) {
-  return is_fixed(ref) ? Interval{ref, ref} : sizes[entry_of(ref)];
-}
-
-}  // namespace weft::detail::inline WEFT_ISA
-#endif  // WEFT_RUNTIME_BOUNDS_HPP
-
-#ifndef WEFT_RUNTIME_EXPLAIN_HPP
-#define WEFT_RUNTIME_EXPLAIN_HPP
-// Looking inside: how many kernels an expression takes, what each one does, and how long it takes.
-
-#include <chrono>
-#include <string>
-#include <vector>
-
-#ifndef WEFT_RUNTIME_DESCRIPTION_HPP
-#define WEFT_RUNTIME_DESCRIPTION_HPP
-// Puts one kernel of a Plan into words.
-
-#include <cstring>
-#include <string>
-#include <utility>
-
-
-namespace weft::detail::inline WEFT_ISA {
-
-class Description {
- public:
-  std::string text;
-
-  /// All that follows the kernel's number.
-  Description(const Plan& plan, const Step* steps, const index_t* sizes, const KernelPlan& kernel)
-      : plan_(plan), steps_(steps), sizes_(sizes) {
-    if (kernel.validates) {
-      add(Message() << "check: the indices of " << plan.stages[kernel.first_stage].op << '\n');
-    } else {
-      add_kernel(kernel);
-    }
-  }
-
- private:
-  void add(const Message& message) { text += message.chars; }
-  void add_sizes(const char* before, const Ref* refs, int count) {
-    Message message;
-    add((message << before).list(count, [&](int i) { message << value_of(refs[i], sizes_); }));
-  }
-
-  void add_kernel(const KernelPlan& kernel) {
-    if (kernel.tile_axes > 0) {
-      add_sizes(": tiles of ", kernel.blocks, kernel.tile_axes);
-      add_sizes(" over ", kernel.extents, kernel.tile_axes);
-      add(Message() << ", " << value_of(kernel.tile_bytes, sizes_) << " bytes kept in cache");
-    }
-    text += '\n';
-    for (int id = kernel.first_stage; id < kernel.first_stage + kernel.stage_count; ++id)
-      add_stage(plan_.stages[id], value_of(kernel.form, sizes_));
-    if (kernel.stop[0] != '\0') add(Message() << "  fusion stops: " << kernel.stop << '\n');
-  }
-
-  void add_stage(const Stage& stage, index_t form) {
-    text += stage.hoisted ? "  once: " : "  ";
-    const Step* first = steps_ + stage.first_step;
-    const auto named = [](const Step& step) {
-      return step.action == Action::map || step.action == Action::fma || step.action == Action::reduce;
-    };
-    const char* joint = "";
-    for (const Step* step = first; step != first + stage.step_count; ++step) {
-      bool fresh = named(*step);
-      for (const Step* earlier = first; fresh && earlier != step; ++earlier)
-        fresh = !named(*earlier) || std::strcmp(earlier->op, step->op) != 0;
-      if (fresh) (text += std::exchange(joint, ", ")) += step->op;
-    }
-    if (joint[0] == '\0') text += stage.op;
-    if (stage.kind == StageKind::opaque) return add(Message() << ": a hand-written kernel\n");
-    add_sizes(stage.kind == StageKind::contract ? ": matrix product " : ": loops ", stage.extents, stage.parallel);
-    if (stage.parallel < stage.loops)
-      add_sizes(" reducing ", stage.extents + stage.parallel, stage.loops - stage.parallel);
-    if (stage.packed) text += ", on packed weights";
-    if (stage.kind == StageKind::loops)
-      add(Message() << ", vectors along the " << value_of(stage.extents[stage.lane[form]], sizes_));
-    text += '\n';
-  }
-
-  const Plan& plan_;
-  const Step* steps_;
-  const index_t* sizes_;
-};
-
-}  // namespace weft::detail::inline WEFT_ISA
-#endif  // WEFT_RUNTIME_DESCRIPTION_HPP
-
-#ifndef WEFT_RUNTIME_WEIGHTS_HPP
-#define WEFT_RUNTIME_WEIGHTS_HPP
-// The arguments that `bind` fixed, what has been computed from them, and how a call on them is run.
-
-#include <atomic>
-#include <memory>
-#include <mutex>
-
-#ifndef WEFT_RUNTIME_COPIER_HPP
-#define WEFT_RUNTIME_COPIER_HPP
-// Gives a model its own copy of the arguments that `bind` fixed.
-
-#include <memory>
-#include <vector>
-
 
 namespace weft::detail::inline WEFT_ISA {
 
@@ -24318,491 +31227,6 @@ class Weights {
 
 }  // namespace weft::detail::inline WEFT_ISA
 #endif  // WEFT_RUNTIME_WEIGHTS_HPP
-
-
-namespace weft {
-
-/// What `profile` gives: a table as text, and its rows.
-struct Profile : std::string {
-  struct Row {
-    std::string what;
-    index_t calls;
-    double seconds;  // of all its calls in one evaluation
-  };
-  std::vector<Row> rows;
-};
-
-namespace detail::inline WEFT_ISA {
-
-constexpr int count_kernels(const Plan& plan) {
-  int count = 0;
-  for (int i = 0; i < plan.kernel_count; ++i) count += plan.kernels[i].validates ? 0 : 1;
-  return count;
-}
-constexpr int count_kernels(const Procedure& procedure) {
-  int count = 0;
-  for (int id = 0; id < procedure.instruction_count; ++id) {
-    const Instruction& instruction = procedure.instructions[id];
-    if (instruction.what == Command::block) count += count_kernels(procedure.blocks[instruction.which].code->plan);
-    if (instruction.what == Command::update || instruction.what == Command::packed) ++count;
-  }
-  return count;
-}
-template <class Compiled>
-constexpr int count_kernels() {
-  if constexpr (IsProcedure<Compiled>) {
-    return count_kernels(Compiled::procedure);
-  } else {
-    return count_kernels(Compiled::plan);
-  }
-}
-
-template <class Compiled>
-inline constexpr auto steps_of = trimmed<Compiled::tables.step_count>(Compiled::tables.steps);
-
-/// Describes each kernel when it first runs, and times it.
-template <class Clock>
-class Journal final : public Watcher {
- public:
-  struct Entry {
-    int instruction, kernel;
-    bool counts;  // as a kernel, and not as a check
-    Profile::Row row;
-  };
-  std::vector<Entry> entries;
-  index_t workspace_bytes = 0;
-
-  /// `steps` has those of each block.
-  explicit Journal(const Step* const* steps) : steps_(steps) {}
-
-  void start() override { started_ = Clock::now(); }
-  void ran(const Plan& plan, const index_t* sizes, int kernel) override {
-    Entry& entry = stop(kernel);
-    workspace_bytes = larger(workspace_bytes, value_of(plan.workspace_bytes, sizes));
-    entry.counts = !plan.kernels[kernel].validates;
-    if (entry.row.what.empty()) entry.row.what = Description(plan, steps_[block], sizes, plan.kernels[kernel]).text;
-  }
-  void did(const char* what) override { (stop(0).row.what = ": ").append(what) += '\n'; }
-
-  std::string text(bool with_times) const {
-    Message head;
-    std::string all;
-    int number = 0;
-    for (const Entry& entry : entries) {
-      Message line;
-      if (with_times) {
-        const auto nanoseconds = static_cast<index_t>(entry.row.seconds * 1e9);
-        line << nanoseconds / 1000 << '.' << nanoseconds / 100 % 10 << nanoseconds / 10 % 10 << " us";
-        (entry.row.calls == 1 ? line : line << " in " << entry.row.calls << " calls") << ": ";
-      }
-      all.append((entry.counts ? line << "kernel " << ++number : line).chars).append(entry.row.what);
-    }
-    return (head << number << (number == 1 ? " kernel, " : " kernels, ") << workspace_bytes << " bytes of workspace\n")
-               .chars +
-           all;
-  }
-
- private:
-  Entry& stop(int kernel) {
-    const std::chrono::duration<double> taken = Clock::now() - started_;
-    auto at = entries.size();
-    while (at > 0 && (entries[at - 1].instruction != instruction || entries[at - 1].kernel != kernel)) --at;
-    Entry& entry = at > 0 ? entries[at - 1] : entries.emplace_back(Entry{instruction, kernel, true, {{}, 0, 0}});
-    ++entry.row.calls;
-    entry.row.seconds += taken.count();
-    return entry;
-  }
-
-  const Step* const* steps_;
-  typename Clock::time_point started_;
-};
-
-template <class Compiled, int... Block>
-auto steps_of_blocks(std::integer_sequence<int, Block...>) {
-  return std::array<const Step*, sizeof...(Block)>{steps_of<typename Compiled::template Part<Block>>.items...};
-}
-
-/// With `Runs`, or if it is a procedure, evaluates `source` into new memory.
-template <class Compiled, bool Runs, class Source>
-auto journal_of(const Source& source, const Folded& folded) {
-  using Kept = Journal<std::conditional_t<true, std::chrono::steady_clock, Source>>;
-  Storage results[Compiled::tables.output_count + 1];
-  [[maybe_unused]] const auto run = [&](Machine* machine, auto* watcher) {
-    Destination destinations[Compiled::tables.output_count + 1];
-    for (int i = 0; i < Compiled::tables.output_count; ++i)
-      destinations[i] = {results[i].memory.get(), results + i, -1, nullptr, nullptr};
-    InputsOf<Compiled> inputs;
-    read_with_folded<Compiled>(inputs, source, folded, destinations);
-    watcher->entries.clear();
-    run_erased<Compiled>(inputs, &folded, machine, watcher);
-  };
-  if constexpr (IsProcedure<Compiled>) {
-    static const auto steps = steps_of_blocks<Compiled>(Upto<Compiled::procedure.block_count>{});
-    Kept journal(steps.data());
-    Machine machine(Compiled::procedure);
-    machine.keeps_slots = true;
-    for (int turn = Runs ? 0 : 1; turn < 2; ++turn) run(&machine, &journal);
-    for (const Storage& slot : machine.slots) journal.workspace_bytes += whole_lines(slot.capacity);
-    return journal;
-  } else {
-    static constexpr const Step* steps = steps_of<Compiled>.items;
-    Kept journal(&steps);
-    if constexpr (Runs) {
-      for (int turn = 0; turn < 2; ++turn) run(nullptr, &journal);
-    } else {
-      const Measured<Compiled> measured(source);
-      for (int i = 0; i < Compiled::plan.kernel_count; ++i) journal.ran(Compiled::plan, measured.sizes, i);
-    }
-    return journal;
-  }
-}
-
-template <class Expression>
-struct CompiledFor {
-  using type = CompiledAs<OwnWork<SourceOf<Expression>>, true>;
-};
-template <class Result, class Runner, class... Kept>
-struct CompiledFor<Pending<Result, Runner, Kept...>> {
-  using type = CompiledAs<OwnWork<typename Runner::template CallOn<Kept...>>, false>;
-};
-
-template <bool Runs, class Expression>
-auto journal_of(const Expression& expression) {
-  if constexpr (IsPending<Expression>) {
-    const auto use = [](const auto& source, const Folded& folded) {
-      return journal_of<typename CompiledFor<Expression>::type, Runs>(source, folded);
-    };
-    return boost::hana::unpack(expression.kept,
-                               [&](const auto&... kept) { return expression.runner->with_call(use, kept...); });
-  } else {
-    using Work = OwnWork<SourceOf<Expression>>;
-    const auto& source = source_of(expression);
-    if constexpr (CompiledAs<Work, true>::tables.may_share) {
-      if (shares_leaves<CompiledAs<Work, true>>(source))
-        return journal_of<CompiledAs<Work, true, true>, Runs>(source, {});
-    }
-    return journal_of<CompiledAs<Work, true>, Runs>(source, {});
-  }
-}
-
-}  // namespace detail::inline WEFT_ISA
-
-inline namespace WEFT_ISA {
-
-/// The number of kernels that evaluating an expression of this type takes; fewer may run if parts of it turn out to
-/// be the same value. Those of both arms of a branch count, and those in a loop once. Checking indices is not counted.
-template <class Expression>
-inline constexpr int kernel_count =
-    detail::count_kernels<typename detail::CompiledFor<std::remove_cvref_t<Expression>>::type>();
-
-/// Describes how an expression would be evaluated now: its kernels, what each fuses, why fusion stops, and the
-/// workspace between them. A long program, or one whose course depends on data, is run to find out.
-template <class Expression>
-  requires detail::Evaluable<Expression> || detail::SeveralResults<Expression>
-std::string explain(const Expression& expression) {
-  return detail::journal_of<false>(expression).text(false);
-}
-
-/// Evaluates an expression twice, and gives the time of each kernel in the second run.
-template <class Expression>
-  requires detail::Evaluable<Expression> || detail::SeveralResults<Expression>
-Profile profile(const Expression& expression) {
-  const auto journal = detail::journal_of<true>(expression);
-  Profile result{journal.text(true), {}};
-  for (const auto& entry : journal.entries) result.rows.push_back(entry.row);
-  return result;
-}
-
-}  // namespace WEFT_ISA
-}  // namespace weft
-#endif  // WEFT_RUNTIME_EXPLAIN_HPP
-
-#ifndef WEFT_RUNTIME_MODEL_HPP
-#define WEFT_RUNTIME_MODEL_HPP
-// `bind` and `reserve`.
-
-#include <memory>
-
-#ifndef WEFT_RUNTIME_SESSION_HPP
-#define WEFT_RUNTIME_SESSION_HPP
-// Sessions, with their own type or with only a signature.
-
-#include <memory>
-
-#ifndef WEFT_RUNTIME_WORKSPACE_HPP
-#define WEFT_RUNTIME_WORKSPACE_HPP
-// What a session owns: all the memory that its calls can need, and the limits within which that holds.
-
-#include <array>
-#include <memory>
-#include <vector>
-
-#ifndef WEFT_RUNTIME_RESERVATION_HPP
-#define WEFT_RUNTIME_RESERVATION_HPP
-// The most memory that a program can need while its inputs stay within given ranges.
-
-#include <vector>
-
-
-namespace weft::detail::inline WEFT_ISA {
-
-struct Needs {
-  /// More than this is taken to be without limit.
-  static constexpr index_t endless = index_t{1} << 46;
-
-  index_t scratch = 0;      // of kernels, and between them
-  index_t temporaries = 0;  // for results that overlap an input or are strided
-  std::vector<index_t> slots;
-  bool limited = true;
-  bool calls_packed = false;
-
-  /// Raises `need` to `bytes`, unless that is endless.
-  void raise(index_t& need, index_t bytes) {
-    limited = limited && bytes < endless;
-    if (bytes < endless) need = larger(need, whole_lines(bytes));
-  }
-  index_t total() const {
-    index_t sum = scratch + temporaries;
-    for (const index_t bytes : slots) sum += bytes;
-    return sum;
-  }
-};
-
-/// What a register may hold. One that no run writes holds nothing.
-struct Possible {
-  Interval extents[max_rank];
-  Interval integer = any_integer;
-  index_t bytes = -1;
-
-  bool is_written() const { return bytes >= 0; }
-  /// Makes room for `other`, and says whether that changed anything. `widens` gives up the bounds that move.
-  bool include(const Possible& other, int rank, bool widens) {
-    if (!other.is_written()) return false;
-    if (!is_written()) return *this = other, true;
-    bool changed = other.bytes > bytes;
-    if (changed) bytes = widens ? Needs::endless : other.bytes;
-    for (int axis = 0; axis < rank; ++axis) {
-      const Interval both = hull(extents[axis], other.extents[axis]);
-      const bool lower = both.low<extents[axis].low, higher = both.high> extents[axis].high;
-      extents[axis] = {lower ? 0 : both.low, higher && widens ? INT64_MAX : both.high};
-      changed = changed || lower || higher;
-    }
-    integer = hull(integer, other.integer);
-    return changed;
-  }
-};
-
-inline index_t capped_product(index_t a, index_t b) {
-  return smaller((Interval{0, a} * Interval{0, b}).high, Needs::endless);
-}
-
-/// Adds one Plan's needs, and says what its results may be; nothing if no run passes its checks.
-template <std::same_as<Executable> Code>
-std::vector<Possible> add_needs(Needs& needs, const Code& code, const Interval* facts) {
-  const auto& plan = code.plan;
-  std::vector<Interval> bounds(static_cast<std::size_t>(plan.size_count) + 1);
-  std::vector<Possible> results(static_cast<std::size_t>(plan.output_count));
-  if (!bound_sizes(plan, facts, bounds.data())) return results;
-  std::vector<index_t> sizes(bounds.size());
-  for (std::size_t i = 0; i < sizes.size(); ++i) sizes[i] = smaller(bounds[i].high, Needs::endless);
-  const Run run{plan, code.routines, sizes.data(), nullptr};
-  index_t kernel_bytes = 0;
-  for (int i = 0; i < plan.kernel_count; ++i)
-    kernel_bytes = larger(kernel_bytes, KernelRun::most_bytes_needed(run, plan.kernels[i]));
-  needs.raise(needs.scratch, run(plan.workspace_bytes) + kernel_bytes);
-  for (int i = 0; i < plan.output_count; ++i) {
-    const ResultPlan& output = plan.outputs[i];
-    Possible& result = results[static_cast<std::size_t>(i)];
-    for (int axis = 0; axis < max_rank; ++axis)
-      result.extents[axis] =
-          axis < output.rank ? common(bounds_of(output.extents[axis], bounds.data()), {0, INT64_MAX}) : Interval{};
-    result.bytes = capped_product(run(plan.buffers[output.buffer].high), plan.buffers[output.buffer].element_bytes);
-  }
-  return results;
-}
-
-template <std::same_as<Executable> Code>
-Needs needs_of(const Code& code, const Interval* facts) {
-  Needs needs;
-  for (const Possible& result : add_needs(needs, code, facts))
-    needs.raise(needs.temporaries, needs.temporaries + larger<index_t>(result.bytes, 0));
-  return needs;
-}
-
-/// Runs a procedure on ranges instead of tensors.
-template <std::same_as<Procedure> Code>
-class Foresight {
- public:
-  Needs needs;
-
-  Foresight(const Code& procedure, const Interval* facts)
-      : procedure_(procedure), registers_(static_cast<std::size_t>(procedure.register_count)) {
-    needs.slots.resize(static_cast<std::size_t>(procedure.slot_count));
-    for (int i = 0; i < procedure.leaf_count; ++i) {
-      const StaticType& type = procedure.arguments[i].type;
-      const Interval* fact = facts + procedure.leaves[i].first_fact;
-      Possible leaf{{}, type.rank < 0 ? *fact : any_integer, size_of(type.dtype)};
-      for (int axis = 0; axis < type.rank; ++axis) {
-        const Dim& dim = type.dims[axis];
-        leaf.extents[axis] = dim.is_constant() ? Interval{dim.constant, dim.constant} : *fact++;
-        leaf.bytes = capped_product(leaf.bytes, leaf.extents[axis].high);
-      }
-      registers_[static_cast<std::size_t>(i)] = leaf;
-    }
-    run_range(0, procedure.instruction_count);
-  }
-
- private:
-  using Registers = std::vector<Possible>;
-
-  Possible read(const Port& port) const {
-    if (port.reg >= 0) return registers_[static_cast<std::size_t>(port.reg)];
-    return {{}, port.type.rank < 0 ? Interval{port.bits, port.bits} : any_integer, size_of(port.type.dtype)};
-  }
-  void write(const Port& port, const Possible& value) {
-    registers_[static_cast<std::size_t>(port.reg)] = value;
-    if (port.slot >= 0) needs.raise(needs.slots[static_cast<std::size_t>(port.slot)], value.bytes);
-  }
-  bool include(const Registers& others, bool widens = false) {
-    bool changed = false;
-    for (std::size_t i = 0; i < others.size(); ++i)
-      changed = registers_[i].include(others[i], max_rank, widens) || changed;
-    return changed;
-  }
-
-  void run_range(int first, int last) {
-    for (int id = first; id < last; ++id) {
-      const Instruction& instruction = procedure_.instructions[id];
-      const Port *inputs = procedure_.inputs(instruction), *outputs = procedure_.outputs(instruction);
-      if (instruction.what == Command::block) run_block(instruction, id + 1 == procedure_.instruction_count);
-      if (instruction.what == Command::move || instruction.what == Command::update) {
-        Possible copy = read(inputs[0]);
-        copy.integer = any_integer;
-        write(outputs[0], copy);
-      }
-      if (instruction.what == Command::update) write(outputs[1], read(inputs[1]));
-      if (instruction.what == Command::packed) {
-        needs.calls_packed = true;
-        Possible anything{{}, any_integer, Needs::endless};
-        for (Interval& extent : anything.extents) extent = {0, INT64_MAX};
-        for (int i = 0; i < instruction.outputs; ++i) write(outputs[i], anything);
-      }
-      if (instruction.what == Command::branch) {
-        Registers other = registers_;
-        run_range(id + 1, instruction.middle);
-        registers_.swap(other);
-        run_range(instruction.middle, instruction.end);
-        include(other);
-      }
-      if (instruction.what >= Command::loop) run_loop(id);
-      if (instruction.what >= Command::branch) id = instruction.end - 1;
-    }
-  }
-
-  void run_block(const Instruction& instruction, bool last) {
-    std::vector<Interval> facts;
-    bool reached = true;
-    for (const Port *port = procedure_.inputs(instruction), *end = port + instruction.inputs; port != end; ++port) {
-      const Possible value = read(*port);
-      reached = reached && value.is_written();
-      if (port->type.rank < 0)
-        facts.push_back(port->from == Port::From::extent ? value.extents[port->bits] : value.integer);
-      for (int axis = 0; axis < port->type.rank; ++axis) {
-        if (!port->type.dims[axis].is_constant()) facts.push_back(value.extents[axis]);
-      }
-      const bool strided =
-          port->from == Port::From::value && port->reg < procedure_.leaf_count && procedure_.leaves[port->reg].strided;
-      for (int axis = 0; strided && axis < port->type.rank; ++axis) facts.push_back(any_integer);
-    }
-    if (!reached) return;
-    const std::vector<Possible> results = add_needs(needs, *procedure_.blocks[instruction.which].code, facts.data());
-    for (int i = 0; i < instruction.outputs; ++i)
-      write(procedure_.outputs(instruction)[i], results[static_cast<std::size_t>(i)]);
-    for (std::size_t i = 0; last && i < results.size(); ++i)
-      needs.raise(needs.temporaries, needs.temporaries + larger<index_t>(results[i].bytes, 0));
-  }
-
-  /// Finds ranges that no further turn can leave, and takes the needs of one turn on those.
-  void run_loop(int id) {
-    const Needs before = needs;
-    const Registers start = registers_;
-    for (int turn = 0;; ++turn) {
-      Registers next = registers_;
-      run_turn(id);
-      registers_.swap(next);
-      if (!include(next, turn >= 2)) break;
-    }
-    // A state that was given up as endless may still be cut down by each turn.
-    run_turn(id);
-    include(start);
-    needs = before;
-    const Registers entry = registers_;
-    run_turn(id);
-    include(entry);
-  }
-
-  void run_turn(int id) {
-    const Instruction& instruction = procedure_.instructions[id];
-    const Port *inputs = procedure_.inputs(instruction), *outputs = procedure_.outputs(instruction);
-    const bool scans = instruction.what == Command::scan;
-    for (int i = 0; scans && i < instruction.which; ++i) {
-      const Possible sequence = read(inputs[i]);
-      Possible item{{}, any_integer, size_of(inputs[i].type.dtype)};
-      for (int axis = 1; axis < inputs[i].type.rank; ++axis)
-        item.bytes = capped_product(item.bytes, (item.extents[axis - 1] = sequence.extents[axis]).high);
-      write(outputs[i], sequence.is_written() ? item : sequence);
-    }
-    run_range(id + 1, instruction.middle);
-    for (int i = instruction.which; scans && i < instruction.outputs; ++i) {
-      const Possible item = read(inputs[i]);
-      Possible stack{{read(inputs[0]).extents[0]}, any_integer, 0};
-      for (int axis = 0; axis < inputs[i].type.rank; ++axis) stack.extents[axis + 1] = hull(item.extents[axis], {0, 0});
-      stack.bytes = capped_product(larger<index_t>(item.bytes, 0), stack.extents[0].high);
-      write(outputs[i], stack);
-    }
-    run_range(instruction.middle, instruction.end);
-  }
-
-  const Code& procedure_;
-  Registers registers_;
-};
-
-template <std::same_as<Procedure> Code>
-Needs needs_of(const Code& procedure, const Interval* facts) {
-  return Foresight<Code>(procedure, facts).needs;
-}
-
-/// Sets the range of each fact from one call's `facts`, and returns the needs within those ranges. An extent may be
-/// anything up to the one given. So may an integer, or it may be anything at all if the program's checks limit it.
-template <class Code>
-Needs find_limits(const Code& code, const Leaf* leaves, int leaf_count, const index_t* facts, Interval* limits) {
-  for (const Leaf* leaf = leaves; leaf != leaves + leaf_count; ++leaf) {
-    for (int i = leaf->first_fact; i < leaf->first_fact + leaf->fact_count; ++i)
-      limits[i] = leaf->bound ? Interval{facts[i], facts[i]} : intervals::hull({0, 0}, {facts[i], facts[i]});
-  }
-  Needs needs = needs_of(code, limits);
-  // An integer that is merely required to fit its type should not cost gigabytes.
-  const index_t affordable = 2 * needs.total() + (index_t{256} << 20);
-  for (const Leaf* leaf = leaves; leaf != leaves + leaf_count; ++leaf) {
-    if (leaf->bound || leaf->buffer >= 0) continue;
-    const Interval given = std::exchange(limits[leaf->first_fact], any_integer);
-    if (Needs wider = needs_of(code, limits); (wider.limited || !needs.limited) && wider.total() <= affordable) {
-      needs = std::move(wider);
-    } else {
-      limits[leaf->first_fact] = given;
-    }
-  }
-  if (!needs.limited && !needs.calls_packed)
-    fail<ValueError>("reserve: the arguments' extents do not limit the memory that this function needs");
-  return needs;
-}
-
-}  // namespace weft::detail::inline WEFT_ISA
-#endif  // WEFT_RUNTIME_RESERVATION_HPP
-
-#ifndef WEFT_RUNTIME_STAGING_HPP
-#define WEFT_RUNTIME_STAGING_HPP
-// Brings the arguments of a call into the forms for which its session was compiled.
 
 
 namespace weft::detail::inline WEFT_ISA {
@@ -25232,6 +31656,575 @@ auto bind_body(Arguments&&... arguments) {
 }  // namespace detail::inline WEFT_ISA
 }  // namespace weft
 #endif  // WEFT_RUNTIME_MODEL_HPP
+
+
+namespace weft::qnn {
+
+/// How one value of a quantized model is held, and how far it is from the float model's on the samples.
+struct LayerReport {
+  std::string name;  // what computes it, and its place among those: `conv2d.1`
+  float low, high;   // its range on the samples, which includes 0
+  float scale;       // 0 if it stays in `float`
+  int zero_point;    // of its `uint8_t` elements
+  double error;      // the root of the mean squared difference, over that of the mean square
+  double largest_error;
+};
+
+/// A bound model that also says what quantizing it cost.
+template <class Bound, std::same_as<LayerReport> Row>
+class QuantizedModel : public Bound {
+ public:
+  QuantizedModel(Bound bound, std::vector<Row> layers) : Bound(std::move(bound)), layers_(std::move(layers)) {}
+
+  /// The layers of each kind in their order, then the results. Errors include those that came before.
+  const std::vector<Row>& layers() const { return layers_; }
+
+  /// `layers()` as a table.
+  std::string report() const {
+    std::string text = "layer               low       high      scale  zero    error    largest\n";
+    for (const Row& layer : layers_) {
+      char line[128];
+      const int start = std::snprintf(line, sizeof line, "%-12.12s %10.4g %10.4g ", layer.name.c_str(),
+                                      static_cast<double>(layer.low), static_cast<double>(layer.high));
+      text.append(line, static_cast<std::size_t>(start));
+      std::snprintf(line, sizeof line, "%10.4g %5d", static_cast<double>(layer.scale), layer.zero_point);
+      text += layer.scale > 0 ? line : "         -     -";
+      std::snprintf(line, sizeof line, " %7.2f%% %10.4g\n", 100 * layer.error, layer.largest_error);
+      text += line;
+    }
+    return text;
+  }
+
+ private:
+  std::vector<Row> layers_;
+};
+
+namespace impl {
+inline namespace WEFT_ISA {
+
+/// Gathers the reports, over any number of batches. Being a template, it costs nothing to a program that has no use
+/// for it.
+template <std::same_as<LayerReport> Row>
+class Survey {
+  using Real = decltype(Row::error);
+
+ public:
+  std::vector<Row> layers;
+
+  /// Widens each range to hold the tensors of one evaluation, which come in the order of the reports.
+  template <class Values>
+  void measure(const Values& values) {
+    std::size_t at = 0;
+    for_each_value(values, [&](const std::string& name, const auto& tensor) {
+      if (at == layers.size()) layers.push_back({name, 0, 0, 0, 0, 0, 0}), squares_.push_back(0);
+      widen(layers[at++], tensor.data(), tensor.size());
+    });
+  }
+
+  /// Spreads the range of report `at` over the 256 levels, so that 0 is one of them.
+  Tensor<decltype(Row::scale), 2> parameters(std::size_t at) const {
+    const Row& layer = layers[at];
+    const auto step = static_cast<float>((Real{layer.high} - layer.low) / 255);
+    if (!std::isfinite(step))
+      throw_error<ValueError>("quantize_model: " + layer.name + " is not finite on the samples");
+    const float scale = step > least_scale ? step : least_scale;
+    return {scale, std::nearbyint(-layer.low / scale)};
+  }
+
+  template <class Exact, class Quantized>
+  void compare(const Exact& exact, const Quantized& quantized) {
+    std::vector<std::vector<Real>> wanted;
+    for_each_value(exact, [&](const std::string&, const auto& tensor) {
+      wanted.emplace_back(tensor.data(), tensor.data() + tensor.size());
+    });
+    std::size_t at = 0;
+    for_each_value(quantized, [&](const std::string& name, const auto& tensor) {
+      add_errors(at, name.starts_with("output"), tensor.data(), tensor.size(), wanted[at]);
+      ++at;
+    });
+  }
+
+  std::vector<Row> finish() {
+    for (std::size_t at = 0; at < layers.size(); ++at)
+      layers[at].error = layers[at].error > 0 ? std::sqrt(layers[at].error / squares_[at]) : layers[at].error;
+    return std::move(layers);
+  }
+
+ private:
+  /// Visits the taps of what `observe` gave, and then its results.
+  template <class Values, class Visit>
+  static void for_each_value(const Values& values, const Visit& visit) {
+    for_each_field(std::get<1>(values), visit);
+    // Each result lies in a tuple of one, so its name starts with "0".
+    for_each_field(std::get<0>(values),
+                   [&](const std::string& name, const auto& tensor) { visit("output" + name.substr(1), tensor); });
+  }
+
+  template <class T>
+  static void widen(Row& layer, const T* elements, index_t count) {
+    for (index_t i = 0; i < count; ++i) {
+      const auto value = static_cast<float>(elements[i]);
+      if (value < layer.low) layer.low = value;
+      if (value > layer.high || std::isnan(value)) layer.high = value;
+    }
+  }
+
+  template <class T>
+  void add_errors(std::size_t at, bool is_result, const T* elements, index_t count, const std::vector<Real>& wanted) {
+    Row& layer = layers[at];
+    if (std::integral<T> && !is_result) {
+      const auto chosen = parameters(at);
+      layer.scale = chosen(0);
+      layer.zero_point = static_cast<int>(chosen(1));
+    }
+    const Real scale = layer.scale > 0 ? layer.scale : 1;
+    for (std::size_t i = 0; i < wanted.size() && std::cmp_less(i, count); ++i) {
+      const Real difference = std::abs((static_cast<Real>(elements[i]) - layer.zero_point) * scale - wanted[i]);
+      layer.error += difference * difference;
+      if (difference > layer.largest_error) layer.largest_error = difference;
+      squares_[at] += wanted[i] * wanted[i];
+    }
+  }
+
+  std::vector<Real> squares_;
+};
+
+template <class Function, class Weights, class Batches>
+auto quantized(Weights weights, const Batches& batches) {
+  const auto exact = [&](const auto& batch) { return eval(observe(fn(TappedFloats<Function>{}))(weights, batch)); };
+  Survey<std::conditional_t<true, LayerReport, Function>> survey;
+  index_t elements = 0;
+  for (const auto& batch : batches) {
+    elements += batch.size();
+    survey.measure(exact(batch));
+  }
+  if (elements == 0) throw_error<ValueError>("quantize_model: there are no samples");
+
+  using Values = decltype(exact(*std::begin(batches)));
+  std::size_t at = 0;
+  const auto parameters =
+      map_fields(std::tuple_element_t<1, Values>{}, [&](const auto&) { return survey.parameters(at++); });
+  for (const auto& batch : batches)
+    survey.compare(exact(batch), eval(observe(fn(InIntegers<Function, true>{}))(parameters, weights, batch)));
+  return QuantizedModel(fn(InIntegers<Function, false>{}).bind(parameters, std::move(weights)), survey.finish());
+}
+
+template <class Function, class Weights, TensorLike Batch>
+auto quantized(Weights weights, const Batch& batch) {
+  const std::array batches{eval(batch)};
+  return quantized<Function>(std::move(weights), batches);
+}
+
+}  // namespace WEFT_ISA
+}  // namespace impl
+
+inline namespace WEFT_ISA {
+
+/// `quantize_model(f, weights..., samples)` is like `f.bind(weights...)`, with `conv2d` and `dense` in 8 bits, and as
+/// much as can be between them. `samples` is a batch of what `f` takes last, or a range of batches; their smallest and
+/// largest activations set the scales. The model takes and gives `float`.
+///
+///     const auto model = qnn::quantize_model(network, params, samples);
+///     std::cout << model.report();
+///     y = model(x);
+template <class Body, class... Arguments>
+  requires(sizeof...(Arguments) > 0)
+auto quantize_model(Fn<Body>, const Arguments&... arguments) {
+  return [&]<std::size_t... At>(const auto& all, std::index_sequence<At...>) {
+    return impl::quantized<Fn<Body>>(std::make_tuple(std::get<At>(all)...), std::get<sizeof...(At)>(all));
+  }(std::tie(arguments...), std::make_index_sequence<sizeof...(Arguments) - 1>{});
+}
+
+}  // namespace WEFT_ISA
+}  // namespace weft::qnn
+#endif  // WEFT_QNN_MODEL_HPP
+
+#ifndef WEFT_QNN_SIMULATED_HPP
+#define WEFT_QNN_SIMULATED_HPP
+// `quantize` and `dequantize` on floats, for trying out integer types that are chosen at run time.
+
+
+namespace weft {
+namespace qnn {
+
+/// Names T to the simulated ops. With `float` they change nothing.
+template <Element T>
+  requires(std::same_as<T, float> || impl::is_storage(dtype_of<T>))
+inline constexpr int type_code = std::same_as<T, float>          ? 0
+                                 : std::same_as<T, std::int8_t>  ? 1
+                                 : std::same_as<T, std::uint8_t> ? 2
+                                 : std::same_as<T, std::int32_t> ? 3
+                                 : std::same_as<T, std::int16_t> ? 4
+                                                                 : 5;
+
+namespace op {
+struct SimulatedQuantize : Scaled<Op<"qnn.simulated_quantize", weft::attr::Axis, attr::Rounding>> {};
+struct SimulatedDequantize : Scaled<Op<"qnn.simulated_dequantize", weft::attr::Axis>> {};
+
+/// The lowest and the highest value of the type that a code names; both are 0 for `float`.
+struct TypeRange : Op<"qnn.type_range", weft::attr::None> {
+  static constexpr bool validates = true;
+};
+}  // namespace op
+
+namespace impl {
+struct SimulatedRel {
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType code, TensorType scale, TensorType zero) {
+    require_dtype<"needs float, and an integer type code">(x, x.dtype == DType::float32 && is_integer(code.dtype));
+    require<"the type code must be a scalar">(x, code.rank == 0);
+    return Rel<op::Quantize>::infer(attrs, x, scale, zero).with_dtype(x.dtype);
+  }
+};
+}  // namespace impl
+}  // namespace qnn
+
+template <>
+struct Rel<qnn::op::TypeRange> {
+  static constexpr TensorType infer(auto, TensorType code) { return code.with_dtype(DType::float32).append(2); }
+};
+template <>
+struct Kernel<qnn::op::TypeRange, "cpu"> {
+  static void run(auto, auto range, auto code) {
+    const auto fill = [&]<class T>(T) {
+      if (std::cmp_not_equal(*code.data(), qnn::type_code<T>)) return false;
+      range(0) = std::integral<T> ? static_cast<float>(std::numeric_limits<T>::lowest()) : 0;
+      range(1) = std::integral<T> ? static_cast<float>(std::numeric_limits<T>::max()) : 0;
+      return true;
+    };
+    if (!(fill(float{}) || fill(std::int8_t{}) || fill(std::uint8_t{}) || fill(std::int16_t{}) ||
+          fill(std::uint16_t{}) || fill(std::int32_t{})))
+      throw_error<ValueError>("qnn: unknown type code");
+  }
+};
+
+template <>
+struct Rel<qnn::op::SimulatedQuantize> : qnn::impl::SimulatedRel {};
+template <>
+struct Lower<qnn::op::SimulatedQuantize> {
+  template <class Attributes>
+  static constexpr auto apply(Attributes, auto x, auto code, auto scale, auto zero) {
+    using namespace qnn::impl;
+    constexpr int after = axes_after<Attributes, x.rank>;
+    const auto range = call<qnn::op::TypeRange>(code);
+    const auto level = rounded<mode_of<Attributes>>(x / float_scale<after>(scale)) + cast<float>(aligned<after>(zero));
+    return where(slice(range, 1_c) == 0, x, clip(level, slice(range, 0_c), slice(range, 1_c)));
+  }
+};
+
+template <>
+struct Rel<qnn::op::SimulatedDequantize> : qnn::impl::SimulatedRel {};
+template <>
+struct Lower<qnn::op::SimulatedDequantize> {
+  template <class Attributes>
+  static constexpr auto apply(Attributes, auto x, auto code, auto scale, auto zero) {
+    using namespace qnn::impl;
+    constexpr int after = axes_after<Attributes, x.rank>;
+    const auto real = (x - cast<float>(aligned<after>(zero))) * float_scale<after>(scale);
+    return where(slice(call<qnn::op::TypeRange>(code), 1_c) == 0, x, real);
+  }
+};
+
+namespace qnn {
+
+/// `simulated_quantize(x, type_code<T>, scale, zero_point)` has the values of `quantize<T>`, as floats.
+WEFT_FUNCTION(simulated_quantize, op::SimulatedQuantize);
+/// `simulated_dequantize(x, type_code<T>, scale, zero_point)` is `dequantize` on such floats.
+WEFT_FUNCTION(simulated_dequantize, op::SimulatedDequantize);
+
+}  // namespace qnn
+}  // namespace weft
+#endif  // WEFT_QNN_SIMULATED_HPP
+
+#endif  // WEFT_QNN_QNN_HPP
+
+#ifndef WEFT_RUNTIME_EXPLAIN_HPP
+#define WEFT_RUNTIME_EXPLAIN_HPP
+// Looking inside: how many kernels an expression takes, what each one does, and how long it takes.
+
+#include <ctime>
+#include <string>
+#include <vector>
+
+#ifndef WEFT_RUNTIME_DESCRIPTION_HPP
+#define WEFT_RUNTIME_DESCRIPTION_HPP
+// Puts one kernel of a Plan into words.
+
+#include <cstring>
+#include <string>
+#include <utility>
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+class Description {
+ public:
+  std::string text;
+
+  /// All that follows the kernel's number.
+  Description(const Plan& plan, const Step* steps, const index_t* sizes, const KernelPlan& kernel)
+      : plan_(plan), steps_(steps), sizes_(sizes) {
+    if (kernel.validates) {
+      add(Message() << "check: the operands of " << plan.stages[kernel.first_stage].op << '\n');
+    } else {
+      add_kernel(kernel);
+    }
+  }
+
+ private:
+  void add(const Message& message) { text += message.chars; }
+  void add_sizes(const char* before, const Ref* refs, int count) {
+    Message message;
+    add((message << before).list(count, [&](int i) { message << value_of(refs[i], sizes_); }));
+  }
+
+  void add_kernel(const KernelPlan& kernel) {
+    if (kernel.tile_axes > 0) {
+      add_sizes(": tiles of ", kernel.blocks, kernel.tile_axes);
+      add_sizes(" over ", kernel.extents, kernel.tile_axes);
+      add(Message() << ", " << value_of(kernel.tile_bytes, sizes_) << " bytes kept in cache");
+    }
+    text += '\n';
+    for (int id = kernel.first_stage; id < kernel.first_stage + kernel.stage_count; ++id)
+      add_stage(plan_.stages[id], value_of(kernel.form, sizes_));
+    if (kernel.stop[0] != '\0') add(Message() << "  fusion stops: " << kernel.stop << '\n');
+  }
+
+  void add_stage(const Stage& stage, index_t form) {
+    text += stage.hoisted ? "  once: " : "  ";
+    const Step* first = steps_ + stage.first_step;
+    const auto named = [](const Step& step) {
+      return step.action == Action::map || step.action == Action::fma || step.action == Action::reduce;
+    };
+    const char* joint = "";
+    for (const Step* step = first; step != first + stage.step_count; ++step) {
+      bool fresh = named(*step);
+      for (const Step* earlier = first; fresh && earlier != step; ++earlier)
+        fresh = !named(*earlier) || std::strcmp(earlier->op, step->op) != 0;
+      if (fresh) (text += std::exchange(joint, ", ")) += step->op;
+    }
+    if (joint[0] == '\0') text += stage.op;
+    if (stage.kind == StageKind::opaque)
+      return add(Message() << (stage.windowed ? ": packing the weights\n" : ": a hand-written kernel\n"));
+    const char* product = stage.windowed ? ": convolution " : ": matrix product ";
+    add_sizes(stage.kind == StageKind::contract ? product : ": loops ", stage.extents, stage.parallel);
+    if (stage.parallel < stage.loops)
+      add_sizes(" reducing ", stage.extents + stage.parallel, stage.loops - stage.parallel);
+    if (const index_t side = stage.windowed ? shape_values(plan_, stage, sizes_).side : 1; side > 1)
+      add(Message() << ", by Winograd's F(" << side << 'x' << side << ')');
+    if (stage.windowed && stage.dtype == DType::float32 && stage.access_count > 3) text += ", adding a bias";
+    if (stage.windowed && stage.number_count > ConvolutionShape::numbers) text += ", clamping";
+    if (stage.packed) text += is_byte(stage.weights) ? ", on packed 8-bit weights" : ", on packed weights";
+    if (stage.kind == StageKind::loops)
+      add(Message() << ", vectors along the " << value_of(stage.extents[stage.lane[form]], sizes_));
+    text += '\n';
+  }
+
+  const Plan& plan_;
+  const Step* steps_;
+  const index_t* sizes_;
+};
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_RUNTIME_DESCRIPTION_HPP
+
+
+namespace weft {
+
+/// What `profile` gives: a table as text, and its rows.
+struct Profile : std::string {
+  struct Row {
+    std::string what;
+    index_t calls;
+    double seconds;  // of all its calls in one evaluation
+  };
+  std::vector<Row> rows;
+};
+
+namespace detail::inline WEFT_ISA {
+
+constexpr int count_kernels(const Plan& plan) {
+  int count = 0;
+  for (int i = 0; i < plan.kernel_count; ++i) count += plan.kernels[i].validates ? 0 : 1;
+  return count;
+}
+constexpr int count_kernels(const Procedure& procedure) {
+  int count = 0;
+  for (int id = 0; id < procedure.instruction_count; ++id) {
+    const Instruction& instruction = procedure.instructions[id];
+    if (instruction.what == Command::block) count += count_kernels(procedure.blocks[instruction.which].code->plan);
+    if (instruction.what == Command::update || instruction.what == Command::packed) ++count;
+  }
+  return count;
+}
+template <class Compiled>
+constexpr int count_kernels() {
+  if constexpr (IsProcedure<Compiled>) {
+    return count_kernels(Compiled::procedure);
+  } else {
+    return count_kernels(Compiled::plan);
+  }
+}
+
+template <class Compiled>
+inline constexpr auto steps_of = trimmed<Compiled::tables.step_count>(Compiled::tables.steps);
+
+/// Describes each kernel when it first runs, and times it.
+template <Deferred = Deferred{}>
+class Journal final : public Watcher {
+ public:
+  struct Entry {
+    int instruction, kernel;
+    bool counts;  // as a kernel, and not as a check
+    Profile::Row row;
+  };
+  std::vector<Entry> entries;
+  index_t workspace_bytes = 0;
+
+  /// `steps` has those of each block.
+  explicit Journal(const Step* const* steps) : steps_(steps) {}
+
+  void start() override { std::timespec_get(&started_, TIME_UTC); }
+  void ran(const Plan& plan, const index_t* sizes, int kernel) override {
+    Entry& entry = stop(kernel);
+    workspace_bytes = larger(workspace_bytes, value_of(plan.workspace_bytes, sizes));
+    entry.counts = !plan.kernels[kernel].validates;
+    if (entry.row.what.empty()) entry.row.what = Description(plan, steps_[block], sizes, plan.kernels[kernel]).text;
+  }
+  void did(const char* what) override { (stop(0).row.what = ": ").append(what) += '\n'; }
+
+  std::string text(bool with_times) const {
+    Message head;
+    std::string all;
+    int number = 0;
+    for (const Entry& entry : entries) {
+      Message line;
+      if (with_times) {
+        const auto nanoseconds = static_cast<index_t>(entry.row.seconds * 1e9);
+        line << nanoseconds / 1000 << '.' << nanoseconds / 100 % 10 << nanoseconds / 10 % 10 << " us";
+        (entry.row.calls == 1 ? line : line << " in " << entry.row.calls << " calls") << ": ";
+      }
+      all.append((entry.counts ? line << "kernel " << ++number : line).chars).append(entry.row.what);
+    }
+    return (head << number << (number == 1 ? " kernel, " : " kernels, ") << workspace_bytes << " bytes of workspace\n")
+               .chars +
+           all;
+  }
+
+ private:
+  Entry& stop(int kernel) {
+    std::timespec now{};
+    std::timespec_get(&now, TIME_UTC);
+    auto at = entries.size();
+    while (at > 0 && (entries[at - 1].instruction != instruction || entries[at - 1].kernel != kernel)) --at;
+    Entry& entry = at > 0 ? entries[at - 1] : entries.emplace_back(Entry{instruction, kernel, true, {{}, 0, 0}});
+    ++entry.row.calls;
+    entry.row.seconds +=
+        std::difftime(now.tv_sec, started_.tv_sec) + 1e-9 * static_cast<double>(now.tv_nsec - started_.tv_nsec);
+    return entry;
+  }
+
+  const Step* const* steps_;
+  std::timespec started_{};
+};
+
+template <class Compiled, int... Block>
+auto steps_of_blocks(std::integer_sequence<int, Block...>) {
+  return std::array<const Step*, sizeof...(Block)>{steps_of<typename Compiled::template Part<Block>>.items...};
+}
+
+/// With `Runs`, or if it is a procedure, evaluates `source` into new memory.
+template <class Compiled, bool Runs, class Source>
+auto journal_of(const Source& source, const Folded& folded) {
+  Storage results[Compiled::tables.output_count + 1];
+  [[maybe_unused]] const auto run = [&](Machine* machine, auto* watcher) {
+    Destination destinations[Compiled::tables.output_count + 1];
+    for (int i = 0; i < Compiled::tables.output_count; ++i)
+      destinations[i] = {results[i].memory.get(), results + i, -1, nullptr, nullptr};
+    InputsOf<Compiled> inputs;
+    read_with_folded<Compiled>(inputs, source, folded, destinations);
+    watcher->entries.clear();
+    run_erased<Compiled>(inputs, &folded, machine, watcher);
+  };
+  if constexpr (IsProcedure<Compiled>) {
+    static const auto steps = steps_of_blocks<Compiled>(Upto<Compiled::procedure.block_count>{});
+    Journal<> journal(steps.data());
+    Machine machine(Compiled::procedure);
+    machine.keeps_slots = true;
+    for (int turn = Runs ? 0 : 1; turn < 2; ++turn) run(&machine, &journal);
+    for (const Storage& slot : machine.slots) journal.workspace_bytes += whole_lines(slot.capacity);
+    return journal;
+  } else {
+    static constexpr const Step* steps = steps_of<Compiled>.items;
+    Journal<> journal(&steps);
+    if constexpr (Runs) {
+      for (int turn = 0; turn < 2; ++turn) run(nullptr, &journal);
+    } else {
+      const Measured<Compiled> measured(source);
+      for (int i = 0; i < Compiled::plan.kernel_count; ++i) journal.ran(Compiled::plan, measured.sizes, i);
+    }
+    return journal;
+  }
+}
+
+template <class Expression>
+struct CompiledFor {
+  using type = CompiledAs<OwnWork<SourceOf<Expression>>, true>;
+};
+template <class Result, class Runner, class... Kept>
+struct CompiledFor<Pending<Result, Runner, Kept...>> {
+  using type = CompiledAs<OwnWork<typename Runner::template CallOn<Kept...>>, false>;
+};
+
+template <bool Runs, class Expression>
+auto journal_of(const Expression& expression) {
+  if constexpr (IsPending<Expression>) {
+    const auto use = [](const auto& source, const Folded& folded) {
+      return journal_of<typename CompiledFor<Expression>::type, Runs>(source, folded);
+    };
+    return boost::hana::unpack(expression.kept,
+                               [&](const auto&... kept) { return expression.runner->with_call(use, kept...); });
+  } else {
+    using Work = OwnWork<SourceOf<Expression>>;
+    const auto& source = source_of(expression);
+    if constexpr (CompiledAs<Work, true>::tables.may_share) {
+      if (shares_leaves<CompiledAs<Work, true>>(source))
+        return journal_of<CompiledAs<Work, true, true>, Runs>(source, {});
+    }
+    return journal_of<CompiledAs<Work, true>, Runs>(source, {});
+  }
+}
+
+}  // namespace detail::inline WEFT_ISA
+
+inline namespace WEFT_ISA {
+
+/// The number of kernels that evaluating an expression of this type takes; fewer may run if parts of it turn out to
+/// be the same value. Those of both arms of a branch count, and those in a loop once. Checking indices is not counted.
+template <class Expression>
+inline constexpr int kernel_count =
+    detail::count_kernels<typename detail::CompiledFor<std::remove_cvref_t<Expression>>::type>();
+
+/// Describes how an expression would be evaluated now: its kernels, what each fuses, why fusion stops, and the
+/// workspace between them. A long program, or one whose course depends on data, is run to find out.
+template <class Expression>
+  requires detail::Evaluable<Expression> || detail::SeveralResults<Expression>
+std::string explain(const Expression& expression) {
+  return detail::journal_of<false>(expression).text(false);
+}
+
+/// Evaluates an expression twice, and gives the time of each kernel in the second run.
+template <class Expression>
+  requires detail::Evaluable<Expression> || detail::SeveralResults<Expression>
+Profile profile(const Expression& expression) {
+  const auto journal = detail::journal_of<true>(expression);
+  Profile result{journal.text(true), {}};
+  for (const auto& entry : journal.entries) result.rows.push_back(entry.row);
+  return result;
+}
+
+}  // namespace WEFT_ISA
+}  // namespace weft
+#endif  // WEFT_RUNTIME_EXPLAIN_HPP
 
 #ifndef WEFT_TENSOR_HPP
 #define WEFT_TENSOR_HPP
@@ -27477,6 +34470,357 @@ struct LayerNorm {
 }  // namespace weft::detail::text::form
 #endif  // WEFT_TEXT_RELAY_FORMS_HPP
 
+#ifndef WEFT_TEXT_WINDOW_FORMS_HPP
+#define WEFT_TEXT_WINDOW_FORMS_HPP
+// Relay's convolutions, pools and norms of channels. Their layouts are strings, and some defaults are not weft's.
+
+#ifndef WEFT_TEXT_SITE_HPP
+#define WEFT_TEXT_SITE_HPP
+// Hands a call in the text to the form that gives it its meaning.
+
+#ifndef WEFT_TEXT_FRAME_HPP
+#define WEFT_TEXT_FRAME_HPP
+// The values of a syntax tree's nodes while it is traced: their types in frames, and their records in a context.
+
+
+namespace weft::detail::text {
+
+/// The records that the steps of one call to a `def` have given.
+struct Context {
+  Module& unit;
+  List<int> starts;     // in `ids`, for each node
+  List<int> arguments;  // in `ids`, of the starts of each block's arguments
+  List<int> ids;
+
+  template <class Value>
+  constexpr int keep(const Value& value) {
+    const int start = ids.size;
+    push_ids(ids, value);
+    return start;
+  }
+  template <class Value>
+  constexpr Value load(int start) const {
+    return restore<Value>(unit, ids.items + start);
+  }
+};
+
+/// A block with the types of its arguments. `Outer` is the frame in which it was written, or `void` for a `def`.
+template <class Program, int Number, class Outer, class... Arguments>
+struct Frame {
+  using program = Program;
+  using outer = Outer;
+  using arguments = std::tuple<Arguments...>;
+  static constexpr int block = Number;
+};
+
+template <class In, int Block>
+constexpr auto enclosing() {
+  if constexpr (Block < 0) {
+    return std::type_identity<void>{};
+  } else if constexpr (In::block == Block) {
+    return std::type_identity<In>{};
+  } else {
+    return enclosing<typename In::outer, Block>();
+  }
+}
+template <class In, int Block>
+using Enclosing = typename decltype(enclosing<In, Block>())::type;
+
+template <class In, int Id>
+constexpr auto step(Context& context);
+template <class In, int Id>
+using StepType = decltype(step<In, Id>(std::declval<Context&>()));
+
+template <class In, class... Arguments>
+constexpr auto run_block(Context& context, const Arguments&... arguments);
+template <class In, class... Arguments>
+using Outcome = decltype(run_block<In>(std::declval<Context&>(), std::declval<const Arguments&>()...));
+
+template <class Program, int Block>
+struct Definition;
+
+/// A `fn`, an arm or a `def`. Calling a `def` records an `invoke`, and the others record their steps in place.
+template <class Program, int Block, class Outer>
+struct Callable {
+  static constexpr std::size_t arity = Program::block(Block).arity;
+  Context* context;
+
+  template <class... Arguments>
+  constexpr auto operator()(const Arguments&... arguments) const {
+    if constexpr (std::is_void_v<Outer>) {
+      return call_definition(settle<true>(context->unit, arguments)...);
+    } else {
+      return run_block<Frame<Program, Block, Outer, Arguments...>>(*context, arguments...);
+    }
+  }
+
+ private:
+  template <class... Arguments>
+  constexpr auto call_definition(const Arguments&... arguments) const {
+    if constexpr ((Failed<Arguments> || ...)) {
+      return NotData{};
+    } else if constexpr (Failed<Outcome<Frame<Program, Block, void, Arguments...>, Arguments...>>) {
+      return Outcome<Frame<Program, Block, void, Arguments...>, Arguments...>{};
+    } else {
+      return invoke<Definition<Program, Block>>(context->unit, arguments...);
+    }
+  }
+};
+
+template <class In, int Id>
+constexpr auto value(Context& context);
+
+template <class In, int Id, int... Child>
+constexpr auto constant_value([[maybe_unused]] Context& context, std::integer_sequence<int, Child...>) {
+  using Program = typename In::program;
+  constexpr Node node = Program::node(Id);
+  if constexpr (node.kind == Syntax::whole) {
+    return Whole<node.value>{};
+  } else if constexpr (node.kind == Syntax::real) {
+    return Real<node.value>{};
+  } else if constexpr (node.kind == Syntax::truth) {
+    return Truth<node.value != 0>{};
+  } else if constexpr (node.kind == Syntax::any) {
+    return AnySize{};
+  } else if constexpr (node.kind == Syntax::string) {
+    return Quoted<static_cast<char>(Program::child(Id, Child))...>{};
+  } else if constexpr (node.kind == Syntax::dtype) {
+    return TypeName<node.dtype>{};
+  } else if constexpr (node.kind == Syntax::symbol) {
+    return StaticExtent<named_dim<static_cast<std::uint64_t>(node.value)>>{};
+  } else if constexpr (node.kind == Syntax::list) {
+    return all_of(value<In, Program::child(Id, Child)>(context)...);
+  } else if constexpr (node.kind == Syntax::function) {
+    constexpr int block = static_cast<int>(node.value);
+    return Callable<Program, block, Enclosing<In, Program::block(block).parent>>{&context};
+  } else {
+    return None{};
+  }
+}
+
+/// What node `Id` stands for, seen from the frame `In`. It records nothing.
+template <class In, int Id>
+constexpr auto value(Context& context) {
+  constexpr int block = In::program::node(Id).block;
+  if constexpr (block >= 0) {
+    return context.load<StepType<Enclosing<In, block>, Id>>(context.starts.items[Id]);
+  } else {
+    return constant_value<In, Id>(context, Children<typename In::program, Id>{});
+  }
+}
+
+}  // namespace weft::detail::text
+#endif  // WEFT_TEXT_FRAME_HPP
+
+
+namespace weft::detail::text {
+
+/// A key does not say whether it holds a number or constants, but the built-in ops rely on one or the other.
+template <Failed Given>
+constexpr Given of_its_kind(Given given) {
+  return given;
+}
+template <Keyed Given>
+constexpr auto of_its_kind([[maybe_unused]] Given given) {
+  constexpr Word key = word_of(Given::key::name);
+  constexpr const char* of_windows[] = {"strides",        "padding",  "dilation",    "groups", "window",
+                                        "output_padding", "channels", "kernel_size", "method"};
+  if constexpr (HasParts<Given> && key.among(of_windows, int{std::extent_v<decltype(of_windows)>}) >= 0) {
+    return Refused<"the attributes of a window take constant integers">{};
+  } else if constexpr (HasParts<Given> && (key == "axis" || key == "units")) {
+    return Refused<"axis and units take constant integers">{};
+  } else if constexpr (!HasParts<Given> && (key == "epsilon" || key == "pad_value")) {
+    return Refused<"epsilon and pad_value take a number">{};
+  } else {
+    return given;
+  }
+}
+
+// Written in place, nvcc would find this false for some forms that apply.
+template <class Form, class... Arguments>
+concept Applies = requires(Arguments... arguments) { Form::apply(arguments...); };
+
+/// A call, as its form sees it.
+template <class In, int Id>
+struct Site {
+  using Program = typename In::program;
+  static constexpr int row = static_cast<int>(Program::node(Id).value), row_count = Program::table().count;
+  using Row = std::tuple_element_t<static_cast<std::size_t>(row % row_count), typename Program::rows>;
+  using Form = std::conditional_t<(row < row_count), typename Row::form_type, form::Direct<typename Row::tag_type>>;
+
+  /// How many children there are before the first attribute, or with `keyed` before the first that has a key.
+  static constexpr int count_before(bool keyed) {
+    int at = 0;
+    for (; at < Program::node(Id).count; ++at) {
+      const Node child = Program::node(Program::child(Id, at));
+      if (child.kind == Syntax::attribute && (!keyed || child.value >= 0)) break;
+    }
+    return at;
+  }
+  static constexpr int find(const char* name) {
+    for (int at = count_before(false); at < Program::node(Id).count; ++at) {
+      if (word_at(Program::text, Program::node(Program::child(Id, at)).at) == name)
+        return Program::child(Program::child(Id, at), 0);
+    }
+    return -1;
+  }
+
+  Module& unit;
+  Context& context;
+
+  constexpr operator Module&() const { return unit; }  // NOLINT(google-explicit-constructor)
+
+  template <Text Name, class Fallback>
+  constexpr auto get(Fallback fallback) const {
+    if constexpr (constexpr int found = find(Name.chars); found < 0) {
+      return fallback;
+    } else {
+      return value<In, found>(context);
+    }
+  }
+
+  template <class Tag, class... Arguments>
+  constexpr auto call(Arguments... arguments) const {
+    constexpr int first = count_before(true);
+    return call_with<Tag, first>(std::make_integer_sequence<int, Program::node(Id).count - first>{}, arguments...);
+  }
+
+  template <int... Position>
+  constexpr auto apply(std::integer_sequence<int, Position...>) const {
+    return apply_to(value<In, Program::child(Id, Position)>(context)...);
+  }
+
+ private:
+  struct Misuse {
+    static constexpr Message message = Message() << Program::table().rows[row % row_count].name
+                                                 << ": wrong number or kind of operands or attributes";
+  };
+
+  template <int Given>
+  constexpr auto attribute() const {
+    using Key = std::tuple_element_t<static_cast<std::size_t>(Program::node(Given).value), typename Row::keys::types>;
+    return of_its_kind(as_attribute<Key>(value<In, Program::child(Given, 0)>(context)));
+  }
+  template <class Tag, int First, int... Position, class... Arguments>
+  constexpr auto call_with(std::integer_sequence<int, Position...>, Arguments... arguments) const {
+    return attempt<Tag>(unit, arguments..., attribute<Program::child(Id, First + Position)>()...);
+  }
+
+  template <class... Operands>
+  constexpr auto apply_to(Operands... operands) const {
+    constexpr char sign = Program::node(Id).kind == Syntax::infix ? Program::text[Program::node(Id).at] : ' ';
+    if constexpr (is_arithmetic(sign) && (SizeLike<Operands> && ...)) {
+      return size_arithmetic<sign>(unit, operands...);
+    } else if constexpr (Applies<Form, Site, Operands...>) {
+      return Form::apply(*this, operands...);
+    } else {
+      return Failure<Misuse>{};
+    }
+  }
+};
+
+}  // namespace weft::detail::text
+#endif  // WEFT_TEXT_SITE_HPP
+
+
+namespace weft::detail::text::form {
+
+template <class Site, Text Name, Text... Choices>
+inline constexpr bool says_any = (says<Site, Name, Choices> || ...);
+
+/// Records an op with the site's attributes, and with `nhwc` if its attribute `Layout` puts the channels last.
+template <class Tag, Text Layout, class Site>
+constexpr auto in_layout(Site site, auto... arguments) {
+  if constexpr (says_any<Site, Layout, "", "NCW", "NCHW", "NCDHW">) {
+    return forward_to<Tag>(site, arguments...);
+  } else if constexpr (says_any<Site, Layout, "NWC", "NHWC", "NDHWC">) {
+    return forward_to<Tag>(site, arguments..., nhwc);
+  } else {
+    return Refused<"the layout must have its channels second or last, as NCHW and NHWC do">{};
+  }
+}
+
+template <class Tag>
+struct Convolution {
+  template <class Site>
+  static constexpr auto oriented([[maybe_unused]] Site site, auto weight) {
+    constexpr bool transposes = std::same_as<Tag, op::Conv2dTranspose>;
+    if constexpr (transposes ? says_any<Site, "kernel_layout", "", "IOHW">
+                             : says_any<Site, "kernel_layout", "", "OIW", "OIHW", "OIDHW">) {
+      return weight;
+    } else if constexpr (transposes ? says<Site, "kernel_layout", "HWOI"> : says<Site, "kernel_layout", "HWIO">) {
+      return attempt<op::Transpose>(site, weight, axes<3, 2, 0, 1>);
+    } else {
+      return Refused<"kernel_layout is OIHW or HWIO, and for a transposed convolution IOHW or HWOI">{};
+    }
+  }
+  static constexpr auto apply(auto site, auto x, auto weight, auto... bias) {
+    return in_layout<Tag, "data_layout">(site, x, oriented(site, weight), bias...);
+  }
+};
+
+/// In Relay the strides default to 1, and an average leaves out the padding.
+template <class Tag>
+struct Pool {
+  template <class Site>
+    requires Integers<Site, "count_include_pad">
+  static constexpr auto apply(Site site, auto x) {
+    const auto steps = of_its_kind(as_attribute<attr::Strides>(site.template get<"strides">(Whole<1>{})));
+    if constexpr (Tag::averages && integer<Site, "count_include_pad", 0> == 0) {
+      return in_layout<Tag, "layout">(site, x, steps, exclude_padding);
+    } else {
+      return in_layout<Tag, "layout">(site, x, steps);
+    }
+  }
+};
+
+struct GlobalAvgPool {
+  static constexpr auto apply(auto site, auto x) { return in_layout<op::GlobalAvgPool2d, "layout">(site, x); }
+};
+
+/// Relay's cubic kernel is another than weft's, so it is refused.
+struct Resize {
+  template <class Site>
+  static constexpr auto apply(Site site, auto x, auto size) {
+    constexpr bool linear = says_any<Site, "method", "", "linear">;
+    if constexpr (linear && says_any<Site, "coordinate_transformation_mode", "", "half_pixel">) {
+      return in_layout<op::Resize2d, "layout">(site, x, size, bilinear);
+    } else if constexpr (linear && says<Site, "coordinate_transformation_mode", "align_corners">) {
+      return in_layout<op::Resize2d, "layout">(site, x, size, bilinear, align_corners);
+    } else if constexpr (says<Site, "method", "nearest_neighbor"> &&
+                         says<Site, "coordinate_transformation_mode", "asymmetric">) {
+      return in_layout<op::Resize2d, "layout">(site, x, size);
+    } else {
+      return Refused<
+          "image.resize2d is linear with half_pixel or align_corners, or nearest_neighbor with asymmetric">{};
+    }
+  }
+};
+
+/// Relay's also gives back the statistics.
+struct BatchNorm {
+  static constexpr auto apply(auto site, auto x, auto gamma, auto beta, auto centre, auto variance) {
+    return all_of(forward_to<op::BatchNorm>(site, x, gamma, beta, centre, variance), centre, variance);
+  }
+};
+
+struct GroupNorm {
+  template <class Site, class Value>
+    requires HasAxis<Site, Value>
+  static constexpr auto apply(Site site, Value x, auto... parameters) {
+    if constexpr (front_axis<Site, Value::rank, 1> == 1) {
+      return forward_to<op::GroupNorm>(site, x, parameters...);
+    } else if constexpr (front_axis<Site, Value::rank, 1> == Value::rank - 1) {
+      return forward_to<op::GroupNorm>(site, x, parameters..., nhwc);
+    } else {
+      return Refused<"nn.group_norm: the channels must be axis 1 or the last">{};
+    }
+  }
+};
+
+}  // namespace weft::detail::text::form
+#endif  // WEFT_TEXT_WINDOW_FORMS_HPP
+
 
 namespace weft::detail::text {
 
@@ -27523,6 +34867,10 @@ constexpr auto make_spellings() {
   const char* const finding = "[axis]:axis exclude=False select_last_index=False";
   const char* const shaping = "[shape] dtype:out_type";
   const char* const multiplying = "out_dtype:out_type transpose_a? transpose_b? units?";
+  const char* const convolving =
+      "[strides]:strides [dilation]:dilation [kernel_size]:kernel_size out_dtype:out_type data_layout? kernel_layout?";
+  const char* const pooling = "pool_size:window strides? layout? count_include_pad?";
+  using PoolKeys = Takes<attr::Window, attr::Padding, attr::Dilation, attr::CeilMode>;
   return RowTable{
       // Pointwise.
       Row<op::Add>{}, Row<op::Subtract>{}, Row<op::Multiply>{}, Row<op::Divide, form::Divide>{},
@@ -27585,10 +34933,28 @@ constexpr auto make_spellings() {
       Row<op::Softmax>{"nn.softmax"}, Row<op::LogSoftmax>{"nn.log_softmax"},
       Row<op::LayerNorm, form::LayerNorm>{"nn.layer_norm", "axis? center=True scale=True"},
       Row<op::RmsNorm>{"nn.rms_norm"}, Row<Takes<>, form::Dropout>{"nn.dropout", "rate?"},
+      // Windows and channels.
+      Row<op::Conv1d, form::Convolution<op::Conv1d>>{"nn.conv1d", convolving},
+      Row<op::Conv2d, form::Convolution<op::Conv2d>>{"nn.conv2d", convolving},
+      Row<op::Conv3d, form::Convolution<op::Conv3d>>{"nn.conv3d", convolving},
+      Row<op::Conv2dTranspose, form::Convolution<op::Conv2dTranspose>>{"nn.conv2d_transpose", convolving},
+      Row<op::MaxPool1d>{}, Row<op::MaxPool2d>{}, Row<op::MaxPool3d>{}, Row<op::AvgPool1d>{}, Row<op::AvgPool2d>{},
+      Row<op::AvgPool3d>{}, Row<PoolKeys, form::Pool<op::MaxPool1d>>{"nn.max_pool1d", pooling},
+      Row<PoolKeys, form::Pool<op::MaxPool2d>>{"nn.max_pool2d", pooling},
+      Row<PoolKeys, form::Pool<op::MaxPool3d>>{"nn.max_pool3d", pooling},
+      Row<PoolKeys, form::Pool<op::AvgPool1d>>{"nn.avg_pool1d", pooling},
+      Row<PoolKeys, form::Pool<op::AvgPool2d>>{"nn.avg_pool2d", pooling},
+      Row<PoolKeys, form::Pool<op::AvgPool3d>>{"nn.avg_pool3d", pooling},
+      Row<op::GlobalAvgPool2d, form::GlobalAvgPool>{"nn.global_avg_pool2d", "layout?"},
+      Row<op::Resize2d>{"resize2d", "_ [size]"},
+      Row<Takes<>, form::Resize>{"image.resize2d", "_ [size] layout? method? coordinate_transformation_mode?"},
+      Row<op::BatchNorm>{},
+      Row<Takes<attr::Axis, attr::Epsilon>, form::BatchNorm>{"nn.batch_norm", "center=True scale=True"},
+      Row<op::GroupNorm, form::GroupNorm>{"nn.group_norm", "num_groups:groups axis? center=True scale=True"},
       // What the ops above lower to.
       Row<op::Gather>{}, Row<op::GatherRows>{}, Row<op::CheckIndices>{}, Row<op::Scatter>{"weft.scatter"},
       Row<op::Scan>{"weft.scan"}, Row<op::Rank>{}, Row<op::RankInRoom>{}, Row<op::Count>{}, Row<op::Contract>{},
-      Row<op::Compact>{}, Row<op::TruePositions>{},
+      Row<op::Convolve>{}, Row<op::ConvolveFilled>{}, Row<op::Compact>{}, Row<op::TruePositions>{},
       // Sizes, numbers and loops.
       Row<Takes<>, form::StaticSize>{"size"}, Row<Takes<>, form::DynSize>{"dyn"},
       Row<Takes<>, form::Dimension>{"dim", "_ axis"}, Row<Takes<>, form::AsSize>{"as_size"},
@@ -28889,250 +36255,6 @@ using ParsedText = Parsed<Enrolled<Source>::hash, ExtraOps...>;
 #define WEFT_TEXT_REPLAY_HPP
 // Traces a syntax tree through the ops. Each step is instantiated once for each signature of its function, in order,
 // so that templates nest only as deep as the text does.
-
-#ifndef WEFT_TEXT_SITE_HPP
-#define WEFT_TEXT_SITE_HPP
-// Hands a call in the text to the form that gives it its meaning.
-
-#ifndef WEFT_TEXT_FRAME_HPP
-#define WEFT_TEXT_FRAME_HPP
-// The values of a syntax tree's nodes while it is traced: their types in frames, and their records in a context.
-
-
-namespace weft::detail::text {
-
-/// The records that the steps of one call to a `def` have given.
-struct Context {
-  Module& unit;
-  List<int> starts;     // in `ids`, for each node
-  List<int> arguments;  // in `ids`, of the starts of each block's arguments
-  List<int> ids;
-
-  template <class Value>
-  constexpr int keep(const Value& value) {
-    const int start = ids.size;
-    push_ids(ids, value);
-    return start;
-  }
-  template <class Value>
-  constexpr Value load(int start) const {
-    return restore<Value>(unit, ids.items + start);
-  }
-};
-
-/// A block with the types of its arguments. `Outer` is the frame in which it was written, or `void` for a `def`.
-template <class Program, int Number, class Outer, class... Arguments>
-struct Frame {
-  using program = Program;
-  using outer = Outer;
-  using arguments = std::tuple<Arguments...>;
-  static constexpr int block = Number;
-};
-
-template <class In, int Block>
-constexpr auto enclosing() {
-  if constexpr (Block < 0) {
-    return std::type_identity<void>{};
-  } else if constexpr (In::block == Block) {
-    return std::type_identity<In>{};
-  } else {
-    return enclosing<typename In::outer, Block>();
-  }
-}
-template <class In, int Block>
-using Enclosing = typename decltype(enclosing<In, Block>())::type;
-
-template <class In, int Id>
-constexpr auto step(Context& context);
-template <class In, int Id>
-using StepType = decltype(step<In, Id>(std::declval<Context&>()));
-
-template <class In, class... Arguments>
-constexpr auto run_block(Context& context, const Arguments&... arguments);
-template <class In, class... Arguments>
-using Outcome = decltype(run_block<In>(std::declval<Context&>(), std::declval<const Arguments&>()...));
-
-template <class Program, int Block>
-struct Definition;
-
-/// A `fn`, an arm or a `def`. Calling a `def` records an `invoke`, and the others record their steps in place.
-template <class Program, int Block, class Outer>
-struct Callable {
-  static constexpr std::size_t arity = Program::block(Block).arity;
-  Context* context;
-
-  template <class... Arguments>
-  constexpr auto operator()(const Arguments&... arguments) const {
-    if constexpr (std::is_void_v<Outer>) {
-      return call_definition(settle<true>(context->unit, arguments)...);
-    } else {
-      return run_block<Frame<Program, Block, Outer, Arguments...>>(*context, arguments...);
-    }
-  }
-
- private:
-  template <class... Arguments>
-  constexpr auto call_definition(const Arguments&... arguments) const {
-    if constexpr ((Failed<Arguments> || ...)) {
-      return NotData{};
-    } else if constexpr (Failed<Outcome<Frame<Program, Block, void, Arguments...>, Arguments...>>) {
-      return Outcome<Frame<Program, Block, void, Arguments...>, Arguments...>{};
-    } else {
-      return invoke<Definition<Program, Block>>(context->unit, arguments...);
-    }
-  }
-};
-
-template <class In, int Id>
-constexpr auto value(Context& context);
-
-template <class In, int Id, int... Child>
-constexpr auto constant_value([[maybe_unused]] Context& context, std::integer_sequence<int, Child...>) {
-  using Program = typename In::program;
-  constexpr Node node = Program::node(Id);
-  if constexpr (node.kind == Syntax::whole) {
-    return Whole<node.value>{};
-  } else if constexpr (node.kind == Syntax::real) {
-    return Real<node.value>{};
-  } else if constexpr (node.kind == Syntax::truth) {
-    return Truth<node.value != 0>{};
-  } else if constexpr (node.kind == Syntax::any) {
-    return AnySize{};
-  } else if constexpr (node.kind == Syntax::string) {
-    return Quoted<static_cast<char>(Program::child(Id, Child))...>{};
-  } else if constexpr (node.kind == Syntax::dtype) {
-    return TypeName<node.dtype>{};
-  } else if constexpr (node.kind == Syntax::symbol) {
-    return StaticExtent<named_dim<static_cast<std::uint64_t>(node.value)>>{};
-  } else if constexpr (node.kind == Syntax::list) {
-    return all_of(value<In, Program::child(Id, Child)>(context)...);
-  } else if constexpr (node.kind == Syntax::function) {
-    constexpr int block = static_cast<int>(node.value);
-    return Callable<Program, block, Enclosing<In, Program::block(block).parent>>{&context};
-  } else {
-    return None{};
-  }
-}
-
-/// What node `Id` stands for, seen from the frame `In`. It records nothing.
-template <class In, int Id>
-constexpr auto value(Context& context) {
-  constexpr int block = In::program::node(Id).block;
-  if constexpr (block >= 0) {
-    return context.load<StepType<Enclosing<In, block>, Id>>(context.starts.items[Id]);
-  } else {
-    return constant_value<In, Id>(context, Children<typename In::program, Id>{});
-  }
-}
-
-}  // namespace weft::detail::text
-#endif  // WEFT_TEXT_FRAME_HPP
-
-
-namespace weft::detail::text {
-
-/// A key does not say whether it holds a number or constants, but the built-in ops rely on one or the other.
-template <Failed Given>
-constexpr Given of_its_kind(Given given) {
-  return given;
-}
-template <Keyed Given>
-constexpr auto of_its_kind([[maybe_unused]] Given given) {
-  constexpr Word key = word_of(Given::key::name);
-  if constexpr (HasParts<Given> && (key == "axis" || key == "units")) {
-    return Refused<"axis and units take constant integers">{};
-  } else if constexpr (!HasParts<Given> && (key == "epsilon" || key == "pad_value")) {
-    return Refused<"epsilon and pad_value take a number">{};
-  } else {
-    return given;
-  }
-}
-
-// Written in place, nvcc would find this false for some forms that apply.
-template <class Form, class... Arguments>
-concept Applies = requires(Arguments... arguments) { Form::apply(arguments...); };
-
-/// A call, as its form sees it.
-template <class In, int Id>
-struct Site {
-  using Program = typename In::program;
-  static constexpr int row = static_cast<int>(Program::node(Id).value), row_count = Program::table().count;
-  using Row = std::tuple_element_t<static_cast<std::size_t>(row % row_count), typename Program::rows>;
-  using Form = std::conditional_t<(row < row_count), typename Row::form_type, form::Direct<typename Row::tag_type>>;
-
-  /// How many children there are before the first attribute, or with `keyed` before the first that has a key.
-  static constexpr int count_before(bool keyed) {
-    int at = 0;
-    for (; at < Program::node(Id).count; ++at) {
-      const Node child = Program::node(Program::child(Id, at));
-      if (child.kind == Syntax::attribute && (!keyed || child.value >= 0)) break;
-    }
-    return at;
-  }
-  static constexpr int find(const char* name) {
-    for (int at = count_before(false); at < Program::node(Id).count; ++at) {
-      if (word_at(Program::text, Program::node(Program::child(Id, at)).at) == name)
-        return Program::child(Program::child(Id, at), 0);
-    }
-    return -1;
-  }
-
-  Module& unit;
-  Context& context;
-
-  constexpr operator Module&() const { return unit; }  // NOLINT(google-explicit-constructor)
-
-  template <Text Name, class Fallback>
-  constexpr auto get(Fallback fallback) const {
-    if constexpr (constexpr int found = find(Name.chars); found < 0) {
-      return fallback;
-    } else {
-      return value<In, found>(context);
-    }
-  }
-
-  template <class Tag, class... Arguments>
-  constexpr auto call(Arguments... arguments) const {
-    constexpr int first = count_before(true);
-    return call_with<Tag, first>(std::make_integer_sequence<int, Program::node(Id).count - first>{}, arguments...);
-  }
-
-  template <int... Position>
-  constexpr auto apply(std::integer_sequence<int, Position...>) const {
-    return apply_to(value<In, Program::child(Id, Position)>(context)...);
-  }
-
- private:
-  struct Misuse {
-    static constexpr Message message = Message() << Program::table().rows[row % row_count].name
-                                                 << ": wrong number or kind of operands or attributes";
-  };
-
-  template <int Given>
-  constexpr auto attribute() const {
-    using Key = std::tuple_element_t<static_cast<std::size_t>(Program::node(Given).value), typename Row::keys::types>;
-    return of_its_kind(as_attribute<Key>(value<In, Program::child(Given, 0)>(context)));
-  }
-  template <class Tag, int First, int... Position, class... Arguments>
-  constexpr auto call_with(std::integer_sequence<int, Position...>, Arguments... arguments) const {
-    return attempt<Tag>(unit, arguments..., attribute<Program::child(Id, First + Position)>()...);
-  }
-
-  template <class... Operands>
-  constexpr auto apply_to(Operands... operands) const {
-    constexpr char sign = Program::node(Id).kind == Syntax::infix ? Program::text[Program::node(Id).at] : ' ';
-    if constexpr (is_arithmetic(sign) && (SizeLike<Operands> && ...)) {
-      return size_arithmetic<sign>(unit, operands...);
-    } else if constexpr (Applies<Form, Site, Operands...>) {
-      return Form::apply(*this, operands...);
-    } else {
-      return Failure<Misuse>{};
-    }
-  }
-};
-
-}  // namespace weft::detail::text
-#endif  // WEFT_TEXT_SITE_HPP
 
 
 namespace weft::detail::text {

@@ -54,7 +54,7 @@ constexpr auto sqrt_of(Wide auto x) {
   for (int i = 0; i < 8; ++i) root = (root + x / root) / 2;
   return root;
 }
-constexpr auto rsqrt_of(Wide auto x) { return x == 0 ? infinite : 1 / sqrt_of(x); }
+constexpr auto rsqrt_of(Wide auto x) { return x > 0 ? 1 / sqrt_of(x) : x == 0 ? infinite : undefined; }
 
 constexpr auto exp_of(Wide auto x) {
   if (!(x > -746 && x < 709.782712893384L)) return x > 0 ? infinite : x < 0 ? 0 : x;
