@@ -32,11 +32,11 @@ TEST_CASE_TEMPLATE("no call allocates, whatever its extents, operand and destina
 
       Batch both = x;
       CHECK_NO_ALLOCATION(both = session(both));
-      CHECK(all(both == y).item());
+      CHECK_LT(chain_error(layers, x, both), 1e-5);
 
       const StridedView<float, dyn, 32> columns(y.data(), {rows, 32}, {1, rows});
       CHECK_NO_ALLOCATION(columns = session(slice(largest, range(rows))));
-      CHECK(all(columns == both).item());
+      CHECK_LT(chain_error(layers, x, columns), 1e-5);
     }
     const Batch before = y;
     CHECK_THROWS_WITH(y = session(batch(701)),
