@@ -35,7 +35,7 @@ class Row {
 
   /// `run` writes its answer to `result`, which is cleared first.
   template <class Result, class Run>
-  Row& add(std::string label, Kind kind, Result& result, Run run) {
+  Row& add(std::string label, Kind kind, Result& result, const Run& run) {
     contenders.push_back({std::move(label), kind,
                           [run](benchmark::State& state) {
                             for ([[maybe_unused]] auto iteration : state) {

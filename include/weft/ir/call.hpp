@@ -194,11 +194,11 @@ WEFT_INLINE constexpr auto hold_number(const Value& value) {
 }
 
 template <class T>
-concept IntegerScalar = TensorLike<T> && T::rank == 0 && is_integer(T::static_type.dtype);
+concept IntegerScalar = TensorLike<T> && T::static_type.rank == 0 && is_integer(T::static_type.dtype);
 
 // Defined with the ops.
 template <IntegerScalar Operand>
-constexpr auto as_int64(Operand scalar);
+constexpr auto as_int64(const Operand& scalar);
 
 /// What an expression keeps of any argument.
 template <bool IsSize, DType Numbers, bool ScalarIsSize = false, class Argument>

@@ -42,7 +42,7 @@ constexpr Ranks<Count> choose_ranks(TensorType (*infer)(OperandValues), const St
     return result.ok ? result.rank : -1;
   };
   constexpr int highest = 5;  // the weight of a convolution in three dimensions
-  for (int most = 1; most <= highest && infer != nullptr; ++most) {
+  for (int most = 1; most <= highest && count > 0; ++most) {
     for (int& rank : ranks.of) rank = 1;
     for (int carry = 0; carry < count;) {
       if (const int result = result_rank(-1, 0); result >= 0) {

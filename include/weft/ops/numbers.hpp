@@ -24,8 +24,8 @@ template <class T>
 concept Wide = std::same_as<T, long double>;
 
 // From their bits, since under -ffast-math Clang warns wherever they are named.
-inline constexpr long double infinite = std::bit_cast<double>(0x7ffULL << 52),
-                             undefined = std::bit_cast<double>(0xfffULL << 51),
+inline constexpr long double infinite = static_cast<long double>(std::bit_cast<double>(0x7ffULL << 52)),
+                             undefined = static_cast<long double>(std::bit_cast<double>(0xfffULL << 51)),
                              ln2 = 0.693147180559945309417232121458176568L, pi = 3.14159265358979323846264338327950288L;
 
 constexpr auto floor_of(Wide auto x) {

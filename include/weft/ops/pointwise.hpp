@@ -271,7 +271,7 @@ struct Lower<op::IsNan> {
 WEFT_FUNCTION(isnan, op::IsNan);
 
 template <detail::IntegerScalar Operand>
-constexpr auto detail::as_int64(Operand scalar) {
+constexpr auto detail::as_int64(const Operand& scalar) {
   return as_type<index_t>(scalar);
 }
 

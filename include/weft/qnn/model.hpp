@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cmath>
+#include <limits>
 #include <cstdio>
 #include <string>
 #include <tuple>
@@ -79,7 +80,7 @@ class Survey {
   Tensor<decltype(Row::scale), 2> parameters(std::size_t at) const {
     const Row& layer = layers[at];
     const auto step = static_cast<float>((Real{layer.high} - layer.low) / 255);
-    if (!std::isfinite(step))
+    if (!(step <= std::numeric_limits<float>::max()))
       throw_error<ValueError>("quantize_model: " + layer.name + " is not finite on the samples");
     const float scale = step > least_scale ? step : least_scale;
     return {scale, std::nearbyint(-layer.low / scale)};
@@ -119,7 +120,7 @@ class Survey {
     for (index_t i = 0; i < count; ++i) {
       const auto value = static_cast<float>(elements[i]);
       if (value < layer.low) layer.low = value;
-      if (value > layer.high || std::isnan(value)) layer.high = value;
+      if (!(value <= layer.high) && layer.high >= 0) layer.high = value;  // a NaN stays
     }
   }
 

@@ -31,7 +31,7 @@ struct AnyTensor {
   template <TensorLike Value>
     requires std::same_as<typename Value::element_type, T>
   AnyTensor(const Value& value) {  // NOLINT(google-explicit-constructor)
-    const typename Value::template rebind<Tensor> whole(value);
+    const typename Value::template rebind<Tensor>& whole = value;
     *this = AnyTensor(whole.shape());
     if (size() > 0) std::memcpy(static_cast<void*>(data()), whole.data(), static_cast<std::size_t>(size()) * sizeof(T));
   }
