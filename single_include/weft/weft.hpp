@@ -6395,11 +6395,11 @@ WEFT_INLINE constexpr auto hold_number(const Value& value) {
 }
 
 template <class T>
-concept IntegerScalar = TensorLike<T> && T::rank == 0 && is_integer(T::static_type.dtype);
+concept IntegerScalar = TensorLike<T> && T::static_type.rank == 0 && is_integer(T::static_type.dtype);
 
 // Defined with the ops.
 template <IntegerScalar Operand>
-constexpr auto as_int64(Operand scalar);
+constexpr auto as_int64(const Operand& scalar);
 
 /// What an expression keeps of any argument.
 template <bool IsSize, DType Numbers, bool ScalarIsSize = false, class Argument>
@@ -6802,7 +6802,7 @@ struct Lower<op::IsNan> {
 WEFT_FUNCTION(isnan, op::IsNan);
 
 template <detail::IntegerScalar Operand>
-constexpr auto detail::as_int64(Operand scalar) {
+constexpr auto detail::as_int64(const Operand& scalar) {
   return as_type<index_t>(scalar);
 }
 
@@ -11101,8 +11101,8 @@ template <class T>
 concept Wide = std::same_as<T, long double>;
 
 // From their bits, since under -ffast-math Clang warns wherever they are named.
-inline constexpr long double infinite = std::bit_cast<double>(0x7ffULL << 52),
-                             undefined = std::bit_cast<double>(0xfffULL << 51),
+inline constexpr long double infinite = static_cast<long double>(std::bit_cast<double>(0x7ffULL << 52)),
+                             undefined = static_cast<long double>(std::bit_cast<double>(0xfffULL << 51)),
                              ln2 = 0.693147180559945309417232121458176568L, pi = 3.14159265358979323846264338327950288L;
 
 constexpr auto floor_of(Wide auto x) {
@@ -11257,7 +11257,7 @@ struct AnyTensor {
   template <TensorLike Value>
     requires std::same_as<typename Value::element_type, T>
   AnyTensor(const Value& value) {  // NOLINT(google-explicit-constructor)
-    const typename Value::template rebind<Tensor> whole(value);
+    const typename Value::template rebind<Tensor>& whole = value;
     *this = AnyTensor(whole.shape());
     if (size() > 0) std::memcpy(static_cast<void*>(data()), whole.data(), static_cast<std::size_t>(size()) * sizeof(T));
   }
@@ -17777,7 +17777,7 @@ constexpr Ranks<Count> choose_ranks(TensorType (*infer)(OperandValues), const St
     return result.ok ? result.rank : -1;
   };
   constexpr int highest = 5;  // the weight of a convolution in three dimensions
-  for (int most = 1; most <= highest && infer != nullptr; ++most) {
+  for (int most = 1; most <= highest && count > 0; ++most) {
     for (int& rank : ranks.of) rank = 1;
     for (int carry = 0; carry < count;) {
       if (const int result = result_rank(-1, 0); result >= 0) {
@@ -19668,6 +19668,7 @@ WEFT_FUNCTION(softmax, op::Softmax);
 #include <array>
 #include <cmath>
 #include <cstdio>
+#include <limits>
 #include <string>
 #include <tuple>
 #include <utility>
@@ -31725,7 +31726,7 @@ class Survey {
   Tensor<decltype(Row::scale), 2> parameters(std::size_t at) const {
     const Row& layer = layers[at];
     const auto step = static_cast<float>((Real{layer.high} - layer.low) / 255);
-    if (!std::isfinite(step))
+    if (!(step <= std::numeric_limits<float>::max()))
       throw_error<ValueError>("quantize_model: " + layer.name + " is not finite on the samples");
     const float scale = step > least_scale ? step : least_scale;
     return {scale, std::nearbyint(-layer.low / scale)};
@@ -31765,7 +31766,7 @@ class Survey {
     for (index_t i = 0; i < count; ++i) {
       const auto value = static_cast<float>(elements[i]);
       if (value < layer.low) layer.low = value;
-      if (value > layer.high || std::isnan(value)) layer.high = value;
+      if (!(value <= layer.high) && layer.high >= 0) layer.high = value;  // a NaN stays
     }
   }
 
@@ -33019,7 +33020,7 @@ class CallPrinter {
     const Word key = word_of(given.name);
     // An op ignores those that a Lower has handed on to it and that it does not know.
     if (find_attribute(op, given.name) != which ||
-        (spelling.keys != nullptr && key.among(spelling.keys, spelling.key_count) < 0))
+        (!same_address<const void*>(spelling.keys, nullptr) && key.among(spelling.keys, spelling.key_count) < 0))
       return;
     const Term term = find_term(spelling.terms, key, true);
     next_argument().name(term.kind == Term::key ? term.name : key, false);

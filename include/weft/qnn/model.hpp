@@ -3,8 +3,8 @@
 
 #include <array>
 #include <cmath>
-#include <limits>
 #include <cstdio>
+#include <limits>
 #include <string>
 #include <tuple>
 #include <utility>
