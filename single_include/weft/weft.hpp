@@ -33020,7 +33020,7 @@ class CallPrinter {
     const Word key = word_of(given.name);
     // An op ignores those that a Lower has handed on to it and that it does not know.
     if (find_attribute(op, given.name) != which ||
-        (!same_address<const void*>(spelling.keys, nullptr) && key.among(spelling.keys, spelling.key_count) < 0))
+        (!same_address<const char* const*>(spelling.keys, nullptr) && key.among(spelling.keys, spelling.key_count) < 0))
       return;
     const Term term = find_term(spelling.terms, key, true);
     next_argument().name(term.kind == Term::key ? term.name : key, false);
