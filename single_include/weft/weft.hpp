@@ -13853,10 +13853,9 @@ class Value {
   constexpr bool is() const {
     return (detail::calls(record(), Tags::name) || ...);
   }
-  /// These three are for a call.
+  /// These two are for a call.
   constexpr int operand_count() const { return record().op->operand_count; }
   constexpr Value operand(int position) const { return {*usage_, usage_->unit.operand(id_, position)}; }
-  constexpr bool has_attributes() const { return record().op->attribute_count > 0; }
 
   /// Whether its only use is as one operand of `user()`, in the same function, arm or loop body.
   constexpr bool used_once() const { return usage_->user[id_] >= 0; }
@@ -29895,9 +29894,8 @@ class BasicMachine : public Frame {
     return checked_bytes(extents, rank_of(port), size_of(port.type.dtype));
   }
   Storage& slot_of(const Port& port) { return slots[static_cast<std::size_t>(port.slot)]; }
-  const index_t* extents_of(const Port& port) const {
-    return registers_[larger(port.reg, 0)].extents;
-  }  // a literal has none
+  /// A literal has no register, and no extent of it is ever read.
+  const index_t* extents_of(const Port& port) const { return registers_[larger(port.reg, 0)].extents; }
 
   void point(const Port& port, std::byte* data, const index_t* extents, int rank) {
     Register& reg = registers_[port.reg];

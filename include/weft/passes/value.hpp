@@ -56,10 +56,9 @@ class Value {
   constexpr bool is() const {
     return (detail::calls(record(), Tags::name) || ...);
   }
-  /// These three are for a call.
+  /// These two are for a call.
   constexpr int operand_count() const { return record().op->operand_count; }
   constexpr Value operand(int position) const { return {*usage_, usage_->unit.operand(id_, position)}; }
-  constexpr bool has_attributes() const { return record().op->attribute_count > 0; }
 
   /// Whether its only use is as one operand of `user()`, in the same function, arm or loop body.
   constexpr bool used_once() const { return usage_->user[id_] >= 0; }

@@ -66,9 +66,8 @@ class BasicMachine : public Frame {
     return checked_bytes(extents, rank_of(port), size_of(port.type.dtype));
   }
   Storage& slot_of(const Port& port) { return slots[static_cast<std::size_t>(port.slot)]; }
-  const index_t* extents_of(const Port& port) const {
-    return registers_[larger(port.reg, 0)].extents;
-  }  // a literal has none
+  /// A literal has no register, and no extent of it is ever read.
+  const index_t* extents_of(const Port& port) const { return registers_[larger(port.reg, 0)].extents; }
 
   void point(const Port& port, std::byte* data, const index_t* extents, int rank) {
     Register& reg = registers_[port.reg];
