@@ -30,7 +30,7 @@ endif()
 
 # Tests of what happens in constant evaluation and around the kernels learn nothing from optimising those again.
 set(unoptimised "^(passes/|text/|(bind|control|dialect|dim|errors|folding|language|layout|numbers|procedure)_test")
-string(APPEND unoptimised "|(fn|solve|structs|symbols|tensor)_test)")
+string(APPEND unoptimised "|(einsum|fn|solve|structs|symbols|tensor)_test)")
 
 # These include only a part of weft.
 set(partial "^(byte_convolutions|bytes|convolver|cuda_body|gemm|json|npy|simd|simd_math)_test")

@@ -22,9 +22,11 @@
 #include <weft/ops/conv_transpose.hpp>
 #include <weft/ops/convolutions.hpp>
 #include <weft/ops/creation.hpp>
+#include <weft/ops/einsum.hpp>
 #include <weft/ops/joins.hpp>
 #include <weft/ops/layers.hpp>
 #include <weft/ops/lookups.hpp>
+#include <weft/ops/losses.hpp>
 #include <weft/ops/numbers.hpp>
 #include <weft/ops/ordering.hpp>
 #include <weft/ops/packed.hpp>

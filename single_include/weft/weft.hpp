@@ -4805,6 +4805,7 @@ concept RowMajor = Stored<T> && !T::strided;
 #include <boost/hana/basic_tuple.hpp>
 #include <concepts>
 #include <type_traits>
+#include <utility>
 
 
 namespace weft {
@@ -4825,6 +4826,22 @@ struct Attribute {
   static constexpr index_t values[sizeof...(Values) + 1] = {Values..., 0};
   static constexpr index_t value = values[0];
 };
+
+/// Names an attribute that holds text, as one value for each byte: `TextAttribute<Key, "text">`.
+template <detail::Text Name>
+struct TextKey : AttributeKey<Name> {
+  using holds_text = void;
+};
+
+namespace detail {
+template <class Key>
+concept HoldsText = requires { typename Key::holds_text; };
+
+template <class Key, Text Letters, std::size_t... Position>
+Attribute<Key, static_cast<unsigned char>(Letters.chars[Position])...> spell_out(std::index_sequence<Position...>);
+}  // namespace detail
+template <class Key, detail::Text Letters>
+using TextAttribute = decltype(detail::spell_out<Key, Letters>(std::make_index_sequence<sizeof(Letters.chars) - 1>{}));
 
 /// An attribute that holds a run-time number. In `Lower`, its `value()` is an operand for other ops, and in a
 /// `Kernel` it is the number. `Value` is `double` or `index_t`.
@@ -5243,8 +5260,13 @@ constexpr void write_attribute(Message&, const Member*) {}
 template <class Key, index_t First, index_t... Rest>
 constexpr void write_attribute(Message& out, const Attribute<Key, First, Rest...>*) {
   if (std::same_as<Key, attr::OutType>) return;
-  out << " with " << Key::name << '<' << First;
-  ((out << ", " << Rest), ...);
+  out << " with " << Key::name << '<';
+  if constexpr (HoldsText<Key>) {
+    ((out << static_cast<char>(First)) << ... << static_cast<char>(Rest));
+  } else {
+    out << First;
+    ((out << ", " << Rest), ...);
+  }
   out << '>';
 }
 
@@ -7319,6 +7341,11 @@ constexpr auto constant(const compute_type<T> (&elements)[Rows][Columns]) {
 
 
 namespace weft {
+namespace attr {
+/// Makes `CheckIndices` refuse negative indices too.
+struct FromFront : AttributeKey<"from_front"> {};
+}  // namespace attr
+
 namespace op {
 
 /// `take_along_axis` with positions clamped to the axis instead of checked. The positions may have fewer axes.
@@ -7326,7 +7353,7 @@ struct Gather : Op<"gather", attr::Axis> {};
 /// `take` with positions clamped.
 struct GatherRows : Op<"gather_rows", attr::Axis> {};
 /// Indices as int64 positions from the front of an axis; one out of range is an `IndexError`.
-struct CheckIndices : Op<"check_indices", attr::None> {
+struct CheckIndices : Op<"check_indices", attr::FromFront> {
   static constexpr int first_size = 1;
   static constexpr bool validates = true;
 };
@@ -7705,10 +7732,11 @@ void rank_elements(const T* from, index_t* to, AroundAxis shape, index_t count, 
 
 template <>
 struct Kernel<op::CheckIndices, "cpu"> {
-  static void run(auto, auto positions, auto indices, index_t extent) {
+  static void run(auto attrs, auto positions, auto indices, index_t extent) {
     for (index_t i = 0, count = indices.size(); i < count; ++i) {
       const auto index = static_cast<index_t>(indices.data()[i]);  // NOLINT(bugprone-signed-char-misuse)
       const bool huge = index < 0 && std::is_unsigned_v<typename decltype(indices)::element_type>;
+      if (index < 0 && !huge && attrs.has(Attribute<attr::FromFront>{})) detail::fail_index("index", index, extent);
       positions.data()[i] = detail::checked_index("index", huge ? INT64_MAX : index, extent);
     }
   }
@@ -10987,6 +11015,570 @@ WEFT_FUNCTION(conv2d_transpose, op::Conv2dTranspose);
 }  // namespace weft
 #endif  // WEFT_OPS_CONV_TRANSPOSE_HPP
 
+#ifndef WEFT_OPS_EINSUM_HPP
+#define WEFT_OPS_EINSUM_HPP
+// Sums of products in Einstein's notation.
+
+#include <tuple>
+
+#ifndef WEFT_OPS_EINSUM_PLAN_HPP
+#define WEFT_OPS_EINSUM_PLAN_HPP
+// Turns an `einsum` into products of two tensors at a time: in which order, and through which views.
+
+#include <utility>
+
+#ifndef WEFT_OPS_EINSUM_EQUATION_HPP
+#define WEFT_OPS_EINSUM_EQUATION_HPP
+// Reads the equation of an `einsum`.
+
+#include <cstdint>
+
+
+namespace weft::detail::summation {
+
+/// The axes that an ellipsis stands for are the labels below `max_rank`, aligned at the last. Letters follow.
+inline constexpr int label_count = max_rank + 52;
+
+/// One bit for each label.
+using LabelSet = std::uint64_t;
+constexpr bool holds(LabelSet set, int label) { return (set >> label & 1U) != 0; }
+
+/// Up to `max_rank` labels or axes, packed into one integer so that nvcc takes them as a template argument.
+struct Word {
+  std::uint64_t bits = 0;
+
+  constexpr int size() const { return static_cast<int>(bits & 15); }
+  constexpr int operator[](int at) const { return static_cast<int>(bits >> (4 + 6 * at) & 63); }
+  constexpr void push(int item) { bits += 1 + (static_cast<std::uint64_t>(item) << (4 + 6 * size())); }
+  /// The first position of an item, or `size()`.
+  constexpr int find(int item) const {
+    int at = 0;
+    while (at < size() && (*this)[at] != item) ++at;
+    return at;
+  }
+  constexpr LabelSet set() const {
+    LabelSet all = 0;
+    for (int at = 0; at < size(); ++at) all |= LabelSet{1} << (*this)[at];
+    return all;
+  }
+  /// This, followed by those items of `more` that are `among` a set and are not here yet.
+  constexpr Word with(Word more, LabelSet among = ~LabelSet{0}) const {
+    Word result = *this;
+    for (int at = 0; at < more.size(); ++at) {
+      if (holds(among & ~result.set(), more[at])) result.push(more[at]);
+    }
+    return result;
+  }
+  /// The positions of the items that are `among` a set.
+  constexpr Word positions(LabelSet among) const {
+    Word result;
+    for (int at = 0; at < size(); ++at) {
+      if (holds(among, (*this)[at])) result.push(at);
+    }
+    return result;
+  }
+  /// The position of each item in `other`.
+  constexpr Word places_in(Word other) const {
+    Word result;
+    for (int at = 0; at < size(); ++at) result.push(other.find((*this)[at]));
+    return result;
+  }
+};
+
+/// The labels of the axes of each operand and of the result, or else a `mistake`.
+class Equation {
+ public:
+  List<Word> operands;
+  Word result;
+  const char* mistake = "";
+
+  constexpr Equation(const index_t* text, const int* ranks, int count) : operands(count, Word{}), at_(text) {
+    LabelSet seen = 0, repeated = 0;
+    int spread = 0, read = 0;  // the most axes that an ellipsis stands for
+    do {
+      const Term term = read_term();
+      if (read >= count) continue;
+      const int rest = ranks[read] - term.letters.size();
+      if (rest < 0 || (rest > 0 && term.ellipsis < 0)) refuse("an operand does not have one subscript for each axis");
+      spread = larger(spread, rest);
+      const Word labels = operands[read] = expand(term, rest);
+      for (int axis = 0; axis < labels.size(); ++axis) {
+        repeated |= seen & LabelSet{1} << labels[axis];
+        seen |= LabelSet{1} << labels[axis];
+      }
+    } while (++read, accept(","));
+
+    Term term{{}, 0};
+    if (accept("->")) {
+      term = read_term();
+    } else {
+      for (int label = max_rank; label < label_count; ++label) {
+        if (holds(seen & ~repeated, label)) add(term.letters, label);
+      }
+    }
+    if (*at_ != 0) mistake = "an equation holds only letters, commas between operands, one ... in each, and one ->";
+    if (read != count && *at_ == 0) mistake = "the equation is for another number of operands";
+    if (spread > 0 && term.ellipsis < 0) refuse("the result needs a ... for the axes that it stands for");
+    result = expand(term, spread);
+    if ((result.set() & ~seen) != 0) refuse("a subscript of the result is in no operand");
+    if (Word{}.with(result).size() != result.size()) refuse("a subscript of the result is repeated");
+  }
+
+ private:
+  struct Term {
+    Word letters;
+    int ellipsis;  // the number of letters before it, or -1
+  };
+
+  constexpr void refuse(const char* cause) {
+    if (*mistake == '\0') mistake = cause;
+  }
+  constexpr void add(Word& labels, int label) {
+    labels.size() < max_rank ? labels.push(label) : refuse("a tensor has at most 8 axes");
+  }
+  constexpr bool accept(const char* token) {
+    while (*at_ == ' ' || (*at_ >= '\t' && *at_ <= '\r')) ++at_;
+    int length = 0;
+    while (token[length] != '\0' && at_[length] == token[length]) ++length;
+    if (token[length] == '\0') at_ += length;
+    return token[length] == '\0';
+  }
+
+  constexpr Term read_term() {
+    Term term{{}, -1};
+    while (accept("")) {
+      if (*at_ >= 'A' && *at_ <= 'Z') {
+        add(term.letters, max_rank + static_cast<int>(*at_++ - 'A'));
+      } else if (*at_ >= 'a' && *at_ <= 'z') {
+        add(term.letters, max_rank + 26 + static_cast<int>(*at_++ - 'a'));
+      } else if (term.ellipsis < 0 && accept("...")) {
+        term.ellipsis = term.letters.size();
+      } else {
+        break;
+      }
+    }
+    return term;
+  }
+
+  constexpr Word expand(Term term, int spread) {
+    Word labels;
+    for (int at = 0; at <= term.letters.size(); ++at) {
+      for (int back = spread; at == term.ellipsis && back > 0; --back) add(labels, max_rank - back);
+      if (at < term.letters.size()) add(labels, term.letters[at]);
+    }
+    return labels;
+  }
+
+  const index_t* at_;
+};
+
+}  // namespace weft::detail::summation
+#endif  // WEFT_OPS_EINSUM_EQUATION_HPP
+
+
+namespace weft::detail::summation {
+
+/// A view with `rank` axes, of which `targets` names one for each axis of its operand.
+struct Move {
+  Word targets;
+  int rank = 0;
+
+  static constexpr Move between(Word from, Word to) { return {from.places_in(to), to.size()}; }
+};
+
+/// What is done to a tensor before it is multiplied. Each part may do nothing.
+struct Factor {
+  int source = 0;
+  Move gathered;  // brings the axes that are summed together
+  Word merged;    // each of these axes is joined to the one before it
+  Move placed;
+};
+
+/// An operand, or the product of two earlier steps.
+struct Step {
+  Word ones;      // an operand's axes of constant extent 1, which are dropped
+  Move diagonal;  // takes the diagonals of what is left
+  Factor left, right;
+  bool matrices = false;  // it is a `matmul`, and not a pointwise product
+  Word columns;           // the axes of `right.source`, once gathered, that the last axis is split into
+  bool has_rows = true;   // otherwise the axis before the last is dropped
+  Word summed;            // axes that are summed afterwards
+  Word labels;            // of the result
+};
+
+/// `steps` holds the operands and then the products. `last` turns the last step into the result.
+template <int Count>
+struct Plan {
+  Step steps[static_cast<std::size_t>(2 * Count - 1)];
+  Move last;
+  bool fits;  // no product on the way has too many axes
+};
+
+template <int Count>
+class Planner {
+ public:
+  Plan<Count> plan{};
+
+  constexpr Planner(const index_t* text, const StaticType* types) {
+    int ranks[capacity] = {};
+    for (int i = 0; i < Count; ++i) ranks[i] = types[i].rank;
+    const Equation equation(text, ranks, Count);
+    result_ = equation.result;
+    Pending pending{};
+    for (Step& step : plan.steps) step = Step{};
+    for (int i = 0; i < Count; ++i) pending.sets[i] = read_operand(plan.steps[i], equation.operands[i], types[i]);
+    for (int i = 0; i < Count; ++i) {
+      Step& step = plan.steps[pending.steps[i] = i];
+      finish(step, step.labels, needed(pending, Count, i, i));
+      pending.sets[i] = step.labels.set();
+    }
+    plan.fits = true;
+    for (int count = Count; count > 1 && plan.fits; --count) {
+      const Choice best = choose(pending, count);
+      const LabelSet kept = needed(pending, count, best.left, best.right);
+      plan.fits = best.cost < impossible;
+      if (plan.fits) multiply(plan.steps[2 * Count - count], pending.steps[best.left], pending.steps[best.right], kept);
+      pending = after(pending, count, best.left, best.right);
+    }
+    plan.last = Move::between(plan.steps[2 * Count - 2].labels, result_);
+  }
+
+ private:
+  static constexpr std::size_t capacity = Count;
+  static constexpr double impossible = 1e300;
+  /// Every order of this many tensors is tried. Of more, the pair that shrinks most is multiplied first.
+  static constexpr int searched = 5;
+  /// How many multiply-adds take as long as writing an element and reading it again.
+  static constexpr double element_cost = 16;
+
+  struct Pending {
+    LabelSet sets[capacity];
+    int steps[capacity];
+  };
+  struct Choice {
+    int left, right;
+    double cost;
+  };
+
+  constexpr LabelSet read_operand(Step& step, Word labels, const StaticType& type) {
+    Word left;
+    for (int axis = 0; axis < type.rank; ++axis) {
+      const index_t extent = type.dims[axis].is_constant() ? type.dims[axis].constant : Sizes::typical_extent;
+      extent == 1 ? step.ones.push(axis) : left.push(labels[axis]);
+      double& known = extents_[labels[axis]];
+      if (extent != 1 && (known == 0 || type.dims[axis].is_constant())) known = static_cast<double>(extent);
+    }
+    step.labels = Word{}.with(left);
+    step.diagonal = Move::between(left, step.labels);
+    return step.labels.set();
+  }
+  static constexpr void finish(Step& step, Word labels, LabelSet kept) {
+    step.summed = labels.positions(~kept);
+    step.labels = Word{}.with(labels, kept);
+  }
+
+  constexpr double size_of(LabelSet set) const {
+    double size = 1;
+    for (; set != 0; set &= set - 1) size = smaller(size * extents_[__builtin_ctzll(set)], 1e200);
+    return size;
+  }
+  /// The labels that the result or another tensor than these two has.
+  constexpr LabelSet needed(const Pending& pending, int count, int left, int right) const {
+    LabelSet set = result_.set();
+    for (int i = 0; i < count; ++i) set |= i == left || i == right ? 0 : pending.sets[i];
+    return set;
+  }
+  constexpr Pending after(Pending pending, int count, int left, int right) const {
+    pending.sets[left] = (pending.sets[left] | pending.sets[right]) & needed(pending, count, left, right);
+    pending.steps[left] = 2 * Count - count;
+    pending.sets[right] = pending.sets[count - 1];
+    pending.steps[right] = pending.steps[count - 1];
+    return pending;
+  }
+
+  constexpr Choice choose(const Pending& pending, int count) const {
+    Choice best{0, 1, count == 1 ? 0 : impossible};
+    for (int right = 1; right < count; ++right) {
+      for (int left = 0; left < right; ++left) {
+        const LabelSet a = pending.sets[left], b = pending.sets[right];
+        const Pending rest = after(pending, count, left, right);
+        if (__builtin_popcountll(rest.sets[left]) > max_rank) continue;
+        const double size = size_of(rest.sets[left]);
+        const double cost = count > searched ? size - size_of(a) - size_of(b)
+                                             : size_of(a | b) + element_cost * size + choose(rest, count - 1).cost;
+        if (cost < best.cost) best = {left, right, cost};
+      }
+    }
+    return best;
+  }
+
+  /// The neighbouring labels `among` a set that have the most elements.
+  constexpr Word longest_run(Word labels, LabelSet among) const {
+    Word best, run;
+    for (int at = 0; at < labels.size(); ++at) {
+      holds(among, labels[at]) ? run.push(labels[at]) : void(run = Word{});
+      if (run.size() > 0 && (best.size() == 0 || size_of(run.set()) >= size_of(best.set()))) best = run;
+    }
+    return best;
+  }
+  /// `labels`, with all of `inner` in the place of the last of them.
+  static constexpr Word gather(Word labels, Word inner) {
+    const Word places = labels.positions(inner.set());
+    Word result;
+    for (int at = 0; at < labels.size(); ++at) {
+      if (!holds(inner.set(), labels[at])) result.push(labels[at]);
+      if (at == places[places.size() - 1]) result = result.with(inner);
+    }
+    return result;
+  }
+  /// The labels of a run but the first.
+  static constexpr LabelSet tail_of(Word run) { return run.set() & ~(LabelSet{1} << run[0]); }
+
+  constexpr void multiply(Step& step, int left, int right, LabelSet kept) {
+    Word a = plan.steps[left].labels, b = plan.steps[right].labels;
+    const LabelSet summed = a.set() & b.set() & ~kept;
+    step.matrices = summed != 0 && a.set() != b.set();
+    if (!step.matrices) {
+      const Word all = a.with(b);
+      step.left = {left, Move::between(a, a), {}, Move::between(a, all)};
+      step.right = {right, Move::between(b, b), {}, Move::between(b, all)};
+      return finish(step, all, kept);
+    }
+    // The product is written along its columns, so the side with the result's last axis goes on the right.
+    const Word order = Word{}.with(result_, (a.set() | b.set()) & kept);
+    if (result_.size() > 0 && holds(a.set() & ~b.set(), result_[result_.size() - 1])) {
+      std::swap(a, b);
+      std::swap(left, right);
+    }
+    // Only summed axes must be merged, and those of the larger side stay in their order. Others can be batches.
+    const Word inner = Word{}.with(size_of(a.set()) >= size_of(b.set()) ? a : b, summed);
+    const Word near_a = gather(a, inner), near_b = gather(b, inner);
+    const Word rows = longest_run(near_a, ~b.set()), columns = longest_run(near_b, ~a.set());
+    const LabelSet others = kept & ~rows.set() & ~columns.set();
+    // The matrix product takes batches that continue the rows as more rows.
+    const Word leading = Word{}.with(order, others).with(a, others).with(b, others).with(rows);
+    const int batches = leading.size() - (rows.size() > 0 ? 1 : 0);
+    const auto factor = [&](int source, Word labels, Word near, LabelSet merged, int inner_axis) {
+      const Word left_over = Word{}.with(near, ~merged);
+      Move placed{{}, 2};
+      for (int at = 0; at < left_over.size(); ++at)
+        placed.rank = larger(placed.rank, batches + 2 - leading.find(left_over[at]));
+      for (int at = 0; at < left_over.size(); ++at) {
+        const int label = left_over[at];
+        const int target = label == inner[0]             ? inner_axis
+                           : holds(leading.set(), label) ? leading.find(label)
+                                                         : batches + 1;
+        placed.targets.push(target + placed.rank - batches - 2);
+      }
+      return Factor{source, Move::between(labels, near), near.positions(merged), placed};
+    };
+    step.left = factor(left, a, near_a, tail_of(inner), batches + 1);
+    step.right = factor(right, b, near_b, tail_of(inner) | tail_of(columns), batches);
+    step.has_rows = rows.size() > 0;
+    step.columns = columns.places_in(near_b);
+    step.labels = leading.with(columns);
+  }
+
+  Word result_;
+  double extents_[label_count] = {};  // with a guess for those that are not constants
+};
+
+}  // namespace weft::detail::summation
+#endif  // WEFT_OPS_EINSUM_PLAN_HPP
+
+
+namespace weft {
+namespace attr {
+struct Equation : TextKey<"equation"> {};
+}  // namespace attr
+
+namespace op {
+struct Einsum : Op<"einsum", attr::Equation, attr::OutType> {};
+/// A view of the given rank, of whose axes `axes` names one for each axis of the operand. An axis that is named twice
+/// is a diagonal, and one that is not named has extent 1.
+struct Rearrange : Walking<"rearrange", attr::Axis> {};
+/// Joins each of the named axes to the one before it.
+struct MergeAxes : Reshaping<"merge_axes", attr::Axis> {};
+}  // namespace op
+
+template <>
+struct Rel<op::Rearrange> {
+  static constexpr Walk walk(auto attrs, TensorType x, Size rank) {
+    const auto targets = attrs.get(axes<>);
+    const bool valid = targets.size == x.rank && rank.is_constant() && rank.ref >= 0 && rank.ref <= max_rank;
+    require<"needs a constant rank, and a target for each axis">(x, valid);
+    Walk result(x.leading(0));
+    while (valid && result.type.rank < rank.ref) result.type.append(1);
+    for (unsigned named = 0, at = 0; valid && at != static_cast<unsigned>(x.rank); ++at) {
+      const int target = result.axes[at].from = result.type.axis(targets.values[at]);
+      if (!in_set(named, target)) result.type.extents[target] = x.extents[at];
+      require<"the axes of a diagonal differ">(x.dim(at) == result.type.dim(target));
+      named |= 1U << target;
+    }
+    return result;
+  }
+  static constexpr TensorType infer(auto attrs, TensorType x, Size rank) { return walk(attrs, x, rank).type; }
+};
+
+template <>
+struct Rel<op::MergeAxes> {
+  static constexpr TensorType infer(auto attrs, TensorType x) {
+    const unsigned joined = axis_set(x, attrs) & ~1U;
+    TensorType result = x.leading(0);
+    for (int at = 0; at < x.rank; ++at)
+      result = in_set(joined, at) ? result.with_dim(-1, result.dim(-1) * x.dim(at)) : result.append(x.dim(at));
+    return result;
+  }
+};
+
+template <>
+struct Rel<op::Einsum> {
+  static constexpr TensorType infer(auto attrs, TensorType first, std::same_as<TensorType> auto... rest) {
+    using namespace detail::summation;
+    const TensorType operands[] = {first, rest...};
+    const int ranks[] = {first.rank, rest.rank...};
+    TensorType result = first.leading(0).with_dtype(out_dtype(attrs, first.dtype));
+    for (const TensorType& operand : operands) product_dtype(attrs, first, operand);
+    const Equation equation(attrs.get(Attribute<attr::Equation>{}).values, ranks, 1 + sizeof...(rest));
+    if (*equation.mistake != '\0') return first.table->require(0, detail::Fault::shape, equation.mistake), result;
+
+    const detail::List<Size> extents(label_count, Size(first.table, 1));
+    for (int i = 0; i < equation.operands.size; ++i) {
+      const Word labels = equation.operands[i];
+      for (int axis = 0; axis < labels.size(); ++axis) {
+        const Size own = operands[i].dim(axis);
+        Size& known = extents[labels[axis]];
+        if (labels.find(labels[axis]) < axis) {
+          require<"the axes of a diagonal differ">(own == operands[i].dim(labels.find(labels[axis])));
+        } else if (holds(equation.result.set(), labels[axis]) || own.is(1) || known.is(1)) {
+          known = broadcast(known, own);
+        } else {
+          require<"the axes of a summed subscript differ">(own == known);
+        }
+      }
+    }
+    for (int axis = 0; axis < equation.result.size(); ++axis) result.append(extents[equation.result[axis]]);
+    return result;
+  }
+};
+
+namespace detail::summation {
+
+template <int Count>
+using Positions = std::make_integer_sequence<int, Count>;
+
+template <std::uint64_t Axes, int... At>
+Attribute<attr::Axis, Word{Axes}[At]...> unpack(std::integer_sequence<int, At...>);
+/// The `axes` that a `Word` lists.
+template <std::uint64_t Axes>
+using AxesOf = decltype(unpack<Axes>(Positions<Word{Axes}.size()>{}));
+
+/// `Tag` over these axes, if there are any.
+template <class Tag, std::uint64_t Axes>
+constexpr auto over(auto x) {
+  if constexpr (Axes == 0) {
+    return x;
+  } else {
+    return call<Tag>(x, AxesOf<Axes>{});
+  }
+}
+
+template <std::uint64_t Targets, int Rank>
+constexpr auto moved(auto x) {
+  constexpr Word targets{Targets};
+  if constexpr (targets.size() == Rank && targets.positions(~LabelSet{0}).bits == Targets) {
+    return x;
+  } else {
+    return call<op::Rearrange>(x, Constant<Rank>{}, AxesOf<Targets>{});
+  }
+}
+
+template <class Sum, std::uint64_t Axes>
+constexpr auto summed(auto x) {
+  if constexpr (Axes == 0) {
+    return x;
+  } else {
+    return as_type<Sum>(over<op::Sum, Axes>(as_type<Sum>(x)));
+  }
+}
+
+/// Splits the last axis of `product` into these axes of `factor`, and keeps only the axes `Row` before it.
+template <std::uint64_t Columns, int... Row, int... At>
+constexpr auto with_columns(auto product, auto factor, std::integer_sequence<int, Row...>,
+                            std::integer_sequence<int, At...>) {
+  if constexpr (sizeof...(At) == 1 && sizeof...(Row) + 1 == product.rank) {
+    return product;
+  } else {
+    return reshape(product, product.dim(Constant<Row>{})..., factor.dim(Constant<Word{Columns}[At]>{})...);
+  }
+}
+
+/// Carries out the plan for an equation, given as its attribute, on operands of these types. Sums are of type `Sum`.
+template <class Sum, class Text, class... Operands>
+struct Evaluation {
+  static constexpr int count = sizeof...(Operands);
+  static constexpr StaticType types[] = {Operands::static_type...};
+  static constexpr Plan<count> plan = Planner<count>(Text::values, types).plan;
+  static_assert(plan.fits, "einsum: a product on the way has more than 8 axes");
+
+  static constexpr auto product(auto a, auto b) {
+    constexpr DType left = a.static_type.dtype, right = b.static_type.dtype;
+    if constexpr (left == right || is_integer(dtype_of<Sum>)) {
+      return matmul(a, b, out_type<Sum>);
+    } else {
+      return matmul(as_type<Sum>(a), as_type<Sum>(b));
+    }
+  }
+
+  template <int Id>
+  static constexpr auto value(const std::tuple<Operands...>& operands) {
+    constexpr Step step = plan.steps[Id];
+    if constexpr (Id < count) {
+      const auto x = over<op::Squeeze, step.ones.bits>(std::get<Id>(operands));
+      return summed<Sum, step.summed.bits>(moved<step.diagonal.targets.bits, step.diagonal.rank>(x));
+    } else {
+      constexpr Factor left = step.left, right = step.right;
+      const auto near_a = moved<left.gathered.targets.bits, left.gathered.rank>(value<left.source>(operands));
+      const auto near_b = moved<right.gathered.targets.bits, right.gathered.rank>(value<right.source>(operands));
+      const auto a = moved<left.placed.targets.bits, left.placed.rank>(over<op::MergeAxes, left.merged.bits>(near_a));
+      const auto b =
+          moved<right.placed.targets.bits, right.placed.rank>(over<op::MergeAxes, right.merged.bits>(near_b));
+      if constexpr (step.matrices) {
+        const auto c = product(a, b);
+        return with_columns<step.columns.bits>(c, near_b, Positions<c.rank - (step.has_rows ? 1 : 2)>{},
+                                               Positions<step.columns.size()>{});
+      } else {
+        return summed<Sum, step.summed.bits>(as_type<Sum>(a) * as_type<Sum>(b));
+      }
+    }
+  }
+
+  static constexpr auto result(Operands... operands) {
+    return moved<plan.last.targets.bits, plan.last.rank>(value<2 * count - 2>({operands...}));
+  }
+};
+
+}  // namespace detail::summation
+
+template <>
+struct Lower<op::Einsum> {
+  template <class Attributes, class First, class... Rest>
+  static constexpr auto apply(Attributes, First first, Rest... rest) {
+    constexpr DType result = out_dtype(Attributes{}, First::static_type.dtype);
+    using Sum = element_for<detail::accumulator_dtype(First::static_type.dtype, result)>;
+    using Text = decltype(Attributes{}.get(Attribute<attr::Equation>{}));
+    return as_type<element_for<result>>(
+        detail::summation::Evaluation<Sum, Text, First, Rest...>::result(first, rest...));
+  }
+};
+/// NumPy's `einsum`, on any number of operands: `einsum<"bij,bkj->bik">(a, b)`.
+WEFT_FUNCTION_AS(einsum, (op::Einsum), (detail::Text Equation, ), detail::HasTensor<Arguments...>,
+                 (Arguments..., TextAttribute<attr::Equation, Equation>),
+                 (static_cast<Arguments&&>(arguments)..., TextAttribute<attr::Equation, Equation>{}));
+
+}  // namespace weft
+#endif  // WEFT_OPS_EINSUM_HPP
+
 #ifndef WEFT_OPS_JOINS_HPP
 #define WEFT_OPS_JOINS_HPP
 // Ops that put tensors side by side.
@@ -11075,6 +11667,54 @@ WEFT_FUNCTION(update_slice, op::UpdateSlice);
 
 }  // namespace weft
 #endif  // WEFT_OPS_JOINS_HPP
+
+#ifndef WEFT_OPS_LOSSES_HPP
+#define WEFT_OPS_LOSSES_HPP
+// Losses.
+
+
+namespace weft {
+namespace op {
+struct CrossEntropy : Op<"cross_entropy", attr::Axis> {
+  static constexpr int own_type = 1;
+};
+}  // namespace op
+
+template <>
+struct Rel<op::CrossEntropy> {
+  static constexpr TensorType infer(auto attrs, TensorType logits, TensorType labels) {
+    require_floating(logits);
+    const int classes = logits.rank > 1 ? one_axis(logits, attrs.get(axis<1>)) : one_axis(logits, attrs.get(axis<0>));
+    const bool shares = labels.dtype == logits.dtype;
+    require_dtype<"labels must be integers, or probabilities of the logits' type">(labels,
+                                                                                   shares || is_integer(labels.dtype));
+    const TensorType wanted = shares ? logits : reduced_type(logits, 1U << classes, false);
+    require<"needs one label per sample, or one probability per logit">(labels, labels.rank == wanted.rank);
+    for (int at = 0; at < labels.rank && at < wanted.rank; ++at)
+      require<"needs one label per sample, or one probability per logit">(labels.dim(at) == wanted.dim(at));
+    return logits.leading(0);
+  }
+};
+template <>
+struct Lower<op::CrossEntropy> {
+  static constexpr auto apply(auto attrs, auto logits, auto labels) {
+    constexpr index_t classes = axis_in<decltype(attrs), logits.rank, (logits.rank > 1 ? 1 : 0)>;
+    const auto logs = log_softmax(widen(logits), axis<classes>);
+    if constexpr (is_floating(labels.static_type.dtype)) {
+      return typed_like(logits, -mean(sum(where(labels == 0, 0, widen(labels) * logs), axis<classes>)));
+    } else {
+      const auto checked =
+          call<op::CheckIndices>(labels, logits.dim(Constant<classes>{}), Attribute<attr::FromFront>{});
+      return typed_like(logits, -mean(call<op::Gather>(logs, expand_dims(checked, axis<classes>), axis<classes>)));
+    }
+  }
+};
+/// The mean over all samples of `-log_softmax(logits)` at each label. As in PyTorch the classes are along axis 1,
+/// unless `axis` says otherwise, and the labels may be probabilities. A label that is no class is an `IndexError`.
+WEFT_FUNCTION(cross_entropy, op::CrossEntropy);
+
+}  // namespace weft
+#endif  // WEFT_OPS_LOSSES_HPP
 
 #ifndef WEFT_OPS_NUMBERS_HPP
 #define WEFT_OPS_NUMBERS_HPP
@@ -12037,13 +12677,10 @@ WEFT_FUNCTION(resize2d, op::Resize2d);
 #define WEFT_OPS_TAP_HPP
 // Names a value for `observe`.
 
-#include <utility>
-
 
 namespace weft {
 namespace attr {
-/// Text, as one value for each character.
-struct Name : AttributeKey<"name"> {};
+struct Name : TextKey<"name"> {};
 }  // namespace attr
 
 namespace op {
@@ -12062,12 +12699,8 @@ struct Rel<op::Tap> {
 };
 
 namespace detail {
-template <Text Name, std::size_t... Position>
-constexpr auto spell_name(std::index_sequence<Position...>) {
-  return Attribute<attr::Name, static_cast<unsigned char>(Name.chars[Position])...>{};
-}
 template <Text Name>
-using NameAttribute = decltype(spell_name<Name>(std::make_index_sequence<sizeof(Name.chars) - 1>{}));
+using NameAttribute = TextAttribute<attr::Name, Name>;
 }  // namespace detail
 
 /// `tap<"hidden">(x)` is `x`, at no cost. `observe` finds it by that name.
@@ -33025,7 +33658,7 @@ class CallPrinter {
     out_ << '=';
     if (given.count < 0) {
       number_attribute(unit_.operand(id, attribute_operand(op, which)));
-    } else if (key == "name") {
+    } else if (key == "name" || key == "equation") {
       out_.quoted(given.values, given.count, '"');
     } else if (given.count == 1 && (key == "out_type" || key == "pad_mode")) {
       out_ << '"' << (key == "out_type" ? type_names[given.values[0]] : pad_modes[given.values[0]]) << '"';
@@ -34929,7 +35562,8 @@ constexpr auto make_spellings() {
       Row<op::Matmul, form::Matmul<false>>{"nn.matmul", multiplying},
       Row<Takes<attr::OutType>, form::Matmul<true>>{"nn.batch_matmul", multiplying},
       Row<op::Dense>{"nn.dense", "out_dtype:out_type"}, Row<Takes<>, form::BiasAdd>{"nn.bias_add", "axis?"},
-      Row<op::Softmax>{"nn.softmax"}, Row<op::LogSoftmax>{"nn.log_softmax"},
+      Row<op::Einsum>{"einsum", "(_)"}, Row<op::CrossEntropy>{"weft.cross_entropy"}, Row<op::Softmax>{"nn.softmax"},
+      Row<op::LogSoftmax>{"nn.log_softmax"},
       Row<op::LayerNorm, form::LayerNorm>{"nn.layer_norm", "axis? center=True scale=True"},
       Row<op::RmsNorm>{"nn.rms_norm"}, Row<Takes<>, form::Dropout>{"nn.dropout", "rate?"},
       // Windows and channels.
@@ -34954,6 +35588,7 @@ constexpr auto make_spellings() {
       Row<op::Gather>{}, Row<op::GatherRows>{}, Row<op::CheckIndices>{}, Row<op::Scatter>{"weft.scatter"},
       Row<op::Scan>{"weft.scan"}, Row<op::Rank>{}, Row<op::RankInRoom>{}, Row<op::Count>{}, Row<op::Contract>{},
       Row<op::Convolve>{}, Row<op::ConvolveFilled>{}, Row<op::Compact>{}, Row<op::TruePositions>{},
+      Row<op::Rearrange>{}, Row<op::MergeAxes>{},
       // Sizes, numbers and loops.
       Row<Takes<>, form::StaticSize>{"size"}, Row<Takes<>, form::DynSize>{"dyn"},
       Row<Takes<>, form::Dimension>{"dim", "_ axis"}, Row<Takes<>, form::AsSize>{"as_size"},
@@ -35753,7 +36388,8 @@ class CallBuilder : public Builder<Char> {
     Node value = nodes[id];
     const auto refuse = [&](const char* wanted) { fail(nodes[attribute].at, name_of(attribute), " takes ", wanted); };
     if (value.kind == Syntax::none) return false;
-    if (key == "keepdims" || key == "descending" || key == "approximate" || key == "allow_empty") {
+    if (key == "keepdims" || key == "descending" || key == "approximate" || key == "allow_empty" ||
+        key == "from_front") {
       if (!is_spelled(id, word_of("True")) && !is_spelled(id, word_of("False"))) refuse("True or False");
       value.kind = Syntax::truth;
     } else if (key == "out_type") {
@@ -35765,7 +36401,7 @@ class CallBuilder : public Builder<Char> {
         --value.value;
       if (value.value < 0) refuse("constant, edge, reflect or wrap, in quotes");
       if (value.value == 0) return false;
-    } else if (key == "name" && value.kind == Syntax::dtype) {
+    } else if ((key == "name" || key == "equation") && value.kind == Syntax::dtype) {
       value.kind = Syntax::string;
     } else if (key == "epsilon" && value.kind == Syntax::whole) {
       value = {Syntax::real, DType::float64, value.at, -1, 0, 0, bits_as(value, DType::float64), -1};

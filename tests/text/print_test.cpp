@@ -66,6 +66,9 @@ constexpr auto views = fn([](auto x) {
 });
 static_assert(round_trips<views>);
 
+constexpr auto losses = fn([](auto x) { return cross_entropy(einsum<"ij, kj -> ik">(x, x), argmax(x, axis<1>)); });
+static_assert(reads_back<module_of<losses, Tensor<float, N, 4>>>);
+
 constexpr auto reductions = fn([](auto x) {
   return std::tuple{sum(x),
                     prod(x, axis<1>),

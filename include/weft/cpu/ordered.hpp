@@ -82,10 +82,11 @@ void rank_elements(const T* from, index_t* to, AroundAxis shape, index_t count, 
 
 template <>
 struct Kernel<op::CheckIndices, "cpu"> {
-  static void run(auto, auto positions, auto indices, index_t extent) {
+  static void run(auto attrs, auto positions, auto indices, index_t extent) {
     for (index_t i = 0, count = indices.size(); i < count; ++i) {
       const auto index = static_cast<index_t>(indices.data()[i]);  // NOLINT(bugprone-signed-char-misuse)
       const bool huge = index < 0 && std::is_unsigned_v<typename decltype(indices)::element_type>;
+      if (index < 0 && !huge && attrs.has(Attribute<attr::FromFront>{})) detail::fail_index("index", index, extent);
       positions.data()[i] = detail::checked_index("index", huge ? INT64_MAX : index, extent);
     }
   }

@@ -4,6 +4,7 @@
 #include <boost/hana/basic_tuple.hpp>
 #include <concepts>
 #include <type_traits>
+#include <utility>
 
 #include <weft/ir/relation.hpp>
 #include <weft/support/text.hpp>
@@ -26,6 +27,22 @@ struct Attribute {
   static constexpr index_t values[sizeof...(Values) + 1] = {Values..., 0};
   static constexpr index_t value = values[0];
 };
+
+/// Names an attribute that holds text, as one value for each byte: `TextAttribute<Key, "text">`.
+template <detail::Text Name>
+struct TextKey : AttributeKey<Name> {
+  using holds_text = void;
+};
+
+namespace detail {
+template <class Key>
+concept HoldsText = requires { typename Key::holds_text; };
+
+template <class Key, Text Letters, std::size_t... Position>
+Attribute<Key, static_cast<unsigned char>(Letters.chars[Position])...> spell_out(std::index_sequence<Position...>);
+}  // namespace detail
+template <class Key, detail::Text Letters>
+using TextAttribute = decltype(detail::spell_out<Key, Letters>(std::make_index_sequence<sizeof(Letters.chars) - 1>{}));
 
 /// An attribute that holds a run-time number. In `Lower`, its `value()` is an operand for other ops, and in a
 /// `Kernel` it is the number. `Value` is `double` or `index_t`.

@@ -189,8 +189,13 @@ constexpr void write_attribute(Message&, const Member*) {}
 template <class Key, index_t First, index_t... Rest>
 constexpr void write_attribute(Message& out, const Attribute<Key, First, Rest...>*) {
   if (std::same_as<Key, attr::OutType>) return;
-  out << " with " << Key::name << '<' << First;
-  ((out << ", " << Rest), ...);
+  out << " with " << Key::name << '<';
+  if constexpr (HoldsText<Key>) {
+    ((out << static_cast<char>(First)) << ... << static_cast<char>(Rest));
+  } else {
+    out << First;
+    ((out << ", " << Rest), ...);
+  }
   out << '>';
 }
 

@@ -4,6 +4,11 @@
 #include <weft/ops/creation.hpp>
 
 namespace weft {
+namespace attr {
+/// Makes `CheckIndices` refuse negative indices too.
+struct FromFront : AttributeKey<"from_front"> {};
+}  // namespace attr
+
 namespace op {
 
 /// `take_along_axis` with positions clamped to the axis instead of checked. The positions may have fewer axes.
@@ -11,7 +16,7 @@ struct Gather : Op<"gather", attr::Axis> {};
 /// `take` with positions clamped.
 struct GatherRows : Op<"gather_rows", attr::Axis> {};
 /// Indices as int64 positions from the front of an axis; one out of range is an `IndexError`.
-struct CheckIndices : Op<"check_indices", attr::None> {
+struct CheckIndices : Op<"check_indices", attr::FromFront> {
   static constexpr int first_size = 1;
   static constexpr bool validates = true;
 };

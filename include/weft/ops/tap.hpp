@@ -1,14 +1,11 @@
 // Names a value for `observe`.
 #pragma once
 
-#include <utility>
-
 #include <weft/ops/reshape.hpp>
 
 namespace weft {
 namespace attr {
-/// Text, as one value for each character.
-struct Name : AttributeKey<"name"> {};
+struct Name : TextKey<"name"> {};
 }  // namespace attr
 
 namespace op {
@@ -27,12 +24,8 @@ struct Rel<op::Tap> {
 };
 
 namespace detail {
-template <Text Name, std::size_t... Position>
-constexpr auto spell_name(std::index_sequence<Position...>) {
-  return Attribute<attr::Name, static_cast<unsigned char>(Name.chars[Position])...>{};
-}
 template <Text Name>
-using NameAttribute = decltype(spell_name<Name>(std::make_index_sequence<sizeof(Name.chars) - 1>{}));
+using NameAttribute = TextAttribute<attr::Name, Name>;
 }  // namespace detail
 
 /// `tap<"hidden">(x)` is `x`, at no cost. `observe` finds it by that name.

@@ -150,7 +150,7 @@ class CallPrinter {
     out_ << '=';
     if (given.count < 0) {
       number_attribute(unit_.operand(id, attribute_operand(op, which)));
-    } else if (key == "name") {
+    } else if (key == "name" || key == "equation") {
       out_.quoted(given.values, given.count, '"');
     } else if (given.count == 1 && (key == "out_type" || key == "pad_mode")) {
       out_ << '"' << (key == "out_type" ? type_names[given.values[0]] : pad_modes[given.values[0]]) << '"';

@@ -164,7 +164,8 @@ class CallBuilder : public Builder<Char> {
     Node value = nodes[id];
     const auto refuse = [&](const char* wanted) { fail(nodes[attribute].at, name_of(attribute), " takes ", wanted); };
     if (value.kind == Syntax::none) return false;
-    if (key == "keepdims" || key == "descending" || key == "approximate" || key == "allow_empty") {
+    if (key == "keepdims" || key == "descending" || key == "approximate" || key == "allow_empty" ||
+        key == "from_front") {
       if (!is_spelled(id, word_of("True")) && !is_spelled(id, word_of("False"))) refuse("True or False");
       value.kind = Syntax::truth;
     } else if (key == "out_type") {
@@ -176,7 +177,7 @@ class CallBuilder : public Builder<Char> {
         --value.value;
       if (value.value < 0) refuse("constant, edge, reflect or wrap, in quotes");
       if (value.value == 0) return false;
-    } else if (key == "name" && value.kind == Syntax::dtype) {
+    } else if ((key == "name" || key == "equation") && value.kind == Syntax::dtype) {
       value.kind = Syntax::string;
     } else if (key == "epsilon" && value.kind == Syntax::whole) {
       value = {Syntax::real, DType::float64, value.at, -1, 0, 0, bits_as(value, DType::float64), -1};

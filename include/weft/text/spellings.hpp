@@ -2,6 +2,8 @@
 #pragma once
 
 #include <weft/ops/activations.hpp>
+#include <weft/ops/einsum.hpp>
+#include <weft/ops/losses.hpp>
 #include <weft/ops/random.hpp>
 #include <weft/ops/selections.hpp>
 #include <weft/ops/tap.hpp>
@@ -119,7 +121,8 @@ constexpr auto make_spellings() {
       Row<op::Matmul, form::Matmul<false>>{"nn.matmul", multiplying},
       Row<Takes<attr::OutType>, form::Matmul<true>>{"nn.batch_matmul", multiplying},
       Row<op::Dense>{"nn.dense", "out_dtype:out_type"}, Row<Takes<>, form::BiasAdd>{"nn.bias_add", "axis?"},
-      Row<op::Softmax>{"nn.softmax"}, Row<op::LogSoftmax>{"nn.log_softmax"},
+      Row<op::Einsum>{"einsum", "(_)"}, Row<op::CrossEntropy>{"weft.cross_entropy"}, Row<op::Softmax>{"nn.softmax"},
+      Row<op::LogSoftmax>{"nn.log_softmax"},
       Row<op::LayerNorm, form::LayerNorm>{"nn.layer_norm", "axis? center=True scale=True"},
       Row<op::RmsNorm>{"nn.rms_norm"}, Row<Takes<>, form::Dropout>{"nn.dropout", "rate?"},
       // Windows and channels.
@@ -144,6 +147,7 @@ constexpr auto make_spellings() {
       Row<op::Gather>{}, Row<op::GatherRows>{}, Row<op::CheckIndices>{}, Row<op::Scatter>{"weft.scatter"},
       Row<op::Scan>{"weft.scan"}, Row<op::Rank>{}, Row<op::RankInRoom>{}, Row<op::Count>{}, Row<op::Contract>{},
       Row<op::Convolve>{}, Row<op::ConvolveFilled>{}, Row<op::Compact>{}, Row<op::TruePositions>{},
+      Row<op::Rearrange>{}, Row<op::MergeAxes>{},
       // Sizes, numbers and loops.
       Row<Takes<>, form::StaticSize>{"size"}, Row<Takes<>, form::DynSize>{"dyn"},
       Row<Takes<>, form::Dimension>{"dim", "_ axis"}, Row<Takes<>, form::AsSize>{"as_size"},
