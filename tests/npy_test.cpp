@@ -2,12 +2,10 @@
 
 #include <doctest/doctest.h>
 #include <fcntl.h>
-#include <sys/resource.h>
 #include <Eigen/Core>
 
 #include <algorithm>
 #include <cmath>
-#include <csignal>
 #include <filesystem>
 #include <fstream>
 #include <iterator>
@@ -16,20 +14,16 @@
 #include <string>
 #include <vector>
 
+#include "support/files.hpp"
+
 namespace {
 
 using namespace weft;
+using namespace test;
 using namespace std::string_literals;
-namespace fs = std::filesystem;
 
 constexpr auto N = sym<"N">;
 constexpr double infinity = std::numeric_limits<double>::infinity();
-
-/// The elements' bytes, little-endian.
-template <class T>
-std::string bytes_of(const std::vector<T>& elements) {
-  return {reinterpret_cast<const char*>(elements.data()), elements.size() * sizeof(T)};
-}
 
 std::string with_header(const std::string& dictionary, const std::string& data = "", char version = 1) {
   const auto length = bytes_of<std::size_t>({dictionary.size() + 1}).substr(0, version == 1 ? 2 : 4);
@@ -50,44 +44,10 @@ Tensor<T, D...> load(const std::string& contents) {
   return load_npy<Tensor<T, D...>>(std::as_bytes(std::span(contents)));
 }
 
-template <class Source>
-std::vector<double> values(const Source& tensor) {
-  std::vector<double> all;
-  std::transform(tensor.data(), tensor.data() + tensor.size(), std::back_inserter(all),
-                 [](auto element) { return static_cast<double>(element); });
-  return all;
-}
-
-template <class Action>
-void check_refused(Action action, const std::string& cause) {
-  std::string message = "no error";
-  try {
-    action();
-  } catch (const FileError& error) {
-    message = error.what();
-  }
-  CHECK_MESSAGE(message.find(cause) != std::string::npos, "expected '", cause, "' in: ", message);
-}
-
 template <class T, Dim... D>
 void check_load_refused(const std::string& contents, const std::string& cause) {
   check_refused([&] { load<T, D...>(contents); }, cause);
 }
-
-std::string contents_of(const fs::path& path) {
-  std::string contents(fs::file_size(path), '\0');
-  std::ifstream(path, std::ios::binary).read(contents.data(), std::ssize(contents));
-  return contents;
-}
-
-struct Folder {
-  fs::path folder = fs::temp_directory_path() / ("weft-npy-test-" + std::to_string(getpid()));
-  fs::path file = folder / "a.npy";
-
-  Folder() { fs::create_directory(folder); }
-  ~Folder() { fs::remove_all(folder); }
-  std::ptrdiff_t entries() const { return std::distance(fs::directory_iterator(folder), {}); }
-};
 
 const std::vector<double> one_to_six{1, 2, 3, 4, 5, 6};
 const std::string six_floats = bytes_of<float>({1, 2, 3, 4, 5, 6});
@@ -313,14 +273,8 @@ TEST_CASE_FIXTURE(Folder, "views save in row-major order") {
 TEST_CASE_FIXTURE(Folder, "a failed save leaves the old file whole and nothing else") {
   save_npy(file, Tensor<float, 2>{1, 2});
   const std::string before = contents_of(file);
-  rlimit usual{};
-  REQUIRE(getrlimit(RLIMIT_FSIZE, &usual) == 0);
-  const rlimit small{200, usual.rlim_max};
-  std::signal(SIGXFSZ, SIG_IGN);
   for (const int length : {100, 100000}) {  // The first fails on closing, the second on writing.
-    REQUIRE(setrlimit(RLIMIT_FSIZE, &small) == 0);
-    check_refused([&] { save_npy(file, Tensor<float, dyn>(length)); }, "cannot write: File too large");
-    REQUIRE(setrlimit(RLIMIT_FSIZE, &usual) == 0);
+    check_too_large([&] { save_npy(file, Tensor<float, dyn>(length)); });
     CHECK(contents_of(file) == before);
     CHECK(entries() == 1);
   }

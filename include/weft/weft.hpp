@@ -14,6 +14,7 @@
 #include <weft/cpu/ordered.hpp>
 #include <weft/cpu/selections.hpp>
 #include <weft/io/npy.hpp>
+#include <weft/io/safetensors.hpp>
 #include <weft/ir/fn.hpp>
 #include <weft/ops/activations.hpp>
 #include <weft/ops/channel_norms.hpp>

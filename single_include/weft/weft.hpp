@@ -9186,10 +9186,14 @@ struct Kernel<op::TruePositions, "cpu"> {
 #define WEFT_IO_NPY_HPP
 // NumPy's .npy files.
 
+#ifndef WEFT_IO_ELEMENTS_HPP
+#define WEFT_IO_ELEMENTS_HPP
+// Moves a tensor's elements from and to a file, whatever its format.
+
 #include <cstring>
 
-#ifndef WEFT_IO_NPY_CONVERT_HPP
-#define WEFT_IO_NPY_CONVERT_HPP
+#ifndef WEFT_IO_CONVERT_HPP
+#define WEFT_IO_CONVERT_HPP
 // One element of a file, as the type that the caller asked for. Tests look at bits, so -ffast-math cannot drop them.
 
 #include <bit>
@@ -9197,9 +9201,9 @@ struct Kernel<op::TruePositions, "cpu"> {
 #include <cstdio>
 #include <limits>
 
-#ifndef WEFT_IO_NPY_FILE_HPP
-#define WEFT_IO_NPY_FILE_HPP
-// Where the bytes of a .npy file come from and go to. Every failure is a FileError that names the file.
+#ifndef WEFT_IO_FILE_HPP
+#define WEFT_IO_FILE_HPP
+// Where the bytes of a file come from and go to. Every failure is a FileError that names the file.
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -9214,6 +9218,8 @@ struct Kernel<op::TruePositions, "cpu"> {
 
 namespace weft::detail {
 inline namespace WEFT_ISA {
+
+inline constexpr bool host_is_big_endian = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__;
 
 /// A string or a `std::filesystem::path`, which is recognised by its members because its header is slow to compile.
 template <class T>
@@ -9244,7 +9250,7 @@ std::string file_name(const Path& path) {
   }
 }
 
-/// Reads a regular file or a range of memory from front to back, and knows how much is left.
+/// Reads a regular file or a range of memory, and knows how much is left.
 class Input {
  public:
   template <ByteRange Bytes>
@@ -9269,8 +9275,13 @@ class Input {
     if (file_ != nullptr) std::fclose(file_);
   }
 
-  [[noreturn]] void refuse(const char* cause) const { fail_file(name_, cause); }
+  [[noreturn]] void refuse(const char* cause) const {
+    fail_file(subject_.empty() ? name_ : name_ + ": " + subject_, cause);
+  }
   [[noreturn]] void refuse(const Message& cause) const { refuse(cause.chars); }
+
+  /// Names the part of the file that refusals are about from now on.
+  void speak_of(std::string subject) { subject_ = std::move(subject); }
 
   index_t remaining() const { return remaining_; }
 
@@ -9293,8 +9304,20 @@ class Input {
     remaining_ -= count;
   }
 
+  /// Moves on by `count` bytes, or back if that is negative.
+  void skip(index_t count) {
+    expect(count, "the data");
+    if (file_ == nullptr) {
+      memory_ += count;
+    } else if (count != 0 && ::fseeko(file_, count, SEEK_CUR) != 0) {
+      refuse(std::strerror(errno));
+    }
+    remaining_ -= count;
+  }
+
  private:
   std::string name_;
+  std::string subject_;
   std::FILE* file_ = nullptr;
   const char* memory_ = nullptr;
   index_t remaining_ = 0;
@@ -9369,7 +9392,7 @@ class Output {
 
 }  // namespace WEFT_ISA
 }  // namespace weft::detail
-#endif  // WEFT_IO_NPY_FILE_HPP
+#endif  // WEFT_IO_FILE_HPP
 
 
 namespace weft::detail {
@@ -9470,7 +9493,145 @@ T convert_element(const Input& input, DType stored, std::uint64_t bits) {
 
 }  // namespace WEFT_ISA
 }  // namespace weft::detail
-#endif  // WEFT_IO_NPY_CONVERT_HPP
+#endif  // WEFT_IO_CONVERT_HPP
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+template <class T>
+concept OwningTensor = TensorLike<T> && std::same_as<T, typename T::template rebind<Tensor>>;
+
+/// How many elements pass through the stack at a time when they cannot be copied as they lie.
+inline constexpr index_t file_block = 2048;
+
+/// The offsets of a tensor's elements in the order that a file lists them.
+class FileOrder {
+ public:
+  /// 0, 1, 2 and so on.
+  explicit FileOrder(index_t count) : axes_{{count, 1, 0}}, rank_(1) {}
+  template <class Source>
+  FileOrder(const Source& tensor, bool fortran_order) {
+    for (int step = 0; step < Source::rank; ++step) {
+      const int axis = fortran_order ? step : Source::rank - 1 - step;
+      if (tensor.extent(axis) > 1) axes_[rank_++] = {tensor.extent(axis), tensor.stride(axis), 0};
+    }
+  }
+
+  /// Whether the offsets are 0, 1, 2 and so on.
+  bool is_dense() const {
+    index_t stride = 1;
+    for (int axis = 0; axis < rank_; stride *= axes_[axis++].extent) {
+      if (axes_[axis].stride != stride) return false;
+    }
+    return true;
+  }
+
+  index_t next() {
+    const index_t current = offset_;
+    for (Axis* axis = axes_; axis != axes_ + rank_; ++axis) {
+      offset_ += axis->stride;
+      if (++axis->position < axis->extent) break;
+      offset_ -= axis->stride * std::exchange(axis->position, 0);
+    }
+    return current;
+  }
+
+ private:
+  struct Axis {
+    index_t extent, stride, position;
+  };
+  Axis axes_[max_rank] = {};  // fastest first
+  int rank_ = 0;
+  index_t offset_ = 0;
+};
+
+/// Refuses stored elements that cannot become a tensor of this type.
+inline void check_loadable(const Input& input, DType dtype, const index_t* extents, int rank, const StaticType& type) {
+  Message shape;
+  shape.shape(extents, rank);
+  if (rank != type.rank || !extents_fit(type, extents)) {
+    input.refuse(Message() << (rank != type.rank ? "wrong rank" : "wrong extents") << ": holds shape " << shape.chars
+                           << ", not " << type);
+  }
+  if (is_floating(dtype) && !is_floating(type.dtype)) {
+    input.refuse(Message() << "wrong dtype: holds " << name_of(dtype) << ", not " << name_of(type.dtype)
+                           << "; load it as a floating type and use cast<T>");
+  }
+  // An empty tensor's strides must not overflow either, so extents of 0 do not excuse the others.
+  index_t span = larger(size_of(dtype), size_of(type.dtype));
+  for (int axis = 0; axis < rank; ++axis) {
+    if (__builtin_mul_overflow(span, larger<index_t>(extents[axis], 1), &span)) {
+      input.refuse(Message() << "the number of elements overflows: " << shape.chars);
+    }
+  }
+}
+
+/// Converts floating elements of up to 32 bits in vectors. Says whether that is known to have kept them finite.
+template <class Stored, class T>
+bool convert_in_vectors(const unsigned char* from, T* to, index_t count) {
+  constexpr int lanes = simd::native_lanes<compute_type<T>>, size = size_of(dtype_of<Stored>);
+  for (index_t done = 0; done < count; done += lanes) {
+    const auto length = static_cast<int>(smaller<index_t>(lanes, count - done));
+    const auto values = simd::load<lanes>(reinterpret_cast<const Stored*>(from + done * size), length);
+    simd::store(to + done, simd::convert<compute_type<T>>(values), length);
+  }
+  bool finite = true;
+  for (index_t i = 0; HalfFloat<T> && i < count; ++i) finite &= has_finite_bits(to[i]);
+  return finite;
+}
+
+template <class T>
+void read_elements(Input& input, DType stored, bool big_endian, FileOrder order, T* data, index_t count) {
+  const int size = size_of(stored);
+  const bool in_order = big_endian == host_is_big_endian && order.is_dense();
+  if (stored == dtype_of<T> && stored != DType::boolean && in_order) return input.read(data, count * size, "the data");
+  unsigned char block[file_block * sizeof(std::uint64_t)];
+  for (index_t done = 0; done < count; done += file_block) {
+    const index_t length = smaller(file_block, count - done);
+    input.read(block, length * size, "the data");
+    if constexpr (is_floating(dtype_of<T>)) {
+      if (in_order && ((stored == DType::float16 && convert_in_vectors<f16>(block, data + done, length)) ||
+                       (stored == DType::bfloat16 && convert_in_vectors<bf16>(block, data + done, length)) ||
+                       (stored == DType::float32 && convert_in_vectors<float>(block, data + done, length))))
+        continue;
+    }
+    for (index_t i = 0; i < length; ++i) {
+      std::uint64_t bits = 0;
+      for (int byte = 0; byte < size; ++byte)
+        bits = bits << 8 | block[i * size + (big_endian ? byte : size - 1 - byte)];
+      data[in_order ? done + i : order.next()] = convert_element<T>(input, stored, bits);
+    }
+  }
+}
+
+template <class Stored, class T>
+void write_elements(Output& output, FileOrder order, const T* data, index_t count) {
+  constexpr index_t size = sizeof(Stored);
+  if (std::same_as<Stored, T> && order.is_dense()) return output.write(data, count * size);
+  Stored block[file_block];
+  for (index_t done = 0; done < count; done += file_block) {
+    const index_t length = smaller(file_block, count - done);
+    for (index_t i = 0; i < length; ++i) {
+      T element;  // A view may be unaligned.
+      std::memcpy(static_cast<void*>(&element), static_cast<const void*>(data + order.next()), sizeof(T));
+      block[i] = static_cast<Stored>(element);
+    }
+    output.write(block, length * size);
+  }
+}
+
+/// A tensor or a view itself, or the value of an expression.
+template <TensorLike Value>
+decltype(auto) in_memory(const Value& value) {
+  if constexpr (requires { value.data() + value.stride(0); }) {
+    return value;
+  } else {
+    return typename Value::template rebind<Tensor>(value);
+  }
+}
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_IO_ELEMENTS_HPP
 
 #ifndef WEFT_IO_NPY_HEADER_HPP
 #define WEFT_IO_NPY_HEADER_HPP
@@ -9484,7 +9645,6 @@ namespace weft::detail {
 inline namespace WEFT_ISA {
 
 inline constexpr char npy_signature[] = "\x93NUMPY";
-inline constexpr bool host_is_big_endian = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__;
 
 /// NumPy's code for each DType, in DType's order. It has none for `bf16`.
 inline constexpr const char* npy_codes[] = {"b1", "i1", "i2", "i4",    "i8", "u1", "u2",
@@ -9654,116 +9814,20 @@ namespace weft {
 namespace detail {
 inline namespace WEFT_ISA {
 
-/// How many elements pass through the stack at a time when they cannot be copied as they lie.
-inline constexpr index_t npy_block = 2048;
-
-/// The offsets of a tensor's elements in the order that a file lists them.
-class FileOrder {
- public:
-  template <class Source>
-  FileOrder(const Source& tensor, bool fortran_order) {
-    for (int step = 0; step < Source::rank; ++step) {
-      const int axis = fortran_order ? step : Source::rank - 1 - step;
-      if (tensor.extent(axis) > 1) axes_[rank_++] = {tensor.extent(axis), tensor.stride(axis), 0};
-    }
-  }
-
-  /// Whether the offsets are 0, 1, 2 and so on.
-  bool is_dense() const {
-    index_t stride = 1;
-    for (int axis = 0; axis < rank_; stride *= axes_[axis++].extent) {
-      if (axes_[axis].stride != stride) return false;
-    }
-    return true;
-  }
-
-  index_t next() {
-    const index_t current = offset_;
-    for (Axis* axis = axes_; axis != axes_ + rank_; ++axis) {
-      offset_ += axis->stride;
-      if (++axis->position < axis->extent) break;
-      offset_ -= axis->stride * std::exchange(axis->position, 0);
-    }
-    return current;
-  }
-
- private:
-  struct Axis {
-    index_t extent, stride, position;
-  };
-  Axis axes_[max_rank] = {};  // fastest first
-  int rank_ = 0;
-  index_t offset_ = 0;
-};
-
-/// Refuses a file that cannot become a tensor of this type, or that is shorter than its header says.
-inline void check_npy(const Input& input, const NpyHeader& header, const StaticType& type) {
-  Message shape;
-  shape.shape(header.extents, header.rank);
-  if (header.rank != type.rank || !extents_fit(type, header.extents)) {
-    input.refuse(Message() << (header.rank != type.rank ? "wrong rank" : "wrong extents") << ": holds shape "
-                           << shape.chars << ", not " << type);
-  }
-  if (is_floating(header.dtype) && !is_floating(type.dtype)) {
-    input.refuse(Message() << "wrong dtype: holds " << name_of(header.dtype) << ", not " << name_of(type.dtype)
-                           << "; load it as a floating type and use cast<T>");
-  }
-  // An empty tensor's strides must not overflow either, so extents of 0 do not excuse the others.
-  index_t span = larger(size_of(header.dtype), size_of(type.dtype)), bytes = size_of(header.dtype);
-  for (int axis = 0; axis < header.rank; ++axis) {
-    if (__builtin_mul_overflow(span, larger<index_t>(header.extents[axis], 1), &span)) {
-      input.refuse(Message() << "the number of elements overflows: " << shape.chars);
-    }
-    bytes *= header.extents[axis];
-  }
-  input.expect(bytes, (Message() << "shape " << shape.chars << " of " << name_of(header.dtype)).chars);
-}
-
-template <class T>
-void read_npy_elements(Input& input, const NpyHeader& header, FileOrder order, T* data, index_t count) {
-  const int size = size_of(header.dtype);
-  if (header.dtype == dtype_of<T> && header.dtype != DType::boolean && header.big_endian == host_is_big_endian &&
-      order.is_dense()) {
-    return input.read(data, count * size, "the data");
-  }
-  unsigned char block[npy_block * sizeof(std::uint64_t)];
-  for (index_t done = 0; done < count; done += npy_block) {
-    const index_t bytes = smaller(npy_block, count - done) * size;
-    input.read(block, bytes, "the data");
-    for (const unsigned char* element = block; element != block + bytes; element += size) {
-      std::uint64_t bits = 0;
-      for (int byte = 0; byte < size; ++byte) bits = bits << 8 | element[header.big_endian ? byte : size - 1 - byte];
-      data[order.next()] = convert_element<T>(input, header.dtype, bits);
-    }
-  }
-}
-
 template <class Result, class Source>
 Result read_npy(const Source& source) {
   Input input(source);
   const NpyHeader header = read_npy_header(input);
-  check_npy(input, header, Result::static_type);
+  check_loadable(input, header.dtype, header.extents, header.rank, Result::static_type);
+  Message what;
+  (what << "shape ").shape(header.extents, header.rank) << " of " << name_of(header.dtype);
+  input.expect(checked_bytes(header.extents, header.rank, size_of(header.dtype)), what.chars);
   Extents<Result::rank> extents{};
   for (int axis = 0; axis < Result::rank; ++axis) extents.data()[axis] = header.extents[axis];
   Result result(Uninitialized{}, extents);
-  read_npy_elements(input, header, FileOrder(result, header.fortran_order), result.data(), result.size());
+  read_elements(input, header.dtype, header.big_endian, FileOrder(result, header.fortran_order), result.data(),
+                result.size());
   return result;
-}
-
-template <class Stored, class T>
-void write_npy_elements(Output& output, FileOrder order, const T* data, index_t count) {
-  constexpr index_t size = sizeof(Stored);
-  if (std::same_as<Stored, T> && order.is_dense()) return output.write(data, count * size);
-  Stored block[npy_block];
-  for (index_t done = 0; done < count; done += npy_block) {
-    const index_t length = smaller(npy_block, count - done);
-    for (index_t i = 0; i < length; ++i) {
-      T element;  // A view may be unaligned.
-      std::memcpy(static_cast<void*>(&element), static_cast<const void*>(data + order.next()), sizeof(T));
-      block[i] = static_cast<Stored>(element);
-    }
-    output.write(block, length * size);
-  }
 }
 
 template <class Path, class Source>
@@ -9772,12 +9836,9 @@ void write_npy(const Path& path, const Source& tensor) {
   using Stored = std::conditional_t<std::same_as<T, bf16>, float, T>;
   Output output(path);
   write_npy_header(output, dtype_of<Stored>, tensor.shape().data(), Source::rank);
-  write_npy_elements<Stored>(output, FileOrder(tensor, false), tensor.data(), tensor.size());
+  write_elements<Stored>(output, FileOrder(tensor, false), tensor.data(), tensor.size());
   output.commit();
 }
-
-template <class T>
-concept OwningTensor = TensorLike<T> && std::same_as<T, typename T::template rebind<Tensor>>;
 
 }  // namespace WEFT_ISA
 }  // namespace detail
@@ -9800,15 +9861,695 @@ template <detail::OwningTensor Result, class Source>
 /// written as `float32`. A failure is a `FileError`, and leaves any old file as it was.
 template <detail::FilePath Path, TensorLike Value>
 [[gnu::always_inline]] inline void save_npy(const Path& path, const Value& value) {
-  if constexpr (requires { value.data() + value.stride(0); }) {
-    detail::write_npy(path, value);
-  } else {
-    detail::write_npy(path, typename Value::template rebind<Tensor>(value));
-  }
+  detail::write_npy(path, detail::in_memory(value));
 }
 
 }  // namespace weft
 #endif  // WEFT_IO_NPY_HPP
+
+#ifndef WEFT_IO_SAFETENSORS_HPP
+#define WEFT_IO_SAFETENSORS_HPP
+// The safetensors format, in which PyTorch's weights are published.
+
+#include <string>
+#include <vector>
+
+#ifndef WEFT_IO_SAFETENSORS_HEADER_HPP
+#define WEFT_IO_SAFETENSORS_HEADER_HPP
+// The header of a safetensors file: its length, and a JSON object that says where each tensor lies in the rest.
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#ifndef WEFT_SUPPORT_JSON_HPP
+#define WEFT_SUPPORT_JSON_HPP
+// Reads JSON (RFC 8259) in constant evaluation or at run time, and writes its strings.
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+
+namespace weft::detail {
+
+/// What a JSON value is, judged by its first character.
+enum class JsonType : std::uint8_t { none, null, boolean, number, string, array, object };
+
+/// Arrays and objects may be nested this deeply.
+inline constexpr int deepest_json = 32;
+
+/// How many bytes the UTF-8 character at `at` has, or 0 if there is none.
+constexpr std::size_t utf8_length(std::string_view text, std::size_t at) {
+  const auto lead = static_cast<unsigned char>(text[at]);
+  if (lead < 0x80) return 1;
+  const std::size_t length = lead < 0xC2 || lead > 0xF4 ? 0 : lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
+  if (length > text.size() - at) return 0;
+  // The second byte's range rules out overlong forms, surrogates and what lies past U+10FFFF.
+  int least = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80, most = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
+  for (std::size_t i = 1; i < length; ++i, least = 0x80, most = 0xBF) {
+    const auto next = static_cast<unsigned char>(text[at + i]);
+    if (next < least || next > most) return 0;
+  }
+  return length;
+}
+
+/// Walks a text once and builds no tree: the caller asks for each value in turn. It also takes a byte-order mark, and
+/// Python's `True`, `False` and `None`. The first mistake is kept; after it reads give zeros and loops end.
+///
+///     JsonReader json(text);
+///     json.object([&](std::string_view key) {
+///       if (key == "shape") json.array([&] { shape.push_back(json.integer()); }); else json.skip();
+///     });
+///     json.finish();
+///     if (json.failed()) fail<FileError>(json.mistake.chars);  // line 1, column 12: expected an integer, found a
+///     string
+template <class Char = char>
+class JsonReader {
+ public:
+  Message mistake;
+
+  constexpr explicit JsonReader(std::string_view text) : text_(text), chars_(text.data()), size_(text.size()) {
+    take("\xEF\xBB\xBF");
+    start_ = at_;
+  }
+
+  constexpr bool failed() const { return mistake.size > 0; }
+
+  /// Records a mistake of the caller's own at the current position, unless there is one already.
+  template <class... Pieces>
+  constexpr void refuse(const Pieces&... pieces) {
+    if (failed()) return;
+    index_t line = 1, column = 1;
+    for (std::size_t at = start_; at < at_; ++at) {
+      if (chars_[at] == '\n') ++line, column = 0;
+      column += (chars_[at] & 0xC0) != 0x80 ? 1 : 0;
+    }
+    ((mistake << "line " << line << ", column " << column << ": ") << ... << pieces);
+    at_ = size_;
+  }
+
+  /// The type of the next value, which stays unread.
+  constexpr JsonType peek() {
+    const Char first = skip_space();
+    if (first == '{') return JsonType::object;
+    if (first == '[') return JsonType::array;
+    if (first == '"') return JsonType::string;
+    if (first == '-' || is_digit(first)) return JsonType::number;
+    if (ahead("true") || ahead("false") || ahead("True") || ahead("False")) return JsonType::boolean;
+    return ahead("null") || ahead("None") ? JsonType::null : JsonType::none;
+  }
+
+  /// Calls `member(key)` for each member, which must read or skip one value. Repeated keys are the caller's to find.
+  template <class Member>
+  constexpr void object(const Member& member) {
+    List<Char> decoded;
+    sequence("{", "}", "an object", [&] {
+      const std::string_view key = quoted(decoded, "a key in double quotes");
+      skip_space();
+      if (!take(":")) expected("a colon");
+      if (!failed()) member(key);
+    });
+  }
+
+  /// Calls `item()` for each item, which must read or skip one value.
+  template <class Item>
+  constexpr void array(const Item& item) {
+    sequence("[", "]", "a list", item);
+  }
+
+  /// Valid UTF-8, with escapes decoded. The view lasts until the next string value is read or skipped.
+  constexpr std::string_view string() { return quoted(decoded_, "a string"); }
+
+  /// A number without fraction or exponent, exactly.
+  constexpr std::int64_t integer() {
+    if (peek() != JsonType::number) return expected("an integer"), 0;
+    const std::size_t first = at_;
+    const bool whole = number(), negative = chars_[first] == '-';
+    const std::uint64_t most = (std::uint64_t{1} << 63) - (negative ? 0 : 1);
+    std::uint64_t size = 0;
+    for (std::size_t at = first + (negative ? 1 : 0); at < at_ && !failed(); ++at) {
+      const auto digit = static_cast<std::uint64_t>(chars_[at] - '0');
+      if (!whole || size > (most - digit) / 10) {
+        at_ = first;
+        refuse(whole ? "the integer does not fit 64 bits" : "expected an integer, found a fraction or an exponent");
+      }
+      size = size * 10 + digit;
+    }
+    return failed() ? 0 : static_cast<std::int64_t>(negative ? 0 - size : size);
+  }
+
+  constexpr bool boolean() {
+    skip_space();
+    if (take("true") || take("True")) return true;
+    if (!take("false") && !take("False")) expected("true or false");
+    return false;
+  }
+
+  /// Checks the next value, whatever it is, and passes over it.
+  constexpr void skip() {
+    switch (peek()) {
+      case JsonType::none: expected("a value"); break;
+      case JsonType::null: at_ += 4; break;
+      case JsonType::boolean: boolean(); break;
+      case JsonType::number: number(); break;
+      case JsonType::string: string(); break;
+      case JsonType::array: array([&] { skip(); }); break;
+      case JsonType::object: object([&](std::string_view) { skip(); }); break;
+    }
+  }
+
+  /// Refuses anything but white space after the last value.
+  constexpr void finish() {
+    skip_space();
+    if (at_ < size_) expected("the end");
+  }
+
+  /// Refuses the next value as not being `what`.
+  constexpr void expected(const char* what) {
+    constexpr const char* names[] = {"", "null", "a boolean", "a number", "a string", "a list", "an object"};
+    const JsonType type = peek();
+    if (at_ == size_) return refuse("expected ", what, ", found the end");
+    if (type != JsonType::none) return refuse("expected ", what, ", found ", names[static_cast<int>(type)]);
+    const std::size_t length = (chars_[at_] & 0xFF) < ' ' ? 0 : utf8_length(text_, at_);
+    if (length == 0) return refuse("expected ", what, ", found the byte ", chars_[at_] & 0xFF);
+    Char found[5] = {};
+    for (std::size_t i = 0; i < length; ++i) found[i] = chars_[at_ + i];
+    refuse("expected ", what, ", found ", +found);
+  }
+
+ private:
+  static constexpr bool is_digit(Char letter) { return letter >= '0' && letter <= '9'; }
+  constexpr Char next() const { return at_ < size_ ? chars_[at_] : '\0'; }
+
+  constexpr Char skip_space() {
+    for (;; ++at_) {
+      const Char letter = next();
+      if (letter != ' ' && letter != '\n' && letter != '\r' && letter != '\t') return letter;
+    }
+  }
+
+  constexpr bool ahead(const char* word) const {
+    for (std::size_t at = at_; *word != '\0'; ++at, ++word)
+      if (at == size_ || chars_[at] != *word) return false;
+    return true;
+  }
+  constexpr bool take(const char* word) {
+    if (!ahead(word)) return false;
+    for (; *word != '\0'; ++word) ++at_;
+    return true;
+  }
+
+  template <class Item>
+  constexpr void sequence(const char* open, const char* close, const char* what, const Item& item) {
+    if (skip_space() != *open) return expected(what);
+    if (depth_ == deepest_json) return refuse("lists and objects are nested more than ", deepest_json, " deep");
+    ++at_, ++depth_;
+    if (skip_space() != *close) {
+      do {
+        item();
+        skip_space();
+      } while (take(","));
+    }
+    if (!take(close)) expected(*close == ']' ? "a comma or ]" : "a comma or }");
+    --depth_;
+  }
+
+  constexpr void digits() {
+    if (!is_digit(next())) refuse("expected a digit");
+    while (is_digit(next())) ++at_;
+  }
+
+  /// Passes over a number, and tells whether it has neither fraction nor exponent.
+  constexpr bool number() {
+    take("-");
+    if (!take("0")) digits();
+    if (is_digit(next())) refuse("a number has a leading zero");
+    const std::size_t whole = at_;
+    if (take(".")) digits();
+    if (take("e") || take("E")) {
+      if (!take("+")) take("-");
+      digits();
+    }
+    return at_ == whole;
+  }
+
+  constexpr unsigned code_unit() {
+    unsigned unit = 0;
+    for (int i = 0; i < 4; ++i, ++at_) {
+      const int letter = next() | 0x20;
+      if (!is_digit(next()) && (letter < 'a' || letter > 'f')) return refuse("\\u needs four hexadecimal digits"), 0;
+      unit = unit * 16 + static_cast<unsigned>(letter <= '9' ? letter - '0' : letter - 'a' + 10);
+    }
+    return unit;
+  }
+
+  /// Decodes what follows a backslash.
+  constexpr void escape(List<Char>& decoded) {
+    for (const char* pair = "\"\"\\\\//b\bf\fn\nr\rt\t"; *pair != '\0'; pair += 2)
+      if (next() == pair[0]) return ++at_, void(decoded.push(pair[1]));
+    if (!take("u")) return refuse("a backslash must be followed by one of \" \\ / b f n r t u");
+    unsigned point = code_unit();
+    if (point >> 11 == 0xD800 >> 11) {
+      const unsigned low = point < 0xDC00 && take("\\u") ? code_unit() : 0;
+      if (low >> 10 != 0xDC00 >> 10) return refuse("half of a surrogate pair stands alone");
+      point = 0x10000 + ((point & 0x3FF) << 10 | (low & 0x3FF));
+    }
+    int more = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
+    decoded.push(static_cast<Char>(more == 0 ? point : 0xFF80U >> more | point >> 6 * more));
+    while (more-- > 0) decoded.push(static_cast<Char>(0x80 | (point >> 6 * more & 0x3F)));
+  }
+
+  /// A view of the text, or of `decoded` if the string has escapes.
+  constexpr std::string_view quoted(List<Char>& decoded, const char* what) {
+    if (skip_space() != '"') return expected(what), std::string_view();
+    const std::size_t first = ++at_;
+    std::size_t copied = first;
+    const auto catch_up = [&] {
+      if (at_ - first > longest_decoded) return refuse("a string with escapes is longer than 256 MB");
+      for (; copied < at_; ++copied) decoded.push(chars_[copied]);
+    };
+    decoded.size = 0;
+    while (next() != '"' && !failed()) {
+      const auto letter = static_cast<unsigned char>(next());
+      if (letter == '\\') {
+        catch_up();
+        if (take("\\")) escape(decoded);
+        copied = at_;
+      } else if (letter < ' ') {
+        refuse(at_ == size_ || letter == '\n' || letter == '\r' ? "a string has no closing quote"
+                                                                : "a control character in a string must be escaped");
+      } else if (const std::size_t length = letter < 0x80 ? 1 : utf8_length(text_, at_); length > 0) {
+        at_ += length;
+      } else {
+        refuse("a string is not valid UTF-8");
+      }
+    }
+    if (copied != first && !failed()) catch_up();
+    if (!take("\"")) return {};
+    if (copied == first) return {chars_ + first, at_ - 1 - first};
+    return {decoded.items, static_cast<std::size_t>(decoded.size)};
+  }
+
+  static constexpr std::size_t longest_decoded = std::size_t{1} << 28;  // a List counts in `int`
+
+  std::string_view text_;
+  const Char* chars_;
+  std::size_t size_, start_ = 0, at_ = 0;
+  int depth_ = 0;
+  List<Char> decoded_;
+};
+
+/// Appends `text`, which should be UTF-8, to a `std::string` or the like as a JSON string, quotes included.
+template <class String>
+constexpr void append_json_string(String& out, std::string_view text) {
+  out.push_back('"');
+  for (const char letter : text) {
+    const auto code = static_cast<unsigned char>(letter);
+    if (code < ' ') {
+      const char escaped[] = {'\\', 'u', '0', '0', "01"[code / 16], "0123456789abcdef"[code % 16]};
+      for (const char part : escaped) out.push_back(part);
+    } else {
+      if (letter == '"' || letter == '\\') out.push_back('\\');
+      out.push_back(letter);
+    }
+  }
+  out.push_back('"');
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_SUPPORT_JSON_HPP
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+/// The format's code for each DType, in DType's order.
+inline constexpr const char* safetensors_codes[] = {"BOOL", "I8",  "I16", "I32",  "I64", "U8", "U16",
+                                                    "U32",  "U64", "F16", "BF16", "F32", "F64"};
+
+/// A name as messages show it: in quotes, with control characters escaped, and cut short if it is very long.
+template <class String>
+String quoted_name(std::string_view name) {
+  String text;
+  append_json_string(text, name.substr(0, 300));
+  return text;
+}
+
+/// The tensors of a file, by name. The constructor checks that they tile the data exactly, and leaves `input` at its
+/// start. `String` is `std::string`, as a parameter so that this costs nothing to build until it is used.
+template <class String>
+class SafetensorsHeader {
+ public:
+  static constexpr int most_axes = 64;                   // NumPy's limit
+  static constexpr std::uint64_t longest = 100'000'000;  // the format's limit
+
+  struct Entry {
+    String name, code;
+    int dtype = -1;  // a DType, if weft has one for the code
+    std::vector<index_t> extents;
+    index_t begin = 0, end = 0;
+    bool used = false;
+  };
+  std::vector<Entry> entries;
+
+  explicit SafetensorsHeader(Input& input) : input_(input) {
+    parse(read_text());
+    std::sort(entries.begin(), entries.end(),
+              [](const Entry& a, const Entry& b) { return a.begin != b.begin ? a.begin < b.begin : a.end < b.end; });
+    check_offsets();
+    std::sort(entries.begin(), entries.end(), [](const Entry& a, const Entry& b) { return a.name < b.name; });
+    for (std::size_t i = 1; i < entries.size(); ++i) {
+      if (entries[i].name == entries[i - 1].name) refuse(entries[i].name, "the header lists it twice");
+    }
+  }
+
+  /// The entry of this name, or null.
+  Entry* find(const String& name) {
+    const auto found =
+        std::partition_point(entries.begin(), entries.end(), [&](const Entry& a) { return a.name < name; });
+    return found != entries.end() && found->name == name ? &*found : nullptr;
+  }
+
+  /// Makes the input's refusals name a tensor.
+  void speak_of(const String& name) const { input_.speak_of("tensor " + quoted_name<String>(name)); }
+  template <class Cause>
+  [[noreturn]] void refuse(const String& name, const Cause& cause) const {
+    speak_of(name);
+    input_.refuse(cause);
+  }
+
+ private:
+  String read_text() {
+    if (input_.remaining() == 0) input_.refuse("not a safetensors file: it is empty");
+    char start[8] = {};
+    input_.read(start, 8, "the header's length");
+    std::uint64_t length = 0;
+    for (int byte = 8; byte-- > 0;) length = length << 8 | static_cast<unsigned char>(start[byte]);
+    if (length > longest) {
+      const std::string_view signature(start, 8);
+      input_.refuse(signature.starts_with("PK\3\4")
+                        ? "not a safetensors file but a zip archive, such as torch.save writes"
+                    : signature == "version " ? "not a safetensors file but a Git LFS pointer to one"
+                                              : "not a safetensors file: its header would be longer than 100 MB");
+    }
+    input_.expect(static_cast<index_t>(length), "the header");
+    String text(length, ' ');
+    input_.read(text.data(), static_cast<index_t>(length), "the header");
+    return text;
+  }
+
+  void parse(const String& text) {
+    JsonReader<typename String::value_type> json(text);
+    json.object([&](std::string_view key) {
+      if (key == "__metadata__") return json.skip();
+      Entry& entry = entries.emplace_back();
+      entry.name = key;
+      parse_entry(json, entry);
+      if (json.failed()) refuse(entry.name, Message() << "malformed header: " << json.mistake.chars);
+    });
+    json.finish();
+    if (json.failed()) input_.refuse(Message() << "malformed header: " << json.mistake.chars);
+  }
+
+  static void parse_entry(auto& json, Entry& entry) {
+    int codes = 0, shapes = 0, offsets = 0;
+    const auto natural = [&](const char* what) {
+      const index_t value = json.integer();
+      if (value < 0) json.refuse(what, " is negative");
+      return value;
+    };
+    json.object([&](std::string_view key) {
+      if (key == "dtype") {
+        ++codes;
+        entry.code = json.string();
+      } else if (key == "shape") {
+        ++shapes;
+        json.array([&] {
+          if (entry.extents.size() == most_axes) json.refuse("the shape has too many axes");
+          entry.extents.push_back(natural("an extent"));
+        });
+      } else if (key == "data_offsets") {
+        json.array([&] { (offsets++ == 0 ? entry.begin : entry.end) = natural("an offset"); });
+      } else {
+        json.skip();
+      }
+    });
+    if (codes != 1 || shapes != 1 || offsets != 2) json.refuse("needs one dtype, one shape and two data_offsets");
+    for (int type = 0; type <= static_cast<int>(DType::float64); ++type) {
+      if (entry.code == safetensors_codes[type]) entry.dtype = type;
+    }
+  }
+
+  void check_offsets() const {
+    for (const Entry& entry : entries) {
+      const auto dtype = static_cast<DType>(larger(entry.dtype, 0));
+      index_t bytes = std::count(entry.extents.begin(), entry.extents.end(), 0) > 0 ? 0 : size_of(dtype);
+      bool overflows = false;
+      for (const index_t extent : entry.extents) overflows = overflows || __builtin_mul_overflow(bytes, extent, &bytes);
+      if (entry.end < entry.begin) refuse(entry.name, "its data_offsets end before they begin");
+      if (entry.dtype < 0 || (!overflows && bytes == entry.end - entry.begin)) continue;
+      Message cause;
+      (cause << "shape ").shape(entry.extents.data(), static_cast<int>(entry.extents.size()))
+          << " of " << name_of(dtype);
+      overflows ? cause << " overflows"
+                : cause << " needs " << bytes << " bytes, and its data_offsets span " << entry.end - entry.begin;
+      refuse(entry.name, cause);
+    }
+    index_t covered = 0;
+    for (const Entry& entry : entries) {
+      if (entry.end > input_.remaining()) {
+        refuse(entry.name, Message() << "truncated: it ends at byte " << entry.end
+                                     << " of the data, of which there are " << input_.remaining());
+      }
+      if (entry.begin != covered)
+        refuse(entry.name,
+               entry.begin < covered ? "it overlaps another tensor" : "the bytes before it belong to no tensor");
+      covered = entry.end;
+    }
+    if (covered < input_.remaining())
+      input_.refuse(Message() << "the last " << input_.remaining() - covered << " bytes belong to no tensor");
+  }
+
+  Input& input_;
+};
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_IO_SAFETENSORS_HEADER_HPP
+
+
+namespace weft {
+namespace detail {
+struct Prefix {
+  std::string text;
+};
+struct Strict {};
+}  // namespace detail
+
+/// What stands before each field's name in a safetensors file: `prefix("encoder.")`.
+inline detail::Prefix prefix(std::string_view text) { return {std::string(text)}; }
+/// Makes `load_safetensors` refuse a file that has more tensors than were asked for.
+inline constexpr detail::Strict strict{};
+
+namespace detail::inline WEFT_ISA {
+
+template <class Wanted, class... Options>
+inline constexpr int times_given = (0 + ... + int{std::same_as<Wanted, Options>});
+template <class... Options>
+concept SaveOptions = times_given<Prefix, Options...> == sizeof...(Options) && sizeof...(Options) <= 1;
+template <class... Options>
+concept LoadOptions = times_given<Prefix, Options...> <= 1 && times_given<Strict, Options...> <= 1 &&
+                      times_given<Prefix, Options...> + times_given<Strict, Options...> == sizeof...(Options);
+
+inline std::string_view prefix_among() { return ""; }
+std::string_view prefix_among(const Prefix& given, const auto&...) { return given.text; }
+std::string_view prefix_among(Strict, const auto&... rest) { return prefix_among(rest...); }
+
+/// Fills tensors from one file: all of them, or none.
+template <class String>
+class SafetensorsLoader {
+ public:
+  template <class Source>
+  SafetensorsLoader(const Source& source, std::string_view prefix) : input_(source), header_(input_), prefix_(prefix) {}
+
+  /// Checks that the file can fill a tensor.
+  template <class T, Dim... D>
+  void add(const String& field, Tensor<T, D...>& tensor) {
+    const auto storage = [](void* erased) -> Storage& {
+      return TensorAccess::writable<false>(*static_cast<Tensor<T, D...>*>(erased));
+    };
+    slots_.push_back(
+        {&entry_for(prefix_ + field, tensor.static_type), &tensor, storage, read<T>, sizeof(T), {}, false});
+  }
+
+  /// Fills the tensors, and gives the names that start with the prefix and were not asked for.
+  std::vector<String> load(bool refuse_unused) {
+    std::vector<String> unused;
+    for (const Entry& entry : header_.entries) {
+      if (entry.used || !entry.name.starts_with(prefix_)) continue;
+      if (refuse_unused) header_.refuse(entry.name, "no field has this name, and loading is strict");
+      unused.push_back(entry.name);
+    }
+    const index_t length = input_.remaining();
+    for (Slot& slot : slots_) {
+      header_.speak_of(slot.entry->name);
+      input_.skip(slot.entry->begin - (length - input_.remaining()));
+      fill(slot);
+    }
+    for (Slot& slot : slots_) {
+      if (!std::exchange(slot.in_place, false)) std::swap(slot.storage(slot.tensor), slot.fresh);
+    }
+    return unused;
+  }
+
+  SafetensorsLoader(const SafetensorsLoader&) = delete;
+  SafetensorsLoader& operator=(const SafetensorsLoader&) = delete;
+  ~SafetensorsLoader() {
+    for (Slot& slot : slots_) {
+      if (slot.in_place) std::memset(slot.storage(slot.tensor).memory.get(), 0, bytes_of(slot));
+    }
+  }
+
+ private:
+  using Entry = typename SafetensorsHeader<String>::Entry;
+  struct Slot {
+    const Entry* entry;
+    void* tensor;
+    Storage& (*storage)(void*);
+    void (*read)(Input&, DType, std::byte*, index_t);
+    index_t element_bytes;
+    Storage fresh;
+    bool in_place;  // its zeros are being overwritten
+  };
+
+  template <class T>
+  static void read(Input& input, DType stored, std::byte* into, index_t count) {
+    read_elements(input, stored, false, FileOrder(count), reinterpret_cast<T*>(into), count);
+  }
+  static index_t count_of(const Entry& entry) {
+    return (entry.end - entry.begin) / size_of(static_cast<DType>(entry.dtype));
+  }
+  static std::size_t bytes_of(const Slot& slot) {
+    return static_cast<std::size_t>(count_of(*slot.entry) * slot.element_bytes);
+  }
+
+  Entry& entry_for(const String& name, const StaticType& type) {
+    header_.speak_of(name);
+    Entry* entry = header_.find(name);
+    if (entry == nullptr) {
+      for (const Entry& other : header_.entries) {
+        if (other.name.ends_with('.' + name))
+          input_.refuse(("missing, but the file has " + quoted_name<String>(other.name) + "; give a prefix").c_str());
+      }
+      input_.refuse("missing from the file");
+    }
+    if (entry->dtype < 0) input_.refuse(("unsupported dtype " + quoted_name<String>(entry->code)).c_str());
+    check_loadable(input_, static_cast<DType>(entry->dtype), entry->extents.data(),
+                   static_cast<int>(entry->extents.size()), type);
+    entry->used = true;
+    return *entry;
+  }
+
+  /// A tensor that holds only zeros, as a new one does, can be put back as it was, so it needs no second block.
+  void fill(Slot& slot) {
+    const auto& extents = slot.entry->extents;
+    Storage& own = slot.storage(slot.tensor);
+    const std::byte* old = own.memory.get();
+    const std::size_t bytes = bytes_of(slot);
+    slot.in_place = bytes > 0 && std::equal(extents.begin(), extents.end(), own.extents) && old[0] == std::byte{} &&
+                    std::memcmp(old, old + 1, bytes - 1) == 0;
+    if (!slot.in_place) slot.fresh.resize(extents.data(), static_cast<int>(extents.size()), slot.element_bytes);
+    slot.read(input_, static_cast<DType>(slot.entry->dtype), (slot.in_place ? own : slot.fresh).memory.get(),
+              count_of(*slot.entry));
+  }
+
+  Input input_;
+  SafetensorsHeader<String> header_;
+  String prefix_;
+  std::vector<Slot> slots_;
+};
+
+template <class Source, class Root>
+auto read_safetensors(const Source& source, Root& root, std::string_view prefix, bool refuse_unused) {
+  SafetensorsLoader<std::conditional_t<true, std::string, Root>> loader(source, prefix);
+  for_each_field(root, [&]<class Field>(const std::string& name, Field& tensor) {
+    static_assert(OwningTensor<Field>, "load_safetensors fills Tensors, and they cannot be const");
+    loader.add(name, tensor);
+  });
+  return loader.load(refuse_unused);
+}
+
+/// Wider elements come first, so that each lies at a multiple of its size.
+template <class Root, class Visit>
+void in_file_order(const Root& root, const Visit& visit) {
+  for (int size = 8; size > 0; size /= 2) {
+    for_each_field(root, [&](const std::string& name, const auto& tensor) {
+      if (size_of(tensor.static_type.dtype) == size) visit(name, tensor);
+    });
+  }
+}
+
+template <class Path, class Root>
+void write_safetensors(const Path& path, const Root& root, std::string_view prefix) {
+  static_assert(!host_is_big_endian || sizeof(Root) == 0, "the format is little-endian");
+  for (std::size_t at = 0; at < prefix.size(); at += utf8_length(prefix, at)) {
+    if (utf8_length(prefix, at) == 0) fail_file(file_name(path), "the prefix is not valid UTF-8");
+  }
+  std::string header = R"({"__metadata__":{"format":"pt"})";
+  index_t offset = 0;
+  in_file_order(root, [&]<class Field>(const std::string& name, const Field& tensor) {
+    constexpr DType dtype = Field::static_type.dtype;
+    const auto extents = tensor.shape();
+    Message entry;
+    entry << R"(:{"dtype":")" << safetensors_codes[static_cast<int>(dtype)] << R"(","shape":[)";
+    for (int axis = 0; axis < Field::rank; ++axis) entry << (axis > 0 ? "," : "") << extents.data()[axis];
+    entry << R"(],"data_offsets":[)" << offset << ',';
+    offset += checked_bytes(extents.data(), Field::rank, size_of(dtype));
+    append_json_string(header += ',', std::string(prefix) + name);
+    header += (entry << offset << "]}").chars;
+  });
+  header += '}';
+  header.resize((header.size() + 7) / 8 * 8, ' ');
+
+  Output output(path);
+  const std::uint64_t length = header.size();
+  output.write(&length, sizeof(length));
+  output.write(header.data(), static_cast<index_t>(length));
+  in_file_order(root, [&]<class Field>(const std::string&, const Field& field) {
+    const auto& tensor = in_memory(field);
+    write_elements<typename Field::element_type>(output, FileOrder(tensor, false), tensor.data(), tensor.size());
+  });
+  output.commit();
+}
+
+}  // namespace detail::inline WEFT_ISA
+
+// Both are always inlined, so that each file runs the loops built with its own flags.
+
+/// Fills every tensor of a struct, array or tuple from a safetensors file, given its path or its contents as a span of
+/// bytes. Fields are found by name, as in `layers.0.weight`, and run-time dimensions take the file's extents.
+///
+///     load_safetensors("model.safetensors", encoder, prefix("encoder."), strict);
+///
+/// Returns the file's other names that start with the prefix, sorted; `strict` refuses them. Elements convert as in
+/// `load_npy`. Any failure is a `FileError` that names the tensor and the cause, and leaves `params` as it was.
+template <class Source, detail::Tree Root, class... Options>
+  requires(detail::FilePath<Source> || detail::ByteRange<Source>) && detail::LoadOptions<Options...>
+[[gnu::always_inline]] inline std::vector<std::string> load_safetensors(const Source& source, Root&& params,
+                                                                        const Options&... options) {
+  return detail::read_safetensors(source, params, detail::prefix_among(options...),
+                                  detail::times_given<detail::Strict, Options...> > 0);
+}
+
+/// Writes the tensors, views and expressions of a struct, array or tuple under their names, after an optional
+/// `prefix`. A failure is a `FileError`, and leaves any old file as it was.
+template <detail::FilePath Path, detail::Tree Root, class... Options>
+  requires detail::SaveOptions<Options...>
+[[gnu::always_inline]] inline void save_safetensors(const Path& path, const Root& params, const Options&... options) {
+  detail::write_safetensors(path, params, detail::prefix_among(options...));
+}
+
+}  // namespace weft
+#endif  // WEFT_IO_SAFETENSORS_HPP
 
 #ifndef WEFT_OPS_ACTIVATIONS_HPP
 #define WEFT_OPS_ACTIVATIONS_HPP

@@ -4,14 +4,13 @@
 #include <cstring>
 #include <string>
 
-#include <weft/io/npy_file.hpp>
+#include <weft/io/file.hpp>
 #include <weft/support/dtype.hpp>
 
 namespace weft::detail {
 inline namespace WEFT_ISA {
 
 inline constexpr char npy_signature[] = "\x93NUMPY";
-inline constexpr bool host_is_big_endian = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__;
 
 /// NumPy's code for each DType, in DType's order. It has none for `bf16`.
 inline constexpr const char* npy_codes[] = {"b1", "i1", "i2", "i4",    "i8", "u1", "u2",

@@ -1,4 +1,4 @@
-// Where the bytes of a .npy file come from and go to. Every failure is a FileError that names the file.
+// Where the bytes of a file come from and go to. Every failure is a FileError that names the file.
 #pragma once
 
 #include <sys/stat.h>
@@ -16,6 +16,8 @@
 
 namespace weft::detail {
 inline namespace WEFT_ISA {
+
+inline constexpr bool host_is_big_endian = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__;
 
 /// A string or a `std::filesystem::path`, which is recognised by its members because its header is slow to compile.
 template <class T>
@@ -46,7 +48,7 @@ std::string file_name(const Path& path) {
   }
 }
 
-/// Reads a regular file or a range of memory from front to back, and knows how much is left.
+/// Reads a regular file or a range of memory, and knows how much is left.
 class Input {
  public:
   template <ByteRange Bytes>
@@ -71,8 +73,13 @@ class Input {
     if (file_ != nullptr) std::fclose(file_);
   }
 
-  [[noreturn]] void refuse(const char* cause) const { fail_file(name_, cause); }
+  [[noreturn]] void refuse(const char* cause) const {
+    fail_file(subject_.empty() ? name_ : name_ + ": " + subject_, cause);
+  }
   [[noreturn]] void refuse(const Message& cause) const { refuse(cause.chars); }
+
+  /// Names the part of the file that refusals are about from now on.
+  void speak_of(std::string subject) { subject_ = std::move(subject); }
 
   index_t remaining() const { return remaining_; }
 
@@ -95,8 +102,20 @@ class Input {
     remaining_ -= count;
   }
 
+  /// Moves on by `count` bytes, or back if that is negative.
+  void skip(index_t count) {
+    expect(count, "the data");
+    if (file_ == nullptr) {
+      memory_ += count;
+    } else if (count != 0 && ::fseeko(file_, count, SEEK_CUR) != 0) {
+      refuse(std::strerror(errno));
+    }
+    remaining_ -= count;
+  }
+
  private:
   std::string name_;
+  std::string subject_;
   std::FILE* file_ = nullptr;
   const char* memory_ = nullptr;
   index_t remaining_ = 0;

@@ -6,7 +6,7 @@
 #include <cstdio>
 #include <limits>
 
-#include <weft/io/npy_file.hpp>
+#include <weft/io/file.hpp>
 #include <weft/support/dtype.hpp>
 
 namespace weft::detail {
