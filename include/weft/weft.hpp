@@ -17,6 +17,7 @@
 #include <weft/io/safetensors.hpp>
 #include <weft/ir/fn.hpp>
 #include <weft/ops/activations.hpp>
+#include <weft/ops/attention.hpp>
 #include <weft/ops/channel_norms.hpp>
 #include <weft/ops/contractions.hpp>
 #include <weft/ops/control.hpp>

@@ -10653,6 +10653,298 @@ WEFT_FUNCTION(hardswish, op::Hardswish);
 }  // namespace weft
 #endif  // WEFT_OPS_ACTIVATIONS_HPP
 
+#ifndef WEFT_OPS_ATTENTION_HPP
+#define WEFT_OPS_ATTENTION_HPP
+// Scaled dot-product attention. It is a formula like a user's own, and the scheduler makes one kernel of it.
+
+#include <limits>
+
+#ifndef WEFT_OPS_CONTRACTIONS_HPP
+#define WEFT_OPS_CONTRACTIONS_HPP
+// Matrix products.
+
+
+namespace weft {
+namespace attr {
+struct Units : AttributeKey<"units"> {};
+}  // namespace attr
+
+/// The number of outputs of `dense`. It is checked against a weight's shape, or determines one that is `Open`.
+template <index_t Count>
+inline constexpr Attribute<attr::Units, Count> units{};
+
+namespace op {
+/// `matmul` on `float`, `double`, `int32_t` or `int64_t` operands of at least two axes. Two 8-bit operands, of either
+/// sign, give `int32_t`.
+struct Contract : Op<"contract", attr::None> {
+  static constexpr detail::Role role = detail::Role::product;
+};
+struct Matmul : Op<"matmul", attr::OutType> {};
+struct Dense : Op<"dense", attr::OutType, attr::Units> {};
+}  // namespace op
+
+/// The element type of a product: the operands', or `out_type`, with which integer operands may differ.
+template <class... Members>
+constexpr DType product_dtype(const Attrs<Members...>& attrs, const TensorType& a, const TensorType& b) {
+  const DType result = out_dtype(attrs, a.dtype);
+  if (!attrs.has(out_type<float>) || !is_integer(a.dtype) || !is_integer(b.dtype)) require_same_dtype(a, b);
+  require_dtype<"needs numbers, use cast<T>">(a, a.dtype != DType::boolean && result != DType::boolean);
+  require_dtype<"out_type must be floating for these operands">(a, is_floating(result) || !is_floating(a.dtype));
+  return result;
+}
+
+namespace detail {
+/// The type in which a product of `operand` into `result` is summed.
+constexpr DType accumulator_dtype(DType operand, DType result) {
+  if (is_floating(result))
+    return operand == DType::float64 || result == DType::float64 ? DType::float64 : DType::float32;
+  return size_of(result) == 8 ? DType::int64 : DType::int32;
+}
+/// Whether a product's operands reach its kernel as 8-bit numbers, instead of in the type of its sums.
+constexpr bool multiplies_bytes(DType a, DType b, DType result) {
+  return is_byte(a) && is_byte(b) && accumulator_dtype(a, result) == DType::int32;
+}
+}  // namespace detail
+
+template <>
+struct Rel<op::Matmul> {
+  static constexpr TensorType infer(auto attrs, TensorType a, TensorType b) {
+    require<"needs at least one axis">(a, a.rank > 0 && b.rank > 0);
+    const DType dtype = product_dtype(attrs, a, b);
+    require<"inner dimensions differ">(a.dim(-1) == b.dim(b.rank > 1 ? -2 : 0));
+    TensorType result = broadcast(a.leading(a.rank - 2), b.leading(b.rank - 2));
+    if (a.rank > 1) result.append(a.dim(-2));
+    if (b.rank > 1) result.append(b.dim(-1));
+    return result.with_dtype(dtype);
+  }
+};
+
+template <>
+struct Rel<op::Contract> {
+  static constexpr TensorType infer(auto attrs, TensorType a, TensorType b) {
+    require<"needs at least two axes">(a, a.rank > 1 && b.rank > 1);
+    if (detail::is_byte(a.dtype) && detail::is_byte(b.dtype))
+      return Rel<op::Matmul>::infer(attrs, a.with_dtype(DType::int32), b.with_dtype(DType::int32));
+    require_dtype<"needs float, double, int32_t or int64_t">(a, a.dtype == detail::accumulator_dtype(a.dtype, a.dtype));
+    return Rel<op::Matmul>::infer(attrs, a, b);
+  }
+};
+template <>
+struct Primitive<op::Contract> {
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto, const TensorType& a,
+                            const TensorType& b) {
+    return graph.with_operand(a.node).with_operand(b.node).add(detail::Kind::contract, result);
+  }
+};
+
+template <>
+struct Lower<op::Matmul> {
+  /// Whether a product is so small, for certain, that plain loops beat the set-up of the tiled kernel.
+  static constexpr bool is_tiny(const detail::StaticType& a, const detail::StaticType& b) {
+    constexpr index_t limit = 4096;
+    index_t work = b.rank == 2 && b.dims[1].is_constant() && a.rank < max_rank ? b.dims[1].constant : limit + 1;
+    for (int at = 0; at < a.rank && work <= limit; ++at)
+      work = a.dims[at].is_constant() ? work * detail::smaller(a.dims[at].constant, limit + 1) : limit + 1;
+    return work <= limit;
+  }
+
+  template <class Sum>
+  static constexpr auto multiply(auto a, auto b) {
+    if constexpr (b.rank == 1) {
+      return squeeze(multiply<Sum>(a, expand_dims(b, axis<1>)), axis<-1>);
+    } else if constexpr (a.rank == 1) {
+      return squeeze(multiply<Sum>(expand_dims(a, axis<0>), b), axis<-2>);
+    } else if constexpr (is_tiny(a.static_type, b.static_type)) {
+      return sum(expand_dims(as_type<Sum>(a), axis<-1>) * as_type<Sum>(b), axis<-2>);
+    } else {
+      return call<op::Contract>(a, b);
+    }
+  }
+
+  static constexpr auto apply(auto attrs, auto a, auto b) {
+    constexpr DType result = out_dtype(decltype(attrs){}, a.static_type.dtype);
+    using Sum = element_for<detail::accumulator_dtype(a.static_type.dtype, result)>;
+    if constexpr (detail::multiplies_bytes(a.static_type.dtype, b.static_type.dtype, result)) {
+      return as_type<element_for<result>>(multiply<Sum>(a, b));
+    } else {
+      return as_type<element_for<result>>(multiply<Sum>(as_type<Sum>(a), as_type<Sum>(b)));
+    }
+  }
+};
+/// NumPy's `matmul`: leading axes broadcast, and a vector acts as a row on the left or a column on the right.
+WEFT_FUNCTION(matmul, op::Matmul);
+
+template <>
+struct Rel<op::Dense> {
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight) {
+    require<"the weight must have two axes">(x, weight.rank == 2);
+    require<"needs at least one axis">(x, x.rank > 0);
+    const DType dtype = product_dtype(attrs, x, weight);
+    require<"inner dimensions differ">(x.dim(-1) == weight.dim(1));
+    const Size outputs = attrs.has(units<0>) ? Size(attrs.get(units<0>).value) : weight.dim(0);
+    require<"the weight must have one row per unit">(weight.dim(0) == outputs);
+    return x.with_dim(-1, outputs).with_dtype(dtype);
+  }
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType bias) {
+    const TensorType result = infer(attrs, x, weight);
+    require_same_dtype(result, bias);
+    require<"the bias must have one axis">(x, bias.rank == 1);
+    require<"one bias per output">(bias.dim(0) == weight.dim(0));
+    return result;
+  }
+};
+template <>
+struct Lower<op::Dense> {
+  static constexpr auto apply(auto attrs, auto x, auto weight, auto... bias) {
+    return (matmul(x, transpose(weight), attrs) + ... + bias);
+  }
+};
+/// `dense(x, weight)` or `dense(x, weight, bias)`: (..., K) x (N, K) -> (..., N).
+WEFT_FUNCTION(dense, op::Dense);
+
+}  // namespace weft
+#endif  // WEFT_OPS_CONTRACTIONS_HPP
+
+
+namespace weft {
+namespace attr {
+struct Causal : AttributeKey<"causal"> {};
+struct ScoreScale : AttributeKey<"score_scale"> {};
+}  // namespace attr
+
+/// Lets each query of `attention` look only at the keys up to its own. The last query is aligned with the last key.
+inline constexpr Attribute<attr::Causal> causal{};
+
+/// What `attention` multiplies its scores by, in place of one over the square root of a query's length.
+constexpr auto score_scale(double value) { return number_attribute<attr::ScoreScale>(value); }
+template <Element T>
+constexpr auto score_scale(NumberVar<T> value) {
+  return number_attribute<attr::ScoreScale>(value);
+}
+
+namespace op {
+struct Attention : Op<"attention", attr::Causal, attr::ScoreScale> {};
+}  // namespace op
+
+template <>
+struct Rel<op::Attention> {
+  static constexpr TensorType infer(auto, TensorType q, TensorType k, TensorType v) {
+    require_floating(q);
+    require_same_dtype(q, k);
+    require_same_dtype(q, v);
+    require<"the operands need the same number of axes, from 2 to 7">(
+        q, q.rank >= 2 && q.rank < max_rank && k.rank == q.rank && v.rank == q.rank);
+    require<"queries and keys differ in length">(q.dim(-1) == k.dim(-1));
+    for (int at = 0; at < k.rank - 1; ++at) require<"needs one value for each key">(k.dim(at) == v.dim(at));
+    TensorType result = broadcast(q.leading(q.rank - 3), k.leading(k.rank - 3));
+    if (q.rank > 2) {
+      const Size heads = q.dim(-3), shared = k.dim(-3);
+      if (heads.ref != shared.ref)
+        require<"the keys' heads do not divide the queries'">(heads / shared * shared == heads);
+      result.append(heads);
+    }
+    return result.append(q.dim(-2)).append(v.dim(-1));
+  }
+
+  static constexpr TensorType infer(auto attrs, TensorType q, TensorType k, TensorType v, TensorType mask) {
+    const TensorType result = infer(attrs, q, k, v), scores = result.with_dim(-1, k.dim(-2));
+    require_dtype<"the mask must be bool or of the queries' type">(
+        q, mask.dtype == DType::boolean || mask.dtype == q.dtype);
+    require<"the mask has more axes than the scores">(q, mask.rank <= scores.rank);
+    for (int back = 1; back <= mask.rank && back <= scores.rank; ++back) {
+      const Size given = mask.dim(-back), wanted = scores.dim(-back);
+      if (given.is(1)) continue;
+      require<"the mask does not broadcast to the scores">(given.is_dyn() ? given == wanted || given == 1
+                                                                          : given == wanted);
+    }
+    return result;
+  }
+};
+
+template <>
+struct Lower<op::Attention> {
+  static constexpr auto masked(auto scores) { return scores; }
+  static constexpr auto masked(auto scores, auto mask) {
+    if constexpr (mask.static_type.dtype == DType::boolean) {
+      return where(mask, scores, -std::numeric_limits<double>::infinity());
+    } else {
+      return scores + widen(mask);
+    }
+  }
+
+  static constexpr auto scores_of(auto attrs, auto q, auto k, auto... mask) {
+    using Wide = typename decltype(widen(q))::element_type;
+    const auto keys = [&]<index_t... Batch>(std::integer_sequence<index_t, Batch...>) {
+      return transpose(k, axes<Batch..., -1, -2>);
+    }(std::make_integer_sequence<index_t, decltype(k)::rank - 2>{});
+    const auto products = matmul(q, keys, out_type<Wide>);
+    if constexpr (attrs.has(score_scale(1))) {
+      return masked(products * attrs.get(score_scale(1)).value(), mask...);
+    } else {
+      return masked(products * rsqrt(maximum(full<Wide>(q.dim(-1_c)), 1)), mask...);
+    }
+  }
+
+  /// Dividing the result takes less work than dividing the weights. The largest weight is 1, unless all are 0.
+  static constexpr auto average(auto scores, auto v) {
+    constexpr double lowest = std::numeric_limits<typename decltype(scores)::element_type>::lowest();
+    const auto weights = exp(scores - maximum(max(scores, axis<-1>, keepdims, allow_empty), lowest));
+    return typed_like(v, matmul(weights, widen(v)) * (1 / maximum(sum(weights, axis<-1>, keepdims), 1)));
+  }
+
+  static constexpr auto attend(auto attrs, auto q, auto k, auto v, auto... mask) {
+    const auto scores = scores_of(attrs, q, k, mask...);
+    if constexpr (attrs.has(causal)) {
+      const auto queries = q.dim(-2_c);
+      const auto keys = k.dim(-2_c);
+      const auto ends = expand_dims(arange(queries) + (keys - queries + 1_c), axis<1>);
+      return average(masked(scores, arange(keys) < ends), v);
+    } else {
+      return average(scores, v);
+    }
+  }
+
+  /// `x` with its heads as two axes: the keys' heads, and the queries' heads that share each.
+  static constexpr auto grouped(auto x, auto q, auto k) {
+    if constexpr (x.rank < 3) {
+      return x;
+    } else if constexpr (x.static_type.dims[x.rank - 3] == Dim(1)) {
+      return expand_dims(x, axis<-3>);
+    } else {
+      return [&]<index_t... Batch>(std::integer_sequence<index_t, Batch...>) {
+        const auto whole = broadcast_to(x, x.dim(Constant<Batch>{})..., q.dim(-3_c), x.dim(-2_c), x.dim(-1_c));
+        return reshape(whole, x.dim(Constant<Batch>{})..., k.dim(-3_c), q.dim(-3_c) / k.dim(-3_c), x.dim(-2_c),
+                       x.dim(-1_c));
+      }(std::make_integer_sequence<index_t, decltype(x)::rank - 3>{});
+    }
+  }
+
+  static constexpr bool may_group(const detail::StaticType& q, const detail::StaticType& k) {
+    if (q.rank < 3 || k.dims[k.rank - 3] == Dim(1)) return false;
+    return q.dims[q.rank - 3].is_dyn() || !(q.dims[q.rank - 3] == k.dims[k.rank - 3]);
+  }
+
+  static constexpr auto apply(auto attrs, auto q, auto k, auto v, auto... mask) {
+    if constexpr (may_group(q.static_type, k.static_type)) {
+      const auto result =
+          attend(attrs, grouped(q, q, k), expand_dims(k, axis<-3>), expand_dims(v, axis<-3>), grouped(mask, q, k)...);
+      return [&]<index_t... Batch>(std::integer_sequence<index_t, Batch...>) {
+        return reshape(result, result.dim(Constant<Batch>{})..., q.dim(-3_c), q.dim(-2_c), v.dim(-1_c));
+      }(std::make_integer_sequence<index_t, decltype(q)::rank - 3>{});
+    } else {
+      return attend(attrs, q, k, v, mask...);
+    }
+  }
+};
+
+/// `attention(q, k, v)` or `attention(q, k, v, mask)`: (..., H, L, D), (..., G, S, D), (..., G, S, E) -> (..., H, L,
+/// E). Each run of H / G heads shares one head of keys and values. A `bool` mask is true where a query may look, and a
+/// floating one is added to the scores. A query with nothing to look at gives zeros. Takes `causal` and `score_scale`.
+WEFT_FUNCTION(attention, op::Attention);
+
+}  // namespace weft
+#endif  // WEFT_OPS_ATTENTION_HPP
+
 #ifndef WEFT_OPS_CHANNEL_NORMS_HPP
 #define WEFT_OPS_CHANNEL_NORMS_HPP
 // Layers that normalise channels, which are axis 1, or with `nhwc` the last.
@@ -11056,152 +11348,6 @@ WEFT_FUNCTION(group_norm, op::GroupNorm);
 
 }  // namespace weft
 #endif  // WEFT_OPS_CHANNEL_NORMS_HPP
-
-#ifndef WEFT_OPS_CONTRACTIONS_HPP
-#define WEFT_OPS_CONTRACTIONS_HPP
-// Matrix products.
-
-
-namespace weft {
-namespace attr {
-struct Units : AttributeKey<"units"> {};
-}  // namespace attr
-
-/// The number of outputs of `dense`. It is checked against a weight's shape, or determines one that is `Open`.
-template <index_t Count>
-inline constexpr Attribute<attr::Units, Count> units{};
-
-namespace op {
-/// `matmul` on `float`, `double`, `int32_t` or `int64_t` operands of at least two axes. Two 8-bit operands, of either
-/// sign, give `int32_t`.
-struct Contract : Op<"contract", attr::None> {
-  static constexpr detail::Role role = detail::Role::product;
-};
-struct Matmul : Op<"matmul", attr::OutType> {};
-struct Dense : Op<"dense", attr::OutType, attr::Units> {};
-}  // namespace op
-
-/// The element type of a product: the operands', or `out_type`, with which integer operands may differ.
-template <class... Members>
-constexpr DType product_dtype(const Attrs<Members...>& attrs, const TensorType& a, const TensorType& b) {
-  const DType result = out_dtype(attrs, a.dtype);
-  if (!attrs.has(out_type<float>) || !is_integer(a.dtype) || !is_integer(b.dtype)) require_same_dtype(a, b);
-  require_dtype<"needs numbers, use cast<T>">(a, a.dtype != DType::boolean && result != DType::boolean);
-  require_dtype<"out_type must be floating for these operands">(a, is_floating(result) || !is_floating(a.dtype));
-  return result;
-}
-
-namespace detail {
-/// The type in which a product of `operand` into `result` is summed.
-constexpr DType accumulator_dtype(DType operand, DType result) {
-  if (is_floating(result))
-    return operand == DType::float64 || result == DType::float64 ? DType::float64 : DType::float32;
-  return size_of(result) == 8 ? DType::int64 : DType::int32;
-}
-/// Whether a product's operands reach its kernel as 8-bit numbers, instead of in the type of its sums.
-constexpr bool multiplies_bytes(DType a, DType b, DType result) {
-  return is_byte(a) && is_byte(b) && accumulator_dtype(a, result) == DType::int32;
-}
-}  // namespace detail
-
-template <>
-struct Rel<op::Matmul> {
-  static constexpr TensorType infer(auto attrs, TensorType a, TensorType b) {
-    require<"needs at least one axis">(a, a.rank > 0 && b.rank > 0);
-    const DType dtype = product_dtype(attrs, a, b);
-    require<"inner dimensions differ">(a.dim(-1) == b.dim(b.rank > 1 ? -2 : 0));
-    TensorType result = broadcast(a.leading(a.rank - 2), b.leading(b.rank - 2));
-    if (a.rank > 1) result.append(a.dim(-2));
-    if (b.rank > 1) result.append(b.dim(-1));
-    return result.with_dtype(dtype);
-  }
-};
-
-template <>
-struct Rel<op::Contract> {
-  static constexpr TensorType infer(auto attrs, TensorType a, TensorType b) {
-    require<"needs at least two axes">(a, a.rank > 1 && b.rank > 1);
-    if (detail::is_byte(a.dtype) && detail::is_byte(b.dtype))
-      return Rel<op::Matmul>::infer(attrs, a.with_dtype(DType::int32), b.with_dtype(DType::int32));
-    require_dtype<"needs float, double, int32_t or int64_t">(a, a.dtype == detail::accumulator_dtype(a.dtype, a.dtype));
-    return Rel<op::Matmul>::infer(attrs, a, b);
-  }
-};
-template <>
-struct Primitive<op::Contract> {
-  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto, const TensorType& a,
-                            const TensorType& b) {
-    return graph.with_operand(a.node).with_operand(b.node).add(detail::Kind::contract, result);
-  }
-};
-
-template <>
-struct Lower<op::Matmul> {
-  /// Whether a product is so small, for certain, that plain loops beat the set-up of the tiled kernel.
-  static constexpr bool is_tiny(const detail::StaticType& a, const detail::StaticType& b) {
-    constexpr index_t limit = 4096;
-    index_t work = b.rank == 2 && b.dims[1].is_constant() && a.rank < max_rank ? b.dims[1].constant : limit + 1;
-    for (int at = 0; at < a.rank && work <= limit; ++at)
-      work = a.dims[at].is_constant() ? work * detail::smaller(a.dims[at].constant, limit + 1) : limit + 1;
-    return work <= limit;
-  }
-
-  template <class Sum>
-  static constexpr auto multiply(auto a, auto b) {
-    if constexpr (b.rank == 1) {
-      return squeeze(multiply<Sum>(a, expand_dims(b, axis<1>)), axis<-1>);
-    } else if constexpr (a.rank == 1) {
-      return squeeze(multiply<Sum>(expand_dims(a, axis<0>), b), axis<-2>);
-    } else if constexpr (is_tiny(a.static_type, b.static_type)) {
-      return sum(expand_dims(as_type<Sum>(a), axis<-1>) * as_type<Sum>(b), axis<-2>);
-    } else {
-      return call<op::Contract>(a, b);
-    }
-  }
-
-  static constexpr auto apply(auto attrs, auto a, auto b) {
-    constexpr DType result = out_dtype(decltype(attrs){}, a.static_type.dtype);
-    using Sum = element_for<detail::accumulator_dtype(a.static_type.dtype, result)>;
-    if constexpr (detail::multiplies_bytes(a.static_type.dtype, b.static_type.dtype, result)) {
-      return as_type<element_for<result>>(multiply<Sum>(a, b));
-    } else {
-      return as_type<element_for<result>>(multiply<Sum>(as_type<Sum>(a), as_type<Sum>(b)));
-    }
-  }
-};
-/// NumPy's `matmul`: leading axes broadcast, and a vector acts as a row on the left or a column on the right.
-WEFT_FUNCTION(matmul, op::Matmul);
-
-template <>
-struct Rel<op::Dense> {
-  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight) {
-    require<"the weight must have two axes">(x, weight.rank == 2);
-    require<"needs at least one axis">(x, x.rank > 0);
-    const DType dtype = product_dtype(attrs, x, weight);
-    require<"inner dimensions differ">(x.dim(-1) == weight.dim(1));
-    const Size outputs = attrs.has(units<0>) ? Size(attrs.get(units<0>).value) : weight.dim(0);
-    require<"the weight must have one row per unit">(weight.dim(0) == outputs);
-    return x.with_dim(-1, outputs).with_dtype(dtype);
-  }
-  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType bias) {
-    const TensorType result = infer(attrs, x, weight);
-    require_same_dtype(result, bias);
-    require<"the bias must have one axis">(x, bias.rank == 1);
-    require<"one bias per output">(bias.dim(0) == weight.dim(0));
-    return result;
-  }
-};
-template <>
-struct Lower<op::Dense> {
-  static constexpr auto apply(auto attrs, auto x, auto weight, auto... bias) {
-    return (matmul(x, transpose(weight), attrs) + ... + bias);
-  }
-};
-/// `dense(x, weight)` or `dense(x, weight, bias)`: (..., K) x (N, K) -> (..., N).
-WEFT_FUNCTION(dense, op::Dense);
-
-}  // namespace weft
-#endif  // WEFT_OPS_CONTRACTIONS_HPP
 
 #ifndef WEFT_OPS_CONV_TRANSPOSE_HPP
 #define WEFT_OPS_CONV_TRANSPOSE_HPP
@@ -16569,7 +16715,8 @@ struct Stage {
   // A convolution is a contraction with the loops batch, spatial..., filter and term, of which the last has the stride
   // of the data's channels. Its numbers start with a ConvolutionShape; those of the stage that packs for it end so.
   bool windowed;
-  DType data, weights;  // the element types that such stages convolve; of a product's A and B
+  DType data, weights;   // the element types that such stages convolve; of a product's A and B
+  int column_loop = -1;  // the loop that may stop at its kernel's `reach`
 };
 
 struct KernelPlan {
@@ -16581,6 +16728,9 @@ struct KernelPlan {
   Ref tile_bytes;    // of one thread's tile buffers
   bool validates;    // it only checks operands, such as indices
   const char* stop;  // why it is not fused into the kernel that reads its result
+  // A hint. For a tile whose last axis ends before position p, the stages' `column_loop` may stop at p + reach, or
+  // at 1.
+  Ref reach = 0;
 };
 
 enum class Place : std::uint8_t { input, output, table, workspace, tile };
@@ -16655,19 +16805,23 @@ class Placement {
   struct Use {
     int users;
     bool stored;
-    bool spread;             // every user broadcasts it
-    bool shared;             // it is needed by several stages, or at several positions
-    bool via_views;          // and one of those is through a view
-    bool dense;              // it can be read at a row-major position, whatever shape that position was counted in
-    bool ahead;              // it is stored so that a broadcast does not compute it over and over
-    int context;             // the stored node or view on whose behalf it is computed
-    int work, reads, depth;  // of computing it in place
-    int output;              // which result it is, or -1
-    const char* why;         // it is stored
+    bool spread;              // every user broadcasts it
+    bool shared;              // it is needed by several stages, or at several positions
+    bool via_views;           // and one of those is through a view
+    bool dense;               // it can be read at a row-major position, whatever shape that position was counted in
+    bool ahead;               // it is stored so that a broadcast does not compute it over and over
+    int context;              // the stored node or view on whose behalf it is computed
+    int work, reads, depth;   // of computing it in place
+    int output;               // which result it is, or -1
+    const char* why;          // it is stored
+    int scores = -1;          // the product of which it is an elementwise function, if a second product may follow that
+    bool normalised = false;  // and a reduction has a part in that function
+    bool attends = false;     // it is such a second product, and computes its left operand in its own kernel
   };
 
   // A stage much deeper than this is slow to compile, and spills registers anyway.
   static constexpr int deepest = 48;
+  static constexpr index_t longest_head = 256;
 
   Graph& graph;
   List<Use> uses;
@@ -16684,7 +16838,9 @@ class Placement {
       if (is_live(id)) note_users(id);
     }
     for (int id = 0; id < graph.nodes.size; ++id) {
-      if (is_live(id)) place(id);
+      if (!is_live(id)) continue;
+      place(id);
+      follow_scores(id);
     }
   }
 
@@ -16781,6 +16937,28 @@ class Placement {
     const bool worth_keeping = use.work + 2 * use.reads >= (use.via_views ? 14 : 5);
     if (use.shared && !use.spread && worth_keeping && !is_single(node)) store(id, "it is used several times");
     if (use.depth >= deepest) store(id, "the chain of operations is long");
+  }
+
+  /// Two products share a kernel if their right operands are taken to be as small as a head of keys and of values.
+  constexpr void follow_scores(int id) {
+    const Node& node = graph.nodes[id];
+    Use& use = uses[id];
+    if (node.kind == Kind::contract && node.code == 0 && is_floating(node.dtype)) {
+      const Use& left = uses[graph.operand(node, 0)];
+      const auto is_head = [&](const Node& product, int back) {
+        const Node& right = graph.nodes[graph.operand(product, 1)];
+        return right.rank > 2 || (left.normalised && graph.sizes.guess(right.extents[2 - back]) <= longest_head);
+      };
+      use.attends = left.scores >= 0 && is_head(graph.nodes[left.scores], 2) && is_head(node, 1);
+      if (!use.attends) use.scores = id;
+    }
+    for (int i = 0; node.kind >= Kind::map && node.kind <= Kind::reshape && i < node.operand_count; ++i) {
+      const int source = graph.operand(node, i);
+      const Use& part = uses[source];
+      if (part.scores >= 0 && (node.kind != Kind::map || same_shape(graph.nodes[source], node)))
+        use.scores = part.scores;
+      use.normalised = use.normalised || part.normalised || graph.nodes[source].kind == Kind::reduce;
+    }
   }
 
   /// A value that is constant along the last axis is computed once a row anyway, so it needs more to be worth a stage.
@@ -17387,7 +17565,7 @@ class Fusion {
   struct Group {
     int last;         // the stage that opened it
     int tiled;        // how many of its stages run tile by tile
-    int contraction;  // the stage, or -1
+    int contraction;  // its first product so far, or -1
   };
 
   constexpr void place(int id) {
@@ -17466,6 +17644,16 @@ class Fusion {
     return -1;
   }
 
+  constexpr const Placement::Use& product_use(int stage) const {
+    return draft_.placement.uses[draft_.members[stage].first_root];
+  }
+
+  /// Whether stage `id` is the product from which the left operand of stage `second` is computed.
+  constexpr bool gives_scores(int id, int second) const {
+    const int left = draft_.touches[draft_.stages[second].first_access].node;
+    return product_use(second).attends && draft_.placement.uses[left].scores == draft_.members[id].first_root;
+  }
+
   /// Puts a stage into a kernel, or says why it cannot go there.
   constexpr const char* join(int id, int into) {
     Stage& stage = draft_.stages[id];
@@ -17476,7 +17664,8 @@ class Fusion {
     if (member.piece >= 0 || draft_.members[group.last].piece >= 0)
       return "the pieces of a join are written one by one";
     if (draft_.stages[group.last].kind == StageKind::opaque) return "a hand-written kernel reads it from memory";
-    if (stage.kind == StageKind::contract && group.contraction >= 0) return "a kernel holds one matrix product";
+    if (stage.kind == StageKind::contract && group.contraction >= 0 && !gives_scores(id, group.contraction))
+      return "a kernel holds one matrix product, or the two of an attention";
 
     KernelPlan& kernel = draft_.kernels[into];
     int loops[max_rank] = {};
@@ -17512,7 +17701,8 @@ class Fusion {
       for (int read = reader.first_access; read < reader.first_access + reader.access_count; ++read) {
         const int node = draft_.touches[read].node;
         if (node < 0 || draft_.homes[node].stage != id) continue;
-        feeds_product = feeds_product || reader.kind != StageKind::loops;
+        const bool weighs = read == reader.first_access && product_use(other).attends;
+        feeds_product = feeds_product || (reader.kind != StageKind::loops && !weighs);
         int write = stage.first_access;
         while (draft_.touches[write].node != node) ++write;
         for (int axis = 0; axis < kernel.tile_axes; ++axis) {
@@ -17770,6 +17960,12 @@ class Tiling {
  public:
   constexpr Tiling(Draft& draft, KernelPlan& kernel, const List<int>& stages) : draft_(draft), kernel_(kernel) {
     for (const int id : stages) {
+      if (!draft.stages[id].hoisted && draft.placement.uses[draft.members[id].first_root].attends) {
+        tile_attention(draft.stages[id]);
+        return;
+      }
+    }
+    for (const int id : stages) {
       const Stage& stage = draft.stages[id];
       if (stage.hoisted) continue;
       if (stage.kind == StageKind::contract) {
@@ -17840,6 +18036,18 @@ class Tiling {
     Ref room = draft_.choose(draft_.make(SizeOp::less, columns, width), 384, fitting);
     for (int loop = m; loop >= 0; --loop) {
       if (axis_of(stage, loop) >= 0) room = take(axis_of(stage, loop), room);
+    }
+  }
+
+  /// Sizes the tiles from the second product, whose terms are the scores' columns.
+  constexpr void tile_attention(const Stage& stage) {
+    Ref room = draft_.multiply(at_most(at_least(times(256, stage.extents[stage.parallel]), 4), 16), 12);
+    for (int axis = kernel_.tile_axes - 1; axis >= 0; --axis) {
+      if (stage.tile_loop[axis] == stage.parallel - 1) {
+        kernel_.blocks[axis] = kernel_.extents[axis];
+      } else {
+        room = take(axis, room);
+      }
     }
   }
 
@@ -18122,6 +18330,173 @@ constexpr void plan_workspace(Draft& draft, const List<int>& stage_order) {
 }  // namespace weft::detail
 #endif  // WEFT_SCHEDULE_MEMORY_HPP
 
+#ifndef WEFT_SCHEDULE_REACH_HPP
+#define WEFT_SCHEDULE_REACH_HPP
+// Finds the work that a causal mask makes useless in a kernel of two products. Past a diagonal, the scores are -inf
+// and their weights 0, so each tile of rows can stop at the last column that one of them reaches.
+
+
+namespace weft::detail {
+
+/// Runs the kernel's steps on what is known of the elements past the diagonal. If those affect no result, it sets the
+/// kernel's `reach` and each stage's `column_loop`.
+template <std::same_as<Draft> Drafted>
+class Reach {
+ public:
+  constexpr Reach(Drafted& draft, int kernel, const List<int>& stages) : draft_(draft), kernel_(kernel) {
+    const int axes = draft.kernels[kernel].tile_axes;
+    List<int> columns;
+    for (const int id : stages) {
+      const Stage& stage = draft.stages[id];
+      const bool rowwise = axes > 0 && !stage.hoisted;
+      row_ = rowwise ? stage.tile_loop[axes - 1] : -1;
+      column_ = -1;
+      if (rowwise && stage.kind == StageKind::contract) run_product(stage, draft.members[id].first_root);
+      if (stage.kind == StageKind::loops) run_steps(stage);
+      // Other loops than these might be merged with the columns.
+      possible_ = possible_ && (column_ < 0 || stage.loops == axes + (stage.kind == StageKind::loops ? 1 : 2));
+      columns.push(column_);
+    }
+    if (!possible_ || !has_diagonal_) return;
+    draft.kernels[kernel].reach = reach_;
+    for (int i = 0; i < stages.size; ++i) draft.stages[stages[i]].column_loop = columns[i];
+  }
+
+ private:
+  enum class Is : std::uint8_t { anything, lowest, zero, set, affine };
+  struct Known {
+    Is is;
+    Ref offset, row, column;  // of an integer that is `affine` in the positions
+  };
+  struct Wide {
+    int node;
+    Is is;
+  };
+
+  /// Notes a value that has the scores' columns as its last axis.
+  constexpr void add_wide(int node, Is is) {
+    wide_.push({node, is});
+    possible_ = possible_ && draft_.homes[node].last_reader == kernel_ && draft_.placement.uses[node].output < 0;
+  }
+
+  constexpr int find_wide(int node) const {
+    int at = wide_.size - 1;
+    while (at >= 0 && wide_[at].node != node) --at;
+    return at;
+  }
+
+  constexpr void require_columns(const Draft::Touch& touch) {
+    const int rank = draft_.graph.nodes[touch.node].rank;
+    possible_ = possible_ && column_ != row_ && rank >= 2 && touch.index.at[rank - 1] == position_of_loop(column_) &&
+                touch.index.at[rank - 2] == position_of_loop(row_);
+  }
+
+  constexpr void run_product(const Stage& stage, int node) {
+    const bool second = draft_.placement.uses[node].attends;
+    const Draft::Touch& scores = draft_.touches[stage.first_access + (second ? 0 : 2)];
+    column_ = second ? stage.parallel : stage.parallel - 1;
+    if (!second) add_wide(node, Is::anything);
+    require_columns(scores);
+    const int at = find_wide(scores.node);
+    possible_ = possible_ && at >= 0 && (!second || wide_[at].is == Is::zero);
+  }
+
+  constexpr void run_steps(const Stage& stage) {
+    for (int i = stage.first_access; i < stage.first_access + stage.access_count; ++i) {
+      if (find_wide(draft_.touches[i].node) < 0) continue;
+      column_ = stage.loops - 1;
+      require_columns(draft_.touches[i]);
+    }
+    List<Known> values;
+    for (int i = 0; column_ >= 0 && i < stage.step_count; ++i) {
+      const Step& step = draft_.steps[stage.first_step + i];
+      const auto operand = [&](int id) { return id < 0 ? Known{} : values[id]; };
+      const Known a = operand(step.a), b = operand(step.b), c = operand(step.c);
+      values.push(step.access >= 0                 ? touch(step, draft_.touches[stage.first_access + step.access], a)
+                  : step.action == Action::literal ? literal(step)
+                  : step.action == Action::fma     ? only(c.is == Is::lowest, Is::lowest)
+                                                   : map(step, a, b, c));
+    }
+  }
+
+  static constexpr Known only(bool holds, Is is) { return {holds ? is : Is::anything, 0, 0, 0}; }
+
+  static constexpr Known literal(const Step& step) {
+    constexpr double lowest = -std::numeric_limits<double>::infinity();
+    if (step.dtype == DType::int64 && is_fixed(step.bits)) return {Is::affine, step.bits, 0, 0};
+    return only((step.dtype == DType::float64 && step.bits == std::bit_cast<index_t>(lowest)) ||
+                    (step.dtype == DType::float32 && (step.bits & 0xffffffff) == 0xff800000),
+                Is::lowest);
+  }
+
+  constexpr Known touch(const Step& step, const Draft::Touch& touch, const Known& a) {
+    if (step.action == Action::store) {
+      require_columns(touch);
+      add_wide(touch.node, a.is);
+    } else if (step.action == Action::reduce) {
+      const auto how = static_cast<Reducer>(step.code);
+      possible_ =
+          possible_ && ((how == Reducer::maximum && a.is == Is::lowest) || (how == Reducer::sum && a.is == Is::zero));
+      const Node& node = draft_.graph.nodes[touch.node];
+      for (int axis = 0; axis < node.rank; ++axis)
+        possible_ = possible_ && touch.index.at[axis] != position_of_loop(column_);
+    } else if (step.action == Action::index) {
+      const Position& position = draft_.positions[touch.index.at[0]];
+      bool plain = true;
+      for (int loop = 0; loop < max_loops; ++loop)
+        plain = plain && (loop == row_ || loop == column_ || position.factors[loop] == 0);
+      if (plain && row_ >= 0) return {Is::affine, position.offset, position.factors[row_], position.factors[column_]};
+    } else if (const int at = find_wide(touch.node); at >= 0) {
+      return only(wide_[at].is != Is::affine, wide_[at].is);
+    }
+    return {};
+  }
+
+  constexpr Known combine(const Known& a, const Known& b, Ref sign) const {
+    const auto sum = [&](Ref left, Ref right) { return draft_.add(left, draft_.multiply(right, sign)); };
+    return {Is::affine, sum(a.offset, b.offset), sum(a.row, b.row), sum(a.column, b.column)};
+  }
+
+  /// `difference < bound`, if it has one value for all columns from `row + 1 + reach` on.
+  constexpr Known compare(const Known& difference, Ref bound) {
+    const bool fails = difference.column == 1 && difference.row == -1;
+    if (!fails && (difference.column != -1 || difference.row != 1)) return {};
+    const Ref gap = draft_.add(difference.offset, -bound);
+    const Ref reach = fails ? draft_.add(draft_.multiply(gap, -1), -1) : gap;
+    if (!std::exchange(has_diagonal_, true)) reach_ = reach;
+    return only(reach == reach_, fails ? Is::zero : Is::set);
+  }
+
+  constexpr Known map(const Step& step, const Known& a, const Known& b, const Known& c) {
+    const bool affine = a.is == Is::affine && b.is == Is::affine, logical = step.dtype == DType::boolean;
+    switch (static_cast<Opcode>(step.code)) {
+      case Opcode::add: return affine ? combine(a, b, 1) : only(a.is == Is::lowest || b.is == Is::lowest, Is::lowest);
+      case Opcode::subtract: return affine ? combine(a, b, -1) : only(a.is == Is::lowest, Is::lowest);
+      case Opcode::multiply: return only(a.is == Is::zero || b.is == Is::zero, Is::zero);
+      case Opcode::divide: return only(a.is == Is::zero, Is::zero);
+      case Opcode::exp: return only(a.is == Is::lowest, Is::zero);
+      case Opcode::less: return affine ? compare(combine(a, b, -1), 0) : Known{};
+      case Opcode::less_equal: return affine ? compare(combine(a, b, -1), 1) : Known{};
+      case Opcode::bit_and: return only(logical && (a.is == Is::zero || b.is == Is::zero), Is::zero);
+      case Opcode::bit_or: return only(logical && (a.is == Is::set || b.is == Is::set), Is::set);
+      case Opcode::select:
+        return a.is == Is::set ? b : a.is == Is::zero ? c : only(b.is == c.is && b.is != Is::affine, b.is);
+      case Opcode::cast: return only(a.is == Is::zero || (a.is == Is::lowest && is_floating(step.dtype)), a.is);
+      default: return {};
+    }
+  }
+
+  Drafted& draft_;
+  int kernel_;
+  int row_ = -1, column_ = -1;  // loops of the current stage
+  bool possible_ = true, has_diagonal_ = false;
+  Ref reach_ = 0;
+  List<Wide> wide_;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_SCHEDULE_REACH_HPP
+
 #ifndef WEFT_SCHEDULE_STAGES_HPP
 #define WEFT_SCHEDULE_STAGES_HPP
 // Assigns each stored node to a stage. Nodes over one domain share a stage when nothing forces them apart: sibling
@@ -18357,17 +18732,20 @@ class Scheduler {
   /// Groups the stages into kernels, and lays each out.
   constexpr void build_kernels() {
     const Fusion fusion(draft);
-    // Within a kernel come the hoisted stages, then a product, then the rest.
+    // Within a kernel come the hoisted stages, then a product that reads none of the others, then the rest.
     const List<int> first(3 * draft.kernels.size, -1), next(draft.stages.size, -1);
     for (int id = draft.stages.size - 1; id >= 0; --id) {
       const Stage& stage = draft.stages[id];
-      const int turn = stage.hoisted ? 0 : stage.kind == StageKind::contract ? 1 : 2;
+      const int turn = stage.hoisted ? 0 : stage.kind == StageKind::contract && !attends(id) ? 1 : 2;
       next[id] = std::exchange(first[3 * draft.members[id].kernel + turn], id);
     }
     for (int kernel = draft.kernels.size - 1; kernel >= 0; --kernel) {
       List<int> members;
       for (int turn = 0; turn < 3; ++turn) {
         for (int id = first[3 * kernel + turn]; id >= 0; id = next[id]) members.push(id);
+      }
+      for (const int id : members) {
+        if (attends(id)) Reach(draft, kernel, members);
       }
       Layout(draft, kernel, members);
       draft.kernels[kernel].first_stage = order.size;
@@ -18394,6 +18772,8 @@ class Scheduler {
   }
 
  private:
+  constexpr bool attends(int stage) const { return draft.placement.uses[draft.members[stage].first_root].attends; }
+
   constexpr int copy_of(int id, int output) {
     graph.current_op = "copy";
     return graph.with_operand(id).add(Kind::map, graph.type_of(id), 1 + output, static_cast<int>(Opcode::cast));
@@ -23437,9 +23817,9 @@ struct Ramps {
     return is(below, Opcode::minimum) && only_varying(below) == steps[below].a && slope(steps[below].a) > 0 ? at : -1;
   }
 
-  /// Whether a step asks if a gentle ramp is less than a number.
+  /// Whether a step asks if a gentle ramp is less than a number, or at most that.
   constexpr bool bounds_ramp(int id) const {
-    if (!is(id, Opcode::less) || only_varying(id) != steps[id].a) return false;
+    if ((!is(id, Opcode::less) && !is(id, Opcode::less_equal)) || only_varying(id) != steps[id].a) return false;
     return slope(steps[id].a) == 1 || slope(steps[id].a) == 2;
   }
 
@@ -24033,8 +24413,8 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
         Full ? simd::store(to, stored) : simd::store(to, stored, count);
       }
     } else if constexpr (ramps.bounds_ramp(Id)) {
-      slot.wide = simd::ramp_below<decltype(slot.wide), ramps.slope(step.a)>(ramp<step.a, -1>(at).first,
-                                                                             operand<step.b, false>()[0]);
+      const index_t first = ramp<step.a, -1>(at).first - (ramps.is(Id, Opcode::less_equal) ? 1 : 0);
+      slot.wide = simd::ramp_below<decltype(slot.wide), ramps.slope(step.a)>(first, operand<step.b, false>()[0]);
     } else {
       slot.wide = arithmetic<Id, true, Lane>();
     }
@@ -24439,6 +24819,7 @@ struct Nest {
   const Stage* stage;
   const void* routine;  // a Routine, or a ProductRoutine
   int lane;
+  int product;  // which of its kernel's products it is
   Operand* operands;
   index_t extents[max_loops + 1];
 
@@ -26373,14 +26754,19 @@ struct Origin {
 /// The bytes that one task's totals take, for this many reductions.
 constexpr index_t totals_bytes(int reductions) { return reductions * most_totals * 16; }
 
+/// A product's workspace, and the B that lies packed in it.
+struct ProductRoom {
+  std::byte* memory;
+  const void* packed_from;
+  index_t columns, terms;
+};
+
 /// One thread's working memory.
 struct Worker {
   std::byte* tile;
   std::byte* staging;
   std::byte* totals;
-  std::byte* product;
-  const void* packed_from;
-  index_t packed_columns;
+  ProductRoom products[2];
   Origin* origins;
   Cursor* cursors;
   Cursor* plain_cursors;  // of every stage whose Cut is plain, as of the last tile
@@ -26668,8 +27054,8 @@ class ConvolutionWalk {
     const index_t first = units * piece / pieces_ * unit;
     tile.region.first[axis_] += first;
     tile.region.size[axis_] = smaller(units * (piece + 1) / pieces_ * unit, size) - first;
-    tile.workspace = worker.product;
-    tile.resumes = std::exchange(worker.packed_from, tile.packed) != nullptr;
+    tile.workspace = worker.products[0].memory;
+    tile.resumes = std::exchange(worker.products[0].packed_from, tile.packed) != nullptr;
     routine_.run(tile);
   }
 
@@ -27446,9 +27832,10 @@ class ProductWalk {
     for (int loop = m_ - 1; loop >= 0 && batch > 0; batch /= extents_[loop--]) {
       for (int i = 0; i < 3; ++i) matrices[i].start += batch % extents_[loop] * nest_.operands[i].strides[loop];
     }
-    if (std::exchange(worker.packed_columns, width) != width) worker.packed_from = nullptr;
+    ProductRoom& room = worker.products[nest_.product];
+    if (room.columns != width || room.terms != extents_[k]) room = {room.memory, nullptr, width, extents_[k]};
     static_cast<const ProductRoutine*>(nest_.routine)
-        ->run(height, width, extents_[k], matrices, worker.product, worker.packed_from);
+        ->run(height, width, extents_[k], matrices, room.memory, room.packed_from);
   }
 
  private:
@@ -27485,7 +27872,7 @@ class KernelRun {
   WEFT_NOINLINE KernelRun(const Run& run, const KernelPlan& kernel)
       : run_(run), kernel_(kernel), stages_(run.plan.stages + kernel.first_stage) {
     double work = 0;
-    for (int id = 0; id < kernel.stage_count; ++id) {
+    for (int id = 0, product = 0; id < kernel.stage_count; ++id) {
       const Stage& stage = stages_[id];
       most_accesses_ = larger(most_accesses_, stage.access_count);
       all_accesses_ += stage.access_count;
@@ -27500,9 +27887,9 @@ class KernelRun {
       const void* routine = run.routines[kernel.first_stage + id].forms[0];
       if (stage.windowed) {
         shape_ = shape_values(run.plan, stage, run.sizes);
-        product_bytes_ = static_cast<const ConvolutionRoutine*>(routine)->workspace_bytes(shape_);
+        product_bytes_[product++] = static_cast<const ConvolutionRoutine*>(routine)->workspace_bytes(shape_);
       } else {
-        product_bytes_ = static_cast<const ProductRoutine*>(routine)->workspace_bytes(
+        product_bytes_[product++] = static_cast<const ProductRoutine*>(routine)->workspace_bytes(
             INT32_MAX, extents[stage.parallel - 1], extents[stage.parallel]);
       }
     }
@@ -27575,21 +27962,20 @@ class KernelRun {
       worker.tile = carver.take<std::byte>(i < (inside_ ? 1 : tiles_) ? run_(kernel_.tile_bytes) : 0);
       worker.staging = carver.take<std::byte>(staging_bytes(most_accesses_));
       worker.totals = carver.take<std::byte>(totals_bytes(most_reductions_));
-      worker.product = carver.take<std::byte>(product_bytes_);
-      worker.packed_from = nullptr;
-      worker.packed_columns = 0;
+      for (int at = 0; at < 2; ++at) worker.products[at] = {carver.take<std::byte>(product_bytes_[at]), nullptr, 0, 0};
     }
   }
 
   void fill_nests() {
     const index_t form = run_(kernel_.form);
     Operand* operand = operands_;
-    for (int id = 0; id < kernel_.stage_count; ++id) {
+    for (int id = 0, product = 0; id < kernel_.stage_count; ++id) {
       const Stage& stage = stages_[id];
       Nest& nest = nests_[id];
       nest.stage = &stage;
       nest.routine = run_.routines[kernel_.first_stage + id].forms[form];
       nest.lane = stage.lane[form];
+      nest.product = stage.kind == StageKind::contract ? product++ : 0;
       nest.operands = operand;
       for (int loop = 0; loop < stage.loops; ++loop) nest.extents[loop] = run_(stage.extents[loop]);
       for (int i = 0; i < stage.access_count; ++i, ++operand) {
@@ -27700,10 +28086,15 @@ class KernelRun {
     Cut& cut = worker.cuts[id];
     int threads = 1;
     bool divides = false;
+    resized = resized || stage.column_loop >= 0;
     if (resized || inside || stage.kind == StageKind::contract) {
       index_t extents[max_loops];
       for (int loop = 0; loop < stage.loops; ++loop) extents[loop] = nest.extents[loop];
       for (int axis = 0; axis < axes; ++axis) extents[stage.tile_loop[axis]] = worker.tile_size[axis];
+      if (stage.column_loop >= 0) {
+        const index_t reach = larger(at[axes - 1] + worker.tile_size[axes - 1] + run_(kernel_.reach), index_t{1});
+        extents[stage.column_loop] = smaller(extents[stage.column_loop], pieces_of(reach, 16) * 16);
+      }
       const double work = inside && large_ ? work_in(stage, extents) : 0;
       divides = work >= 2 * work_per_thread;
       if (divides) threads = smaller(threads_, threads_for(work));
@@ -27782,7 +28173,7 @@ class KernelRun {
   bool large_ = false;
   bool inside_ = false;  // threads share the work inside each stage, not the tiles
   index_t tiles_ = 1;
-  index_t product_bytes_ = 0;
+  index_t product_bytes_[2] = {};
   ConvolutionShape shape_;  // if it has a convolution
   index_t extents_[max_rank], blocks_[max_rank], pieces_[max_rank];
   Nest* nests_ = nullptr;
@@ -28905,6 +29296,7 @@ class Records {
       keep_all(kernel.extents, kernel.tile_axes);
       keep_all(kernel.blocks, kernel.tile_axes);
       kernel.form = keep(kernel.form);
+      kernel.reach = keep(kernel.reach);
       kernel.tile_bytes = keep(kernel.tile_bytes);
       kernels.push(kernel);
     }
@@ -30053,6 +30445,7 @@ class Segments {
     int reg = -1;         // if a leaf or another instruction gives it
     int scope = -1;       // the region that it lies in
     bool turned = false;  // it is best kept with axis 1 last
+    bool scores = false;  // it follows from a batched product in its block
   };
   struct Member {
     int record, instruction, next;
@@ -30123,9 +30516,13 @@ class Segments {
     const bool cheap = role == Role::view || role == Role::cast || (value.bound && role != Role::kernel);
     const int most = value.bound ? heaviest_bound : heaviest_light;
     value.light = (cheap && !asserts && value.weight <= most) || unit.records.items[id].kind == RecordKind::range;
+    // The second of two batched products stays with the first, since the two may be one kernel.
+    const bool batched = own.heavy && !own.convolves && operand_rank(id, 1) > 2;
+    const bool attends = batched && values.items[unit.operand(id, 0)].scores;
+    if (own.heavy) value.scores = batched && !attends;
     values.items[id] = value;
     if (value.light) return;
-    pin(id, own.heavy);
+    pin(id, own.heavy && !attends);
     members[values[id].member].checked = asserts;
     if (asserts) learn_symbols(id, values[id].after);
   }
@@ -30137,7 +30534,8 @@ class Segments {
                         .after = members.items[member].instruction,
                         .member = member,
                         .scope = scope,
-                        .turned = values.items[id].turned};
+                        .turned = values.items[id].turned,
+                        .scores = values.items[id].scores};
   }
 
   /// Has a block run the checks of a call.
@@ -30209,6 +30607,7 @@ class Segments {
       value.fixed &= part.fixed;
       value.bound |= part.bound;
       value.turned |= part.turned;
+      value.scores |= part.scores;
       value.risky |= part.risky;
       value.weight += part.weight;
       if (part.after > value.after) value.after = part.after;
@@ -30222,6 +30621,12 @@ class Segments {
     }
     value.bound &= value.fixed;
     return value;
+  }
+
+  /// The rank of an operand of record `id`, or 0 if there is none.
+  constexpr int operand_rank(int id, int which) const {
+    const int source = which < unit.records.items[id].count ? unit.operand(id, which) : -1;
+    return source < 0 ? 0 : unit.records.items[source].type.rank;
   }
 
   static constexpr bool has_channels_first(const Descriptor& op) {
@@ -33386,6 +33791,7 @@ class Description {
       add(Message() << ", by Winograd's F(" << side << 'x' << side << ')');
     if (stage.windowed && stage.dtype == DType::float32 && stage.access_count > 3) text += ", adding a bias";
     if (stage.windowed && stage.number_count > ConvolutionShape::numbers) text += ", clamping";
+    if (stage.column_loop >= 0) text += ", up to the diagonal";
     if (stage.packed) text += is_byte(stage.weights) ? ", on packed 8-bit weights" : ", on packed weights";
     if (stage.kind == StageKind::loops)
       add(Message() << ", vectors along the " << value_of(stage.extents[stage.lane[form]], sizes_));
@@ -36306,7 +36712,8 @@ constexpr auto make_spellings() {
       Row<op::Einsum>{"einsum", "(_)"}, Row<op::CrossEntropy>{"weft.cross_entropy"}, Row<op::Softmax>{"nn.softmax"},
       Row<op::LogSoftmax>{"nn.log_softmax"},
       Row<op::LayerNorm, form::LayerNorm>{"nn.layer_norm", "axis? center=True scale=True"},
-      Row<op::RmsNorm>{"nn.rms_norm"}, Row<Takes<>, form::Dropout>{"nn.dropout", "rate?"},
+      Row<op::RmsNorm>{"nn.rms_norm"}, Row<op::Attention>{"nn.attention"},
+      Row<Takes<>, form::Dropout>{"nn.dropout", "rate?"},
       // Windows and channels.
       Row<op::Conv1d, form::Convolution<op::Conv1d>>{"nn.conv1d", convolving},
       Row<op::Conv2d, form::Convolution<op::Conv2d>>{"nn.conv2d", convolving},

@@ -89,6 +89,7 @@ constexpr auto reductions = fn([](auto x) {
                     log_softmax(x, axis<0>),
                     layer_norm(x, epsilon(1)),
                     rms_norm(x),
+                    attention(x, x, x, causal, score_scale(2)),
                     matmul(x, transpose(x), out_type<double>),
                     dense(x, x, sum(x, axis<1>), units<6>),
                     compress(x, any(x, axis<1>), axis<0>),

@@ -26,6 +26,7 @@ struct Nest {
   const Stage* stage;
   const void* routine;  // a Routine, or a ProductRoutine
   int lane;
+  int product;  // which of its kernel's products it is
   Operand* operands;
   index_t extents[max_loops + 1];
 

@@ -30,7 +30,7 @@ class KernelRun {
   WEFT_NOINLINE KernelRun(const Run& run, const KernelPlan& kernel)
       : run_(run), kernel_(kernel), stages_(run.plan.stages + kernel.first_stage) {
     double work = 0;
-    for (int id = 0; id < kernel.stage_count; ++id) {
+    for (int id = 0, product = 0; id < kernel.stage_count; ++id) {
       const Stage& stage = stages_[id];
       most_accesses_ = larger(most_accesses_, stage.access_count);
       all_accesses_ += stage.access_count;
@@ -45,9 +45,9 @@ class KernelRun {
       const void* routine = run.routines[kernel.first_stage + id].forms[0];
       if (stage.windowed) {
         shape_ = shape_values(run.plan, stage, run.sizes);
-        product_bytes_ = static_cast<const ConvolutionRoutine*>(routine)->workspace_bytes(shape_);
+        product_bytes_[product++] = static_cast<const ConvolutionRoutine*>(routine)->workspace_bytes(shape_);
       } else {
-        product_bytes_ = static_cast<const ProductRoutine*>(routine)->workspace_bytes(
+        product_bytes_[product++] = static_cast<const ProductRoutine*>(routine)->workspace_bytes(
             INT32_MAX, extents[stage.parallel - 1], extents[stage.parallel]);
       }
     }
@@ -120,21 +120,20 @@ class KernelRun {
       worker.tile = carver.take<std::byte>(i < (inside_ ? 1 : tiles_) ? run_(kernel_.tile_bytes) : 0);
       worker.staging = carver.take<std::byte>(staging_bytes(most_accesses_));
       worker.totals = carver.take<std::byte>(totals_bytes(most_reductions_));
-      worker.product = carver.take<std::byte>(product_bytes_);
-      worker.packed_from = nullptr;
-      worker.packed_columns = 0;
+      for (int at = 0; at < 2; ++at) worker.products[at] = {carver.take<std::byte>(product_bytes_[at]), nullptr, 0, 0};
     }
   }
 
   void fill_nests() {
     const index_t form = run_(kernel_.form);
     Operand* operand = operands_;
-    for (int id = 0; id < kernel_.stage_count; ++id) {
+    for (int id = 0, product = 0; id < kernel_.stage_count; ++id) {
       const Stage& stage = stages_[id];
       Nest& nest = nests_[id];
       nest.stage = &stage;
       nest.routine = run_.routines[kernel_.first_stage + id].forms[form];
       nest.lane = stage.lane[form];
+      nest.product = stage.kind == StageKind::contract ? product++ : 0;
       nest.operands = operand;
       for (int loop = 0; loop < stage.loops; ++loop) nest.extents[loop] = run_(stage.extents[loop]);
       for (int i = 0; i < stage.access_count; ++i, ++operand) {
@@ -245,10 +244,15 @@ class KernelRun {
     Cut& cut = worker.cuts[id];
     int threads = 1;
     bool divides = false;
+    resized = resized || stage.column_loop >= 0;
     if (resized || inside || stage.kind == StageKind::contract) {
       index_t extents[max_loops];
       for (int loop = 0; loop < stage.loops; ++loop) extents[loop] = nest.extents[loop];
       for (int axis = 0; axis < axes; ++axis) extents[stage.tile_loop[axis]] = worker.tile_size[axis];
+      if (stage.column_loop >= 0) {
+        const index_t reach = larger(at[axes - 1] + worker.tile_size[axes - 1] + run_(kernel_.reach), index_t{1});
+        extents[stage.column_loop] = smaller(extents[stage.column_loop], pieces_of(reach, 16) * 16);
+      }
       const double work = inside && large_ ? work_in(stage, extents) : 0;
       divides = work >= 2 * work_per_thread;
       if (divides) threads = smaller(threads_, threads_for(work));
@@ -327,7 +331,7 @@ class KernelRun {
   bool large_ = false;
   bool inside_ = false;  // threads share the work inside each stage, not the tiles
   index_t tiles_ = 1;
-  index_t product_bytes_ = 0;
+  index_t product_bytes_[2] = {};
   ConvolutionShape shape_;  // if it has a convolution
   index_t extents_[max_rank], blocks_[max_rank], pieces_[max_rank];
   Nest* nests_ = nullptr;

@@ -140,9 +140,10 @@ class ProductWalk {
     for (int loop = m_ - 1; loop >= 0 && batch > 0; batch /= extents_[loop--]) {
       for (int i = 0; i < 3; ++i) matrices[i].start += batch % extents_[loop] * nest_.operands[i].strides[loop];
     }
-    if (std::exchange(worker.packed_columns, width) != width) worker.packed_from = nullptr;
+    ProductRoom& room = worker.products[nest_.product];
+    if (room.columns != width || room.terms != extents_[k]) room = {room.memory, nullptr, width, extents_[k]};
     static_cast<const ProductRoutine*>(nest_.routine)
-        ->run(height, width, extents_[k], matrices, worker.product, worker.packed_from);
+        ->run(height, width, extents_[k], matrices, room.memory, room.packed_from);
   }
 
  private:

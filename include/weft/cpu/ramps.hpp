@@ -55,9 +55,9 @@ struct Ramps {
     return is(below, Opcode::minimum) && only_varying(below) == steps[below].a && slope(steps[below].a) > 0 ? at : -1;
   }
 
-  /// Whether a step asks if a gentle ramp is less than a number.
+  /// Whether a step asks if a gentle ramp is less than a number, or at most that.
   constexpr bool bounds_ramp(int id) const {
-    if (!is(id, Opcode::less) || only_varying(id) != steps[id].a) return false;
+    if ((!is(id, Opcode::less) && !is(id, Opcode::less_equal)) || only_varying(id) != steps[id].a) return false;
     return slope(steps[id].a) == 1 || slope(steps[id].a) == 2;
   }
 

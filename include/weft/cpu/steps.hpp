@@ -325,8 +325,8 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
         Full ? simd::store(to, stored) : simd::store(to, stored, count);
       }
     } else if constexpr (ramps.bounds_ramp(Id)) {
-      slot.wide = simd::ramp_below<decltype(slot.wide), ramps.slope(step.a)>(ramp<step.a, -1>(at).first,
-                                                                             operand<step.b, false>()[0]);
+      const index_t first = ramp<step.a, -1>(at).first - (ramps.is(Id, Opcode::less_equal) ? 1 : 0);
+      slot.wide = simd::ramp_below<decltype(slot.wide), ramps.slope(step.a)>(first, operand<step.b, false>()[0]);
     } else {
       slot.wide = arithmetic<Id, true, Lane>();
     }

@@ -15,14 +15,19 @@ struct Origin {
 /// The bytes that one task's totals take, for this many reductions.
 constexpr index_t totals_bytes(int reductions) { return reductions * most_totals * 16; }
 
+/// A product's workspace, and the B that lies packed in it.
+struct ProductRoom {
+  std::byte* memory;
+  const void* packed_from;
+  index_t columns, terms;
+};
+
 /// One thread's working memory.
 struct Worker {
   std::byte* tile;
   std::byte* staging;
   std::byte* totals;
-  std::byte* product;
-  const void* packed_from;
-  index_t packed_columns;
+  ProductRoom products[2];
   Origin* origins;
   Cursor* cursors;
   Cursor* plain_cursors;  // of every stage whose Cut is plain, as of the last tile

@@ -25,6 +25,7 @@ class Segments {
     int reg = -1;         // if a leaf or another instruction gives it
     int scope = -1;       // the region that it lies in
     bool turned = false;  // it is best kept with axis 1 last
+    bool scores = false;  // it follows from a batched product in its block
   };
   struct Member {
     int record, instruction, next;
@@ -95,9 +96,13 @@ class Segments {
     const bool cheap = role == Role::view || role == Role::cast || (value.bound && role != Role::kernel);
     const int most = value.bound ? heaviest_bound : heaviest_light;
     value.light = (cheap && !asserts && value.weight <= most) || unit.records.items[id].kind == RecordKind::range;
+    // The second of two batched products stays with the first, since the two may be one kernel.
+    const bool batched = own.heavy && !own.convolves && operand_rank(id, 1) > 2;
+    const bool attends = batched && values.items[unit.operand(id, 0)].scores;
+    if (own.heavy) value.scores = batched && !attends;
     values.items[id] = value;
     if (value.light) return;
-    pin(id, own.heavy);
+    pin(id, own.heavy && !attends);
     members[values[id].member].checked = asserts;
     if (asserts) learn_symbols(id, values[id].after);
   }
@@ -109,7 +114,8 @@ class Segments {
                         .after = members.items[member].instruction,
                         .member = member,
                         .scope = scope,
-                        .turned = values.items[id].turned};
+                        .turned = values.items[id].turned,
+                        .scores = values.items[id].scores};
   }
 
   /// Has a block run the checks of a call.
@@ -181,6 +187,7 @@ class Segments {
       value.fixed &= part.fixed;
       value.bound |= part.bound;
       value.turned |= part.turned;
+      value.scores |= part.scores;
       value.risky |= part.risky;
       value.weight += part.weight;
       if (part.after > value.after) value.after = part.after;
@@ -194,6 +201,12 @@ class Segments {
     }
     value.bound &= value.fixed;
     return value;
+  }
+
+  /// The rank of an operand of record `id`, or 0 if there is none.
+  constexpr int operand_rank(int id, int which) const {
+    const int source = which < unit.records.items[id].count ? unit.operand(id, which) : -1;
+    return source < 0 ? 0 : unit.records.items[source].type.rank;
   }
 
   static constexpr bool has_channels_first(const Descriptor& op) {

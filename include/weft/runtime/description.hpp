@@ -66,6 +66,7 @@ class Description {
       add(Message() << ", by Winograd's F(" << side << 'x' << side << ')');
     if (stage.windowed && stage.dtype == DType::float32 && stage.access_count > 3) text += ", adding a bias";
     if (stage.windowed && stage.number_count > ConvolutionShape::numbers) text += ", clamping";
+    if (stage.column_loop >= 0) text += ", up to the diagonal";
     if (stage.packed) text += is_byte(stage.weights) ? ", on packed 8-bit weights" : ", on packed weights";
     if (stage.kind == StageKind::loops)
       add(Message() << ", vectors along the " << value_of(stage.extents[stage.lane[form]], sizes_));

@@ -19,7 +19,7 @@ class Fusion {
   struct Group {
     int last;         // the stage that opened it
     int tiled;        // how many of its stages run tile by tile
-    int contraction;  // the stage, or -1
+    int contraction;  // its first product so far, or -1
   };
 
   constexpr void place(int id) {
@@ -98,6 +98,16 @@ class Fusion {
     return -1;
   }
 
+  constexpr const Placement::Use& product_use(int stage) const {
+    return draft_.placement.uses[draft_.members[stage].first_root];
+  }
+
+  /// Whether stage `id` is the product from which the left operand of stage `second` is computed.
+  constexpr bool gives_scores(int id, int second) const {
+    const int left = draft_.touches[draft_.stages[second].first_access].node;
+    return product_use(second).attends && draft_.placement.uses[left].scores == draft_.members[id].first_root;
+  }
+
   /// Puts a stage into a kernel, or says why it cannot go there.
   constexpr const char* join(int id, int into) {
     Stage& stage = draft_.stages[id];
@@ -108,7 +118,8 @@ class Fusion {
     if (member.piece >= 0 || draft_.members[group.last].piece >= 0)
       return "the pieces of a join are written one by one";
     if (draft_.stages[group.last].kind == StageKind::opaque) return "a hand-written kernel reads it from memory";
-    if (stage.kind == StageKind::contract && group.contraction >= 0) return "a kernel holds one matrix product";
+    if (stage.kind == StageKind::contract && group.contraction >= 0 && !gives_scores(id, group.contraction))
+      return "a kernel holds one matrix product, or the two of an attention";
 
     KernelPlan& kernel = draft_.kernels[into];
     int loops[max_rank] = {};
@@ -144,7 +155,8 @@ class Fusion {
       for (int read = reader.first_access; read < reader.first_access + reader.access_count; ++read) {
         const int node = draft_.touches[read].node;
         if (node < 0 || draft_.homes[node].stage != id) continue;
-        feeds_product = feeds_product || reader.kind != StageKind::loops;
+        const bool weighs = read == reader.first_access && product_use(other).attends;
+        feeds_product = feeds_product || (reader.kind != StageKind::loops && !weighs);
         int write = stage.first_access;
         while (draft_.touches[write].node != node) ++write;
         for (int axis = 0; axis < kernel.tile_axes; ++axis) {

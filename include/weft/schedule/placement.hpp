@@ -36,19 +36,23 @@ class Placement {
   struct Use {
     int users;
     bool stored;
-    bool spread;             // every user broadcasts it
-    bool shared;             // it is needed by several stages, or at several positions
-    bool via_views;          // and one of those is through a view
-    bool dense;              // it can be read at a row-major position, whatever shape that position was counted in
-    bool ahead;              // it is stored so that a broadcast does not compute it over and over
-    int context;             // the stored node or view on whose behalf it is computed
-    int work, reads, depth;  // of computing it in place
-    int output;              // which result it is, or -1
-    const char* why;         // it is stored
+    bool spread;              // every user broadcasts it
+    bool shared;              // it is needed by several stages, or at several positions
+    bool via_views;           // and one of those is through a view
+    bool dense;               // it can be read at a row-major position, whatever shape that position was counted in
+    bool ahead;               // it is stored so that a broadcast does not compute it over and over
+    int context;              // the stored node or view on whose behalf it is computed
+    int work, reads, depth;   // of computing it in place
+    int output;               // which result it is, or -1
+    const char* why;          // it is stored
+    int scores = -1;          // the product of which it is an elementwise function, if a second product may follow that
+    bool normalised = false;  // and a reduction has a part in that function
+    bool attends = false;     // it is such a second product, and computes its left operand in its own kernel
   };
 
   // A stage much deeper than this is slow to compile, and spills registers anyway.
   static constexpr int deepest = 48;
+  static constexpr index_t longest_head = 256;
 
   Graph& graph;
   List<Use> uses;
@@ -65,7 +69,9 @@ class Placement {
       if (is_live(id)) note_users(id);
     }
     for (int id = 0; id < graph.nodes.size; ++id) {
-      if (is_live(id)) place(id);
+      if (!is_live(id)) continue;
+      place(id);
+      follow_scores(id);
     }
   }
 
@@ -162,6 +168,28 @@ class Placement {
     const bool worth_keeping = use.work + 2 * use.reads >= (use.via_views ? 14 : 5);
     if (use.shared && !use.spread && worth_keeping && !is_single(node)) store(id, "it is used several times");
     if (use.depth >= deepest) store(id, "the chain of operations is long");
+  }
+
+  /// Two products share a kernel if their right operands are taken to be as small as a head of keys and of values.
+  constexpr void follow_scores(int id) {
+    const Node& node = graph.nodes[id];
+    Use& use = uses[id];
+    if (node.kind == Kind::contract && node.code == 0 && is_floating(node.dtype)) {
+      const Use& left = uses[graph.operand(node, 0)];
+      const auto is_head = [&](const Node& product, int back) {
+        const Node& right = graph.nodes[graph.operand(product, 1)];
+        return right.rank > 2 || (left.normalised && graph.sizes.guess(right.extents[2 - back]) <= longest_head);
+      };
+      use.attends = left.scores >= 0 && is_head(graph.nodes[left.scores], 2) && is_head(node, 1);
+      if (!use.attends) use.scores = id;
+    }
+    for (int i = 0; node.kind >= Kind::map && node.kind <= Kind::reshape && i < node.operand_count; ++i) {
+      const int source = graph.operand(node, i);
+      const Use& part = uses[source];
+      if (part.scores >= 0 && (node.kind != Kind::map || same_shape(graph.nodes[source], node)))
+        use.scores = part.scores;
+      use.normalised = use.normalised || part.normalised || graph.nodes[source].kind == Kind::reduce;
+    }
   }
 
   /// A value that is constant along the last axis is computed once a row anyway, so it needs more to be worth a stage.

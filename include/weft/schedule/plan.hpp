@@ -79,7 +79,8 @@ struct Stage {
   // A convolution is a contraction with the loops batch, spatial..., filter and term, of which the last has the stride
   // of the data's channels. Its numbers start with a ConvolutionShape; those of the stage that packs for it end so.
   bool windowed;
-  DType data, weights;  // the element types that such stages convolve; of a product's A and B
+  DType data, weights;   // the element types that such stages convolve; of a product's A and B
+  int column_loop = -1;  // the loop that may stop at its kernel's `reach`
 };
 
 struct KernelPlan {
@@ -91,6 +92,9 @@ struct KernelPlan {
   Ref tile_bytes;    // of one thread's tile buffers
   bool validates;    // it only checks operands, such as indices
   const char* stop;  // why it is not fused into the kernel that reads its result
+  // A hint. For a tile whose last axis ends before position p, the stages' `column_loop` may stop at p + reach, or
+  // at 1.
+  Ref reach = 0;
 };
 
 enum class Place : std::uint8_t { input, output, table, workspace, tile };

@@ -58,6 +58,7 @@ class Records {
       keep_all(kernel.extents, kernel.tile_axes);
       keep_all(kernel.blocks, kernel.tile_axes);
       kernel.form = keep(kernel.form);
+      kernel.reach = keep(kernel.reach);
       kernel.tile_bytes = keep(kernel.tile_bytes);
       kernels.push(kernel);
     }

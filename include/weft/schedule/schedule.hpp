@@ -7,6 +7,7 @@
 #include <weft/schedule/finishing.hpp>
 #include <weft/schedule/fusion.hpp>
 #include <weft/schedule/memory.hpp>
+#include <weft/schedule/reach.hpp>
 #include <weft/schedule/stages.hpp>
 
 namespace weft::detail {
@@ -43,17 +44,20 @@ class Scheduler {
   /// Groups the stages into kernels, and lays each out.
   constexpr void build_kernels() {
     const Fusion fusion(draft);
-    // Within a kernel come the hoisted stages, then a product, then the rest.
+    // Within a kernel come the hoisted stages, then a product that reads none of the others, then the rest.
     const List<int> first(3 * draft.kernels.size, -1), next(draft.stages.size, -1);
     for (int id = draft.stages.size - 1; id >= 0; --id) {
       const Stage& stage = draft.stages[id];
-      const int turn = stage.hoisted ? 0 : stage.kind == StageKind::contract ? 1 : 2;
+      const int turn = stage.hoisted ? 0 : stage.kind == StageKind::contract && !attends(id) ? 1 : 2;
       next[id] = std::exchange(first[3 * draft.members[id].kernel + turn], id);
     }
     for (int kernel = draft.kernels.size - 1; kernel >= 0; --kernel) {
       List<int> members;
       for (int turn = 0; turn < 3; ++turn) {
         for (int id = first[3 * kernel + turn]; id >= 0; id = next[id]) members.push(id);
+      }
+      for (const int id : members) {
+        if (attends(id)) Reach(draft, kernel, members);
       }
       Layout(draft, kernel, members);
       draft.kernels[kernel].first_stage = order.size;
@@ -80,6 +84,8 @@ class Scheduler {
   }
 
  private:
+  constexpr bool attends(int stage) const { return draft.placement.uses[draft.members[stage].first_root].attends; }
+
   constexpr int copy_of(int id, int output) {
     graph.current_op = "copy";
     return graph.with_operand(id).add(Kind::map, graph.type_of(id), 1 + output, static_cast<int>(Opcode::cast));

@@ -10,6 +10,12 @@ class Tiling {
  public:
   constexpr Tiling(Draft& draft, KernelPlan& kernel, const List<int>& stages) : draft_(draft), kernel_(kernel) {
     for (const int id : stages) {
+      if (!draft.stages[id].hoisted && draft.placement.uses[draft.members[id].first_root].attends) {
+        tile_attention(draft.stages[id]);
+        return;
+      }
+    }
+    for (const int id : stages) {
       const Stage& stage = draft.stages[id];
       if (stage.hoisted) continue;
       if (stage.kind == StageKind::contract) {
@@ -80,6 +86,18 @@ class Tiling {
     Ref room = draft_.choose(draft_.make(SizeOp::less, columns, width), 384, fitting);
     for (int loop = m; loop >= 0; --loop) {
       if (axis_of(stage, loop) >= 0) room = take(axis_of(stage, loop), room);
+    }
+  }
+
+  /// Sizes the tiles from the second product, whose terms are the scores' columns.
+  constexpr void tile_attention(const Stage& stage) {
+    Ref room = draft_.multiply(at_most(at_least(times(256, stage.extents[stage.parallel]), 4), 16), 12);
+    for (int axis = kernel_.tile_axes - 1; axis >= 0; --axis) {
+      if (stage.tile_loop[axis] == stage.parallel - 1) {
+        kernel_.blocks[axis] = kernel_.extents[axis];
+      } else {
+        room = take(axis, room);
+      }
     }
   }
 

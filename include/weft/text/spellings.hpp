@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/ops/activations.hpp>
+#include <weft/ops/attention.hpp>
 #include <weft/ops/einsum.hpp>
 #include <weft/ops/losses.hpp>
 #include <weft/ops/random.hpp>
@@ -124,7 +125,8 @@ constexpr auto make_spellings() {
       Row<op::Einsum>{"einsum", "(_)"}, Row<op::CrossEntropy>{"weft.cross_entropy"}, Row<op::Softmax>{"nn.softmax"},
       Row<op::LogSoftmax>{"nn.log_softmax"},
       Row<op::LayerNorm, form::LayerNorm>{"nn.layer_norm", "axis? center=True scale=True"},
-      Row<op::RmsNorm>{"nn.rms_norm"}, Row<Takes<>, form::Dropout>{"nn.dropout", "rate?"},
+      Row<op::RmsNorm>{"nn.rms_norm"}, Row<op::Attention>{"nn.attention"},
+      Row<Takes<>, form::Dropout>{"nn.dropout", "rate?"},
       // Windows and channels.
       Row<op::Conv1d, form::Convolution<op::Conv1d>>{"nn.conv1d", convolving},
       Row<op::Conv2d, form::Convolution<op::Conv2d>>{"nn.conv2d", convolving},

@@ -82,8 +82,8 @@ class ConvolutionWalk {
     const index_t first = units * piece / pieces_ * unit;
     tile.region.first[axis_] += first;
     tile.region.size[axis_] = smaller(units * (piece + 1) / pieces_ * unit, size) - first;
-    tile.workspace = worker.product;
-    tile.resumes = std::exchange(worker.packed_from, tile.packed) != nullptr;
+    tile.workspace = worker.products[0].memory;
+    tile.resumes = std::exchange(worker.products[0].packed_from, tile.packed) != nullptr;
     routine_.run(tile);
   }
 
