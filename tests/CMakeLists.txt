@@ -33,7 +33,7 @@ set(unoptimised "^(passes/|text/|(attention|bind|control|dialect|dim|errors|fold
 string(APPEND unoptimised "|(einsum|fn|solve|structs|symbols|tensor)_test)")
 
 # These include only a part of weft.
-set(partial "^(byte_convolutions|bytes|convolver|cuda_body|gemm|json|npy|safetensors|simd|simd_math)_test")
+set(partial "^(byte_convolutions|bytes|convolver|cuda_body|gemm|json|npy|safetensors|simd|simd_math|target)_test")
 
 # Each of the two kinds shares one precompiled header.
 foreach(kind optimised unoptimised)

@@ -56,6 +56,7 @@
 #include <weft/runtime/bounds.hpp>
 #include <weft/runtime/explain.hpp>
 #include <weft/runtime/model.hpp>
+#include <weft/target/target.hpp>
 #include <weft/tensor.hpp>
 #include <weft/text/print.hpp>
 #include <weft/text/relay.hpp>

@@ -944,6 +944,7 @@ constexpr auto operator-(Operand operand) {
 // this type as a template argument. Compilers
 // give one error for that, on the caller's line, whereas a static_assert would point into the library.
 
+#include <type_traits>
 #include <utility>
 
 
@@ -1019,6 +1020,10 @@ struct Spelled<Problem, std::integer_sequence<int, Piece...>> {
 /// `Problem::message` as a `Because<...>`.
 template <class Problem>
 using Reason = typename Spelled<Problem>::type;
+
+/// Fails in such a way that the compiler prints `Why`.
+template <class Why>
+concept NoMistake = std::is_same_v<Why, Because<>>;
 
 }  // namespace detail
 }  // namespace weft

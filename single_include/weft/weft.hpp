@@ -3899,6 +3899,7 @@ class Graph {
 // this type as a template argument. Compilers
 // give one error for that, on the caller's line, whereas a static_assert would point into the library.
 
+#include <type_traits>
 #include <utility>
 
 
@@ -3974,6 +3975,10 @@ struct Spelled<Problem, std::integer_sequence<int, Piece...>> {
 /// `Problem::message` as a `Because<...>`.
 template <class Problem>
 using Reason = typename Spelled<Problem>::type;
+
+/// Fails in such a way that the compiler prints `Why`.
+template <class Why>
+concept NoMistake = std::is_same_v<Why, Because<>>;
 
 }  // namespace detail
 }  // namespace weft
@@ -9896,6 +9901,11 @@ namespace weft::detail {
 /// What a JSON value is, judged by its first character.
 enum class JsonType : std::uint8_t { none, null, boolean, number, string, array, object };
 
+constexpr const char* name_of(JsonType type) {
+  constexpr const char* names[] = {"nothing", "null", "a boolean", "a number", "a string", "a list", "an object"};
+  return names[static_cast<int>(type)];
+}
+
 /// Arrays and objects may be nested this deeply.
 inline constexpr int deepest_json = 32;
 
@@ -10019,6 +10029,14 @@ class JsonReader {
     }
   }
 
+  /// Skips the next value, and gives its text.
+  constexpr std::string_view raw() {
+    skip_space();
+    const std::size_t first = at_;
+    skip();
+    return text_.substr(first, failed() ? 0 : at_ - first);
+  }
+
   /// Refuses anything but white space after the last value.
   constexpr void finish() {
     skip_space();
@@ -10027,10 +10045,9 @@ class JsonReader {
 
   /// Refuses the next value as not being `what`.
   constexpr void expected(const char* what) {
-    constexpr const char* names[] = {"", "null", "a boolean", "a number", "a string", "a list", "an object"};
     const JsonType type = peek();
     if (at_ == size_) return refuse("expected ", what, ", found the end");
-    if (type != JsonType::none) return refuse("expected ", what, ", found ", names[static_cast<int>(type)]);
+    if (type != JsonType::none) return refuse("expected ", what, ", found ", name_of(type));
     const std::size_t length = (chars_[at_] & 0xFF) < ' ' ? 0 : utf8_length(text_, at_);
     if (length == 0) return refuse("expected ", what, ", found the byte ", chars_[at_] & 0xFF);
     Char found[5] = {};
@@ -34005,6 +34022,1432 @@ Profile profile(const Expression& expression) {
 }  // namespace weft
 #endif  // WEFT_RUNTIME_EXPLAIN_HPP
 
+#ifndef WEFT_TARGET_TARGET_HPP
+#define WEFT_TARGET_TARGET_HPP
+// `Target`, `target<"...">` and `TargetScope`.
+
+#include <atomic>
+#include <exception>
+#include <limits>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#ifndef WEFT_TARGET_CURRENT_HPP
+#define WEFT_TARGET_CURRENT_HPP
+// What back ends read of the innermost TargetScope, without the parser.
+
+#include <cstring>
+
+
+namespace weft::detail {
+
+/// Worked out once for each target. What a target does not say of the CPU, its host may.
+struct TargetFacts {
+  const char* const* keys = nullptr;  // the target's, then its host's
+  int key_count = 0;
+  int cores = 0;                // 0: no limit
+  unsigned cpu_features = ~0U;  // those of target/isa.hpp that code may use
+
+  bool cuda = false;                        // it has the key "cuda"; if not, the next three say nothing
+  bool cublas = false;                      // `libs` names cublas or cublaslt
+  index_t max_threads_per_block = 0;        // the less of that option and max_num_threads; 0: no limit
+  index_t max_shared_memory_per_block = 0;  // bytes; 0: no limit
+
+  /// Which of `candidates` comes first among the keys, or -1 if none is there.
+  int first_key_of(const char* const* candidates, int count) const {
+    for (int key = 0; key < key_count; ++key) {
+      for (int i = 0; i < count; ++i)
+        if (std::strcmp(keys[key], candidates[i]) == 0) return i;
+    }
+    return -1;
+  }
+};
+
+inline constexpr TargetFacts no_target{};
+
+/// Never null: outside every scope it is `no_target`.
+inline constinit thread_local const TargetFacts* current_target = &no_target;
+
+}  // namespace weft::detail
+#endif  // WEFT_TARGET_CURRENT_HPP
+
+#ifndef WEFT_TARGET_ISA_HPP
+#define WEFT_TARGET_ISA_HPP
+// The instruction sets for which weft has kernels: what each needs, what this CPU has, and what a target allows.
+
+#include <string_view>
+
+#ifndef WEFT_TARGET_WORDS_HPP
+#define WEFT_TARGET_WORDS_HPP
+// Small text tools for targets, which work in constant evaluation.
+
+#include <cstddef>
+#include <string_view>
+
+
+namespace weft::detail {
+
+constexpr bool is_blank(char letter) { return letter == ' ' || (letter >= '\t' && letter <= '\r'); }
+
+/// Removes the first of some words, which spaces separate, and returns it.
+constexpr std::string_view take_word(std::string_view& words) {
+  std::size_t size = 0;
+  while (size < words.size() && words[size] != ' ') ++size;
+  const std::string_view word = words.substr(0, size);
+  words.remove_prefix(smaller(size + 1, words.size()));
+  return word;
+}
+
+constexpr bool has_word(std::string_view words, std::string_view word) {
+  while (!words.empty())
+    if (take_word(words) == word) return true;
+  return false;
+}
+
+/// Writes the start of a user's text, cut between characters.
+constexpr Message& operator<<(Message& message, std::string_view text) {
+  constexpr std::size_t most = 60;
+  std::size_t size = smaller(text.size(), most);
+  while (size > 0 && size < text.size() && (text[size] & 0xC0) == 0x80) --size;
+  for (const char letter : text.substr(0, size)) message << (letter == '\0' ? '?' : letter);
+  return message << (size < text.size() ? "..." : "");
+}
+
+/// A string that grows.
+template <class Char = char>
+struct Chars {
+  List<Char> list{0, Char{}};
+
+  constexpr void push_back(char letter) { list.push(letter); }
+  constexpr Chars& operator<<(std::string_view text) {
+    for (const char letter : text) list.push(letter);
+    return *this;
+  }
+  constexpr std::string_view view() const { return {list.items, static_cast<std::size_t>(list.size)}; }
+};
+
+/// Copies of texts, which stay where they are for as long as this lives.
+template <class Char = char>
+class Copies {
+ public:
+  constexpr Copies() = default;
+  Copies(const Copies&) = delete;
+  Copies& operator=(const Copies&) = delete;
+  constexpr ~Copies() {
+    for (int i = 0; i < blocks_.size; ++i) delete[] blocks_[i];
+  }
+
+  constexpr std::string_view keep(std::string_view text) {
+    const int at = blocks_.push(nullptr);
+    Char* const copy = blocks_[at] = new Char[text.size() + 1];
+    for (std::size_t i = 0; i < text.size(); ++i) copy[i] = text[i];
+    return {copy, text.size()};
+  }
+
+ private:
+  List<Char*> blocks_;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_TARGET_WORDS_HPP
+
+
+#if defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
+namespace weft {
+namespace detail {
+
+namespace cpu_feature {
+inline constexpr unsigned avx2 = 1;    // with FMA, F16C, BMI and BMI2
+inline constexpr unsigned avx512 = 2;  // F, BW, DQ and VL
+inline constexpr unsigned avx_vnni = 4, avx512_vnni = 8, dotprod = 16;
+inline constexpr unsigned x86 = avx2 | avx512 | avx_vnni | avx512_vnni, arm = dotprod;
+}  // namespace cpu_feature
+
+struct InstructionSet {
+  std::string_view name;
+  unsigned needs;
+};
+
+/// Best first. target/dispatch.cmake has the flags that go with each name.
+inline constexpr InstructionSet instruction_sets[] = {
+#if defined(__x86_64__)
+    {"avx512_vnni", cpu_feature::avx2 | cpu_feature::avx512 | cpu_feature::avx512_vnni},
+    {"avx512", cpu_feature::avx2 | cpu_feature::avx512},
+    {"avx2_vnni", cpu_feature::avx2 | cpu_feature::avx_vnni},
+    {"avx2", cpu_feature::avx2},
+    {"sse2", 0},
+#elif defined(__aarch64__)
+    {"neon_dotprod", cpu_feature::dotprod},
+    {"neon", 0},
+#else
+    {"generic", 0},
+#endif
+};
+
+/// The features of this CPU that the operating system has enabled.
+inline unsigned detected_features() {
+  using namespace cpu_feature;
+#if defined(__x86_64__) && !defined(__CUDA_ARCH__)
+  __builtin_cpu_init();
+  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                        __builtin_cpu_supports("f16c") && __builtin_cpu_supports("bmi") &&
+                        __builtin_cpu_supports("bmi2");
+  const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                          __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+  return (has_avx2 ? avx2 : 0) | (has_avx512 ? avx512 : 0) | (__builtin_cpu_supports("avxvnni") ? avx_vnni : 0) |
+         (__builtin_cpu_supports("avx512vnni") ? avx512_vnni : 0);
+#elif defined(__aarch64__) && defined(__linux__)
+  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0 ? dotprod : 0;
+#elif defined(__ARM_FEATURE_DOTPROD)
+  return dotprod;
+#else
+  return 0;
+#endif
+}
+
+/// Narrows the features that code may use, given an `mcpu` and then each `mattr`. A name says nothing of other
+/// families of CPU than its own, and an unknown name says nothing at all.
+class AllowedFeatures {
+ public:
+  constexpr explicit AllowedFeatures(std::string_view mcpu) {
+    using namespace cpu_feature;
+    constexpr Row processors[] = {
+        {"x86-64 x86-64-v2 core2 penryn nehalem westmere sandybridge ivybridge atom silvermont goldmont goldmont-plus "
+         "tremont k8 btver2 bdver1 bdver2 bdver3",
+         x86, 0},
+        {"x86-64-v3 core-avx2 haswell broadwell skylake knl bdver4 znver1 znver2 znver3", x86, avx2},
+        {"alderlake raptorlake meteorlake arrowlake lunarlake gracemont sierraforest", x86, avx2 | avx_vnni},
+        {"x86-64-v4 skylake-avx512 skx cannonlake", x86, avx2 | avx512},
+        {"cascadelake cooperlake icelake-client icelake-server tigerlake rocketlake znver4", x86, x86 & ~avx_vnni},
+        {"sapphirerapids emeraldrapids graniterapids znver5", x86, x86},
+        {"cortex-a35 cortex-a53 cortex-a57 cortex-a72 cortex-a73 carmel", arm, 0},
+        {"cortex-a55 cortex-a75 cortex-a76 cortex-a77 cortex-a78 cortex-x1 neoverse-n1 neoverse-n2 neoverse-v1 "
+         "neoverse-v2 apple-m1 apple-m2 apple-m3",
+         arm, dotprod},
+        {"generic", x86 | arm, 0}};
+    for (const Row& row : processors)
+      if (has_word(row.names, mcpu)) add(row);
+  }
+
+  /// `+name` starts from the baseline if nothing has been added yet. `-name` also removes what builds on it.
+  constexpr void apply(std::string_view mattr) {
+    using namespace cpu_feature;
+    constexpr Row attributes[] = {{"sse sse2 sse3 ssse3 sse4.1 sse4.2 avx fma f16c bmi bmi2", x86, 0, x86},
+                                  {"avx2", x86, avx2, x86},
+                                  {"avxvnni", x86, avx2 | avx_vnni, avx_vnni},
+                                  {"avx512f avx512bw avx512dq avx512vl", x86, avx2 | avx512, avx512 | avx512_vnni},
+                                  {"avx512vnni", x86, x86 & ~avx_vnni, avx512_vnni},
+                                  {"neon", arm, 0, arm},
+                                  {"dotprod", arm, dotprod, dotprod}};
+    const bool removes = mattr.starts_with('-');
+    if (removes || mattr.starts_with('+')) mattr.remove_prefix(1);
+    for (const Row& row : attributes) {
+      if (!has_word(row.names, mattr)) continue;
+      if (removes) removed_ |= row.removes;
+      if (!removes) add(row);
+    }
+  }
+
+  constexpr bool says_anything() const { return (stated_ | removed_) != 0; }
+  constexpr unsigned features() const { return (~stated_ | added_) & ~removed_; }
+
+ private:
+  struct Row {
+    std::string_view names;
+    unsigned family, adds, removes = 0;
+  };
+  constexpr void add(const Row& row) {
+    stated_ |= row.family;
+    added_ |= row.adds;
+    removed_ &= ~row.adds;
+  }
+  unsigned stated_ = 0, added_ = 0, removed_ = 0;
+};
+
+}  // namespace detail
+
+/// The best instruction set that this CPU has: `sse2`, `avx2`, `avx2_vnni`, `avx512`, `avx512_vnni`, `neon`,
+/// `neon_dotprod` or `generic`.
+inline std::string_view cpu_isa() {
+  const unsigned features = detail::detected_features();
+  const detail::InstructionSet* best = detail::instruction_sets;
+  while ((best->needs & ~features) != 0) ++best;
+  return best->name;
+}
+
+}  // namespace weft
+#endif  // WEFT_TARGET_ISA_HPP
+
+#ifndef WEFT_TARGET_REGISTRY_HPP
+#define WEFT_TARGET_REGISTRY_HPP
+// The kinds and tags that a program knows at run time: the built-in ones, and those that it registers.
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#ifndef WEFT_TARGET_FIELDS_HPP
+#define WEFT_TARGET_FIELDS_HPP
+// Typed access to the members of a JSON object.
+
+#include <concepts>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#ifndef WEFT_TARGET_KINDS_HPP
+#define WEFT_TARGET_KINDS_HPP
+// The kinds and tags that are built in.
+
+#include <span>
+#include <string_view>
+
+
+namespace weft::detail {
+
+/// `type` is `string`, `integer`, `boolean` or `target`, after any number of `list of ` and `map of `.
+struct OptionRow {
+  std::string_view name, type, fallback = "";  // the last as JSON
+};
+inline constexpr std::string_view list_prefix = "list of ", map_prefix = "map of ";
+
+inline constexpr OptionRow common_options[] = {
+    {"device", "string"},       {"from_device", "integer"}, {"host", "target"}, {"keys", "list of string"},
+    {"libs", "list of string"}, {"model", "string"},        {"tag", "string"},  {"target_device_type", "integer"}};
+
+inline constexpr OptionRow llvm_options[] = {{"cl-opt", "list of string"},
+                                             {"fast-math", "boolean"},
+                                             {"fast-math-arcp", "boolean"},
+                                             {"fast-math-contract", "boolean"},
+                                             {"fast-math-ninf", "boolean"},
+                                             {"fast-math-nnan", "boolean"},
+                                             {"fast-math-nsz", "boolean"},
+                                             {"fast-math-reassoc", "boolean"},
+                                             {"jit", "string"},
+                                             {"mabi", "string"},
+                                             {"mattr", "list of string"},
+                                             {"mcpu", "string"},
+                                             {"mfloat-abi", "string"},
+                                             {"mtriple", "string"},
+                                             {"num-cores", "integer"},
+                                             {"opt-level", "integer"},
+                                             {"system_lib", "boolean"}};
+
+inline constexpr OptionRow c_options[] = {{"constants-byte-alignment", "integer"},
+                                          {"march", "string"},
+                                          {"mcpu", "string"},
+                                          {"workspace-byte-alignment", "integer"}};
+
+inline constexpr OptionRow cuda_options[] = {{"arch", "string"},
+                                             {"l2_cache_size_bytes", "integer"},
+                                             {"max_num_threads", "integer", "1024"},
+                                             {"max_shared_memory_per_block", "integer"},
+                                             {"max_threads_per_block", "integer"},
+                                             {"mcpu", "string"},
+                                             {"registers_per_block", "integer"},
+                                             {"thread_warp_size", "integer", "32"}};
+
+struct KindRow {
+  std::string_view name;
+  std::span<const std::string_view> keys;
+  std::span<const OptionRow> options;
+  int device_type;  // DLPack's
+};
+inline constexpr std::string_view cpu_keys[] = {"cpu"}, cuda_keys[] = {"cuda", "gpu"};
+inline constexpr KindRow built_in_kinds[] = {
+    {"llvm", cpu_keys, llvm_options, 1}, {"c", cpu_keys, c_options, 1}, {"cuda", cuda_keys, cuda_options, 2}};
+
+/// The name under which an option that has two spellings is kept.
+constexpr std::string_view usual_name(std::string_view name) {
+  return name == "target_host" ? "host" : name == "system-lib" ? "system_lib" : name;
+}
+
+#if defined(__APPLE__) && defined(__aarch64__)
+inline constexpr std::string_view system_triple = R"("arm64-apple-darwin")";
+#elif defined(__APPLE__)
+inline constexpr std::string_view system_triple = R"("x86_64-apple-darwin")";
+#elif defined(__linux__) && defined(__aarch64__)
+inline constexpr std::string_view system_triple = R"("aarch64-linux-gnu")";
+#elif defined(__linux__) && defined(__x86_64__)
+inline constexpr std::string_view system_triple = R"("x86_64-linux-gnu")";
+#else
+inline constexpr std::string_view system_triple = R"("unknown")";
+#endif
+
+/// Tags that are `prefix` and one of `names`. `own` continues the JSON object that `shared` starts.
+struct TagRow {
+  const char *names, *own;
+};
+struct TagFamily {
+  const char *prefix, *shared;
+  const TagRow* rows;
+  std::size_t count;
+};
+
+#define WEFT_GPU(arch, registers) R"("arch": ")" #arch R"(", "registers_per_block": )" #registers
+#define WEFT_JETSON(mcpu, cores) R"(, "host": "llvm -mtriple=aarch64-linux-gnu -mcpu=)" mcpu " -num-cores=" #cores "\""
+inline constexpr TagRow nvidia_tags[] = {
+    {"nvidia-h100", WEFT_GPU(sm_90a, 65536) R"(, "l2_cache_size_bytes": 52428800)"},
+    {"geforce-rtx-4090", WEFT_GPU(sm_89, 65536) R"(, "l2_cache_size_bytes": 75497472)"},
+    {"jetson-orin-nano", WEFT_GPU(sm_87, 65536) WEFT_JETSON("carmel", 6)},
+    {"jetson-agx-orin-32gb", WEFT_GPU(sm_87, 65536) WEFT_JETSON("cortex-a78", 8)},
+    {"jetson-agx-orin-64gb", WEFT_GPU(sm_87, 65536) WEFT_JETSON("cortex-a78", 12)},
+    {"nvidia-a40 nvidia-a10 nvidia-a10g nvidia-a16 nvidia-a2 rtx-a6000 geforce-rtx-3060 geforce-rtx-3070 "
+     "geforce-rtx-3070-ti geforce-rtx-3080 geforce-rtx-3080-ti geforce-rtx-3090 geforce-rtx-3090-ti",
+     WEFT_GPU(sm_86, 65536)},
+    {"nvidia-a100", WEFT_GPU(sm_80, 65536) R"(, "l2_cache_size_bytes": 41943040)"},
+    {"nvidia-a30", WEFT_GPU(sm_80, 65536)},
+    {"nvidia-t4 nvidia-titan-rtx geforce-rtx-2060 geforce-rtx-2070 geforce-rtx-2080 geforce-rtx-2080-ti",
+     WEFT_GPU(sm_75, 65536)},
+    {"jetson-agx-xavier", WEFT_GPU(sm_72, 65536) WEFT_JETSON("carmel", 8)},
+    {"nvidia-v100 nvidia-titan-v", WEFT_GPU(sm_70, 65536)},
+    {"jetson-tx2", WEFT_GPU(sm_62, 32768)},
+    {"tesla-p40 tesla-p4 geforce-gtx-1080-ti", WEFT_GPU(sm_61, 65536)},
+    {"tesla-p100", WEFT_GPU(sm_60, 65536)},
+    {"jetson-nano jetson-tx1", WEFT_GPU(sm_53, 32768)},
+    {"tesla-m40 tesla-m60", WEFT_GPU(sm_52, 65536)},
+    {"tesla-k80", WEFT_GPU(sm_37, 65536)}};
+#undef WEFT_GPU
+#undef WEFT_JETSON
+
+inline constexpr TagRow c5_tags[] = {{"large", R"("mcpu": "skylake-avx512", "num-cores": 1)"},
+                                     {"xlarge", R"("mcpu": "skylake-avx512", "num-cores": 2)"},
+                                     {"2xlarge", R"("mcpu": "skylake-avx512", "num-cores": 4)"},
+                                     {"4xlarge", R"("mcpu": "skylake-avx512", "num-cores": 8)"},
+                                     {"9xlarge", R"("mcpu": "skylake-avx512", "num-cores": 18)"},
+                                     {"18xlarge", R"("mcpu": "skylake-avx512", "num-cores": 36)"},
+                                     {"12xlarge", R"("mcpu": "cascadelake", "num-cores": 24)"},
+                                     {"24xlarge", R"("mcpu": "cascadelake", "num-cores": 48)"}};
+
+inline constexpr TagRow raspberry_tags[] = {
+    {"4b-aarch64", R"("mtriple": "aarch64-linux-gnu", "mcpu": "cortex-a72", "mattr": ["+neon"], "num-cores": 4,
+                      "host": "llvm -mtriple=aarch64-linux-gnu -mcpu=cortex-a72 -mattr=+neon -num-cores=4")"}};
+
+inline constexpr TagFamily tag_families[] = {
+    {"nvidia/", R"({"kind": "cuda", "max_shared_memory_per_block": 49152, "max_threads_per_block": 1024, )",
+     nvidia_tags, std::size(nvidia_tags)},
+    {"aws/cpu/c5.", R"({"kind": "llvm", "keys": ["x86", "cpu"], )", c5_tags, std::size(c5_tags)},
+    {"raspberry-pi/", R"({"kind": "llvm", )", raspberry_tags, std::size(raspberry_tags)}};
+
+/// What the parser knows at compile time. The registry of the run time has the same members.
+template <class View = std::string_view>
+struct BuiltInKinds {
+  static constexpr bool has_hooks = false;
+
+  static constexpr int kind_count() { return std::size(built_in_kinds); }
+  static constexpr const KindRow& kind(int number) { return built_in_kinds[number]; }
+
+  /// Writes the JSON that a tag stands for, if it is one.
+  static constexpr bool expand_tag(View name, Chars<typename View::value_type>& json) {
+    for (const TagFamily& family : tag_families) {
+      if (!name.starts_with(family.prefix)) continue;
+      for (std::size_t row = 0; row < family.count; ++row) {
+        if (!has_word(family.rows[row].names, name.substr(View(family.prefix).size()))) continue;
+        json << family.shared << family.rows[row].own << "}";
+        return true;
+      }
+    }
+    return false;
+  }
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_TARGET_KINDS_HPP
+
+
+namespace weft {
+namespace detail {
+
+template <class T>
+concept IsTarget = requires { &T::with_host; };
+template <class T>
+concept IsMap = requires { typename T::mapped_type; };
+template <class T>
+concept IsText = std::convertible_to<const T&, std::string_view>;
+template <class T>
+concept IsSequence = !IsText<T> && !IsMap<T> && requires { typename T::value_type; };
+
+/// What an option may hold: `bool`, an integer, a string, a `Target`, or a sequence of these or a map from strings.
+template <class T>
+concept OptionValue = std::integral<T> || IsText<T> || IsTarget<T> || IsMap<T> || IsSequence<T>;
+
+/// The `type` of an `OptionRow`.
+template <OptionValue T, class String = std::string>
+String option_type() {
+  if constexpr (IsMap<T>) {
+    return String(map_prefix) + option_type<typename T::mapped_type>();
+  } else if constexpr (IsSequence<T>) {
+    return String(list_prefix) + option_type<typename T::value_type>();
+  } else {
+    return std::same_as<T, bool> ? "boolean" : std::integral<T> ? "integer" : IsText<T> ? "string" : "target";
+  }
+}
+
+template <OptionValue T, class String = std::string>
+String to_json(const T& value) {
+  String json;
+  if constexpr (std::same_as<T, bool>) {
+    json = value ? "true" : "false";
+  } else if constexpr (std::integral<T>) {
+    json = std::to_string(value);
+  } else if constexpr (IsText<T>) {
+    append_json_string(json, value);
+  } else if constexpr (IsTarget<T>) {
+    json = value.to_json();
+  } else if constexpr (IsMap<T>) {
+    for (const auto& [key, item] : value) json += (json.empty() ? "" : ", ") + to_json(key) + ": " + to_json(item);
+    json = '{' + json + '}';
+  } else {
+    for (const typename T::value_type& item : value) json += (json.empty() ? "" : ", ") + to_json(item);
+    json = '[' + json + ']';
+  }
+  return json;
+}
+
+template <OptionValue T, class Reader>
+constexpr T from_json(Reader& json) {
+  if constexpr (std::same_as<T, bool>) {
+    return json.boolean();
+  } else if constexpr (std::integral<T>) {
+    const std::int64_t number = json.integer();
+    if (!std::in_range<T>(number)) json.refuse("out of range");
+    return static_cast<T>(number);
+  } else if constexpr (IsText<T>) {
+    static_assert(!std::is_trivially_copyable_v<T>, "read a string as a std::string, which owns it");
+    return T(json.string());
+  } else if constexpr (IsTarget<T>) {
+    return T::parse(json.peek() == JsonType::string ? json.string() : json.raw());
+  } else {
+    T all;
+    if constexpr (IsMap<T>) {
+      json.object([&](std::string_view key) { all.emplace(key, from_json<typename T::mapped_type>(json)); });
+    } else {
+      json.array([&] { all.push_back(from_json<typename T::value_type>(json)); });
+    }
+    return all;
+  }
+}
+
+/// Calls `visit(name, json)` for each member of an object that is known to be well formed.
+template <class Visit, class Char = char>
+constexpr void for_each_field(std::string_view object, const Visit& visit) {
+  JsonReader<Char> json(object);
+  json.object([&](std::string_view name) { visit(name, json.raw()); });
+}
+
+/// The JSON of a member, or nothing.
+template <class View>
+constexpr View field_of(View object, View wanted) {
+  View found = "";
+  for_each_field(object, [&](View name, View json) { found = name == usual_name(wanted) ? json : found; });
+  return found;
+}
+
+template <OptionValue T, class Char = char>
+constexpr T read_field(std::string_view object, std::string_view name) {
+  const std::string_view value = field_of(object, name);
+  JsonReader<Char> json(value);
+  if (!value.empty()) {
+    T result = from_json<T>(json);
+    if (!json.failed()) return result;
+  }
+  Message cause;
+  cause << "target: " << name;
+  if (value.empty()) fail<ValueError>((cause << " is absent").chars);
+  fail<ValueError>((cause << ": cannot read " << value << " as this " << option_type<T>().c_str()).chars);
+}
+
+/// See `TargetFields`.
+template <class String>
+class BasicFields {
+ public:
+  bool has(std::string_view name) const { return !field_of<std::string_view>(json_, name).empty(); }
+
+  /// A `ValueError` if it is absent or of another type.
+  template <OptionValue T>
+  T get(std::string_view name) const {
+    return read_field<T>(json_, name);
+  }
+  template <OptionValue T>
+  T get(std::string_view name, T fallback) const {
+    return has(name) ? get<T>(name) : fallback;
+  }
+
+  template <OptionValue T>
+  BasicFields& set(std::string_view name, const T& value) {
+    return erase(name).append(name, detail::to_json(value));
+  }
+  BasicFields& erase(std::string_view unwanted) {
+    BasicFields others;
+    for_each_field(json_, [&](std::string_view name, std::string_view json) {
+      if (name != usual_name(unwanted)) others.append(name, json);
+    });
+    return *this = others;
+  }
+
+  const String& to_json() const { return json_; }
+
+ private:
+  template <class>
+  friend class BasicTarget;
+  template <class>
+  friend class Registry;
+
+  BasicFields& append(std::string_view name, std::string_view json) {
+    json_.pop_back();
+    if (json_.size() > 1) json_ += ", ";
+    append_json_string(json_, usual_name(name));
+    json_.append(": ").append(json).append("}");
+    return *this;
+  }
+  String json_ = "{}";
+};
+
+}  // namespace detail
+
+/// Named values of the types that options have, with `has`, `get<T>`, `set` and `erase`.
+///
+///     Target::parse(TargetFields().set("kind", "llvm").set("num-cores", 2).to_json());
+using TargetFields = detail::BasicFields<std::string>;
+
+}  // namespace weft
+#endif  // WEFT_TARGET_FIELDS_HPP
+
+#ifndef WEFT_TARGET_PARSER_HPP
+#define WEFT_TARGET_PARSER_HPP
+// From JSON, a tag or an option string to a target's canonical JSON, at compile time or at run time.
+
+#include <algorithm>
+#include <string_view>
+
+#ifndef WEFT_TARGET_OPTION_STRING_HPP
+#define WEFT_TARGET_OPTION_STRING_HPP
+// The quoting of option strings, such as `llvm -mattr=+avx2,+fma -model='a b'`, in both directions.
+
+#include <string_view>
+
+
+namespace weft::detail {
+
+/// Where the first `stop` outside quotes and escapes is, a space standing for any blank; else the size, and one more if
+/// a quote or an escape is left open.
+constexpr std::size_t find_unquoted(std::string_view text, char stop) {
+  bool quoted = false;
+  std::size_t at = 0;
+  for (; at < text.size(); at += text[at] == '\\' ? 2 : 1) {
+    if (!quoted && (stop == ' ' ? is_blank(text[at]) : text[at] == stop)) return at;
+    quoted = quoted != (text[at] == '\'');
+  }
+  return quoted ? text.size() + 1 : at;
+}
+
+/// Takes one level of quoting off a value: quotes around all of it, then blanks at its ends, then the escapes that are
+/// not inside further quotes.
+template <class Char>
+constexpr void unquote(std::string_view text, Chars<Char>& out) {
+  if (text.starts_with('\'') && find_unquoted(text.substr(1), '\'') + 2 == text.size())
+    text = text.substr(1, text.size() - 2);
+  while (!text.empty() && is_blank(text[0])) text.remove_prefix(1);
+  bool quoted = false;
+  int kept = out.list.size;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char letter = text[at];
+    const bool escapes = letter == '\\' && at + 1 < text.size();
+    if (!escapes || quoted) out.push_back(letter);
+    if (escapes) out.push_back(text[++at]);
+    quoted = quoted != (letter == '\'');
+    if (!is_blank(letter)) kept = out.list.size;
+  }
+  out.list.size = kept;
+}
+
+/// What `unquote` turns back into `text`, and no split cuts.
+template <class String>
+String quote(const String& text) {
+  if (!text.empty() && text.find_first_of(" \t\n\v\f\r,'\\") == String::npos) return text;
+  String out = "'";
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const bool outermost = at == 0 || at + 1 == text.size();
+    if (text[at] == '\'' || text[at] == '\\' || (outermost && is_blank(text[at]))) out += '\\';
+    out += text[at];
+  }
+  return out + '\'';
+}
+
+/// The next JSON value as an option's value. Maps and targets stay JSON.
+template <class String, class Char>
+String option_value(JsonReader<Char>& json, bool nested = false) {
+  const JsonType type = json.peek();
+  if (type == JsonType::boolean) return json.boolean() ? "1" : "0";
+  if (type != JsonType::array) return quote(String(type == JsonType::string ? json.string() : json.raw()));
+  String items;
+  json.array([&] {
+    if (!items.empty()) items += ',';
+    items += option_value<String>(json, true);
+  });
+  return nested || items.empty() || items[0] == '\'' ? quote(items) : items;
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_TARGET_OPTION_STRING_HPP
+
+
+namespace weft::detail {
+
+inline constexpr std::size_t longest_target = std::size_t{64} << 10;
+inline constexpr int deepest_target = 8, most_target_keys = 256;
+
+/// Every form becomes a list of fields, each holding JSON. These are checked against the kind's options and written in
+/// one order, so that equal targets have equal texts. `Kinds` is `BuiltInKinds` or the registry.
+template <class Kinds, class View = std::string_view>
+class TargetParser {
+  using Char = typename View::value_type;
+  using Buffer = Chars<Char>;
+  using Reader = JsonReader<Char>;
+
+ public:
+  Buffer json;
+  Message mistake;
+
+  constexpr explicit TargetParser(View text) {
+    if (text.size() > longest_target) refuse("the text is longer than 64 KB");
+    if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+    for (std::size_t at = 0, length = 0; at < text.size() && !failed(); at += length)
+      if ((length = utf8_length(text, at)) == 0) refuse("the text is not UTF-8, at byte ", static_cast<int>(at) + 1);
+    write_target(text);
+  }
+
+ private:
+  struct Field {
+    View name, json;
+  };
+  using Fields = List<Field>;
+
+  /// Names the value that is being read, in a mistake.
+  struct Step {
+    View name;
+    int item;
+  };
+
+  constexpr bool failed() const { return mistake.size > 0; }
+
+  template <class... Pieces>
+  constexpr void refuse(const Pieces&... pieces) {
+    if (failed()) return;
+    mistake << "target: ";
+    for (int i = 0; i < path_.size; ++i) {
+      if (path_[i].item < 0) mistake << (i > 0 ? "." : "") << path_[i].name;
+      if (path_[i].item >= 0) mistake << '[' << path_[i].item << ']';
+    }
+    ((mistake << (path_.size > 0 ? ": " : "")) << ... << pieces);
+  }
+
+  template <class Action>
+  constexpr void within(Step step, const Action& action) {
+    path_.push(step);
+    if (!failed()) action();
+    --path_.size;
+  }
+
+  /// The JSON of a field, or nothing.
+  static constexpr View get(const Fields& fields, View name) {
+    for (const Field& field : fields)
+      if (field.name == name) return field.json;
+    return "";
+  }
+
+  constexpr View decoded(View value) { return copies_.keep(Reader(value).string()); }
+  constexpr View encoded(View text) {
+    Buffer out;
+    append_json_string(out, text);
+    return copies_.keep(out.view());
+  }
+
+  constexpr void read_object(View text, Fields& fields, bool options = true) {
+    Reader reader(text);
+    reader.object([&](View key) { fields.push({copies_.keep(options ? usual_name(key) : key), reader.raw()}); });
+    reader.finish();
+    if (reader.failed()) refuse(+reader.mistake.chars);
+  }
+
+  constexpr void sort_and_check(Fields& fields) {
+    std::sort(fields.begin(), fields.end(), [](const Field& a, const Field& b) { return a.name < b.name; });
+    for (int i = 1; i < fields.size; ++i)
+      if (fields[i].name == fields[i - 1].name) refuse(fields[i].name, " is given twice");
+  }
+
+  constexpr void add_absent(Fields& fields, View name, View value) {
+    if (!value.empty() && get(fields, name).empty()) fields.push({name, value});
+  }
+  constexpr void add_absent(Fields& fields, View object) {
+    Fields more(0, {});
+    read_object(object, more);
+    for (const Field& field : more) add_absent(fields, field.name, field.json);
+  }
+
+  constexpr bool add_tag(Fields& fields, View name) {
+    Buffer object;
+    if (!Kinds::expand_tag(name, object)) return false;
+    add_absent(fields, "tag", encoded(name));
+    add_absent(fields, copies_.keep(object.view()));
+    return true;
+  }
+
+  /// The number of the kind that the fields name; 0 after a mistake.
+  constexpr int find_kind(const Fields& fields) {
+    const View given = get(fields, "kind");
+    within({"kind", -1}, [&] { given.empty() ? refuse("it is missing") : void(is(given, JsonType::string)); });
+    if (failed()) return given.empty() ? list_kinds() : 0;
+    const View name = decoded(given);
+    for (int number = 0; number < Kinds::kind_count(); ++number)
+      if (Kinds::kind(number).name == name) return number;
+    refuse("no kind or tag is called \"", name, "\"");
+    return list_kinds();
+  }
+  constexpr int list_kinds() {
+    for (int number = 0; number < Kinds::kind_count(); ++number)
+      mistake << (number == 0 ? "; the kinds are " : ", ") << View(Kinds::kind(number).name);
+    return 0;
+  }
+
+  template <class Kind>
+  constexpr View type_of(const Kind& kind, View name) {
+    for (const auto& option : kind.options)
+      if (option.name == name) return option.type;
+    for (const OptionRow& option : common_options)
+      if (option.name == name) return option.type;
+    if (name == "features") refuse("features are derived, and cannot be given");
+    if (failed()) return "";
+    refuse(View(kind.name), " has no option \"", name, "\"; it takes ");
+    for (const auto& option : kind.options) mistake << View(option.name) << ", ";
+    for (const OptionRow& option : common_options) mistake << option.name << ", ";
+    mistake << "and kind";
+    return "";
+  }
+
+  /// Removes the next word of an option string, or the next item of a list in one.
+  constexpr View take(View& text, char stop) {
+    const std::size_t end = find_unquoted(text, stop);
+    if (end > text.size()) refuse("a quote or a backslash is left open in ", text);
+    const View piece = text.substr(0, end);
+    text.remove_prefix(smaller(end + 1, text.size()));
+    while (!text.empty() && is_blank(text[0])) text.remove_prefix(1);
+    return piece;
+  }
+
+  constexpr void read_options(View text, Fields& fields) {
+    const View first = take(text, ' ');
+    Fields implied(0, {});
+    if (!add_tag(implied, first)) implied.push({"kind", encoded(first)});
+    if (failed()) return;
+    const auto& kind = Kinds::kind(find_kind(implied));
+    while (!text.empty() && !failed()) {
+      const View word = take(text, ' ');
+      View rest = word;
+      while (rest.starts_with('-')) rest.remove_prefix(1);
+      const std::size_t equals = find_unquoted(rest, '=');
+      if (rest.size() == word.size() || equals == 0 || equals + 1 == rest.size())
+        return refuse("expected -option=value, found ", word);
+      const View name = usual_name(rest.substr(0, equals)), type = type_of(kind, name);
+      const bool bare = equals >= rest.size() && (text.empty() || text[0] == '-');
+      within({name, -1}, [&] {
+        if (bare && type != "boolean" && type != "integer") return refuse("it needs a value");
+        Buffer value;
+        translate(bare ? "1" : equals < rest.size() ? rest.substr(equals + 1) : take(text, ' '), type, value);
+        fields.push({name, copies_.keep(value.view())});
+      });
+    }
+    sort_and_check(fields);
+    for (const Field& field : implied) add_absent(fields, field.name, field.json);
+  }
+
+  /// Writes a value from an option string as JSON.
+  constexpr void translate(View quoted, View type, Buffer& out) {
+    Buffer plain;
+    unquote(quoted, plain);
+    View text = plain.view();
+    if (type.starts_with(list_prefix)) {
+      out << "[";
+      for (int item = 0; !text.empty() && !failed(); ++item)
+        within({"", item},
+               [&] { translate(take(text, ','), type.substr(list_prefix.size()), out << (item ? "," : "")); });
+      out << "]";
+    } else if (type.starts_with(map_prefix)) {
+      if (!text.starts_with('{')) refuse("expected a JSON object, found ", text);
+      out << text;
+    } else if (type == "string" || type == "target") {
+      append_json_string(out, text);
+    } else {
+      Buffer lower;
+      for (const char letter : text.substr(text.starts_with('+') ? 1 : 0))
+        lower.push_back(letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter + 'a' - 'A') : letter);
+      Reader reader(lower.view());
+      const index_t number = reader.peek() == JsonType::boolean ? index_t{reader.boolean()} : reader.integer();
+      reader.finish();
+      if (reader.failed())
+        refuse(type == "integer" ? "expected an integer" : "expected true or false", ", found ", text);
+      out << (type == "integer" ? (Message() << number).chars : number != 0 ? "true" : "false");
+    }
+  }
+
+  constexpr bool is(View value, JsonType wanted, View what = "") {
+    const JsonType found = Reader(value).peek();
+    if (found != wanted) refuse("expected ", what.empty() ? name_of(wanted) : what, ", found ", name_of(found));
+    return found == wanted;
+  }
+
+  constexpr void write_value(View value, View type) {
+    Reader reader(value);
+    if (type.starts_with(list_prefix)) {
+      if (reader.peek() != JsonType::array) return refuse("expected a ", type, ", found ", name_of(reader.peek()));
+      int item = 0;
+      json << "[";
+      reader.array([&] {
+        const View next = reader.raw();
+        json << (item > 0 ? ", " : "");
+        within({"", item++}, [&] { write_value(next, type.substr(list_prefix.size())); });
+      });
+      json << "]";
+    } else if (type.starts_with(map_prefix)) {
+      Fields entries(0, {});
+      if (is(value, JsonType::object)) read_object(value, entries, false);
+      sort_and_check(entries);
+      json << "{";
+      for (int i = 0; i < entries.size; ++i)
+        write_field(i == 0 ? "" : ", ", entries[i], type.substr(map_prefix.size()));
+      json << "}";
+    } else if (type == "target") {
+      if (reader.peek() == JsonType::string) return write_target(reader.string());
+      if (is(value, JsonType::object, "a target, as a string or an object")) write_target(value);
+    } else if (type == "string") {
+      if (is(value, JsonType::string)) append_json_string(json, reader.string());
+    } else if (type == "boolean") {
+      if (is(value, JsonType::boolean)) json << (reader.boolean() ? "true" : "false");
+    } else if (is(value, JsonType::number, "an integer")) {
+      json << (Message() << reader.integer()).chars;
+      if (reader.failed()) refuse("expected an integer of at most 64 bits, found ", value);
+    }
+  }
+
+  constexpr void write_field(View before, const Field& field, View type) {
+    append_json_string(json << before, field.name);
+    json << ": ";
+    within({field.name, -1}, [&] { write_value(field.json, type); });
+  }
+
+  /// Checks a field that is needed before it is written, and gives its JSON or nothing.
+  constexpr View checked(const Fields& fields, View name, View type) {
+    const Field field{name, get(fields, name)};
+    const int written = json.list.size;
+    if (!field.json.empty()) write_field("", field, type);
+    json.list.size = written;
+    return failed() ? "" : field.json;
+  }
+
+  /// The user's, then the device, then the kind's, each once.
+  template <class Kind>
+  constexpr void write_keys(const Kind& kind, const Fields& fields) {
+    Fields seen(0, {});
+    const auto add = [&](View key) {
+      if (failed() || !get(seen, key).empty()) return;
+      if (seen.size == most_target_keys) refuse("keys: there are more than ", most_target_keys);
+      json << (seen.size > 0 ? ", " : "") << seen[seen.push({key, encoded(key)})].json;
+    };
+    const View given = checked(fields, "keys", "list of string"), device = checked(fields, "device", "string");
+    json << ", \"keys\": [";
+    Reader reader(given);
+    reader.array([&] { add(decoded(reader.raw())); });
+    if (!device.empty()) add(decoded(device));
+    for (const auto& key : kind.keys) add(key);
+    json << "]";
+  }
+
+  /// Lets the kind rewrite the fields, and fills in what is absent.
+  template <class Kind>
+  constexpr void complete(const Kind& kind, Fields& fields) {
+    if constexpr (Kinds::has_hooks) {
+      if (kind.rewrite) {
+        const View rewritten = copies_.keep(Kinds::rewrite(kind, fields));
+        fields.size = 0;
+        read_object(rewritten, fields);
+      }
+    }
+    if (const View device = checked(fields, "from_device", "integer"); !device.empty()) {
+      View found = "";
+      if constexpr (Kinds::has_hooks) found = copies_.keep(Kinds::describe_device(kind, Reader(device).integer()));
+      if (!Kinds::has_hooks) refuse("from_device: a device can only be read at run time");
+      if (found.empty()) refuse("from_device: there is no ", View(kind.name), " device ", device, " to read");
+      if (!failed()) add_absent(fields, found);
+    }
+    if (kind.name == "llvm" && get(fields, "mcpu").empty()) add_absent(fields, "mtriple", system_triple);
+    if (const View arch = kind.name == "cuda" ? checked(fields, "arch", "string") : ""; !arch.empty()) {
+      if (!decoded(arch).starts_with("sm_")) refuse("arch: expected a name that starts with sm_, found ", arch);
+    }
+    for (const auto& option : kind.options) add_absent(fields, option.name, option.fallback);
+    add_absent(fields, "tag", "\"\"");
+    sort_and_check(fields);
+  }
+
+  constexpr void write_target(View text) {
+    View start = text;
+    while (!start.empty() && is_blank(start[0])) start.remove_prefix(1);
+    if (start.empty()) refuse("the text is empty; expected a kind, a tag or a JSON object");
+    if (depth_ == deepest_target) refuse("targets are nested more than ", deepest_target, " deep");
+    if (failed()) return;
+
+    Fields fields(0, {});
+    start[0] == '{' ? read_object(text, fields) : read_options(start, fields);
+    sort_and_check(fields);
+    if (const View tag = checked(fields, "tag", "string"); !tag.empty() && get(fields, "kind").empty())
+      add_tag(fields, decoded(tag));
+    if (failed()) return;
+    const auto& kind = Kinds::kind(find_kind(fields));
+    if (!failed()) complete(kind, fields);
+
+    ++depth_;
+    json << "{\"kind\": " << encoded(kind.name);
+    write_field(", ", {"tag", get(fields, "tag")}, "string");
+    write_keys(kind, fields);
+    for (const Field& field : fields)
+      if (!has_word("kind tag keys host from_device", field.name)) write_field(", ", field, type_of(kind, field.name));
+    if (const View host = get(fields, "host"); !host.empty() && Reader(host).peek() != JsonType::null)
+      write_field(", ", {"host", host}, "target");
+    json << "}";
+    --depth_;
+    if (json.view().size() > longest_target) refuse("written in full, it is longer than 64 KB");
+  }
+
+  Copies<Char> copies_;
+  List<Step> path_;
+  int depth_ = 0;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_TARGET_PARSER_HPP
+
+
+namespace weft {
+namespace detail {
+
+template <class String>
+class BasicTarget;
+
+template <class String>
+struct BasicOption {
+  String name;
+  String type;      // `string`, `integer`, `boolean` or `target`, after any number of `list of ` and `map of `
+  String fallback;  // the default as JSON, or empty
+};
+
+template <class String>
+struct BasicKind {
+  String name;
+  std::vector<String> keys = {};                  // follow the user's
+  std::vector<BasicOption<String>> options = {};  // beside those that every kind takes
+  int device_type = 0;                            // DLPack's
+  BasicFields<String> attributes = {};            // anything else about the kind
+  /// Edits the fields before they are checked. Given its own output it must change nothing, or exports will not read
+  /// back.
+  std::function<void(BasicFields<String>&)> rewrite = {};
+  /// What `Target::features` gives.
+  std::function<BasicFields<String>(const BasicTarget<String>&)> features = {};
+  /// For `from_device`: sets the options of the device with this number, and tells whether there is one.
+  std::function<bool(index_t, BasicFields<String>&)> read_device = {};
+};
+
+/// The `read_device` of the kind cuda, which only a file built by nvcc can supply.
+inline bool (*read_cuda_device)(index_t, TargetFields&) = nullptr;
+
+/// Any thread may use it. Kinds are never changed or removed.
+template <class String>
+class Registry {
+  using Kind = BasicKind<String>;
+  using Fields = BasicFields<String>;
+  using View = std::basic_string_view<typename String::value_type>;
+  using Lock = std::conditional_t<true, std::lock_guard<std::recursive_mutex>, String>;
+
+ public:
+  static constexpr bool has_hooks = true;
+
+  static String parse(View text) {
+    const TargetParser<Registry> parser(text);
+    if (parser.mistake.size > 0) fail<ValueError>(parser.mistake.chars);
+    return String(parser.json.view());
+  }
+
+  static int kind_count() {
+    const Lock lock(all().mutex_);
+    return static_cast<int>(all().kinds_.size());
+  }
+  static const Kind& kind(int number) {
+    const Lock lock(all().mutex_);
+    return *all().kinds_[static_cast<std::size_t>(number)];
+  }
+  static const Kind* find(View name) {
+    for (int number = 0; number < kind_count(); ++number)
+      if (kind(number).name == name) return &kind(number);
+    return nullptr;
+  }
+
+  static bool expand_tag(View name, Chars<typename String::value_type>& json) {
+    const Lock lock(all().mutex_);
+    for (const auto& [tag, meaning] : all().tags_)
+      if (tag == name) return json << meaning, true;
+    return BuiltInKinds<View>::expand_tag(name, json);
+  }
+
+  template <class Given>
+  static String rewrite(const Kind& of, const Given& given) {
+    Fields fields;
+    for (const auto& field : given) fields.append(field.name, field.json);
+    of.rewrite(fields);
+    return fields.json_;
+  }
+  static String describe_device(const Kind& of, index_t number) {
+    Fields fields;
+    return of.read_device && of.read_device(number, fields) ? fields.json_ : String();
+  }
+
+  static void add_kind(Kind added) {
+    const Lock lock(all().mutex_);
+    check_name(added.name, false);
+    Fields seen;
+    for (const OptionRow& option : common_options) seen.set(option.name, true);
+    seen.set("kind", true).set("features", true);
+    for (const auto& option : added.options) {
+      if (!is_word(option.name) || seen.has(option.name) || usual_name(option.name) != option.name)
+        fail<ValueError>("target: " + added.name + " cannot have a further option \"" + option.name + '"');
+      seen.set(option.name, true);
+    }
+    all().kinds_.push_back(std::make_unique<const Kind>(std::move(added)));
+  }
+
+  static void add_tag(const String& name, const BasicTarget<String>& meaning, bool replace) {
+    const Lock lock(all().mutex_);
+    check_name(name, replace);
+    std::erase_if(all().tags_, [&](const auto& tag) { return tag.first == name; });
+    all().tags_.emplace_back(name, meaning.to_json());
+  }
+
+ private:
+  Registry() {
+    for (const KindRow& row : built_in_kinds) {
+      Kind built_in{String(row.name), {row.keys.begin(), row.keys.end()}, {}, row.device_type};
+      for (const OptionRow& option : row.options)
+        built_in.options.push_back({String(option.name), String(option.type), String(option.fallback)});
+      built_in.read_device = [cuda = row.name == "cuda"](index_t number, Fields& fields) {
+        return cuda ? read_cuda_device != nullptr && read_cuda_device(number, fields) : number == 0;
+      };
+      kinds_.push_back(std::make_unique<const Kind>(std::move(built_in)));
+    }
+  }
+  /// Never destroyed, so that a static object's destructor can still parse.
+  static Registry& all() {
+    static Registry* const only = new Registry;
+    return *only;
+  }
+
+  /// Whether an option string can hold it without quotes.
+  static bool is_word(const String& name) {
+    return quote(name) == name && name.find_first_of("={\"") == String::npos && name[0] != '-';
+  }
+  static void check_name(const String& name, bool replaces_tag) {
+    Chars<typename String::value_type> unused;
+    if (!is_word(name)) fail<ValueError>("target: the name \"" + name + "\" is not one word");
+    if (find(name) != nullptr) fail<ValueError>("target: " + name + " is already a kind");
+    if (!replaces_tag && expand_tag(name, unused)) fail<ValueError>("target: " + name + " is already a tag");
+  }
+
+  std::conditional_t<true, std::recursive_mutex, String> mutex_;
+  std::vector<std::unique_ptr<const Kind>> kinds_;
+  std::vector<std::pair<String, String>> tags_;  // with their JSON
+};
+
+}  // namespace detail
+
+/// An option of a kind; see `target_option`.
+using TargetOption = detail::BasicOption<std::string>;
+
+/// A kind of target; see `register_target_kind`.
+using TargetKind = detail::BasicKind<std::string>;
+
+/// An option that holds a `T`, and is absent unless it is given.
+template <detail::OptionValue T, class String = std::string>
+detail::BasicOption<String> target_option(std::string_view name) {
+  return {String(name), detail::option_type<T>(), ""};
+}
+/// An option with a default.
+template <detail::OptionValue T, class String = std::string>
+detail::BasicOption<String> target_option(std::string_view name, const T& fallback) {
+  return {String(name), detail::option_type<T>(), detail::to_json(fallback)};
+}
+
+/// Adds a kind for `Target::parse`. A name that is taken is a `ValueError`.
+///
+///     register_target_kind({.name = "npu", .keys = {"npu"}, .options = {target_option<int>("lanes", 8)}});
+template <class String = std::string>
+void register_target_kind(detail::BasicKind<String> kind) {
+  detail::Registry<String>::add_kind(std::move(kind));
+}
+
+/// Makes `name` stand for a target. A name that is taken is a `ValueError`, unless it is a tag and `replace` is set.
+template <class String = std::string>
+void register_target_tag(std::string_view name, const detail::BasicTarget<String>& meaning, bool replace = false) {
+  detail::Registry<String>::add_tag(String(name), meaning, replace);
+}
+
+/// The names of all kinds.
+template <class String = std::string>
+std::vector<String> target_kinds() {
+  using Known = detail::Registry<String>;
+  std::vector<String> names;
+  for (int number = 0; number < Known::kind_count(); ++number) names.push_back(Known::kind(number).name);
+  return names;
+}
+
+/// The kind of this name, or a `ValueError`.
+template <class String = std::string>
+const detail::BasicKind<String>& target_kind(std::string_view name) {
+  const auto* const kind = detail::Registry<String>::find(name);
+  if (kind == nullptr) detail::fail<ValueError>("target: no kind is called \"" + String(name) + '"');
+  return *kind;
+}
+
+}  // namespace weft
+#endif  // WEFT_TARGET_REGISTRY_HPP
+
+
+namespace weft {
+namespace detail {
+
+template <class String>
+class BasicScope;
+template <Text Source, class String = std::string>
+struct ParsedTarget;
+
+/// What is worked out once from a target's canonical JSON. Copies of the target share it.
+template <class String>
+struct TargetState {
+  using Target = BasicTarget<String>;
+  using Strings = std::vector<String>;
+
+  std::conditional_t<true, std::atomic<int>, String> owners{1};
+  const String json;
+  std::unique_ptr<const Target> host;
+  Strings keys;  // with the host's
+  std::vector<const typename String::value_type*> key_names;
+  TargetFacts facts;
+
+  explicit TargetState(String canonical) : json(std::move(canonical)), keys(option<Strings>("keys")) {
+    const auto limit = [&](const char* name) { return larger<index_t>(option<index_t>(name), 0); };
+    for (const String& key : keys) facts.cuda = facts.cuda || key == "cuda";
+    for (const String& name : option<Strings>("libs"))
+      facts.cublas = facts.cublas || name == "cublas" || name == "cublaslt";
+    const index_t threads = limit("max_num_threads"), per_block = limit("max_threads_per_block");
+    facts.max_threads_per_block = smaller(threads, per_block) > 0 ? smaller(threads, per_block) : threads + per_block;
+    facts.max_shared_memory_per_block = limit("max_shared_memory_per_block");
+    facts.cores = static_cast<int>(smaller<index_t>(limit("num-cores"), std::numeric_limits<int>::max()));
+
+    AllowedFeatures allowed(option<String>("mcpu"));
+    for (const String& attribute : option<Strings>("mattr")) allowed.apply(attribute);
+    facts.cpu_features = allowed.features();
+
+    if (const std::string_view given = field_of<std::string_view>(json, "host"); !given.empty()) {
+      host.reset(new Target(String(given)));
+      const TargetState& inner = host->state();
+      keys.insert(keys.end(), inner.keys.begin(), inner.keys.end());
+      if (facts.cores == 0) facts.cores = inner.facts.cores;
+      if (!allowed.says_anything()) facts.cpu_features = inner.facts.cpu_features;
+    }
+    for (const String& key : keys) key_names.push_back(key.c_str());
+    facts.keys = key_names.data();
+    facts.key_count = static_cast<int>(keys.size());
+  }
+
+  /// Empty or 0 if it is absent, or if a user's kind gives the name another type.
+  template <class T>
+  T option(std::string_view name) const {
+    JsonReader<typename String::value_type> reader(field_of<std::string_view>(json, name));
+    T value = from_json<T>(reader);
+    return reader.failed() ? T{} : value;
+  }
+};
+
+/// See `Target`. One made at compile time makes its state when that is first needed.
+template <class String>
+class BasicTarget {
+  using State = TargetState<String>;
+  using View = std::basic_string_view<typename String::value_type>;
+
+ public:
+  /// From JSON, a tag or an option string. A mistake is a `ValueError` that names the key.
+  static BasicTarget parse(View text) { return BasicTarget(Registry<String>::parse(text)); }
+
+  /// The target of this thread's innermost `TargetScope`, or null.
+  static const BasicTarget* current() {
+    return BasicScope<String>::innermost_ != nullptr ? &BasicScope<String>::innermost_->target_ : nullptr;
+  }
+
+  constexpr BasicTarget(const BasicTarget& other) noexcept
+      : json_(other.json_), lasting_(other.lasting_), shared_(other.shared_) {
+    if (shared_ != nullptr) ++shared_->owners;
+  }
+  constexpr BasicTarget& operator=(BasicTarget other) noexcept {
+    json_ = other.json_;
+    lasting_ = other.lasting_;
+    std::swap(shared_, other.shared_);
+    return *this;
+  }
+  constexpr ~BasicTarget() {
+    if (shared_ != nullptr) release();
+  }
+
+  /// Valid for as long as this target or a copy of it.
+  constexpr View kind() const {
+    const View quoted = field_of<View>(json_, "kind");
+    return quoted.substr(1, quoted.size() - 2);
+  }
+  String tag() const { return attr<String>("tag"); }
+  /// The user's, then `device`, then the kind's.
+  std::vector<String> keys() const { return attr<std::vector<String>>("keys"); }
+  /// Null if there is none.
+  const BasicTarget* host() const { return state().host.get(); }
+  /// A copy with this host in place of its own.
+  BasicTarget with_host(const BasicTarget& other) const {
+    BasicFields<String> fields;
+    fields.json_ = json_;
+    return parse(fields.set("host", other).json_);
+  }
+
+  constexpr bool has(View name) const { return !field_of(json_, name).empty(); }
+  /// A `ValueError` if the option is absent or of another type.
+  template <OptionValue T>
+  constexpr T attr(View name) const {
+    return read_field<T>(json_, name);
+  }
+  template <OptionValue T>
+  constexpr T attr(View name, T fallback) const {
+    return has(name) ? attr<T>(name) : fallback;
+  }
+
+  /// What the kind derives from the options.
+  BasicFields<String> features() const {
+    const auto& derive = target_kind<String>(kind()).features;
+    return derive ? derive(*this) : BasicFields<String>();
+  }
+
+  /// The kind, the tag, the keys, the options by name with their defaults, and the host. It parses to an equal target.
+  String to_json() const { return String(json_); }
+  /// The same as an option string, which parses to an equal target too.
+  String to_string() const {
+    String text(kind());
+    for_each_field(json_, [&](View name, View value) {
+      if (name == "kind" || (name == "tag" && value == "\"\"")) return;
+      JsonReader<typename String::value_type> reader(value);
+      text.append(" -").append(name).append("=").append(option_value<String>(reader));
+    });
+    return text;
+  }
+
+  constexpr bool operator==(const BasicTarget& other) const { return json_ == other.json_; }
+
+ private:
+  friend State;
+  friend BasicScope<String>;
+  template <Text, class>
+  friend struct ParsedTarget;
+
+  explicit BasicTarget(String canonical) : shared_(new State(std::move(canonical))) { json_ = shared_->json; }
+  constexpr BasicTarget(View canonical, const State& (*lasting)()) : json_(canonical), lasting_(lasting) {}
+
+  const State& state() const { return shared_ != nullptr ? *shared_ : lasting_(); }
+  WEFT_NOINLINE void release() {
+    if (--shared_->owners == 0) delete shared_;
+  }
+
+  View json_;
+  const State& (*lasting_)() = nullptr;
+  State* shared_ = nullptr;
+};
+
+template <Text Source, class String>
+struct ParsedTarget {
+  using Parser = TargetParser<BuiltInKinds<std::basic_string_view<typename String::value_type>>>;
+  static constexpr std::string_view text{Source.chars, sizeof(Source.chars) - 1};
+
+  static constexpr auto outcome = [] {
+    const Parser parser(text);
+    return std::pair{parser.mistake, parser.json.list.size};
+  }();
+  static constexpr Message message = outcome.first;
+  static constexpr auto canonical = trimmed<outcome.second>(Parser(text).json.list.items);
+  static constexpr std::string_view json{canonical.items, static_cast<std::size_t>(outcome.second)};
+
+  static const TargetState<String>& state() {
+    static const auto* const lasting = new TargetState<String>(String(json));
+    return *lasting;
+  }
+  static constexpr BasicTarget<String> make() { return BasicTarget<String>(json, &state); }
+};
+
+/// See `TargetScope`.
+template <class String>
+class BasicScope {
+ public:
+  explicit BasicScope(const BasicTarget<String>& target) : target_(target), outer_(innermost_) { enter(this); }
+  BasicScope(const BasicScope&) = delete;
+  BasicScope& operator=(const BasicScope&) = delete;
+
+  /// Ending before a scope that began later is a `ValueError`; that scope stays in force.
+  ~BasicScope() noexcept(false) {
+    if (innermost_ == this) {
+      enter(outer_);
+      return;
+    }
+    for (BasicScope* inner = innermost_; inner != nullptr; inner = inner->outer_)
+      if (inner->outer_ == this) inner->outer_ = outer_;
+    if (std::uncaught_exceptions() == 0) fail<ValueError>("TargetScope: it ends out of order, or on another thread");
+  }
+
+ private:
+  friend BasicTarget<String>;
+  static void enter(BasicScope* scope) {
+    current_target = scope != nullptr ? &scope->target_.state().facts : &no_target;
+    innermost_ = scope;
+  }
+
+  static inline constinit thread_local BasicScope* innermost_ = nullptr;
+  BasicTarget<String> target_;
+  BasicScope* outer_;
+};
+
+}  // namespace detail
+
+/// What to run on: a kind, keys, typed options and perhaps a host. Copies are cheap.
+///
+///     Target gpu = Target::parse(R"({"kind": "cuda", "libs": ["cublas"], "host": "llvm -num-cores=2"})");
+using Target = detail::BasicTarget<std::string>;
+
+/// Makes a target decide this thread's evaluations, until the scope ends or another begins.
+///
+///     TargetScope scope(Target::parse("llvm -num-cores=1"));
+using TargetScope = detail::BasicScope<std::string>;
+
+/// A `Target` of a built-in kind, parsed at compile time. A mistake is a compile error that names the key.
+template <detail::Text Source>
+  requires detail::NoMistake<detail::Reason<detail::ParsedTarget<Source>>>
+inline constexpr Target target = detail::ParsedTarget<Source>::make();
+
+}  // namespace weft
+#endif  // WEFT_TARGET_TARGET_HPP
+
 #ifndef WEFT_TENSOR_HPP
 #define WEFT_TENSOR_HPP
 // The light header: the tensor types alone, for a program's own interfaces.
@@ -38273,10 +39716,6 @@ struct Declaring<Program, true> {
 template <class Program>
 struct Main : Definition<Program, Program::main>, Declaring<Program> {};
 
-/// Fails in such a way that the compiler prints `Why`.
-template <class Why>
-concept NoMistake = std::is_same_v<Why, Because<>>;
-
 }  // namespace detail::text
 
 inline namespace WEFT_ISA {
@@ -38304,7 +39743,7 @@ struct Fn<detail::text::Main<Program>> : Fn<detail::text::Definition<Program, Pr
 ///
 ///     constexpr auto layer = relay<R"(def @main(%x, %w: Tensor[(8, K), float32]) { nn.relu(nn.dense(%x, %w)) })">;
 template <detail::Text Source, OpTag... ExtraOps>
-  requires detail::text::NoMistake<detail::Reason<detail::text::ParsedText<Source, ExtraOps...>>>
+  requires detail::NoMistake<detail::Reason<detail::text::ParsedText<Source, ExtraOps...>>>
 inline constexpr Fn<detail::text::Main<detail::text::ParsedText<Source, ExtraOps...>>> relay{};
 
 /// Parses Relay text at run time, and throws as a `ValueError` what `relay` would report before it is given arguments.

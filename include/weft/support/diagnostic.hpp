@@ -5,6 +5,7 @@
 // give one error for that, on the caller's line, whereas a static_assert would point into the library.
 #pragma once
 
+#include <type_traits>
 #include <utility>
 
 #include <weft/support/text.hpp>
@@ -81,6 +82,10 @@ struct Spelled<Problem, std::integer_sequence<int, Piece...>> {
 /// `Problem::message` as a `Because<...>`.
 template <class Problem>
 using Reason = typename Spelled<Problem>::type;
+
+/// Fails in such a way that the compiler prints `Why`.
+template <class Why>
+concept NoMistake = std::is_same_v<Why, Because<>>;
 
 }  // namespace detail
 }  // namespace weft

@@ -13,6 +13,11 @@ namespace weft::detail {
 /// What a JSON value is, judged by its first character.
 enum class JsonType : std::uint8_t { none, null, boolean, number, string, array, object };
 
+constexpr const char* name_of(JsonType type) {
+  constexpr const char* names[] = {"nothing", "null", "a boolean", "a number", "a string", "a list", "an object"};
+  return names[static_cast<int>(type)];
+}
+
 /// Arrays and objects may be nested this deeply.
 inline constexpr int deepest_json = 32;
 
@@ -136,6 +141,14 @@ class JsonReader {
     }
   }
 
+  /// Skips the next value, and gives its text.
+  constexpr std::string_view raw() {
+    skip_space();
+    const std::size_t first = at_;
+    skip();
+    return text_.substr(first, failed() ? 0 : at_ - first);
+  }
+
   /// Refuses anything but white space after the last value.
   constexpr void finish() {
     skip_space();
@@ -144,10 +157,9 @@ class JsonReader {
 
   /// Refuses the next value as not being `what`.
   constexpr void expected(const char* what) {
-    constexpr const char* names[] = {"", "null", "a boolean", "a number", "a string", "a list", "an object"};
     const JsonType type = peek();
     if (at_ == size_) return refuse("expected ", what, ", found the end");
-    if (type != JsonType::none) return refuse("expected ", what, ", found ", names[static_cast<int>(type)]);
+    if (type != JsonType::none) return refuse("expected ", what, ", found ", name_of(type));
     const std::size_t length = (chars_[at_] & 0xFF) < ' ' ? 0 : utf8_length(text_, at_);
     if (length == 0) return refuse("expected ", what, ", found the byte ", chars_[at_] & 0xFF);
     Char found[5] = {};

@@ -75,10 +75,6 @@ struct Declaring<Program, true> {
 template <class Program>
 struct Main : Definition<Program, Program::main>, Declaring<Program> {};
 
-/// Fails in such a way that the compiler prints `Why`.
-template <class Why>
-concept NoMistake = std::is_same_v<Why, Because<>>;
-
 }  // namespace detail::text
 
 inline namespace WEFT_ISA {
@@ -106,7 +102,7 @@ struct Fn<detail::text::Main<Program>> : Fn<detail::text::Definition<Program, Pr
 ///
 ///     constexpr auto layer = relay<R"(def @main(%x, %w: Tensor[(8, K), float32]) { nn.relu(nn.dense(%x, %w)) })">;
 template <detail::Text Source, OpTag... ExtraOps>
-  requires detail::text::NoMistake<detail::Reason<detail::text::ParsedText<Source, ExtraOps...>>>
+  requires detail::NoMistake<detail::Reason<detail::text::ParsedText<Source, ExtraOps...>>>
 inline constexpr Fn<detail::text::Main<detail::text::ParsedText<Source, ExtraOps...>>> relay{};
 
 /// Parses Relay text at run time, and throws as a `ValueError` what `relay` would report before it is given arguments.
