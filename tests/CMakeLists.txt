@@ -30,7 +30,7 @@ endif()
 
 # Tests of what happens in constant evaluation and around the kernels learn nothing from optimising those again.
 set(unoptimised "^(passes/|text/|(attention|bind|control|dialect|dim|errors|folding|language|layout|numbers|procedure)_test")
-string(APPEND unoptimised "|(einsum|fn|solve|structs|symbols|tensor)_test)")
+string(APPEND unoptimised "|(einsum|fn|solve|structs|symbols|target_effects|tensor)_test)")
 
 # These include only a part of weft.
 set(partial "^(byte_convolutions|bytes|convolver|cuda_body|gemm|json|npy|safetensors|simd|simd_math|target)_test")

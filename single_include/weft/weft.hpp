@@ -2437,6 +2437,37 @@ class ContextScope {
 }  // namespace weft::detail::inline WEFT_ISA
 #endif  // WEFT_CPU_CONTEXT_HPP
 
+#ifndef WEFT_TARGET_CURRENT_HPP
+#define WEFT_TARGET_CURRENT_HPP
+// What back ends read of the innermost TargetScope, without the parser.
+
+
+namespace weft::detail {
+
+/// Worked out once for each target. What a target does not say of the CPU, its host may.
+struct TargetFacts {
+  const char* const* keys = nullptr;  // the target's, then its host's
+  int key_count = 0;
+  int cores = 0;                // 0: no limit
+  unsigned cpu_features = ~0U;  // those of target/isa.hpp that code may use
+
+  bool cuda = false;                        // it has the key "cuda"; if not, the next three say nothing
+  bool cublas = false;                      // `libs` names cublas or cublaslt
+  index_t max_threads_per_block = 0;        // the less of that option and max_num_threads; 0: no limit
+  index_t max_shared_memory_per_block = 0;  // bytes; 0: no limit
+
+  /// `threads`, or fewer if `num-cores` says so.
+  constexpr int capped(int threads) const { return cores > 0 && cores < threads ? cores : threads; }
+};
+
+inline constexpr TargetFacts no_target{};
+
+/// Never null: outside every scope it is `no_target`.
+inline constinit thread_local const TargetFacts* current_target = &no_target;
+
+}  // namespace weft::detail
+#endif  // WEFT_TARGET_CURRENT_HPP
+
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -2447,11 +2478,12 @@ namespace weft::detail::inline WEFT_ISA {
 /// The work, in simple vector operations, that pays for waking one more thread: about 1.5 microseconds.
 inline constexpr index_t work_per_thread = 12288;
 
-/// How many threads to use for this much work.
+/// How many threads to use for this much work: at most the session's or OpenMP's, and at most the target's.
 inline int threads_for([[maybe_unused]] double work) {
 #ifdef _OPENMP
   if (work >= 2 * work_per_thread && omp_in_parallel() == 0) {
-    const int most = Context::current != nullptr ? Context::current->threads : omp_get_max_threads();
+    const int most =
+        current_target->capped(Context::current != nullptr ? Context::current->threads : omp_get_max_threads());
     return work >= static_cast<double>(most * work_per_thread) ? most : static_cast<int>(work / work_per_thread);
   }
 #endif
@@ -4796,6 +4828,80 @@ concept RowMajor = Stored<T> && !T::strided;
 #include <boost/hana/unpack.hpp>
 #include <utility>
 
+#ifndef WEFT_IR_KERNEL_CHOICE_HPP
+#define WEFT_IR_KERNEL_CHOICE_HPP
+// Chooses among an op's hand-written kernels by the keys of the current target.
+
+#include <cstring>
+
+#ifndef WEFT_IR_OP_HPP
+#define WEFT_IR_OP_HPP
+// The extension points through which every op, built-in or not, is defined.
+
+#include <concepts>
+
+
+namespace weft {
+
+/// A list of target keys; see `Op::host_keys`.
+template <detail::Text... Keys>
+struct KernelKeys {};
+
+/// The base of an op's tag type: `struct Scale : Op<"demo.scale"> {};`.
+/// `Keys` lists the attributes that it takes; without a list it takes any. A tag may hide the members below.
+template <detail::Text Name, class... Keys>
+struct Op {
+  static constexpr const char* name = Name.chars;
+
+  template <class Key>
+  static constexpr bool takes = sizeof...(Keys) == 0 || (std::same_as<Key, Keys> || ...);
+  template <template <class...> class List>
+  using keys = List<Keys...>;
+
+  /// Integers from this operand on are sizes, not elements.
+  static constexpr int first_size = 1 << 30;
+  /// So are integer tensors of rank 0.
+  static constexpr bool scalars_are_sizes = false;
+  /// A C++ number takes the element type of the first tensor. This operand, a condition or indices, stays out of that.
+  static constexpr int own_type = -1;
+  /// The type that a C++ number takes as operand `back` from the end, the last being 1, where that is not the `usual`.
+  static constexpr DType number_type(int /*back*/, DType usual) { return usual; }
+  /// The result shows elements of the first operand, each at most once, and so can be assigned to.
+  static constexpr bool writable = false;
+  /// The op's `Kernel` only validates its operands, and may throw. It runs before the destination is touched.
+  static constexpr bool validates = false;
+  /// The keys, beside "cpu", "x86" and "arm_cpu", under which the op has a `Kernel` for the CPU.
+  using host_keys = KernelKeys<>;
+};
+
+template <class T>
+concept OpTag = requires {
+  { T::name } -> std::convertible_to<const char*>;
+  T::first_size;
+};
+
+/// Types an op: `static constexpr auto infer(attrs, operands...)` takes a `TensorType` for each tensor and a `Size`
+/// for each size, states its constraints with `require`, and returns the result's `TensorType`.
+template <class Tag>
+struct Rel;
+
+/// Gives an op its meaning in other ops: `static constexpr auto apply(attrs, operands...)`.
+template <class Tag>
+struct Lower;
+
+/// A hand-written kernel for a target key, which wins over `Lower`: `static void run(attrs, result, operands...)`
+/// takes a row-major `View` for the result and for each tensor, and an `index_t` for each size. Of several, that of
+/// the current target's first key runs, else that of "cpu".
+template <class Tag, detail::Text Key>
+struct Kernel;
+
+/// Marks an op as one of the few that the scheduler knows: `emit(graph, result, attrs, operands...)` adds its node.
+template <class Tag>
+struct Primitive;
+
+}  // namespace weft
+#endif  // WEFT_IR_OP_HPP
+
 #ifndef WEFT_IR_TYPING_HPP
 #define WEFT_IR_TYPING_HPP
 // Types a call: runs the op's relation on the operands' static types, and words the failure if there is one.
@@ -4979,67 +5085,6 @@ constexpr bool in_set(unsigned set, int axis) { return (set >> axis & 1U) != 0; 
 
 }  // namespace weft
 #endif  // WEFT_IR_ATTRIBUTES_HPP
-
-#ifndef WEFT_IR_OP_HPP
-#define WEFT_IR_OP_HPP
-// The extension points through which every op, built-in or not, is defined.
-
-#include <concepts>
-
-
-namespace weft {
-
-/// The base of an op's tag type: `struct Scale : Op<"demo.scale"> {};`.
-/// `Keys` lists the attributes that it takes; without a list it takes any. A tag may hide the members below.
-template <detail::Text Name, class... Keys>
-struct Op {
-  static constexpr const char* name = Name.chars;
-
-  template <class Key>
-  static constexpr bool takes = sizeof...(Keys) == 0 || (std::same_as<Key, Keys> || ...);
-  template <template <class...> class List>
-  using keys = List<Keys...>;
-
-  /// Integers from this operand on are sizes, not elements.
-  static constexpr int first_size = 1 << 30;
-  /// So are integer tensors of rank 0.
-  static constexpr bool scalars_are_sizes = false;
-  /// A C++ number takes the element type of the first tensor. This operand, a condition or indices, stays out of that.
-  static constexpr int own_type = -1;
-  /// The type that a C++ number takes as operand `back` from the end, the last being 1, where that is not the `usual`.
-  static constexpr DType number_type(int /*back*/, DType usual) { return usual; }
-  /// The result shows elements of the first operand, each at most once, and so can be assigned to.
-  static constexpr bool writable = false;
-  /// The op's `Kernel` only validates its operands, and may throw. It runs before the destination is touched.
-  static constexpr bool validates = false;
-};
-
-template <class T>
-concept OpTag = requires {
-  { T::name } -> std::convertible_to<const char*>;
-  T::first_size;
-};
-
-/// Types an op: `static constexpr auto infer(attrs, operands...)` takes a `TensorType` for each tensor and a `Size`
-/// for each size, states its constraints with `require`, and returns the result's `TensorType`.
-template <class Tag>
-struct Rel;
-
-/// Gives an op its meaning in other ops: `static constexpr auto apply(attrs, operands...)`.
-template <class Tag>
-struct Lower;
-
-/// A hand-written kernel for a target key, which wins over `Lower`: `static void run(attrs, result, operands...)`
-/// takes a row-major `View` for the result and for each tensor, and an `index_t` for each size.
-template <class Tag, detail::Text Key>
-struct Kernel;
-
-/// Marks an op as one of the few that the scheduler knows: `emit(graph, result, attrs, operands...)` adds its node.
-template <class Tag>
-struct Primitive;
-
-}  // namespace weft
-#endif  // WEFT_IR_OP_HPP
 
 #ifndef WEFT_IR_RANGE_HPP
 #define WEFT_IR_RANGE_HPP
@@ -5351,6 +5396,75 @@ using SignatureOf =
 
 }  // namespace weft::detail
 #endif  // WEFT_IR_TYPING_HPP
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+template <class Tag, Text Key, class... Arguments>
+bool run_if_key([[maybe_unused]] const char* key, [[maybe_unused]] const Arguments&... arguments) {
+  if constexpr (Defined<Kernel<Tag, Key>>) {
+    if (std::strcmp(key, Key.chars) == 0) return Kernel<Tag, Key>::run(arguments...), true;
+  }
+  return false;
+}
+
+/// Runs the kernel of the target's first key that is among `Keys` and has one, and tells whether there was one.
+template <class Tag, Text... Keys, class... Arguments>
+bool run_by_key(KernelKeys<Keys...>, const Arguments&... arguments) {
+  const TargetFacts& target = *current_target;
+  for (int i = 0; i < target.key_count; ++i)
+    if ((run_if_key<Tag, Keys>(target.keys[i], arguments...) || ...)) return true;
+  return false;
+}
+
+template <Text... Further>
+KernelKeys<"cpu", "x86", "arm_cpu", Further...> with_host_keys(KernelKeys<Further...>);
+
+/// Whether the op has a kernel for the CPU under another key than "cpu". C++ cannot list specializations, so only
+/// these keys, and those that the tag lists, are tried.
+template <class Tag>
+concept HasKeyedKernel = Defined<Kernel<Tag, "x86">> || Defined<Kernel<Tag, "arm_cpu">> ||
+                         !std::same_as<typename Tag::host_keys, KernelKeys<>>;
+
+template <class Tag>
+concept HasHostKernel = Defined<Kernel<Tag, "cpu">> || HasKeyedKernel<Tag>;
+
+template <class Tag>
+struct LowerAsBody {
+  constexpr auto operator()(auto attrs, auto... operands) const { return Lower<Tag>::apply(attrs, operands...); }
+};
+
+// Defined with `fn`.
+template <class Body, class Written, class Attributes, class... Operands>
+WEFT_NOINLINE void evaluate_body(const Written& result, const Attributes& attrs, const Operands&... operands);
+
+/// A size as the `Operand` that the op was typed with; a view as it is.
+template <class Operand, class Given>
+auto as_typed(const Given& given) {
+  if constexpr (!TypedExtent<Operand>) {
+    return given;
+  } else if constexpr (Operand::dim.is_constant()) {
+    return StaticExtent<Operand::dim>{};
+  } else {
+    return Extent<Operand::dim>{given};
+  }
+}
+
+/// The kernel of the first key that has one, else that of "cpu", else the op's `Lower`.
+template <class Tag, class... Operands, class Attributes, class Written, class... Given>
+void run_by_target(const Attributes& attrs, const Written& result, const Given&... given) {
+  if (run_by_key<Tag>(decltype(with_host_keys(typename Tag::host_keys{})){}, attrs, result, given...)) return;
+  if constexpr (Defined<Kernel<Tag, "cpu">>) {
+    Kernel<Tag, "cpu">::run(attrs, result, given...);
+  } else if constexpr (Defined<Lower<Tag>>) {
+    evaluate_body<LowerAsBody<Tag>>(result, attrs, as_typed<Operands>(given)...);
+  } else {
+    fail<ValueError>((Message() << Tag::name << ": there is no Kernel for the target's keys, and no Lower").chars);
+  }
+}
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_IR_KERNEL_CHOICE_HPP
 
 #ifndef WEFT_SUPPORT_FROZEN_HPP
 #define WEFT_SUPPORT_FROZEN_HPP
@@ -5875,7 +5989,11 @@ struct KernelCall {
   struct Invoke {
     template <class Written, class Given, class... Views>
     Invoke(const Written& result, const Given& attrs, const Views&... views) {
-      Kernel<Tag, "cpu">::run(attrs, result, views...);
+      if constexpr (HasKeyedKernel<Tag>) {
+        run_by_target<Tag, Operands...>(attrs, result, views...);
+      } else {
+        Kernel<Tag, "cpu">::run(attrs, result, views...);
+      }
     }
   };
 
@@ -5928,7 +6046,7 @@ struct Described<Signature<Tag, Attributes, Operands...>, std::index_sequence<Po
                       attribute_values<Attributes>.items,
                       attribute_count<Attributes>,
                       nullptr};
-    if constexpr (Defined<Kernel<Tag, "cpu">>) {
+    if constexpr (HasHostKernel<Tag>) {
       result.emit = KernelCall<Tag, Attributes, Result, Operands...>::emit;
       result.role = Tag::validates ? Role::check : Role::kernel;
     } else if constexpr (Defined<Primitive<Tag>>) {
@@ -8217,6 +8335,12 @@ WEFT_INLINE constexpr auto apply_body(Kept... kept) {
   } else {
     return Applied<Body, Kept...>(std::in_place, std::move(kept)...);
   }
+}
+
+template <class Body, class Written, class Attributes, class... Operands>
+void evaluate_body(const Written& result, const Attributes& attrs, const Operands&... operands) {
+  Written written = result;
+  written = apply_body<Body>(attrs, hold_argument(operands)...);
 }
 
 // Defined with the run time.
@@ -33138,7 +33262,7 @@ class Workspace {
 
   Workspace(std::shared_ptr<const Fixed> weights, SessionOption options, const Kept&... largest)
       : weights_(std::move(weights)) {
-    context_.threads = larger(options.threads, 1);
+    context_.threads = current_target->capped(larger(options.threads, 1));
     context_.flushes = options.flushes;
     (add_rooms(largest), ...);
     const Source call = stage(largest...);
@@ -34033,45 +34157,6 @@ Profile profile(const Expression& expression) {
 #include <string>
 #include <utility>
 #include <vector>
-
-#ifndef WEFT_TARGET_CURRENT_HPP
-#define WEFT_TARGET_CURRENT_HPP
-// What back ends read of the innermost TargetScope, without the parser.
-
-#include <cstring>
-
-
-namespace weft::detail {
-
-/// Worked out once for each target. What a target does not say of the CPU, its host may.
-struct TargetFacts {
-  const char* const* keys = nullptr;  // the target's, then its host's
-  int key_count = 0;
-  int cores = 0;                // 0: no limit
-  unsigned cpu_features = ~0U;  // those of target/isa.hpp that code may use
-
-  bool cuda = false;                        // it has the key "cuda"; if not, the next three say nothing
-  bool cublas = false;                      // `libs` names cublas or cublaslt
-  index_t max_threads_per_block = 0;        // the less of that option and max_num_threads; 0: no limit
-  index_t max_shared_memory_per_block = 0;  // bytes; 0: no limit
-
-  /// Which of `candidates` comes first among the keys, or -1 if none is there.
-  int first_key_of(const char* const* candidates, int count) const {
-    for (int key = 0; key < key_count; ++key) {
-      for (int i = 0; i < count; ++i)
-        if (std::strcmp(keys[key], candidates[i]) == 0) return i;
-    }
-    return -1;
-  }
-};
-
-inline constexpr TargetFacts no_target{};
-
-/// Never null: outside every scope it is `no_target`.
-inline constinit thread_local const TargetFacts* current_target = &no_target;
-
-}  // namespace weft::detail
-#endif  // WEFT_TARGET_CURRENT_HPP
 
 #ifndef WEFT_TARGET_ISA_HPP
 #define WEFT_TARGET_ISA_HPP

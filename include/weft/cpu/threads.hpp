@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/cpu/context.hpp>
+#include <weft/target/current.hpp>
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -12,11 +13,12 @@ namespace weft::detail::inline WEFT_ISA {
 /// The work, in simple vector operations, that pays for waking one more thread: about 1.5 microseconds.
 inline constexpr index_t work_per_thread = 12288;
 
-/// How many threads to use for this much work.
+/// How many threads to use for this much work: at most the session's or OpenMP's, and at most the target's.
 inline int threads_for([[maybe_unused]] double work) {
 #ifdef _OPENMP
   if (work >= 2 * work_per_thread && omp_in_parallel() == 0) {
-    const int most = Context::current != nullptr ? Context::current->threads : omp_get_max_threads();
+    const int most =
+        current_target->capped(Context::current != nullptr ? Context::current->threads : omp_get_max_threads());
     return work >= static_cast<double>(most * work_per_thread) ? most : static_cast<int>(work / work_per_thread);
   }
 #endif

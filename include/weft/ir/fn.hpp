@@ -185,6 +185,12 @@ WEFT_INLINE constexpr auto apply_body(Kept... kept) {
   }
 }
 
+template <class Body, class Written, class Attributes, class... Operands>
+void evaluate_body(const Written& result, const Attributes& attrs, const Operands&... operands) {
+  Written written = result;
+  written = apply_body<Body>(attrs, hold_argument(operands)...);
+}
+
 // Defined with the run time.
 template <class Body, class... Arguments>
 auto bind_body(Arguments&&... arguments);

@@ -8,6 +8,10 @@
 
 namespace weft {
 
+/// A list of target keys; see `Op::host_keys`.
+template <detail::Text... Keys>
+struct KernelKeys {};
+
 /// The base of an op's tag type: `struct Scale : Op<"demo.scale"> {};`.
 /// `Keys` lists the attributes that it takes; without a list it takes any. A tag may hide the members below.
 template <detail::Text Name, class... Keys>
@@ -31,6 +35,8 @@ struct Op {
   static constexpr bool writable = false;
   /// The op's `Kernel` only validates its operands, and may throw. It runs before the destination is touched.
   static constexpr bool validates = false;
+  /// The keys, beside "cpu", "x86" and "arm_cpu", under which the op has a `Kernel` for the CPU.
+  using host_keys = KernelKeys<>;
 };
 
 template <class T>
@@ -49,7 +55,8 @@ template <class Tag>
 struct Lower;
 
 /// A hand-written kernel for a target key, which wins over `Lower`: `static void run(attrs, result, operands...)`
-/// takes a row-major `View` for the result and for each tensor, and an `index_t` for each size.
+/// takes a row-major `View` for the result and for each tensor, and an `index_t` for each size. Of several, that of
+/// the current target's first key runs, else that of "cpu".
 template <class Tag, detail::Text Key>
 struct Kernel;
 

@@ -5,6 +5,7 @@
 #include <boost/hana/unpack.hpp>
 #include <utility>
 
+#include <weft/ir/kernel_choice.hpp>
 #include <weft/ir/typing.hpp>
 #include <weft/support/frozen.hpp>
 #include <weft/support/tree.hpp>
@@ -147,7 +148,11 @@ struct KernelCall {
   struct Invoke {
     template <class Written, class Given, class... Views>
     Invoke(const Written& result, const Given& attrs, const Views&... views) {
-      Kernel<Tag, "cpu">::run(attrs, result, views...);
+      if constexpr (HasKeyedKernel<Tag>) {
+        run_by_target<Tag, Operands...>(attrs, result, views...);
+      } else {
+        Kernel<Tag, "cpu">::run(attrs, result, views...);
+      }
     }
   };
 
@@ -200,7 +205,7 @@ struct Described<Signature<Tag, Attributes, Operands...>, std::index_sequence<Po
                       attribute_values<Attributes>.items,
                       attribute_count<Attributes>,
                       nullptr};
-    if constexpr (Defined<Kernel<Tag, "cpu">>) {
+    if constexpr (HasHostKernel<Tag>) {
       result.emit = KernelCall<Tag, Attributes, Result, Operands...>::emit;
       result.role = Tag::validates ? Role::check : Role::kernel;
     } else if constexpr (Defined<Primitive<Tag>>) {

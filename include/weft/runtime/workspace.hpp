@@ -47,7 +47,7 @@ class Workspace {
 
   Workspace(std::shared_ptr<const Fixed> weights, SessionOption options, const Kept&... largest)
       : weights_(std::move(weights)) {
-    context_.threads = larger(options.threads, 1);
+    context_.threads = current_target->capped(larger(options.threads, 1));
     context_.flushes = options.flushes;
     (add_rooms(largest), ...);
     const Source call = stage(largest...);

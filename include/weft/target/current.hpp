@@ -1,8 +1,6 @@
 // What back ends read of the innermost TargetScope, without the parser.
 #pragma once
 
-#include <cstring>
-
 #include <weft/support/config.hpp>
 
 namespace weft::detail {
@@ -19,14 +17,8 @@ struct TargetFacts {
   index_t max_threads_per_block = 0;        // the less of that option and max_num_threads; 0: no limit
   index_t max_shared_memory_per_block = 0;  // bytes; 0: no limit
 
-  /// Which of `candidates` comes first among the keys, or -1 if none is there.
-  int first_key_of(const char* const* candidates, int count) const {
-    for (int key = 0; key < key_count; ++key) {
-      for (int i = 0; i < count; ++i)
-        if (std::strcmp(keys[key], candidates[i]) == 0) return i;
-    }
-    return -1;
-  }
+  /// `threads`, or fewer if `num-cores` says so.
+  constexpr int capped(int threads) const { return cores > 0 && cores < threads ? cores : threads; }
 };
 
 inline constexpr TargetFacts no_target{};

@@ -1,0 +1,75 @@
+// Chooses among an op's hand-written kernels by the keys of the current target.
+#pragma once
+
+#include <cstring>
+
+#include <weft/ir/op.hpp>
+#include <weft/ir/typing.hpp>
+#include <weft/target/current.hpp>
+
+namespace weft::detail::inline WEFT_ISA {
+
+template <class Tag, Text Key, class... Arguments>
+bool run_if_key([[maybe_unused]] const char* key, [[maybe_unused]] const Arguments&... arguments) {
+  if constexpr (Defined<Kernel<Tag, Key>>) {
+    if (std::strcmp(key, Key.chars) == 0) return Kernel<Tag, Key>::run(arguments...), true;
+  }
+  return false;
+}
+
+/// Runs the kernel of the target's first key that is among `Keys` and has one, and tells whether there was one.
+template <class Tag, Text... Keys, class... Arguments>
+bool run_by_key(KernelKeys<Keys...>, const Arguments&... arguments) {
+  const TargetFacts& target = *current_target;
+  for (int i = 0; i < target.key_count; ++i)
+    if ((run_if_key<Tag, Keys>(target.keys[i], arguments...) || ...)) return true;
+  return false;
+}
+
+template <Text... Further>
+KernelKeys<"cpu", "x86", "arm_cpu", Further...> with_host_keys(KernelKeys<Further...>);
+
+/// Whether the op has a kernel for the CPU under another key than "cpu". C++ cannot list specializations, so only
+/// these keys, and those that the tag lists, are tried.
+template <class Tag>
+concept HasKeyedKernel = Defined<Kernel<Tag, "x86">> || Defined<Kernel<Tag, "arm_cpu">> ||
+                         !std::same_as<typename Tag::host_keys, KernelKeys<>>;
+
+template <class Tag>
+concept HasHostKernel = Defined<Kernel<Tag, "cpu">> || HasKeyedKernel<Tag>;
+
+template <class Tag>
+struct LowerAsBody {
+  constexpr auto operator()(auto attrs, auto... operands) const { return Lower<Tag>::apply(attrs, operands...); }
+};
+
+// Defined with `fn`.
+template <class Body, class Written, class Attributes, class... Operands>
+WEFT_NOINLINE void evaluate_body(const Written& result, const Attributes& attrs, const Operands&... operands);
+
+/// A size as the `Operand` that the op was typed with; a view as it is.
+template <class Operand, class Given>
+auto as_typed(const Given& given) {
+  if constexpr (!TypedExtent<Operand>) {
+    return given;
+  } else if constexpr (Operand::dim.is_constant()) {
+    return StaticExtent<Operand::dim>{};
+  } else {
+    return Extent<Operand::dim>{given};
+  }
+}
+
+/// The kernel of the first key that has one, else that of "cpu", else the op's `Lower`.
+template <class Tag, class... Operands, class Attributes, class Written, class... Given>
+void run_by_target(const Attributes& attrs, const Written& result, const Given&... given) {
+  if (run_by_key<Tag>(decltype(with_host_keys(typename Tag::host_keys{})){}, attrs, result, given...)) return;
+  if constexpr (Defined<Kernel<Tag, "cpu">>) {
+    Kernel<Tag, "cpu">::run(attrs, result, given...);
+  } else if constexpr (Defined<Lower<Tag>>) {
+    evaluate_body<LowerAsBody<Tag>>(result, attrs, as_typed<Operands>(given)...);
+  } else {
+    fail<ValueError>((Message() << Tag::name << ": there is no Kernel for the target's keys, and no Lower").chars);
+  }
+}
+
+}  // namespace weft::detail::inline WEFT_ISA
