@@ -1,0 +1,12 @@
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(stb REQUIRED IMPORTED_TARGET stb)
+
+foreach(name resnet18 resnet18_int8 minilm gpt2 gpt2_int8)
+  string(REPLACE _int8 "" source ${name})
+  weft_add_program(${name} EXCLUDE_FROM_ALL ${source}.cpp)
+  target_include_directories(${name} PRIVATE ..)
+  target_compile_definitions(${name} PRIVATE IN_INT8=$<NOT:$<STREQUAL:${name},${source}>>)
+  if(source STREQUAL resnet18)
+    target_link_libraries(${name} PRIVATE PkgConfig::stb)
+  endif()
+endforeach()
