@@ -21,6 +21,8 @@ target_compile_features(weft INTERFACE cxx_std_20)
 target_compile_options(weft INTERFACE $<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:--expt-relaxed-constexpr>)
 target_link_libraries(weft INTERFACE Boost::headers Eigen3::Eigen)
 
+include(include/weft/target/dispatch.cmake)
+
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 set(package_folder ${CMAKE_INSTALL_DATADIR}/cmake/weft)
@@ -29,11 +31,13 @@ include(CMakeFindDependencyMacro)
 find_dependency(Boost 1.74)
 find_dependency(Eigen3 NO_MODULE)
 include(${CMAKE_CURRENT_LIST_DIR}/weft-targets.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/dispatch.cmake)
 ]])
 write_basic_package_version_file(weft-config-version.cmake COMPATIBILITY SameMajorVersion ARCH_INDEPENDENT)
 install(TARGETS weft EXPORT weft-targets FILE_SET HEADERS)
 install(EXPORT weft-targets NAMESPACE weft:: DESTINATION ${package_folder})
 install(FILES ${PROJECT_BINARY_DIR}/weft-config.cmake ${PROJECT_BINARY_DIR}/weft-config-version.cmake
+              include/weft/target/dispatch.cmake include/weft/target/isolate.cmake
         DESTINATION ${package_folder})
 
 if(NOT (WEFT_BUILD_TESTS OR WEFT_BUILD_EXAMPLES OR WEFT_BUILD_BENCHMARKS))

@@ -1,6 +1,6 @@
 set(WEFT_TEST_FILTER "." CACHE STRING "Only test files whose path under tests/ matches this regular expression")
 option(WEFT_TEST_SLOW "Also build the tests in slow/, which take long to compile" OFF)
-option(WEFT_TEST_WITH_QEMU "Also run the mixed-flags programs on an emulated CPU without AVX" OFF)
+option(WEFT_TEST_WITH_QEMU "Also run the mixed-flags and dispatch programs on emulated older CPUs" OFF)
 
 # Sets `sources` to the files that match these patterns and the filter.
 function(select_sources)
@@ -170,4 +170,23 @@ if(sources AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   add_mixed_flags_object(avx2 mixed_flags_part.cpp -DPART=avx2 -mavx2 -mfma)
   add_mixed_flags_program(baseline avx2)
   add_mixed_flags_program(avx2 baseline)
+endif()
+
+# One baseline program with a model for several instruction sets. Unoptimised, every inline function is a shared symbol.
+select_sources(programs/dispatch_main.cpp)
+if(sources AND WEFT_TEST_WITH_QEMU)
+  add_executable(dispatch)
+  weft_dispatch(dispatch programs/dispatch_model.cpp)
+  target_sources(dispatch PRIVATE ${sources})
+  target_compile_options(dispatch PRIVATE -O0)
+  target_link_libraries(dispatch PRIVATE weft::weft OpenMP::OpenMP_CXX)
+  add_test(NAME programs/dispatch COMMAND dispatch)
+  if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    add_test(NAME programs/dispatch_nehalem COMMAND qemu-x86_64 -cpu Nehalem $<TARGET_FILE:dispatch> sse2)
+    add_test(NAME programs/dispatch_haswell COMMAND qemu-x86_64 -cpu Haswell $<TARGET_FILE:dispatch> avx2)
+  elseif(CMAKE_CROSSCOMPILING_EMULATOR)
+    add_test(NAME programs/dispatch_a72 COMMAND ${CMAKE_CROSSCOMPILING_EMULATOR} -cpu cortex-a72 $<TARGET_FILE:dispatch> neon)
+    add_test(NAME programs/dispatch_n1
+             COMMAND ${CMAKE_CROSSCOMPILING_EMULATOR} -cpu neoverse-n1 $<TARGET_FILE:dispatch> neon_dotprod)
+  endif()
 endif()

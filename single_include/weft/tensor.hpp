@@ -4,22 +4,17 @@
 #define WEFT_TENSOR_HPP
 // The light header: the tensor types alone, for a program's own interfaces.
 
-#ifndef WEFT_TENSOR_FIELDS_HPP
-#define WEFT_TENSOR_FIELDS_HPP
-// Structs of tensors: `WEFT_FIELDS`, and walking the fields by name.
+#ifndef WEFT_TARGET_DISPATCH_HPP
+#define WEFT_TARGET_DISPATCH_HPP
+// A function that is built for several instruction sets, of which each call takes the best. See dispatch.cmake.
 
-#include <string>
 #include <string_view>
-
-#ifndef WEFT_SUPPORT_TREE_HPP
-#define WEFT_SUPPORT_TREE_HPP
-// Tuples, arrays and structs with `WEFT_FIELDS`, nested in any way, as trees. Whatever else they hold is a leaf.
-
-#include <array>
-#include <cstddef>
-#include <tuple>
 #include <type_traits>
 #include <utility>
+
+#ifndef WEFT_TARGET_CURRENT_HPP
+#define WEFT_TARGET_CURRENT_HPP
+// What back ends read of the innermost TargetScope, without the parser.
 
 #ifndef WEFT_SUPPORT_CONFIG_HPP
 #define WEFT_SUPPORT_CONFIG_HPP
@@ -98,6 +93,476 @@ enum class Deferred : std::uint8_t {};
 
 }  // namespace weft
 #endif  // WEFT_SUPPORT_CONFIG_HPP
+
+
+namespace weft::detail {
+
+/// Worked out once for each target. What a target does not say of the CPU, its host may.
+struct TargetFacts {
+  const char* const* keys = nullptr;  // the target's, then its host's
+  int key_count = 0;
+  int cores = 0;                // 0: no limit
+  unsigned cpu_features = ~0U;  // those of target/isa.hpp that code may use
+
+  bool cuda = false;                        // it has the key "cuda"; if not, the next three say nothing
+  bool cublas = false;                      // `libs` names cublas or cublaslt
+  index_t max_threads_per_block = 0;        // the less of that option and max_num_threads; 0: no limit
+  index_t max_shared_memory_per_block = 0;  // bytes; 0: no limit
+
+  /// `threads`, or fewer if `num-cores` says so.
+  constexpr int capped(int threads) const { return cores > 0 && cores < threads ? cores : threads; }
+};
+
+inline constexpr TargetFacts no_target{};
+
+/// Never null: outside every scope it is `no_target`.
+inline constinit thread_local const TargetFacts* current_target = &no_target;
+
+}  // namespace weft::detail
+#endif  // WEFT_TARGET_CURRENT_HPP
+
+#ifndef WEFT_TARGET_ISA_HPP
+#define WEFT_TARGET_ISA_HPP
+// The instruction sets for which weft has kernels: what each needs, what this CPU has, and what a target allows.
+
+#include <string_view>
+
+#ifndef WEFT_TARGET_WORDS_HPP
+#define WEFT_TARGET_WORDS_HPP
+// Small text tools for targets, which work in constant evaluation.
+
+#include <cstddef>
+#include <string_view>
+
+#ifndef WEFT_SUPPORT_LIST_HPP
+#define WEFT_SUPPORT_LIST_HPP
+// A growing array for constant evaluation, where std::vector costs several times as many steps.
+
+namespace weft::detail {
+
+template <class T>
+struct List {
+  T* items = nullptr;
+  int size = 0;
+  int capacity = 0;
+
+  constexpr List() = default;
+  constexpr List(int count, const T& value) : items(new T[static_cast<unsigned>(count) + 1]), capacity(count + 1) {
+    while (size < count) items[size++] = value;
+  }
+  List(const List&) = delete;
+  List& operator=(const List&) = delete;
+  constexpr ~List() { delete[] items; }
+
+  constexpr void reserve(int count) {
+    if (count <= capacity) return;
+    T* grown = new T[static_cast<unsigned>(capacity = count)];
+    for (int i = 0; i < size; ++i) grown[i] = items[i];
+    delete[] items;
+    items = grown;
+  }
+
+  /// Appends `item` and returns its position. References into the list do not survive this.
+  constexpr int push(T item) {
+    if (size == capacity) reserve(capacity * 4 + 16);
+    items[size] = item;
+    return size++;
+  }
+  constexpr T& operator[](int i) const { return items[i]; }
+  constexpr T* begin() const { return items; }
+  constexpr T* end() const { return items + size; }
+};
+
+// <algorithm>'s versions take references, which constant evaluation handles slowly.
+template <class T>
+constexpr T smaller(T a, T b) {
+  return b < a ? b : a;
+}
+template <class T>
+constexpr T larger(T a, T b) {
+  return a < b ? b : a;
+}
+template <class T>
+constexpr T absolute(T value) {
+  return value < 0 ? -value : value;
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_SUPPORT_LIST_HPP
+
+#ifndef WEFT_SUPPORT_TEXT_HPP
+#define WEFT_SUPPORT_TEXT_HPP
+// Text that exists at compile time.
+
+#include <cstddef>
+
+
+namespace weft::detail {
+
+/// A string literal as a template argument.
+template <std::size_t Size>
+struct Text {
+  char chars[Size];
+
+  constexpr Text(const char (&literal)[Size]) : chars{} {  // NOLINT(google-explicit-constructor)
+    for (std::size_t i = 0; i < Size; ++i) chars[i] = literal[i];
+  }
+};
+
+/// A string that can be built in constant evaluation. What does not fit is dropped.
+struct Message {
+  static constexpr int capacity = 511;
+  char chars[capacity + 1] = {};
+  int size = 0;
+
+  constexpr Message& operator<<(char letter) {
+    if (size < capacity) chars[size++] = letter;
+    return *this;
+  }
+  constexpr Message& operator<<(const char* text) {
+    while (*text != '\0') *this << *text++;
+    return *this;
+  }
+  constexpr Message& operator<<(index_t number) {
+    if (number < 0) *this << '-';
+    if (number / 10 != 0) *this << (number < 0 ? -(number / 10) : number / 10);
+    return *this << static_cast<char>('0' + (number < 0 ? -(number % 10) : number % 10));
+  }
+  constexpr Message& operator<<(int number) { return *this << index_t{number}; }
+
+  /// Writes `(a, b, c)`, where `write(i)` writes item i.
+  template <class Write>
+  constexpr Message& list(int count, Write write) {
+    *this << '(';
+    for (int i = 0; i < count; ++i) {
+      if (i > 0) *this << ", ";
+      write(i);
+    }
+    return *this << ')';
+  }
+  constexpr Message& shape(const index_t* extents, int rank) {
+    return list(rank, [&](int axis) { *this << extents[axis]; });
+  }
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_SUPPORT_TEXT_HPP
+
+
+namespace weft::detail {
+
+constexpr bool is_blank(char letter) { return letter == ' ' || (letter >= '\t' && letter <= '\r'); }
+
+/// Removes the first of some words, which spaces separate, and returns it.
+constexpr std::string_view take_word(std::string_view& words) {
+  std::size_t size = 0;
+  while (size < words.size() && words[size] != ' ') ++size;
+  const std::string_view word = words.substr(0, size);
+  words.remove_prefix(smaller(size + 1, words.size()));
+  return word;
+}
+
+constexpr bool has_word(std::string_view words, std::string_view word) {
+  while (!words.empty())
+    if (take_word(words) == word) return true;
+  return false;
+}
+
+/// Writes the start of a user's text, cut between characters.
+constexpr Message& operator<<(Message& message, std::string_view text) {
+  constexpr std::size_t most = 60;
+  std::size_t size = smaller(text.size(), most);
+  while (size > 0 && size < text.size() && (text[size] & 0xC0) == 0x80) --size;
+  for (const char letter : text.substr(0, size)) message << (letter == '\0' ? '?' : letter);
+  return message << (size < text.size() ? "..." : "");
+}
+
+/// A string that grows.
+template <class Char = char>
+struct Chars {
+  List<Char> list{0, Char{}};
+
+  constexpr void push_back(char letter) { list.push(letter); }
+  constexpr Chars& operator<<(std::string_view text) {
+    for (const char letter : text) list.push(letter);
+    return *this;
+  }
+  constexpr std::string_view view() const { return {list.items, static_cast<std::size_t>(list.size)}; }
+};
+
+/// Copies of texts, which stay where they are for as long as this lives.
+template <class Char = char>
+class Copies {
+ public:
+  constexpr Copies() = default;
+  Copies(const Copies&) = delete;
+  Copies& operator=(const Copies&) = delete;
+  constexpr ~Copies() {
+    for (int i = 0; i < blocks_.size; ++i) delete[] blocks_[i];
+  }
+
+  constexpr std::string_view keep(std::string_view text) {
+    const int at = blocks_.push(nullptr);
+    Char* const copy = blocks_[at] = new Char[text.size() + 1];
+    for (std::size_t i = 0; i < text.size(); ++i) copy[i] = text[i];
+    return {copy, text.size()};
+  }
+
+ private:
+  List<Char*> blocks_;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_TARGET_WORDS_HPP
+
+
+#if defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
+namespace weft {
+namespace detail {
+
+namespace cpu_feature {
+inline constexpr unsigned avx2 = 1;    // with FMA, F16C, BMI and BMI2
+inline constexpr unsigned avx512 = 2;  // F, BW, DQ and VL
+inline constexpr unsigned avx_vnni = 4, avx512_vnni = 8, dotprod = 16;
+inline constexpr unsigned x86 = avx2 | avx512 | avx_vnni | avx512_vnni, arm = dotprod;
+}  // namespace cpu_feature
+
+struct InstructionSet {
+  std::string_view name;
+  unsigned needs;
+};
+
+/// Best first. target/dispatch.cmake has the flags that go with each name.
+inline constexpr InstructionSet instruction_sets[] = {
+#if defined(__x86_64__)
+    {"avx512_vnni", cpu_feature::avx2 | cpu_feature::avx512 | cpu_feature::avx512_vnni},
+    {"avx512", cpu_feature::avx2 | cpu_feature::avx512},
+    {"avx2_vnni", cpu_feature::avx2 | cpu_feature::avx_vnni},
+    {"avx2", cpu_feature::avx2},
+    {"sse2", 0},
+#elif defined(__aarch64__)
+    {"neon_dotprod", cpu_feature::dotprod},
+    {"neon", 0},
+#else
+    {"generic", 0},
+#endif
+};
+
+/// The features of this CPU that the operating system has enabled.
+inline unsigned detected_features() {
+  using namespace cpu_feature;
+#if defined(__x86_64__) && !defined(__CUDA_ARCH__)
+  __builtin_cpu_init();
+  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                        __builtin_cpu_supports("f16c") && __builtin_cpu_supports("bmi") &&
+                        __builtin_cpu_supports("bmi2");
+  const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                          __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+  return (has_avx2 ? avx2 : 0) | (has_avx512 ? avx512 : 0) | (__builtin_cpu_supports("avxvnni") ? avx_vnni : 0) |
+         (__builtin_cpu_supports("avx512vnni") ? avx512_vnni : 0);
+#elif defined(__aarch64__) && defined(__linux__)
+  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0 ? dotprod : 0;
+#elif defined(__ARM_FEATURE_DOTPROD)
+  return dotprod;
+#else
+  return 0;
+#endif
+}
+
+inline unsigned cpu_features() {
+  static const unsigned features = detected_features();
+  return features;
+}
+
+/// The features that the compiler may use in this file.
+constexpr unsigned compiled_features = 0
+#ifdef __AVX2__
+                                       | cpu_feature::avx2
+#endif
+#ifdef __AVX512F__
+                                       | cpu_feature::avx512
+#endif
+#ifdef __AVXVNNI__
+                                       | cpu_feature::avx_vnni
+#endif
+#ifdef __AVX512VNNI__
+                                       | cpu_feature::avx512_vnni
+#endif
+#ifdef __ARM_FEATURE_DOTPROD
+                                       | cpu_feature::dotprod
+#endif
+    ;
+
+constexpr std::string_view best_within(unsigned features) {
+  const InstructionSet* best = instruction_sets;
+  while ((best->needs & ~features) != 0) ++best;
+  return best->name;
+}
+
+/// Narrows the features that code may use, given an `mcpu` and then each `mattr`. A name says nothing of other
+/// families of CPU than its own, and an unknown name says nothing at all.
+class AllowedFeatures {
+ public:
+  constexpr explicit AllowedFeatures(std::string_view mcpu) {
+    using namespace cpu_feature;
+    constexpr Row processors[] = {
+        {"x86-64 x86-64-v2 core2 penryn nehalem westmere sandybridge ivybridge atom silvermont goldmont goldmont-plus "
+         "tremont k8 btver2 bdver1 bdver2 bdver3",
+         x86, 0},
+        {"x86-64-v3 core-avx2 haswell broadwell skylake knl bdver4 znver1 znver2 znver3", x86, avx2},
+        {"alderlake raptorlake meteorlake arrowlake lunarlake gracemont sierraforest", x86, avx2 | avx_vnni},
+        {"x86-64-v4 skylake-avx512 skx cannonlake", x86, avx2 | avx512},
+        {"cascadelake cooperlake icelake-client icelake-server tigerlake rocketlake znver4", x86, x86 & ~avx_vnni},
+        {"sapphirerapids emeraldrapids graniterapids znver5", x86, x86},
+        {"cortex-a35 cortex-a53 cortex-a57 cortex-a72 cortex-a73 carmel", arm, 0},
+        {"cortex-a55 cortex-a75 cortex-a76 cortex-a77 cortex-a78 cortex-x1 neoverse-n1 neoverse-n2 neoverse-v1 "
+         "neoverse-v2 apple-m1 apple-m2 apple-m3",
+         arm, dotprod},
+        {"generic", x86 | arm, 0}};
+    for (const Row& row : processors)
+      if (has_word(row.names, mcpu)) add(row);
+  }
+
+  /// `+name` starts from the baseline if nothing has been added yet. `-name` also removes what builds on it.
+  constexpr void apply(std::string_view mattr) {
+    using namespace cpu_feature;
+    constexpr Row attributes[] = {{"sse sse2 sse3 ssse3 sse4.1 sse4.2 avx fma f16c bmi bmi2", x86, 0, x86},
+                                  {"avx2", x86, avx2, x86},
+                                  {"avxvnni", x86, avx2 | avx_vnni, avx_vnni},
+                                  {"avx512f avx512bw avx512dq avx512vl", x86, avx2 | avx512, avx512 | avx512_vnni},
+                                  {"avx512vnni", x86, x86 & ~avx_vnni, avx512_vnni},
+                                  {"neon", arm, 0, arm},
+                                  {"dotprod", arm, dotprod, dotprod}};
+    const bool removes = mattr.starts_with('-');
+    if (removes || mattr.starts_with('+')) mattr.remove_prefix(1);
+    for (const Row& row : attributes) {
+      if (!has_word(row.names, mattr)) continue;
+      if (removes) removed_ |= row.removes;
+      if (!removes) add(row);
+    }
+  }
+
+  constexpr bool says_anything() const { return (stated_ | removed_) != 0; }
+  constexpr unsigned features() const { return (~stated_ | added_) & ~removed_; }
+
+ private:
+  struct Row {
+    std::string_view names;
+    unsigned family, adds, removes = 0;
+  };
+  constexpr void add(const Row& row) {
+    stated_ |= row.family;
+    added_ |= row.adds;
+    removed_ &= ~row.adds;
+  }
+  unsigned stated_ = 0, added_ = 0, removed_ = 0;
+};
+
+}  // namespace detail
+
+/// The best instruction set that this CPU has: `sse2`, `avx2`, `avx2_vnni`, `avx512`, `avx512_vnni`, `neon`,
+/// `neon_dotprod` or `generic`.
+inline std::string_view cpu_isa() { return detail::best_within(detail::cpu_features()); }
+
+}  // namespace weft
+#endif  // WEFT_TARGET_ISA_HPP
+
+#ifndef WEFT_TENSOR_FUNCTION_HPP
+#define WEFT_TENSOR_FUNCTION_HPP
+// A callable with its type erased, so that its callers need not compile it.
+
+#include <concepts>
+#include <functional>
+#include <type_traits>
+#include <utility>
+
+#ifndef WEFT_SUPPORT_ERROR_HPP
+#define WEFT_SUPPORT_ERROR_HPP
+// The errors that weft reports at run time.
+
+#include <cstdio>
+#include <cstdlib>
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+
+namespace weft {
+
+/// The base of every weft error. `what()` starts with the name of the error's type.
+struct Error : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// Extents that do not fit together.
+struct ShapeError : Error {
+  explicit ShapeError(const std::string& cause) : Error("ShapeError: " + cause) {}
+};
+
+/// A value that an operation cannot take, such as a negative extent.
+struct ValueError : Error {
+  explicit ValueError(const std::string& cause) : Error("ValueError: " + cause) {}
+};
+
+/// An index outside its axis.
+struct IndexError : Error {
+  explicit IndexError(const std::string& cause) : Error("IndexError: " + cause) {}
+};
+
+/// A file that cannot be read or written, or that does not hold what was asked for.
+struct FileError : Error {
+  explicit FileError(const std::string& cause) : Error("FileError: " + cause) {}
+};
+
+/// A failure on an accelerator.
+struct DeviceError : Error {
+  explicit DeviceError(const std::string& cause) : Error("DeviceError: " + cause) {}
+};
+
+using ErrorHandler = void (*)(const Error&);
+
+namespace detail {
+
+inline ErrorHandler error_handler = [](const Error& error) { std::fprintf(stderr, "%s\n", error.what()); };
+
+/// Throws `Kind(cause)`; without exceptions, hands it to the error handler and aborts.
+template <class Kind, class Cause>
+[[noreturn]] WEFT_COLD void fail(const Cause& cause) {
+#ifdef __cpp_exceptions
+  throw Kind(cause);
+#else
+  error_handler(Kind(cause));
+  std::abort();
+#endif
+}
+
+}  // namespace detail
+
+/// For use in a `Kernel`: throws `Kind(cause)`, or under `-fno-exceptions` hands it to the error handler.
+template <class Kind, class Cause>
+[[noreturn]] void throw_error(const Cause& cause) {
+  detail::fail<Kind>(cause);
+}
+
+/// Sets the function that receives errors under `-fno-exceptions` and returns the previous one. The default prints
+/// the error. The program aborts if the handler returns.
+inline ErrorHandler set_error_handler(ErrorHandler handler) { return std::exchange(detail::error_handler, handler); }
+
+}  // namespace weft
+#endif  // WEFT_SUPPORT_ERROR_HPP
+
+#ifndef WEFT_SUPPORT_TREE_HPP
+#define WEFT_SUPPORT_TREE_HPP
+// Tuples, arrays and structs with `WEFT_FIELDS`, nested in any way, as trees. Whatever else they hold is a leaf.
+
+#include <array>
+#include <cstddef>
+#include <tuple>
+#include <type_traits>
+#include <utility>
 
 
 namespace weft::detail {
@@ -291,6 +756,191 @@ WEFT_INLINE constexpr auto tie_leaves(Root& root) {
 }  // namespace weft::detail
 #endif  // WEFT_SUPPORT_TREE_HPP
 
+
+namespace weft {
+namespace detail::inline WEFT_ISA {
+
+/// Several results that `eval`, which the light header does not declare, computes together as a `Result`.
+template <class Value, class Result>
+concept EvaluatesTo = Tree<Result> && !std::same_as<std::remove_cvref_t<Value>, Result> && requires(Value value) {
+  { eval(value) } -> std::convertible_to<Result>;
+};
+
+template <class Value, class Result>
+concept Yields = EvaluatesTo<Value, Result> || std::convertible_to<Value, Result>;
+
+/// Evaluates what `callable` returns while the arguments are still alive, with the flags of the file that erased it.
+template <class Callable, class Result, class... Arguments>
+struct Evaluating {
+  Callable callable;
+
+  Result operator()(Arguments&&... arguments) {
+    if constexpr (EvaluatesTo<std::invoke_result_t<Callable&, Arguments...>, Result>) {
+      return eval(std::invoke(callable, std::forward<Arguments>(arguments)...));
+    } else {
+      return std::invoke(callable, std::forward<Arguments>(arguments)...);
+    }
+  }
+};
+
+}  // namespace detail::inline WEFT_ISA
+
+template <class Signature>
+class Function;
+
+/// Holds a copy of a `fn`, a bound model or any other callable whose result, once evaluated, converts to `Result`.
+///
+///     Function<Tensor<float, N, 10>(View<const float, N, 784>)> classify = mlp.bind(params);
+template <class Result, class... Arguments>
+class Function<Result(Arguments...)> {
+ public:
+  /// Empty.
+  Function() = default;
+
+  /// Empty if `callable` is a null pointer or an empty function.
+  template <class Callable>
+    requires(!std::same_as<Callable, Function>) && std::copy_constructible<Callable> &&
+            detail::Yields<std::invoke_result_t<Callable&, Arguments...>, Result>
+  [[gnu::always_inline]] Function(Callable callable) {  // NOLINT(google-explicit-constructor)
+    if constexpr (std::is_pointer_v<Callable> || requires { callable.operator bool(); }) {
+      if (!callable) return;
+    }
+    call_ = detail::Evaluating<Callable, Result, Arguments...>{std::move(callable)};
+  }
+
+  explicit operator bool() const { return static_cast<bool>(call_); }
+
+  /// Throws `ValueError` if it is empty.
+  Result operator()(Arguments... arguments) const {
+    if (!call_) detail::fail<ValueError>("this Function is empty");
+    return call_(std::forward<Arguments>(arguments)...);
+  }
+
+ private:
+  std::function<Result(Arguments&&...)> call_;
+};
+
+}  // namespace weft
+#endif  // WEFT_TENSOR_FUNCTION_HPP
+
+
+// weft_dispatch defines WEFT_BUILD in all builds of a file but the baseline, and WEFT_NEXT_BUILD in all but the best.
+#ifdef WEFT_BUILD
+#include <atomic>
+#include <mutex>
+
+// The bounds of this build's static initialisers, which isolate.cmake has kept from running at start-up.
+extern "C" [[gnu::visibility("hidden")]] void (*const weft_first_initialiser[])(), (*const weft_last_initialiser[])();
+#endif
+
+namespace weft {
+namespace detail {
+
+/// One build of a function. The builds are chained from the baseline to the best.
+template <class Result, class... Arguments>
+struct Build {
+  unsigned needs;
+  Result (*call)(Arguments&&...);
+  const Build* next;
+};
+
+inline namespace WEFT_ISA {
+
+#ifdef WEFT_BUILD
+/// Static, as its state must be this build's own. An initialiser may itself call a function of the file.
+[[maybe_unused]] static void initialise_build() noexcept {
+  static constinit std::atomic<bool> finished = false;
+  if (finished.load(std::memory_order_acquire)) return;
+  static std::recursive_mutex mutex;
+  static bool started = false;
+  const std::lock_guard lock(mutex);
+  if (std::exchange(started, true)) return;
+  for (auto* initialiser = weft_first_initialiser; initialiser < weft_last_initialiser; ++initialiser) (*initialiser)();
+  finished.store(true, std::memory_order_release);
+}
+#endif
+
+/// `Get{}()` gives the callable.
+template <class Get, class Result, class... Arguments>
+Result call_build(Arguments&&... arguments) {
+#ifdef WEFT_BUILD
+  initialise_build();
+#endif
+  return Evaluating<decltype(Get{}()), Result, Arguments...>{Get{}()}(std::forward<Arguments>(arguments)...);
+}
+
+template <class Get, class Result, class... Arguments>
+consteval Build<Result, Arguments...> make_build(Get, const Build<Result, Arguments...>* next) {
+  return {compiled_features, call_build<Get, Result, Arguments...>, next};
+}
+
+}  // namespace WEFT_ISA
+}  // namespace detail
+
+template <class Signature>
+class Dispatched;
+
+/// A function that `WEFT_DISPATCH` defines, in a file that CMake's `weft_dispatch` builds for several instruction sets.
+/// A call runs the best build that both the CPU and the current target allow, and the baseline if there is none.
+///
+///     extern const Dispatched<Tensor<float, N, 10>(View<const float, N, 784>)> classify;
+template <class Result, class... Arguments>
+class Dispatched<Result(Arguments...)> {
+ public:
+  using build_type = detail::Build<Result, Arguments...>;
+  constexpr explicit Dispatched(const build_type& baseline) : baseline_(&baseline) {}
+
+  Result operator()(Arguments... arguments) const { return chosen().call(std::forward<Arguments>(arguments)...); }
+
+  /// The instruction set that a call would use here and now, named as by `cpu_isa`.
+  std::string_view isa() const { return detail::best_within(chosen().needs); }
+
+ private:
+  const build_type& chosen() const {
+    const unsigned usable = detail::cpu_features() & detail::current_target->cpu_features;
+    const build_type* best = baseline_;
+    for (const build_type* build = best->next; build != nullptr; build = build->next)
+      if ((build->needs & ~usable) == 0) best = build;
+    return *best;
+  }
+  const build_type* baseline_;
+};
+
+}  // namespace weft
+
+#define WEFT_BUILD_OF(name, build) WEFT_PASTE(name##_weft_build_, build)
+#define WEFT_DECLARE_BUILD(name, build) extern const decltype(name)::build_type WEFT_BUILD_OF(name, build)
+#define WEFT_DEFINE_BUILD(name, build, next, ...)                                \
+  extern constinit const decltype(name)::build_type WEFT_BUILD_OF(name, build) = \
+      ::weft::detail::make_build([]() -> decltype(auto) { return (__VA_ARGS__); }, next)
+
+#ifdef WEFT_NEXT_BUILD
+#define WEFT_CHAIN_BUILD(name, build, ...)   \
+  WEFT_DECLARE_BUILD(name, WEFT_NEXT_BUILD); \
+  WEFT_DEFINE_BUILD(name, build, &WEFT_BUILD_OF(name, WEFT_NEXT_BUILD), __VA_ARGS__)
+#else
+#define WEFT_CHAIN_BUILD(name, build, ...) \
+  WEFT_DEFINE_BUILD(name, build, static_cast<const decltype(name)::build_type*>(nullptr), __VA_ARGS__)
+#endif
+
+/// `WEFT_DISPATCH(name, callable);` defines the `Dispatched` that was declared as `name` in this namespace. `callable`
+/// is anything that a `Function` can hold, and is evaluated in each call. Without `weft_dispatch` there is one build.
+#ifdef WEFT_BUILD
+#define WEFT_DISPATCH(name, ...) WEFT_CHAIN_BUILD(name, WEFT_BUILD, __VA_ARGS__)
+#else
+#define WEFT_DISPATCH(name, ...)                 \
+  WEFT_CHAIN_BUILD(name, baseline, __VA_ARGS__); \
+  constinit decltype(name) name(WEFT_BUILD_OF(name, baseline))
+#endif
+#endif  // WEFT_TARGET_DISPATCH_HPP
+
+#ifndef WEFT_TENSOR_FIELDS_HPP
+#define WEFT_TENSOR_FIELDS_HPP
+// Structs of tensors: `WEFT_FIELDS`, and walking the fields by name.
+
+#include <string>
+#include <string_view>
+
 #ifndef WEFT_TENSOR_TENSOR_HPP
 #define WEFT_TENSOR_TENSOR_HPP
 // The tensor that owns its elements.
@@ -307,81 +957,6 @@ WEFT_INLINE constexpr auto tie_leaves(Root& root) {
 #include <array>
 #include <cstddef>
 #include <utility>
-
-#ifndef WEFT_SUPPORT_ERROR_HPP
-#define WEFT_SUPPORT_ERROR_HPP
-// The errors that weft reports at run time.
-
-#include <cstdio>
-#include <cstdlib>
-#include <stdexcept>
-#include <string>
-#include <utility>
-
-
-namespace weft {
-
-/// The base of every weft error. `what()` starts with the name of the error's type.
-struct Error : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
-
-/// Extents that do not fit together.
-struct ShapeError : Error {
-  explicit ShapeError(const std::string& cause) : Error("ShapeError: " + cause) {}
-};
-
-/// A value that an operation cannot take, such as a negative extent.
-struct ValueError : Error {
-  explicit ValueError(const std::string& cause) : Error("ValueError: " + cause) {}
-};
-
-/// An index outside its axis.
-struct IndexError : Error {
-  explicit IndexError(const std::string& cause) : Error("IndexError: " + cause) {}
-};
-
-/// A file that cannot be read or written, or that does not hold what was asked for.
-struct FileError : Error {
-  explicit FileError(const std::string& cause) : Error("FileError: " + cause) {}
-};
-
-/// A failure on an accelerator.
-struct DeviceError : Error {
-  explicit DeviceError(const std::string& cause) : Error("DeviceError: " + cause) {}
-};
-
-using ErrorHandler = void (*)(const Error&);
-
-namespace detail {
-
-inline ErrorHandler error_handler = [](const Error& error) { std::fprintf(stderr, "%s\n", error.what()); };
-
-/// Throws `Kind(cause)`; without exceptions, hands it to the error handler and aborts.
-template <class Kind, class Cause>
-[[noreturn]] WEFT_COLD void fail(const Cause& cause) {
-#ifdef __cpp_exceptions
-  throw Kind(cause);
-#else
-  error_handler(Kind(cause));
-  std::abort();
-#endif
-}
-
-}  // namespace detail
-
-/// For use in a `Kernel`: throws `Kind(cause)`, or under `-fno-exceptions` hands it to the error handler.
-template <class Kind, class Cause>
-[[noreturn]] void throw_error(const Cause& cause) {
-  detail::fail<Kind>(cause);
-}
-
-/// Sets the function that receives errors under `-fno-exceptions` and returns the previous one. The default prints
-/// the error. The program aborts if the handler returns.
-inline ErrorHandler set_error_handler(ErrorHandler handler) { return std::exchange(detail::error_handler, handler); }
-
-}  // namespace weft
-#endif  // WEFT_SUPPORT_ERROR_HPP
 
 #ifndef WEFT_TENSOR_SHAPED_HPP
 #define WEFT_TENSOR_SHAPED_HPP
@@ -403,64 +978,6 @@ inline ErrorHandler set_error_handler(ErrorHandler handler) { return std::exchan
 
 #include <concepts>
 #include <cstdint>
-
-#ifndef WEFT_SUPPORT_TEXT_HPP
-#define WEFT_SUPPORT_TEXT_HPP
-// Text that exists at compile time.
-
-#include <cstddef>
-
-
-namespace weft::detail {
-
-/// A string literal as a template argument.
-template <std::size_t Size>
-struct Text {
-  char chars[Size];
-
-  constexpr Text(const char (&literal)[Size]) : chars{} {  // NOLINT(google-explicit-constructor)
-    for (std::size_t i = 0; i < Size; ++i) chars[i] = literal[i];
-  }
-};
-
-/// A string that can be built in constant evaluation. What does not fit is dropped.
-struct Message {
-  static constexpr int capacity = 511;
-  char chars[capacity + 1] = {};
-  int size = 0;
-
-  constexpr Message& operator<<(char letter) {
-    if (size < capacity) chars[size++] = letter;
-    return *this;
-  }
-  constexpr Message& operator<<(const char* text) {
-    while (*text != '\0') *this << *text++;
-    return *this;
-  }
-  constexpr Message& operator<<(index_t number) {
-    if (number < 0) *this << '-';
-    if (number / 10 != 0) *this << (number < 0 ? -(number / 10) : number / 10);
-    return *this << static_cast<char>('0' + (number < 0 ? -(number % 10) : number % 10));
-  }
-  constexpr Message& operator<<(int number) { return *this << index_t{number}; }
-
-  /// Writes `(a, b, c)`, where `write(i)` writes item i.
-  template <class Write>
-  constexpr Message& list(int count, Write write) {
-    *this << '(';
-    for (int i = 0; i < count; ++i) {
-      if (i > 0) *this << ", ";
-      write(i);
-    }
-    return *this << ')';
-  }
-  constexpr Message& shape(const index_t* extents, int rank) {
-    return list(rank, [&](int axis) { *this << extents[axis]; });
-  }
-};
-
-}  // namespace weft::detail
-#endif  // WEFT_SUPPORT_TEXT_HPP
 
 
 namespace weft {
@@ -717,62 +1234,6 @@ constexpr Message& operator<<(Message& out, const Dim& dim) {
 }  // namespace detail
 }  // namespace weft
 #endif  // WEFT_SHAPE_DIM_HPP
-
-#ifndef WEFT_SUPPORT_LIST_HPP
-#define WEFT_SUPPORT_LIST_HPP
-// A growing array for constant evaluation, where std::vector costs several times as many steps.
-
-namespace weft::detail {
-
-template <class T>
-struct List {
-  T* items = nullptr;
-  int size = 0;
-  int capacity = 0;
-
-  constexpr List() = default;
-  constexpr List(int count, const T& value) : items(new T[static_cast<unsigned>(count) + 1]), capacity(count + 1) {
-    while (size < count) items[size++] = value;
-  }
-  List(const List&) = delete;
-  List& operator=(const List&) = delete;
-  constexpr ~List() { delete[] items; }
-
-  constexpr void reserve(int count) {
-    if (count <= capacity) return;
-    T* grown = new T[static_cast<unsigned>(capacity = count)];
-    for (int i = 0; i < size; ++i) grown[i] = items[i];
-    delete[] items;
-    items = grown;
-  }
-
-  /// Appends `item` and returns its position. References into the list do not survive this.
-  constexpr int push(T item) {
-    if (size == capacity) reserve(capacity * 4 + 16);
-    items[size] = item;
-    return size++;
-  }
-  constexpr T& operator[](int i) const { return items[i]; }
-  constexpr T* begin() const { return items; }
-  constexpr T* end() const { return items + size; }
-};
-
-// <algorithm>'s versions take references, which constant evaluation handles slowly.
-template <class T>
-constexpr T smaller(T a, T b) {
-  return b < a ? b : a;
-}
-template <class T>
-constexpr T larger(T a, T b) {
-  return a < b ? b : a;
-}
-template <class T>
-constexpr T absolute(T value) {
-  return value < 0 ? -value : value;
-}
-
-}  // namespace weft::detail
-#endif  // WEFT_SUPPORT_LIST_HPP
 
 
 namespace weft {
@@ -1834,82 +2295,6 @@ constexpr auto map_fields(const Root& root, const Other& other, Make&& make) {
 
 }  // namespace weft
 #endif  // WEFT_TENSOR_FIELDS_HPP
-
-#ifndef WEFT_TENSOR_FUNCTION_HPP
-#define WEFT_TENSOR_FUNCTION_HPP
-// A callable with its type erased, so that its callers need not compile it.
-
-#include <concepts>
-#include <functional>
-#include <type_traits>
-#include <utility>
-
-
-namespace weft {
-namespace detail::inline WEFT_ISA {
-
-/// Several results that `eval`, which the light header does not declare, computes together as a `Result`.
-template <class Value, class Result>
-concept EvaluatesTo = Tree<Result> && !std::same_as<std::remove_cvref_t<Value>, Result> && requires(Value value) {
-  { eval(value) } -> std::convertible_to<Result>;
-};
-
-template <class Value, class Result>
-concept Yields = EvaluatesTo<Value, Result> || std::convertible_to<Value, Result>;
-
-/// Evaluates what `callable` returns while the arguments are still alive, with the flags of the file that erased it.
-template <class Callable, class Result, class... Arguments>
-struct Evaluating {
-  Callable callable;
-
-  Result operator()(Arguments&&... arguments) {
-    if constexpr (EvaluatesTo<std::invoke_result_t<Callable&, Arguments...>, Result>) {
-      return eval(std::invoke(callable, std::forward<Arguments>(arguments)...));
-    } else {
-      return std::invoke(callable, std::forward<Arguments>(arguments)...);
-    }
-  }
-};
-
-}  // namespace detail::inline WEFT_ISA
-
-template <class Signature>
-class Function;
-
-/// Holds a copy of a `fn`, a bound model or any other callable whose result, once evaluated, converts to `Result`.
-///
-///     Function<Tensor<float, N, 10>(View<const float, N, 784>)> classify = mlp.bind(params);
-template <class Result, class... Arguments>
-class Function<Result(Arguments...)> {
- public:
-  /// Empty.
-  Function() = default;
-
-  /// Empty if `callable` is a null pointer or an empty function.
-  template <class Callable>
-    requires(!std::same_as<Callable, Function>) && std::copy_constructible<Callable> &&
-            detail::Yields<std::invoke_result_t<Callable&, Arguments...>, Result>
-  [[gnu::always_inline]] Function(Callable callable) {  // NOLINT(google-explicit-constructor)
-    if constexpr (std::is_pointer_v<Callable> || requires { callable.operator bool(); }) {
-      if (!callable) return;
-    }
-    call_ = detail::Evaluating<Callable, Result, Arguments...>{std::move(callable)};
-  }
-
-  explicit operator bool() const { return static_cast<bool>(call_); }
-
-  /// Throws `ValueError` if it is empty.
-  Result operator()(Arguments... arguments) const {
-    if (!call_) detail::fail<ValueError>("this Function is empty");
-    return call_(std::forward<Arguments>(arguments)...);
-  }
-
- private:
-  std::function<Result(Arguments&&...)> call_;
-};
-
-}  // namespace weft
-#endif  // WEFT_TENSOR_FUNCTION_HPP
 
 #ifndef WEFT_TENSOR_PRINT_HPP
 #define WEFT_TENSOR_PRINT_HPP

@@ -4843,9 +4843,27 @@ concept RowMajor = Stored<T> && !T::strided;
 
 namespace weft {
 
+/// A hand-written kernel for a target key, which wins over `Lower`: `static void run(attrs, result, operands...)`
+/// takes a row-major `View` for the result and for each tensor, and an `index_t` for each size. Of several, that of
+/// the current target's first key runs, else that of "cpu".
+template <class Tag, detail::Text Key>
+struct Kernel;
+
+namespace detail {
+// nvcc cannot deduce a pack of texts, so each becomes a type.
+template <Text Key>
+struct KernelKey {
+  static constexpr const char* name = Key.chars;
+  template <class Tag>
+  using kernel = Kernel<Tag, Key>;
+};
+template <class... Keys>
+struct KeyList {};
+}  // namespace detail
+
 /// A list of target keys; see `Op::host_keys`.
 template <detail::Text... Keys>
-struct KernelKeys {};
+using KernelKeys = detail::KeyList<detail::KernelKey<Keys>...>;
 
 /// The base of an op's tag type: `struct Scale : Op<"demo.scale"> {};`.
 /// `Keys` lists the attributes that it takes; without a list it takes any. A tag may hide the members below.
@@ -4888,12 +4906,6 @@ struct Rel;
 /// Gives an op its meaning in other ops: `static constexpr auto apply(attrs, operands...)`.
 template <class Tag>
 struct Lower;
-
-/// A hand-written kernel for a target key, which wins over `Lower`: `static void run(attrs, result, operands...)`
-/// takes a row-major `View` for the result and for each tensor, and an `index_t` for each size. Of several, that of
-/// the current target's first key runs, else that of "cpu".
-template <class Tag, detail::Text Key>
-struct Kernel;
 
 /// Marks an op as one of the few that the scheduler knows: `emit(graph, result, attrs, operands...)` adds its node.
 template <class Tag>
@@ -5400,25 +5412,26 @@ using SignatureOf =
 
 namespace weft::detail::inline WEFT_ISA {
 
-template <class Tag, Text Key, class... Arguments>
-bool run_if_key([[maybe_unused]] const char* key, [[maybe_unused]] const Arguments&... arguments) {
-  if constexpr (Defined<Kernel<Tag, Key>>) {
-    if (std::strcmp(key, Key.chars) == 0) return Kernel<Tag, Key>::run(arguments...), true;
+template <class Version, class... Arguments>
+bool run_if_key([[maybe_unused]] const char* own, [[maybe_unused]] const char* key,
+                [[maybe_unused]] const Arguments&... arguments) {
+  if constexpr (Defined<Version>) {
+    if (std::strcmp(key, own) == 0) return Version::run(arguments...), true;
   }
   return false;
 }
 
 /// Runs the kernel of the target's first key that is among `Keys` and has one, and tells whether there was one.
-template <class Tag, Text... Keys, class... Arguments>
-bool run_by_key(KernelKeys<Keys...>, const Arguments&... arguments) {
+template <class Tag, class... Keys, class... Arguments>
+bool run_by_key(KeyList<Keys...>, const Arguments&... arguments) {
   const TargetFacts& target = *current_target;
   for (int i = 0; i < target.key_count; ++i)
-    if ((run_if_key<Tag, Keys>(target.keys[i], arguments...) || ...)) return true;
+    if ((run_if_key<typename Keys::template kernel<Tag>>(Keys::name, target.keys[i], arguments...) || ...)) return true;
   return false;
 }
 
-template <Text... Further>
-KernelKeys<"cpu", "x86", "arm_cpu", Further...> with_host_keys(KernelKeys<Further...>);
+template <class... Further>
+KeyList<KernelKey<"cpu">, KernelKey<"x86">, KernelKey<"arm_cpu">, Further...> with_host_keys(KeyList<Further...>);
 
 /// Whether the op has a kernel for the CPU under another key than "cpu". C++ cannot list specializations, so only
 /// these keys, and those that the tag lists, are tried.
@@ -34295,6 +34308,36 @@ inline unsigned detected_features() {
 #endif
 }
 
+inline unsigned cpu_features() {
+  static const unsigned features = detected_features();
+  return features;
+}
+
+/// The features that the compiler may use in this file.
+constexpr unsigned compiled_features = 0
+#ifdef __AVX2__
+                                       | cpu_feature::avx2
+#endif
+#ifdef __AVX512F__
+                                       | cpu_feature::avx512
+#endif
+#ifdef __AVXVNNI__
+                                       | cpu_feature::avx_vnni
+#endif
+#ifdef __AVX512VNNI__
+                                       | cpu_feature::avx512_vnni
+#endif
+#ifdef __ARM_FEATURE_DOTPROD
+                                       | cpu_feature::dotprod
+#endif
+    ;
+
+constexpr std::string_view best_within(unsigned features) {
+  const InstructionSet* best = instruction_sets;
+  while ((best->needs & ~features) != 0) ++best;
+  return best->name;
+}
+
 /// Narrows the features that code may use, given an `mcpu` and then each `mattr`. A name says nothing of other
 /// families of CPU than its own, and an unknown name says nothing at all.
 class AllowedFeatures {
@@ -34358,12 +34401,7 @@ class AllowedFeatures {
 
 /// The best instruction set that this CPU has: `sse2`, `avx2`, `avx2_vnni`, `avx512`, `avx512_vnni`, `neon`,
 /// `neon_dotprod` or `generic`.
-inline std::string_view cpu_isa() {
-  const unsigned features = detail::detected_features();
-  const detail::InstructionSet* best = detail::instruction_sets;
-  while ((best->needs & ~features) != 0) ++best;
-  return best->name;
-}
+inline std::string_view cpu_isa() { return detail::best_within(detail::cpu_features()); }
 
 }  // namespace weft
 #endif  // WEFT_TARGET_ISA_HPP
@@ -35537,6 +35575,14 @@ inline constexpr Target target = detail::ParsedTarget<Source>::make();
 #define WEFT_TENSOR_HPP
 // The light header: the tensor types alone, for a program's own interfaces.
 
+#ifndef WEFT_TARGET_DISPATCH_HPP
+#define WEFT_TARGET_DISPATCH_HPP
+// A function that is built for several instruction sets, of which each call takes the best. See dispatch.cmake.
+
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
 #ifndef WEFT_TENSOR_FUNCTION_HPP
 #define WEFT_TENSOR_FUNCTION_HPP
 // A callable with its type erased, so that its callers need not compile it.
@@ -35612,6 +35658,117 @@ class Function<Result(Arguments...)> {
 
 }  // namespace weft
 #endif  // WEFT_TENSOR_FUNCTION_HPP
+
+
+// weft_dispatch defines WEFT_BUILD in all builds of a file but the baseline, and WEFT_NEXT_BUILD in all but the best.
+#ifdef WEFT_BUILD
+#include <atomic>
+#include <mutex>
+
+// The bounds of this build's static initialisers, which isolate.cmake has kept from running at start-up.
+extern "C" [[gnu::visibility("hidden")]] void (*const weft_first_initialiser[])(), (*const weft_last_initialiser[])();
+#endif
+
+namespace weft {
+namespace detail {
+
+/// One build of a function. The builds are chained from the baseline to the best.
+template <class Result, class... Arguments>
+struct Build {
+  unsigned needs;
+  Result (*call)(Arguments&&...);
+  const Build* next;
+};
+
+inline namespace WEFT_ISA {
+
+#ifdef WEFT_BUILD
+/// Static, as its state must be this build's own. An initialiser may itself call a function of the file.
+[[maybe_unused]] static void initialise_build() noexcept {
+  static constinit std::atomic<bool> finished = false;
+  if (finished.load(std::memory_order_acquire)) return;
+  static std::recursive_mutex mutex;
+  static bool started = false;
+  const std::lock_guard lock(mutex);
+  if (std::exchange(started, true)) return;
+  for (auto* initialiser = weft_first_initialiser; initialiser < weft_last_initialiser; ++initialiser) (*initialiser)();
+  finished.store(true, std::memory_order_release);
+}
+#endif
+
+/// `Get{}()` gives the callable.
+template <class Get, class Result, class... Arguments>
+Result call_build(Arguments&&... arguments) {
+#ifdef WEFT_BUILD
+  initialise_build();
+#endif
+  return Evaluating<decltype(Get{}()), Result, Arguments...>{Get{}()}(std::forward<Arguments>(arguments)...);
+}
+
+template <class Get, class Result, class... Arguments>
+consteval Build<Result, Arguments...> make_build(Get, const Build<Result, Arguments...>* next) {
+  return {compiled_features, call_build<Get, Result, Arguments...>, next};
+}
+
+}  // namespace WEFT_ISA
+}  // namespace detail
+
+template <class Signature>
+class Dispatched;
+
+/// A function that `WEFT_DISPATCH` defines, in a file that CMake's `weft_dispatch` builds for several instruction sets.
+/// A call runs the best build that both the CPU and the current target allow, and the baseline if there is none.
+///
+///     extern const Dispatched<Tensor<float, N, 10>(View<const float, N, 784>)> classify;
+template <class Result, class... Arguments>
+class Dispatched<Result(Arguments...)> {
+ public:
+  using build_type = detail::Build<Result, Arguments...>;
+  constexpr explicit Dispatched(const build_type& baseline) : baseline_(&baseline) {}
+
+  Result operator()(Arguments... arguments) const { return chosen().call(std::forward<Arguments>(arguments)...); }
+
+  /// The instruction set that a call would use here and now, named as by `cpu_isa`.
+  std::string_view isa() const { return detail::best_within(chosen().needs); }
+
+ private:
+  const build_type& chosen() const {
+    const unsigned usable = detail::cpu_features() & detail::current_target->cpu_features;
+    const build_type* best = baseline_;
+    for (const build_type* build = best->next; build != nullptr; build = build->next)
+      if ((build->needs & ~usable) == 0) best = build;
+    return *best;
+  }
+  const build_type* baseline_;
+};
+
+}  // namespace weft
+
+#define WEFT_BUILD_OF(name, build) WEFT_PASTE(name##_weft_build_, build)
+#define WEFT_DECLARE_BUILD(name, build) extern const decltype(name)::build_type WEFT_BUILD_OF(name, build)
+#define WEFT_DEFINE_BUILD(name, build, next, ...)                                \
+  extern constinit const decltype(name)::build_type WEFT_BUILD_OF(name, build) = \
+      ::weft::detail::make_build([]() -> decltype(auto) { return (__VA_ARGS__); }, next)
+
+#ifdef WEFT_NEXT_BUILD
+#define WEFT_CHAIN_BUILD(name, build, ...)   \
+  WEFT_DECLARE_BUILD(name, WEFT_NEXT_BUILD); \
+  WEFT_DEFINE_BUILD(name, build, &WEFT_BUILD_OF(name, WEFT_NEXT_BUILD), __VA_ARGS__)
+#else
+#define WEFT_CHAIN_BUILD(name, build, ...) \
+  WEFT_DEFINE_BUILD(name, build, static_cast<const decltype(name)::build_type*>(nullptr), __VA_ARGS__)
+#endif
+
+/// `WEFT_DISPATCH(name, callable);` defines the `Dispatched` that was declared as `name` in this namespace. `callable`
+/// is anything that a `Function` can hold, and is evaluated in each call. Without `weft_dispatch` there is one build.
+#ifdef WEFT_BUILD
+#define WEFT_DISPATCH(name, ...) WEFT_CHAIN_BUILD(name, WEFT_BUILD, __VA_ARGS__)
+#else
+#define WEFT_DISPATCH(name, ...)                 \
+  WEFT_CHAIN_BUILD(name, baseline, __VA_ARGS__); \
+  constinit decltype(name) name(WEFT_BUILD_OF(name, baseline))
+#endif
+#endif  // WEFT_TARGET_DISPATCH_HPP
 
 #ifndef WEFT_TENSOR_PRINT_HPP
 #define WEFT_TENSOR_PRINT_HPP

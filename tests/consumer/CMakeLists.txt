@@ -14,3 +14,4 @@ endif()
 
 add_executable(consumer main.cpp)
 target_link_libraries(consumer PRIVATE weft::weft)
+weft_dispatch(consumer twice.cpp ISAS avx2 neon_dotprod)

@@ -9,25 +9,26 @@
 
 namespace weft::detail::inline WEFT_ISA {
 
-template <class Tag, Text Key, class... Arguments>
-bool run_if_key([[maybe_unused]] const char* key, [[maybe_unused]] const Arguments&... arguments) {
-  if constexpr (Defined<Kernel<Tag, Key>>) {
-    if (std::strcmp(key, Key.chars) == 0) return Kernel<Tag, Key>::run(arguments...), true;
+template <class Version, class... Arguments>
+bool run_if_key([[maybe_unused]] const char* own, [[maybe_unused]] const char* key,
+                [[maybe_unused]] const Arguments&... arguments) {
+  if constexpr (Defined<Version>) {
+    if (std::strcmp(key, own) == 0) return Version::run(arguments...), true;
   }
   return false;
 }
 
 /// Runs the kernel of the target's first key that is among `Keys` and has one, and tells whether there was one.
-template <class Tag, Text... Keys, class... Arguments>
-bool run_by_key(KernelKeys<Keys...>, const Arguments&... arguments) {
+template <class Tag, class... Keys, class... Arguments>
+bool run_by_key(KeyList<Keys...>, const Arguments&... arguments) {
   const TargetFacts& target = *current_target;
   for (int i = 0; i < target.key_count; ++i)
-    if ((run_if_key<Tag, Keys>(target.keys[i], arguments...) || ...)) return true;
+    if ((run_if_key<typename Keys::template kernel<Tag>>(Keys::name, target.keys[i], arguments...) || ...)) return true;
   return false;
 }
 
-template <Text... Further>
-KernelKeys<"cpu", "x86", "arm_cpu", Further...> with_host_keys(KernelKeys<Further...>);
+template <class... Further>
+KeyList<KernelKey<"cpu">, KernelKey<"x86">, KernelKey<"arm_cpu">, Further...> with_host_keys(KeyList<Further...>);
 
 /// Whether the op has a kernel for the CPU under another key than "cpu". C++ cannot list specializations, so only
 /// these keys, and those that the tag lists, are tried.

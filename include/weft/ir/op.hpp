@@ -8,9 +8,27 @@
 
 namespace weft {
 
+/// A hand-written kernel for a target key, which wins over `Lower`: `static void run(attrs, result, operands...)`
+/// takes a row-major `View` for the result and for each tensor, and an `index_t` for each size. Of several, that of
+/// the current target's first key runs, else that of "cpu".
+template <class Tag, detail::Text Key>
+struct Kernel;
+
+namespace detail {
+// nvcc cannot deduce a pack of texts, so each becomes a type.
+template <Text Key>
+struct KernelKey {
+  static constexpr const char* name = Key.chars;
+  template <class Tag>
+  using kernel = Kernel<Tag, Key>;
+};
+template <class... Keys>
+struct KeyList {};
+}  // namespace detail
+
 /// A list of target keys; see `Op::host_keys`.
 template <detail::Text... Keys>
-struct KernelKeys {};
+using KernelKeys = detail::KeyList<detail::KernelKey<Keys>...>;
 
 /// The base of an op's tag type: `struct Scale : Op<"demo.scale"> {};`.
 /// `Keys` lists the attributes that it takes; without a list it takes any. A tag may hide the members below.
@@ -53,12 +71,6 @@ struct Rel;
 /// Gives an op its meaning in other ops: `static constexpr auto apply(attrs, operands...)`.
 template <class Tag>
 struct Lower;
-
-/// A hand-written kernel for a target key, which wins over `Lower`: `static void run(attrs, result, operands...)`
-/// takes a row-major `View` for the result and for each tensor, and an `index_t` for each size. Of several, that of
-/// the current target's first key runs, else that of "cpu".
-template <class Tag, detail::Text Key>
-struct Kernel;
 
 /// Marks an op as one of the few that the scheduler knows: `emit(graph, result, attrs, operands...)` adds its node.
 template <class Tag>

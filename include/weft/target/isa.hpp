@@ -61,6 +61,36 @@ inline unsigned detected_features() {
 #endif
 }
 
+inline unsigned cpu_features() {
+  static const unsigned features = detected_features();
+  return features;
+}
+
+/// The features that the compiler may use in this file.
+constexpr unsigned compiled_features = 0
+#ifdef __AVX2__
+                                       | cpu_feature::avx2
+#endif
+#ifdef __AVX512F__
+                                       | cpu_feature::avx512
+#endif
+#ifdef __AVXVNNI__
+                                       | cpu_feature::avx_vnni
+#endif
+#ifdef __AVX512VNNI__
+                                       | cpu_feature::avx512_vnni
+#endif
+#ifdef __ARM_FEATURE_DOTPROD
+                                       | cpu_feature::dotprod
+#endif
+    ;
+
+constexpr std::string_view best_within(unsigned features) {
+  const InstructionSet* best = instruction_sets;
+  while ((best->needs & ~features) != 0) ++best;
+  return best->name;
+}
+
 /// Narrows the features that code may use, given an `mcpu` and then each `mattr`. A name says nothing of other
 /// families of CPU than its own, and an unknown name says nothing at all.
 class AllowedFeatures {
@@ -124,11 +154,6 @@ class AllowedFeatures {
 
 /// The best instruction set that this CPU has: `sse2`, `avx2`, `avx2_vnni`, `avx512`, `avx512_vnni`, `neon`,
 /// `neon_dotprod` or `generic`.
-inline std::string_view cpu_isa() {
-  const unsigned features = detail::detected_features();
-  const detail::InstructionSet* best = detail::instruction_sets;
-  while ((best->needs & ~features) != 0) ++best;
-  return best->name;
-}
+inline std::string_view cpu_isa() { return detail::best_within(detail::cpu_features()); }
 
 }  // namespace weft
