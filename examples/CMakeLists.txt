@@ -6,6 +6,7 @@ foreach(source IN LISTS sources)
   target_compile_definitions(${name} PRIVATE WEFT_EXAMPLE_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
   add_test(NAME examples/${name} COMMAND ${name})
 endforeach()
+target_compile_options(gru_effect PRIVATE -fno-exceptions)
 
 option(WEFT_BUILD_MODELS "Add the examples that run published weights, which need stb" OFF)
 if(WEFT_BUILD_MODELS)

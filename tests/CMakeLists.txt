@@ -30,10 +30,11 @@ endif()
 
 # Tests of what happens in constant evaluation and around the kernels learn nothing from optimising those again.
 set(unoptimised "^(passes/|text/|(attention|bind|control|dialect|dim|errors|folding|language|layout|numbers|procedure)_test")
+string(APPEND unoptimised "|slow/(einsum|linalg|recurrent)_test")
 string(APPEND unoptimised "|(einsum|fn|solve|structs|symbols|target_effects|tensor)_test)")
 
 # These include only a part of weft.
-set(partial "^(byte_convolutions|bytes|convolver|cuda_body|gemm|json|npy|safetensors|simd|simd_math|target)_test")
+set(partial "^(byte_convolutions|bytes|convolver|cuda_body|gemm|interop|json|npy|safetensors|simd|simd_math|target)_test")
 
 # Each of the two kinds shares one precompiled header.
 foreach(kind optimised unoptimised)
@@ -135,6 +136,13 @@ if(sources)
   target_sources(erased PRIVATE programs/erased_models.cpp)
   target_link_libraries(erased PRIVATE doctest_main)
   add_test(NAME programs/erased COMMAND erased)
+endif()
+
+select_sources(programs/gru_effect_check.cpp)
+if(sources AND WEFT_BUILD_EXAMPLES)
+  weft_add_program(gru_effect_check ${sources})
+  target_compile_options(gru_effect_check PRIVATE -O0)
+  add_test(NAME programs/gru_effect_check COMMAND gru_effect_check $<TARGET_FILE:gru_effect>)
 endif()
 
 select_sources(programs/fast_math.cpp)

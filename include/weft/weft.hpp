@@ -1,21 +1,16 @@
 // weft: fused tensor expressions whose shapes are checked at compile time.
 #pragma once
 
-// Eigen defines f16 and bf16. nvcc warns about the annotations on its functions.
-#ifdef __NVCC__
-#pragma nv_diagnostic push
-#pragma nv_diag_suppress 20012
-#endif
-#include <Eigen/Core>
-#ifdef __NVCC__
-#pragma nv_diagnostic pop
-#endif
+#include <weft/support/eigen.hpp>  // first, since it defines f16 and bf16
 
 #include <weft/cpu/ordered.hpp>
 #include <weft/cpu/selections.hpp>
+#include <weft/interop/dlpack.hpp>
+#include <weft/interop/eigen.hpp>
 #include <weft/io/npy.hpp>
 #include <weft/io/safetensors.hpp>
 #include <weft/ir/fn.hpp>
+#include <weft/linalg/kernels.hpp>
 #include <weft/ops/activations.hpp>
 #include <weft/ops/attention.hpp>
 #include <weft/ops/channel_norms.hpp>
@@ -36,6 +31,7 @@
 #include <weft/ops/pointwise.hpp>
 #include <weft/ops/pools.hpp>
 #include <weft/ops/random.hpp>
+#include <weft/ops/recurrent.hpp>
 #include <weft/ops/reductions.hpp>
 #include <weft/ops/reshape.hpp>
 #include <weft/ops/resize.hpp>

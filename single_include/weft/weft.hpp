@@ -4,15 +4,26 @@
 #define WEFT_WEFT_HPP
 // weft: fused tensor expressions whose shapes are checked at compile time.
 
-// Eigen defines f16 and bf16. nvcc warns about the annotations on its functions.
+#ifndef WEFT_SUPPORT_EIGEN_HPP
+#define WEFT_SUPPORT_EIGEN_HPP
+// The modules of Eigen that weft uses: Core defines f16 and bf16, and the others serve `linalg`.
+
+// nvcc warns about the annotations on Eigen's functions.
 #ifdef __NVCC__
 #pragma nv_diagnostic push
 #pragma nv_diag_suppress 20012
 #endif
+#include <Eigen/Cholesky>
 #include <Eigen/Core>
+#include <Eigen/Eigenvalues>
+#include <Eigen/LU>
+#include <Eigen/QR>
+#include <Eigen/SVD>
 #ifdef __NVCC__
 #pragma nv_diagnostic pop
 #endif
+#endif  // WEFT_SUPPORT_EIGEN_HPP
+
 
 #ifndef WEFT_CPU_ORDERED_HPP
 #define WEFT_CPU_ORDERED_HPP
@@ -4394,9 +4405,30 @@ namespace weft::detail {
 inline constexpr index_t alignment = 64;
 
 struct FreeAligned {
-  void operator()(std::byte* memory) const { ::operator delete(memory, std::align_val_t{alignment}); }
+  int* owners = nullptr;  // of a block that `share` has been called on
+
+  void operator()(std::byte* memory) {
+    if (owners != nullptr && !is_last_owner()) return;
+    ::operator delete(memory, std::align_val_t{alignment});
+  }
+  WEFT_COLD bool is_last_owner() {
+    int* count = std::exchange(owners, nullptr);
+    if (__atomic_sub_fetch(count, 1, __ATOMIC_ACQ_REL) > 0) return false;
+    delete count;
+    return true;
+  }
 };
 using Memory = std::unique_ptr<std::byte, FreeAligned>;
+
+/// Another owner of a block, which stays alive whatever becomes of its tensor. Several threads may ask at once.
+inline Memory share(Memory& memory) {
+  FreeAligned& free = memory.get_deleter();
+  int *fresh = new int(1), *known = nullptr;
+  if (!__atomic_compare_exchange_n(&free.owners, &known, fresh, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+    delete fresh;
+  __atomic_add_fetch(__atomic_load_n(&free.owners, __ATOMIC_ACQUIRE), 1, __ATOMIC_RELAXED);
+  return Memory(memory.get(), free);
+}
 
 inline Memory allocate(index_t bytes) {
   return Memory(static_cast<std::byte*>(::operator new(static_cast<std::size_t>(bytes), std::align_val_t{alignment})));
@@ -9324,6 +9356,390 @@ struct Kernel<op::TruePositions, "cpu"> {
 }  // namespace weft
 #endif  // WEFT_CPU_SELECTIONS_HPP
 
+#ifndef WEFT_INTEROP_DLPACK_HPP
+#define WEFT_INTEROP_DLPACK_HPP
+// DLPack, through which PyTorch, NumPy, JAX and others share tensors. A program that uses it includes
+// <dlpack/dlpack.h>.
+
+#ifndef WEFT_TENSOR_KINDS_HPP
+#define WEFT_TENSOR_KINDS_HPP
+// Tells tensors, views and expressions apart.
+
+
+namespace weft::detail {
+
+template <class T>
+concept OwningTensor = TensorLike<T> && std::same_as<T, typename T::template rebind<Tensor>>;
+
+/// A tensor or a view.
+template <class T>
+concept InMemory = TensorLike<T> && requires(T& tensor) { tensor.data() + tensor.stride(0); };
+
+/// The elements that `data()` points to, `const` if they are.
+template <class Owner>
+using Pointee = std::remove_pointer_t<decltype(std::declval<Owner&>().data())>;
+
+}  // namespace weft::detail
+#endif  // WEFT_TENSOR_KINDS_HPP
+
+
+struct DLManagedTensor;
+
+namespace weft {
+namespace detail {
+
+/// DLPack's `DLDataTypeCode`. Its headers before 0.8 have no name for 6, which is `bool`.
+constexpr std::uint8_t dlpack_code(DType type) {
+  return static_cast<std::uint8_t>("\6\0\0\0\0\1\1\1\1\2\4\2\2"[static_cast<int>(type)]);
+}
+
+/// Of its `DLDeviceType`: ordinary memory, and the pinned host memory of CUDA and ROCm.
+inline constexpr int dlpack_cpu = 1, dlpack_cuda_host = 3, dlpack_rocm_host = 11;
+inline constexpr std::uint64_t dlpack_read_only = 1;
+
+template <class Managed>
+concept DlpackVersioned = requires(Managed& managed) { managed.version.major; };
+template <class Managed>
+concept DlpackManaged = requires(Managed& managed) { managed.dl_tensor.byte_offset; };
+template <class Plain>
+concept DlpackTensor = requires(Plain& plain) { plain.byte_offset; };
+
+template <class Managed, int Rank>
+struct DlpackExport {
+  Managed managed{};
+  index_t shape[Rank + 1] = {}, strides[Rank + 1] = {};
+  Memory share;
+};
+
+template <class Managed, class Source>
+Managed* export_dlpack(Source& tensor, int device_type, int device_id) {
+  using Export = DlpackExport<Managed, Source::rank>;
+  using T = Pointee<Source>;
+  auto owner = std::make_unique<Export>();
+  for (int axis = 0; axis < Source::rank; ++axis) {
+    owner->shape[axis] = tensor.extent(axis);
+    owner->strides[axis] = tensor.stride(axis);
+  }
+  auto& plain = owner->managed.dl_tensor;
+  if (tensor.size() > 0) {
+    plain.data = const_cast<std::remove_const_t<T>*>(tensor.data());
+    if constexpr (OwningTensor<std::remove_const_t<Source>>) owner->share = share(TensorAccess::shared(tensor)->memory);
+  }
+  plain.device = {static_cast<decltype(plain.device.device_type)>(device_type), device_id};
+  plain.ndim = Source::rank;
+  plain.dtype = {dlpack_code(dtype_of<T>), 8 * sizeof(T), 1};
+  plain.shape = owner->shape;
+  plain.strides = owner->strides;
+  if constexpr (DlpackVersioned<Managed>) {
+    owner->managed.version = {1, 0};
+    owner->managed.flags = std::is_const_v<T> ? dlpack_read_only : 0;
+  }
+  owner->managed.manager_ctx = owner.get();
+  owner->managed.deleter = [](Managed* self) { delete static_cast<Export*>(self->manager_ctx); };
+  return &owner.release()->managed;
+}
+
+template <class Kind>
+[[noreturn]] WEFT_COLD void fail_dlpack(const Message& cause) {
+  fail<Kind>((Message() << "from_dlpack: " << cause.chars).chars);
+}
+
+/// Refuses a `DLTensor` of another element type or shape.
+void check_dlpack(const auto& plain, const StaticType& type) {
+  if (plain.dtype.code != dlpack_code(type.dtype) || plain.dtype.bits != 8 * size_of(type.dtype) ||
+      plain.dtype.lanes != 1) {
+    Message given;
+    for (int other = 0; other <= static_cast<int>(DType::float64) && plain.dtype.lanes == 1; ++other) {
+      const auto dtype = static_cast<DType>(other);
+      if (plain.dtype.code == dlpack_code(dtype) && plain.dtype.bits == 8 * size_of(dtype)) given << name_of(dtype);
+    }
+    if (given.size == 0)
+      given << "type code " << int{plain.dtype.code} << " with " << int{plain.dtype.lanes} << " x "
+            << int{plain.dtype.bits} << " bits";
+    fail_dlpack<ValueError>(Message() << "wrong dtype: holds " << given.chars << ", not " << name_of(type.dtype));
+  }
+  if (plain.ndim != type.rank)
+    fail_dlpack<ShapeError>(Message() << "wrong rank: holds " << int{plain.ndim} << " axes, not " << type);
+  if (type.rank > 0 && plain.shape == nullptr) fail_dlpack<ValueError>(Message() << "the shape is null");
+  if (!extents_fit(type, plain.shape))
+    fail_dlpack<ShapeError>((Message() << "wrong extents: holds shape ").shape(plain.shape, type.rank)
+                            << ", not " << type);
+}
+
+/// The view of a `DLTensor` whose device has been checked.
+template <class Result>
+Result import_dlpack(const auto& plain) {
+  using T = Pointee<Result>;
+  check_dlpack(plain, Result::static_type);
+  const bool empty = checked_bytes(plain.shape, Result::rank, sizeof(T)) == 0;
+  if (!empty && plain.data == nullptr) fail_dlpack<ValueError>(Message() << "the data is null");
+  Extents<Result::rank> extents{}, strides{};
+  bool row_major = true;
+  index_t dense = 1;
+  for (int axis = Result::rank; axis-- > 0; dense *= larger<index_t>(plain.shape[axis], 1)) {
+    extents.data()[axis] = plain.shape[axis];
+    // An axis that is never walked may have any stride.
+    strides.data()[axis] = plain.strides == nullptr || empty || plain.shape[axis] == 1 ? dense : plain.strides[axis];
+    row_major = row_major && strides.data()[axis] == dense;
+  }
+  T* data = empty ? nullptr : reinterpret_cast<T*>(static_cast<char*>(plain.data) + plain.byte_offset);
+  if constexpr (Result::strided) {
+    return Result(Uninitialized{}, data, extents, strides);
+  } else {
+    if (!row_major) {
+      fail_dlpack<ValueError>((Message() << "strides ").shape(plain.strides, Result::rank)
+                              << " are not row-major; ask for a StridedView");
+    }
+    return Result(Uninitialized{}, data, extents);
+  }
+}
+
+}  // namespace detail
+
+/// A tensor or a view as a `DLManagedTensor`, or with `to_dlpack<DLManagedTensorVersioned>` as that. Whoever takes it
+/// calls its `deleter`, and until then a `Tensor`'s elements stay alive. An expression is evaluated.
+template <class Managed = DLManagedTensor, TensorLike Source>
+[[nodiscard]] WEFT_INLINE Managed* to_dlpack(Source&& tensor) {
+  static_assert(detail::DlpackManaged<Managed>, "to_dlpack needs <dlpack/dlpack.h>");
+  if constexpr (detail::InMemory<Source>) {
+    return detail::export_dlpack<Managed>(tensor, detail::dlpack_cpu, 0);
+  } else {
+    return to_dlpack<Managed>(typename std::remove_cvref_t<Source>::template rebind<Tensor>(tensor));
+  }
+}
+
+/// A `View` or a `StridedView` of a `DLTensor`, a `DLManagedTensor` or a `DLManagedTensorVersioned`, or of a pointer to
+/// one. It only borrows: the caller still calls the `deleter`, once the view is no longer used.
+///
+///     auto points = from_dlpack<View<const float, dyn, 3>>(handle);
+template <detail::InMemory Result, class Handle>
+  requires(!detail::OwningTensor<Result>)
+Result from_dlpack(const Handle& handle) {
+  using namespace detail;
+  if constexpr (DlpackTensor<Handle>) {
+    const int device = handle.device.device_type;
+    if (device != dlpack_cpu && device != dlpack_cuda_host && device != dlpack_rocm_host)
+      fail_dlpack<DeviceError>(Message() << "the tensor is not in host memory, but on device type " << device);
+    return import_dlpack<Result>(handle);
+  } else if constexpr (DlpackManaged<Handle>) {
+    if constexpr (DlpackVersioned<Handle>) {
+      if (handle.version.major != 1)
+        fail_dlpack<ValueError>(Message() << "unsupported version " << index_t{handle.version.major});
+      if ((handle.flags & dlpack_read_only) != 0 && !std::is_const_v<Pointee<Result>>)
+        fail_dlpack<ValueError>(Message() << "the tensor is read-only; ask for a view of const elements");
+    }
+    return from_dlpack<Result>(handle.dl_tensor);
+  } else {
+    if (!handle) fail_dlpack<ValueError>(Message() << "the handle is null");
+    return from_dlpack<Result>(*handle);
+  }
+}
+
+}  // namespace weft
+#endif  // WEFT_INTEROP_DLPACK_HPP
+
+#ifndef WEFT_INTEROP_EIGEN_HPP
+#define WEFT_INTEROP_EIGEN_HPP
+// Eigen's matrices and tensors as views, and weft's tensors as Eigen's maps.
+
+#ifndef WEFT_INTEROP_CONTAINERS_HPP
+#define WEFT_INTEROP_CONTAINERS_HPP
+// Views of the standard library's contiguous containers.
+
+#include <string_view>  // for enable_borrowed_range, since <ranges> is slow to compile
+#include <utility>
+
+
+namespace weft {
+namespace detail {
+
+template <class Range>
+concept ContiguousElements = !TensorLike<Range> && requires(Range& range) {
+  requires Element<Pointee<Range>>;
+  range.size();
+  requires std::contiguous_iterator<decltype(range.begin())>;
+  typename std::remove_cvref_t<Range>::size_type;
+};
+template <class Range>
+concept OutlivesCall = std::is_lvalue_reference_v<Range> || std::ranges::enable_borrowed_range<std::remove_cv_t<Range>>;
+
+template <class Range>
+inline constexpr index_t fixed_length = -1;
+template <class T, std::size_t Length>
+inline constexpr index_t fixed_length<std::array<T, Length>> = Length;
+template <class Span>
+  requires std::same_as<decltype(Span::extent), const std::size_t>
+inline constexpr index_t fixed_length<Span> = static_cast<index_t>(Span::extent);  // `dynamic_extent` is -1
+
+/// A constant, or `dyn` for -1, which is also Eigen's `Dynamic`.
+template <index_t Length>
+inline constexpr Dim dim_of_length = Length < 0 ? dyn : Dim(Length);
+
+using WouldDangle = Because<"this temporary owns its elements;", "name it before borrowing them">;
+
+}  // namespace detail
+
+/// A `std::vector`, `std::span` or `std::array` as a `View` with one axis. A temporary that owns its elements is
+/// refused.
+template <detail::ContiguousElements Range>
+  requires detail::OutlivesCall<Range>
+auto view(Range&& range) {
+  using Result = View<detail::Pointee<Range>, detail::dim_of_length<detail::fixed_length<std::remove_cvref_t<Range>>>>;
+  return Result(detail::Uninitialized{}, range.data(), {static_cast<index_t>(range.size())});
+}
+template <detail::ContiguousElements Range, class Why = detail::WouldDangle>
+  requires(!detail::OutlivesCall<Range>)
+auto view(Range&&) WEFT_REFUSED;
+
+}  // namespace weft
+#endif  // WEFT_INTEROP_CONTAINERS_HPP
+
+
+// Only programs that use Eigen's Tensor module include it.
+namespace Eigen {
+template <class>
+struct MakePointer;
+template <class, int, int, class>
+class Tensor;
+template <class, class, int, class>
+class TensorFixedSize;
+template <class, int, template <class> class>
+class TensorMap;
+}  // namespace Eigen
+
+namespace weft {
+namespace detail {
+
+template <class Derived>
+void is_dense(const Eigen::DenseBase<Derived>&);
+template <class Derived>
+void owns_elements(const Eigen::PlainObjectBase<Derived>&);
+template <class Plain, int Options, class Strides>
+void owns_elements(const Eigen::Ref<const Plain, Options, Strides>&);  // when it was made from an expression
+template <class T, int Rank, int Options, class Index>
+void owns_elements(const Eigen::Tensor<T, Rank, Options, Index>&);
+template <class T, class Sizes, int Options, class Index>
+void owns_elements(const Eigen::TensorFixedSize<T, Sizes, Options, Index>&);
+template <class Plain, int Options, template <class> class Pointer>
+void is_tensor_map(const Eigen::TensorMap<Plain, Options, Pointer>&);
+
+template <class Derived>
+void is_gapless(const Eigen::PlainObjectBase<Derived>&);
+template <class Plain, int Options>
+void is_gapless(const Eigen::Map<Plain, Options>&);
+
+template <class T>
+concept Gapless = requires(T& value) { detail::is_gapless(value); };
+template <class T>
+concept EigenOwner = requires(T& value) { detail::owns_elements(value); };
+template <class T>
+concept EigenDense = requires(T& value) { detail::is_dense(value); };
+template <class T>
+concept EigenTensor = !EigenDense<T> && (EigenOwner<T> || requires(T& value) { detail::is_tensor_map(value); });
+template <class T>
+concept EigenStored =
+    EigenTensor<T> || (EigenDense<T> && (std::remove_cvref_t<T>::Flags & Eigen::DirectAccessBit) != 0);
+template <class T>
+concept EigenTemporary = EigenOwner<T> && !std::is_lvalue_reference_v<T>;
+
+template <bool RowMajor, class T, index_t... Length>
+auto borrowed(T* data, const Extents<sizeof...(Length)>& extents, const Extents<sizeof...(Length)>& strides) {
+  if constexpr (RowMajor) {
+    return View<T, dim_of_length<Length>...>(Uninitialized{}, data, extents);
+  } else {
+    return StridedView<T, dim_of_length<Length>...>(Uninitialized{}, data, extents, strides);
+  }
+}
+
+template <class Dense>
+auto view_of_dense(Dense& dense) {
+  if constexpr (Dense::IsVectorAtCompileTime) {
+    return borrowed < Dense::InnerStrideAtCompileTime == 1, Pointee<Dense>,
+           Dense::SizeAtCompileTime > (dense.data(), {dense.size()}, {dense.innerStride()});
+  } else {
+    constexpr bool row_major = Dense::IsRowMajor && Gapless<Dense>;
+    return borrowed<row_major, Pointee<Dense>, Dense::RowsAtCompileTime, Dense::ColsAtCompileTime>(
+        dense.data(), {dense.rows(), dense.cols()}, {dense.rowStride(), dense.colStride()});
+  }
+}
+
+template <class Source, index_t... Axis>
+auto view_of_tensor(Source& tensor, std::integer_sequence<index_t, Axis...>) {
+  const Extents<sizeof...(Axis)> extents{static_cast<index_t>(tensor.dimension(Axis))...};
+  [[maybe_unused]] index_t stride = 1;
+  constexpr bool row_major = sizeof...(Axis) < 2 || static_cast<int>(Source::Layout) == Eigen::RowMajor;
+  return borrowed<row_major, Pointee<Source>, (Axis * 0 - 1)...>(tensor.data(), extents,
+                                                                 {std::exchange(stride, stride * extents[Axis])...});
+}
+
+/// Eigen keeps a temporary of constant extents on the stack, so only small ones are constants to it.
+inline constexpr index_t largest_fixed = 32;
+template <class Type, index_t Axis>
+inline constexpr int eigen_extent = dim_at<Type, Axis>.is_constant() && dim_at<Type, Axis>.constant <= largest_fixed
+                                        ? static_cast<int>(dim_at<Type, Axis>.constant)
+                                        : Eigen::Dynamic;
+
+template <class T, class Plain>
+using ConstLike = std::conditional_t<std::is_const_v<T>, const Plain, Plain>;
+/// Eigen has no row-major column.
+template <class T, int Rows, int Columns>
+using RowMajorMatrix = ConstLike<T, Eigen::Matrix<std::remove_const_t<T>, Rows, Columns,
+                                                  Columns == 1 && Rows != 1 ? Eigen::ColMajor : Eigen::RowMajor>>;
+
+template <class T>
+concept Mappable = InMemory<T> && (!OwningTensor<std::remove_cvref_t<T>> || std::is_lvalue_reference_v<T>);
+
+}  // namespace detail
+
+/// An Eigen matrix, array, block, map or tensor as a view: a `View` if its type says that it is row-major without
+/// gaps, and else a `StridedView`. A vector has one axis. A temporary that owns its elements is refused.
+template <detail::EigenStored Source>
+  requires(!detail::EigenTemporary<Source>)
+auto view(Source&& source) {
+  if constexpr (detail::EigenDense<Source>) {
+    return detail::view_of_dense(source);
+  } else {
+    return detail::view_of_tensor(source,
+                                  std::make_integer_sequence<index_t, std::remove_cvref_t<Source>::NumIndices>{});
+  }
+}
+template <detail::EigenTemporary Source, class Why = detail::WouldDangle>
+auto view(Source&&) WEFT_REFUSED;
+template <detail::EigenDense Source,
+          class Why = Because<"view: this Eigen expression is", "not in memory; evaluate it first">>
+  requires(!detail::EigenStored<Source>)
+auto view(Source&&) WEFT_REFUSED;
+
+/// A tensor or a view as an `Eigen::Map`: of a column for one axis, and of a matrix for two. Any other rank gives an
+/// `Eigen::TensorMap`, and needs `<unsupported/Eigen/CXX11/Tensor>`. A temporary `Tensor` is refused.
+template <detail::Mappable Source>
+auto as_eigen(Source&& tensor) {
+  using namespace detail;
+  using T = Pointee<Source>;
+  using Type = std::remove_cvref_t<Source>;
+  if constexpr (Type::rank == 1 || Type::rank == 2) {
+    using Plain = RowMajorMatrix<T, eigen_extent<Type, 0>, (Type::rank == 1 ? 1 : eigen_extent<Type, -1>)>;
+    const index_t columns = Type::rank == 1 ? 1 : tensor.extent(-1);
+    if constexpr (Strided<Source>) {
+      using Strides = Eigen::Stride<Eigen::Dynamic, Eigen::Dynamic>;
+      const Strides strides(tensor.stride(0), tensor.stride(Plain::IsRowMajor ? -1 : 0));
+      return Eigen::Map<Plain, Eigen::Unaligned, Strides>(tensor.data(), tensor.extent(0), columns, strides);
+    } else {
+      return Eigen::Map<Plain>(tensor.data(), tensor.extent(0), columns);
+    }
+  } else {
+    static_assert(!Strided<Source>, "as_eigen: Eigen's tensors have no strides");
+    using Plain = ConstLike<T, Eigen::Tensor<std::remove_const_t<T>, Type::rank, Eigen::RowMajor, Eigen::Index>>;
+    return Eigen::TensorMap<Plain, Eigen::Unaligned, Eigen::MakePointer>(tensor.data(), tensor.shape());
+  }
+}
+template <TensorLike Source, class Why = Because<"as_eigen: needs a view, or a", "Tensor that is not a temporary">>
+  requires(!detail::Mappable<Source>)
+auto as_eigen(Source&&) WEFT_REFUSED;
+
+}  // namespace weft
+#endif  // WEFT_INTEROP_EIGEN_HPP
+
 #ifndef WEFT_IO_NPY_HPP
 #define WEFT_IO_NPY_HPP
 // NumPy's .npy files.
@@ -9640,9 +10056,6 @@ T convert_element(const Input& input, DType stored, std::uint64_t bits) {
 
 namespace weft::detail::inline WEFT_ISA {
 
-template <class T>
-concept OwningTensor = TensorLike<T> && std::same_as<T, typename T::template rebind<Tensor>>;
-
 /// How many elements pass through the stack at a time when they cannot be copied as they lie.
 inline constexpr index_t file_block = 2048;
 
@@ -9765,7 +10178,7 @@ void write_elements(Output& output, FileOrder order, const T* data, index_t coun
 /// A tensor or a view itself, or the value of an expression.
 template <TensorLike Value>
 decltype(auto) in_memory(const Value& value) {
-  if constexpr (requires { value.data() + value.stride(0); }) {
+  if constexpr (InMemory<Value>) {
     return value;
   } else {
     return typename Value::template rebind<Tensor>(value);
@@ -10704,6 +11117,391 @@ template <detail::FilePath Path, detail::Tree Root, class... Options>
 
 }  // namespace weft
 #endif  // WEFT_IO_SAFETENSORS_HPP
+
+#ifndef WEFT_LINALG_KERNELS_HPP
+#define WEFT_LINALG_KERNELS_HPP
+// Runs the `linalg` ops with Eigen, one matrix at a time.
+
+#ifndef WEFT_LINALG_OPS_HPP
+#define WEFT_LINALG_OPS_HPP
+// Linear algebra on the last two axes of a tensor. The axes before them are a batch.
+//
+// An op has one result, so each of these stacks its matrices, and its function cuts them out again. That copy also
+// keeps a failure in the middle of a batch away from the destination, which is why a lone matrix gets a spare row.
+
+#ifndef WEFT_IR_FORMULA_HPP
+#define WEFT_IR_FORMULA_HPP
+// Functions that are more than one op can be, since they loop or have several results.
+
+
+// Defines `name(operands..., attributes...)` as `Body`, which is written like the body of a `fn`. The relation of `Tag`
+// checks the arguments first, so that a mistake is one error on the caller's line.
+#define WEFT_FORMULA(name, Tag, Body)                                                                               \
+  template <class... Arguments>                                                                                     \
+    requires ::weft::detail::HasTensor<Arguments...> && ::weft::detail::accepts<Tag, Arguments...>                  \
+  WEFT_INLINE constexpr auto name(Arguments&&... arguments) {                                                       \
+    return ::weft::detail::apply_body<Body>(::weft::detail::hold_argument(static_cast<Arguments&&>(arguments))...); \
+  }                                                                                                                 \
+  template <class... Arguments, class = std::enable_if_t<::weft::detail::HasTensor<Arguments...>>,                  \
+            class Why = ::weft::detail::Refusal<Tag, Arguments...>>                                                 \
+    requires(!::weft::detail::accepts<Tag, Arguments...>)                                                           \
+  auto name(Arguments&&...) WEFT_REFUSED
+#endif  // WEFT_IR_FORMULA_HPP
+
+
+namespace weft {
+namespace attr {
+struct Reduced : AttributeKey<"reduced"> {};
+}  // namespace attr
+
+namespace op {
+struct Det : Op<"linalg.det", attr::None> {};
+struct Solve : Op<"linalg.solve", attr::None> {};        // X, a spare row
+struct Inverse : Op<"linalg.inverse", attr::None> {};    // the inverse, a spare row
+struct Cholesky : Op<"linalg.cholesky", attr::None> {};  // L, a spare row
+struct Qr : Op<"linalg.qr", attr::None> {};              // Q, R transposed
+struct Svd : Op<"linalg.svd", attr::Reduced> {};         // U, V, a row of singular values
+struct Eigh : Op<"linalg.eigh", attr::None> {};          // the eigenvectors, a row of eigenvalues
+/// `Stacked(x, first, rows, a, b)` is those rows of each matrix, and its first `min(a, b)` columns.
+struct Stacked : Walking<"linalg.stacked", attr::None> {};
+}  // namespace op
+
+namespace detail {
+
+constexpr void require_matrices(const TensorType& a) {
+  require_dtype<"needs float or double, use cast<T>">(a, a.dtype == DType::float32 || a.dtype == DType::float64);
+  require<"needs at least two axes">(a, a.rank >= 2);
+}
+constexpr void require_square(const TensorType& a) {
+  require_matrices(a);
+  require<"the matrix is not square">(a.dim(-2) == a.dim(-1));
+}
+struct SquareRel {
+  static constexpr TensorType infer(auto, TensorType a) {
+    require_square(a);
+    return a.with_dim(-2, a.dim(-2) + 1);
+  }
+};
+
+}  // namespace detail
+
+template <>
+struct Rel<op::Det> {
+  static constexpr TensorType infer(auto, TensorType a) {
+    detail::require_square(a);
+    return a.leading(a.rank - 2);
+  }
+};
+template <>
+struct Rel<op::Solve> {
+  static constexpr TensorType infer(auto, TensorType a, TensorType b) {
+    detail::require_square(a);
+    require_same_dtype(a, b);
+    require<"the right side needs at least one axis">(b, b.rank > 0);
+    if (b.rank == 1) b.append(1);
+    require<"the two sides differ in their rows">(a.dim(-2) == b.dim(-2));
+    return broadcast(a.leading(a.rank - 2), b.leading(b.rank - 2)).append(b.dim(-2) + 1).append(b.dim(-1));
+  }
+};
+template <>
+struct Rel<op::Inverse> : detail::SquareRel {};
+template <>
+struct Rel<op::Cholesky> : detail::SquareRel {};
+template <>
+struct Rel<op::Eigh> : detail::SquareRel {};
+template <>
+struct Rel<op::Qr> {
+  static constexpr TensorType infer(auto, TensorType a) {
+    detail::require_matrices(a);
+    return a.with_dim(-2, a.dim(-2) + a.dim(-1)).with_dim(-1, a.dim(-2).at_most(a.dim(-1)));
+  }
+};
+template <>
+struct Rel<op::Svd> {
+  static constexpr TensorType infer(auto attrs, TensorType a) {
+    detail::require_matrices(a);
+    const Size m = a.dim(-2), n = a.dim(-1);
+    return a.with_dim(-2, m + n + 1).with_dim(-1, attrs.has(Attribute<attr::Reduced>{}) ? m.at_most(n) : m.at_least(n));
+  }
+};
+template <>
+struct Rel<op::Stacked> {
+  static constexpr Walk walk(auto, TensorType x, Size first, Size rows, Size a, Size b) {
+    const Size columns = a.at_most(b);
+    require<"the block does not fit">(first >= 0 && first + rows <= x.dim(-2) && columns <= x.dim(-1));
+    Walk result(x.with_dim(-2, rows).with_dim(-1, columns));
+    result.axes[x.axis(-2)].start = first;
+    return result;
+  }
+  static constexpr TensorType infer(auto attrs, TensorType x, Size first, Size rows, Size a, Size b) {
+    return walk(attrs, x, first, rows, a, b).type;
+  }
+};
+
+namespace detail::decomposing {
+
+constexpr auto rows_of(auto a) { return a.dim(Constant<-2>{}); }
+constexpr auto columns_of(auto a) { return a.dim(Constant<-1>{}); }
+constexpr auto top(auto all, auto rows, auto a, auto b) { return call<op::Stacked>(all, Constant<0>{}, rows, a, b); }
+constexpr auto row(auto all, auto at, auto a, auto b) {
+  return squeeze(call<op::Stacked>(all, at, Constant<1>{}, a, b), axis<-2>);
+}
+template <class Matrices>
+constexpr auto transposed(Matrices x) {
+  return [&]<index_t... Batch>(std::integer_sequence<index_t, Batch...>) {
+    return transpose(x, axes<Batch..., -1, -2>);
+  }(std::make_integer_sequence<index_t, Matrices::rank - 2>{});
+}
+
+template <class Tag>
+struct Square {
+  constexpr auto operator()(auto a) const { return top(call<Tag>(a), rows_of(a), columns_of(a), columns_of(a)); }
+};
+struct Solve {
+  constexpr auto operator()(auto a, auto b) const {
+    if constexpr (b.rank == 1) {
+      return squeeze(top(call<op::Solve>(a, b), columns_of(b), Constant<1>{}, Constant<1>{}), axis<-1>);
+    } else {
+      return top(call<op::Solve>(a, b), rows_of(b), columns_of(b), columns_of(b));
+    }
+  }
+};
+struct Eigh {
+  constexpr auto operator()(auto a) const {
+    const auto all = call<op::Eigh>(a);
+    const auto n = rows_of(a);
+    return std::tuple{row(all, n, n, n), top(all, n, n, n)};
+  }
+};
+struct Qr {
+  constexpr auto operator()(auto a) const {
+    const auto all = call<op::Qr>(a);
+    const auto m = rows_of(a);
+    const auto n = columns_of(a);
+    return std::tuple{top(all, m, m, n), transposed(call<op::Stacked>(all, m, n, m, n))};
+  }
+};
+struct Svd {
+  constexpr auto operator()(auto a, auto... reduced) const {
+    const auto all = call<op::Svd>(a, reduced...);
+    const auto m = rows_of(a);
+    const auto n = columns_of(a);
+    const std::tuple limits{m, n, m};
+    constexpr std::size_t cut = sizeof...(reduced);
+    return std::tuple{top(all, m, m, std::get<cut>(limits)), row(all, m + n, m, n),
+                      transposed(call<op::Stacked>(all, m, n, n, std::get<1 + cut>(limits)))};
+  }
+};
+
+}  // namespace detail::decomposing
+
+/// NumPy's functions, on `float` or `double`. A matrix that one cannot take is a `ValueError` that gives its place in
+/// the batch, and leaves the destination as it was.
+namespace linalg {
+
+/// Makes `svd` give only the singular vectors that have a singular value: NumPy's `full_matrices=False`.
+inline constexpr Attribute<attr::Reduced> reduced{};
+
+/// The determinant: (..., N, N) -> (...).
+WEFT_FUNCTION(det, op::Det);
+/// `solve(a, b)` is the `x` for which `matmul(a, x)` is `b`: one vector, or (..., N, K), whose batch broadcasts.
+WEFT_FORMULA(solve, op::Solve, detail::decomposing::Solve);
+/// The inverse of a matrix that is not singular.
+WEFT_FORMULA(inverse, op::Inverse, detail::decomposing::Square<op::Inverse>);
+/// The lower triangular `l` for which a positive definite `a` is `l` times its transpose. Reads the lower triangle.
+WEFT_FORMULA(cholesky, op::Cholesky, detail::decomposing::Square<op::Cholesky>);
+/// A tuple of `q`, (..., M, K), whose columns are orthonormal, and the upper triangular `r`, (..., K, N); K is min(M,
+/// N).
+WEFT_FORMULA(qr, op::Qr, detail::decomposing::Qr);
+/// A tuple of `u`, (..., M, M), the singular values, largest first, and `vh`, (..., N, N).
+WEFT_FORMULA(svd, op::Svd, detail::decomposing::Svd);
+/// A tuple of a symmetric matrix's eigenvalues, smallest first, and its eigenvectors as columns. Reads the lower
+/// triangle.
+WEFT_FORMULA(eigh, op::Eigh, detail::decomposing::Eigh);
+
+}  // namespace linalg
+}  // namespace weft
+#endif  // WEFT_LINALG_OPS_HPP
+
+
+namespace weft {
+namespace detail::inline WEFT_ISA::matrices {
+
+template <class T, int Rows, int Columns>
+using Mapped = Eigen::Map<RowMajorMatrix<T, Rows, Columns>>;
+/// Where a result is written. One type serves all shapes.
+template <class T>
+using Rows = Mapped<T, Eigen::Dynamic, Eigen::Dynamic>;
+/// A working copy, which is on the stack unless `Size` is `Dynamic`.
+template <class T, int Size>
+using Square = Eigen::Matrix<T, Size, Size>;
+template <class T, int Most>
+using AtMost = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::ColMajor, Most, Most>;
+
+/// The side of a square matrix, for Eigen.
+template <class Type>
+inline constexpr int side = eigen_extent<Type, -1> > 0 ? eigen_extent<Type, -1> : Eigen::Dynamic;
+template <class Type>
+inline constexpr int most =
+    smaller(eigen_extent<Type, -2>, eigen_extent<Type, -1>) > 0 ? largest_fixed : Eigen::Dynamic;
+
+/// Calls `step(result, operands...)` on each matrix, with the operands' batches broadcast. It returns why it failed, or
+/// null.
+template <class Tag, class Step, class Result, class... Operands>
+void for_each(Step step, const Result& result, const Operands&... operands) {
+  using T = typename Result::element_type;
+  constexpr int batch_rank = Result::rank - 2;
+  const auto extents = result.shape();
+  index_t at[max_rank] = {};
+  const auto matrix = [&]<class Type>(const Type& x) {
+    const auto own = x.shape();
+    const index_t rows = own[Type::rank > 1 ? Type::rank - 2 : 0], columns = Type::rank > 1 ? own.back() : 1;
+    index_t position = 0;
+    for (int axis = 0; axis < Type::rank - 2; ++axis)
+      position = position * own.data()[axis] + (own.data()[axis] == 1 ? 0 : at[axis + Result::rank - Type::rank]);
+    return Rows<Pointee<Type>>(x.data() + position * rows * columns, rows, columns);
+  };
+  // The result of an empty matrix is at most a spare row, or an identity.
+  for (index_t left = result.size() == 0 ? 0 : checked_bytes(extents.data(), batch_rank, 1); left > 0; --left) {
+    Rows<T> written = matrix(result);
+    if (const char* cause = step(written, matrix(operands)...)) {
+      Message message;
+      message << Tag::name << ": " << cause;
+      if (batch_rank > 0) (message << ", at ").shape(at, batch_rank) << " in the batch";
+      fail<ValueError>(message.chars);
+    }
+    for (int axis = batch_rank - 1; axis >= 0 && ++at[axis] == extents.data()[axis]; --axis) at[axis] = 0;
+  }
+}
+
+// These are not inlined, because a Kernel is flattened and Eigen is large. Equal sizes share them.
+
+template <class T, int Size>
+using Lu = Eigen::PartialPivLU<Square<T, Size>>;
+template <class T, int Size>
+bool is_singular(const Lu<T, Size>& lu) {
+  return (lu.matrixLU().diagonal().array() == 0).any();
+}
+
+template <class T, int Size>
+WEFT_NOINLINE T determinant(const T* a, index_t n) {
+  return n == 0 ? 1 : Lu<T, Size>(Mapped<const T, Size, Size>(a, n, n)).determinant();
+}
+
+template <class T, int Size>
+WEFT_NOINLINE const char* solve(Rows<T>& x, const Rows<const T>& a, const Rows<const T>& b) {
+  const index_t n = a.rows();
+  if (n == 0) return nullptr;
+  const Lu<T, Size> lu(Mapped<const T, Size, Size>(a.data(), n, n));
+  if (is_singular<T, Size>(lu)) return "the matrix is singular";
+  if (b.cols() == 1) {
+    Mapped<T, Size, 1>(x.data(), n, 1) = lu.solve(Mapped<const T, Size, 1>(b.data(), n, 1));
+  } else {
+    Rows<T>(x.data(), n, b.cols()) = lu.solve(b);
+  }
+  return nullptr;
+}
+
+template <class T, int Size>
+WEFT_NOINLINE const char* invert(Rows<T>& x, const Rows<const T>& a) {
+  const index_t n = a.rows();
+  const Lu<T, Size> lu(Mapped<const T, Size, Size>(a.data(), n, n));
+  if (is_singular<T, Size>(lu)) return "the matrix is singular";
+  Mapped<T, Size, Size> result(x.data(), n, n);
+  if constexpr (Size > 0 && Size <= 8) {  // Eigen unrolls the solution for one column
+    for (index_t i = 0; i < n; ++i) result.col(i) = lu.solve(Eigen::Matrix<T, Size, 1>::Unit(i)).eval();
+  } else {
+    result = lu.inverse();
+  }
+  return nullptr;
+}
+
+template <class T, int Size>
+WEFT_NOINLINE const char* cholesky(Rows<T>& l, const Rows<const T>& a) {
+  const index_t n = a.rows();
+  const Eigen::LLT<Square<T, Size>> llt(Mapped<const T, Size, Size>(a.data(), n, n));
+  if (llt.info() != Eigen::Success) return "the matrix is not positive definite";
+  Mapped<T, Size, Size>(l.data(), n, n) = llt.matrixL();
+  return nullptr;
+}
+
+template <class T, int Size>
+WEFT_NOINLINE const char* eigh(Rows<T>& all, const Rows<const T>& a) {
+  const index_t n = a.rows();
+  const Square<T, Size> lower = Mapped<const T, Size, Size>(a.data(), n, n).template triangularView<Eigen::Lower>();
+  if (!lower.allFinite()) return "an element is not finite";
+  const Eigen::SelfAdjointEigenSolver<Square<T, Size>> solver(lower);
+  if (solver.info() != Eigen::Success) return "the iteration does not converge";
+  Mapped<T, Size, Size>(all.data(), n, n) = solver.eigenvectors();
+  Mapped<T, Size, 1>(all.data() + n * n, n, 1) = solver.eigenvalues();
+  return nullptr;
+}
+
+template <class T, int Most>
+WEFT_NOINLINE const char* qr(Rows<T>& all, const Rows<const T>& a) {
+  const index_t k = all.cols();
+  // Eigen squares the elements to find a column's length, so they are brought near 1 first, by a power of two.
+  int exponent = 0;
+  if (const T largest = a.cwiseAbs().maxCoeff(); std::isnormal(largest)) exponent = std::ilogb(largest);
+  const Eigen::HouseholderQR<AtMost<T, Most>> factors(a * std::ldexp(T{1}, -exponent));
+  AtMost<T, Most> q = AtMost<T, Most>::Identity(a.rows(), k);
+  q.applyOnTheLeft(factors.householderQ());
+  all.topRows(a.rows()) = q;
+  all.bottomRows(a.cols()) = factors.matrixQR().topRows(k).transpose().template triangularView<Eigen::Lower>();
+  all.bottomRows(a.cols()) *= std::ldexp(T{1}, exponent);
+  return nullptr;
+}
+
+template <class T, int Most>
+WEFT_NOINLINE const char* svd(Rows<T>& all, const Rows<const T>& a) {
+  const index_t m = a.rows(), n = a.cols();
+  if (a.size() == 0) {
+    all.topRows(m).setIdentity();
+    all.middleRows(m, n).setIdentity();
+    return nullptr;
+  }
+  if (!a.allFinite()) return "an element is not finite";
+  const bool reduced = all.cols() < larger(m, n);
+  const unsigned vectors =
+      reduced ? Eigen::ComputeThinU | Eigen::ComputeThinV : Eigen::ComputeFullU | Eigen::ComputeFullV;
+  const Eigen::JacobiSVD<AtMost<T, Most>> factors(a, vectors);
+  all.topLeftCorner(m, factors.matrixU().cols()) = factors.matrixU();
+  all.block(m, 0, n, factors.matrixV().cols()) = factors.matrixV();
+  all.row(m + n).head(smaller(m, n)) = factors.singularValues().transpose();
+  return nullptr;
+}
+
+}  // namespace detail::inline WEFT_ISA::matrices
+
+template <>
+struct Kernel<op::Det, "cpu"> {
+  template <class A, class T = typename A::element_type>
+  static void run(auto, auto result, A a) {
+    const index_t n = a.extent(-1);
+    for (index_t i = 0, count = result.size(); i < count; ++i)
+      result.data()[i] = detail::matrices::determinant<T, detail::matrices::side<A>>(a.data() + i * n * n, n);
+  }
+};
+
+#define WEFT_MATRIX_KERNEL(Tag, ...)                                    \
+  template <>                                                           \
+  struct Kernel<Tag, "cpu"> {                                           \
+    template <class A, class T = typename A::element_type>              \
+    static void run(auto, auto result, A a, auto... rest) {             \
+      using namespace detail::matrices;                                 \
+      detail::matrices::for_each<Tag>(__VA_ARGS__, result, a, rest...); \
+    }                                                                   \
+  }
+WEFT_MATRIX_KERNEL(op::Solve, solve<T, side<A>>);
+WEFT_MATRIX_KERNEL(op::Inverse, invert<T, side<A>>);
+WEFT_MATRIX_KERNEL(op::Cholesky, cholesky<T, side<A>>);
+WEFT_MATRIX_KERNEL(op::Eigh, eigh<T, side<A>>);
+WEFT_MATRIX_KERNEL(op::Qr, qr<T, most<A>>);
+WEFT_MATRIX_KERNEL(op::Svd, svd<T, most<A>>);
+#undef WEFT_MATRIX_KERNEL
+
+}  // namespace weft
+#endif  // WEFT_LINALG_KERNELS_HPP
 
 #ifndef WEFT_OPS_ACTIVATIONS_HPP
 #define WEFT_OPS_ACTIVATIONS_HPP
@@ -13603,6 +14401,152 @@ WEFT_TYPED_FUNCTION(random_normal, op::RandomNormal, T = float);
 
 }  // namespace weft
 #endif  // WEFT_OPS_RANDOM_HPP
+
+#ifndef WEFT_OPS_RECURRENT_HPP
+#define WEFT_OPS_RECURRENT_HPP
+// Recurrent layers, with PyTorch's weights and gate order.
+
+
+namespace weft {
+namespace op {
+/// Checks all operands of a recurrent layer, and gives its input's share of the gates, for every step at once.
+template <detail::Text Name, int Gates, int States, bool Sequence>
+struct Recurrent : Op<Name, attr::None> {
+  static constexpr int gates = Gates, states = States, time_axes = Sequence ? 1 : 0;
+};
+struct Gru : Recurrent<"gru", 3, 1, true> {};
+struct GruCell : Recurrent<"gru_cell", 3, 1, false> {};
+struct Lstm : Recurrent<"lstm", 4, 2, true> {};
+struct LstmCell : Recurrent<"lstm_cell", 4, 2, false> {};
+}  // namespace op
+
+namespace detail {
+template <class Tag>
+concept IsRecurrent = requires { Tag::time_axes; };
+}  // namespace detail
+
+template <detail::IsRecurrent Tag>
+struct Rel<Tag> {
+  template <std::same_as<TensorType>... Rest>
+    requires(sizeof...(Rest) == Tag::states + 2 || sizeof...(Rest) == Tag::states + 4)
+  static constexpr TensorType infer(auto, TensorType x, Rest... rest) {
+    const TensorType all[] = {rest...}, &w_ih = all[Tag::states], &w_hh = all[Tag::states + 1];
+    require_floating(x);
+    (require_same_dtype(x, rest), ...);
+    require<"the input has too few axes">(x, x.rank > Tag::time_axes);
+    require<"the weights must have two axes">(x, w_ih.rank == 2 && w_hh.rank == 2);
+    const Size hidden = w_hh.dim(1), gates = hidden * Tag::gates;
+    require<"the weights need a row for each gate of each unit">(w_ih.dim(0) == gates);
+    require<"the weights need a row for each gate of each unit">(w_hh.dim(0) == gates);
+    require<"the input and its weight differ in width">(x.dim(-1) == w_ih.dim(1));
+    for (const TensorType* state = all; state != &w_ih; ++state) {
+      require<"a state must have the axes of one step's input">(x, state->rank == x.rank - Tag::time_axes);
+      for (int back = 1; back <= state->rank && back <= x.rank; ++back)
+        require<"a state must have one value per sample and unit">(state->dim(-back) ==
+                                                                   (back == 1 ? hidden : x.dim(-back)));
+    }
+    for (const TensorType* bias = &w_hh + 1; bias != all + sizeof...(Rest); ++bias) {
+      require<"a bias must have one axis">(x, bias->rank == 1);
+      require<"one bias for each gate of each unit">(bias->dim(0) == gates);
+    }
+    return x.with_dim(-1, w_ih.dim(0)).with_dtype(detail::is_half(x.dtype) ? DType::float32 : x.dtype);
+  }
+};
+
+template <detail::IsRecurrent Tag>
+struct Lower<Tag> {
+  template <class Input>
+  static constexpr auto apply(auto, Input x, auto... rest) {
+    const std::tuple all{rest...};
+    const auto product = dense(x, std::get<Tag::states>(all), out_type<compute_type<typename Input::element_type>>);
+    if constexpr (sizeof...(rest) == Tag::states + 2) {
+      return product;
+    } else if constexpr (Tag::states == 1) {  // the reset gate scales a GRU's other bias
+      return product + widen(std::get<3>(all));
+    } else {
+      return product + (widen(std::get<4>(all)) + widen(std::get<5>(all)));
+    }
+  }
+};
+
+namespace detail {
+
+/// The state's share of the gates.
+template <class Weight>
+constexpr auto recurrence(auto h, Weight w_hh) {
+  return dense(typed_like(w_hh, h), w_hh, out_type<compute_type<typename Weight::element_type>>);
+}
+
+/// `value` with the dimensions of `like`, so that a state keeps its type from step to step.
+template <class T, Dim... D>
+constexpr auto as_state(const Var<T, D...>& like, auto value) {
+  if constexpr (std::same_as<decltype(value), Var<T, D...>>) {
+    return value;
+  } else {
+    return cast_like(like, value);
+  }
+}
+
+template <class Tag>
+struct GruLayer {
+  static constexpr auto from_state(auto h, auto w_hh) { return recurrence(h, w_hh); }
+  static constexpr auto from_state(auto h, auto w_hh, auto, auto b_hh) { return recurrence(h, w_hh) + widen(b_hh); }
+
+  constexpr auto operator()(auto x, auto h0, auto w_ih, auto... rest) const {
+    const std::tuple parameters{rest...};
+    const auto step = [&](auto h, auto input) {
+      const auto state = std::apply([&](auto... each) { return from_state(h, each...); }, parameters);
+      const auto [reset_x, update_x, fresh_x] = split(input, Constant<3>{}, axis<-1>);
+      const auto [reset_h, update_h, fresh_h] = split(state, Constant<3>{}, axis<-1>);
+      const auto fresh = tanh(fresh_x + sigmoid(reset_x + reset_h) * fresh_h);
+      const auto next = as_state(h, fresh + sigmoid(update_x + update_h) * (h - fresh));
+      return std::tuple{next, typed_like(x, next)};
+    };
+    const auto inputs = call<Tag>(x, h0, w_ih, rest...);
+    if constexpr (Tag::time_axes == 0) {
+      return std::get<1>(step(widen(h0), inputs));
+    } else {
+      const auto [h, outputs] = scan(step, widen(h0), inputs);
+      return std::tuple{outputs, typed_like(x, h)};
+    }
+  }
+};
+
+template <class Tag>
+struct LstmLayer {
+  constexpr auto operator()(auto x, auto h0, auto c0, auto w_ih, auto w_hh, auto... biases) const {
+    const auto step = [&](auto h, auto c, auto input) {
+      const auto [in, forget, fresh, out] = split(input + recurrence(h, w_hh), Constant<4>{}, axis<-1>);
+      const auto cell = as_state(c, sigmoid(forget) * c + sigmoid(in) * tanh(fresh));
+      const auto next = as_state(h, sigmoid(out) * tanh(cell));
+      return std::tuple{std::tuple{next, cell}, typed_like(x, next)};
+    };
+    const auto inputs = call<Tag>(x, h0, c0, w_ih, w_hh, biases...);
+    if constexpr (Tag::time_axes == 0) {
+      const auto [state, h] = step(widen(h0), widen(c0), inputs);
+      return std::tuple{h, typed_like(x, std::get<1>(state))};
+    } else {
+      const auto [state, outputs] = scan(step, std::tuple{widen(h0), widen(c0)}, inputs);
+      return std::tuple{outputs, typed_like(x, std::get<0>(state)), typed_like(x, std::get<1>(state))};
+    }
+  }
+};
+
+}  // namespace detail
+
+/// `gru(x, h, w_ih, w_hh)` or `gru(x, h, w_ih, w_hh, b_ih, b_hh)`: one layer of PyTorch's `nn.GRU`, along the first
+/// axis of `x`. (T, ..., I) and (..., H) give a tuple of every state, (T, ..., H), and the last.
+WEFT_FORMULA(gru, op::Gru, detail::GruLayer<op::Gru>);
+/// One step of `gru`: (..., I) and (..., H) give the next state.
+WEFT_FORMULA(gru_cell, op::GruCell, detail::GruLayer<op::GruCell>);
+/// `lstm(x, h, c, w_ih, w_hh)`, with `b_ih, b_hh` or without: one layer of PyTorch's `nn.LSTM`. Gives a tuple of every
+/// `h`, the last `h` and the last `c`.
+WEFT_FORMULA(lstm, op::Lstm, detail::LstmLayer<op::Lstm>);
+/// One step of `lstm`: a tuple of the next `h` and the next `c`.
+WEFT_FORMULA(lstm_cell, op::LstmCell, detail::LstmLayer<op::LstmCell>);
+
+}  // namespace weft
+#endif  // WEFT_OPS_RECURRENT_HPP
 
 #ifndef WEFT_OPS_RESIZE_HPP
 #define WEFT_OPS_RESIZE_HPP
@@ -31516,19 +32460,23 @@ constexpr void assign_slots(Script& script) {
 
 namespace weft::detail::inline WEFT_ISA {
 
-/// The one access to an input, if it is a load in the stage that stores `output`, and that store; else -1 twice.
+/// The one access to an input from the stage that stores `output` on, if it is a load in that stage, and that store;
+/// else -1 twice. Earlier stages have finished with the input by then.
 struct InPlace {
   int stage, read, write;
 };
 constexpr InPlace in_place_pair(const Plan& plan, int input, int output) {
   InPlace pair{-1, -1, -1};
   int touches = 0, reader = -1;
+  bool written = false;
   for (int id = 0; id < plan.stage_count; ++id) {
+    if (!written) touches = 0;
     for (int i = plan.stages[id].first_access; i < plan.stages[id].first_access + plan.stages[id].access_count; ++i) {
       const Access& access = plan.accesses[i];
       if (access.action == Action::prefetch) continue;
       if (access.buffer == input && access.action == Action::load) pair.read = i, reader = id;
       if (access.buffer == output && access.action == Action::store) pair.write = i, pair.stage = id;
+      written = written || (access.buffer == output && writes(access.action));
       touches += access.buffer == input || (access.buffer == output && writes(access.action)) ? 1 : 0;
     }
   }
@@ -37389,6 +38337,19 @@ struct SliceRange {
   }
 };
 
+/// The function that `WEFT_FORMULA` defines for `Tag`.
+template <class Tag, class Body, class... Attributes>
+struct Formula {
+  template <TensorLike... Operands>
+  static constexpr auto apply(auto site, Operands... operands) {
+    if constexpr (accepts<Tag, Operands..., Attributes...>) {
+      return Body{}(operands..., Attributes{}...);
+    } else {
+      return attempt<Tag>(site, operands..., Attributes{}...);
+    }
+  }
+};
+
 struct MatchCast {
   template <TensorLike Operand, class... Sizes>
     requires(((SizeLike<Sizes> || std::same_as<Sizes, AnySize>) && ...) && !any_negative<Sizes...>)
@@ -38399,6 +39360,22 @@ constexpr auto make_spellings() {
       Row<op::LayerNorm, form::LayerNorm>{"nn.layer_norm", "axis? center=True scale=True"},
       Row<op::RmsNorm>{"nn.rms_norm"}, Row<op::Attention>{"nn.attention"},
       Row<Takes<>, form::Dropout>{"nn.dropout", "rate?"},
+      // Functions that are more than their op.
+      Row<op::Gru>{"weft.gru"}, Row<Takes<>, form::Formula<op::Gru, GruLayer<op::Gru>>>{"gru"},
+      Row<op::GruCell>{"weft.gru_cell"}, Row<Takes<>, form::Formula<op::GruCell, GruLayer<op::GruCell>>>{"gru_cell"},
+      Row<op::Lstm>{"weft.lstm"}, Row<Takes<>, form::Formula<op::Lstm, LstmLayer<op::Lstm>>>{"lstm"},
+      Row<op::LstmCell>{"weft.lstm_cell"},
+      Row<Takes<>, form::Formula<op::LstmCell, LstmLayer<op::LstmCell>>>{"lstm_cell"},
+      Row<op::Solve>{"weft.linalg.solve"}, Row<Takes<>, form::Formula<op::Solve, decomposing::Solve>>{"linalg.solve"},
+      Row<op::Inverse>{"weft.linalg.inverse"},
+      Row<Takes<>, form::Formula<op::Inverse, decomposing::Square<op::Inverse>>>{"linalg.inverse"},
+      Row<op::Cholesky>{"weft.linalg.cholesky"},
+      Row<Takes<>, form::Formula<op::Cholesky, decomposing::Square<op::Cholesky>>>{"linalg.cholesky"},
+      Row<op::Qr>{"weft.linalg.qr"}, Row<Takes<>, form::Formula<op::Qr, decomposing::Qr>>{"linalg.qr"},
+      Row<op::Svd>{"weft.linalg.svd"}, Row<Takes<>, form::Formula<op::Svd, decomposing::Svd>>{"linalg.svd"},
+      Row<Takes<>, form::Formula<op::Svd, decomposing::Svd, Attribute<attr::Reduced>>>{"linalg.reduced_svd"},
+      Row<op::Eigh>{"weft.linalg.eigh"}, Row<Takes<>, form::Formula<op::Eigh, decomposing::Eigh>>{"linalg.eigh"},
+      Row<op::Det>{}, Row<op::Stacked>{},
       // Windows and channels.
       Row<op::Conv1d, form::Convolution<op::Conv1d>>{"nn.conv1d", convolving},
       Row<op::Conv2d, form::Convolution<op::Conv2d>>{"nn.conv2d", convolving},
@@ -39222,7 +40199,7 @@ class CallBuilder : public Builder<Char> {
     const auto refuse = [&](const char* wanted) { fail(nodes[attribute].at, name_of(attribute), " takes ", wanted); };
     if (value.kind == Syntax::none) return false;
     if (key == "keepdims" || key == "descending" || key == "approximate" || key == "allow_empty" ||
-        key == "from_front") {
+        key == "from_front" || key == "reduced") {
       if (!is_spelled(id, word_of("True")) && !is_spelled(id, word_of("False"))) refuse("True or False");
       value.kind = Syntax::truth;
     } else if (key == "out_type") {

@@ -1,4 +1,4 @@
-"""The windows family beside PyTorch, on random attributes, layouts and kinds of dimension."""
+"""Windows, einsum, recurrent layers, losses and linear algebra beside PyTorch, on random shapes and attributes."""
 
 import numpy as np
 import torch
@@ -145,5 +145,74 @@ def norms(random):
     return windowed_case(random, "batch_norm", [], operands, expected)
 
 
+def plain_case(random, expression, operands, expected, tolerance=TOLERANCE):
+    """All dimensions are constants, or all are `dyn`."""
+    dims = {name: ", ".join(["dyn"] * array.ndim) for name, array in operands.items()} if random.integers(2) else None
+    return Case(expression, operands, np.asarray(expected, np.float32), dims, tolerance)
+
+
+def einsum(random):
+    letters = list("abcdEF")
+    extents = dict(zip(letters, random.choice([1, 2, 3, 7, 18], len(letters)), strict=True))
+    terms = ["".join(random.choice(letters, random.integers(0, 5))) for _ in range(random.choice([1, 2, 2, 2, 3, 4, 6]))]
+    used = sorted(set("".join(terms)))
+    result = "".join(random.permutation(used)[: random.integers(0, 5)])
+    batch = random.integers(2, 4, random.integers(1, 3)).tolist() if random.integers(3) == 0 else None
+    operands = {}
+    for number, term in enumerate(terms):
+        shape = [extents[letter] for letter in term]
+        if batch:
+            at = random.integers(len(term) + 1)
+            shape[at:at] = [random.choice([1, extent]) for extent in batch[random.integers(2) :]]
+            terms[number] = f"{term[:at]}...{term[at:]}"
+        operands[f"x{number}"] = np.asarray(random.uniform(0.5, 1.5, shape), np.float32)
+    equation = ",".join(terms) + (f"->{result}{'...' if batch else ''}" if random.integers(4) else "")
+    expected = torch.einsum(equation, *(torch.tensor(x, dtype=torch.float64) for x in operands.values()))
+    return plain_case(random, f'einsum<"{equation}">({", ".join(operands)})', operands, expected)
+
+
+def cross_entropy(random):
+    classes, rest = random.choice([2, 10, 1000]), random.integers(1, 20, random.integers(1, 4)).tolist()
+    logits = 5 * floats(random, rest[0], classes, *rest[1:])
+    labels = random.integers(0, classes, rest) if random.integers(3) else np.abs(floats(random, *logits.shape))
+    expected = functional.cross_entropy(wide(logits), torch.from_numpy(labels) if labels.dtype.kind == "i" else wide(labels))
+    return plain_case(random, "cross_entropy(logits, labels)", {"logits": logits, "labels": labels}, expected)
+
+
+def gru_and_lstm(random):
+    name, (steps, width, units) = random.choice(["GRU", "LSTM"]), random.integers(1, 40, 3).tolist()
+    batch = random.integers(1, 20, random.integers(2)).tolist()
+    layer = getattr(torch.nn, name)(width, units, bias=bool(random.integers(3)), dtype=torch.float64)
+    weights = {key: floats(random, *value.shape) / 8 for key, value in layer.state_dict().items()}
+    layer.load_state_dict({key: wide(value) for key, value in weights.items()})
+    x = floats(random, steps, *batch, width)
+    states = {key: floats(random, *batch, units) for key in ("hc" if name == "LSTM" else "h")}
+    initial = tuple(wide(state)[None] for state in states.values())
+    with torch.no_grad():
+        outputs, last = layer(wide(x), initial if name == "LSTM" else initial[0])
+    results = [outputs, *(state[0] for state in (last if name == "LSTM" else [last]))]
+    which, operands = random.integers(len(results)), {"x": x, **states, **weights}
+    return plain_case(random, f"std::get<{which}>(eval({name.lower()}({', '.join(operands)})))", operands, results[which])
+
+
+def linear_algebra(random):
+    """Factors whose signs are free are compared by magnitude. Operands are double, so conditioning stays out of it."""
+    name = random.choice(["solve", "inverse", "det", "cholesky", "eigh", "qr", "svd"])
+    rows, columns = random.choice([1, 2, 3, 4, 9, 40], 2)
+    batch = random.integers(1, 4, random.integers(3)).tolist()
+    a = random.standard_normal([*batch, rows, columns if name in ("qr", "svd") else rows])
+    operands = {"a": a @ a.mT + np.eye(rows) if name == "cholesky" else a}
+    if name == "solve":
+        operands["b"] = random.standard_normal([rows] if random.integers(2) else [*batch, rows, columns])
+    keywords, reduced = ({"full_matrices": False}, ", linalg::reduced") if name == "svd" else ({}, "")
+    expected = getattr(torch.linalg, name.replace("inverse", "inv"))(*map(wide, operands.values()), **keywords)
+    expression = f"linalg::{name}({', '.join(operands)}{reduced})"
+    if isinstance(expected, tuple):
+        which = random.integers(len(expected))
+        expression, expected = f"abs(std::get<{which}>(eval({expression})))", expected[which].abs()
+    return plain_case(random, f"cast<float>({expression})", operands, expected, 2e-7)
+
+
 if __name__ == "__main__":
-    main("pytorch", [conv2d, conv1d_and_conv3d, conv2d_transpose, max_pool, avg_pool, resize2d, norms])
+    windows = [conv2d, conv1d_and_conv3d, conv2d_transpose, max_pool, avg_pool, resize2d, norms]
+    main("pytorch", [*windows, einsum, cross_entropy, gru_and_lstm, linear_algebra])

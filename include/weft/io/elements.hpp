@@ -5,13 +5,9 @@
 
 #include <weft/cpu/simd/memory.hpp>
 #include <weft/io/convert.hpp>
-#include <weft/tensor/tensor.hpp>
-#include <weft/tensor/view.hpp>
+#include <weft/tensor/kinds.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
-
-template <class T>
-concept OwningTensor = TensorLike<T> && std::same_as<T, typename T::template rebind<Tensor>>;
 
 /// How many elements pass through the stack at a time when they cannot be copied as they lie.
 inline constexpr index_t file_block = 2048;
@@ -135,7 +131,7 @@ void write_elements(Output& output, FileOrder order, const T* data, index_t coun
 /// A tensor or a view itself, or the value of an expression.
 template <TensorLike Value>
 decltype(auto) in_memory(const Value& value) {
-  if constexpr (requires { value.data() + value.stride(0); }) {
+  if constexpr (InMemory<Value>) {
     return value;
   } else {
     return typename Value::template rebind<Tensor>(value);

@@ -12,19 +12,23 @@
 
 namespace weft::detail::inline WEFT_ISA {
 
-/// The one access to an input, if it is a load in the stage that stores `output`, and that store; else -1 twice.
+/// The one access to an input from the stage that stores `output` on, if it is a load in that stage, and that store;
+/// else -1 twice. Earlier stages have finished with the input by then.
 struct InPlace {
   int stage, read, write;
 };
 constexpr InPlace in_place_pair(const Plan& plan, int input, int output) {
   InPlace pair{-1, -1, -1};
   int touches = 0, reader = -1;
+  bool written = false;
   for (int id = 0; id < plan.stage_count; ++id) {
+    if (!written) touches = 0;
     for (int i = plan.stages[id].first_access; i < plan.stages[id].first_access + plan.stages[id].access_count; ++i) {
       const Access& access = plan.accesses[i];
       if (access.action == Action::prefetch) continue;
       if (access.buffer == input && access.action == Action::load) pair.read = i, reader = id;
       if (access.buffer == output && access.action == Action::store) pair.write = i, pair.stage = id;
+      written = written || (access.buffer == output && writes(access.action));
       touches += access.buffer == input || (access.buffer == output && writes(access.action)) ? 1 : 0;
     }
   }

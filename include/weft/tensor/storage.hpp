@@ -14,9 +14,30 @@ namespace weft::detail {
 inline constexpr index_t alignment = 64;
 
 struct FreeAligned {
-  void operator()(std::byte* memory) const { ::operator delete(memory, std::align_val_t{alignment}); }
+  int* owners = nullptr;  // of a block that `share` has been called on
+
+  void operator()(std::byte* memory) {
+    if (owners != nullptr && !is_last_owner()) return;
+    ::operator delete(memory, std::align_val_t{alignment});
+  }
+  WEFT_COLD bool is_last_owner() {
+    int* count = std::exchange(owners, nullptr);
+    if (__atomic_sub_fetch(count, 1, __ATOMIC_ACQ_REL) > 0) return false;
+    delete count;
+    return true;
+  }
 };
 using Memory = std::unique_ptr<std::byte, FreeAligned>;
+
+/// Another owner of a block, which stays alive whatever becomes of its tensor. Several threads may ask at once.
+inline Memory share(Memory& memory) {
+  FreeAligned& free = memory.get_deleter();
+  int *fresh = new int(1), *known = nullptr;
+  if (!__atomic_compare_exchange_n(&free.owners, &known, fresh, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+    delete fresh;
+  __atomic_add_fetch(__atomic_load_n(&free.owners, __ATOMIC_ACQUIRE), 1, __ATOMIC_RELAXED);
+  return Memory(memory.get(), free);
+}
 
 inline Memory allocate(index_t bytes) {
   return Memory(static_cast<std::byte*>(::operator new(static_cast<std::size_t>(bytes), std::align_val_t{alignment})));

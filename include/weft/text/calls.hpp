@@ -165,7 +165,7 @@ class CallBuilder : public Builder<Char> {
     const auto refuse = [&](const char* wanted) { fail(nodes[attribute].at, name_of(attribute), " takes ", wanted); };
     if (value.kind == Syntax::none) return false;
     if (key == "keepdims" || key == "descending" || key == "approximate" || key == "allow_empty" ||
-        key == "from_front") {
+        key == "from_front" || key == "reduced") {
       if (!is_spelled(id, word_of("True")) && !is_spelled(id, word_of("False"))) refuse("True or False");
       value.kind = Syntax::truth;
     } else if (key == "out_type") {

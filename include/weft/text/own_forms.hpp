@@ -54,6 +54,19 @@ struct SliceRange {
   }
 };
 
+/// The function that `WEFT_FORMULA` defines for `Tag`.
+template <class Tag, class Body, class... Attributes>
+struct Formula {
+  template <TensorLike... Operands>
+  static constexpr auto apply(auto site, Operands... operands) {
+    if constexpr (accepts<Tag, Operands..., Attributes...>) {
+      return Body{}(operands..., Attributes{}...);
+    } else {
+      return attempt<Tag>(site, operands..., Attributes{}...);
+    }
+  }
+};
+
 struct MatchCast {
   template <TensorLike Operand, class... Sizes>
     requires(((SizeLike<Sizes> || std::same_as<Sizes, AnySize>) && ...) && !any_negative<Sizes...>)

@@ -1,11 +1,13 @@
 // How each op is written, for the parser and for the printer. An op without a row has its tag's name.
 #pragma once
 
+#include <weft/linalg/ops.hpp>
 #include <weft/ops/activations.hpp>
 #include <weft/ops/attention.hpp>
 #include <weft/ops/einsum.hpp>
 #include <weft/ops/losses.hpp>
 #include <weft/ops/random.hpp>
+#include <weft/ops/recurrent.hpp>
 #include <weft/ops/selections.hpp>
 #include <weft/ops/tap.hpp>
 #include <weft/text/control_forms.hpp>
@@ -127,6 +129,22 @@ constexpr auto make_spellings() {
       Row<op::LayerNorm, form::LayerNorm>{"nn.layer_norm", "axis? center=True scale=True"},
       Row<op::RmsNorm>{"nn.rms_norm"}, Row<op::Attention>{"nn.attention"},
       Row<Takes<>, form::Dropout>{"nn.dropout", "rate?"},
+      // Functions that are more than their op.
+      Row<op::Gru>{"weft.gru"}, Row<Takes<>, form::Formula<op::Gru, GruLayer<op::Gru>>>{"gru"},
+      Row<op::GruCell>{"weft.gru_cell"}, Row<Takes<>, form::Formula<op::GruCell, GruLayer<op::GruCell>>>{"gru_cell"},
+      Row<op::Lstm>{"weft.lstm"}, Row<Takes<>, form::Formula<op::Lstm, LstmLayer<op::Lstm>>>{"lstm"},
+      Row<op::LstmCell>{"weft.lstm_cell"},
+      Row<Takes<>, form::Formula<op::LstmCell, LstmLayer<op::LstmCell>>>{"lstm_cell"},
+      Row<op::Solve>{"weft.linalg.solve"}, Row<Takes<>, form::Formula<op::Solve, decomposing::Solve>>{"linalg.solve"},
+      Row<op::Inverse>{"weft.linalg.inverse"},
+      Row<Takes<>, form::Formula<op::Inverse, decomposing::Square<op::Inverse>>>{"linalg.inverse"},
+      Row<op::Cholesky>{"weft.linalg.cholesky"},
+      Row<Takes<>, form::Formula<op::Cholesky, decomposing::Square<op::Cholesky>>>{"linalg.cholesky"},
+      Row<op::Qr>{"weft.linalg.qr"}, Row<Takes<>, form::Formula<op::Qr, decomposing::Qr>>{"linalg.qr"},
+      Row<op::Svd>{"weft.linalg.svd"}, Row<Takes<>, form::Formula<op::Svd, decomposing::Svd>>{"linalg.svd"},
+      Row<Takes<>, form::Formula<op::Svd, decomposing::Svd, Attribute<attr::Reduced>>>{"linalg.reduced_svd"},
+      Row<op::Eigh>{"weft.linalg.eigh"}, Row<Takes<>, form::Formula<op::Eigh, decomposing::Eigh>>{"linalg.eigh"},
+      Row<op::Det>{}, Row<op::Stacked>{},
       // Windows and channels.
       Row<op::Conv1d, form::Convolution<op::Conv1d>>{"nn.conv1d", convolving},
       Row<op::Conv2d, form::Convolution<op::Conv2d>>{"nn.conv2d", convolving},

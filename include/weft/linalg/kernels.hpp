@@ -1,0 +1,183 @@
+// Runs the `linalg` ops with Eigen, one matrix at a time.
+#pragma once
+
+#include <weft/interop/eigen.hpp>
+#include <weft/linalg/ops.hpp>
+
+namespace weft {
+namespace detail::inline WEFT_ISA::matrices {
+
+template <class T, int Rows, int Columns>
+using Mapped = Eigen::Map<RowMajorMatrix<T, Rows, Columns>>;
+/// Where a result is written. One type serves all shapes.
+template <class T>
+using Rows = Mapped<T, Eigen::Dynamic, Eigen::Dynamic>;
+/// A working copy, which is on the stack unless `Size` is `Dynamic`.
+template <class T, int Size>
+using Square = Eigen::Matrix<T, Size, Size>;
+template <class T, int Most>
+using AtMost = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::ColMajor, Most, Most>;
+
+/// The side of a square matrix, for Eigen.
+template <class Type>
+inline constexpr int side = eigen_extent<Type, -1> > 0 ? eigen_extent<Type, -1> : Eigen::Dynamic;
+template <class Type>
+inline constexpr int most =
+    smaller(eigen_extent<Type, -2>, eigen_extent<Type, -1>) > 0 ? largest_fixed : Eigen::Dynamic;
+
+/// Calls `step(result, operands...)` on each matrix, with the operands' batches broadcast. It returns why it failed, or
+/// null.
+template <class Tag, class Step, class Result, class... Operands>
+void for_each(Step step, const Result& result, const Operands&... operands) {
+  using T = typename Result::element_type;
+  constexpr int batch_rank = Result::rank - 2;
+  const auto extents = result.shape();
+  index_t at[max_rank] = {};
+  const auto matrix = [&]<class Type>(const Type& x) {
+    const auto own = x.shape();
+    const index_t rows = own[Type::rank > 1 ? Type::rank - 2 : 0], columns = Type::rank > 1 ? own.back() : 1;
+    index_t position = 0;
+    for (int axis = 0; axis < Type::rank - 2; ++axis)
+      position = position * own.data()[axis] + (own.data()[axis] == 1 ? 0 : at[axis + Result::rank - Type::rank]);
+    return Rows<Pointee<Type>>(x.data() + position * rows * columns, rows, columns);
+  };
+  // The result of an empty matrix is at most a spare row, or an identity.
+  for (index_t left = result.size() == 0 ? 0 : checked_bytes(extents.data(), batch_rank, 1); left > 0; --left) {
+    Rows<T> written = matrix(result);
+    if (const char* cause = step(written, matrix(operands)...)) {
+      Message message;
+      message << Tag::name << ": " << cause;
+      if (batch_rank > 0) (message << ", at ").shape(at, batch_rank) << " in the batch";
+      fail<ValueError>(message.chars);
+    }
+    for (int axis = batch_rank - 1; axis >= 0 && ++at[axis] == extents.data()[axis]; --axis) at[axis] = 0;
+  }
+}
+
+// These are not inlined, because a Kernel is flattened and Eigen is large. Equal sizes share them.
+
+template <class T, int Size>
+using Lu = Eigen::PartialPivLU<Square<T, Size>>;
+template <class T, int Size>
+bool is_singular(const Lu<T, Size>& lu) {
+  return (lu.matrixLU().diagonal().array() == 0).any();
+}
+
+template <class T, int Size>
+WEFT_NOINLINE T determinant(const T* a, index_t n) {
+  return n == 0 ? 1 : Lu<T, Size>(Mapped<const T, Size, Size>(a, n, n)).determinant();
+}
+
+template <class T, int Size>
+WEFT_NOINLINE const char* solve(Rows<T>& x, const Rows<const T>& a, const Rows<const T>& b) {
+  const index_t n = a.rows();
+  if (n == 0) return nullptr;
+  const Lu<T, Size> lu(Mapped<const T, Size, Size>(a.data(), n, n));
+  if (is_singular<T, Size>(lu)) return "the matrix is singular";
+  if (b.cols() == 1) {
+    Mapped<T, Size, 1>(x.data(), n, 1) = lu.solve(Mapped<const T, Size, 1>(b.data(), n, 1));
+  } else {
+    Rows<T>(x.data(), n, b.cols()) = lu.solve(b);
+  }
+  return nullptr;
+}
+
+template <class T, int Size>
+WEFT_NOINLINE const char* invert(Rows<T>& x, const Rows<const T>& a) {
+  const index_t n = a.rows();
+  const Lu<T, Size> lu(Mapped<const T, Size, Size>(a.data(), n, n));
+  if (is_singular<T, Size>(lu)) return "the matrix is singular";
+  Mapped<T, Size, Size> result(x.data(), n, n);
+  if constexpr (Size > 0 && Size <= 8) {  // Eigen unrolls the solution for one column
+    for (index_t i = 0; i < n; ++i) result.col(i) = lu.solve(Eigen::Matrix<T, Size, 1>::Unit(i)).eval();
+  } else {
+    result = lu.inverse();
+  }
+  return nullptr;
+}
+
+template <class T, int Size>
+WEFT_NOINLINE const char* cholesky(Rows<T>& l, const Rows<const T>& a) {
+  const index_t n = a.rows();
+  const Eigen::LLT<Square<T, Size>> llt(Mapped<const T, Size, Size>(a.data(), n, n));
+  if (llt.info() != Eigen::Success) return "the matrix is not positive definite";
+  Mapped<T, Size, Size>(l.data(), n, n) = llt.matrixL();
+  return nullptr;
+}
+
+template <class T, int Size>
+WEFT_NOINLINE const char* eigh(Rows<T>& all, const Rows<const T>& a) {
+  const index_t n = a.rows();
+  const Square<T, Size> lower = Mapped<const T, Size, Size>(a.data(), n, n).template triangularView<Eigen::Lower>();
+  if (!lower.allFinite()) return "an element is not finite";
+  const Eigen::SelfAdjointEigenSolver<Square<T, Size>> solver(lower);
+  if (solver.info() != Eigen::Success) return "the iteration does not converge";
+  Mapped<T, Size, Size>(all.data(), n, n) = solver.eigenvectors();
+  Mapped<T, Size, 1>(all.data() + n * n, n, 1) = solver.eigenvalues();
+  return nullptr;
+}
+
+template <class T, int Most>
+WEFT_NOINLINE const char* qr(Rows<T>& all, const Rows<const T>& a) {
+  const index_t k = all.cols();
+  // Eigen squares the elements to find a column's length, so they are brought near 1 first, by a power of two.
+  int exponent = 0;
+  if (const T largest = a.cwiseAbs().maxCoeff(); std::isnormal(largest)) exponent = std::ilogb(largest);
+  const Eigen::HouseholderQR<AtMost<T, Most>> factors(a * std::ldexp(T{1}, -exponent));
+  AtMost<T, Most> q = AtMost<T, Most>::Identity(a.rows(), k);
+  q.applyOnTheLeft(factors.householderQ());
+  all.topRows(a.rows()) = q;
+  all.bottomRows(a.cols()) = factors.matrixQR().topRows(k).transpose().template triangularView<Eigen::Lower>();
+  all.bottomRows(a.cols()) *= std::ldexp(T{1}, exponent);
+  return nullptr;
+}
+
+template <class T, int Most>
+WEFT_NOINLINE const char* svd(Rows<T>& all, const Rows<const T>& a) {
+  const index_t m = a.rows(), n = a.cols();
+  if (a.size() == 0) {
+    all.topRows(m).setIdentity();
+    all.middleRows(m, n).setIdentity();
+    return nullptr;
+  }
+  if (!a.allFinite()) return "an element is not finite";
+  const bool reduced = all.cols() < larger(m, n);
+  const unsigned vectors =
+      reduced ? Eigen::ComputeThinU | Eigen::ComputeThinV : Eigen::ComputeFullU | Eigen::ComputeFullV;
+  const Eigen::JacobiSVD<AtMost<T, Most>> factors(a, vectors);
+  all.topLeftCorner(m, factors.matrixU().cols()) = factors.matrixU();
+  all.block(m, 0, n, factors.matrixV().cols()) = factors.matrixV();
+  all.row(m + n).head(smaller(m, n)) = factors.singularValues().transpose();
+  return nullptr;
+}
+
+}  // namespace detail::inline WEFT_ISA::matrices
+
+template <>
+struct Kernel<op::Det, "cpu"> {
+  template <class A, class T = typename A::element_type>
+  static void run(auto, auto result, A a) {
+    const index_t n = a.extent(-1);
+    for (index_t i = 0, count = result.size(); i < count; ++i)
+      result.data()[i] = detail::matrices::determinant<T, detail::matrices::side<A>>(a.data() + i * n * n, n);
+  }
+};
+
+#define WEFT_MATRIX_KERNEL(Tag, ...)                                    \
+  template <>                                                           \
+  struct Kernel<Tag, "cpu"> {                                           \
+    template <class A, class T = typename A::element_type>              \
+    static void run(auto, auto result, A a, auto... rest) {             \
+      using namespace detail::matrices;                                 \
+      detail::matrices::for_each<Tag>(__VA_ARGS__, result, a, rest...); \
+    }                                                                   \
+  }
+WEFT_MATRIX_KERNEL(op::Solve, solve<T, side<A>>);
+WEFT_MATRIX_KERNEL(op::Inverse, invert<T, side<A>>);
+WEFT_MATRIX_KERNEL(op::Cholesky, cholesky<T, side<A>>);
+WEFT_MATRIX_KERNEL(op::Eigh, eigh<T, side<A>>);
+WEFT_MATRIX_KERNEL(op::Qr, qr<T, most<A>>);
+WEFT_MATRIX_KERNEL(op::Svd, svd<T, most<A>>);
+#undef WEFT_MATRIX_KERNEL
+
+}  // namespace weft
