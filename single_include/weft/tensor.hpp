@@ -1632,6 +1632,58 @@ using compute_type = std::conditional_t<detail::HalfFloat<T>, float, T>;
 }  // namespace weft
 #endif  // WEFT_SUPPORT_DTYPE_HPP
 
+#ifndef WEFT_TENSOR_RESIDENCE_HPP
+#define WEFT_TENSOR_RESIDENCE_HPP
+// Whose memory the tensors in a value lie in: the host's, a device's, or by mistake both.
+
+#include <type_traits>
+
+
+namespace weft {
+
+template <Element T, Dim... D>
+class CudaTensor;
+
+namespace detail {
+
+inline constexpr unsigned in_host = 1, in_device = 2;
+
+/// A set of those two. Numbers and constants lie nowhere, and so go with either.
+template <class T>
+inline constexpr unsigned residence = 0;
+template <class... Parts>
+inline constexpr unsigned residence<Types<Parts...>> = (0U | ... | residence<std::remove_cvref_t<Parts>>);
+template <Tree Root>
+inline constexpr unsigned residence<Root> = residence<LeafKinds<Root>>;
+
+template <class... Values>
+inline constexpr bool on_device = (residence<Types<Values...>> & in_device) != 0;
+template <class... Values>
+inline constexpr bool mixes_memory = residence<Types<Values...>> == (in_host | in_device);
+
+/// Stands for a class that is not complete yet.
+template <class Type, unsigned Where>
+struct Residing : Type {};
+template <class Type, unsigned Where>
+inline constexpr unsigned residence<Residing<Type, Where>> = Where;
+
+/// The problem with values for which `mixes_memory` holds.
+template <class... Unused>
+struct MixedMemory {
+  static constexpr bool ok = false;
+  static constexpr Message message = Message() << "host and device tensors are mixed: use to_cuda or to_host";
+};
+
+/// A `Tensor` or a `CudaTensor`.
+template <class T>
+inline constexpr bool is_tensor = false;
+template <class T>
+concept Owner = is_tensor<T>;
+
+}  // namespace detail
+}  // namespace weft
+#endif  // WEFT_TENSOR_RESIDENCE_HPP
+
 
 namespace weft {
 namespace detail {
@@ -1719,8 +1771,11 @@ struct Assignment {
   }();
 };
 
+/// A destination that is only a type stands for one on the host.
 template <class To, class From, bool Fills = false>
-using AssignmentOf = Assignment<typename To::shaped_type, typename From::shaped_type, Fills>;
+using AssignmentOf =
+    std::conditional_t<(residence<From> & (residence<To> == in_device ? in_host : in_device)) != 0, MixedMemory<>,
+                       Assignment<typename To::shaped_type, typename From::shaped_type, Fills>>;
 
 template <class From, class To, bool Fills = false>
 concept Fits = TensorLike<From> && AssignmentOf<To, From, Fills>::ok;
@@ -1750,11 +1805,12 @@ namespace weft::detail {
 inline constexpr index_t alignment = 64;
 
 struct FreeAligned {
-  int* owners = nullptr;  // of a block that `share` has been called on
+  int* owners = nullptr;                    // of a block that `share` has been called on
+  void (*on_device)(std::byte*) = nullptr;  // frees memory that is not the host's
 
   void operator()(std::byte* memory) {
     if (owners != nullptr && !is_last_owner()) return;
-    ::operator delete(memory, std::align_val_t{alignment});
+    on_device != nullptr ? on_device(memory) : ::operator delete(memory, std::align_val_t{alignment});
   }
   WEFT_COLD bool is_last_owner() {
     int* count = std::exchange(owners, nullptr);
@@ -1803,10 +1859,11 @@ struct Storage {
   index_t extents[max_rank] = {};
 
   /// Takes new extents and leaves the elements unspecified. If it throws, nothing has changed.
-  WEFT_NOINLINE void resize(const index_t* wanted, int rank, index_t element_bytes) {
+  WEFT_NOINLINE void resize(const index_t* wanted, int rank, index_t element_bytes,
+                            Memory (*take)(index_t) = allocate) {
     const index_t bytes = checked_bytes(wanted, rank, element_bytes);
     if (bytes > capacity) {
-      memory = allocate(bytes);
+      memory = take(bytes);
       capacity = bytes;
     }
     for (int axis = 0; axis < rank; ++axis) extents[axis] = wanted[axis];
@@ -1972,17 +2029,22 @@ struct Uninitialized {};
 
 /// The evaluator's way to a Tensor's storage.
 struct TensorAccess {
-  template <class Owner>
-  WEFT_INLINE static const std::shared_ptr<Storage>& shared(const Owner& tensor) {
+  template <class Holder>
+  WEFT_INLINE static const std::shared_ptr<Storage>& shared(const Holder& tensor) {
     if (!tensor.storage_) fail<ValueError>("this tensor has been moved from");
     return tensor.storage_;
   }
   /// Unless it is `Fresh`, that is, under construction, a tensor must stay usable if the assignment then fails.
-  template <bool Fresh, class Owner>
-  WEFT_INLINE static Storage& writable(Owner& tensor) {
+  template <bool Fresh, class Holder>
+  WEFT_INLINE static Storage& writable(Holder& tensor) {
     if (!tensor.storage_) [[unlikely]]
       Fresh ? tensor.revive() : tensor.start_over();
     return *tensor.storage_;
+  }
+  /// An expression that reads `a` goes on reading `a`, if that has elements and `stays`.
+  template <class Holder>
+  static void exchange(Holder& a, Holder& b, bool stays) noexcept {
+    stays&& a.storage_&& b.storage_ ? std::swap(*a.storage_, *b.storage_) : a.storage_.swap(b.storage_);
   }
 };
 
@@ -2049,21 +2111,11 @@ class Tensor : public detail::Elements<Tensor<T, D...>, T, D...> {
   }
   /// An expression that reads this tensor sees the new elements.
   Tensor& operator=(Tensor&& other) noexcept {
-    if (storage_.use_count() > 1 && other.storage_) {
-      std::swap(*storage_, *other.storage_);
-    } else {
-      storage_.swap(other.storage_);
-    }
+    detail::TensorAccess::exchange(*this, other, storage_.use_count() > 1);
     return *this;
   }
   /// Exchanges elements and extents without copying. An expression that reads `a` goes on reading `a`.
-  friend void swap(Tensor& a, Tensor& b) noexcept {
-    if (a.storage_ && b.storage_) {
-      std::swap(*a.storage_, *b.storage_);
-    } else {
-      a.storage_.swap(b.storage_);
-    }
-  }
+  friend void swap(Tensor& a, Tensor& b) noexcept { detail::TensorAccess::exchange(a, b, true); }
   /// Evaluates `value`, and takes its run-time extents. The capacity never shrinks.
   template <detail::Fits<Type> Value>
   [[gnu::always_inline]] Tensor& operator=(const Value& value) {
@@ -2126,6 +2178,18 @@ class Tensor : public detail::Elements<Tensor<T, D...>, T, D...> {
 
 template <Element T, Dim... D>
 Tensor(const Shaped<T, D...>&) -> Tensor<T, D...>;
+
+namespace detail {
+template <class T, Dim... D>
+inline constexpr bool is_tensor<Tensor<T, D...>> = true;
+template <class T, Dim... D>
+inline constexpr unsigned residence<Tensor<T, D...>> = in_host;
+
+/// What holds the value of an expression.
+template <class Value, bool OnDevice = on_device<Value>>
+using OwnerFor =
+    std::conditional_t<OnDevice, typename Value::template rebind<CudaTensor>, typename Value::template rebind<Tensor>>;
+}  // namespace detail
 
 }  // namespace weft
 
@@ -2273,7 +2337,7 @@ constexpr auto map_named(Make& make, const Roots&... roots) {
       if constexpr (requires { leaf.unit; }) {
         return made;
       } else {
-        return typename decltype(made)::template rebind<Tensor>(std::move(made));
+        return OwnerFor<decltype(made)>(std::move(made));
       }
     }
   };
@@ -2360,7 +2424,9 @@ void print_from(Stream& out, const Source& x, int axis, index_t offset, bool bri
 /// Prints a tensor, a view or an expression; one of more than 1,000 elements is shortened.
 template <class Char, class Traits, TensorLike Value>
 std::basic_ostream<Char, Traits>& operator<<(std::basic_ostream<Char, Traits>& out, const Value& value) {
-  if constexpr (requires { value.stride(0); }) {
+  if constexpr (detail::on_device<Value>) {
+    return out << to_host(value);
+  } else if constexpr (requires { value.stride(0); }) {
     detail::print_from(out, value, 0, 0, value.size() > 1000 || value.size() == 0);
     return out;
   } else {
@@ -2519,6 +2585,13 @@ template <Element T, Dim... D>
 View(Tensor<T, D...>&) -> View<T, D...>;
 template <Element T, Dim... D>
 View(const Tensor<T, D...>&) -> View<const T, D...>;
+
+namespace detail {
+template <class T, Dim... D>
+inline constexpr unsigned residence<View<T, D...>> = in_host;
+template <class T, Dim... D>
+inline constexpr unsigned residence<StridedView<T, D...>> = in_host;
+}  // namespace detail
 
 }  // namespace weft
 

@@ -3735,6 +3735,7 @@ inline constexpr int over_windows = 2;
 struct OpaqueKernel {
   void (*run)(void* const* buffers, const index_t* numbers);
   bool validates;
+  bool on_device = false;
 };
 
 struct Node {
@@ -3759,6 +3760,7 @@ class Graph {
   List<Node> nodes;
   const char* current_op = "";
   int reductions_asked = 0;
+  bool on_device = false;
 
   constexpr int operand(const Node& node, int which) const { return operands_[node.first_operand + which]; }
   constexpr Ref parameter(const Node& node, int which) const {
@@ -4027,6 +4029,260 @@ concept NoMistake = std::is_same_v<Why, Because<>>;
 }  // namespace weft
 #endif  // WEFT_SUPPORT_DIAGNOSTIC_HPP
 
+#ifndef WEFT_TENSOR_RESIDENCE_HPP
+#define WEFT_TENSOR_RESIDENCE_HPP
+// Whose memory the tensors in a value lie in: the host's, a device's, or by mistake both.
+
+#include <type_traits>
+
+#ifndef WEFT_SUPPORT_TREE_HPP
+#define WEFT_SUPPORT_TREE_HPP
+// Tuples, arrays and structs with `WEFT_FIELDS`, nested in any way, as trees. Whatever else they hold is a leaf.
+
+#include <array>
+#include <cstddef>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+
+namespace weft::detail {
+
+template <class T>
+inline constexpr bool is_tuple = false;
+template <class... Members>
+inline constexpr bool is_tuple<std::tuple<Members...>> = true;
+template <class First, class Second>
+inline constexpr bool is_tuple<std::pair<First, Second>> = true;
+
+template <class T>
+inline constexpr bool is_array = false;
+template <class Item, std::size_t Count>
+inline constexpr bool is_array<std::array<Item, Count>> = true;
+
+template <class T>
+concept Array = is_array<std::remove_cvref_t<T>>;
+/// A user's struct, or its twin: a struct with the same field names and other types.
+template <class T>
+concept Struct = requires { std::remove_cvref_t<T>::weft_names(); };
+template <class T>
+concept Tree = is_tuple<std::remove_cvref_t<T>> || Array<T> || Struct<T>;
+
+/// The user's struct, given it or a twin.
+template <class T>
+struct OriginOf {
+  using type = T;
+};
+template <class T>
+  requires requires { T::weft_origin(); }
+struct OriginOf<T> : decltype(T::weft_origin()){};
+
+/// The members of a tree's root, for `std::get`.
+template <Tree Root>
+WEFT_INLINE constexpr decltype(auto) members_of(Root& root) {
+  if constexpr (Struct<Root>) {
+    return root.weft_fields();
+  } else {
+    return (root);
+  }
+}
+template <Tree Root>
+using MembersOf = std::remove_cvref_t<decltype(members_of(std::declval<Root&>()))>;
+template <Tree Root>
+inline constexpr std::size_t member_count = std::tuple_size_v<MembersOf<Root>>;
+template <Tree Root, std::size_t Which>
+using MemberType = std::remove_cvref_t<std::tuple_element_t<Which, MembersOf<Root>>>;
+
+/// A root like `Root` with other members. Construct it with braces, so that they are evaluated in order.
+template <class Root, class... Members>
+struct Regrown {
+  using type = std::tuple<Members...>;
+};
+template <Array Root, class Item, class... Rest>
+struct Regrown<Root, Item, Rest...> {
+  using type = std::array<Item, 1 + sizeof...(Rest)>;
+};
+template <Struct Root, class... Members>
+struct Regrown<Root, Members...> {
+  using Origin = typename OriginOf<Root>::type;
+  using type =
+      typename decltype(Origin::weft_twin()(std::type_identity<Origin>{}, std::type_identity<Members>{}...))::type;
+};
+
+template <class Root, class Visit>
+WEFT_INLINE constexpr void for_each_leaf(Root& root, Visit&& visit);
+
+template <class Members, class Visit, std::size_t... Which>
+WEFT_INLINE constexpr void for_each_member(Members&& members, Visit& visit, std::index_sequence<Which...>) {
+  (for_each_leaf(std::get<Which>(members), visit), ...);
+}
+
+template <class Root, class Visit>
+WEFT_INLINE constexpr void for_each_leaf(Root& root, Visit&& visit) {
+  if constexpr (Array<Root>) {
+    for (auto& item : root) for_each_leaf(item, visit);
+  } else if constexpr (Tree<Root>) {
+    for_each_member(members_of(root), visit, std::make_index_sequence<member_count<Root>>{});
+  } else {
+    visit(root);
+  }
+}
+
+template <class Make, class Root, class... Others>
+constexpr auto map_leaves(Make&& make, Root&& root, Others&&... others);
+
+template <std::size_t Which, class Make, class... Roots>
+constexpr auto map_member(Make& make, Roots&... roots) {
+  return map_leaves(make, std::get<Which>(members_of(roots))...);
+}
+template <std::size_t... Which, class Make, class Root, class... Others>
+constexpr auto map_members(std::index_sequence<Which...>, Make& make, Root& root, Others&... others) {
+  if constexpr (Array<Root>) {
+    // One function for all items, however many there are.
+    [[maybe_unused]] const auto item = [&](std::size_t at) __attribute__((noinline)) {
+      return map_leaves(make, root[at], others[at]...);
+    };
+    return std::array<decltype(item(0)), sizeof...(Which)>{item(Which)...};
+  } else {
+    using Result =
+        typename Regrown<std::remove_cv_t<Root>, decltype(map_member<Which>(make, root, others...))...>::type;
+    return Result{map_member<Which>(make, root, others...)...};
+  }
+}
+
+/// A tree of the same form whose leaves are `make(leaf, the others' leaves...)`, called in order.
+template <class Make, class Root, class... Others>
+constexpr auto map_leaves(Make&& make, Root&& root, Others&&... others) {
+  if constexpr (Tree<Root>) {
+    return map_members(std::make_index_sequence<member_count<Root>>{}, make, root, others...);
+  } else {
+    return make(root, others...);
+  }
+}
+
+template <class Root, class Make>
+constexpr auto map_types(Make&& make);
+
+template <class Root, class Make, std::size_t... Which>
+constexpr auto map_member_types([[maybe_unused]] Make& make, std::index_sequence<Which...>) {
+  if constexpr (Array<Root>) {
+    using Item = typename Root::value_type;
+    return std::array<decltype(map_types<Item>(make)), sizeof...(Which)>{
+        (static_cast<void>(Which), map_types<Item>(make))...};
+  } else {
+    using Result = typename Regrown<Root, decltype(map_types<MemberType<Root, Which>>(make))...>::type;
+    return Result{map_types<MemberType<Root, Which>>(make)...};
+  }
+}
+
+/// The same from a tree's type alone: the leaves are `make(std::type_identity<Leaf>{})`.
+template <class Root, class Make>
+constexpr auto map_types(Make&& make) {
+  if constexpr (Tree<Root>) {
+    return map_member_types<Root>(make, std::make_index_sequence<member_count<Root>>{});
+  } else {
+    return make(std::type_identity<Root>{});
+  }
+}
+
+template <class... Leaves>
+struct Types {
+  static constexpr int count = sizeof...(Leaves);
+  template <class... More>
+  Types<Leaves..., More...> operator+(Types<More...>) const;
+};
+
+/// The types of a tree's leaves, in order. Without `Repeats`, an array gives those of one item.
+template <class Root, bool Repeats, class = void>
+struct LeafTypesOf {
+  using type = Types<Root>;
+};
+template <Tree Root, bool Repeats>
+struct LeafTypesOf<Root, Repeats, void>
+    : LeafTypesOf<
+          Root, Repeats,
+          std::make_index_sequence<(Array<Root> && !Repeats && member_count<Root> > 0 ? 1 : member_count<Root>)>> {};
+template <Tree Root, bool Repeats, std::size_t... Which>
+struct LeafTypesOf<Root, Repeats, std::index_sequence<Which...>> {
+  using type = decltype((Types<>{} + ... + typename LeafTypesOf<MemberType<Root, Which>, Repeats>::type{}));
+};
+template <class Root>
+using LeafTypes = typename LeafTypesOf<Root, true>::type;
+template <class Root>
+using LeafKinds = typename LeafTypesOf<Root, false>::type;
+
+/// Whether two trees branch alike.
+template <class A, class B>
+constexpr bool same_form() {
+  if constexpr (Tree<A> && Tree<B>) {
+    if constexpr (member_count<A> == member_count<B>) {
+      return []<std::size_t... Which>(std::index_sequence<Which...>) {
+        return (same_form<MemberType<A, Which>, MemberType<B, Which>>() && ...);
+      }(std::make_index_sequence<(Array<A> && Array<B> && member_count<A> > 0 ? 1 : member_count<A>)>{});
+    }
+  }
+  return !Tree<A> && !Tree<B>;
+}
+
+/// A tuple of references to a tree's leaves.
+template <class Root>
+WEFT_INLINE constexpr auto tie_leaves(Root& root) {
+  if constexpr (Tree<Root>) {
+    return std::apply([](auto&... members) { return std::tuple_cat(tie_leaves(members)...); }, members_of(root));
+  } else {
+    return std::tie(root);
+  }
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_SUPPORT_TREE_HPP
+
+
+namespace weft {
+
+template <Element T, Dim... D>
+class CudaTensor;
+
+namespace detail {
+
+inline constexpr unsigned in_host = 1, in_device = 2;
+
+/// A set of those two. Numbers and constants lie nowhere, and so go with either.
+template <class T>
+inline constexpr unsigned residence = 0;
+template <class... Parts>
+inline constexpr unsigned residence<Types<Parts...>> = (0U | ... | residence<std::remove_cvref_t<Parts>>);
+template <Tree Root>
+inline constexpr unsigned residence<Root> = residence<LeafKinds<Root>>;
+
+template <class... Values>
+inline constexpr bool on_device = (residence<Types<Values...>> & in_device) != 0;
+template <class... Values>
+inline constexpr bool mixes_memory = residence<Types<Values...>> == (in_host | in_device);
+
+/// Stands for a class that is not complete yet.
+template <class Type, unsigned Where>
+struct Residing : Type {};
+template <class Type, unsigned Where>
+inline constexpr unsigned residence<Residing<Type, Where>> = Where;
+
+/// The problem with values for which `mixes_memory` holds.
+template <class... Unused>
+struct MixedMemory {
+  static constexpr bool ok = false;
+  static constexpr Message message = Message() << "host and device tensors are mixed: use to_cuda or to_host";
+};
+
+/// A `Tensor` or a `CudaTensor`.
+template <class T>
+inline constexpr bool is_tensor = false;
+template <class T>
+concept Owner = is_tensor<T>;
+
+}  // namespace detail
+}  // namespace weft
+#endif  // WEFT_TENSOR_RESIDENCE_HPP
+
 
 namespace weft {
 namespace detail {
@@ -4114,8 +4370,11 @@ struct Assignment {
   }();
 };
 
+/// A destination that is only a type stands for one on the host.
 template <class To, class From, bool Fills = false>
-using AssignmentOf = Assignment<typename To::shaped_type, typename From::shaped_type, Fills>;
+using AssignmentOf =
+    std::conditional_t<(residence<From> & (residence<To> == in_device ? in_host : in_device)) != 0, MixedMemory<>,
+                       Assignment<typename To::shaped_type, typename From::shaped_type, Fills>>;
 
 template <class From, class To, bool Fills = false>
 concept Fits = TensorLike<From> && AssignmentOf<To, From, Fills>::ok;
@@ -4205,6 +4464,8 @@ struct Descriptor {
   const AttributeValue* attributes;
   int attribute_count;
   void (*packed)(const PackedCall&);  // runs a `packed` record
+  bool has_twin = false;              // it is another on a device, where other Kernels apply
+  const Descriptor* twin = nullptr;
 };
 
 enum class RecordKind : std::uint8_t {
@@ -4274,6 +4535,7 @@ struct Module {
   int open_occurrence = -1;
   bool inlines = false;  // a call to a `fn` records its body instead of an `invoke`
   bool binds = false;    // the inputs that are added now are bound
+  bool on_device = false;
 
   struct Function {
     const void* key;
@@ -4298,6 +4560,7 @@ struct Module {
                     const Descriptor* op = nullptr) {
     const int first = operands.size;
     for (int i = 0; i < count; ++i) operands.push(ids[i]);
+    if (on_device && kind == RecordKind::call && op->has_twin) op = op->twin;
     return records.push({kind, type, bits, first, count, op, nullptr});
   }
 
@@ -4405,11 +4668,12 @@ namespace weft::detail {
 inline constexpr index_t alignment = 64;
 
 struct FreeAligned {
-  int* owners = nullptr;  // of a block that `share` has been called on
+  int* owners = nullptr;                    // of a block that `share` has been called on
+  void (*on_device)(std::byte*) = nullptr;  // frees memory that is not the host's
 
   void operator()(std::byte* memory) {
     if (owners != nullptr && !is_last_owner()) return;
-    ::operator delete(memory, std::align_val_t{alignment});
+    on_device != nullptr ? on_device(memory) : ::operator delete(memory, std::align_val_t{alignment});
   }
   WEFT_COLD bool is_last_owner() {
     int* count = std::exchange(owners, nullptr);
@@ -4458,10 +4722,11 @@ struct Storage {
   index_t extents[max_rank] = {};
 
   /// Takes new extents and leaves the elements unspecified. If it throws, nothing has changed.
-  WEFT_NOINLINE void resize(const index_t* wanted, int rank, index_t element_bytes) {
+  WEFT_NOINLINE void resize(const index_t* wanted, int rank, index_t element_bytes,
+                            Memory (*take)(index_t) = allocate) {
     const index_t bytes = checked_bytes(wanted, rank, element_bytes);
     if (bytes > capacity) {
-      memory = allocate(bytes);
+      memory = take(bytes);
       capacity = bytes;
     }
     for (int axis = 0; axis < rank; ++axis) extents[axis] = wanted[axis];
@@ -4627,17 +4892,22 @@ struct Uninitialized {};
 
 /// The evaluator's way to a Tensor's storage.
 struct TensorAccess {
-  template <class Owner>
-  WEFT_INLINE static const std::shared_ptr<Storage>& shared(const Owner& tensor) {
+  template <class Holder>
+  WEFT_INLINE static const std::shared_ptr<Storage>& shared(const Holder& tensor) {
     if (!tensor.storage_) fail<ValueError>("this tensor has been moved from");
     return tensor.storage_;
   }
   /// Unless it is `Fresh`, that is, under construction, a tensor must stay usable if the assignment then fails.
-  template <bool Fresh, class Owner>
-  WEFT_INLINE static Storage& writable(Owner& tensor) {
+  template <bool Fresh, class Holder>
+  WEFT_INLINE static Storage& writable(Holder& tensor) {
     if (!tensor.storage_) [[unlikely]]
       Fresh ? tensor.revive() : tensor.start_over();
     return *tensor.storage_;
+  }
+  /// An expression that reads `a` goes on reading `a`, if that has elements and `stays`.
+  template <class Holder>
+  static void exchange(Holder& a, Holder& b, bool stays) noexcept {
+    stays&& a.storage_&& b.storage_ ? std::swap(*a.storage_, *b.storage_) : a.storage_.swap(b.storage_);
   }
 };
 
@@ -4704,21 +4974,11 @@ class Tensor : public detail::Elements<Tensor<T, D...>, T, D...> {
   }
   /// An expression that reads this tensor sees the new elements.
   Tensor& operator=(Tensor&& other) noexcept {
-    if (storage_.use_count() > 1 && other.storage_) {
-      std::swap(*storage_, *other.storage_);
-    } else {
-      storage_.swap(other.storage_);
-    }
+    detail::TensorAccess::exchange(*this, other, storage_.use_count() > 1);
     return *this;
   }
   /// Exchanges elements and extents without copying. An expression that reads `a` goes on reading `a`.
-  friend void swap(Tensor& a, Tensor& b) noexcept {
-    if (a.storage_ && b.storage_) {
-      std::swap(*a.storage_, *b.storage_);
-    } else {
-      a.storage_.swap(b.storage_);
-    }
-  }
+  friend void swap(Tensor& a, Tensor& b) noexcept { detail::TensorAccess::exchange(a, b, true); }
   /// Evaluates `value`, and takes its run-time extents. The capacity never shrinks.
   template <detail::Fits<Type> Value>
   [[gnu::always_inline]] Tensor& operator=(const Value& value) {
@@ -4782,6 +5042,18 @@ class Tensor : public detail::Elements<Tensor<T, D...>, T, D...> {
 template <Element T, Dim... D>
 Tensor(const Shaped<T, D...>&) -> Tensor<T, D...>;
 
+namespace detail {
+template <class T, Dim... D>
+inline constexpr bool is_tensor<Tensor<T, D...>> = true;
+template <class T, Dim... D>
+inline constexpr unsigned residence<Tensor<T, D...>> = in_host;
+
+/// What holds the value of an expression.
+template <class Value, bool OnDevice = on_device<Value>>
+using OwnerFor =
+    std::conditional_t<OnDevice, typename Value::template rebind<CudaTensor>, typename Value::template rebind<Tensor>>;
+}  // namespace detail
+
 }  // namespace weft
 
 // The general `std::swap` would carry stored expressions along with the elements.
@@ -4842,6 +5114,42 @@ template <class Kept>
 struct Bound {
   const Kept* kept;
 };
+
+/// A Shared or a view whose elements are on the device. Its pointer is marked as such, and only the back end reads it.
+template <class Leaf>
+struct Remote : Leaf::shaped_type {
+  static constexpr bool strided = Leaf::strided;
+  Leaf leaf;
+
+  WEFT_INLINE auto data() const { return leaf.data(); }
+  WEFT_INLINE auto shape() const { return leaf.shape(); }
+  WEFT_INLINE index_t stride(index_t axis) const { return leaf.stride(axis); }
+};
+
+/// A leaf that was made from the pointer of a `Like`, in the same memory.
+template <class Like, class Leaf>
+WEFT_INLINE auto beside(const Leaf& leaf) {
+  if constexpr (residence<Like> == in_device) {
+    return Remote<Leaf>{{}, leaf};
+  } else {
+    return leaf;
+  }
+}
+
+template <class T>
+concept HasParts = requires { &T::parts; };
+
+template <class T, Dim... D>
+inline constexpr unsigned residence<Shared<T, D...>> = in_host;
+template <class Leaf>
+inline constexpr unsigned residence<Remote<Leaf>> = in_device;
+template <class Kept>
+inline constexpr unsigned residence<Bound<Kept>> = residence<Kept>;
+template <class... Parts>
+inline constexpr unsigned residence<boost::hana::basic_tuple<Parts...>> = (0U | ... | residence<Parts>);
+template <HasParts Node>
+  requires(!Tree<Node>)
+inline constexpr unsigned residence<Node> = residence<decltype(Node::parts)>;
 
 /// A leaf that lies in memory: Shared, Table or a view.
 template <class T>
@@ -5533,208 +5841,6 @@ constexpr Trimmed<T, Count> trimmed(const T* from) {
 }  // namespace weft::detail
 #endif  // WEFT_SUPPORT_FROZEN_HPP
 
-#ifndef WEFT_SUPPORT_TREE_HPP
-#define WEFT_SUPPORT_TREE_HPP
-// Tuples, arrays and structs with `WEFT_FIELDS`, nested in any way, as trees. Whatever else they hold is a leaf.
-
-#include <array>
-#include <cstddef>
-#include <tuple>
-#include <type_traits>
-#include <utility>
-
-
-namespace weft::detail {
-
-template <class T>
-inline constexpr bool is_tuple = false;
-template <class... Members>
-inline constexpr bool is_tuple<std::tuple<Members...>> = true;
-template <class First, class Second>
-inline constexpr bool is_tuple<std::pair<First, Second>> = true;
-
-template <class T>
-inline constexpr bool is_array = false;
-template <class Item, std::size_t Count>
-inline constexpr bool is_array<std::array<Item, Count>> = true;
-
-template <class T>
-concept Array = is_array<std::remove_cvref_t<T>>;
-/// A user's struct, or its twin: a struct with the same field names and other types.
-template <class T>
-concept Struct = requires { std::remove_cvref_t<T>::weft_names(); };
-template <class T>
-concept Tree = is_tuple<std::remove_cvref_t<T>> || Array<T> || Struct<T>;
-
-/// The user's struct, given it or a twin.
-template <class T>
-struct OriginOf {
-  using type = T;
-};
-template <class T>
-  requires requires { T::weft_origin(); }
-struct OriginOf<T> : decltype(T::weft_origin()){};
-
-/// The members of a tree's root, for `std::get`.
-template <Tree Root>
-WEFT_INLINE constexpr decltype(auto) members_of(Root& root) {
-  if constexpr (Struct<Root>) {
-    return root.weft_fields();
-  } else {
-    return (root);
-  }
-}
-template <Tree Root>
-using MembersOf = std::remove_cvref_t<decltype(members_of(std::declval<Root&>()))>;
-template <Tree Root>
-inline constexpr std::size_t member_count = std::tuple_size_v<MembersOf<Root>>;
-template <Tree Root, std::size_t Which>
-using MemberType = std::remove_cvref_t<std::tuple_element_t<Which, MembersOf<Root>>>;
-
-/// A root like `Root` with other members. Construct it with braces, so that they are evaluated in order.
-template <class Root, class... Members>
-struct Regrown {
-  using type = std::tuple<Members...>;
-};
-template <Array Root, class Item, class... Rest>
-struct Regrown<Root, Item, Rest...> {
-  using type = std::array<Item, 1 + sizeof...(Rest)>;
-};
-template <Struct Root, class... Members>
-struct Regrown<Root, Members...> {
-  using Origin = typename OriginOf<Root>::type;
-  using type =
-      typename decltype(Origin::weft_twin()(std::type_identity<Origin>{}, std::type_identity<Members>{}...))::type;
-};
-
-template <class Root, class Visit>
-WEFT_INLINE constexpr void for_each_leaf(Root& root, Visit&& visit);
-
-template <class Members, class Visit, std::size_t... Which>
-WEFT_INLINE constexpr void for_each_member(Members&& members, Visit& visit, std::index_sequence<Which...>) {
-  (for_each_leaf(std::get<Which>(members), visit), ...);
-}
-
-template <class Root, class Visit>
-WEFT_INLINE constexpr void for_each_leaf(Root& root, Visit&& visit) {
-  if constexpr (Array<Root>) {
-    for (auto& item : root) for_each_leaf(item, visit);
-  } else if constexpr (Tree<Root>) {
-    for_each_member(members_of(root), visit, std::make_index_sequence<member_count<Root>>{});
-  } else {
-    visit(root);
-  }
-}
-
-template <class Make, class Root, class... Others>
-constexpr auto map_leaves(Make&& make, Root&& root, Others&&... others);
-
-template <std::size_t Which, class Make, class... Roots>
-constexpr auto map_member(Make& make, Roots&... roots) {
-  return map_leaves(make, std::get<Which>(members_of(roots))...);
-}
-template <std::size_t... Which, class Make, class Root, class... Others>
-constexpr auto map_members(std::index_sequence<Which...>, Make& make, Root& root, Others&... others) {
-  if constexpr (Array<Root>) {
-    // One function for all items, however many there are.
-    [[maybe_unused]] const auto item = [&](std::size_t at) __attribute__((noinline)) {
-      return map_leaves(make, root[at], others[at]...);
-    };
-    return std::array<decltype(item(0)), sizeof...(Which)>{item(Which)...};
-  } else {
-    using Result =
-        typename Regrown<std::remove_cv_t<Root>, decltype(map_member<Which>(make, root, others...))...>::type;
-    return Result{map_member<Which>(make, root, others...)...};
-  }
-}
-
-/// A tree of the same form whose leaves are `make(leaf, the others' leaves...)`, called in order.
-template <class Make, class Root, class... Others>
-constexpr auto map_leaves(Make&& make, Root&& root, Others&&... others) {
-  if constexpr (Tree<Root>) {
-    return map_members(std::make_index_sequence<member_count<Root>>{}, make, root, others...);
-  } else {
-    return make(root, others...);
-  }
-}
-
-template <class Root, class Make>
-constexpr auto map_types(Make&& make);
-
-template <class Root, class Make, std::size_t... Which>
-constexpr auto map_member_types([[maybe_unused]] Make& make, std::index_sequence<Which...>) {
-  if constexpr (Array<Root>) {
-    using Item = typename Root::value_type;
-    return std::array<decltype(map_types<Item>(make)), sizeof...(Which)>{
-        (static_cast<void>(Which), map_types<Item>(make))...};
-  } else {
-    using Result = typename Regrown<Root, decltype(map_types<MemberType<Root, Which>>(make))...>::type;
-    return Result{map_types<MemberType<Root, Which>>(make)...};
-  }
-}
-
-/// The same from a tree's type alone: the leaves are `make(std::type_identity<Leaf>{})`.
-template <class Root, class Make>
-constexpr auto map_types(Make&& make) {
-  if constexpr (Tree<Root>) {
-    return map_member_types<Root>(make, std::make_index_sequence<member_count<Root>>{});
-  } else {
-    return make(std::type_identity<Root>{});
-  }
-}
-
-template <class... Leaves>
-struct Types {
-  static constexpr int count = sizeof...(Leaves);
-  template <class... More>
-  Types<Leaves..., More...> operator+(Types<More...>) const;
-};
-
-/// The types of a tree's leaves, in order. Without `Repeats`, an array gives those of one item.
-template <class Root, bool Repeats, class = void>
-struct LeafTypesOf {
-  using type = Types<Root>;
-};
-template <Tree Root, bool Repeats>
-struct LeafTypesOf<Root, Repeats, void>
-    : LeafTypesOf<
-          Root, Repeats,
-          std::make_index_sequence<(Array<Root> && !Repeats && member_count<Root> > 0 ? 1 : member_count<Root>)>> {};
-template <Tree Root, bool Repeats, std::size_t... Which>
-struct LeafTypesOf<Root, Repeats, std::index_sequence<Which...>> {
-  using type = decltype((Types<>{} + ... + typename LeafTypesOf<MemberType<Root, Which>, Repeats>::type{}));
-};
-template <class Root>
-using LeafTypes = typename LeafTypesOf<Root, true>::type;
-template <class Root>
-using LeafKinds = typename LeafTypesOf<Root, false>::type;
-
-/// Whether two trees branch alike.
-template <class A, class B>
-constexpr bool same_form() {
-  if constexpr (Tree<A> && Tree<B>) {
-    if constexpr (member_count<A> == member_count<B>) {
-      return []<std::size_t... Which>(std::index_sequence<Which...>) {
-        return (same_form<MemberType<A, Which>, MemberType<B, Which>>() && ...);
-      }(std::make_index_sequence<(Array<A> && Array<B> && member_count<A> > 0 ? 1 : member_count<A>)>{});
-    }
-  }
-  return !Tree<A> && !Tree<B>;
-}
-
-/// A tuple of references to a tree's leaves.
-template <class Root>
-WEFT_INLINE constexpr auto tie_leaves(Root& root) {
-  if constexpr (Tree<Root>) {
-    return std::apply([](auto&... members) { return std::tuple_cat(tie_leaves(members)...); }, members_of(root));
-  } else {
-    return std::tie(root);
-  }
-}
-
-}  // namespace weft::detail
-#endif  // WEFT_SUPPORT_TREE_HPP
-
 #ifndef WEFT_TENSOR_VIEW_HPP
 #define WEFT_TENSOR_VIEW_HPP
 // Tensors that borrow their elements.
@@ -5884,6 +5990,13 @@ View(Tensor<T, D...>&) -> View<T, D...>;
 template <Element T, Dim... D>
 View(const Tensor<T, D...>&) -> View<const T, D...>;
 
+namespace detail {
+template <class T, Dim... D>
+inline constexpr unsigned residence<View<T, D...>> = in_host;
+template <class T, Dim... D>
+inline constexpr unsigned residence<StridedView<T, D...>> = in_host;
+}  // namespace detail
+
 }  // namespace weft
 
 // Swapping through a copy would overwrite one view's elements with the other's and lose them. Only a declaration in
@@ -5898,9 +6011,6 @@ auto swap(weft::StridedView<T, D...>&, weft::StridedView<T, D...>&) WEFT_REFUSED
 
 
 namespace weft::detail {
-
-template <class T>
-concept HasParts = requires { &T::parts; };
 
 template <class Traced, class Visit>
 constexpr void for_each_handle(Traced& traced, Visit& visit);
@@ -6427,6 +6537,7 @@ inline namespace WEFT_ISA {
 template <class Tag, class... Arguments>
 struct Call : detail::CallResult<Tag, Arguments...>::type {
   using Type = typename detail::CallResult<Tag, Arguments...>::type;
+  using Place = detail::Residing<Type, (0U | ... | detail::residence<Arguments>)>;
   boost::hana::basic_tuple<Arguments...> parts;
 
   WEFT_INLINE constexpr explicit Call(std::in_place_t, Arguments&&... arguments)
@@ -6448,12 +6559,12 @@ struct Call : detail::CallResult<Tag, Arguments...>::type {
   /// Writes through a view of writable elements: `slice(a, 0, range()) = 7`.
   template <class Value>
     requires detail::writes_through<Tag, Arguments...> &&
-             (detail::Fits<Value, Type, true> || detail::NumberFor<Value, typename Type::element_type>)
+             (detail::Fits<Value, Place, true> || detail::NumberFor<Value, typename Type::element_type>)
   WEFT_INLINE const Call& operator=(const Value& value) const {
     assign(*this, value);
     return *this;
   }
-  template <detail::Misfits<Type, true> Value, class Why = detail::Reason<detail::AssignmentOf<Type, Value, true>>>
+  template <detail::Misfits<Place, true> Value, class Why = detail::Reason<detail::AssignmentOf<Place, Value, true>>>
   auto operator=(const Value&) const WEFT_REFUSED;
   WEFT_INLINE const Call& operator=(const Call& other) const
     requires detail::writes_through<Tag, Arguments...>
@@ -6670,10 +6781,14 @@ struct Invocation : InvocationAt<Tag, std::make_integer_sequence<int, sizeof...(
 }  // namespace WEFT_ISA
 
 template <class Tag, class... Arguments>
-inline constexpr bool accepts = Invocation<Tag, Arguments...>::signature::inferred.ok;
+inline constexpr bool accepts = Invocation<Tag, Arguments...>::signature::inferred.ok && !mixes_memory<Arguments...>;
 
 template <class Tag, class... Arguments>
-using Refusal = Reason<Complaint<typename Invocation<Tag, Arguments...>::signature>>;
+using ProblemOf = std::conditional_t<mixes_memory<Arguments...>, MixedMemory<>,
+                                     Complaint<typename Invocation<Tag, Arguments...>::signature>>;
+
+template <class Tag, class... Arguments>
+using Refusal = Reason<ProblemOf<Tag, Arguments...>>;
 
 /// Makes a call one of weft's, so that `exp(1.0)` and `std::max` are left alone.
 template <class... Arguments>
@@ -8160,7 +8275,7 @@ constexpr auto map_named(Make& make, const Roots&... roots) {
       if constexpr (requires { leaf.unit; }) {
         return made;
       } else {
-        return typename decltype(made)::template rebind<Tensor>(std::move(made));
+        return OwnerFor<decltype(made)>(std::move(made));
       }
     }
   };
@@ -12428,7 +12543,7 @@ template <std::same_as<Graph> Primitives>
 constexpr int add_convolution(Primitives& graph, const TensorType& result, int data, int weights,
                               ConvolutionShape shape, bool ahead, int fill = -1, int offsets = -1) {
   const auto pass = [&](Ref number) { graph.with_parameter(number); };
-  choose_method(shape, result, ahead);
+  if (!graph.on_device) choose_method(shape, result, ahead);
   ConvolutionShape packing = shape;
   packing.side = packing.batch = 0;
   for (WindowAxis& axis : packing.axes) axis.input = axis.before = 0;
@@ -17792,7 +17907,7 @@ constexpr bool writes(Action action) { return action >= Action::store; }
 enum class StageKind : std::uint8_t {
   loops,
   contract,  // the loops are batch..., m, n, k, and the accesses A, B, C
-  opaque,    // the accesses are the result, then the operands
+  opaque,    // the accesses are the result, then the operands; on a device, the first stride of each is its size
 };
 
 struct Stage {
@@ -19224,13 +19339,18 @@ class Layout {
                        draft.placement.uses[touch.node].output < 0;
       });
     }
-    choose_forms();
-    if (kernel_.tile_axes > 0) Tiling(draft, kernel_, stages);
+    if (draft.graph.on_device) {
+      // A device chooses its tiles when it knows the extents, so here a tile is the whole.
+      for (int axis = 0; axis < kernel_.tile_axes; ++axis) kernel_.blocks[axis] = kernel_.extents[axis];
+    } else {
+      choose_forms();
+      if (kernel_.tile_axes > 0) Tiling(draft, kernel_, stages);
+    }
     for (const int id : stages) {
       for_each_write(id, [&](const Draft::Touch& touch) { lay_out(draft.stages[id], touch); });
       finish(draft.stages[id]);
     }
-    if (kernel_.tile_axes > 0) Prefetching(draft, kernel_, stages);
+    if (kernel_.tile_axes > 0 && !draft.graph.on_device) Prefetching(draft, kernel_, stages);
   }
 
  private:
@@ -19274,7 +19394,7 @@ class Layout {
       }
     }
     // Long rows start on cache lines; short ones stay together, so that they can be run as one.
-    if (Ref& row = extents[node.rank - 1]; node.rank > 1 && home.innermost < 0) {
+    if (Ref& row = extents[node.rank - 1]; node.rank > 1 && home.innermost < 0 && !draft_.graph.on_device) {
       const Ref padded = draft_.multiply(draft_.make(SizeOp::divide, draft_.add(row, 15), 16), 16);
       row = draft_.choose(draft_.make(SizeOp::less, row, 128), row, padded);
     }
@@ -19305,6 +19425,7 @@ class Layout {
     for (int loop = stage.loops - 2; loop >= 0; --loop) {
       if (can_merge(stage, loop)) merge(stage, loop);
     }
+
     for (int form = 0; form < kernel_.forms; ++form) mark_lanes(stage, form);
     stage.work = 0;
     for (int i = stage.first_step; i < stage.first_step + stage.step_count; ++i)
@@ -19818,7 +19939,7 @@ class Scheduler {
   constexpr void build_stages() {
     List<int> written;
     for (const Request& request : requests) written.push(request.node);
-    Finishing(graph, written);
+    if (!graph.on_device) Finishing(graph, written);
     written.size = 0;
     for (const Request& request : requests) written.push(written_node(request, written));
     start(written);
@@ -23568,6 +23689,25 @@ constexpr Interval bounds_of(Ref ref, const Interval* sizes) {
 #define WEFT_RUNTIME_GENERAL_HPP
 // The general way to run a program: from its tables, with tiles and threads, whatever its operands' layout.
 // A destination is not touched until every check has passed and all memory is allocated.
+
+#ifndef WEFT_RUNTIME_INPUTS_HPP
+#define WEFT_RUNTIME_INPUTS_HPP
+// Reads an expression's leaves at run time, in the order in which tracing numbered them.
+
+#include <boost/hana/basic_tuple.hpp>
+#include <cstring>
+#include <utility>
+
+#ifndef WEFT_RUNTIME_DESTINATION_HPP
+#define WEFT_RUNTIME_DESTINATION_HPP
+// Where a result goes, and how it gets there only once nothing can fail any more.
+
+#ifndef WEFT_RUNTIME_BACKEND_HPP
+#define WEFT_RUNTIME_BACKEND_HPP
+// What the run time asks of a back end, and the CPU's answers.
+
+#include <cstring>
+#include <type_traits>
 
 #ifndef WEFT_CPU_BYTES_CONVOLVER_HPP
 #define WEFT_CPU_BYTES_CONVOLVER_HPP
@@ -29283,17 +29423,137 @@ class KernelRun {
 }  // namespace weft::detail::inline WEFT_ISA
 #endif  // WEFT_CPU_KERNEL_HPP
 
-#ifndef WEFT_RUNTIME_INPUTS_HPP
-#define WEFT_RUNTIME_INPUTS_HPP
-// Reads an expression's leaves at run time, in the order in which tracing numbered them.
+#ifndef WEFT_CPU_LENDER_HPP
+#define WEFT_CPU_LENDER_HPP
+// The memory and the threads that a session on the CPU lends to its calls.
 
-#include <boost/hana/basic_tuple.hpp>
+#include <concepts>
 #include <cstring>
-#include <utility>
 
-#ifndef WEFT_RUNTIME_DESTINATION_HPP
-#define WEFT_RUNTIME_DESTINATION_HPP
-// Where a result goes, and how it gets there only once nothing can fail any more.
+
+namespace weft::detail::inline WEFT_ISA {
+
+class HostLender {
+ public:
+  HostLender(int threads, bool flushes) : context_{nullptr, 0, threads, flushes} {}
+  /// With the same options, and no memory yet.
+  HostLender(const HostLender& other) : HostLender(other.context_.threads, other.context_.flushes) {}
+  HostLender& operator=(const HostLender&) = delete;
+  ~HostLender() = default;
+
+  /// Evaluations on this thread borrow from it while the result lives.
+  WEFT_INLINE ContextScope lend() { return ContextScope(context_); }
+
+  /// Touches what every call uses, so that the first call does not fault its pages in, and starts the threads.
+  void reserve(index_t scratch, index_t temporaries) {
+    const index_t used = larger(scratch, staging_scratch * context_.threads);
+    arena_ = allocate(used + temporaries);
+    std::memset(arena_.get(), 0, static_cast<std::size_t>(used));
+    context_.memory = arena_.get();
+    context_.free_bytes = used + temporaries;
+    const ContextScope scope(context_);
+    share_out(context_.threads, context_.threads, [](int, index_t, index_t) {});
+  }
+
+  /// Runs one call. The other arguments say what the call depends on, for a back end that can repeat it.
+  template <std::invocable Work, class... Circumstances>
+  WEFT_INLINE void run(const Work& work, const Circumstances&...) {
+    work();
+  }
+
+ private:
+  // For evaluating an argument that is a view or pointwise, on each thread.
+  static constexpr index_t staging_scratch = 48 << 10;
+
+  Context context_;
+  Memory arena_;
+};
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_CPU_LENDER_HPP
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+template <class Compiled, int Id, int Form>
+constexpr const void* routine_of() {
+  constexpr Stage stage = Compiled::tables.stages[Id];
+  if constexpr (stage.windowed) {
+    constexpr ConvolutionShape shape = shape_refs(Compiled::tables.numbers, stage);
+    constexpr bool winograd = shape.has_two != 0 || shape.has_four != 0, grouped = shape.groups != 1;
+    return &Convolver<element_for<stage.data>, element_for<stage.weights>, winograd, grouped>::routine;
+  } else if constexpr (stage.kind == StageKind::contract && is_byte(stage.weights)) {
+    return &byte_routine<element_for<stage.data>, element_for<stage.weights>, stage.packed>;
+  } else if constexpr (stage.packed) {
+    return &packed_routine<element_for<stage.dtype>>;
+  } else if constexpr (stage.kind == StageKind::contract) {
+    return &product_routine<element_for<stage.dtype>>;
+  } else if constexpr (stage.kind == StageKind::opaque) {
+    return nullptr;
+  } else {
+    return &CompiledStage<Compiled, Id, smaller(Form, stage.forms - 1)>::Block::routine;
+  }
+}
+
+/// Numbers, constants and the destinations of `item()` are always in the host's memory, so the pointers that any back
+/// end is given may be the host's.
+struct Cpu {
+  using Kernel = KernelRun;
+  using Room = Scratch;
+  using Lender = HostLender;
+
+  template <class Compiled, int Id, int Form>
+  static constexpr const void* routine = routine_of<Compiled, Id, Form>();
+
+  static Memory allocate(index_t bytes) { return detail::allocate(bytes); }
+  /// Whether kernels can write there.
+  static bool reaches(const std::byte*) { return true; }
+  /// Returns once the work so far is done.
+  static void wait() {}
+
+  WEFT_INLINE static void copy(void* to, const void* from, index_t bytes) {
+    if (bytes > 0) std::memcpy(to, from, static_cast<std::size_t>(bytes));
+  }
+  /// Copies `count` runs of `bytes`, which start the given steps apart.
+  static void copy_rows(std::byte* to, index_t to_step, const std::byte* from, index_t from_step, index_t count,
+                        index_t bytes) {
+    for (index_t i = 0; bytes > 0 && i < count; ++i) copy(to + i * to_step, from + i * from_step, bytes);
+  }
+  /// Copies a row-major tensor to one with these strides.
+  static void copy_out(const std::byte* from, std::byte* to, const index_t* extents, const index_t* strides, int rank,
+                       int bytes) {
+    if (rank <= 2) {
+      const index_t columns = rank > 0 ? extents[rank - 1] : 1;
+      return simd::copy_strided(bytes, from, columns, 1, to, rank == 2 ? strides[0] : 0,
+                                rank > 0 ? strides[rank - 1] : 1, rank == 2 ? extents[0] : 1, columns);
+    }
+    const index_t step = checked_bytes(extents + 1, rank - 1, bytes);
+    for (index_t i = 0; i < extents[0]; ++i)
+      copy_out(from + i * step, to + i * strides[0] * bytes, extents + 1, strides + 1, rank - 1, bytes);
+  }
+  /// For a destructor: does what it can of `work`.
+  template <std::invocable Work>
+  static void despite_errors(const Work& work) noexcept {
+    work();
+  }
+  static void call_packed(const Instruction& instruction, const Port*, const PackedCall& call) {
+    instruction.packed(call);
+  }
+};
+
+/// The same for CUDA.
+struct Gpu;
+
+template <class T>
+concept Backend = std::same_as<T, Cpu> || std::same_as<T, Gpu>;
+
+template <bool OnDevice>
+using BackendFor = std::conditional_t<OnDevice, Gpu, Cpu>;
+template <class Compiled>
+using BackendOf = BackendFor<Compiled::on_device>;
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_RUNTIME_BACKEND_HPP
 
 
 namespace weft::detail::inline WEFT_ISA {
@@ -29306,19 +29566,6 @@ struct Destination {
   const index_t* required;  // the extents that it must have, each -1 if any will do
   const index_t* strides;
 };
-
-/// Copies a row-major tensor to one with these strides.
-inline void copy_out(const std::byte* from, std::byte* to, const index_t* extents, const index_t* strides, int rank,
-                     int bytes) {
-  if (rank <= 2) {
-    const index_t columns = rank > 0 ? extents[rank - 1] : 1;
-    return simd::copy_strided(bytes, from, columns, 1, to, rank == 2 ? strides[0] : 0, rank > 0 ? strides[rank - 1] : 1,
-                              rank == 2 ? extents[0] : 1, columns);
-  }
-  const index_t step = checked_bytes(extents + 1, rank - 1, bytes);
-  for (index_t i = 0; i < extents[0]; ++i)
-    copy_out(from + i * step, to + i * strides[0] * bytes, extents + 1, strides + 1, rank - 1, bytes);
-}
 
 /// One result on its way. Fill in `extents`, then call `measure`, `make_room` and at last `commit`.
 struct Delivery {
@@ -29344,11 +29591,12 @@ struct Delivery {
   }
 
   /// `from` holds the elements in row-major order, and may be the destination itself.
+  template <Backend On>
   void commit(const Destination& destination, const std::byte* from) {
     const index_t* given = destination.first_stride >= 0 ? strides : destination.strides;
     if (from != destination.data && bytes > 0) {
-      given == nullptr ? static_cast<void>(std::memcpy(destination.data, from, static_cast<std::size_t>(bytes)))
-                       : copy_out(from, destination.data, extents, given, rank, element_bytes);
+      given == nullptr ? On::copy(destination.data, from, bytes)
+                       : On::copy_out(from, destination.data, extents, given, rank, element_bytes);
     }
     if (destination.storage == nullptr) return;
     if (grown) {
@@ -29672,9 +29920,9 @@ namespace weft::detail::folding {
 
 /// How a back end packs a matrix of k rows and n columns: into at least n rows of at least k elements, which a
 /// contraction takes transposed. The kernel's sizes are the element type, and whether its operand is the matrix
-/// transposed.
+/// transposed. `void` leaves weights as they are.
 template <class T>
-concept PacksWeights = requires(DType dtype, Size n, Size k) {
+concept PacksWeights = std::is_void_v<T> || requires(DType dtype, Size n, Size k) {
   { T::kernel(dtype) } -> std::same_as<const OpaqueKernel&>;
   { T::packed_type(dtype, n, k) } -> std::same_as<TensorType>;
 };
@@ -29806,9 +30054,8 @@ class WeightRewrite {
     graph_.current_op = graph_.nodes[id].op;
     const TensorType type = graph_.type_of(id);
     const int left = now(operand(id, 0));
-    const int bytes =
-        packed(transposed ? transposed_as(graph_.type_of(right), operand(weights, 0)) : operand(weights, 0));
-    marks_[id].now = graph_.with_operand(left).with_operand(bytes).add(Kind::contract, type, 0, packed_right);
+    marks_[id].now = add_packed_product(
+        type, left, transposed ? transposed_as(graph_.type_of(right), operand(weights, 0)) : operand(weights, 0), true);
     if (scales < 0) return true;
     const TensorType row = type.leading(0).append(Size(&graph_.sizes, extent(scales, transposed ? 2 : 1)));
     marks_[id].now = add_map(Opcode::multiply, type, marks_[id].now, graph_.reshape(scales, row));
@@ -29916,9 +30163,14 @@ class WeightRewrite {
       const int terms = add_map(Opcode::multiply, graph_.type_of(operand(layer.product, 0)), layer.left, layer.weights);
       return graph_.with_operand(terms).add_like(layer.product);
     }
-    const bool packs = extent(layer.weights, 1) != 1;  // one column is best as it is
-    const int right = packs ? packed(layer.weights) : layer.weights;
-    return graph_.with_operand(layer.left).with_operand(right).add(Kind::contract, type, 0, packs ? packed_right : 0);
+    return add_packed_product(type, layer.left, layer.weights,
+                              extent(layer.weights, 1) != 1);  // one column is best as it is
+  }
+
+  constexpr int add_packed_product(const TensorType& type, int left, int right, bool packs) {
+    packs = packs && !std::is_void_v<Packing>;
+    if constexpr (!std::is_void_v<Packing>) right = packs ? packed(right) : right;
+    return graph_.with_operand(left).with_operand(right).add(Kind::contract, type, 0, packs ? packed_right : 0);
   }
 
   constexpr int packed(int weights) {
@@ -30123,6 +30375,7 @@ constexpr void retrace(Module& unit) {
 template <class Source>
 constexpr void trace_source(Module& unit, List<int>& results) {
   unit.origin = retrace<Source>;
+  unit.on_device = on_device<Source>;
   push_ids(results, trace(unit, Unknown<Source>{}));
 }
 
@@ -30134,6 +30387,7 @@ struct Outline {
   bool dynamic;  // its course or its extents depend on data
   bool convolves;
   bool updates;  // it replaces a part of an argument
+  bool on_device;
 
   constexpr bool is_long() const { return weight > heaviest_block; }
   /// A new Tensor cannot be the argument that is updated.
@@ -30144,7 +30398,7 @@ constexpr Outline make_outline(void (*trace_into)(Module&, List<int>&)) {
   Module unit;
   List<int> results;
   trace_into(unit, results);
-  Outline outline{0, 0, unit.leaves.size, false, false, false, false};
+  Outline outline{0, 0, unit.leaves.size, false, false, false, false, unit.on_device};
   for (const Leaf& leaf : unit.leaves) outline.has_bound |= leaf.bound;
   struct Totals {
     int weight, records;
@@ -30299,6 +30553,7 @@ struct Compilation {
     unit.inlines = true;
     List<int> results;
     task.trace_into(unit, results);
+    graph.on_device = unit.on_device;
     for (int i = 0; i < unit.leaves.size; ++i) stands_for.push(task.merges ? task.known[i] : i);
     Lowering lowering(unit, graph);
     lowering.run(stands_for.items);
@@ -30379,12 +30634,12 @@ class Records {
     plan_workspace(draft, order);
     workspace_bytes = keep(draft.workspace_bytes);
     const DirectLimits direct(draft);
-    may_be_direct = direct.possible;
+    may_be_direct = direct.possible && !graph_.on_device;
     for (int i = 0; may_be_direct && i < direct.limits.size; ++i) {
       limits.push({keep(direct.limits[i].value), keep(direct.limits[i].most)});
     }
     for (const Buffer& buffer : draft.buffers) {
-      const bool outside = buffer.place <= Place::output;
+      const bool outside = buffer.place <= Place::table;
       buffers.push({buffer.place, buffer.element_bytes, keep(buffer.where), outside ? keep(buffer.low) : 0,
                     outside ? keep(buffer.high) : 0});
     }
@@ -30416,6 +30671,10 @@ class Records {
     for (int i = -1; stage.kind == StageKind::opaque && i < root.operand_count; ++i) {
       const Node& node = i < 0 ? root : graph_.nodes[graph_.operand(root, i)];
       for (int axis = 0; axis < node.rank; ++axis) numbers.push(keep(node.extents[axis]));
+      if (!graph_.on_device) continue;
+      Ref count = 1;
+      for (int axis = 0; axis < node.rank; ++axis) count = draft.multiply(count, node.extents[axis]);
+      accesses[stage.first_access + 1 + i].strides[0] = keep(count);
     }
     for (int i = 0; (stage.kind == StageKind::opaque || stage.windowed) && i < root.parameter_count; ++i)
       numbers.push(keep(graph_.parameter(root, i)));
@@ -30551,7 +30810,7 @@ constexpr Task task_of() {
   Task task{Work::trace_into, Work::goal, Work::targets, Work::target_count,      Merged,
             nullptr,          folds,      nullptr,       Work::outline.convolves, nullptr};
   // Named through Work, so that only programs which fold build any of it.
-  if constexpr (folds) task.fold = fold_bound<std::conditional_t<folds, Packer, Work>, Lowering>;
+  if constexpr (folds) task.fold = fold_bound<std::conditional_t<Work::outline.on_device, void, Packer>, Lowering>;
   if constexpr (Work::outline.convolves)
     task.turn = keep_channels_last<std::conditional_t<Work::outline.convolves, Graph, Work>>;
   if constexpr (Merged) task.known = Program<Work, false>::tables.stands_for;
@@ -30573,6 +30832,7 @@ struct Program {
       tables_at<Work, Merged, larger(first_scale, tables_at<Work, Merged, first_scale>.scale_needed)>;
   static_assert(tables.unbound_symbol == 0, "a symbol is used, but no tensor in the expression gives it a value");
   static constexpr bool is_fixed = tables.size_count == 0;
+  static constexpr bool on_device = Work::outline.on_device;
 
   // Only these copies, which have no spare room, end up in the program.
   static constexpr auto sizes = trimmed<tables.size_count>(tables.sizes);
@@ -30635,8 +30895,8 @@ struct Inputs {
     buffers[buffer_count++] = nullptr;
   }
 
-  template <bool Fresh, class T, Dim... D>
-  WEFT_INLINE void write_to(Tensor<T, D...>& tensor) {
+  template <bool Fresh, Owner Place>
+  WEFT_INLINE void write_to(Place& tensor) {
     Storage& storage = TensorAccess::writable<Fresh>(tensor);
     destinations[result_count++] = {storage.memory.get(), &storage, -1, nullptr, nullptr};
   }
@@ -30899,7 +31159,10 @@ class Watcher {
   ~Watcher() = default;
 };
 
+template <Backend On>
 class Evaluation {
+  using KernelRun = typename On::Kernel;
+
  public:
   /// `sizes`, `buffers` and `results` are room for as many as the plan has.
   Evaluation(const Executable& code, index_t* facts, Destination* destinations, index_t* sizes, std::byte** buffers,
@@ -30918,12 +31181,14 @@ class Evaluation {
     bool detour = false;
     for (int i = 0; i < plan_.output_count; ++i) {
       measure(i);
-      detour = detour || destinations_[i].strides != nullptr;
+      detour = detour || destinations_[i].strides != nullptr || !On::reaches(destinations_[i].data);
     }
     for (int i = 0; i < plan_.buffer_count; ++i) {
       const Buffer& buffer = plan_.buffers[i];
       if (buffer.place == Place::input) buffers_[i] = inputs[buffer.where];
       if (buffer.place == Place::output) buffers_[i] = destinations_[buffer.where].data;
+      if (buffer.place == Place::table)
+        buffers_[i] = reinterpret_cast<std::byte*>(const_cast<unsigned char*>(plan_.table)) + buffer.where;
     }
     detour = detour || may_fail_after_writing() || Overlap(run_).is_harmful();
     const index_t temporary_bytes = detour ? plan_temporaries() : 0;
@@ -30933,26 +31198,24 @@ class Evaluation {
     for (int i = 1; i < plan_.kernel_count; ++i)
       kernel_bytes = larger(kernel_bytes, KernelRun(run_, plan_.kernels[i]).bytes_needed());
     const index_t workspace_bytes = run_(plan_.workspace_bytes);
-    const Scratch scratch(workspace_bytes + kernel_bytes + temporary_bytes);
+    const typename On::Room scratch(workspace_bytes + kernel_bytes + temporary_bytes);
     Carver temporaries{scratch.data(), workspace_bytes + kernel_bytes};
     for (int i = 0; i < plan_.buffer_count; ++i) {
       const Buffer& buffer = plan_.buffers[i];
       if (buffer.place == Place::output && detour)
         buffers_[i] = temporaries.take<std::byte>(results_[buffer.where].bytes);
-      if (buffer.place == Place::table)
-        buffers_[i] = reinterpret_cast<std::byte*>(const_cast<unsigned char*>(plan_.table)) + buffer.where;
       if (buffer.place == Place::workspace) buffers_[i] = scratch.data() + run_(buffer.where);
       if (buffer.place == Place::tile) buffers_[i] = nullptr;
     }
 
     for (int i = 0; i < plan_.kernel_count; ++i) {
-      if (watcher != nullptr) watcher->start();
+      if (watcher != nullptr) On::wait(), watcher->start();
       i == 0 ? first.run(scratch.data() + workspace_bytes)
              : KernelRun(run_, plan_.kernels[i]).run(scratch.data() + workspace_bytes);
-      if (watcher != nullptr) watcher->ran(plan_, sizes_, i);
+      if (watcher != nullptr) On::wait(), watcher->ran(plan_, sizes_, i);
     }
     for (int i = 0; i < plan_.output_count; ++i)
-      results_[i].commit(destinations_[i], buffers_[plan_.outputs[i].buffer]);
+      results_[i].commit<On>(destinations_[i], buffers_[plan_.outputs[i].buffer]);
   }
 
  private:
@@ -30961,7 +31224,7 @@ class Evaluation {
     Delivery& result = results_[i];
     for (int axis = 0; axis < output.rank; ++axis) result.extents[axis] = run_(output.extents[axis]);
     if (result.measure(destinations_[i], output.rank, plan_.buffers[output.buffer].element_bytes))
-      result.make_room(destinations_[i], allocate(result.bytes));
+      result.make_room(destinations_[i], On::allocate(result.bytes));
   }
 
   bool may_fail_after_writing() const {
@@ -31002,31 +31265,13 @@ class Evaluation {
   Delivery* results_;
 };
 
-template <class Compiled, int Id, int Form>
-constexpr const void* routine_of() {
-  constexpr Stage stage = Compiled::tables.stages[Id];
-  if constexpr (stage.windowed) {
-    constexpr ConvolutionShape shape = shape_refs(Compiled::tables.numbers, stage);
-    constexpr bool winograd = shape.has_two != 0 || shape.has_four != 0, grouped = shape.groups != 1;
-    return &Convolver<element_for<stage.data>, element_for<stage.weights>, winograd, grouped>::routine;
-  } else if constexpr (stage.kind == StageKind::contract && is_byte(stage.weights)) {
-    return &byte_routine<element_for<stage.data>, element_for<stage.weights>, stage.packed>;
-  } else if constexpr (stage.packed) {
-    return &packed_routine<element_for<stage.dtype>>;
-  } else if constexpr (stage.kind == StageKind::contract) {
-    return &product_routine<element_for<stage.dtype>>;
-  } else if constexpr (stage.kind == StageKind::opaque) {
-    return nullptr;
-  } else {
-    return &CompiledStage<Compiled, Id, smaller(Form, stage.forms - 1)>::Block::routine;
-  }
-}
-
 template <class Compiled, class = std::make_integer_sequence<int, Compiled::tables.stage_count>>
 struct Routines;
 template <class Compiled, int... Id>
 struct Routines<Compiled, std::integer_sequence<int, Id...>> {
-  static constexpr StageRoutines all[] = {{{routine_of<Compiled, Id, 0>(), routine_of<Compiled, Id, 1>()}}..., {}};
+  static constexpr StageRoutines all[] = {{{BackendOf<Compiled>::template routine<Compiled, Id, 0>,
+                                            BackendOf<Compiled>::template routine<Compiled, Id, 1>}}...,
+                                          {}};
 };
 
 template <class Compiled>
@@ -31068,6 +31313,7 @@ struct BasicFolded {
 
   /// Runs `code` and appends its results. If its checks fail they stay empty: the program that reads them has those
   /// checks too, and may lie in an arm that is never taken.
+  template <Backend On>
   void compute(const Executable& code, std::byte* const* inputs, index_t* facts) {
     const auto count = static_cast<std::size_t>(code.plan.output_count), before = tensors.size();
     tensors.resize(before + count);
@@ -31077,7 +31323,7 @@ struct BasicFolded {
     std::vector<std::byte*> buffers(static_cast<std::size_t>(code.plan.buffer_count));
     std::vector<Delivery> results(count);
     if (run_sizes(code.plan, facts, sizes.data()) >= 0) return;
-    Evaluation(code, facts, destinations.data(), sizes.data(), buffers.data(), results.data()).run(inputs);
+    Evaluation<On>(code, facts, destinations.data(), sizes.data(), buffers.data(), results.data()).run(inputs);
   }
 };
 using Folded = BasicFolded<>;
@@ -31085,10 +31331,10 @@ using Folded = BasicFolded<>;
 /// A size is held as an int64 scalar.
 constexpr int rank_of(const Port& port) { return larger(port.type.rank, 0); }
 
-template <Deferred = Deferred{}>
-class BasicFrame {
+template <Backend On>
+class Frame {
  public:
-  WEFT_NOINLINE explicit BasicFrame(const Procedure& procedure) : procedure_(procedure) {
+  WEFT_NOINLINE explicit Frame(const Procedure& procedure) : procedure_(procedure) {
     Carver measuring;
     carve(measuring);
     memory_ = allocate(measuring.used);
@@ -31110,7 +31356,7 @@ class BasicFrame {
       folded.first.back() = folded.first[static_cast<std::size_t>(twin)];
       if (twin < id) continue;
       gather(instruction);
-      folded.compute(*procedure_.blocks[instruction.which].ahead, inputs_, facts_);
+      folded.compute<On>(*procedure_.blocks[instruction.which].ahead, inputs_, facts_);
     }
     return folded;
   }
@@ -31139,7 +31385,7 @@ class BasicFrame {
   index_t integer_of(const Port& port) const {
     if (port.from == Port::From::extent) return registers_[port.reg].extents[port.bits];
     index_t value = 0;
-    if (const std::byte* data = data_of(port); data != nullptr) std::memcpy(&value, data, sizeof(value));
+    if (const std::byte* data = data_of(port); data != nullptr) On::copy(&value, data, sizeof(value));
     return value;
   }
 
@@ -31212,7 +31458,6 @@ class BasicFrame {
 
   Memory memory_;
 };
-using Frame = BasicFrame<>;
 
 }  // namespace weft::detail::inline WEFT_ISA
 #endif  // WEFT_RUNTIME_FRAME_HPP
@@ -31273,8 +31518,8 @@ inline index_t capped_product(index_t a, index_t b) {
 }
 
 /// Adds one Plan's needs, and says what its results may be; nothing if no run passes its checks.
-template <std::same_as<Executable> Code>
-std::vector<Possible> add_needs(Needs& needs, const Code& code, const Interval* facts) {
+template <Backend On>
+std::vector<Possible> add_needs(Needs& needs, const Executable& code, const Interval* facts) {
   const auto& plan = code.plan;
   std::vector<Interval> bounds(static_cast<std::size_t>(plan.size_count) + 1);
   std::vector<Possible> results(static_cast<std::size_t>(plan.output_count));
@@ -31284,7 +31529,7 @@ std::vector<Possible> add_needs(Needs& needs, const Code& code, const Interval* 
   const Run run{plan, code.routines, sizes.data(), nullptr};
   index_t kernel_bytes = 0;
   for (int i = 0; i < plan.kernel_count; ++i)
-    kernel_bytes = larger(kernel_bytes, KernelRun::most_bytes_needed(run, plan.kernels[i]));
+    kernel_bytes = larger(kernel_bytes, On::Kernel::most_bytes_needed(run, plan.kernels[i]));
   needs.raise(needs.scratch, run(plan.workspace_bytes) + kernel_bytes);
   for (int i = 0; i < plan.output_count; ++i) {
     const ResultPlan& output = plan.outputs[i];
@@ -31297,21 +31542,21 @@ std::vector<Possible> add_needs(Needs& needs, const Code& code, const Interval* 
   return results;
 }
 
-template <std::same_as<Executable> Code>
-Needs needs_of(const Code& code, const Interval* facts) {
+template <Backend On>
+Needs needs_of(const Executable& code, const Interval* facts) {
   Needs needs;
-  for (const Possible& result : add_needs(needs, code, facts))
+  for (const Possible& result : add_needs<On>(needs, code, facts))
     needs.raise(needs.temporaries, needs.temporaries + larger<index_t>(result.bytes, 0));
   return needs;
 }
 
 /// Runs a procedure on ranges instead of tensors.
-template <std::same_as<Procedure> Code>
+template <Backend On>
 class Foresight {
  public:
   Needs needs;
 
-  Foresight(const Code& procedure, const Interval* facts)
+  Foresight(const Procedure& procedure, const Interval* facts)
       : procedure_(procedure), registers_(static_cast<std::size_t>(procedure.register_count)) {
     needs.slots.resize(static_cast<std::size_t>(procedure.slot_count));
     for (int i = 0; i < procedure.leaf_count; ++i) {
@@ -31391,7 +31636,8 @@ class Foresight {
       for (int axis = 0; strided && axis < port->type.rank; ++axis) facts.push_back(any_integer);
     }
     if (!reached) return;
-    const std::vector<Possible> results = add_needs(needs, *procedure_.blocks[instruction.which].code, facts.data());
+    const std::vector<Possible> results =
+        add_needs<On>(needs, *procedure_.blocks[instruction.which].code, facts.data());
     for (int i = 0; i < instruction.outputs; ++i)
       write(procedure_.outputs(instruction)[i], results[static_cast<std::size_t>(i)]);
     for (std::size_t i = 0; last && i < results.size(); ++i)
@@ -31439,30 +31685,30 @@ class Foresight {
     run_range(instruction.middle, instruction.end);
   }
 
-  const Code& procedure_;
+  const Procedure& procedure_;
   Registers registers_;
 };
 
-template <std::same_as<Procedure> Code>
-Needs needs_of(const Code& procedure, const Interval* facts) {
-  return Foresight<Code>(procedure, facts).needs;
+template <Backend On>
+Needs needs_of(const Procedure& procedure, const Interval* facts) {
+  return Foresight<On>(procedure, facts).needs;
 }
 
 /// Sets the range of each fact from one call's `facts`, and returns the needs within those ranges. An extent may be
 /// anything up to the one given. So may an integer, or it may be anything at all if the program's checks limit it.
-template <class Code>
+template <Backend On, class Code>
 Needs find_limits(const Code& code, const Leaf* leaves, int leaf_count, const index_t* facts, Interval* limits) {
   for (const Leaf* leaf = leaves; leaf != leaves + leaf_count; ++leaf) {
     for (int i = leaf->first_fact; i < leaf->first_fact + leaf->fact_count; ++i)
       limits[i] = leaf->bound ? Interval{facts[i], facts[i]} : intervals::hull({0, 0}, {facts[i], facts[i]});
   }
-  Needs needs = needs_of(code, limits);
+  Needs needs = needs_of<On>(code, limits);
   // An integer that is merely required to fit its type should not cost gigabytes.
   const index_t affordable = 2 * needs.total() + (index_t{256} << 20);
   for (const Leaf* leaf = leaves; leaf != leaves + leaf_count; ++leaf) {
     if (leaf->bound || leaf->buffer >= 0) continue;
     const Interval given = std::exchange(limits[leaf->first_fact], any_integer);
-    if (Needs wider = needs_of(code, limits); (wider.limited || !needs.limited) && wider.total() <= affordable) {
+    if (Needs wider = needs_of<On>(code, limits); (wider.limited || !needs.limited) && wider.total() <= affordable) {
       needs = std::move(wider);
     } else {
       limits[leaf->first_fact] = given;
@@ -32715,21 +32961,35 @@ class Direct {
 
 namespace weft::detail::inline WEFT_ISA {
 
-template <Deferred = Deferred{}>
-class BasicMachine : public Frame {
+template <Backend On>
+class Machine : public Frame<On> {
+  using Base = Frame<On>;
+  using Base::arguments_, Base::buffers_, Base::destinations_, Base::facts_, Base::inputs_, Base::most_outputs_,
+      Base::procedure_, Base::registers_, Base::sizes_;
+  using Base::data_of, Base::gather, Base::integer_of, Base::load;
+  using Gathered = typename Base::Gathered;
+
  public:
   std::vector<Storage> slots;
   bool keeps_slots = false;  // if not, a destination that must grow takes a slot's memory
 
-  WEFT_NOINLINE explicit BasicMachine(const Procedure& procedure)
-      : Frame(procedure),
+  WEFT_NOINLINE explicit Machine(const Procedure& procedure)
+      : Base(procedure),
         slots(static_cast<std::size_t>(procedure.slot_count)),
         results_(static_cast<std::size_t>(most_outputs_ + procedure.result_count)) {}
+
+  /// Whether it may write to a destination before its last check.
+  bool writes_early() const {
+    bool early = false;
+    for (int id = 0; id < procedure_.instruction_count; ++id)
+      early = early || (procedure_.instructions[id].what == Command::update && procedure_.instructions[id].result >= 0);
+    return early;
+  }
 
   /// Allocates all that a run would, given the bytes of each slot.
   void reserve(const std::vector<index_t>& bytes) {
     keeps_slots = true;
-    for (std::size_t i = 0; i < slots.size(); ++i) slots[i].resize(&bytes[i], 1, 1);
+    for (std::size_t i = 0; i < slots.size(); ++i) slots[i].resize(&bytes[i], 1, 1, On::allocate);
     for (int id = 0; id < procedure_.instruction_count; ++id) {
       if (procedure_.instructions[id].result >= 0) undo_.emplace_back();
     }
@@ -32755,19 +33015,13 @@ class BasicMachine : public Frame {
     std::byte *apart, *together;
     index_t count, bytes, step;
 
-    void write(const std::byte* from) const {
-      for (index_t i = 0; bytes > 0 && i < count; ++i)
-        std::memcpy(apart + i * step, from + i * bytes, static_cast<std::size_t>(bytes));
-    }
-    void save() const {
-      for (index_t i = 0; bytes > 0 && i < count; ++i)
-        std::memcpy(together + i * bytes, apart + i * step, static_cast<std::size_t>(bytes));
-    }
+    void write(const std::byte* from) const { On::copy_rows(apart, step, from, bytes, count, bytes); }
+    void save() const { On::copy_rows(together, bytes, apart, step, count, bytes); }
   };
   struct Rollback {
     std::vector<Rows>& undo;
     ~Rollback() {
-      for (; !undo.empty(); undo.pop_back()) undo.back().write(undo.back().together);
+      for (; !undo.empty(); undo.pop_back()) On::despite_errors([&] { undo.back().write(undo.back().together); });
     }
   };
 
@@ -32815,13 +33069,17 @@ class BasicMachine : public Frame {
     }
   }
 
-  bool holds(const Port& condition) const { return *data_of(condition) != std::byte{0}; }
+  bool holds(const Port& condition) const {
+    std::byte truth{};
+    On::copy(&truth, data_of(condition), 1);
+    return truth != std::byte{0};
+  }
 
   template <class Work>
   void watched(int id, const char* what, const Work& work) {
-    if (watcher_ != nullptr) watcher_->start();
+    if (watcher_ != nullptr) On::wait(), watcher_->start();
     work();
-    if (watcher_ != nullptr) watcher_->instruction = id, watcher_->did(what);
+    if (watcher_ != nullptr) On::wait(), watcher_->instruction = id, watcher_->did(what);
   }
 
   /// Runs a block into `destinations_`, once `gather` has been called.
@@ -32837,7 +33095,7 @@ class BasicMachine : public Frame {
     } else if (block.run_directly != nullptr && block.run_directly(inputs_, facts_, destinations_)) {
       return;
     }
-    Evaluation(*block.code, facts_, destinations_, sizes_, buffers_, results_.data()).run(inputs_, watcher_);
+    Evaluation<On>(*block.code, facts_, destinations_, sizes_, buffers_, results_.data()).run(inputs_, watcher_);
     for (int i = 0; i < block.code->plan.output_count; ++i) results_[static_cast<std::size_t>(i)].grown.reset();
   }
 
@@ -32854,8 +33112,8 @@ class BasicMachine : public Frame {
     Storage& slot = slot_of(to);
     const std::byte* data = data_of(from);
     const index_t bytes = bytes_of(from, extents_of(from));
-    slot.resize(extents_of(from), rank_of(from), size_of(from.type.dtype));
-    if (bytes > 0 && data != slot.memory.get()) std::memcpy(slot.memory.get(), data, static_cast<std::size_t>(bytes));
+    slot.resize(extents_of(from), rank_of(from), size_of(from.type.dtype), On::allocate);
+    if (data != slot.memory.get()) On::copy(slot.memory.get(), data, bytes);
     point_to_slot(to, rank_of(from));
   }
 
@@ -32899,7 +33157,7 @@ class BasicMachine : public Frame {
     Rows rows{data_of(result) + integer_of(ports[2]) * inner, nullptr, checked_bytes(extents, along, 1),
               extents_of(value)[along] * inner, extents[along] * inner};
     if (instruction.result >= 0 && data_of(result) == given_destinations_[instruction.result].data) {
-      slot_of(saved).resize(extents_of(value), rank, element);
+      slot_of(saved).resize(extents_of(value), rank, element, On::allocate);
       rows.together = slot_of(saved).memory.get();
       rows.save();
       undo_.push_back(rows);
@@ -32913,7 +33171,8 @@ class BasicMachine : public Frame {
       arguments_[i].data = data_of(inputs[i]);
       for (int axis = 0; axis < inputs[i].type.rank; ++axis) arguments_[i].extents[axis] = extents_of(inputs[i])[axis];
     }
-    instruction.packed(
+    On::call_packed(
+        instruction, inputs,
         {instruction.origin, instruction.which, arguments_, instruction.outputs > 0 ? &slot_of(outputs[0]) : nullptr});
     for (int i = 0; i < instruction.outputs; ++i) point_to_slot(outputs[i], max_rank);
   }
@@ -32956,7 +33215,7 @@ class BasicMachine : public Frame {
   void start_stack(const Port& stack, index_t length, const index_t* item) {
     index_t extents[max_rank] = {length};
     for (int axis = 0; axis < stack.type.rank; ++axis) extents[axis + 1] = item[axis];
-    slot_of(stack).resize(extents, stack.type.rank + 1, size_of(stack.type.dtype));
+    slot_of(stack).resize(extents, stack.type.rank + 1, size_of(stack.type.dtype), On::allocate);
     point_to_slot(stack, stack.type.rank + 1);
   }
   void stack(const Port& item, const Port& stack, index_t at) {
@@ -32968,7 +33227,7 @@ class BasicMachine : public Frame {
       fail<ShapeError>(cause.shape(extents, item.type.rank).chars);
     }
     const index_t bytes = bytes_of(item, extents);
-    if (bytes > 0) std::memcpy(data_of(stack) + at * bytes, data_of(item), static_cast<std::size_t>(bytes));
+    On::copy(data_of(stack) + at * bytes, data_of(item), bytes);
   }
 
   /// Runs the last block into the destinations, and copies there the results that were ready before it.
@@ -32991,12 +33250,12 @@ class BasicMachine : public Frame {
       for (int axis = 0; axis < port.type.rank; ++axis) ready[i].extents[axis] = extents_of(port)[axis];
       if (!ready[i].measure(destination, port.type.rank, size_of(port.type.dtype))) continue;
       const bool takes = !keeps_slots && slot_of(port).memory.get() == data_of(port);
-      ready[i].make_room(destination, takes ? std::move(slot_of(port).memory) : allocate(ready[i].bytes));
+      ready[i].make_room(destination, takes ? std::move(slot_of(port).memory) : On::allocate(ready[i].bytes));
     }
     evaluate(last, gathered);
     for (int i = 0; i < procedure_.result_count; ++i) {
       if (procedure_.delivered[i].reg < 0) continue;
-      ready[i].commit(given_destinations_[i], data_of(procedure_.delivered[i]));
+      ready[i].commit<On>(given_destinations_[i], data_of(procedure_.delivered[i]));
       ready[i].grown.reset();
     }
   }
@@ -33008,7 +33267,6 @@ class BasicMachine : public Frame {
   const Folded* folded_ = nullptr;
   Watcher* watcher_ = nullptr;
 };
-using Machine = BasicMachine<>;
 
 }  // namespace weft::detail::inline WEFT_ISA
 #endif  // WEFT_RUNTIME_MACHINE_HPP
@@ -33059,6 +33317,7 @@ struct Partition {
     List<int> results;
     task.trace_into(unit, results);
     for (int i = 0; i < unit.leaves.size; ++i) stands_for.push(task.merges ? task.known[i] : i);
+    flat.on_device = unit.on_device;
     const Flattening flattening(unit, flat, stands_for.items);
     if (!task.merges && !task.folds) may_share = guess(unit);
     if (may_share) repeated = find_repeated(unit, stands_for.items);
@@ -33179,7 +33438,7 @@ struct BlockJob {
   }();
   static constexpr const TargetType* targets = fitted.items;
   static constexpr Outline outline = [] {
-    Outline own{block.weight, block.record_count, 0, false, false, block.turns, false};
+    Outline own{block.weight, block.record_count, 0, false, false, block.turns, false, Work::outline.on_device};
     for (int id = block.first_record; id < block.first_record + block.record_count; ++id) {
       const Record& record = tables.records.items[id];
       own.has_bound |= record.kind <= RecordKind::size_input && (record.bits & bound_input) != 0;
@@ -33188,6 +33447,7 @@ struct BlockJob {
   }();
 
   static constexpr void trace_into(Module& unit, List<int>& results) {
+    unit.on_device = outline.on_device;
     replay_block(block, tables.records.items, tables.operands.items, unit, results);
   }
 };
@@ -33225,6 +33485,7 @@ struct CompiledProcedure;
 template <class Work, bool Merged, int... Id>
 struct CompiledProcedure<Work, Merged, std::integer_sequence<int, Id...>> {
   static constexpr const auto& scripted = Scripted<Work, Merged>::tables;
+  static constexpr bool on_device = Work::outline.on_device;
   static constexpr CompiledBlock blocks[] = {compile_block<Work, Merged, Id>()...};
   static constexpr auto instructions = trimmed<scripted.sizes.instructions>(scripted.instructions.items);
   static constexpr auto ports = trimmed<scripted.sizes.ports>(scripted.ports.items);
@@ -33288,6 +33549,37 @@ using CompiledAs = typename decltype(choose_compiled<Work, Fresh, Merged>())::ty
 #include <memory>
 #include <vector>
 
+#ifndef WEFT_RUNTIME_PLACED_HPP
+#define WEFT_RUNTIME_PLACED_HPP
+// Takes a value that reads no tensor, such as `zeros`, to the device.
+
+
+namespace weft::detail {
+
+struct DeviceMark {};
+template <>
+inline constexpr unsigned residence<DeviceMark> = in_device;
+
+struct Marked {
+  constexpr auto operator()(auto value, DeviceMark) const { return value; }
+};
+
+inline namespace WEFT_ISA {
+
+/// The same value, evaluated on the device if `OnDevice`.
+template <bool OnDevice, class Source>
+WEFT_INLINE decltype(auto) placed(const Source& source) {
+  if constexpr (OnDevice && !on_device<Source>) {
+    return apply_body<Marked>(source, DeviceMark{});
+  } else {
+    return (source);
+  }
+}
+
+}  // namespace WEFT_ISA
+}  // namespace weft::detail
+#endif  // WEFT_RUNTIME_PLACED_HPP
+
 
 namespace weft::detail::inline WEFT_ISA {
 
@@ -33329,7 +33621,7 @@ class Repeats {
 
   template <class Part>
   auto value_of(const Part& part) {
-    using Value = decltype(hold_argument(eval(part)));
+    using Value = decltype(hold_argument(eval(placed<Compiled::on_device>(part))));
     InputsOf<Compiled> leaves{};
     leaves.read(part);
     for (const Known& known : known_) {
@@ -33337,7 +33629,7 @@ class Repeats {
           same_items(known.leaves.facts, leaves.facts))
         return *static_cast<const Value*>(known.value.get());
     }
-    const auto value = std::make_shared<Value>(hold_argument(eval(part)));
+    const auto value = std::make_shared<Value>(hold_argument(eval(placed<Compiled::on_device>(part))));
     known_.push_back({leaves, value});
     return *value;
   }
@@ -33359,10 +33651,11 @@ template <class Result, class Place>
 struct TargetFor {
   using type = Target<typename Place::shaped_type, Place::strided ? Receives::strided : Receives::dense>;
 };
-template <class Result, class T, Dim... D>
-struct TargetFor<Result, Tensor<T, D...>> {
-  using type = std::conditional_t<std::same_as<typename Result::shaped_type, Shaped<T, D...>>, OwnTarget,
-                                  Target<Shaped<T, D...>, Receives::resizing>>;
+template <class Result, Owner Place>
+struct TargetFor<Result, Place> {
+  using Type = typename Place::shaped_type;
+  using type =
+      std::conditional_t<std::same_as<typename Result::shaped_type, Type>, OwnTarget, Target<Type, Receives::resizing>>;
 };
 
 template <class Source, class Results, class... Places>
@@ -33394,19 +33687,22 @@ WEFT_INLINE bool shares_leaves(const Source& source) {
   return inputs.template match<Guessed>(Upto<Guessed::tables.leaf_count>{});
 }
 
+template <class Compiled>
+using MachineOf = Machine<BackendOf<Compiled>>;
+
 /// Runs a program from its tables. A procedure runs on `machine`, or else on a new one.
 template <class Compiled>
 WEFT_NOINLINE void run_erased(InputsOf<Compiled>& inputs, [[maybe_unused]] const Folded* folded = nullptr,
-                              [[maybe_unused]] Machine* machine = nullptr, Watcher* watcher = nullptr) {
+                              [[maybe_unused]] MachineOf<Compiled>* machine = nullptr, Watcher* watcher = nullptr) {
   inputs.point_to_numbers();
   if constexpr (IsProcedure<Compiled>) {
     if (machine != nullptr) return machine->run(inputs.buffers, inputs.facts, inputs.destinations, folded, watcher);
-    Machine(Compiled::procedure).run(inputs.buffers, inputs.facts, inputs.destinations, folded, watcher);
+    MachineOf<Compiled>(Compiled::procedure).run(inputs.buffers, inputs.facts, inputs.destinations, folded, watcher);
   } else {
     index_t sizes[Compiled::tables.size_count + 1];
     std::byte* buffers[Compiled::tables.buffer_count + 1];
     Delivery results[Compiled::tables.output_count + 1];
-    Evaluation(executable<Compiled>, inputs.facts, inputs.destinations, sizes, buffers, results)
+    Evaluation<BackendOf<Compiled>>(executable<Compiled>, inputs.facts, inputs.destinations, sizes, buffers, results)
         .run(inputs.buffers, watcher);
   }
 }
@@ -33430,7 +33726,10 @@ template <bool Fresh = false, class Source, class... Places>
 WEFT_INLINE void evaluate(const Source& source, Places&... places) {
   if constexpr (IsPending<Source>) {
     source.template run<Fresh>(places...);
+  } else if constexpr (on_device<Places...> && !on_device<Source>) {
+    evaluate<Fresh>(placed<true>(source), places...);
   } else {
+    static_assert(!mixes_memory<Source>, "host and device tensors are mixed: use to_cuda or to_host");
     using Work = typename JobFor<Source, LeafTypes<TracedType<Source>>, std::remove_const_t<Places>...>::type;
     using Compiled = CompiledAs<Work, Fresh>;
     if constexpr (Compiled::tables.may_share) {
@@ -33482,9 +33781,9 @@ WEFT_INLINE auto locate(const Expression& view, std::integer_sequence<int, Axis.
   constexpr ResultPlan found = Compiled::tables.outputs[0];
   auto* data = reinterpret_cast<typename Expression::element_type*>(inputs.buffers[0]);
   if (((sizes.template get<found.extents[Axis]>() != 0) && ...)) data += sizes.template get<found.start>();
-  return typename Expression::template rebind<StridedView>(Uninitialized{}, data,
-                                                           {sizes.template get<found.extents[Axis]>()...},
-                                                           {sizes.template get<found.strides[Axis]>()...});
+  return beside<Expression>(typename Expression::template rebind<StridedView>(
+      Uninitialized{}, data, {sizes.template get<found.extents[Axis]>()...},
+      {sizes.template get<found.strides[Axis]>()...}));
 }
 template <class Expression>
 WEFT_INLINE auto locate(const Expression& view) {
@@ -33498,10 +33797,9 @@ WEFT_INLINE auto locate(const Expression& view) {
 namespace weft {
 namespace detail::inline WEFT_ISA {
 
+/// A Tensor or a CudaTensor that the expression shares, or a CudaView as it is held.
 template <class T>
-inline constexpr bool is_tensor = false;
-template <class T, Dim... D>
-inline constexpr bool is_tensor<Tensor<T, D...>> = true;
+concept Holdable = requires(T& value) { hold_tensor(value); };
 
 /// A Tensor, a view or a view expression whose elements can be written.
 template <class T>
@@ -33519,7 +33817,7 @@ template <class Value>
 WEFT_INLINE decltype(auto) source_of(const Value& value) {
   if constexpr (Tree<Value>) {
     return hold_argument(value);
-  } else if constexpr (is_tensor<Value>) {
+  } else if constexpr (Holdable<const Value>) {
     return hold_tensor(value);
   } else {
     return (value);
@@ -33532,8 +33830,10 @@ using SourceOf = std::remove_cvref_t<decltype(source_of(std::declval<const Value
 template <bool Keeps, class Place>
 WEFT_INLINE decltype(auto) place_of(Place& place) {
   if constexpr (is_tensor<Place> && Keeps) {
-    TensorAccess::shared(place);
-    return typename Place::template rebind<View>(Uninitialized{}, place.data(), place.shape());
+    auto* const data = reinterpret_cast<typename Place::element_type*>(TensorAccess::shared(place)->memory.get());
+    return beside<Place>(typename Place::template rebind<View>(Uninitialized{}, data, place.shape()));
+  } else if constexpr (!is_tensor<Place> && Holdable<Place>) {
+    return hold_tensor(place);
   } else if constexpr (is_tensor<Place> || Stored<Place>) {
     return (place);
   } else {
@@ -33554,7 +33854,7 @@ struct NumberAssignment {
                                                << " of " << name_of(Result::static_type.dtype);
 };
 template <class Place, class Result>
-struct LeafAssignment : AssignmentOf<Place, Result, !is_tensor<Place>> {};
+struct LeafAssignment : Assignment<typename Place::shaped_type, typename Result::shaped_type, !is_tensor<Place>> {};
 template <Number Place, class Result>
 struct LeafAssignment<Place, Result> : NumberAssignment<Place, Result> {};
 
@@ -33601,12 +33901,15 @@ struct TreeAssignment<Types<Places...>, Types<Results...>, true> {
 };
 template <class Places, class Values, class Traced = TracedType<SourceOf<Values>>,
           class Plain = std::remove_cvref_t<Places>>
-using TreeAssignmentOf = TreeAssignment<LeafTypes<Plain>, LeafTypes<Traced>, same_form<Plain, Traced>()>;
+using TreeAssignmentOf =
+    std::conditional_t<mixes_memory<Places, Values>, MixedMemory<>,
+                       TreeAssignment<LeafTypes<Plain>, LeafTypes<Traced>, same_form<Plain, Traced>()>>;
 
+template <bool OnDevice>
 struct EmptyTensor {
   template <class Traced>
   auto operator()(std::type_identity<Traced>) const {
-    return typename Traced::template rebind<Tensor>(Uninitialized{});
+    return OwnerFor<Traced, OnDevice>(Uninitialized{});
   }
 };
 
@@ -33648,19 +33951,20 @@ template <class Places, class Values, class = std::enable_if_t<detail::Tree<Plac
 auto assign(Places&&, const Values&) WEFT_REFUSED;
 
 /// What a Tensor's constructor calls.
-template <class T, Dim... D, detail::Evaluable Value>
-WEFT_INLINE void initialize(Tensor<T, D...>& tensor, const Value& value) {
+template <detail::Owner Place, detail::Evaluable Value>
+WEFT_INLINE void initialize(Place& tensor, const Value& value) {
   detail::evaluate<true>(detail::source_of(value), tensor);
 }
 
 /// The value of an expression as a Tensor, or of several results as a tuple or struct of them.
 template <detail::Evaluable Value>
 WEFT_INLINE auto eval(const Value& value) {
-  return typename Value::template rebind<Tensor>(value);
+  return detail::OwnerFor<Value>(value);
 }
 template <detail::SeveralResults Values>
 auto eval(const Values& values) {
-  auto results = detail::map_types<detail::TracedType<detail::SourceOf<Values>>>(detail::EmptyTensor{});
+  auto results =
+      detail::map_types<detail::TracedType<detail::SourceOf<Values>>>(detail::EmptyTensor<detail::on_device<Values>>{});
   std::apply([&](auto&... places) { detail::evaluate<true>(detail::source_of(values), places...); },
              detail::tie_leaves(results));
   return detail::as_origin(results);
@@ -33705,7 +34009,7 @@ struct Update {
       return std::type_identity<
           Assignment<typename Plain::shaped_type, typename ResultOf<typename Operation::signature>::type, false>>{};
     } else {
-      return std::type_identity<Complaint<typename Operation::signature>>{};
+      return std::type_identity<ProblemOf<Tag, Plain&, Value>>{};
     }
   }
   using Problem = typename decltype(problem())::type;
@@ -33763,6 +34067,7 @@ namespace weft::detail::inline WEFT_ISA {
 
 /// Points every leaf of a kept argument at memory that nobody else can change. What is tied stays tied, and a
 /// broadcast stays as small as it is.
+template <Backend On>
 class Copier {
  public:
   template <class... Parts>
@@ -33787,8 +34092,8 @@ class Copier {
       if (known.source == source && known.bytes == bytes) return known.storage;
     }
     auto storage = std::make_shared<Storage>();
-    storage->resize(&bytes, 1, 1);
-    if (bytes > 0) std::memcpy(storage->memory.get(), source, static_cast<std::size_t>(bytes));
+    storage->resize(&bytes, 1, 1, On::allocate);
+    On::copy(storage->memory.get(), source, bytes);
     return copies_.emplace_back(Copy{source, bytes, std::move(storage)}).storage;
   }
 
@@ -33801,6 +34106,10 @@ class Copier {
     } else if constexpr (requires { part.stride(0); }) {
       copy_view(part);
     }
+  }
+  template <class Leaf>
+  void copy(Remote<Leaf>& remote) {
+    copy(remote.leaf);
   }
   template <class T, Dim... D>
   void copy(Shared<T, D...>& leaf) {
@@ -33873,17 +34182,24 @@ struct Demands {
   index_t extents[max_rank], strides[max_rank];
 };
 
-template <bool Fresh, class Result, class T, Dim... D>
-WEFT_INLINE Destination receiver(Tensor<T, D...>& tensor, Demands&) {
-  static constexpr index_t required[] = {(D.is_constant() ? D.constant : -1)..., 0};
+template <class Type>
+inline constexpr index_t constant_extents[1] = {};
+template <class T, Dim... D>
+inline constexpr index_t constant_extents<Shaped<T, D...>>[sizeof...(D) + 1] = {(D.is_constant() ? D.constant : -1)...,
+                                                                                0};
+
+template <bool Fresh, class Result, Owner Place>
+WEFT_INLINE Destination receiver(Place& tensor, Demands&) {
   Storage& storage = TensorAccess::writable<Fresh>(tensor);
-  return {storage.memory.get(), &storage, -1, std::same_as<Result, Tensor<T, D...>> ? nullptr : required, nullptr};
+  return {storage.memory.get(), &storage, -1,
+          std::same_as<Result, Place> ? nullptr : constant_extents<typename Place::shaped_type>, nullptr};
 }
 template <bool Fresh, class Result, Stored Place>
 WEFT_INLINE Destination receiver(const Place& view, Demands& demands) {
   static_assert(Place::rank == Result::rank, "the result of a model or a session cannot fill a view of another rank");
+  const auto extents = view.shape();
   for (int axis = 0; axis < Place::rank; ++axis) {
-    demands.extents[axis] = view.extent(axis);
+    demands.extents[axis] = extents.data()[axis];
     demands.strides[axis] = view.stride(axis);
   }
   return {reinterpret_cast<std::byte*>(view.data()), nullptr, -1, demands.extents,
@@ -33891,8 +34207,8 @@ WEFT_INLINE Destination receiver(const Place& view, Demands& demands) {
 }
 
 /// The Tensors that evaluating a traced value gives.
-template <class Traced>
-using Evaluated = decltype(map_types<Traced>(EmptyTensor{}));
+template <class Traced, bool OnDevice>
+using Evaluated = decltype(map_types<Traced>(EmptyTensor<OnDevice>{}));
 
 template <class Self, class Result>
 class PendingAs {
@@ -33956,6 +34272,9 @@ struct Pending : PendingAs<Pending<Result, Runner, Kept...>, Result> {
 }  // namespace detail::inline WEFT_ISA
 
 template <class Result, class Runner, class... Kept>
+inline constexpr unsigned detail::residence<detail::Pending<Result, Runner, Kept...>> = detail::residence<Result>;
+
+template <class Result, class Runner, class... Kept>
 struct detail::Tracing<detail::Pending<Result, Runner, Kept...>> {
   using type = Result;
   static constexpr bool traced = false;
@@ -33980,8 +34299,8 @@ struct AsView {
   template <class Leaf>
   WEFT_INLINE auto operator()(const Leaf& leaf) const {
     if constexpr (RowMajor<Leaf>) {
-      return typename Leaf::template rebind<View, const typename Leaf::element_type>(Uninitialized{}, leaf.data(),
-                                                                                     leaf.shape());
+      return beside<Leaf>(typename Leaf::template rebind<View, const typename Leaf::element_type>(
+          Uninitialized{}, leaf.data(), leaf.shape()));
     } else {
       return leaf;
     }
@@ -34008,7 +34327,7 @@ WEFT_INLINE void read_with_folded(InputsOf<Compiled>& inputs, const Source& sour
 /// Runs a source as it is compiled for results of their own types. A procedure runs on `machine`, if there is one.
 template <bool Fresh, class Source>
 WEFT_INLINE void run_own(const Source& source, const Folded& folded, const Destination* destinations,
-                         Machine* machine) {
+                         Machine<BackendFor<on_device<Source>>>* machine) {
   using Compiled = CompiledAs<OwnWork<Source>, false>;
   if constexpr (Compiled::tables.may_be_direct) {
     InputsOf<Compiled> inputs;
@@ -34088,10 +34407,12 @@ class Weights {
     inputs.point_to_numbers();
     auto entry = std::make_unique<Entry>(Entry{&type_tag<Source>, {}, nullptr});
     if constexpr (IsProcedure<Compiled>) {
-      entry->folded = Frame(Compiled::procedure).fold(inputs.buffers, inputs.facts);
+      entry->folded = Frame<BackendOf<Compiled>>(Compiled::procedure).fold(inputs.buffers, inputs.facts);
     } else if constexpr (Compiled::tables.folded_count > 0) {
-      entry->folded.compute(executable<Program<Job<Goal::prepare, Source>>>, inputs.buffers, inputs.facts);
+      entry->folded.template compute<BackendOf<Compiled>>(executable<Program<Job<Goal::prepare, Source>>>,
+                                                          inputs.buffers, inputs.facts);
     }
+    BackendOf<Compiled>::wait();  // other threads have streams of their own
     entry->next = std::move(entries_);
     entries_ = std::move(entry);
     newest_.store(entries_.get(), std::memory_order_release);
@@ -34099,7 +34420,7 @@ class Weights {
   }
 
   boost::hana::basic_tuple<Kept...> kept_;
-  Copier copier_;
+  Copier<BackendFor<on_device<Kept...>>> copier_;
   mutable std::mutex mutex_;
   mutable std::unique_ptr<Entry> entries_;
   mutable std::atomic<const Entry*> newest_ = nullptr;
@@ -34116,7 +34437,8 @@ struct Reserved {
   template <class Leaf>
   auto operator()(std::type_identity<Leaf>) const {
     if constexpr (TensorLike<Leaf>) {
-      return std::type_identity<typename Leaf::template rebind<View, const typename Leaf::element_type>>{};
+      using Viewed = typename Leaf::template rebind<View, const typename Leaf::element_type>;
+      return std::type_identity<std::conditional_t<on_device<Leaf>, Remote<Viewed>, Viewed>>{};
     } else {
       static_assert(!IsResults<Leaf>, "a session takes tensors; evaluate this call first");
       return std::type_identity<
@@ -34137,10 +34459,10 @@ struct Stager {
       return convert<Form>(leaf);
     } else {
       static_assert(Fits<Leaf, Form>,
-                    "this argument differs in type or shape from the one that the session was reserved for");
+                    "this argument differs in type, shape or device from the one that the session was reserved for");
       Storage& room = *next++;
-      if constexpr (RowMajor<Leaf>) {
-        return Form(AsView{}(leaf));
+      if constexpr (RowMajor<Leaf> && on_device<Leaf> == on_device<Form>) {
+        return as_form<Form>(AsView{}(leaf));
       } else {
         return evaluate_in<Form>(room, leaf);
       }
@@ -34148,6 +34470,15 @@ struct Stager {
   }
 
  private:
+  template <class Form, class Viewed>
+  WEFT_INLINE static Form as_form(const Viewed& view) {
+    if constexpr (on_device<Form>) {
+      return {{}, decltype(Form::leaf)(view.leaf)};
+    } else {
+      return Form(view);
+    }
+  }
+
   template <class Form, class Leaf>
   WEFT_INLINE static Form convert(const Leaf& leaf) {
     static_assert(std::same_as<Form, Leaf> || (!std::is_empty_v<Form> && (ExtentLike<Leaf> || !ExtentLike<Form>)),
@@ -34173,10 +34504,11 @@ struct Stager {
       fail<ShapeError>((Message() << "session: an argument is larger than the one reserved: ")
                            .shape(shape.data(), Form::rank)
                            .chars);
-    room.resize(shape.data(), Form::rank, sizeof(T));
-    const typename Leaf::template rebind<View> view(Uninitialized{}, reinterpret_cast<T*>(room.memory.get()), shape);
+    room.resize(shape.data(), Form::rank, sizeof(T), BackendFor<on_device<Form>>::allocate);
+    const auto view = beside<Form>(
+        typename Leaf::template rebind<View>(Uninitialized{}, reinterpret_cast<T*>(room.memory.get()), shape));
     assign(view, leaf);
-    return Form(view);
+    return as_form<Form>(view);
   }
 };
 
@@ -34215,38 +34547,37 @@ class Workspace {
       decltype(map_leaves(std::declval<Stager&>(), ReservedForm<Argument>{}, std::declval<const Argument&>()));
   using Source = typename Fixed::template SourceFor<Staged<Kept>...>;
   using Compiled = CompiledAs<OwnWork<Source>, false>;
+  using On = BackendOf<Compiled>;
 
  public:
-  using Result = Evaluated<TracedType<Source>>;
+  using Result = Evaluated<TracedType<Source>, on_device<Source>>;
   template <class...>
   using CallOn = Source;
 
   Workspace(std::shared_ptr<const Fixed> weights, SessionOption options, const Kept&... largest)
-      : weights_(std::move(weights)) {
-    context_.threads = current_target->capped(larger(options.threads, 1));
-    context_.flushes = options.flushes;
+      : weights_(std::move(weights)), lender_(current_target->capped(larger(options.threads, 1)), options.flushes) {
     (add_rooms(largest), ...);
     const Source call = stage(largest...);
     folded_ = &weights_->folded(call);
     InputsOf<Compiled> inputs{};
     inputs.read(call);
-    const ContextScope scope(context_);
+    const auto scope = lender_.lend();
     if constexpr (IsProcedure<Compiled>) {
-      needs_ =
-          find_limits(Compiled::procedure, leaves_.items, Compiled::tables.leaf_count, inputs.facts, limits_.data());
+      needs_ = find_limits<On>(Compiled::procedure, leaves_.items, Compiled::tables.leaf_count, inputs.facts,
+                               limits_.data());
     } else {
-      needs_ =
-          find_limits(executable<Compiled>, leaves_.items, Compiled::tables.leaf_count, inputs.facts, limits_.data());
+      needs_ = find_limits<On>(executable<Compiled>, leaves_.items, Compiled::tables.leaf_count, inputs.facts,
+                               limits_.data());
     }
     take_memory();
   }
   Workspace(const Workspace& other)
       : weights_(other.weights_),
         folded_(other.folded_),
-        context_(other.context_),
+        lender_(other.lender_),
         limits_(other.limits_),
         needs_(other.needs_) {
-    for (const Storage& room : other.rooms_) rooms_.emplace_back().resize(&room.capacity, 1, 1);
+    for (const Storage& room : other.rooms_) rooms_.emplace_back().resize(&room.capacity, 1, 1, On::allocate);
     take_memory();
   }
   Workspace& operator=(const Workspace&) = delete;
@@ -34258,7 +34589,7 @@ class Workspace {
   template <bool Fresh, class... Given>
   WEFT_INLINE void run(const Destination* destinations, const Given&... given) {
     static_assert(sizeof...(Given) == sizeof...(Kept), "a session takes as many arguments as it was reserved with");
-    const ContextScope scope(context_);
+    const auto scope = lender_.lend();
     const Source call = stage(given...);
     InputsOf<Compiled> inputs;
     read_given(inputs, call, std::index_sequence_for<Kept...>{});
@@ -34266,18 +34597,17 @@ class Workspace {
       if (!contains(limits_.data()[first_fact + i], inputs.facts[i]))
         fail_reserved(inputs.facts[i], limits_.data()[first_fact + i]);
     }
-    run_own<Fresh>(call, *folded_, destinations, machine_.get());
+    lender_.run([&]() WEFT_INLINE_LAMBDA { run_own<Fresh>(call, *folded_, destinations, machine_.get()); }, inputs,
+                destinations, LeafTypes<Result>{}, machine_);
   }
 
   template <class Use, class... Given>
   auto with_call(const Use& use, const Given&... given) {
-    const ContextScope scope(context_);
+    const auto scope = lender_.lend();
     return use(stage(given...), *folded_);
   }
 
  private:
-  // For evaluating an argument that is a view or pointwise, on each thread.
-  static constexpr index_t staging_scratch = 48 << 10;
   static constexpr auto leaves_ = trimmed<Compiled::tables.leaf_count>(&Compiled::tables.leaves[0]);
   static constexpr int first_fact = [] {
     int count = 0;
@@ -34308,34 +34638,27 @@ class Workspace {
         Storage& room = rooms_.emplace_back();
         Extents<Part::rank> shape{};
         if constexpr (Part::rank > 0) shape = leaf.shape();
-        if (!Tree<Argument>) room.resize(shape.data(), Part::rank, sizeof(typename Part::element_type));
+        if (!Tree<Argument>) room.resize(shape.data(), Part::rank, sizeof(typename Part::element_type), On::allocate);
       }
     });
   }
 
-  /// Touches what every call uses, so that the first call does not fault its pages in.
   void take_memory() {
-    const index_t used = larger(needs_.scratch, staging_scratch * context_.threads);
-    arena_ = allocate(used + needs_.temporaries);
-    std::memset(arena_.get(), 0, static_cast<std::size_t>(used));
-    context_.memory = arena_.get();
-    context_.free_bytes = used + needs_.temporaries;
+    lender_.reserve(needs_.scratch, needs_.temporaries);
     if constexpr (IsProcedure<Compiled>) {
-      machine_ = std::make_unique<Machine>(Compiled::procedure);
+      machine_ = std::make_unique<Machine<On>>(Compiled::procedure);
       machine_->reserve(needs_.slots);
     }
-    const ContextScope scope(context_);
-    share_out(context_.threads, context_.threads, [](int, index_t, index_t) {});  // starts them
   }
 
   std::shared_ptr<const Fixed> weights_;
   const Folded* folded_ = nullptr;
-  Context context_;
+  typename On::Lender lender_;
   std::array<Interval, Compiled::tables.fact_count + 1> limits_{};
   Needs needs_;
-  Memory arena_;
+
   std::vector<Storage> rooms_;
-  std::unique_ptr<Machine> machine_;
+  std::unique_ptr<Machine<On>> machine_;
 };
 
 }  // namespace detail::inline WEFT_ISA
@@ -34362,7 +34685,8 @@ class AnyWorkspace {
   template <bool Fresh, class... Given>
   void run(const Destination* destinations, const Given&... given) {
     const auto borrow = []<class Form, class Leaf>(std::type_identity<Form> form, const Leaf& leaf) {
-      static_assert(!TensorLike<Leaf> || RowMajor<Leaf>, "a Session takes Tensors and Views");
+      static_assert(!TensorLike<Leaf> || (RowMajor<Leaf> && on_device<Leaf> == on_device<Form>),
+                    "a Session takes Tensors and Views");
       Storage unused;
       return Stager{&unused}(form, leaf);
     };
@@ -34439,8 +34763,9 @@ class Session<Result(Parameters...)> {
   /// Empty; calling it is a `ValueError`.
   Session() = default;
   template <class Own>
-    requires detail::TreeAssignment<detail::LeafTypes<Result>, detail::LeafTypes<typename Own::Result>,
-                                    detail::same_form<Result, typename Own::Result>()>::ok
+    requires(!detail::mixes_memory<Result, typename Own::Result>) &&
+            detail::TreeAssignment<detail::LeafTypes<Result>, detail::LeafTypes<typename Own::Result>,
+                                   detail::same_form<Result, typename Own::Result>()>::ok
   Session(TypedSession<Own> session) {  // NOLINT(google-explicit-constructor)
     if (session.workspace_.pointer)
       workspace_.pointer = std::make_shared<detail::ErasedWorkspace<Own, detail::Borrowed<Parameters>...>>(
@@ -34450,7 +34775,7 @@ class Session<Result(Parameters...)> {
   template <class... Arguments>
     requires(sizeof...(Arguments) == sizeof...(Parameters))
   auto operator()(Arguments&&... arguments) const {
-    return detail::Pending<detail::Evaluated<Result>, Erased,
+    return detail::Pending<detail::Evaluated<Result, detail::on_device<Result>>, Erased,
                            decltype(detail::hold_argument(std::declval<Arguments>()))...>(
         workspace_.pointer, detail::hold_argument(static_cast<Arguments&&>(arguments))...);
   }
@@ -34479,17 +34804,25 @@ class Model {
 
   /// Assign the call to tensors or views. Inside a larger expression it is first evaluated into a new Tensor.
   template <class... Arguments>
+    requires(!detail::mixes_memory<Kept..., Arguments...>)
   WEFT_INLINE auto operator()(Arguments&&... arguments) const {
-    using Result = detail::Evaluated<
-        detail::Returns<Body, Kept..., decltype(detail::hold_argument(std::declval<Arguments>()))...>>;
+    using Result =
+        detail::Evaluated<detail::Returns<Body, Kept..., decltype(detail::hold_argument(std::declval<Arguments>()))...>,
+                          detail::on_device<Kept..., Arguments...>>;
     return detail::Pending<Result, const Fixed, decltype(detail::hold_argument(std::declval<Arguments>()))...>(
         weights_, detail::hold_argument(static_cast<Arguments&&>(arguments))...);
   }
+
+  template <class... Arguments, class Why = detail::Reason<detail::MixedMemory<Arguments...>>>
+    requires detail::mixes_memory<Kept..., Arguments...>
+  auto operator()(Arguments&&...) const WEFT_REFUSED;
 
   /// A session for any arguments up to the extents of these. They may be followed by `threads(n)` and
   /// `flush_denormals`.
   template <class... Arguments>
   auto reserve(const Arguments&... largest) const {
+    static_assert(!detail::mixes_memory<Kept..., Arguments...>,
+                  "host and device tensors are mixed: use to_cuda or to_host");
     constexpr std::size_t options = (0 + ... + (std::same_as<Arguments, SessionOption> ? 1 : 0));
     return reserve_first(std::tie(largest...), std::make_index_sequence<sizeof...(Arguments) - options>{},
                          std::make_index_sequence<options>{});
@@ -35017,7 +35350,7 @@ auto steps_of_blocks(std::integer_sequence<int, Block...>) {
 template <class Compiled, bool Runs, class Source>
 auto journal_of(const Source& source, const Folded& folded) {
   Storage results[Compiled::tables.output_count + 1];
-  [[maybe_unused]] const auto run = [&](Machine* machine, auto* watcher) {
+  [[maybe_unused]] const auto run = [&](MachineOf<Compiled>* machine, auto* watcher) {
     Destination destinations[Compiled::tables.output_count + 1];
     for (int i = 0; i < Compiled::tables.output_count; ++i)
       destinations[i] = {results[i].memory.get(), results + i, -1, nullptr, nullptr};
@@ -35029,7 +35362,7 @@ auto journal_of(const Source& source, const Folded& folded) {
   if constexpr (IsProcedure<Compiled>) {
     static const auto steps = steps_of_blocks<Compiled>(Upto<Compiled::procedure.block_count>{});
     Journal<> journal(steps.data());
-    Machine machine(Compiled::procedure);
+    MachineOf<Compiled> machine(Compiled::procedure);
     machine.keeps_slots = true;
     for (int turn = Runs ? 0 : 1; turn < 2; ++turn) run(&machine, &journal);
     for (const Storage& slot : machine.slots) journal.workspace_bytes += whole_lines(slot.capacity);
@@ -36761,7 +37094,9 @@ void print_from(Stream& out, const Source& x, int axis, index_t offset, bool bri
 /// Prints a tensor, a view or an expression; one of more than 1,000 elements is shortened.
 template <class Char, class Traits, TensorLike Value>
 std::basic_ostream<Char, Traits>& operator<<(std::basic_ostream<Char, Traits>& out, const Value& value) {
-  if constexpr (requires { value.stride(0); }) {
+  if constexpr (detail::on_device<Value>) {
+    return out << to_host(value);
+  } else if constexpr (requires { value.stride(0); }) {
     detail::print_from(out, value, 0, 0, value.size() > 1000 || value.size() == 0);
     return out;
   } else {

@@ -36,6 +36,7 @@ inline namespace WEFT_ISA {
 template <class Tag, class... Arguments>
 struct Call : detail::CallResult<Tag, Arguments...>::type {
   using Type = typename detail::CallResult<Tag, Arguments...>::type;
+  using Place = detail::Residing<Type, (0U | ... | detail::residence<Arguments>)>;
   boost::hana::basic_tuple<Arguments...> parts;
 
   WEFT_INLINE constexpr explicit Call(std::in_place_t, Arguments&&... arguments)
@@ -57,12 +58,12 @@ struct Call : detail::CallResult<Tag, Arguments...>::type {
   /// Writes through a view of writable elements: `slice(a, 0, range()) = 7`.
   template <class Value>
     requires detail::writes_through<Tag, Arguments...> &&
-             (detail::Fits<Value, Type, true> || detail::NumberFor<Value, typename Type::element_type>)
+             (detail::Fits<Value, Place, true> || detail::NumberFor<Value, typename Type::element_type>)
   WEFT_INLINE const Call& operator=(const Value& value) const {
     assign(*this, value);
     return *this;
   }
-  template <detail::Misfits<Type, true> Value, class Why = detail::Reason<detail::AssignmentOf<Type, Value, true>>>
+  template <detail::Misfits<Place, true> Value, class Why = detail::Reason<detail::AssignmentOf<Place, Value, true>>>
   auto operator=(const Value&) const WEFT_REFUSED;
   WEFT_INLINE const Call& operator=(const Call& other) const
     requires detail::writes_through<Tag, Arguments...>
@@ -279,10 +280,14 @@ struct Invocation : InvocationAt<Tag, std::make_integer_sequence<int, sizeof...(
 }  // namespace WEFT_ISA
 
 template <class Tag, class... Arguments>
-inline constexpr bool accepts = Invocation<Tag, Arguments...>::signature::inferred.ok;
+inline constexpr bool accepts = Invocation<Tag, Arguments...>::signature::inferred.ok && !mixes_memory<Arguments...>;
 
 template <class Tag, class... Arguments>
-using Refusal = Reason<Complaint<typename Invocation<Tag, Arguments...>::signature>>;
+using ProblemOf = std::conditional_t<mixes_memory<Arguments...>, MixedMemory<>,
+                                     Complaint<typename Invocation<Tag, Arguments...>::signature>>;
+
+template <class Tag, class... Arguments>
+using Refusal = Reason<ProblemOf<Tag, Arguments...>>;
 
 /// Makes a call one of weft's, so that `exp(1.0)` and `std::max` are left alone.
 template <class... Arguments>

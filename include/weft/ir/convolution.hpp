@@ -112,7 +112,7 @@ template <std::same_as<Graph> Primitives>
 constexpr int add_convolution(Primitives& graph, const TensorType& result, int data, int weights,
                               ConvolutionShape shape, bool ahead, int fill = -1, int offsets = -1) {
   const auto pass = [&](Ref number) { graph.with_parameter(number); };
-  choose_method(shape, result, ahead);
+  if (!graph.on_device) choose_method(shape, result, ahead);
   ConvolutionShape packing = shape;
   packing.side = packing.batch = 0;
   for (WindowAxis& axis : packing.axes) axis.input = axis.before = 0;

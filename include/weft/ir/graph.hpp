@@ -48,6 +48,7 @@ inline constexpr int over_windows = 2;
 struct OpaqueKernel {
   void (*run)(void* const* buffers, const index_t* numbers);
   bool validates;
+  bool on_device = false;
 };
 
 struct Node {
@@ -72,6 +73,7 @@ class Graph {
   List<Node> nodes;
   const char* current_op = "";
   int reductions_asked = 0;
+  bool on_device = false;
 
   constexpr int operand(const Node& node, int which) const { return operands_[node.first_operand + which]; }
   constexpr Ref parameter(const Node& node, int which) const {

@@ -57,6 +57,42 @@ struct Bound {
   const Kept* kept;
 };
 
+/// A Shared or a view whose elements are on the device. Its pointer is marked as such, and only the back end reads it.
+template <class Leaf>
+struct Remote : Leaf::shaped_type {
+  static constexpr bool strided = Leaf::strided;
+  Leaf leaf;
+
+  WEFT_INLINE auto data() const { return leaf.data(); }
+  WEFT_INLINE auto shape() const { return leaf.shape(); }
+  WEFT_INLINE index_t stride(index_t axis) const { return leaf.stride(axis); }
+};
+
+/// A leaf that was made from the pointer of a `Like`, in the same memory.
+template <class Like, class Leaf>
+WEFT_INLINE auto beside(const Leaf& leaf) {
+  if constexpr (residence<Like> == in_device) {
+    return Remote<Leaf>{{}, leaf};
+  } else {
+    return leaf;
+  }
+}
+
+template <class T>
+concept HasParts = requires { &T::parts; };
+
+template <class T, Dim... D>
+inline constexpr unsigned residence<Shared<T, D...>> = in_host;
+template <class Leaf>
+inline constexpr unsigned residence<Remote<Leaf>> = in_device;
+template <class Kept>
+inline constexpr unsigned residence<Bound<Kept>> = residence<Kept>;
+template <class... Parts>
+inline constexpr unsigned residence<boost::hana::basic_tuple<Parts...>> = (0U | ... | residence<Parts>);
+template <HasParts Node>
+  requires(!Tree<Node>)
+inline constexpr unsigned residence<Node> = residence<decltype(Node::parts)>;
+
 /// A leaf that lies in memory: Shared, Table or a view.
 template <class T>
 concept Stored = requires { T::strided; };

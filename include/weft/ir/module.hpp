@@ -81,6 +81,8 @@ struct Descriptor {
   const AttributeValue* attributes;
   int attribute_count;
   void (*packed)(const PackedCall&);  // runs a `packed` record
+  bool has_twin = false;              // it is another on a device, where other Kernels apply
+  const Descriptor* twin = nullptr;
 };
 
 enum class RecordKind : std::uint8_t {
@@ -150,6 +152,7 @@ struct Module {
   int open_occurrence = -1;
   bool inlines = false;  // a call to a `fn` records its body instead of an `invoke`
   bool binds = false;    // the inputs that are added now are bound
+  bool on_device = false;
 
   struct Function {
     const void* key;
@@ -174,6 +177,7 @@ struct Module {
                     const Descriptor* op = nullptr) {
     const int first = operands.size;
     for (int i = 0; i < count; ++i) operands.push(ids[i]);
+    if (on_device && kind == RecordKind::call && op->has_twin) op = op->twin;
     return records.push({kind, type, bits, first, count, op, nullptr});
   }
 

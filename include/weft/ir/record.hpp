@@ -6,15 +6,13 @@
 #include <utility>
 
 #include <weft/ir/kernel_choice.hpp>
+#include <weft/ir/leaves.hpp>
 #include <weft/ir/typing.hpp>
 #include <weft/support/frozen.hpp>
 #include <weft/support/tree.hpp>
 #include <weft/tensor/view.hpp>
 
 namespace weft::detail {
-
-template <class T>
-concept HasParts = requires { &T::parts; };
 
 template <class Traced, class Visit>
 constexpr void for_each_handle(Traced& traced, Visit& visit);

@@ -10,10 +10,9 @@
 namespace weft {
 namespace detail::inline WEFT_ISA {
 
+/// A Tensor or a CudaTensor that the expression shares, or a CudaView as it is held.
 template <class T>
-inline constexpr bool is_tensor = false;
-template <class T, Dim... D>
-inline constexpr bool is_tensor<Tensor<T, D...>> = true;
+concept Holdable = requires(T& value) { hold_tensor(value); };
 
 /// A Tensor, a view or a view expression whose elements can be written.
 template <class T>
@@ -31,7 +30,7 @@ template <class Value>
 WEFT_INLINE decltype(auto) source_of(const Value& value) {
   if constexpr (Tree<Value>) {
     return hold_argument(value);
-  } else if constexpr (is_tensor<Value>) {
+  } else if constexpr (Holdable<const Value>) {
     return hold_tensor(value);
   } else {
     return (value);
@@ -44,8 +43,10 @@ using SourceOf = std::remove_cvref_t<decltype(source_of(std::declval<const Value
 template <bool Keeps, class Place>
 WEFT_INLINE decltype(auto) place_of(Place& place) {
   if constexpr (is_tensor<Place> && Keeps) {
-    TensorAccess::shared(place);
-    return typename Place::template rebind<View>(Uninitialized{}, place.data(), place.shape());
+    auto* const data = reinterpret_cast<typename Place::element_type*>(TensorAccess::shared(place)->memory.get());
+    return beside<Place>(typename Place::template rebind<View>(Uninitialized{}, data, place.shape()));
+  } else if constexpr (!is_tensor<Place> && Holdable<Place>) {
+    return hold_tensor(place);
   } else if constexpr (is_tensor<Place> || Stored<Place>) {
     return (place);
   } else {
@@ -66,7 +67,7 @@ struct NumberAssignment {
                                                << " of " << name_of(Result::static_type.dtype);
 };
 template <class Place, class Result>
-struct LeafAssignment : AssignmentOf<Place, Result, !is_tensor<Place>> {};
+struct LeafAssignment : Assignment<typename Place::shaped_type, typename Result::shaped_type, !is_tensor<Place>> {};
 template <Number Place, class Result>
 struct LeafAssignment<Place, Result> : NumberAssignment<Place, Result> {};
 
@@ -113,12 +114,15 @@ struct TreeAssignment<Types<Places...>, Types<Results...>, true> {
 };
 template <class Places, class Values, class Traced = TracedType<SourceOf<Values>>,
           class Plain = std::remove_cvref_t<Places>>
-using TreeAssignmentOf = TreeAssignment<LeafTypes<Plain>, LeafTypes<Traced>, same_form<Plain, Traced>()>;
+using TreeAssignmentOf =
+    std::conditional_t<mixes_memory<Places, Values>, MixedMemory<>,
+                       TreeAssignment<LeafTypes<Plain>, LeafTypes<Traced>, same_form<Plain, Traced>()>>;
 
+template <bool OnDevice>
 struct EmptyTensor {
   template <class Traced>
   auto operator()(std::type_identity<Traced>) const {
-    return typename Traced::template rebind<Tensor>(Uninitialized{});
+    return OwnerFor<Traced, OnDevice>(Uninitialized{});
   }
 };
 
@@ -160,19 +164,20 @@ template <class Places, class Values, class = std::enable_if_t<detail::Tree<Plac
 auto assign(Places&&, const Values&) WEFT_REFUSED;
 
 /// What a Tensor's constructor calls.
-template <class T, Dim... D, detail::Evaluable Value>
-WEFT_INLINE void initialize(Tensor<T, D...>& tensor, const Value& value) {
+template <detail::Owner Place, detail::Evaluable Value>
+WEFT_INLINE void initialize(Place& tensor, const Value& value) {
   detail::evaluate<true>(detail::source_of(value), tensor);
 }
 
 /// The value of an expression as a Tensor, or of several results as a tuple or struct of them.
 template <detail::Evaluable Value>
 WEFT_INLINE auto eval(const Value& value) {
-  return typename Value::template rebind<Tensor>(value);
+  return detail::OwnerFor<Value>(value);
 }
 template <detail::SeveralResults Values>
 auto eval(const Values& values) {
-  auto results = detail::map_types<detail::TracedType<detail::SourceOf<Values>>>(detail::EmptyTensor{});
+  auto results =
+      detail::map_types<detail::TracedType<detail::SourceOf<Values>>>(detail::EmptyTensor<detail::on_device<Values>>{});
   std::apply([&](auto&... places) { detail::evaluate<true>(detail::source_of(values), places...); },
              detail::tie_leaves(results));
   return detail::as_origin(results);
@@ -217,7 +222,7 @@ struct Update {
       return std::type_identity<
           Assignment<typename Plain::shaped_type, typename ResultOf<typename Operation::signature>::type, false>>{};
     } else {
-      return std::type_identity<Complaint<typename Operation::signature>>{};
+      return std::type_identity<ProblemOf<Tag, Plain&, Value>>{};
     }
   }
   using Problem = typename decltype(problem())::type;

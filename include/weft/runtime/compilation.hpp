@@ -117,6 +117,7 @@ struct Compilation {
     unit.inlines = true;
     List<int> results;
     task.trace_into(unit, results);
+    graph.on_device = unit.on_device;
     for (int i = 0; i < unit.leaves.size; ++i) stands_for.push(task.merges ? task.known[i] : i);
     Lowering lowering(unit, graph);
     lowering.run(stands_for.items);

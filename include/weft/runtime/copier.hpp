@@ -10,6 +10,7 @@ namespace weft::detail::inline WEFT_ISA {
 
 /// Points every leaf of a kept argument at memory that nobody else can change. What is tied stays tied, and a
 /// broadcast stays as small as it is.
+template <Backend On>
 class Copier {
  public:
   template <class... Parts>
@@ -34,8 +35,8 @@ class Copier {
       if (known.source == source && known.bytes == bytes) return known.storage;
     }
     auto storage = std::make_shared<Storage>();
-    storage->resize(&bytes, 1, 1);
-    if (bytes > 0) std::memcpy(storage->memory.get(), source, static_cast<std::size_t>(bytes));
+    storage->resize(&bytes, 1, 1, On::allocate);
+    On::copy(storage->memory.get(), source, bytes);
     return copies_.emplace_back(Copy{source, bytes, std::move(storage)}).storage;
   }
 
@@ -48,6 +49,10 @@ class Copier {
     } else if constexpr (requires { part.stride(0); }) {
       copy_view(part);
     }
+  }
+  template <class Leaf>
+  void copy(Remote<Leaf>& remote) {
+    copy(remote.leaf);
   }
   template <class T, Dim... D>
   void copy(Shared<T, D...>& leaf) {

@@ -1,7 +1,7 @@
 // Where a result goes, and how it gets there only once nothing can fail any more.
 #pragma once
 
-#include <weft/cpu/simd/copy.hpp>
+#include <weft/runtime/backend.hpp>
 #include <weft/tensor/storage.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
@@ -14,19 +14,6 @@ struct Destination {
   const index_t* required;  // the extents that it must have, each -1 if any will do
   const index_t* strides;
 };
-
-/// Copies a row-major tensor to one with these strides.
-inline void copy_out(const std::byte* from, std::byte* to, const index_t* extents, const index_t* strides, int rank,
-                     int bytes) {
-  if (rank <= 2) {
-    const index_t columns = rank > 0 ? extents[rank - 1] : 1;
-    return simd::copy_strided(bytes, from, columns, 1, to, rank == 2 ? strides[0] : 0, rank > 0 ? strides[rank - 1] : 1,
-                              rank == 2 ? extents[0] : 1, columns);
-  }
-  const index_t step = checked_bytes(extents + 1, rank - 1, bytes);
-  for (index_t i = 0; i < extents[0]; ++i)
-    copy_out(from + i * step, to + i * strides[0] * bytes, extents + 1, strides + 1, rank - 1, bytes);
-}
 
 /// One result on its way. Fill in `extents`, then call `measure`, `make_room` and at last `commit`.
 struct Delivery {
@@ -52,11 +39,12 @@ struct Delivery {
   }
 
   /// `from` holds the elements in row-major order, and may be the destination itself.
+  template <Backend On>
   void commit(const Destination& destination, const std::byte* from) {
     const index_t* given = destination.first_stride >= 0 ? strides : destination.strides;
     if (from != destination.data && bytes > 0) {
-      given == nullptr ? static_cast<void>(std::memcpy(destination.data, from, static_cast<std::size_t>(bytes)))
-                       : copy_out(from, destination.data, extents, given, rank, element_bytes);
+      given == nullptr ? On::copy(destination.data, from, bytes)
+                       : On::copy_out(from, destination.data, extents, given, rank, element_bytes);
     }
     if (destination.storage == nullptr) return;
     if (grown) {

@@ -10,10 +10,11 @@ template <class Result, class Place>
 struct TargetFor {
   using type = Target<typename Place::shaped_type, Place::strided ? Receives::strided : Receives::dense>;
 };
-template <class Result, class T, Dim... D>
-struct TargetFor<Result, Tensor<T, D...>> {
-  using type = std::conditional_t<std::same_as<typename Result::shaped_type, Shaped<T, D...>>, OwnTarget,
-                                  Target<Shaped<T, D...>, Receives::resizing>>;
+template <class Result, Owner Place>
+struct TargetFor<Result, Place> {
+  using Type = typename Place::shaped_type;
+  using type =
+      std::conditional_t<std::same_as<typename Result::shaped_type, Type>, OwnTarget, Target<Type, Receives::resizing>>;
 };
 
 template <class Source, class Results, class... Places>
@@ -45,19 +46,22 @@ WEFT_INLINE bool shares_leaves(const Source& source) {
   return inputs.template match<Guessed>(Upto<Guessed::tables.leaf_count>{});
 }
 
+template <class Compiled>
+using MachineOf = Machine<BackendOf<Compiled>>;
+
 /// Runs a program from its tables. A procedure runs on `machine`, or else on a new one.
 template <class Compiled>
 WEFT_NOINLINE void run_erased(InputsOf<Compiled>& inputs, [[maybe_unused]] const Folded* folded = nullptr,
-                              [[maybe_unused]] Machine* machine = nullptr, Watcher* watcher = nullptr) {
+                              [[maybe_unused]] MachineOf<Compiled>* machine = nullptr, Watcher* watcher = nullptr) {
   inputs.point_to_numbers();
   if constexpr (IsProcedure<Compiled>) {
     if (machine != nullptr) return machine->run(inputs.buffers, inputs.facts, inputs.destinations, folded, watcher);
-    Machine(Compiled::procedure).run(inputs.buffers, inputs.facts, inputs.destinations, folded, watcher);
+    MachineOf<Compiled>(Compiled::procedure).run(inputs.buffers, inputs.facts, inputs.destinations, folded, watcher);
   } else {
     index_t sizes[Compiled::tables.size_count + 1];
     std::byte* buffers[Compiled::tables.buffer_count + 1];
     Delivery results[Compiled::tables.output_count + 1];
-    Evaluation(executable<Compiled>, inputs.facts, inputs.destinations, sizes, buffers, results)
+    Evaluation<BackendOf<Compiled>>(executable<Compiled>, inputs.facts, inputs.destinations, sizes, buffers, results)
         .run(inputs.buffers, watcher);
   }
 }
@@ -81,7 +85,10 @@ template <bool Fresh = false, class Source, class... Places>
 WEFT_INLINE void evaluate(const Source& source, Places&... places) {
   if constexpr (IsPending<Source>) {
     source.template run<Fresh>(places...);
+  } else if constexpr (on_device<Places...> && !on_device<Source>) {
+    evaluate<Fresh>(placed<true>(source), places...);
   } else {
+    static_assert(!mixes_memory<Source>, "host and device tensors are mixed: use to_cuda or to_host");
     using Work = typename JobFor<Source, LeafTypes<TracedType<Source>>, std::remove_const_t<Places>...>::type;
     using Compiled = CompiledAs<Work, Fresh>;
     if constexpr (Compiled::tables.may_share) {
@@ -133,9 +140,9 @@ WEFT_INLINE auto locate(const Expression& view, std::integer_sequence<int, Axis.
   constexpr ResultPlan found = Compiled::tables.outputs[0];
   auto* data = reinterpret_cast<typename Expression::element_type*>(inputs.buffers[0]);
   if (((sizes.template get<found.extents[Axis]>() != 0) && ...)) data += sizes.template get<found.start>();
-  return typename Expression::template rebind<StridedView>(Uninitialized{}, data,
-                                                           {sizes.template get<found.extents[Axis]>()...},
-                                                           {sizes.template get<found.strides[Axis]>()...});
+  return beside<Expression>(typename Expression::template rebind<StridedView>(
+      Uninitialized{}, data, {sizes.template get<found.extents[Axis]>()...},
+      {sizes.template get<found.strides[Axis]>()...}));
 }
 template <class Expression>
 WEFT_INLINE auto locate(const Expression& view) {

@@ -116,7 +116,7 @@ auto steps_of_blocks(std::integer_sequence<int, Block...>) {
 template <class Compiled, bool Runs, class Source>
 auto journal_of(const Source& source, const Folded& folded) {
   Storage results[Compiled::tables.output_count + 1];
-  [[maybe_unused]] const auto run = [&](Machine* machine, auto* watcher) {
+  [[maybe_unused]] const auto run = [&](MachineOf<Compiled>* machine, auto* watcher) {
     Destination destinations[Compiled::tables.output_count + 1];
     for (int i = 0; i < Compiled::tables.output_count; ++i)
       destinations[i] = {results[i].memory.get(), results + i, -1, nullptr, nullptr};
@@ -128,7 +128,7 @@ auto journal_of(const Source& source, const Folded& folded) {
   if constexpr (IsProcedure<Compiled>) {
     static const auto steps = steps_of_blocks<Compiled>(Upto<Compiled::procedure.block_count>{});
     Journal<> journal(steps.data());
-    Machine machine(Compiled::procedure);
+    MachineOf<Compiled> machine(Compiled::procedure);
     machine.keeps_slots = true;
     for (int turn = Runs ? 0 : 1; turn < 2; ++turn) run(&machine, &journal);
     for (const Storage& slot : machine.slots) journal.workspace_bytes += whole_lines(slot.capacity);

@@ -38,6 +38,7 @@ struct BasicFolded {
 
   /// Runs `code` and appends its results. If its checks fail they stay empty: the program that reads them has those
   /// checks too, and may lie in an arm that is never taken.
+  template <Backend On>
   void compute(const Executable& code, std::byte* const* inputs, index_t* facts) {
     const auto count = static_cast<std::size_t>(code.plan.output_count), before = tensors.size();
     tensors.resize(before + count);
@@ -47,7 +48,7 @@ struct BasicFolded {
     std::vector<std::byte*> buffers(static_cast<std::size_t>(code.plan.buffer_count));
     std::vector<Delivery> results(count);
     if (run_sizes(code.plan, facts, sizes.data()) >= 0) return;
-    Evaluation(code, facts, destinations.data(), sizes.data(), buffers.data(), results.data()).run(inputs);
+    Evaluation<On>(code, facts, destinations.data(), sizes.data(), buffers.data(), results.data()).run(inputs);
   }
 };
 using Folded = BasicFolded<>;
@@ -55,10 +56,10 @@ using Folded = BasicFolded<>;
 /// A size is held as an int64 scalar.
 constexpr int rank_of(const Port& port) { return larger(port.type.rank, 0); }
 
-template <Deferred = Deferred{}>
-class BasicFrame {
+template <Backend On>
+class Frame {
  public:
-  WEFT_NOINLINE explicit BasicFrame(const Procedure& procedure) : procedure_(procedure) {
+  WEFT_NOINLINE explicit Frame(const Procedure& procedure) : procedure_(procedure) {
     Carver measuring;
     carve(measuring);
     memory_ = allocate(measuring.used);
@@ -80,7 +81,7 @@ class BasicFrame {
       folded.first.back() = folded.first[static_cast<std::size_t>(twin)];
       if (twin < id) continue;
       gather(instruction);
-      folded.compute(*procedure_.blocks[instruction.which].ahead, inputs_, facts_);
+      folded.compute<On>(*procedure_.blocks[instruction.which].ahead, inputs_, facts_);
     }
     return folded;
   }
@@ -109,7 +110,7 @@ class BasicFrame {
   index_t integer_of(const Port& port) const {
     if (port.from == Port::From::extent) return registers_[port.reg].extents[port.bits];
     index_t value = 0;
-    if (const std::byte* data = data_of(port); data != nullptr) std::memcpy(&value, data, sizeof(value));
+    if (const std::byte* data = data_of(port); data != nullptr) On::copy(&value, data, sizeof(value));
     return value;
   }
 
@@ -182,6 +183,5 @@ class BasicFrame {
 
   Memory memory_;
 };
-using Frame = BasicFrame<>;
 
 }  // namespace weft::detail::inline WEFT_ISA

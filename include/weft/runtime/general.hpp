@@ -2,9 +2,6 @@
 // A destination is not touched until every check has passed and all memory is allocated.
 #pragma once
 
-#include <weft/cpu/bytes/convolver.hpp>
-#include <weft/cpu/convolution/convolver.hpp>
-#include <weft/cpu/kernel.hpp>
 #include <weft/runtime/inputs.hpp>
 #include <weft/runtime/overlap.hpp>
 #include <weft/runtime/sizes.hpp>
@@ -31,7 +28,10 @@ class Watcher {
   ~Watcher() = default;
 };
 
+template <Backend On>
 class Evaluation {
+  using KernelRun = typename On::Kernel;
+
  public:
   /// `sizes`, `buffers` and `results` are room for as many as the plan has.
   Evaluation(const Executable& code, index_t* facts, Destination* destinations, index_t* sizes, std::byte** buffers,
@@ -50,12 +50,14 @@ class Evaluation {
     bool detour = false;
     for (int i = 0; i < plan_.output_count; ++i) {
       measure(i);
-      detour = detour || destinations_[i].strides != nullptr;
+      detour = detour || destinations_[i].strides != nullptr || !On::reaches(destinations_[i].data);
     }
     for (int i = 0; i < plan_.buffer_count; ++i) {
       const Buffer& buffer = plan_.buffers[i];
       if (buffer.place == Place::input) buffers_[i] = inputs[buffer.where];
       if (buffer.place == Place::output) buffers_[i] = destinations_[buffer.where].data;
+      if (buffer.place == Place::table)
+        buffers_[i] = reinterpret_cast<std::byte*>(const_cast<unsigned char*>(plan_.table)) + buffer.where;
     }
     detour = detour || may_fail_after_writing() || Overlap(run_).is_harmful();
     const index_t temporary_bytes = detour ? plan_temporaries() : 0;
@@ -65,26 +67,24 @@ class Evaluation {
     for (int i = 1; i < plan_.kernel_count; ++i)
       kernel_bytes = larger(kernel_bytes, KernelRun(run_, plan_.kernels[i]).bytes_needed());
     const index_t workspace_bytes = run_(plan_.workspace_bytes);
-    const Scratch scratch(workspace_bytes + kernel_bytes + temporary_bytes);
+    const typename On::Room scratch(workspace_bytes + kernel_bytes + temporary_bytes);
     Carver temporaries{scratch.data(), workspace_bytes + kernel_bytes};
     for (int i = 0; i < plan_.buffer_count; ++i) {
       const Buffer& buffer = plan_.buffers[i];
       if (buffer.place == Place::output && detour)
         buffers_[i] = temporaries.take<std::byte>(results_[buffer.where].bytes);
-      if (buffer.place == Place::table)
-        buffers_[i] = reinterpret_cast<std::byte*>(const_cast<unsigned char*>(plan_.table)) + buffer.where;
       if (buffer.place == Place::workspace) buffers_[i] = scratch.data() + run_(buffer.where);
       if (buffer.place == Place::tile) buffers_[i] = nullptr;
     }
 
     for (int i = 0; i < plan_.kernel_count; ++i) {
-      if (watcher != nullptr) watcher->start();
+      if (watcher != nullptr) On::wait(), watcher->start();
       i == 0 ? first.run(scratch.data() + workspace_bytes)
              : KernelRun(run_, plan_.kernels[i]).run(scratch.data() + workspace_bytes);
-      if (watcher != nullptr) watcher->ran(plan_, sizes_, i);
+      if (watcher != nullptr) On::wait(), watcher->ran(plan_, sizes_, i);
     }
     for (int i = 0; i < plan_.output_count; ++i)
-      results_[i].commit(destinations_[i], buffers_[plan_.outputs[i].buffer]);
+      results_[i].commit<On>(destinations_[i], buffers_[plan_.outputs[i].buffer]);
   }
 
  private:
@@ -93,7 +93,7 @@ class Evaluation {
     Delivery& result = results_[i];
     for (int axis = 0; axis < output.rank; ++axis) result.extents[axis] = run_(output.extents[axis]);
     if (result.measure(destinations_[i], output.rank, plan_.buffers[output.buffer].element_bytes))
-      result.make_room(destinations_[i], allocate(result.bytes));
+      result.make_room(destinations_[i], On::allocate(result.bytes));
   }
 
   bool may_fail_after_writing() const {
@@ -134,31 +134,13 @@ class Evaluation {
   Delivery* results_;
 };
 
-template <class Compiled, int Id, int Form>
-constexpr const void* routine_of() {
-  constexpr Stage stage = Compiled::tables.stages[Id];
-  if constexpr (stage.windowed) {
-    constexpr ConvolutionShape shape = shape_refs(Compiled::tables.numbers, stage);
-    constexpr bool winograd = shape.has_two != 0 || shape.has_four != 0, grouped = shape.groups != 1;
-    return &Convolver<element_for<stage.data>, element_for<stage.weights>, winograd, grouped>::routine;
-  } else if constexpr (stage.kind == StageKind::contract && is_byte(stage.weights)) {
-    return &byte_routine<element_for<stage.data>, element_for<stage.weights>, stage.packed>;
-  } else if constexpr (stage.packed) {
-    return &packed_routine<element_for<stage.dtype>>;
-  } else if constexpr (stage.kind == StageKind::contract) {
-    return &product_routine<element_for<stage.dtype>>;
-  } else if constexpr (stage.kind == StageKind::opaque) {
-    return nullptr;
-  } else {
-    return &CompiledStage<Compiled, Id, smaller(Form, stage.forms - 1)>::Block::routine;
-  }
-}
-
 template <class Compiled, class = std::make_integer_sequence<int, Compiled::tables.stage_count>>
 struct Routines;
 template <class Compiled, int... Id>
 struct Routines<Compiled, std::integer_sequence<int, Id...>> {
-  static constexpr StageRoutines all[] = {{{routine_of<Compiled, Id, 0>(), routine_of<Compiled, Id, 1>()}}..., {}};
+  static constexpr StageRoutines all[] = {{{BackendOf<Compiled>::template routine<Compiled, Id, 0>,
+                                            BackendOf<Compiled>::template routine<Compiled, Id, 1>}}...,
+                                          {}};
 };
 
 template <class Compiled>

@@ -49,8 +49,8 @@ struct Inputs {
     buffers[buffer_count++] = nullptr;
   }
 
-  template <bool Fresh, class T, Dim... D>
-  WEFT_INLINE void write_to(Tensor<T, D...>& tensor) {
+  template <bool Fresh, Owner Place>
+  WEFT_INLINE void write_to(Place& tensor) {
     Storage& storage = TensorAccess::writable<Fresh>(tensor);
     destinations[result_count++] = {storage.memory.get(), &storage, -1, nullptr, nullptr};
   }

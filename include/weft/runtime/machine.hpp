@@ -6,21 +6,35 @@
 
 namespace weft::detail::inline WEFT_ISA {
 
-template <Deferred = Deferred{}>
-class BasicMachine : public Frame {
+template <Backend On>
+class Machine : public Frame<On> {
+  using Base = Frame<On>;
+  using Base::arguments_, Base::buffers_, Base::destinations_, Base::facts_, Base::inputs_, Base::most_outputs_,
+      Base::procedure_, Base::registers_, Base::sizes_;
+  using Base::data_of, Base::gather, Base::integer_of, Base::load;
+  using Gathered = typename Base::Gathered;
+
  public:
   std::vector<Storage> slots;
   bool keeps_slots = false;  // if not, a destination that must grow takes a slot's memory
 
-  WEFT_NOINLINE explicit BasicMachine(const Procedure& procedure)
-      : Frame(procedure),
+  WEFT_NOINLINE explicit Machine(const Procedure& procedure)
+      : Base(procedure),
         slots(static_cast<std::size_t>(procedure.slot_count)),
         results_(static_cast<std::size_t>(most_outputs_ + procedure.result_count)) {}
+
+  /// Whether it may write to a destination before its last check.
+  bool writes_early() const {
+    bool early = false;
+    for (int id = 0; id < procedure_.instruction_count; ++id)
+      early = early || (procedure_.instructions[id].what == Command::update && procedure_.instructions[id].result >= 0);
+    return early;
+  }
 
   /// Allocates all that a run would, given the bytes of each slot.
   void reserve(const std::vector<index_t>& bytes) {
     keeps_slots = true;
-    for (std::size_t i = 0; i < slots.size(); ++i) slots[i].resize(&bytes[i], 1, 1);
+    for (std::size_t i = 0; i < slots.size(); ++i) slots[i].resize(&bytes[i], 1, 1, On::allocate);
     for (int id = 0; id < procedure_.instruction_count; ++id) {
       if (procedure_.instructions[id].result >= 0) undo_.emplace_back();
     }
@@ -46,19 +60,13 @@ class BasicMachine : public Frame {
     std::byte *apart, *together;
     index_t count, bytes, step;
 
-    void write(const std::byte* from) const {
-      for (index_t i = 0; bytes > 0 && i < count; ++i)
-        std::memcpy(apart + i * step, from + i * bytes, static_cast<std::size_t>(bytes));
-    }
-    void save() const {
-      for (index_t i = 0; bytes > 0 && i < count; ++i)
-        std::memcpy(together + i * bytes, apart + i * step, static_cast<std::size_t>(bytes));
-    }
+    void write(const std::byte* from) const { On::copy_rows(apart, step, from, bytes, count, bytes); }
+    void save() const { On::copy_rows(together, bytes, apart, step, count, bytes); }
   };
   struct Rollback {
     std::vector<Rows>& undo;
     ~Rollback() {
-      for (; !undo.empty(); undo.pop_back()) undo.back().write(undo.back().together);
+      for (; !undo.empty(); undo.pop_back()) On::despite_errors([&] { undo.back().write(undo.back().together); });
     }
   };
 
@@ -106,13 +114,17 @@ class BasicMachine : public Frame {
     }
   }
 
-  bool holds(const Port& condition) const { return *data_of(condition) != std::byte{0}; }
+  bool holds(const Port& condition) const {
+    std::byte truth{};
+    On::copy(&truth, data_of(condition), 1);
+    return truth != std::byte{0};
+  }
 
   template <class Work>
   void watched(int id, const char* what, const Work& work) {
-    if (watcher_ != nullptr) watcher_->start();
+    if (watcher_ != nullptr) On::wait(), watcher_->start();
     work();
-    if (watcher_ != nullptr) watcher_->instruction = id, watcher_->did(what);
+    if (watcher_ != nullptr) On::wait(), watcher_->instruction = id, watcher_->did(what);
   }
 
   /// Runs a block into `destinations_`, once `gather` has been called.
@@ -128,7 +140,7 @@ class BasicMachine : public Frame {
     } else if (block.run_directly != nullptr && block.run_directly(inputs_, facts_, destinations_)) {
       return;
     }
-    Evaluation(*block.code, facts_, destinations_, sizes_, buffers_, results_.data()).run(inputs_, watcher_);
+    Evaluation<On>(*block.code, facts_, destinations_, sizes_, buffers_, results_.data()).run(inputs_, watcher_);
     for (int i = 0; i < block.code->plan.output_count; ++i) results_[static_cast<std::size_t>(i)].grown.reset();
   }
 
@@ -145,8 +157,8 @@ class BasicMachine : public Frame {
     Storage& slot = slot_of(to);
     const std::byte* data = data_of(from);
     const index_t bytes = bytes_of(from, extents_of(from));
-    slot.resize(extents_of(from), rank_of(from), size_of(from.type.dtype));
-    if (bytes > 0 && data != slot.memory.get()) std::memcpy(slot.memory.get(), data, static_cast<std::size_t>(bytes));
+    slot.resize(extents_of(from), rank_of(from), size_of(from.type.dtype), On::allocate);
+    if (data != slot.memory.get()) On::copy(slot.memory.get(), data, bytes);
     point_to_slot(to, rank_of(from));
   }
 
@@ -190,7 +202,7 @@ class BasicMachine : public Frame {
     Rows rows{data_of(result) + integer_of(ports[2]) * inner, nullptr, checked_bytes(extents, along, 1),
               extents_of(value)[along] * inner, extents[along] * inner};
     if (instruction.result >= 0 && data_of(result) == given_destinations_[instruction.result].data) {
-      slot_of(saved).resize(extents_of(value), rank, element);
+      slot_of(saved).resize(extents_of(value), rank, element, On::allocate);
       rows.together = slot_of(saved).memory.get();
       rows.save();
       undo_.push_back(rows);
@@ -204,7 +216,8 @@ class BasicMachine : public Frame {
       arguments_[i].data = data_of(inputs[i]);
       for (int axis = 0; axis < inputs[i].type.rank; ++axis) arguments_[i].extents[axis] = extents_of(inputs[i])[axis];
     }
-    instruction.packed(
+    On::call_packed(
+        instruction, inputs,
         {instruction.origin, instruction.which, arguments_, instruction.outputs > 0 ? &slot_of(outputs[0]) : nullptr});
     for (int i = 0; i < instruction.outputs; ++i) point_to_slot(outputs[i], max_rank);
   }
@@ -247,7 +260,7 @@ class BasicMachine : public Frame {
   void start_stack(const Port& stack, index_t length, const index_t* item) {
     index_t extents[max_rank] = {length};
     for (int axis = 0; axis < stack.type.rank; ++axis) extents[axis + 1] = item[axis];
-    slot_of(stack).resize(extents, stack.type.rank + 1, size_of(stack.type.dtype));
+    slot_of(stack).resize(extents, stack.type.rank + 1, size_of(stack.type.dtype), On::allocate);
     point_to_slot(stack, stack.type.rank + 1);
   }
   void stack(const Port& item, const Port& stack, index_t at) {
@@ -259,7 +272,7 @@ class BasicMachine : public Frame {
       fail<ShapeError>(cause.shape(extents, item.type.rank).chars);
     }
     const index_t bytes = bytes_of(item, extents);
-    if (bytes > 0) std::memcpy(data_of(stack) + at * bytes, data_of(item), static_cast<std::size_t>(bytes));
+    On::copy(data_of(stack) + at * bytes, data_of(item), bytes);
   }
 
   /// Runs the last block into the destinations, and copies there the results that were ready before it.
@@ -282,12 +295,12 @@ class BasicMachine : public Frame {
       for (int axis = 0; axis < port.type.rank; ++axis) ready[i].extents[axis] = extents_of(port)[axis];
       if (!ready[i].measure(destination, port.type.rank, size_of(port.type.dtype))) continue;
       const bool takes = !keeps_slots && slot_of(port).memory.get() == data_of(port);
-      ready[i].make_room(destination, takes ? std::move(slot_of(port).memory) : allocate(ready[i].bytes));
+      ready[i].make_room(destination, takes ? std::move(slot_of(port).memory) : On::allocate(ready[i].bytes));
     }
     evaluate(last, gathered);
     for (int i = 0; i < procedure_.result_count; ++i) {
       if (procedure_.delivered[i].reg < 0) continue;
-      ready[i].commit(given_destinations_[i], data_of(procedure_.delivered[i]));
+      ready[i].commit<On>(given_destinations_[i], data_of(procedure_.delivered[i]));
       ready[i].grown.reset();
     }
   }
@@ -299,6 +312,5 @@ class BasicMachine : public Frame {
   const Folded* folded_ = nullptr;
   Watcher* watcher_ = nullptr;
 };
-using Machine = BasicMachine<>;
 
 }  // namespace weft::detail::inline WEFT_ISA

@@ -19,17 +19,25 @@ class Model {
 
   /// Assign the call to tensors or views. Inside a larger expression it is first evaluated into a new Tensor.
   template <class... Arguments>
+    requires(!detail::mixes_memory<Kept..., Arguments...>)
   WEFT_INLINE auto operator()(Arguments&&... arguments) const {
-    using Result = detail::Evaluated<
-        detail::Returns<Body, Kept..., decltype(detail::hold_argument(std::declval<Arguments>()))...>>;
+    using Result =
+        detail::Evaluated<detail::Returns<Body, Kept..., decltype(detail::hold_argument(std::declval<Arguments>()))...>,
+                          detail::on_device<Kept..., Arguments...>>;
     return detail::Pending<Result, const Fixed, decltype(detail::hold_argument(std::declval<Arguments>()))...>(
         weights_, detail::hold_argument(static_cast<Arguments&&>(arguments))...);
   }
+
+  template <class... Arguments, class Why = detail::Reason<detail::MixedMemory<Arguments...>>>
+    requires detail::mixes_memory<Kept..., Arguments...>
+  auto operator()(Arguments&&...) const WEFT_REFUSED;
 
   /// A session for any arguments up to the extents of these. They may be followed by `threads(n)` and
   /// `flush_denormals`.
   template <class... Arguments>
   auto reserve(const Arguments&... largest) const {
+    static_assert(!detail::mixes_memory<Kept..., Arguments...>,
+                  "host and device tensors are mixed: use to_cuda or to_host");
     constexpr std::size_t options = (0 + ... + (std::same_as<Arguments, SessionOption> ? 1 : 0));
     return reserve_first(std::tie(largest...), std::make_index_sequence<sizeof...(Arguments) - options>{},
                          std::make_index_sequence<options>{});

@@ -19,6 +19,7 @@ constexpr void retrace(Module& unit) {
 template <class Source>
 constexpr void trace_source(Module& unit, List<int>& results) {
   unit.origin = retrace<Source>;
+  unit.on_device = on_device<Source>;
   push_ids(results, trace(unit, Unknown<Source>{}));
 }
 
@@ -30,6 +31,7 @@ struct Outline {
   bool dynamic;  // its course or its extents depend on data
   bool convolves;
   bool updates;  // it replaces a part of an argument
+  bool on_device;
 
   constexpr bool is_long() const { return weight > heaviest_block; }
   /// A new Tensor cannot be the argument that is updated.
@@ -40,7 +42,7 @@ constexpr Outline make_outline(void (*trace_into)(Module&, List<int>&)) {
   Module unit;
   List<int> results;
   trace_into(unit, results);
-  Outline outline{0, 0, unit.leaves.size, false, false, false, false};
+  Outline outline{0, 0, unit.leaves.size, false, false, false, false, unit.on_device};
   for (const Leaf& leaf : unit.leaves) outline.has_bound |= leaf.bound;
   struct Totals {
     int weight, records;

@@ -14,17 +14,24 @@ struct Demands {
   index_t extents[max_rank], strides[max_rank];
 };
 
-template <bool Fresh, class Result, class T, Dim... D>
-WEFT_INLINE Destination receiver(Tensor<T, D...>& tensor, Demands&) {
-  static constexpr index_t required[] = {(D.is_constant() ? D.constant : -1)..., 0};
+template <class Type>
+inline constexpr index_t constant_extents[1] = {};
+template <class T, Dim... D>
+inline constexpr index_t constant_extents<Shaped<T, D...>>[sizeof...(D) + 1] = {(D.is_constant() ? D.constant : -1)...,
+                                                                                0};
+
+template <bool Fresh, class Result, Owner Place>
+WEFT_INLINE Destination receiver(Place& tensor, Demands&) {
   Storage& storage = TensorAccess::writable<Fresh>(tensor);
-  return {storage.memory.get(), &storage, -1, std::same_as<Result, Tensor<T, D...>> ? nullptr : required, nullptr};
+  return {storage.memory.get(), &storage, -1,
+          std::same_as<Result, Place> ? nullptr : constant_extents<typename Place::shaped_type>, nullptr};
 }
 template <bool Fresh, class Result, Stored Place>
 WEFT_INLINE Destination receiver(const Place& view, Demands& demands) {
   static_assert(Place::rank == Result::rank, "the result of a model or a session cannot fill a view of another rank");
+  const auto extents = view.shape();
   for (int axis = 0; axis < Place::rank; ++axis) {
-    demands.extents[axis] = view.extent(axis);
+    demands.extents[axis] = extents.data()[axis];
     demands.strides[axis] = view.stride(axis);
   }
   return {reinterpret_cast<std::byte*>(view.data()), nullptr, -1, demands.extents,
@@ -32,8 +39,8 @@ WEFT_INLINE Destination receiver(const Place& view, Demands& demands) {
 }
 
 /// The Tensors that evaluating a traced value gives.
-template <class Traced>
-using Evaluated = decltype(map_types<Traced>(EmptyTensor{}));
+template <class Traced, bool OnDevice>
+using Evaluated = decltype(map_types<Traced>(EmptyTensor<OnDevice>{}));
 
 template <class Self, class Result>
 class PendingAs {
@@ -95,6 +102,9 @@ struct Pending : PendingAs<Pending<Result, Runner, Kept...>, Result> {
 };
 
 }  // namespace detail::inline WEFT_ISA
+
+template <class Result, class Runner, class... Kept>
+inline constexpr unsigned detail::residence<detail::Pending<Result, Runner, Kept...>> = detail::residence<Result>;
 
 template <class Result, class Runner, class... Kept>
 struct detail::Tracing<detail::Pending<Result, Runner, Kept...>> {

@@ -52,6 +52,7 @@ struct Partition {
     List<int> results;
     task.trace_into(unit, results);
     for (int i = 0; i < unit.leaves.size; ++i) stands_for.push(task.merges ? task.known[i] : i);
+    flat.on_device = unit.on_device;
     const Flattening flattening(unit, flat, stands_for.items);
     if (!task.merges && !task.folds) may_share = guess(unit);
     if (may_share) repeated = find_repeated(unit, stands_for.items);
@@ -172,7 +173,7 @@ struct BlockJob {
   }();
   static constexpr const TargetType* targets = fitted.items;
   static constexpr Outline outline = [] {
-    Outline own{block.weight, block.record_count, 0, false, false, block.turns, false};
+    Outline own{block.weight, block.record_count, 0, false, false, block.turns, false, Work::outline.on_device};
     for (int id = block.first_record; id < block.first_record + block.record_count; ++id) {
       const Record& record = tables.records.items[id];
       own.has_bound |= record.kind <= RecordKind::size_input && (record.bits & bound_input) != 0;
@@ -181,6 +182,7 @@ struct BlockJob {
   }();
 
   static constexpr void trace_into(Module& unit, List<int>& results) {
+    unit.on_device = outline.on_device;
     replay_block(block, tables.records.items, tables.operands.items, unit, results);
   }
 };
@@ -218,6 +220,7 @@ struct CompiledProcedure;
 template <class Work, bool Merged, int... Id>
 struct CompiledProcedure<Work, Merged, std::integer_sequence<int, Id...>> {
   static constexpr const auto& scripted = Scripted<Work, Merged>::tables;
+  static constexpr bool on_device = Work::outline.on_device;
   static constexpr CompiledBlock blocks[] = {compile_block<Work, Merged, Id>()...};
   static constexpr auto instructions = trimmed<scripted.sizes.instructions>(scripted.instructions.items);
   static constexpr auto ports = trimmed<scripted.sizes.ports>(scripted.ports.items);

@@ -80,7 +80,7 @@ constexpr Task task_of() {
   Task task{Work::trace_into, Work::goal, Work::targets, Work::target_count,      Merged,
             nullptr,          folds,      nullptr,       Work::outline.convolves, nullptr};
   // Named through Work, so that only programs which fold build any of it.
-  if constexpr (folds) task.fold = fold_bound<std::conditional_t<folds, Packer, Work>, Lowering>;
+  if constexpr (folds) task.fold = fold_bound<std::conditional_t<Work::outline.on_device, void, Packer>, Lowering>;
   if constexpr (Work::outline.convolves)
     task.turn = keep_channels_last<std::conditional_t<Work::outline.convolves, Graph, Work>>;
   if constexpr (Merged) task.known = Program<Work, false>::tables.stands_for;
@@ -102,6 +102,7 @@ struct Program {
       tables_at<Work, Merged, larger(first_scale, tables_at<Work, Merged, first_scale>.scale_needed)>;
   static_assert(tables.unbound_symbol == 0, "a symbol is used, but no tensor in the expression gives it a value");
   static constexpr bool is_fixed = tables.size_count == 0;
+  static constexpr bool on_device = Work::outline.on_device;
 
   // Only these copies, which have no spare room, end up in the program.
   static constexpr auto sizes = trimmed<tables.size_count>(tables.sizes);

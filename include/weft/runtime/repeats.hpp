@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <weft/runtime/inputs.hpp>
+#include <weft/runtime/placed.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
 
@@ -47,7 +48,7 @@ class Repeats {
 
   template <class Part>
   auto value_of(const Part& part) {
-    using Value = decltype(hold_argument(eval(part)));
+    using Value = decltype(hold_argument(eval(placed<Compiled::on_device>(part))));
     InputsOf<Compiled> leaves{};
     leaves.read(part);
     for (const Known& known : known_) {
@@ -55,7 +56,7 @@ class Repeats {
           same_items(known.leaves.facts, leaves.facts))
         return *static_cast<const Value*>(known.value.get());
     }
-    const auto value = std::make_shared<Value>(hold_argument(eval(part)));
+    const auto value = std::make_shared<Value>(hold_argument(eval(placed<Compiled::on_device>(part))));
     known_.push_back({leaves, value});
     return *value;
   }

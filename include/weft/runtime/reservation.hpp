@@ -61,8 +61,8 @@ inline index_t capped_product(index_t a, index_t b) {
 }
 
 /// Adds one Plan's needs, and says what its results may be; nothing if no run passes its checks.
-template <std::same_as<Executable> Code>
-std::vector<Possible> add_needs(Needs& needs, const Code& code, const Interval* facts) {
+template <Backend On>
+std::vector<Possible> add_needs(Needs& needs, const Executable& code, const Interval* facts) {
   const auto& plan = code.plan;
   std::vector<Interval> bounds(static_cast<std::size_t>(plan.size_count) + 1);
   std::vector<Possible> results(static_cast<std::size_t>(plan.output_count));
@@ -72,7 +72,7 @@ std::vector<Possible> add_needs(Needs& needs, const Code& code, const Interval* 
   const Run run{plan, code.routines, sizes.data(), nullptr};
   index_t kernel_bytes = 0;
   for (int i = 0; i < plan.kernel_count; ++i)
-    kernel_bytes = larger(kernel_bytes, KernelRun::most_bytes_needed(run, plan.kernels[i]));
+    kernel_bytes = larger(kernel_bytes, On::Kernel::most_bytes_needed(run, plan.kernels[i]));
   needs.raise(needs.scratch, run(plan.workspace_bytes) + kernel_bytes);
   for (int i = 0; i < plan.output_count; ++i) {
     const ResultPlan& output = plan.outputs[i];
@@ -85,21 +85,21 @@ std::vector<Possible> add_needs(Needs& needs, const Code& code, const Interval* 
   return results;
 }
 
-template <std::same_as<Executable> Code>
-Needs needs_of(const Code& code, const Interval* facts) {
+template <Backend On>
+Needs needs_of(const Executable& code, const Interval* facts) {
   Needs needs;
-  for (const Possible& result : add_needs(needs, code, facts))
+  for (const Possible& result : add_needs<On>(needs, code, facts))
     needs.raise(needs.temporaries, needs.temporaries + larger<index_t>(result.bytes, 0));
   return needs;
 }
 
 /// Runs a procedure on ranges instead of tensors.
-template <std::same_as<Procedure> Code>
+template <Backend On>
 class Foresight {
  public:
   Needs needs;
 
-  Foresight(const Code& procedure, const Interval* facts)
+  Foresight(const Procedure& procedure, const Interval* facts)
       : procedure_(procedure), registers_(static_cast<std::size_t>(procedure.register_count)) {
     needs.slots.resize(static_cast<std::size_t>(procedure.slot_count));
     for (int i = 0; i < procedure.leaf_count; ++i) {
@@ -179,7 +179,8 @@ class Foresight {
       for (int axis = 0; strided && axis < port->type.rank; ++axis) facts.push_back(any_integer);
     }
     if (!reached) return;
-    const std::vector<Possible> results = add_needs(needs, *procedure_.blocks[instruction.which].code, facts.data());
+    const std::vector<Possible> results =
+        add_needs<On>(needs, *procedure_.blocks[instruction.which].code, facts.data());
     for (int i = 0; i < instruction.outputs; ++i)
       write(procedure_.outputs(instruction)[i], results[static_cast<std::size_t>(i)]);
     for (std::size_t i = 0; last && i < results.size(); ++i)
@@ -227,30 +228,30 @@ class Foresight {
     run_range(instruction.middle, instruction.end);
   }
 
-  const Code& procedure_;
+  const Procedure& procedure_;
   Registers registers_;
 };
 
-template <std::same_as<Procedure> Code>
-Needs needs_of(const Code& procedure, const Interval* facts) {
-  return Foresight<Code>(procedure, facts).needs;
+template <Backend On>
+Needs needs_of(const Procedure& procedure, const Interval* facts) {
+  return Foresight<On>(procedure, facts).needs;
 }
 
 /// Sets the range of each fact from one call's `facts`, and returns the needs within those ranges. An extent may be
 /// anything up to the one given. So may an integer, or it may be anything at all if the program's checks limit it.
-template <class Code>
+template <Backend On, class Code>
 Needs find_limits(const Code& code, const Leaf* leaves, int leaf_count, const index_t* facts, Interval* limits) {
   for (const Leaf* leaf = leaves; leaf != leaves + leaf_count; ++leaf) {
     for (int i = leaf->first_fact; i < leaf->first_fact + leaf->fact_count; ++i)
       limits[i] = leaf->bound ? Interval{facts[i], facts[i]} : intervals::hull({0, 0}, {facts[i], facts[i]});
   }
-  Needs needs = needs_of(code, limits);
+  Needs needs = needs_of<On>(code, limits);
   // An integer that is merely required to fit its type should not cost gigabytes.
   const index_t affordable = 2 * needs.total() + (index_t{256} << 20);
   for (const Leaf* leaf = leaves; leaf != leaves + leaf_count; ++leaf) {
     if (leaf->bound || leaf->buffer >= 0) continue;
     const Interval given = std::exchange(limits[leaf->first_fact], any_integer);
-    if (Needs wider = needs_of(code, limits); (wider.limited || !needs.limited) && wider.total() <= affordable) {
+    if (Needs wider = needs_of<On>(code, limits); (wider.limited || !needs.limited) && wider.total() <= affordable) {
       needs = std::move(wider);
     } else {
       limits[leaf->first_fact] = given;

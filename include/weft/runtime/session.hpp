@@ -24,7 +24,8 @@ class AnyWorkspace {
   template <bool Fresh, class... Given>
   void run(const Destination* destinations, const Given&... given) {
     const auto borrow = []<class Form, class Leaf>(std::type_identity<Form> form, const Leaf& leaf) {
-      static_assert(!TensorLike<Leaf> || RowMajor<Leaf>, "a Session takes Tensors and Views");
+      static_assert(!TensorLike<Leaf> || (RowMajor<Leaf> && on_device<Leaf> == on_device<Form>),
+                    "a Session takes Tensors and Views");
       Storage unused;
       return Stager{&unused}(form, leaf);
     };
@@ -101,8 +102,9 @@ class Session<Result(Parameters...)> {
   /// Empty; calling it is a `ValueError`.
   Session() = default;
   template <class Own>
-    requires detail::TreeAssignment<detail::LeafTypes<Result>, detail::LeafTypes<typename Own::Result>,
-                                    detail::same_form<Result, typename Own::Result>()>::ok
+    requires(!detail::mixes_memory<Result, typename Own::Result>) &&
+            detail::TreeAssignment<detail::LeafTypes<Result>, detail::LeafTypes<typename Own::Result>,
+                                   detail::same_form<Result, typename Own::Result>()>::ok
   Session(TypedSession<Own> session) {  // NOLINT(google-explicit-constructor)
     if (session.workspace_.pointer)
       workspace_.pointer = std::make_shared<detail::ErasedWorkspace<Own, detail::Borrowed<Parameters>...>>(
@@ -112,7 +114,7 @@ class Session<Result(Parameters...)> {
   template <class... Arguments>
     requires(sizeof...(Arguments) == sizeof...(Parameters))
   auto operator()(Arguments&&... arguments) const {
-    return detail::Pending<detail::Evaluated<Result>, Erased,
+    return detail::Pending<detail::Evaluated<Result, detail::on_device<Result>>, Erased,
                            decltype(detail::hold_argument(std::declval<Arguments>()))...>(
         workspace_.pointer, detail::hold_argument(static_cast<Arguments&&>(arguments))...);
   }

@@ -10,7 +10,8 @@ struct Reserved {
   template <class Leaf>
   auto operator()(std::type_identity<Leaf>) const {
     if constexpr (TensorLike<Leaf>) {
-      return std::type_identity<typename Leaf::template rebind<View, const typename Leaf::element_type>>{};
+      using Viewed = typename Leaf::template rebind<View, const typename Leaf::element_type>;
+      return std::type_identity<std::conditional_t<on_device<Leaf>, Remote<Viewed>, Viewed>>{};
     } else {
       static_assert(!IsResults<Leaf>, "a session takes tensors; evaluate this call first");
       return std::type_identity<
@@ -31,10 +32,10 @@ struct Stager {
       return convert<Form>(leaf);
     } else {
       static_assert(Fits<Leaf, Form>,
-                    "this argument differs in type or shape from the one that the session was reserved for");
+                    "this argument differs in type, shape or device from the one that the session was reserved for");
       Storage& room = *next++;
-      if constexpr (RowMajor<Leaf>) {
-        return Form(AsView{}(leaf));
+      if constexpr (RowMajor<Leaf> && on_device<Leaf> == on_device<Form>) {
+        return as_form<Form>(AsView{}(leaf));
       } else {
         return evaluate_in<Form>(room, leaf);
       }
@@ -42,6 +43,15 @@ struct Stager {
   }
 
  private:
+  template <class Form, class Viewed>
+  WEFT_INLINE static Form as_form(const Viewed& view) {
+    if constexpr (on_device<Form>) {
+      return {{}, decltype(Form::leaf)(view.leaf)};
+    } else {
+      return Form(view);
+    }
+  }
+
   template <class Form, class Leaf>
   WEFT_INLINE static Form convert(const Leaf& leaf) {
     static_assert(std::same_as<Form, Leaf> || (!std::is_empty_v<Form> && (ExtentLike<Leaf> || !ExtentLike<Form>)),
@@ -67,10 +77,11 @@ struct Stager {
       fail<ShapeError>((Message() << "session: an argument is larger than the one reserved: ")
                            .shape(shape.data(), Form::rank)
                            .chars);
-    room.resize(shape.data(), Form::rank, sizeof(T));
-    const typename Leaf::template rebind<View> view(Uninitialized{}, reinterpret_cast<T*>(room.memory.get()), shape);
+    room.resize(shape.data(), Form::rank, sizeof(T), BackendFor<on_device<Form>>::allocate);
+    const auto view = beside<Form>(
+        typename Leaf::template rebind<View>(Uninitialized{}, reinterpret_cast<T*>(room.memory.get()), shape));
     assign(view, leaf);
-    return Form(view);
+    return as_form<Form>(view);
   }
 };
 

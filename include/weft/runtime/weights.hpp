@@ -15,8 +15,8 @@ struct AsView {
   template <class Leaf>
   WEFT_INLINE auto operator()(const Leaf& leaf) const {
     if constexpr (RowMajor<Leaf>) {
-      return typename Leaf::template rebind<View, const typename Leaf::element_type>(Uninitialized{}, leaf.data(),
-                                                                                     leaf.shape());
+      return beside<Leaf>(typename Leaf::template rebind<View, const typename Leaf::element_type>(
+          Uninitialized{}, leaf.data(), leaf.shape()));
     } else {
       return leaf;
     }
@@ -43,7 +43,7 @@ WEFT_INLINE void read_with_folded(InputsOf<Compiled>& inputs, const Source& sour
 /// Runs a source as it is compiled for results of their own types. A procedure runs on `machine`, if there is one.
 template <bool Fresh, class Source>
 WEFT_INLINE void run_own(const Source& source, const Folded& folded, const Destination* destinations,
-                         Machine* machine) {
+                         Machine<BackendFor<on_device<Source>>>* machine) {
   using Compiled = CompiledAs<OwnWork<Source>, false>;
   if constexpr (Compiled::tables.may_be_direct) {
     InputsOf<Compiled> inputs;
@@ -123,10 +123,12 @@ class Weights {
     inputs.point_to_numbers();
     auto entry = std::make_unique<Entry>(Entry{&type_tag<Source>, {}, nullptr});
     if constexpr (IsProcedure<Compiled>) {
-      entry->folded = Frame(Compiled::procedure).fold(inputs.buffers, inputs.facts);
+      entry->folded = Frame<BackendOf<Compiled>>(Compiled::procedure).fold(inputs.buffers, inputs.facts);
     } else if constexpr (Compiled::tables.folded_count > 0) {
-      entry->folded.compute(executable<Program<Job<Goal::prepare, Source>>>, inputs.buffers, inputs.facts);
+      entry->folded.template compute<BackendOf<Compiled>>(executable<Program<Job<Goal::prepare, Source>>>,
+                                                          inputs.buffers, inputs.facts);
     }
+    BackendOf<Compiled>::wait();  // other threads have streams of their own
     entry->next = std::move(entries_);
     entries_ = std::move(entry);
     newest_.store(entries_.get(), std::memory_order_release);
@@ -134,7 +136,7 @@ class Weights {
   }
 
   boost::hana::basic_tuple<Kept...> kept_;
-  Copier copier_;
+  Copier<BackendFor<on_device<Kept...>>> copier_;
   mutable std::mutex mutex_;
   mutable std::unique_ptr<Entry> entries_;
   mutable std::atomic<const Entry*> newest_ = nullptr;

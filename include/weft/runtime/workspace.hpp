@@ -39,38 +39,37 @@ class Workspace {
       decltype(map_leaves(std::declval<Stager&>(), ReservedForm<Argument>{}, std::declval<const Argument&>()));
   using Source = typename Fixed::template SourceFor<Staged<Kept>...>;
   using Compiled = CompiledAs<OwnWork<Source>, false>;
+  using On = BackendOf<Compiled>;
 
  public:
-  using Result = Evaluated<TracedType<Source>>;
+  using Result = Evaluated<TracedType<Source>, on_device<Source>>;
   template <class...>
   using CallOn = Source;
 
   Workspace(std::shared_ptr<const Fixed> weights, SessionOption options, const Kept&... largest)
-      : weights_(std::move(weights)) {
-    context_.threads = current_target->capped(larger(options.threads, 1));
-    context_.flushes = options.flushes;
+      : weights_(std::move(weights)), lender_(current_target->capped(larger(options.threads, 1)), options.flushes) {
     (add_rooms(largest), ...);
     const Source call = stage(largest...);
     folded_ = &weights_->folded(call);
     InputsOf<Compiled> inputs{};
     inputs.read(call);
-    const ContextScope scope(context_);
+    const auto scope = lender_.lend();
     if constexpr (IsProcedure<Compiled>) {
-      needs_ =
-          find_limits(Compiled::procedure, leaves_.items, Compiled::tables.leaf_count, inputs.facts, limits_.data());
+      needs_ = find_limits<On>(Compiled::procedure, leaves_.items, Compiled::tables.leaf_count, inputs.facts,
+                               limits_.data());
     } else {
-      needs_ =
-          find_limits(executable<Compiled>, leaves_.items, Compiled::tables.leaf_count, inputs.facts, limits_.data());
+      needs_ = find_limits<On>(executable<Compiled>, leaves_.items, Compiled::tables.leaf_count, inputs.facts,
+                               limits_.data());
     }
     take_memory();
   }
   Workspace(const Workspace& other)
       : weights_(other.weights_),
         folded_(other.folded_),
-        context_(other.context_),
+        lender_(other.lender_),
         limits_(other.limits_),
         needs_(other.needs_) {
-    for (const Storage& room : other.rooms_) rooms_.emplace_back().resize(&room.capacity, 1, 1);
+    for (const Storage& room : other.rooms_) rooms_.emplace_back().resize(&room.capacity, 1, 1, On::allocate);
     take_memory();
   }
   Workspace& operator=(const Workspace&) = delete;
@@ -82,7 +81,7 @@ class Workspace {
   template <bool Fresh, class... Given>
   WEFT_INLINE void run(const Destination* destinations, const Given&... given) {
     static_assert(sizeof...(Given) == sizeof...(Kept), "a session takes as many arguments as it was reserved with");
-    const ContextScope scope(context_);
+    const auto scope = lender_.lend();
     const Source call = stage(given...);
     InputsOf<Compiled> inputs;
     read_given(inputs, call, std::index_sequence_for<Kept...>{});
@@ -90,18 +89,17 @@ class Workspace {
       if (!contains(limits_.data()[first_fact + i], inputs.facts[i]))
         fail_reserved(inputs.facts[i], limits_.data()[first_fact + i]);
     }
-    run_own<Fresh>(call, *folded_, destinations, machine_.get());
+    lender_.run([&]() WEFT_INLINE_LAMBDA { run_own<Fresh>(call, *folded_, destinations, machine_.get()); }, inputs,
+                destinations, LeafTypes<Result>{}, machine_);
   }
 
   template <class Use, class... Given>
   auto with_call(const Use& use, const Given&... given) {
-    const ContextScope scope(context_);
+    const auto scope = lender_.lend();
     return use(stage(given...), *folded_);
   }
 
  private:
-  // For evaluating an argument that is a view or pointwise, on each thread.
-  static constexpr index_t staging_scratch = 48 << 10;
   static constexpr auto leaves_ = trimmed<Compiled::tables.leaf_count>(&Compiled::tables.leaves[0]);
   static constexpr int first_fact = [] {
     int count = 0;
@@ -132,34 +130,27 @@ class Workspace {
         Storage& room = rooms_.emplace_back();
         Extents<Part::rank> shape{};
         if constexpr (Part::rank > 0) shape = leaf.shape();
-        if (!Tree<Argument>) room.resize(shape.data(), Part::rank, sizeof(typename Part::element_type));
+        if (!Tree<Argument>) room.resize(shape.data(), Part::rank, sizeof(typename Part::element_type), On::allocate);
       }
     });
   }
 
-  /// Touches what every call uses, so that the first call does not fault its pages in.
   void take_memory() {
-    const index_t used = larger(needs_.scratch, staging_scratch * context_.threads);
-    arena_ = allocate(used + needs_.temporaries);
-    std::memset(arena_.get(), 0, static_cast<std::size_t>(used));
-    context_.memory = arena_.get();
-    context_.free_bytes = used + needs_.temporaries;
+    lender_.reserve(needs_.scratch, needs_.temporaries);
     if constexpr (IsProcedure<Compiled>) {
-      machine_ = std::make_unique<Machine>(Compiled::procedure);
+      machine_ = std::make_unique<Machine<On>>(Compiled::procedure);
       machine_->reserve(needs_.slots);
     }
-    const ContextScope scope(context_);
-    share_out(context_.threads, context_.threads, [](int, index_t, index_t) {});  // starts them
   }
 
   std::shared_ptr<const Fixed> weights_;
   const Folded* folded_ = nullptr;
-  Context context_;
+  typename On::Lender lender_;
   std::array<Interval, Compiled::tables.fact_count + 1> limits_{};
   Needs needs_;
-  Memory arena_;
+
   std::vector<Storage> rooms_;
-  std::unique_ptr<Machine> machine_;
+  std::unique_ptr<Machine<On>> machine_;
 };
 
 }  // namespace detail::inline WEFT_ISA

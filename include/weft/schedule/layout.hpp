@@ -33,13 +33,18 @@ class Layout {
                        draft.placement.uses[touch.node].output < 0;
       });
     }
-    choose_forms();
-    if (kernel_.tile_axes > 0) Tiling(draft, kernel_, stages);
+    if (draft.graph.on_device) {
+      // A device chooses its tiles when it knows the extents, so here a tile is the whole.
+      for (int axis = 0; axis < kernel_.tile_axes; ++axis) kernel_.blocks[axis] = kernel_.extents[axis];
+    } else {
+      choose_forms();
+      if (kernel_.tile_axes > 0) Tiling(draft, kernel_, stages);
+    }
     for (const int id : stages) {
       for_each_write(id, [&](const Draft::Touch& touch) { lay_out(draft.stages[id], touch); });
       finish(draft.stages[id]);
     }
-    if (kernel_.tile_axes > 0) Prefetching(draft, kernel_, stages);
+    if (kernel_.tile_axes > 0 && !draft.graph.on_device) Prefetching(draft, kernel_, stages);
   }
 
  private:
@@ -83,7 +88,7 @@ class Layout {
       }
     }
     // Long rows start on cache lines; short ones stay together, so that they can be run as one.
-    if (Ref& row = extents[node.rank - 1]; node.rank > 1 && home.innermost < 0) {
+    if (Ref& row = extents[node.rank - 1]; node.rank > 1 && home.innermost < 0 && !draft_.graph.on_device) {
       const Ref padded = draft_.multiply(draft_.make(SizeOp::divide, draft_.add(row, 15), 16), 16);
       row = draft_.choose(draft_.make(SizeOp::less, row, 128), row, padded);
     }
@@ -114,6 +119,7 @@ class Layout {
     for (int loop = stage.loops - 2; loop >= 0; --loop) {
       if (can_merge(stage, loop)) merge(stage, loop);
     }
+
     for (int form = 0; form < kernel_.forms; ++form) mark_lanes(stage, form);
     stage.work = 0;
     for (int i = stage.first_step; i < stage.first_step + stage.step_count; ++i)

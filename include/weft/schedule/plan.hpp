@@ -58,7 +58,7 @@ constexpr bool writes(Action action) { return action >= Action::store; }
 enum class StageKind : std::uint8_t {
   loops,
   contract,  // the loops are batch..., m, n, k, and the accesses A, B, C
-  opaque,    // the accesses are the result, then the operands
+  opaque,    // the accesses are the result, then the operands; on a device, the first stride of each is its size
 };
 
 struct Stage {

@@ -43,12 +43,12 @@ class Records {
     plan_workspace(draft, order);
     workspace_bytes = keep(draft.workspace_bytes);
     const DirectLimits direct(draft);
-    may_be_direct = direct.possible;
+    may_be_direct = direct.possible && !graph_.on_device;
     for (int i = 0; may_be_direct && i < direct.limits.size; ++i) {
       limits.push({keep(direct.limits[i].value), keep(direct.limits[i].most)});
     }
     for (const Buffer& buffer : draft.buffers) {
-      const bool outside = buffer.place <= Place::output;
+      const bool outside = buffer.place <= Place::table;
       buffers.push({buffer.place, buffer.element_bytes, keep(buffer.where), outside ? keep(buffer.low) : 0,
                     outside ? keep(buffer.high) : 0});
     }
@@ -80,6 +80,10 @@ class Records {
     for (int i = -1; stage.kind == StageKind::opaque && i < root.operand_count; ++i) {
       const Node& node = i < 0 ? root : graph_.nodes[graph_.operand(root, i)];
       for (int axis = 0; axis < node.rank; ++axis) numbers.push(keep(node.extents[axis]));
+      if (!graph_.on_device) continue;
+      Ref count = 1;
+      for (int axis = 0; axis < node.rank; ++axis) count = draft.multiply(count, node.extents[axis]);
+      accesses[stage.first_access + 1 + i].strides[0] = keep(count);
     }
     for (int i = 0; (stage.kind == StageKind::opaque || stage.windowed) && i < root.parameter_count; ++i)
       numbers.push(keep(graph_.parameter(root, i)));

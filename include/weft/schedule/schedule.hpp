@@ -32,7 +32,7 @@ class Scheduler {
   constexpr void build_stages() {
     List<int> written;
     for (const Request& request : requests) written.push(request.node);
-    Finishing(graph, written);
+    if (!graph.on_device) Finishing(graph, written);
     written.size = 0;
     for (const Request& request : requests) written.push(written_node(request, written));
     start(written);

@@ -141,7 +141,7 @@ constexpr auto map_named(Make& make, const Roots&... roots) {
       if constexpr (requires { leaf.unit; }) {
         return made;
       } else {
-        return typename decltype(made)::template rebind<Tensor>(std::move(made));
+        return OwnerFor<decltype(made)>(std::move(made));
       }
     }
   };

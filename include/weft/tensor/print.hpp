@@ -41,7 +41,9 @@ void print_from(Stream& out, const Source& x, int axis, index_t offset, bool bri
 /// Prints a tensor, a view or an expression; one of more than 1,000 elements is shortened.
 template <class Char, class Traits, TensorLike Value>
 std::basic_ostream<Char, Traits>& operator<<(std::basic_ostream<Char, Traits>& out, const Value& value) {
-  if constexpr (requires { value.stride(0); }) {
+  if constexpr (detail::on_device<Value>) {
+    return out << to_host(value);
+  } else if constexpr (requires { value.stride(0); }) {
     detail::print_from(out, value, 0, 0, value.size() > 1000 || value.size() == 0);
     return out;
   } else {

@@ -7,6 +7,7 @@
 #include <weft/shape/extent.hpp>
 #include <weft/support/diagnostic.hpp>
 #include <weft/support/dtype.hpp>
+#include <weft/tensor/residence.hpp>
 
 namespace weft {
 namespace detail {
@@ -94,8 +95,11 @@ struct Assignment {
   }();
 };
 
+/// A destination that is only a type stands for one on the host.
 template <class To, class From, bool Fills = false>
-using AssignmentOf = Assignment<typename To::shaped_type, typename From::shaped_type, Fills>;
+using AssignmentOf =
+    std::conditional_t<(residence<From> & (residence<To> == in_device ? in_host : in_device)) != 0, MixedMemory<>,
+                       Assignment<typename To::shaped_type, typename From::shaped_type, Fills>>;
 
 template <class From, class To, bool Fills = false>
 concept Fits = TensorLike<From> && AssignmentOf<To, From, Fills>::ok;

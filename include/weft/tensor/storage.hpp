@@ -14,11 +14,12 @@ namespace weft::detail {
 inline constexpr index_t alignment = 64;
 
 struct FreeAligned {
-  int* owners = nullptr;  // of a block that `share` has been called on
+  int* owners = nullptr;                    // of a block that `share` has been called on
+  void (*on_device)(std::byte*) = nullptr;  // frees memory that is not the host's
 
   void operator()(std::byte* memory) {
     if (owners != nullptr && !is_last_owner()) return;
-    ::operator delete(memory, std::align_val_t{alignment});
+    on_device != nullptr ? on_device(memory) : ::operator delete(memory, std::align_val_t{alignment});
   }
   WEFT_COLD bool is_last_owner() {
     int* count = std::exchange(owners, nullptr);
@@ -67,10 +68,11 @@ struct Storage {
   index_t extents[max_rank] = {};
 
   /// Takes new extents and leaves the elements unspecified. If it throws, nothing has changed.
-  WEFT_NOINLINE void resize(const index_t* wanted, int rank, index_t element_bytes) {
+  WEFT_NOINLINE void resize(const index_t* wanted, int rank, index_t element_bytes,
+                            Memory (*take)(index_t) = allocate) {
     const index_t bytes = checked_bytes(wanted, rank, element_bytes);
     if (bytes > capacity) {
-      memory = allocate(bytes);
+      memory = take(bytes);
       capacity = bytes;
     }
     for (int axis = 0; axis < rank; ++axis) extents[axis] = wanted[axis];

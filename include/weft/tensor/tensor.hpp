@@ -28,17 +28,22 @@ struct Uninitialized {};
 
 /// The evaluator's way to a Tensor's storage.
 struct TensorAccess {
-  template <class Owner>
-  WEFT_INLINE static const std::shared_ptr<Storage>& shared(const Owner& tensor) {
+  template <class Holder>
+  WEFT_INLINE static const std::shared_ptr<Storage>& shared(const Holder& tensor) {
     if (!tensor.storage_) fail<ValueError>("this tensor has been moved from");
     return tensor.storage_;
   }
   /// Unless it is `Fresh`, that is, under construction, a tensor must stay usable if the assignment then fails.
-  template <bool Fresh, class Owner>
-  WEFT_INLINE static Storage& writable(Owner& tensor) {
+  template <bool Fresh, class Holder>
+  WEFT_INLINE static Storage& writable(Holder& tensor) {
     if (!tensor.storage_) [[unlikely]]
       Fresh ? tensor.revive() : tensor.start_over();
     return *tensor.storage_;
+  }
+  /// An expression that reads `a` goes on reading `a`, if that has elements and `stays`.
+  template <class Holder>
+  static void exchange(Holder& a, Holder& b, bool stays) noexcept {
+    stays&& a.storage_&& b.storage_ ? std::swap(*a.storage_, *b.storage_) : a.storage_.swap(b.storage_);
   }
 };
 
@@ -105,21 +110,11 @@ class Tensor : public detail::Elements<Tensor<T, D...>, T, D...> {
   }
   /// An expression that reads this tensor sees the new elements.
   Tensor& operator=(Tensor&& other) noexcept {
-    if (storage_.use_count() > 1 && other.storage_) {
-      std::swap(*storage_, *other.storage_);
-    } else {
-      storage_.swap(other.storage_);
-    }
+    detail::TensorAccess::exchange(*this, other, storage_.use_count() > 1);
     return *this;
   }
   /// Exchanges elements and extents without copying. An expression that reads `a` goes on reading `a`.
-  friend void swap(Tensor& a, Tensor& b) noexcept {
-    if (a.storage_ && b.storage_) {
-      std::swap(*a.storage_, *b.storage_);
-    } else {
-      a.storage_.swap(b.storage_);
-    }
-  }
+  friend void swap(Tensor& a, Tensor& b) noexcept { detail::TensorAccess::exchange(a, b, true); }
   /// Evaluates `value`, and takes its run-time extents. The capacity never shrinks.
   template <detail::Fits<Type> Value>
   [[gnu::always_inline]] Tensor& operator=(const Value& value) {
@@ -182,6 +177,18 @@ class Tensor : public detail::Elements<Tensor<T, D...>, T, D...> {
 
 template <Element T, Dim... D>
 Tensor(const Shaped<T, D...>&) -> Tensor<T, D...>;
+
+namespace detail {
+template <class T, Dim... D>
+inline constexpr bool is_tensor<Tensor<T, D...>> = true;
+template <class T, Dim... D>
+inline constexpr unsigned residence<Tensor<T, D...>> = in_host;
+
+/// What holds the value of an expression.
+template <class Value, bool OnDevice = on_device<Value>>
+using OwnerFor =
+    std::conditional_t<OnDevice, typename Value::template rebind<CudaTensor>, typename Value::template rebind<Tensor>>;
+}  // namespace detail
 
 }  // namespace weft
 

@@ -148,6 +148,13 @@ View(Tensor<T, D...>&) -> View<T, D...>;
 template <Element T, Dim... D>
 View(const Tensor<T, D...>&) -> View<const T, D...>;
 
+namespace detail {
+template <class T, Dim... D>
+inline constexpr unsigned residence<View<T, D...>> = in_host;
+template <class T, Dim... D>
+inline constexpr unsigned residence<StridedView<T, D...>> = in_host;
+}  // namespace detail
+
 }  // namespace weft
 
 // Swapping through a copy would overwrite one view's elements with the other's and lose them. Only a declaration in

@@ -8,9 +8,9 @@ namespace weft::detail::folding {
 
 /// How a back end packs a matrix of k rows and n columns: into at least n rows of at least k elements, which a
 /// contraction takes transposed. The kernel's sizes are the element type, and whether its operand is the matrix
-/// transposed.
+/// transposed. `void` leaves weights as they are.
 template <class T>
-concept PacksWeights = requires(DType dtype, Size n, Size k) {
+concept PacksWeights = std::is_void_v<T> || requires(DType dtype, Size n, Size k) {
   { T::kernel(dtype) } -> std::same_as<const OpaqueKernel&>;
   { T::packed_type(dtype, n, k) } -> std::same_as<TensorType>;
 };
@@ -142,9 +142,8 @@ class WeightRewrite {
     graph_.current_op = graph_.nodes[id].op;
     const TensorType type = graph_.type_of(id);
     const int left = now(operand(id, 0));
-    const int bytes =
-        packed(transposed ? transposed_as(graph_.type_of(right), operand(weights, 0)) : operand(weights, 0));
-    marks_[id].now = graph_.with_operand(left).with_operand(bytes).add(Kind::contract, type, 0, packed_right);
+    marks_[id].now = add_packed_product(
+        type, left, transposed ? transposed_as(graph_.type_of(right), operand(weights, 0)) : operand(weights, 0), true);
     if (scales < 0) return true;
     const TensorType row = type.leading(0).append(Size(&graph_.sizes, extent(scales, transposed ? 2 : 1)));
     marks_[id].now = add_map(Opcode::multiply, type, marks_[id].now, graph_.reshape(scales, row));
@@ -252,9 +251,14 @@ class WeightRewrite {
       const int terms = add_map(Opcode::multiply, graph_.type_of(operand(layer.product, 0)), layer.left, layer.weights);
       return graph_.with_operand(terms).add_like(layer.product);
     }
-    const bool packs = extent(layer.weights, 1) != 1;  // one column is best as it is
-    const int right = packs ? packed(layer.weights) : layer.weights;
-    return graph_.with_operand(layer.left).with_operand(right).add(Kind::contract, type, 0, packs ? packed_right : 0);
+    return add_packed_product(type, layer.left, layer.weights,
+                              extent(layer.weights, 1) != 1);  // one column is best as it is
+  }
+
+  constexpr int add_packed_product(const TensorType& type, int left, int right, bool packs) {
+    packs = packs && !std::is_void_v<Packing>;
+    if constexpr (!std::is_void_v<Packing>) right = packs ? packed(right) : right;
+    return graph_.with_operand(left).with_operand(right).add(Kind::contract, type, 0, packs ? packed_right : 0);
   }
 
   constexpr int packed(int weights) {
