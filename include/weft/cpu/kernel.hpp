@@ -42,6 +42,7 @@ class KernelRun {
       for (int loop = 0; loop < stage.loops; ++loop) extents[loop] = run(stage.extents[loop]);
       work += work_in(stage, extents);
       if (stage.kind != StageKind::contract) continue;
+      if (!stage.hoisted) product_ = &stage;
       const void* routine = run.routines[kernel.first_stage + id].forms[0];
       if (stage.windowed) {
         shape_ = shape_values(run.plan, stage, run.sizes);
@@ -58,7 +59,10 @@ class KernelRun {
       blocks_[axis] = run_(kernel_.blocks[axis]);
       tiles_ *= pieces_[axis] = extents_[axis] == 0 ? 0 : pieces_of(extents_[axis], blocks_[axis]);
     }
-    inside_ = large_ && tiles_ < fewest_shared;
+    few_ = large_ && tiles_ < fewest_shared;
+    // A product's tile is best finished by the core that holds it.
+    whole_tasks_ = product_ != nullptr && tiles_ > 1;
+    inside_ = few_ && !(whole_tasks_ && tiles_ % threads_ == 0);
   }
 
   index_t bytes_needed() {
@@ -86,12 +90,18 @@ class KernelRun {
       if (stages_[id].kind == StageKind::opaque) {
         pack_weights(nests_[id]);
       } else if (stages_[id].hoisted) {
-        run_stage(id, nullptr, workers_[0], true, true);
+        run_stage(id, nullptr, workers_[0], true, threads_);
       }
     }
     if (tiles_ == 0) return;
-    share_out(inside_ ? 1 : threads_, tiles_,
-              [&](int worker, index_t first, index_t last) { run_tiles(workers_[worker], first, last, inside_); });
+    // With packed weights a thread keeps to its own rows, which its core is likely to hold from the last kernel.
+    const int columns = column_axis();
+    index_t turns = columns >= 0 && product_->packed ? pieces_[columns] : 1;
+    if (tiles_ / turns % threads_ != 0) turns = 1;
+    share_out(inside_ ? 1 : threads_, tiles_ / turns, [&](int worker, index_t first, index_t last) {
+      for (index_t start = 0; start < tiles_; start += tiles_ / turns)
+        run_tiles(workers_[worker], start + first, start + last);
+    });
   }
 
  private:
@@ -173,16 +183,17 @@ class KernelRun {
                nest.operands[0].data);
   }
 
-  WEFT_NOINLINE void run_tiles(Worker& worker, index_t first, index_t last, bool inside) const {
+  /// The tile axis along the columns of its matrix product, or -1.
+  int column_axis() const {
+    int axis = product_ == nullptr || product_->windowed ? -1 : kernel_.tile_axes - 1;
+    while (axis >= 0 && product_->tile_loop[axis] != product_->parallel - 1) --axis;
+    return axis;
+  }
+
+  WEFT_NOINLINE void run_tiles(Worker& worker, index_t first, index_t last) const {
     // A product's tiles go down the columns, so that a packed block of B is used for all rows before the next.
-    const int axes = kernel_.tile_axes;
-    int order[max_rank], columns = -1;
-    for (int id = 0; id < kernel_.stage_count; ++id) {
-      const Stage& stage = stages_[id];
-      for (int axis = 0; axis < axes && stage.kind == StageKind::contract && !stage.hoisted; ++axis) {
-        if (stage.tile_loop[axis] == stage.parallel - 1 && !stage.windowed) columns = axis;
-      }
-    }
+    const int axes = kernel_.tile_axes, columns = column_axis();
+    int order[max_rank];
     for (int axis = axes - 1, next = 0; axis >= 0; --axis) order[axis == columns ? axes - 1 : next++] = axis;
 
     index_t at[max_rank];
@@ -198,7 +209,7 @@ class KernelRun {
       bool plain = axes > 0;
       for (int id = 0; id < kernel_.stage_count; ++id) {
         if (stages_[id].hoisted) continue;
-        run_stage(id, at, worker, resized, inside);
+        run_stage(id, at, worker, resized, inside_ ? threads_ : 1);
         plain = plain && stages_[id].kind == StageKind::loops && worker.cuts[id].plain;
       }
       for (const int axis = plain ? order[0] : 0;
@@ -229,8 +240,8 @@ class KernelRun {
     }
   }
 
-  /// Runs a stage on the tile at `at`, or whole. With `inside`, it may use the other workers.
-  WEFT_NOINLINE void run_stage(int id, const index_t* at, Worker& worker, bool resized, bool inside) const {
+  /// Runs a stage on the tile at `at`, or whole. It may use the first `most_threads` workers.
+  WEFT_NOINLINE void run_stage(int id, const index_t* at, Worker& worker, bool resized, int most_threads) const {
     const Nest& nest = nests_[id];
     const Stage& stage = *nest.stage;
     const int axes = at == nullptr ? 0 : kernel_.tile_axes;
@@ -244,8 +255,9 @@ class KernelRun {
     Cut& cut = worker.cuts[id];
     int threads = 1;
     bool divides = false;
+    const bool may_divide = large_ && (few_ || at == nullptr);
     resized = resized || stage.column_loop >= 0;
-    if (resized || inside || stage.kind == StageKind::contract) {
+    if (resized || may_divide || stage.kind == StageKind::contract) {
       index_t extents[max_loops];
       for (int loop = 0; loop < stage.loops; ++loop) extents[loop] = nest.extents[loop];
       for (int axis = 0; axis < axes; ++axis) extents[stage.tile_loop[axis]] = worker.tile_size[axis];
@@ -253,9 +265,9 @@ class KernelRun {
         const index_t reach = larger(at[axes - 1] + worker.tile_size[axes - 1] + run_(kernel_.reach), index_t{1});
         extents[stage.column_loop] = smaller(extents[stage.column_loop], pieces_of(reach, 16) * 16);
       }
-      const double work = inside && large_ ? work_in(stage, extents) : 0;
+      const double work = may_divide ? work_in(stage, extents) : 0;
       divides = work >= 2 * work_per_thread;
-      if (divides) threads = smaller(threads_, threads_for(work));
+      if (divides) threads = smaller(most_threads, threads_for(work));
       if (stage.windowed) return run_convolution(nest, at, extents, worker, threads);
       if (stage.kind == StageKind::contract)
         return run_product(ProductWalk(nest, extents, worker.origins), worker, divides, threads);
@@ -270,13 +282,15 @@ class KernelRun {
       }
       return run_plain(nest, cut, cursors);
     }
-    if (divides) return share_stage(nest, cut, worker.origins, threads);
+    const bool in_parts = !whole_tasks_ || at == nullptr;
+    if (divides && (in_parts || threads > 1)) return share_stage(nest, cut, worker.origins, threads, in_parts);
     Walk(nest, cut, worker.origins, worker).run(0, cut.tasks);
   }
 
-  WEFT_NOINLINE void share_stage(const Nest& nest, const Cut& cut, const Origin* origins, int threads) const {
+  WEFT_NOINLINE void share_stage(const Nest& nest, const Cut& cut, const Origin* origins, int threads,
+                                 bool in_parts) const {
     // A long reduction into few results is cut into parts, whose totals are then merged in order.
-    const index_t parts = cut.tasks < fewest_shared
+    const index_t parts = in_parts && cut.tasks < fewest_shared
                               ? larger(smaller(cut.steps, most_parts / larger(cut.tasks, index_t{1})), index_t{1})
                               : 1;
     const auto totals = [&](index_t piece) { return parts_ + piece * totals_bytes(most_reductions_); };
@@ -329,7 +343,10 @@ class KernelRun {
   const Stage* stages_;
   int threads_ = 1, most_accesses_ = 0, all_accesses_ = 0, most_reductions_ = 0;
   bool large_ = false;
-  bool inside_ = false;  // threads share the work inside each stage, not the tiles
+  bool few_ = false;                // its stages are cut into pieces, on any number of threads
+  bool whole_tasks_ = false;        // but no reduction within a tile is
+  bool inside_ = false;             // threads share those pieces, not the tiles
+  const Stage* product_ = nullptr;  // the last contraction that runs tile by tile
   index_t tiles_ = 1;
   index_t product_bytes_[2] = {};
   ConvolutionShape shape_;  // if it has a convolution

@@ -79,13 +79,14 @@ class Tiling {
     const Ref columns =
         at_least(draft_.multiply(times(panel_bytes / 64, column_bytes), 64), draft_.multiply(few_rows, 512));
     const int column_axis = axis_of(stage, n);
-    if (column_axis >= 0) take(column_axis, at_most(columns, 1024));
+    if (column_axis >= 0) share(column_axis, at_most(columns, 1024), 64);
     const Ref width = column_axis >= 0 ? kernel_.blocks[column_axis] : stage.extents[n];
     // A right operand that is too large to stay packed is packed again for each tile, which needs more rows to pay.
     const Ref fitting = draft_.multiply(at_most(at_least(times(256, width), 2), 16), 24);
-    Ref room = draft_.choose(draft_.make(SizeOp::less, columns, width), 384, fitting);
+    Ref room = draft_.choose(draft_.make(SizeOp::less, columns, width), stage.packed ? 96 : 384, fitting);
     for (int loop = m; loop >= 0; --loop) {
-      if (axis_of(stage, loop) >= 0) room = take(axis_of(stage, loop), room);
+      const int axis = axis_of(stage, loop);
+      if (axis >= 0) room = loop == m && stage.packed ? share(axis, room, 2, true) : take(axis, room);
     }
   }
 
@@ -101,11 +102,14 @@ class Tiling {
     }
   }
 
-  /// Like `take`, in multiples of `unit`, and so that the blocks come out nearly equal.
-  constexpr Ref share(int axis, Ref room, Ref unit) {
+  /// Like `take`, in multiples of `unit`, and so that the blocks come out nearly equal. `paired` blocks are one or an
+  /// even number, which threads can share evenly.
+  constexpr Ref share(int axis, Ref room, Ref unit, bool paired = false) {
     const auto over = [&](Ref a, Ref b) { return times(draft_.add(a, draft_.add(b, -1)), b); };
     const Ref units = over(kernel_.extents[axis], unit);
-    const Ref block = draft_.multiply(over(units, over(units, times(room, unit))), unit);
+    Ref count = over(units, times(room, unit));
+    if (paired) count = at_most(draft_.multiply(over(count, 2), 2), draft_.add(draft_.multiply(count, 2), -1));
+    const Ref block = draft_.multiply(over(units, count), unit);
     kernel_.blocks[axis] = at_most(kernel_.extents[axis], block);
     return times(room, kernel_.blocks[axis]);
   }
