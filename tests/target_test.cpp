@@ -273,6 +273,7 @@ TEST_CASE("a mistake names the key and what would be right") {
       {"llvm -=a", "expected -option=value, found -=a"},
       {"llvm -mcpu=", "expected -option=value, found -mcpu="},
       {"llvm -mcpu", "mcpu: it needs a value"},
+      {R"(llvm -mcpu="a")", R"(mcpu: expected single quotes, found "a")"},
       {"llvm -mcpu=a -mcpu=a", "mcpu is given twice"},
       {"llvm -num-cores=2x", "num-cores: expected an integer, found 2x"},
       {"llvm -num-cores=9223372036854775808", "num-cores: expected an integer"},
@@ -287,7 +288,7 @@ TEST_CASE("a mistake names the key and what would be right") {
   for (const auto& [text, cause] : cases) check_refused(text, cause);
 
   std::string nested = R"({"kind": "c"})", keys = "c -keys=";
-  for (int depth = 1; depth < 8; ++depth) parse(nested = R"({"kind": "c", "host": )" + nested + '}');
+  for (int depth = 1; depth < 8; ++depth) parse(nested.insert(0, R"({"kind": "c", "host": )") += '}');
   check_refused(R"({"kind": "c", "host": )" + nested + '}', "targets are nested more than 8 deep");
   check_refused(R"({"kind": "c", "libs": )" + std::string(9999, '['), "nested more than 32 deep");
   check_refused("c -model=" + std::string(1 << 16, 'a'), "longer than 64 KB");

@@ -135,6 +135,20 @@
 #define WEFT_ISA WEFT_ISA_VECTORS
 #endif
 
+#define WEFT_SPELL_TOKEN(token) #token
+#define WEFT_SPELL(macro) WEFT_SPELL_TOKEN(macro)
+
+// In a further build of weft_dispatch, an inline variable that holds a model must not be the baseline's, whose type
+// differs. The tag becomes part of the name of every variable of such a type.
+#ifdef WEFT_BUILD
+namespace weft {
+inline namespace WEFT_ISA __attribute__((abi_tag(WEFT_SPELL(WEFT_BUILD)))) {}
+namespace detail {
+inline namespace WEFT_ISA __attribute__((abi_tag(WEFT_SPELL(WEFT_BUILD)))) {}
+}  // namespace detail
+}  // namespace weft
+#endif
+
 // Forced inlining in an unoptimised build only makes stack frames and build times larger.
 #ifdef __OPTIMIZE__
 #define WEFT_INLINE_LAMBDA __attribute__((always_inline))
@@ -36002,7 +36016,7 @@ class BasicFields {
   }
   template <OptionValue T>
   T get(std::string_view name, T fallback) const {
-    return has(name) ? get<T>(name) : fallback;
+    return has(name) ? get<T>(name) : std::move(fallback);
   }
 
   template <OptionValue T>
@@ -36096,7 +36110,7 @@ constexpr void unquote(std::string_view text, Chars<Char>& out) {
 /// What `unquote` turns back into `text`, and no split cuts.
 template <class String>
 String quote(const String& text) {
-  if (!text.empty() && text.find_first_of(" \t\n\v\f\r,'\\") == String::npos) return text;
+  if (!text.empty() && text.find_first_of(" \t\n\v\f\r,'\"\\") == String::npos) return text;
   String out = "'";
   for (std::size_t at = 0; at < text.size(); ++at) {
     const bool outermost = at == 0 || at + 1 == text.size();
@@ -36144,8 +36158,8 @@ class TargetParser {
   constexpr explicit TargetParser(View text) {
     if (text.size() > longest_target) refuse("the text is longer than 64 KB");
     if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
-    for (std::size_t at = 0, length = 0; at < text.size() && !failed(); at += length)
-      if ((length = utf8_length(text, at)) == 0) refuse("the text is not UTF-8, at byte ", static_cast<int>(at) + 1);
+    for (std::size_t at = 0; at < text.size() && !failed(); at += utf8_length(text, at))
+      if (utf8_length(text, at) == 0) refuse("the text is not UTF-8, at byte ", static_cast<int>(at) + 1);
     write_target(text);
   }
 
@@ -36295,6 +36309,7 @@ class TargetParser {
 
   /// Writes a value from an option string as JSON.
   constexpr void translate(View quoted, View type, Buffer& out) {
+    if (quoted.starts_with('"')) return refuse("expected single quotes, found ", quoted);
     Buffer plain;
     unquote(quoted, plain);
     View text = plain.view();
@@ -36581,7 +36596,7 @@ class Registry {
 
   /// Whether an option string can hold it without quotes.
   static bool is_word(const String& name) {
-    return quote(name) == name && name.find_first_of("={\"") == String::npos && name[0] != '-';
+    return quote(name) == name && name.find_first_of("={") == String::npos && name[0] != '-';
   }
   static void check_name(const String& name, bool replaces_tag) {
     Chars<typename String::value_type> unused;
@@ -36633,6 +36648,7 @@ template <class String = std::string>
 std::vector<String> target_kinds() {
   using Known = detail::Registry<String>;
   std::vector<String> names;
+  names.reserve(static_cast<std::size_t>(Known::kind_count()));
   for (int number = 0; number < Known::kind_count(); ++number) names.push_back(Known::kind(number).name);
   return names;
 }
@@ -36759,7 +36775,7 @@ class BasicTarget {
   }
   template <OptionValue T>
   constexpr T attr(View name, T fallback) const {
-    return has(name) ? attr<T>(name) : fallback;
+    return has(name) ? attr<T>(name) : std::move(fallback);
   }
 
   /// What the kind derives from the options.
@@ -36826,7 +36842,9 @@ struct ParsedTarget {
 template <class String>
 class BasicScope {
  public:
-  explicit BasicScope(const BasicTarget<String>& target) : target_(target), outer_(innermost_) { enter(this); }
+  [[nodiscard]] explicit BasicScope(const BasicTarget<String>& target) : target_(target), outer_(innermost_) {
+    enter(this);
+  }
   BasicScope(const BasicScope&) = delete;
   BasicScope& operator=(const BasicScope&) = delete;
 

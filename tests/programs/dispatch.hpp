@@ -19,6 +19,7 @@ struct Report {
   std::string kernels;  // the namespace that they are in
   int cores;            // of the current target
   double initialised;   // by a static initialiser: `halve(3)`
+  const void* model;    // an inline variable whose type is the build's own
 };
 /// Adds 1 to `calls`. Throws `ValueError` if asked to.
 extern const weft::Dispatched<Report(bool throws)> report;

@@ -30,6 +30,8 @@ void check_build(std::string_view isa, int cores) {
   EXPECT(squares.isa() == isa);
   EXPECT(said.kernels == kernels.at(isa));
   EXPECT(said.cores == cores && said.initialised == 1.5 && calls == before + 1);
+  static std::map<const void*, std::string_view> owners;
+  EXPECT(owners.emplace(said.model, isa).first->second == isa);
   try {
     report(true);
     expect(false, "it throws");

@@ -3,12 +3,13 @@
 
 #include "dispatch.hpp"
 
-#define SPELL_TOKEN(token) #token
-#define SPELL(macro) SPELL_TOKEN(macro)
-
 using namespace weft;
 
 namespace dispatch {
+
+inline constexpr auto same = fn([](auto x) { return x; });
+inline const auto inline_model = same.bind();
+
 namespace {
 
 // With AVX this initialiser cannot run on an older CPU.
@@ -17,7 +18,7 @@ const double initialised = halver(halve(calls * 0.0 + 6));
 Report make_report(bool throws) {
   ++calls;
   if (throws) throw_error<ValueError>("asked to");
-  return {SPELL(WEFT_ISA_VECTORS), detail::current_target->cores, initialised};
+  return {WEFT_SPELL(WEFT_ISA_VECTORS), detail::current_target->cores, initialised, &inline_model};
 }
 
 }  // namespace

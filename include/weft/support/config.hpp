@@ -49,6 +49,20 @@
 #define WEFT_ISA WEFT_ISA_VECTORS
 #endif
 
+#define WEFT_SPELL_TOKEN(token) #token
+#define WEFT_SPELL(macro) WEFT_SPELL_TOKEN(macro)
+
+// In a further build of weft_dispatch, an inline variable that holds a model must not be the baseline's, whose type
+// differs. The tag becomes part of the name of every variable of such a type.
+#ifdef WEFT_BUILD
+namespace weft {
+inline namespace WEFT_ISA __attribute__((abi_tag(WEFT_SPELL(WEFT_BUILD)))) {}
+namespace detail {
+inline namespace WEFT_ISA __attribute__((abi_tag(WEFT_SPELL(WEFT_BUILD)))) {}
+}  // namespace detail
+}  // namespace weft
+#endif
+
 // Forced inlining in an unoptimised build only makes stack frames and build times larger.
 #ifdef __OPTIMIZE__
 #define WEFT_INLINE_LAMBDA __attribute__((always_inline))

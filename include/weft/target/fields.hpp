@@ -125,7 +125,7 @@ class BasicFields {
   }
   template <OptionValue T>
   T get(std::string_view name, T fallback) const {
-    return has(name) ? get<T>(name) : fallback;
+    return has(name) ? get<T>(name) : std::move(fallback);
   }
 
   template <OptionValue T>

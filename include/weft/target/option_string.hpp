@@ -43,7 +43,7 @@ constexpr void unquote(std::string_view text, Chars<Char>& out) {
 /// What `unquote` turns back into `text`, and no split cuts.
 template <class String>
 String quote(const String& text) {
-  if (!text.empty() && text.find_first_of(" \t\n\v\f\r,'\\") == String::npos) return text;
+  if (!text.empty() && text.find_first_of(" \t\n\v\f\r,'\"\\") == String::npos) return text;
   String out = "'";
   for (std::size_t at = 0; at < text.size(); ++at) {
     const bool outermost = at == 0 || at + 1 == text.size();

@@ -27,8 +27,8 @@ class TargetParser {
   constexpr explicit TargetParser(View text) {
     if (text.size() > longest_target) refuse("the text is longer than 64 KB");
     if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
-    for (std::size_t at = 0, length = 0; at < text.size() && !failed(); at += length)
-      if ((length = utf8_length(text, at)) == 0) refuse("the text is not UTF-8, at byte ", static_cast<int>(at) + 1);
+    for (std::size_t at = 0; at < text.size() && !failed(); at += utf8_length(text, at))
+      if (utf8_length(text, at) == 0) refuse("the text is not UTF-8, at byte ", static_cast<int>(at) + 1);
     write_target(text);
   }
 
@@ -178,6 +178,7 @@ class TargetParser {
 
   /// Writes a value from an option string as JSON.
   constexpr void translate(View quoted, View type, Buffer& out) {
+    if (quoted.starts_with('"')) return refuse("expected single quotes, found ", quoted);
     Buffer plain;
     unquote(quoted, plain);
     View text = plain.view();

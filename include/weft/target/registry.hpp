@@ -133,7 +133,7 @@ class Registry {
 
   /// Whether an option string can hold it without quotes.
   static bool is_word(const String& name) {
-    return quote(name) == name && name.find_first_of("={\"") == String::npos && name[0] != '-';
+    return quote(name) == name && name.find_first_of("={") == String::npos && name[0] != '-';
   }
   static void check_name(const String& name, bool replaces_tag) {
     Chars<typename String::value_type> unused;
@@ -185,6 +185,7 @@ template <class String = std::string>
 std::vector<String> target_kinds() {
   using Known = detail::Registry<String>;
   std::vector<String> names;
+  names.reserve(static_cast<std::size_t>(Known::kind_count()));
   for (int number = 0; number < Known::kind_count(); ++number) names.push_back(Known::kind(number).name);
   return names;
 }

@@ -125,7 +125,7 @@ class BasicTarget {
   }
   template <OptionValue T>
   constexpr T attr(View name, T fallback) const {
-    return has(name) ? attr<T>(name) : fallback;
+    return has(name) ? attr<T>(name) : std::move(fallback);
   }
 
   /// What the kind derives from the options.
@@ -192,7 +192,9 @@ struct ParsedTarget {
 template <class String>
 class BasicScope {
  public:
-  explicit BasicScope(const BasicTarget<String>& target) : target_(target), outer_(innermost_) { enter(this); }
+  [[nodiscard]] explicit BasicScope(const BasicTarget<String>& target) : target_(target), outer_(innermost_) {
+    enter(this);
+  }
   BasicScope(const BasicScope&) = delete;
   BasicScope& operator=(const BasicScope&) = delete;
 
