@@ -31,10 +31,10 @@ endif()
 # Tests of what happens in constant evaluation and around the kernels learn nothing from optimising those again.
 set(unoptimised "^(passes/|text/|(attention|bind|control|dialect|dim|errors|folding|language|layout|numbers|procedure)_test")
 string(APPEND unoptimised "|slow/(einsum|linalg|recurrent)_test")
-string(APPEND unoptimised "|(einsum|fn|solve|structs|symbols|target_effects|tensor)_test)")
+string(APPEND unoptimised "|(einsum|fn|solve|structs|symbols|target|target_effects|tensor)_test)")
 
 # These include only a part of weft.
-set(partial "^(byte_convolutions|bytes|convolver|cuda_body|gemm|interop|json|npy|safetensors|simd|simd_math|target)_test")
+set(partial "^(byte_convolutions|bytes|convolver|cuda_body|gemm|interop|json|npy|safetensors|simd|simd_math)_test")
 
 # Each of the two kinds shares one precompiled header.
 foreach(kind optimised unoptimised)

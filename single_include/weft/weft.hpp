@@ -37016,18 +37016,20 @@ inline namespace WEFT_ISA {
 }
 #endif
 
-/// `Get{}()` gives the callable.
-template <class Get, class Result, class... Arguments>
+/// `Lend{}(use)` calls `use` on the callable. A lambda that returned it instead would not get through nvcc.
+template <class Lend, class Result, class... Arguments>
 Result call_build(Arguments&&... arguments) {
 #ifdef WEFT_BUILD
   initialise_build();
 #endif
-  return Evaluating<decltype(Get{}()), Result, Arguments...>{Get{}()}(std::forward<Arguments>(arguments)...);
+  return Lend{}([&](auto&& callable) -> Result {
+    return Evaluating<decltype(callable)&, Result, Arguments...>{callable}(std::forward<Arguments>(arguments)...);
+  });
 }
 
-template <class Get, class Result, class... Arguments>
-consteval Build<Result, Arguments...> make_build(Get, const Build<Result, Arguments...>* next) {
-  return {compiled_features, call_build<Get, Result, Arguments...>, next};
+template <class Lend, class Result, class... Arguments>
+consteval Build<Result, Arguments...> make_build(Lend, const Build<Result, Arguments...>* next) {
+  return {compiled_features, call_build<Lend, Result, Arguments...>, next};
 }
 
 }  // namespace WEFT_ISA
@@ -37068,7 +37070,7 @@ class Dispatched<Result(Arguments...)> {
 #define WEFT_DECLARE_BUILD(name, build) extern const decltype(name)::build_type WEFT_BUILD_OF(name, build)
 #define WEFT_DEFINE_BUILD(name, build, next, ...)                                \
   extern constinit const decltype(name)::build_type WEFT_BUILD_OF(name, build) = \
-      ::weft::detail::make_build([]() -> decltype(auto) { return (__VA_ARGS__); }, next)
+      ::weft::detail::make_build([](auto weft_use) -> decltype(auto) { return weft_use(__VA_ARGS__); }, next)
 
 #ifdef WEFT_NEXT_BUILD
 #define WEFT_CHAIN_BUILD(name, build, ...)   \
