@@ -69,12 +69,16 @@ def difference(case: Case, actual: np.ndarray) -> str | None:
     return f"{np.count_nonzero(~close)} of {close.size} differ; {at} is {actual[at]}, not {expected[at]}"
 
 
+def build(source: Path, program: Path, flags: list[str]) -> None:
+    includes = [f"-I{ROOT / 'include'}", "-isystem", "/usr/include/eigen3"]
+    subprocess.run([os.environ.get("CXX", "g++"), source, "-std=c++20", *includes, *flags, "-o", program], check=True)
+
+
 def check_program(source: Path, cases: dict[int, Case], flags: list[str], runner: list[str]) -> list[str]:
     """Gives a line for each case that differs."""
     write_program(source, cases)
     program = source.with_suffix("")
-    includes = [f"-I{ROOT / 'include'}", "-isystem", "/usr/include/eigen3"]
-    subprocess.run([os.environ.get("CXX", "g++"), source, "-std=c++20", *includes, *flags, "-o", program], check=True)
+    build(source, program, flags)
     subprocess.run([*runner, program], cwd=source.parent, check=True)
     found = {number: difference(case, np.load(source.parent / f"{number}.npy")) for number, case in cases.items()}
     return [
@@ -84,8 +88,7 @@ def check_program(source: Path, cases: dict[int, Case], flags: list[str], runner
     ]
 
 
-def main(name: str, generators: list) -> None:
-    """Runs cases from each generator, which is given a NumPy `Generator` and gives a `Case`, and exits."""
+def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./run compare")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--count", type=int, default=8, help="cases of each kind")
@@ -93,8 +96,12 @@ def main(name: str, generators: list) -> None:
     parser.add_argument("--flags", default="-O1 -march=native", help="the compiler's, as in --flags='-O2 -mavx2 -mfma'")
     parser.add_argument("--runner", default="", help="an emulator for the programs that a cross compiler in CXX builds")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
-    options = parser.parse_args()
+    return parser.parse_args()
 
+
+def main(name: str, generators: list) -> None:
+    """Runs cases from each generator, which is given a NumPy `Generator` and gives a `Case`, and exits."""
+    options = parse_options()
     cases = [
         generate(np.random.default_rng([options.seed, kind, draw]))
         for kind, generate in enumerate(generators)
