@@ -54,10 +54,14 @@ TEST_CASE("solve, cholesky and eigh") {
 }
 
 TEST_CASE("qr and svd") {
-  for (const auto& [m, n] : {std::pair<index_t, index_t>{5, 3}, {3, 5}, {1, 1}, {0, 2}, {45, 33}}) {
-    const Batch a = drawn(2, m, n);
+  for (const auto& [m, n] : {std::pair<index_t, index_t>{5, 3}, {3, 5}, {1, 1}, {0, 2}, {45, 33}, {20, 41}}) {
+    Batch a = drawn(3, m, n);
+    for (index_t at = 0; at < m * n; ++at) {  // low ranks, and equal singular values
+      a(1, at / n, at % n) = 1;
+      a(2, at / n, at % n) = static_cast<double>(at / n * (at % n + 1) % 3);
+    }
     const auto [q, r] = eval(linalg::qr(a));
-    CHECK_SHAPE(q, 2, m, std::min(m, n));
+    CHECK_SHAPE(q, 3, m, std::min(m, n));
     check_close(matmul(read(q), read(r)), read(a));
     check_identity(matmul(turned(read(q)), read(q)));
     CHECK((m == 0 || is_upper(read(r))));

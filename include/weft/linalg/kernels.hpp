@@ -117,37 +117,57 @@ WEFT_NOINLINE const char* eigh(Rows<T>& all, const Rows<const T>& a) {
   return nullptr;
 }
 
+/// A power of two that brings the elements near 1, so that their squares neither overflow nor vanish.
+template <class T>
+T scale_for(const Rows<const T>& a) {
+  const T largest = a.cwiseAbs().maxCoeff();
+  if (!std::isnormal(largest)) return 1;
+  return std::ldexp(T{1}, -smaller(std::ilogb(largest), std::numeric_limits<T>::max_exponent - 2));
+}
+
 template <class T, int Most>
 WEFT_NOINLINE const char* qr(Rows<T>& all, const Rows<const T>& a) {
   const index_t k = all.cols();
-  // Eigen squares the elements to find a column's length, so they are brought near 1 first, by a power of two.
-  int exponent = 0;
-  if (const T largest = a.cwiseAbs().maxCoeff(); std::isnormal(largest)) exponent = std::ilogb(largest);
-  const Eigen::HouseholderQR<AtMost<T, Most>> factors(a * std::ldexp(T{1}, -exponent));
+  const T scale = scale_for<T>(a);
+  const Eigen::HouseholderQR<AtMost<T, Most>> factors(a * scale);
   AtMost<T, Most> q = AtMost<T, Most>::Identity(a.rows(), k);
   q.applyOnTheLeft(factors.householderQ());
   all.topRows(a.rows()) = q;
   all.bottomRows(a.cols()) = factors.matrixQR().topRows(k).transpose().template triangularView<Eigen::Lower>();
-  all.bottomRows(a.cols()) *= std::ldexp(T{1}, exponent);
+  all.bottomRows(a.cols()) /= scale;
   return nullptr;
 }
 
+/// By Jacobi rotations, since Eigen's faster BDCSVD gives wrong factors for some matrices of low rank. For a large
+/// matrix the eigenvectors of its Gram matrix do most of their work first; any orthogonal matrix would be as accurate.
 template <class T, int Most>
 WEFT_NOINLINE const char* svd(Rows<T>& all, const Rows<const T>& a) {
-  const index_t m = a.rows(), n = a.cols();
-  if (a.size() == 0) {
-    all.topRows(m).setIdentity();
-    all.middleRows(m, n).setIdentity();
-    return nullptr;
-  }
+  using Plain = AtMost<T, Most>;
+  const index_t m = a.rows(), n = a.cols(), k = smaller(m, n);
+  all.topRows(m).setIdentity();
+  all.middleRows(m, n).setIdentity();
+  if (k == 0) return nullptr;
   if (!a.allFinite()) return "an element is not finite";
-  const bool reduced = all.cols() < larger(m, n);
-  const unsigned vectors =
-      reduced ? Eigen::ComputeThinU | Eigen::ComputeThinV : Eigen::ComputeFullU | Eigen::ComputeFullV;
-  const Eigen::JacobiSVD<AtMost<T, Most>> factors(a, vectors);
-  all.topLeftCorner(m, factors.matrixU().cols()) = factors.matrixU();
-  all.block(m, 0, n, factors.matrixV().cols()) = factors.matrixV();
-  all.row(m + n).head(smaller(m, n)) = factors.singularValues().transpose();
+  const T scale = scale_for<T>(a);
+  Plain tall = a * scale, right;
+  if (m < n) tall.transposeInPlace();
+  if constexpr (Most == Eigen::Dynamic) {
+    if (k > 8) {
+      right = Eigen::SelfAdjointEigenSolver<Plain>(Plain(tall.transpose() * tall)).eigenvectors().rowwise().reverse();
+      tall = tall * right;
+    }
+  }
+  const Eigen::HouseholderQR<Plain> factors(tall);
+  const Eigen::JacobiSVD<Plain, Eigen::NoQRPreconditioner> core(
+      Plain(factors.matrixQR().topRows(k).template triangularView<Eigen::Upper>()),
+      Eigen::ComputeFullU | Eigen::ComputeFullV);
+  Plain left = Plain::Identity(tall.rows(), all.cols());
+  left.topLeftCorner(k, k) = core.matrixU();
+  left.applyOnTheLeft(factors.householderQ());
+  right = right.size() == 0 ? core.matrixV() : Plain(right * core.matrixV());
+  all.middleRows(m < n ? m : 0, left.rows()) = left;
+  all.block(m < n ? 0 : m, 0, k, k) = right;
+  all.row(m + n).head(k) = core.singularValues().transpose() / scale;
   return nullptr;
 }
 
