@@ -74,7 +74,10 @@ def linalg(name: str, *shape: int) -> Workload:
     x = floats(*shape, shape[-1])
     x = x @ x.mT / shape[-1] + np.eye(shape[-1], dtype=np.float32)
     rest = {"b": floats(shape[-1])} if name == "solve" else {}
-    formula, theirs = f"linalg::{name}({', '.join(['x', *rest])})", getattr(torch.linalg, name.replace("inverse", "inv"))
+    formula, theirs = (
+        f"linalg::{name}({', '.join(['x', *rest])})",
+        getattr(torch.linalg, name.replace("inverse", "inv")),
+    )
     which = {"eigh": 0, "qr": 1, "svd": 1}.get(name)
     return Workload(
         f"{name} {'×'.join(map(str, x.shape))}",
@@ -99,7 +102,11 @@ WORKLOADS = [
     recurrent("LSTM", 100, 32, 128, 256),
     cross_entropy(256, 1000),
     cross_entropy(8191, 10),
-    *(linalg(name, *shape) for name in "solve inverse cholesky eigh qr svd".split() for shape in [(4096, 3), (256,)]),
+    *(
+        linalg(name, *shape)
+        for name in ["solve", "inverse", "cholesky", "eigh", "qr", "svd"]
+        for shape in [(4096, 3), (256,)]
+    ),
 ]
 
 

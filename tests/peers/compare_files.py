@@ -69,7 +69,9 @@ def main():
     build(ROOT / "tests" / "peers" / "copy_files.cpp", folder / "copy_files", shlex.split(options.flags))
     command = [*shlex.split(options.runner), folder / "copy_files"]
     found = [list(exchange(np.random.default_rng([options.seed, turn]), command)) for turn in range(options.count)]
-    print(*(line for lines in found for line in lines), f"files: {found.count([])} of {len(found)} sets agree", sep="\n")
+    print(
+        *(line for lines in found for line in lines), f"files: {found.count([])} of {len(found)} sets agree", sep="\n"
+    )
     sys.exit(1 if any(found) else 0)
 
 

@@ -154,7 +154,9 @@ def plain_case(random, expression, operands, expected, tolerance=TOLERANCE):
 def einsum(random):
     letters = list("abcdEF")
     extents = dict(zip(letters, random.choice([1, 2, 3, 7, 18], len(letters)), strict=True))
-    terms = ["".join(random.choice(letters, random.integers(0, 5))) for _ in range(random.choice([1, 2, 2, 2, 3, 4, 6]))]
+    terms = [
+        "".join(random.choice(letters, random.integers(0, 5))) for _ in range(random.choice([1, 2, 2, 2, 3, 4, 6]))
+    ]
     used = sorted(set("".join(terms)))
     result = "".join(random.permutation(used)[: random.integers(0, 5)])
     batch = random.integers(2, 4, random.integers(1, 3)).tolist() if random.integers(3) == 0 else None
@@ -175,7 +177,9 @@ def cross_entropy(random):
     classes, rest = random.choice([2, 10, 1000]), random.integers(1, 20, random.integers(1, 4)).tolist()
     logits = 5 * floats(random, rest[0], classes, *rest[1:])
     labels = random.integers(0, classes, rest) if random.integers(3) else np.abs(floats(random, *logits.shape))
-    expected = functional.cross_entropy(wide(logits), torch.from_numpy(labels) if labels.dtype.kind == "i" else wide(labels))
+    expected = functional.cross_entropy(
+        wide(logits), torch.from_numpy(labels) if labels.dtype.kind == "i" else wide(labels)
+    )
     return plain_case(random, "cross_entropy(logits, labels)", {"logits": logits, "labels": labels}, expected)
 
 
@@ -192,7 +196,9 @@ def gru_and_lstm(random):
         outputs, last = layer(wide(x), initial if name == "LSTM" else initial[0])
     results = [outputs, *(state[0] for state in (last if name == "LSTM" else [last]))]
     which, operands = random.integers(len(results)), {"x": x, **states, **weights}
-    return plain_case(random, f"std::get<{which}>(eval({name.lower()}({', '.join(operands)})))", operands, results[which])
+    return plain_case(
+        random, f"std::get<{which}>(eval({name.lower()}({', '.join(operands)})))", operands, results[which]
+    )
 
 
 def linear_algebra(random):

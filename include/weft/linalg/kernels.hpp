@@ -173,24 +173,32 @@ WEFT_NOINLINE const char* svd(Rows<T>& all, const Rows<const T>& a) {
 
 }  // namespace detail::inline WEFT_ISA::matrices
 
+// nvcc's pass for the device would build Eigen's solvers too, and warn about them.
+#ifdef __CUDA_ARCH__
+#define WEFT_ON_HOST(...) static_cast<void>(0)
+#else
+#define WEFT_ON_HOST(...) __VA_ARGS__
+#endif
+
 template <>
 struct Kernel<op::Det, "cpu"> {
   template <class A, class T = typename A::element_type>
   static void run(auto, auto result, A a) {
-    const index_t n = a.extent(-1);
-    for (index_t i = 0, count = result.size(); i < count; ++i)
-      result.data()[i] = detail::matrices::determinant<T, detail::matrices::side<A>>(a.data() + i * n * n, n);
+    using namespace detail::matrices;
+    [[maybe_unused]] const index_t n = a.extent(-1);
+    for (index_t i = 0; i < result.size(); ++i)
+      WEFT_ON_HOST(result.data()[i] = determinant<T, side<A>>(a.data() + i * n * n, n));
   }
 };
 
-#define WEFT_MATRIX_KERNEL(Tag, ...)                                    \
-  template <>                                                           \
-  struct Kernel<Tag, "cpu"> {                                           \
-    template <class A, class T = typename A::element_type>              \
-    static void run(auto, auto result, A a, auto... rest) {             \
-      using namespace detail::matrices;                                 \
-      detail::matrices::for_each<Tag>(__VA_ARGS__, result, a, rest...); \
-    }                                                                   \
+#define WEFT_MATRIX_KERNEL(Tag, ...)                                                  \
+  template <>                                                                         \
+  struct Kernel<Tag, "cpu"> {                                                         \
+    template <class A, class T = typename A::element_type>                            \
+    static void run(auto, auto result, A a, auto... rest) {                           \
+      using namespace detail::matrices;                                               \
+      WEFT_ON_HOST(detail::matrices::for_each<Tag>(__VA_ARGS__, result, a, rest...)); \
+    }                                                                                 \
   }
 WEFT_MATRIX_KERNEL(op::Solve, solve<T, side<A>>);
 WEFT_MATRIX_KERNEL(op::Inverse, invert<T, side<A>>);
@@ -199,5 +207,6 @@ WEFT_MATRIX_KERNEL(op::Eigh, eigh<T, side<A>>);
 WEFT_MATRIX_KERNEL(op::Qr, qr<T, most<A>>);
 WEFT_MATRIX_KERNEL(op::Svd, svd<T, most<A>>);
 #undef WEFT_MATRIX_KERNEL
+#undef WEFT_ON_HOST
 
 }  // namespace weft
