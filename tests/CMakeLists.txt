@@ -29,7 +29,7 @@ if(WEFT_TEST_SLOW)
 endif()
 
 # Tests of what happens in constant evaluation and around the kernels learn nothing from optimising those again.
-set(unoptimised "^(passes/|text/|(attention|bind|control|dialect|dim|errors|folding|language|layout|numbers|procedure)_test")
+set(unoptimised "^(passes/|text/|ops/bf16|(attention|bind|control|dialect|dim|errors|folding|language|layout|numbers|procedure)_test")
 string(APPEND unoptimised "|slow/(einsum|linalg|recurrent)_test")
 string(APPEND unoptimised "|(einsum|fn|solve|structs|symbols|target|target_effects|tensor)_test)")
 

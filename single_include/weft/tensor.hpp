@@ -57,6 +57,13 @@
 #if (defined(WEFT_AVX512) && defined(__AVX512VNNI__)) || (defined(WEFT_AVX2) && defined(__AVXVNNI__)) || \
     (defined(WEFT_NEON) && defined(__ARM_FEATURE_DOTPROD))
 #define WEFT_BYTE_DOT 1
+#endif
+
+// One instruction adds two products of `bf16` to each `float` lane.
+#if defined(WEFT_AVX512) && defined(WEFT_BYTE_DOT) && defined(__AVX512BF16__)
+#define WEFT_PAIR_DOT 1
+#define WEFT_ISA_VECTORS WEFT_PASTE(WEFT_ISA_BASE, _dot_bf16)
+#elif defined(WEFT_BYTE_DOT)
 #define WEFT_ISA_VECTORS WEFT_PASTE(WEFT_ISA_BASE, _dot)
 #else
 #define WEFT_ISA_VECTORS WEFT_ISA_BASE
@@ -340,8 +347,8 @@ namespace detail {
 namespace cpu_feature {
 inline constexpr unsigned avx2 = 1;    // with FMA, F16C, BMI and BMI2
 inline constexpr unsigned avx512 = 2;  // F, BW, DQ and VL
-inline constexpr unsigned avx_vnni = 4, avx512_vnni = 8, dotprod = 16;
-inline constexpr unsigned x86 = avx2 | avx512 | avx_vnni | avx512_vnni, arm = dotprod;
+inline constexpr unsigned avx_vnni = 4, avx512_vnni = 8, dotprod = 16, avx512_bf16 = 32;
+inline constexpr unsigned x86 = avx2 | avx512 | avx_vnni | avx512_vnni | avx512_bf16, arm = dotprod;
 }  // namespace cpu_feature
 
 struct InstructionSet {
@@ -352,6 +359,7 @@ struct InstructionSet {
 /// Best first. target/dispatch.cmake has the flags that go with each name.
 inline constexpr InstructionSet instruction_sets[] = {
 #if defined(__x86_64__)
+    {"avx512_bf16", cpu_feature::x86 & ~cpu_feature::avx_vnni},
     {"avx512_vnni", cpu_feature::avx2 | cpu_feature::avx512 | cpu_feature::avx512_vnni},
     {"avx512", cpu_feature::avx2 | cpu_feature::avx512},
     {"avx2_vnni", cpu_feature::avx2 | cpu_feature::avx_vnni},
@@ -376,7 +384,8 @@ inline unsigned detected_features() {
   const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
   return (has_avx2 ? avx2 : 0) | (has_avx512 ? avx512 : 0) | (__builtin_cpu_supports("avxvnni") ? avx_vnni : 0) |
-         (__builtin_cpu_supports("avx512vnni") ? avx512_vnni : 0);
+         (__builtin_cpu_supports("avx512vnni") ? avx512_vnni : 0) |
+         (__builtin_cpu_supports("avx512bf16") ? avx512_bf16 : 0);
 #elif defined(__aarch64__) && defined(__linux__)
   return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0 ? dotprod : 0;
 #elif defined(__ARM_FEATURE_DOTPROD)
@@ -405,6 +414,9 @@ constexpr unsigned compiled_features = 0
 #ifdef __AVX512VNNI__
                                        | cpu_feature::avx512_vnni
 #endif
+#ifdef __AVX512BF16__
+                                       | cpu_feature::avx512_bf16
+#endif
 #ifdef __ARM_FEATURE_DOTPROD
                                        | cpu_feature::dotprod
 #endif
@@ -429,7 +441,8 @@ class AllowedFeatures {
         {"x86-64-v3 core-avx2 haswell broadwell skylake knl bdver4 znver1 znver2 znver3", x86, avx2},
         {"alderlake raptorlake meteorlake arrowlake lunarlake gracemont sierraforest", x86, avx2 | avx_vnni},
         {"x86-64-v4 skylake-avx512 skx cannonlake", x86, avx2 | avx512},
-        {"cascadelake cooperlake icelake-client icelake-server tigerlake rocketlake znver4", x86, x86 & ~avx_vnni},
+        {"cascadelake icelake-client icelake-server tigerlake rocketlake", x86, avx2 | avx512 | avx512_vnni},
+        {"cooperlake znver4", x86, x86 & ~avx_vnni},
         {"sapphirerapids emeraldrapids graniterapids znver5", x86, x86},
         {"cortex-a35 cortex-a53 cortex-a57 cortex-a72 cortex-a73 carmel", arm, 0},
         {"cortex-a55 cortex-a75 cortex-a76 cortex-a77 cortex-a78 cortex-x1 neoverse-n1 neoverse-n2 neoverse-v1 "
@@ -443,13 +456,15 @@ class AllowedFeatures {
   /// `+name` starts from the baseline if nothing has been added yet. `-name` also removes what builds on it.
   constexpr void apply(std::string_view mattr) {
     using namespace cpu_feature;
-    constexpr Row attributes[] = {{"sse sse2 sse3 ssse3 sse4.1 sse4.2 avx fma f16c bmi bmi2", x86, 0, x86},
-                                  {"avx2", x86, avx2, x86},
-                                  {"avxvnni", x86, avx2 | avx_vnni, avx_vnni},
-                                  {"avx512f avx512bw avx512dq avx512vl", x86, avx2 | avx512, avx512 | avx512_vnni},
-                                  {"avx512vnni", x86, x86 & ~avx_vnni, avx512_vnni},
-                                  {"neon", arm, 0, arm},
-                                  {"dotprod", arm, dotprod, dotprod}};
+    constexpr Row attributes[] = {
+        {"sse sse2 sse3 ssse3 sse4.1 sse4.2 avx fma f16c bmi bmi2", x86, 0, x86},
+        {"avx2", x86, avx2, x86},
+        {"avxvnni", x86, avx2 | avx_vnni, avx_vnni},
+        {"avx512f avx512bw avx512dq avx512vl", x86, avx2 | avx512, avx512 | avx512_vnni | avx512_bf16},
+        {"avx512vnni", x86, avx2 | avx512 | avx512_vnni, avx512_vnni},
+        {"avx512bf16", x86, x86 & ~avx_vnni, avx512_bf16},
+        {"neon", arm, 0, arm},
+        {"dotprod", arm, dotprod, dotprod}};
     const bool removes = mattr.starts_with('-');
     if (removes || mattr.starts_with('+')) mattr.remove_prefix(1);
     for (const Row& row : attributes) {
@@ -477,8 +492,8 @@ class AllowedFeatures {
 
 }  // namespace detail
 
-/// The best instruction set that this CPU has: `sse2`, `avx2`, `avx2_vnni`, `avx512`, `avx512_vnni`, `neon`,
-/// `neon_dotprod` or `generic`.
+/// The best instruction set that this CPU has: `sse2`, `avx2`, `avx2_vnni`, `avx512`, `avx512_vnni`, `avx512_bf16`,
+/// `neon`, `neon_dotprod` or `generic`.
 inline std::string_view cpu_isa() { return detail::best_within(detail::cpu_features()); }
 
 }  // namespace weft

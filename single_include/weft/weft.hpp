@@ -124,6 +124,13 @@
 #if (defined(WEFT_AVX512) && defined(__AVX512VNNI__)) || (defined(WEFT_AVX2) && defined(__AVXVNNI__)) || \
     (defined(WEFT_NEON) && defined(__ARM_FEATURE_DOTPROD))
 #define WEFT_BYTE_DOT 1
+#endif
+
+// One instruction adds two products of `bf16` to each `float` lane.
+#if defined(WEFT_AVX512) && defined(WEFT_BYTE_DOT) && defined(__AVX512BF16__)
+#define WEFT_PAIR_DOT 1
+#define WEFT_ISA_VECTORS WEFT_PASTE(WEFT_ISA_BASE, _dot_bf16)
+#elif defined(WEFT_BYTE_DOT)
 #define WEFT_ISA_VECTORS WEFT_PASTE(WEFT_ISA_BASE, _dot)
 #else
 #define WEFT_ISA_VECTORS WEFT_ISA_BASE
@@ -681,6 +688,28 @@ WEFT_INLINE V fma(V a, V b, V c) {
   WEFT_RETURN_NEON(V, vfmaq, raw(c), raw(a), raw(b));
 #else
   return a * b + c;
+#endif
+}
+
+#ifdef WEFT_PAIR_DOT
+inline constexpr bool has_pair_dot = true;
+#else
+inline constexpr bool has_pair_dot = false;
+#endif
+
+/// The first or the second of the two `bf16` that each lane holds, as `float`.
+template <FloatingPack V>
+WEFT_INLINE V of_pairs(V pairs, int which) {
+  return as<V>(which == 0 ? bits_of(pairs) << 16 : bits_of(pairs) & 0xffff0000);
+}
+
+/// Adds to c both products of the pairs in a and b. Where `has_pair_dot`, denormal numbers count as zero.
+template <FloatingPack V>
+WEFT_INLINE V add_pair_products(V a, V b, V c) {
+#ifdef WEFT_PAIR_DOT
+  return _mm512_dpbf16_ps(c, as<__m512bh>(a), as<__m512bh>(b));
+#else
+  return fma(of_pairs(a, 0), of_pairs(b, 0), fma(of_pairs(a, 1), of_pairs(b, 1), c));
 #endif
 }
 
@@ -11785,7 +11814,7 @@ inline constexpr Attribute<attr::Units, Count> units{};
 
 namespace op {
 /// `matmul` on `float`, `double`, `int32_t` or `int64_t` operands of at least two axes. Two 8-bit operands, of either
-/// sign, give `int32_t`.
+/// sign, give `int32_t`, and two of `bf16` give `float`.
 struct Contract : Op<"contract", attr::None> {
   static constexpr detail::Role role = detail::Role::product;
 };
@@ -11835,6 +11864,7 @@ struct Rel<op::Contract> {
     require<"needs at least two axes">(a, a.rank > 1 && b.rank > 1);
     if (detail::is_byte(a.dtype) && detail::is_byte(b.dtype))
       return Rel<op::Matmul>::infer(attrs, a.with_dtype(DType::int32), b.with_dtype(DType::int32));
+    if (a.dtype == DType::bfloat16) return Rel<op::Matmul>::infer(attrs, a, b).with_dtype(DType::float32);
     require_dtype<"needs float, double, int32_t or int64_t">(a, a.dtype == detail::accumulator_dtype(a.dtype, a.dtype));
     return Rel<op::Matmul>::infer(attrs, a, b);
   }
@@ -11843,7 +11873,10 @@ template <>
 struct Primitive<op::Contract> {
   static constexpr int emit(detail::Graph& graph, const TensorType& result, auto, const TensorType& a,
                             const TensorType& b) {
-    return graph.with_operand(a.node).with_operand(b.node).add(detail::Kind::contract, result);
+    const bool widens = graph.on_device && a.dtype == DType::bfloat16;
+    const int left = widens ? graph.cast(a.node, result.dtype) : a.node,
+              right = widens ? graph.cast(b.node, result.dtype) : b.node;
+    return graph.with_operand(left).with_operand(right).add(detail::Kind::contract, result);
   }
 };
 
@@ -11874,7 +11907,8 @@ struct Lower<op::Matmul> {
   static constexpr auto apply(auto attrs, auto a, auto b) {
     constexpr DType result = out_dtype(decltype(attrs){}, a.static_type.dtype);
     using Sum = element_for<detail::accumulator_dtype(a.static_type.dtype, result)>;
-    if constexpr (detail::multiplies_bytes(a.static_type.dtype, b.static_type.dtype, result)) {
+    constexpr bool paired = a.static_type.dtype == DType::bfloat16 && std::same_as<Sum, float>;
+    if constexpr (paired || detail::multiplies_bytes(a.static_type.dtype, b.static_type.dtype, result)) {
       return as_type<element_for<result>>(multiply<Sum>(a, b));
     } else {
       return as_type<element_for<result>>(multiply<Sum>(as_type<Sum>(a), as_type<Sum>(b)));
@@ -23937,9 +23971,21 @@ struct Upcoming {
   }
 };
 
+/// What an element of A is: a number, a pack that repeats one, or with each element of B two `bf16`.
+enum class Factor : std::uint8_t { plain, spread, paired };
+
+template <Factor Form, class V>
+WEFT_INLINE V add_product(V factor, V right, V sum) {
+  if constexpr (Form == Factor::paired) {
+    return simd::add_pair_products(factor, right, sum);
+  } else {
+    return simd::fma(factor, right, sum);
+  }
+}
+
 /// Sets or adds to Rows or Rows - 1 rows of C, from `first` on, for an n that ends in the last pack. B's rows must be
 /// contiguous and readable to the end of that pack.
-template <class T, int Rows, int Packs, bool Spread = false, std::same_as<Upcoming>... Next>
+template <class T, int Rows, int Packs, Factor Form = Factor::plain, std::same_as<Upcoming>... Next>
 WEFT_NOINLINE void multiply_tile(const Product<T>& panel, index_t first, bool add, Next... upcoming) {
   constexpr int lanes = simd::native_lanes<T>;
   using V = simd::Pack<T, lanes>;
@@ -23966,9 +24012,9 @@ WEFT_NOINLINE void multiply_tile(const Product<T>& panel, index_t first, bool ad
     WEFT_UNROLL
     for (int i = 0; i < Rows; ++i) {
       const T* const element = a.at(i == Rows - 1 ? rows - 1 : i, 0) + a_offset;
-      const V factor = Spread ? simd::load<lanes>(element) : simd::splat<lanes>(*element);
+      const V factor = Form == Factor::spread ? simd::load<lanes>(element) : simd::splat<lanes>(*element);
       WEFT_UNROLL
-      for (int j = 0; j < Packs; ++j) sums[i][j] = simd::fma(factor, across[j], sums[i][j]);
+      for (int j = 0; j < Packs; ++j) sums[i][j] = add_product<Form>(factor, across[j], sums[i][j]);
     }
   }
 
@@ -23992,30 +24038,30 @@ WEFT_NOINLINE void multiply_tile(const Product<T>& panel, index_t first, bool ad
 }
 
 /// `multiply_tile` for the rows from `first` on, which are at most Rows.
-template <class T, int Rows, int Packs>
+template <class T, int Rows, int Packs, Factor Form>
 WEFT_INLINE void multiply_rest(const Product<T>& panel, index_t first, bool add) {
   if constexpr (Rows > 2) {
-    if (panel.m - first <= Rows - 2) return multiply_rest<T, Rows - 2, Packs>(panel, first, add);
+    if (panel.m - first <= Rows - 2) return multiply_rest<T, Rows - 2, Packs, Form>(panel, first, add);
   }
-  multiply_tile<T, Rows, Packs>(panel, first, add);
+  multiply_tile<T, Rows, Packs, Form>(panel, first, add);
 }
 
 /// `multiply_tile` for any m, and an n of at most Packs packs. `spread` says whether A is a spread copy.
-template <class T, int Packs = tile_packs<T>>
+template <class T, int Packs = tile_packs<T>, Factor Form = Factor::plain>
 WEFT_INLINE void multiply_panel(const Product<T>& panel, bool spread, bool add) {
   if constexpr (Packs > 1) {
-    if (panel.n <= (Packs - 1) * simd::native_lanes<T>) return multiply_panel<T, Packs - 1>(panel, spread, add);
+    if (panel.n <= (Packs - 1) * simd::native_lanes<T>) return multiply_panel<T, Packs - 1, Form>(panel, spread, add);
   }
   constexpr int height = tile_height<T>(Packs);
-  constexpr bool can_spread = gains_by_spreading<T> && Packs == tile_packs<T>;
+  constexpr Factor if_spread = gains_by_spreading<T> && Packs == tile_packs<T> ? Factor::spread : Form;
   void (*const tallest)(const Product<T>&, index_t, bool) =
-      spread ? multiply_tile<T, height, Packs, can_spread> : multiply_tile<T, height, Packs>;
+      spread ? multiply_tile<T, height, Packs, if_spread> : multiply_tile<T, height, Packs, Form>;
   for (index_t first = 0; first < panel.m;) {
     const index_t left = panel.m - first;
-    if (left < height - 1) return multiply_rest<T, height - 2, Packs>(panel, first, add);
+    if (left < height - 1) return multiply_rest<T, height - 2, Packs, Form>(panel, first, add);
     // Two rows have too few sums to hide the FMA's latency, so the tile before them gives up two of its own.
     const bool shorten = height > 4 && left > height && left <= height + 2;
-    shorten ? multiply_tile<T, height - 2, Packs>(panel, first, add) : tallest(panel, first, add);
+    shorten ? multiply_tile<T, height - 2, Packs, Form>(panel, first, add) : tallest(panel, first, add);
     first += shorten ? height - 2 : height;
   }
 }
@@ -24438,24 +24484,27 @@ WEFT_INLINE void fetch_ahead(const std::uint8_t* quads) {
 constexpr index_t panel_row_bytes(index_t n) { return 4 * round_up(product::smaller(n, panel_columns), lanes); }
 
 /// The quads of 1 to `lanes` columns, from contiguous rows. Past the last of `rows` rows they have zeros.
-template <Byte T>
+template <std::integral T>
 WEFT_INLINE simd::BitsOf<Quads> gather_quads(Matrix<const T> from, index_t rows, int columns) {
   simd::BitsOf<Quads> quads{};
   WEFT_UNROLL
-  for (int i = 0; i < 4; ++i) {
+  for (int i = 0; i < 4 / int{sizeof(T)}; ++i) {
     if (i == rows) break;
-    const auto row = simd::load<lanes>(reinterpret_cast<const std::uint8_t*>(from.at(i, 0)), columns);
-    quads |= simd::convert<std::uint32_t>(row) << 8 * i;
+    const auto* const first = reinterpret_cast<const simd::Unsigned<sizeof(T)>*>(from.at(i, 0));
+    const auto row = columns == lanes ? simd::load<lanes>(first) : simd::load<lanes>(first, columns);
+    quads |= simd::convert<std::uint32_t>(row) << 8 * int{sizeof(T)} * i;
   }
   return quads;
 }
 
-/// Writes the rows of quads for k terms of at most one panel's columns.
-template <Byte W>
+/// Writes the rows of quads for k terms of at most one panel's columns. A quad holds four bytes, or two
+/// terms of 16 bits.
+template <std::integral W>
 WEFT_NOINLINE void pack_quads(Matrix<const W> b, index_t k, index_t n, std::uint8_t* to) {
-  const index_t row_bytes = panel_row_bytes(n), rows = (k + 3) / 4;
+  constexpr index_t size = sizeof(W), each = 4 / size;
+  const index_t row_bytes = panel_row_bytes(n), rows = (k + each - 1) / each;
   if (b.column_stride == 1) {
-    for (index_t term = 0; term < k; term += 4) {
+    for (index_t term = 0; term < k; term += each) {
       for (index_t column = 0; column < n; column += lanes, to += simd::native_bytes) {
         const int count = static_cast<int>(product::smaller(n - column, lanes));
         simd::write(to, gather_quads(b.from(term, column), k - term, count));
@@ -24465,13 +24514,14 @@ WEFT_NOINLINE void pack_quads(Matrix<const W> b, index_t k, index_t n, std::uint
   }
   for (index_t row = 1; n % lanes != 0 && row <= rows; ++row)
     simd::write(to + row * row_bytes - simd::native_bytes, Quads{});
-  const bool by_quads = b.row_stride == 1 && k >= 4 &&
-                        simd::try_transpose<std::uint32_t>({reinterpret_cast<const char*>(b.data), b.column_stride},
-                                                           {reinterpret_cast<char*>(to), row_bytes}, n, k / 4);
-  for (index_t term = by_quads ? k / 4 * 4 : 0; term < 4 * rows; ++term) {
-    std::uint8_t* const line = to + term / 4 * row_bytes + term % 4;
+  const bool by_quads =
+      b.row_stride == 1 && k >= each &&
+      simd::try_transpose<std::uint32_t>({reinterpret_cast<const char*>(b.data), b.column_stride * size},
+                                         {reinterpret_cast<char*>(to), row_bytes}, n, k / each);
+  for (index_t term = by_quads ? k / each * each : 0; term < each * rows; ++term) {
+    std::uint8_t* const line = to + term / each * row_bytes + term % each * size;
     for (index_t column = 0; column < n; ++column)
-      line[4 * column] = term < k ? static_cast<std::uint8_t>(*b.at(term, column)) : 0;
+      simd::write(line + 4 * column, term < k ? simd::read<W>(b.at(term, column)) : W{});
   }
 }
 
@@ -28737,7 +28787,7 @@ inline constexpr int busy_sums = 8;
 /// Sets or adds to Rows rows of C, for an n that ends in the last of Panels panels, each Packs packs wide. B's rows are
 /// those of the first panel, and the others follow `panel_stride` apart. Each of Chains sums takes every Chains-th
 /// term.
-template <class T, int Rows, int Panels, int Packs, int Chains>
+template <class T, int Rows, int Panels, int Packs, int Chains, Factor Form = Factor::plain>
 WEFT_INLINE void multiply_stream(const Product<T>& part, index_t panel_stride, bool add) {
   constexpr int lanes = simd::native_lanes<T>, across = Panels * Packs, count = Rows * across;
   using V = simd::Pack<T, lanes>;
@@ -28758,7 +28808,7 @@ WEFT_INLINE void multiply_stream(const Product<T>& part, index_t panel_stride, b
       WEFT_UNROLL
       for (int i = 0; i < Rows; ++i) {
         V& sum = sums[chain * count + i * across + j];
-        sum = simd::fma(factors[i], right, sum);
+        sum = add_product<Form>(factors[i], right, sum);
       }
     }
   };
@@ -28783,22 +28833,22 @@ WEFT_INLINE void multiply_stream(const Product<T>& part, index_t panel_stride, b
 
 /// Overwrites C for such panels, which are the packed columns of a B with `depth` rows. No sum takes more than
 /// `chunk_terms` terms before it joins C.
-template <class T, int Rows, int Panels, int Packs>
+template <class T, int Rows, int Panels, int Packs, Factor Form>
 WEFT_NOINLINE void multiply_streams(const Product<T>& part, index_t depth, index_t chunk_terms) {
   constexpr int chains = larger(busy_sums / (Rows * Panels * Packs), 1);
   for (index_t term = 0; term < part.k; term += chunk_terms * chains) {
-    multiply_stream<T, Rows, Panels, Packs, chains>(part.terms(term, chunk_terms * chains), depth * panel_columns<T>,
-                                                    term > 0);
+    multiply_stream<T, Rows, Panels, Packs, chains, Form>(part.terms(term, chunk_terms * chains),
+                                                          depth * panel_columns<T>, term > 0);
   }
 }
 
 /// `multiply_streams` for one row and one panel of at most Packs packs.
-template <class T, int Packs = tile_packs<T>>
+template <class T, Factor Form, int Packs = tile_packs<T>>
 WEFT_INLINE void multiply_row(const Product<T>& panel, index_t chunk_terms) {
   if constexpr (Packs > 1) {
-    if (panel.n <= (Packs - 1) * simd::native_lanes<T>) return multiply_row<T, Packs - 1>(panel, chunk_terms);
+    if (panel.n <= (Packs - 1) * simd::native_lanes<T>) return multiply_row<T, Form, Packs - 1>(panel, chunk_terms);
   }
-  multiply_streams<T, 1, 1, Packs>(panel, 0, chunk_terms);
+  multiply_streams<T, 1, 1, Packs, Form>(panel, 0, chunk_terms);
 }
 
 /// Overwrites one row of N columns, in line. `whole.b.data` is all of a packed B, whose k is short.
@@ -28838,23 +28888,24 @@ WEFT_INLINE Product<T> panel_ahead(const Product<T>& whole, index_t column, inde
 }
 
 /// Overwrites C for m <= 2.
-template <class T>
+template <class T, Factor Form = Factor::plain>
 WEFT_NOINLINE void multiply_rows_ahead(const Product<T>& whole, index_t first_term, index_t chunk_terms) {
   constexpr int packs = tile_packs<T>, panels = busy_sums / packs;
-  const auto run = whole.m == 1 ? multiply_streams<T, 1, panels, packs> : multiply_streams<T, 2, panels / 2, packs>;
+  const auto run =
+      whole.m == 1 ? multiply_streams<T, 1, panels, packs, Form> : multiply_streams<T, 2, panels / 2, packs, Form>;
   const index_t width = (whole.m == 1 ? panels : panels / 2) * panel_columns<T>;
   index_t column = 0;
   for (; whole.n - column > width - simd::native_lanes<T>; column += width)
     run(panel_ahead(whole, column, width, first_term), whole.b.column_stride, chunk_terms);
   for (; column < whole.n; column += panel_columns<T>) {
     for (index_t row = 0; row < whole.m; ++row)
-      multiply_row(panel_ahead(whole, column, panel_columns<T>, first_term).rows(row, 1), chunk_terms);
+      multiply_row<T, Form>(panel_ahead(whole, column, panel_columns<T>, first_term).rows(row, 1), chunk_terms);
   }
 }
 
 /// Sets or adds to the first rows of a full panel of C, and returns how many. Meanwhile it prefetches as much of B
 /// again, from `distance` elements on: a large model's weights come from memory, and one tile would wait for them all.
-template <class T>
+template <class T, Factor Form = Factor::plain>
 WEFT_INLINE index_t multiply_fetching(const Product<T>& panel, index_t distance, bool add) {
   constexpr int packs = tile_packs<T>, height = tile_height<T>(packs);
   const index_t tiles = smaller((panel.m - 3) / height, 4);
@@ -28862,7 +28913,7 @@ WEFT_INLINE index_t multiply_fetching(const Product<T>& panel, index_t distance,
     const index_t step = smaller(packs * simd::native_bytes / tiles, 128);
     const auto offset = static_cast<std::uintptr_t>(distance * index_t{sizeof(T)} + tile * step * panel.k);
     const Upcoming upcoming{reinterpret_cast<std::uintptr_t>(panel.b.data) + offset, static_cast<std::uintptr_t>(step)};
-    multiply_tile<T, height, packs, false>(panel, tile * height, add, upcoming);
+    multiply_tile<T, height, packs, Form>(panel, tile * height, add, upcoming);
   }
   return tiles * height;
 }
@@ -28982,6 +29033,176 @@ WEFT_INLINE void packed_gemm(index_t m, index_t n, index_t k, Matrix<const T> a,
 }  // namespace weft::detail::inline WEFT_ISA
 #endif  // WEFT_CPU_GEMM_PACKED_HPP
 
+#ifndef WEFT_CPU_GEMM_PAIRS_HPP
+#define WEFT_CPU_GEMM_PAIRS_HPP
+// The product of two `bf16` matrices, into `float`.
+//
+// B is packed as the panels of `float`, in which each element is a pair of terms. So column c starts at element
+// `c * paired_depth(k)` if c is a multiple of 64, and the columns from there on are packed weights too. Where the CPU
+// has no instruction for pairs, a few rows of a panel at a time are widened to `float`.
+
+
+namespace weft::detail::inline WEFT_ISA::pairs {
+
+using product::group_rows, product::round_up;
+
+/// The bits of a `bf16`.
+template <class T>
+concept Bits = std::same_as<T, std::uint16_t>;
+
+using Floats = simd::Pack<float, simd::native_lanes<float>>;
+
+inline constexpr index_t panel_columns = product::panel_columns<float>;
+/// The terms that are added up before their sum joins C, and the most that are packed at a time.
+inline constexpr index_t chunk_terms = simd::has_pair_dot ? 2 * product::usual_chunk : 128, block_terms = 8192;
+inline constexpr index_t staged_stride = product::packed_row_stride<float>(product::usual_chunk);
+inline constexpr index_t staged_bytes = (group_rows * staged_stride + 128 * panel_columns) * index_t{sizeof(float)};
+
+template <class Integer>
+constexpr Integer paired_depth(Integer k) {
+  return (k + 1) / 2 * 2;
+}
+
+/// Packs B (k x n), which may have any strides, into `paired_depth(k) * bytes::packed_columns(n)` elements.
+template <Bits T>
+void pack_weights(index_t n, index_t k, Matrix<const T> b, void* packed) {
+  for (index_t column = 0; column < n && k > 0; column += panel_columns) {
+    bytes::pack_quads(b.from(0, column), k, product::smaller(n - column, panel_columns),
+                      static_cast<std::uint8_t*>(packed) + 2 * column * paired_depth(k));
+  }
+}
+
+/// Copies some rows of A as the kernels read them: as pairs, or as `float`.
+template <Bits T>
+WEFT_NOINLINE Matrix<const float> stage_rows(Matrix<const T> a, index_t m, index_t k, float* to) {
+  constexpr int lanes = simd::native_lanes<std::conditional_t<simd::has_pair_dot, T, float>>;
+  // Strided terms are first brought together, in a part of each row that is not overwritten first.
+  T* const together = reinterpret_cast<T*>(to) + (simd::has_pair_dot ? 0 : 2 * chunk_terms);
+  if (a.column_stride != 1) a = product::copy_to_rows(a, m, k, together, 2 * staged_stride);
+  for (index_t row = 0; row < m; ++row) {
+    for (index_t at = 0; at < k; at += lanes) {
+      const auto terms = simd::load<lanes>(a.at(row, at), static_cast<int>(product::smaller(k - at, lanes)));
+      if constexpr (simd::has_pair_dot) {
+        simd::write(to + row * staged_stride + at / 2, terms);
+      } else {
+        simd::write(to + row * staged_stride + at, simd::convert<std::uint32_t>(terms) << 16);
+      }
+    }
+  }
+  return {to, staged_stride, 1};
+}
+
+/// Sets or adds to one panel of C. Its B is pairs, and its k counts single terms.
+template <std::same_as<float> T>
+WEFT_INLINE void multiply_panel(product::Product<T> panel, [[maybe_unused]] index_t next, [[maybe_unused]] T* room,
+                                bool add) {
+  const index_t width = panel.b.row_stride, rows = (panel.k + 1) / 2;
+  if constexpr (simd::has_pair_dot) {
+    constexpr auto paired = product::Factor::paired;
+    panel.k = rows;
+    const bool fetches = next != 0 && panel.n == panel_columns;
+    const index_t done = fetches ? product::multiply_fetching<T, paired>(panel, next, add) : 0;
+    product::multiply_panel<T, product::tile_packs<T>, paired>(panel.rows(done, panel.m), false, add);
+  } else {
+    for (index_t row = 0; row < rows; ++row) {
+      for (index_t column = 0; column < width; column += simd::native_lanes<T>) {
+        const auto both = simd::read<Floats>(panel.b.at(row, column));
+        simd::write(room + 2 * row * width + column, simd::of_pairs(both, 0));
+        simd::write(room + (2 * row + 1) * width + column, simd::of_pairs(both, 1));
+      }
+    }
+    panel.b.data = room;
+    product::multiply_panel(panel, false, add);
+  }
+}
+
+/// Sets or adds to C (m x n) the product of A (m x k), which may have any strides, and packed weights. `cold` says
+/// that those are to be prefetched. `workspace` has `staged_bytes`.
+template <Bits T>
+WEFT_NOINLINE void packed_gemm(index_t m, index_t n, index_t k, Matrix<const T> a, const void* packed, Matrix<float> c,
+                               std::byte* workspace, bool add, bool cold) {
+  if (k == 0) return product::fill_with_zeros(c, m, n);
+  auto* const staged = reinterpret_cast<float*>(workspace);
+  const index_t depth = paired_depth(k) / 2;
+  if (m <= 2 && !add && k % 2 == 0 && a.column_stride == 1 && (m == 1 || a.row_stride % 2 == 0)) {
+    const Matrix<const float> in_pairs{reinterpret_cast<const float*>(a.data), a.row_stride / 2, 1};
+    return product::multiply_rows_ahead<float, product::Factor::paired>(
+        {m, n, depth, in_pairs, {static_cast<const float*>(packed), 0, depth}, c}, 0, product::usual_chunk / 2);
+  }
+  for (index_t row = 0; row < m; row += group_rows) {
+    const index_t rows = product::smaller(m - row, group_rows);
+    for (index_t term = 0; term < k; term += chunk_terms) {
+      const index_t terms = product::smaller(k - term, chunk_terms);
+      const Matrix<const float> left = stage_rows(a.from(row, term), rows, terms, staged);
+      for (index_t column = 0; column < n; column += panel_columns) {
+        const auto right = product::packed_panel(static_cast<const float*>(packed), depth, n, column).from(term / 2, 0);
+        multiply_panel<float>(
+            {rows, product::smaller(n - column, panel_columns), terms, left, right, c.from(row, column)},
+            cold && row == 0 ? depth * panel_columns : 0, staged + group_rows * staged_stride, add || term > 0);
+      }
+    }
+  }
+}
+
+/// Overwrites C, for a few rows, where A and B are contiguous along k. Nothing is packed.
+template <Bits T>
+WEFT_NOINLINE void multiply_by_dots(index_t m, index_t n, index_t k, Matrix<const T> a, Matrix<const T> b,
+                                    Matrix<float> c) {
+  constexpr int lanes = simd::native_lanes<T>;
+  // Columns taken together lie far apart, so that each pointer walks one long run that the prefetcher can follow.
+  const index_t spacing = (n + 3) / 4;
+  for (index_t at = 0; at < spacing * m; ++at) {
+    const index_t column = at / m, row = at % m;
+    Floats sums[4] = {};
+    const auto step = [&](index_t term, auto... count) WEFT_INLINE_LAMBDA {
+      const auto left = simd::as<Floats>(simd::load<lanes>(a.at(row, 0) + term, count...));
+      WEFT_UNROLL
+      for (int j = 0; j < 4; ++j) {
+        const T* const right = b.at(0, product::smaller(column + j * spacing, n - 1)) + term;
+        sums[j] = simd::add_pair_products(left, simd::as<Floats>(simd::load<lanes>(right, count...)), sums[j]);
+      }
+    };
+    for (index_t term = 0; term + lanes <= k; term += lanes) step(term);
+    if (k % lanes != 0) step(k - k % lanes, static_cast<int>(k % lanes));
+    const auto totals = product::sum_each<Floats, 4>(sums);
+    for (int j = 0; j < 4 && column + j * spacing < n; ++j) *c.at(row, column + j * spacing) = totals[j];
+  }
+}
+
+constexpr index_t packed_workspace_bytes(index_t, index_t, index_t) { return staged_bytes; }
+
+/// The workspace that `gemm` needs for any product up to these extents: a multiple of 64.
+constexpr index_t gemm_workspace_bytes(index_t, index_t n, index_t k) {
+  const index_t pairs = paired_depth(product::smaller(k, block_terms)) / 2;
+  return staged_bytes + product::smaller(round_up(product::packed_bytes<float>(n, pairs), 64), product::kept_bytes);
+}
+
+/// Overwrites C, for a B with any strides. `packed_from` is as for the `gemm` of wider types.
+template <Bits T>
+void gemm(index_t m, index_t n, index_t k, Matrix<const T> a, Matrix<const T> b, Matrix<float> c, std::byte* workspace,
+          const void*& packed_from) {
+  const bool have_b = std::exchange(packed_from, nullptr) == b.data;
+  if (k == 0) return product::fill_with_zeros(c, m, n);
+  if (m <= product::dot_rows && a.column_stride == 1 && b.row_stride == 1 && k >= 16 * m && k <= block_terms)
+    return multiply_by_dots(m, n, k, a, b, c);
+  // With few rows the time goes into reading B, so a row-major one is swept.
+  const bool sweeps = !have_b && m <= 8 && b.column_stride == 1 && n > 256 && k <= block_terms / 2;
+  const index_t terms = product::smaller(k, sweeps ? product::sweep_rows : block_terms);
+  const index_t columns = product::kept_bytes / (2 * paired_depth(terms)) / 64 * 64;
+  for (index_t column = 0; column < n; column += columns) {
+    for (index_t term = 0; term < k; term += terms) {
+      const index_t width = product::smaller(n - column, columns), depth = product::smaller(k - term, terms);
+      if (!have_b) pack_weights(width, depth, b.from(term, column), workspace + staged_bytes);
+      packed_gemm(m, width, depth, a.from(0, term), workspace + staged_bytes, c.from(0, column), workspace, term > 0,
+                  false);
+    }
+  }
+  if (n <= columns && k <= terms) packed_from = b.data;
+}
+
+}  // namespace weft::detail::inline WEFT_ISA::pairs
+#endif  // WEFT_CPU_GEMM_PAIRS_HPP
+
 
 namespace weft::detail::inline WEFT_ISA {
 
@@ -29078,6 +29299,21 @@ inline constexpr ProductRoutine byte_routine = {multiply_bytes<A, B, Packed>, st
                                                                                   ? bytes::widening_workspace_bytes
                                                                               : Packed ? bytes::packed_workspace_bytes
                                                                                        : bytes::gemm_workspace_bytes};
+
+/// A product of two `bf16` matrices.
+template <bool Packed>
+void multiply_pairs(index_t m, index_t n, index_t k, const Cursor* of, std::byte* workspace, const void*& packed_from) {
+  const auto a = matrix_at<const std::uint16_t>(of[0], k == 0), b = matrix_at<const std::uint16_t>(of[1], k == 0);
+  if constexpr (Packed) {
+    pairs::packed_gemm(m, n, k, a, b.data, matrix_at<float>(of[2]), workspace, false, true);
+  } else {
+    pairs::gemm(m, n, k, a, b, matrix_at<float>(of[2]), workspace, packed_from);
+  }
+}
+
+template <bool Packed>
+inline constexpr ProductRoutine pair_routine = {multiply_pairs<Packed>,
+                                                Packed ? pairs::packed_workspace_bytes : pairs::gemm_workspace_bytes};
 
 /// A box of a contraction's loops, as a number of products.
 class ProductWalk {
@@ -29548,6 +29784,8 @@ constexpr const void* routine_of() {
     return &Convolver<element_for<stage.data>, element_for<stage.weights>, winograd, grouped>::routine;
   } else if constexpr (stage.kind == StageKind::contract && is_byte(stage.weights)) {
     return &byte_routine<element_for<stage.data>, element_for<stage.weights>, stage.packed>;
+  } else if constexpr (stage.kind == StageKind::contract && stage.weights == DType::bfloat16) {
+    return &pair_routine<stage.packed>;
   } else if constexpr (stage.packed) {
     return &packed_routine<element_for<stage.dtype>>;
   } else if constexpr (stage.kind == StageKind::contract) {
@@ -29704,12 +29942,17 @@ struct PackerOf {
     const index_t n = numbers[transposed ? 2 : 3], k = numbers[transposed ? 3 : 2];
     if constexpr (simd::Byte<T>) {
       bytes::pack_weights(n, k, weights, static_cast<std::uint8_t*>(buffers[0]));
+    } else if constexpr (pairs::Bits<T>) {
+      pairs::pack_weights(n, k, weights, buffers[0]);
     } else {
       pack_weights(n, k, weights, static_cast<T*>(buffers[0]));
     }
   }
   static void run(void* const* buffers, const index_t* numbers) {
-    ((numbers[4] == static_cast<index_t>(dtype_of<Elements>) ? pack<Elements>(buffers, numbers) : void()), ...);
+    ((sizeof...(Elements) == 1 || numbers[4] == static_cast<index_t>(dtype_of<Elements>)
+          ? pack<Elements>(buffers, numbers)
+          : void()),
+     ...);
   }
 
   /// Its numbers are the extents of the result and of the operand, the element type, and whether the operand is the
@@ -29718,15 +29961,19 @@ struct PackerOf {
 };
 
 /// A program builds only the kernels that it names.
-template <class Wide, class Narrow>
+template <class Wide, class Narrow, class Paired>
 struct PackerWith {
-  static constexpr const OpaqueKernel& kernel(DType dtype) { return is_byte(dtype) ? Narrow::kernel : Wide::kernel; }
+  static constexpr const OpaqueKernel& kernel(DType dtype) {
+    return is_byte(dtype) ? Narrow::kernel : dtype == DType::bfloat16 ? Paired::kernel : Wide::kernel;
+  }
   static constexpr TensorType packed_type(DType dtype, Size n, Size k) {
     if (is_byte(dtype)) return tensor_type(dtype, bytes::packed_columns(n), bytes::packed_depth(k));
+    if (dtype == DType::bfloat16) return tensor_type(dtype, bytes::packed_columns(n), pairs::paired_depth(k));
     return tensor_type(dtype, packed_columns(n), k);
   }
 };
-using Packer = PackerWith<PackerOf<float, double, std::int32_t, std::int64_t>, PackerOf<std::int8_t, std::uint8_t>>;
+using Packer = PackerWith<PackerOf<float, double, std::int32_t, std::int64_t>, PackerOf<std::int8_t, std::uint8_t>,
+                          PackerOf<std::uint16_t>>;
 
 }  // namespace weft::detail::inline WEFT_ISA
 #endif  // WEFT_CPU_PACKER_HPP
@@ -30071,7 +30318,9 @@ class WeightRewrite {
 
   /// Weights that serve several products take no scales, so that they are kept once.
   constexpr bool takes_scales(int product) {
-    return is_floating(graph_.nodes[product].dtype) && marks_[weights_of(product)].products == 1;
+    const DType dtype = graph_.nodes[product].dtype;
+    const int weights = weights_of(product);
+    return is_floating(dtype) && graph_.nodes[weights].dtype == dtype && marks_[weights].products == 1;
   }
 
   /// For a map of two operands, the position of a constant one that varies at most along the last axis, if the other
@@ -30099,7 +30348,8 @@ class WeightRewrite {
   /// Keeps 8-bit weights as they are in `dense(x, cast<float>(bytes) * scales)`, or in the like `matmul`, where there
   /// is one scale or one for each output, or none. The kernel converts them, and the scales move to its result.
   constexpr bool keep_bytes(int id) {
-    if (graph_.nodes[id].kind != Kind::contract || graph_.nodes[id].dtype != DType::float32 || factors_of(id) < 0)
+    if (graph_.nodes[id].kind != Kind::contract || graph_.nodes[operand(id, 0)].dtype != DType::float32 ||
+        factors_of(id) < 0)
       return false;
     const int right = operand(id, 1);
     const bool transposed = is_transposition(right);
@@ -30241,7 +30491,8 @@ class WeightRewrite {
     const TensorType type = graph_.type_of(weights);
     const bool transposed = is_transposition(weights);
     const Size columns(&graph_.sizes, graph_.sizes.forget(type.extents[1]));
-    const Size terms = is_byte(type.dtype) ? Size(&graph_.sizes, graph_.sizes.forget(type.extents[0])) : type.dim(0);
+    const Size terms =
+        size_of(type.dtype) < 4 ? Size(&graph_.sizes, graph_.sizes.forget(type.extents[0])) : type.dim(0);
     const TensorType room = Packing::packed_type(type.dtype, columns, terms);
     const int panels = graph_.with_operand(transposed ? operand(weights, 0) : weights)
                            .with_parameter(static_cast<Ref>(type.dtype))
@@ -32978,6 +33229,8 @@ class Direct {
       if constexpr (is_byte(stage.weights)) {
         multiply_with_scratch<byte_routine<element_for<stage.data>, element_for<stage.weights>, stage.packed>>(
             extent<Id, 0>(), extent<Id, 1>(), extent<Id, 2>(), matrices);
+      } else if constexpr (stage.weights == DType::bfloat16) {
+        multiply_with_scratch<pair_routine<stage.packed>>(extent<Id, 0>(), extent<Id, 1>(), extent<Id, 2>(), matrices);
       } else if constexpr (stage.packed) {
         multiply_packed_once<T, stage.extents[1], stage.extents[2]>(extent<Id, 0>(), extent<Id, 1>(), extent<Id, 2>(),
                                                                     matrices);
@@ -35291,6 +35544,7 @@ class Description {
     if (stage.windowed && stage.dtype == DType::float32 && stage.access_count > 3) text += ", adding a bias";
     if (stage.windowed && stage.number_count > ConvolutionShape::numbers) text += ", clamping";
     if (stage.column_loop >= 0) text += ", up to the diagonal";
+    if (stage.kind == StageKind::contract && stage.weights == DType::bfloat16) text += ", in bf16";
     if (stage.packed) text += is_byte(stage.weights) ? ", on packed 8-bit weights" : ", on packed weights";
     if (stage.kind == StageKind::loops)
       add(Message() << ", vectors along the " << value_of(stage.extents[stage.lane[form]], sizes_));
@@ -35607,8 +35861,8 @@ namespace detail {
 namespace cpu_feature {
 inline constexpr unsigned avx2 = 1;    // with FMA, F16C, BMI and BMI2
 inline constexpr unsigned avx512 = 2;  // F, BW, DQ and VL
-inline constexpr unsigned avx_vnni = 4, avx512_vnni = 8, dotprod = 16;
-inline constexpr unsigned x86 = avx2 | avx512 | avx_vnni | avx512_vnni, arm = dotprod;
+inline constexpr unsigned avx_vnni = 4, avx512_vnni = 8, dotprod = 16, avx512_bf16 = 32;
+inline constexpr unsigned x86 = avx2 | avx512 | avx_vnni | avx512_vnni | avx512_bf16, arm = dotprod;
 }  // namespace cpu_feature
 
 struct InstructionSet {
@@ -35619,6 +35873,7 @@ struct InstructionSet {
 /// Best first. target/dispatch.cmake has the flags that go with each name.
 inline constexpr InstructionSet instruction_sets[] = {
 #if defined(__x86_64__)
+    {"avx512_bf16", cpu_feature::x86 & ~cpu_feature::avx_vnni},
     {"avx512_vnni", cpu_feature::avx2 | cpu_feature::avx512 | cpu_feature::avx512_vnni},
     {"avx512", cpu_feature::avx2 | cpu_feature::avx512},
     {"avx2_vnni", cpu_feature::avx2 | cpu_feature::avx_vnni},
@@ -35643,7 +35898,8 @@ inline unsigned detected_features() {
   const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
   return (has_avx2 ? avx2 : 0) | (has_avx512 ? avx512 : 0) | (__builtin_cpu_supports("avxvnni") ? avx_vnni : 0) |
-         (__builtin_cpu_supports("avx512vnni") ? avx512_vnni : 0);
+         (__builtin_cpu_supports("avx512vnni") ? avx512_vnni : 0) |
+         (__builtin_cpu_supports("avx512bf16") ? avx512_bf16 : 0);
 #elif defined(__aarch64__) && defined(__linux__)
   return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0 ? dotprod : 0;
 #elif defined(__ARM_FEATURE_DOTPROD)
@@ -35672,6 +35928,9 @@ constexpr unsigned compiled_features = 0
 #ifdef __AVX512VNNI__
                                        | cpu_feature::avx512_vnni
 #endif
+#ifdef __AVX512BF16__
+                                       | cpu_feature::avx512_bf16
+#endif
 #ifdef __ARM_FEATURE_DOTPROD
                                        | cpu_feature::dotprod
 #endif
@@ -35696,7 +35955,8 @@ class AllowedFeatures {
         {"x86-64-v3 core-avx2 haswell broadwell skylake knl bdver4 znver1 znver2 znver3", x86, avx2},
         {"alderlake raptorlake meteorlake arrowlake lunarlake gracemont sierraforest", x86, avx2 | avx_vnni},
         {"x86-64-v4 skylake-avx512 skx cannonlake", x86, avx2 | avx512},
-        {"cascadelake cooperlake icelake-client icelake-server tigerlake rocketlake znver4", x86, x86 & ~avx_vnni},
+        {"cascadelake icelake-client icelake-server tigerlake rocketlake", x86, avx2 | avx512 | avx512_vnni},
+        {"cooperlake znver4", x86, x86 & ~avx_vnni},
         {"sapphirerapids emeraldrapids graniterapids znver5", x86, x86},
         {"cortex-a35 cortex-a53 cortex-a57 cortex-a72 cortex-a73 carmel", arm, 0},
         {"cortex-a55 cortex-a75 cortex-a76 cortex-a77 cortex-a78 cortex-x1 neoverse-n1 neoverse-n2 neoverse-v1 "
@@ -35710,13 +35970,15 @@ class AllowedFeatures {
   /// `+name` starts from the baseline if nothing has been added yet. `-name` also removes what builds on it.
   constexpr void apply(std::string_view mattr) {
     using namespace cpu_feature;
-    constexpr Row attributes[] = {{"sse sse2 sse3 ssse3 sse4.1 sse4.2 avx fma f16c bmi bmi2", x86, 0, x86},
-                                  {"avx2", x86, avx2, x86},
-                                  {"avxvnni", x86, avx2 | avx_vnni, avx_vnni},
-                                  {"avx512f avx512bw avx512dq avx512vl", x86, avx2 | avx512, avx512 | avx512_vnni},
-                                  {"avx512vnni", x86, x86 & ~avx_vnni, avx512_vnni},
-                                  {"neon", arm, 0, arm},
-                                  {"dotprod", arm, dotprod, dotprod}};
+    constexpr Row attributes[] = {
+        {"sse sse2 sse3 ssse3 sse4.1 sse4.2 avx fma f16c bmi bmi2", x86, 0, x86},
+        {"avx2", x86, avx2, x86},
+        {"avxvnni", x86, avx2 | avx_vnni, avx_vnni},
+        {"avx512f avx512bw avx512dq avx512vl", x86, avx2 | avx512, avx512 | avx512_vnni | avx512_bf16},
+        {"avx512vnni", x86, avx2 | avx512 | avx512_vnni, avx512_vnni},
+        {"avx512bf16", x86, x86 & ~avx_vnni, avx512_bf16},
+        {"neon", arm, 0, arm},
+        {"dotprod", arm, dotprod, dotprod}};
     const bool removes = mattr.starts_with('-');
     if (removes || mattr.starts_with('+')) mattr.remove_prefix(1);
     for (const Row& row : attributes) {
@@ -35744,8 +36006,8 @@ class AllowedFeatures {
 
 }  // namespace detail
 
-/// The best instruction set that this CPU has: `sse2`, `avx2`, `avx2_vnni`, `avx512`, `avx512_vnni`, `neon`,
-/// `neon_dotprod` or `generic`.
+/// The best instruction set that this CPU has: `sse2`, `avx2`, `avx2_vnni`, `avx512`, `avx512_vnni`, `avx512_bf16`,
+/// `neon`, `neon_dotprod` or `generic`.
 inline std::string_view cpu_isa() { return detail::best_within(detail::cpu_features()); }
 
 }  // namespace weft

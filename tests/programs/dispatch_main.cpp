@@ -23,6 +23,7 @@ void check_build(std::string_view isa, int cores) {
                                                            {"avx2_vnni", "isa_avx2_dot"},
                                                            {"avx512", "isa_avx512"},
                                                            {"avx512_vnni", "isa_avx512_dot"},
+                                                           {"avx512_bf16", "isa_avx512_dot_bf16"},
                                                            {"neon", "isa_neon"},
                                                            {"neon_dotprod", "isa_neon_dot"}};
   const int before = calls;

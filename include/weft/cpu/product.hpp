@@ -4,6 +4,7 @@
 #include <weft/cpu/bytes/gemm.hpp>
 #include <weft/cpu/bytes/widening.hpp>
 #include <weft/cpu/gemm/packed.hpp>
+#include <weft/cpu/gemm/pairs.hpp>
 #include <weft/cpu/walk.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
@@ -101,6 +102,21 @@ inline constexpr ProductRoutine byte_routine = {multiply_bytes<A, B, Packed>, st
                                                                                   ? bytes::widening_workspace_bytes
                                                                               : Packed ? bytes::packed_workspace_bytes
                                                                                        : bytes::gemm_workspace_bytes};
+
+/// A product of two `bf16` matrices.
+template <bool Packed>
+void multiply_pairs(index_t m, index_t n, index_t k, const Cursor* of, std::byte* workspace, const void*& packed_from) {
+  const auto a = matrix_at<const std::uint16_t>(of[0], k == 0), b = matrix_at<const std::uint16_t>(of[1], k == 0);
+  if constexpr (Packed) {
+    pairs::packed_gemm(m, n, k, a, b.data, matrix_at<float>(of[2]), workspace, false, true);
+  } else {
+    pairs::gemm(m, n, k, a, b, matrix_at<float>(of[2]), workspace, packed_from);
+  }
+}
+
+template <bool Packed>
+inline constexpr ProductRoutine pair_routine = {multiply_pairs<Packed>,
+                                                Packed ? pairs::packed_workspace_bytes : pairs::gemm_workspace_bytes};
 
 /// A box of a contraction's loops, as a number of products.
 class ProductWalk {

@@ -16,7 +16,7 @@ inline constexpr Attribute<attr::Units, Count> units{};
 
 namespace op {
 /// `matmul` on `float`, `double`, `int32_t` or `int64_t` operands of at least two axes. Two 8-bit operands, of either
-/// sign, give `int32_t`.
+/// sign, give `int32_t`, and two of `bf16` give `float`.
 struct Contract : Op<"contract", attr::None> {
   static constexpr detail::Role role = detail::Role::product;
 };
@@ -66,6 +66,7 @@ struct Rel<op::Contract> {
     require<"needs at least two axes">(a, a.rank > 1 && b.rank > 1);
     if (detail::is_byte(a.dtype) && detail::is_byte(b.dtype))
       return Rel<op::Matmul>::infer(attrs, a.with_dtype(DType::int32), b.with_dtype(DType::int32));
+    if (a.dtype == DType::bfloat16) return Rel<op::Matmul>::infer(attrs, a, b).with_dtype(DType::float32);
     require_dtype<"needs float, double, int32_t or int64_t">(a, a.dtype == detail::accumulator_dtype(a.dtype, a.dtype));
     return Rel<op::Matmul>::infer(attrs, a, b);
   }
@@ -74,7 +75,10 @@ template <>
 struct Primitive<op::Contract> {
   static constexpr int emit(detail::Graph& graph, const TensorType& result, auto, const TensorType& a,
                             const TensorType& b) {
-    return graph.with_operand(a.node).with_operand(b.node).add(detail::Kind::contract, result);
+    const bool widens = graph.on_device && a.dtype == DType::bfloat16;
+    const int left = widens ? graph.cast(a.node, result.dtype) : a.node,
+              right = widens ? graph.cast(b.node, result.dtype) : b.node;
+    return graph.with_operand(left).with_operand(right).add(detail::Kind::contract, result);
   }
 };
 
@@ -105,7 +109,8 @@ struct Lower<op::Matmul> {
   static constexpr auto apply(auto attrs, auto a, auto b) {
     constexpr DType result = out_dtype(decltype(attrs){}, a.static_type.dtype);
     using Sum = element_for<detail::accumulator_dtype(a.static_type.dtype, result)>;
-    if constexpr (detail::multiplies_bytes(a.static_type.dtype, b.static_type.dtype, result)) {
+    constexpr bool paired = a.static_type.dtype == DType::bfloat16 && std::same_as<Sum, float>;
+    if constexpr (paired || detail::multiplies_bytes(a.static_type.dtype, b.static_type.dtype, result)) {
       return as_type<element_for<result>>(multiply<Sum>(a, b));
     } else {
       return as_type<element_for<result>>(multiply<Sum>(as_type<Sum>(a), as_type<Sum>(b)));

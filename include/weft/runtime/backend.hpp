@@ -22,6 +22,8 @@ constexpr const void* routine_of() {
     return &Convolver<element_for<stage.data>, element_for<stage.weights>, winograd, grouped>::routine;
   } else if constexpr (stage.kind == StageKind::contract && is_byte(stage.weights)) {
     return &byte_routine<element_for<stage.data>, element_for<stage.weights>, stage.packed>;
+  } else if constexpr (stage.kind == StageKind::contract && stage.weights == DType::bfloat16) {
+    return &pair_routine<stage.packed>;
   } else if constexpr (stage.packed) {
     return &packed_routine<element_for<stage.dtype>>;
   } else if constexpr (stage.kind == StageKind::contract) {

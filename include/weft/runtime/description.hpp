@@ -67,6 +67,7 @@ class Description {
     if (stage.windowed && stage.dtype == DType::float32 && stage.access_count > 3) text += ", adding a bias";
     if (stage.windowed && stage.number_count > ConvolutionShape::numbers) text += ", clamping";
     if (stage.column_loop >= 0) text += ", up to the diagonal";
+    if (stage.kind == StageKind::contract && stage.weights == DType::bfloat16) text += ", in bf16";
     if (stage.packed) text += is_byte(stage.weights) ? ", on packed 8-bit weights" : ", on packed weights";
     if (stage.kind == StageKind::loops)
       add(Message() << ", vectors along the " << value_of(stage.extents[stage.lane[form]], sizes_));

@@ -220,6 +220,8 @@ class Direct {
       if constexpr (is_byte(stage.weights)) {
         multiply_with_scratch<byte_routine<element_for<stage.data>, element_for<stage.weights>, stage.packed>>(
             extent<Id, 0>(), extent<Id, 1>(), extent<Id, 2>(), matrices);
+      } else if constexpr (stage.weights == DType::bfloat16) {
+        multiply_with_scratch<pair_routine<stage.packed>>(extent<Id, 0>(), extent<Id, 1>(), extent<Id, 2>(), matrices);
       } else if constexpr (stage.packed) {
         multiply_packed_once<T, stage.extents[1], stage.extents[2]>(extent<Id, 0>(), extent<Id, 1>(), extent<Id, 2>(),
                                                                     matrices);

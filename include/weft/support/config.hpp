@@ -38,6 +38,13 @@
 #if (defined(WEFT_AVX512) && defined(__AVX512VNNI__)) || (defined(WEFT_AVX2) && defined(__AVXVNNI__)) || \
     (defined(WEFT_NEON) && defined(__ARM_FEATURE_DOTPROD))
 #define WEFT_BYTE_DOT 1
+#endif
+
+// One instruction adds two products of `bf16` to each `float` lane.
+#if defined(WEFT_AVX512) && defined(WEFT_BYTE_DOT) && defined(__AVX512BF16__)
+#define WEFT_PAIR_DOT 1
+#define WEFT_ISA_VECTORS WEFT_PASTE(WEFT_ISA_BASE, _dot_bf16)
+#elif defined(WEFT_BYTE_DOT)
 #define WEFT_ISA_VECTORS WEFT_PASTE(WEFT_ISA_BASE, _dot)
 #else
 #define WEFT_ISA_VECTORS WEFT_ISA_BASE

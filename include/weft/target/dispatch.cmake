@@ -6,12 +6,13 @@
 function(weft_dispatch target source)
   cmake_parse_arguments(PARSE_ARGV 2 given "" "" ISAS)
   # Worst first, with the features that isa.hpp detects.
-  set(x86 avx2 avx2_vnni avx512 avx512_vnni)
+  set(x86 avx2 avx2_vnni avx512 avx512_vnni avx512_bf16)
   set(arm neon_dotprod)
   set(flags_avx2 -march=x86-64 -mavx2 -mfma -mf16c -mbmi -mbmi2)
   set(flags_avx2_vnni ${flags_avx2} -mavxvnni)
   set(flags_avx512 ${flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
   set(flags_avx512_vnni ${flags_avx512} -mavx512vnni)
+  set(flags_avx512_bf16 ${flags_avx512_vnni} -mavx512bf16)
   set(flags_neon_dotprod -march=armv8.2-a+dotprod)
 
   set(unknown ${given_ISAS})

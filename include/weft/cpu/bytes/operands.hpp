@@ -86,24 +86,27 @@ WEFT_INLINE void fetch_ahead(const std::uint8_t* quads) {
 constexpr index_t panel_row_bytes(index_t n) { return 4 * round_up(product::smaller(n, panel_columns), lanes); }
 
 /// The quads of 1 to `lanes` columns, from contiguous rows. Past the last of `rows` rows they have zeros.
-template <Byte T>
+template <std::integral T>
 WEFT_INLINE simd::BitsOf<Quads> gather_quads(Matrix<const T> from, index_t rows, int columns) {
   simd::BitsOf<Quads> quads{};
   WEFT_UNROLL
-  for (int i = 0; i < 4; ++i) {
+  for (int i = 0; i < 4 / int{sizeof(T)}; ++i) {
     if (i == rows) break;
-    const auto row = simd::load<lanes>(reinterpret_cast<const std::uint8_t*>(from.at(i, 0)), columns);
-    quads |= simd::convert<std::uint32_t>(row) << 8 * i;
+    const auto* const first = reinterpret_cast<const simd::Unsigned<sizeof(T)>*>(from.at(i, 0));
+    const auto row = columns == lanes ? simd::load<lanes>(first) : simd::load<lanes>(first, columns);
+    quads |= simd::convert<std::uint32_t>(row) << 8 * int{sizeof(T)} * i;
   }
   return quads;
 }
 
-/// Writes the rows of quads for k terms of at most one panel's columns.
-template <Byte W>
+/// Writes the rows of quads for k terms of at most one panel's columns. A quad holds four bytes, or two
+/// terms of 16 bits.
+template <std::integral W>
 WEFT_NOINLINE void pack_quads(Matrix<const W> b, index_t k, index_t n, std::uint8_t* to) {
-  const index_t row_bytes = panel_row_bytes(n), rows = (k + 3) / 4;
+  constexpr index_t size = sizeof(W), each = 4 / size;
+  const index_t row_bytes = panel_row_bytes(n), rows = (k + each - 1) / each;
   if (b.column_stride == 1) {
-    for (index_t term = 0; term < k; term += 4) {
+    for (index_t term = 0; term < k; term += each) {
       for (index_t column = 0; column < n; column += lanes, to += simd::native_bytes) {
         const int count = static_cast<int>(product::smaller(n - column, lanes));
         simd::write(to, gather_quads(b.from(term, column), k - term, count));
@@ -113,13 +116,14 @@ WEFT_NOINLINE void pack_quads(Matrix<const W> b, index_t k, index_t n, std::uint
   }
   for (index_t row = 1; n % lanes != 0 && row <= rows; ++row)
     simd::write(to + row * row_bytes - simd::native_bytes, Quads{});
-  const bool by_quads = b.row_stride == 1 && k >= 4 &&
-                        simd::try_transpose<std::uint32_t>({reinterpret_cast<const char*>(b.data), b.column_stride},
-                                                           {reinterpret_cast<char*>(to), row_bytes}, n, k / 4);
-  for (index_t term = by_quads ? k / 4 * 4 : 0; term < 4 * rows; ++term) {
-    std::uint8_t* const line = to + term / 4 * row_bytes + term % 4;
+  const bool by_quads =
+      b.row_stride == 1 && k >= each &&
+      simd::try_transpose<std::uint32_t>({reinterpret_cast<const char*>(b.data), b.column_stride * size},
+                                         {reinterpret_cast<char*>(to), row_bytes}, n, k / each);
+  for (index_t term = by_quads ? k / each * each : 0; term < each * rows; ++term) {
+    std::uint8_t* const line = to + term / each * row_bytes + term % each * size;
     for (index_t column = 0; column < n; ++column)
-      line[4 * column] = term < k ? static_cast<std::uint8_t>(*b.at(term, column)) : 0;
+      simd::write(line + 4 * column, term < k ? simd::read<W>(b.at(term, column)) : W{});
   }
 }
 

@@ -26,23 +26,24 @@ WEFT_INLINE Product<T> panel_ahead(const Product<T>& whole, index_t column, inde
 }
 
 /// Overwrites C for m <= 2.
-template <class T>
+template <class T, Factor Form = Factor::plain>
 WEFT_NOINLINE void multiply_rows_ahead(const Product<T>& whole, index_t first_term, index_t chunk_terms) {
   constexpr int packs = tile_packs<T>, panels = busy_sums / packs;
-  const auto run = whole.m == 1 ? multiply_streams<T, 1, panels, packs> : multiply_streams<T, 2, panels / 2, packs>;
+  const auto run =
+      whole.m == 1 ? multiply_streams<T, 1, panels, packs, Form> : multiply_streams<T, 2, panels / 2, packs, Form>;
   const index_t width = (whole.m == 1 ? panels : panels / 2) * panel_columns<T>;
   index_t column = 0;
   for (; whole.n - column > width - simd::native_lanes<T>; column += width)
     run(panel_ahead(whole, column, width, first_term), whole.b.column_stride, chunk_terms);
   for (; column < whole.n; column += panel_columns<T>) {
     for (index_t row = 0; row < whole.m; ++row)
-      multiply_row(panel_ahead(whole, column, panel_columns<T>, first_term).rows(row, 1), chunk_terms);
+      multiply_row<T, Form>(panel_ahead(whole, column, panel_columns<T>, first_term).rows(row, 1), chunk_terms);
   }
 }
 
 /// Sets or adds to the first rows of a full panel of C, and returns how many. Meanwhile it prefetches as much of B
 /// again, from `distance` elements on: a large model's weights come from memory, and one tile would wait for them all.
-template <class T>
+template <class T, Factor Form = Factor::plain>
 WEFT_INLINE index_t multiply_fetching(const Product<T>& panel, index_t distance, bool add) {
   constexpr int packs = tile_packs<T>, height = tile_height<T>(packs);
   const index_t tiles = smaller((panel.m - 3) / height, 4);
@@ -50,7 +51,7 @@ WEFT_INLINE index_t multiply_fetching(const Product<T>& panel, index_t distance,
     const index_t step = smaller(packs * simd::native_bytes / tiles, 128);
     const auto offset = static_cast<std::uintptr_t>(distance * index_t{sizeof(T)} + tile * step * panel.k);
     const Upcoming upcoming{reinterpret_cast<std::uintptr_t>(panel.b.data) + offset, static_cast<std::uintptr_t>(step)};
-    multiply_tile<T, height, packs, false>(panel, tile * height, add, upcoming);
+    multiply_tile<T, height, packs, Form>(panel, tile * height, add, upcoming);
   }
   return tiles * height;
 }

@@ -12,7 +12,7 @@ inline constexpr int busy_sums = 8;
 /// Sets or adds to Rows rows of C, for an n that ends in the last of Panels panels, each Packs packs wide. B's rows are
 /// those of the first panel, and the others follow `panel_stride` apart. Each of Chains sums takes every Chains-th
 /// term.
-template <class T, int Rows, int Panels, int Packs, int Chains>
+template <class T, int Rows, int Panels, int Packs, int Chains, Factor Form = Factor::plain>
 WEFT_INLINE void multiply_stream(const Product<T>& part, index_t panel_stride, bool add) {
   constexpr int lanes = simd::native_lanes<T>, across = Panels * Packs, count = Rows * across;
   using V = simd::Pack<T, lanes>;
@@ -33,7 +33,7 @@ WEFT_INLINE void multiply_stream(const Product<T>& part, index_t panel_stride, b
       WEFT_UNROLL
       for (int i = 0; i < Rows; ++i) {
         V& sum = sums[chain * count + i * across + j];
-        sum = simd::fma(factors[i], right, sum);
+        sum = add_product<Form>(factors[i], right, sum);
       }
     }
   };
@@ -58,22 +58,22 @@ WEFT_INLINE void multiply_stream(const Product<T>& part, index_t panel_stride, b
 
 /// Overwrites C for such panels, which are the packed columns of a B with `depth` rows. No sum takes more than
 /// `chunk_terms` terms before it joins C.
-template <class T, int Rows, int Panels, int Packs>
+template <class T, int Rows, int Panels, int Packs, Factor Form>
 WEFT_NOINLINE void multiply_streams(const Product<T>& part, index_t depth, index_t chunk_terms) {
   constexpr int chains = larger(busy_sums / (Rows * Panels * Packs), 1);
   for (index_t term = 0; term < part.k; term += chunk_terms * chains) {
-    multiply_stream<T, Rows, Panels, Packs, chains>(part.terms(term, chunk_terms * chains), depth * panel_columns<T>,
-                                                    term > 0);
+    multiply_stream<T, Rows, Panels, Packs, chains, Form>(part.terms(term, chunk_terms * chains),
+                                                          depth * panel_columns<T>, term > 0);
   }
 }
 
 /// `multiply_streams` for one row and one panel of at most Packs packs.
-template <class T, int Packs = tile_packs<T>>
+template <class T, Factor Form, int Packs = tile_packs<T>>
 WEFT_INLINE void multiply_row(const Product<T>& panel, index_t chunk_terms) {
   if constexpr (Packs > 1) {
-    if (panel.n <= (Packs - 1) * simd::native_lanes<T>) return multiply_row<T, Packs - 1>(panel, chunk_terms);
+    if (panel.n <= (Packs - 1) * simd::native_lanes<T>) return multiply_row<T, Form, Packs - 1>(panel, chunk_terms);
   }
-  multiply_streams<T, 1, 1, Packs>(panel, 0, chunk_terms);
+  multiply_streams<T, 1, 1, Packs, Form>(panel, 0, chunk_terms);
 }
 
 /// Overwrites one row of N columns, in line. `whole.b.data` is all of a packed B, whose k is short.

@@ -55,9 +55,21 @@ struct Upcoming {
   }
 };
 
+/// What an element of A is: a number, a pack that repeats one, or with each element of B two `bf16`.
+enum class Factor : std::uint8_t { plain, spread, paired };
+
+template <Factor Form, class V>
+WEFT_INLINE V add_product(V factor, V right, V sum) {
+  if constexpr (Form == Factor::paired) {
+    return simd::add_pair_products(factor, right, sum);
+  } else {
+    return simd::fma(factor, right, sum);
+  }
+}
+
 /// Sets or adds to Rows or Rows - 1 rows of C, from `first` on, for an n that ends in the last pack. B's rows must be
 /// contiguous and readable to the end of that pack.
-template <class T, int Rows, int Packs, bool Spread = false, std::same_as<Upcoming>... Next>
+template <class T, int Rows, int Packs, Factor Form = Factor::plain, std::same_as<Upcoming>... Next>
 WEFT_NOINLINE void multiply_tile(const Product<T>& panel, index_t first, bool add, Next... upcoming) {
   constexpr int lanes = simd::native_lanes<T>;
   using V = simd::Pack<T, lanes>;
@@ -84,9 +96,9 @@ WEFT_NOINLINE void multiply_tile(const Product<T>& panel, index_t first, bool ad
     WEFT_UNROLL
     for (int i = 0; i < Rows; ++i) {
       const T* const element = a.at(i == Rows - 1 ? rows - 1 : i, 0) + a_offset;
-      const V factor = Spread ? simd::load<lanes>(element) : simd::splat<lanes>(*element);
+      const V factor = Form == Factor::spread ? simd::load<lanes>(element) : simd::splat<lanes>(*element);
       WEFT_UNROLL
-      for (int j = 0; j < Packs; ++j) sums[i][j] = simd::fma(factor, across[j], sums[i][j]);
+      for (int j = 0; j < Packs; ++j) sums[i][j] = add_product<Form>(factor, across[j], sums[i][j]);
     }
   }
 
@@ -110,30 +122,30 @@ WEFT_NOINLINE void multiply_tile(const Product<T>& panel, index_t first, bool ad
 }
 
 /// `multiply_tile` for the rows from `first` on, which are at most Rows.
-template <class T, int Rows, int Packs>
+template <class T, int Rows, int Packs, Factor Form>
 WEFT_INLINE void multiply_rest(const Product<T>& panel, index_t first, bool add) {
   if constexpr (Rows > 2) {
-    if (panel.m - first <= Rows - 2) return multiply_rest<T, Rows - 2, Packs>(panel, first, add);
+    if (panel.m - first <= Rows - 2) return multiply_rest<T, Rows - 2, Packs, Form>(panel, first, add);
   }
-  multiply_tile<T, Rows, Packs>(panel, first, add);
+  multiply_tile<T, Rows, Packs, Form>(panel, first, add);
 }
 
 /// `multiply_tile` for any m, and an n of at most Packs packs. `spread` says whether A is a spread copy.
-template <class T, int Packs = tile_packs<T>>
+template <class T, int Packs = tile_packs<T>, Factor Form = Factor::plain>
 WEFT_INLINE void multiply_panel(const Product<T>& panel, bool spread, bool add) {
   if constexpr (Packs > 1) {
-    if (panel.n <= (Packs - 1) * simd::native_lanes<T>) return multiply_panel<T, Packs - 1>(panel, spread, add);
+    if (panel.n <= (Packs - 1) * simd::native_lanes<T>) return multiply_panel<T, Packs - 1, Form>(panel, spread, add);
   }
   constexpr int height = tile_height<T>(Packs);
-  constexpr bool can_spread = gains_by_spreading<T> && Packs == tile_packs<T>;
+  constexpr Factor if_spread = gains_by_spreading<T> && Packs == tile_packs<T> ? Factor::spread : Form;
   void (*const tallest)(const Product<T>&, index_t, bool) =
-      spread ? multiply_tile<T, height, Packs, can_spread> : multiply_tile<T, height, Packs>;
+      spread ? multiply_tile<T, height, Packs, if_spread> : multiply_tile<T, height, Packs, Form>;
   for (index_t first = 0; first < panel.m;) {
     const index_t left = panel.m - first;
-    if (left < height - 1) return multiply_rest<T, height - 2, Packs>(panel, first, add);
+    if (left < height - 1) return multiply_rest<T, height - 2, Packs, Form>(panel, first, add);
     // Two rows have too few sums to hide the FMA's latency, so the tile before them gives up two of its own.
     const bool shorten = height > 4 && left > height && left <= height + 2;
-    shorten ? multiply_tile<T, height - 2, Packs>(panel, first, add) : tallest(panel, first, add);
+    shorten ? multiply_tile<T, height - 2, Packs, Form>(panel, first, add) : tallest(panel, first, add);
     first += shorten ? height - 2 : height;
   }
 }

@@ -60,6 +60,28 @@ WEFT_INLINE V fma(V a, V b, V c) {
 #endif
 }
 
+#ifdef WEFT_PAIR_DOT
+inline constexpr bool has_pair_dot = true;
+#else
+inline constexpr bool has_pair_dot = false;
+#endif
+
+/// The first or the second of the two `bf16` that each lane holds, as `float`.
+template <FloatingPack V>
+WEFT_INLINE V of_pairs(V pairs, int which) {
+  return as<V>(which == 0 ? bits_of(pairs) << 16 : bits_of(pairs) & 0xffff0000);
+}
+
+/// Adds to c both products of the pairs in a and b. Where `has_pair_dot`, denormal numbers count as zero.
+template <FloatingPack V>
+WEFT_INLINE V add_pair_products(V a, V b, V c) {
+#ifdef WEFT_PAIR_DOT
+  return _mm512_dpbf16_ps(c, as<__m512bh>(a), as<__m512bh>(b));
+#else
+  return fma(of_pairs(a, 0), of_pairs(b, 0), fma(of_pairs(a, 1), of_pairs(b, 1), c));
+#endif
+}
+
 /// a / b. Under `-ffast-math` compilers multiply floats by an estimate of 1 / b instead, which gives NaN once b has
 /// overflowed, as it does in the sigmoid of -100.
 template <FloatingPack V>

@@ -95,7 +95,9 @@ class WeightRewrite {
 
   /// Weights that serve several products take no scales, so that they are kept once.
   constexpr bool takes_scales(int product) {
-    return is_floating(graph_.nodes[product].dtype) && marks_[weights_of(product)].products == 1;
+    const DType dtype = graph_.nodes[product].dtype;
+    const int weights = weights_of(product);
+    return is_floating(dtype) && graph_.nodes[weights].dtype == dtype && marks_[weights].products == 1;
   }
 
   /// For a map of two operands, the position of a constant one that varies at most along the last axis, if the other
@@ -123,7 +125,8 @@ class WeightRewrite {
   /// Keeps 8-bit weights as they are in `dense(x, cast<float>(bytes) * scales)`, or in the like `matmul`, where there
   /// is one scale or one for each output, or none. The kernel converts them, and the scales move to its result.
   constexpr bool keep_bytes(int id) {
-    if (graph_.nodes[id].kind != Kind::contract || graph_.nodes[id].dtype != DType::float32 || factors_of(id) < 0)
+    if (graph_.nodes[id].kind != Kind::contract || graph_.nodes[operand(id, 0)].dtype != DType::float32 ||
+        factors_of(id) < 0)
       return false;
     const int right = operand(id, 1);
     const bool transposed = is_transposition(right);
@@ -265,7 +268,8 @@ class WeightRewrite {
     const TensorType type = graph_.type_of(weights);
     const bool transposed = is_transposition(weights);
     const Size columns(&graph_.sizes, graph_.sizes.forget(type.extents[1]));
-    const Size terms = is_byte(type.dtype) ? Size(&graph_.sizes, graph_.sizes.forget(type.extents[0])) : type.dim(0);
+    const Size terms =
+        size_of(type.dtype) < 4 ? Size(&graph_.sizes, graph_.sizes.forget(type.extents[0])) : type.dim(0);
     const TensorType room = Packing::packed_type(type.dtype, columns, terms);
     const int panels = graph_.with_operand(transposed ? operand(weights, 0) : weights)
                            .with_parameter(static_cast<Ref>(type.dtype))

@@ -1,0 +1,169 @@
+// The product of two `bf16` matrices, into `float`.
+//
+// B is packed as the panels of `float`, in which each element is a pair of terms. So column c starts at element
+// `c * paired_depth(k)` if c is a multiple of 64, and the columns from there on are packed weights too. Where the CPU
+// has no instruction for pairs, a few rows of a panel at a time are widened to `float`.
+#pragma once
+
+#include <weft/cpu/bytes/operands.hpp>
+#include <weft/cpu/gemm/packed.hpp>
+
+namespace weft::detail::inline WEFT_ISA::pairs {
+
+using product::group_rows, product::round_up;
+
+/// The bits of a `bf16`.
+template <class T>
+concept Bits = std::same_as<T, std::uint16_t>;
+
+using Floats = simd::Pack<float, simd::native_lanes<float>>;
+
+inline constexpr index_t panel_columns = product::panel_columns<float>;
+/// The terms that are added up before their sum joins C, and the most that are packed at a time.
+inline constexpr index_t chunk_terms = simd::has_pair_dot ? 2 * product::usual_chunk : 128, block_terms = 8192;
+inline constexpr index_t staged_stride = product::packed_row_stride<float>(product::usual_chunk);
+inline constexpr index_t staged_bytes = (group_rows * staged_stride + 128 * panel_columns) * index_t{sizeof(float)};
+
+template <class Integer>
+constexpr Integer paired_depth(Integer k) {
+  return (k + 1) / 2 * 2;
+}
+
+/// Packs B (k x n), which may have any strides, into `paired_depth(k) * bytes::packed_columns(n)` elements.
+template <Bits T>
+void pack_weights(index_t n, index_t k, Matrix<const T> b, void* packed) {
+  for (index_t column = 0; column < n && k > 0; column += panel_columns) {
+    bytes::pack_quads(b.from(0, column), k, product::smaller(n - column, panel_columns),
+                      static_cast<std::uint8_t*>(packed) + 2 * column * paired_depth(k));
+  }
+}
+
+/// Copies some rows of A as the kernels read them: as pairs, or as `float`.
+template <Bits T>
+WEFT_NOINLINE Matrix<const float> stage_rows(Matrix<const T> a, index_t m, index_t k, float* to) {
+  constexpr int lanes = simd::native_lanes<std::conditional_t<simd::has_pair_dot, T, float>>;
+  // Strided terms are first brought together, in a part of each row that is not overwritten first.
+  T* const together = reinterpret_cast<T*>(to) + (simd::has_pair_dot ? 0 : 2 * chunk_terms);
+  if (a.column_stride != 1) a = product::copy_to_rows(a, m, k, together, 2 * staged_stride);
+  for (index_t row = 0; row < m; ++row) {
+    for (index_t at = 0; at < k; at += lanes) {
+      const auto terms = simd::load<lanes>(a.at(row, at), static_cast<int>(product::smaller(k - at, lanes)));
+      if constexpr (simd::has_pair_dot) {
+        simd::write(to + row * staged_stride + at / 2, terms);
+      } else {
+        simd::write(to + row * staged_stride + at, simd::convert<std::uint32_t>(terms) << 16);
+      }
+    }
+  }
+  return {to, staged_stride, 1};
+}
+
+/// Sets or adds to one panel of C. Its B is pairs, and its k counts single terms.
+template <std::same_as<float> T>
+WEFT_INLINE void multiply_panel(product::Product<T> panel, [[maybe_unused]] index_t next, [[maybe_unused]] T* room,
+                                bool add) {
+  const index_t width = panel.b.row_stride, rows = (panel.k + 1) / 2;
+  if constexpr (simd::has_pair_dot) {
+    constexpr auto paired = product::Factor::paired;
+    panel.k = rows;
+    const bool fetches = next != 0 && panel.n == panel_columns;
+    const index_t done = fetches ? product::multiply_fetching<T, paired>(panel, next, add) : 0;
+    product::multiply_panel<T, product::tile_packs<T>, paired>(panel.rows(done, panel.m), false, add);
+  } else {
+    for (index_t row = 0; row < rows; ++row) {
+      for (index_t column = 0; column < width; column += simd::native_lanes<T>) {
+        const auto both = simd::read<Floats>(panel.b.at(row, column));
+        simd::write(room + 2 * row * width + column, simd::of_pairs(both, 0));
+        simd::write(room + (2 * row + 1) * width + column, simd::of_pairs(both, 1));
+      }
+    }
+    panel.b.data = room;
+    product::multiply_panel(panel, false, add);
+  }
+}
+
+/// Sets or adds to C (m x n) the product of A (m x k), which may have any strides, and packed weights. `cold` says
+/// that those are to be prefetched. `workspace` has `staged_bytes`.
+template <Bits T>
+WEFT_NOINLINE void packed_gemm(index_t m, index_t n, index_t k, Matrix<const T> a, const void* packed, Matrix<float> c,
+                               std::byte* workspace, bool add, bool cold) {
+  if (k == 0) return product::fill_with_zeros(c, m, n);
+  auto* const staged = reinterpret_cast<float*>(workspace);
+  const index_t depth = paired_depth(k) / 2;
+  if (m <= 2 && !add && k % 2 == 0 && a.column_stride == 1 && (m == 1 || a.row_stride % 2 == 0)) {
+    const Matrix<const float> in_pairs{reinterpret_cast<const float*>(a.data), a.row_stride / 2, 1};
+    return product::multiply_rows_ahead<float, product::Factor::paired>(
+        {m, n, depth, in_pairs, {static_cast<const float*>(packed), 0, depth}, c}, 0, product::usual_chunk / 2);
+  }
+  for (index_t row = 0; row < m; row += group_rows) {
+    const index_t rows = product::smaller(m - row, group_rows);
+    for (index_t term = 0; term < k; term += chunk_terms) {
+      const index_t terms = product::smaller(k - term, chunk_terms);
+      const Matrix<const float> left = stage_rows(a.from(row, term), rows, terms, staged);
+      for (index_t column = 0; column < n; column += panel_columns) {
+        const auto right = product::packed_panel(static_cast<const float*>(packed), depth, n, column).from(term / 2, 0);
+        multiply_panel<float>(
+            {rows, product::smaller(n - column, panel_columns), terms, left, right, c.from(row, column)},
+            cold && row == 0 ? depth * panel_columns : 0, staged + group_rows * staged_stride, add || term > 0);
+      }
+    }
+  }
+}
+
+/// Overwrites C, for a few rows, where A and B are contiguous along k. Nothing is packed.
+template <Bits T>
+WEFT_NOINLINE void multiply_by_dots(index_t m, index_t n, index_t k, Matrix<const T> a, Matrix<const T> b,
+                                    Matrix<float> c) {
+  constexpr int lanes = simd::native_lanes<T>;
+  // Columns taken together lie far apart, so that each pointer walks one long run that the prefetcher can follow.
+  const index_t spacing = (n + 3) / 4;
+  for (index_t at = 0; at < spacing * m; ++at) {
+    const index_t column = at / m, row = at % m;
+    Floats sums[4] = {};
+    const auto step = [&](index_t term, auto... count) WEFT_INLINE_LAMBDA {
+      const auto left = simd::as<Floats>(simd::load<lanes>(a.at(row, 0) + term, count...));
+      WEFT_UNROLL
+      for (int j = 0; j < 4; ++j) {
+        const T* const right = b.at(0, product::smaller(column + j * spacing, n - 1)) + term;
+        sums[j] = simd::add_pair_products(left, simd::as<Floats>(simd::load<lanes>(right, count...)), sums[j]);
+      }
+    };
+    for (index_t term = 0; term + lanes <= k; term += lanes) step(term);
+    if (k % lanes != 0) step(k - k % lanes, static_cast<int>(k % lanes));
+    const auto totals = product::sum_each<Floats, 4>(sums);
+    for (int j = 0; j < 4 && column + j * spacing < n; ++j) *c.at(row, column + j * spacing) = totals[j];
+  }
+}
+
+constexpr index_t packed_workspace_bytes(index_t, index_t, index_t) { return staged_bytes; }
+
+/// The workspace that `gemm` needs for any product up to these extents: a multiple of 64.
+constexpr index_t gemm_workspace_bytes(index_t, index_t n, index_t k) {
+  const index_t pairs = paired_depth(product::smaller(k, block_terms)) / 2;
+  return staged_bytes + product::smaller(round_up(product::packed_bytes<float>(n, pairs), 64), product::kept_bytes);
+}
+
+/// Overwrites C, for a B with any strides. `packed_from` is as for the `gemm` of wider types.
+template <Bits T>
+void gemm(index_t m, index_t n, index_t k, Matrix<const T> a, Matrix<const T> b, Matrix<float> c, std::byte* workspace,
+          const void*& packed_from) {
+  const bool have_b = std::exchange(packed_from, nullptr) == b.data;
+  if (k == 0) return product::fill_with_zeros(c, m, n);
+  if (m <= product::dot_rows && a.column_stride == 1 && b.row_stride == 1 && k >= 16 * m && k <= block_terms)
+    return multiply_by_dots(m, n, k, a, b, c);
+  // With few rows the time goes into reading B, so a row-major one is swept.
+  const bool sweeps = !have_b && m <= 8 && b.column_stride == 1 && n > 256 && k <= block_terms / 2;
+  const index_t terms = product::smaller(k, sweeps ? product::sweep_rows : block_terms);
+  const index_t columns = product::kept_bytes / (2 * paired_depth(terms)) / 64 * 64;
+  for (index_t column = 0; column < n; column += columns) {
+    for (index_t term = 0; term < k; term += terms) {
+      const index_t width = product::smaller(n - column, columns), depth = product::smaller(k - term, terms);
+      if (!have_b) pack_weights(width, depth, b.from(term, column), workspace + staged_bytes);
+      packed_gemm(m, width, depth, a.from(0, term), workspace + staged_bytes, c.from(0, column), workspace, term > 0,
+                  false);
+    }
+  }
+  if (n <= columns && k <= terms) packed_from = b.data;
+}
+
+}  // namespace weft::detail::inline WEFT_ISA::pairs
