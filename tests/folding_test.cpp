@@ -230,11 +230,11 @@ TEST_CASE("a kernel runs once, and a table that is multiplied can still be looke
   CHECK(demo::calls == 1);
 }
 
-TEST_CASE("16-bit weights are cast once, and explain names packed weights") {
-  using Half = SplitOf<decltype(layer), Tensor<bf16, N, 8>, Tensor<bf16, 20, 8>>;
-  static_assert(remains_of<Tensor<bf16, N, 8>, Tensor<bf16, 20, 8>>(layer) == Remains{1, 1, 2, 1});
-  const std::tuple fixed{drawn<Tensor<bf16, 20, 8>>()};
-  const auto x = drawn<Tensor<bf16, N, 8>>(5);
+TEST_CASE("f16 weights are cast once, and explain names packed weights") {
+  using Half = SplitOf<decltype(layer), Tensor<f16, N, 8>, Tensor<f16, 20, 8>>;
+  static_assert(remains_of<Tensor<f16, N, 8>, Tensor<f16, 20, 8>>(layer) == Remains{1, 1, 2, 1});
+  const std::tuple fixed{drawn<Tensor<f16, 20, 8>>()};
+  const auto x = drawn<Tensor<f16, N, 8>>(5);
   const Half split(fixed);
   check_rows(split(x), 5, 20, 0, [&](index_t i, index_t j) { return dot(x, i, std::get<0>(fixed), j); });
   CHECK(explain(split.model(x)).find("on packed weights") != std::string::npos);
