@@ -7618,7 +7618,8 @@ constexpr auto arange(Bounds... bounds) {
   constexpr int given = sizeof...(Bounds);
   const double values[3] = {static_cast<double>(bounds)...};
   const double start = given > 1 ? values[0] : 0, stop = values[given > 1 ? 1 : 0], step = given > 2 ? values[2] : 1;
-  return cast<T>(arange<double>(detail::count_steps(start, stop, step)) * step + start);
+  using Wide = std::conditional_t<true, double, T>;  // or every file would build this expression
+  return cast<T>(arange<Wide>(detail::count_steps(start, stop, step)) * step + start);
 }
 
 template <>
