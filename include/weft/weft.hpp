@@ -56,3 +56,7 @@
 #include <weft/tensor.hpp>
 #include <weft/text/print.hpp>
 #include <weft/text/relay.hpp>
+
+#ifdef __CUDACC__
+#include <weft/cuda/cuda.hpp>
+#endif

@@ -11,16 +11,6 @@
 namespace weft {
 namespace detail::inline WEFT_ISA {
 
-/// A row-major tensor as (outer, length, inner) around one axis.
-struct AroundAxis {
-  index_t outer = 1, length = 1, inner = 1;
-
-  template <class Operand>
-  AroundAxis(const Operand& x, index_t axis) {
-    for (int at = 0; at < Operand::rank; ++at) (at < axis ? outer : at == axis ? length : inner) *= x.extent(at);
-  }
-};
-
 /// `to[i] += from[i * step]`, where `step` is 0 or 1. Integers wrap.
 template <class T>
 void add_to_row(T* to, const T* from, index_t step, index_t count) {
@@ -84,10 +74,7 @@ template <>
 struct Kernel<op::CheckIndices, "cpu"> {
   static void run(auto attrs, auto positions, auto indices, index_t extent) {
     for (index_t i = 0, count = indices.size(); i < count; ++i) {
-      const auto index = static_cast<index_t>(indices.data()[i]);  // NOLINT(bugprone-signed-char-misuse)
-      const bool huge = index < 0 && std::is_unsigned_v<typename decltype(indices)::element_type>;
-      if (index < 0 && !huge && attrs.has(Attribute<attr::FromFront>{})) detail::fail_index("index", index, extent);
-      positions.data()[i] = detail::checked_index("index", huge ? INT64_MAX : index, extent);
+      positions.data()[i] = detail::checked_position(indices.data()[i], extent, attrs.has(Attribute<attr::FromFront>{}));
     }
   }
 };
@@ -97,7 +84,7 @@ struct Kernel<op::Scatter, "cpu"> {
   static void run(auto attrs, auto result, auto x, auto positions, auto updates) {
     if (x.size() == 0) return;
     std::memcpy(result.data(), x.data(), static_cast<std::size_t>(x.size()) * sizeof(*x.data()));
-    const detail::AroundAxis shape(x, axis_in<decltype(attrs), x.rank, 0>);
+    const detail::AroundAxis shape = detail::around(x, axis_in<decltype(attrs), x.rank, 0>);
     const index_t count = positions.size(), step = updates.rank == 0 ? 0 : 1;
     for (index_t outer = 0; outer < shape.outer; ++outer) {
       for (index_t i = 0; i < count; ++i) {
@@ -112,14 +99,14 @@ struct Kernel<op::Scatter, "cpu"> {
 template <>
 struct Kernel<op::Scan, "cpu"> {
   static void run(auto attrs, auto result, auto x) {
-    detail::running_sums(x.data(), result.data(), {x, axis_in<decltype(attrs), x.rank, -1>});
+    detail::running_sums(x.data(), result.data(), detail::around(x, axis_in<decltype(attrs), x.rank, -1>));
   }
 };
 
 template <>
 struct Kernel<op::RankInRoom, "cpu"> {
   static void run(auto attrs, auto result, auto x, index_t count) {
-    detail::rank_elements(x.data(), result.data(), {x, axis_in<decltype(attrs), x.rank, -1>}, count,
+    detail::rank_elements(x.data(), result.data(), detail::around(x, axis_in<decltype(attrs), x.rank, -1>), count,
                           attrs.has(descending));
   }
 };

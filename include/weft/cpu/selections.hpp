@@ -13,13 +13,10 @@ template <>
 struct Kernel<op::Compact, "cpu"> {
   static void run(auto attrs, auto result, auto x, auto mask, index_t count) {
     using Word = detail::simd::Unsigned<sizeof(*x.data())>;
-    detail::AroundAxis shape(x, axis_in<decltype(attrs), x.rank, 0>);
-    if (!attrs.has(axis<0>)) shape.length *= std::exchange(shape.inner, 1);
+    const detail::AroundAxis shape = detail::compacted_axis(attrs, x);
     const bool* keeps = mask.data();
     const index_t length = detail::smaller(mask.size(), shape.length);
-    for (index_t at = length; at < mask.size(); ++at) {
-      if (keeps[at]) detail::checked_index("compress: index", at, shape.length);
-    }
+    detail::require_false(keeps + length, length, mask.size());
     for (index_t outer = 0; outer < shape.outer && result.size() > 0; ++outer) {
       const auto* from = x.data() + outer * shape.length * shape.inner;
       auto* to = result.data() + outer * count * shape.inner;

@@ -55,6 +55,8 @@ struct Op {
   static constexpr bool validates = false;
   /// The keys, beside "cpu", "x86" and "arm_cpu", under which the op has a `Kernel` for the CPU.
   using host_keys = KernelKeys<>;
+  /// The same for a device, beside "cuda" and "gpu", under one of which it must have one too.
+  using device_keys = KernelKeys<>;
 };
 
 template <class T>

@@ -107,7 +107,7 @@ constexpr Role role_of() {
 inline namespace WEFT_ISA {
 
 /// Hands a Kernel its operands as views. All of it is inlined here, so that it is built with this file's flags.
-template <class Tag, class Attributes, class Result, class... Operands>
+template <bool OnDevice, class Tag, class Attributes, class Result, class... Operands>
 struct KernelCall {
   struct Reader {
     void* const* buffers;
@@ -131,7 +131,11 @@ struct KernelCall {
     }
     template <class Key, class T>
     auto attribute(NumberAttribute<Key, NumberVar<T>>) {
-      return NumberAttribute<Key, T>{boost::hana::make_basic_tuple(*static_cast<const T*>(*buffers++))};
+      if constexpr (OnDevice) {
+        return NumberAttribute<Key, T>{boost::hana::make_basic_tuple(DeviceCall<Tag>::template number<T>(*buffers++))};
+      } else {
+        return NumberAttribute<Key, T>{boost::hana::make_basic_tuple(*static_cast<const T*>(*buffers++))};
+      }
     }
     template <class Key, Dim D>
     auto attribute(NumberAttribute<Key, SizeVar<D>>) {
@@ -146,7 +150,9 @@ struct KernelCall {
   struct Invoke {
     template <class Written, class Given, class... Views>
     Invoke(const Written& result, const Given& attrs, const Views&... views) {
-      if constexpr (HasKeyedKernel<Tag>) {
+      if constexpr (OnDevice) {
+ DeviceCall<Tag>::run(attrs, result, views...);
+ } else if constexpr (HasKeyedKernel<Tag> || !Defined<Kernel<Tag, "cpu">>) {
         run_by_target<Tag, Operands...>(attrs, result, views...);
       } else {
         Kernel<Tag, "cpu">::run(attrs, result, views...);
@@ -160,7 +166,7 @@ struct KernelCall {
     Invoke{reader.template next<Result, typename Result::element_type>(nullptr), reader.attribute(Attributes{}),
            reader.template next<Operands>(nullptr)...};
   }
-  static constexpr OpaqueKernel kernel{run, Tag::validates};
+  static constexpr OpaqueKernel kernel{run, Tag::validates, OnDevice};
 
   static constexpr int emit(Graph& graph, const TensorType& result, OperandValues operands) {
     const auto pass = [&](const TensorType& value) {
@@ -191,6 +197,7 @@ struct Described<Signature<Tag, Attributes, Operands...>, std::index_sequence<Po
     return result.id;
   }
 
+  template <bool OnDevice>
   static constexpr Descriptor describe() {
     Descriptor result{Tag::name,
                       sizeof...(Operands),
@@ -203,8 +210,8 @@ struct Described<Signature<Tag, Attributes, Operands...>, std::index_sequence<Po
                       attribute_values<Attributes>.items,
                       attribute_count<Attributes>,
                       nullptr};
-    if constexpr (HasHostKernel<Tag>) {
-      result.emit = KernelCall<Tag, Attributes, Result, Operands...>::emit;
+    if constexpr (OnDevice ? HasDeviceKernel<Tag> : HasHostKernel<Tag>) {
+      result.emit = KernelCall<OnDevice, Tag, Attributes, Result, Operands...>::emit;
       result.role = Tag::validates ? Role::check : Role::kernel;
     } else if constexpr (Defined<Primitive<Tag>>) {
       result.emit = Valid::hooks::emit;
@@ -213,9 +220,17 @@ struct Described<Signature<Tag, Attributes, Operands...>, std::index_sequence<Po
       result.expands = true;
       result.expand = expand;
     }
+    if constexpr (!OnDevice && DiffersOnDevice<Tag>) {
+      result.has_twin = true;
+      result.twin = &Twin<Described>::descriptor;
+    }
     return result;
   }
-  static constexpr Descriptor descriptor = describe();
+  template <class Self>
+  struct Twin {
+    static constexpr Descriptor descriptor = Self::template describe<true>();
+  };
+  static constexpr Descriptor descriptor = describe<false>();
 };
 
 /// Records `Tag(traced...)` and returns its record.

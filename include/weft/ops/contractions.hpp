@@ -75,10 +75,15 @@ template <>
 struct Primitive<op::Contract> {
   static constexpr int emit(detail::Graph& graph, const TensorType& result, auto, const TensorType& a,
                             const TensorType& b) {
-    const bool widens = graph.on_device && a.dtype == DType::bfloat16;
-    const int left = widens ? graph.cast(a.node, result.dtype) : a.node,
-              right = widens ? graph.cast(b.node, result.dtype) : b.node;
-    return graph.with_operand(left).with_operand(right).add(detail::Kind::contract, result);
+    // A device multiplies 16-bit numbers as they are.
+    const int left = uncast(graph, a.node), right = uncast(graph, b.node);
+    const DType given = graph.nodes[left].dtype;
+    const bool narrow = graph.on_device && detail::is_half(given) && graph.nodes[right].dtype == given && a.dtype == DType::float32;
+    return graph.with_operand(narrow ? left : a.node).with_operand(narrow ? right : b.node).add(detail::Kind::contract, result);
+  }
+  static constexpr int uncast(const detail::Graph& graph, int id) {
+    const detail::Node& node = graph.nodes[id];
+    return node.kind == detail::Kind::map && static_cast<Opcode>(node.code) == Opcode::cast ? graph.operand(node, 0) : id;
   }
 };
 

@@ -48,6 +48,14 @@ constexpr int add_gather(Graph& graph, const TensorType& result, const TensorTyp
   return graph.with_operand(x.node).with_operand(wide).add(Kind::gather, result, axis);
 }
 
+/// What `CheckIndices` does with one index.
+template <std::integral Index>
+WEFT_INLINE index_t checked_position(Index index, index_t extent, bool from_front) {
+  const auto wide = static_cast<index_t>(index);  // NOLINT(bugprone-signed-char-misuse)
+  if (wide < 0 && (from_front || std::is_unsigned_v<Index>)) fail_index("index", std::is_unsigned_v<Index> ? INT64_MAX : wide, extent);
+  return checked_index("index", wide, extent);
+}
+
 template <index_t Axis>
 constexpr auto checked_positions(auto x, auto indices) {
   return call<op::CheckIndices>(indices, x.dim(Constant<Axis>{}));

@@ -86,6 +86,17 @@ struct Lower<op::Rank> {
 };
 
 namespace detail {
+/// A row-major tensor as (outer, length, inner) around one axis.
+struct AroundAxis {
+  index_t outer, length, inner;
+};
+template <TensorLike Operand>
+WEFT_INLINE AroundAxis around(const Operand& x, index_t axis) {
+  AroundAxis shape{1, 1, 1};
+  for (int at = 0; at < Operand::rank; ++at) (at < axis ? shape.outer : at == axis ? shape.length : shape.inner) *= x.extent(at);
+  return shape;
+}
+
 /// The most threads that rank at once; each needs room for twice its candidates.
 inline constexpr int most_rankers = 64;
 /// How many candidates are held while looking for the first `count` elements of a longer line.

@@ -28,6 +28,19 @@ namespace detail {
 constexpr Size data_dependent_extent(const TensorType& operand) {
   return {operand.table, operand.table->fact(0, true, Sizes::typical_extent)};
 }
+
+/// The axis that `Compact` shortens.
+template <class Attributes, TensorLike Operand>
+WEFT_INLINE AroundAxis compacted_axis(Attributes attrs, const Operand& x) {
+  return attrs.has(axis<0>) ? around(x, axis_in<Attributes, Operand::rank, 0>) : AroundAxis{1, x.size(), 1};
+}
+
+/// Checks the `tail` of a mask of `size` elements, which lies past the end of an axis of `length`.
+WEFT_INLINE void require_false(const bool* tail, index_t length, index_t size) {
+  for (index_t at = length; at < size; ++at) {
+    if (tail[at - length]) checked_index("compress: index", at, length);
+  }
+}
 }  // namespace detail
 
 template <>

@@ -82,7 +82,9 @@ struct Cpu {
 };
 
 /// The same for CUDA.
-struct Gpu;
+template <Deferred>
+struct BasicGpu;
+using Gpu = BasicGpu<Deferred{}>;
 
 template <class T>
 concept Backend = std::same_as<T, Cpu> || std::same_as<T, Gpu>;

@@ -71,7 +71,7 @@ class Placement {
     for (int id = 0; id < graph.nodes.size; ++id) {
       if (!is_live(id)) continue;
       place(id);
-      follow_scores(id);
+      if (!graph.on_device) follow_scores(id);
     }
   }
 

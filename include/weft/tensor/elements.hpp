@@ -105,12 +105,16 @@ class Elements : public Shaped<std::remove_const_t<T>, D...> {
   }
   /// The only element; a `ShapeError` if there is not exactly one.
   std::remove_const_t<T> item() const {
-    if (size() != 1)
-      fail<ShapeError>((Message() << "item: needs one element: ").shape(shape().data(), Type::rank).chars);
+    require_one();
     return *self().data();
   }
 
- protected:
+  protected:
+  void require_one() const {
+    if (size() != 1)
+      fail<ShapeError>((Message() << "item: needs one element: ").shape(shape().data(), Type::rank).chars);
+  }
+
   /// All extents, given one for each dimension that is not a constant.
   template <class... Given>
   WEFT_INLINE static Extents<Type::rank> complete(Given... given) {

@@ -13,7 +13,7 @@ namespace detail {
 template <class Source, class T, class Type>
 concept Borrowable = Fits<std::remove_cvref_t<Source>, Type> && requires(Source& source) {
   { source.data() } -> std::convertible_to<T*>;
-} && (std::is_const_v<T> || std::is_lvalue_reference_v<Source> || requires { std::remove_cvref_t<Source>::strided; });
+} && (std::is_const_v<T> || std::is_lvalue_reference_v<Source> || !is_tensor<std::remove_cvref_t<Source>>);
 
 template <class T>
 concept Strided = std::remove_cvref_t<T>::strided;

@@ -3,23 +3,9 @@
 
 #include <weft/cpu/convolution/routine.hpp>
 #include <weft/cpu/walk.hpp>
+#include <weft/schedule/windows.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
-
-/// The shape of a convolution stage, or of the stage that packs its weights, among a plan's numbers.
-constexpr ConvolutionShape shape_refs(const Ref* numbers, const Stage& stage) {
-  ConvolutionShape shape{};
-  int next =
-      stage.first_number + (stage.kind == StageKind::opaque ? stage.number_count - ConvolutionShape::numbers : 0);
-  shape.for_each_number([&](Ref& number) { number = numbers[next++]; });
-  return shape;
-}
-
-WEFT_NOINLINE inline ConvolutionShape shape_values(const Plan& plan, const Stage& stage, const index_t* sizes) {
-  ConvolutionShape shape = shape_refs(plan.numbers, stage);
-  shape.for_each_number([&](index_t& number) { number = value_of(number, sizes); });
-  return shape;
-}
 
 /// A box of a convolution's loops, which threads can share.
 class ConvolutionWalk {

@@ -1,0 +1,126 @@
+// Device memory: the pool that it comes from, and copies to, from and within it.
+//
+// Outside kernels a pointer to the device has its top bit set, which no program's own pointers have. So the run time
+// can pass numbers and constants, which stay on the host, beside tensors.
+#pragma once
+
+#include <weft/cuda/launch.hpp>
+#include <weft/cuda/recording.hpp>
+#include <weft/tensor/storage.hpp>
+
+namespace weft::detail::gpu {
+
+inline constexpr std::uintptr_t device_bit = std::uintptr_t{1} << 63U;
+
+inline bool is_marked(const void* pointer) { return (reinterpret_cast<std::uintptr_t>(pointer) & device_bit) != 0; }
+template <class T>
+T* marked(T* pointer) {
+  return pointer == nullptr ? nullptr : reinterpret_cast<T*>(reinterpret_cast<std::uintptr_t>(pointer) | device_bit);
+}
+template <class T>
+T* plain(T* pointer) {
+  return reinterpret_cast<T*>(reinterpret_cast<std::uintptr_t>(pointer) & ~device_bit);
+}
+
+struct Pool {
+  cudaMemPool_t handle = nullptr;
+
+  explicit Pool(int device) {
+    cudaMemPoolProps properties{};
+    properties.allocType = cudaMemAllocationTypePinned;
+    properties.location.type = cudaMemLocationTypeDevice;
+    properties.location.id = device;
+    check(cudaMemPoolCreate(&handle, &properties), "creating a memory pool");
+    // By default a pool gives its free memory back at every synchronisation.
+    std::uint64_t kept = UINT64_MAX;
+    check(cudaMemPoolSetAttribute(handle, cudaMemPoolAttrReleaseThreshold, &kept), "creating a memory pool");
+  }
+};
+
+/// Like freeing, this takes its turn in the stream, so neither waits.
+inline Memory allocate(index_t bytes) {
+  if (bytes == 0) return {};
+  Recorder::interrupt();
+  void* memory = nullptr;
+  const cudaError_t status =
+      cudaMallocFromPoolAsync(&memory, static_cast<std::size_t>(bytes), for_device<Pool>().handle, current_stream);
+  if (status != cudaSuccess) fail_status(status, "allocating " + std::to_string(bytes) + " bytes");
+  return {marked(static_cast<std::byte*>(memory)),
+          FreeAligned{nullptr, [](std::byte* freed) { dismiss(cudaFreeAsync(plain(freed), current_stream)); }}};
+}
+
+inline void fill_bytes(void* to, int byte, index_t bytes) {
+  if (bytes > 0)
+    check(cudaMemsetAsync(plain(to), byte, static_cast<std::size_t>(bytes), current_stream), "filling device memory");
+}
+
+/// A few bytes travel as a kernel's argument, which needs no waiting and can be recorded.
+template <std::size_t Capacity>
+struct Put {
+  std::byte* to;
+  std::byte bytes[Capacity];
+
+  WEFT_DEVICE void operator()(index_t at) const { to[at] = bytes[at]; }
+};
+
+/// Either pointer may be the host's. The host's memory is done with when this returns.
+template <Deferred = Deferred{}>
+void copy_bytes(void* to, const void* from, index_t count) {
+  const auto bytes = static_cast<std::size_t>(count);
+  constexpr std::size_t few = 1024;
+  if (count <= 0) return;
+  if (!is_marked(to)) {
+    is_marked(from) ? Recorder::read(to, plain(from), bytes) : static_cast<void>(std::memcpy(to, from, bytes));
+  } else if (is_marked(from)) {
+    check(cudaMemcpyAsync(plain(to), plain(from), bytes, cudaMemcpyDeviceToDevice, current_stream),
+          "copying on the device");
+  } else if (bytes <= few) {
+    Put<few> put{static_cast<std::byte*>(plain(to)), {}};
+    std::memcpy(put.bytes, from, bytes);
+    for_each(count, put);
+  } else {
+    Recorder::interrupt();
+    check(cudaMemcpyAsync(plain(to), from, bytes, cudaMemcpyHostToDevice, current_stream), "copying to the device");
+    wait();
+  }
+}
+
+/// What a session sets aside for its calls.
+struct Arena {
+  static inline thread_local Arena* current = nullptr;
+
+  Memory memory;
+  index_t capacity = 0, used = 0;
+  index_t wanted = 0;  // at most, so far
+};
+
+/// Working memory, from the session that is being called or else from the pool.
+class Room {
+ public:
+  explicit Room(index_t bytes) : arena_(Arena::current), bytes_(groups_of(bytes, 256) * 256) {
+    const bool fits = arena_ != nullptr && arena_->used + bytes_ <= arena_->capacity;
+    if (!fits) own_ = allocate(bytes_);
+    data_ = fits ? arena_->memory.get() + arena_->used : own_.get();
+    if (arena_ != nullptr) arena_->wanted = larger(arena_->wanted, arena_->used += bytes_);
+  }
+  Room(const Room&) = delete;
+  Room& operator=(const Room&) = delete;
+  ~Room() {
+    if (arena_ != nullptr) arena_->used -= bytes_;
+  }
+
+  std::byte* data() const { return data_; }
+  /// For a kernel.
+  template <class T>
+  T* as() const {
+    return reinterpret_cast<T*>(plain(data_));
+  }
+
+ private:
+  Arena* arena_;
+  index_t bytes_;
+  Memory own_;
+  std::byte* data_ = nullptr;
+};
+
+}  // namespace weft::detail::gpu
