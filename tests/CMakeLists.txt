@@ -34,7 +34,7 @@ string(APPEND unoptimised "|slow/(einsum|linalg|recurrent)_test")
 string(APPEND unoptimised "|(einsum|fn|solve|structs|symbols|target|target_effects|tensor)_test)")
 
 # These include only a part of weft.
-set(partial "^(byte_convolutions|bytes|convolver|cuda_body|gemm|interop|json|npy|safetensors|simd|simd_math)_test")
+set(partial "^(byte_convolutions|bytes|convolver|gemm|interop|json|npy|safetensors|simd|simd_math)_test")
 
 # Each of the two kinds shares one precompiled header.
 foreach(kind optimised unoptimised)
@@ -83,27 +83,7 @@ foreach(source IN LISTS sources)
   set_tests_properties(${test} PROPERTIES PASS_REGULAR_EXPRESSION "refused: ${reason}")
 endforeach()
 
-# Programs for the GPU. They exit with 77 on a machine that has none.
-select_sources(cuda/*_test.cu)
-if(sources)
-  set(CMAKE_CUDA_ARCHITECTURES 80 90)
-  include(CheckLanguage)
-  check_language(CUDA)
-endif()
-if(sources AND CMAKE_CUDA_COMPILER)
-  enable_language(CUDA)
-  list(TRANSFORM tuning PREPEND -Xcompiler= OUTPUT_VARIABLE host_tuning)
-  foreach(source IN LISTS sources)
-    name_after(${source})
-    add_executable(${program} ${source})
-    # CMake knows nvcc's C++20 only from 3.25.2, and Debian 12 has 3.25.1.
-    target_compile_options(${program} PRIVATE -std=c++20 ${host_tuning})
-    target_include_directories(${program} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-    target_link_libraries(${program} PRIVATE weft::weft)
-    add_test(NAME ${test} COMMAND ${program})
-    set_tests_properties(${test} PROPERTIES SKIP_RETURN_CODE 77)
-  endforeach()
-endif()
+add_subdirectory(cuda)
 
 # The single headers are current, and can be included together in either order.
 add_test(NAME single_header/drift

@@ -1,4 +1,7 @@
 // Device tensors, streams, errors, control flow, models and sessions.
+#include <dlpack/dlpack.h>
+
+#include <filesystem>
 #include <sstream>
 #include <thread>
 
@@ -20,7 +23,7 @@ List list(const Value& value) {
 }
 CudaTensor<float, dyn> device(std::initializer_list<float> values) { return to_cuda(Vector<float>(values)); }
 
-/// How much a count of the stand-in device grows during `work`. A real device keeps none, and gives `expected`.
+/// Runs some statements, and checks how much a count of the stand-in device grows meanwhile. A real device keeps none.
 #ifdef __CUDACC__
 #define CHECK_COUNT(count, expected, ...) __VA_ARGS__
 #else
@@ -124,6 +127,19 @@ TEST_CASE("tensors and views") {
   CHECK(list(square) == List{2, 5, 5, 8});
   const Network own, back = to_host(to_cuda(own));
   CHECK(list(back.layers[1].b) == list(own.layers[1].b));
+}
+
+TEST_CASE("files and DLPack") {
+  const auto path = std::filesystem::temp_directory_path() / ("weft_cuda_" + std::to_string(std::random_device()()) + ".npy");
+  save_npy(path, device({1, 2}));
+  CHECK(list(load_npy<Vector<float>>(path)) == List{1, 2});
+  std::filesystem::remove(path);
+
+  DLManagedTensor* const handle = to_dlpack(device({1, 2}) * 2);
+  CHECK(handle->dl_tensor.device.device_type == kDLCUDA);
+  CHECK(list(from_dlpack<CudaView<const float, dyn>>(handle)) == List{2, 4});
+  CHECK_THROWS_AS((from_dlpack<View<const float, dyn>>(handle)), DeviceError);
+  handle->deleter(handle);
 }
 
 TEST_CASE("a fused expression is one launch, and the host does not wait") {
@@ -246,6 +262,15 @@ TEST_CASE("a session updates its state in place") {
   CHECK(list(cache) == List{0, 4, 0, 1, 0, 8, 0, 2});
   CHECK(total.item() == 15);
 }
+
+#ifndef __CUDACC__
+TEST_CASE("without a device, any work is a DeviceError") {
+  host_device::state.absent = true;
+  CHECK_THROWS_AS(device({1}), DeviceError);
+  CHECK_THROWS_AS(cuda_synchronize(), DeviceError);
+  host_device::state.absent = false;
+}
+#endif
 
 TEST_CASE("a target can be read from the device") {
   const Target target = Target::parse("cuda -from_device=0");

@@ -45,7 +45,14 @@ Unique<Handle> made(const char* doing, cudaError_t (*create)(Handle*, Parameters
   return Unique<Handle>(handle);
 }
 
-/// The T of this thread's device, which `cudaSetDevice` chooses. It is made from the device's number when it is first
+/// This thread's device, which `cudaSetDevice` chooses.
+inline int current_device() {
+  int device = 0;
+  check(cudaGetDevice(&device), "finding a CUDA device");
+  return device;
+}
+
+/// That device's T. It is made from the device's number when it is first
 /// asked for, and kept until the program ends.
 template <std::constructible_from<int> T>
 const T& for_device() {
@@ -57,8 +64,7 @@ const T& for_device() {
   static std::mutex mutex;
   static const Known* newest = nullptr;
   static thread_local const Known* last = nullptr;
-  int device = 0;
-  check(cudaGetDevice(&device), "finding a CUDA device");
+  const int device = current_device();
   if (last != nullptr && last->device == device) return last->value;
   const std::lock_guard lock(mutex);
   for (last = newest; last != nullptr && last->device != device;) last = last->next;

@@ -14,9 +14,9 @@ namespace detail {
 /// The extents of a tensor on a device, without access to single elements, which would each wait for it.
 template <class Self, class T, Dim... D>
 class DeviceElements : public Elements<Self, T, D...> {
- protected:
-  using Type = Shaped<std::remove_const_t<T>, D...>;
-  using Place = Residing<Type, in_device>;
+  // For DLPack.
+  friend int device_of(const DeviceElements*) { return gpu::current_device(); }
+  friend void wait_for(const DeviceElements&) { gpu::wait(); }
 
  public:
   template <class... Index, class Why = Because<"the elements are on a device:", "use to_host, or slice and item">>

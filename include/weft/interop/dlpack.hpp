@@ -15,8 +15,8 @@ constexpr std::uint8_t dlpack_code(DType type) {
   return static_cast<std::uint8_t>("\6\0\0\0\0\1\1\1\1\2\4\2\2"[static_cast<int>(type)]);
 }
 
-/// Of its `DLDeviceType`: ordinary memory, and the pinned host memory of CUDA and ROCm.
-inline constexpr int dlpack_cpu = 1, dlpack_cuda_host = 3, dlpack_rocm_host = 11;
+/// Of its `DLDeviceType`: ordinary memory, a CUDA device, and the pinned host memory of CUDA and ROCm.
+inline constexpr int dlpack_cpu = 1, dlpack_cuda = 2, dlpack_cuda_host = 3, dlpack_rocm_host = 11;
 inline constexpr std::uint64_t dlpack_read_only = 1;
 
 template <class Managed>
@@ -45,7 +45,7 @@ Managed* export_dlpack(Source& tensor, int device_type, int device_id) {
   auto& plain = owner->managed.dl_tensor;
   if (tensor.size() > 0) {
     plain.data = const_cast<std::remove_const_t<T>*>(tensor.data());
-    if constexpr (OwningTensor<std::remove_const_t<Source>>) owner->share = share(TensorAccess::shared(tensor)->memory);
+    if constexpr (Owner<std::remove_const_t<Source>>) owner->share = share(TensorAccess::shared(tensor)->memory);
   }
   plain.device = {static_cast<decltype(plain.device.device_type)>(device_type), device_id};
   plain.ndim = Source::rank;
@@ -105,12 +105,12 @@ Result import_dlpack(const auto& plain) {
     row_major = row_major && strides.data()[axis] == dense;
   }
   T* data = empty ? nullptr : reinterpret_cast<T*>(static_cast<char*>(plain.data) + plain.byte_offset);
-  if constexpr (Result::strided) {
+  if constexpr (Strided<Result>) {
     return Result(Uninitialized{}, data, extents, strides);
   } else {
     if (!row_major) {
       fail_dlpack<ValueError>((Message() << "strides ").shape(plain.strides, Result::rank)
-                              << " are not row-major; ask for a StridedView");
+                              << " are not row-major" << (on_device<Result> ? "" : "; ask for a StridedView"));
     }
     return Result(Uninitialized{}, data, extents);
   }
@@ -119,29 +119,36 @@ Result import_dlpack(const auto& plain) {
 }  // namespace detail
 
 /// A tensor or a view as a `DLManagedTensor`, or with `to_dlpack<DLManagedTensorVersioned>` as that. Whoever takes it
-/// calls its `deleter`, and until then a `Tensor`'s elements stay alive. An expression is evaluated.
+/// calls its `deleter`, and until then a `Tensor`'s elements stay alive. An expression is evaluated, and a device is
+/// waited for.
 template <class Managed = DLManagedTensor, TensorLike Source>
 [[nodiscard]] WEFT_INLINE Managed* to_dlpack(Source&& tensor) {
   static_assert(detail::DlpackManaged<Managed>, "to_dlpack needs <dlpack/dlpack.h>");
   if constexpr (detail::InMemory<Source>) {
     return detail::export_dlpack<Managed>(tensor, detail::dlpack_cpu, 0);
+  } else if constexpr (detail::Addressable<Source>) {
+    return detail::export_dlpack<Managed>(tensor, detail::dlpack_cuda, (wait_for(tensor), device_of(&tensor)));
   } else {
-    return to_dlpack<Managed>(typename std::remove_cvref_t<Source>::template rebind<Tensor>(tensor));
+    return to_dlpack<Managed>(detail::OwnerFor<std::remove_cvref_t<Source>>(tensor));
   }
 }
 
-/// A `View` or a `StridedView` of a `DLTensor`, a `DLManagedTensor` or a `DLManagedTensorVersioned`, or of a pointer to
+/// A `View`, a `StridedView` or a `CudaView` of a `DLTensor`, a `DLManagedTensor` or a `DLManagedTensorVersioned`, or of a pointer to
 /// one. It only borrows: the caller still calls the `deleter`, once the view is no longer used.
 ///
 ///     auto points = from_dlpack<View<const float, dyn, 3>>(handle);
-template <detail::InMemory Result, class Handle>
-  requires(!detail::OwningTensor<Result>)
+template <detail::Addressable Result, class Handle>
+  requires(!detail::Owner<Result>)
 Result from_dlpack(const Handle& handle) {
   using namespace detail;
   if constexpr (DlpackTensor<Handle>) {
     const int device = handle.device.device_type;
-    if (device != dlpack_cpu && device != dlpack_cuda_host && device != dlpack_rocm_host)
+    if constexpr (on_device<Result>) {
+      if (device != dlpack_cuda || handle.device.device_id != device_of(static_cast<Result*>(nullptr)))
+        fail_dlpack<DeviceError>(Message() << "the tensor is not on the current CUDA device, but on device " << int{handle.device.device_id} << " of type " << device);
+    } else if (device != dlpack_cpu && device != dlpack_cuda_host && device != dlpack_rocm_host) {
       fail_dlpack<DeviceError>(Message() << "the tensor is not in host memory, but on device type " << device);
+    }
     return import_dlpack<Result>(handle);
   } else if constexpr (DlpackManaged<Handle>) {
     if constexpr (DlpackVersioned<Handle>) {

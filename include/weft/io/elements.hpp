@@ -131,7 +131,9 @@ void write_elements(Output& output, FileOrder order, const T* data, index_t coun
 /// A tensor or a view itself, or the value of an expression.
 template <TensorLike Value>
 decltype(auto) in_memory(const Value& value) {
-  if constexpr (InMemory<Value>) {
+  if constexpr (on_device<Value>) {
+ return to_host(value);
+ } else if constexpr (InMemory<Value>) {
     return value;
   } else {
     return typename Value::template rebind<Tensor>(value);
