@@ -2001,12 +2001,16 @@ class Elements : public Shaped<std::remove_const_t<T>, D...> {
   }
   /// The only element; a `ShapeError` if there is not exactly one.
   std::remove_const_t<T> item() const {
-    if (size() != 1)
-      fail<ShapeError>((Message() << "item: needs one element: ").shape(shape().data(), Type::rank).chars);
+    require_one();
     return *self().data();
   }
 
  protected:
+  void require_one() const {
+    if (size() != 1)
+      fail<ShapeError>((Message() << "item: needs one element: ").shape(shape().data(), Type::rank).chars);
+  }
+
   /// All extents, given one for each dimension that is not a constant.
   template <class... Given>
   WEFT_INLINE static Extents<Type::rank> complete(Given... given) {
@@ -2249,7 +2253,7 @@ void swap(weft::Tensor<T, D...>& a, weft::Tensor<T, D...>& b) noexcept {
 #define WEFT_FIELD_ACCESS(...)                                         \
   constexpr auto weft_fields() { return std::tie(__VA_ARGS__); }       \
   constexpr auto weft_fields() const { return std::tie(__VA_ARGS__); } \
-  static constexpr const char* weft_names() { return #__VA_ARGS__; }
+  [[maybe_unused]] static constexpr const char* weft_names() { return #__VA_ARGS__; }
 
 /// Lists the fields that a `fn` sees of a struct: tensors, numbers, and structs, arrays and tuples of those.
 ///
@@ -2482,7 +2486,7 @@ namespace detail {
 template <class Source, class T, class Type>
 concept Borrowable = Fits<std::remove_cvref_t<Source>, Type> && requires(Source& source) {
   { source.data() } -> std::convertible_to<T*>;
-} && (std::is_const_v<T> || std::is_lvalue_reference_v<Source> || requires { std::remove_cvref_t<Source>::strided; });
+} && (std::is_const_v<T> || std::is_lvalue_reference_v<Source> || !is_tensor<std::remove_cvref_t<Source>>);
 
 template <class T>
 concept Strided = std::remove_cvref_t<T>::strided;

@@ -4876,12 +4876,16 @@ class Elements : public Shaped<std::remove_const_t<T>, D...> {
   }
   /// The only element; a `ShapeError` if there is not exactly one.
   std::remove_const_t<T> item() const {
-    if (size() != 1)
-      fail<ShapeError>((Message() << "item: needs one element: ").shape(shape().data(), Type::rank).chars);
+    require_one();
     return *self().data();
   }
 
  protected:
+  void require_one() const {
+    if (size() != 1)
+      fail<ShapeError>((Message() << "item: needs one element: ").shape(shape().data(), Type::rank).chars);
+  }
+
   /// All extents, given one for each dimension that is not a constant.
   template <class... Given>
   WEFT_INLINE static Extents<Type::rank> complete(Given... given) {
@@ -5273,6 +5277,8 @@ struct Op {
   static constexpr bool validates = false;
   /// The keys, beside "cpu", "x86" and "arm_cpu", under which the op has a `Kernel` for the CPU.
   using host_keys = KernelKeys<>;
+  /// The same for a device, beside "cuda" and "gpu", under one of which it must have one too.
+  using device_keys = KernelKeys<>;
 };
 
 template <class T>
@@ -5823,7 +5829,21 @@ concept HasKeyedKernel = Defined<Kernel<Tag, "x86">> || Defined<Kernel<Tag, "arm
                          !std::same_as<typename Tag::host_keys, KernelKeys<>>;
 
 template <class Tag>
-concept HasHostKernel = Defined<Kernel<Tag, "cpu">> || HasKeyedKernel<Tag>;
+concept HasDeviceKernel = Defined<Kernel<Tag, "cuda">> || Defined<Kernel<Tag, "gpu">>;
+
+/// An op that has nothing but a kernel for a device fails when it is run on the host.
+template <class Tag>
+concept HasHostKernel =
+    Defined<Kernel<Tag, "cpu">> || HasKeyedKernel<Tag> || (HasDeviceKernel<Tag> && !Defined<Lower<Tag>>);
+
+/// Runs a kernel for a device; defined with the CUDA back end.
+template <class Tag>
+struct DeviceCall;
+
+/// Whether an op is run in another way on a device. If it has only a kernel for the CPU, that runs there too.
+template <class Tag>
+concept DiffersOnDevice =
+    (HasDeviceKernel<Tag> || (HasHostKernel<Tag> && Defined<Lower<Tag>>)) && Defined<DeviceCall<Tag>>;
 
 template <class Tag>
 struct LowerAsBody {
@@ -5898,7 +5918,7 @@ namespace detail {
 template <class Source, class T, class Type>
 concept Borrowable = Fits<std::remove_cvref_t<Source>, Type> && requires(Source& source) {
   { source.data() } -> std::convertible_to<T*>;
-} && (std::is_const_v<T> || std::is_lvalue_reference_v<Source> || requires { std::remove_cvref_t<Source>::strided; });
+} && (std::is_const_v<T> || std::is_lvalue_reference_v<Source> || !is_tensor<std::remove_cvref_t<Source>>);
 
 template <class T>
 concept Strided = std::remove_cvref_t<T>::strided;
@@ -6148,7 +6168,7 @@ constexpr Role role_of() {
 inline namespace WEFT_ISA {
 
 /// Hands a Kernel its operands as views. All of it is inlined here, so that it is built with this file's flags.
-template <class Tag, class Attributes, class Result, class... Operands>
+template <bool OnDevice, class Tag, class Attributes, class Result, class... Operands>
 struct KernelCall {
   struct Reader {
     void* const* buffers;
@@ -6172,7 +6192,11 @@ struct KernelCall {
     }
     template <class Key, class T>
     auto attribute(NumberAttribute<Key, NumberVar<T>>) {
-      return NumberAttribute<Key, T>{boost::hana::make_basic_tuple(*static_cast<const T*>(*buffers++))};
+      if constexpr (OnDevice) {
+        return NumberAttribute<Key, T>{boost::hana::make_basic_tuple(DeviceCall<Tag>::template number<T>(*buffers++))};
+      } else {
+        return NumberAttribute<Key, T>{boost::hana::make_basic_tuple(*static_cast<const T*>(*buffers++))};
+      }
     }
     template <class Key, Dim D>
     auto attribute(NumberAttribute<Key, SizeVar<D>>) {
@@ -6187,7 +6211,9 @@ struct KernelCall {
   struct Invoke {
     template <class Written, class Given, class... Views>
     Invoke(const Written& result, const Given& attrs, const Views&... views) {
-      if constexpr (HasKeyedKernel<Tag>) {
+      if constexpr (OnDevice) {
+        DeviceCall<Tag>::run(attrs, result, views...);
+      } else if constexpr (HasKeyedKernel<Tag> || !Defined<Kernel<Tag, "cpu">>) {
         run_by_target<Tag, Operands...>(attrs, result, views...);
       } else {
         Kernel<Tag, "cpu">::run(attrs, result, views...);
@@ -6201,7 +6227,7 @@ struct KernelCall {
     Invoke{reader.template next<Result, typename Result::element_type>(nullptr), reader.attribute(Attributes{}),
            reader.template next<Operands>(nullptr)...};
   }
-  static constexpr OpaqueKernel kernel{run, Tag::validates};
+  static constexpr OpaqueKernel kernel{run, Tag::validates, OnDevice};
 
   static constexpr int emit(Graph& graph, const TensorType& result, OperandValues operands) {
     const auto pass = [&](const TensorType& value) {
@@ -6232,6 +6258,7 @@ struct Described<Signature<Tag, Attributes, Operands...>, std::index_sequence<Po
     return result.id;
   }
 
+  template <bool OnDevice>
   static constexpr Descriptor describe() {
     Descriptor result{Tag::name,
                       sizeof...(Operands),
@@ -6244,8 +6271,8 @@ struct Described<Signature<Tag, Attributes, Operands...>, std::index_sequence<Po
                       attribute_values<Attributes>.items,
                       attribute_count<Attributes>,
                       nullptr};
-    if constexpr (HasHostKernel<Tag>) {
-      result.emit = KernelCall<Tag, Attributes, Result, Operands...>::emit;
+    if constexpr (OnDevice ? HasDeviceKernel<Tag> : HasHostKernel<Tag>) {
+      result.emit = KernelCall<OnDevice, Tag, Attributes, Result, Operands...>::emit;
       result.role = Tag::validates ? Role::check : Role::kernel;
     } else if constexpr (Defined<Primitive<Tag>>) {
       result.emit = Valid::hooks::emit;
@@ -6254,9 +6281,17 @@ struct Described<Signature<Tag, Attributes, Operands...>, std::index_sequence<Po
       result.expands = true;
       result.expand = expand;
     }
+    if constexpr (!OnDevice && DiffersOnDevice<Tag>) {
+      result.has_twin = true;
+      result.twin = &Twin<Described>::descriptor;
+    }
     return result;
   }
-  static constexpr Descriptor descriptor = describe();
+  template <class Self>
+  struct Twin {
+    static constexpr Descriptor descriptor = Self::template describe<true>();
+  };
+  static constexpr Descriptor descriptor = describe<false>();
 };
 
 /// Records `Tag(traced...)` and returns its record.
@@ -7712,6 +7747,15 @@ constexpr int add_gather(Graph& graph, const TensorType& result, const TensorTyp
   return graph.with_operand(x.node).with_operand(wide).add(Kind::gather, result, axis);
 }
 
+/// What `CheckIndices` does with one index.
+template <std::integral Index>
+WEFT_INLINE index_t checked_position(Index index, index_t extent, bool from_front) {
+  const auto wide = static_cast<index_t>(index);  // NOLINT(bugprone-signed-char-misuse)
+  if (wide < 0 && (from_front || std::is_unsigned_v<Index>))
+    fail_index("index", std::is_unsigned_v<Index> ? INT64_MAX : wide, extent);
+  return checked_index("index", wide, extent);
+}
+
 template <index_t Axis>
 constexpr auto checked_positions(auto x, auto indices) {
   return call<op::CheckIndices>(indices, x.dim(Constant<Axis>{}));
@@ -7921,6 +7965,18 @@ struct Lower<op::Rank> {
 };
 
 namespace detail {
+/// A row-major tensor as (outer, length, inner) around one axis.
+struct AroundAxis {
+  index_t outer, length, inner;
+};
+template <TensorLike Operand>
+WEFT_INLINE AroundAxis around(const Operand& x, index_t axis) {
+  AroundAxis shape{1, 1, 1};
+  for (int at = 0; at < Operand::rank; ++at)
+    (at < axis ? shape.outer : at == axis ? shape.length : shape.inner) *= x.extent(at);
+  return shape;
+}
+
 /// The most threads that rank at once; each needs room for twice its candidates.
 inline constexpr int most_rankers = 64;
 /// How many candidates are held while looking for the first `count` elements of a longer line.
@@ -7988,16 +8044,6 @@ auto topk(Operand&&, Count, Attributes...) WEFT_REFUSED;
 namespace weft {
 namespace detail::inline WEFT_ISA {
 
-/// A row-major tensor as (outer, length, inner) around one axis.
-struct AroundAxis {
-  index_t outer = 1, length = 1, inner = 1;
-
-  template <class Operand>
-  AroundAxis(const Operand& x, index_t axis) {
-    for (int at = 0; at < Operand::rank; ++at) (at < axis ? outer : at == axis ? length : inner) *= x.extent(at);
-  }
-};
-
 /// `to[i] += from[i * step]`, where `step` is 0 or 1. Integers wrap.
 template <class T>
 void add_to_row(T* to, const T* from, index_t step, index_t count) {
@@ -8061,10 +8107,8 @@ template <>
 struct Kernel<op::CheckIndices, "cpu"> {
   static void run(auto attrs, auto positions, auto indices, index_t extent) {
     for (index_t i = 0, count = indices.size(); i < count; ++i) {
-      const auto index = static_cast<index_t>(indices.data()[i]);  // NOLINT(bugprone-signed-char-misuse)
-      const bool huge = index < 0 && std::is_unsigned_v<typename decltype(indices)::element_type>;
-      if (index < 0 && !huge && attrs.has(Attribute<attr::FromFront>{})) detail::fail_index("index", index, extent);
-      positions.data()[i] = detail::checked_index("index", huge ? INT64_MAX : index, extent);
+      positions.data()[i] =
+          detail::checked_position(indices.data()[i], extent, attrs.has(Attribute<attr::FromFront>{}));
     }
   }
 };
@@ -8074,7 +8118,7 @@ struct Kernel<op::Scatter, "cpu"> {
   static void run(auto attrs, auto result, auto x, auto positions, auto updates) {
     if (x.size() == 0) return;
     std::memcpy(result.data(), x.data(), static_cast<std::size_t>(x.size()) * sizeof(*x.data()));
-    const detail::AroundAxis shape(x, axis_in<decltype(attrs), x.rank, 0>);
+    const detail::AroundAxis shape = detail::around(x, axis_in<decltype(attrs), x.rank, 0>);
     const index_t count = positions.size(), step = updates.rank == 0 ? 0 : 1;
     for (index_t outer = 0; outer < shape.outer; ++outer) {
       for (index_t i = 0; i < count; ++i) {
@@ -8089,14 +8133,14 @@ struct Kernel<op::Scatter, "cpu"> {
 template <>
 struct Kernel<op::Scan, "cpu"> {
   static void run(auto attrs, auto result, auto x) {
-    detail::running_sums(x.data(), result.data(), {x, axis_in<decltype(attrs), x.rank, -1>});
+    detail::running_sums(x.data(), result.data(), detail::around(x, axis_in<decltype(attrs), x.rank, -1>));
   }
 };
 
 template <>
 struct Kernel<op::RankInRoom, "cpu"> {
   static void run(auto attrs, auto result, auto x, index_t count) {
-    detail::rank_elements(x.data(), result.data(), {x, axis_in<decltype(attrs), x.rank, -1>}, count,
+    detail::rank_elements(x.data(), result.data(), detail::around(x, axis_in<decltype(attrs), x.rank, -1>), count,
                           attrs.has(descending));
   }
 };
@@ -8200,7 +8244,7 @@ index_t compact(const void* from, const bool* mask, index_t length, void* to, in
 #define WEFT_FIELD_ACCESS(...)                                         \
   constexpr auto weft_fields() { return std::tie(__VA_ARGS__); }       \
   constexpr auto weft_fields() const { return std::tie(__VA_ARGS__); } \
-  static constexpr const char* weft_names() { return #__VA_ARGS__; }
+  [[maybe_unused]] static constexpr const char* weft_names() { return #__VA_ARGS__; }
 
 /// Lists the fields that a `fn` sees of a struct: tensors, numbers, and structs, arrays and tuples of those.
 ///
@@ -9381,6 +9425,19 @@ namespace detail {
 constexpr Size data_dependent_extent(const TensorType& operand) {
   return {operand.table, operand.table->fact(0, true, Sizes::typical_extent)};
 }
+
+/// The axis that `Compact` shortens.
+template <class Attributes, TensorLike Operand>
+WEFT_INLINE AroundAxis compacted_axis(Attributes attrs, const Operand& x) {
+  return attrs.has(axis<0>) ? around(x, axis_in<Attributes, Operand::rank, 0>) : AroundAxis{1, x.size(), 1};
+}
+
+/// Checks the `tail` of a mask of `size` elements, which lies past the end of an axis of `length`.
+WEFT_INLINE void require_false(const bool* tail, index_t length, index_t size) {
+  for (index_t at = length; at < size; ++at) {
+    if (tail[at - length]) checked_index("compress: index", at, length);
+  }
+}
 }  // namespace detail
 
 template <>
@@ -9467,13 +9524,10 @@ template <>
 struct Kernel<op::Compact, "cpu"> {
   static void run(auto attrs, auto result, auto x, auto mask, index_t count) {
     using Word = detail::simd::Unsigned<sizeof(*x.data())>;
-    detail::AroundAxis shape(x, axis_in<decltype(attrs), x.rank, 0>);
-    if (!attrs.has(axis<0>)) shape.length *= std::exchange(shape.inner, 1);
+    const detail::AroundAxis shape = detail::compacted_axis(attrs, x);
     const bool* keeps = mask.data();
     const index_t length = detail::smaller(mask.size(), shape.length);
-    for (index_t at = length; at < mask.size(); ++at) {
-      if (keeps[at]) detail::checked_index("compress: index", at, shape.length);
-    }
+    detail::require_false(keeps + length, length, mask.size());
     for (index_t outer = 0; outer < shape.outer && result.size() > 0; ++outer) {
       const auto* from = x.data() + outer * shape.length * shape.inner;
       auto* to = result.data() + outer * count * shape.inner;
@@ -9530,9 +9584,13 @@ namespace weft::detail {
 template <class T>
 concept OwningTensor = TensorLike<T> && std::same_as<T, typename T::template rebind<Tensor>>;
 
-/// A tensor or a view.
+/// A tensor or a view, on the host or on a device.
 template <class T>
-concept InMemory = TensorLike<T> && requires(T& tensor) { tensor.data() + tensor.stride(0); };
+concept Addressable = TensorLike<T> && requires(T& tensor) { tensor.data() + tensor.stride(0); };
+
+/// One on the host.
+template <class T>
+concept InMemory = Addressable<T> && !on_device<T>;
 
 /// The elements that `data()` points to, `const` if they are.
 template <class Owner>
@@ -9552,8 +9610,8 @@ constexpr std::uint8_t dlpack_code(DType type) {
   return static_cast<std::uint8_t>("\6\0\0\0\0\1\1\1\1\2\4\2\2"[static_cast<int>(type)]);
 }
 
-/// Of its `DLDeviceType`: ordinary memory, and the pinned host memory of CUDA and ROCm.
-inline constexpr int dlpack_cpu = 1, dlpack_cuda_host = 3, dlpack_rocm_host = 11;
+/// Of its `DLDeviceType`: ordinary memory, a CUDA device, and the pinned host memory of CUDA and ROCm.
+inline constexpr int dlpack_cpu = 1, dlpack_cuda = 2, dlpack_cuda_host = 3, dlpack_rocm_host = 11;
 inline constexpr std::uint64_t dlpack_read_only = 1;
 
 template <class Managed>
@@ -9582,7 +9640,7 @@ Managed* export_dlpack(Source& tensor, int device_type, int device_id) {
   auto& plain = owner->managed.dl_tensor;
   if (tensor.size() > 0) {
     plain.data = const_cast<std::remove_const_t<T>*>(tensor.data());
-    if constexpr (OwningTensor<std::remove_const_t<Source>>) owner->share = share(TensorAccess::shared(tensor)->memory);
+    if constexpr (Owner<std::remove_const_t<Source>>) owner->share = share(TensorAccess::shared(tensor)->memory);
   }
   plain.device = {static_cast<decltype(plain.device.device_type)>(device_type), device_id};
   plain.ndim = Source::rank;
@@ -9642,12 +9700,12 @@ Result import_dlpack(const auto& plain) {
     row_major = row_major && strides.data()[axis] == dense;
   }
   T* data = empty ? nullptr : reinterpret_cast<T*>(static_cast<char*>(plain.data) + plain.byte_offset);
-  if constexpr (Result::strided) {
+  if constexpr (Strided<Result>) {
     return Result(Uninitialized{}, data, extents, strides);
   } else {
     if (!row_major) {
       fail_dlpack<ValueError>((Message() << "strides ").shape(plain.strides, Result::rank)
-                              << " are not row-major; ask for a StridedView");
+                              << " are not row-major" << (on_device<Result> ? "" : "; ask for a StridedView"));
     }
     return Result(Uninitialized{}, data, extents);
   }
@@ -9656,29 +9714,37 @@ Result import_dlpack(const auto& plain) {
 }  // namespace detail
 
 /// A tensor or a view as a `DLManagedTensor`, or with `to_dlpack<DLManagedTensorVersioned>` as that. Whoever takes it
-/// calls its `deleter`, and until then a `Tensor`'s elements stay alive. An expression is evaluated.
+/// calls its `deleter`, and until then a `Tensor`'s elements stay alive. An expression is evaluated, and a device is
+/// waited for.
 template <class Managed = DLManagedTensor, TensorLike Source>
 [[nodiscard]] WEFT_INLINE Managed* to_dlpack(Source&& tensor) {
   static_assert(detail::DlpackManaged<Managed>, "to_dlpack needs <dlpack/dlpack.h>");
   if constexpr (detail::InMemory<Source>) {
     return detail::export_dlpack<Managed>(tensor, detail::dlpack_cpu, 0);
+  } else if constexpr (detail::Addressable<Source>) {
+    return detail::export_dlpack<Managed>(tensor, detail::dlpack_cuda, (wait_for(tensor), device_of(&tensor)));
   } else {
-    return to_dlpack<Managed>(typename std::remove_cvref_t<Source>::template rebind<Tensor>(tensor));
+    return to_dlpack<Managed>(detail::OwnerFor<std::remove_cvref_t<Source>>(tensor));
   }
 }
 
-/// A `View` or a `StridedView` of a `DLTensor`, a `DLManagedTensor` or a `DLManagedTensorVersioned`, or of a pointer to
-/// one. It only borrows: the caller still calls the `deleter`, once the view is no longer used.
+/// A `View`, a `StridedView` or a `CudaView` of a `DLTensor`, a `DLManagedTensor` or a `DLManagedTensorVersioned`, or
+/// of a pointer to one. It only borrows: the caller still calls the `deleter`, once the view is no longer used.
 ///
 ///     auto points = from_dlpack<View<const float, dyn, 3>>(handle);
-template <detail::InMemory Result, class Handle>
-  requires(!detail::OwningTensor<Result>)
+template <detail::Addressable Result, class Handle>
+  requires(!detail::Owner<Result>)
 Result from_dlpack(const Handle& handle) {
   using namespace detail;
   if constexpr (DlpackTensor<Handle>) {
     const int device = handle.device.device_type;
-    if (device != dlpack_cpu && device != dlpack_cuda_host && device != dlpack_rocm_host)
+    if constexpr (on_device<Result>) {
+      if (device != dlpack_cuda || handle.device.device_id != device_of(static_cast<Result*>(nullptr)))
+        fail_dlpack<DeviceError>(Message() << "the tensor is not on the current CUDA device, but on device "
+                                           << int{handle.device.device_id} << " of type " << device);
+    } else if (device != dlpack_cpu && device != dlpack_cuda_host && device != dlpack_rocm_host) {
       fail_dlpack<DeviceError>(Message() << "the tensor is not in host memory, but on device type " << device);
+    }
     return import_dlpack<Result>(handle);
   } else if constexpr (DlpackManaged<Handle>) {
     if constexpr (DlpackVersioned<Handle>) {
@@ -10337,7 +10403,9 @@ void write_elements(Output& output, FileOrder order, const T* data, index_t coun
 /// A tensor or a view itself, or the value of an expression.
 template <TensorLike Value>
 decltype(auto) in_memory(const Value& value) {
-  if constexpr (InMemory<Value>) {
+  if constexpr (on_device<Value>) {
+    return to_host(value);
+  } else if constexpr (InMemory<Value>) {
     return value;
   } else {
     return typename Value::template rebind<Tensor>(value);
@@ -11874,10 +11942,19 @@ template <>
 struct Primitive<op::Contract> {
   static constexpr int emit(detail::Graph& graph, const TensorType& result, auto, const TensorType& a,
                             const TensorType& b) {
-    const bool widens = graph.on_device && a.dtype == DType::bfloat16;
-    const int left = widens ? graph.cast(a.node, result.dtype) : a.node,
-              right = widens ? graph.cast(b.node, result.dtype) : b.node;
-    return graph.with_operand(left).with_operand(right).add(detail::Kind::contract, result);
+    // A device multiplies 16-bit numbers as they are.
+    const int left = uncast(graph, a.node), right = uncast(graph, b.node);
+    const DType given = graph.nodes[left].dtype;
+    const bool narrow =
+        graph.on_device && detail::is_half(given) && graph.nodes[right].dtype == given && a.dtype == DType::float32;
+    return graph.with_operand(narrow ? left : a.node)
+        .with_operand(narrow ? right : b.node)
+        .add(detail::Kind::contract, result);
+  }
+  static constexpr int uncast(const detail::Graph& graph, int id) {
+    const detail::Node& node = graph.nodes[id];
+    return node.kind == detail::Kind::map && static_cast<Opcode>(node.code) == Opcode::cast ? graph.operand(node, 0)
+                                                                                            : id;
   }
 };
 
@@ -18131,7 +18208,7 @@ class Placement {
     for (int id = 0; id < graph.nodes.size; ++id) {
       if (!is_live(id)) continue;
       place(id);
-      follow_scores(id);
+      if (!graph.on_device) follow_scores(id);
     }
   }
 
@@ -28311,8 +28388,12 @@ class Walk {
 }  // namespace weft::detail::inline WEFT_ISA
 #endif  // WEFT_CPU_WALK_HPP
 
+#ifndef WEFT_SCHEDULE_WINDOWS_HPP
+#define WEFT_SCHEDULE_WINDOWS_HPP
+// Reads a convolution's shape from a Plan.
 
-namespace weft::detail::inline WEFT_ISA {
+
+namespace weft::detail {
 
 /// The shape of a convolution stage, or of the stage that packs its weights, among a plan's numbers.
 constexpr ConvolutionShape shape_refs(const Ref* numbers, const Stage& stage) {
@@ -28323,11 +28404,20 @@ constexpr ConvolutionShape shape_refs(const Ref* numbers, const Stage& stage) {
   return shape;
 }
 
+inline namespace WEFT_ISA {
+
 WEFT_NOINLINE inline ConvolutionShape shape_values(const Plan& plan, const Stage& stage, const index_t* sizes) {
   ConvolutionShape shape = shape_refs(plan.numbers, stage);
   shape.for_each_number([&](index_t& number) { number = value_of(number, sizes); });
   return shape;
 }
+
+}  // namespace WEFT_ISA
+}  // namespace weft::detail
+#endif  // WEFT_SCHEDULE_WINDOWS_HPP
+
+
+namespace weft::detail::inline WEFT_ISA {
 
 /// A box of a convolution's loops, which threads can share.
 class ConvolutionWalk {
@@ -29845,7 +29935,9 @@ struct Cpu {
 };
 
 /// The same for CUDA.
-struct Gpu;
+template <Deferred>
+struct BasicGpu;
+using Gpu = BasicGpu<Deferred{}>;
 
 template <class T>
 concept Backend = std::same_as<T, Cpu> || std::same_as<T, Gpu>;
@@ -32856,6 +32948,10 @@ class Control {
     store_operands(ports, id, 0, record.count);
     const int first = add_registers(record.op->operand_count);
     for (int reg = first; reg < script_.owners.size; ++reg) ports.push(port_of(reg, no_type));
+    for (int at = id + 1; at < unit_.records.size && unit_.records[at].kind == RecordKind::output; ++at) {
+      if (unit_.operand(at, 0) == id)
+        ports[record.count + static_cast<int>(unit_.records[at].bits)].type = unit_.records[at].type;
+    }
     const int call = segments_.add(Command::packed, static_cast<int>(record.bits) - 1);
     script_.connect(call, ports.items, ports.size, record.count);
     script_.instructions[call].packed = record.op->packed;
@@ -41646,4 +41742,3555 @@ void check_relay(const String& text) {
 }  // namespace weft
 #endif  // WEFT_TEXT_RELAY_HPP
 
+
+#ifdef __CUDACC__
+#ifndef WEFT_CUDA_CUDA_HPP
+#define WEFT_CUDA_CUDA_HPP
+// The CUDA back end. <weft/weft.hpp> includes it in a file that nvcc compiles.
+
+#ifndef WEFT_CUDA_BACKEND_HPP
+#define WEFT_CUDA_BACKEND_HPP
+// What the run time asks of a back end, and CUDA's answers.
+
+#include <vector>
+
+#ifndef WEFT_CUDA_LENDER_HPP
+#define WEFT_CUDA_LENDER_HPP
+// The memory that a session on a device lends to its calls, and the recordings that replace calls which repeat.
+
+#include <algorithm>
+#include <vector>
+
+#ifndef WEFT_CUDA_MEMORY_HPP
+#define WEFT_CUDA_MEMORY_HPP
+// Device memory: the pool that it comes from, and copies to, from and within it.
+//
+// Outside kernels a pointer to the device has its top bit set, which no program's own pointers have. So the run time
+// can pass numbers and constants, which stay on the host, beside tensors.
+
+#ifndef WEFT_CUDA_LAUNCH_HPP
+#define WEFT_CUDA_LAUNCH_HPP
+// Launching kernels within the limits of the device and of the current target.
+
+#include <bit>
+#include <cstdint>
+
+#ifndef WEFT_CUDA_STREAM_HPP
+#define WEFT_CUDA_STREAM_HPP
+// The stream on which a thread's work is queued.
+
+#include <utility>
+
+#ifndef WEFT_CUDA_STATUS_HPP
+#define WEFT_CUDA_STATUS_HPP
+// The CUDA runtime's statuses as errors, and its handles as owners.
+
+#include <cuda_runtime.h>
+
+#include <concepts>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <type_traits>
+
+
+namespace weft::detail::gpu {
+
+/// CUDA keeps a failure as the last error until it is read, and would report it after the next launch.
+[[noreturn]] WEFT_COLD inline void fail_status(cudaError_t status, const std::string& doing) {
+  static_cast<void>(cudaGetLastError());
+  fail<DeviceError>(doing + ": " + cudaGetErrorString(status));
+}
+
+inline void check(cudaError_t status, const char* doing) {
+  if (status != cudaSuccess) fail_status(status, doing);
+}
+
+/// For a destructor. An error that has ruined the device is also the status of the next call that can report it.
+inline void dismiss(cudaError_t status) noexcept {
+  if (status != cudaSuccess) static_cast<void>(cudaGetLastError());
+}
+
+struct Destroy {
+  void operator()(cudaEvent_t event) const { dismiss(cudaEventDestroy(event)); }
+  void operator()(cudaStream_t stream) const { dismiss(cudaStreamDestroy(stream)); }
+  void operator()(cudaGraph_t graph) const { dismiss(cudaGraphDestroy(graph)); }
+  void operator()(cudaGraphExec_t graph) const { dismiss(cudaGraphExecDestroy(graph)); }
+};
+template <class Handle>
+using Unique = std::unique_ptr<std::remove_pointer_t<Handle>, Destroy>;
+
+/// The handle that `create(&handle, arguments...)` makes.
+template <class Handle, class... Parameters, class... Arguments>
+Unique<Handle> made(const char* doing, cudaError_t (*create)(Handle*, Parameters...), Arguments... arguments) {
+  Handle handle = nullptr;
+  check(create(&handle, arguments...), doing);
+  return Unique<Handle>(handle);
+}
+
+/// This thread's device, which `cudaSetDevice` chooses.
+inline int current_device() {
+  int device = 0;
+  check(cudaGetDevice(&device), "finding a CUDA device");
+  return device;
+}
+
+/// That device's T. It is made from the device's number when it is first
+/// asked for, and kept until the program ends.
+template <std::constructible_from<int> T>
+const T& for_device() {
+  struct Known {
+    int device;
+    T value;
+    const Known* next;
+  };
+  static std::mutex mutex;
+  static const Known* newest = nullptr;
+  static thread_local const Known* last = nullptr;
+  const int device = current_device();
+  if (last != nullptr && last->device == device) return last->value;
+  const std::lock_guard lock(mutex);
+  for (last = newest; last != nullptr && last->device != device;) last = last->next;
+  if (last == nullptr) last = newest = new Known{device, T(device), newest};
+  return last->value;
+}
+
+}  // namespace weft::detail::gpu
+#endif  // WEFT_CUDA_STATUS_HPP
+
+
+namespace weft {
+namespace detail::gpu {
+
+inline thread_local cudaStream_t current_stream = nullptr;
+
+inline void wait() { check(cudaStreamSynchronize(current_stream), "waiting for the device"); }
+
+}  // namespace detail::gpu
+
+/// The stream of the innermost `CudaStreamScope`, or else CUDA's default stream. A `Kernel` launches on it.
+inline cudaStream_t cuda_stream() { return detail::gpu::current_stream; }
+
+/// Waits for the work that this thread has queued. A kernel that failed is a `DeviceError` here.
+inline void cuda_synchronize() { detail::gpu::wait(); }
+
+/// Queues this thread's work on a stream until the scope ends. The host never waits for that, but the device keeps the
+/// thread's work in order across both ends of the scope, so tensors may be used and destroyed on either side.
+class CudaStreamScope {
+ public:
+  explicit CudaStreamScope(cudaStream_t stream)
+      : outer_(cuda_stream()),
+        event_(detail::gpu::made("creating an event", cudaEventCreateWithFlags, unsigned{cudaEventDisableTiming})) {
+    detail::gpu::check(follow(stream, outer_), "ordering two streams");
+    detail::gpu::current_stream = stream;
+  }
+  CudaStreamScope(const CudaStreamScope&) = delete;
+  CudaStreamScope& operator=(const CudaStreamScope&) = delete;
+  ~CudaStreamScope() { detail::gpu::dismiss(follow(outer_, std::exchange(detail::gpu::current_stream, outer_))); }
+
+ private:
+  cudaError_t follow(cudaStream_t later, cudaStream_t earlier) const {
+    const cudaError_t status = cudaEventRecord(event_.get(), earlier);
+    return status != cudaSuccess ? status : cudaStreamWaitEvent(later, event_.get(), 0);
+  }
+
+  cudaStream_t outer_;
+  detail::gpu::Unique<cudaEvent_t> event_;
+};
+
+}  // namespace weft
+#endif  // WEFT_CUDA_STREAM_HPP
+
+#ifndef WEFT_CUDA_THREAD_HPP
+#define WEFT_CUDA_THREAD_HPP
+// How the threads of a block work together. Kernels use little of CUDA, so that tests can supply it on the host.
+
+#include <cuda_runtime.h>
+
+#include <cstddef>
+#include <cstring>
+
+
+#ifdef __CUDACC__
+#define WEFT_DEVICE __device__ __forceinline__
+#define WEFT_DEVICE_UNROLL _Pragma("unroll")
+#else
+#define WEFT_DEVICE inline
+#define WEFT_DEVICE_UNROLL
+#endif
+
+namespace weft::detail::gpu {
+
+inline constexpr int warp_size = 32, most_threads = 512;
+
+/// The block's dynamic shared memory.
+#ifdef __CUDACC__
+WEFT_DEVICE std::byte* shared_memory() {
+  extern __shared__ __align__(32) std::byte weft_shared_bytes[];
+  return weft_shared_bytes;
+}
+#else
+std::byte* shared_memory();
+#endif
+
+template <class To, class From>
+WEFT_DEVICE To from_bits(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(static_cast<void*>(&to), &from, sizeof(to));
+  return to;
+}
+
+/// The value of the lane whose number differs from this one's in the bits of `distance`. The whole warp calls it.
+template <class T>
+WEFT_DEVICE T exchanged(T value, int distance) {
+  unsigned words[(sizeof(T) + 3) / 4] = {};
+  memcpy(words, &value, sizeof(T));
+  WEFT_DEVICE_UNROLL
+  for (unsigned& word : words) word = __shfl_xor_sync(~0U, word, distance);
+  memcpy(static_cast<void*>(&value), words, sizeof(T));
+  return value;
+}
+
+/// Merges the values of the threads whose numbers differ only in the bits from `low` up to `high`, for the first of
+/// them. The whole block calls it. If `high` is more than 5, it needs `room` for one value from each thread.
+template <class T, class Merge>
+WEFT_DEVICE T combined(T value, Merge merge, int low, int high, std::byte* room) {
+  const int thread = static_cast<int>(threadIdx.x), end = 1 << high;
+  int distance = 1 << low;
+  for (; distance < end && distance < warp_size; distance *= 2) value = merge(value, exchanged(value, distance));
+  if (distance >= end) return value;
+  T* const values = reinterpret_cast<T*>(room);
+  values[thread] = value;
+  __syncthreads();
+  if ((thread & (end - 1)) >> low == 0) {
+    for (int other = distance; other < end; other += distance) value = merge(value, values[thread + other]);
+  }
+  __syncthreads();
+  return value;
+}
+
+}  // namespace weft::detail::gpu
+#endif  // WEFT_CUDA_THREAD_HPP
+
+
+namespace weft::detail::gpu {
+
+/// The largest block that a kernel may have.
+struct Limits {
+  static constexpr index_t least_shared = 4096;
+
+  int threads = most_threads;  // a power of two
+  index_t shared = 48 << 10;
+
+  Limits() {
+    const TargetFacts& target = *current_target;
+    if (!target.cuda) return;
+    if (const index_t given = target.max_threads_per_block; given != 0 && given < threads)
+      threads = given < warp_size ? 0 : static_cast<int>(std::bit_floor(static_cast<unsigned>(given)));
+    if (target.max_shared_memory_per_block != 0) shared = smaller(shared, target.max_shared_memory_per_block);
+    if (threads == 0 || shared < least_shared)
+      fail<ValueError>("target: a block needs at least 32 threads and 4096 bytes of shared memory");
+  }
+};
+
+struct Grid {
+  index_t blocks;  // kernels go round again if there are fewer than this
+  int threads;
+  index_t shared = 0;
+};
+
+constexpr index_t groups_of(index_t count, index_t size) { return count / size + (count % size != 0 ? 1 : 0); }
+/// The exponent of the least power of two that is at least `count`.
+constexpr int shift_for(index_t count) {
+  return count <= 1 ? 0 : static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count - 1)));
+}
+
+template <class Numbers>
+void launch(void (*kernel)(Numbers), const Grid& grid, const Numbers& numbers) {
+  if (grid.blocks == 0) return;
+  cudaLaunchConfig_t configuration{};
+  configuration.gridDim = dim3(static_cast<unsigned>(smaller<index_t>(grid.blocks, INT32_MAX)));
+  configuration.blockDim = dim3(static_cast<unsigned>(grid.threads));
+  configuration.dynamicSmemBytes = static_cast<std::size_t>(grid.shared);
+  configuration.stream = current_stream;
+  check(cudaLaunchKernelEx(&configuration, kernel, numbers), "launching a kernel");
+}
+
+template <class Work>
+struct Each {
+  index_t count;
+  Work work;
+};
+
+template <class Work>
+__global__ void each_kernel(const __grid_constant__ Each<Work> each) {
+  for (index_t i = index_t{blockIdx.x} * blockDim.x + threadIdx.x; i < each.count; i += index_t{gridDim.x} * blockDim.x)
+    each.work(i);
+}
+
+/// Calls `work(i)` on the device for each `i` below `count`, in no order.
+template <class Work>
+  requires std::is_trivially_copyable_v<Work>
+void for_each(index_t count, const Work& work) {
+  const int threads = smaller(Limits().threads, 256);
+  launch(each_kernel<Work>, {groups_of(count, threads), threads}, Each<Work>{count, work});
+}
+
+}  // namespace weft::detail::gpu
+#endif  // WEFT_CUDA_LAUNCH_HPP
+
+#ifndef WEFT_CUDA_RECORDING_HPP
+#define WEFT_CUDA_RECORDING_HPP
+// A call's work on the device as CUDA graphs, with what the host read back between them.
+
+#include <cstddef>
+#include <cstring>
+#include <vector>
+
+
+namespace weft::detail::gpu {
+
+/// `from` is a plain pointer to device memory.
+inline void read_back(void* to, const void* from, std::size_t bytes) {
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, current_stream), "copying from the device");
+  wait();
+}
+
+struct Recording {
+  static constexpr std::size_t most_reads = 16, longest_read = 256;
+
+  struct Part {
+    Unique<cudaGraphExec_t> graph;  // null if there was no work
+    const void* read = nullptr;     // after it
+    std::vector<std::byte> seen;
+  };
+  std::vector<Part> parts;
+
+  /// Returns false as soon as the host reads anything other than it did, since it would then act otherwise.
+  bool replay() const {
+    for (const Part& part : parts) {
+      launch(part);
+      if (part.seen.empty()) continue;
+      std::byte now[longest_read];
+      read_back(now, part.read, part.seen.size());
+      if (std::memcmp(now, part.seen.data(), part.seen.size()) != 0) return false;
+    }
+    return true;
+  }
+  static void launch(const Part& part) {
+    if (part.graph) check(cudaGraphLaunch(part.graph.get(), current_stream), "launching a graph");
+  }
+};
+
+/// Records this thread's work while it lives. All of it is also done, once `finish` has been called.
+class Recorder {
+ public:
+  static inline thread_local Recorder* current = nullptr;
+
+  /// `capturing` is an idle stream. Without `may_read`, reading back ends the recording.
+  Recorder(cudaStream_t capturing, bool may_read) : outer_(current_stream), capturing_(capturing), may_read_(may_read) {
+    resume();
+  }
+  Recorder(const Recorder&) = delete;
+  Recorder& operator=(const Recorder&) = delete;
+  ~Recorder() {
+    if (current != this) return;
+    cudaGraph_t graph = nullptr;
+    dismiss(end_capture(graph));
+    if (graph != nullptr) Destroy{}(graph);
+  }
+
+  /// The recording, which is empty if something could not be recorded.
+  Recording finish() {
+    if (current != this) return {};
+    cut();
+    return std::move(recording_);
+  }
+
+  /// Call this before work that cannot be repeated as it is.
+  static void interrupt() {
+    if (current != nullptr) current->cut();
+  }
+
+  static void read(void* to, const void* from, std::size_t bytes) {
+    Recorder* const self = current;
+    interrupt();
+    read_back(to, from, bytes);
+    if (self == nullptr || !self->may_read_ || bytes > Recording::longest_read ||
+        self->recording_.parts.size() > Recording::most_reads)
+      return;
+    Recording::Part& part = self->recording_.parts.back();
+    part.read = from;
+    part.seen.assign(static_cast<std::byte*>(to), static_cast<std::byte*>(to) + bytes);
+    self->resume();
+  }
+
+ private:
+  void resume() {
+    check(cudaStreamBeginCapture(capturing_, cudaStreamCaptureModeRelaxed), "recording a graph");
+    current_stream = capturing_;
+    current = this;
+  }
+  cudaError_t end_capture(cudaGraph_t& graph) const {
+    current_stream = outer_;
+    current = nullptr;
+    return cudaStreamEndCapture(capturing_, &graph);
+  }
+
+  void cut() {
+    cudaGraph_t captured = nullptr;
+    check(end_capture(captured), "recording a graph");
+    const Unique<cudaGraph_t> graph(captured);
+    std::size_t nodes = 0;
+    check(cudaGraphGetNodes(captured, nullptr, &nodes), "recording a graph");
+    Recording::Part& part = recording_.parts.emplace_back();
+    if (nodes > 0) part.graph = made("preparing a graph", cudaGraphInstantiateWithFlags, captured, 0ULL);
+    Recording::launch(part);
+  }
+
+  cudaStream_t outer_, capturing_;
+  bool may_read_;
+  Recording recording_;
+};
+
+}  // namespace weft::detail::gpu
+#endif  // WEFT_CUDA_RECORDING_HPP
+
+
+namespace weft::detail::gpu {
+
+inline constexpr std::uintptr_t device_bit = std::uintptr_t{1} << 63U;
+
+inline bool is_marked(const void* pointer) { return (reinterpret_cast<std::uintptr_t>(pointer) & device_bit) != 0; }
+template <class T>
+T* marked(T* pointer) {
+  return pointer == nullptr ? nullptr : reinterpret_cast<T*>(reinterpret_cast<std::uintptr_t>(pointer) | device_bit);
+}
+template <class T>
+T* plain(T* pointer) {
+  return reinterpret_cast<T*>(reinterpret_cast<std::uintptr_t>(pointer) & ~device_bit);
+}
+
+struct Pool {
+  cudaMemPool_t handle = nullptr;
+
+  explicit Pool(int device) {
+    cudaMemPoolProps properties{};
+    properties.allocType = cudaMemAllocationTypePinned;
+    properties.location.type = cudaMemLocationTypeDevice;
+    properties.location.id = device;
+    check(cudaMemPoolCreate(&handle, &properties), "creating a memory pool");
+    // By default a pool gives its free memory back at every synchronisation.
+    std::uint64_t kept = UINT64_MAX;
+    check(cudaMemPoolSetAttribute(handle, cudaMemPoolAttrReleaseThreshold, &kept), "creating a memory pool");
+  }
+};
+
+/// Like freeing, this takes its turn in the stream, so neither waits.
+inline Memory allocate(index_t bytes) {
+  if (bytes == 0) return {};
+  Recorder::interrupt();
+  void* memory = nullptr;
+  const cudaError_t status =
+      cudaMallocFromPoolAsync(&memory, static_cast<std::size_t>(bytes), for_device<Pool>().handle, current_stream);
+  if (status != cudaSuccess) fail_status(status, "allocating " + std::to_string(bytes) + " bytes");
+  return {marked(static_cast<std::byte*>(memory)),
+          FreeAligned{nullptr, [](std::byte* freed) { dismiss(cudaFreeAsync(plain(freed), current_stream)); }}};
+}
+
+inline void fill_bytes(void* to, int byte, index_t bytes) {
+  if (bytes > 0)
+    check(cudaMemsetAsync(plain(to), byte, static_cast<std::size_t>(bytes), current_stream), "filling device memory");
+}
+
+/// A few bytes travel as a kernel's argument, which needs no waiting and can be recorded.
+template <std::size_t Capacity>
+struct Put {
+  std::byte* to;
+  std::byte bytes[Capacity];
+
+  WEFT_DEVICE void operator()(index_t at) const { to[at] = bytes[at]; }
+};
+
+/// Either pointer may be the host's. The host's memory is done with when this returns.
+template <Deferred = Deferred{}>
+void copy_bytes(void* to, const void* from, index_t count) {
+  const auto bytes = static_cast<std::size_t>(count);
+  constexpr std::size_t few = 1024;
+  if (count <= 0) return;
+  if (!is_marked(to)) {
+    is_marked(from) ? Recorder::read(to, plain(from), bytes) : static_cast<void>(std::memcpy(to, from, bytes));
+  } else if (is_marked(from)) {
+    check(cudaMemcpyAsync(plain(to), plain(from), bytes, cudaMemcpyDeviceToDevice, current_stream),
+          "copying on the device");
+  } else if (bytes <= few) {
+    Put<few> put{static_cast<std::byte*>(plain(to)), {}};
+    std::memcpy(put.bytes, from, bytes);
+    for_each(count, put);
+  } else {
+    Recorder::interrupt();
+    check(cudaMemcpyAsync(plain(to), from, bytes, cudaMemcpyHostToDevice, current_stream), "copying to the device");
+    wait();
+  }
+}
+
+/// What a session sets aside for its calls.
+struct Arena {
+  static inline thread_local Arena* current = nullptr;
+
+  Memory memory;
+  index_t capacity = 0, used = 0;
+  index_t wanted = 0;  // at most, so far
+};
+
+/// Working memory, from the session that is being called or else from the pool.
+class Room {
+ public:
+  explicit Room(index_t bytes) : arena_(Arena::current), bytes_(groups_of(bytes, 256) * 256) {
+    const bool fits = arena_ != nullptr && arena_->used + bytes_ <= arena_->capacity;
+    if (!fits) own_ = allocate(bytes_);
+    data_ = fits ? arena_->memory.get() + arena_->used : own_.get();
+    if (arena_ != nullptr) arena_->wanted = larger(arena_->wanted, arena_->used += bytes_);
+  }
+  Room(const Room&) = delete;
+  Room& operator=(const Room&) = delete;
+  ~Room() {
+    if (arena_ != nullptr) arena_->used -= bytes_;
+  }
+
+  std::byte* data() const { return data_; }
+  /// For a kernel.
+  template <class T>
+  T* as() const {
+    return reinterpret_cast<T*>(plain(data_));
+  }
+
+ private:
+  Arena* arena_;
+  index_t bytes_;
+  Memory own_;
+  std::byte* data_ = nullptr;
+};
+
+}  // namespace weft::detail::gpu
+#endif  // WEFT_CUDA_MEMORY_HPP
+
+
+namespace weft::detail::gpu {
+
+class Lender {
+ public:
+  /// Threads and denormals are the CPU's business.
+  Lender(int, bool) {}
+  /// With no memory yet.
+  Lender(const Lender&) {}
+  Lender& operator=(const Lender&) = delete;
+  ~Lender() = default;
+
+  class Scope {
+   public:
+    explicit Scope(Arena& arena) : outer_(std::exchange(Arena::current, &arena)) {}
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope() { Arena::current = outer_; }
+
+   private:
+    Arena* outer_;
+  };
+  Scope lend() { return Scope(arena_); }
+
+  void reserve(index_t scratch, index_t /*temporaries*/) {
+    arena_.wanted = scratch;
+    grow();
+  }
+
+  /// Runs one call. The second time that it has the same pointers, extents and numbers it is recorded, and from then
+  /// on replayed.
+  template <std::invocable Work, class Inputs, class Destination, class... Results, class Machine>
+  void run(const Work& work, const Inputs& inputs, const Destination* destinations, Types<Results...>,
+           const Machine& machine) {
+    grow();
+    key_.assign(inputs.facts, inputs.facts + inputs.fact_count);
+    bool repeatable = true;
+    for (int i = 0; i < inputs.buffer_count; ++i) {
+      repeatable = repeatable && (inputs.buffers[i] == nullptr || is_marked(inputs.buffers[i]));
+      note(inputs.buffers[i], inputs.numbers[i]);
+    }
+    const Destination* next = destinations;
+    (note_result(*next++, Results::rank), ...);
+    for (std::size_t i = 0; machine && i < machine->slots.size(); ++i) note(machine->slots[i].memory.get(), 0);
+    const Limits limits;
+    key_.insert(key_.end(), {limits.threads, limits.shared, current_target->cuda && !current_target->cublas ? 0 : 1});
+    if (!repeatable) return work();
+
+    Call* const call = find();
+    if (call != nullptr && !call->recording.parts.empty() && call->recording.replay()) {
+      for (std::size_t i = 0; i < sizeof...(Results); ++i) {
+        if (destinations[i].storage != nullptr)
+          std::copy_n(call->extents.data() + i * max_rank, max_rank, destinations[i].storage->extents);
+      }
+    } else if (call == nullptr || std::exchange(call->tried, true)) {
+      work();
+    } else {
+      if (!capturing_)
+        capturing_ = made("creating a stream", cudaStreamCreateWithFlags, unsigned{cudaStreamNonBlocking});
+      Recorder recorder(capturing_.get(), !machine || !machine->writes_early());
+      work();
+      call->extents.resize(sizeof...(Results) * max_rank);
+      for (std::size_t i = 0; i < sizeof...(Results); ++i) {
+        if (destinations[i].storage != nullptr)
+          std::copy_n(destinations[i].storage->extents, max_rank, call->extents.data() + i * max_rank);
+      }
+      call->recording = recorder.finish();
+    }
+  }
+
+ private:
+  static constexpr std::size_t most_calls = 16;
+
+  struct Call {
+    std::vector<index_t> key;
+    bool tried = false;  // to record it
+    Recording recording;
+    std::vector<index_t> extents;  // of the results
+  };
+
+  void grow() {
+    if (arena_.wanted <= arena_.capacity) return;
+    // A call that was refused for want of memory must not make the later ones fail.
+    const index_t bytes = std::exchange(arena_.wanted, arena_.capacity);
+    arena_.memory = allocate(bytes);
+    arena_.wanted = arena_.capacity = bytes;
+    calls_.clear();
+  }
+
+  void note(const void* pointer, index_t number) {
+    key_.insert(key_.end(), {reinterpret_cast<index_t>(pointer), number});
+  }
+  template <class Destination>
+  void note_result(const Destination& destination, int rank) {
+    note(destination.data, destination.storage != nullptr ? destination.storage->capacity : -1);
+    const index_t* const lists[] = {destination.required, destination.strides};
+    for (const index_t* numbers : lists) {
+      key_.push_back(numbers != nullptr ? 1 : 0);
+      if (numbers != nullptr) key_.insert(key_.end(), numbers, numbers + rank);
+    }
+  }
+
+  /// The call with this key, if it has been seen lately. Either way it is now the latest.
+  Call* find() {
+    const auto found = std::find_if(calls_.begin(), calls_.end(), [&](const Call& call) { return call.key == key_; });
+    const bool known = found != calls_.end();
+    if (known) {
+      std::rotate(calls_.begin(), found, found + 1);
+    } else {
+      if (calls_.size() == most_calls) calls_.pop_back();
+      calls_.emplace(calls_.begin())->key = key_;
+    }
+    return known ? calls_.data() : nullptr;
+  }
+
+  Arena arena_;
+  std::vector<index_t> key_;
+  std::vector<Call> calls_;
+  Unique<cudaStream_t> capturing_;
+};
+
+}  // namespace weft::detail::gpu
+#endif  // WEFT_CUDA_LENDER_HPP
+
+#ifndef WEFT_CUDA_LOOPS_LAUNCH_HPP
+#define WEFT_CUDA_LOOPS_LAUNCH_HPP
+// Chooses how threads share out a group of loop nests, once the extents are known, and launches it.
+
+#ifndef WEFT_CUDA_OPERANDS_HPP
+#define WEFT_CUDA_OPERANDS_HPP
+// Finds the memory of a kernel's accesses, and writes a launch's argument.
+
+#ifndef WEFT_CUDA_ROUTINES_HPP
+#define WEFT_CUDA_ROUTINES_HPP
+// Cuts a Plan's kernels into launches, and names the CUDA kernel for each. All of it happens at compile time.
+
+#ifndef WEFT_CUDA_LOOPS_HPP
+#define WEFT_CUDA_LOOPS_HPP
+// The kernel for stages that are loop nests. It runs them fused, with a team of threads taking each tile through all of
+// them, or runs only one of them, on the whole grid.
+
+#ifndef WEFT_CUDA_REDUCERS_HPP
+#define WEFT_CUDA_REDUCERS_HPP
+// What a thread keeps of a reduction. Short runs of `float` terms are added up in `float` and the runs in `double`, so
+// the error of a sum does not grow with its length.
+
+#ifndef WEFT_CUDA_ARITHMETIC_HPP
+#define WEFT_CUDA_ARITHMETIC_HPP
+// Every Opcode on single elements, with the CPU's meaning. `f16` and `bf16` are held as `float`.
+
+#include <cmath>
+#include <concepts>
+#include <limits>
+
+
+namespace weft::detail::gpu {
+
+/// The type in which +, - and * wrap.
+template <class T>
+using Wrapping =
+    std::conditional_t<std::floating_point<T>, T, std::conditional_t<sizeof(T) == 8, std::uint64_t, unsigned>>;
+
+// Device code may use a constant, but may not call the host function that gives it.
+template <class T>
+inline constexpr T greatest =
+    std::numeric_limits<T>::has_infinity ? std::numeric_limits<T>::infinity() : std::numeric_limits<T>::max();
+template <class T>
+inline constexpr T least =
+    std::numeric_limits<T>::has_infinity ? static_cast<T>(-greatest<T>) : std::numeric_limits<T>::lowest();
+
+template <class T>
+WEFT_DEVICE bool is_nan(T a) {
+  return a != a;  // NOLINT(misc-redundant-expression)
+}
+template <class T>
+WEFT_DEVICE bool is_negative([[maybe_unused]] T a) {
+  if constexpr (std::is_signed_v<T>) {
+    return a < 0;
+  } else {
+    return false;
+  }
+}
+
+template <class T>
+WEFT_DEVICE T multiply_add(T a, T b, T c) {
+  if constexpr (std::floating_point<T>) {
+    return std::fma(a, b, c);
+  } else {
+    return static_cast<T>(static_cast<Wrapping<T>>(a) * static_cast<Wrapping<T>>(b) + static_cast<Wrapping<T>>(c));
+  }
+}
+
+/// A `float` whose last bit is set if it is inexact, so that rounding it again to fewer bits is rounding once.
+template <class From>
+WEFT_DEVICE float rounded_to_odd(From a) {
+  if constexpr (std::integral<From> && sizeof(From) == 8) {
+    std::uint64_t size = is_negative(a) ? 0 - static_cast<std::uint64_t>(a) : static_cast<std::uint64_t>(a);
+    if (size >> 53U != 0) size = (size | ((size & 0x7ffU) + 0x7ffU)) & ~std::uint64_t{0x7ff};
+    return rounded_to_odd(is_negative(a) ? -static_cast<double>(size) : static_cast<double>(size));
+  } else {
+    const auto near = static_cast<float>(a);
+    if (std::same_as<From, float> || static_cast<double>(near) == static_cast<double>(a) || is_nan(a)) return near;
+    const bool above = std::fabs(static_cast<double>(near)) > std::fabs(static_cast<double>(a));
+    return from_bits<float>((from_bits<unsigned>(near) - (above ? 1U : 0U)) | 1U);
+  }
+}
+
+/// An element of type To, as it is held.
+template <class To, class From>
+WEFT_DEVICE compute_type<To> converted(From a) {
+  if constexpr (HalfFloat<To>) {
+    return static_cast<float>(To(rounded_to_odd(a)));
+  } else if constexpr (std::same_as<To, bool>) {
+    return a != From{};
+  } else if constexpr (std::integral<To> && std::floating_point<From>) {
+    if (is_nan(a)) return 0;
+    if (a >= static_cast<From>(greatest<To>)) return To{greatest<To>};
+    return a <= static_cast<From>(least<To>) ? To{least<To>} : static_cast<To>(a);
+  } else {
+    return static_cast<To>(a);  // NOLINT(bugprone-signed-char-misuse)
+  }
+}
+
+template <Opcode Operation, std::floating_point T>
+WEFT_DEVICE T function(T a) {
+  using enum Opcode;
+  if constexpr (Operation == sqrt) return std::sqrt(a);
+  if constexpr (Operation == exp) return std::exp(a);
+  if constexpr (Operation == expm1) return std::expm1(a);
+  if constexpr (Operation == log) return std::log(a);
+  if constexpr (Operation == log1p) return std::log1p(a);
+  if constexpr (Operation == sin) return std::sin(a);
+  if constexpr (Operation == cos) return std::cos(a);
+  if constexpr (Operation == tanh) return std::tanh(a);
+  if constexpr (Operation == erf) return std::erf(a);
+  if constexpr (Operation == floor) return std::floor(a);
+  if constexpr (Operation == ceil) return std::ceil(a);
+  if constexpr (Operation == round) return std::rint(a);
+  if constexpr (Operation == abs) return std::fabs(a);
+}
+
+template <Opcode Operation, class T>
+WEFT_DEVICE T compute(T a) {
+  if constexpr (Operation == Opcode::negate) {
+    return static_cast<T>(-static_cast<Wrapping<T>>(a));
+  } else if constexpr (Operation == Opcode::sign) {
+    return a > T{} ? T{1} : is_negative(a) ? static_cast<T>(-1) : a == T{} ? T{} : a;
+  } else if constexpr (Operation == Opcode::bit_not && std::same_as<T, bool>) {
+    return !a;
+  } else if constexpr (Operation == Opcode::bit_not) {
+    return static_cast<T>(~a);
+  } else if constexpr (std::floating_point<T>) {
+    return function<Operation>(a);
+  } else {
+    static_assert(Operation == Opcode::abs, "this opcode does not take one integer");
+    return is_negative(a) ? compute<Opcode::negate>(a) : a;
+  }
+}
+
+template <Opcode Operation, std::floating_point T>
+WEFT_DEVICE T of_own_kind(T a, T b) {
+  if constexpr (Operation == Opcode::multiply) {
+    // These are never fused with a sum. The scheduler has decided which products are.
+    if constexpr (std::same_as<T, float>) return __fmul_rn(a, b);
+    if constexpr (std::same_as<T, double>) return __dmul_rn(a, b);
+  } else if constexpr (Operation == Opcode::divide) {
+    return a / b;
+  } else if constexpr (Operation == Opcode::power) {
+    return b == 2 ? of_own_kind<Opcode::multiply>(a, a) : std::pow(a, b);
+  } else {
+    static_assert(Operation == Opcode::remainder, "this opcode does not take two floating numbers");
+    const T rest = std::fmod(a, b);
+    return rest == 0 ? std::copysign(T{}, b) : (rest < 0) != (b < 0) ? rest + b : rest;
+  }
+}
+
+template <Opcode Operation, std::integral T>
+WEFT_DEVICE T of_own_kind(T a, T b) {
+  using enum Opcode;
+  [[maybe_unused]] constexpr auto minus_one = static_cast<T>(-1);
+  if constexpr (Operation == multiply) {
+    return multiply_add(a, b, T{});
+  } else if constexpr (Operation == divide || Operation == remainder) {
+    if (b == 0 || (is_negative(b) && b == minus_one)) return Operation == divide ? multiply_add(a, b, T{}) : T{};
+    const auto rest = static_cast<T>(a % b);
+    const bool too_high = rest != 0 && is_negative(rest) != is_negative(b);
+    return static_cast<T>(Operation == divide ? a / b - (too_high ? 1 : 0) : rest + (too_high ? b : 0));
+  } else if constexpr (Operation == power) {
+    if (is_negative(b)) return a != 1 && a != minus_one ? T{} : (b & 1) != 0 ? a : T{1};
+    T result = 1;
+    for (; b != 0; b = static_cast<T>(b >> 1), a = multiply_add(a, a, T{}))
+      result = (b & 1) != 0 ? multiply_add(result, a, T{}) : result;
+    return result;
+  } else if constexpr (Operation == shift_left || Operation == shift_right) {
+    if (static_cast<std::uint64_t>(b) >= 8 * sizeof(T))
+      return Operation == shift_right && is_negative(a) ? minus_one : T{};
+    return Operation == shift_left ? static_cast<T>(static_cast<Wrapping<T>>(a) << b) : static_cast<T>(a >> b);
+  } else {
+    return static_cast<T>(Operation == bit_and ? a & b : Operation == bit_or ? a | b : a ^ b);
+  }
+}
+
+template <Opcode Operation, class T>
+WEFT_DEVICE auto compute(T a, T b) {
+  using enum Opcode;
+  if constexpr (Operation == add) {
+    return static_cast<T>(static_cast<Wrapping<T>>(a) + static_cast<Wrapping<T>>(b));
+  } else if constexpr (Operation == subtract) {
+    return static_cast<T>(static_cast<Wrapping<T>>(a) - static_cast<Wrapping<T>>(b));
+  } else if constexpr (Operation == minimum || Operation == maximum) {
+    return (Operation == minimum ? b < a : b > a) || is_nan(b) ? b : a;
+  } else if constexpr (Operation >= equal) {
+    return Operation == equal ? a == b : Operation == not_equal ? a != b : Operation == less ? a < b : a <= b;
+  } else {
+    return of_own_kind<Operation>(a, b);
+  }
+}
+
+template <Opcode Operation, class T>
+  requires(Operation == Opcode::select)
+WEFT_DEVICE T compute(bool condition, T a, T b) {
+  return condition ? a : b;
+}
+
+}  // namespace weft::detail::gpu
+#endif  // WEFT_CUDA_ARITHMETIC_HPP
+
+
+namespace weft::detail::gpu {
+
+/// The most bytes that a Total takes.
+inline constexpr index_t total_bytes = 16;
+
+template <Reducer How, class T>
+struct Reduction {
+  using Total = T;
+  using Long = std::conditional_t<How <= Reducer::product && std::same_as<T, float>, double, T>;
+  static constexpr Opcode opcode = How == Reducer::sum       ? Opcode::add
+                                   : How == Reducer::product ? Opcode::multiply
+                                   : How == Reducer::maximum ? Opcode::maximum
+                                                             : Opcode::minimum;
+  static constexpr T identity = How == Reducer::sum       ? T{0}
+                                : How == Reducer::product ? T{1}
+                                : How == Reducer::maximum ? least<T>
+                                                          : greatest<T>;
+
+  WEFT_DEVICE static Total empty() { return identity; }
+  WEFT_DEVICE static Total add(Total total, T term, index_t) { return compute<opcode>(total, term); }
+  WEFT_DEVICE static T result(Total total) { return total; }
+  /// Merges two Totals, or two Longs.
+  template <class Either>
+  WEFT_DEVICE Either operator()(Either a, Either b) const {
+    return compute<opcode>(a, b);
+  }
+};
+
+/// The first position of the largest or the smallest element. NaN beats every number.
+template <Reducer How, class T>
+  requires(How >= Reducer::arg_max)
+struct Reduction<How, T> {
+  struct Total {
+    T value;
+    index_t position;
+  };
+  using Long = Total;
+  static constexpr T worst = How == Reducer::arg_max ? least<T> : greatest<T>;
+
+  WEFT_DEVICE static Total empty() { return {worst, INT64_MAX}; }
+  WEFT_DEVICE static Total add(Total total, T term, index_t position) { return Reduction{}(total, {term, position}); }
+  WEFT_DEVICE static index_t result(Total total) { return total.position; }
+  WEFT_DEVICE Total operator()(Total a, Total b) const {
+    return beats(b.value, a.value) || (!beats(a.value, b.value) && b.position < a.position) ? b : a;
+  }
+
+ private:
+  WEFT_DEVICE static bool beats(T challenger, T holder) {
+    return !(How == Reducer::arg_max ? challenger <= holder : challenger >= holder) && !is_nan(holder);
+  }
+};
+
+}  // namespace weft::detail::gpu
+#endif  // WEFT_CUDA_REDUCERS_HPP
+
+#ifndef WEFT_CUDA_STEPS_HPP
+#define WEFT_CUDA_STEPS_HPP
+// Runs a stage's steps on a few neighbouring elements, in one thread.
+
+#include <utility>
+
+#ifndef WEFT_CUDA_LANES_HPP
+#define WEFT_CUDA_LANES_HPP
+// How a thread finds its elements, and moves a few neighbours at once.
+
+#include <bit>
+#include <cstdint>
+
+
+namespace weft::detail::gpu {
+
+/// Division by a multiplication while the dividend is below 2^31; a GPU has no instruction for it.
+struct Divider {
+  index_t divisor;
+  unsigned magic, shift;
+
+  /// A divisor of 0 is taken as 1.
+  static constexpr Divider by(index_t divisor) {
+    if (divisor <= 1) return {1, 0, 0};
+    if (divisor > INT32_MAX) return {divisor, 0, 31};
+    const auto narrow = static_cast<std::uint64_t>(divisor);
+    const auto bits = static_cast<unsigned>(std::bit_width(narrow - 1));
+    return {divisor, static_cast<unsigned>((((std::uint64_t{1} << bits) - narrow) << 32U) / narrow + 1), bits};
+  }
+
+  /// Divides `number`, which is not negative, and returns the remainder.
+  WEFT_DEVICE index_t take(index_t& number) const {
+    const index_t given = number;
+    const auto low = static_cast<unsigned>(given);
+    number = given > INT32_MAX ? wide(given) : (__umulhi(low, magic) + low) >> shift;
+    return given - number * divisor;
+  }
+
+ private:
+  __device__ __attribute__((noinline)) index_t wide(index_t number) const { return number / divisor; }
+};
+
+/// What an address is counted from.
+enum class Space : int {
+  global,
+  shared,     // the part of shared memory that belongs to the thread's team
+  arguments,  // the kernel's Constants
+};
+
+/// Numbers and short tables from the host, among a kernel's arguments.
+struct Constants {
+  static constexpr index_t capacity = 128;
+  index_t words[capacity / 8];
+};
+
+/// Where an access starts.
+struct Start {
+  index_t address;
+  Space space;
+  int aligned;  // whole groups of lanes lie side by side, each at a multiple of its size
+
+  WEFT_DEVICE index_t from(const Constants& constants, const std::byte* shared = nullptr) const {
+    const void* const origin = space == Space::arguments ? static_cast<const void*>(&constants) : shared;
+    return space == Space::global ? address : address + reinterpret_cast<index_t>(origin);
+  }
+};
+
+/// An access. Its strides are in bytes.
+template <int Loops>
+struct Route {
+  Start start;
+  index_t strides[static_cast<std::size_t>(Loops)];
+};
+
+/// N neighbouring elements. One stands for any number that are equal.
+template <class T, int N>
+struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Lanes {
+  T items[static_cast<std::size_t>(N)];
+
+  WEFT_DEVICE T operator[](int lane) const { return items[N == 1 ? 0 : lane]; }
+};
+
+/// An element in memory, without the constructors of `f16` and `bf16`.
+template <class T>
+using Raw = std::conditional_t<std::same_as<T, bool>, std::uint8_t, std::conditional_t<HalfFloat<T>, std::uint16_t, T>>;
+
+template <class T>
+WEFT_DEVICE compute_type<T> from_raw(Raw<T> raw) {
+  if constexpr (HalfFloat<T>) {
+    return static_cast<float>(from_bits<T>(raw));
+  } else {
+    return static_cast<T>(raw);
+  }
+}
+template <class T>
+WEFT_DEVICE Raw<T> to_raw(compute_type<T> value) {
+  if constexpr (HalfFloat<T>) {
+    return from_bits<Raw<T>>(T(value));
+  } else {
+    return static_cast<Raw<T>>(value);
+  }
+}
+
+template <class T>
+WEFT_DEVICE compute_type<T> load(index_t address) {
+  return from_raw<T>(*reinterpret_cast<const Raw<T>*>(address));
+}
+
+/// Where the lanes of one access are.
+struct Spot {
+  index_t address, step;
+  bool aligned;
+};
+
+/// The first `live` lanes; the others are 0.
+template <class T, int N>
+WEFT_DEVICE Lanes<compute_type<T>, N> load(const Spot& spot, int live) {
+  Lanes<Raw<T>, N> raw;
+  if (N > 1 && spot.aligned && live == N) {
+    raw = *reinterpret_cast<const Lanes<Raw<T>, N>*>(spot.address);
+  } else {
+    WEFT_DEVICE_UNROLL
+    for (int lane = 0; lane < N; ++lane)
+      raw.items[lane] =
+          lane == 0 || lane < live ? *reinterpret_cast<const Raw<T>*>(spot.address + lane * spot.step) : Raw<T>{};
+  }
+  Lanes<compute_type<T>, N> lanes;
+  WEFT_DEVICE_UNROLL
+  for (int lane = 0; lane < N; ++lane) lanes.items[lane] = from_raw<T>(raw[lane]);
+  return lanes;
+}
+
+template <class T, int N, class Values>
+WEFT_DEVICE void store(const Spot& spot, const Values& values, int live) {
+  Lanes<Raw<T>, N> raw;
+  WEFT_DEVICE_UNROLL
+  for (int lane = 0; lane < N; ++lane) raw.items[lane] = to_raw<T>(values[lane]);
+  if (N > 1 && spot.aligned && live == N) {
+    *reinterpret_cast<Lanes<Raw<T>, N>*>(spot.address) = raw;
+    return;
+  }
+  WEFT_DEVICE_UNROLL
+  for (int lane = 0; lane < N; ++lane) {
+    if (lane < live) *reinterpret_cast<Raw<T>*>(spot.address + lane * spot.step) = raw[lane];
+  }
+}
+
+}  // namespace weft::detail::gpu
+#endif  // WEFT_CUDA_LANES_HPP
+
+
+namespace weft::detail::gpu {
+
+/// The `code` of a load that gives the sums of the product whose epilogue this is.
+inline constexpr int from_product = 1;
+
+template <class Code, int N, class = std::make_integer_sequence<int, Code::size>>
+struct Steps;
+
+template <class Code, int N, int... All>
+struct Steps<Code, N, std::integer_sequence<int, All...>> {
+  template <int Id>
+  struct Slot {
+    using Element = element_for<Code::steps[Id].dtype>;
+    static constexpr int width = Code::steps[Id].varies != 0 ? N : 1;
+    Lanes<compute_type<Element>, width> lanes;
+  };
+  struct Slots : Slot<All>... {};
+  Slots slots;
+
+  /// Computes the first `live` lanes, of which there is at least one, and stores those that are stored.
+  template <class Sums = int>
+  WEFT_DEVICE void run(const Spot* spots, int live, const Sums& sums = 0) {
+    (step<All>(spots, live, sums), ...);
+  }
+
+  template <int Id>
+  WEFT_DEVICE const auto& value() const {
+    return static_cast<const Slot<Id>&>(slots).lanes;
+  }
+
+ private:
+  template <int Id, class Sums>
+  WEFT_DEVICE void step([[maybe_unused]] const Spot* spots, [[maybe_unused]] int live,
+                        [[maybe_unused]] const Sums& sums) {
+    constexpr Step own = Code::steps[Id];
+    using T = typename Slot<Id>::Element;
+    [[maybe_unused]] auto& lanes = static_cast<Slot<Id>&>(slots).lanes;
+    if constexpr (own.action == Action::load && own.code == from_product) {
+      lanes = sums;
+    } else if constexpr (own.action == Action::load) {
+      lanes = load<T, Slot<Id>::width>(spots[own.access], live);
+    } else if constexpr (own.action == Action::store) {
+      store<T, N>(spots[own.access], value<own.a>(), live);
+    } else if constexpr (own.action == Action::gather && Code::steps[own.a < 0 ? 0 : own.a].varies == 0) {
+      // A row of a table is read like any other.
+      Spot row = spots[own.access];
+      const index_t offset = value<own.a>()[0];
+      row.address += offset * index_t{sizeof(T)};
+      row.aligned = row.aligned && offset % N == 0;
+      lanes = has_source<Id>() ? load<T, Slot<Id>::width>(row, live) : std::remove_reference_t<decltype(lanes)>{};
+    } else if constexpr (own.action != Action::reduce) {
+      WEFT_DEVICE_UNROLL
+      for (int lane = 0; lane < Slot<Id>::width; ++lane) lanes.items[lane] = in_lane<Id>(lane, spots, live);
+    }
+  }
+
+  template <int Id>
+  WEFT_DEVICE bool has_source() const {
+    if constexpr (constexpr int guard = Code::steps[Id].b; guard >= 0) {
+      return value<guard>()[0] != 0;
+    } else {
+      return true;
+    }
+  }
+
+  template <int Id, class T = typename Slot<Id>::Element>
+  WEFT_DEVICE compute_type<T> in_lane([[maybe_unused]] int lane, [[maybe_unused]] const Spot* spots,
+                                      [[maybe_unused]] int live) const {
+    constexpr Step own = Code::steps[Id];
+    [[maybe_unused]] constexpr auto operation = static_cast<Opcode>(own.code);
+    using Held = compute_type<T>;
+    if constexpr (own.action == Action::literal && std::floating_point<Held>) {
+      return from_bits<Held>(static_cast<std::conditional_t<sizeof(Held) == 4, unsigned, index_t>>(own.bits));
+    } else if constexpr (own.action == Action::literal) {
+      return static_cast<Held>(own.bits);
+    } else if constexpr (own.action == Action::index) {
+      return compute<Opcode::add>(spots[own.access].address, multiply_add<index_t>(lane, spots[own.access].step, 0));
+    } else if constexpr (own.action == Action::gather) {
+      if (lane >= live || !has_source<Id>()) return Held{};
+      const Spot& spot = spots[own.access];
+      return load<T>(spot.address + lane * spot.step + value<own.a>()[lane] * index_t{sizeof(T)});
+    } else if constexpr (own.action == Action::fma) {
+      return multiply_add(value<own.a>()[lane], value<own.b>()[lane], value<own.c>()[lane]);
+    } else if constexpr (operation == Opcode::cast) {
+      return converted<T>(value<own.a>()[lane]);
+    } else if constexpr (own.c >= 0) {
+      return compute<operation>(value<own.a>()[lane], value<own.b>()[lane], value<own.c>()[lane]);
+    } else if constexpr (own.b >= 0) {
+      return converted<T>(compute<operation>(value<own.a>()[lane], value<own.b>()[lane]));
+    } else {
+      return converted<T>(compute<operation>(value<own.a>()[lane]));
+    }
+  }
+};
+
+}  // namespace weft::detail::gpu
+#endif  // WEFT_CUDA_STEPS_HPP
+
+
+namespace weft::detail::gpu {
+
+struct GroupHead {
+  Constants constants;
+  index_t tiles;       // fused; else the number of blocks' worth of work
+  index_t team_bytes;  // of shared memory for each team, after `exchange_bytes` for the block
+  int exchange_bytes;
+  int team_shift;
+  // For one stage alone. A long reduction is cut into parts, and a second launch `merges` the parts' totals.
+  int only;  // -1 if fused
+  int merges;
+  Divider parts;
+  std::byte* totals;
+};
+
+/// An item is a position of the loops that are not reduced, and a term one of those that are; along the lanes a
+/// position holds several elements. A team is `across` items by `along` terms.
+struct NestHead {
+  index_t items, terms;
+  index_t lane_extent;
+  int across_shift, along_shift;
+};
+
+/// A thread's share of the work.
+template <int Axes>
+struct Team {
+  const GroupHead& head;
+  int member;
+  bool alive;
+  index_t first, step;  // in groups of items
+  index_t part;
+  const std::byte* shared;
+  index_t tile[static_cast<std::size_t>(Axes) + 1];
+};
+
+/// One stage. Each of `Moves` has a bit for each loop along which that access may move, and then for each tile axis.
+template <class Code, int Axes, int Loops, int Parallel, int Lane, int N, class Ids, unsigned... Moves>
+struct Nest;
+
+template <class Code, int Axes, int Loops, int Parallel, int Lane, int N, int... All, unsigned... Moves>
+struct Nest<Code, Axes, Loops, Parallel, Lane, N, std::integer_sequence<int, All...>, Moves...> {
+  static constexpr int accesses = sizeof...(Moves);
+  static constexpr bool reduces = Parallel < Loops, by_columns = Lane < Parallel;
+  static constexpr int results = by_columns ? N : 1;  // of each reduction, in one thread
+
+  NestHead head;
+  Divider counts[static_cast<std::size_t>(Loops)];
+  Route<Loops + Axes> routes[sizeof...(Moves)];
+
+  WEFT_DEVICE void run(const Team<Axes>& team) const {
+    const int across = by_columns ? team.member & ((1 << head.across_shift) - 1) : team.member >> head.along_shift;
+    Point corner{{}, N, 0};
+    WEFT_DEVICE_UNROLL
+    for (int i = 0; i < accesses; ++i) {
+      const Start& start = routes[i].start;
+      corner.spots[i] = {start.from(team.head.constants, team.shared), routes[i].strides[Lane], start.aligned != 0};
+    }
+    WEFT_DEVICE_UNROLL
+    for (int axis = 0; axis < Axes; ++axis) move(corner, Loops + axis, team.tile[axis]);
+
+    for (index_t group = team.first; group << head.across_shift < head.items; group += team.step) {
+      const index_t item = (group << head.across_shift) + across;
+      const bool alive = team.alive && item < head.items;
+      const Point row = moved<0, Parallel>(corner, alive ? item : 0);
+      if constexpr (reduces) {
+        reduce(team, row, item, alive);
+      } else if (alive) {
+        Steps<Code, N> steps;
+        steps.run(row.spots, row.live);
+      }
+    }
+  }
+
+ private:
+  struct Point {
+    Spot spots[sizeof...(Moves)];
+    int live;
+    index_t position;  // among the elements that the last move counted
+  };
+
+  WEFT_DEVICE void move(Point& point, int loop, index_t distance) const {
+    constexpr unsigned moves[] = {Moves...};
+    WEFT_DEVICE_UNROLL
+    for (int i = 0; i < accesses; ++i) {
+      if ((moves[i] >> loop & 1U) != 0)
+        point.spots[i].address = multiply_add(distance, routes[i].strides[loop], point.spots[i].address);
+    }
+  }
+
+  /// Goes to position `number` of the loops from First up to Last.
+  template <int First, int Last>
+  WEFT_DEVICE Point moved(Point point, index_t number) const {
+    index_t weight = 1;
+    point.position = 0;
+    WEFT_DEVICE_UNROLL
+    for (int loop = Last - 1; loop >= First; --loop) {
+      const index_t at = (loop == First ? number : counts[loop].take(number)) * (loop == Lane ? N : 1);
+      if (loop == Lane) point.live = head.lane_extent - at < N ? static_cast<int>(head.lane_extent - at) : N;
+      move(point, loop, at);
+      point.position += at * weight;
+      weight *= loop == Lane ? head.lane_extent : counts[loop].divisor;
+    }
+    return point;
+  }
+
+  template <int Id, bool = Code::steps[Id].action == Action::reduce>
+  struct Sum {
+    template <class... Anything>
+    WEFT_DEVICE void add(const Anything&...) {}
+    template <class... Anything>
+    WEFT_DEVICE void gather(const Anything&...) {}
+    template <class... Anything>
+    WEFT_DEVICE void finish(const Anything&...) {}
+    WEFT_DEVICE void carry() {}
+  };
+
+  template <int Id>
+  struct Sum<Id, true> {
+    static constexpr int term = Code::steps[Id].a, factor = Code::steps[Id].b, access = Code::steps[Id].access;
+    static constexpr auto how = static_cast<Reducer>(Code::steps[Id].code);
+    static constexpr int number = (0 + ... + (All < Id && Code::steps[All].action == Action::reduce ? 1 : 0));
+    using Element = element_for<Code::steps[Id].dtype>;
+    using Rule = Reduction<how, compute_type<Element>>;
+    using Total = typename Rule::Total;
+    using Long = typename Rule::Long;
+    using Result = std::conditional_t<(how >= Reducer::arg_max), index_t, Element>;
+    static constexpr bool carries = !std::same_as<Total, Long>;
+
+    Total totals[static_cast<std::size_t>(results)];
+    Long earlier[static_cast<std::size_t>(results)];
+
+    WEFT_DEVICE Sum() {
+      WEFT_DEVICE_UNROLL
+      for (int i = 0; i < results; ++i) earlier[i] = totals[i] = Rule::empty();
+    }
+
+    WEFT_DEVICE void add(const Steps<Code, N>& steps, const Point& point) {
+      WEFT_DEVICE_UNROLL
+      for (int lane = 0; lane < N; ++lane) {
+        Total& total = totals[by_columns ? lane : 0];
+        if (!by_columns && lane >= point.live) continue;
+        const auto value = steps.template value<term>()[lane];
+        if constexpr (factor >= 0) {
+          total = multiply_add(value, steps.template value<factor>()[lane], total);
+        } else {
+          total = Rule::add(total, value, point.position + (by_columns ? 0 : lane));
+        }
+      }
+    }
+    WEFT_DEVICE void carry() {
+      if constexpr (carries) {
+        WEFT_DEVICE_UNROLL
+        for (int i = 0; i < results; ++i) earlier[i] = Rule{}(earlier[i], Long{totals[i]}), totals[i] = Rule::empty();
+      }
+    }
+
+    /// Where the totals of a part are kept; `parts` counts those of the launch that wrote them.
+    WEFT_DEVICE static Total* kept(const GroupHead& group, index_t items, index_t parts, index_t part, index_t item) {
+      return reinterpret_cast<Total*>(group.totals + number * parts * items * results * total_bytes) +
+             (part * items + item) * results;
+    }
+    WEFT_DEVICE void gather(const GroupHead& group, const NestHead& nest, index_t part, index_t item) {
+      WEFT_DEVICE_UNROLL
+      for (int i = 0; i < results; ++i)
+        totals[i] = Rule{}(totals[i], kept(group, nest.items, nest.terms, part, item)[i]);
+    }
+
+    WEFT_DEVICE void finish(const Team<Axes>& team, const NestHead& nest, const Point& row, index_t item, bool writes,
+                            bool carried) {
+      const int low = by_columns ? nest.across_shift : 0;
+      Lanes<compute_type<Result>, results> values;
+      WEFT_DEVICE_UNROLL
+      for (int i = 0; i < results; ++i) {
+        if constexpr (carries) {
+          if (carried) totals[i] = static_cast<Total>(Rule{}(earlier[i], Long{totals[i]}));
+        }
+        totals[i] = combined(totals[i], Rule{}, low, low + nest.along_shift, shared_memory());
+        values.items[i] = Rule::result(totals[i]);
+      }
+      if (!writes) return;
+      const index_t parts = team.head.parts.divisor;
+      if (parts == 1) return store<Result, results>(row.spots[access], values, by_columns ? row.live : 1);
+      WEFT_DEVICE_UNROLL
+      for (int i = 0; i < results; ++i) kept(team.head, nest.items, parts, team.part, item)[i] = totals[i];
+    }
+  };
+  struct Sums : Sum<All>... {
+    WEFT_DEVICE Sums() {}  // NOLINT(modernize-use-equals-default)
+  };
+
+  WEFT_DEVICE void reduce(const Team<Axes>& team, const Point& row, index_t item, bool alive) const {
+    constexpr int run = 32 / (N / results);
+    const int along = by_columns ? team.member >> head.across_shift : team.member & ((1 << head.along_shift) - 1);
+    const index_t step = team.head.parts.divisor << head.along_shift;
+    Sums sums;
+    int length = 0;
+    bool carried = false;
+    for (index_t term = (team.part << head.along_shift) + along; alive && term < head.terms; term += step) {
+      if (length++ == run) {
+        (static_cast<Sum<All>&>(sums).carry(), ...);
+        length = 1;
+        carried = true;
+      }
+      if (team.head.merges != 0) {
+        (static_cast<Sum<All>&>(sums).gather(team.head, head, term, item), ...);
+        continue;
+      }
+      const Point point = moved<Parallel, Loops>(row, term);
+      Steps<Code, N> steps;
+      steps.run(point.spots, point.live);
+      (static_cast<Sum<All>&>(sums).add(steps, point), ...);
+    }
+    (static_cast<Sum<All>&>(sums).finish(team, head, row, item, alive && along == 0, carried), ...);
+  }
+};
+
+template <class First, class... Rest>
+struct Nests {
+  First first;
+  Nests<Rest...> rest;
+};
+template <class Last>
+struct Nests<Last> {
+  Last first;
+};
+
+template <int Axes, class... Stages>
+struct Group {
+  GroupHead head;
+  Divider tile_counts[static_cast<std::size_t>(Axes) + 1];
+  Nests<Stages...> nests;
+};
+
+template <int Id, int Axes, class... Stages>
+WEFT_DEVICE void run_nests(const Nests<Stages...>& nests, const Team<Axes>& team) {
+  const bool fused = team.head.only < 0;
+  if (fused || team.head.only == Id) nests.first.run(team);
+  if (fused) 1 << team.head.team_shift > warp_size ? __syncthreads() : __syncwarp();
+  if constexpr (sizeof...(Stages) > 1) run_nests<Id + 1>(nests.rest, team);
+}
+
+template <int Axes, class... Stages>
+__global__ void __launch_bounds__(most_threads) loops_kernel(const __grid_constant__ Group<Axes, Stages...> group) {
+  const GroupHead& head = group.head;
+  const int own = static_cast<int>(threadIdx.x >> head.team_shift);
+  const index_t teams = blockDim.x >> head.team_shift;
+  Team<Axes> team{head, static_cast<int>(threadIdx.x) - (own << head.team_shift),      true, 0, 1,
+                  0,    shared_memory() + head.exchange_bytes + own * head.team_bytes, {}};
+  for (index_t first = blockIdx.x * teams; first < head.tiles; first += gridDim.x * teams) {
+    index_t number = first + own;
+    if (head.only < 0) {
+      team.alive = number < head.tiles;
+      WEFT_DEVICE_UNROLL
+      for (int axis = Axes - 1; axis >= 0; --axis)
+        team.tile[axis] = axis == 0 ? number : group.tile_counts[axis].take(number);
+    } else {
+      team.part = head.parts.take(number);
+      team.first = number;
+      team.step = head.tiles;
+    }
+    run_nests<0>(group.nests, team);
+  }
+}
+
+}  // namespace weft::detail::gpu
+#endif  // WEFT_CUDA_LOOPS_HPP
+
+#ifndef WEFT_CUDA_PRODUCT_HPP
+#define WEFT_CUDA_PRODUCT_HPP
+// The kernels for matrix products and convolutions, each with the stage that follows it as an epilogue.
+//
+// Both are sums over terms for each row and column. A convolution's rows are its batch and positions, its columns the
+// filters, and its terms each tap's channels.
+
+
+namespace weft::detail::gpu {
+
+/// The first strides of a product's accesses are along the loops that count its rows; then come these.
+inline constexpr int column_at = max_loops - 2, term_at = max_loops - 1;
+/// A thread's sums are a square with this side.
+inline constexpr int side = 4;
+inline constexpr int product_threads = 256;
+
+/// The place of a window's first element, or of a term within a window.
+struct Corner {
+  index_t offset;
+  index_t at[3];
+};
+
+struct ProductHead {
+  Constants constants;
+  index_t rows, columns, terms;  // of each batch and group
+  index_t tiles;
+  Divider row_tiles, column_tiles, groups;
+  Divider counts[column_at];
+  int loops;                          // that count the rows of all batches
+  int row_shift, column_shift;        // of a block's threads; the rest of them share out the terms
+  int depth_shift;                    // of the terms that a block holds at once
+  int left_by_terms, right_by_terms;  // neighbouring threads read neighbouring terms
+  index_t given;                      // the address of the finished sums, row-major, or 0
+  Route<max_loops> left, right;
+  // Of a convolution.
+  WindowAxis axes[3];
+  Divider channels, taps[3];
+  Start fill, offsets;  // an `aligned` of 0 says that there is none
+  index_t offset_step;
+};
+
+/// Data times Weight in Sum, and then `Epilogue` on the sums.
+template <class Data, class Weight, class Sum, bool Windowed, class Epilogue>
+struct Product {
+  using Row = Lanes<Sum, side>;
+  static constexpr int accesses = Epilogue::access_count;
+
+  ProductHead head;
+  Route<max_loops> routes[static_cast<std::size_t>(accesses)];
+
+  /// A block takes a tile of rows and columns through shared memory.
+  WEFT_DEVICE void run_tiles() const {
+    const int thread = static_cast<int>(threadIdx.x), within = head.row_shift + head.column_shift;
+    const int x = side * (thread & ((1 << head.column_shift) - 1));
+    const int y = side * (thread >> head.column_shift & ((1 << head.row_shift) - 1));
+    for (index_t number = blockIdx.x; number < head.tiles; number += gridDim.x) {
+      index_t batch = number;
+      Tile tile{};
+      tile.column = head.column_tiles.take(batch) * side << head.column_shift;
+      tile.group = head.groups.take(batch);
+      const index_t row = head.row_tiles.take(batch) * side << head.row_shift;
+      tile.row = batch * head.rows + row;
+      tile.rows = head.rows - row;
+      Row sums[side] = {};
+      if (head.given == 0) multiply(tile, x, y, sums);
+      const index_t live = head.columns - tile.column - x;
+      WEFT_DEVICE_UNROLL
+      for (int i = 0; i < side; ++i) {
+        if (thread >> within == 0 && live > 0 && y + i < tile.rows)
+          finish(tile.row + y + i, tile.group * head.columns + tile.column + x, live, sums[i]);
+      }
+    }
+  }
+
+  /// For groups of few filters: a thread takes a few columns of one row, straight from memory. With one filter in
+  /// each group, those columns are of neighbouring groups.
+  WEFT_DEVICE void run_directly() const {
+    const bool spans = head.columns == 1;
+    const index_t step = index_t{gridDim.x} * blockDim.x, channel_stride = head.left.strides[term_at];
+    const index_t group_stride = head.channels.divisor * channel_stride;
+    for (index_t number = index_t{blockIdx.x} * blockDim.x + threadIdx.x; number < head.tiles; number += step) {
+      index_t row = number;
+      const index_t first = head.column_tiles.take(row) * side, group = spans ? first : head.groups.take(row);
+      const index_t column = spans ? first : group * head.columns + first;
+      const index_t left = (spans ? head.groups.divisor : head.columns) - first;
+      const int live = left < side ? static_cast<int>(left) : side;
+      const Corner window = row_corner(row, head.left);
+      const index_t data = head.left.start.from(head.constants) + window.offset + group * group_stride;
+      Spot weights{head.right.start.from(head.constants) + column * index_t{sizeof(Weight)}, sizeof(Weight),
+                   head.right.start.aligned != 0};
+      Row sums{}, offsets{};
+      WEFT_DEVICE_UNROLL
+      for (int lane = 0; lane < side; ++lane) offsets.items[lane] = lane < live ? offset_of(column + lane) : Sum{};
+      for (index_t term = 0; term < head.terms; term += head.channels.divisor) {
+        const Corner tap = term_corner(term);
+        const bool inside = is_inside(window, tap);
+        Spot inputs{data + tap.offset, spans ? group_stride : 0, head.left.start.aligned != 0};
+        for (index_t channel = 0; channel < head.channels.divisor; ++channel) {
+          const auto b = load<Weight, side>(weights, live);
+          Lanes<compute_type<Data>, side> a{};
+          if (inside && spans) a = load<Data, side>(inputs, live);
+          const Sum all = !inside ? filling() : spans ? Sum{} : static_cast<Sum>(load<Data>(inputs.address));
+          WEFT_DEVICE_UNROLL
+          for (int lane = 0; lane < side; ++lane) {
+            sums.items[lane] = multiply_add(inside && spans ? static_cast<Sum>(a[lane]) : all,
+                                            less_offset(b[lane], offsets[lane]), sums[lane]);
+          }
+          weights.address += head.right.strides[term_at];
+          inputs.address += channel_stride;
+        }
+      }
+      finish(row, column, live, sums);
+    }
+  }
+
+ private:
+  static constexpr bool has_zero_points = Windowed && sizeof(Data) == 1;
+
+  struct Tile {
+    index_t row, rows;  // the first among all batches, and how many its batch has from there on
+    index_t group, column;
+  };
+  struct AddRows {
+    WEFT_DEVICE Row operator()(Row a, Row b) const {
+      WEFT_DEVICE_UNROLL
+      for (int lane = 0; lane < side; ++lane) a.items[lane] = compute<Opcode::add>(a[lane], b[lane]);
+      return a;
+    }
+  };
+
+  WEFT_DEVICE Corner row_corner(index_t row, const Route<max_loops>& route) const {
+    Corner corner{};
+    if constexpr (Windowed) {
+      WEFT_DEVICE_UNROLL
+      for (int axis = 2; axis >= 0; --axis) {
+        corner.at[axis] = head.counts[axis + 1].take(row) * head.axes[axis].stride - head.axes[axis].before;
+        corner.offset += corner.at[axis] * route.strides[axis + 1];
+      }
+    } else {
+      for (int loop = head.loops - 1; loop > 0; --loop)
+        corner.offset += head.counts[loop].take(row) * route.strides[loop];
+    }
+    corner.offset += row * route.strides[0];
+    return corner;
+  }
+  WEFT_DEVICE Corner term_corner(index_t term) const {
+    Corner corner{head.channels.take(term) * head.left.strides[term_at], {}};
+    WEFT_DEVICE_UNROLL
+    for (int axis = 2; axis >= 0; --axis) {
+      corner.at[axis] = (axis == 0 ? term : head.taps[axis].take(term)) * head.axes[axis].dilation;
+      corner.offset += corner.at[axis] * head.left.strides[axis + 1];
+    }
+    return corner;
+  }
+  WEFT_DEVICE bool is_inside(const Corner& window, const Corner& tap) const {
+    bool inside = true;
+    WEFT_DEVICE_UNROLL
+    for (int axis = 0; axis < 3; ++axis)
+      inside &= static_cast<std::uint64_t>(window.at[axis] + tap.at[axis]) <
+                static_cast<std::uint64_t>(head.axes[axis].input);
+    return inside;
+  }
+
+  WEFT_DEVICE Sum filling() const {
+    return has_zero_points && head.fill.aligned != 0 ? static_cast<Sum>(load<Data>(head.fill.from(head.constants)))
+                                                     : Sum{};
+  }
+  WEFT_DEVICE Sum offset_of(index_t column) const {
+    if (!has_zero_points || head.offsets.aligned == 0) return Sum{};
+    return load<Sum>(head.offsets.from(head.constants) + column * head.offset_step);
+  }
+  WEFT_DEVICE static Sum less_offset(compute_type<Weight> weight, Sum offset) {
+    const auto wide = static_cast<Sum>(weight);  // NOLINT(bugprone-signed-char-misuse)
+    return has_zero_points ? compute<Opcode::subtract>(wide, offset) : wide;
+  }
+
+  /// Sets `panel[term * pitch + at]` to `element(at, term)`. Several loads are under way before the first is stored.
+  template <class Element>
+  WEFT_DEVICE void fill_panel(Sum* panel, int width_shift, bool by_terms, const Element& element) const {
+    const int count = 1 << (width_shift + head.depth_shift), pitch = (1 << width_shift) + side;
+    const int threads = static_cast<int>(blockDim.x), fast = by_terms ? head.depth_shift : width_shift;
+    constexpr int batch = 4;
+    for (int first = static_cast<int>(threadIdx.x); first < count; first += batch * threads) {
+      Sum values[batch];
+      int places[batch];
+      WEFT_DEVICE_UNROLL
+      for (int i = 0; i < batch; ++i) {
+        const int number = first + i * threads, low = number & ((1 << fast) - 1), high = number >> fast;
+        const int at = by_terms ? high : low, term = by_terms ? low : high;
+        places[i] = number < count ? term * pitch + at : -1;
+        values[i] = number < count ? element(at, term) : Sum{};
+      }
+      WEFT_DEVICE_UNROLL
+      for (int i = 0; i < batch; ++i) {
+        if (places[i] >= 0) panel[places[i]] = values[i];
+      }
+    }
+  }
+
+  WEFT_DEVICE void multiply(const Tile& tile, int x, int y, Row (&sums)[side]) const {
+    const int thread = static_cast<int>(threadIdx.x), threads = static_cast<int>(blockDim.x);
+    const int height = side << head.row_shift, width = side << head.column_shift, depth = 1 << head.depth_shift;
+    const int within = head.row_shift + head.column_shift;
+    Corner* const windows = reinterpret_cast<Corner*>(shared_memory());
+    Corner* const taps = windows + height;
+    Sum* const a = reinterpret_cast<Sum*>(taps + (Windowed ? depth : 0));
+    Sum* const b = a + depth * (height + side);
+    const index_t first_column = tile.group * head.columns + tile.column;
+    const index_t left =
+        head.left.start.from(head.constants) + tile.group * head.channels.divisor * head.left.strides[term_at];
+    const index_t right = head.right.start.from(head.constants) + first_column * head.right.strides[column_at] +
+                          (Windowed ? 0 : row_corner(tile.row, head.right).offset);
+    const auto list_taps = [&](index_t first) {
+      for (int i = thread; Windowed && i < depth; i += threads) taps[i] = term_corner(first + i);
+    };
+    for (int i = thread; i < height && i < tile.rows; i += threads) windows[i] = row_corner(tile.row + i, head.left);
+    list_taps(0);
+    const Sum outside = filling();
+    __syncthreads();
+
+    for (index_t first = 0; first < head.terms;) {
+      // Sums of sums round less than one long sum.
+      Row run[side] = {};
+      for (int turn = 0; turn < 16 && first < head.terms; ++turn, first += depth) {
+        const index_t terms = head.terms - first;
+        fill_panel(a, head.row_shift + 2, head.left_by_terms != 0, [&](int row, int term) {
+          if (row >= tile.rows || term >= terms) return Sum{};
+          if (Windowed && !is_inside(windows[row], taps[term])) return outside;
+          const index_t offset = Windowed ? taps[term].offset : (first + term) * head.left.strides[term_at];
+          return static_cast<Sum>(load<Data>(left + windows[row].offset + offset));
+        });
+        fill_panel(b, head.column_shift + 2, head.right_by_terms != 0, [&](int column, int term) {
+          if (tile.column + column >= head.columns || term >= terms) return Sum{};
+          const index_t offset = column * head.right.strides[column_at] + (first + term) * head.right.strides[term_at];
+          return less_offset(load<Weight>(right + offset), offset_of(first_column + column));
+        });
+        __syncthreads();
+        list_taps(first + depth);
+        for (int term = thread >> within; term < depth; term += threads >> within) {
+          const Row down = *reinterpret_cast<const Row*>(a + term * (height + side) + y);
+          const Row across = *reinterpret_cast<const Row*>(b + term * (width + side) + x);
+          WEFT_DEVICE_UNROLL
+          for (int i = 0; i < side * side; ++i)
+            run[i / side].items[i % side] = multiply_add(down[i / side], across[i % side], run[i / side][i % side]);
+        }
+        __syncthreads();
+      }
+      WEFT_DEVICE_UNROLL
+      for (int i = 0; i < side; ++i) sums[i] = AddRows{}(sums[i], run[i]);
+    }
+    int all = within;
+    while (1 << all < threads) ++all;
+    WEFT_DEVICE_UNROLL
+    for (int i = 0; i < side; ++i) sums[i] = combined(sums[i], AddRows{}, within, all, shared_memory());
+  }
+
+  /// Runs the epilogue on up to `left` sums.
+  WEFT_DEVICE void finish(index_t row, index_t column, index_t left, Row sums) const {
+    const int live = left < side ? static_cast<int>(left) : side;
+    if (head.given != 0) {
+      const index_t address = head.given + (row * head.columns + column) * index_t{sizeof(Sum)};
+      sums = load<Sum, side>({address, sizeof(Sum), head.columns % side == 0}, live);
+    }
+    Spot spots[static_cast<std::size_t>(accesses)];
+    WEFT_DEVICE_UNROLL
+    for (int i = 0; i < accesses; ++i) {
+      const index_t step = routes[i].strides[column_at];
+      spots[i] = {multiply_add(column, step, routes[i].start.from(head.constants)), step, routes[i].start.aligned != 0};
+    }
+    for (int loop = head.loops - 1; loop >= 0; --loop) {
+      const index_t at = loop == 0 ? row : head.counts[loop].take(row);
+      WEFT_DEVICE_UNROLL
+      for (int i = 0; i < accesses; ++i) spots[i].address = multiply_add(at, routes[i].strides[loop], spots[i].address);
+    }
+    Steps<Epilogue, side> steps;
+    steps.run(spots, live, sums);
+  }
+};
+
+template <class Numbers>
+__global__ void __launch_bounds__(product_threads) tiles_kernel(const __grid_constant__ Numbers product) {
+  product.run_tiles();
+}
+
+template <class Numbers>
+__global__ void __launch_bounds__(product_threads) narrow_groups_kernel(const __grid_constant__ Numbers product) {
+  product.run_directly();
+}
+
+/// Takes weights from (filter, channel, tap) to (tap, channel, filter).
+template <class Word>
+struct PackWeights {
+  const Word* from;
+  Word* to;
+  Divider filters, channels;
+  index_t taps;
+
+  WEFT_DEVICE void operator()(index_t at) const {
+    index_t tap = at;
+    const index_t filter = filters.take(tap), channel = channels.take(tap);
+    to[at] = from[(filter * channels.divisor + channel) * taps + tap];
+  }
+};
+
+}  // namespace weft::detail::gpu
+#endif  // WEFT_CUDA_PRODUCT_HPP
+
+
+namespace weft::detail::gpu {
+
+/// Launches a kernel whose argument has these bytes.
+using Launcher = void (*)(const Grid&, const std::byte* numbers);
+
+/// CUDA's limit on a kernel's arguments, and how many bytes of them are worth passing to save a launch.
+inline constexpr std::size_t most_argument_bytes = 32764, fair_argument_bytes = 4096;
+
+struct NestForm {
+  int lane;   // the loop along which a thread takes several elements
+  int width;  // how many
+};
+
+/// What runs a stage, and the `stage_count - 1` stages after it.
+struct Routine {
+  Launcher launch;
+  int stage_count;
+  int tile_axes = 0;
+  const NestForm* forms = nullptr;  // of loop nests
+  Launcher narrow_groups = nullptr;
+  bool only_casts = false;  // a product's epilogue
+};
+
+template <class Numbers>
+void launch_bytes(void (*kernel)(Numbers), const Grid& grid, const std::byte* bytes) {
+  static_assert(std::has_unique_object_representations_v<Numbers>, "the host writes the members without gaps");
+  Numbers numbers;
+  std::memcpy(static_cast<void*>(&numbers), bytes, sizeof(numbers));
+  launch(kernel, grid, numbers);
+}
+template <int Axes, class... Stages>
+void launch_loops(const Grid& grid, const std::byte* bytes) {
+  launch_bytes(loops_kernel<Axes, Stages...>, grid, bytes);
+}
+template <class Numbers, bool Narrow>
+void launch_product(const Grid& grid, const std::byte* bytes) {
+  if constexpr (Narrow) {
+    launch_bytes(narrow_groups_kernel<Numbers>, grid, bytes);
+  } else {
+    launch_bytes(tiles_kernel<Numbers>, grid, bytes);
+  }
+}
+
+constexpr const KernelPlan& kernel_of(const Plan& plan, int stage) {
+  int at = 0;
+  while (stage >= plan.kernels[at].first_stage + plan.kernels[at].stage_count) ++at;
+  return plan.kernels[at];
+}
+
+/// Whether a buffer lives only within a kernel, and there only within these stages.
+constexpr bool is_private(const Plan& plan, const KernelPlan& kernel, int buffer, int first, int count) {
+  bool own = buffer >= 0 && plan.buffers[buffer].place == Place::tile;
+  for (int id = kernel.first_stage; own && id < kernel.first_stage + kernel.stage_count; ++id) {
+    const Stage& stage = plan.stages[id];
+    for (int i = 0; (id < first || id >= first + count) && i < stage.access_count; ++i)
+      own = own && plan.accesses[stage.first_access + i].buffer != buffer;
+  }
+  return own;
+}
+
+/// The loop of the stage after a product that runs along one of the product's own, or -1.
+constexpr int epilogue_loop(const KernelPlan& kernel, const Stage* product, int loop) {
+  for (int axis = 0; axis < kernel.tile_axes; ++axis) {
+    if (product->tile_loop[axis] == loop) return product[1].tile_loop[axis];
+  }
+  return -1;
+}
+
+/// Whether the next stage, and no other, reads a product's sums, each where it is computed.
+constexpr bool has_epilogue(const Plan& plan, const KernelPlan& kernel, int id) {
+  const Stage* product = plan.stages + id;
+  if (product->hoisted || id + 1 == kernel.first_stage + kernel.stage_count) return false;
+  bool fits = product[1].kind == StageKind::loops && product[1].loops == kernel.tile_axes &&
+              is_private(plan, kernel, plan.accesses[product->first_access + 2].buffer, id, 2);
+  for (int loop = 0; loop < product->parallel; ++loop)
+    fits = fits && (product->extents[loop] == 1 || epilogue_loop(kernel, product, loop) >= 0);
+  return fits;
+}
+
+/// How many stages the launch has that starts at this one, or 0 if none does.
+constexpr int stages_from(const Plan& plan, int wanted) {
+  const KernelPlan& kernel = kernel_of(plan, wanted);
+  const int end = kernel.first_stage + kernel.stage_count;
+  const auto is_tiled = [&](int id) {
+    return id < end && kernel.tile_axes > 0 && plan.stages[id].kind == StageKind::loops && !plan.stages[id].hoisted;
+  };
+  const auto bytes = [&](const Stage& stage) {
+    return static_cast<std::size_t>(8 * (stage.access_count + 2) * (2 + stage.loops + kernel.tile_axes));
+  };
+  for (int id = kernel.first_stage, count = 0; id <= wanted; id += count) {
+    count = plan.stages[id].kind == StageKind::contract && has_epilogue(plan, kernel, id) ? 2 : 1;
+    for (std::size_t used = bytes(plan.stages[id]); is_tiled(id) && is_tiled(id + count); ++count) {
+      if ((used += bytes(plan.stages[id + count])) > fair_argument_bytes) break;
+    }
+    if (id == wanted) return count;
+  }
+  return 0;
+}
+
+/// The lanes lie along the last loop, unless that is reduced and more of the terms lie side by side along the last
+/// one that is not.
+constexpr NestForm form_of(const Plan& plan, int id, int tile_axes) {
+  const Stage& stage = plan.stages[id];
+  const int last = stage.loops - 1, kept = stage.parallel - 1;
+  int votes = 0, widest = 1;
+  for (int i = stage.first_access; i < stage.first_access + stage.access_count; ++i) {
+    const Access& access = plan.accesses[i];
+    if (access.action == Action::index || (access.action != Action::gather && access.strides[last] == 0)) continue;
+    widest = larger<int>(widest, access.element_bytes);
+    if (kept >= 0) votes += access.strides[last] == 1 ? -1 : access.strides[kept] == 1 ? 1 : 0;
+  }
+  const int lane = votes > 0 ? kept : last;
+  return {lane, stage.extents[lane] == 1 || stage.loops == tile_axes ? 1 : widest <= 2 && lane == last ? 8 : 4};
+}
+
+constexpr unsigned moves_of(const Plan& plan, int id, int access, int tile_axes) {
+  const Stage& stage = plan.stages[id];
+  unsigned moves = 0;
+  for (int bit = 0; bit < stage.loops + tile_axes; ++bit) {
+    const int loop = bit < stage.loops ? bit : stage.tile_loop[bit - stage.loops];
+    if (plan.accesses[stage.first_access + access].strides[loop] != 0) moves |= 1U << bit;
+  }
+  return moves;
+}
+
+/// A stage's steps for lanes along loop `lane`, or none. Loads of buffer `sums` take a product's sums instead.
+template <int Count>
+constexpr Trimmed<Step, Count> steps_for(const Plan& plan, const Step* all, int id, int lane, int sums) {
+  const Stage& stage = plan.stages[id];
+  auto steps = trimmed<Count>(all + stage.first_step);
+  for (int at = 0; at < Count; ++at) {
+    Step& step = steps.items[at];
+    bool varies = writes(step.action);
+    const int operands[] = {step.a, step.b, step.c};
+    for (const int operand : operands) varies = varies || (operand >= 0 && steps.items[operand].varies != 0);
+    if (step.access >= 0) {
+      const Access& access = plan.accesses[stage.first_access + step.access];
+      if (step.action == Action::load) step.code = access.buffer == sums ? from_product : 0;
+      varies = varies || (lane >= 0 && access.strides[lane] != 0) || (sums >= 0 && access.buffer == sums);
+    }
+    step.varies = varies ? 1 : 0;
+  }
+  return steps;
+}
+
+// nvcc writes a kernel's name for the host compiler with the aliases that led to it, and cannot write a program's type.
+// So the types below are never named, but deduced from null pointers.
+
+template <class Compiled, int Id, int Lane, int Sums, int... At>
+constexpr auto code_for(std::integer_sequence<int, At...>) {
+  constexpr auto all = steps_for<sizeof...(At)>(Compiled::plan, Compiled::tables.steps, Id, Lane, Sums);
+  return static_cast<
+      Code<FixedStep<all.items[At].action, all.items[At].code, all.items[At].dtype, all.items[At].varies != 0,
+                     all.items[At].a, all.items[At].b, all.items[At].c, all.items[At].access, all.items[At].bits>...>*>(
+      nullptr);
+}
+template <class Compiled, int Id, int Lane, int Sums = -1>
+constexpr auto code_for() {
+  return code_for<Compiled, Id, Lane, Sums>(std::make_integer_sequence<int, Compiled::tables.stages[Id].step_count>{});
+}
+
+template <int Axes, int Loops, int Parallel, int Lane, int Width, unsigned... Moves, class Steps, int... All>
+constexpr auto nest_of(Steps*, std::integer_sequence<int, All...>) {
+  return static_cast<Nest<Steps, Axes, Loops, Parallel, Lane, Width, std::integer_sequence<int, All...>, Moves...>*>(
+      nullptr);
+}
+template <class Compiled, int Id, int Axes, int... At>
+constexpr auto nest_for(std::integer_sequence<int, At...>) {
+  constexpr Stage stage = Compiled::tables.stages[Id];
+  constexpr NestForm form = form_of(Compiled::plan, Id, Axes);
+  return nest_of<Axes, stage.loops, stage.parallel, form.lane, form.width, moves_of(Compiled::plan, Id, At, Axes)...>(
+      code_for<Compiled, Id, form.lane>(), std::make_integer_sequence<int, stage.step_count>{});
+}
+
+template <int Axes, class... Stages>
+constexpr Launcher loops_launcher(Stages*...) {
+  return launch_loops<Axes, Stages...>;
+}
+
+template <class Compiled, int First, class Offsets>
+struct LoopsRoutine;
+template <class Compiled, int First, int... Offset>
+struct LoopsRoutine<Compiled, First, std::integer_sequence<int, Offset...>> {
+  static constexpr int axes = sizeof...(Offset) > 1 ? kernel_of(Compiled::plan, First).tile_axes : 0;
+  static constexpr NestForm forms[] = {form_of(Compiled::plan, First + Offset, axes)...};
+  static constexpr Routine routine{
+      loops_launcher<axes>(nest_for<Compiled, First + Offset, axes>(
+          std::make_integer_sequence<int, Compiled::tables.stages[First + Offset].access_count>{})...),
+      sizeof...(Offset), axes, forms};
+};
+
+template <DType Data, DType Weight, DType Sum, bool Windowed, bool Grouped, class Epilogue>
+constexpr Routine product_of(Epilogue*, int stage_count) {
+  Routine own{
+      launch_product<Product<element_for<Data>, element_for<Weight>, element_for<Sum>, Windowed, Epilogue>, false>,
+      stage_count};
+  if constexpr (Grouped)
+    own.narrow_groups =
+        launch_product<Product<element_for<Data>, element_for<Weight>, element_for<Sum>, true, Epilogue>, true>;
+  const Step& middle = Epilogue::steps[1];
+  own.only_casts = Epilogue::size == 3 && middle.action == Action::map &&
+                   static_cast<Opcode>(middle.code) == Opcode::cast && middle.dtype == Data;
+  return own;
+}
+
+template <class Compiled, int Id, int Count>
+constexpr auto epilogue_for() {
+  constexpr Stage stage = Compiled::tables.stages[Id];
+  if constexpr (Count == 2) {
+    return code_for<Compiled, Id + 1,
+                    epilogue_loop(kernel_of(Compiled::plan, Id), Compiled::plan.stages + Id, stage.parallel - 1),
+                    Compiled::tables.accesses[stage.first_access + 2].buffer>();
+  } else {
+    return static_cast<Code<FixedStep<Action::load, from_product, stage.dtype, true, -1, -1, -1, -1, 0>,
+                            FixedStep<Action::store, 0, stage.dtype, true, 0, -1, -1, 0, 0>>*>(nullptr);
+  }
+}
+
+template <class Compiled, int Id, int Count>
+struct ProductRoutine {
+  static constexpr Stage stage = Compiled::tables.stages[Id];
+  static constexpr bool grouped = stage.windowed && shape_refs(Compiled::tables.numbers, stage).groups != 1;
+  static constexpr Routine routine = product_of<stage.data, stage.weights, stage.dtype, stage.windowed, grouped>(
+      epilogue_for<Compiled, Id, Count>(), Count);
+};
+
+/// Null for a stage that is run with an earlier one, or that is a hand-written kernel.
+template <class Compiled, int Id>
+constexpr const void* routine_of() {
+  constexpr int count = stages_from(Compiled::plan, Id);
+  constexpr StageKind kind = Compiled::tables.stages[Id].kind;
+  if constexpr (count == 0 || kind == StageKind::opaque) {
+    return nullptr;
+  } else if constexpr (kind == StageKind::contract) {
+    return &ProductRoutine<Compiled, Id, count>::routine;
+  } else {
+    return &LoopsRoutine<Compiled, Id, std::make_integer_sequence<int, count>>::routine;
+  }
+}
+
+}  // namespace weft::detail::gpu
+#endif  // WEFT_CUDA_ROUTINES_HPP
+
+
+namespace weft::detail::gpu {
+
+/// One kernel of a Plan, with this run's sizes and memory. When it only `measures` its working memory, nothing may be
+/// launched.
+class Operands {
+ public:
+  const Plan& plan;
+  const KernelPlan& kernel;
+  const bool measures;
+  const Limits limits;
+
+  Operands(const Plan& whole, const KernelPlan& own, const index_t* sizes, std::byte* const* buffers, std::byte* memory,
+           bool only_measures)
+      : plan(whole), kernel(own), measures(only_measures), sizes_(sizes), buffers_(buffers), memory_(memory) {}
+
+  index_t operator()(Ref ref) const { return value_of(ref, sizes_); }
+  const Access& access(const Stage& stage, int at) const { return plan.accesses[stage.first_access + at]; }
+  index_t stride(const Access& of, int loop) const {
+    return static_cast<index_t>(static_cast<std::uint64_t>((*this)(of.strides[loop])) * of.element_bytes);
+  }
+  ConvolutionShape shape(const Stage& stage) const { return shape_values(plan, stage, sizes_); }
+
+  /// The address of this much working memory.
+  index_t take(index_t bytes) {
+    return reinterpret_cast<index_t>(plain(memory_)) + std::exchange(used_, used_ + groups_of(bytes, 256) * 256) +
+           skipped();
+  }
+  index_t bytes_taken() const { return used_ == 0 ? 0 : used_ + 256; }
+
+  /// Where an access starts, if it is not in a tile buffer; on the host or on the device.
+  std::byte* pointer(const Access& of) const {
+    std::byte* const data = buffers_[of.buffer];
+    return data == nullptr ? nullptr : data + (*this)(of.start) * of.element_bytes;
+  }
+
+  /// The same for a kernel. What is on the host is copied to `constants` if there are any and they have room.
+  Start start(const Access& of, Constants* constants) {
+    const index_t offset = (*this)(of.start) * of.element_bytes;
+    if (of.buffer < 0) return {offset, Space::global, 0};
+    const Buffer& buffer = plan.buffers[of.buffer];
+    if (buffer.place == Place::tile) {
+      if (!std::exchange(has_tiles_, true)) tiles_ = take((*this)(kernel.tile_bytes));
+      return {tiles_ + (*this)(buffer.where) + offset, Space::global, 0};
+    }
+    const std::byte* const data = buffer.place > Place::table && measures ? nullptr : buffers_[of.buffer];
+    if (buffer.place == Place::output || data == nullptr || is_marked(data))
+      return {reinterpret_cast<index_t>(plain(data)) + offset, Space::global, 0};
+    const index_t bytes = (*this)(buffer.high) * of.element_bytes;
+    if (constants != nullptr && constant_bytes_ + bytes <= Constants::capacity) {
+      std::memcpy(constants->words + constant_bytes_ / 8, data, static_cast<std::size_t>(bytes));
+      return {std::exchange(constant_bytes_, constant_bytes_ + groups_of(bytes, 8) * 8) + offset, Space::arguments, 0};
+    }
+    const index_t address = take(bytes);
+    if (!measures) copy_bytes(marked(reinterpret_cast<std::byte*>(address)), data, bytes);
+    return {address + offset, Space::global, 0};
+  }
+
+  /// Starts the argument of a launch, whose head is given last.
+  template <class Head>
+  void begin(const Head&) {
+    constant_bytes_ = 0;
+    written_ = sizeof(Head);
+  }
+  /// Appends a member, and returns where it is.
+  template <class Member>
+  std::size_t add(const Member& member, std::size_t bytes = sizeof(Member)) {
+    std::memcpy(argument_ + written_, &member, bytes);
+    return std::exchange(written_, written_ + bytes);
+  }
+  template <class Member>
+  void set(std::size_t at, const Member& member) {
+    std::memcpy(argument_ + at, &member, sizeof(member));
+  }
+  template <class Head>
+  void launch(Launcher launcher, const Grid& grid, const Head& head) {
+    set(0, head);
+    if (!measures) launcher(grid, argument_);
+  }
+
+ private:
+  index_t skipped() const { return -reinterpret_cast<index_t>(plain(memory_)) & 255; }
+
+  const index_t* sizes_;
+  std::byte* const* buffers_;
+  std::byte* memory_;
+  index_t used_ = 0, tiles_ = 0, constant_bytes_ = 0;
+  bool has_tiles_ = false;
+  std::size_t written_ = 0;
+  std::byte argument_[most_argument_bytes];
+};
+
+/// Marks an access whose `width` lanes, `step` bytes apart, can be moved at once wherever its other strides lead.
+inline void mark_aligned(Start& start, index_t step, index_t other_strides, index_t element_bytes, index_t width) {
+  const index_t unit = smaller<index_t>(element_bytes * width, 16);
+  const bool aligned =
+      start.space != Space::arguments && step == element_bytes && (start.address | other_strides) % unit == 0;
+  start.aligned = aligned ? 1 : 0;
+}
+
+}  // namespace weft::detail::gpu
+#endif  // WEFT_CUDA_OPERANDS_HPP
+
+
+namespace weft::detail::gpu {
+
+class LoopsLaunch {
+ public:
+  /// A reduction is cut into parts until there are this many blocks.
+  static constexpr index_t enough_blocks = 1024;
+
+  LoopsLaunch(Operands& operands, int first, const Routine& routine)
+      : of_(operands), routine_(routine), first_(first), stages_(operands.plan.stages + first) {}
+
+  void run() {
+    if (routine_.stage_count > 1 && run_fused()) return;
+    GroupHead head{};
+    write(head, false, [&](int id, const NestHead& nest, std::size_t at) { places_[id] = {nest, at}; });
+    for (int id = 0; id < routine_.stage_count; ++id) run_alone(head, id);
+  }
+
+ private:
+  static constexpr int most_stages = fair_argument_bytes / 96;
+
+  int tile_axis(const Stage& stage, int loop) const {
+    int axis = routine_.tile_axes - 1;
+    while (axis >= 0 && stage.tile_loop[axis] != loop) --axis;
+    return axis;
+  }
+  index_t extent(const Stage& stage, int loop, bool fused) const {
+    return fused && tile_axis(stage, loop) >= 0 ? 1 : of_(stage.extents[loop]);
+  }
+  index_t count(int id, int loop, bool fused) const {
+    const NestForm& form = routine_.forms[id];
+    return groups_of(extent(stages_[id], loop, fused), loop == form.lane ? form.width : 1);
+  }
+  NestHead measure(int id, bool fused) const {
+    const Stage& stage = stages_[id];
+    NestHead head{1, 1, extent(stage, routine_.forms[id].lane, fused), 0, 0};
+    for (int loop = 0; loop < stage.loops; ++loop)
+      (loop < stage.parallel ? head.items : head.terms) *= count(id, loop, fused);
+    return head;
+  }
+  bool reduces(int id) const { return stages_[id].parallel < stages_[id].loops; }
+
+  /// The threads for this many groups of lanes: one for each up to a warp, and beyond that one for four.
+  static int team_shift_for(index_t work) { return smaller(shift_for(work), larger(shift_for(work) - 2, 5)); }
+
+  void arrange(int id, NestHead& nest, int team_shift) const {
+    int along = 0;
+    if (reduces(id) && routine_.forms[id].lane >= stages_[id].parallel) {
+      along = nest.terms <= 2 && nest.items > 1 ? 0 : smaller(team_shift_for(nest.terms), team_shift);
+    } else if (reduces(id) && nest.terms > 16 && nest.items < 1 << 16) {
+      along = larger(team_shift - smaller(shift_for(nest.items), 5), 0);
+    }
+    nest.along_shift = along;
+    nest.across_shift = team_shift - along;
+  }
+
+  /// The bytes of one tile of a buffer that lives only in this launch, from the access that writes it; else 0.
+  index_t private_bytes(const Stage& stage, const Access& access) const {
+    if (!writes(access.action) || !is_private(of_.plan, of_.kernel, access.buffer, first_, routine_.stage_count))
+      return 0;
+    index_t bytes = access.element_bytes;
+    for (int loop = 0; loop < stage.loops; ++loop)
+      bytes += of_.stride(access, loop) * larger<index_t>(extent(stage, loop, true) - 1, 0);
+    return groups_of(bytes, 16) * 16;
+  }
+  /// Where a team keeps such a buffer, or -1. Without a buffer, the bytes of them all.
+  index_t private_offset(int buffer) const {
+    index_t offset = 0;
+    for (const Stage* stage = stages_; stage != stages_ + routine_.stage_count; ++stage) {
+      for (int i = 0; i < stage->access_count; ++i) {
+        const index_t bytes = private_bytes(*stage, of_.access(*stage, i));
+        if (bytes > 0 && of_.access(*stage, i).buffer == buffer) return offset;
+        offset += bytes;
+      }
+    }
+    return buffer < 0 ? offset : -1;
+  }
+
+  /// Writes the argument, and calls `visit(id, nest, at)` with each stage's head and its place there.
+  template <class Visit>
+  void write(GroupHead& head, bool fused, Visit visit) {
+    of_.begin(head);
+    for (int axis = 0; axis <= routine_.tile_axes; ++axis)
+      of_.add(Divider::by(axis < routine_.tile_axes ? of_(of_.kernel.extents[axis]) : 1));
+    for (int id = 0; id < routine_.stage_count; ++id) {
+      const Stage& stage = stages_[id];
+      const NestHead nest = measure(id, fused);
+      visit(id, nest, of_.add(nest));
+      for (int loop = 0; loop < stage.loops; ++loop) of_.add(Divider::by(count(id, loop, fused)));
+      for (int i = 0; i < stage.access_count; ++i) write_route(head, id, of_.access(stage, i), fused);
+    }
+  }
+
+  void write_route(GroupHead& head, int id, const Access& access, bool fused) {
+    const Stage& stage = stages_[id];
+    const NestForm& form = routine_.forms[id];
+    const bool in_tile = fused && access.buffer >= 0 && of_.plan.buffers[access.buffer].place == Place::tile;
+    const index_t kept = in_tile ? private_offset(access.buffer) : -1;
+    Route<max_loops + max_rank> route;
+    route.start = kept < 0 ? of_.start(access, &head.constants)
+                           : Start{kept + of_(access.start) * access.element_bytes, Space::shared, 0};
+    index_t others = 0;
+    for (int loop = 0; loop < stage.loops; ++loop) {
+      const int axis = tile_axis(stage, loop);
+      route.strides[loop] = kept >= 0 && axis >= 0 ? 0 : of_.stride(access, loop);
+      if (axis >= 0) route.strides[stage.loops + axis] = route.strides[loop];
+      if (loop != form.lane && of_(stage.extents[loop]) > 1) others |= route.strides[loop];
+    }
+    mark_aligned(route.start, route.strides[form.lane], others, access.element_bytes, form.width);
+    of_.add(route, sizeof(Start) + sizeof(index_t) * static_cast<std::size_t>(stage.loops + routine_.tile_axes));
+  }
+
+  /// Returns false if the tiles are too large for shared memory, or too few to fill the device.
+  bool run_fused() {
+    GroupHead head{{}, 1, private_offset(-1), 0, 0, -1, 0, Divider::by(1), nullptr};
+    for (int axis = 0; axis < routine_.tile_axes; ++axis) head.tiles *= of_(of_.kernel.extents[axis]);
+    index_t work = 1;
+    bool crosswise = false;  // neighbours in memory belong to different tiles
+    for (int id = 0; id < routine_.stage_count; ++id) {
+      const NestHead nest = measure(id, true);
+      work = larger(work, nest.items * nest.terms);
+      crosswise =
+          crosswise || (stages_[id].loops > routine_.tile_axes && tile_axis(stages_[id], routine_.forms[id].lane) >= 0);
+    }
+    const bool small = head.tiles <= 8192 / work;
+    if (!small && (crosswise ? head.tiles < 1 << 16 : head.tiles < 64 && work > 4096)) return false;
+
+    const int most = shift_for(smaller<index_t>(
+        of_.limits.threads, std::bit_floor(static_cast<unsigned>(of_.limits.shared / (2 * total_bytes)))));
+    head.team_shift = crosswise && !small ? 0 : smaller(team_shift_for(work), most);
+    int shift = larger(head.team_shift, smaller(8, most));
+    const auto exchange = [&] { return head.team_shift > 5 ? total_bytes << shift : 0; };
+    const auto shared = [&] { return exchange() + (head.team_bytes << (shift - head.team_shift)); };
+    while (shared() > of_.limits.shared / 2 && shift > larger(head.team_shift, 5)) --shift;
+    if (shared() > of_.limits.shared) return false;
+    head.exchange_bytes = static_cast<int>(exchange());
+    write(head, true, [&](int id, NestHead nest, std::size_t at) {
+      arrange(id, nest, head.team_shift);
+      of_.set(at, nest);
+    });
+    of_.launch(routine_.launch, {groups_of(head.tiles, index_t{1} << (shift - head.team_shift)), 1 << shift, shared()},
+               head);
+    return true;
+  }
+
+  void run_alone(GroupHead& head, int id) {
+    NestHead nest = places_[id].nest;
+    const int threads = smaller(of_.limits.threads, 256);
+    head.only = id;
+    head.team_shift = shift_for(threads);
+    const auto launch = [&](index_t parts, int merges) {
+      head.parts = Divider::by(parts);
+      head.merges = merges;
+      head.tiles = groups_of(nest.items, index_t{1} << nest.across_shift) * parts;
+      of_.set(places_[id].at, nest);
+      of_.launch(routine_.launch, {head.tiles, threads, reduces(id) ? threads * total_bytes : 0}, head);
+    };
+    if (nest.items == 0) return;
+    arrange(id, nest, head.team_shift);
+    const index_t blocks = groups_of(nest.items, index_t{1} << nest.across_shift);
+    const index_t parts = smaller(enough_blocks / blocks, nest.terms >> (nest.along_shift + 3));
+    if (parts < 4) return launch(1, 0);
+
+    index_t totals = 0;
+    for (int i = 0; i < stages_[id].access_count; ++i)
+      totals += of_.access(stages_[id], i).action == Action::reduce ? 1 : 0;
+    if (routine_.forms[id].lane < stages_[id].parallel) totals *= routine_.forms[id].width;
+    head.totals = reinterpret_cast<std::byte*>(of_.take(totals * parts * nest.items * total_bytes));
+    launch(parts, 0);
+    nest.terms = parts;
+    arrange(id, nest, head.team_shift);
+    launch(1, 1);
+  }
+
+  struct Written {
+    NestHead nest;
+    std::size_t at;
+  };
+
+  Operands& of_;
+  const Routine& routine_;
+  int first_;
+  const Stage* stages_;
+  Written places_[most_stages];
+};
+
+}  // namespace weft::detail::gpu
+#endif  // WEFT_CUDA_LOOPS_LAUNCH_HPP
+
+#ifndef WEFT_CUDA_PRODUCT_LAUNCH_HPP
+#define WEFT_CUDA_PRODUCT_LAUNCH_HPP
+// Chooses the kernel and the tiles for a product or a convolution, once the extents are known, and launches it.
+
+#ifndef WEFT_CUDA_CUBLAS_HPP
+#define WEFT_CUDA_CUBLAS_HPP
+// Large products through cuBLASLt. The library is loaded by the first of them, so a program need not link it.
+
+#include <cublasLt.h>
+#include <dlfcn.h>
+
+#include <optional>
+
+
+namespace weft::detail::gpu {
+
+/// `batches` products of an m x k and a k x n matrix. Strides are in elements, and the results are row-major.
+struct Gemm {
+  struct Operand {
+    index_t address;
+    index_t batch_stride, outer_stride, term_stride;
+  };
+  index_t batches, m, n, k;
+  Operand a, b;
+  index_t result;
+  DType operands, sums, results;
+};
+
+template <Deferred = Deferred{}>
+class BasicCublas {
+ public:
+  static constexpr index_t workspace_bytes = index_t{32} << 20;
+
+  /// Whether a product repays the calls that set it up. Each sum of weft's own kernel is made by one block.
+  static constexpr bool is_worth(double results, double terms, DType operands) {
+    return results * terms >= (size_of(operands) < 4 ? 0x1p24 : 0x1p26) || (results > 0 && terms >= 0x1p16);
+  }
+
+  /// Null unless the target has it among its `libs`; or, without a CUDA target, unless it is installed.
+  static const BasicCublas* wanted() {
+    if (current_target->cuda && !current_target->cublas) return nullptr;
+    const auto& own = for_device<BasicCublas>();
+    if (own.library_ == nullptr && current_target->cuda)
+      fail<DeviceError>("the target asks for cuBLASLt: " + own.why_not_);
+    return own.library_ != nullptr ? &own : nullptr;
+  }
+
+  explicit BasicCublas(int)
+      : library_(dlopen(("libcublasLt.so." + std::to_string(CUBLAS_VER_MAJOR)).c_str(), RTLD_NOW)) {
+    if (library_ == nullptr) {
+      why_not_ = dlerror();  // NOLINT(concurrency-mt-unsafe)
+    } else {
+      check_status(create_(&handle_));
+    }
+  }
+
+  /// Returns false if cuBLASLt has no kernel for these types, strides and alignments. `workspace` is a multiple of 256.
+  bool multiply(const Gemm& gemm, index_t workspace) const {
+    // It is column-major, so it is given the transposed product: B' A' = C'.
+    const std::optional<Matrix> left = matrix(gemm.b, gemm.n, gemm.k, true),
+                                right = matrix(gemm.a, gemm.m, gemm.k, false);
+    if (!left || !right || larger(larger(gemm.m, gemm.n), larger(gemm.k, gemm.batches)) > INT32_MAX) return false;
+    const bool integers = gemm.sums == DType::int32, doubles = gemm.sums == DType::float64;
+    const auto product = made_by(create_product_, destroy_product_,
+                                 integers  ? CUBLAS_COMPUTE_32I
+                                 : doubles ? CUBLAS_COMPUTE_64F
+                                           : CUBLAS_COMPUTE_32F,
+                                 type_of(gemm.sums));
+    set(set_product_, product, CUBLASLT_MATMUL_DESC_TRANSA, left->operation);
+    set(set_product_, product, CUBLASLT_MATMUL_DESC_TRANSB, right->operation);
+    const Matrix whole{gemm.result, gemm.n, gemm.m, gemm.n, gemm.m * gemm.n, CUBLAS_OP_N};
+    const auto a = layout(*left, gemm.operands, gemm.batches), b = layout(*right, gemm.operands, gemm.batches);
+    const auto c = layout(whole, gemm.results, gemm.batches);
+
+    const auto wishes = made_by(create_wishes_, destroy_wishes_);
+    set(set_wishes_, wishes, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, static_cast<std::uint64_t>(workspace_bytes));
+    // Partial sums are never rounded to the type of the results.
+    set(set_wishes_, wishes, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+        std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+    set(set_wishes_, wishes, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, left->alignment(gemm.operands));
+    set(set_wishes_, wishes, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, right->alignment(gemm.operands));
+    set(set_wishes_, wishes, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, whole.alignment(gemm.results));
+    set(set_wishes_, wishes, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, whole.alignment(gemm.results));
+    cublasLtMatmulHeuristicResult_t best{};
+    int found = 0;
+    const cublasStatus_t status =
+        choose_(handle_, product.get(), a.get(), b.get(), c.get(), c.get(), wishes.get(), 1, &best, &found);
+    if (status == CUBLAS_STATUS_NOT_SUPPORTED || (status == CUBLAS_STATUS_SUCCESS && found == 0)) return false;
+    check_status(status);
+
+    const std::int32_t integer_one = 1;
+    const float float_one = 1;
+    const double double_one = 1, zero = 0;
+    const void* one = integers ? &integer_one : doubles ? static_cast<const void*>(&double_one) : &float_one;
+    void* const result = reinterpret_cast<void*>(gemm.result);
+    check_status(multiply_(handle_, product.get(), one, reinterpret_cast<const void*>(left->address), a.get(),
+                           reinterpret_cast<const void*>(right->address), b.get(), &zero, result, c.get(), result,
+                           c.get(), &best.algo, reinterpret_cast<void*>(workspace),
+                           static_cast<std::size_t>(workspace_bytes), current_stream));
+    return true;
+  }
+
+ private:
+  /// As it lies in memory, column by column.
+  struct Matrix {
+    index_t address;
+    index_t rows, columns, leading, batch_stride;
+    std::int32_t operation;
+
+    std::uint32_t alignment(DType dtype) const {
+      const index_t bits = address | (leading | batch_stride) * size_of(dtype) | 256;
+      return static_cast<std::uint32_t>(bits & -bits);
+    }
+  };
+
+  /// The first operand is wanted as outer x terms, and the second as terms x outer.
+  static std::optional<Matrix> matrix(const Gemm::Operand& of, index_t outer, index_t terms, bool first) {
+    const bool by_terms = of.term_stride == 1 && (outer == 1 || of.outer_stride >= terms);
+    if (of.batch_stride < 0 || (!by_terms && ((outer != 1 && of.outer_stride != 1) || of.term_stride < outer)))
+      return {};
+    const std::int32_t operation = by_terms == first ? CUBLAS_OP_T : CUBLAS_OP_N;
+    const Matrix found =
+        by_terms ? Matrix{of.address, terms, outer, outer == 1 ? terms : of.outer_stride, of.batch_stride, operation}
+                 : Matrix{of.address, outer, terms, of.term_stride, of.batch_stride, operation};
+    return found.leading > INT32_MAX ? std::nullopt : std::optional(found);
+  }
+
+  static cudaDataType_t type_of(DType dtype) {
+    switch (dtype) {
+      case DType::int8: return CUDA_R_8I;
+      case DType::int32: return CUDA_R_32I;
+      case DType::float16: return CUDA_R_16F;
+      case DType::bfloat16: return CUDA_R_16BF;
+      case DType::float32: return CUDA_R_32F;
+      default: return CUDA_R_64F;
+    }
+  }
+
+  void check_status(cublasStatus_t status) const {
+    if (status == CUBLAS_STATUS_SUCCESS) return;
+    static_cast<void>(cudaGetLastError());
+    fail<DeviceError>(std::string("cuBLASLt: ") + describe_(status));
+  }
+
+  template <class Opaque, class... Parameters, class... Arguments>
+  auto made_by(cublasStatus_t (*create)(Opaque**, Parameters...), cublasStatus_t (*destroy)(Opaque*),
+               Arguments... arguments) const {
+    Opaque* handle = nullptr;
+    check_status(create(&handle, static_cast<Parameters>(arguments)...));
+    return std::unique_ptr<Opaque, decltype(destroy)>(handle, destroy);
+  }
+  template <class Setter, class Owned, class Key, class Value>
+  void set(Setter setter, const Owned& owned, Key key, Value value) const {
+    check_status(setter(owned.get(), key, &value, sizeof(value)));
+  }
+  auto layout(const Matrix& matrix, DType dtype, index_t batches) const {
+    auto made = made_by(create_layout_, destroy_layout_, type_of(dtype), matrix.rows, matrix.columns, matrix.leading);
+    set(set_layout_, made, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<std::int32_t>(batches));
+    set(set_layout_, made, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, std::int64_t{matrix.batch_stride});
+    return made;
+  }
+
+  void* library_;
+  std::string why_not_;
+  cublasLtHandle_t handle_ = nullptr;
+#define WEFT_CUBLAS(member, name) \
+  decltype(&(name)) member = reinterpret_cast<decltype(&(name))>(library_ == nullptr ? nullptr : dlsym(library_, #name))
+  WEFT_CUBLAS(create_, cublasLtCreate);
+  WEFT_CUBLAS(describe_, cublasLtGetStatusString);
+  WEFT_CUBLAS(create_product_, cublasLtMatmulDescCreate);
+  WEFT_CUBLAS(destroy_product_, cublasLtMatmulDescDestroy);
+  WEFT_CUBLAS(set_product_, cublasLtMatmulDescSetAttribute);
+  WEFT_CUBLAS(create_layout_, cublasLtMatrixLayoutCreate);
+  WEFT_CUBLAS(destroy_layout_, cublasLtMatrixLayoutDestroy);
+  WEFT_CUBLAS(set_layout_, cublasLtMatrixLayoutSetAttribute);
+  WEFT_CUBLAS(create_wishes_, cublasLtMatmulPreferenceCreate);
+  WEFT_CUBLAS(destroy_wishes_, cublasLtMatmulPreferenceDestroy);
+  WEFT_CUBLAS(set_wishes_, cublasLtMatmulPreferenceSetAttribute);
+  WEFT_CUBLAS(choose_, cublasLtMatmulAlgoGetHeuristic);
+  WEFT_CUBLAS(multiply_, cublasLtMatmul);
+#undef WEFT_CUBLAS
+};
+using Cublas = BasicCublas<>;
+
+}  // namespace weft::detail::gpu
+#endif  // WEFT_CUDA_CUBLAS_HPP
+
+
+namespace weft::detail::gpu {
+
+template <Deferred = Deferred{}>
+class ProductLaunch {
+ public:
+  ProductLaunch(Operands& operands, int id, const Routine& routine)
+      : of_(operands), routine_(routine), stage_(operands.plan.stages[id]), last_(stage_.parallel - 1) {}
+
+  void run() {
+    of_.begin(head_);
+    stage_.windowed ? describe_convolution() : describe_product();
+    if (head_.rows * batches_ == 0 || head_.columns == 0) return;
+    if (!stage_.windowed && ran_in_cublas()) return;
+    const bool narrow = head_.groups.divisor > 1 && head_.columns <= 8;
+    // The lanes of a thread start at a multiple of their number, unless each group starts afresh.
+    const bool in_step = head_.groups.divisor == 1 || head_.columns % side == 0 || head_.columns == 1;
+    const Stage& epilogue = (&stage_)[routine_.stage_count - 1];
+    for (int i = routine_.stage_count == 1 ? 2 : 0; i < (routine_.stage_count == 1 ? 3 : epilogue.access_count); ++i)
+      add_route(of_.access(epilogue, i), in_step);
+    narrow ? launch_narrow(in_step) : launch_tiles();
+  }
+
+ private:
+  /// Tiles shrink until there are this many, or they are 16 by 16.
+  static constexpr index_t enough_tiles = 128;
+
+  /// Where a loop of the stage is among a Route's strides.
+  int slot_of(int loop) const {
+    return loop >= last_ ? column_at + loop - last_ : stage_.windowed && loop > 0 ? loop + 4 - last_ : loop;
+  }
+  Route<max_loops> route_of(const Access& access) {
+    Route<max_loops> route{of_.start(access, &head_.constants), {}};
+    for (int loop = 0; loop < stage_.loops; ++loop) route.strides[slot_of(loop)] = of_.stride(access, loop);
+    return route;
+  }
+  index_t row_strides(const Route<max_loops>& route) const {
+    index_t bits = 0;
+    for (int loop = 0; loop < head_.loops; ++loop) bits |= route.strides[loop];
+    return bits;
+  }
+
+  void describe_rows() {
+    head_.loops = slot_of(last_ - 1) + 1;
+    for (Divider& count : head_.counts) count = Divider::by(1);
+    for (int loop = 0; loop < last_; ++loop) head_.counts[slot_of(loop)] = Divider::by(of_(stage_.extents[loop]));
+    head_.left = route_of(of_.access(stage_, 0));
+    head_.terms = of_(stage_.extents[last_ + 1]);
+    // Batches that share the right operand are only more rows.
+    head_.rows = 1;
+    for (int loop = last_ - 1; loop >= 0; --loop) {
+      const index_t extent = of_(stage_.extents[loop]);
+      const bool shares = first_row_ == (loop + 1) && (extent == 1 || of_(of_.access(stage_, 1).strides[loop]) == 0);
+      (shares ? head_.rows : batches_) *= extent;
+      if (shares) first_row_ = loop;
+    }
+    const index_t along_rows = absolute(head_.left.strides[head_.loops - 1]);
+    head_.left_by_terms =
+        along_rows == 0 || head_.rows == 1 || absolute(head_.left.strides[term_at]) <= along_rows ? 1 : 0;
+  }
+
+  void describe_product() {
+    describe_rows();
+    head_.columns = of_(stage_.extents[last_]);
+    head_.groups = head_.channels = Divider::by(1);
+    head_.right = route_of(of_.access(stage_, 1));
+    const index_t* strides = head_.right.strides;
+    head_.right_by_terms = head_.columns == 1 || absolute(strides[term_at]) < absolute(strides[column_at]) ? 1 : 0;
+  }
+
+  void describe_convolution() {
+    describe_rows();
+    const ConvolutionShape shape = of_.shape(stage_);
+    head_.columns = shape.filters;
+    head_.groups = Divider::by(shape.groups);
+    head_.channels = Divider::by(shape.channels);
+    for (int axis = 0; axis < 3; ++axis) {
+      head_.axes[axis] = shape.axes[axis];
+      head_.taps[axis] = Divider::by(shape.axes[axis].filter);
+    }
+    head_.right.start = of_.start(of_.access(stage_, 1), nullptr);
+    head_.right.strides[column_at] = size_of(stage_.weights);
+    head_.right.strides[term_at] = size_of(stage_.weights) * shape.groups * shape.filters;
+    for (int i = 3; i < stage_.access_count; ++i) {
+      Start& start = i == 3 ? head_.fill : head_.offsets;
+      start = of_.start(of_.access(stage_, i), &head_.constants);
+      start.aligned = 1;
+      head_.offset_step = of_.stride(of_.access(stage_, i), last_);
+    }
+  }
+
+  /// An access of the epilogue, along the product's loops.
+  Route<max_loops> epilogue_route(const Access& access) {
+    if (routine_.stage_count == 1) return route_of(access);
+    Route<max_loops> route{};
+    if (access.buffer != of_.access(stage_, 2).buffer) route.start = of_.start(access, &head_.constants);
+    for (int loop = 0; loop <= last_; ++loop) {
+      const int own = epilogue_loop(of_.kernel, &stage_, loop);
+      route.strides[slot_of(loop)] = own < 0 ? 0 : of_.stride(access, own);
+    }
+    return route;
+  }
+  void add_route(const Access& access, bool in_step) {
+    Route<max_loops> route = epilogue_route(access);
+    if (in_step) mark_aligned(route.start, route.strides[column_at], row_strides(route), access.element_bytes, side);
+    of_.add(route);
+  }
+
+  void launch_narrow(bool in_step) {
+    const bool spans = head_.columns == 1;
+    head_.column_tiles = Divider::by(groups_of(spans ? head_.groups.divisor : head_.columns, side));
+    head_.tiles = head_.rows * head_.column_tiles.divisor * (spans ? 1 : head_.groups.divisor);
+    if (spans && head_.channels.divisor == 1)
+      mark_aligned(head_.left.start, head_.left.strides[term_at], row_strides(head_.left), size_of(stage_.data), side);
+    const index_t* weights = head_.right.strides;
+    if (in_step) mark_aligned(head_.right.start, weights[column_at], weights[term_at], weights[column_at], side);
+    const int threads = smaller(of_.limits.threads, product_threads);
+    of_.launch(routine_.narrow_groups, {groups_of(head_.tiles, threads), threads}, head_);
+  }
+
+  void launch_tiles() {
+    const index_t sum_bytes = size_of(stage_.dtype), terms = head_.given != 0 ? 0 : head_.terms;
+    const auto fitting = static_cast<unsigned>(of_.limits.shared / (side * sum_bytes));
+    const int most = shift_for(smaller<index_t>(smaller(of_.limits.threads, product_threads), std::bit_floor(fitting)));
+    int &down = head_.row_shift, &across = head_.column_shift;
+    down = smaller(shift_for(groups_of(head_.rows, side)), 4);
+    across = smaller(shift_for(groups_of(head_.columns, side)), 4);
+    const auto count_tiles = [&] {
+      head_.row_tiles = Divider::by(groups_of(head_.rows, side << down));
+      head_.column_tiles = Divider::by(groups_of(head_.columns, side << across));
+      return head_.tiles = batches_ * head_.groups.divisor * head_.row_tiles.divisor * head_.column_tiles.divisor;
+    };
+    while ((count_tiles() < enough_tiles && down + across > 4) || down + across > most)
+      --(down > across ? down : across);
+    const int threads_shift = larger(smaller(down + across + shift_for(terms / 8), most), 5);
+
+    const auto shared = [&] {
+      const index_t height = side << down, width = side << across, depth = index_t{1} << head_.depth_shift;
+      const index_t corners = (height + (stage_.windowed ? depth : 0)) * index_t{sizeof(Corner)};
+      return larger(corners + depth * (height + width + 2 * index_t{side}) * sum_bytes,
+                    side * sum_bytes << threads_shift);
+    };
+    head_.depth_shift = smaller(larger(threads_shift - down - across + 3, 4), shift_for(terms));
+    while (head_.depth_shift > 0 && shared() > smaller<index_t>(of_.limits.shared, 24 << 10)) --head_.depth_shift;
+    of_.launch(routine_.launch, {head_.tiles, 1 << threads_shift, shared()}, head_);
+  }
+
+  /// The one stride with which some row loops can be counted as one, if there is any.
+  bool joins(const Route<max_loops>& route, int first, int last, index_t& stride) const {
+    index_t count = 1;
+    for (int loop = last - 1; loop >= first; count *= head_.counts[loop--].divisor) {
+      if (head_.counts[loop].divisor == 1) continue;
+      if (count == 1) stride = route.strides[loop] / size_of(stage_.data);
+      if (route.strides[loop] != stride * count * size_of(stage_.data)) return false;
+    }
+    return route.start.space == Space::global;
+  }
+
+  /// Returns whether nothing is left to do. If only the epilogue is, it is `given` the sums.
+  bool ran_in_cublas() {
+    const DType type = stage_.data;
+    const double results = static_cast<double>(batches_ * head_.rows) * static_cast<double>(head_.columns);
+    if (type != stage_.weights || !(is_floating(type) || type == DType::int8) ||
+        !Cublas::is_worth(results, static_cast<double>(head_.terms), type))
+      return false;
+    Gemm gemm{batches_, head_.rows, head_.columns, head_.terms, {}, {}, 0, type, stage_.dtype, stage_.dtype};
+    gemm.a = {head_.left.start.address, 0, 0, head_.left.strides[term_at] / size_of(type)};
+    gemm.b = {head_.right.start.address, 0, head_.right.strides[column_at] / size_of(type),
+              head_.right.strides[term_at] / size_of(type)};
+    if (!joins(head_.left, 0, first_row_, gemm.a.batch_stride) ||
+        !joins(head_.left, first_row_, last_, gemm.a.outer_stride) ||
+        !joins(head_.right, 0, first_row_, gemm.b.batch_stride))
+      return false;
+    const Cublas* const library = Cublas::wanted();
+    if (library == nullptr) return false;
+    const bool casts = routine_.only_casts && is_half(type) && casts_in_order();
+    if (casts) gemm.results = type;
+    gemm.result = of_.start(casts ? of_.access((&stage_)[1], 1) : of_.access(stage_, 2), nullptr).address;
+    const index_t workspace = of_.take(Cublas::workspace_bytes);
+    if (!of_.measures && !library->multiply(gemm, workspace)) return false;
+    head_.given = gemm.result;
+    return !of_.measures && (casts || routine_.stage_count == 1);
+  }
+
+  /// Whether an epilogue that only casts writes its results as the product would.
+  bool casts_in_order() const {
+    bool same = true;
+    for (int loop = 0; loop <= last_; ++loop) {
+      const int own = epilogue_loop(of_.kernel, &stage_, loop);
+      same = same &&
+             (own < 0 || of_(of_.access((&stage_)[1], 1).strides[own]) == of_(of_.access(stage_, 2).strides[loop]));
+    }
+    return same;
+  }
+
+  Operands& of_;
+  const Routine& routine_;
+  const Stage& stage_;
+  int last_;  // the loop of the columns
+  int first_row_ = last_;
+  index_t batches_ = 1;
+  ProductHead head_{};
+};
+
+/// Runs the stage that packs a convolution's weights.
+template <Deferred = Deferred{}>
+void pack_weights(Operands& of, const Stage& stage) {
+  const ConvolutionShape shape = of.shape(stage);
+  const index_t to = of.start(of.access(stage, 0), nullptr).address,
+                from = of.start(of.access(stage, 1), nullptr).address;
+  const index_t filters = shape.groups * shape.filters;
+  const auto pack = [&]<class Word>(Word) {
+    if (of.measures || sizeof(Word) != static_cast<std::size_t>(size_of(stage.dtype))) return;
+    for_each(filters * shape.channels * shape.taps(),
+             PackWeights<Word>{reinterpret_cast<const Word*>(from), reinterpret_cast<Word*>(to), Divider::by(filters),
+                               Divider::by(shape.channels), shape.taps()});
+  };
+  pack(std::uint8_t{}), pack(std::uint32_t{}), pack(std::uint64_t{});
+}
+
+}  // namespace weft::detail::gpu
+#endif  // WEFT_CUDA_PRODUCT_LAUNCH_HPP
+
+
+namespace weft::detail::gpu {
+
+/// Copies runs of bytes, which lie in any order in both places.
+struct CopyStrided {
+  const std::byte* from;
+  std::byte* to;
+  int rank;
+  Divider run, counts[max_rank];
+  index_t from_strides[max_rank], to_strides[max_rank];
+
+  WEFT_DEVICE void operator()(index_t at) const {
+    index_t source = run.take(at), target = source;
+    for (int axis = rank - 1; axis >= 0; --axis) {
+      const index_t position = counts[axis].take(at);
+      source += position * from_strides[axis];
+      target += position * to_strides[axis];
+    }
+    to[target] = from[source];
+  }
+};
+
+/// `from` may be the host's, if it is dense.
+template <Deferred = Deferred{}>
+void copy_strided(CopyStrided work, index_t bytes) {
+  if (bytes == 0) return;
+  const Room room(is_marked(work.from) ? 0 : bytes);
+  if (!is_marked(work.from)) copy_bytes(room.data(), std::exchange(work.from, room.data()), bytes);
+  work.from = plain(work.from);
+  work.to = plain(work.to);
+  for_each(bytes, work);
+}
+
+/// A copy on the host.
+template <Deferred = Deferred{}>
+std::byte* fetched(std::vector<Memory>& copies, std::byte* data, index_t bytes) {
+  if (!is_marked(data)) return data;
+  copy_bytes(copies.emplace_back(detail::allocate(bytes)).get(), data, bytes);
+  return copies.back().get();
+}
+
+/// Runs a hand-written kernel. One that is for the CPU runs there, on copies.
+template <Deferred = Deferred{}>
+void run_opaque(const Operands& of, const Stage& stage) {
+  void* buffers[heaviest_block];
+  index_t numbers[heaviest_block * max_rank];
+  for (int i = 0; i < stage.number_count; ++i) numbers[i] = of(of.plan.numbers[stage.first_number + i]);
+  for (int i = 0; i < stage.access_count; ++i) buffers[i] = of.pointer(of.access(stage, i));
+  if (stage.kernel->on_device) return stage.kernel->run(buffers, numbers);
+  const index_t bytes = of.stride(of.access(stage, 0), 0);
+  const Memory result = detail::allocate(bytes);
+  std::vector<Memory> copies;
+  for (int i = 1; i < stage.access_count; ++i)
+    buffers[i] = fetched(copies, static_cast<std::byte*>(buffers[i]), of.stride(of.access(stage, i), 0));
+  void* const target = std::exchange(buffers[0], result.get());
+  stage.kernel->run(buffers, numbers);
+  copy_bytes(target, result.get(), bytes);
+}
+
+}  // namespace weft::detail::gpu
+
+namespace weft::detail::inline WEFT_ISA {
+
+template <Deferred Later = Deferred{}>
+class GpuKernelRun {
+ public:
+  GpuKernelRun(const Run& run, const KernelPlan& kernel) : run_(run), kernel_(kernel) {}
+
+  index_t bytes_needed() const { return walk(nullptr, true); }
+  void run(std::byte* memory) const { walk(memory, false); }
+
+  /// For any sizes up to those of `run`. It leaves out the totals of long reductions and the like, which a session
+  /// adds when it first needs them.
+  static index_t most_bytes_needed(const Run& run, const KernelPlan& kernel) {
+    return run(kernel.tile_bytes) + (1 << 20);
+  }
+
+ private:
+  index_t walk(std::byte* memory, bool measures) const {
+    gpu::Operands operands(run_.plan, kernel_, run_.sizes, run_.buffers, memory, measures);
+    for (int id = kernel_.first_stage; id < kernel_.first_stage + kernel_.stage_count; ++id) {
+      const Stage& stage = run_.plan.stages[id];
+      const auto* const routine = static_cast<const gpu::Routine*>(run_.routines[id].forms[0]);
+      if (stage.kind == StageKind::opaque && stage.windowed) {
+        gpu::pack_weights<Later>(operands, stage);
+      } else if (stage.kind == StageKind::opaque) {
+        if (!measures) gpu::run_opaque<Later>(operands, stage);
+      } else if (routine != nullptr) {
+        stage.kind == StageKind::loops ? gpu::LoopsLaunch(operands, id, *routine).run()
+                                       : gpu::ProductLaunch<Later>(operands, id, *routine).run();
+      }
+    }
+    return operands.bytes_taken();
+  }
+
+  const Run& run_;
+  const KernelPlan& kernel_;
+};
+
+/// See `Cpu`. It is a template so that a file which uses no device builds none of its kernels.
+template <Deferred Later>
+struct BasicGpu {
+  using Kernel = GpuKernelRun<Later>;
+  using Room = gpu::Room;
+  using Lender = gpu::Lender;
+
+  template <class Compiled, int Id, int Form>
+  static constexpr const void* routine = gpu::routine_of<Compiled, Id>();
+
+  static Memory allocate(index_t bytes) { return gpu::allocate(bytes); }
+  static bool reaches(const std::byte* data) { return data == nullptr || gpu::is_marked(data); }
+  static void wait() { gpu::wait(); }
+
+  static void copy(void* to, const void* from, index_t bytes) { gpu::copy_bytes<Later>(to, from, bytes); }
+  static void copy_rows(std::byte* to, index_t to_step, const std::byte* from, index_t from_step, index_t count,
+                        index_t bytes) {
+    if (count == 1) return copy(to, from, bytes);
+    gpu::copy_strided<Later>({from, to, 1, gpu::Divider::by(bytes), {gpu::Divider::by(count)}, {from_step}, {to_step}},
+                             count * bytes);
+  }
+  static void copy_out(const std::byte* from, std::byte* to, const index_t* extents, const index_t* strides, int rank,
+                       int bytes) {
+    gpu::CopyStrided work{from, to, rank, gpu::Divider::by(bytes), {}, {}, {}};
+    index_t dense = bytes;
+    for (int axis = rank - 1; axis >= 0; dense *= extents[axis--]) {
+      work.counts[axis] = gpu::Divider::by(extents[axis]);
+      work.from_strides[axis] = dense;
+      work.to_strides[axis] = strides[axis] * bytes;
+    }
+    gpu::copy_strided<Later>(work, dense);
+  }
+  template <std::invocable Work>
+  static void despite_errors(const Work& work) noexcept {
+#ifdef __cpp_exceptions
+    try {
+      work();
+    } catch (const DeviceError&) {  // NOLINT(bugprone-empty-catch): the error that led here is the one to report
+    }
+#else
+    work();
+#endif
+  }
+
+  /// The function runs on the host, on copies.
+  static void call_packed(const Instruction& instruction, const Port* ports, const PackedCall& call) {
+    gpu::Recorder::interrupt();
+    const auto bytes_of = [](const Port& port, const index_t* extents) {
+      return checked_bytes(extents, larger(port.type.rank, 0), size_of(port.type.dtype));
+    };
+    std::vector<Memory> copies;
+    std::vector<Register> arguments(call.arguments, call.arguments + instruction.inputs);
+    for (Register& argument : arguments)
+      argument.data = gpu::fetched<Later>(copies, argument.data, bytes_of(*ports++, argument.extents));
+    std::vector<Storage> results(static_cast<std::size_t>(instruction.outputs));
+    instruction.packed({call.origin, call.callee, arguments.data(), results.data()});
+    Storage* slot = call.results;
+    for (const Storage& result : results) {
+      slot->resize(result.extents, ports->type.rank, size_of(ports->type.dtype), allocate);
+      copy(slot++->memory.get(), result.memory.get(), bytes_of(*ports++, result.extents));
+    }
+  }
+};
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_CUDA_BACKEND_HPP
+
+#ifndef WEFT_CUDA_DETECT_HPP
+#define WEFT_CUDA_DETECT_HPP
+// Reads a device's properties for a target such as "cuda -from_device=0".
+
+#include <string>
+
+
+namespace weft::detail::gpu {
+
+template <std::same_as<TargetFields> Fields>
+bool read_device(index_t number, Fields& fields) {
+  int count = 0;
+  check(cudaGetDeviceCount(&count), "finding a CUDA device");
+  if (number < 0 || number >= count) return false;
+  const auto read = [&](cudaDeviceAttr attribute) {
+    int value = 0;
+    check(cudaDeviceGetAttribute(&value, attribute, static_cast<int>(number)), "asking the device");
+    return index_t{value};
+  };
+  fields
+      .set("arch", "sm_" + std::to_string(10 * read(cudaDevAttrComputeCapabilityMajor) +
+                                          read(cudaDevAttrComputeCapabilityMinor)))
+      .set("max_threads_per_block", read(cudaDevAttrMaxThreadsPerBlock))
+      .set("max_shared_memory_per_block", read(cudaDevAttrMaxSharedMemoryPerBlock))
+      .set("registers_per_block", read(cudaDevAttrMaxRegistersPerBlock))
+      .set("l2_cache_size_bytes", read(cudaDevAttrL2CacheSize))
+      .set("thread_warp_size", read(cudaDevAttrWarpSize));
+  return true;
+}
+
+inline const bool can_read_devices = (read_cuda_device = read_device<TargetFields>) != nullptr;
+
+}  // namespace weft::detail::gpu
+#endif  // WEFT_CUDA_DETECT_HPP
+
+#ifndef WEFT_CUDA_HAND_WRITTEN_HPP
+#define WEFT_CUDA_HAND_WRITTEN_HPP
+// Hands a `Kernel` for a device its operands as CudaViews.
+
+#ifndef WEFT_CUDA_TENSOR_HPP
+#define WEFT_CUDA_TENSOR_HPP
+// Tensors in a device's memory.
+
+
+namespace weft {
+
+template <Element T, Dim... D>
+class CudaView;
+
+namespace detail {
+
+/// The extents of a tensor on a device, without access to single elements, which would each wait for it.
+template <class Self, class T, Dim... D>
+class DeviceElements : public Elements<Self, T, D...> {
+  // For DLPack.
+  friend int device_of(const DeviceElements*) { return gpu::current_device(); }
+  friend void wait_for(const DeviceElements&) { gpu::wait(); }
+
+ public:
+  template <class... Index, class Why = Because<"the elements are on a device:", "use to_host, or slice and item">>
+  auto operator()(Index...) const WEFT_REFUSED;
+
+  /// The only element, once the device has computed it; a `ShapeError` if there is not exactly one.
+  std::remove_const_t<T> item() const {
+    this->require_one();
+    std::remove_const_t<T> value{};
+    gpu::copy_bytes(&value, gpu::marked(static_cast<const Self&>(*this).data()), sizeof(T));
+    return value;
+  }
+};
+
+template <class T, Dim... D>
+inline constexpr bool is_tensor<CudaTensor<T, D...>> = true;
+template <class T, Dim... D>
+inline constexpr bool is_writable<CudaView<T, D...>> = !std::is_const_v<T>;
+template <class T, Dim... D>
+inline constexpr unsigned residence<CudaTensor<T, D...>> = in_device;
+template <class T, Dim... D>
+inline constexpr unsigned residence<CudaView<T, D...>> = in_device;
+
+}  // namespace detail
+
+/// A `Tensor` in the memory of the current CUDA device. Whatever makes or changes it is queued on `cuda_stream()`.
+template <Element T, Dim... D>
+class CudaTensor : public detail::DeviceElements<CudaTensor<T, D...>, T, D...> {
+  static_assert(!std::is_const_v<T>, "write `const CudaTensor<T, ...>`, or borrow with `CudaView<const T, ...>`");
+  using Base = detail::Elements<CudaTensor, T, D...>;
+  using Type = Shaped<T, D...>;
+  using Place = detail::Residing<Type, detail::in_device>;
+
+ public:
+  /// Zeros, with every run-time extent 0.
+  CudaTensor() : CudaTensor(detail::Uninitialized{}, Base::complete((static_cast<void>(D), 0)...)) { clear(); }
+  /// Zeros, given one extent for each dimension that is not a constant.
+  template <class... Given>
+    requires(sizeof...(Given) > 0 && detail::ExtentsFor<Type, Given...>)
+  explicit CudaTensor(Given... extents) : CudaTensor(detail::Uninitialized{}, Base::complete(extents...)) {
+    clear();
+  }
+  template <Number Flat>
+  CudaTensor(std::initializer_list<Flat>) = delete;  // Extents go in parentheses, and elements through to_cuda.
+
+  explicit CudaTensor(detail::Uninitialized) {}
+  CudaTensor(detail::Uninitialized, const detail::Extents<Type::rank>& extents) {
+    revive();
+    storage_->resize(extents.data(), Type::rank, sizeof(T), detail::gpu::allocate);
+  }
+
+  template <detail::Fits<Place> Value>
+  CudaTensor(const Value& value) {  // NOLINT(google-explicit-constructor)
+    initialize(*this, value);
+  }
+  template <detail::Misfits<Place> Value, class Why = detail::Reason<detail::AssignmentOf<Place, Value>>>
+  CudaTensor(const Value&) = delete;
+
+  CudaTensor(const CudaTensor& other) { *this = other; }
+  CudaTensor(CudaTensor&&) noexcept = default;
+  ~CudaTensor() = default;
+
+  CudaTensor& operator=(const CudaTensor& other) {
+    if (this == &other) return *this;
+    const detail::Storage& source = *detail::TensorAccess::shared(other);
+    detail::Storage& own = detail::TensorAccess::writable<true>(*this);
+    own.resize(source.extents, Type::rank, sizeof(T), detail::gpu::allocate);
+    detail::gpu::copy_bytes(own.memory.get(), source.memory.get(), bytes());
+    return *this;
+  }
+  CudaTensor& operator=(CudaTensor&& other) noexcept {
+    detail::TensorAccess::exchange(*this, other, storage_.use_count() > 1);
+    return *this;
+  }
+  friend void swap(CudaTensor& a, CudaTensor& b) noexcept { detail::TensorAccess::exchange(a, b, true); }
+
+  /// Evaluates `value` on the device, or sets every element to a number.
+  template <class Value>
+    requires detail::Fits<Value, Place> || detail::NumberFor<Value, T>
+  CudaTensor& operator=(const Value& value) {
+    assign(*this, value);
+    return *this;
+  }
+  template <detail::Misfits<Place> Value, class Why = detail::Reason<detail::AssignmentOf<Place, Value>>>
+  auto operator=(const Value&) WEFT_REFUSED;
+
+  /// A pointer to device memory.
+  const T* data() const {
+    if (Type::runtime_rank > 0 && !storage_) return nullptr;
+    return reinterpret_cast<const T*>(detail::gpu::plain(detail::TensorAccess::shared(*this)->memory.get()));
+  }
+  T* data() { return const_cast<T*>(std::as_const(*this).data()); }
+
+ private:
+  friend Base;
+  friend detail::TensorAccess;
+
+  index_t stored_extent(int axis) const { return storage_ ? storage_->extents[axis] : 0; }
+  WEFT_COLD void start_over() { storage_ = CudaTensor().storage_; }
+  void revive() { storage_ = std::make_shared<detail::Storage>(); }
+  index_t bytes() const { return this->size() * index_t{sizeof(T)}; }
+  void clear() { detail::gpu::fill_bytes(data(), 0, bytes()); }
+
+  std::shared_ptr<detail::Storage> storage_;
+};
+
+template <Element T, Dim... D>
+CudaTensor(const Shaped<T, D...>&) -> CudaTensor<T, D...>;
+
+/// A `View` of device memory that someone else owns, and keeps until the queued work on it is done.
+template <Element T, Dim... D>
+class CudaView : public detail::DeviceElements<CudaView<T, D...>, T, D...> {
+  using Base = detail::Elements<CudaView, T, D...>;
+  using Type = Shaped<std::remove_const_t<T>, D...>;
+  using Place = detail::Residing<Type, detail::in_device>;
+
+ public:
+  /// Takes a pointer to device memory, and one extent for each dimension that is not a constant.
+  template <class... Given>
+    requires detail::ExtentsFor<Type, Given...>
+  explicit CudaView(T* data, Given... extents) : data_(data), extents_(Base::complete(extents...)) {}
+  CudaView(detail::Uninitialized, T* data, const detail::Extents<Type::rank>& extents)
+      : data_(data), extents_(extents) {}
+
+  template <detail::Borrowable<T, Place> Source>
+    requires detail::on_device<Source>
+  CudaView(Source&& source)  // NOLINT(google-explicit-constructor,bugprone-forwarding-reference-overload)
+      : data_(source.data()), extents_(source.shape()) {
+    detail::require_fit<Type>(extents_);
+  }
+  CudaView(const CudaView&) = default;
+  ~CudaView() = default;
+
+  /// Writes the elements. The shapes must match, except that a scalar fills the view.
+  template <class Value>
+    requires(!std::is_const_v<T> && (detail::Fits<Value, Place, true> || detail::NumberFor<Value, T>))
+  const CudaView& operator=(const Value& value) const {
+    assign(*this, value);
+    return *this;
+  }
+  template <detail::Misfits<Place, true> Value, class Why = detail::Reason<detail::AssignmentOf<Place, Value, true>>>
+  auto operator=(const Value&) const WEFT_REFUSED;
+  const CudaView& operator=(const CudaView& other) const
+    requires(!std::is_const_v<T>)
+  {
+    return operator= <CudaView>(other);
+  }
+
+  /// Points the view at other memory; takes what a constructor takes.
+  template <class... Arguments>
+    requires std::constructible_from<CudaView, Arguments...>
+  void reset(Arguments&&... arguments) {
+    const CudaView other(std::forward<Arguments>(arguments)...);
+    data_ = other.data_;
+    extents_ = other.extents_;
+  }
+
+  T* data() const { return data_; }
+
+ private:
+  friend Base;
+  index_t stored_extent(int axis) const { return extents_.data()[axis]; }
+
+  T* data_;
+  detail::Extents<Type::rank> extents_;
+};
+
+template <Element T, Dim... D>
+CudaView(CudaTensor<T, D...>&) -> CudaView<T, D...>;
+template <Element T, Dim... D>
+CudaView(const CudaTensor<T, D...>&) -> CudaView<const T, D...>;
+
+namespace detail {
+
+template <class T, Dim... D>
+Remote<Shared<T, D...>> hold_tensor(CudaTensor<T, D...>& tensor) {
+  return {{}, {{}, TensorAccess::shared(tensor)}};
+}
+template <class T, Dim... D>
+Remote<Shared<const T, D...>> hold_tensor(const CudaTensor<T, D...>& tensor) {
+  return {{}, {{}, TensorAccess::shared(tensor)}};
+}
+template <class T, Dim... D>
+Remote<View<T, D...>> hold_tensor(const CudaView<T, D...>& view) {
+  return {{}, {Uninitialized{}, gpu::marked(view.data()), view.shape()}};
+}
+
+}  // namespace detail
+}  // namespace weft
+
+// As for tensors and views on the host.
+namespace std {  // NOLINT(cert-dcl58-cpp)
+template <class T, weft::Dim... D>
+void swap(weft::CudaTensor<T, D...>& a, weft::CudaTensor<T, D...>& b) noexcept {
+  swap(a, b);
+}
+template <class T, weft::Dim... D, class Why = weft::detail::NoSwap>
+auto swap(weft::CudaView<T, D...>&, weft::CudaView<T, D...>&) WEFT_REFUSED;
+}  // namespace std
+#endif  // WEFT_CUDA_TENSOR_HPP
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+template <class... Further>
+KeyList<KernelKey<"cuda">, KernelKey<"gpu">, Further...> with_device_keys(KeyList<Further...>);
+
+template <class Chosen>
+concept Recordable = Chosen::recordable;
+
+template <class Tag>
+struct DeviceCall {
+  template <class T>
+  static T number(const void* at) {
+    T value{};
+    gpu::copy_bytes(&value, at, sizeof(T));
+    return value;
+  }
+
+  /// The result and the tensors are Views of marked pointers.
+  template <class Attributes, class... Given>
+  static void run(const Attributes& attrs, const Given&... given) {
+    // A kernel that launches on another stream, or that waits, would leave a recording with a part missing.
+    if (!Recordable<Kernel<Tag, "cuda">> || has_others) gpu::Recorder::interrupt();
+    const gpu::Room room((0 + ... + host_bytes(given)));
+    std::byte* next = room.data();
+    choose(attrs, moved(given, next)...);
+  }
+
+ private:
+  static constexpr bool has_others =
+      Defined<Kernel<Tag, "gpu">> || !std::same_as<typename Tag::device_keys, KernelKeys<>>;
+
+  template <class... Arguments>
+  static void choose(const Arguments&... arguments) {
+    if (run_by_key<Tag>(decltype(with_device_keys(typename Tag::device_keys{})){}, arguments...)) return;
+    if constexpr (Defined<Kernel<Tag, "cuda">>) {
+      Kernel<Tag, "cuda">::run(arguments...);
+    } else {
+      Kernel<Tag, "gpu">::run(arguments...);
+    }
+  }
+
+  static index_t host_bytes(index_t) { return 0; }
+  template <TensorLike Viewed>
+  static index_t host_bytes(const Viewed& view) {
+    return gpu::is_marked(view.data()) ? 0 : gpu::groups_of(view.size() * size_of(Viewed::static_type.dtype), 16) * 16;
+  }
+
+  static index_t moved(index_t size, std::byte*&) { return size; }
+  template <TensorLike Viewed>
+  static auto moved(const Viewed& view, std::byte*& next) {
+    auto* data = view.data();
+    if (const index_t bytes = host_bytes(view); bytes > 0) {
+      gpu::copy_bytes(next, data, view.size() * size_of(Viewed::static_type.dtype));
+      data = reinterpret_cast<decltype(data)>(std::exchange(next, next + bytes));
+    }
+    return typename Viewed::template rebind<CudaView, std::remove_pointer_t<decltype(data)>>(
+        Uninitialized{}, gpu::plain(data), view.shape());
+  }
+};
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_CUDA_HAND_WRITTEN_HPP
+
+#ifndef WEFT_CUDA_LOOKUPS_HPP
+#define WEFT_CUDA_LOOKUPS_HPP
+// Checking indices, and adding at them.
+
+
+namespace weft {
+namespace detail::gpu {
+
+using Word64 = unsigned long long;  // NOLINT(google-runtime-int): as CUDA's atomic functions spell it
+
+template <class Index>
+struct ToPositions {
+  const Index* indices;
+  index_t* positions;
+  Word64* first_bad;
+  index_t extent;
+  bool from_front;
+
+  WEFT_DEVICE void operator()(index_t at) const {
+    const auto index = static_cast<index_t>(indices[at]);  // NOLINT(bugprone-signed-char-misuse)
+    const index_t position = index < 0 && std::is_signed_v<Index> && !from_front ? index + extent : index;
+    if (position < 0 || position >= extent) atomicMin(first_bad, static_cast<Word64>(at));
+    positions[at] = position;
+  }
+};
+
+/// The type in which the device can add to a T atomically.
+template <class T>
+using Summed = std::conditional_t<std::floating_point<T>, T, std::conditional_t<sizeof(T) == 8, Word64, unsigned>>;
+
+template <class T>
+struct AddAt {
+  Summed<T>* sums;
+  const index_t* positions;
+  const T* updates;
+  Divider inner, count;
+  index_t length, step;
+
+  WEFT_DEVICE void operator()(index_t at) const {
+    index_t outer = at;
+    const index_t column = inner.take(outer), row = positions[count.take(outer)];
+    if (row >= 0 && row < length)
+      atomicAdd(sums + (outer * length + row) * inner.divisor + column, static_cast<Summed<T>>(updates[at * step]));
+  }
+};
+
+template <class From, class To>
+struct Convert {
+  const From* from;
+  To* to;
+
+  WEFT_DEVICE void operator()(index_t at) const {
+    to[at] = static_cast<To>(from[at]);
+  }  // NOLINT(bugprone-signed-char-misuse)
+};
+
+}  // namespace detail::gpu
+
+/// The host waits for the verdict, so that a bad index is an `IndexError` before anything is written.
+template <>
+struct Kernel<op::CheckIndices, "cuda"> {
+  static constexpr bool recordable = true;
+  static void run(auto attrs, auto positions, auto indices, index_t extent) {
+    using namespace detail::gpu;
+    using Index = typename decltype(indices)::element_type;
+    if (indices.size() == 0) return;
+    const bool from_front = attrs.has(Attribute<attr::FromFront>{});
+    const Room verdict(8);
+    fill_bytes(verdict.data(), 0xff, 8);
+    for_each(indices.size(),
+             ToPositions<Index>{indices.data(), positions.data(), verdict.as<Word64>(), extent, from_front});
+    index_t first_bad = 0;
+    copy_bytes(&first_bad, verdict.data(), 8);
+    if (first_bad < 0) return;
+    Index index{};
+    copy_bytes(&index, marked(indices.data() + first_bad), sizeof(index));
+    detail::checked_position(index, extent, from_front);
+  }
+};
+
+template <>
+struct Kernel<op::Scatter, "cuda"> {
+  static constexpr bool recordable = true;
+  static void run(auto attrs, auto result, auto x, auto positions, auto updates) {
+    using namespace detail::gpu;
+    using T = typename decltype(result)::element_type;
+    constexpr bool narrow = sizeof(T) < 4;
+    const detail::AroundAxis shape = detail::around(x, axis_in<decltype(attrs), x.rank, 0>);
+    const Room room(narrow ? x.size() * 4 : 0);
+    auto* const sums = narrow ? room.as<Summed<T>>() : reinterpret_cast<Summed<T>*>(result.data());
+    for_each(x.size(), Convert<T, Summed<T>>{x.data(), sums});
+    for_each(shape.outer * positions.size() * shape.inner,
+             AddAt<T>{sums, positions.data(), updates.data(), Divider::by(shape.inner), Divider::by(positions.size()),
+                      shape.length, updates.rank == 0 ? 0 : 1});
+    if constexpr (narrow) for_each(x.size(), Convert<Summed<T>, T>{sums, result.data()});
+  }
+};
+
+}  // namespace weft
+#endif  // WEFT_CUDA_LOOKUPS_HPP
+
+#ifndef WEFT_CUDA_RANKING_HPP
+#define WEFT_CUDA_RANKING_HPP
+// Puts the positions of each line in sorted order, by a merge sort in which every element finds its own place.
+
+
+namespace weft {
+namespace detail::gpu {
+
+/// One pass, which leaves runs of `run` positions in order. The first pass has no `sorted` to start from.
+template <class T>
+struct RankPass {
+  static constexpr index_t first_run = 32;
+
+  const T* elements;
+  const index_t* sorted;  // line after line, in runs of half that
+  index_t* to;            // the same or, in the last pass, the first `count` of each line along their axis
+  Divider length, inner;
+  index_t run, count;
+  bool largest_first;
+
+  WEFT_DEVICE void operator()(index_t line) const {
+    const index_t size = length.divisor, at = length.take(line), first = at & -run;
+    index_t outer = line;
+    const index_t column = inner.take(outer);
+    const T* const own = elements + outer * size * inner.divisor + column;
+    const index_t position = sorted == nullptr ? at : sorted[line * size + at];
+    const T value = own[position * inner.divisor];
+    const auto precedes = [&](index_t other) {
+      const T rival = own[other * inner.divisor];
+      const bool lower = rival < value || (is_nan(value) && !is_nan(rival));
+      const bool higher = rival > value || (is_nan(rival) && !is_nan(value));
+      return lower == higher ? other < position : higher == largest_first;
+    };
+    index_t place = first;
+    if (sorted == nullptr) {
+      for (index_t other = first; other < first + run && other < size; ++other) place += precedes(other) ? 1 : 0;
+    } else {
+      const index_t half = run / 2, start = (at ^ half) & -half;
+      index_t low = start, high = start + half < size ? start + half : size;
+      while (low < high) {
+        const index_t middle = low + (high - low) / 2;
+        precedes(sorted[line * size + middle]) ? low = middle + 1 : high = middle;
+      }
+      place += (at & (half - 1)) + low - start;
+    }
+    if (run < size) {
+      to[line * size + place] = position;
+    } else if (place < count) {
+      to[(outer * count + place) * inner.divisor + column] = position;
+    }
+  }
+};
+
+}  // namespace detail::gpu
+
+template <>
+struct Kernel<op::RankInRoom, "cuda"> {
+  static constexpr bool recordable = true;
+  static void run(auto attrs, auto result, auto x, index_t count) {
+    using namespace detail::gpu;
+    using Pass = RankPass<typename decltype(x)::element_type>;
+    const detail::AroundAxis shape = detail::around(x, axis_in<decltype(attrs), x.rank, -1>);
+    const Room room(shape.length > Pass::first_run ? x.size() * 16 : 0);
+    Pass pass{x.data(),
+              nullptr,
+              nullptr,
+              Divider::by(shape.length),
+              Divider::by(shape.inner),
+              Pass::first_run,
+              count,
+              attrs.has(descending)};
+    for (index_t turn = 0; shape.length > pass.run; pass.run *= 2, turn = 1 - turn) {
+      pass.to = room.as<index_t>() + turn * x.size();
+      for_each(x.size(), pass);
+      pass.sorted = pass.to;
+    }
+    pass.to = result.data();
+    for_each(x.size(), pass);
+  }
+};
+
+}  // namespace weft
+#endif  // WEFT_CUDA_RANKING_HPP
+
+#ifndef WEFT_CUDA_SCANS_HPP
+#define WEFT_CUDA_SCANS_HPP
+// Running sums, and keeping what a mask selects, which is a running count.
+
+
+namespace weft {
+namespace detail::gpu {
+
+/// A thread takes one stretch of one line, from the total of the stretches `before` it. It writes the running sums or,
+/// with `OnlyLast`, the last of them.
+template <class From, class To, class Total, bool OnlyLast>
+struct SumStretch {
+  const From* from;
+  To* to;
+  const Total* before;
+  Divider inner, stretches;
+  index_t length, stretch;
+
+  WEFT_DEVICE void operator()(index_t task) const {
+    index_t outer = task;
+    const index_t column = inner.take(outer), first = stretches.take(outer) * stretch;
+    Total total = first == 0 || OnlyLast ? Total{} : before[task - inner.divisor];
+    for (index_t row = first; row < first + stretch && row < length; ++row) {
+      const index_t at = (outer * length + row) * inner.divisor + column;
+      total += static_cast<Total>(from[at]);
+      if constexpr (!OnlyLast) to[at] = static_cast<To>(total);
+    }
+    if constexpr (OnlyLast) to[task] = total;
+  }
+};
+
+/// `to` may be `from`.
+template <class From, class To>
+void add_up(const From* from, To* to, AroundAxis shape) {
+  using Total = std::conditional_t<std::floating_point<To>, double, std::uint64_t>;
+  const index_t lines = shape.outer * shape.inner;
+  if (lines * shape.length == 0) return;
+  const index_t stretch = lines >= 1 << 16 && shape.inner > 1 ? shape.length : 32;
+  AroundAxis parts = shape;
+  parts.length = groups_of(shape.length, stretch);
+  const Room totals(parts.length > 1 ? lines * parts.length * 8 : 0);
+  const Divider inner = Divider::by(shape.inner), stretches = Divider::by(parts.length);
+  if (parts.length > 1) {
+    for_each(lines * parts.length, SumStretch<From, Total, Total, true>{from, totals.as<Total>(), nullptr, inner,
+                                                                        stretches, shape.length, stretch});
+    add_up<Total>(totals.as<Total>(), totals.as<Total>(), parts);
+  }
+  for_each(lines * parts.length,
+           SumStretch<From, To, Total, false>{from, to, totals.as<Total>(), inner, stretches, shape.length, stretch});
+}
+
+template <class T>
+struct KeepRows {
+  const T* from;
+  T* to;
+  const bool* mask;
+  const index_t* counts;
+  Divider inner, masked;
+  index_t length, count;
+
+  WEFT_DEVICE void operator()(index_t outer) const {
+    const index_t column = inner.take(outer), row = masked.take(outer);
+    if (mask[row] && counts[row] <= count)
+      to[(outer * count + counts[row] - 1) * inner.divisor + column] =
+          from[(outer * length + row) * inner.divisor + column];
+  }
+};
+
+struct ListPositions {
+  index_t* to;
+  const bool* mask;
+  const index_t* counts;
+  index_t count;
+  int rank;
+  Divider extents[max_rank];
+
+  WEFT_DEVICE void operator()(index_t at) const {
+    const index_t place = counts[at] - 1;
+    if (!mask[at] || place >= count) return;
+    for (int axis = rank - 1; axis >= 0; --axis) to[axis * count + place] = extents[axis].take(at);
+  }
+};
+
+}  // namespace detail::gpu
+
+template <>
+struct Kernel<op::Scan, "cuda"> {
+  static constexpr bool recordable = true;
+  static void run(auto attrs, auto result, auto x) {
+    detail::gpu::add_up(x.data(), result.data(), detail::around(x, axis_in<decltype(attrs), x.rank, -1>));
+  }
+};
+
+template <>
+struct Kernel<op::Compact, "cuda"> {
+  static constexpr bool recordable = true;
+  static void run(auto attrs, auto result, auto x, auto mask, index_t count) {
+    using namespace detail::gpu;
+    using Word = Raw<typename decltype(result)::element_type>;
+    const detail::AroundAxis shape = detail::compacted_axis(attrs, x);
+    const index_t length = detail::smaller(mask.size(), shape.length);
+    if (length < mask.size()) {
+      const detail::Memory tail = detail::allocate(mask.size() - length);
+      copy_bytes(tail.get(), marked(mask.data() + length), mask.size() - length);
+      detail::require_false(reinterpret_cast<const bool*>(tail.get()), length, mask.size());
+    }
+    const Room counts(length * 8);
+    add_up(mask.data(), counts.as<index_t>(), {1, length, 1});
+    for_each(
+        shape.outer * length * shape.inner,
+        KeepRows<Word>{reinterpret_cast<const Word*>(x.data()), reinterpret_cast<Word*>(result.data()), mask.data(),
+                       counts.as<index_t>(), Divider::by(shape.inner), Divider::by(length), shape.length, count});
+  }
+};
+
+template <>
+struct Kernel<op::TruePositions, "cuda"> {
+  static constexpr bool recordable = true;
+  static void run(auto, auto result, auto mask, index_t count) {
+    using namespace detail::gpu;
+    const Room counts(mask.size() * 8);
+    add_up(mask.data(), counts.as<index_t>(), {1, mask.size(), 1});
+    ListPositions work{result.data(), mask.data(), counts.as<index_t>(), count, mask.rank, {}};
+    for (int at = 0; at < mask.rank; ++at) work.extents[at] = Divider::by(mask.extent(at));
+    for_each(mask.size(), work);
+  }
+};
+
+}  // namespace weft
+#endif  // WEFT_CUDA_SCANS_HPP
+
+#ifndef WEFT_CUDA_TRANSFER_HPP
+#define WEFT_CUDA_TRANSFER_HPP
+// `to_cuda` and `to_host`.
+
+
+namespace weft {
+namespace detail::inline WEFT_ISA {
+
+/// Gives a new tensor, or a tree of them, on one side. A value is computed where its tensors are, and then copied.
+template <bool ToDevice>
+struct Transfer {
+  template <class Value>
+  auto operator()(const Value& value) const {
+    if constexpr (Tree<Value>) {
+      auto leaves = map_leaves(*this, value);
+      return as_origin(leaves);
+    } else if constexpr (SeveralResults<Value>) {
+      return (*this)(eval(value));
+    } else if constexpr (!TensorLike<Value>) {
+      return value;
+    } else if constexpr (residence<Value> != (ToDevice ? in_host : in_device)) {
+      return OwnerFor<Value, ToDevice>(value);
+    } else if constexpr (Holdable<const Value> || RowMajor<Value>) {
+      const auto source = hold_operand(value);
+      OwnerFor<Value, ToDevice> result(Uninitialized{}, source.shape());
+      gpu::copy_bytes(TensorAccess::shared(result)->memory.get(), source.data(),
+                      result.size() * size_of(Value::static_type.dtype));
+      return result;
+    } else {
+      return (*this)(eval(value));
+    }
+  }
+};
+
+}  // namespace detail::inline WEFT_ISA
+
+inline namespace WEFT_ISA {
+
+/// A copy of a tensor or of an expression's value, as a `CudaTensor`; or of each tensor in a struct, array or tuple.
+/// The source may be changed as soon as this returns.
+template <class Value>
+  requires TensorLike<Value> || detail::SeveralResults<Value>
+auto to_cuda(const Value& value) {
+  return detail::Transfer<true>{}(value);
+}
+
+/// The same as a `Tensor`, once the device has computed it. A struct from `to_cuda` gets its own type back.
+template <class Value>
+  requires TensorLike<Value> || detail::SeveralResults<Value>
+auto to_host(const Value& value) {
+  return detail::Transfer<false>{}(value);
+}
+
+}  // namespace WEFT_ISA
+}  // namespace weft
+#endif  // WEFT_CUDA_TRANSFER_HPP
+
+#endif  // WEFT_CUDA_CUDA_HPP
+
+#endif
 #endif  // WEFT_WEFT_HPP

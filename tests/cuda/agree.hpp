@@ -65,7 +65,8 @@ struct Within {
 };
 inline constexpr Within exactly{0};
 
-inline void compare(const std::string& name, const std::vector<Values>& found, const std::vector<Values>& wanted, Within within) {
+inline void compare(const std::string& name, const std::vector<Values>& found, const std::vector<Values>& wanted,
+                    Within within) {
   REQUIRE(found.size() == wanted.size());
   for (std::size_t result = 0; result < found.size(); ++result) {
     const Values &a = found[result], &b = wanted[result];
@@ -74,11 +75,13 @@ inline void compare(const std::string& name, const std::vector<Values>& found, c
     INFO(name << ", result " << result << " of shape" << shape);
     REQUIRE(a.shape == b.shape);
     constexpr double epsilons[] = {0x1p-10, 0x1p-7, 0x1p-23, 0x1p-52};
-    const double epsilon = is_floating(a.dtype) ? epsilons[static_cast<int>(a.dtype) - static_cast<int>(weft::DType::float16)] : 0;
+    const double epsilon =
+        is_floating(a.dtype) ? epsilons[static_cast<int>(a.dtype) - static_cast<int>(weft::DType::float16)] : 0;
     std::size_t at = 0;
     for (; at < a.elements.size(); ++at) {
       const long double x = a.elements[at], y = b.elements[at];
-      const bool near = std::isfinite(y) && std::abs(x - y) <= within.ulps * epsilon * std::max<long double>(std::abs(y), within.scale);
+      const bool near = std::isfinite(y) &&
+                        std::abs(x - y) <= within.ulps * epsilon * std::max<long double>(std::abs(y), within.scale);
       if (x != y && !near && !(std::isnan(x) && std::isnan(y))) break;
     }
     CHECK_MESSAGE(at == a.elements.size(), "the device gives " << a.elements[at] << " and the CPU " << b.elements[at]);
@@ -87,7 +90,8 @@ inline void compare(const std::string& name, const std::vector<Values>& found, c
 
 template <class Function, class... Inputs>
 void agree(const char* name, Within within, Function function, const Inputs&... inputs) {
-  compare(name, values_of(weft::to_host(function(weft::to_cuda(inputs)...))), values_of(weft::eval(function(inputs...))), within);
+  compare(name, values_of(weft::to_host(function(weft::to_cuda(inputs)...))),
+          values_of(weft::eval(function(inputs...))), within);
 }
 
 }  // namespace test

@@ -39,7 +39,8 @@ TEST_CASE("pointwise ops") {
                     minimum(a, b), maximum(a, b), clip(a, -1, 2), relu(a), where(a < b || isnan(a), a, b),
                     (a <= b && a != b) == !(a >= b)}),
         x, y);
-  agree("functions", {8, 1e-30}, OF_AB(tuple{exp(a), expm1(a), log(a), log1p(a), tanh(a), erf(a), rsqrt(a), pow(a, b)}), x, y);
+  agree("functions", {8, 1e-30}, OF_AB(tuple{exp(a), expm1(a), log(a), log1p(a), tanh(a), erf(a), rsqrt(a), pow(a, b)}),
+        x, y);
   agree("casts", exactly,
         OF_A(tuple{cast<std::int8_t>(a), cast<std::uint32_t>(a), cast<std::int64_t>(a), cast<bool>(a), cast<f16>(a),
                    cast<bf16>(cast<double>(a) * 1.00390626), cast<bf16>(cast<std::int64_t>(a))}),
@@ -68,12 +69,14 @@ TEST_CASE("views, joins and creation") {
   for (const auto& [rows, columns] : {std::pair<index_t, index_t>{3, 4}, {6, 37}}) {
     const auto x = drawn<Matrix<float>>(-4, 4, rows, columns);
     agree("views", exactly,
-          OF_A(tuple{transpose(a) + 1, slice(a, range(none, none, -2), range(1, none)), flip(a, axis<1>), flatten(transpose(a)),
-                     tile(narrow(a, 1, 2_c, axis<1>), 2_c, 3_c), squeeze(expand_dims(a, axis<0>), axis<0>) * constant<float>({2})}),
+          OF_A(tuple{transpose(a) + 1, slice(a, range(none, none, -2), range(1, none)), flip(a, axis<1>),
+                     flatten(transpose(a)), tile(narrow(a, 1, 2_c, axis<1>), 2_c, 3_c),
+                     squeeze(expand_dims(a, axis<0>), axis<0>) * constant<float>({2})}),
           x);
     agree("pads and joins", exactly,
-          OF_A(tuple{pad(a, 1, 2, axes<0, 1>, pad_value(7)), pad(a, 2, 1, axes<1>, pad_reflect), pad(a, 2, 1, axes<0>, pad_wrap),
-                     concat(a, a * 2, axis<1>), stack(a, -a), update_slice(a, narrow(a, 0, 2_c, axis<1>) * 0, 1, axis<1>)}),
+          OF_A(tuple{pad(a, 1, 2, axes<0, 1>, pad_value(7)), pad(a, 2, 1, axes<1>, pad_reflect),
+                     pad(a, 2, 1, axes<0>, pad_wrap), concat(a, a * 2, axis<1>), stack(a, -a),
+                     update_slice(a, narrow(a, 0, 2_c, axis<1>) * 0, 1, axis<1>)}),
           x);
     agree("creation", {8, 1},
           OF_A(tuple{a + arange<float>(a.dim(1_c)), eye<float>(a.dim(0_c)), random_uniform<float>(3, a.dim(1_c)),
@@ -87,9 +90,11 @@ TEST_CASE("reductions") {
     auto x = drawn<Matrix<float>>(0.5, 1.5, rows, columns);
     agree("sums", {8}, OF_A(tuple{sum(a, axis<1>), mean(a, axis<0>), sum(a * a), sum(a > 1, axis<0>)}), x);
     if (x.size() == 0) return;
-    agree("moments", {16, 0.1}, OF_A(tuple{var(a, axis<0>), logsumexp(a, axis<1>), prod(slice(a, range(none, 3)), axis<0>)}), x);
+    agree("moments", {16, 0.1},
+          OF_A(tuple{var(a, axis<0>), logsumexp(a, axis<1>), prod(slice(a, range(none, 3)), axis<0>)}), x);
     // Ties go to the first, and NaN wins.
-    for (index_t i = 0; i < x.size(); ++i) x.data()[i] = i % 101 == 50 && i < 200 ? std::nanf("") : std::round(x.data()[i] * 8);
+    for (index_t i = 0; i < x.size(); ++i)
+      x.data()[i] = i % 101 == 50 && i < 200 ? std::nanf("") : std::round(x.data()[i] * 8);
     agree("extremes", exactly,
           OF_A(tuple{max(a, axis<1>), argmax(a, axis<1>), min(a, axis<0>), argmin(a, axis<0>), argmin(transpose(a)),
                      any(a > 11, axis<1>), all(a > 4, axis<0>)}),
@@ -98,7 +103,8 @@ TEST_CASE("reductions") {
   for (const auto& [rows, columns] : shapes) check(rows, columns);
   check(1, 40000);
   check(9000, 6);
-  agree("several axes", {8}, OF_A(tuple{sum(a, axes<0, 2>, keepdims), max(a, axis<1>)}), drawn<Tensor<bf16, dyn, 9, dyn>>(0, 1, 5, 21));
+  agree("several axes", {8}, OF_A(tuple{sum(a, axes<0, 2>, keepdims), max(a, axis<1>)}),
+        drawn<Tensor<bf16, dyn, 9, dyn>>(0, 1, 5, 21));
 }
 
 TEST_CASE("reductions with their consumers") {
@@ -106,7 +112,8 @@ TEST_CASE("reductions with their consumers") {
     const auto x = drawn<Matrix<float>>(-4, 4, rows, columns);
     const auto scale = drawn<Tensor<float, sym<"C">>>(1, 2, columns);
     agree("softmax", {16}, OF_A(softmax(a)), x);
-    agree("down the columns", {16, 1}, OF_A(tuple{softmax(a, axis<0>), (a - mean(a, axis<0>)) * rsqrt(var(a, axis<0>) + 1)}), x);
+    agree("down the columns", {16, 1},
+          OF_A(tuple{softmax(a, axis<0>), (a - mean(a, axis<0>)) * rsqrt(var(a, axis<0>) + 1)}), x);
     agree("norms", {16, 1}, OF_AB(tuple{layer_norm(a + 1, b, b), rms_norm(a, b), log_softmax(a)}), x, scale);
   };
   for (const auto& [rows, columns] : shapes) check(rows, columns);
@@ -121,8 +128,9 @@ TEST_CASE("reductions with their consumers") {
 
 TEST_CASE("pools and resizing") {
   agree("pools", {8, 1},
-        OF_A(tuple{max_pool2d(a, window<3, 3>, strides<2, 2>, padding<1, 1>, ceil_mode), avg_pool2d(a, window<2, 2>, nhwc),
-                   global_avg_pool2d(a), resize2d(a, 5_c, 13_c, bilinear), resize2d(a, 20_c, 4_c, nearest)}),
+        OF_A(tuple{max_pool2d(a, window<3, 3>, strides<2, 2>, padding<1, 1>, ceil_mode),
+                   avg_pool2d(a, window<2, 2>, nhwc), global_avg_pool2d(a), resize2d(a, 5_c, 13_c, bilinear),
+                   resize2d(a, 20_c, 4_c, nearest)}),
         drawn<Tensor<float, dyn, 4, 9, 8>>(-1, 1, 2));
 }
 
@@ -132,12 +140,14 @@ TEST_CASE("lookups, scans and sorts") {
     for (index_t i = 0; i < x.size(); ++i) x.data()[i] = std::round(x.data()[i]);
     const auto picks = drawn<Vector<std::int32_t>>(-static_cast<double>(rows), static_cast<double>(rows), 9);
     agree("lookups", exactly,
-          OF_AB(tuple{take(a, b) + 1, take(transpose(a), b, axis<1>), one_hot(b, a.dim(0_c)), scatter_add(a, b, take(a, b)),
-                      scatter_add(cast<std::int8_t>(a), b, 100)}),
+          OF_AB(tuple{take(a, b) + 1, take(transpose(a), b, axis<1>), one_hot(b, a.dim(0_c)),
+                      scatter_add(a, b, take(a, b)), scatter_add(cast<std::int8_t>(a), b, 100)}),
           x, picks);
     agree("scans", exactly, OF_A(tuple{cumsum(a, axis<0>), cumsum(a > 0)}), x);
-    agree("selections", exactly, OF_A(tuple{nonzero(a > 9), compress(a, slice(a, range(), 0) > 0, axis<0>), unique(a)}), x);
+    agree("selections", exactly, OF_A(tuple{nonzero(a > 9), compress(a, slice(a, range(), 0) > 0, axis<0>), unique(a)}),
+          x);
     x.data()[x.size() / 2] = std::nanf("");
-    agree("sorts", exactly, OF_A(tuple{argsort(a), sort(a, axis<0>, descending), argsort(a, descending), topk(a, 1_c)}), x);
+    agree("sorts", exactly, OF_A(tuple{argsort(a), sort(a, axis<0>, descending), argsort(a, descending), topk(a, 1_c)}),
+          x);
   }
 }

@@ -18,24 +18,27 @@ using Image = Tensor<T, dyn, dyn, dyn, dyn>;
 constexpr auto layer = OF_ABC(gelu(dense(a, b, c)));
 template <class T>
 void check_layer(const char* name, Within within, index_t m, index_t n, index_t k) {
-  agree(name, within, layer, drawn<Left<T>>(-1, 1, m, k), drawn<Right<T>>(-1, 1, n, k), drawn<Tensor<T, sym<"N">>>(-1, 1, n));
+  agree(name, within, layer, drawn<Left<T>>(-1, 1, m, k), drawn<Right<T>>(-1, 1, n, k),
+        drawn<Tensor<T, sym<"N">>>(-1, 1, n));
 }
 
 constexpr auto plain = OF_AB(dense(a, b));
 constexpr auto bytes = OF_AB(dense(a, b, out_type<std::int32_t>));
-constexpr auto batched = OF_AB(tuple{matmul(a, transpose(b, axes<0, 2, 1>)), matmul(transpose(a, axes<0, 2, 1>), b) * 2});
+constexpr auto batched =
+    OF_AB(tuple{matmul(a, transpose(b, axes<0, 2, 1>)), matmul(transpose(a, axes<0, 2, 1>), b) * 2});
 
 }  // namespace
 
 TEST_CASE("matrix products and their epilogues") {
-  constexpr index_t shapes[][3] = {{0, 4, 4}, {4, 0, 4}, {3, 5, 0},  {1, 1, 1},   {1, 10, 784},
+  constexpr index_t shapes[][3] = {{0, 4, 4},  {4, 0, 4}, {3, 5, 0},    {1, 1, 1},     {1, 10, 784},
                                    {70, 1, 9}, {5, 7, 3}, {26, 26, 72}, {33, 20, 600}, {700, 770, 2}};
   for (const auto& [m, n, k] : shapes) {
     check_layer<float>("a layer", {16, 4}, m, n, k);
     if (m > 100) continue;
     const auto x = drawn<Left<float>>(-1, 1, m, k);
     const auto w = drawn<Right<float>>(-1, 1, n, k);
-    agree("a row reduction, and a transposed result", {16, 4}, OF_AB(tuple{softmax(dense(a, b)), transpose(dense(b, a)) + 1}), x, w);
+    agree("a row reduction, and a transposed result", {16, 4},
+          OF_AB(tuple{softmax(dense(a, b)), transpose(dense(b, a)) + 1}), x, w);
     agree("bytes", exactly, bytes, drawn<Left<std::uint8_t>>(0, 256, m, k), drawn<Right<std::int8_t>>(-128, 128, n, k));
   }
   check_layer<double>("double", {16, 4}, 9, 18, 40);
@@ -72,12 +75,14 @@ TEST_CASE("large products") {
 TEST_CASE("convolutions") {
   constexpr index_t shapes[][4] = {{1, 3, 5, 7}, {2, 16, 20, 6}, {0, 2, 2, 4}, {1, 0, 4, 4}};
   for (const auto& [batch, channels, filters, side] : shapes) {
-    agree("3 x 3", {16, 8}, OF_ABC(relu(conv2d(a, b, c, padding<1, 1>))), drawn<Image<float>>(-1, 1, batch, channels, side, side + 1),
+    agree("3 x 3", {16, 8}, OF_ABC(relu(conv2d(a, b, c, padding<1, 1>))),
+          drawn<Image<float>>(-1, 1, batch, channels, side, side + 1),
           drawn<Image<float>>(-1, 1, filters, channels, 3, 3), drawn<Vector<float>>(-1, 1, filters));
   }
   // Depthwise, few filters in a group, and many.
   for (const auto& [channels, filters] : {std::pair<index_t, index_t>{1, 1}, {2, 1}, {1, 3}, {4, 4}, {3, 10}}) {
-    agree("groups", {16, 4}, OF_AB(conv2d(a, b, groups<8>, strides<2, 1>, dilation<1, 2>, padding<1, 2, 0, 1>, nhwc) + 1),
+    agree("groups", {16, 4},
+          OF_AB(conv2d(a, b, groups<8>, strides<2, 1>, dilation<1, 2>, padding<1, 2, 0, 1>, nhwc) + 1),
           drawn<Image<float>>(-1, 1, 2, 5, 6, 8 * channels), drawn<Image<float>>(-1, 1, 8 * filters, channels, 2, 3));
   }
   agree("one axis, three axes, and transposed", {16, 4},
@@ -102,7 +107,8 @@ TEST_CASE("quantized ops") {
 
 TEST_CASE("launches keep to the target's limits") {
   const auto x = drawn<Matrix<float>>(-4, 4, 3, 1500);
-  for (const char* text : {"cuda -max_num_threads=32", "cuda -max_threads_per_block=100 -max_shared_memory_per_block=4096"}) {
+  for (const char* text :
+       {"cuda -max_num_threads=32", "cuda -max_threads_per_block=100 -max_shared_memory_per_block=4096"}) {
     const TargetScope scope(Target::parse(text));
 #ifndef __CUDACC__
     host_device::state.most_threads = 0;

@@ -27,11 +27,11 @@ CudaTensor<float, dyn> device(std::initializer_list<float> values) { return to_c
 #ifdef __CUDACC__
 #define CHECK_COUNT(count, expected, ...) __VA_ARGS__
 #else
-#define CHECK_COUNT(count, expected, ...)                     \
-  do {                                                        \
-    const auto before = host_device::state.count;             \
-    __VA_ARGS__;                                              \
-    CHECK(host_device::state.count - before == (expected));   \
+#define CHECK_COUNT(count, expected, ...)                   \
+  do {                                                      \
+    const auto before = host_device::state.count;           \
+    __VA_ARGS__;                                            \
+    CHECK(host_device::state.count - before == (expected)); \
   } while (false)
 #endif
 
@@ -130,7 +130,8 @@ TEST_CASE("tensors and views") {
 }
 
 TEST_CASE("files and DLPack") {
-  const auto path = std::filesystem::temp_directory_path() / ("weft_cuda_" + std::to_string(std::random_device()()) + ".npy");
+  const auto path =
+      std::filesystem::temp_directory_path() / ("weft_cuda_" + std::to_string(std::random_device()()) + ".npy");
   save_npy(path, device({1, 2}));
   CHECK(list(load_npy<Vector<float>>(path)) == List{1, 2});
   std::filesystem::remove(path);
@@ -154,7 +155,8 @@ TEST_CASE("a fused expression is one launch, and the host does not wait") {
 
 TEST_CASE("streams keep a thread's work in order") {
   cudaStream_t streams[2] = {};
-  for (cudaStream_t& stream : streams) REQUIRE(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking) == cudaSuccess);
+  for (cudaStream_t& stream : streams)
+    REQUIRE(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking) == cudaSuccess);
   CudaTensor x = device({1, 2});
   for (cudaStream_t stream : streams) {
     const CudaStreamScope on(stream);
@@ -204,7 +206,9 @@ TEST_CASE("dialect ops and packed calls") {
   CHECK_THROWS_AS(eval(call<Marked>(to_host(x))), ValueError);
   const TargetScope scope(Target::parse("cuda -keys=gpu"));
   CHECK(list(call<Marked>(x)) == List{10, 20});
-  CHECK(list(call_packed<Vector<float>>([](auto v, auto by) { return Vector<float>{v(1), static_cast<float>(by)}; }, x, 5) + 1) == List{3, 6});
+  CHECK(list(call_packed<Vector<float>>([](auto v, auto by) { return Vector<float>{v(1), static_cast<float>(by)}; }, x,
+                                        5) +
+             1) == List{3, 6});
 }
 
 TEST_CASE("control flow") {

@@ -74,7 +74,8 @@ template <>
 struct Kernel<op::CheckIndices, "cpu"> {
   static void run(auto attrs, auto positions, auto indices, index_t extent) {
     for (index_t i = 0, count = indices.size(); i < count; ++i) {
-      positions.data()[i] = detail::checked_position(indices.data()[i], extent, attrs.has(Attribute<attr::FromFront>{}));
+      positions.data()[i] =
+          detail::checked_position(indices.data()[i], extent, attrs.has(Attribute<attr::FromFront>{}));
     }
   }
 };

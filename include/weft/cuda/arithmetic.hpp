@@ -18,11 +18,11 @@ using Wrapping =
 
 // Device code may use a constant, but may not call the host function that gives it.
 template <class T>
-inline constexpr T greatest = std::numeric_limits<T>::has_infinity ? std::numeric_limits<T>::infinity()
-                                                                   : std::numeric_limits<T>::max();
+inline constexpr T greatest =
+    std::numeric_limits<T>::has_infinity ? std::numeric_limits<T>::infinity() : std::numeric_limits<T>::max();
 template <class T>
-inline constexpr T least = std::numeric_limits<T>::has_infinity ? static_cast<T>(-greatest<T>)
-                                                                : std::numeric_limits<T>::lowest();
+inline constexpr T least =
+    std::numeric_limits<T>::has_infinity ? static_cast<T>(-greatest<T>) : std::numeric_limits<T>::lowest();
 
 template <class T>
 WEFT_DEVICE bool is_nan(T a) {

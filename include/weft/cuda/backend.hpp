@@ -80,7 +80,9 @@ class GpuKernelRun {
 
   /// For any sizes up to those of `run`. It leaves out the totals of long reductions and the like, which a session
   /// adds when it first needs them.
-  static index_t most_bytes_needed(const Run& run, const KernelPlan& kernel) { return run(kernel.tile_bytes) + (1 << 20); }
+  static index_t most_bytes_needed(const Run& run, const KernelPlan& kernel) {
+    return run(kernel.tile_bytes) + (1 << 20);
+  }
 
  private:
   index_t walk(std::byte* memory, bool measures) const {
@@ -156,7 +158,8 @@ struct BasicGpu {
     };
     std::vector<Memory> copies;
     std::vector<Register> arguments(call.arguments, call.arguments + instruction.inputs);
-    for (Register& argument : arguments) argument.data = gpu::fetched<Later>(copies, argument.data, bytes_of(*ports++, argument.extents));
+    for (Register& argument : arguments)
+      argument.data = gpu::fetched<Later>(copies, argument.data, bytes_of(*ports++, argument.extents));
     std::vector<Storage> results(static_cast<std::size_t>(instruction.outputs));
     instruction.packed({call.origin, call.callee, arguments.data(), results.data()});
     Storage* slot = call.results;

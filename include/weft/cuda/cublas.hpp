@@ -37,11 +37,13 @@ class BasicCublas {
   static const BasicCublas* wanted() {
     if (current_target->cuda && !current_target->cublas) return nullptr;
     const auto& own = for_device<BasicCublas>();
-    if (own.library_ == nullptr && current_target->cuda) fail<DeviceError>("the target asks for cuBLASLt: " + own.why_not_);
+    if (own.library_ == nullptr && current_target->cuda)
+      fail<DeviceError>("the target asks for cuBLASLt: " + own.why_not_);
     return own.library_ != nullptr ? &own : nullptr;
   }
 
-  explicit BasicCublas(int) : library_(dlopen(("libcublasLt.so." + std::to_string(CUBLAS_VER_MAJOR)).c_str(), RTLD_NOW)) {
+  explicit BasicCublas(int)
+      : library_(dlopen(("libcublasLt.so." + std::to_string(CUBLAS_VER_MAJOR)).c_str(), RTLD_NOW)) {
     if (library_ == nullptr) {
       why_not_ = dlerror();  // NOLINT(concurrency-mt-unsafe)
     } else {
@@ -52,11 +54,15 @@ class BasicCublas {
   /// Returns false if cuBLASLt has no kernel for these types, strides and alignments. `workspace` is a multiple of 256.
   bool multiply(const Gemm& gemm, index_t workspace) const {
     // It is column-major, so it is given the transposed product: B' A' = C'.
-    const std::optional<Matrix> left = matrix(gemm.b, gemm.n, gemm.k, true), right = matrix(gemm.a, gemm.m, gemm.k, false);
+    const std::optional<Matrix> left = matrix(gemm.b, gemm.n, gemm.k, true),
+                                right = matrix(gemm.a, gemm.m, gemm.k, false);
     if (!left || !right || larger(larger(gemm.m, gemm.n), larger(gemm.k, gemm.batches)) > INT32_MAX) return false;
     const bool integers = gemm.sums == DType::int32, doubles = gemm.sums == DType::float64;
     const auto product = made_by(create_product_, destroy_product_,
-                                 integers ? CUBLAS_COMPUTE_32I : doubles ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F, type_of(gemm.sums));
+                                 integers  ? CUBLAS_COMPUTE_32I
+                                 : doubles ? CUBLAS_COMPUTE_64F
+                                           : CUBLAS_COMPUTE_32F,
+                                 type_of(gemm.sums));
     set(set_product_, product, CUBLASLT_MATMUL_DESC_TRANSA, left->operation);
     set(set_product_, product, CUBLASLT_MATMUL_DESC_TRANSB, right->operation);
     const Matrix whole{gemm.result, gemm.n, gemm.m, gemm.n, gemm.m * gemm.n, CUBLAS_OP_N};
@@ -66,7 +72,8 @@ class BasicCublas {
     const auto wishes = made_by(create_wishes_, destroy_wishes_);
     set(set_wishes_, wishes, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, static_cast<std::uint64_t>(workspace_bytes));
     // Partial sums are never rounded to the type of the results.
-    set(set_wishes_, wishes, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+    set(set_wishes_, wishes, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+        std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
     set(set_wishes_, wishes, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, left->alignment(gemm.operands));
     set(set_wishes_, wishes, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, right->alignment(gemm.operands));
     set(set_wishes_, wishes, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, whole.alignment(gemm.results));
@@ -84,9 +91,9 @@ class BasicCublas {
     const void* one = integers ? &integer_one : doubles ? static_cast<const void*>(&double_one) : &float_one;
     void* const result = reinterpret_cast<void*>(gemm.result);
     check_status(multiply_(handle_, product.get(), one, reinterpret_cast<const void*>(left->address), a.get(),
-                           reinterpret_cast<const void*>(right->address), b.get(), &zero, result, c.get(), result, c.get(),
-                           &best.algo, reinterpret_cast<void*>(workspace), static_cast<std::size_t>(workspace_bytes),
-                           current_stream));
+                           reinterpret_cast<const void*>(right->address), b.get(), &zero, result, c.get(), result,
+                           c.get(), &best.algo, reinterpret_cast<void*>(workspace),
+                           static_cast<std::size_t>(workspace_bytes), current_stream));
     return true;
   }
 
@@ -106,10 +113,12 @@ class BasicCublas {
   /// The first operand is wanted as outer x terms, and the second as terms x outer.
   static std::optional<Matrix> matrix(const Gemm::Operand& of, index_t outer, index_t terms, bool first) {
     const bool by_terms = of.term_stride == 1 && (outer == 1 || of.outer_stride >= terms);
-    if (of.batch_stride < 0 || (!by_terms && ((outer != 1 && of.outer_stride != 1) || of.term_stride < outer))) return {};
+    if (of.batch_stride < 0 || (!by_terms && ((outer != 1 && of.outer_stride != 1) || of.term_stride < outer)))
+      return {};
     const std::int32_t operation = by_terms == first ? CUBLAS_OP_T : CUBLAS_OP_N;
-    const Matrix found = by_terms ? Matrix{of.address, terms, outer, outer == 1 ? terms : of.outer_stride, of.batch_stride, operation}
-                                  : Matrix{of.address, outer, terms, of.term_stride, of.batch_stride, operation};
+    const Matrix found =
+        by_terms ? Matrix{of.address, terms, outer, outer == 1 ? terms : of.outer_stride, of.batch_stride, operation}
+                 : Matrix{of.address, outer, terms, of.term_stride, of.batch_stride, operation};
     return found.leading > INT32_MAX ? std::nullopt : std::optional(found);
   }
 
@@ -131,7 +140,8 @@ class BasicCublas {
   }
 
   template <class Opaque, class... Parameters, class... Arguments>
-  auto made_by(cublasStatus_t (*create)(Opaque**, Parameters...), cublasStatus_t (*destroy)(Opaque*), Arguments... arguments) const {
+  auto made_by(cublasStatus_t (*create)(Opaque**, Parameters...), cublasStatus_t (*destroy)(Opaque*),
+               Arguments... arguments) const {
     Opaque* handle = nullptr;
     check_status(create(&handle, static_cast<Parameters>(arguments)...));
     return std::unique_ptr<Opaque, decltype(destroy)>(handle, destroy);

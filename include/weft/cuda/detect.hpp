@@ -18,7 +18,9 @@ bool read_device(index_t number, Fields& fields) {
     check(cudaDeviceGetAttribute(&value, attribute, static_cast<int>(number)), "asking the device");
     return index_t{value};
   };
-  fields.set("arch", "sm_" + std::to_string(10 * read(cudaDevAttrComputeCapabilityMajor) + read(cudaDevAttrComputeCapabilityMinor)))
+  fields
+      .set("arch", "sm_" + std::to_string(10 * read(cudaDevAttrComputeCapabilityMajor) +
+                                          read(cudaDevAttrComputeCapabilityMinor)))
       .set("max_threads_per_block", read(cudaDevAttrMaxThreadsPerBlock))
       .set("max_shared_memory_per_block", read(cudaDevAttrMaxSharedMemoryPerBlock))
       .set("registers_per_block", read(cudaDevAttrMaxRegistersPerBlock))

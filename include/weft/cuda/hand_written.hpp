@@ -58,8 +58,8 @@ struct DeviceCall {
       gpu::copy_bytes(next, data, view.size() * size_of(Viewed::static_type.dtype));
       data = reinterpret_cast<decltype(data)>(std::exchange(next, next + bytes));
     }
-    return typename Viewed::template rebind<CudaView, std::remove_pointer_t<decltype(data)>>(Uninitialized{}, gpu::plain(data),
-                                                                                             view.shape());
+    return typename Viewed::template rebind<CudaView, std::remove_pointer_t<decltype(data)>>(
+        Uninitialized{}, gpu::plain(data), view.shape());
   }
 };
 

@@ -116,7 +116,8 @@ WEFT_DEVICE Lanes<compute_type<T>, N> load(const Spot& spot, int live) {
   } else {
     WEFT_DEVICE_UNROLL
     for (int lane = 0; lane < N; ++lane)
-      raw.items[lane] = lane == 0 || lane < live ? *reinterpret_cast<const Raw<T>*>(spot.address + lane * spot.step) : Raw<T>{};
+      raw.items[lane] =
+          lane == 0 || lane < live ? *reinterpret_cast<const Raw<T>*>(spot.address + lane * spot.step) : Raw<T>{};
   }
   Lanes<compute_type<T>, N> lanes;
   WEFT_DEVICE_UNROLL

@@ -63,7 +63,8 @@ class Lender {
     } else if (call == nullptr || std::exchange(call->tried, true)) {
       work();
     } else {
-      if (!capturing_) capturing_ = made("creating a stream", cudaStreamCreateWithFlags, unsigned{cudaStreamNonBlocking});
+      if (!capturing_)
+        capturing_ = made("creating a stream", cudaStreamCreateWithFlags, unsigned{cudaStreamNonBlocking});
       Recorder recorder(capturing_.get(), !machine || !machine->writes_early());
       work();
       call->extents.resize(sizeof...(Results) * max_rank);
@@ -94,12 +95,14 @@ class Lender {
     calls_.clear();
   }
 
-  void note(const void* pointer, index_t number) { key_.insert(key_.end(), {reinterpret_cast<index_t>(pointer), number}); }
+  void note(const void* pointer, index_t number) {
+    key_.insert(key_.end(), {reinterpret_cast<index_t>(pointer), number});
+  }
   template <class Destination>
   void note_result(const Destination& destination, int rank) {
     note(destination.data, destination.storage != nullptr ? destination.storage->capacity : -1);
     const index_t* const lists[] = {destination.required, destination.strides};
- for (const index_t* numbers : lists) {
+    for (const index_t* numbers : lists) {
       key_.push_back(numbers != nullptr ? 1 : 0);
       if (numbers != nullptr) key_.insert(key_.end(), numbers, numbers + rank);
     }

@@ -52,7 +52,9 @@ struct Convert {
   const From* from;
   To* to;
 
-  WEFT_DEVICE void operator()(index_t at) const { to[at] = static_cast<To>(from[at]); }  // NOLINT(bugprone-signed-char-misuse)
+  WEFT_DEVICE void operator()(index_t at) const {
+    to[at] = static_cast<To>(from[at]);
+  }  // NOLINT(bugprone-signed-char-misuse)
 };
 
 }  // namespace detail::gpu
@@ -68,7 +70,8 @@ struct Kernel<op::CheckIndices, "cuda"> {
     const bool from_front = attrs.has(Attribute<attr::FromFront>{});
     const Room verdict(8);
     fill_bytes(verdict.data(), 0xff, 8);
-    for_each(indices.size(), ToPositions<Index>{indices.data(), positions.data(), verdict.as<Word64>(), extent, from_front});
+    for_each(indices.size(),
+             ToPositions<Index>{indices.data(), positions.data(), verdict.as<Word64>(), extent, from_front});
     index_t first_bad = 0;
     copy_bytes(&first_bad, verdict.data(), 8);
     if (first_bad < 0) return;

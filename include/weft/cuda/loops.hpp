@@ -168,7 +168,8 @@ struct Nest<Code, Axes, Loops, Parallel, Lane, N, std::integer_sequence<int, All
     }
     WEFT_DEVICE void gather(const GroupHead& group, const NestHead& nest, index_t part, index_t item) {
       WEFT_DEVICE_UNROLL
-      for (int i = 0; i < results; ++i) totals[i] = Rule{}(totals[i], kept(group, nest.items, nest.terms, part, item)[i]);
+      for (int i = 0; i < results; ++i)
+        totals[i] = Rule{}(totals[i], kept(group, nest.items, nest.terms, part, item)[i]);
     }
 
     WEFT_DEVICE void finish(const Team<Axes>& team, const NestHead& nest, const Point& row, index_t item, bool writes,
@@ -250,20 +251,15 @@ __global__ void __launch_bounds__(most_threads) loops_kernel(const __grid_consta
   const GroupHead& head = group.head;
   const int own = static_cast<int>(threadIdx.x >> head.team_shift);
   const index_t teams = blockDim.x >> head.team_shift;
-  Team<Axes> team{head,
-                  static_cast<int>(threadIdx.x) - (own << head.team_shift),
-                  true,
-                  0,
-                  1,
-                  0,
-                  shared_memory() + head.exchange_bytes + own * head.team_bytes,
-                  {}};
+  Team<Axes> team{head, static_cast<int>(threadIdx.x) - (own << head.team_shift),      true, 0, 1,
+                  0,    shared_memory() + head.exchange_bytes + own * head.team_bytes, {}};
   for (index_t first = blockIdx.x * teams; first < head.tiles; first += gridDim.x * teams) {
     index_t number = first + own;
     if (head.only < 0) {
       team.alive = number < head.tiles;
       WEFT_DEVICE_UNROLL
-      for (int axis = Axes - 1; axis >= 0; --axis) team.tile[axis] = axis == 0 ? number : group.tile_counts[axis].take(number);
+      for (int axis = Axes - 1; axis >= 0; --axis)
+        team.tile[axis] = axis == 0 ? number : group.tile_counts[axis].take(number);
     } else {
       team.part = head.parts.take(number);
       team.first = number;

@@ -38,7 +38,8 @@ class LoopsLaunch {
   NestHead measure(int id, bool fused) const {
     const Stage& stage = stages_[id];
     NestHead head{1, 1, extent(stage, routine_.forms[id].lane, fused), 0, 0};
-    for (int loop = 0; loop < stage.loops; ++loop) (loop < stage.parallel ? head.items : head.terms) *= count(id, loop, fused);
+    for (int loop = 0; loop < stage.loops; ++loop)
+      (loop < stage.parallel ? head.items : head.terms) *= count(id, loop, fused);
     return head;
   }
   bool reduces(int id) const { return stages_[id].parallel < stages_[id].loops; }
@@ -59,7 +60,8 @@ class LoopsLaunch {
 
   /// The bytes of one tile of a buffer that lives only in this launch, from the access that writes it; else 0.
   index_t private_bytes(const Stage& stage, const Access& access) const {
-    if (!writes(access.action) || !is_private(of_.plan, of_.kernel, access.buffer, first_, routine_.stage_count)) return 0;
+    if (!writes(access.action) || !is_private(of_.plan, of_.kernel, access.buffer, first_, routine_.stage_count))
+      return 0;
     index_t bytes = access.element_bytes;
     for (int loop = 0; loop < stage.loops; ++loop)
       bytes += of_.stride(access, loop) * larger<index_t>(extent(stage, loop, true) - 1, 0);
@@ -121,12 +123,14 @@ class LoopsLaunch {
     for (int id = 0; id < routine_.stage_count; ++id) {
       const NestHead nest = measure(id, true);
       work = larger(work, nest.items * nest.terms);
-      crosswise = crosswise || (stages_[id].loops > routine_.tile_axes && tile_axis(stages_[id], routine_.forms[id].lane) >= 0);
+      crosswise =
+          crosswise || (stages_[id].loops > routine_.tile_axes && tile_axis(stages_[id], routine_.forms[id].lane) >= 0);
     }
     const bool small = head.tiles <= 8192 / work;
     if (!small && (crosswise ? head.tiles < 1 << 16 : head.tiles < 64 && work > 4096)) return false;
 
-    const int most = shift_for(smaller<index_t>(of_.limits.threads, std::bit_floor(static_cast<unsigned>(of_.limits.shared / (2 * total_bytes)))));
+    const int most = shift_for(smaller<index_t>(
+        of_.limits.threads, std::bit_floor(static_cast<unsigned>(of_.limits.shared / (2 * total_bytes)))));
     head.team_shift = crosswise && !small ? 0 : smaller(team_shift_for(work), most);
     int shift = larger(head.team_shift, smaller(8, most));
     const auto exchange = [&] { return head.team_shift > 5 ? total_bytes << shift : 0; };
@@ -138,7 +142,8 @@ class LoopsLaunch {
       arrange(id, nest, head.team_shift);
       of_.set(at, nest);
     });
-    of_.launch(routine_.launch, {groups_of(head.tiles, index_t{1} << (shift - head.team_shift)), 1 << shift, shared()}, head);
+    of_.launch(routine_.launch, {groups_of(head.tiles, index_t{1} << (shift - head.team_shift)), 1 << shift, shared()},
+               head);
     return true;
   }
 
@@ -161,7 +166,8 @@ class LoopsLaunch {
     if (parts < 4) return launch(1, 0);
 
     index_t totals = 0;
-    for (int i = 0; i < stages_[id].access_count; ++i) totals += of_.access(stages_[id], i).action == Action::reduce ? 1 : 0;
+    for (int i = 0; i < stages_[id].access_count; ++i)
+      totals += of_.access(stages_[id], i).action == Action::reduce ? 1 : 0;
     if (routine_.forms[id].lane < stages_[id].parallel) totals *= routine_.forms[id].width;
     head.totals = reinterpret_cast<std::byte*>(of_.take(totals * parts * nest.items * total_bytes));
     launch(parts, 0);

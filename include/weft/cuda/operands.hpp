@@ -28,7 +28,8 @@ class Operands {
 
   /// The address of this much working memory.
   index_t take(index_t bytes) {
-    return reinterpret_cast<index_t>(plain(memory_)) + std::exchange(used_, used_ + groups_of(bytes, 256) * 256) + skipped();
+    return reinterpret_cast<index_t>(plain(memory_)) + std::exchange(used_, used_ + groups_of(bytes, 256) * 256) +
+           skipped();
   }
   index_t bytes_taken() const { return used_ == 0 ? 0 : used_ + 256; }
 
@@ -97,7 +98,8 @@ class Operands {
 /// Marks an access whose `width` lanes, `step` bytes apart, can be moved at once wherever its other strides lead.
 inline void mark_aligned(Start& start, index_t step, index_t other_strides, index_t element_bytes, index_t width) {
   const index_t unit = smaller<index_t>(element_bytes * width, 16);
-  const bool aligned = start.space != Space::arguments && step == element_bytes && (start.address | other_strides) % unit == 0;
+  const bool aligned =
+      start.space != Space::arguments && step == element_bytes && (start.address | other_strides) % unit == 0;
   start.aligned = aligned ? 1 : 0;
 }
 

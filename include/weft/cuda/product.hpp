@@ -27,9 +27,9 @@ struct ProductHead {
   index_t tiles;
   Divider row_tiles, column_tiles, groups;
   Divider counts[column_at];
-  int loops;                    // that count the rows of all batches
-  int row_shift, column_shift;  // of a block's threads; the rest of them share out the terms
-  int depth_shift;              // of the terms that a block holds at once
+  int loops;                          // that count the rows of all batches
+  int row_shift, column_shift;        // of a block's threads; the rest of them share out the terms
+  int depth_shift;                    // of the terms that a block holds at once
   int left_by_terms, right_by_terms;  // neighbouring threads read neighbouring terms
   index_t given;                      // the address of the finished sums, row-major, or 0
   Route<max_loops> left, right;
@@ -138,7 +138,8 @@ struct Product {
         corner.offset += corner.at[axis] * route.strides[axis + 1];
       }
     } else {
-      for (int loop = head.loops - 1; loop > 0; --loop) corner.offset += head.counts[loop].take(row) * route.strides[loop];
+      for (int loop = head.loops - 1; loop > 0; --loop)
+        corner.offset += head.counts[loop].take(row) * route.strides[loop];
     }
     corner.offset += row * route.strides[0];
     return corner;
@@ -156,12 +157,14 @@ struct Product {
     bool inside = true;
     WEFT_DEVICE_UNROLL
     for (int axis = 0; axis < 3; ++axis)
-      inside &= static_cast<std::uint64_t>(window.at[axis] + tap.at[axis]) < static_cast<std::uint64_t>(head.axes[axis].input);
+      inside &= static_cast<std::uint64_t>(window.at[axis] + tap.at[axis]) <
+                static_cast<std::uint64_t>(head.axes[axis].input);
     return inside;
   }
 
   WEFT_DEVICE Sum filling() const {
-    return has_zero_points && head.fill.aligned != 0 ? static_cast<Sum>(load<Data>(head.fill.from(head.constants))) : Sum{};
+    return has_zero_points && head.fill.aligned != 0 ? static_cast<Sum>(load<Data>(head.fill.from(head.constants)))
+                                                     : Sum{};
   }
   WEFT_DEVICE Sum offset_of(index_t column) const {
     if (!has_zero_points || head.offsets.aligned == 0) return Sum{};

@@ -60,7 +60,8 @@ class ProductLaunch {
       if (shares) first_row_ = loop;
     }
     const index_t along_rows = absolute(head_.left.strides[head_.loops - 1]);
-    head_.left_by_terms = along_rows == 0 || head_.rows == 1 || absolute(head_.left.strides[term_at]) <= along_rows ? 1 : 0;
+    head_.left_by_terms =
+        along_rows == 0 || head_.rows == 1 || absolute(head_.left.strides[term_at]) <= along_rows ? 1 : 0;
   }
 
   void describe_product() {
@@ -134,13 +135,15 @@ class ProductLaunch {
       head_.column_tiles = Divider::by(groups_of(head_.columns, side << across));
       return head_.tiles = batches_ * head_.groups.divisor * head_.row_tiles.divisor * head_.column_tiles.divisor;
     };
-    while ((count_tiles() < enough_tiles && down + across > 4) || down + across > most) --(down > across ? down : across);
+    while ((count_tiles() < enough_tiles && down + across > 4) || down + across > most)
+      --(down > across ? down : across);
     const int threads_shift = larger(smaller(down + across + shift_for(terms / 8), most), 5);
 
     const auto shared = [&] {
       const index_t height = side << down, width = side << across, depth = index_t{1} << head_.depth_shift;
       const index_t corners = (height + (stage_.windowed ? depth : 0)) * index_t{sizeof(Corner)};
-      return larger(corners + depth * (height + width + 2 * index_t{side}) * sum_bytes, side * sum_bytes << threads_shift);
+      return larger(corners + depth * (height + width + 2 * index_t{side}) * sum_bytes,
+                    side * sum_bytes << threads_shift);
     };
     head_.depth_shift = smaller(larger(threads_shift - down - across + 3, 4), shift_for(terms));
     while (head_.depth_shift > 0 && shared() > smaller<index_t>(of_.limits.shared, 24 << 10)) --head_.depth_shift;
@@ -167,8 +170,10 @@ class ProductLaunch {
       return false;
     Gemm gemm{batches_, head_.rows, head_.columns, head_.terms, {}, {}, 0, type, stage_.dtype, stage_.dtype};
     gemm.a = {head_.left.start.address, 0, 0, head_.left.strides[term_at] / size_of(type)};
-    gemm.b = {head_.right.start.address, 0, head_.right.strides[column_at] / size_of(type), head_.right.strides[term_at] / size_of(type)};
-    if (!joins(head_.left, 0, first_row_, gemm.a.batch_stride) || !joins(head_.left, first_row_, last_, gemm.a.outer_stride) ||
+    gemm.b = {head_.right.start.address, 0, head_.right.strides[column_at] / size_of(type),
+              head_.right.strides[term_at] / size_of(type)};
+    if (!joins(head_.left, 0, first_row_, gemm.a.batch_stride) ||
+        !joins(head_.left, first_row_, last_, gemm.a.outer_stride) ||
         !joins(head_.right, 0, first_row_, gemm.b.batch_stride))
       return false;
     const Cublas* const library = Cublas::wanted();
@@ -187,7 +192,8 @@ class ProductLaunch {
     bool same = true;
     for (int loop = 0; loop <= last_; ++loop) {
       const int own = epilogue_loop(of_.kernel, &stage_, loop);
-      same = same && (own < 0 || of_(of_.access((&stage_)[1], 1).strides[own]) == of_(of_.access(stage_, 2).strides[loop]));
+      same = same &&
+             (own < 0 || of_(of_.access((&stage_)[1], 1).strides[own]) == of_(of_.access(stage_, 2).strides[loop]));
     }
     return same;
   }
@@ -205,7 +211,8 @@ class ProductLaunch {
 template <Deferred = Deferred{}>
 void pack_weights(Operands& of, const Stage& stage) {
   const ConvolutionShape shape = of.shape(stage);
-  const index_t to = of.start(of.access(stage, 0), nullptr).address, from = of.start(of.access(stage, 1), nullptr).address;
+  const index_t to = of.start(of.access(stage, 0), nullptr).address,
+                from = of.start(of.access(stage, 1), nullptr).address;
   const index_t filters = shape.groups * shape.filters;
   const auto pack = [&]<class Word>(Word) {
     if (of.measures || sizeof(Word) != static_cast<std::size_t>(size_of(stage.dtype))) return;

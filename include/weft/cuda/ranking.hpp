@@ -64,8 +64,14 @@ struct Kernel<op::RankInRoom, "cuda"> {
     using Pass = RankPass<typename decltype(x)::element_type>;
     const detail::AroundAxis shape = detail::around(x, axis_in<decltype(attrs), x.rank, -1>);
     const Room room(shape.length > Pass::first_run ? x.size() * 16 : 0);
-    Pass pass{x.data(),        nullptr, nullptr, Divider::by(shape.length), Divider::by(shape.inner),
-              Pass::first_run, count,   attrs.has(descending)};
+    Pass pass{x.data(),
+              nullptr,
+              nullptr,
+              Divider::by(shape.length),
+              Divider::by(shape.inner),
+              Pass::first_run,
+              count,
+              attrs.has(descending)};
     for (index_t turn = 0; shape.length > pass.run; pass.run *= 2, turn = 1 - turn) {
       pass.to = room.as<index_t>() + turn * x.size();
       for_each(x.size(), pass);

@@ -141,7 +141,7 @@ constexpr Trimmed<Step, Count> steps_for(const Plan& plan, const Step* all, int 
     Step& step = steps.items[at];
     bool varies = writes(step.action);
     const int operands[] = {step.a, step.b, step.c};
- for (const int operand : operands) varies = varies || (operand >= 0 && steps.items[operand].varies != 0);
+    for (const int operand : operands) varies = varies || (operand >= 0 && steps.items[operand].varies != 0);
     if (step.access >= 0) {
       const Access& access = plan.accesses[stage.first_access + step.access];
       if (step.action == Action::load) step.code = access.buffer == sums ? from_product : 0;
@@ -158,9 +158,10 @@ constexpr Trimmed<Step, Count> steps_for(const Plan& plan, const Step* all, int 
 template <class Compiled, int Id, int Lane, int Sums, int... At>
 constexpr auto code_for(std::integer_sequence<int, At...>) {
   constexpr auto all = steps_for<sizeof...(At)>(Compiled::plan, Compiled::tables.steps, Id, Lane, Sums);
-  return static_cast<Code<FixedStep<all.items[At].action, all.items[At].code, all.items[At].dtype, all.items[At].varies != 0,
-                              all.items[At].a, all.items[At].b, all.items[At].c, all.items[At].access,
-                              all.items[At].bits>...>*>(nullptr);
+  return static_cast<
+      Code<FixedStep<all.items[At].action, all.items[At].code, all.items[At].dtype, all.items[At].varies != 0,
+                     all.items[At].a, all.items[At].b, all.items[At].c, all.items[At].access, all.items[At].bits>...>*>(
+      nullptr);
 }
 template <class Compiled, int Id, int Lane, int Sums = -1>
 constexpr auto code_for() {
@@ -169,7 +170,8 @@ constexpr auto code_for() {
 
 template <int Axes, int Loops, int Parallel, int Lane, int Width, unsigned... Moves, class Steps, int... All>
 constexpr auto nest_of(Steps*, std::integer_sequence<int, All...>) {
-  return static_cast<Nest<Steps, Axes, Loops, Parallel, Lane, Width, std::integer_sequence<int, All...>, Moves...>*>(nullptr);
+  return static_cast<Nest<Steps, Axes, Loops, Parallel, Lane, Width, std::integer_sequence<int, All...>, Moves...>*>(
+      nullptr);
 }
 template <class Compiled, int Id, int Axes, int... At>
 constexpr auto nest_for(std::integer_sequence<int, At...>) {
@@ -198,11 +200,15 @@ struct LoopsRoutine<Compiled, First, std::integer_sequence<int, Offset...>> {
 
 template <DType Data, DType Weight, DType Sum, bool Windowed, bool Grouped, class Epilogue>
 constexpr Routine product_of(Epilogue*, int stage_count) {
-  Routine own{launch_product<Product<element_for<Data>, element_for<Weight>, element_for<Sum>, Windowed, Epilogue>, false>, stage_count};
+  Routine own{
+      launch_product<Product<element_for<Data>, element_for<Weight>, element_for<Sum>, Windowed, Epilogue>, false>,
+      stage_count};
   if constexpr (Grouped)
-    own.narrow_groups = launch_product<Product<element_for<Data>, element_for<Weight>, element_for<Sum>, true, Epilogue>, true>;
+    own.narrow_groups =
+        launch_product<Product<element_for<Data>, element_for<Weight>, element_for<Sum>, true, Epilogue>, true>;
   const Step& middle = Epilogue::steps[1];
-  own.only_casts = Epilogue::size == 3 && middle.action == Action::map && static_cast<Opcode>(middle.code) == Opcode::cast && middle.dtype == Data;
+  own.only_casts = Epilogue::size == 3 && middle.action == Action::map &&
+                   static_cast<Opcode>(middle.code) == Opcode::cast && middle.dtype == Data;
   return own;
 }
 
@@ -210,11 +216,12 @@ template <class Compiled, int Id, int Count>
 constexpr auto epilogue_for() {
   constexpr Stage stage = Compiled::tables.stages[Id];
   if constexpr (Count == 2) {
-    return code_for<Compiled, Id + 1, epilogue_loop(kernel_of(Compiled::plan, Id), Compiled::plan.stages + Id, stage.parallel - 1),
+    return code_for<Compiled, Id + 1,
+                    epilogue_loop(kernel_of(Compiled::plan, Id), Compiled::plan.stages + Id, stage.parallel - 1),
                     Compiled::tables.accesses[stage.first_access + 2].buffer>();
   } else {
     return static_cast<Code<FixedStep<Action::load, from_product, stage.dtype, true, -1, -1, -1, -1, 0>,
-                    FixedStep<Action::store, 0, stage.dtype, true, 0, -1, -1, 0, 0>>*>(nullptr);
+                            FixedStep<Action::store, 0, stage.dtype, true, 0, -1, -1, 0, 0>>*>(nullptr);
   }
 }
 
@@ -222,7 +229,8 @@ template <class Compiled, int Id, int Count>
 struct ProductRoutine {
   static constexpr Stage stage = Compiled::tables.stages[Id];
   static constexpr bool grouped = stage.windowed && shape_refs(Compiled::tables.numbers, stage).groups != 1;
-  static constexpr Routine routine = product_of<stage.data, stage.weights, stage.dtype, stage.windowed, grouped>(epilogue_for<Compiled, Id, Count>(), Count);
+  static constexpr Routine routine = product_of<stage.data, stage.weights, stage.dtype, stage.windowed, grouped>(
+      epilogue_for<Compiled, Id, Count>(), Count);
 };
 
 /// Null for a stage that is run with an earlier one, or that is a hand-written kernel.

@@ -44,8 +44,8 @@ void add_up(const From* from, To* to, AroundAxis shape) {
   const Room totals(parts.length > 1 ? lines * parts.length * 8 : 0);
   const Divider inner = Divider::by(shape.inner), stretches = Divider::by(parts.length);
   if (parts.length > 1) {
-    for_each(lines * parts.length,
-             SumStretch<From, Total, Total, true>{from, totals.as<Total>(), nullptr, inner, stretches, shape.length, stretch});
+    for_each(lines * parts.length, SumStretch<From, Total, Total, true>{from, totals.as<Total>(), nullptr, inner,
+                                                                        stretches, shape.length, stretch});
     add_up<Total>(totals.as<Total>(), totals.as<Total>(), parts);
   }
   for_each(lines * parts.length,
@@ -64,7 +64,8 @@ struct KeepRows {
   WEFT_DEVICE void operator()(index_t outer) const {
     const index_t column = inner.take(outer), row = masked.take(outer);
     if (mask[row] && counts[row] <= count)
-      to[(outer * count + counts[row] - 1) * inner.divisor + column] = from[(outer * length + row) * inner.divisor + column];
+      to[(outer * count + counts[row] - 1) * inner.divisor + column] =
+          from[(outer * length + row) * inner.divisor + column];
   }
 };
 
@@ -108,9 +109,10 @@ struct Kernel<op::Compact, "cuda"> {
     }
     const Room counts(length * 8);
     add_up(mask.data(), counts.as<index_t>(), {1, length, 1});
-    for_each(shape.outer * length * shape.inner,
-             KeepRows<Word>{reinterpret_cast<const Word*>(x.data()), reinterpret_cast<Word*>(result.data()), mask.data(),
-                            counts.as<index_t>(), Divider::by(shape.inner), Divider::by(length), shape.length, count});
+    for_each(
+        shape.outer * length * shape.inner,
+        KeepRows<Word>{reinterpret_cast<const Word*>(x.data()), reinterpret_cast<Word*>(result.data()), mask.data(),
+                       counts.as<index_t>(), Divider::by(shape.inner), Divider::by(length), shape.length, count});
   }
 };
 

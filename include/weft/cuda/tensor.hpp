@@ -138,7 +138,8 @@ class CudaView : public detail::DeviceElements<CudaView<T, D...>, T, D...> {
   template <class... Given>
     requires detail::ExtentsFor<Type, Given...>
   explicit CudaView(T* data, Given... extents) : data_(data), extents_(Base::complete(extents...)) {}
-  CudaView(detail::Uninitialized, T* data, const detail::Extents<Type::rank>& extents) : data_(data), extents_(extents) {}
+  CudaView(detail::Uninitialized, T* data, const detail::Extents<Type::rank>& extents)
+      : data_(data), extents_(extents) {}
 
   template <detail::Borrowable<T, Place> Source>
     requires detail::on_device<Source>

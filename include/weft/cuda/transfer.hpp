@@ -25,7 +25,7 @@ struct Transfer {
       const auto source = hold_operand(value);
       OwnerFor<Value, ToDevice> result(Uninitialized{}, source.shape());
       gpu::copy_bytes(TensorAccess::shared(result)->memory.get(), source.data(),
-                result.size() * size_of(Value::static_type.dtype));
+                      result.size() * size_of(Value::static_type.dtype));
       return result;
     } else {
       return (*this)(eval(value));

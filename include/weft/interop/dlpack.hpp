@@ -133,8 +133,8 @@ template <class Managed = DLManagedTensor, TensorLike Source>
   }
 }
 
-/// A `View`, a `StridedView` or a `CudaView` of a `DLTensor`, a `DLManagedTensor` or a `DLManagedTensorVersioned`, or of a pointer to
-/// one. It only borrows: the caller still calls the `deleter`, once the view is no longer used.
+/// A `View`, a `StridedView` or a `CudaView` of a `DLTensor`, a `DLManagedTensor` or a `DLManagedTensorVersioned`, or
+/// of a pointer to one. It only borrows: the caller still calls the `deleter`, once the view is no longer used.
 ///
 ///     auto points = from_dlpack<View<const float, dyn, 3>>(handle);
 template <detail::Addressable Result, class Handle>
@@ -145,7 +145,8 @@ Result from_dlpack(const Handle& handle) {
     const int device = handle.device.device_type;
     if constexpr (on_device<Result>) {
       if (device != dlpack_cuda || handle.device.device_id != device_of(static_cast<Result*>(nullptr)))
-        fail_dlpack<DeviceError>(Message() << "the tensor is not on the current CUDA device, but on device " << int{handle.device.device_id} << " of type " << device);
+        fail_dlpack<DeviceError>(Message() << "the tensor is not on the current CUDA device, but on device "
+                                           << int{handle.device.device_id} << " of type " << device);
     } else if (device != dlpack_cpu && device != dlpack_cuda_host && device != dlpack_rocm_host) {
       fail_dlpack<DeviceError>(Message() << "the tensor is not in host memory, but on device type " << device);
     }

@@ -132,8 +132,8 @@ void write_elements(Output& output, FileOrder order, const T* data, index_t coun
 template <TensorLike Value>
 decltype(auto) in_memory(const Value& value) {
   if constexpr (on_device<Value>) {
- return to_host(value);
- } else if constexpr (InMemory<Value>) {
+    return to_host(value);
+  } else if constexpr (InMemory<Value>) {
     return value;
   } else {
     return typename Value::template rebind<Tensor>(value);

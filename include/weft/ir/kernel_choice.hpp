@@ -41,7 +41,8 @@ concept HasDeviceKernel = Defined<Kernel<Tag, "cuda">> || Defined<Kernel<Tag, "g
 
 /// An op that has nothing but a kernel for a device fails when it is run on the host.
 template <class Tag>
-concept HasHostKernel = Defined<Kernel<Tag, "cpu">> || HasKeyedKernel<Tag> || (HasDeviceKernel<Tag> && !Defined<Lower<Tag>>);
+concept HasHostKernel =
+    Defined<Kernel<Tag, "cpu">> || HasKeyedKernel<Tag> || (HasDeviceKernel<Tag> && !Defined<Lower<Tag>>);
 
 /// Runs a kernel for a device; defined with the CUDA back end.
 template <class Tag>
@@ -49,7 +50,8 @@ struct DeviceCall;
 
 /// Whether an op is run in another way on a device. If it has only a kernel for the CPU, that runs there too.
 template <class Tag>
-concept DiffersOnDevice = (HasDeviceKernel<Tag> || (HasHostKernel<Tag> && Defined<Lower<Tag>>)) && Defined<DeviceCall<Tag>>;
+concept DiffersOnDevice =
+    (HasDeviceKernel<Tag> || (HasHostKernel<Tag> && Defined<Lower<Tag>>)) && Defined<DeviceCall<Tag>>;
 
 template <class Tag>
 struct LowerAsBody {

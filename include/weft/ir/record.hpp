@@ -151,8 +151,8 @@ struct KernelCall {
     template <class Written, class Given, class... Views>
     Invoke(const Written& result, const Given& attrs, const Views&... views) {
       if constexpr (OnDevice) {
- DeviceCall<Tag>::run(attrs, result, views...);
- } else if constexpr (HasKeyedKernel<Tag> || !Defined<Kernel<Tag, "cpu">>) {
+        DeviceCall<Tag>::run(attrs, result, views...);
+      } else if constexpr (HasKeyedKernel<Tag> || !Defined<Kernel<Tag, "cpu">>) {
         run_by_target<Tag, Operands...>(attrs, result, views...);
       } else {
         Kernel<Tag, "cpu">::run(attrs, result, views...);

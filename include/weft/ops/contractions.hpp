@@ -78,12 +78,16 @@ struct Primitive<op::Contract> {
     // A device multiplies 16-bit numbers as they are.
     const int left = uncast(graph, a.node), right = uncast(graph, b.node);
     const DType given = graph.nodes[left].dtype;
-    const bool narrow = graph.on_device && detail::is_half(given) && graph.nodes[right].dtype == given && a.dtype == DType::float32;
-    return graph.with_operand(narrow ? left : a.node).with_operand(narrow ? right : b.node).add(detail::Kind::contract, result);
+    const bool narrow =
+        graph.on_device && detail::is_half(given) && graph.nodes[right].dtype == given && a.dtype == DType::float32;
+    return graph.with_operand(narrow ? left : a.node)
+        .with_operand(narrow ? right : b.node)
+        .add(detail::Kind::contract, result);
   }
   static constexpr int uncast(const detail::Graph& graph, int id) {
     const detail::Node& node = graph.nodes[id];
-    return node.kind == detail::Kind::map && static_cast<Opcode>(node.code) == Opcode::cast ? graph.operand(node, 0) : id;
+    return node.kind == detail::Kind::map && static_cast<Opcode>(node.code) == Opcode::cast ? graph.operand(node, 0)
+                                                                                            : id;
   }
 };
 

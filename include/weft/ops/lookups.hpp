@@ -52,7 +52,8 @@ constexpr int add_gather(Graph& graph, const TensorType& result, const TensorTyp
 template <std::integral Index>
 WEFT_INLINE index_t checked_position(Index index, index_t extent, bool from_front) {
   const auto wide = static_cast<index_t>(index);  // NOLINT(bugprone-signed-char-misuse)
-  if (wide < 0 && (from_front || std::is_unsigned_v<Index>)) fail_index("index", std::is_unsigned_v<Index> ? INT64_MAX : wide, extent);
+  if (wide < 0 && (from_front || std::is_unsigned_v<Index>))
+    fail_index("index", std::is_unsigned_v<Index> ? INT64_MAX : wide, extent);
   return checked_index("index", wide, extent);
 }
 

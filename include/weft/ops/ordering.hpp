@@ -93,7 +93,8 @@ struct AroundAxis {
 template <TensorLike Operand>
 WEFT_INLINE AroundAxis around(const Operand& x, index_t axis) {
   AroundAxis shape{1, 1, 1};
-  for (int at = 0; at < Operand::rank; ++at) (at < axis ? shape.outer : at == axis ? shape.length : shape.inner) *= x.extent(at);
+  for (int at = 0; at < Operand::rank; ++at)
+    (at < axis ? shape.outer : at == axis ? shape.length : shape.inner) *= x.extent(at);
   return shape;
 }
 

@@ -158,7 +158,8 @@ class Control {
     const int first = add_registers(record.op->operand_count);
     for (int reg = first; reg < script_.owners.size; ++reg) ports.push(port_of(reg, no_type));
     for (int at = id + 1; at < unit_.records.size && unit_.records[at].kind == RecordKind::output; ++at) {
-      if (unit_.operand(at, 0) == id) ports[record.count + static_cast<int>(unit_.records[at].bits)].type = unit_.records[at].type;
+      if (unit_.operand(at, 0) == id)
+        ports[record.count + static_cast<int>(unit_.records[at].bits)].type = unit_.records[at].type;
     }
     const int call = segments_.add(Command::packed, static_cast<int>(record.bits) - 1);
     script_.connect(call, ports.items, ports.size, record.count);

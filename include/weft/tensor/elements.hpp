@@ -109,7 +109,7 @@ class Elements : public Shaped<std::remove_const_t<T>, D...> {
     return *self().data();
   }
 
-  protected:
+ protected:
   void require_one() const {
     if (size() != 1)
       fail<ShapeError>((Message() << "item: needs one element: ").shape(shape().data(), Type::rank).chars);

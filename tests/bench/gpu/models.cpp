@@ -24,5 +24,6 @@ WORKLOAD(resnet18) {
 }
 
 WORKLOAD(minilm) {
-  return bench::timed<Tensor<std::int64_t, N, L>, Tensor<bool, N, L>>(request, minilm::network.bind(weights<minilm::Params>(request)));
+  return bench::timed<Tensor<std::int64_t, N, L>, Tensor<bool, N, L>>(
+      request, minilm::network.bind(weights<minilm::Params>(request)));
 }

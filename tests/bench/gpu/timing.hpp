@@ -31,8 +31,8 @@ auto operand(const Request& request, std::size_t at) {
   std::copy_n(request.operands[at].extents, Type::rank, extents.begin());
   weft::detail::require_fit<Type>(extents);
   using T = const typename Type::element_type;
-  return weft::to_cuda(typename Type::template rebind<weft::View, T>(weft::detail::Uninitialized{},
-                                                                     static_cast<T*>(request.operands[at].data), extents));
+  return weft::to_cuda(typename Type::template rebind<weft::View, T>(
+      weft::detail::Uninitialized{}, static_cast<T*>(request.operands[at].data), extents));
 }
 
 /// The median microseconds of a session's call in a loop, waiting for the device only at its end.
@@ -75,7 +75,7 @@ inline double guarded(double (*workload)(const Request&), const Request& request
 
 }  // namespace bench
 
-#define WORKLOAD(name)                                                                                          \
-  static double name##_workload(const bench::Request&);                                                         \
+#define WORKLOAD(name)                                                                                           \
+  static double name##_workload(const bench::Request&);                                                          \
   extern "C" double time_##name(const bench::Request* given) { return bench::guarded(name##_workload, *given); } \
   static double name##_workload(const bench::Request& request)

@@ -26,7 +26,8 @@ struct HostDescribed {
   Eigen::MatrixXd read(const void* data, std::int64_t batch, bool transposed) const {
     Eigen::MatrixXd matrix(rows, columns);
     with_type([&]<class T>(T) {
-      for (std::int64_t i = 0; i < matrix.size(); ++i) matrix(i) = static_cast<double>(static_cast<const T*>(data)[at(batch, i)]);
+      for (std::int64_t i = 0; i < matrix.size(); ++i)
+        matrix(i) = static_cast<double>(static_cast<const T*>(data)[at(batch, i)]);
     });
     if (transposed) matrix.transposeInPlace();
     return matrix;
@@ -41,7 +42,9 @@ cublasStatus_t set(HostDescription of, HostAttribute key, const void* value, std
   return CUBLAS_STATUS_SUCCESS;
 }
 cublasStatus_t destroy(HostDescription of) { return delete of, CUBLAS_STATUS_SUCCESS; }
-bool is_aligned(const void* pointer, std::int64_t bytes) { return reinterpret_cast<std::int64_t>(pointer) % bytes == 0; }
+bool is_aligned(const void* pointer, std::int64_t bytes) {
+  return reinterpret_cast<std::int64_t>(pointer) % bytes == 0;
+}
 
 }  // namespace
 
@@ -57,46 +60,55 @@ cublasStatus_t cublasLtMatrixLayoutCreate(HostDescription* made, cudaDataType_t 
   *made = new HostDescribed{type, static_cast<std::int64_t>(rows), static_cast<std::int64_t>(columns), leading};
   return CUBLAS_STATUS_SUCCESS;
 }
-cublasStatus_t cublasLtMatmulPreferenceCreate(HostDescription* made) { return *made = new HostDescribed, CUBLAS_STATUS_SUCCESS; }
+cublasStatus_t cublasLtMatmulPreferenceCreate(HostDescription* made) {
+  return *made = new HostDescribed, CUBLAS_STATUS_SUCCESS;
+}
 
-#define DESCRIPTION(Kind)                                                                                               \
-  cublasStatus_t cublasLt##Kind##Destroy(HostDescription of) { return destroy(of); }                                    \
-  cublasStatus_t cublasLt##Kind##SetAttribute(HostDescription of, HostAttribute key, const void* value, std::size_t bytes) { \
-    return set(of, key, value, bytes);                                                                                  \
+#define DESCRIPTION(Kind)                                                                               \
+  cublasStatus_t cublasLt##Kind##Destroy(HostDescription of) { return destroy(of); }                    \
+  cublasStatus_t cublasLt##Kind##SetAttribute(HostDescription of, HostAttribute key, const void* value, \
+                                              std::size_t bytes) {                                      \
+    return set(of, key, value, bytes);                                                                  \
   }
 DESCRIPTION(MatmulDesc)
 DESCRIPTION(MatrixLayout)
 DESCRIPTION(MatmulPreference)
 
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, HostDescription product, HostDescription a,
-                                              HostDescription b, HostDescription c, HostDescription, HostDescription wishes,
-                                              int, cublasLtMatmulHeuristicResult_t* best, int* found) {
-  const bool turn_a = product->attributes[CUBLASLT_MATMUL_DESC_TRANSA] != 0, turn_b = product->attributes[CUBLASLT_MATMUL_DESC_TRANSB] != 0;
+                                              HostDescription b, HostDescription c, HostDescription,
+                                              HostDescription wishes, int, cublasLtMatmulHeuristicResult_t* best,
+                                              int* found) {
+  const bool turn_a = product->attributes[CUBLASLT_MATMUL_DESC_TRANSA] != 0,
+             turn_b = product->attributes[CUBLASLT_MATMUL_DESC_TRANSB] != 0;
   if ((turn_a ? a->columns : a->rows) != c->rows || (turn_b ? b->rows : b->columns) != c->columns ||
       (turn_a ? a->rows : a->columns) != (turn_b ? b->columns : b->rows))
     return CUBLAS_STATUS_INVALID_VALUE;
-  if (a->type == CUDA_R_8I && (!turn_a || turn_b || (a->leading | b->leading) % 4 != 0)) return CUBLAS_STATUS_NOT_SUPPORTED;
-  std::memcpy(best->algo.alignments, wishes->attributes + CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, sizeof(best->algo));
+  if (a->type == CUDA_R_8I && (!turn_a || turn_b || (a->leading | b->leading) % 4 != 0))
+    return CUBLAS_STATUS_NOT_SUPPORTED;
+  std::memcpy(best->algo.alignments, wishes->attributes + CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES,
+              sizeof(best->algo));
   return *found = 1, CUBLAS_STATUS_SUCCESS;
 }
 
-cublasStatus_t cublasLtMatmul(cublasLtHandle_t, HostDescription product, const void* alpha, const void* a, HostDescription of_a,
-                              const void* b, HostDescription of_b, const void* beta, const void*, HostDescription, void* d,
-                              HostDescription of_d, const cublasLtMatmulAlgo_t* algo, void* workspace, std::size_t bytes,
-                              cudaStream_t stream) {
+cublasStatus_t cublasLtMatmul(cublasLtHandle_t, HostDescription product, const void* alpha, const void* a,
+                              HostDescription of_a, const void* b, HostDescription of_b, const void* beta, const void*,
+                              HostDescription, void* d, HostDescription of_d, const cublasLtMatmulAlgo_t* algo,
+                              void* workspace, std::size_t bytes, cudaStream_t stream) {
   const HostDescribed scalar{product->type, 1, 1, 1};
-  if (!is_aligned(a, algo->alignments[0]) || !is_aligned(b, algo->alignments[1]) || !is_aligned(d, algo->alignments[2]) ||
-      !is_aligned(workspace, 256) || scalar.read(beta, 0, false)(0) != 0)
+  if (!is_aligned(a, algo->alignments[0]) || !is_aligned(b, algo->alignments[1]) ||
+      !is_aligned(d, algo->alignments[2]) || !is_aligned(workspace, 256) || scalar.read(beta, 0, false)(0) != 0)
     return CUBLAS_STATUS_INVALID_VALUE;
   ++host_device::state.cublas_products;
-  host_device::queue(stream, [=, how = *product, left = *of_a, right = *of_b, result = *of_d, factor = scalar.read(alpha, 0, false)(0)] {
+  host_device::queue(stream, [=, how = *product, left = *of_a, right = *of_b, result = *of_d,
+                              factor = scalar.read(alpha, 0, false)(0)] {
     std::memset(workspace, 0xff, bytes);
     for (std::int64_t batch = 0; batch < result.attributes[CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT]; ++batch) {
       const Eigen::MatrixXd x = left.read(a, batch, how.attributes[CUBLASLT_MATMUL_DESC_TRANSA] == 0);
       const Eigen::MatrixXd y = right.read(b, batch, how.attributes[CUBLASLT_MATMUL_DESC_TRANSB] != 0);
       result.with_type([&]<class T>(T) {
         for (std::int64_t i = 0; i < result.rows * result.columns; ++i)
-          static_cast<T*>(d)[result.at(batch, i)] = static_cast<T>(factor * x.col(i % result.rows).dot(y.col(i / result.rows)));
+          static_cast<T*>(d)[result.at(batch, i)] =
+              static_cast<T>(factor * x.col(i % result.rows).dot(y.col(i / result.rows)));
       });
     }
   });

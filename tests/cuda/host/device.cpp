@@ -108,13 +108,15 @@ using namespace host_device;
 
 cudaError_t cudaGetLastError() { return std::exchange(last_error, cudaSuccess); }
 const char* cudaGetErrorString(cudaError_t error) {
-  const char* const texts[] = {"no error",  "invalid argument",       "out of memory", "invalid configuration",
+  const char* const texts[] = {"no error",  "invalid argument",        "out of memory", "invalid configuration",
                                "no device", "not allowed in a capture"};
   return texts[error];
 }
 
 cudaError_t cudaGetDevice(int* device) { return *device = 0, state.absent ? failed(cudaErrorNoDevice) : cudaSuccess; }
-cudaError_t cudaGetDeviceCount(int* count) { return *count = 1, state.absent ? failed(cudaErrorNoDevice) : cudaSuccess; }
+cudaError_t cudaGetDeviceCount(int* count) {
+  return *count = 1, state.absent ? failed(cudaErrorNoDevice) : cudaSuccess;
+}
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int) {
   const int values[] = {9, 0, 1024, 48 << 10, 1 << 16, 50 << 20, 32};
   return *value = values[attribute], cudaSuccess;
@@ -139,7 +141,8 @@ cudaError_t cudaMallocFromPoolAsync(void** pointer, std::size_t bytes, cudaMemPo
 cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream) {
   const Lock lock(mutex);
   state.bytes_in_use -= allocations.at(static_cast<char*>(pointer));
-  if (queue_uncaptured(stream, [=] { allocations.erase(static_cast<char*>(pointer)), std::free(pointer); }) != cudaSuccess)
+  if (queue_uncaptured(stream, [=] { allocations.erase(static_cast<char*>(pointer)), std::free(pointer); }) !=
+      cudaSuccess)
     std::abort();  // weft cannot report it
   return cudaSuccess;
 }

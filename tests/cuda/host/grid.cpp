@@ -153,7 +153,9 @@ void run_grid(const cudaLaunchConfig_t& configuration, void (*call)(void (*)(), 
 
 // NOLINTBEGIN: CUDA's names.
 void __syncthreads() { host_device::meet(host_device::block->whole, blockDim.x, true); }
-void __syncwarp() { host_device::meet(host_device::block->warps[threadIdx.x / host_device::warp], host_device::warp, true); }
+void __syncwarp() {
+  host_device::meet(host_device::block->warps[threadIdx.x / host_device::warp], host_device::warp, true);
+}
 
 unsigned __shfl_xor_sync(unsigned, unsigned value, int distance) {
   using namespace host_device;
