@@ -69,6 +69,31 @@ TEST_CASE("weights that a long program uses many times are packed once") {
   CHECK_NE(explain(model(x)).find("on packed weights"), std::string::npos);
 }
 
+TEST_CASE("a session that alone owns the weights frees those that it has packed") {
+  // In a branch, so that each product is a block. `tied` is also read as it is.
+  static constexpr auto both = fn([](auto own, auto tied, auto x) {
+    const auto y = dense(x, own);
+    return if_else(sum(x) > 0, [&] { return dense(y, tied) + slice(tied, 1); }, [&] { return y; });
+  });
+  static constexpr auto plain =
+      fn([](auto own, auto tied, auto x) { return dense(dense(x, own), tied) + slice(tied, 1); });
+  const Tensor<float, N, 256> x = ones<float>(2, 256_c);
+  const auto check_freed = [&](auto function) {
+    Tensor<float, 256, 256> own = eye<float>(256_c) * 2;
+    const Tensor<float, 256, 256> tied = eye<float>(256_c) * 3;
+    watched_block = own.data();
+    auto model = function.bind(std::move(own), tied);
+    CHECK_ELEMENTS(slice(eval(model.reserve(x)(x)), 1, range(3)), 6, 9, 6);
+    CHECK(watched_block.load() != nullptr);
+    auto session = std::move(model).reserve(x);
+    CHECK(watched_block.load() == nullptr);
+    CHECK_ELEMENTS(slice(eval(session(x)), 1, range(3)), 6, 9, 6);
+    CHECK_ELEMENTS(slice(eval(function.bind(tied, tied).reserve(x)(x)), 1, range(3)), 9, 12, 9);
+  };
+  check_freed(both);
+  check_freed(plain);
+}
+
 TEST_CASE("an arm that is not taken cannot fail") {
   constexpr auto guarded = fn([](auto w, auto at, auto x) {
     const auto scaled = if_else(w.dim(0_c) > 1, [&] { return x * exp(slice(w, 1)); }, [&] { return x; });

@@ -31751,7 +31751,9 @@ class Frame {
   }
 
   /// Runs each block's part that depends only on bound leaves. Blocks that are alike and read the same share it.
-  WEFT_NOINLINE Folded fold(std::byte* const* buffers, index_t* facts) {
+  /// Calls `done(instruction)` after each such part.
+  template <std::invocable<int> Done>
+  WEFT_NOINLINE Folded fold(std::byte* const* buffers, index_t* facts, const Done& done) {
     for (int i = 0; i < procedure_.register_count; ++i) registers_[i] = {};
     load(buffers, facts);
     Folded folded;
@@ -31765,6 +31767,7 @@ class Frame {
       if (twin < id) continue;
       gather(instruction);
       folded.compute<On>(*procedure_.blocks[instruction.which].ahead, inputs_, facts_);
+      done(id);
     }
     return folded;
   }
@@ -34489,6 +34492,36 @@ class Copier {
     (copy(parts), ...);
   }
 
+  /// Frees blocks as they fall out of use, given the last turn in which each of some addresses is read.
+  class Release {
+   public:
+    Release(const Copier& copier, std::byte* const* addresses, const std::vector<int>& last) {
+      for (const Copy& copy : copier.copies_) {
+        const auto first = reinterpret_cast<std::uintptr_t>(copy.storage->memory.get());
+        int turn = 0;
+        for (std::size_t i = 0; i < last.size(); ++i) {
+          const std::uintptr_t offset = reinterpret_cast<std::uintptr_t>(addresses[i]) - first;
+          if (offset < static_cast<std::uintptr_t>(copy.storage->capacity)) turn = larger(turn, last[i]);
+        }
+        blocks_.push_back({copy.storage.get(), turn});
+      }
+    }
+
+    void operator()(int turn) const {
+      On::wait();
+      for (const Block& block : blocks_) {
+        if (block.turn <= turn) block.storage->memory.reset();
+      }
+    }
+
+   private:
+    struct Block {
+      Storage* storage;
+      int turn;
+    };
+    std::vector<Block> blocks_;
+  };
+
  private:
   struct Copy {
     const void* source;
@@ -34528,7 +34561,8 @@ class Copier {
   template <class T, Dim... D>
   void copy(Shared<T, D...>& leaf) {
     // What was moved here stays, unless it is tied to a leaf that has been copied.
-    if (leaf.storage.use_count() == 1 && !is_copied(leaf.storage->memory.get())) return;
+    if (leaf.storage.use_count() == 1 && !is_copied(leaf.storage->memory.get()))
+      return copies_.push_back({nullptr, -1, leaf.storage});
     const std::shared_ptr<Storage> source = leaf.storage;
     const index_t bytes = checked_bytes(source->extents, sizeof...(D), sizeof(T));
     leaf.storage = copy_bytes(bytes > 0 ? static_cast<void*>(source->memory.get()) : source.get(), bytes);
@@ -34579,6 +34613,57 @@ class Copier {
 
 }  // namespace weft::detail::inline WEFT_ISA
 #endif  // WEFT_RUNTIME_COPIER_HPP
+
+#ifndef WEFT_RUNTIME_LAST_READS_HPP
+#define WEFT_RUNTIME_LAST_READS_HPP
+// How long a program needs each of its leaves, so that a session can free those that it has only in packed form.
+
+#include <climits>
+#include <vector>
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+inline constexpr int read_by_calls = INT_MAX;
+
+constexpr bool reads_input(const Plan& plan, int input) {
+  bool reads = false;
+  for (int i = 0; i < plan.buffer_count; ++i)
+    reads = reads || (plan.buffers[i].place == Place::input && plan.buffers[i].where == input);
+  return reads;
+}
+
+/// For each input buffer: `read_by_calls`, or else the last instruction whose folding may read it.
+template <std::same_as<Plan> Code>
+std::vector<int> last_reads(const Code& plan, int input_count) {
+  std::vector<int> last;
+  for (int input = 0; input < input_count; ++input) last.push_back(reads_input(plan, input) ? read_by_calls : 0);
+  return last;
+}
+
+template <std::same_as<Procedure> Code>
+std::vector<int> last_reads(const Code& procedure, int input_count) {
+  std::vector<int> last(static_cast<std::size_t>(input_count));
+  const auto note = [&](const Port& port, int when) {
+    if (port.from != Port::From::value || port.reg < 0 || port.reg >= procedure.leaf_count) return;
+    if (const int buffer = procedure.leaves[port.reg].buffer; buffer >= 0)
+      last.data()[buffer] = larger(last.data()[buffer], when);
+  };
+  for (int id = 0; id < procedure.instruction_count; ++id) {
+    const Instruction& instruction = procedure.instructions[id];
+    for (int i = 0, input = 0; i < instruction.inputs; ++i) {
+      const Port& port = procedure.inputs(instruction)[i];
+      const bool is_input = instruction.what == Command::block && port.type.rank >= 0;
+      note(port,
+           is_input && !reads_input(procedure.blocks[instruction.which].code->plan, input++) ? id : read_by_calls);
+    }
+  }
+  for (int i = 0; i < procedure.result_count; ++i) note(procedure.delivered[i], read_by_calls);
+  return last;
+}
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_RUNTIME_LAST_READS_HPP
 
 #ifndef WEFT_RUNTIME_PENDING_HPP
 #define WEFT_RUNTIME_PENDING_HPP
@@ -34780,6 +34865,26 @@ class Weights {
     return known != nullptr ? known->folded : fold(call);
   }
 
+  /// The same for an owner that will make no other kind of call. What such calls do not read is freed, each tensor as
+  /// soon as it has been folded.
+  template <class Source>
+  const Folded& folded_for_good(const Source& call) const {
+    using Compiled = CompiledAs<OwnWork<Source>, false>;
+    InputsOf<Compiled> inputs{};
+    inputs.read(call);
+    const auto last = [](const auto& code) { return last_reads(code, Compiled::tables.input_count); };
+    std::vector<int> turns;
+    if constexpr (IsProcedure<Compiled>) {
+      turns = last(Compiled::procedure);
+    } else {
+      turns = last(Compiled::plan);
+    }
+    const Release release(copier_, inputs.buffers, turns);
+    const Folded& ahead = fold(call, &release);
+    release(read_by_calls - 1);
+    return ahead;
+  }
+
   /// Calls `use(source, folded)`.
   template <class Use, class... Given>
   WEFT_INLINE auto with_call(const Use& use, const Given&... given) const {
@@ -34794,6 +34899,8 @@ class Weights {
   }
 
  private:
+  using Release = typename Copier<BackendFor<on_device<Kept...>>>::Release;
+
   struct Entry {
     const void* key;
     Folded folded;
@@ -34812,7 +34919,7 @@ class Weights {
   }
 
   template <class Source>
-  WEFT_COLD const Folded& fold(const Source& call) const {
+  WEFT_COLD const Folded& fold(const Source& call, const Release* release = nullptr) const {
     const std::lock_guard lock(mutex_);
     if (const Entry* known = find(&type_tag<Source>); known != nullptr) return known->folded;
     using Compiled = CompiledAs<OwnWork<Source>, false>;
@@ -34821,7 +34928,10 @@ class Weights {
     inputs.point_to_numbers();
     auto entry = std::make_unique<Entry>(Entry{&type_tag<Source>, {}, nullptr});
     if constexpr (IsProcedure<Compiled>) {
-      entry->folded = Frame<BackendOf<Compiled>>(Compiled::procedure).fold(inputs.buffers, inputs.facts);
+      entry->folded =
+          Frame<BackendOf<Compiled>>(Compiled::procedure).fold(inputs.buffers, inputs.facts, [&](int instruction) {
+            if (release != nullptr) (*release)(instruction);
+          });
     } else if constexpr (Compiled::tables.folded_count > 0) {
       entry->folded.template compute<BackendOf<Compiled>>(executable<Program<Job<Goal::prepare, Source>>>,
                                                           inputs.buffers, inputs.facts);
@@ -34972,7 +35082,9 @@ class Workspace {
       : weights_(std::move(weights)), lender_(current_target->capped(larger(options.threads, 1)), options.flushes) {
     (add_rooms(largest), ...);
     const Source call = stage(largest...);
-    folded_ = &weights_->folded(call);
+    // Taking and dropping a copy orders what follows after the calls of any thread that has dropped its own.
+    const bool alone = weights_.use_count() == 1 && std::shared_ptr(weights_) != nullptr;
+    folded_ = alone ? &weights_->folded_for_good(call) : &weights_->folded(call);
     InputsOf<Compiled> inputs{};
     inputs.read(call);
     const auto scope = lender_.lend();
@@ -35234,7 +35346,12 @@ class Model {
   /// A session for any arguments up to the extents of these. They may be followed by `threads(n)` and
   /// `flush_denormals`.
   template <class... Arguments>
-  auto reserve(const Arguments&... largest) const {
+  auto reserve(const Arguments&... largest) const& {
+    return Model(*this).reserve(largest...);
+  }
+  /// The last owner of the weights hands them to the session, which frees those that it needs only in packed form.
+  template <class... Arguments>
+  auto reserve(const Arguments&... largest) && {
     static_assert(!detail::mixes_memory<Kept..., Arguments...>,
                   "host and device tensors are mixed: use to_cuda or to_host");
     constexpr std::size_t options = (0 + ... + (std::same_as<Arguments, SessionOption> ? 1 : 0));
@@ -35245,7 +35362,7 @@ class Model {
  private:
   template <class All, std::size_t... Position, std::size_t... Option>
   auto reserve_first([[maybe_unused]] const All& all, std::index_sequence<Position...>,
-                     std::index_sequence<Option...>) const {
+                     std::index_sequence<Option...>) {
     if (!weights_) detail::fail<ValueError>("this model has been moved from");
     const SessionOption given[] = {std::get<sizeof...(Position) + Option>(all)..., {0, false}};
     SessionOption options{0, false};
@@ -35253,7 +35370,7 @@ class Model {
       options = {detail::larger(options.threads, one.threads), options.flushes || one.flushes};
     using Own = detail::Workspace<Fixed, decltype(detail::hold_argument(std::get<Position>(all)))...>;
     return TypedSession<Own>(
-        std::make_shared<Own>(weights_, options, detail::hold_argument(std::get<Position>(all))...));
+        std::make_shared<Own>(std::move(weights_), options, detail::hold_argument(std::get<Position>(all))...));
   }
 
   std::shared_ptr<const Fixed> weights_;

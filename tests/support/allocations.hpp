@@ -8,6 +8,8 @@
 namespace test {
 
 inline std::atomic<long> allocation_count, allocated_bytes;
+/// Becomes null when the aligned block that it points to is freed.
+inline std::atomic<void*> watched_block;
 
 struct Allocations {
   long count, bytes;
@@ -31,6 +33,9 @@ Allocations allocations_of(const auto& work) {
 [[gnu::noinline]] void* operator new(std::size_t bytes) { return operator new(bytes, std::align_val_t{16}); }
 [[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
 [[gnu::noinline]] void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, std::align_val_t) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, std::align_val_t) noexcept {
+  if (test::watched_block == memory) test::watched_block = nullptr;
+  std::free(memory);
+}
 [[gnu::noinline]] void operator delete(void* memory, std::size_t, std::align_val_t) noexcept { std::free(memory); }
 // NOLINTEND(misc-definitions-in-headers)

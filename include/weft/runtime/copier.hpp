@@ -18,6 +18,36 @@ class Copier {
     (copy(parts), ...);
   }
 
+  /// Frees blocks as they fall out of use, given the last turn in which each of some addresses is read.
+  class Release {
+   public:
+    Release(const Copier& copier, std::byte* const* addresses, const std::vector<int>& last) {
+      for (const Copy& copy : copier.copies_) {
+        const auto first = reinterpret_cast<std::uintptr_t>(copy.storage->memory.get());
+        int turn = 0;
+        for (std::size_t i = 0; i < last.size(); ++i) {
+          const std::uintptr_t offset = reinterpret_cast<std::uintptr_t>(addresses[i]) - first;
+          if (offset < static_cast<std::uintptr_t>(copy.storage->capacity)) turn = larger(turn, last[i]);
+        }
+        blocks_.push_back({copy.storage.get(), turn});
+      }
+    }
+
+    void operator()(int turn) const {
+      On::wait();
+      for (const Block& block : blocks_) {
+        if (block.turn <= turn) block.storage->memory.reset();
+      }
+    }
+
+   private:
+    struct Block {
+      Storage* storage;
+      int turn;
+    };
+    std::vector<Block> blocks_;
+  };
+
  private:
   struct Copy {
     const void* source;
@@ -57,7 +87,8 @@ class Copier {
   template <class T, Dim... D>
   void copy(Shared<T, D...>& leaf) {
     // What was moved here stays, unless it is tied to a leaf that has been copied.
-    if (leaf.storage.use_count() == 1 && !is_copied(leaf.storage->memory.get())) return;
+    if (leaf.storage.use_count() == 1 && !is_copied(leaf.storage->memory.get()))
+      return copies_.push_back({nullptr, -1, leaf.storage});
     const std::shared_ptr<Storage> source = leaf.storage;
     const index_t bytes = checked_bytes(source->extents, sizeof...(D), sizeof(T));
     leaf.storage = copy_bytes(bytes > 0 ? static_cast<void*>(source->memory.get()) : source.get(), bytes);

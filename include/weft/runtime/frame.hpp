@@ -68,7 +68,9 @@ class Frame {
   }
 
   /// Runs each block's part that depends only on bound leaves. Blocks that are alike and read the same share it.
-  WEFT_NOINLINE Folded fold(std::byte* const* buffers, index_t* facts) {
+  /// Calls `done(instruction)` after each such part.
+  template <std::invocable<int> Done>
+  WEFT_NOINLINE Folded fold(std::byte* const* buffers, index_t* facts, const Done& done) {
     for (int i = 0; i < procedure_.register_count; ++i) registers_[i] = {};
     load(buffers, facts);
     Folded folded;
@@ -82,6 +84,7 @@ class Frame {
       if (twin < id) continue;
       gather(instruction);
       folded.compute<On>(*procedure_.blocks[instruction.which].ahead, inputs_, facts_);
+      done(id);
     }
     return folded;
   }

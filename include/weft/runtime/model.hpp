@@ -35,7 +35,12 @@ class Model {
   /// A session for any arguments up to the extents of these. They may be followed by `threads(n)` and
   /// `flush_denormals`.
   template <class... Arguments>
-  auto reserve(const Arguments&... largest) const {
+  auto reserve(const Arguments&... largest) const& {
+    return Model(*this).reserve(largest...);
+  }
+  /// The last owner of the weights hands them to the session, which frees those that it needs only in packed form.
+  template <class... Arguments>
+  auto reserve(const Arguments&... largest) && {
     static_assert(!detail::mixes_memory<Kept..., Arguments...>,
                   "host and device tensors are mixed: use to_cuda or to_host");
     constexpr std::size_t options = (0 + ... + (std::same_as<Arguments, SessionOption> ? 1 : 0));
@@ -46,7 +51,7 @@ class Model {
  private:
   template <class All, std::size_t... Position, std::size_t... Option>
   auto reserve_first([[maybe_unused]] const All& all, std::index_sequence<Position...>,
-                     std::index_sequence<Option...>) const {
+                     std::index_sequence<Option...>) {
     if (!weights_) detail::fail<ValueError>("this model has been moved from");
     const SessionOption given[] = {std::get<sizeof...(Position) + Option>(all)..., {0, false}};
     SessionOption options{0, false};
@@ -54,7 +59,7 @@ class Model {
       options = {detail::larger(options.threads, one.threads), options.flushes || one.flushes};
     using Own = detail::Workspace<Fixed, decltype(detail::hold_argument(std::get<Position>(all)))...>;
     return TypedSession<Own>(
-        std::make_shared<Own>(weights_, options, detail::hold_argument(std::get<Position>(all))...));
+        std::make_shared<Own>(std::move(weights_), options, detail::hold_argument(std::get<Position>(all))...));
   }
 
   std::shared_ptr<const Fixed> weights_;

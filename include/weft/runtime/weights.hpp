@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include <weft/runtime/copier.hpp>
+#include <weft/runtime/last_reads.hpp>
 #include <weft/runtime/pending.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
@@ -82,6 +83,26 @@ class Weights {
     return known != nullptr ? known->folded : fold(call);
   }
 
+  /// The same for an owner that will make no other kind of call. What such calls do not read is freed, each tensor as
+  /// soon as it has been folded.
+  template <class Source>
+  const Folded& folded_for_good(const Source& call) const {
+    using Compiled = CompiledAs<OwnWork<Source>, false>;
+    InputsOf<Compiled> inputs{};
+    inputs.read(call);
+    const auto last = [](const auto& code) { return last_reads(code, Compiled::tables.input_count); };
+    std::vector<int> turns;
+    if constexpr (IsProcedure<Compiled>) {
+      turns = last(Compiled::procedure);
+    } else {
+      turns = last(Compiled::plan);
+    }
+    const Release release(copier_, inputs.buffers, turns);
+    const Folded& ahead = fold(call, &release);
+    release(read_by_calls - 1);
+    return ahead;
+  }
+
   /// Calls `use(source, folded)`.
   template <class Use, class... Given>
   WEFT_INLINE auto with_call(const Use& use, const Given&... given) const {
@@ -96,6 +117,8 @@ class Weights {
   }
 
  private:
+  using Release = typename Copier<BackendFor<on_device<Kept...>>>::Release;
+
   struct Entry {
     const void* key;
     Folded folded;
@@ -114,7 +137,7 @@ class Weights {
   }
 
   template <class Source>
-  WEFT_COLD const Folded& fold(const Source& call) const {
+  WEFT_COLD const Folded& fold(const Source& call, const Release* release = nullptr) const {
     const std::lock_guard lock(mutex_);
     if (const Entry* known = find(&type_tag<Source>); known != nullptr) return known->folded;
     using Compiled = CompiledAs<OwnWork<Source>, false>;
@@ -123,7 +146,10 @@ class Weights {
     inputs.point_to_numbers();
     auto entry = std::make_unique<Entry>(Entry{&type_tag<Source>, {}, nullptr});
     if constexpr (IsProcedure<Compiled>) {
-      entry->folded = Frame<BackendOf<Compiled>>(Compiled::procedure).fold(inputs.buffers, inputs.facts);
+      entry->folded =
+          Frame<BackendOf<Compiled>>(Compiled::procedure).fold(inputs.buffers, inputs.facts, [&](int instruction) {
+            if (release != nullptr) (*release)(instruction);
+          });
     } else if constexpr (Compiled::tables.folded_count > 0) {
       entry->folded.template compute<BackendOf<Compiled>>(executable<Program<Job<Goal::prepare, Source>>>,
                                                           inputs.buffers, inputs.facts);

@@ -50,7 +50,9 @@ class Workspace {
       : weights_(std::move(weights)), lender_(current_target->capped(larger(options.threads, 1)), options.flushes) {
     (add_rooms(largest), ...);
     const Source call = stage(largest...);
-    folded_ = &weights_->folded(call);
+    // Taking and dropping a copy orders what follows after the calls of any thread that has dropped its own.
+    const bool alone = weights_.use_count() == 1 && std::shared_ptr(weights_) != nullptr;
+    folded_ = alone ? &weights_->folded_for_good(call) : &weights_->folded(call);
     InputsOf<Compiled> inputs{};
     inputs.read(call);
     const auto scope = lender_.lend();
