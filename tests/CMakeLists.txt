@@ -119,9 +119,10 @@ if(sources)
 endif()
 
 select_sources(programs/gru_effect_check.cpp)
-if(sources AND WEFT_BUILD_EXAMPLES)
+if(sources AND WEFT_BUILD_EXAMPLES AND NOT CMAKE_CROSSCOMPILING)
   weft_add_program(gru_effect_check ${sources})
   target_compile_options(gru_effect_check PRIVATE -O0)
+  target_include_directories(gru_effect_check PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   add_test(NAME programs/gru_effect_check COMMAND gru_effect_check $<TARGET_FILE:gru_effect>)
 endif()
 
