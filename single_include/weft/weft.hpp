@@ -8244,7 +8244,7 @@ index_t compact(const void* from, const bool* mask, index_t length, void* to, in
 #define WEFT_FIELD_ACCESS(...)                                         \
   constexpr auto weft_fields() { return std::tie(__VA_ARGS__); }       \
   constexpr auto weft_fields() const { return std::tie(__VA_ARGS__); } \
-  [[maybe_unused]] static constexpr const char* weft_names() { return #__VA_ARGS__; }
+  static constexpr const char* weft_names() { return #__VA_ARGS__; }
 
 /// Lists the fields that a `fn` sees of a struct: tensors, numbers, and structs, arrays and tuples of those.
 ///
@@ -29896,7 +29896,12 @@ struct Cpu {
   using Lender = HostLender;
 
   template <class Compiled, int Id, int Form>
+#ifdef __CUDA_ARCH__
+  // nvcc's passes for the device have no use for the CPU's kernels, and crash on some.
+  static constexpr const void* routine = nullptr;
+#else
   static constexpr const void* routine = routine_of<Compiled, Id, Form>();
+#endif
 
   static Memory allocate(index_t bytes) { return detail::allocate(bytes); }
   /// Whether kernels can write there.

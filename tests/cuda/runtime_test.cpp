@@ -35,6 +35,9 @@ CudaTensor<float, dyn> device(std::initializer_list<float> values) { return to_c
   } while (false)
 #endif
 
+}  // namespace
+
+// In an unnamed namespace, nvcc would warn that the fields' names are not used.
 struct Layer {
   Tensor<float, 12, 12> w = drawn<Tensor<float, 12, 12>>(-1, 1);
   Tensor<float, 12> b = drawn<Tensor<float, 12>>(-1, 1);
@@ -45,6 +48,9 @@ struct Network {
   std::array<Layer, 2> layers;
   WEFT_FIELDS(table, layers);
 };
+
+namespace {
+
 constexpr auto network = fn([](auto p, auto ids, auto scale) {
   auto x = take(p.table, ids);
   for (auto layer : p.layers) x = tanh(dense(x, layer.w * 0.5, layer.b));

@@ -43,7 +43,12 @@ struct Cpu {
   using Lender = HostLender;
 
   template <class Compiled, int Id, int Form>
+#ifdef __CUDA_ARCH__
+  // nvcc's passes for the device have no use for the CPU's kernels, and crash on some.
+  static constexpr const void* routine = nullptr;
+#else
   static constexpr const void* routine = routine_of<Compiled, Id, Form>();
+#endif
 
   static Memory allocate(index_t bytes) { return detail::allocate(bytes); }
   /// Whether kernels can write there.
