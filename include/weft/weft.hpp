@@ -5,6 +5,8 @@
 
 #include <weft/cpu/ordered.hpp>
 #include <weft/cpu/selections.hpp>
+#include <weft/grad/grad.hpp>
+#include <weft/grad/optimizers.hpp>
 #include <weft/interop/dlpack.hpp>
 #include <weft/interop/eigen.hpp>
 #include <weft/io/npy.hpp>

@@ -68,6 +68,14 @@ enum class Role : std::uint8_t {
   kernel,       // a hand-written Kernel that does more than validate
 };
 
+/// What an op's `Grad` is.
+enum class Derivative : std::uint8_t {
+  absent,
+  rule,
+  zero,
+  straight,  // a rule that also holds if the result is rounded to integers
+};
+
 /// What passes can do with a call without knowing its C++ types. There is one for each op and operand types.
 struct Descriptor {
   const char* name;
@@ -83,6 +91,7 @@ struct Descriptor {
   void (*packed)(const PackedCall&);  // runs a `packed` record
   bool has_twin = false;              // it is another on a device, where other Kernels apply
   const Descriptor* twin = nullptr;
+  Derivative derivative = Derivative::absent;
 };
 
 enum class RecordKind : std::uint8_t {

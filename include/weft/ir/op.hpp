@@ -74,6 +74,11 @@ struct Rel;
 template <class Tag>
 struct Lower;
 
+/// An op's gradient, which wins over that of its `Lower`: `static constexpr auto apply(Constant<i>, attrs, seed,
+/// result, operands...)` gives that of operand i from `seed`, that of the result. See also `NoGrad`.
+template <class Tag>
+struct Grad;
+
 /// Marks an op as one of the few that the scheduler knows: `emit(graph, result, attrs, operands...)` adds its node.
 template <class Tag>
 struct Primitive;

@@ -104,6 +104,33 @@ constexpr Role role_of() {
   }
 }
 
+template <class Tag>
+constexpr Derivative derivative_of() {
+  if constexpr (!Defined<Grad<Tag>>) {
+    return Derivative::absent;
+  } else if constexpr (requires { Grad<Tag>::derivative; }) {
+    return Grad<Tag>::derivative;
+  } else {
+    return Derivative::rule;
+  }
+}
+
+// `signature_at(Address<op>{})` points to the `Signature` of a descriptor whose op has a `Grad`. A function pointer in
+// the descriptor would instantiate the rule, and all that it calls, in programs that never differentiate.
+#pragma GCC diagnostic push
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wnon-template-friend"
+#endif
+template <const Descriptor* Op>
+struct Address {
+  friend auto signature_at(Address);
+};
+#pragma GCC diagnostic pop
+template <const Descriptor* Op, class Valid>
+struct Resident {
+  friend auto signature_at(Address<Op>) { return static_cast<Valid*>(nullptr); }
+};
+
 inline namespace WEFT_ISA {
 
 /// Hands a Kernel its operands as views. All of it is inlined here, so that it is built with this file's flags.
@@ -210,6 +237,7 @@ struct Described<Signature<Tag, Attributes, Operands...>, std::index_sequence<Po
                       attribute_values<Attributes>.items,
                       attribute_count<Attributes>,
                       nullptr};
+    result.derivative = derivative_of<Tag>();
     if constexpr (OnDevice ? HasDeviceKernel<Tag> : HasHostKernel<Tag>) {
       result.emit = KernelCall<OnDevice, Tag, Attributes, Result, Operands...>::emit;
       result.role = Tag::validates ? Role::check : Role::kernel;
@@ -246,8 +274,9 @@ constexpr int record(Module& unit, const Traced&... traced) {
     }
   };
   (add(traced), ...);
-  const Descriptor& op =
-      Described<SignatureOf<Tag, Traced...>, std::make_index_sequence<leading_operands<Traced...>>>::descriptor;
+  using Typed = Described<SignatureOf<Tag, Traced...>, std::make_index_sequence<leading_operands<Traced...>>>;
+  if constexpr (Defined<Grad<Tag>>) static_assert(Defined<Resident<&Typed::descriptor, typename Typed::Valid>>);
+  const Descriptor& op = Typed::descriptor;
   return unit.add(RecordKind::call, op.result, 0, ids.items, ids.size, &op);
 }
 

@@ -3,6 +3,7 @@
 
 #include <weft/qnn/conversions.hpp>
 #include <weft/qnn/convolutions.hpp>
+#include <weft/qnn/gradients.hpp>
 #include <weft/qnn/layers.hpp>
 #include <weft/qnn/model.hpp>
 #include <weft/qnn/pointwise.hpp>

@@ -1,0 +1,139 @@
+// Gradients of the convolution to which all others are lowered: a convolution for the data, and a product for the weights.
+#pragma once
+
+#include <weft/grad/rules/products.hpp>
+#include <weft/ops/conv_transpose.hpp>
+
+namespace weft {
+namespace detail {
+
+/// One call to `Convolve`, in the element type of its seed. `At` are its spatial axes.
+template <class Attributes, class Seed, class Data, class Weight, class Sizes, index_t... At>
+struct ConvolutionGrad {
+  Seed seed;
+  Data x;
+  Weight weight;
+  Sizes sizes;
+
+  static constexpr index_t spatial = sizeof...(At);
+  using Parts = decltype(Attributes{}.get(groups<1>));
+  static constexpr Constant<Parts::value> parts{};
+  template <index_t Axis>
+  using Steps = WindowSteps<Attributes, spatial, Axis>;
+
+  template <index_t Axis>
+  constexpr auto before() const { return std::get<Axis>(sizes); }
+  template <index_t Axis>
+  constexpr auto taps() const { return weight.dim(Constant<Axis + 2>{}); }
+  template <index_t Axis>
+  constexpr auto extent() const { return x.dim(Constant<Axis + 1>{}); }
+  template <index_t Axis>
+  constexpr auto reach() const { return (taps<Axis>() - Constant<1>{}) * Constant<Steps<Axis>::gap>{}; }
+  constexpr auto filters() const { return weight.dim(Constant<0>{}) / parts; }
+  constexpr auto channels() const { return weight.dim(Constant<1>{}); }
+
+  /// Whether the windows of the transposed convolution can read the seed as it is, along an axis.
+  template <index_t Axis>
+  static constexpr bool is_plain() {
+    using Margin = decltype(std::declval<ConvolutionGrad>().template reach<Axis>() - std::get<Axis>(Sizes{}));
+    return Steps<Axis>::stride == 1 && Margin::dim.is_constant() && Margin::dim.constant >= 0;
+  }
+  template <index_t Axis>
+  constexpr auto margin() const {
+    if constexpr (is_plain<Axis>()) {
+      return reach<Axis>() - before<Axis>();
+    } else {
+      return Constant<0>{};
+    }
+  }
+  /// The seed with zeros between its elements and around them.
+  template <index_t Axis = 0>
+  constexpr auto dilated(auto value) const {
+    if constexpr (Axis == spatial) {
+      return value;
+    } else if constexpr (is_plain<Axis>()) {
+      return dilated<Axis + 1>(value);
+    } else {
+      constexpr index_t stride = Steps<Axis>::stride;
+      const auto offset = with_trailing_axes<spatial - Axis>(arange(extent<Axis>() + reach<Axis>()) + (before<Axis>() - reach<Axis>()));
+      const auto exists = offset >= 0 && offset % stride == 0 && offset / stride < seed.dim(Constant<Axis + 1>{});
+      return dilated<Axis + 1>(where(exists, call<op::Gather>(value, offset / stride, axis<Axis + 1>), 0));
+    }
+  }
+
+  constexpr auto of_data() const {
+    const auto grouped = reshape(weight, parts, filters(), channels(), taps<At>()...);
+    const auto turned = flip(transpose(grouped, axes<0, 2, 1, (At + 3)...>), axes<(At + 3)...>);
+    return call<op::Convolve>(dilated(seed), reshape(turned, parts * channels(), filters(), taps<At>()...), margin<At>()...,
+                              extent<At>()..., dilation<Steps<At>::gap...>, Parts{});
+  }
+
+  /// `value` with each spatial axis from the first to `Axis` replaced by two: the window, and the tap.
+  template <index_t Axis>
+  constexpr auto windows(auto value) const {
+    if constexpr (Axis < 0) {
+      return value;
+    } else {
+      const auto position = with_trailing_axes<1>(arange(seed.dim(Constant<Axis + 1>{})) * Steps<Axis>::stride - before<Axis>()) +
+                            arange(taps<Axis>()) * Steps<Axis>::gap;
+      const auto inside = with_trailing_axes<2 * (spatial - Axis) - 1>(position >= 0 && position < extent<Axis>());
+      return windows<Axis - 1>(where(inside, call<op::GatherRows>(value, position, axis<Axis + 1>), 0));
+    }
+  }
+
+  constexpr auto of_weight() const {
+    const auto rows = (seed.dim(Constant<0>{}) * ... * seed.dim(Constant<At + 1>{}));
+    const auto count = (taps<At>() * ...);
+    const auto ordered = transpose(windows<spatial - 1>(x), axes<0, (2 * At + 1)..., (2 * At + 2)..., -1>);
+    const auto patches = transpose(reshape(ordered, rows, count, parts, channels()), axes<2, 0, 1, 3>);
+    const auto seeds = transpose(reshape(seed, rows, parts, filters()), axes<1, 2, 0>);
+    const auto sums = matmul(seeds, reshape(patches, parts, rows, count * channels()));
+    return transpose(reshape(sums, weight.dim(Constant<0>{}), taps<At>()..., channels()), axes<0, -1, (At + 1)...>);
+  }
+};
+
+template <class Attributes, class Seed, class... Sizes>
+constexpr auto convolution_grad(Attributes, Seed seed, auto x, auto weight, Sizes... sizes) {
+  using Data = decltype(typed_like(seed, x));
+  using Weight = decltype(typed_like(seed, weight));
+  return [&]<index_t... At>(Indices<At...>) {
+    return ConvolutionGrad<Attributes, Seed, Data, Weight, std::tuple<Sizes...>, At...>{
+        seed, typed_like(seed, x), typed_like(seed, weight), {sizes...}};
+  }(indices_below<Seed::rank - 2>);
+}
+
+}  // namespace detail
+
+template <>
+struct Grad<op::Convolve> : detail::ExactGrad {
+  static constexpr auto apply(Constant<0>, auto attrs, auto seed, auto, auto... operands) {
+    return detail::convolution_grad(attrs, seed, operands...).of_data();
+  }
+  static constexpr auto apply(Constant<1>, auto attrs, auto seed, auto, auto... operands) {
+    return detail::convolution_grad(attrs, seed, operands...).of_weight();
+  }
+};
+
+/// What lies around the data is taken out of it, and its share added to every weight's gradient.
+template <>
+struct Grad<op::ConvolveFilled> : detail::ExactGrad {
+  template <class Weight>
+  static constexpr auto of(auto attrs, auto seed, auto x, Weight weight, auto next, auto... sizes) {
+    if constexpr (TensorLike<decltype(next)>) {
+      const auto offsets = with_trailing_axes<Weight::rank - 1>(cast<float>(next));
+      return detail::convolution_grad(attrs, seed, x, detail::renamed_like(weight, cast<float>(weight) - offsets), sizes...);
+    } else {
+      return detail::convolution_grad(attrs, seed, x, weight, next, sizes...);
+    }
+  }
+  static constexpr auto apply(Constant<0>, auto attrs, auto seed, auto, auto x, auto weight, auto, auto... rest) {
+    return of(attrs, seed, x, weight, rest...).of_data();
+  }
+  template <class Weight>
+  static constexpr auto apply(Constant<1>, auto attrs, auto seed, auto, auto x, Weight weight, auto fill, auto... rest) {
+    const auto totals = with_trailing_axes<Weight::rank - 1>(sum(detail::as_rows(seed), axis<0>));
+    return of(attrs, seed, cast<float>(x) - cast<float>(fill), weight, rest...).of_weight() + totals * cast<float>(fill);
+  }
+};
+
+}  // namespace weft
