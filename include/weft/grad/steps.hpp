@@ -97,7 +97,6 @@ constexpr int add_reversal(Module& unit, const int* ids) {
 template <class Source>
 struct Differentiated {
   using Does = GradientStep::Does;
-  static constexpr const Listing& unit = Built<Source>::listing;
   static constexpr int room = 2 * MadeFrom<Source>::room;
 
   struct Lister {
@@ -106,7 +105,7 @@ struct Differentiated {
     static constexpr void fill(List<Item>& list) {
       Module out;
       List<int> results;
-      const Backward<> dry(unit, Source::question, out, results, true, nullptr);
+      const Backward<> dry(Built<Source>::listing, Source::question, out, results, true, nullptr);
       for (const GradientStep& step : dry.steps) list.push(step);
     }
   };
@@ -134,7 +133,7 @@ struct Differentiated {
     Message why;
     if (ok) return why;
     const GradientStep& step = steps.items[first_missing(Each{})];
-    const Record& record = unit.records[step.record];
+    const Record& record = Built<Source>::listing.records[step.record];
     why << "grad: no gradient for ";
     if (step.does == Does::pull) return why << "operand " << step.other << " of " << record.op->name;
     if (record.kind == RecordKind::call) return why << record.op->name;
@@ -167,7 +166,7 @@ struct Differentiated {
   static constexpr void write(Module& draft, List<int>& results, std::integer_sequence<int, At...>) {
     constexpr GradientCode code[] = {code_of<At>()..., nullptr};
     draft.origin = repeat;
-    const Backward<> backward(unit, Source::question, draft, results, false, code);
+    const Backward<> backward(Built<Source>::listing, Source::question, draft, results, false, code);
   }
   static constexpr void repeat(Module& draft) {
     List<int> results;

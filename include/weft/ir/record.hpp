@@ -121,10 +121,16 @@ constexpr Derivative derivative_of() {
 #ifndef __clang__
 #pragma GCC diagnostic ignored "-Wnon-template-friend"
 #endif
+#ifdef __NVCC__
+#pragma nv_diag_suppress 1301
+#endif
 template <const Descriptor* Op>
 struct Address {
   friend auto signature_at(Address);
 };
+#ifdef __NVCC__
+#pragma nv_diag_default 1301
+#endif
 #pragma GCC diagnostic pop
 template <const Descriptor* Op, class Valid>
 struct Resident {
