@@ -30,8 +30,8 @@ endif()
 
 # Tests of what happens in constant evaluation and around the kernels learn nothing from optimising those again.
 set(unoptimised "^(passes/|text/|ops/bf16|(attention|bind|control|dialect|dim|errors|folding|language|layout|numbers|procedure)_test")
-string(APPEND unoptimised "|slow/(einsum|linalg|recurrent)_test")
-string(APPEND unoptimised "|(einsum|fn|solve|structs|symbols|target|target_effects|tensor)_test)")
+string(APPEND unoptimised "|slow/(einsum|grad[a-z_]*|linalg|recurrent)_test")
+string(APPEND unoptimised "|(einsum|fn|grad|solve|structs|symbols|target|target_effects|tensor)_test)")
 
 # These include only a part of weft.
 set(partial "^(byte_convolutions|bytes|convolver|gemm|interop|json|npy|safetensors|simd|simd_math)_test")

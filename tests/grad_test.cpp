@@ -40,7 +40,9 @@ struct weft::Lower<Doubled> {
 TEST_CASE("a broadcast is summed back, also if only the run shows it") {
   constexpr auto f = fn([](auto w, auto d, auto b) { return sum(b * w + b * d); });
   const Tensor<float, 2, 3> b{{1, 2, 3}, {4, 5, 6}};
-  const auto slopes = [&](index_t rows) { return eval(grad<0, 1>(f)(Tensor<float, 3>{}, Tensor<float, dyn, dyn>(rows, 3), b)); };
+  const auto slopes = [&](index_t rows) {
+    return eval(grad<0, 1>(f)(Tensor<float, 3>{}, Tensor<float, dyn, dyn>(rows, 3), b));
+  };
   const auto [w, d] = slopes(1);
   CHECK_ELEMENTS(w, 5, 7, 9);
   CHECK_SHAPE(d, 1, 3);
@@ -84,8 +86,9 @@ TEST_CASE("through fold, scan and if_else") {
 TEST_CASE("the optimisers follow their formulas, in place") {
   static constexpr auto slopes = grad(fn([](auto p) { return sum(p.w * p.w); }));
   constexpr auto step = fn([](auto p, auto velocity, auto q, auto state) {
-    return std::tuple{optim::sgd(p, velocity, slopes(p), optim::Sgd{.rate = 0.1, .momentum = 0.5, .weight_decay = 0.25}),
-                      optim::adam(q, state, slopes(q), optim::Adam{.rate = 0.1, .weight_decay = 0.25})};
+    return std::tuple{
+        optim::sgd(p, velocity, slopes(p), optim::Sgd{.rate = 0.1, .momentum = 0.5, .weight_decay = 0.25}),
+        optim::adam(q, state, slopes(q), optim::Adam{.rate = 0.1, .weight_decay = 0.25})};
   });
   Scale p{{1, -2, 0.5}, Tensor<int>(7)}, q = p;
   Scale velocity = optim::sgd_state(p);

@@ -4494,6 +4494,14 @@ enum class Role : std::uint8_t {
   kernel,       // a hand-written Kernel that does more than validate
 };
 
+/// What an op's `Grad` is.
+enum class Derivative : std::uint8_t {
+  absent,
+  rule,
+  zero,
+  straight,  // a rule that also holds if the result is rounded to integers
+};
+
 /// What passes can do with a call without knowing its C++ types. There is one for each op and operand types.
 struct Descriptor {
   const char* name;
@@ -4509,6 +4517,7 @@ struct Descriptor {
   void (*packed)(const PackedCall&);  // runs a `packed` record
   bool has_twin = false;              // it is another on a device, where other Kernels apply
   const Descriptor* twin = nullptr;
+  Derivative derivative = Derivative::absent;
 };
 
 enum class RecordKind : std::uint8_t {
@@ -5295,6 +5304,11 @@ struct Rel;
 /// Gives an op its meaning in other ops: `static constexpr auto apply(attrs, operands...)`.
 template <class Tag>
 struct Lower;
+
+/// An op's gradient, which wins over that of its `Lower`: `static constexpr auto apply(Constant<i>, attrs, seed,
+/// result, operands...)` gives that of operand i from `seed`, that of the result. See also `NoGrad`.
+template <class Tag>
+struct Grad;
 
 /// Marks an op as one of the few that the scheduler knows: `emit(graph, result, attrs, operands...)` adds its node.
 template <class Tag>
@@ -6165,6 +6179,39 @@ constexpr Role role_of() {
   }
 }
 
+template <class Tag>
+constexpr Derivative derivative_of() {
+  if constexpr (!Defined<Grad<Tag>>) {
+    return Derivative::absent;
+  } else if constexpr (requires { Grad<Tag>::derivative; }) {
+    return Grad<Tag>::derivative;
+  } else {
+    return Derivative::rule;
+  }
+}
+
+// `signature_at(Address<op>{})` points to the `Signature` of a descriptor whose op has a `Grad`. A function pointer in
+// the descriptor would instantiate the rule, and all that it calls, in programs that never differentiate.
+#pragma GCC diagnostic push
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wnon-template-friend"
+#endif
+#ifdef __NVCC__
+#pragma nv_diag_suppress 1301
+#endif
+template <const Descriptor* Op>
+struct Address {
+  friend auto signature_at(Address);
+};
+#ifdef __NVCC__
+#pragma nv_diag_default 1301
+#endif
+#pragma GCC diagnostic pop
+template <const Descriptor* Op, class Valid>
+struct Resident {
+  friend auto signature_at(Address<Op>) { return static_cast<Valid*>(nullptr); }
+};
+
 inline namespace WEFT_ISA {
 
 /// Hands a Kernel its operands as views. All of it is inlined here, so that it is built with this file's flags.
@@ -6271,6 +6318,7 @@ struct Described<Signature<Tag, Attributes, Operands...>, std::index_sequence<Po
                       attribute_values<Attributes>.items,
                       attribute_count<Attributes>,
                       nullptr};
+    result.derivative = derivative_of<Tag>();
     if constexpr (OnDevice ? HasDeviceKernel<Tag> : HasHostKernel<Tag>) {
       result.emit = KernelCall<OnDevice, Tag, Attributes, Result, Operands...>::emit;
       result.role = Tag::validates ? Role::check : Role::kernel;
@@ -6307,8 +6355,9 @@ constexpr int record(Module& unit, const Traced&... traced) {
     }
   };
   (add(traced), ...);
-  const Descriptor& op =
-      Described<SignatureOf<Tag, Traced...>, std::make_index_sequence<leading_operands<Traced...>>>::descriptor;
+  using Typed = Described<SignatureOf<Tag, Traced...>, std::make_index_sequence<leading_operands<Traced...>>>;
+  if constexpr (Defined<Grad<Tag>>) static_assert(Defined<Resident<&Typed::descriptor, typename Typed::Valid>>);
+  const Descriptor& op = Typed::descriptor;
   return unit.add(RecordKind::call, op.result, 0, ids.items, ids.size, &op);
 }
 
@@ -9569,6 +9618,5501 @@ struct Kernel<op::TruePositions, "cpu"> {
 }  // namespace weft
 #endif  // WEFT_CPU_SELECTIONS_HPP
 
+#ifndef WEFT_GRAD_GRAD_HPP
+#define WEFT_GRAD_GRAD_HPP
+// Reverse-mode gradients: `grad`, `value_and_grad` and `vjp`.
+
+#ifndef WEFT_GRAD_RULES_CONVOLUTIONS_HPP
+#define WEFT_GRAD_RULES_CONVOLUTIONS_HPP
+// Gradients of the convolution to which all others are lowered: a convolution for the data, and a product for the
+// weights.
+
+#ifndef WEFT_GRAD_RULES_PRODUCTS_HPP
+#define WEFT_GRAD_RULES_PRODUCTS_HPP
+// Gradients of matrix products.
+
+#ifndef WEFT_GRAD_OPS_HPP
+#define WEFT_GRAD_OPS_HPP
+// The ops that gradients are written with, and the bases of a `Grad`.
+
+#ifndef WEFT_OPS_WINDOWS_HPP
+#define WEFT_OPS_WINDOWS_HPP
+// What convolutions and pools share: their attributes, and the rule that places a window along an axis.
+
+#include <utility>
+
+
+namespace weft {
+namespace attr {
+struct Strides : AttributeKey<"strides"> {};
+struct Padding : AttributeKey<"padding"> {};
+struct Dilation : AttributeKey<"dilation"> {};
+struct Groups : AttributeKey<"groups"> {};
+struct Window : AttributeKey<"window"> {};
+struct CeilMode : AttributeKey<"ceil_mode"> {};
+struct ChannelsLast : AttributeKey<"nhwc"> {};
+struct OutputPadding : AttributeKey<"output_padding"> {};
+struct Channels : AttributeKey<"channels"> {};
+struct KernelSize : AttributeKey<"kernel_size"> {};
+}  // namespace attr
+
+// Each list has one value per spatial axis, or one for all of them.
+
+/// The distance between two windows.
+template <index_t... Steps>
+inline constexpr Attribute<attr::Strides, Steps...> strides{};
+/// The distance between two taps of a window.
+template <index_t... Steps>
+inline constexpr Attribute<attr::Dilation, Steps...> dilation{};
+/// `padding<h, w>` pads both ends of each axis alike, and `padding<top, left, bottom, right>` does not.
+template <index_t First, index_t... Rest>
+inline constexpr Attribute<attr::Padding, First, Rest...> padding{};
+/// As much padding as gives `ceil(extent / stride)` windows; an odd element goes at the end. ONNX's `SAME_UPPER`.
+inline constexpr Attribute<attr::Padding> same_padding{};
+/// The number of taps of a pool.
+template <index_t... Taps>
+inline constexpr Attribute<attr::Window, Taps...> window{};
+/// Keeps a pool's last window if it is partial, unless it would start in the padding.
+inline constexpr Attribute<attr::CeilMode> ceil_mode{};
+/// Splits the input and the output channels into this many independent parts.
+template <index_t Count>
+inline constexpr Attribute<attr::Groups, Count> groups{};
+/// The data and the result have their channels last, whatever the number of spatial axes. Weights are unaffected.
+inline constexpr Attribute<attr::ChannelsLast> nhwc{};
+/// Extra elements at the end of each axis of a transposed convolution's result.
+template <index_t... Counts>
+inline constexpr Attribute<attr::OutputPadding, Counts...> output_padding{};
+/// A convolution's number of output channels, and of taps. They are checked against a weight's shape, or determine one
+/// that is `Open`.
+template <index_t Count>
+inline constexpr Attribute<attr::Channels, Count> channels{};
+template <index_t... Taps>
+inline constexpr Attribute<attr::KernelSize, Taps...> kernel_size{};
+
+/// A list's value for a spatial axis. A list that is too short starts over.
+template <class Key, index_t... Values>
+constexpr index_t along_axis(Attribute<Key, Values...> list, int at) {
+  return list.values[at % detail::larger(list.size, 1)];
+}
+
+/// Where the channels of an operand with `spatial` spatial axes are, and where its spatial axis `at` is.
+template <class... Members>
+constexpr int channel_axis(const Attrs<Members...>& attrs, int spatial) {
+  return attrs.has(nhwc) ? spatial + 1 : 1;
+}
+template <class... Members>
+constexpr int spatial_axis(const Attrs<Members...>& attrs, int at) {
+  return at + (attrs.has(nhwc) ? 1 : 2);
+}
+
+/// The padding at the two ends of an axis, and the number of windows along it.
+template <class Before, class After, class Count>
+struct WindowPlacement {
+  Before before;
+  After after;
+  Count count;
+};
+
+namespace detail {
+
+template <class Before, class After, class Count>
+constexpr WindowPlacement<Before, After, Count> placement(Before before, After after, Count count) {
+  return {before, after, count};
+}
+
+/// An odd element of the padding goes at the end.
+constexpr auto padded_evenly(auto total, auto count) {
+  return placement(total / Constant<2>{}, total - total / Constant<2>{}, count);
+}
+
+template <index_t... At>
+using Indices = std::integer_sequence<index_t, At...>;
+template <int Count>
+inline constexpr auto indices_below = std::make_integer_sequence<index_t, Count>{};
+
+template <class Key, index_t... Values>
+constexpr bool has_one_per_axis(Attribute<Key, Values...> list, int spatial) {
+  return list.size == 1 || list.size == spatial;
+}
+template <class Key, index_t... Values>
+constexpr bool all_at_least(Attribute<Key, Values...>, [[maybe_unused]] index_t least) {
+  return ((Values >= least) && ...);
+}
+
+/// The constants that `Attributes` give to spatial axis `At` of `Spatial`. Invalid ones are replaced by harmless ones.
+template <class Attributes, int Spatial, index_t At>
+struct WindowSteps {
+  using Pads = decltype(Attributes{}.get(padding<0>));
+  static constexpr bool same = Pads::size == 0;
+  static constexpr index_t stride = larger<index_t>(along_axis(decltype(Attributes{}.get(strides<1>)){}, At), 1);
+  static constexpr index_t gap = along_axis(decltype(Attributes{}.get(dilation<1>)){}, At);
+  static constexpr index_t before = along_axis(Pads{}, At), after = along_axis(Pads{}, At + Spatial);
+};
+
+/// Requires an operand of batch, channels and `spatial` more axes, and window attributes that fit it.
+constexpr void require_window_attributes(auto attrs, const TensorType& x, int spatial) {
+  const auto steps = attrs.get(strides<1>);
+  const auto gaps = attrs.get(dilation<1>);
+  const auto pads = attrs.get(padding<0>);
+  require<"the data must have a batch axis, a channel axis and the spatial axes">(x, x.rank == spatial + 2);
+  require<"strides takes one value, or one per spatial axis">(x, has_one_per_axis(steps, spatial));
+  require<"dilation takes one value, or one per spatial axis">(x, has_one_per_axis(gaps, spatial));
+  require<"padding takes one value, or one or two per spatial axis">(
+      x, pads.size <= 1 || pads.size == spatial || pads.size == 2 * spatial);
+  require<"strides must be positive">(x, all_at_least(steps, 1));
+  require<"dilation must be positive">(x, all_at_least(gaps, 1));
+  require<"padding must not be negative">(x, all_at_least(pads, 0));
+}
+
+/// `x` with this many windows in place of an axis.
+constexpr TensorType with_windows(const TensorType& x, index_t at, Size count) {
+  require<"the window is larger than the padded data">(count > 0);
+  return x.with_dim(at, count);
+}
+
+}  // namespace detail
+
+/// Places windows of `taps` along spatial axis `At` of `Spatial`, which has this `extent`, as `strides`, `dilation` and
+/// the padding among `attrs` say. It serves a `Rel` and a `Lower` alike.
+template <int Spatial, index_t At, class... Members>
+constexpr auto place_windows(const Attrs<Members...>&, auto extent, auto taps) {
+  using Steps = detail::WindowSteps<Attrs<Members...>, Spatial, At>;
+  constexpr Constant<1> one;
+  constexpr Constant<Steps::stride> stride;
+  const auto reach = (taps - one) * Constant<Steps::gap>{};  // from the first tap to the last
+  if constexpr (!Steps::same) {
+    return detail::placement(Constant<Steps::before>{}, Constant<Steps::after>{},
+                             (extent + Constant<Steps::before + Steps::after - 1>{} - reach) / stride + one);
+  } else if constexpr (Steps::stride == 1) {
+    return detail::padded_evenly(reach, extent);
+  } else {
+    // The second factor is 0 if nothing is missing, and otherwise 1.
+    const auto missing = reach - (extent - one) % stride;
+    return detail::padded_evenly(missing * (missing / (reach + stride) + one), (extent - one) / stride + one);
+  }
+}
+
+/// For use in a `Lower`: a view of `x` with its channels last, unless `attrs` say that they are there already.
+template <class... Members, TensorLike Data>
+constexpr auto to_channels_last(const Attrs<Members...>&, const Data& x) {
+  if constexpr (Attrs<Members...>::has(nhwc)) {
+    return x;
+  } else {
+    return [&]<index_t... At>(detail::Indices<At...>) {
+      return transpose(x, axes<0, (At + 2)..., 1>);
+    }(detail::indices_below<Data::rank - 2>);
+  }
+}
+/// The inverse of `to_channels_last`.
+template <class... Members, TensorLike Data>
+constexpr auto from_channels_last(const Attrs<Members...>&, const Data& x) {
+  if constexpr (Attrs<Members...>::has(nhwc)) {
+    return x;
+  } else {
+    return [&]<index_t... At>(detail::Indices<At...>) {
+      return transpose(x, axes<0, -1, (At + 1)...>);
+    }(detail::indices_below<Data::rank - 2>);
+  }
+}
+
+}  // namespace weft
+#endif  // WEFT_OPS_WINDOWS_HPP
+
+
+namespace weft {
+
+/// The base of the `Grad` of an op whose gradient is zero: `template <> struct weft::Grad<Quantile> : NoGrad {};`.
+struct NoGrad {
+  static constexpr detail::Derivative derivative = detail::Derivative::zero;
+};
+/// The base of the `Grad` of an op that rounds to integers, if the gradient is to go on through them. The seed of
+/// integers is `float`.
+struct StraightThrough {
+  static constexpr detail::Derivative derivative = detail::Derivative::straight;
+};
+
+namespace op {
+struct StopGradient : Reshaping<"stop_gradient", attr::None> {};
+/// The adjoint of `broadcast_to`.
+struct SumTo : Op<"sum_to", attr::None> {
+  static constexpr int first_size = 1;
+};
+/// `Embed<View>(part, zeros, ...)` is `zeros` with `part` where `View(zeros, ...)` reads.
+template <class View>
+struct Embed : Op<"embed"> {
+  static constexpr int first_size = 2;
+};
+}  // namespace op
+
+template <>
+struct Rel<op::StopGradient> {
+  static constexpr TensorType infer(auto, TensorType x) { return x; }
+};
+template <>
+struct Grad<op::StopGradient> : NoGrad {};
+/// `x`, at no cost, as a constant to `grad`.
+WEFT_FUNCTION(stop_gradient, op::StopGradient);
+
+template <>
+struct Rel<op::SumTo> {
+  static constexpr TensorType infer(auto, TensorType x, std::same_as<Size> auto... extents) {
+    TensorType result = x.leading(0);
+    (result.append(extents), ...);
+    require<"the shape has too many axes">(x, result.rank <= x.rank);
+    for (int back = 1; back <= result.rank && back <= x.rank; ++back)
+      require<"shapes do not broadcast">(result.dim(-back) == x.dim(-back) || result.dim(-back) == 1);
+    return result;
+  }
+};
+template <>
+struct Primitive<op::SumTo> {
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto, TensorType x, auto...) {
+    const int added = x.rank - result.rank;
+    const auto wanted = [&](int at) { return at < added ? 1 : graph.sizes.resolve(result.extents[at - added]); };
+    const auto differs = [&](int at) { return wanted(at) != graph.sizes.resolve(x.extents[at]); };
+    const auto sum_over = [&](const TensorType& value, unsigned set) {
+      return detail::add_reduce(graph, reduced_type(value, set, true), value, set, Reducer::sum);
+    };
+    unsigned certain = 0;
+    for (int at = 0; at < x.rank; ++at) certain |= differs(at) && wanted(at) == 1 ? 1U << at : 0;
+    x = graph.type_of(sum_over(x, certain));
+    // An extent that may turn out to be 1 splits its axis into the copies of an element, and the elements.
+    for (int at = added; at < x.rank; ++at) {
+      if (!differs(at)) continue;
+      const Size own(x.table, wanted(at)), copies = x.dim(at) / own.at_least(1);
+      TensorType split = x.leading(0).append(x.size(0, at)).append(copies).append(own).append(x.size(at + 1));
+      split.node = graph.reshape(x.node, split);
+      x = x.with_dim(at, own);
+      x.node = graph.reshape(sum_over(split, 2), x);
+    }
+    return graph.reshape(x.node, result);
+  }
+};
+/// `sum_to(x, N, 1_c)` sums `x` over the axes along which that shape would be broadcast to its own.
+WEFT_FUNCTION(sum_to, op::SumTo);
+
+template <class View>
+struct Rel<op::Embed<View>> {
+  static constexpr TensorType infer(auto attrs, TensorType part, TensorType whole, auto... rest) {
+    const TensorType seen = Rel<View>::infer(attrs, whole, rest...);
+    for (int at = 0; at < seen.rank; ++at) require<"extents differ">(part.dim(at) == seen.dim(at));
+    return whole;
+  }
+};
+template <class View>
+struct Primitive<op::Embed<View>> {
+  /// `x` as the elements `start + step * i` of an axis of this extent.
+  static constexpr int spread(detail::Graph& graph, const TensorType& x, int at, Walk::Axis walk, Size extent) {
+    using detail::Kind;
+    const TensorType result = x.with_dim(at, extent);
+    const int zero = graph.add(Kind::literal, x.leading(0));
+    if (walk.from < 0 || graph.sizes.resolve(walk.step.ref) == 1) {
+      const Size margins[] = {walk.start, extent - walk.start - x.dim(at)};
+      int pieces[] = {-1, x.node, -1};
+      for (int side = 0; side < 2; ++side) {
+        if (graph.sizes.resolve(margins[side].ref) != 0)
+          pieces[2 * side] = graph.broadcast(zero, x.with_dim(at, margins[side]));
+      }
+      if (pieces[0] < 0 && pieces[2] < 0) return x.node;
+      for (const int piece : pieces) {
+        if (piece >= 0) graph.with_operand(piece);
+      }
+      return graph.add(Kind::join, result, at);
+    }
+    TensorType line = x.leading(0).with_dtype(DType::int64).append(extent);
+    const int ramp = graph.with_parameter((-walk.start).ref).with_parameter(1).add(Kind::iota, line);
+    while (line.rank < x.rank - at) line.append(1);
+    const auto number = [&](Size size) { return graph.with_parameter(size.ref).add(Kind::size, line.leading(0)); };
+    const auto map = [&](Opcode code, int a, int b, DType dtype = DType::boolean) {
+      return graph.with_operand(a).with_operand(b).add(Kind::map, line.with_dtype(dtype), 0, static_cast<int>(code));
+    };
+    const int offset = graph.reshape(ramp, line), step = number(walk.step);
+    const int position = map(Opcode::divide, offset, step, DType::int64);
+    const int inside =
+        map(Opcode::bit_and, map(Opcode::less, number(-1), position), map(Opcode::less, position, number(x.dim(at))));
+    const int hit =
+        map(Opcode::bit_and, inside, map(Opcode::equal, map(Opcode::multiply, position, step, DType::int64), offset));
+    const int read = graph.with_operand(x.node).with_operand(position).add(Kind::gather, result, at);
+    graph.with_operand(hit).with_operand(read).with_operand(zero);
+    return graph.add(Kind::map, result, 0, static_cast<int>(Opcode::select));
+  }
+
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto attrs, const TensorType& part,
+                            const TensorType& whole, auto... rest) {
+    const Walk walk = Rel<View>::walk(attrs, whole, rest...);
+    TensorType x = part.leading(0);
+    for (int at = 0; at < whole.rank; ++at) x.append(walk.axes[at].from < 0 ? 1 : part.dim(walk.axes[at].from));
+    x.node = graph.reshape(part.node, x);
+    for (int at = whole.rank - 1; at >= 0; --at) {
+      x.node = spread(graph, x, at, walk.axes[at], whole.dim(at));
+      x = x.with_dim(at, whole.dim(at));
+    }
+    return graph.reshape(x.node, result);
+  }
+};
+
+namespace detail {
+
+/// The element type of the gradient of a T.
+template <class T>
+using GradientElement = std::conditional_t<is_floating(dtype_of<T>), T, float>;
+
+template <bool First>
+constexpr auto either(const auto& first, const auto& second) {
+  if constexpr (First) {
+    return first;
+  } else {
+    return second;
+  }
+}
+
+/// `Tag(first, extents of like..., rest...)`.
+template <class Tag, TensorLike Like, class First, class... Rest>
+constexpr auto call_with_shape(const First& first, const Like& like, Rest... rest) {
+  return [&]<index_t... At>(Indices<At...>) {
+    return call<Tag>(first, like.dim(Constant<At>{})..., rest...);
+  }(indices_below<Like::rank>);
+}
+
+/// Zeros of type T in the shape of `like`, a value inside a `fn`.
+template <class T>
+constexpr auto zeros_as(const TensorLike auto& like) {
+  return call_with_shape<op::Full>(trace(*like.unit, hold_number<dtype_of<T>>(0)), like, out_type<T>);
+}
+/// The same in the element type of `seed`.
+template <TensorLike Seed>
+constexpr auto zeros_for(const Seed&, const TensorLike auto& like) {
+  return zeros_as<typename Seed::element_type>(like);
+}
+
+/// `value` with the dimensions of `like`, which are known to have the same extents.
+template <class T, Dim... D, TensorLike Value>
+constexpr auto renamed_like(const Var<T, D...>&, const Value& value) {
+  if constexpr (std::same_as<Value, Var<typename Value::element_type, D...>>) {
+    return value;
+  } else {
+    return call<op::MatchCast<D...>>(value);
+  }
+}
+
+/// The base of a `Grad` that does not broadcast, so that nothing it returns has to be summed.
+struct ExactGrad {
+  using exact = void;
+};
+
+}  // namespace detail
+}  // namespace weft
+#endif  // WEFT_GRAD_OPS_HPP
+
+#ifndef WEFT_LINALG_OPS_HPP
+#define WEFT_LINALG_OPS_HPP
+// Linear algebra on the last two axes of a tensor. The axes before them are a batch.
+//
+// An op has one result, so each of these stacks its matrices, and its function cuts them out again. That copy also
+// keeps a failure in the middle of a batch away from the destination, which is why a lone matrix gets a spare row.
+
+#ifndef WEFT_IR_FORMULA_HPP
+#define WEFT_IR_FORMULA_HPP
+// Functions that are more than one op can be, since they loop or have several results.
+
+
+// Defines `name(operands..., attributes...)` as `Body`, which is written like the body of a `fn`. The relation of `Tag`
+// checks the arguments first, so that a mistake is one error on the caller's line.
+#define WEFT_FORMULA(name, Tag, Body)                                                                               \
+  template <class... Arguments>                                                                                     \
+    requires ::weft::detail::HasTensor<Arguments...> && ::weft::detail::accepts<Tag, Arguments...>                  \
+  WEFT_INLINE constexpr auto name(Arguments&&... arguments) {                                                       \
+    return ::weft::detail::apply_body<Body>(::weft::detail::hold_argument(static_cast<Arguments&&>(arguments))...); \
+  }                                                                                                                 \
+  template <class... Arguments, class = std::enable_if_t<::weft::detail::HasTensor<Arguments...>>,                  \
+            class Why = ::weft::detail::Refusal<Tag, Arguments...>>                                                 \
+    requires(!::weft::detail::accepts<Tag, Arguments...>)                                                           \
+  auto name(Arguments&&...) WEFT_REFUSED
+#endif  // WEFT_IR_FORMULA_HPP
+
+
+namespace weft {
+namespace attr {
+struct Reduced : AttributeKey<"reduced"> {};
+}  // namespace attr
+
+namespace op {
+struct Det : Op<"linalg.det", attr::None> {};
+struct Solve : Op<"linalg.solve", attr::None> {};        // X, a spare row
+struct Inverse : Op<"linalg.inverse", attr::None> {};    // the inverse, a spare row
+struct Cholesky : Op<"linalg.cholesky", attr::None> {};  // L, a spare row
+struct Qr : Op<"linalg.qr", attr::None> {};              // Q, R transposed
+struct Svd : Op<"linalg.svd", attr::Reduced> {};         // U, V, a row of singular values
+struct Eigh : Op<"linalg.eigh", attr::None> {};          // the eigenvectors, a row of eigenvalues
+/// `Stacked(x, first, rows, a, b)` is those rows of each matrix, and its first `min(a, b)` columns.
+struct Stacked : Walking<"linalg.stacked", attr::None> {};
+}  // namespace op
+
+namespace detail {
+
+constexpr void require_matrices(const TensorType& a) {
+  require_dtype<"needs float or double, use cast<T>">(a, a.dtype == DType::float32 || a.dtype == DType::float64);
+  require<"needs at least two axes">(a, a.rank >= 2);
+}
+constexpr void require_square(const TensorType& a) {
+  require_matrices(a);
+  require<"the matrix is not square">(a.dim(-2) == a.dim(-1));
+}
+struct SquareRel {
+  static constexpr TensorType infer(auto, TensorType a) {
+    require_square(a);
+    return a.with_dim(-2, a.dim(-2) + 1);
+  }
+};
+
+}  // namespace detail
+
+template <>
+struct Rel<op::Det> {
+  static constexpr TensorType infer(auto, TensorType a) {
+    detail::require_square(a);
+    return a.leading(a.rank - 2);
+  }
+};
+template <>
+struct Rel<op::Solve> {
+  static constexpr TensorType infer(auto, TensorType a, TensorType b) {
+    detail::require_square(a);
+    require_same_dtype(a, b);
+    require<"the right side needs at least one axis">(b, b.rank > 0);
+    if (b.rank == 1) b.append(1);
+    require<"the two sides differ in their rows">(a.dim(-2) == b.dim(-2));
+    return broadcast(a.leading(a.rank - 2), b.leading(b.rank - 2)).append(b.dim(-2) + 1).append(b.dim(-1));
+  }
+};
+template <>
+struct Rel<op::Inverse> : detail::SquareRel {};
+template <>
+struct Rel<op::Cholesky> : detail::SquareRel {};
+template <>
+struct Rel<op::Eigh> : detail::SquareRel {};
+template <>
+struct Rel<op::Qr> {
+  static constexpr TensorType infer(auto, TensorType a) {
+    detail::require_matrices(a);
+    return a.with_dim(-2, a.dim(-2) + a.dim(-1)).with_dim(-1, a.dim(-2).at_most(a.dim(-1)));
+  }
+};
+template <>
+struct Rel<op::Svd> {
+  static constexpr TensorType infer(auto attrs, TensorType a) {
+    detail::require_matrices(a);
+    const Size m = a.dim(-2), n = a.dim(-1);
+    return a.with_dim(-2, m + n + 1).with_dim(-1, attrs.has(Attribute<attr::Reduced>{}) ? m.at_most(n) : m.at_least(n));
+  }
+};
+template <>
+struct Rel<op::Stacked> {
+  static constexpr Walk walk(auto, TensorType x, Size first, Size rows, Size a, Size b) {
+    const Size columns = a.at_most(b);
+    require<"the block does not fit">(first >= 0 && first + rows <= x.dim(-2) && columns <= x.dim(-1));
+    Walk result(x.with_dim(-2, rows).with_dim(-1, columns));
+    result.axes[x.axis(-2)].start = first;
+    return result;
+  }
+  static constexpr TensorType infer(auto attrs, TensorType x, Size first, Size rows, Size a, Size b) {
+    return walk(attrs, x, first, rows, a, b).type;
+  }
+};
+
+namespace detail::decomposing {
+
+constexpr auto rows_of(auto a) { return a.dim(Constant<-2>{}); }
+constexpr auto columns_of(auto a) { return a.dim(Constant<-1>{}); }
+constexpr auto top(auto all, auto rows, auto a, auto b) { return call<op::Stacked>(all, Constant<0>{}, rows, a, b); }
+constexpr auto row(auto all, auto at, auto a, auto b) {
+  return squeeze(call<op::Stacked>(all, at, Constant<1>{}, a, b), axis<-2>);
+}
+template <class Matrices>
+constexpr auto transposed(Matrices x) {
+  return [&]<index_t... Batch>(std::integer_sequence<index_t, Batch...>) {
+    return transpose(x, axes<Batch..., -1, -2>);
+  }(std::make_integer_sequence<index_t, Matrices::rank - 2>{});
+}
+
+template <class Tag>
+struct Square {
+  constexpr auto operator()(auto a) const { return top(call<Tag>(a), rows_of(a), columns_of(a), columns_of(a)); }
+};
+struct Solve {
+  constexpr auto operator()(auto a, auto b) const {
+    if constexpr (b.rank == 1) {
+      return squeeze(top(call<op::Solve>(a, b), columns_of(b), Constant<1>{}, Constant<1>{}), axis<-1>);
+    } else {
+      return top(call<op::Solve>(a, b), rows_of(b), columns_of(b), columns_of(b));
+    }
+  }
+};
+struct Eigh {
+  constexpr auto operator()(auto a) const {
+    const auto all = call<op::Eigh>(a);
+    const auto n = rows_of(a);
+    return std::tuple{row(all, n, n, n), top(all, n, n, n)};
+  }
+};
+struct Qr {
+  constexpr auto operator()(auto a) const {
+    const auto all = call<op::Qr>(a);
+    const auto m = rows_of(a);
+    const auto n = columns_of(a);
+    return std::tuple{top(all, m, m, n), transposed(call<op::Stacked>(all, m, n, m, n))};
+  }
+};
+struct Svd {
+  constexpr auto operator()(auto a, auto... reduced) const {
+    const auto all = call<op::Svd>(a, reduced...);
+    const auto m = rows_of(a);
+    const auto n = columns_of(a);
+    const std::tuple limits{m, n, m};
+    constexpr std::size_t cut = sizeof...(reduced);
+    return std::tuple{top(all, m, m, std::get<cut>(limits)), row(all, m + n, m, n),
+                      transposed(call<op::Stacked>(all, m, n, n, std::get<1 + cut>(limits)))};
+  }
+};
+
+}  // namespace detail::decomposing
+
+/// NumPy's functions, on `float` or `double`. A matrix that one cannot take is a `ValueError` that gives its place in
+/// the batch, and leaves the destination as it was.
+namespace linalg {
+
+/// Makes `svd` give only the singular vectors that have a singular value: NumPy's `full_matrices=False`.
+inline constexpr Attribute<attr::Reduced> reduced{};
+
+/// The determinant: (..., N, N) -> (...).
+WEFT_FUNCTION(det, op::Det);
+/// `solve(a, b)` is the `x` for which `matmul(a, x)` is `b`: one vector, or (..., N, K), whose batch broadcasts.
+WEFT_FORMULA(solve, op::Solve, detail::decomposing::Solve);
+/// The inverse of a matrix that is not singular.
+WEFT_FORMULA(inverse, op::Inverse, detail::decomposing::Square<op::Inverse>);
+/// The lower triangular `l` for which a positive definite `a` is `l` times its transpose. Reads the lower triangle.
+WEFT_FORMULA(cholesky, op::Cholesky, detail::decomposing::Square<op::Cholesky>);
+/// A tuple of `q`, (..., M, K), whose columns are orthonormal, and the upper triangular `r`, (..., K, N); K is min(M,
+/// N).
+WEFT_FORMULA(qr, op::Qr, detail::decomposing::Qr);
+/// A tuple of `u`, (..., M, M), the singular values, largest first, and `vh`, (..., N, N).
+WEFT_FORMULA(svd, op::Svd, detail::decomposing::Svd);
+/// A tuple of a symmetric matrix's eigenvalues, smallest first, and its eigenvectors as columns. Reads the lower
+/// triangle.
+WEFT_FORMULA(eigh, op::Eigh, detail::decomposing::Eigh);
+
+}  // namespace linalg
+}  // namespace weft
+#endif  // WEFT_LINALG_OPS_HPP
+
+#ifndef WEFT_OPS_CONTRACTIONS_HPP
+#define WEFT_OPS_CONTRACTIONS_HPP
+// Matrix products.
+
+
+namespace weft {
+namespace attr {
+struct Units : AttributeKey<"units"> {};
+}  // namespace attr
+
+/// The number of outputs of `dense`. It is checked against a weight's shape, or determines one that is `Open`.
+template <index_t Count>
+inline constexpr Attribute<attr::Units, Count> units{};
+
+namespace op {
+/// `matmul` on `float`, `double`, `int32_t` or `int64_t` operands of at least two axes. Two 8-bit operands, of either
+/// sign, give `int32_t`, and two of `bf16` give `float`.
+struct Contract : Op<"contract", attr::None> {
+  static constexpr detail::Role role = detail::Role::product;
+};
+struct Matmul : Op<"matmul", attr::OutType> {};
+struct Dense : Op<"dense", attr::OutType, attr::Units> {};
+}  // namespace op
+
+/// The element type of a product: the operands', or `out_type`, with which integer operands may differ.
+template <class... Members>
+constexpr DType product_dtype(const Attrs<Members...>& attrs, const TensorType& a, const TensorType& b) {
+  const DType result = out_dtype(attrs, a.dtype);
+  if (!attrs.has(out_type<float>) || !is_integer(a.dtype) || !is_integer(b.dtype)) require_same_dtype(a, b);
+  require_dtype<"needs numbers, use cast<T>">(a, a.dtype != DType::boolean && result != DType::boolean);
+  require_dtype<"out_type must be floating for these operands">(a, is_floating(result) || !is_floating(a.dtype));
+  return result;
+}
+
+namespace detail {
+/// The type in which a product of `operand` into `result` is summed.
+constexpr DType accumulator_dtype(DType operand, DType result) {
+  if (is_floating(result))
+    return operand == DType::float64 || result == DType::float64 ? DType::float64 : DType::float32;
+  return size_of(result) == 8 ? DType::int64 : DType::int32;
+}
+/// Whether a product's operands reach its kernel as 8-bit numbers, instead of in the type of its sums.
+constexpr bool multiplies_bytes(DType a, DType b, DType result) {
+  return is_byte(a) && is_byte(b) && accumulator_dtype(a, result) == DType::int32;
+}
+}  // namespace detail
+
+template <>
+struct Rel<op::Matmul> {
+  static constexpr TensorType infer(auto attrs, TensorType a, TensorType b) {
+    require<"needs at least one axis">(a, a.rank > 0 && b.rank > 0);
+    const DType dtype = product_dtype(attrs, a, b);
+    require<"inner dimensions differ">(a.dim(-1) == b.dim(b.rank > 1 ? -2 : 0));
+    TensorType result = broadcast(a.leading(a.rank - 2), b.leading(b.rank - 2));
+    if (a.rank > 1) result.append(a.dim(-2));
+    if (b.rank > 1) result.append(b.dim(-1));
+    return result.with_dtype(dtype);
+  }
+};
+
+template <>
+struct Rel<op::Contract> {
+  static constexpr TensorType infer(auto attrs, TensorType a, TensorType b) {
+    require<"needs at least two axes">(a, a.rank > 1 && b.rank > 1);
+    if (detail::is_byte(a.dtype) && detail::is_byte(b.dtype))
+      return Rel<op::Matmul>::infer(attrs, a.with_dtype(DType::int32), b.with_dtype(DType::int32));
+    if (a.dtype == DType::bfloat16) return Rel<op::Matmul>::infer(attrs, a, b).with_dtype(DType::float32);
+    require_dtype<"needs float, double, int32_t or int64_t">(a, a.dtype == detail::accumulator_dtype(a.dtype, a.dtype));
+    return Rel<op::Matmul>::infer(attrs, a, b);
+  }
+};
+template <>
+struct Primitive<op::Contract> {
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto, const TensorType& a,
+                            const TensorType& b) {
+    // A device multiplies 16-bit numbers as they are.
+    const int left = uncast(graph, a.node), right = uncast(graph, b.node);
+    const DType given = graph.nodes[left].dtype;
+    const bool narrow =
+        graph.on_device && detail::is_half(given) && graph.nodes[right].dtype == given && a.dtype == DType::float32;
+    return graph.with_operand(narrow ? left : a.node)
+        .with_operand(narrow ? right : b.node)
+        .add(detail::Kind::contract, result);
+  }
+  static constexpr int uncast(const detail::Graph& graph, int id) {
+    const detail::Node& node = graph.nodes[id];
+    return node.kind == detail::Kind::map && static_cast<Opcode>(node.code) == Opcode::cast ? graph.operand(node, 0)
+                                                                                            : id;
+  }
+};
+
+template <>
+struct Lower<op::Matmul> {
+  /// Whether a product is so small, for certain, that plain loops beat the set-up of the tiled kernel.
+  static constexpr bool is_tiny(const detail::StaticType& a, const detail::StaticType& b) {
+    constexpr index_t limit = 4096;
+    index_t work = b.rank == 2 && b.dims[1].is_constant() && a.rank < max_rank ? b.dims[1].constant : limit + 1;
+    for (int at = 0; at < a.rank && work <= limit; ++at)
+      work = a.dims[at].is_constant() ? work * detail::smaller(a.dims[at].constant, limit + 1) : limit + 1;
+    return work <= limit;
+  }
+
+  template <class Sum>
+  static constexpr auto multiply(auto a, auto b) {
+    if constexpr (b.rank == 1) {
+      return squeeze(multiply<Sum>(a, expand_dims(b, axis<1>)), axis<-1>);
+    } else if constexpr (a.rank == 1) {
+      return squeeze(multiply<Sum>(expand_dims(a, axis<0>), b), axis<-2>);
+    } else if constexpr (is_tiny(a.static_type, b.static_type)) {
+      return sum(expand_dims(as_type<Sum>(a), axis<-1>) * as_type<Sum>(b), axis<-2>);
+    } else {
+      return call<op::Contract>(a, b);
+    }
+  }
+
+  static constexpr auto apply(auto attrs, auto a, auto b) {
+    constexpr DType result = out_dtype(decltype(attrs){}, a.static_type.dtype);
+    using Sum = element_for<detail::accumulator_dtype(a.static_type.dtype, result)>;
+    constexpr bool paired = a.static_type.dtype == DType::bfloat16 && std::same_as<Sum, float>;
+    if constexpr (paired || detail::multiplies_bytes(a.static_type.dtype, b.static_type.dtype, result)) {
+      return as_type<element_for<result>>(multiply<Sum>(a, b));
+    } else {
+      return as_type<element_for<result>>(multiply<Sum>(as_type<Sum>(a), as_type<Sum>(b)));
+    }
+  }
+};
+/// NumPy's `matmul`: leading axes broadcast, and a vector acts as a row on the left or a column on the right.
+WEFT_FUNCTION(matmul, op::Matmul);
+
+template <>
+struct Rel<op::Dense> {
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight) {
+    require<"the weight must have two axes">(x, weight.rank == 2);
+    require<"needs at least one axis">(x, x.rank > 0);
+    const DType dtype = product_dtype(attrs, x, weight);
+    require<"inner dimensions differ">(x.dim(-1) == weight.dim(1));
+    const Size outputs = attrs.has(units<0>) ? Size(attrs.get(units<0>).value) : weight.dim(0);
+    require<"the weight must have one row per unit">(weight.dim(0) == outputs);
+    return x.with_dim(-1, outputs).with_dtype(dtype);
+  }
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType bias) {
+    const TensorType result = infer(attrs, x, weight);
+    require_same_dtype(result, bias);
+    require<"the bias must have one axis">(x, bias.rank == 1);
+    require<"one bias per output">(bias.dim(0) == weight.dim(0));
+    return result;
+  }
+};
+template <>
+struct Lower<op::Dense> {
+  static constexpr auto apply(auto attrs, auto x, auto weight, auto... bias) {
+    return (matmul(x, transpose(weight), attrs) + ... + bias);
+  }
+};
+/// `dense(x, weight)` or `dense(x, weight, bias)`: (..., K) x (N, K) -> (..., N).
+WEFT_FUNCTION(dense, op::Dense);
+
+}  // namespace weft
+#endif  // WEFT_OPS_CONTRACTIONS_HPP
+
+
+namespace weft {
+namespace detail {
+
+/// `x` as a matrix with a row for each position of its leading axes.
+template <class Data>
+constexpr auto as_rows(Data x) {
+  if constexpr (Data::rank == 2) {
+    return x;
+  } else {
+    return [&]<index_t... At>(Indices<At...>) {
+      return reshape(x, (Constant<1>{} * ... * x.dim(Constant<At>{})), x.dim(Constant<-1>{}));
+    }(indices_below<Data::rank - 1>);
+  }
+}
+
+/// The sum of the outer products of the last axes of `a` and `b`.
+constexpr auto outer_sum(auto a, auto b) { return matmul(transpose(as_rows(a)), as_rows(b)); }
+
+}  // namespace detail
+
+template <>
+struct Grad<op::Contract> {
+  static constexpr auto apply(Constant<0>, auto, auto seed, auto, auto, auto b) {
+    return matmul(seed, detail::decomposing::transposed(typed_like(seed, b)));
+  }
+  template <class Right>
+  static constexpr auto apply(Constant<1>, auto, auto seed, auto, auto a, Right) {
+    if constexpr (Right::rank == 2) {
+      return detail::outer_sum(typed_like(seed, a), seed);
+    } else {
+      return matmul(detail::decomposing::transposed(typed_like(seed, a)), seed);
+    }
+  }
+};
+
+/// Through its `Lower` the weight's gradient would be computed transposed.
+template <>
+struct Grad<op::Dense> : detail::ExactGrad {
+  static constexpr auto apply(Constant<0>, auto, auto seed, auto, auto, auto weight, auto...) {
+    return matmul(seed, typed_like(seed, weight));
+  }
+  static constexpr auto apply(Constant<1>, auto, auto seed, auto, auto x, auto...) {
+    return detail::outer_sum(seed, typed_like(seed, x));
+  }
+  static constexpr auto apply(Constant<2>, auto, auto seed, auto...) { return seed; }
+};
+
+}  // namespace weft
+#endif  // WEFT_GRAD_RULES_PRODUCTS_HPP
+
+#ifndef WEFT_OPS_CONV_TRANSPOSE_HPP
+#define WEFT_OPS_CONV_TRANSPOSE_HPP
+// Transposed convolution. The outputs whose positions are equal modulo the stride, a phase, are a plain convolution of
+// the data with some of the taps, so one convolution gives all phases as channels, and no zeros are inserted.
+
+#ifndef WEFT_OPS_CONVOLUTIONS_HPP
+#define WEFT_OPS_CONVOLUTIONS_HPP
+// Convolutions over one, two and three spatial axes.
+
+#ifndef WEFT_OPS_CONVOLVE_HPP
+#define WEFT_OPS_CONVOLVE_HPP
+// The one convolution to which all others are lowered.
+
+#ifndef WEFT_IR_CONVOLUTION_HPP
+#define WEFT_IR_CONVOLUTION_HPP
+// A convolution in the graph: a contraction over windows, and the node that packs its weights.
+
+
+namespace weft::detail {
+
+/// Output `i` reads the inputs `i * stride - before + tap * dilation`, for each tap below `filter`.
+struct WindowAxis {
+  index_t input, filter, stride, dilation, before;
+
+  constexpr index_t span() const { return (filter - 1) * dilation + 1; }
+};
+
+/// The parameters of both nodes: Refs in a graph, and their values in a run. For packing, the
+/// `side`, the `batch`, and each `input` and `before` are 0.
+struct ConvolutionShape {
+  index_t side;               // of Winograd's output squares, 2 or 4; 1 for the direct method
+  index_t has_two, has_four;  // whether the packed weights serve those sides, as well as the direct method
+  index_t batch, groups;
+  index_t channels, filters;          // that each group reads, and writes
+  WindowAxis axes[3];                 // with fewer spatial axes, the first ones have an input and a filter of 1
+  static constexpr int numbers = 22;  // in all
+
+  template <std::invocable<index_t&> Visit>
+  constexpr void for_each_number(Visit visit) {
+    index_t* const own[] = {&side, &has_two, &has_four, &batch, &groups, &channels, &filters};
+    for (index_t* number : own) visit(*number);
+    for (WindowAxis& axis : axes) {
+      index_t* const along[] = {&axis.input, &axis.filter, &axis.stride, &axis.dilation, &axis.before};
+      for (index_t* number : along) visit(*number);
+    }
+  }
+  constexpr index_t taps() const { return axes[0].filter * axes[1].filter * axes[2].filter; }
+};
+
+/// Packed weights end with this many spare elements, so that a whole vector can be read from any of the others.
+inline constexpr index_t spare_weights = 16;
+
+/// The Kernel of a packing node, whose `bits` are the element type of the data. The back end supplies the code.
+inline constexpr OpaqueKernel weight_packing{nullptr, false};
+
+template <std::same_as<Graph> Primitives>
+constexpr ConvolutionShape convolution_shape(const Primitives& graph, const Node& node) {
+  ConvolutionShape shape{};
+  int next = 0;
+  shape.for_each_number([&](Ref& number) { number = graph.parameter(node, next++); });
+  return shape;
+}
+
+/// Chooses between the direct method and Winograd's. `ahead` says that the weights are packed once for many calls, and
+/// then what is packed depends on no run-time extent of the data.
+template <std::same_as<TensorType> Type>
+constexpr void choose_method(ConvolutionShape& shape, const Type& result, bool ahead) {
+  const auto size = [&](Ref ref) { return Size(result.table, result.table->resolve(ref)); };
+  shape.side = 1;
+  shape.has_two = shape.has_four = 0;
+  bool possible = result.dtype == DType::float32 && result.rank == 4 && shape.groups == 1;
+  for (const WindowAxis& axis : shape.axes) possible = possible && axis.stride == 1 && axis.dilation == 1;
+  if (!possible) return;
+  const Size channels = size(shape.channels), filters = size(shape.filters), pairs = channels * filters;
+  // With few channels, transforming the data takes longer than the products that it saves.
+  const Condition fits =
+      size(shape.axes[1].filter) == 3 && size(shape.axes[2].filter) == 3 && channels >= 16 && filters >= 16;
+  if (fits.truth.is(0)) return;
+  const Condition large = pairs > 8192;
+  // In products for each pair of channels. Reading a weight from beyond the cache takes as long as ten.
+  const auto cost = [&](Size batch, index_t side) {
+    const Size squares =
+        batch * ((size(result.extents[1]) + side - 1) / side) * ((size(result.extents[2]) + side - 1) / side);
+    return squares.at_least(large.truth * 7 + 3) * ((side + 2) * (side + 2));
+  };
+  const auto best = [&](Size batch) {
+    const Size one = cost(batch, 1), four = cost(batch, 4);
+    if (!ahead) return (one > four * 2 + 1024 + pairs / 32).truth * 3 + 1;
+    const Size two = cost(batch, 2);
+    return (large && two < four.at_most(one)).choose(2, (four < one).truth * 3 + 1);
+  };
+  const Size side = fits.truth * ((best(1).is(4) ? 4 : best(size(shape.batch))) - 1) + 1;
+  const bool known = !ahead || side.is_constant();
+  shape.side = side.ref;
+  shape.has_two = !ahead ? 0 : (known ? side == 2 : fits && large).truth.ref;
+  shape.has_four = (known ? side == 4 : fits).truth.ref;
+}
+
+/// The number of packed weights, on any instruction set.
+template <std::same_as<Sizes> Table>
+constexpr Size packed_weight_count(Table& sizes, const ConvolutionShape& shape) {
+  const auto size = [&](Ref ref) { return Size(&sizes, sizes.resolve(ref)); };
+  const Size taps = size(shape.axes[0].filter) * size(shape.axes[1].filter) * size(shape.axes[2].filter);
+  const Size each = taps + size(shape.has_two) * 16 + size(shape.has_four) * 36;
+  return each * size(shape.channels) * size(shape.filters) * shape.groups + spare_weights;
+}
+
+/// The same for 8-bit weights, which are padded to whole vectors of four channels, and in narrow groups take as much
+/// room as if a whole vector's groups were one. A depthwise convolution's take four bytes each.
+template <std::same_as<Sizes> Table>
+constexpr Size packed_byte_count(Table& sizes, const ConvolutionShape& shape) {
+  const auto size = [&](Ref ref) { return Size(&sizes, sizes.forget(sizes.resolve(ref))); };
+  const Size taps = size(shape.axes[0].filter) * size(shape.axes[1].filter) * size(shape.axes[2].filter);
+  const Size channels = size(shape.channels), filters = size(shape.filters);
+  const Size group = (filters + 15) / 16 * 16 * (taps * ((channels + 3) / 4 * 4) + 4);
+  if (shape.groups == 1) return group;
+  const Size groups = (filters <= 8).truth * smaller<index_t>(shape.groups - 1, 15) + shape.groups;
+  return (channels == 1 && filters == 1).choose((taps * shape.groups + spare_weights) * 4, group * groups);
+}
+
+/// Adds the convolution of node `data`, (N, S..., C), with node `weights`, (K, C / G, F...). Around 8-bit data there
+/// may lie the scalar node `fill`, in place of zeros, and then the weights may be less `offsets`, a scalar or one for
+/// each filter.
+template <std::same_as<Graph> Primitives>
+constexpr int add_convolution(Primitives& graph, const TensorType& result, int data, int weights,
+                              ConvolutionShape shape, bool ahead, int fill = -1, int offsets = -1) {
+  const auto pass = [&](Ref number) { graph.with_parameter(number); };
+  if (!graph.on_device) choose_method(shape, result, ahead);
+  ConvolutionShape packing = shape;
+  packing.side = packing.batch = 0;
+  for (WindowAxis& axis : packing.axes) axis.input = axis.before = 0;
+  const DType dtype = graph.nodes[weights].dtype;
+  const TensorType type = tensor_type(
+      dtype, is_byte(dtype) ? packed_byte_count(graph.sizes, shape) : packed_weight_count(graph.sizes, shape));
+  packing.for_each_number(pass);
+  const int packed = graph.with_operand(weights).add(Kind::opaque, type, static_cast<index_t>(graph.nodes[data].dtype),
+                                                     over_windows, &weight_packing);
+  shape.for_each_number(pass);
+  graph.with_operand(data).with_operand(packed);
+  if (fill >= 0) graph.with_operand(fill);
+  if (offsets >= 0) graph.with_operand(offsets);
+  return graph.add(Kind::contract, result, 0, over_windows);
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_IR_CONVOLUTION_HPP
+
+
+namespace weft {
+namespace op {
+
+/// `call<Convolve>(x, w, before..., out..., strides<...>, dilation<...>, groups<G>, out_type<Sum>)`:
+/// (N, S..., C) x (K, C / G, F...) -> (N, out..., K), over one to three spatial axes. The first window starts `before`
+/// elements ahead of each axis, and anything outside `x` reads as 0. `Sum` is `float`, `double`, `int32_t` or
+/// `int64_t`, and the operands have that type too, except that 8-bit integers may be summed in `int32_t`.
+struct Convolve : Op<"convolve", attr::Strides, attr::Dilation, attr::Groups, attr::OutType> {
+  static constexpr int first_size = 2;
+  static constexpr detail::Role role = detail::Role::convolution;
+};
+
+/// `call<ConvolveFilled>(x, w, fill, before..., out..., ...)` is the same for 8-bit operands, but anything outside `x`
+/// reads as `fill`, a scalar of its type. `int32_t` offsets may follow it, one or one for each filter, which are
+/// subtracted from the weights. They cost nothing while they are 0.
+struct ConvolveFilled : Op<"convolve_filled", attr::Strides, attr::Dilation, attr::Groups, attr::OutType> {
+  static constexpr int first_size = 3;
+  static constexpr detail::Role role = detail::Role::convolution;
+};
+
+}  // namespace op
+
+template <>
+struct Rel<op::Convolve> {
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, std::same_as<Size> auto... sizes) {
+    constexpr int spatial = sizeof...(sizes) / 2;
+    require<"takes a pad and an extent for each of one to three spatial axes">(
+        x, spatial >= 1 && spatial <= 3 && sizeof...(sizes) % 2 == 0 && weight.rank == x.rank);
+    detail::require_window_attributes(attrs, x, spatial);
+    const DType sum = out_dtype(attrs, x.dtype);
+    require_dtype<"needs float, double, int32_t or int64_t, or 8-bit integers with out_type<int32_t>">(
+        x, (sum == DType::int32 && detail::multiplies_bytes(x.dtype, weight.dtype, sum)) ||
+               (x.dtype == sum && weight.dtype == sum && sum == detail::accumulator_dtype(sum, sum)));
+    const index_t parts = attrs.get(groups<1>).value;
+    require<"the channels do not fit the groups">(x.dim(-1) == weight.dim(1) * parts && weight.dim(0) % parts == 0);
+    const Size given[] = {sizes..., 0};
+    TensorType result = x.leading(1);
+    for (int at = 0; at < spatial; ++at) result.append(given[spatial + at]);
+    return result.append(weight.dim(0)).with_dtype(sum);
+  }
+};
+
+template <>
+struct Primitive<op::Convolve> {
+  template <class Attributes>
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, Attributes attrs, const TensorType& x,
+                            const TensorType& weight, std::same_as<Size> auto... sizes) {
+    return emit_filled(graph, result, attrs, x, weight, -1, -1, sizes...);
+  }
+
+  template <class Attributes>
+  static constexpr int emit_filled(detail::Graph& graph, const TensorType& result, Attributes attrs,
+                                   const TensorType& x, const TensorType& weight, int fill, int offsets,
+                                   std::same_as<Size> auto... sizes) {
+    constexpr int spatial = sizeof...(sizes) / 2;
+    constexpr detail::WindowAxis absent{1, 1, 1, 1, 0};
+    const index_t parts = attrs.get(groups<1>).value;
+    detail::ConvolutionShape shape{
+        1, 0, 0, x.extents[0], parts, weight.extents[1], (weight.dim(0) / parts).ref, {absent, absent, absent}};
+    const Size before[] = {sizes...};
+    for (int at = 0; at < spatial; ++at) {
+      shape.axes[3 - spatial + at] = {x.extents[at + 1], weight.extents[at + 2], along_axis(attrs.get(strides<1>), at),
+                                      along_axis(attrs.get(dilation<1>), at), before[at].ref};
+    }
+    return detail::add_convolution(graph, result, x.node, weight.node, shape, false, fill, offsets);
+  }
+};
+
+template <>
+struct Rel<op::ConvolveFilled> {
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType fill,
+                                    std::same_as<Size> auto... sizes) {
+    require_dtype<"needs 8-bit integers">(x, detail::is_byte(x.dtype));
+    require_same_dtype(x, fill);
+    require<"the fill must be a scalar">(fill, fill.rank == 0);
+    return Rel<op::Convolve>::infer(attrs, x, weight, sizes...);
+  }
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType fill, TensorType offsets,
+                                    std::same_as<Size> auto... sizes) {
+    require_dtype<"the offsets must be int32_t">(x, offsets.dtype == DType::int32);
+    require<"the offsets must be a scalar or a vector">(x, offsets.rank <= 1);
+    if (offsets.rank == 1 && !offsets.dim(0).is(1)) require<"one offset per filter">(offsets.dim(0) == weight.dim(0));
+    return infer(attrs, x, weight, fill, sizes...);
+  }
+};
+
+template <>
+struct Primitive<op::ConvolveFilled> {
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto attrs, const TensorType& x,
+                            const TensorType& weight, const TensorType& fill, std::same_as<Size> auto... sizes) {
+    return Primitive<op::Convolve>::emit_filled(graph, result, attrs, x, weight,
+                                                is_zero(graph, fill) ? -1 : stored(graph, fill), -1, sizes...);
+  }
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto attrs, const TensorType& x,
+                            const TensorType& weight, const TensorType& fill, const TensorType& offsets,
+                            std::same_as<Size> auto... sizes) {
+    if (is_zero(graph, offsets)) return emit(graph, result, attrs, x, weight, fill, sizes...);
+    const int given = graph.reshape(stored(graph, offsets), offsets.size().is(1) ? offsets.leading(0) : offsets);
+    return Primitive<op::Convolve>::emit_filled(graph, result, attrs, x, weight, stored(graph, fill), given, sizes...);
+  }
+
+  static constexpr bool is_zero(const detail::Graph& graph, const TensorType& value) {
+    return graph.nodes[value.node].kind == detail::Kind::literal && graph.nodes[value.node].bits == 0;
+  }
+  /// The kernel reads its scalars from memory. A copy of a literal gives the stage that puts it there this op's name.
+  static constexpr int stored(detail::Graph& graph, const TensorType& value) {
+    if (graph.nodes[value.node].kind != detail::Kind::literal) return value.node;
+    return graph.with_operand(value.node).add(detail::Kind::map, value, 0, static_cast<int>(Opcode::cast));
+  }
+};
+
+}  // namespace weft
+#endif  // WEFT_OPS_CONVOLVE_HPP
+
+
+namespace weft {
+namespace op {
+
+template <detail::Text Name, int Spatial>
+struct Convolution : Op<Name, attr::Strides, attr::Padding, attr::Dilation, attr::Groups, attr::ChannelsLast,
+                        attr::OutType, attr::Channels, attr::KernelSize> {
+  static constexpr int convolved_axes = Spatial;
+};
+
+struct Conv1d : Convolution<"conv1d", 1> {};
+struct Conv2d : Convolution<"conv2d", 2> {};
+struct Conv3d : Convolution<"conv3d", 3> {};
+
+}  // namespace op
+
+/// For use in a `Lower`: the pads and the number of windows that a convolution with `attrs` has along spatial axis
+/// `At`. An op that pads by itself then convolves with `padding<0>` written before `attrs`.
+template <index_t At, class... Members, TensorLike Data>
+constexpr auto convolution_windows(const Attrs<Members...>& attrs, const Data& x, const TensorLike auto& weight) {
+  constexpr index_t along = spatial_axis(Attrs<Members...>{}, At);
+  return place_windows<Data::rank - 2, At>(attrs, x.dim(Constant<along>{}), weight.dim(Constant<At + 2>{}));
+}
+
+namespace detail {
+
+template <class Tag>
+concept IsConvolution = Tag::convolved_axes > 0;
+
+/// Requires what a convolution and its transpose ask alike of their operands and attributes. Gives the result's type
+/// as far as that goes.
+constexpr TensorType require_convolution(auto attrs, const TensorType& x, const TensorType& weight, int spatial) {
+  require_window_attributes(attrs, x, spatial);
+  require<"the weight must have as many axes as the data">(x, weight.rank == x.rank);
+  require<"groups must be positive">(x, attrs.get(groups<1>).value > 0);
+  require<"kernel_size takes one value, or one per spatial axis">(x,
+                                                                  has_one_per_axis(attrs.get(kernel_size<1>), spatial));
+  return x.with_dtype(product_dtype(attrs, x, weight));
+}
+
+/// The number of taps of a weight along spatial axis `at`.
+constexpr Size kernel_taps(auto attrs, const TensorType& weight, int at) {
+  const Size own = weight.dim(at + 2);
+  const Size taps = attrs.has(kernel_size<>) ? Size(weight.table, along_axis(attrs.get(kernel_size<>), at)) : own;
+  require<"the weight does not match kernel_size">(own == taps);
+  require<"the kernel is empty">(taps > 0);
+  return taps;
+}
+
+/// The number of output channels, of which the weight has `own`.
+constexpr Size output_channels(auto attrs, Size own) {
+  const Size outputs = attrs.has(channels<0>) ? Size(own.table, attrs.get(channels<0>).value) : own;
+  require<"the weight does not match channels">(own == outputs);
+  return outputs;
+}
+
+constexpr TensorType require_bias(auto attrs, const TensorType& result, const TensorType& bias) {
+  require_same_dtype(result, bias);
+  require<"the bias must have one axis">(bias, bias.rank == 1);
+  require<"one bias per output channel">(bias.dim(0) == result.dim(channel_axis(attrs, result.rank - 2)));
+  return result;
+}
+
+/// The element types in which a convolution is worked out.
+template <class Attributes, TensorLike Data, TensorLike Weight>
+struct ConvolutionTypes {
+  static constexpr DType data = Data::static_type.dtype, result = out_dtype(Attributes{}, data);
+  static constexpr DType sum = accumulator_dtype(data, result);
+  using Sum = element_for<sum>;
+
+  /// The data or the weight, as `Convolve` takes it.
+  static constexpr auto operand(auto value) {
+    if constexpr (multiplies_bytes(data, Weight::static_type.dtype, sum)) {
+      return value;
+    } else {
+      return as_type<Sum>(value);
+    }
+  }
+  /// The result, from sums with their channels last.
+  static constexpr auto finish(Attributes attrs, auto sums, auto... bias) {
+    return from_channels_last(attrs, as_type<element_for<result>>((sums + ... + as_type<Sum>(bias))));
+  }
+};
+
+}  // namespace detail
+
+template <detail::IsConvolution Tag>
+struct Rel<Tag> {
+  static constexpr int spatial = Tag::convolved_axes;
+
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight) {
+    TensorType result = detail::require_convolution(attrs, x, weight, spatial);
+    const index_t parts = detail::larger<index_t>(attrs.get(groups<1>).value, 1);
+    const Size inputs = x.dim(channel_axis(attrs, spatial)), outputs = detail::output_channels(attrs, weight.dim(0));
+    if (parts > 1) {
+      require<"the groups do not divide the input channels">(inputs % parts == 0);
+      require<"the groups do not divide the output channels">(outputs % parts == 0);
+    }
+    require<"the data and the weight have different input channels">(inputs == weight.dim(1) * parts);
+    const auto place = [&](int at, Size count) {
+      result = detail::with_windows(result, spatial_axis(attrs, at), count);
+    };
+    [&]<index_t... At>(detail::Indices<At...>) {
+      (place(At,
+             place_windows<spatial, At>(attrs, x.dim(spatial_axis(attrs, At)), detail::kernel_taps(attrs, weight, At))
+                 .count),
+       ...);
+    }(detail::indices_below<spatial>);
+    return result.with_dim(channel_axis(attrs, spatial), outputs);
+  }
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType bias) {
+    return detail::require_bias(attrs, infer(attrs, x, weight), bias);
+  }
+};
+
+template <detail::IsConvolution Tag>
+struct Lower<Tag> {
+  static constexpr int spatial = Tag::convolved_axes;
+
+  template <class Attributes>
+  static constexpr auto apply(Attributes attrs, auto x, auto weight, auto... bias) {
+    using Types = detail::ConvolutionTypes<Attributes, decltype(x), decltype(weight)>;
+    return [&]<index_t... At>(detail::Indices<At...>) {
+      const auto sums = call<op::Convolve>(to_channels_last(attrs, Types::operand(x)), Types::operand(weight),
+                                           convolution_windows<At>(attrs, x, weight).before...,
+                                           convolution_windows<At>(attrs, x, weight).count...,
+                                           strides<detail::WindowSteps<Attributes, spatial, At>::stride...>,
+                                           dilation<detail::WindowSteps<Attributes, spatial, At>::gap...>,
+                                           attrs.get(groups<1>), out_type<typename Types::Sum>);
+      return Types::finish(attrs, sums, bias...);
+    }(detail::indices_below<spatial>);
+  }
+};
+
+/// `conv2d(x, weight, bias, strides<2, 2>, padding<1, 1>, dilation<1, 1>, groups<4>)`, where the bias is optional:
+/// (N, C, H, W) x (K, C / groups, R, S) -> (N, K, H', W'). As in PyTorch, the kernel is not flipped.
+WEFT_FUNCTION(conv2d, op::Conv2d);
+/// The same over one and over three spatial axes.
+WEFT_FUNCTION(conv1d, op::Conv1d);
+WEFT_FUNCTION(conv3d, op::Conv3d);
+
+}  // namespace weft
+#endif  // WEFT_OPS_CONVOLUTIONS_HPP
+
+
+namespace weft {
+namespace op {
+struct Conv2dTranspose : Op<"conv2d_transpose", attr::Strides, attr::Padding, attr::OutputPadding, attr::Dilation,
+                            attr::Groups, attr::ChannelsLast, attr::OutType, attr::Channels, attr::KernelSize> {};
+}  // namespace op
+
+namespace detail {
+
+/// A transposed convolution along spatial axis `At`.
+template <class Attributes, index_t At>
+struct TransposedAxis {
+  using Steps = WindowSteps<Attributes, 2, At>;
+  static constexpr index_t stride = Steps::stride, gap = Steps::gap, along = spatial_axis(Attributes{}, At);
+  static constexpr index_t extra = along_axis(decltype(Attributes{}.get(output_padding<0>)){}, At);
+  /// The dilation of the plain convolution. With a stride it has zero weights instead.
+  static constexpr index_t kept_gap = stride == 1 ? gap : 1;
+
+  static constexpr auto reach(auto taps) { return (taps - Constant<1>{}) * Constant<gap>{}; }
+  /// What is cut from the two ends of the full result, and the extent that is left.
+  static constexpr auto place(auto extent, auto taps) {
+    if constexpr (Steps::same) {
+      return padded_evenly(reach(taps) + Constant<1 + extra - stride>{}, extent * Constant<stride>{});
+    } else {
+      constexpr Constant<1 + extra - stride - Steps::before - Steps::after> rest;
+      return placement(Constant<Steps::before>{}, Constant<Steps::after>{},
+                       extent * Constant<stride>{} + reach(taps) + rest);
+    }
+  }
+};
+
+/// How the plain convolution covers one axis.
+template <class Axis, class Extent, class Taps>
+struct Phases {
+  Extent extent;
+  Taps taps;
+
+  constexpr auto outputs() const { return Axis::place(extent, taps).count; }
+  constexpr auto cut() const { return Axis::place(extent, taps).before; }
+  constexpr auto reach() const { return Axis::reach(taps) / Constant<Axis::stride>{}; }
+  constexpr auto phase_taps() const { return reach() / Constant<Axis::kept_gap>{} + Constant<1>{}; }
+  /// The leading windows that are cut entirely, and so not computed.
+  constexpr auto skipped() const {
+    if constexpr (IsConstant<Taps>) {
+      return Constant<smaller(decltype(cut())::dim.constant / Axis::stride, decltype(reach())::dim.constant)>{};
+    } else {
+      return Constant<0>{};
+    }
+  }
+  constexpr auto before() const { return reach() - skipped(); }
+  /// Where the result starts among the interleaved phases.
+  constexpr auto start() const { return cut() - skipped() * Constant<Axis::stride>{}; }
+  constexpr auto windows() const {
+    return (start() + outputs() - Constant<1>{}) / Constant<Axis::stride>{} + Constant<1>{};
+  }
+
+  /// Replaces axis `At` of a weight by two: the phase, and its taps from the last to the first.
+  template <index_t At, TensorLike Weight>
+  constexpr auto split(Weight weight) const {
+    const auto offset = with_trailing_axes<1>(arange(Constant<Axis::stride>{})) +
+                        (reach() - arange(phase_taps()) * Axis::kept_gap) * Axis::stride;
+    const auto exists = offset % Axis::gap == 0 && offset < taps * Constant<Axis::gap>{};
+    return where(with_trailing_axes<Weight::rank - 1 - At>(exists),
+                 call<op::GatherRows>(weight, offset / Axis::gap, axis<At>), 0);
+  }
+};
+
+}  // namespace detail
+
+template <>
+struct Rel<op::Conv2dTranspose> {
+  template <class Axis>
+  static constexpr TensorType spread(const TensorType& x, Size taps) {
+    require<"output_padding must be smaller than the stride or the dilation">(
+        x, Axis::extra >= 0 && Axis::extra < detail::larger(Axis::stride, Axis::gap));
+    require<"a spatial axis is empty">(x.dim(Axis::along) > 0);
+    const auto placed = Axis::place(x.dim(Axis::along), taps);
+    require<"same_padding needs a window as large as the stride">(Size(placed.before) >= 0);
+    require<"the padding leaves no result">(placed.count > 0);
+    return x.with_dim(Axis::along, placed.count);
+  }
+
+  template <class Attributes>
+  static constexpr TensorType infer(Attributes attrs, TensorType x, TensorType weight) {
+    TensorType result = detail::require_convolution(attrs, x, weight, 2);
+    require<"output_padding takes one value, or one per spatial axis">(
+        x, detail::has_one_per_axis(attrs.get(output_padding<0>), 2));
+    const index_t parts = detail::larger<index_t>(attrs.get(groups<1>).value, 1);
+    const Size inputs = x.dim(channel_axis(attrs, 2));
+    require<"the data and the weight have different input channels">(inputs == weight.dim(0));
+    if (parts > 1) require<"the groups do not divide the input channels">(inputs % parts == 0);
+    result = result.with_dim(channel_axis(attrs, 2), detail::output_channels(attrs, weight.dim(1) * parts));
+    result = spread<detail::TransposedAxis<Attributes, 0>>(result, detail::kernel_taps(attrs, weight, 0));
+    return spread<detail::TransposedAxis<Attributes, 1>>(result, detail::kernel_taps(attrs, weight, 1));
+  }
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType bias) {
+    return detail::require_bias(attrs, infer(attrs, x, weight), bias);
+  }
+};
+
+template <>
+struct Lower<op::Conv2dTranspose> {
+  template <class Axis, class Extent, class Taps>
+  static constexpr auto phases(Extent extent, Taps taps) {
+    return detail::Phases<Axis, Extent, Taps>{extent, taps};
+  }
+
+  template <class Attributes>
+  static constexpr auto apply(Attributes attrs, auto x, auto weight, auto... bias) {
+    using Types = detail::ConvolutionTypes<Attributes, decltype(x), decltype(weight)>;
+    using Down = detail::TransposedAxis<Attributes, 0>;
+    using Across = detail::TransposedAxis<Attributes, 1>;
+    const auto down = phases<Down>(x.dim(Constant<Down::along>{}), weight.dim(2_c));
+    const auto across = phases<Across>(x.dim(Constant<Across::along>{}), weight.dim(3_c));
+    constexpr Constant<decltype(attrs.get(groups<1>))::value> parts;
+    constexpr Constant<Down::stride * Across::stride> count;
+    const auto inputs = weight.dim(0_c) / parts;
+    const auto outputs = weight.dim(1_c);
+
+    // (G, C / G, K / G, R, S) -> (G, phase, phase, K / G, C / G, R', S')
+    const auto grouped = reshape(Types::operand(weight), parts, inputs, outputs, down.taps, across.taps);
+    const auto taps = transpose(down.template split<3>(across.template split<4>(grouped)), axes<0, 3, 5, 2, 1, 4, 6>);
+    const auto sums = call<op::Convolve>(
+        to_channels_last(attrs, Types::operand(x)),
+        reshape(taps, parts * count * outputs, inputs, down.phase_taps(), across.phase_taps()), down.before(),
+        across.before(), down.windows(), across.windows(), strides<1, 1>, dilation<Down::kept_gap, Across::kept_gap>,
+        attrs.get(groups<1>), out_type<typename Types::Sum>);
+
+    // Each output pixel and group is one run of `sums`.
+    const auto row = with_trailing_axes<2>(arange(down.outputs()) + down.start());
+    const auto column = with_trailing_axes<1>(arange(across.outputs()) + across.start());
+    const auto by_row = row / Down::stride * (across.windows() * parts * count) + row % Down::stride * Across::stride;
+    const auto by_column = column / Across::stride * (parts * count) + column % Across::stride;
+    const auto runs = reshape(sums, x.dim(0_c), down.windows() * across.windows() * parts * count, outputs);
+    const auto pixels = call<op::GatherRows>(runs, by_row + by_column + arange(parts) * count, axis<1>);
+    return Types::finish(attrs, reshape(pixels, x.dim(0_c), down.outputs(), across.outputs(), outputs * parts),
+                         bias...);
+  }
+};
+
+/// PyTorch's `conv_transpose2d`: (N, C, H, W) x (C, K / groups, R, S) -> (N, K, H', W'), with an optional bias.
+/// `padding` is cut from the result; with `same_padding` that is `strides` times the data.
+WEFT_FUNCTION(conv2d_transpose, op::Conv2dTranspose);
+
+}  // namespace weft
+#endif  // WEFT_OPS_CONV_TRANSPOSE_HPP
+
+
+namespace weft {
+namespace detail {
+
+/// One call to `Convolve`, in the element type of its seed. `At` are its spatial axes.
+template <class Attributes, class Seed, class Data, class Weight, class Sizes, index_t... At>
+struct ConvolutionGrad {
+  Seed seed;
+  Data x;
+  Weight weight;
+  Sizes sizes;
+
+  static constexpr index_t spatial = sizeof...(At);
+  using Parts = decltype(Attributes{}.get(groups<1>));
+  static constexpr Constant<Parts::value> parts{};
+  template <index_t Axis>
+  using Steps = WindowSteps<Attributes, spatial, Axis>;
+
+  template <index_t Axis>
+  constexpr auto before() const {
+    return std::get<Axis>(sizes);
+  }
+  template <index_t Axis>
+  constexpr auto taps() const {
+    return weight.dim(Constant<Axis + 2>{});
+  }
+  template <index_t Axis>
+  constexpr auto extent() const {
+    return x.dim(Constant<Axis + 1>{});
+  }
+  template <index_t Axis>
+  constexpr auto reach() const {
+    return (taps<Axis>() - Constant<1>{}) * Constant<Steps<Axis>::gap>{};
+  }
+  constexpr auto filters() const { return weight.dim(Constant<0>{}) / parts; }
+  constexpr auto channels() const { return weight.dim(Constant<1>{}); }
+
+  /// Whether the windows of the transposed convolution can read the seed as it is, along an axis.
+  template <index_t Axis>
+  static constexpr bool is_plain() {
+    using Margin = decltype(std::declval<ConvolutionGrad>().template reach<Axis>() - std::get<Axis>(Sizes{}));
+    return Steps<Axis>::stride == 1 && Margin::dim.is_constant() && Margin::dim.constant >= 0;
+  }
+  template <index_t Axis>
+  constexpr auto margin() const {
+    if constexpr (is_plain<Axis>()) {
+      return reach<Axis>() - before<Axis>();
+    } else {
+      return Constant<0>{};
+    }
+  }
+  /// The seed with zeros between its elements and around them.
+  template <index_t Axis = 0>
+  constexpr auto dilated(auto value) const {
+    if constexpr (Axis == spatial) {
+      return value;
+    } else if constexpr (is_plain<Axis>()) {
+      return dilated<Axis + 1>(value);
+    } else {
+      constexpr index_t stride = Steps<Axis>::stride;
+      const auto offset =
+          with_trailing_axes<spatial - Axis>(arange(extent<Axis>() + reach<Axis>()) + (before<Axis>() - reach<Axis>()));
+      const auto exists = offset >= 0 && offset % stride == 0 && offset / stride < seed.dim(Constant<Axis + 1>{});
+      return dilated<Axis + 1>(where(exists, call<op::Gather>(value, offset / stride, axis<Axis + 1>), 0));
+    }
+  }
+
+  constexpr auto of_data() const {
+    const auto grouped = reshape(weight, parts, filters(), channels(), taps<At>()...);
+    const auto turned = flip(transpose(grouped, axes<0, 2, 1, (At + 3)...>), axes<(At + 3)...>);
+    return call<op::Convolve>(dilated(seed), reshape(turned, parts * channels(), filters(), taps<At>()...),
+                              margin<At>()..., extent<At>()..., dilation<Steps<At>::gap...>, Parts{});
+  }
+
+  /// `value` with each spatial axis from the first to `Axis` replaced by two: the window, and the tap.
+  template <index_t Axis>
+  constexpr auto windows(auto value) const {
+    if constexpr (Axis < 0) {
+      return value;
+    } else {
+      const auto position =
+          with_trailing_axes<1>(arange(seed.dim(Constant<Axis + 1>{})) * Steps<Axis>::stride - before<Axis>()) +
+          arange(taps<Axis>()) * Steps<Axis>::gap;
+      const auto inside = with_trailing_axes<2 * (spatial - Axis) - 1>(position >= 0 && position < extent<Axis>());
+      return windows<Axis - 1>(where(inside, call<op::GatherRows>(value, position, axis<Axis + 1>), 0));
+    }
+  }
+
+  constexpr auto of_weight() const {
+    const auto rows = (seed.dim(Constant<0>{}) * ... * seed.dim(Constant<At + 1>{}));
+    const auto count = (taps<At>() * ...);
+    const auto ordered = transpose(windows<spatial - 1>(x), axes<0, (2 * At + 1)..., (2 * At + 2)..., -1>);
+    const auto patches = transpose(reshape(ordered, rows, count, parts, channels()), axes<2, 0, 1, 3>);
+    const auto seeds = transpose(reshape(seed, rows, parts, filters()), axes<1, 2, 0>);
+    const auto sums = matmul(seeds, reshape(patches, parts, rows, count * channels()));
+    return transpose(reshape(sums, weight.dim(Constant<0>{}), taps<At>()..., channels()), axes<0, -1, (At + 1)...>);
+  }
+};
+
+template <class Attributes, class Seed, class... Sizes>
+constexpr auto convolution_grad(Attributes, Seed seed, auto x, auto weight, Sizes... sizes) {
+  using Data = decltype(typed_like(seed, x));
+  using Weight = decltype(typed_like(seed, weight));
+  return [&]<index_t... At>(Indices<At...>) {
+    return ConvolutionGrad<Attributes, Seed, Data, Weight, std::tuple<Sizes...>, At...>{
+        seed, typed_like(seed, x), typed_like(seed, weight), {sizes...}};
+  }(indices_below<Seed::rank - 2>);
+}
+
+}  // namespace detail
+
+template <>
+struct Grad<op::Convolve> : detail::ExactGrad {
+  static constexpr auto apply(Constant<0>, auto attrs, auto seed, auto, auto... operands) {
+    return detail::convolution_grad(attrs, seed, operands...).of_data();
+  }
+  static constexpr auto apply(Constant<1>, auto attrs, auto seed, auto, auto... operands) {
+    return detail::convolution_grad(attrs, seed, operands...).of_weight();
+  }
+};
+
+/// What lies around the data is taken out of it, and its share added to every weight's gradient.
+template <>
+struct Grad<op::ConvolveFilled> : detail::ExactGrad {
+  template <class Weight>
+  static constexpr auto of(auto attrs, auto seed, auto x, Weight weight, auto next, auto... sizes) {
+    if constexpr (TensorLike<decltype(next)>) {
+      const auto offsets = with_trailing_axes<Weight::rank - 1>(cast<float>(next));
+      return detail::convolution_grad(attrs, seed, x, detail::renamed_like(weight, cast<float>(weight) - offsets),
+                                      sizes...);
+    } else {
+      return detail::convolution_grad(attrs, seed, x, weight, next, sizes...);
+    }
+  }
+  static constexpr auto apply(Constant<0>, auto attrs, auto seed, auto, auto x, auto weight, auto, auto... rest) {
+    return of(attrs, seed, x, weight, rest...).of_data();
+  }
+  template <class Weight>
+  static constexpr auto apply(Constant<1>, auto attrs, auto seed, auto, auto x, Weight weight, auto fill,
+                              auto... rest) {
+    const auto totals = with_trailing_axes<Weight::rank - 1>(sum(detail::as_rows(seed), axis<0>));
+    return of(attrs, seed, cast<float>(x) - cast<float>(fill), weight, rest...).of_weight() +
+           totals * cast<float>(fill);
+  }
+};
+
+}  // namespace weft
+#endif  // WEFT_GRAD_RULES_CONVOLUTIONS_HPP
+
+#ifndef WEFT_GRAD_RULES_LINALG_HPP
+#define WEFT_GRAD_RULES_LINALG_HPP
+// Gradients of linear algebra. These ops stack their matrices, and so do their seeds.
+
+
+namespace weft {
+namespace detail::decomposing {
+
+constexpr auto without_spare_row(auto all) {
+  return narrow(all, Constant<0>{}, rows_of(all) - Constant<1>{}, axis<-2>);
+}
+
+/// The lower triangle, with the diagonal halved.
+constexpr auto lower_half(auto a) {
+  const auto columns = arange(columns_of(a));
+  const auto rows = with_trailing_axes<1>(columns);
+  return where(rows > columns, a, where(rows == columns, a * 0.5, 0));
+}
+
+/// The gradient of an op that reads only the lower triangle, from one that takes the two triangles to be independent.
+constexpr auto onto_lower(auto gradient) { return lower_half(gradient + transposed(gradient)); }
+
+}  // namespace detail::decomposing
+
+template <>
+struct Grad<op::Det> : detail::ExactGrad {
+  static constexpr auto apply(auto, auto, auto seed, auto y, auto a) {
+    return with_trailing_axes<2>(seed * y) * detail::decomposing::transposed(linalg::inverse(a));
+  }
+};
+
+template <>
+struct Grad<op::Inverse> : detail::ExactGrad {
+  static constexpr auto apply(auto, auto, auto seed, auto y, auto) {
+    using namespace detail::decomposing;
+    const auto inverse = transposed(without_spare_row(y));
+    return -matmul(matmul(inverse, without_spare_row(seed)), inverse);
+  }
+};
+
+template <>
+struct Grad<op::Solve> {
+  static constexpr auto of_right_side(auto seed, auto a) {
+    return linalg::solve(detail::decomposing::transposed(a), detail::decomposing::without_spare_row(seed));
+  }
+  static constexpr auto apply(Constant<0>, auto, auto seed, auto y, auto a, auto) {
+    using namespace detail::decomposing;
+    return -matmul(of_right_side(seed, a), transposed(without_spare_row(y)));
+  }
+  template <class Right>
+  static constexpr auto apply(Constant<1>, auto, auto seed, auto, auto a, Right) {
+    if constexpr (Right::rank == 1) {
+      return squeeze(of_right_side(seed, a), axis<-1>);
+    } else {
+      return of_right_side(seed, a);
+    }
+  }
+};
+
+template <>
+struct Grad<op::Cholesky> : detail::ExactGrad {
+  static constexpr auto apply(auto, auto, auto seed, auto y, auto) {
+    using namespace detail::decomposing;
+    const auto upper = transposed(without_spare_row(y));
+    const auto middle = lower_half(matmul(upper, without_spare_row(seed)));
+    return onto_lower(linalg::solve(upper, transposed(linalg::solve(upper, middle))));
+  }
+};
+
+template <>
+struct Grad<op::Eigh> : detail::ExactGrad {
+  /// A pair of vectors that nothing depends on adds 0, even if their eigenvalues are equal.
+  static constexpr auto apply(auto, auto, auto seed, auto y, auto a) {
+    using namespace detail::decomposing;
+    const auto last_row = [&](auto all) { return narrow(all, rows_of(a), Constant<1>{}, axis<-2>); };
+    const auto vectors = without_spare_row(y);
+    const auto turns = matmul(transposed(vectors), without_spare_row(seed));
+    const auto gaps = last_row(y) - transposed(last_row(y));
+    const auto columns = arange(columns_of(a));
+    const auto diagonal = with_trailing_axes<1>(columns) == columns;
+    const auto middle = where(diagonal, last_row(seed), turns / where(diagonal || (gaps == 0 && turns == 0), 1, gaps));
+    return onto_lower(matmul(matmul(vectors, middle), transposed(vectors)));
+  }
+};
+
+}  // namespace weft
+#endif  // WEFT_GRAD_RULES_LINALG_HPP
+
+#ifndef WEFT_GRAD_RULES_LOOKUPS_HPP
+#define WEFT_GRAD_RULES_LOOKUPS_HPP
+// Gradients of lookups and selections.
+
+
+namespace weft {
+namespace detail {
+
+constexpr auto clamped_to(auto positions, auto extent) {
+  return clip(as_type<index_t>(positions), 0, extent - Constant<1>{});
+}
+
+/// The gradient of `pick(x)`, which only moves elements: it is applied to their positions, to find where each came
+/// from.
+constexpr auto scattered_back(auto seed, auto x, auto pick) {
+  const auto zeros = flatten(zeros_for(seed, x));
+  const auto origins = pick(call_with_shape<op::Reshape>(arange(zeros.dim(Constant<0>{})), x));
+  return call_with_shape<op::Reshape>(call<op::Scatter>(widen(zeros), flatten(origins), flatten(widen(seed))), x);
+}
+
+}  // namespace detail
+
+template <>
+struct Grad<op::GatherRows> : detail::ExactGrad {
+  template <class Attributes, class Data>
+  static constexpr auto apply(Constant<0>, Attributes attrs, auto seed, auto, Data x, auto positions) {
+    const auto extent = x.dim(Constant<axis_in<Attributes, Data::rank, 0>>{});
+    return call<op::Scatter>(detail::zeros_for(widen(seed), x), detail::clamped_to(positions, extent), widen(seed),
+                             attrs);
+  }
+};
+
+template <>
+struct Grad<op::Gather> {
+  /// Whether the positions have extent 1 on every axis but `along`, which they have.
+  static constexpr bool is_line(const detail::StaticType& positions, int along) {
+    bool line = along >= 0;
+    for (int at = 0; at < positions.rank; ++at) line = line && (at == along || positions.dims[at] == Dim(1));
+    return line;
+  }
+
+  template <class Attributes, class Seed, class Data, class Positions>
+  static constexpr auto apply(Constant<0>, Attributes attrs, Seed seed, auto y, Data x, Positions positions) {
+    constexpr index_t along = axis_in<Attributes, Data::rank, -1>;
+    if constexpr (Seed::dims[along] == Dim(1)) {
+      const auto extent = x.dim(Constant<along>{});
+      return where(with_trailing_axes<Data::rank - 1 - along>(arange(extent)) == detail::clamped_to(positions, extent),
+                   seed, 0);
+    } else if constexpr (is_line(Positions::static_type, along + Positions::rank - Data::rank)) {
+      return Grad<op::GatherRows>::apply(Constant<0>{}, Attrs<Attribute<attr::Axis, along>>{}, seed, y, x,
+                                         flatten(positions));
+    } else {
+      return detail::scattered_back(seed, x, [&](auto origins) { return call<op::Gather>(origins, positions, attrs); });
+    }
+  }
+};
+
+template <>
+struct Grad<op::Scatter> : detail::ExactGrad {
+  static constexpr auto apply(Constant<0>, auto, auto seed, auto...) { return seed; }
+  static constexpr auto apply(Constant<2>, auto attrs, auto seed, auto, auto, auto positions, auto) {
+    return call<op::GatherRows>(seed, positions, attrs);
+  }
+};
+
+template <>
+struct Grad<op::Compact> : detail::ExactGrad {
+  static constexpr auto apply(Constant<0>, auto attrs, auto seed, auto, auto x, auto mask, auto count) {
+    return detail::scattered_back(seed, x,
+                                  [&](auto origins) { return call<op::Compact>(origins, mask, count, attrs); });
+  }
+};
+
+}  // namespace weft
+#endif  // WEFT_GRAD_RULES_LOOKUPS_HPP
+
+#ifndef WEFT_GRAD_RULES_POINTWISE_HPP
+#define WEFT_GRAD_RULES_POINTWISE_HPP
+// Gradients of pointwise ops. Ties and kinks go as in PyTorch.
+
+#ifndef WEFT_OPS_ACTIVATIONS_HPP
+#define WEFT_OPS_ACTIVATIONS_HPP
+// Activation functions, as formulas.
+
+
+namespace weft {
+namespace attr {
+struct Approximate : AttributeKey<"approximate"> {};
+}  // namespace attr
+
+/// Selects the tanh form of `gelu`.
+inline constexpr Attribute<attr::Approximate> approximate{};
+
+namespace op {
+struct Relu : Op<"relu", attr::None> {};
+struct LeakyRelu : Op<"leaky_relu", attr::None> {};
+struct Sigmoid : Op<"sigmoid", attr::None> {};
+struct Gelu : Op<"gelu", attr::Approximate> {};
+struct Silu : Op<"silu", attr::None> {};
+struct Softplus : Op<"softplus", attr::None> {};
+struct Hardswish : Op<"hardswish", attr::None> {};
+}  // namespace op
+
+template <>
+struct Rel<op::Relu> : ElementwiseRel<op::Domain::numbers> {};
+template <>
+struct Lower<op::Relu> {
+  static constexpr auto apply(auto, auto x) { return maximum(x, 0); }
+};
+/// `max(x, 0)`; NaN stays NaN.
+WEFT_FUNCTION(relu, op::Relu);
+
+template <>
+struct Rel<op::LeakyRelu> : ElementwiseRel<op::Domain::floats, 1, 2> {};
+template <>
+struct Lower<op::LeakyRelu> {
+  static constexpr auto apply(auto, auto x, auto slope) { return where(x < 0, x * slope, x); }
+  static constexpr auto apply(auto attrs, auto x) { return apply(attrs, x, 0.01); }
+};
+/// `leaky_relu(x, slope)` scales negative elements by `slope`, which is 0.01 if omitted.
+WEFT_FUNCTION(leaky_relu, op::LeakyRelu);
+
+template <>
+struct Rel<op::Sigmoid> : ElementwiseRel<op::Domain::floats> {};
+template <>
+struct Lower<op::Sigmoid> {
+  static constexpr auto apply(auto, auto x) {
+    const auto small = exp(-abs(widen(x)));  // cannot overflow
+    return typed_like(x, where(x < 0, small, 1) / (small + 1));
+  }
+};
+/// `1 / (1 + exp(-x))`.
+WEFT_FUNCTION(sigmoid, op::Sigmoid);
+
+template <>
+struct Rel<op::Gelu> : ElementwiseRel<op::Domain::floats> {};
+template <>
+struct Lower<op::Gelu> {
+  static constexpr auto apply(auto attrs, auto x) {
+    const auto v = widen(x);
+    if constexpr (attrs.has(approximate)) {
+      constexpr double scale = 1.5957691216057308;  // 2 sqrt(2 / pi), since (1 + tanh(u)) / 2 == sigmoid(2 u)
+      return typed_like(x, v * sigmoid(v * (v * v * (0.044715 * scale) + scale)));
+    } else {
+      const auto half = v * 0.5;
+      return typed_like(x, half * erf(v * 0.7071067811865476) + half);
+    }
+  }
+};
+/// `x` times the normal distribution function of `x`; `gelu(x, approximate)` is the tanh form.
+WEFT_FUNCTION(gelu, op::Gelu);
+
+template <>
+struct Rel<op::Silu> : ElementwiseRel<op::Domain::floats> {};
+template <>
+struct Lower<op::Silu> {
+  static constexpr auto apply(auto, auto x) { return typed_like(x, widen(x) * sigmoid(widen(x))); }
+};
+/// `x * sigmoid(x)`.
+WEFT_FUNCTION(silu, op::Silu);
+
+template <>
+struct Rel<op::Softplus> : ElementwiseRel<op::Domain::floats> {};
+template <>
+struct Lower<op::Softplus> {
+  static constexpr auto apply(auto, auto x) { return typed_like(x, relu(widen(x)) + log1p(exp(-abs(widen(x))))); }
+};
+/// `log(1 + exp(x))`, without overflow.
+WEFT_FUNCTION(softplus, op::Softplus);
+
+template <>
+struct Rel<op::Hardswish> : ElementwiseRel<op::Domain::floats> {};
+template <>
+struct Lower<op::Hardswish> {
+  static constexpr auto apply(auto, auto x) { return typed_like(x, widen(x) * (clip(widen(x) + 3, 0, 6) * (1.0 / 6))); }
+};
+/// `x * clip(x + 3, 0, 6) / 6`.
+WEFT_FUNCTION(hardswish, op::Hardswish);
+
+}  // namespace weft
+#endif  // WEFT_OPS_ACTIVATIONS_HPP
+
+
+namespace weft {
+
+// `slope` is an expression of `seed`, `x` and the result `y`.
+#define WEFT_SLOPE(Tag, slope)                                                                             \
+  template <>                                                                                              \
+  struct Grad<op::Tag> {                                                                                   \
+    static constexpr auto apply(auto, auto, auto seed, [[maybe_unused]] auto y, [[maybe_unused]] auto x) { \
+      return slope;                                                                                        \
+    }                                                                                                      \
+  }
+WEFT_SLOPE(Cast, seed);
+WEFT_SLOPE(Negate, -seed);
+WEFT_SLOPE(Abs, seed* typed_like(seed, sign(x)));
+WEFT_SLOPE(Square, seed*(typed_like(seed, x) * 2));
+WEFT_SLOPE(Sqrt, seed / (y * 2));
+WEFT_SLOPE(Rsqrt, seed*(y* y* y * -0.5));
+WEFT_SLOPE(Exp, seed* y);
+WEFT_SLOPE(Expm1, seed* exp(x));
+WEFT_SLOPE(Log, seed / x);
+WEFT_SLOPE(Log1p, seed / (x + 1));
+WEFT_SLOPE(Sin, seed* cos(x));
+WEFT_SLOPE(Cos, seed * -sin(x));
+WEFT_SLOPE(Tanh, seed * (1 - y * y));
+WEFT_SLOPE(Erf, seed*(exp(-(x* x)) * 1.1283791670955126));
+WEFT_SLOPE(Relu, where(y <= 0, 0, seed));
+WEFT_SLOPE(Sigmoid, seed*(y * (1 - y)));
+WEFT_SLOPE(Softplus, seed* sigmoid(x));
+WEFT_SLOPE(Hardswish, where(x <= -3, 0, where(x < 3, seed*(x * (1.0 / 3) + 0.5), seed)));
+#undef WEFT_SLOPE
+
+template <>
+struct Grad<op::Sign> : NoGrad {};
+template <>
+struct Grad<op::Floor> : NoGrad {};
+template <>
+struct Grad<op::Ceil> : NoGrad {};
+template <>
+struct Grad<op::Round> : NoGrad {};
+
+template <>
+struct Grad<op::Add> {
+  static constexpr auto apply(auto, auto, auto seed, auto...) { return seed; }
+};
+template <>
+struct Grad<op::Subtract> {
+  static constexpr auto apply(Constant<0>, auto, auto seed, auto...) { return seed; }
+  static constexpr auto apply(Constant<1>, auto, auto seed, auto...) { return -seed; }
+};
+template <>
+struct Grad<op::Multiply> {
+  static constexpr auto apply(Constant<0>, auto, auto seed, auto, auto, auto b) { return seed * typed_like(seed, b); }
+  static constexpr auto apply(Constant<1>, auto, auto seed, auto, auto a, auto) { return seed * typed_like(seed, a); }
+};
+template <>
+struct Grad<op::Divide> {
+  static constexpr auto apply(Constant<0>, auto, auto seed, auto, auto, auto b) { return seed / typed_like(seed, b); }
+  static constexpr auto apply(Constant<1>, auto, auto seed, auto y, auto, auto b) {
+    return -seed * (typed_like(seed, y) / typed_like(seed, b));
+  }
+};
+template <>
+struct Grad<op::Remainder> {
+  static constexpr auto apply(Constant<0>, auto, auto seed, auto...) { return seed; }
+  static constexpr auto apply(Constant<1>, auto, auto seed, auto y, auto a, auto b) {
+    return -seed * round(typed_like(seed, (a - y) / b));
+  }
+};
+/// Where the formula would be 0 times infinity, it gets a harmless operand, so that further gradients are finite too.
+template <>
+struct Grad<op::Power> {
+  template <class T>
+  static constexpr auto apply(Constant<0>, auto, T seed, T, auto a, auto b) {
+    return seed * (b * pow(a, where(a == 0 && b == 0, 0, b - 1)));
+  }
+  template <class T>
+  static constexpr auto apply(Constant<1>, auto, T seed, T y, auto a, auto b) {
+    return seed * (y * log(where(a == 0 && b >= 0, 1, a)));
+  }
+};
+
+namespace detail {
+/// Equal operands get half each.
+template <class Loses>
+struct ChoiceGrad {
+  static constexpr auto share(auto seed, auto own, auto other) {
+    return where(call<Loses>(own, other), 0, where(own == other, seed * 0.5, seed));
+  }
+  static constexpr auto apply(Constant<0>, auto, auto seed, auto, auto a, auto b) { return share(seed, a, b); }
+  static constexpr auto apply(Constant<1>, auto, auto seed, auto, auto a, auto b) { return share(seed, b, a); }
+};
+}  // namespace detail
+template <>
+struct Grad<op::Maximum> : detail::ChoiceGrad<op::Less> {};
+template <>
+struct Grad<op::Minimum> : detail::ChoiceGrad<op::Greater> {};
+
+template <>
+struct Grad<op::Clip> {
+  static constexpr auto apply(Constant<0>, auto, auto seed, auto, auto x, auto low, auto high) {
+    return where(x >= low && x <= high, seed, 0);
+  }
+  static constexpr auto apply(Constant<1>, auto, auto seed, auto, auto x, auto low, auto high) {
+    return where(x < low && low < high, seed, 0);
+  }
+  static constexpr auto apply(Constant<2>, auto, auto seed, auto, auto x, auto low, auto high) {
+    return where(x > high || high < low, seed, 0);
+  }
+};
+
+template <>
+struct Grad<op::Where> {
+  static constexpr auto apply(Constant<1>, auto, auto seed, auto, auto condition, auto...) {
+    return where(condition, seed, 0);
+  }
+  static constexpr auto apply(Constant<2>, auto, auto seed, auto, auto condition, auto...) {
+    return where(condition, 0, seed);
+  }
+};
+
+template <>
+struct Grad<op::LeakyRelu> {
+  static constexpr auto apply(Constant<0>, auto, auto seed, auto, auto x) { return where(x > 0, seed, seed * 0.01); }
+  static constexpr auto apply(Constant<0>, auto, auto seed, auto, auto x, auto slope) {
+    return where(x > 0, seed, seed * slope);
+  }
+  static constexpr auto apply(Constant<1>, auto, auto seed, auto, auto x, auto) { return where(x > 0, 0, seed * x); }
+};
+
+}  // namespace weft
+#endif  // WEFT_GRAD_RULES_POINTWISE_HPP
+
+#ifndef WEFT_GRAD_RULES_POOLS_HPP
+#define WEFT_GRAD_RULES_POOLS_HPP
+// Gradients of pools, one axis after the other. Each element looks up the windows that hold it, so nothing is
+// scattered.
+
+#ifndef WEFT_OPS_POOLS_HPP
+#define WEFT_OPS_POOLS_HPP
+// Pools. Each tap is a lookup at evenly spaced, clamped positions, so padding is never copied and a pool fuses like a
+// pointwise op.
+
+#include <limits>
+
+
+namespace weft {
+namespace attr {
+struct ExcludePadding : AttributeKey<"exclude_padding"> {};
+}  // namespace attr
+
+/// Makes an average pool divide by the number of taps that lie inside the data: `count_include_pad=False`.
+inline constexpr Attribute<attr::ExcludePadding> exclude_padding{};
+
+namespace op {
+
+template <detail::Text Name, int Spatial, Reducer How, class OwnKey>
+struct Pool : Op<Name, attr::Window, attr::Strides, attr::Padding, attr::CeilMode, attr::ChannelsLast, OwnKey> {
+  static constexpr int pooled_axes = Spatial;
+  static constexpr bool averages = How == Reducer::sum;
+};
+
+struct MaxPool1d : Pool<"max_pool1d", 1, Reducer::maximum, attr::Dilation> {};
+struct MaxPool2d : Pool<"max_pool2d", 2, Reducer::maximum, attr::Dilation> {};
+struct MaxPool3d : Pool<"max_pool3d", 3, Reducer::maximum, attr::Dilation> {};
+struct AvgPool1d : Pool<"avg_pool1d", 1, Reducer::sum, attr::ExcludePadding> {};
+struct AvgPool2d : Pool<"avg_pool2d", 2, Reducer::sum, attr::ExcludePadding> {};
+struct AvgPool3d : Pool<"avg_pool3d", 3, Reducer::sum, attr::ExcludePadding> {};
+struct GlobalAvgPool2d : Op<"global_avg_pool2d", attr::ChannelsLast> {};
+
+}  // namespace op
+
+namespace detail {
+
+template <class Tag>
+concept IsPool = Tag::pooled_axes > 0;
+
+/// A pool's windows along spatial axis `At`.
+template <class Tag, class Attributes, index_t At>
+struct PoolAxis {
+  static constexpr index_t taps = along_axis(decltype(Attributes{}.get(window<1>)){}, At);
+  using WithStrides = Attrs<Attributes, Attribute<attr::Strides, taps>>;
+  using Steps = WindowSteps<WithStrides, Tag::pooled_axes, At>;
+
+  static constexpr index_t along = spatial_axis(Attributes{}, At), reach = (taps - 1) * Steps::gap;
+  /// How far `ceil_mode` lets the last window reach past the padding.
+  static constexpr index_t overhang =
+      Attributes::has(ceil_mode) && !Steps::same ? smaller(Steps::stride - 1, reach - Steps::after) : 0;
+
+  static constexpr auto place(auto extent) {
+    return place_windows<Tag::pooled_axes, At>(WithStrides{}, extent + Constant<overhang>{}, Constant<taps>{});
+  }
+  /// Where each window starts.
+  static constexpr auto starts(auto extent) {
+    return arange(place(extent).count) * Steps::stride - place(extent).before;
+  }
+  static constexpr bool may_be_ahead(index_t tap) {
+    return tap * Steps::gap < (Steps::same ? reach / 2 : Steps::before);
+  }
+  static constexpr bool may_be_past(index_t tap) {
+    return reach - tap * Steps::gap < (Steps::same ? reach - reach / 2 : Steps::after + overhang);
+  }
+};
+
+/// A mean in the element type of `like`. As in PyTorch, integers round towards zero.
+template <TensorLike Like>
+constexpr auto mean_like(const Like& like, auto total, auto count) {
+  if constexpr (is_floating(Like::static_type.dtype)) {
+    return typed_like(like, total / count);
+  } else {
+    return typed_like(like, where(total < 0, total + count - 1, total) / count);
+  }
+}
+
+constexpr void require_numbers_to_pool(const TensorType& x) {
+  require_dtype<"needs numbers, use cast<T>">(x, x.dtype != DType::boolean);
+}
+
+}  // namespace detail
+
+template <detail::IsPool Tag>
+struct Rel<Tag> {
+  template <class Axis>
+  static constexpr TensorType pooled(const TensorType& x) {
+    require<"the padding must be smaller than the window">(
+        x, Axis::Steps::before <= Axis::reach && Axis::Steps::after <= Axis::reach);
+    require<"a spatial axis is empty">(x.dim(Axis::along) > 0);
+    return detail::with_windows(x, Axis::along, Axis::place(x.dim(Axis::along)).count);
+  }
+
+  template <class Attributes>
+  static constexpr TensorType infer(Attributes attrs, TensorType x) {
+    require<"needs a window, with one value or one per spatial axis">(
+        x, detail::has_one_per_axis(attrs.get(window<>), Tag::pooled_axes));
+    require<"the window is empty">(x, detail::all_at_least(attrs.get(window<>), 1));
+    detail::require_window_attributes(attrs, x, Tag::pooled_axes);
+    detail::require_numbers_to_pool(x);
+    return [&]<index_t... At>(detail::Indices<At...>) {
+      return ((x = pooled<detail::PoolAxis<Tag, Attributes, At>>(x)), ...);
+    }(detail::indices_below<Tag::pooled_axes>);
+  }
+};
+
+template <detail::IsPool Tag>
+struct Lower<Tag> {
+  /// Up to this many taps are combined in one stage. Larger windows are reduced axis by axis.
+  static constexpr index_t most_unrolled = 27;
+
+  /// What a tap in the padding counts as.
+  template <class T>
+  static constexpr T neutral() {
+    using Limits = std::numeric_limits<T>;
+    return Tag::averages ? T{} : Limits::has_infinity ? static_cast<T>(-Limits::infinity()) : Limits::lowest();
+  }
+  /// Without dilation a clamped tap repeats an element of its own window, which leaves a maximum as it is.
+  template <class Axis>
+  static constexpr bool needs_mask = Tag::averages || Axis::Steps::gap > 1;
+
+  static constexpr auto unrolled(auto x) { return x; }
+  template <class Axis, class Data>
+  static constexpr auto unrolled(Data x, Axis, auto... later) {
+    constexpr auto nothing = neutral<typename Data::element_type>();
+    const auto extent = x.dim(Constant<Axis::along>{});
+    const auto starts = with_trailing_axes<Data::rank - 1 - Axis::along>(Axis::starts(extent));
+    const auto read = [&](index_t tap) {
+      const auto position = starts + tap * Axis::Steps::gap;
+      auto value = unrolled(call<op::Gather>(x, position, axis<Axis::along>), later...);
+      if constexpr (needs_mask<Axis>) {
+        if (Axis::may_be_ahead(tap)) value = where(position < 0, nothing, value);
+        if (Axis::may_be_past(tap)) value = where(position < extent, value, nothing);
+      }
+      return value;
+    };
+    auto result = read(0);
+    for (index_t tap = 1; tap < Axis::taps; ++tap)
+      result = call<std::conditional_t<Tag::averages, op::Add, op::Maximum>>(result, read(tap));
+    return result;
+  }
+
+  static constexpr auto reduced(auto x) { return x; }
+  template <class Axis, class Data>
+  static constexpr auto reduced(Data x, Axis, auto... later) {
+    const auto extent = x.dim(Constant<Axis::along>{});
+    const auto position =
+        arange(Constant<Axis::taps>{}) * Axis::Steps::gap + with_trailing_axes<1>(Axis::starts(extent));
+    auto taps = call<op::GatherRows>(x, position, axis<Axis::along>);
+    if constexpr (needs_mask<Axis> && (Axis::may_be_ahead(0) || Axis::may_be_past(Axis::taps - 1))) {
+      constexpr auto nothing = neutral<typename Data::element_type>();
+      const auto aligned = with_trailing_axes<Data::rank - 1 - Axis::along>(position);
+      taps = where(aligned < 0, nothing, where(aligned < extent, taps, nothing));
+    }
+    return reduced(
+        typed_like(x, call<std::conditional_t<Tag::averages, op::Sum, op::Max>>(taps, axis<Axis::along + 1>)),
+        later...);
+  }
+
+  template <class... Axes>
+  static constexpr auto combined(auto x, Axes... each) {
+    if constexpr ((Axes::taps * ...) <= most_unrolled) {
+      return unrolled(x, each...);
+    } else {
+      return reduced(x, each...);
+    }
+  }
+
+  /// The taps that each window counts along one axis.
+  template <class Axis, bool ExcludesPadding, class Data>
+  static constexpr auto counted(Data x) {
+    if constexpr (!ExcludesPadding && Axis::overhang == 0) {
+      return Constant<Axis::taps>{};
+    } else {
+      const auto extent = x.dim(Constant<Axis::along>{});
+      const auto starts = with_trailing_axes<Data::rank - 1 - Axis::along>(Axis::starts(extent));
+      const auto first = maximum(starts, ExcludesPadding ? 0 : -Axis::Steps::before);
+      return typed_like(
+          x, minimum(starts + Axis::taps, extent + Constant<(ExcludesPadding ? 0 : Axis::Steps::after)>{}) - first);
+    }
+  }
+
+  template <class... Axes>
+  static constexpr auto pool(auto attrs, auto x, Axes... each) {
+    using T = typename decltype(x)::element_type;
+    if constexpr (Tag::averages) {
+      using Whole = std::conditional_t<sizeof(T) <= 2 && (Axes::taps * ...) < (1 << 15), std::int32_t, std::int64_t>;
+      const auto terms = as_type<std::conditional_t<is_floating(dtype_of<T>), compute_type<T>, Whole>>(x);
+      return detail::mean_like(x, combined(terms, each...),
+                               (counted<Axes, decltype(attrs)::has(exclude_padding)>(terms) * ...));
+    } else {
+      return typed_like(x, combined(widen(x), each...));
+    }
+  }
+
+  static constexpr auto apply(auto attrs, auto x) {
+    return [&]<index_t... At>(detail::Indices<At...>) {
+      return pool(attrs, x, detail::PoolAxis<Tag, decltype(attrs), At>{}...);
+    }(detail::indices_below<Tag::pooled_axes>);
+  }
+};
+
+/// `max_pool2d(x, window<3, 3>, strides<2, 2>, padding<1, 1>, dilation<1, 1>, ceil_mode)`. The strides default to the
+/// window, padding never wins, and NaN always does.
+WEFT_FUNCTION(max_pool2d, op::MaxPool2d);
+WEFT_FUNCTION(max_pool1d, op::MaxPool1d);
+WEFT_FUNCTION(max_pool3d, op::MaxPool3d);
+/// `avg_pool2d(x, window<3, 3>, strides<2, 2>, padding<1, 1>, ceil_mode, exclude_padding)`. Padding counts as zeros
+/// unless it is excluded; what `ceil_mode` adds beyond it never counts.
+WEFT_FUNCTION(avg_pool2d, op::AvgPool2d);
+WEFT_FUNCTION(avg_pool1d, op::AvgPool1d);
+WEFT_FUNCTION(avg_pool3d, op::AvgPool3d);
+
+template <>
+struct Rel<op::GlobalAvgPool2d> {
+  static constexpr TensorType infer(auto attrs, TensorType x) {
+    detail::require_window_attributes(Attrs<>{}, x, 2);
+    detail::require_numbers_to_pool(x);
+    return x.with_dim(spatial_axis(attrs, 0), 1).with_dim(spatial_axis(attrs, 1), 1);
+  }
+};
+template <>
+struct Lower<op::GlobalAvgPool2d> {
+  static constexpr auto apply(auto attrs, auto x) {
+    constexpr index_t first = spatial_axis(decltype(attrs){}, 0);
+    const auto total = sum(widen(x), axes<first, first + 1>, keepdims);
+    return detail::mean_like(x, total, typed_like(total, call<op::Count>(x, axes<first, first + 1>)));
+  }
+};
+/// The mean of each channel: (N, C, H, W) -> (N, C, 1, 1).
+WEFT_FUNCTION(global_avg_pool2d, op::GlobalAvgPool2d);
+
+}  // namespace weft
+#endif  // WEFT_OPS_POOLS_HPP
+
+
+namespace weft {
+
+template <detail::IsPool Tag>
+struct Grad<Tag> : detail::ExactGrad {
+  template <class Axis, class Data>
+  static constexpr auto line(Data, auto values) {
+    return with_trailing_axes<Data::rank - 1 - Axis::along>(values);
+  }
+
+  /// For each element along an axis, the sum of `share(window, tap)` over the windows that reach it. `tap` is -1 if the
+  /// window does not exist.
+  template <class Axis>
+  static constexpr auto spread(auto seed, auto extent, auto share) {
+    constexpr index_t stride = Axis::Steps::stride;
+    const auto position = line<Axis>(seed, arange(extent) + Axis::place(extent).before);
+    const auto from = [&](index_t back) {
+      const auto window = position / stride - back;
+      const auto exists = window >= 0 && window < seed.dim(Constant<Axis::along>{});
+      return share(window, typed_like(seed, where(exists, position - window * stride, -1)));
+    };
+    auto total = from(0);
+    for (index_t back = 1; back <= Axis::reach / stride; ++back) total = total + from(back);
+    return total;
+  }
+
+  static constexpr auto averaged(auto seed, auto) { return seed; }
+  template <class Axis>
+  static constexpr auto averaged(auto seed, auto x, Axis, auto... later) {
+    const auto share = [&](auto window, auto tap) {
+      return where(tap >= 0 && tap <= Axis::reach, call<op::Gather>(seed, window, axis<Axis::along>), 0);
+    };
+    return averaged(spread<Axis>(seed, x.dim(Constant<Axis::along>{}), share), x, later...);
+  }
+
+  /// The later axes are pooled first, so that of equal elements the first in row-major order wins, as in PyTorch.
+  static constexpr auto largest(auto x) { return x; }
+  template <class Axis>
+  static constexpr auto largest(auto x, Axis own, auto... later) {
+    return Lower<Tag>::unrolled(largest(x, later...), own);
+  }
+
+  static constexpr auto chosen(auto seed, auto) { return seed; }
+  template <class Axis>
+  static constexpr auto chosen(auto seed, auto x, Axis own, auto... later) {
+    constexpr auto along = axis<Axis::along>;
+    const auto candidates = largest(x, later...);
+    const auto best = largest(x, own, later...);
+    const auto extent = x.dim(Constant<Axis::along>{});
+    const auto starts = line<Axis>(x, Axis::starts(extent));
+    const auto first_of = [&](index_t tap, auto otherwise) {
+      const auto position = starts + tap * Axis::Steps::gap;
+      const auto value = call<op::Gather>(candidates, position, along);
+      auto wins = value == best || isnan(value);
+      if (Axis::may_be_ahead(tap) || Axis::may_be_past(tap)) wins = wins && position >= 0 && position < extent;
+      return where(wins, typed_like(seed, full<float>(detail::trace(*x.unit, tap * Axis::Steps::gap))), otherwise);
+    };
+    auto winner = first_of(Axis::taps - 1, -2);
+    for (index_t tap = Axis::taps - 2; tap >= 0; --tap) winner = first_of(tap, winner);
+    const auto share = [&](auto window, auto tap) {
+      return where(call<op::Gather>(winner, window, along) == tap, call<op::Gather>(seed, window, along), 0);
+    };
+    return chosen(spread<Axis>(seed, extent, share), x, later...);
+  }
+
+  template <class Attributes, class... Axes>
+  static constexpr auto pooled(Attributes, auto seed, auto x, Axes... each) {
+    if constexpr (Tag::averages) {
+      const auto count = (Lower<Tag>::template counted<Axes, Attributes::has(exclude_padding)>(x) * ...);
+      return averaged(seed / count, x, each...);
+    } else {
+      return chosen(seed, x, each...);
+    }
+  }
+
+  template <class Attributes>
+  static constexpr auto apply(auto, Attributes attrs, auto seed, auto, auto x) {
+    return [&]<index_t... At>(detail::Indices<At...>) {
+      return pooled(attrs, widen(seed), typed_like(widen(seed), x), detail::PoolAxis<Tag, Attributes, At>{}...);
+    }(detail::indices_below<Tag::pooled_axes>);
+  }
+};
+
+}  // namespace weft
+#endif  // WEFT_GRAD_RULES_POOLS_HPP
+
+#ifndef WEFT_GRAD_RULES_REDUCTIONS_HPP
+#define WEFT_GRAD_RULES_REDUCTIONS_HPP
+// Gradients of reductions, and of the layers whose formulas would give a slower or a less exact one.
+
+#ifndef WEFT_OPS_LAYERS_HPP
+#define WEFT_OPS_LAYERS_HPP
+// Normalising layers. They are formulas like a user's own, and owe their speed to the scheduler.
+
+#include <limits>
+#include <utility>
+
+
+namespace weft {
+namespace attr {
+struct Epsilon : AttributeKey<"epsilon"> {};
+}  // namespace attr
+
+/// What a normalising layer adds to the variance.
+constexpr auto epsilon(double value) { return number_attribute<attr::Epsilon>(value); }
+template <Element T>
+constexpr auto epsilon(NumberVar<T> value) {
+  return number_attribute<attr::Epsilon>(value);
+}
+
+namespace op {
+struct Softmax : Op<"softmax", attr::Axis> {};
+struct LogSoftmax : Op<"log_softmax", attr::Axis> {};
+struct LayerNorm : Op<"layer_norm", attr::Epsilon> {};
+struct RmsNorm : Op<"rms_norm", attr::Epsilon> {};
+}  // namespace op
+
+template <>
+struct Rel<op::Softmax> {
+  static constexpr TensorType infer(auto attrs, TensorType x) {
+    require_floating(x);
+    require<"needs at least one axis">(x, x.rank > 0);
+    axis_set(x, attrs);
+    return x;
+  }
+};
+template <>
+struct Lower<op::Softmax> {
+  static constexpr auto apply(auto attrs, auto x) {
+    const auto along = attrs.get(axis<-1>);
+    const auto weights = exp(widen(x) - max(widen(x), along, keepdims, allow_empty));
+    return typed_like(x, weights / sum(weights, along, keepdims));
+  }
+};
+/// `exp(x) / sum(exp(x))` along an axis, the last by default.
+WEFT_FUNCTION(softmax, op::Softmax);
+
+template <>
+struct Rel<op::LogSoftmax> : Rel<op::Softmax> {};
+template <>
+struct Lower<op::LogSoftmax> {
+  static constexpr auto apply(auto attrs, auto x) {
+    const auto along = attrs.get(axis<-1>);
+    const auto shifted = widen(x) - max(widen(x), along, keepdims, allow_empty);
+    return typed_like(x, shifted - log(sum(exp(shifted), along, keepdims)));
+  }
+};
+/// `log(softmax(x))`, without underflow.
+WEFT_FUNCTION(log_softmax, op::LogSoftmax);
+
+namespace detail {
+
+/// The relation of a layer that normalises over the last axes, and takes up to `Most` parameters of their shape.
+template <std::size_t Most>
+struct NormRel {
+  template <std::same_as<TensorType>... Parameters>
+    requires(sizeof...(Parameters) <= Most)
+  static constexpr TensorType infer(auto, TensorType x, Parameters... parameters) {
+    require_floating(x);
+    require<"needs at least one axis">(x, x.rank > 0);
+    const TensorType all[] = {parameters..., x};
+    for (const TensorType* parameter = all; parameter != all + sizeof...(Parameters); ++parameter) {
+      require_same_dtype(x, *parameter);
+      require<"the parameters must match the last axes">(
+          x, parameter->rank == all[0].rank && parameter->rank > 0 && parameter->rank <= x.rank);
+      for (int back = 1; back <= parameter->rank; ++back) {
+        require<"the parameters must match the last axes">(parameter->dim(-back) == x.dim(-back));
+      }
+    }
+    return x;
+  }
+};
+
+/// The axes that a layer with these parameters normalises over.
+template <class... Parameters>
+constexpr auto normalised_axes(Parameters...) {
+  constexpr index_t ranks[] = {Parameters::rank..., 1};
+  return []<index_t... Back>(std::integer_sequence<index_t, Back...>) {
+    return axes<(-1 - Back)...>;
+  }(std::make_integer_sequence<index_t, ranks[0]>{});
+}
+
+constexpr auto scaled(auto x) { return x; }
+constexpr auto scaled(auto x, auto scale, auto... shift) { return ((x * widen(scale)) + ... + widen(shift)); }
+
+}  // namespace detail
+
+template <>
+struct Rel<op::LayerNorm> : detail::NormRel<2> {};
+template <>
+struct Lower<op::LayerNorm> {
+  static constexpr auto apply(auto attrs, auto x, auto... parameters) {
+    const auto over = detail::normalised_axes(parameters...);
+    const auto value = widen(x);
+    const auto scale = rsqrt(var(value, over, keepdims) + attrs.get(epsilon(1e-5)).value());
+    return typed_like(x, detail::scaled((value - mean(value, over, keepdims)) * scale, parameters...));
+  }
+};
+/// `layer_norm(x, gamma, beta, epsilon(1e-5))`, over the axes that `gamma` has. Without `gamma`, over the last axis.
+WEFT_FUNCTION(layer_norm, op::LayerNorm);
+
+template <>
+struct Rel<op::RmsNorm> : detail::NormRel<1> {};
+template <>
+struct Lower<op::RmsNorm> {
+  static constexpr auto apply(auto attrs, auto x, auto... parameters) {
+    const auto value = widen(x);
+    const auto added =
+        attrs.get(epsilon(std::numeric_limits<typename decltype(value)::element_type>::epsilon())).value();
+    const auto scale = rsqrt(mean(value * value, detail::normalised_axes(parameters...), keepdims) + added);
+    return typed_like(x, detail::scaled(value * scale, parameters...));
+  }
+};
+/// `rms_norm(x, gamma)`. As in PyTorch, `epsilon` defaults to the machine epsilon: `double`'s, or else `float`'s.
+WEFT_FUNCTION(rms_norm, op::RmsNorm);
+
+}  // namespace weft
+#endif  // WEFT_OPS_LAYERS_HPP
+
+
+namespace weft {
+namespace detail {
+
+/// A reduction's result, or its seed, so that it broadcasts against the operand.
+template <class Attributes>
+constexpr auto with_reduced_axes(Attributes attrs, auto reduced) {
+  if constexpr (Attributes::has(keepdims) || !Attributes::has(axes<>)) {
+    return reduced;
+  } else {
+    return expand_dims(reduced, attrs.get(axes<>));
+  }
+}
+
+/// A seed, divided by the number of elements that were reduced.
+constexpr auto per_element(auto attrs, auto seed, auto x) {
+  return with_reduced_axes(attrs, widen(seed) / typed_like(widen(seed), call<op::Count>(x, attrs)));
+}
+
+/// Equal extremes share the seed evenly.
+struct ExtremeGrad : ExactGrad {
+  static constexpr auto apply(auto, auto attrs, auto seed, auto y, auto x) {
+    const auto wins = x == with_reduced_axes(attrs, y) || isnan(x);
+    const auto wide = widen(with_reduced_axes(attrs, seed));
+    return where(wins, wide / sum(typed_like(wide, wins), keepdims, attrs), 0);
+  }
+};
+
+}  // namespace detail
+
+template <>
+struct Grad<op::Sum> : detail::ExactGrad {
+  static constexpr auto apply(auto, auto attrs, auto seed, auto, auto x) {
+    return detail::call_with_shape<op::BroadcastTo>(detail::with_reduced_axes(attrs, seed), x);
+  }
+};
+template <>
+struct Grad<op::Mean> : detail::ExactGrad {
+  static constexpr auto apply(auto, auto attrs, auto seed, auto, auto x) {
+    return detail::call_with_shape<op::BroadcastTo>(detail::per_element(attrs, seed, x), x);
+  }
+};
+template <>
+struct Grad<op::Variance> : detail::ExactGrad {
+  static constexpr auto apply(auto, auto attrs, auto seed, auto, auto x) {
+    const auto value = typed_like(widen(seed), x);
+    return (value - mean(value, keepdims, attrs)) * (detail::per_element(attrs, seed, x) * 2);
+  }
+};
+template <>
+struct Grad<op::Max> : detail::ExtremeGrad {};
+template <>
+struct Grad<op::Min> : detail::ExtremeGrad {};
+template <>
+struct Grad<op::ArgMax> : NoGrad {};
+template <>
+struct Grad<op::ArgMin> : NoGrad {};
+template <>
+struct Grad<op::Count> : NoGrad {};
+template <>
+struct Grad<op::Rank> : NoGrad {};
+
+template <>
+struct Grad<op::Prod> : detail::ExactGrad {
+  /// The product of the others, without dividing by a zero. If one other is 0 it is named, for the next gradient.
+  static constexpr auto apply(auto, auto attrs, auto seed, auto, auto x) {
+    const auto value = typed_like(widen(seed), x);
+    const auto zero = value == 0;
+    const auto safe = where(zero, 1, value), lost = where(zero, value, 0), flags = typed_like(value, zero);
+    const auto others = sum(flags, keepdims, attrs) - flags;
+    const auto factor = where(others == 0, 1, where(others == 1, sum(lost, keepdims, attrs) - lost, 0));
+    return widen(detail::with_reduced_axes(attrs, seed)) * prod(safe, keepdims, attrs) / safe * factor;
+  }
+};
+
+template <>
+struct Grad<op::LogSumExp> : detail::ExactGrad {
+  static constexpr auto apply(auto, auto attrs, auto seed, auto, auto x) {
+    const auto total = logsumexp(widen(x), attrs);
+    return widen(detail::with_reduced_axes(attrs, seed)) * exp(widen(x) - detail::with_reduced_axes(attrs, total));
+  }
+};
+template <>
+struct Grad<op::Softmax> : detail::ExactGrad {
+  static constexpr auto apply(auto, auto attrs, auto seed, auto y, auto) {
+    return widen(y) * (widen(seed) - sum(widen(seed) * widen(y), attrs.get(axis<-1>), keepdims));
+  }
+};
+template <>
+struct Grad<op::LogSoftmax> : detail::ExactGrad {
+  static constexpr auto apply(auto, auto attrs, auto seed, auto y, auto) {
+    return widen(seed) - exp(widen(y)) * sum(widen(seed), attrs.get(axis<-1>), keepdims);
+  }
+};
+
+template <>
+struct Grad<op::Scan> : detail::ExactGrad {
+  static constexpr auto apply(auto, auto attrs, auto seed, auto...) {
+    const auto along = attrs.get(axis<-1>);
+    return flip(call<op::Scan>(flip(seed, along), along), along);
+  }
+};
+
+}  // namespace weft
+#endif  // WEFT_GRAD_RULES_REDUCTIONS_HPP
+
+#ifndef WEFT_GRAD_RULES_VIEWS_HPP
+#define WEFT_GRAD_RULES_VIEWS_HPP
+// Gradients of views and joins.
+
+#ifndef WEFT_OPS_JOINS_HPP
+#define WEFT_OPS_JOINS_HPP
+// Ops that put tensors side by side.
+
+
+namespace weft {
+namespace op {
+struct Concat : Op<"concat", attr::Axis> {};
+struct Stack : Op<"stack", attr::Axis> {};
+struct UpdateSlice : Op<"update_slice", attr::Axis> {
+  static constexpr int first_size = 2;
+  static constexpr bool scalars_are_sizes = true;
+  static constexpr detail::Role role = detail::Role::update;
+};
+}  // namespace op
+
+namespace detail {
+/// Requires two tensors to agree in type and on every axis but `except`, and gives the better known dimensions.
+constexpr TensorType agree(TensorType a, const TensorType& b, int except) {
+  require_same_dtype(a, b);
+  require<"the ranks differ">(a, a.rank == b.rank);
+  for (int at = 0; at < a.rank && a.rank == b.rank; ++at) {
+    if (at == except) continue;
+    require<"extents differ">(a.dim(at) == b.dim(at));
+    if (a.dim(at).is_dyn() || b.dim(at).is_constant()) a.extents[at] = b.extents[at];
+  }
+  return a;
+}
+}  // namespace detail
+
+template <>
+struct Rel<op::Concat> {
+  static constexpr TensorType infer(auto attrs, TensorType first, std::same_as<TensorType> auto... rest) {
+    const int along = one_axis(first, attrs.get(axis<0>));
+    ((first = detail::agree(first, rest, along)), ...);
+    return first.with_dim(along, (first.dim(along) + ... + rest.dim(along)));
+  }
+};
+template <>
+struct Primitive<op::Concat> {
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto attrs, const auto&... pieces) {
+    (graph.with_operand(pieces.node), ...);
+    return graph.add(detail::Kind::join, result, one_axis(result, attrs.get(axis<0>)));
+  }
+};
+/// `concat(a, b, ..., axis<1>)`; the first axis by default.
+WEFT_FUNCTION(concat, op::Concat);
+
+template <>
+struct Rel<op::Stack> {
+  static constexpr TensorType infer(auto attrs, TensorType first, std::same_as<TensorType> auto... rest) {
+    ((first = detail::agree(first, rest, -1)), ...);
+    const auto along = attrs.get(axis<0>);
+    const TensorType piece = Rel<op::ExpandDims>::infer(Attrs<decltype(attrs.get(axis<0>))>{}, first);
+    return piece.with_dim(one_axis(piece, along), 1 + sizeof...(rest));
+  }
+};
+template <>
+struct Lower<op::Stack> {
+  static constexpr auto apply(auto attrs, auto... pieces) {
+    return concat(expand_dims(pieces, attrs.get(axis<0>))..., attrs);
+  }
+};
+/// `stack(a, b, ..., axis<1>)` joins tensors of one shape along a new axis, the first by default.
+WEFT_FUNCTION(stack, op::Stack);
+
+template <>
+struct Rel<op::UpdateSlice> {
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType value, Size start) {
+    const int along = one_axis(x, attrs.get(axis<0>));
+    detail::agree(x, value, along);
+    require<"the value does not fit at this start", IndexError>(start >= 0 && start + value.dim(along) <= x.dim(along));
+    return x;
+  }
+};
+template <>
+struct Lower<op::UpdateSlice> {
+  static constexpr auto apply(auto attrs, auto x, auto value, auto start) {
+    constexpr Constant<axis_in<decltype(attrs), x.rank, 0>> along;
+    const auto end = start + value.dim(along);
+    return concat(narrow(x, Constant<0>{}, start, attrs), value, narrow(x, end, x.dim(along) - end, attrs), attrs);
+  }
+};
+/// `update_slice(x, value, start, axis<1>)` is `x` with `value` in place of its elements from `start` on.
+WEFT_FUNCTION(update_slice, op::UpdateSlice);
+
+}  // namespace weft
+#endif  // WEFT_OPS_JOINS_HPP
+
+
+namespace weft {
+
+template <class Tag>
+  requires Tag::keeps_order
+struct Grad<Tag> : detail::ExactGrad {
+  static constexpr auto apply(Constant<0>, auto, auto seed, auto, auto x, auto...) {
+    return detail::call_with_shape<op::Reshape>(seed, x);
+  }
+};
+
+/// For the views that keep their axes in order.
+template <class Tag>
+  requires Tag::walks
+struct Grad<Tag> : detail::ExactGrad {
+  static constexpr auto apply(Constant<0>, auto attrs, auto seed, auto, auto x, auto... rest) {
+    return call<op::Embed<Tag>>(seed, detail::zeros_for(seed, x), rest..., attrs);
+  }
+};
+template <class View>
+struct Grad<op::Embed<View>> : detail::ExactGrad {
+  static constexpr auto apply(Constant<0>, auto attrs, auto seed, auto, auto, auto, auto... rest) {
+    return call<View>(seed, rest..., attrs);
+  }
+};
+
+template <>
+struct Grad<op::Flip> : detail::ExactGrad {
+  static constexpr auto apply(auto, auto attrs, auto seed, auto...) { return flip(seed, attrs); }
+};
+
+template <>
+struct Grad<op::Transpose> : detail::ExactGrad {
+  /// Where axis `at` went.
+  template <index_t... Order>
+  static constexpr index_t target(Attribute<attr::Axis, Order...> order, index_t at, index_t rank) {
+    index_t to = 0;
+    while (to < order.size && (order.values[to] + rank) % rank != at) ++to;
+    return order.size == 0 ? rank - 1 - at : to;
+  }
+  template <class Attributes, class Seed>
+  static constexpr auto apply(auto, Attributes attrs, Seed seed, auto...) {
+    using Order = decltype(attrs.get(axes<>));
+    return [&]<index_t... At>(detail::Indices<At...>) {
+      return transpose(seed, axes<target(Order{}, At, Seed::rank)...>);
+    }(detail::indices_below<Seed::rank>);
+  }
+};
+
+template <>
+struct Grad<op::BroadcastTo> : detail::ExactGrad {
+  static constexpr auto apply(Constant<0>, auto, auto seed, auto, auto x, auto...) {
+    return detail::call_with_shape<op::SumTo>(seed, x);
+  }
+};
+template <>
+struct Grad<op::Full> : Grad<op::BroadcastTo> {};
+template <>
+struct Grad<op::SumTo> : detail::ExactGrad {
+  static constexpr auto apply(Constant<0>, auto, auto seed, auto, auto x, auto...) {
+    return detail::call_with_shape<op::BroadcastTo>(seed, x);
+  }
+};
+
+template <>
+struct Grad<op::Concat> : detail::ExactGrad {
+  template <class Which, class Attributes, class Seed>
+  static constexpr auto apply(Which, Attributes attrs, Seed seed, auto, auto... pieces) {
+    constexpr Constant<axis_in<Attributes, Seed::rank, 0>> along;
+    const std::tuple all{pieces...};
+    return [&]<index_t... Earlier>(detail::Indices<Earlier...>) {
+      return narrow(seed, (Constant<0>{} + ... + std::get<Earlier>(all).dim(along)),
+                    std::get<sizeof...(Earlier)>(all).dim(along), attrs);
+    }(detail::indices_below<Which::dim.constant>);
+  }
+};
+
+}  // namespace weft
+#endif  // WEFT_GRAD_RULES_VIEWS_HPP
+
+#ifndef WEFT_GRAD_STEPS_HPP
+#define WEFT_GRAD_STEPS_HPP
+// The typed steps of a backward program, and the module that is made with them.
+
+#ifndef WEFT_GRAD_BACKWARD_HPP
+#define WEFT_GRAD_BACKWARD_HPP
+// Writes the backward program of an opened module. It knows no C++ types, so it runs twice: first to list the typed
+// steps that it takes, and again once those have been instantiated.
+
+#ifndef WEFT_GRAD_FLOW_HPP
+#define WEFT_GRAD_FLOW_HPP
+// Finds the values of a module through which a gradient flows, and lowers the ops among them that have no `Grad`.
+
+#ifndef WEFT_PASSES_CLEANUP_HPP
+#define WEFT_PASSES_CLEANUP_HPP
+// The passes that need to know nothing about an op: merging, dropping and inlining.
+
+#ifndef WEFT_OPS_TAP_HPP
+#define WEFT_OPS_TAP_HPP
+// Names a value for `observe`.
+
+
+namespace weft {
+namespace attr {
+struct Name : TextKey<"name"> {};
+}  // namespace attr
+
+namespace op {
+struct Tap : Reshaping<"tap", attr::Name> {};
+}  // namespace op
+
+template <>
+struct Rel<op::Tap> {
+  static constexpr TensorType infer(auto attrs, TensorType x) {
+    const auto name = attrs.get(Attribute<attr::Name>{});
+    bool plain = name.size > 0;
+    for (int i = 0; i < name.size; ++i) plain = plain && name.values[i] != ' ' && name.values[i] != ',';
+    require<"needs a name without spaces or commas">(x, plain);
+    return x;
+  }
+};
+
+namespace detail {
+template <Text Name>
+using NameAttribute = TextAttribute<attr::Name, Name>;
+}  // namespace detail
+
+/// `tap<"hidden">(x)` is `x`, at no cost. `observe` finds it by that name.
+WEFT_FUNCTION_AS(tap, (op::Tap), (detail::Text Name, ), detail::HasTensor<Arguments...>,
+                 (Arguments..., detail::NameAttribute<Name>),
+                 (static_cast<Arguments&&>(arguments)..., detail::NameAttribute<Name>{}));
+
+}  // namespace weft
+#endif  // WEFT_OPS_TAP_HPP
+
+#ifndef WEFT_PASSES_MODULE_OF_HPP
+#define WEFT_PASSES_MODULE_OF_HPP
+// A module as a value: a `fn` that is typed for its arguments, and whose records are constants.
+
+#include <tuple>
+
+#ifndef WEFT_PASSES_RECORD_COPIER_HPP
+#define WEFT_PASSES_RECORD_COPIER_HPP
+// Copies records from one module to another, which is the frame of every pass.
+
+#ifndef WEFT_PASSES_FLATTEN_HPP
+#define WEFT_PASSES_FLATTEN_HPP
+// Copies a module with every call to a function replaced by its body, and equal records merged.
+
+
+namespace weft::detail {
+
+/// Adds records to a module. One that equals an earlier record which is still in scope is not added again.
+class Merger {
+ public:
+  constexpr explicit Merger(Module& target) : unit_(target) {}
+
+  /// `record` with the operands `ids`; its own operands are ignored. Closing a region needs `bits` to be its start.
+  constexpr int add(const Record& record, const int* ids) {
+    int newest = -1;
+    for (int i = 0; i < record.count; ++i) newest = larger(newest, ids[i]);
+    const bool merges = is_pure(record);
+    int& first = newest < 0 ? first_leaves_[static_cast<int>(absolute(record.bits % 61))] : links_[newest].first_user;
+    for (int other = merges ? first : -1; other >= 0; other = links_[other].next_user) {
+      const int scope = links_[other].scope;
+      if ((scope < 0 || (unit_.records[scope].bits < 0 && scope >= function_)) && (scope >= 0 || function_ < 0) &&
+          equal(unit_.records[other], record, ids))
+        return other;
+    }
+    const int id = unit_.records.size, next = first;
+    if (merges) first = id;
+    links_.push({-1, next, scope_, function_});
+    unit_.add(record.kind, record.type, record.bits, ids, record.count, record.op);
+    unit_.records[id].origin = record.origin;
+    if (record.kind == RecordKind::function || record.kind == RecordKind::region) {
+      unit_.records[scope_ = id].bits = -1;
+      if (record.kind == RecordKind::function) function_ = id;
+    } else if (record.kind == RecordKind::close) {
+      unit_.records[id].bits = scope_;
+      unit_.records[scope_].bits = id;
+      function_ = links_[scope_].function;
+      scope_ = links_[scope_].scope;
+    }
+    return id;
+  }
+
+ private:
+  struct Link {
+    int first_user, next_user;  // records are chained by their newest operand
+    int scope, function;        // the region and the function that it lies in, or -1
+  };
+
+  static constexpr bool is_pure(const Record& record) {
+    return (record.kind >= RecordKind::literal && record.kind <= RecordKind::invoke) ||
+           record.kind == RecordKind::as_size || (record.kind == RecordKind::packed && record.bits == 0);
+  }
+  constexpr bool equal(const Record& known, const Record& record, const int* ids) const {
+    if (known.kind != record.kind || known.bits != record.bits || known.count != record.count) return false;
+    for (int i = 0; i < record.count; ++i) {
+      if (unit_.operands.items[known.first_operand + i] != ids[i]) return false;
+    }
+    return record.has_op() ? same_address(known.op, record.op) : same_type(known.type, record.type);
+  }
+
+  Module& unit_;
+  List<Link> links_;
+  List<int> first_leaves_{61, -1};
+  int scope_ = -1, function_ = -1;
+};
+
+/// What a call turns into when it is lowered.
+struct Expansion {
+  const Descriptor* op = nullptr;
+  int weight = 1;          // how many records
+  bool heavy = false;      // one is a contraction or a Kernel
+  bool kernel = false;     // one is a Kernel
+  bool throws = false;     // one is a Kernel, or one that only validates
+  bool dynamic = false;    // one is a branch, a loop, a packed call or a size that depends on data
+  bool convolves = false;  // one is a convolution
+};
+
+/// Finds out by lowering one call of each signature, and taking the records back.
+class Expansions {
+ public:
+  constexpr explicit Expansions(Module& unit) : unit_(unit) {}
+
+  constexpr Expansion of(int id) {
+    const Record record = unit_.records[id];
+    if (record.kind != RecordKind::call) return {.dynamic = record.kind >= RecordKind::as_size};
+    if (const Role role = record.op->role; !record.op->expands) {
+      return {.op = record.op,
+              .heavy = role >= Role::product,
+              .kernel = role == Role::kernel,
+              .throws = role == Role::kernel || role == Role::check,
+              .convolves = role == Role::convolution};
+    }
+    for (int i = known_.size - 1; i >= 0; --i) {
+      if (same_address(known_.items[i].op, record.op)) return known_.items[i];
+    }
+    const int first = unit_.records.size, operands = unit_.operands.size, table = unit_.table.size;
+    unit_.expand(id);
+    Expansion all{.op = record.op};
+    for (int part = first, last = unit_.records.size; part < last; ++part) {
+      const Expansion one = of(part);
+      all.weight += one.weight;
+      all.heavy |= one.heavy;
+      all.kernel |= one.kernel;
+      all.throws |= one.throws;
+      all.dynamic |= one.dynamic;
+      all.convolves |= one.convolves;
+    }
+    unit_.records.size = first;
+    unit_.operands.size = operands;
+    unit_.table.size = table;
+    return known_[known_.push(all)];
+  }
+
+ private:
+  Module& unit_;
+  List<Expansion> known_;
+};
+
+/// Leaves in `target` no `function` or `invoke`, and no call whose Lower is dynamic. `source` grows by those Lowers.
+class Flattening {
+ public:
+  List<int> place;  // in `target`, of each record of `source`
+  List<int> seams;  // the records of `target` at which the body of a long function starts or ends
+
+  /// Leaf i is replaced by leaf `stands_for[i]`, if that is given.
+  constexpr Flattening(Module& source, Module& target, const int* stands_for = nullptr)
+      : place(source.records.size, -1), source_(source), merger_(target), expansions_(source) {
+    for (int i = 0; i < source.leaves.size; ++i) {
+      Leaf leaf = source.leaves[i];
+      const int own = merger_.add(source.records[leaf.record], nullptr);
+      place[leaf.record] = stands_for == nullptr ? own : stands_for[i];
+      leaf.record = own;
+      target.leaves.push(leaf);
+    }
+    target.buffer_count = source.buffer_count;
+    target.fact_count = source.fact_count;
+    const int count = source.records.size;
+    int next = 0;
+    for (int id = 0; stands_for != nullptr && id < source.occurrences.size; ++id) {
+      const Occurrence& tree = source.occurrences[id];
+      const int earlier = tree.first_record < next ? -1 : find_twin(id, stands_for);
+      if (earlier < 0) continue;
+      copy(next, tree.first_record, target);
+      for (int i = 0; i < tree.result_count; ++i)
+        place[source.operands[tree.first_result + i]] =
+            place[source.operands[source.occurrences[earlier].first_result + i]];
+      next = tree.end_record;
+    }
+    copy(next, count, target);
+    for (const unsigned char byte : source.table) target.table.push(byte);
+  }
+
+ private:
+  static constexpr int long_function = 32;
+
+  /// An earlier subtree with the same type and leaves. Merging records would not find that, if it holds a region.
+  constexpr int find_twin(int id, const int* stands_for) const {
+    const Occurrence& tree = source_.occurrences.items[id];
+    // The same lambda may have been given different values by two `let`s.
+    if (tree.end_record - tree.first_record <= tree.leaf_count || source_.bindings.size > 0) return -1;
+    for (int earlier = 0; earlier < id; ++earlier) {
+      const Occurrence& other = source_.occurrences.items[earlier];
+      bool same = other.leaf_count == tree.leaf_count && same_address(other.type, tree.type);
+      for (int i = 0; same && i < tree.leaf_count; ++i)
+        same = stands_for[other.first_leaf + i] == stands_for[tree.first_leaf + i];
+      if (same) return has_effects() ? -1 : earlier;
+    }
+    return -1;
+  }
+  constexpr bool has_effects() const {
+    bool found = false;
+    for (const Record& record : source_.records)
+      found = found || (record.kind == RecordKind::packed && record.bits != 0);
+    return found;
+  }
+
+  constexpr void copy(int first, int last, Module& target) {
+    List<int> ids;
+    for (int id = first; id < last; ++id) {
+      const Record record = source_.records.items[id];
+
+      if (record.kind <= RecordKind::size_input) continue;
+      if (record.kind == RecordKind::function) {
+        id = static_cast<int>(record.bits);
+      } else if (record.kind == RecordKind::invoke) {
+        inline_call(id, target);
+      } else if (record.kind == RecordKind::output &&
+                 source_.records[source_.operand(id, 0)].kind == RecordKind::invoke) {
+        place[id] = results_[place[source_.operand(id, 0)] + static_cast<int>(record.bits)];
+      } else if (record.kind == RecordKind::call && expansions_.of(id).dynamic) {
+        const int start = source_.records.size, result = source_.expand(id), end = source_.records.size;
+        while (place.size < end) place.push(-1);
+        copy(start, end, target);
+        place[id] = place[result];
+      } else {
+        const int* given = source_.operands.items + record.first_operand;
+        ids.size = 0;
+        given = source_.operands.items + record.first_operand;  // trying a Lower may have moved them
+        for (int i = 0; i < record.count; ++i) ids.push(given[i] < 0 ? -1 : place.items[given[i]]);
+        place.items[id] = merger_.add(record, ids.items);
+      }
+    }
+  }
+
+  constexpr void inline_call(int id, Module& target) {
+    const int close = source_.operand(id, 0), open = static_cast<int>(source_.records[close].bits);
+    const int count = source_.records[id].count - 1;
+    for (int i = 0; i < count; ++i) place[open + 1 + i] = place[source_.operand(id, 1 + i)];
+    const bool is_long = close - open - count > long_function;
+    if (is_long) seams.push(target.records.size);
+    copy(open + 1 + count, close, target);
+    if (is_long) seams.push(target.records.size);
+    place[id] = results_.size;
+    for (int i = 0; i < source_.records[close].count; ++i) results_.push(place[source_.operand(close, i)]);
+  }
+
+  Module& source_;
+  Merger merger_;
+  Expansions expansions_;
+  List<int> results_;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_PASSES_FLATTEN_HPP
+
+#ifndef WEFT_PASSES_LISTING_HPP
+#define WEFT_PASSES_LISTING_HPP
+// A finished module, read-only, and how one is kept as a constant between passes.
+
+
+namespace weft::detail {
+
+/// The records of a module and its results. Its inputs come first, and each `output` directly follows its source.
+struct Listing {
+  const Record* records;
+  const int* operands;
+  const unsigned char* table;
+  const int* results;
+  int size, result_count;
+
+  constexpr const int* operands_of(int id) const { return operands + records[id].first_operand; }
+  constexpr int operand(int id, int position) const { return operands[records[id].first_operand + position]; }
+  constexpr bool is(int id, RecordKind kind) const { return id < size && records[id].kind == kind; }
+  constexpr bool is_input(int id) const { return id < size && records[id].kind <= RecordKind::size_input; }
+  constexpr bool opens(int id) const { return is(id, RecordKind::function) || is(id, RecordKind::region); }
+  /// The `close` of a function or a region, or the record that a `close` ends.
+  constexpr int other_end(int id) const { return static_cast<int>(records[id].bits); }
+};
+
+/// Valid until `unit` grows.
+constexpr Listing listing_of(const Module& unit, const List<int>& results) {
+  return {unit.records.items, unit.operands.items, unit.table.items, results.items, unit.records.size, results.size};
+}
+
+constexpr bool same_name(const char* a, const char* b) {
+  while (*a == *b && *a != '\0') ++a, ++b;
+  return *a == *b;
+}
+
+constexpr bool calls(const Record& record, const char* op) {
+  return record.kind == RecordKind::call && same_name(record.op->name, op);
+}
+
+/// Whether a record only writes a constant, a size or a number, so that it may be repeated freely.
+constexpr bool is_spelling(const Record& record) {
+  return record.kind >= RecordKind::literal && record.kind <= RecordKind::number;
+}
+
+/// The number of elements, or -1 if an extent is not a constant.
+constexpr index_t static_count(const StaticType& type) {
+  index_t count = 1;
+  for (int axis = 0; axis < type.rank; ++axis) {
+    if (!type.dims[axis].is_constant()) return -1;
+    count *= type.dims[axis].constant;
+  }
+  return count;
+}
+
+/// Appends, for each record, the start of the innermost function or region around it, or -1. A `close` lies inside.
+constexpr void find_scopes(const Listing& unit, List<int>& scopes) {
+  scopes.reserve(unit.size);
+  for (int id = 0, scope = -1; id < unit.size; ++id) {
+    scopes.push(scope);
+    if (unit.records[id].kind < RecordKind::function) continue;
+    if (unit.opens(id)) scope = id;
+    if (unit.is(id, RecordKind::close)) scope = scopes[scope];
+  }
+}
+
+/// Extends `marks` to the `close` of each body that holds a marked record, and to each record that runs such a body.
+constexpr void mark_callers(const Listing& unit, const List<int>& scopes, const List<bool>& marks) {
+  for (int id = 0; id < unit.size; ++id) {
+    const Record& record = unit.records[id];
+    if (record.kind == RecordKind::close) continue;
+    for (int i = 0; record.kind >= RecordKind::invoke && i < record.count; ++i) {
+      const int body = unit.operand(id, i);
+      if (body >= 0 && unit.is(body, RecordKind::close) && marks[body]) marks[id] = true;
+    }
+    if (marks.items[id] && scopes[id] >= 0) marks[unit.other_end(scopes[id])] = true;
+  }
+}
+
+/// Marks packed calls and their callers.
+constexpr void find_effects(const Listing& unit, const List<int>& scopes, const List<bool>& marks) {
+  for (int id = 0; id < unit.size; ++id) marks.items[id] = unit.records[id].kind == RecordKind::packed;
+  mark_callers(unit, scopes, marks);
+}
+
+/// The first attribute of this name, which is the one that counts, or `op.attribute_count`.
+constexpr int find_attribute(const Descriptor& op, const char* name) {
+  int which = 0;
+  while (which < op.attribute_count && !same_name(op.attributes[which].name, name)) ++which;
+  return which;
+}
+
+/// The operand that holds the number of attribute `which`.
+constexpr int attribute_operand(const Descriptor& op, int which) {
+  int position = op.operand_count;
+  for (int i = 0; i < which; ++i) position += op.attributes[i].count < 0 ? 1 : 0;
+  return position;
+}
+
+constexpr bool same_values(const AttributeValue& a, const AttributeValue& b) {
+  bool same = a.count == b.count;
+  for (int i = 0; same && i < a.count; ++i) same = a.values[i] == b.values[i];
+  return same;
+}
+
+template <int Room>
+struct Snapshot {
+  Record records[Room];
+  int operands[2 * Room], results[Room];
+  unsigned char table[8 * Room];
+  int size, result_count, room_needed;
+  int note;  // what `build` returned, if anything
+};
+
+/// Holds nothing but `room_needed` if that is more than `Room`.
+template <int Room, class Note>
+constexpr Snapshot<Room> take_snapshot(Note (*build)(Module&, List<int>&)) {
+  Module unit;
+  List<int> results;
+  Snapshot<Room> out{};
+  if constexpr (std::is_void_v<Note>) {
+    build(unit, results);
+  } else {
+    out.note = build(unit, results);
+  }
+  out.room_needed =
+      larger(larger(unit.records.size, results.size), larger((unit.operands.size + 1) / 2, (unit.table.size + 7) / 8));
+  if (out.room_needed > Room) return out;
+  for (; out.size < unit.records.size; ++out.size) out.records[out.size] = unit.records.items[out.size];
+  for (; out.result_count < results.size; ++out.result_count) out.results[out.result_count] = results[out.result_count];
+  for (int i = 0; i < unit.operands.size; ++i) out.operands[i] = unit.operands.items[i];
+  for (int i = 0; i < unit.table.size; ++i) out.table[i] = unit.table.items[i];
+  return out;
+}
+
+template <class Source, int Room>
+inline constexpr Snapshot<Room> snapshot_of = take_snapshot<Room>(Source::build);
+
+/// What `Source::build(unit, results)` makes, in a constant evaluation of its own. `Source::room` is a guess at the
+/// number of records; if it is too low, the module is built twice.
+template <class Source>
+struct Built {
+  static constexpr int room = larger(Source::room, snapshot_of<Source, Source::room>.room_needed);
+  static constexpr const auto& snapshot = snapshot_of<Source, room>;
+  static constexpr Listing listing{snapshot.records, snapshot.operands, snapshot.table,
+                                   snapshot.results, snapshot.size,     snapshot.result_count};
+};
+
+template <class Item, int Room>
+struct Filled {
+  Item items[Room];
+  int size;
+};
+template <class Maker, int Room>
+inline constexpr auto filled_by = [] {
+  List<typename Maker::Item> list;
+  Maker::fill(list);
+  Filled<typename Maker::Item, Room> out{};
+  out.size = list.size;
+  for (int i = 0; i < list.size && list.size <= Room; ++i) out.items[i] = list.items[i];
+  return out;
+}();
+
+/// The same for the list that `Maker::fill` makes.
+template <class Maker>
+inline constexpr const auto& list_from = filled_by<Maker, larger(Maker::room, filled_by<Maker, Maker::room>.size)>;
+
+/// The base of a source that is made from another.
+template <class Source>
+struct MadeFrom {
+  static constexpr const Listing& before = Built<Source>::listing;
+  static constexpr int room = (Built<Source>::snapshot.room_needed / 128 + 1) * 256;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_PASSES_LISTING_HPP
+
+
+namespace weft::detail {
+
+constexpr int table_bytes(const Record& table) {
+  return static_cast<int>(static_count(table.type)) * size_of(table.type.dtype);
+}
+
+/// Aligns the end of a module's table, and returns it.
+constexpr int start_table(Module& unit) {
+  while (unit.table.size % 8 != 0) unit.table.push(0);
+  return unit.table.size;
+}
+
+/// Copies the elements of a `table` record, and returns where they now start.
+constexpr int append_table(const Listing& from, const Record& table, Module& to) {
+  const int start = start_table(to), count = table_bytes(table);
+  if (start + count > to.table.capacity) to.table.reserve(2 * (start + count));
+  for (const unsigned char* byte = from.table + table.bits; to.table.size < start + count;)
+    to.table.items[to.table.size++] = *byte++;
+  return start;
+}
+
+class RecordCopier {
+ public:
+  const Listing& source;
+  Module& target;
+  List<int> place;  // in `target`, of each record of `source`
+
+  /// With a `merger`, which must write to `to`, equal records are merged.
+  constexpr RecordCopier(const Listing& from, Module& to, Merger* merger = nullptr)
+      : source(from), target(to), place(from.size, -1), merger_(merger) {
+    to.records.reserve(from.size + from.size / 2);
+    to.operands.reserve(2 * from.size);
+  }
+
+  /// Copies one record, whose operands have their places, and returns its own.
+  constexpr int copy(int id) { return copy(id, source.records[id]); }
+  constexpr int copy(int id, Record record) {
+    const int* given = source.operands + record.first_operand;
+    ids_.reserve(record.count);
+    for (int i = 0; i < record.count; ++i) ids_.items[i] = given[i] < 0 ? -1 : place.items[given[i]];
+    if (record.kind == RecordKind::table)
+      record.bits = merger_ != nullptr ? merge_table(record) : append_table(source, record, target);
+    if (merger_ != nullptr) return place.items[id] = merger_->add(record, ids_.items);
+    if (record.kind == RecordKind::close)
+      return place.items[id] = target.close(place[source.other_end(id)], ids_.items, record.count);
+    place.items[id] = target.add(record.kind, record.type, record.bits, ids_.items, record.count, record.op);
+    target.records.items[place.items[id]].origin = record.origin;
+    return place.items[id];
+  }
+
+  /// Copies the records in [first, last). If the target `inlines`, each call to a function becomes its body.
+  constexpr void copy_range(int first, int last) {
+    for (int id = first; id < last; ++id) {
+      const RecordKind kind = source.records[id].kind;
+      if (target.inlines && kind == RecordKind::function) {
+        id = source.other_end(id);
+      } else if (target.inlines && kind == RecordKind::invoke) {
+        id = inline_call(id);
+      } else {
+        copy(id);
+      }
+    }
+  }
+
+  constexpr void push_results(List<int>& results) const {
+    for (int i = 0; i < source.result_count; ++i) results.push(place[source.results[i]]);
+  }
+
+ private:
+  /// Returns the last `output` of the call.
+  constexpr int inline_call(int call) {
+    const int close = source.operand(call, 0), open = source.other_end(close), count = source.records[call].count;
+    for (int i = 1; i < count; ++i) place[open + i] = place[source.operand(call, i)];
+    copy_range(open + count, close);
+    int id = call + 1;
+    for (; source.is(id, RecordKind::output); ++id)
+      place[id] = place[source.operand(close, static_cast<int>(source.records[id].bits))];
+    return id - 1;
+  }
+
+  /// Equal tables get one address, by which a `Merger` knows them.
+  constexpr int merge_table(const Record& record) {
+    const unsigned char* bytes = source.table + record.bits;
+    const int count = table_bytes(record);
+    for (const int start : tables_) {
+      int same = 0;
+      while (same < count && start + same < target.table.size && target.table.items[start + same] == bytes[same])
+        ++same;
+      if (same == count) return start;
+    }
+    return tables_[tables_.push(append_table(source, record, target))];
+  }
+
+  Merger* merger_;
+  List<int> ids_, tables_;
+};
+
+/// Adds a module to `unit`, with the records `arguments` in place of its inputs.
+constexpr void splice(const Listing& source, Module& unit, const List<int>& arguments, List<int>& results) {
+  RecordCopier copier(source, unit);
+  for (int i = 0; i < arguments.size; ++i) copier.place[i] = arguments[i];
+  copier.copy_range(arguments.size, source.size);
+  copier.push_results(results);
+}
+
+/// Adds an input of a tensor's or a size's type.
+constexpr int add_input_like(Module& unit, const StaticType& type) {
+  return type.rank == size_rank ? unit.add_size_input(type) : unit.add_input(type, false);
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_PASSES_RECORD_COPIER_HPP
+
+
+namespace weft {
+namespace detail {
+
+/// The source of a module that is `Body`, traced on these traced types.
+template <class Body, class... Traced>
+struct TraceOf {
+  using Parameters = std::tuple<Traced...>;
+  using Returned = Returns<Body, Traced...>;
+  static constexpr int room = 256;
+
+  static constexpr void build(Module& unit, List<int>& results) {
+    unit.origin = repeat;
+    Parameters parameters{};
+    auto add = [&]<class Named>(Named& handle) {
+      handle.unit = &unit;
+      handle.id = add_input_like(unit, record_type<Named>());
+    };
+    for_each_handle(parameters, add);
+    push_ids(results, trace_returned(unit, std::apply(Body{}, parameters)));
+  }
+  static constexpr void repeat(Module& unit) {
+    List<int> results;
+    build(unit, results);
+  }
+};
+
+template <class T, Dim... D>
+constexpr auto cast_like(const Var<T, D...>&, const TensorLike auto& value) {
+  return match_cast<
+      spelled_dim<D.constant, D.divisor, D.term0, D.term1, D.term2, D.name0, D.name1, D.name2, D.name3>...>(value);
+}
+
+/// Gives the record of an argument, converted to its parameter's type.
+struct FitArgument {
+  Module& unit;
+  List<int>& ids;
+
+  template <class Wanted, class Given>
+  constexpr int operator()(const Wanted& wanted, const Given& given) const {
+    if constexpr (!std::derived_from<Wanted, Handle>) {
+      static_assert(std::same_as<Wanted, Given>, "module: a constant argument differs from the one it is typed for");
+      return 0;
+    } else if constexpr (std::same_as<Wanted, Given>) {
+      return ids.push(given.id);
+    } else if constexpr (TypedExtent<Wanted>) {
+      static_assert(TypedExtent<Given> && (Wanted::dim.is_dyn() || Wanted::dim == dim_of<Given>),
+                    "module: an argument is not the integer or dimension that it is typed for");
+      return ids.push(id_of(unit, given));
+    } else if constexpr (TensorLike<Given>) {
+      static_assert(std::same_as<OwnType<Wanted>, OwnType<Given>>, "module: an argument's element type differs");
+      static_assert(record_type<Wanted>().rank == Given::rank, "module: an argument's rank differs");
+      if constexpr (Given::rank > 0) return ids.push(cast_like(wanted, given).id);
+      return ids.push(given.id);
+    } else {
+      static_assert(record_type<Wanted>().rank == 0, "module: a number is given for a tensor");
+      static_assert(NumberFor<OwnType<Given>, OwnType<Wanted>>, "module: a floating number is given for an integer");
+      const int id = id_of(unit, given);
+      return ids.push(unit.add(RecordKind::number, record_type<Wanted>(), 0, &id, 1));
+    }
+  }
+};
+
+/// A call to a module. It is recorded when it is returned, since there may be no argument that names the caller's.
+template <class Source, class Parameters, class Returned, class... Given>
+struct Spliced {
+  using results_of = Source;
+  std::tuple<Given...> arguments;
+};
+
+template <class Source, class Parameters, class Returned, class... Given>
+struct Tracing<Spliced<Source, Parameters, Returned, Given...>> {
+  using type = Returned;
+  static constexpr bool traced = true;
+  static_assert(same_form<Parameters, std::tuple<Given...>>(), "module: the arguments differ in number or in members");
+
+  static constexpr type literal(Module& unit, const Spliced<Source, Parameters, Returned, Given...>& call) {
+    List<int> ids, results;
+    map_leaves(FitArgument{unit, ids}, Parameters{}, call.arguments);
+    splice(Built<Source>::listing, unit, ids, results);
+    return restore<Returned>(unit, results.items);
+  }
+};
+
+/// The body of a module. `Typed` is the `TraceOf` that it began as, and `Source` gives its records now.
+template <class Declared, class Typed, class Source>
+struct ModuleBody {
+  using parameters = Declared;
+  using source = Source;
+  using traced_parameters = typename Typed::Parameters;
+  using returned = typename Typed::Returned;
+  template <class Next>
+  using with = ModuleBody<Declared, Typed, Next>;
+
+  template <class... Given>
+  constexpr auto operator()(const Given&... arguments) const {
+    return Spliced<Source, traced_parameters, returned, Given...>{{arguments...}};
+  }
+
+  /// Fills an empty module, whose leaves become the parameters in order, and lists its results.
+  static constexpr void trace_into(Module& unit, List<int>& results) {
+    const Listing& listing = Built<Source>::listing;
+    List<int> inputs;
+    while (listing.is_input(inputs.size)) inputs.push(add_input_like(unit, listing.records[inputs.size].type));
+    splice(listing, unit, inputs, results);
+  }
+};
+
+template <class Argument>
+using TracedArgument = TracedType<decltype(hold_argument(std::declval<const Argument&>()))>;
+
+template <class Body, class Declared>
+struct TypedFor;
+template <class Body, class... Arguments>
+struct TypedFor<Body, Types<Arguments...>> {
+  using Typed = TraceOf<Body, TracedArgument<Arguments>...>;
+  using type = ModuleBody<Types<Arguments...>, Typed, Typed>;
+};
+template <class Typed, class Source, class... Arguments>
+struct TypedFor<ModuleBody<Types<Arguments...>, Typed, Source>, Types<Arguments...>> {
+  using type = ModuleBody<Types<Arguments...>, Typed, Source>;
+};
+
+template <class Body, class... Arguments>
+struct DeclaredFor {
+  using type = Types<Arguments...>;
+};
+template <class Body>
+  requires requires { typename Body::parameters; }
+struct DeclaredFor<Body> {
+  using type = typename Body::parameters;
+};
+
+template <class Function, class... Arguments>
+using ModuleBodyOf = typename TypedFor<typename Function::body_type,
+                                       typename DeclaredFor<typename Function::body_type, Arguments...>::type>::type;
+
+template <class Function>
+using SourceOfModule = typename ModuleBodyOf<Function>::source;
+
+/// A module with the signature of `Function` and the records of `Source`.
+template <class Function, class Source>
+using WithSource = Fn<typename ModuleBodyOf<Function>::template with<Source>>;
+
+}  // namespace detail
+
+/// A module, or another `fn` that knows its parameters' types, as one in Relay's text form may.
+template <class Function>
+concept TypedFunction = requires { typename Function::body_type::parameters; };
+
+inline namespace WEFT_ISA {
+
+/// The `fn` `Function`, traced for arguments of these types. The result is a `fn` too, and is what passes work on.
+///
+///     constexpr auto m = module_of<layer, Tensor<float, N, 8>, Tensor<float, 4, 8>>;
+template <auto Function, class... Arguments>
+inline constexpr Fn<detail::ModuleBodyOf<std::remove_cvref_t<decltype(Function)>, Arguments...>> module_of{};
+
+}  // namespace WEFT_ISA
+}  // namespace weft
+#endif  // WEFT_PASSES_MODULE_OF_HPP
+
+
+namespace weft {
+namespace detail {
+
+constexpr void mark_operands(const Listing& unit, int id, const List<bool>& marks) {
+  for (const int *at = unit.operands + unit.records[id].first_operand, *end = at + unit.records[id].count; at != end;
+       ++at) {
+    if (*at >= 0) marks.items[*at] = true;
+  }
+}
+
+/// Sets `live` for the inputs, for the results, for the `roots` and the `kept` in live bodies, and for what they need.
+constexpr void find_live(const Listing& unit, const List<int>& scopes, const List<bool>& roots, const List<bool>& kept,
+                         const List<bool>& live) {
+  for (int i = 0; i < unit.result_count; ++i) live[unit.results[i]] = true;
+  for (int id = unit.size - 1; id >= 0; --id) {
+    const RecordKind kind = unit.records[id].kind;
+    const bool is_root =
+        kind <= RecordKind::size_input || kind == RecordKind::parameter || roots.items[id] || kept.items[id];
+    if (is_root && (scopes[id] < 0 || live[unit.other_end(scopes[id])])) live.items[id] = true;
+    if (!live.items[id]) continue;
+    if (kind == RecordKind::close) live[unit.other_end(id)] = true;
+    mark_operands(unit, id, live);
+  }
+}
+
+/// Whether a symbol of `type` satisfies `test`.
+template <class Test>
+constexpr bool any_symbol(const StaticType& type, const Test& test) {
+  for (int axis = 0; axis < extent_count(type.rank); ++axis) {
+    const Dim& dim = type.dims[axis];
+    if (dim.name0 == 0) continue;
+    const std::uint64_t names[] = {dim.name0, dim.name1, dim.name2, dim.name3};
+    for (const std::uint64_t name : names) {
+      if (name != 0 && test(name)) return true;
+    }
+  }
+  return false;
+}
+
+/// Whether a symbol is a dimension of an input, and so has a value from the start.
+constexpr bool is_given(const Listing& unit, std::uint64_t name) {
+  for (int id = 0; unit.is_input(id); ++id) {
+    const StaticType& type = unit.records[id].type;
+    for (int axis = 0; axis < extent_count(type.rank); ++axis) {
+      if (type.dims[axis].name0 == name && type.dims[axis].is_symbol()) return true;
+    }
+  }
+  return false;
+}
+
+/// Whether the `match_cast` at `id` may be what gives a value to a symbol that a live record has.
+constexpr bool defines_live_symbol(const Listing& unit, int id, const List<bool>& live) {
+  return any_symbol(unit.records[id].type, [&](std::uint64_t name) {
+    int user = is_given(unit, name) ? unit.size : 0;
+    const auto is_it = [&](std::uint64_t used) { return used == name; };
+    while (user < unit.size && !(live[user] && any_symbol(unit.records[user].type, is_it))) ++user;
+    return user < unit.size;
+  });
+}
+
+/// Copies what the results and the `roots` need, and what `dead_code` promises to keep.
+constexpr void copy_needed(const Listing& unit, const List<bool>& roots, Module& out, List<int>& results) {
+  List<int> scopes, casts;
+  find_scopes(unit, scopes);
+  const List<bool> kept(unit.size, false), live(unit.size, false);
+  for (int id = 0; id < unit.size; ++id) {
+    const Record& record = unit.records[id];
+    kept.items[id] = record.kind == RecordKind::packed || calls(record, op::Tap::name);
+    if (calls(record, op::MatchCast<>::name)) casts.push(id);
+  }
+  for (bool grew = true; std::exchange(grew, false);) {
+    mark_callers(unit, scopes, kept);
+    find_live(unit, scopes, roots, kept, live);
+    for (const int id : casts) {
+      if (!live[id] && !kept[id] && defines_live_symbol(unit, id, live)) grew = kept[id] = true;
+    }
+  }
+  RecordCopier copier(unit, out);
+  for (int id = 0; id < unit.size; ++id) {
+    if (live.items[id] || (unit.records[id].kind == RecordKind::output && live[unit.operand(id, 0)])) copier.copy(id);
+  }
+  copier.push_results(results);
+}
+
+/// For a pass that has filled `changed.target`: copies that without what the pass left unused. What was unused before
+/// stays, so that a pass does only its own job.
+constexpr void copy_without_leftovers(const RecordCopier& changed, Module& out, List<int>& results) {
+  const Listing& before = changed.source;
+  const List<bool> used(before.size, false), roots(changed.target.records.size, false);
+  for (int i = 0; i < before.result_count; ++i) used[before.results[i]] = true;
+  for (int id = before.size - 1; id >= 0; --id) {
+    if (!used.items[id] && !before.opens(id) && changed.place[id] >= 0) roots[changed.place[id]] = true;
+    mark_operands(before, id, used);
+  }
+  List<int> placed;
+  changed.push_results(placed);
+  copy_needed(listing_of(changed.target, placed), roots, out, results);
+}
+
+template <class Source>
+struct WithoutDeadCode : MadeFrom<Source> {
+  static constexpr void build(Module& out, List<int>& results) {
+    const Listing& unit = MadeFrom<Source>::before;
+    copy_needed(unit, {unit.size, false}, out, results);
+  }
+};
+
+template <class Source>
+struct Merged : MadeFrom<Source> {
+  static constexpr void build(Module& out, List<int>& results) {
+    const Listing& unit = MadeFrom<Source>::before;
+    List<int> scopes;
+    find_scopes(unit, scopes);
+    const List<bool> acts(unit.size, false);
+    find_effects(unit, scopes, acts);
+    Merger merger(out);
+    RecordCopier copier(unit, out, &merger);
+    for (int id = 0; id < unit.size; ++id) {
+      Record record = unit.records[id];
+      // A `Merger` does not look into functions, so a call with effects is made to differ from every other.
+      const bool apart = acts.items[id] && record.kind == RecordKind::invoke;
+      if (apart) record.bits = id;
+      const int copy = copier.copy(id, record);
+      if (apart) out.records[copy].bits = unit.records[id].bits;
+    }
+    copier.push_results(results);
+  }
+};
+
+template <class Source>
+struct Inlined : MadeFrom<Source> {
+  static constexpr void build(Module& out, List<int>& results) {
+    out.inlines = true;
+    splice(MadeFrom<Source>::before, out, {}, results);
+  }
+};
+
+template <class Source>
+struct WithoutTaps : MadeFrom<Source> {
+  static constexpr void build(Module& out, List<int>& results) {
+    const Listing& unit = MadeFrom<Source>::before;
+    RecordCopier copier(unit, out);
+    for (int id = 0; id < unit.size; ++id)
+      copier.place[id] = calls(unit.records[id], op::Tap::name) ? copier.place[unit.operand(id, 0)] : copier.copy(id);
+    copier.push_results(results);
+  }
+};
+
+}  // namespace detail
+
+/// Functions from a module to a module with the same signature and, up to rounding, the same results.
+namespace pass {
+
+/// Merges equal calls on equal operands, where the first is in scope at the second.
+template <TypedFunction Function>
+constexpr auto cse(Function) {
+  return detail::WithSource<Function, detail::Merged<detail::SourceOfModule<Function>>>{};
+}
+
+/// Drops what no result needs, except packed calls, taps, and a `match_cast` that defines a symbol in use.
+template <TypedFunction Function>
+constexpr auto dead_code(Function) {
+  return detail::WithSource<Function, detail::WithoutDeadCode<detail::SourceOfModule<Function>>>{};
+}
+
+/// Replaces each tap by its value, so that patterns match across it.
+template <TypedFunction Function>
+constexpr auto drop_taps(Function) {
+  return detail::WithSource<Function, detail::WithoutTaps<detail::SourceOfModule<Function>>>{};
+}
+
+/// Replaces every call to a function by its body.
+template <TypedFunction Function>
+constexpr auto inline_calls(Function) {
+  return detail::WithSource<Function, detail::Inlined<detail::SourceOfModule<Function>>>{};
+}
+
+}  // namespace pass
+}  // namespace weft
+#endif  // WEFT_PASSES_CLEANUP_HPP
+
+
+namespace weft::detail {
+
+/// The results of a module that is to be differentiated: `outputs` values, a seed for each, `leading` results that
+/// are kept, the `targets` that the gradients belong to, and more that are kept.
+struct Question {
+  int outputs, leading, targets;
+
+  constexpr int first_target() const { return 2 * outputs + leading; }
+  constexpr bool is_target(int result) const { return result >= first_target() && result < first_target() + targets; }
+};
+
+/// The input behind a target, or -1 if it is not floating. A number was made a tensor in order to be returned.
+constexpr int target_input(const Listing& unit, int result) {
+  const int id = unit.results[result], input = unit.is(id, RecordKind::number) ? unit.operand(id, 0) : id;
+  return unit.is(input, RecordKind::input) && is_floating(unit.records[input].type.dtype) ? input : -1;
+}
+
+constexpr bool holds_numbers(const Record& record) {
+  return record.type.rank >= 0 && record.type.dtype != DType::boolean;
+}
+
+/// Whether a record varies with `source`. Integers do only once a quantizing op has made them.
+constexpr bool follows(const Record& record, const Record& source) {
+  const Derivative derivative = record.kind == RecordKind::call ? record.op->derivative : Derivative::rule;
+  return holds_numbers(record) && derivative != Derivative::zero &&
+         (is_floating(record.type.dtype) || !is_floating(source.type.dtype) || derivative == Derivative::straight);
+}
+
+/// Copies a module without functions, lowering each call that may need a gradient and has no rule for it.
+template <Deferred = Deferred{}>
+class Opening {
+ public:
+  /// `draft` grows by the Lowers.
+  constexpr Opening(const Listing& unit, Question question, Module& draft, Module& out, List<int>& results)
+      : draft_(draft), out_(out), merger_(out) {
+    List<int> given;
+    draft.inlines = true;
+    splice(unit, draft, {}, given);
+    int id = 0;
+    for (; unit.is_input(id); ++id) add(id);
+    for (int result = 0; result < unit.result_count; ++result) {
+      if (question.is_target(result) && target_input(unit, result) >= 0) varies_[target_input(unit, result)] = true;
+    }
+    copy(id, draft.records.size);
+    for (const int result : given) results.push(place_[result]);
+    for (const unsigned char byte : draft.table) out.table.push(byte);
+  }
+
+ private:
+  /// Gives false if the gradient would be lost or refused on the way.
+  constexpr bool copy(int first, int last) {
+    bool whole = true;
+    for (int id = first; id < last; ++id) {
+      const Record record = draft_.records.items[id];
+      bool reached = false, varies = false, quantized = false;
+      for (int i = 0; record.kind <= RecordKind::call && i < record.count; ++i) {
+        const int source = draft_.operand(id, i);
+        if (source < 0 || !varies_.items[place_.items[source]]) continue;
+        reached = true;
+        varies |= follows(record, draft_.records.items[source]);
+        quantized |= !is_floating(draft_.records.items[source].type.dtype);
+      }
+      const bool lacks_rule = varies && record.kind == RecordKind::call && record.op->derivative == Derivative::absent;
+      if (lacks_rule && record.op->expands) {
+        const int start = draft_.records.size, result = draft_.expand(id);
+        const bool passed = copy(start, draft_.records.size);
+        whole &= passed;
+        // The rounding inside an op on quantized values must not quietly make their gradient 0.
+        if (passed || !quantized) {
+          set_place(id, place_[result]);
+          continue;
+        }
+      }
+      whole &= !lacks_rule && (varies || !reached || !holds_numbers(record));
+      const bool may_vary = record.kind == RecordKind::output || record.kind == RecordKind::parameter;
+      const int own = add(id);
+      varies_.items[own] = varies || (may_vary && is_floating(record.type.dtype));
+    }
+    return whole;
+  }
+
+  constexpr int add(int id) {
+    const Record& record = draft_.records.items[id];
+    ids_.reserve(record.count);
+    for (int i = 0; i < record.count; ++i) {
+      const int source = draft_.operands.items[record.first_operand + i];
+      ids_.items[i] = source < 0 ? -1 : place_.items[source];
+    }
+    const int own = merger_.add(record, ids_.items);
+    if (own == varies_.size) varies_.push(false);
+    set_place(id, own);
+    return own;
+  }
+  constexpr void set_place(int id, int own) {
+    while (place_.size <= id) place_.push(-1);
+    place_.items[id] = own;
+  }
+
+  Module &draft_, &out_;
+  Merger merger_;
+  List<int> place_, ids_;
+  List<bool> varies_;  // of each record of `out_`; what a branch or a loop gives is taken to
+};
+
+template <class Source, int Outputs, int Leading, int Targets>
+struct Opened {
+  static constexpr Question question{Outputs, Leading, Targets};
+  static constexpr int room = 2 * MadeFrom<Source>::room;
+
+  static constexpr void open(Module& draft, Module& out, List<int>& results) {
+    draft.origin = repeat;
+    const Opening<> opening(Built<Source>::listing, question, draft, out, results);
+  }
+  static constexpr void repeat(Module& draft) {
+    Module out;
+    List<int> results;
+    open(draft, out, results);
+  }
+  static constexpr void build(Module& out, List<int>& results) {
+    Module draft;
+    open(draft, out, results);
+  }
+};
+
+/// The records of an opened module that lie between a target and an output.
+template <Deferred = Deferred{}>
+class Flow {
+ public:
+  List<bool> needed;
+  List<int> scopes;
+  List<int> owners;  // of each region: the branch or the loop that runs it
+
+  constexpr Flow(const Listing& unit, Question question)
+      : needed(unit.size, false), owners(unit.size, -1), unit_(unit) {
+    find_scopes(unit, scopes);
+    bool loops = false;
+    for (int id = 0; id < unit.size; ++id) {
+      if (unit.records[id].kind < RecordKind::branch) continue;
+      loops = true;
+      for (int i = 0; i < unit.records[id].count; ++i) {
+        if (unit.is(unit.operand(id, i), RecordKind::close)) owners[unit.other_end(unit.operand(id, i))] = id;
+      }
+    }
+    const List<bool> varies(unit.size, false);
+    for (int result = 0; result < unit.result_count; ++result) {
+      if (question.is_target(result) && target_input(unit, result) >= 0) varies[target_input(unit, result)] = true;
+    }
+    for (bool grew = true; std::exchange(grew, false);) {
+      for (int id = 0; id < unit.size; ++id) {
+        for (const int source : sources(id)) {
+          if (varies.items[id] || !varies.items[source] || !follows(unit.records[id], unit.records[source])) continue;
+          varies.items[id] = true;
+          grew = loops;
+        }
+      }
+    }
+    for (int result = 0; result < question.outputs; ++result) {
+      const int id = unit.results[result];
+      needed[id] = varies[id] && is_floating(unit.records[id].type.dtype);
+    }
+    for (bool grew = true; std::exchange(grew, false);) {
+      for (int id = unit.size - 1; id >= 0; --id) {
+        if (!needed.items[id]) continue;
+        for (const int source : sources(id)) {
+          if (needed.items[source] || !varies.items[source] || !follows(unit.records[id], unit.records[source]))
+            continue;
+          needed.items[source] = true;
+          grew = loops;
+        }
+      }
+    }
+  }
+
+ private:
+  /// The records that the elements of a value come from. Valid until the next call.
+  constexpr const List<int>& sources(int id) {
+    const Record& record = unit_.records[id];
+    sources_.size = 0;
+    const bool is_output = record.kind == RecordKind::output;
+    if (record.kind == RecordKind::call || record.kind == RecordKind::number) add_operands(id);
+    if (!is_output && record.kind != RecordKind::parameter) return sources_;
+
+    const int owner = is_output ? unit_.operand(id, 0) : owners[scopes[id]], which = static_cast<int>(record.bits);
+    const auto add_result = [&](int region) { sources_.push(unit_.operand(unit_.operand(owner, region), which)); };
+    if (unit_.is(owner, RecordKind::packed)) {
+      add_operands(owner);
+    } else if (unit_.is(owner, RecordKind::branch)) {
+      add_result(1);
+      add_result(2);
+    } else {
+      const int step = unit_.is(owner, RecordKind::loop) ? 1 : 0;
+      const bool is_state = step == 1 || which < unit_.records[owner].bits;
+      if (is_state || is_output) add_result(step);
+      if (is_state || !is_output) sources_.push(unit_.operand(owner, step + 1 + which));
+    }
+    return sources_;
+  }
+  constexpr void add_operands(int id) {
+    for (const int *at = unit_.operands_of(id), *end = at + unit_.records[id].count; at != end; ++at) {
+      if (*at >= 0) sources_.push(*at);
+    }
+  }
+
+  const Listing& unit_;
+  List<int> sources_;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_GRAD_FLOW_HPP
+
+
+namespace weft::detail {
+
+/// A typed step. All calls with one descriptor, and all records of one type, share theirs.
+struct GradientStep {
+  enum class Does : std::uint8_t {
+    pull,     // from the seed, the result and the operands of call `record` to the gradient of operand `other`
+    add,      // two gradients of `record`
+    zeros,    // like `record`
+    rename,   // gives a gradient of `other` the dimensions of `record`
+    stack,    // an output of a scan: one `record` for each item of the sequence `other`
+    reverse,  // such an output, or without `other` the sequence `record`
+    refuse,   // `record` has no gradient
+  };
+  Does does;
+  int record, other;
+};
+using GradientCode = int (*)(Module&, const int* ids);
+
+template <Deferred = Deferred{}>
+class Backward {
+ public:
+  List<GradientStep> steps;
+
+  /// `code` has an entry for each of the `steps` of a run with `dry` set.
+  constexpr Backward(const Listing& unit, Question question, Module& out, List<int>& results, bool dry,
+                     const GradientCode* code)
+      : unit_(unit),
+        flow_(unit, question),
+        copier_(unit, out),
+        out_(out),
+        dry_(dry),
+        code_(code),
+        gradients_(unit.size, -1),
+        states_(unit.size, -1) {
+    forward(0, unit.size, false);
+    for (int i = 0; i < question.outputs; ++i) {
+      const int seed = unit.results[question.outputs + i];
+      give(unit.results[i], place(seed), seed);
+    }
+    backward(0, unit.size);
+    for (int i = 2 * question.outputs; i < unit.result_count; ++i) {
+      const int input = question.is_target(i) ? target_input(unit, i) : -1;
+      results.push(!question.is_target(i) ? place(unit.results[i]) : gradient_of(input < 0 ? unit.results[i] : input));
+    }
+  }
+
+ private:
+  using Does = GradientStep::Does;
+
+  constexpr int place(int id) const { return id < 0 ? -1 : copier_.place.items[id]; }
+  constexpr const StaticType& type(int id) const { return unit_.records[id].type; }
+  constexpr bool needed(int id) const { return flow_.needed.items[id]; }
+
+  constexpr bool share_code(const GradientStep& a, const GradientStep& b) const {
+    if (a.does == Does::pull)
+      return a.other == b.other && same_address(unit_.records[a.record].op, unit_.records[b.record].op);
+    return same_type(type(a.record), type(b.record)) && (a.other < 0) == (b.other < 0) &&
+           (a.other < 0 || same_type(type(a.other), type(b.other)));
+  }
+  constexpr int take(const GradientStep& step, const int* ids) {
+    int at = 0;
+    while (at < steps.size && (steps.items[at].does != step.does || !share_code(steps.items[at], step))) ++at;
+    if (at == steps.size) steps.push(step);
+    return dry_ ? 0 : code_[at](out_, ids);
+  }
+  constexpr int take(Does does, int record, int other, int first, int second = -1) {
+    const int ids[] = {first, second};
+    return take({does, record, other}, ids);
+  }
+  constexpr void refuse(int id) { steps.push({Does::refuse, id, -1}); }
+
+  /// A gradient of record `from`, as one of record `to`, which has the same value.
+  constexpr int converted(int gradient, int from, int to) {
+    if (same_type(type(from), type(to))) return gradient;
+    if (type(to).rank > 0) return take(Does::rename, to, from, gradient);
+    const bool is_real = is_floating(type(to).dtype);
+    return out_.add(RecordKind::number, {is_real ? type(to).dtype : DType::float32, 0, type(to).dims}, 0, &gradient, 1);
+  }
+  /// Adds to the gradient of a record.
+  constexpr void give(int id, int gradient, int from) {
+    if (!needed(id) || gradient < 0) return;
+    gradient = converted(gradient, from, id);
+    gradients_[id] = gradients_[id] < 0 ? gradient : take(Does::add, id, -1, gradients_[id], gradient);
+  }
+  constexpr int zeros_like(int id) { return take(Does::zeros, id, -1, place(id)); }
+  constexpr int gradient_of(int id) { return gradients_[id] < 0 ? zeros_like(id) : gradients_[id]; }
+
+  /// How many outputs follow a record, or 0 if no gradient passes through any.
+  constexpr int live_outputs(int owner) const {
+    int count = 0;
+    bool live = false;
+    while (unit_.is(owner + 1 + count, RecordKind::output)) live |= needed(owner + 1 + count++);
+    return live ? count : 0;
+  }
+
+  /// Copies records. A scan also gives the state at the start of each step. Copying `again` repeats no effect.
+  constexpr void forward(int first, int last, bool again) {
+    for (int id = first; id < last; ++id) {
+      const Record& record = unit_.records[id];
+      if (again && record.kind == RecordKind::packed && record.bits != 0) {
+        if (!unit_.is(id + 1, RecordKind::output)) continue;
+        refuse(id);
+      }
+      const int owner = record.kind == RecordKind::close ? flow_.owners[unit_.other_end(id)] : id;
+      const bool keeps_states = owner >= 0 && unit_.is(owner, RecordKind::scan) && live_outputs(owner) > 0;
+      if (!keeps_states) {
+        copier_.copy(id);
+      } else if (owner != id) {
+        close_with_states(id, static_cast<int>(unit_.records[owner].bits));
+      } else {
+        id = copy_scan(id);
+      }
+    }
+  }
+  constexpr void close_with_states(int close, int carried) {
+    const int open = unit_.other_end(close);
+    List<int> ids;
+    for (int i = 0; i < unit_.records[close].count; ++i) ids.push(place(unit_.operand(close, i)));
+    for (int state = open + 1; state <= open + carried; ++state) {
+      const int value = place(state);
+      ids.push(type(state).rank == size_rank ? out_.add(RecordKind::number, whole_number, 0, &value, 1) : value);
+    }
+    copier_.place[close] = out_.close(place(open), ids.items, ids.size);
+  }
+  /// Returns its last output.
+  constexpr int copy_scan(int scan) {
+    const int open = unit_.other_end(unit_.operand(scan, 0)), outputs = live_outputs(scan);
+    const auto carried = static_cast<int>(unit_.records[scan].bits);
+    for (int id = scan; id <= scan + outputs; ++id) copier_.copy(id);
+    for (int i = 0; i < carried; ++i)
+      states_[open + 1 + i] =
+          take(Does::stack, open + 1 + i, unit_.operand(scan, 1 + carried), place(scan), outputs + i);
+    return scan + outputs;
+  }
+
+  constexpr void backward(int first, int last) {
+    for (int id = last - 1; id >= first; --id) {
+      const Record& record = unit_.records[id];
+      if (record.kind == RecordKind::close) {
+        id = unit_.other_end(id);
+      } else if (record.kind >= RecordKind::packed) {
+        pull_control(id);
+      } else if (gradients_.items[id] >= 0 && record.kind == RecordKind::number) {
+        give(unit_.operand(id, 0), gradients_[id], id);
+      } else if (gradients_.items[id] >= 0 && record.kind == RecordKind::call) {
+        pull_call(id);
+      }
+    }
+  }
+
+  constexpr void pull_call(int id) {
+    const Record& record = unit_.records[id];
+    if (record.op->derivative == Derivative::absent) return refuse(id);
+    List<int> ids(record.count + 2, gradients_[id]);
+    ids[1] = place(id);
+    for (int i = 0; i < record.count; ++i) ids.items[2 + i] = place(unit_.operand(id, i));
+    for (int i = 0; i < record.count; ++i) {
+      const int source = unit_.operand(id, i);
+      if (source >= 0 && needed(source) && follows(record, unit_.records[source]))
+        give(source, take({Does::pull, id, i}, ids.items), source);
+    }
+  }
+
+  constexpr void pull_control(int id) {
+    const int outputs = live_outputs(id);
+    if (outputs == 0) return;
+    const bool scans = unit_.is(id, RecordKind::scan);
+    if (!scans && !unit_.is(id, RecordKind::branch)) return refuse(id);
+    const int start = unit_.other_end(unit_.operand(id, scans ? 0 : 1));
+    // The values from around it that it reads.
+    List<int> outer;
+    const List<bool> listed(start, false);
+    for (int user = start; user <= id + outputs; ++user) {
+      const Record& record = unit_.records[user];
+      const bool crosses = record.kind == RecordKind::output || record.kind == RecordKind::parameter;
+      if (needed(user) && crosses && !is_floating(record.type.dtype)) return refuse(id);
+      for (int i = 0; user < id && (needed(user) || record.kind > RecordKind::output) && i < record.count; ++i) {
+        const int source = unit_.operand(user, i);
+        if (source < 0 || source >= start || !needed(source) || std::exchange(listed[source], true)) continue;
+        if (!is_floating(type(source).dtype)) return refuse(id);
+        outer.push(source);
+      }
+    }
+    const List<int> before(outer.size, -1);
+    for (int i = 0; i < outer.size; ++i) before[i] = gradients_[outer[i]];
+    scans ? pull_scan(id, outer) : pull_branch(id, outer, before);
+  }
+
+  /// Starts the copy of a region that recomputes its values.
+  constexpr void repeat_region(int close) {
+    int id = unit_.other_end(close) + 1;
+    for (int inner = id; inner < close; ++inner) gradients_[inner] = -1;
+    while (unit_.is(id, RecordKind::parameter)) ++id;
+    forward(id, close, true);
+  }
+  constexpr int add_output(int owner, int position, int like) {
+    return out_.add(RecordKind::output, type(like), position, &owner, 1);
+  }
+
+  /// The same branch again, whose arms give the gradients of `outer`.
+  constexpr void pull_branch(int branch, const List<int>& outer, const List<int>& before) {
+    int ids[] = {place(unit_.operand(branch, 0)), 0, 0};
+    for (int arm = 1; arm <= 2; ++arm) {
+      const int close = unit_.operand(branch, arm), open = out_.open(RecordKind::region);
+      for (const int id : outer) gradients_[id] = -1;
+      repeat_region(close);
+      for (int i = 0; i < unit_.records[close].count; ++i)
+        give(unit_.operand(close, i), gradients_[branch + 1 + i], branch + 1 + i);
+      backward(unit_.other_end(close) + 1, close);
+      List<int> results;
+      for (const int id : outer) results.push(gradient_of(id));
+      ids[arm] = out_.close(open, results.items, results.size);
+    }
+    const int again = out_.add(RecordKind::branch, no_type, 0, ids, 3);
+    for (int i = 0; i < outer.size; ++i) gradients_[outer[i]] = add_output(again, i, outer[i]);
+    for (int i = 0; i < outer.size; ++i) give(outer[i], before[i], outer[i]);
+  }
+
+  /// A scan from the last step to the first. It carries the gradients of the state and of `outer`, reads the old
+  /// states, the items and the seeds of the stacked outputs, and stacks the gradients of the items.
+  constexpr void pull_scan(int scan, const List<int>& outer) {
+    const int close = unit_.operand(scan, 0), first = unit_.other_end(close) + 1, outputs = unit_.records[close].count;
+    const int carried = static_cast<int>(unit_.records[scan].bits), parameters = unit_.records[scan].count - 1;
+    List<int> live, seeded, items, ids(1, 0);
+    for (int i = 0; i < carried; ++i) {
+      if (!needed(first + i) && !needed(scan + 1 + i)) continue;
+      live.push(i);
+      ids.push(gradient_of(scan + 1 + i));
+    }
+    for (const int id : outer) ids.push(gradient_of(id));
+    const int state = ids.size - 1;
+    for (int i = 0; i < parameters; ++i) {
+      const int sequence = unit_.operand(scan, 1 + larger(i, carried));
+      ids.push(i < carried ? take(Does::reverse, first + i, sequence, states_[first + i])
+                           : take(Does::reverse, sequence, -1, place(sequence)));
+      if (i >= carried && needed(first + i)) items.push(i);
+    }
+    for (int i = carried; i < outputs; ++i) {
+      if (gradients_[scan + 1 + i] < 0) continue;
+      seeded.push(i);
+      ids.push(take(Does::reverse, scan + 1 + i, -1, gradients_[scan + 1 + i]));
+    }
+
+    const int open = out_.open(RecordKind::region);
+    const auto add_parameter = [&](int like) {
+      return out_.add(RecordKind::parameter, type(like).rank < 0 ? whole_number : type(like),
+                      out_.records.size - open - 1);
+    };
+    for (const int i : live) add_parameter(first + i);
+    for (const int id : outer) gradients_[id] = add_parameter(id);
+    for (int i = 0; i < parameters; ++i) copier_.place[first + i] = add_parameter(first + i);
+    for (const int i : seeded) add_parameter(unit_.operand(close, i));
+    for (int id = first; id < first + carried; ++id) {
+      if (type(id).rank == size_rank)
+        copier_.place[id] = out_.add(RecordKind::as_size, type(id), 0, &copier_.place[id], 1);
+    }
+    repeat_region(close);
+    for (int at = 0; at < live.size; ++at) give(unit_.operand(close, live[at]), open + 1 + at, first + live[at]);
+    for (int at = 0; at < seeded.size; ++at)
+      give(unit_.operand(close, seeded[at]), open + 1 + state + parameters + at, unit_.operand(close, seeded[at]));
+    backward(first, close);
+    List<int> results;
+    for (const int i : live) results.push(gradient_of(first + i));
+    for (const int id : outer) results.push(gradients_[id]);
+    for (const int i : items) results.push(gradient_of(first + i));
+    ids[0] = out_.close(open, results.items, results.size);
+
+    const int again = out_.add(RecordKind::scan, no_type, state, ids.items, ids.size);
+    int position = 0;
+    for (const int i : live) add_output(again, position++, first + i);
+    for (const int id : outer) gradients_[id] = add_output(again, position++, id);
+    for (const int i : items) add_output(again, position++, unit_.operand(scan, 1 + i));
+    for (int at = 0; at < live.size; ++at) give(unit_.operand(scan, 1 + live[at]), again + 1 + at, first + live[at]);
+    for (int at = 0; at < items.size; ++at) {
+      const int sequence = unit_.operand(scan, 1 + items[at]);
+      give(sequence, take(Does::reverse, sequence, -1, again + 1 + state + at), sequence);
+    }
+  }
+
+  static constexpr StaticType whole_number{DType::int64, 0, nullptr};
+
+  const Listing& unit_;
+  const Flow<> flow_;
+  RecordCopier copier_;
+  Module& out_;
+  bool dry_;
+  const GradientCode* code_;
+  List<int> gradients_;  // of each record, so far, or -1
+  List<int> states_;     // of each state of a scan: its values, stacked
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_GRAD_BACKWARD_HPP
+
+#ifndef WEFT_PASSES_MATCHING_HPP
+#define WEFT_PASSES_MATCHING_HPP
+// Finds where rules match, and gets from each kind of match back to C++ types, on which its replacement is
+// instantiated.
+
+#include <bit>
+#include <tuple>
+#include <utility>
+
+#ifndef WEFT_PASSES_PATTERN_HPP
+#define WEFT_PASSES_PATTERN_HPP
+// The left-hand sides of rewrite rules. A pattern is an empty object, whose type does the matching.
+
+#ifndef WEFT_PASSES_VALUE_HPP
+#define WEFT_PASSES_VALUE_HPP
+// What the condition of a rewrite rule sees of a module.
+
+#ifndef WEFT_PASSES_CONSTANTS_HPP
+#define WEFT_PASSES_CONSTANTS_HPP
+// Reads the constants of a module, however they are written. An element is held as a `literal` record holds it, and
+// an `f16` or `bf16` as a `float`.
+
+#include <bit>
+#include <cstdint>
+
+
+namespace weft::detail {
+
+/// An element, if it is certain to be what a kernel would give.
+struct Exact {
+  bool ok;
+  index_t bits;
+};
+inline constexpr Exact inexact{false, 0};
+
+constexpr bool is_unsigned(DType dtype) { return dtype >= DType::uint8 && dtype <= DType::uint64; }
+
+/// The low bits of `value`, as an integer of this type.
+constexpr index_t wrapped(std::uint64_t value, DType dtype) {
+  const int spare = 64 - 8 * size_of(dtype);
+  return is_unsigned(dtype) ? static_cast<index_t>(value << spare >> spare)
+                            : static_cast<index_t>(value << spare) >> spare;
+}
+
+constexpr double as_double(index_t bits, DType dtype) {
+  if (dtype == DType::float64) return std::bit_cast<double>(bits);
+  if (is_floating(dtype)) return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
+  return dtype == DType::uint64 ? static_cast<double>(static_cast<std::uint64_t>(bits)) : static_cast<double>(bits);
+}
+
+/// Whether a floating element is 0 or so far from the limits of its type that arithmetic on it is a constant
+/// expression, and does not depend on how denormals are treated.
+constexpr bool is_ordinary(index_t bits, DType dtype) {
+  const index_t exponent = dtype == DType::float64 ? (bits >> 52 & 2047) - 1023 : (bits >> 23 & 255) - 127;
+  return (bits & (dtype == DType::float64 ? INT64_MAX : INT32_MAX)) == 0 ||
+         absolute(exponent) < (dtype == DType::float64 ? 500 : 127);
+}
+
+/// How many bits of precision a finite number needs.
+constexpr int significant_bits(double value) {
+  return 53 - std::countr_zero(std::bit_cast<std::uint64_t>(value) | std::uint64_t{1} << 52);
+}
+
+/// A finite `value` in a floating type. An `f16` or a `bf16` is never rounded.
+constexpr Exact rounded(double value, DType dtype) {
+  if (dtype == DType::float64) return {true, std::bit_cast<index_t>(value)};
+  const double size = absolute(value), most = dtype == DType::float16 ? 0x1p14 : 0x1p126;
+  if (size != 0 && (size > most || size * most < 1)) return inexact;
+  if (is_half(dtype) && significant_bits(value) > (dtype == DType::float16 ? 11 : 8)) return inexact;
+  return {true, std::bit_cast<std::uint32_t>(static_cast<float>(value))};
+}
+
+/// `cast`, short of saturating, and of rounding an integer.
+constexpr Exact converted(Exact value, DType from, DType to) {
+  if (!value.ok || from == to) return value;
+  if (is_floating(from) && !is_ordinary(value.bits, from)) return inexact;
+  const double number = as_double(value.bits, from);
+  if (to == DType::boolean) return {true, number != 0 ? 1 : 0};
+  if (!is_floating(from) && !is_floating(to)) return {true, wrapped(static_cast<std::uint64_t>(value.bits), to)};
+  if (!is_floating(from) && absolute(number) > (to == DType::float64 ? 0x1p52 : 0x1p24)) return inexact;
+  if (is_floating(to)) return rounded(number, to);
+  if (absolute(number) > 0x1p62 || (is_unsigned(to) && number < 0)) return inexact;
+  const auto whole = static_cast<index_t>(number);
+  return {wrapped(static_cast<std::uint64_t>(whole), to) == whole, whole};
+}
+
+constexpr Exact table_element(const unsigned char* table, DType dtype, index_t position) {
+  std::uint64_t bits = 0;
+  for (int size = size_of(dtype), byte = size - 1; byte >= 0; --byte) bits = bits << 8 | table[position * size + byte];
+  return {!is_half(dtype), is_integer(dtype) ? wrapped(bits, dtype) : static_cast<index_t>(bits)};
+}
+
+/// Element `position` of a record that is a number, a size or a table written in the source.
+constexpr Exact constant_element(const Listing& unit, int id, index_t position = 0) {
+  const Record& record = unit.records[id];
+  if (record.kind == RecordKind::literal || record.kind == RecordKind::size_literal) return {true, record.bits};
+  if (record.kind == RecordKind::table) return table_element(unit.table + record.bits, record.type.dtype, position);
+  if (record.type.rank == size_rank && record.type.dims[0].is_constant()) return {true, record.type.dims[0].constant};
+  if (record.kind == RecordKind::arithmetic) {
+    const Exact a = constant_element(unit, unit.operand(id, 0)), b = constant_element(unit, unit.operand(id, 1));
+    if (!a.ok || !b.ok || a.bits != static_cast<int>(a.bits) || b.bits != static_cast<int>(b.bits)) return inexact;
+    return {true, arithmetic(static_cast<char>(record.bits), a.bits, b.bits, floor_divide)};
+  }
+  if (record.kind != RecordKind::number && !calls(record, "cast")) return inexact;
+  const Record& operand = unit.records[unit.operand(id, 0)];
+  const DType from = operand.type.dtype, to = record.type.dtype;
+  // `constant<T>` writes a table, and a cast of it from the type in which T is computed.
+  if (record.kind == RecordKind::call &&
+      (operand.kind != RecordKind::table || from != (is_half(to) ? DType::float32 : to)))
+    return inexact;
+  const Exact given = constant_element(unit, unit.operand(id, 0), position), result = converted(given, from, to);
+  // A size that does not fit its element type is an error.
+  const bool overflows = operand.type.rank == size_rank && !is_floating(to) &&
+                         (result.bits != given.bits || (is_unsigned(to) && given.bits < 0));
+  return overflows ? inexact : result;
+}
+
+constexpr bool is_constant(const Listing& unit, int id) {
+  const Record& record = unit.records[id];
+  if (record.kind == RecordKind::table) return !is_half(record.type.dtype);
+  if (!is_spelling(record) && !(calls(record, "cast") && unit.is(unit.operand(id, 0), RecordKind::table))) return false;
+  const index_t count = static_count(record.type);
+  for (index_t position = 0; position < count; ++position) {
+    if (!constant_element(unit, id, position).ok) return false;
+  }
+  return true;
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_PASSES_CONSTANTS_HPP
+
+
+namespace weft {
+namespace detail {
+
+/// Who uses each record's elements.
+struct Usage {
+  static constexpr int nobody = -1, several = -2;
+
+  const Listing& unit;
+  List<int> scopes;
+  List<int> user;  // being a result, or being used from another body, counts as `several`
+
+  constexpr explicit Usage(const Listing& source) : unit(source), user(source.size, nobody) {
+    find_scopes(unit, scopes);
+    for (int id = 0; id < unit.size; ++id) {
+      const Record& record = unit.records[id];
+      for (int i = 0; i < record.count && record.kind != RecordKind::extent; ++i) {
+        const int used = unit.operands[record.first_operand + i];
+        if (used < 0) continue;
+        const bool alone =
+            user.items[used] == nobody && record.kind != RecordKind::close && scopes.items[used] == scopes.items[id];
+        user.items[used] = alone ? id : several;
+      }
+    }
+    for (int i = 0; i < unit.result_count; ++i) user[unit.results[i]] = several;
+  }
+};
+
+}  // namespace detail
+
+namespace pattern {
+
+/// One value of the module that is being rewritten.
+class Value {
+ public:
+  constexpr Value(const detail::Usage& usage, int id) : usage_(&usage), id_(id) {}
+  constexpr bool operator==(const Value& other) const { return id_ == other.id_; }
+
+  constexpr DType dtype() const { return record().type.dtype; }
+  /// Negative for a size or a range.
+  constexpr int rank() const { return record().type.rank; }
+  /// A negative axis counts from the end.
+  constexpr Dim dim(int axis) const { return record().type.dims[axis < 0 ? axis + rank() : axis]; }
+  /// Two `dyn` dimensions count as the same, though their extents may differ.
+  constexpr bool has_type_of(Value other) const { return detail::same_type(record().type, other.record().type); }
+
+  constexpr bool is_call() const { return record().kind == detail::RecordKind::call; }
+  /// Whether it is a result of a function, a branch, a loop or a packed call.
+  constexpr bool is_opaque() const { return record().kind == detail::RecordKind::output; }
+  /// Whether it is a call to one of these ops.
+  template <OpTag... Tags>
+  constexpr bool is() const {
+    return (detail::calls(record(), Tags::name) || ...);
+  }
+  /// These two are for a call.
+  constexpr int operand_count() const { return record().op->operand_count; }
+  constexpr Value operand(int position) const { return {*usage_, usage_->unit.operand(id_, position)}; }
+
+  /// Whether its only use is as one operand of `user()`, in the same function, arm or loop body.
+  constexpr bool used_once() const { return usage_->user[id_] >= 0; }
+  constexpr Value user() const { return {*usage_, usage_->user[id_]}; }
+
+  /// Whether it is a number or a tensor written in the source.
+  constexpr bool is_constant() const { return detail::is_constant(usage_->unit, id_); }
+  /// Whether it is a constant, and `test` holds for each element, which it gets as a `double`.
+  template <std::predicate<double> Test>
+  constexpr bool all(const Test& test) const {
+    bool holds = is_constant();
+    for (index_t at = 0, count = holds ? detail::static_count(record().type) : 0; holds && at < count; ++at)
+      holds = test(detail::as_double(detail::constant_element(usage_->unit, id_, at).bits, dtype()));
+    return holds;
+  }
+
+  /// Whether it is a call whose relation leaves a check for run time, which dropping the call would lose.
+  constexpr bool checks_shapes() const {
+    if (!is_call()) return false;
+    detail::List<detail::StaticType> types;
+    for (int i = 0; i < operand_count(); ++i) types.push(operand(i).record().type);
+    return detail::infer_statically(record().op->infer, types.items, types.size, "", nullptr).checked;
+  }
+
+ private:
+  constexpr const detail::Record& record() const { return usage_->unit.records[id_]; }
+
+  const detail::Usage* usage_;
+  int id_;
+};
+
+}  // namespace pattern
+}  // namespace weft
+#endif  // WEFT_PASSES_VALUE_HPP
+
+
+namespace weft {
+namespace detail {
+
+/// The records that a match binds: one for each placeholder, and then the `rest`.
+struct Bindings {
+  static constexpr int most = 16;
+  int ids[most];
+  int count;
+  unsigned attributes;  // a bit for each that stands for its call's attributes
+};
+
+/// One try at matching a pattern.
+struct Attempt {
+  const Usage& usage;
+  unsigned swaps;  // a bit for each `either_order` still to come
+  Bindings bound;
+};
+
+/// What a pattern is made of: a bit for each placeholder, its `either_order`s, and the attributes that it may bind.
+template <unsigned Slots, int Swaps, class Keys>
+struct PatternPart {
+  static constexpr unsigned slots = Slots;
+  static constexpr int swaps = Swaps;
+  using keys = Keys;
+};
+template <class Part>
+struct PartOf : Part {};
+template <class Key, index_t... Values>
+struct PartOf<Attribute<Key, Values...>> : PatternPart<0, 0, Types<>> {};
+
+template <int Swaps, class Keys, class... Parts>
+using MadeOf = PatternPart<(0U | ... | PartOf<Parts>::slots), (Swaps + ... + PartOf<Parts>::swaps),
+                           decltype((Keys{} + ... + typename PartOf<Parts>::keys{}))>;
+
+template <class T>
+concept Pattern = requires { &T::matches; };
+
+template <int Number>
+struct Placeholder : PatternPart<1U << (Number - 1), 0, Types<>> {
+  static constexpr bool matches(Attempt& attempt, int id) {
+    int& bound = attempt.bound.ids[Number - 1];
+    if (bound < 0) bound = id;
+    return bound == id;
+  }
+};
+
+struct RestOfOperands : PatternPart<0, 0, Types<>> {};
+struct OtherOperands : PatternPart<0, 0, Types<>> {};
+
+template <int Number, class... Keys>
+struct AllAttributes : PatternPart<1U << (Number - 1), 0, Types<Keys...>> {};
+
+/// The position of the key with this name, or the number of keys.
+template <class... Keys>
+constexpr std::size_t find_key(Types<Keys...>, [[maybe_unused]] const char* name) {
+  std::size_t position = 0;
+  static_cast<void>(((same_name(Keys::name, name) || (++position, false)) || ...));
+  return position;
+}
+
+/// Walks a call's operands and attributes beside the parts of its pattern.
+template <class Keys>
+struct CallCursor {
+  Attempt& attempt;
+  int id, swap;
+  const Descriptor& op;
+  int operands = 0, attributes = 0;
+
+  template <Pattern Part>
+  constexpr bool take(Part) {
+    const int position = operands++ ^ swap;
+    return position < op.operand_count && Part::matches(attempt, attempt.usage.unit.operand(id, position));
+  }
+  constexpr bool take(RestOfOperands) {
+    Bindings& bound = attempt.bound;
+    while (operands < op.operand_count && bound.count < Bindings::most)
+      bound.ids[bound.count++] = attempt.usage.unit.operand(id, operands++);
+    return true;
+  }
+  constexpr bool take(OtherOperands) {
+    operands = op.operand_count;
+    return true;
+  }
+  template <class Key, index_t... Values>
+  constexpr bool take(Attribute<Key, Values...> wanted) {
+    const int which = find_attribute(op, Key::name);
+    attributes = smaller(attributes + 1, op.attribute_count);
+    return which < op.attribute_count && same_values(op.attributes[which], {Key::name, wanted.values, wanted.size});
+  }
+  template <int Number, class... More>
+  constexpr bool take(AllAttributes<Number, More...>) {
+    attributes = 0;
+    while (attributes < op.attribute_count && find_key(Keys{}, op.attributes[attributes].name) < Keys::count)
+      ++attributes;
+    attempt.bound.attributes |= Placeholder<Number>::slots;
+    return Placeholder<Number>::matches(attempt, id);
+  }
+};
+
+template <class Tag, int Swaps, class... Parts>
+struct CallPattern : MadeOf<Swaps, typename Tag::template keys<Types>, Parts...> {
+  static constexpr const char* root = Tag::name;
+
+  static constexpr bool matches(Attempt& attempt, int id) {
+    const Record& record = attempt.usage.unit.records[id];
+    if (!calls(record, root)) return false;
+    CallCursor<typename CallPattern::keys> cursor{attempt, id, static_cast<int>(attempt.swaps & Swaps), *record.op};
+    attempt.swaps >>= Swaps;
+    return (cursor.take(Parts{}) && ...) && cursor.operands == record.op->operand_count &&
+           cursor.attributes == record.op->attribute_count;
+  }
+};
+
+template <class Inner, class Test, int... Number>
+struct Guarded : Inner {
+  static constexpr bool matches(Attempt& attempt, int id) {
+    return Inner::matches(attempt, id) &&
+           Test{}(pattern::Value(attempt.usage, id), pattern::Value(attempt.usage, attempt.bound.ids[Number - 1])...);
+  }
+};
+
+template <int Number, class Inner>
+struct NamedPattern : Inner {
+  static constexpr unsigned slots = Placeholder<Number>::slots | Inner::slots;
+  static constexpr bool matches(Attempt& attempt, int id) {
+    return Placeholder<Number>::matches(attempt, id) && Inner::matches(attempt, id);
+  }
+};
+
+struct AnyValue : PatternPart<0, 0, Types<>> {
+  static constexpr bool matches(Attempt&, int) { return true; }
+};
+
+struct UsedOnce {
+  constexpr bool operator()(pattern::Value value) const { return value.used_once(); }
+};
+
+}  // namespace detail
+
+/// Patterns for `pass::rule`.
+namespace pattern {
+
+/// Match any operand, and hand it to the replacement as that argument. One that appears twice is one value.
+inline constexpr detail::Placeholder<1> _1{};
+inline constexpr detail::Placeholder<2> _2{};
+inline constexpr detail::Placeholder<3> _3{};
+inline constexpr detail::Placeholder<4> _4{};
+inline constexpr detail::Placeholder<5> _5{};
+inline constexpr detail::Placeholder<6> _6{};
+inline constexpr detail::Placeholder<7> _7{};
+inline constexpr detail::Placeholder<8> _8{};
+inline constexpr detail::Placeholder<9> _9{};
+
+/// Matches any operand, and binds nothing.
+inline constexpr detail::AnyValue anything{};
+
+/// Matches a call's remaining operands, which the replacement gets last: `auto... bias`.
+inline constexpr detail::RestOfOperands rest{};
+/// Matches them, and binds nothing.
+inline constexpr detail::OtherOperands others{};
+
+/// Binds all of a call's attributes, as the `attrs` of a `Lower`. For an op that lists no keys, name them here.
+template <class... Keys, int Number>
+constexpr detail::AllAttributes<Number, Keys...> attributes(detail::Placeholder<Number>) {
+  return {};
+}
+
+/// A call: patterns for its operands, then the attributes that it must have. It has no others, unless `attributes`
+/// binds them: `match<op::Sum>(_1, axis<0>)`, `match<op::Dense>(_1, _2, rest, attributes(_3))`.
+template <OpTag Tag, class... Parts>
+constexpr detail::CallPattern<Tag, 0, Parts...> match(Parts...) {
+  return {};
+}
+
+/// A call with these two operands, in this order or the other.
+template <OpTag Tag, detail::Pattern First, detail::Pattern Second>
+constexpr detail::CallPattern<Tag, 1, First, Second> either_order(First, Second) {
+  return {};
+}
+
+/// What matches `Inner` and passes `Test`, which captures nothing. It gets that `Value`, and one for each of these
+/// placeholders, which must be bound in `Inner` or to the left of it.
+template <detail::Pattern Inner, detail::Stateless Test, int... Number>
+constexpr detail::Guarded<Inner, Test, Number...> such_that(Inner, Test, detail::Placeholder<Number>...) {
+  return {};
+}
+
+/// What matches `Inner` and has no other use, so that rewriting does not compute it twice.
+template <detail::Pattern Inner>
+constexpr detail::Guarded<Inner, detail::UsedOnce> once(Inner) {
+  return {};
+}
+
+/// Binds the value that matches `Inner`, besides what `Inner` binds.
+template <int Number, detail::Pattern Inner>
+constexpr detail::NamedPattern<Number, Inner> named(detail::Placeholder<Number>, Inner) {
+  return {};
+}
+
+}  // namespace pattern
+}  // namespace weft
+#endif  // WEFT_PASSES_PATTERN_HPP
+
+
+namespace weft::detail {
+
+struct Declined {};
+
+/// A place where a pattern matches. Candidates of one `form` have the same rule and types, and share their code.
+struct Candidate {
+  int record, rule, form;
+  Bindings bound;
+};
+
+struct RuleEntry {
+  const char* root;
+  bool (*matches)(Attempt&, int);
+  int slots, swaps;
+};
+
+constexpr bool share_code(const Listing& unit, const Candidate& a, const Candidate& b) {
+  bool same = a.rule == b.rule && a.bound.count == b.bound.count &&
+              same_address(unit.records[a.record].op, unit.records[b.record].op);
+  for (int i = 0; same && i < a.bound.count; ++i) {
+    const Record &left = unit.records[a.bound.ids[i]], &right = unit.records[b.bound.ids[i]];
+    same = (a.bound.attributes >> i & 1U) != 0
+               ? same_address(left.op, right.op)
+               : (left.kind == RecordKind::dimension) == (right.kind == RecordKind::dimension) &&
+                     same_type(left.type, right.type);
+  }
+  return same;
+}
+
+/// Lists the candidates by record, and then by rule.
+constexpr void find_candidates(const Listing& unit, const RuleEntry* rules, int rule_count, List<Candidate>& found) {
+  const Usage usage(unit);
+  List<int> samples;  // the first candidate of each form
+  for (int id = 0; id < unit.size; ++id) {
+    if (unit.records[id].kind != RecordKind::call) continue;
+    const char* const name = unit.records[id].op->name;
+    for (const RuleEntry* rule = rules; rule != rules + rule_count; ++rule) {
+      if (*name != *rule->root || !same_name(name, rule->root)) continue;
+      for (unsigned swaps = 0; swaps < 1U << rule->swaps; ++swaps) {
+        Attempt attempt{usage, swaps, {{-1, -1, -1, -1, -1, -1, -1, -1, -1}, rule->slots, 0}};
+        if (!rule->matches(attempt, id)) continue;
+        Candidate candidate{id, static_cast<int>(rule - rules), 0, attempt.bound};
+        while (candidate.form < samples.size && !share_code(unit, found[samples[candidate.form]], candidate))
+          ++candidate.form;
+        if (candidate.form == samples.size) samples.push(found.size);
+        found.push(candidate);
+      }
+    }
+  }
+}
+
+template <class Source, int Id>
+inline constexpr const Record& record_at = Built<Source>::listing.records[Id];
+template <class Source, int Id, std::size_t Axis>
+inline constexpr Dim record_dim = record_at<Source, Id>.type.dims[Axis];
+
+/// A value of the traced type of a record.
+template <class Source, int Id>
+constexpr auto traced_at() {
+  if constexpr (Id < 0) {
+    return None{};
+  } else if constexpr (record_at<Source, Id>.kind == RecordKind::dimension) {
+    return StaticExtent<record_dim<Source, Id, 0>>{};
+  } else if constexpr (record_at<Source, Id>.type.rank == size_rank) {
+    return SizeVar<record_dim<Source, Id, 0>>{};
+  } else if constexpr (record_at<Source, Id>.type.rank == range_rank) {
+    constexpr const int* parts = Built<Source>::listing.operands_of(Id);
+    return RangeVar<decltype(traced_at<Source, parts[0]>()), decltype(traced_at<Source, parts[1]>()),
+                    decltype(traced_at<Source, parts[2]>())>{};
+  } else {
+    return []<std::size_t... Axis>(std::index_sequence<Axis...>) {
+      return Var<element_for<record_at<Source, Id>.type.dtype>, record_dim<Source, Id, Axis>...>{};
+    }(std::make_index_sequence<static_cast<std::size_t>(record_at<Source, Id>.type.rank)>{});
+  }
+}
+
+template <class Source, int Id, int Which, class Key, int... At>
+constexpr auto static_attribute(std::integer_sequence<int, At...>) {
+  return Attribute<Key, record_at<Source, Id>.op->attributes[Which].values[At]...>{};
+}
+
+template <class Source, int Id, int Which, class... Keys>
+constexpr auto attribute_at(Types<Keys...>) {
+  constexpr const Descriptor& op = *record_at<Source, Id>.op;
+  using Key = std::tuple_element_t<find_key(Types<Keys...>{}, op.attributes[Which].name), std::tuple<Keys...>>;
+  if constexpr (op.attributes[Which].count >= 0) {
+    return static_attribute<Source, Id, Which, Key>(std::make_integer_sequence<int, op.attributes[Which].count>{});
+  } else {
+    using Given = decltype(traced_at<Source, Built<Source>::listing.operand(Id, attribute_operand(op, Which))>());
+    if constexpr (TensorLike<Given>) {
+      return NumberAttribute<Key, NumberVar<typename Given::element_type>>{};
+    } else {
+      return NumberAttribute<Key, SizeVar<Given::dim>>{};
+    }
+  }
+}
+
+template <class Source, int Id, bool IsAttributes, class Keys>
+constexpr auto bound_at() {
+  if constexpr (IsAttributes) {
+    return []<int... Which>(std::integer_sequence<int, Which...>) {
+      return Attrs<decltype(attribute_at<Source, Id, Which>(Keys{}))...>{};
+    }(std::make_integer_sequence<int, record_at<Source, Id>.op->attribute_count>{});
+  } else {
+    return traced_at<Source, Id>();
+  }
+}
+
+/// The argument of a replacement for the bound record `id`.
+template <class Argument>
+constexpr Argument bound_argument(const RecordCopier& copier, int id) {
+  if constexpr (is_attrs<Argument>) {
+    List<int> numbers;
+    for (int i = copier.source.records[id].op->operand_count; i < copier.source.records[id].count; ++i)
+      numbers.push(copier.place[copier.source.operand(id, i)]);
+    return restore<Argument>(copier.target, numbers.items);
+  } else {
+    return restore<Argument>(copier.target, &copier.place[id]);
+  }
+}
+
+/// Records a replacement, and returns its record.
+using Replace = int (*)(const RecordCopier&, const int* bound);
+
+template <class Replacement, class Root, class... Argument>
+struct Replacing {
+  static constexpr int run(const RecordCopier& copier, const int* bound) {
+    const auto replace = [&]<std::size_t... At>(std::index_sequence<At...>) {
+      return trace_returned(copier.target, Replacement{}(bound_argument<Argument>(copier, bound[At])...));
+    };
+    const auto result = replace(std::index_sequence_for<Argument...>{});
+    using Result = std::remove_const_t<decltype(result)>;
+    static_assert(Result::static_type.dtype == Root::static_type.dtype && Result::rank == Root::rank,
+                  "rewrite: a replacement differs from what it replaces in element type or in rank");
+    if constexpr (std::same_as<Result, Root>) {
+      return result.id;
+    } else {
+      return cast_like(Root{}, result).id;
+    }
+  }
+};
+
+/// A replacement for each form. The flag is there since under GCC's UBSan a function's address cannot be tested.
+struct Form {
+  bool applies;
+  Replace replace;
+};
+
+template <class Replacement, class Root, class... Argument>
+constexpr Form form_for() {
+  if constexpr (std::same_as<decltype(Replacement{}(std::declval<const Argument&>()...)), Declined>) {
+    return {false, nullptr};
+  } else {
+    return {true, Replacing<Replacement, Root, Argument...>::run};
+  }
+}
+
+template <class Source, class Rules>
+struct Search;
+template <class Source, class... Rules>
+struct Search<Source, Types<Rules...>> {
+  using Item = Candidate;
+  static constexpr int room = Built<Source>::listing.size / 4 + 16;
+  template <int Which>
+  using Rule = std::tuple_element_t<Which, std::tuple<Rules...>>;
+
+  static constexpr void fill(List<Candidate>& found) {
+    const RuleEntry rules[] = {{Rules::pattern::root, Rules::pattern::matches, std::popcount(Rules::pattern::slots),
+                                Rules::pattern::swaps}...};
+    find_candidates(Built<Source>::listing, rules, sizeof...(Rules), found);
+  }
+};
+
+template <class Searched, int Number>
+inline constexpr Candidate sample_of = [] {
+  int at = 0;
+  while (list_from<Searched>.items[at].form != Number) ++at;
+  return list_from<Searched>.items[at];
+}();
+
+template <class Source, class Rules, int Number, int... Slot>
+constexpr Form form_at(std::integer_sequence<int, Slot...>) {
+  constexpr const Candidate& sample = sample_of<Search<Source, Rules>, Number>;
+  using Rule = typename Search<Source, Rules>::template Rule<sample.rule>;
+  return form_for<typename Rule::replacement, decltype(traced_at<Source, sample.record>()),
+                  decltype(bound_at<Source, sample.bound.ids[Slot], (sample.bound.attributes >> Slot & 1U) != 0,
+                                    typename Rule::pattern::keys>())...>();
+}
+
+template <class Source, class Rules, int... Number>
+constexpr Filled<Form, sizeof...(Number) + 1> forms_at(std::integer_sequence<int, Number...>) {
+  return {{form_at<Source, Rules, Number>(
+              std::make_integer_sequence<int, sample_of<Search<Source, Rules>, Number>.bound.count>{})...},
+          sizeof...(Number)};
+}
+
+/// Everything that these rules match in a module.
+template <class Source, class Rules>
+struct Matches {
+  static constexpr const auto& candidates = list_from<Search<Source, Rules>>;
+  static constexpr int form_count = [] {
+    int count = 0;
+    for (int i = 0; i < candidates.size; ++i) count = larger(count, candidates.items[i].form + 1);
+    return count;
+  }();
+  static constexpr auto forms = forms_at<Source, Rules>(std::make_integer_sequence<int, form_count>{});
+  /// The first record that a rule would replace, or -1.
+  static constexpr int first = [] {
+    int at = 0;
+    while (at < candidates.size && !forms.items[candidates.items[at].form].applies) ++at;
+    return at < candidates.size ? candidates.items[at].record : -1;
+  }();
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_PASSES_MATCHING_HPP
+
+
+namespace weft::detail {
+
+template <class Value>
+struct GradientOf;
+template <class T, Dim... D>
+struct GradientOf<Var<T, D...>> {
+  using type = Var<GradientElement<T>, D...>;
+};
+template <class Value>
+using GradientVar = typename GradientOf<Value>::type;
+
+/// The axes along which operand `which` may have been stretched to the shape of `gradient`.
+constexpr unsigned stretched_axes(const StaticType& gradient, const StaticType* operands, int count, int which) {
+  const StaticType& own = operands[which];
+  unsigned set = 0;
+  for (int back = 1; back <= own.rank && back <= gradient.rank; ++back) {
+    const Dim& dim = own.dims[own.rank - back];
+    bool stretched = dim == Dim(1) && !(gradient.dims[gradient.rank - back] == Dim(1));
+    for (int i = 0; dim.is_dyn() && i < count; ++i)
+      stretched |= i != which && operands[i].rank >= back && !(operands[i].dims[operands[i].rank - back] == Dim(1));
+    if (stretched) set |= 1U << (own.rank - back);
+  }
+  return set;
+}
+
+template <class Rule>
+concept IsExact = requires { typename Rule::exact; };
+template <class Rule, class... Arguments>
+concept Applies = requires(Arguments... arguments) { Rule::apply(arguments...); };
+
+template <class Valid, int Which, class Positions>
+struct Pull;
+template <class Tag, class Attributes, class... Operands, int Which, std::size_t... Position>
+struct Pull<Signature<Tag, Attributes, Operands...>, Which, std::index_sequence<Position...>> {
+  using Result = typename ResultOf<Signature<Tag, Attributes, Operands...>>::type::template rebind<Var>;
+  static constexpr bool exists =
+      Which < static_cast<int>(sizeof...(Operands)) &&
+      Applies<Grad<Tag>, Constant<Which>, Attributes, GradientVar<Result>, Result, Operands...>;
+  static constexpr StaticType types[] = {Seen<Operands>::type...};
+
+  template <class Gradient, class Operand>
+  static constexpr auto summed(const Gradient& gradient, const Operand& operand) {
+    constexpr unsigned set =
+        IsExact<Grad<Tag>> ? 0 : stretched_axes(Gradient::static_type, types, sizeof...(Operands), Which);
+    if constexpr (set == 0 && Gradient::rank <= Operand::rank) {
+      return gradient;
+    } else {
+      return [&]<index_t... At>(Indices<At...>) {
+        return sum_to(gradient, either<in_set(set, At)>(operand, gradient).dim(Constant<At - Operand::rank>{})...);
+      }(indices_below<Operand::rank>);
+    }
+  }
+
+  static constexpr int run(Module& unit, const int* ids) {
+    using Operand = std::tuple_element_t<Which, std::tuple<Operands...>>;
+    const auto operand = restore<Operand>(unit, ids + 2 + Which);
+    const auto gradient =
+        trace(unit, Grad<Tag>::apply(Constant<Which>{}, restore<Attributes>(unit, ids + 2 + sizeof...(Operands)),
+                                     restore<GradientVar<Result>>(unit, ids), restore<Result>(unit, ids + 1),
+                                     restore<Operands>(unit, ids + 2 + Position)...));
+    return renamed_like(operand, as_type<GradientElement<typename Operand::element_type>>(summed(gradient, operand)))
+        .id;
+  }
+};
+
+template <const Descriptor* Op, int Which>
+using PullOf = Pull<std::remove_pointer_t<decltype(signature_at(Address<Op>{}))>, Which,
+                    std::make_index_sequence<static_cast<std::size_t>(Op->operand_count)>>;
+template <class Source, int Id>
+inline constexpr const Descriptor* op_at = record_at<Source, Id>.op;
+
+template <class Value>
+constexpr int add_gradients(Module& unit, const int* ids) {
+  return (restore<GradientVar<Value>>(unit, ids) + restore<GradientVar<Value>>(unit, ids + 1)).id;
+}
+template <class Value>
+constexpr int add_zeros(Module& unit, const int* ids) {
+  return zeros_as<typename Value::element_type>(restore<Value>(unit, ids)).id;
+}
+template <class To, class From>
+constexpr int add_renaming(Module& unit, const int* ids) {
+  return renamed_like(To{}, restore<From>(unit, ids)).id;
+}
+template <class Stack>
+constexpr int add_stack(Module& unit, const int* ids) {
+  return unit.add(RecordKind::output, Stack::static_type, ids[1], ids, 1);
+}
+template <class Sequence>
+constexpr int add_reversal(Module& unit, const int* ids) {
+  return flip(restore<Sequence>(unit, ids), axis<0>).id;
+}
+
+/// The source of a module that answers the question of `Source`, which is `Opened`.
+template <class Source>
+struct Differentiated {
+  using Does = GradientStep::Does;
+  static constexpr int room = 2 * MadeFrom<Source>::room;
+
+  struct Lister {
+    using Item = GradientStep;
+    static constexpr int room = 256;
+    static constexpr void fill(List<Item>& list) {
+      Module out;
+      List<int> results;
+      const Backward<> dry(Built<Source>::listing, Source::question, out, results, true, nullptr);
+      for (const GradientStep& step : dry.steps) list.push(step);
+    }
+  };
+  static constexpr const auto& steps = list_from<Lister>;
+  using Each = std::make_integer_sequence<int, steps.size>;
+
+  template <int At>
+  static constexpr bool exists() {
+    if constexpr (steps.items[At].does == Does::pull) {
+      return PullOf<op_at<Source, steps.items[At].record>, steps.items[At].other>::exists;
+    } else {
+      return steps.items[At].does != Does::refuse;
+    }
+  }
+  template <int... At>
+  static constexpr int first_missing(std::integer_sequence<int, At...>) {
+    const bool found[] = {exists<At>()..., false};
+    int at = 0;
+    while (found[at]) ++at;
+    return at;
+  }
+  static constexpr bool ok = first_missing(Each{}) == steps.size;
+
+  static constexpr Message explain() {
+    Message why;
+    if (ok) return why;
+    const GradientStep& step = steps.items[first_missing(Each{})];
+    const Record& record = Built<Source>::listing.records[step.record];
+    why << "grad: no gradient for ";
+    if (step.does == Does::pull) return why << "operand " << step.other << " of " << record.op->name;
+    if (record.kind == RecordKind::call) return why << record.op->name;
+    if (record.kind == RecordKind::packed) return why << "call_packed";
+    if (record.kind == RecordKind::loop) return why << "while_loop: use scan";
+    return why << "integers in " << (record.kind == RecordKind::scan ? "scan" : "if_else");
+  }
+
+  template <int At>
+  static constexpr GradientCode code_of() {
+    constexpr GradientStep step = steps.items[At];
+    using Value = decltype(traced_at<Source, step.record>());
+    if constexpr (step.does == Does::pull) {
+      return PullOf<op_at<Source, step.record>, step.other>::run;
+    } else if constexpr (step.does == Does::add) {
+      return add_gradients<Value>;
+    } else if constexpr (step.does == Does::zeros) {
+      return add_zeros<Value>;
+    } else if constexpr (step.does == Does::rename) {
+      return add_renaming<Value, decltype(traced_at<Source, step.other>())>;
+    } else if constexpr (step.other < 0) {
+      return add_reversal<Value>;
+    } else {
+      using Item = std::conditional_t<TensorLike<Value>, Value, Var<index_t>>;
+      using Stack = decltype(StackOf<Types<decltype(traced_at<Source, step.other>())>>{}(Item{}));
+      return step.does == Does::stack ? add_stack<Stack> : add_reversal<Stack>;
+    }
+  }
+  template <int... At>
+  static constexpr void write(Module& draft, List<int>& results, std::integer_sequence<int, At...>) {
+    constexpr GradientCode code[] = {code_of<At>()..., nullptr};
+    draft.origin = repeat;
+    const Backward<> backward(Built<Source>::listing, Source::question, draft, results, false, code);
+  }
+  static constexpr void repeat(Module& draft) {
+    List<int> results;
+    write(draft, results, Each{});
+  }
+  static constexpr void build(Module& out, List<int>& results) {
+    Module draft;
+    List<int> all;
+    write(draft, all, Each{});
+    copy_needed(listing_of(draft, all), {draft.records.size, false}, out, results);
+  }
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_GRAD_STEPS_HPP
+
+#ifndef WEFT_PASSES_OBSERVE_HPP
+#define WEFT_PASSES_OBSERVE_HPP
+// Makes a function's taps into results.
+
+#include <array>
+#include <tuple>
+#include <utility>
+
+
+namespace weft {
+namespace detail {
+
+template <class... Names>
+inline constexpr auto joined_names = [] {
+  Filled<char, (1 + ... + (Names::size + 1))> text{};
+  [[maybe_unused]] const auto append = [&](const index_t* letters) {
+    if (text.size > 0) text.items[text.size++] = ',';
+    while (*letters != 0) text.items[text.size++] = static_cast<char>(*letters++);
+  };
+  (append(Names::values), ...);
+  return text;
+}();
+
+}  // namespace detail
+
+/// A struct with a field for each name that was tapped, in order of first use. If a name was used several times, its
+/// field is an array, or a tuple if the types differ.
+template <class Names, class... Fields>
+struct Taps;
+template <class... Names, class... Fields>
+struct Taps<detail::Types<Names...>, Fields...> {
+  Taps() = default;
+  constexpr explicit Taps(Fields... fields)
+    requires(sizeof...(Fields) > 0)
+      : fields_(std::move(fields)...) {}
+
+  /// `taps.get<"hidden">()`.
+  template <detail::Text Name>
+    requires(std::same_as<detail::NameAttribute<Name>, Names> || ...)
+  constexpr const auto& get() const {
+    constexpr std::size_t position = [] {
+      const bool matches[] = {std::same_as<detail::NameAttribute<Name>, Names>...};
+      std::size_t at = 0;
+      while (!matches[at]) ++at;
+      return at;
+    }();
+    return std::get<position>(fields_);
+  }
+
+  // What `WEFT_FIELDS` would declare.
+  constexpr auto weft_fields() {
+    return std::apply([](auto&... fields) { return std::tie(fields...); }, fields_);
+  }
+  constexpr auto weft_fields() const {
+    return std::apply([](auto&... fields) { return std::tie(fields...); }, fields_);
+  }
+  static constexpr const char* weft_names() { return detail::joined_names<Names...>.items; }
+  static constexpr auto weft_twin() {
+    return [](auto, auto... types) {
+      return std::type_identity<Taps<detail::Types<Names...>, typename decltype(types)::type...>>{};
+    };
+  }
+
+ private:
+  std::tuple<Fields...> fields_;
+};
+
+namespace detail {
+
+/// Lists the taps of a module, those of one name together.
+template <class Source>
+struct TapsIn {
+  struct Item {
+    int record;
+    int repeats;  // how many have this name if it is the first of them, and else 0
+    bool alike;   // and then whether all have one type
+    bool nested;
+  };
+  static constexpr int room = 64;
+
+  static constexpr void fill(List<Item>& taps) {
+    const Listing& unit = Built<Source>::listing;
+    List<int> scopes, left;
+    find_scopes(unit, scopes);
+    for (int id = 0; id < unit.size; ++id) {
+      if (calls(unit.records[id], op::Tap::name)) left.push(id);
+    }
+    for (const int leader : left) {
+      const int first = taps.size;
+      for (int& id : left) {
+        if (leader < 0 || id < 0 ||
+            !same_values(*unit.records[id].op->attributes, *unit.records[leader].op->attributes))
+          continue;
+        taps.push({id, 0, true, scopes[id] >= 0});
+        ++taps[first].repeats;
+        if (!same_type(unit.records[id].type, unit.records[leader].type)) taps[first].alike = false;
+        id = -1;
+      }
+    }
+  }
+};
+
+/// The source of a module that gives `Typed`'s results and then its taps.
+template <class Typed>
+struct Tapped : MadeFrom<Inlined<Typed>> {
+  using Flat = Inlined<Typed>;
+  static constexpr const auto& taps = list_from<TapsIn<Flat>>;
+
+  static constexpr void build(Module& out, List<int>& results) {
+    RecordCopier copier(MadeFrom<Flat>::before, out);
+    copier.copy_range(0, copier.source.size);
+    copier.push_results(results);
+    for (int i = 0; i < taps.size; ++i) results.push(copier.place[taps.items[i].record]);
+  }
+
+  static constexpr Message message = [] {
+    Message why;
+    for (int i = 0; i < taps.size && why.size == 0; ++i) {
+      if (!taps.items[i].nested) continue;
+      why << "observe: a tap lies in a branch or a loop: ";
+      const AttributeValue& name = *Built<Flat>::listing.records[taps.items[i].record].op->attributes;
+      for (int at = 0; at < name.count; ++at) why << static_cast<char>(name.values[at]);
+    }
+    return why;
+  }();
+  static constexpr bool ok = message.size == 0;
+
+  template <int First>
+  static constexpr auto field() {
+    constexpr auto repeats = static_cast<std::size_t>(taps.items[First].repeats);
+    using Value = decltype(traced_at<Flat, taps.items[First].record>());
+    if constexpr (taps.items[First].alike) {
+      return std::conditional_t<repeats == 1, Value, std::array<Value, repeats>>{};
+    } else {
+      return []<std::size_t... Which>(std::index_sequence<Which...>) {
+        return std::tuple{traced_at<Flat, taps.items[First + Which].record>()...};
+      }(std::make_index_sequence<repeats>{});
+    }
+  }
+  /// Where the taps of name number `which` start, or their end.
+  static constexpr int start_of(int which) {
+    int at = 0;
+    for (; which > 0 && at < taps.size; --which) at += taps.items[at].repeats;
+    return at;
+  }
+  static constexpr int name_count() {
+    int count = 0;
+    while (start_of(count) < taps.size) ++count;
+    return count;
+  }
+  template <int... Which>
+  static constexpr auto fields(std::integer_sequence<int, Which...>) {
+    return Taps<Types<decltype(attribute_at<Flat, taps.items[start_of(Which)].record, 0>(Types<attr::Name>{}))...>,
+                decltype(field<start_of(Which)>())...>{};
+  }
+};
+
+template <class Body>
+struct KeepsParameters {};
+template <class Body>
+  requires requires { typename Body::parameters; }
+struct KeepsParameters<Body> {
+  using parameters = typename Body::parameters;
+};
+
+template <class Body>
+struct Observing : KeepsParameters<Body> {
+  template <class... Traced>
+    requires(Tapped<TraceOf<Body, Traced...>>::ok)
+  constexpr auto operator()(const Traced&... arguments) const {
+    using Source = Tapped<TraceOf<Body, Traced...>>;
+    using Fields = decltype(Source::fields(std::make_integer_sequence<int, Source::name_count()>{}));
+    return Spliced<Source, std::tuple<Traced...>, std::tuple<Returns<Body, Traced...>, Fields>, Traced...>{
+        {arguments...}};
+  }
+  template <class... Traced, class Why = Reason<Tapped<TraceOf<Body, Traced...>>>>
+    requires(!Tapped<TraceOf<Body, Traced...>>::ok)
+  auto operator()(const Traced&...) const WEFT_REFUSED;
+};
+
+}  // namespace detail
+
+inline namespace WEFT_ISA {
+
+/// A `fn` that returns a tuple of the result of `f` and its `Taps`, those in the functions that it calls included. A
+/// tap inside `if_else`, `while_loop` or `scan` has no one value, and is a compile error.
+///
+///     const auto [y, taps] = eval(observe(mlp)(params, x));
+///     std::cout << taps.get<"hidden">();
+template <class Body>
+constexpr Fn<detail::Observing<Body>> observe(Fn<Body>) {
+  return {};
+}
+
+}  // namespace WEFT_ISA
+}  // namespace weft
+#endif  // WEFT_PASSES_OBSERVE_HPP
+
+
+namespace weft {
+
+/// The type of `has_aux`.
+struct HasAux {};
+/// Says that the function returns a tuple of the scalar to differentiate and of anything else, which is passed on.
+inline constexpr HasAux has_aux{};
+
+namespace detail {
+
+template <class Traced>
+inline constexpr int leaf_count = LeafTypes<Traced>::count;
+
+template <class Kinds>
+inline constexpr bool has_floating = false;
+template <class... Leaves>
+inline constexpr bool has_floating<Types<Leaves...>> =
+    ((is_floating(record_type<Leaves>().dtype) && record_type<Leaves>().rank >= 0) || ...);
+
+template <class T>
+concept FloatingScalar = TensorLike<T> && T::rank == 0 && is_floating(T::static_type.dtype);
+
+/// One argument, or a tuple of several.
+template <int... Which, class... Arguments>
+constexpr auto picked(const Arguments&... arguments) {
+  const std::tuple<Arguments...> all{arguments...};
+  if constexpr (sizeof...(Which) == 1) {
+    return std::get<Which...>(all);
+  } else {
+    return std::make_tuple(std::get<Which>(all)...);
+  }
+}
+
+/// Whether a body takes this many arguments. One that knows its parameters would not say so without an error.
+template <class Body, class... Traced>
+constexpr bool takes_arguments() {
+  if constexpr (TypedFunction<Fn<Body>>) {
+    return Body::parameters::count == sizeof...(Traced);
+  } else {
+    return std::is_invocable_v<Body, Traced...>;
+  }
+}
+
+// A problem is a body that returns what a `Question` lists, as a tuple of five. It also has `mistake`, which checks
+// the arguments, and `Answer`, which arranges the kept results and the gradients.
+
+/// The problem of `grad` and `value_and_grad`.
+template <class Body, bool KeepsValue, bool Aux, int... Which>
+struct ScalarProblem {
+  template <class... Traced>
+  static constexpr bool takes = takes_arguments<Body, Traced...>();
+
+  template <class... Traced>
+  static constexpr const char* mistake() {
+    using Value = Returns<Body, Traced...>;
+    if constexpr (((Which < 0 || Which >= static_cast<int>(sizeof...(Traced))) || ...)) {
+      return "grad: the function has no such argument";
+    } else if constexpr (!(has_floating<LeafKinds<decltype(picked<Which>(Traced{}...))>> && ...)) {
+      return "grad: the argument is not floating";
+    } else if constexpr (!Aux) {
+      return FloatingScalar<Value> ? "" : "grad: the result is not a floating scalar: use sum, has_aux or vjp";
+    } else if constexpr (Pair<Value>) {
+      return FloatingScalar<MemberType<Value, 0>> ? "" : "grad: the first result is not a floating scalar";
+    } else {
+      return "grad: has_aux needs a tuple of two results";
+    }
+  }
+
+  constexpr auto operator()(const auto&... arguments) const {
+    const auto value = Fn<Body>{}(arguments...);
+    const auto pose = [&](const auto& loss, const auto& trailing) {
+      const auto one = trace(*loss.unit, hold_number<std::remove_cvref_t<decltype(loss)>::static_type.dtype>(1));
+      return std::tuple{loss, one, either<KeepsValue>(value, std::tuple{}), picked<Which...>(arguments...), trailing};
+    };
+    if constexpr (Aux) {
+      return pose(std::get<0>(value), either<KeepsValue>(std::tuple{}, std::get<1>(value)));
+    } else {
+      return pose(value, std::tuple{});
+    }
+  }
+
+  template <class Leading, class Gradients, class Trailing>
+  using Answer = std::conditional_t<KeepsValue, std::tuple<Leading, Gradients>,
+                                    std::conditional_t<Aux, std::tuple<Gradients, Trailing>, Gradients>>;
+};
+
+/// A seed in the type and the shape of its result.
+template <class Result, class Seed>
+constexpr auto fitted_seed(const Result& result, const Seed& seed) {
+  using T = typename Result::element_type;
+  if constexpr (!is_floating(dtype_of<T>)) {
+    return result;
+  } else if constexpr (TensorLike<Seed>) {
+    return call_with_shape<op::BroadcastTo>(seed, result);
+  } else {
+    return fitted_seed(result, trace(*result.unit, hold_number<dtype_of<T>>(seed)));
+  }
+}
+
+template <class Results, class Seeds>
+inline constexpr bool seeds_fit = false;
+template <class... Results, class... Seeds>
+  requires(sizeof...(Results) == sizeof...(Seeds))
+inline constexpr bool seeds_fit<Types<Results...>, Types<Seeds...>> =
+    ((!is_floating(Results::static_type.dtype) || !TensorLike<Seeds> ||
+      std::same_as<OwnType<Results>, OwnType<Seeds>>) &&
+     ...);
+
+/// The problem of `vjp`.
+template <class Body, int... Which>
+struct SeededProblem {
+  template <class All, class Positions>
+  struct Split;
+  template <class... Traced, std::size_t... At>
+  struct Split<std::tuple<Traced...>, std::index_sequence<At...>> {
+    using All = std::tuple<Traced...>;
+    static constexpr std::size_t count = sizeof...(At);
+    static constexpr bool fits =
+        count == sizeof...(Traced) || takes_arguments<Body, std::tuple_element_t<At, All>...>();
+
+    static constexpr auto value(const All& all) { return Fn<Body>{}(std::get<At>(all)...); }
+    static constexpr auto seeds(const All& all) {
+      return [&]<std::size_t... Seed>(std::index_sequence<Seed...>) {
+        return std::make_tuple(std::get<count + Seed>(all)...);
+      }(std::make_index_sequence<sizeof...(Traced) - count>{});
+    }
+    static constexpr auto targets(const All& all) {
+      if constexpr (sizeof...(Which) > 0) {
+        return picked<Which...>(std::get<At>(all)...);
+      } else {
+        return picked<static_cast<int>(At)...>(std::get<At>(all)...);
+      }
+    }
+  };
+  /// The shortest list of arguments that the body takes.
+  template <class All, std::size_t Count = 1>
+  static constexpr auto split() {
+    if constexpr (Split<All, std::make_index_sequence<Count>>::fits) {
+      return Split<All, std::make_index_sequence<Count>>{};
+    } else {
+      return split<All, Count + 1>();
+    }
+  }
+
+  template <class... Traced>
+  static constexpr bool takes = sizeof...(Traced) > 0 &&
+                                decltype(split<std::tuple<Traced...>>())::count < sizeof...(Traced);
+
+  template <class... Traced>
+  static constexpr const char* mistake() {
+    using Parts = decltype(split<std::tuple<Traced...>>());
+    if constexpr (((Which < 0 || Which >= static_cast<int>(Parts::count)) || ...)) {
+      return "vjp: the function has no such argument";
+    } else {
+      return seeds_fit<LeafTypes<decltype(Parts::value({}))>, LeafTypes<decltype(Parts::seeds({}))>>
+                 ? ""
+                 : "vjp: needs one seed for each result, of its element type";
+    }
+  }
+
+  template <class... Traced>
+  constexpr auto operator()(const Traced&... arguments) const {
+    using Parts = decltype(split<std::tuple<Traced...>>());
+    const std::tuple<Traced...> all{arguments...};
+    const auto value = Parts::value(all);
+    const auto given = Parts::seeds(all);
+    const auto results = tie_leaves(value);
+    const auto seeds = tie_leaves(given);
+    return [&]<std::size_t... At>(std::index_sequence<At...>) {
+      return std::tuple{value, std::make_tuple(fitted_seed(std::get<At>(results), std::get<At>(seeds))...),
+                        std::tuple{}, Parts::targets(all), std::tuple{}};
+    }(std::make_index_sequence<std::tuple_size_v<decltype(results)>>{});
+  }
+
+  template <class, class Gradients, class>
+  using Answer = Gradients;
+};
+
+/// A problem on arguments that pass its own checks.
+template <class Problem, class... Traced>
+struct Posed {
+  template <std::size_t Which>
+  using Part = MemberType<Returns<Problem, Traced...>, Which>;
+  using Source = Differentiated<
+      Opened<TraceOf<Problem, Traced...>, leaf_count<Part<0>>, leaf_count<Part<2>>, leaf_count<Part<3>>>>;
+  using type =
+      Spliced<Source, std::tuple<Traced...>, typename Problem::template Answer<Part<2>, Part<3>, Part<4>>, Traced...>;
+};
+
+template <class Problem, class... Traced>
+struct GradientCheck {
+  static constexpr Message message = [] {
+    if constexpr (!Problem::template takes<Traced...>) {
+      return Message() << "grad: wrong number of arguments";
+    } else if constexpr (*Problem::template mistake<Traced...>() != '\0') {
+      return Message() << Problem::template mistake<Traced...>();
+    } else {
+      return Posed<Problem, Traced...>::Source::explain();
+    }
+  }();
+  static constexpr bool ok = message.size == 0;
+};
+
+/// The body of a gradient.
+template <class Problem, class Base>
+struct Solving : Base {
+  template <class... Traced>
+    requires(GradientCheck<Problem, Traced...>::ok)
+  constexpr auto operator()(const Traced&... arguments) const {
+    return typename Posed<Problem, Traced...>::type{{arguments...}};
+  }
+  template <class... Traced, class Why = Reason<GradientCheck<Problem, Traced...>>>
+    requires(!GradientCheck<Problem, Traced...>::ok)
+  auto operator()(const Traced&...) const WEFT_REFUSED;
+};
+
+template <class Problem, class Base>
+struct Gradient : Solving<Problem, Base> {};
+
+template <class Body, bool KeepsValue, bool Aux, int... Which>
+using ScalarGradient = Gradient<std::conditional_t<sizeof...(Which) == 0, ScalarProblem<Body, KeepsValue, Aux, 0>,
+                                                   ScalarProblem<Body, KeepsValue, Aux, Which...>>,
+                                KeepsParameters<Body>>;
+
+}  // namespace detail
+
+inline namespace WEFT_ISA {
+
+/// Like any `fn`, except that a gradient which does not exist is refused on the caller's line.
+template <class Problem, class Base>
+struct Fn<detail::Gradient<Problem, Base>> : Fn<detail::Solving<Problem, Base>> {
+  using body_type = detail::Gradient<Problem, Base>;
+  template <class... Arguments>
+  using Check = detail::GradientCheck<Problem, detail::TracedArgument<std::remove_cvref_t<Arguments>>...>;
+
+  template <class... Arguments>
+    requires(Check<Arguments...>::ok)
+  WEFT_INLINE constexpr auto operator()(Arguments&&... arguments) const {
+    return Fn<detail::Solving<Problem, Base>>{}(static_cast<Arguments&&>(arguments)...);
+  }
+  template <class... Arguments, class Why = detail::Reason<Check<Arguments...>>>
+    requires(!Check<Arguments...>::ok)
+  auto operator()(Arguments&&...) const WEFT_REFUSED;
+};
+
+/// A `fn` that gives the gradient of `f`, which returns a floating scalar, for its first argument: a tensor, a number,
+/// or a struct or tuple of them. `grad<0, 1>(f)` gives a tuple, for those arguments. With `has_aux` the result is a
+/// tuple of that and the second result of `f`.
+///
+///     Mlp slopes = grad(loss)(params, x, labels);
+template <int... Which, class Body, std::same_as<HasAux>... Aux>
+  requires(sizeof...(Aux) <= 1)
+constexpr auto grad(Fn<Body>, Aux...) {
+  return Fn<detail::ScalarGradient<Body, false, sizeof...(Aux) == 1, Which...>>{};
+}
+
+/// The same, but the result is a tuple of all that `f` returns and of the gradient.
+template <int... Which, class Body, std::same_as<HasAux>... Aux>
+  requires(sizeof...(Aux) <= 1)
+constexpr auto value_and_grad(Fn<Body>, Aux...) {
+  return Fn<detail::ScalarGradient<Body, true, sizeof...(Aux) == 1, Which...>>{};
+}
+
+/// A `fn` that takes the arguments of `f` and then a seed for each of its results, and gives the gradient of the sum of
+/// all results times their seeds. That is a tuple with a member for each argument, unless there is only one.
+/// `vjp<0, 2>(f)` picks arguments.
+template <int... Which, class Body>
+constexpr auto vjp(Fn<Body>) {
+  return Fn<detail::Gradient<detail::SeededProblem<Body, Which...>, detail::KeepsParameters<void>>>{};
+}
+
+}  // namespace WEFT_ISA
+}  // namespace weft
+#endif  // WEFT_GRAD_GRAD_HPP
+
+#ifndef WEFT_GRAD_OPTIMIZERS_HPP
+#define WEFT_GRAD_OPTIMIZERS_HPP
+// SGD and Adam, with PyTorch's formulas. Each is a `fn`, so an update fuses with the gradient that it reads.
+
+
+namespace weft {
+namespace optim {
+
+/// The settings of `sgd` with momentum.
+struct Sgd {
+  double rate = 1e-3, momentum = 0.9;
+  double weight_decay = 0;  // times the parameter, added to its gradient
+  WEFT_FIELDS(rate, momentum, weight_decay);
+};
+
+/// The settings of `adam`.
+struct Adam {
+  double rate = 1e-3, beta1 = 0.9, beta2 = 0.999, epsilon = 1e-8;
+  double weight_decay = 0;  // applied to the parameter itself, as in AdamW
+  WEFT_FIELDS(rate, beta1, beta2, epsilon, weight_decay);
+};
+
+/// What `adam` remembers: running means of each gradient and of its square, and the number of steps.
+template <class Moments, class Count>
+struct AdamState {
+  Moments mean, square;
+  Count steps;
+  WEFT_FIELDS(mean, square, steps);
+};
+
+}  // namespace optim
+
+namespace detail {
+
+template <class T>
+concept Trained = TensorLike<T> && is_floating(T::static_type.dtype);
+
+/// `make(leaves...)` in place of each leaf of `own` whose parameter is a floating tensor.
+template <class Own, class Make, class Parameters, class... Others>
+constexpr auto updated(const Own& own, const Make& make, const Parameters& parameters, const Others&... others) {
+  static_assert((same_form<Parameters, Others>() && ...),
+                "the parameters, the gradients and the state differ in their members");
+  const auto one = [&]<class Leaf>(const auto& old, const Leaf& parameter, const auto&... rest) {
+    if constexpr (Trained<Leaf>) {
+      return renamed_like(old, typed_like(old, make(widen(parameter), renamed_like(parameter, widen(rest))...)));
+    } else {
+      return old;
+    }
+  };
+  return map_leaves(one, own, parameters, others...);
+}
+
+struct ZeroMoments {
+  constexpr auto operator()(auto parameters) const {
+    const auto zeros = []<class Leaf>(const Leaf& leaf) {
+      if constexpr (TensorLike<Leaf>) {
+        return zeros_as<compute_type<typename Leaf::element_type>>(leaf);
+      } else {
+        return leaf;
+      }
+    };
+    return map_leaves(zeros, parameters);
+  }
+};
+struct FirstAdamState {
+  constexpr auto operator()(auto parameters) const {
+    const auto zeros = ZeroMoments{}(parameters);
+    return std::tuple{zeros, zeros, trace(module_in(parameters), hold_number<DType::int64>(0))};
+  }
+};
+
+struct SgdStep {
+  constexpr auto operator()(auto parameters, auto gradients, auto rate) const {
+    return updated(parameters, [&](auto p, auto g) { return p - g * rate; }, parameters, gradients);
+  }
+  constexpr auto operator()(auto parameters, auto velocity, auto gradients, auto settings) const {
+    const auto push = [&](auto p, auto v, auto g) { return v * settings.momentum + (g + p * settings.weight_decay); };
+    const auto next = updated(velocity, push, parameters, velocity, gradients);
+    return std::tuple{(*this)(parameters, next, settings.rate), next};
+  }
+};
+
+struct AdamStep {
+  constexpr auto operator()(auto parameters, auto state, auto gradients, auto settings) const {
+    const auto first = [&](auto, auto m, auto g) { return m + (g - m) * (1 - settings.beta1); };
+    const auto second = [&](auto, auto v, auto g) { return v * settings.beta2 + g * g * (1 - settings.beta2); };
+    state.mean = updated(state.mean, first, parameters, state.mean, gradients);
+    state.square = updated(state.square, second, parameters, state.square, gradients);
+    state.steps = state.steps + 1;
+    const auto steps = cast<double>(state.steps);
+    const auto pace = settings.rate / (1 - pow(settings.beta1, steps)), boost = rsqrt(1 - pow(settings.beta2, steps));
+    const auto move = [&](auto p, auto m, auto v) {
+      return p * (1 - settings.rate * settings.weight_decay) -
+             m * typed_like(p, pace) / (sqrt(v) * typed_like(p, boost) + settings.epsilon);
+    };
+    return std::tuple{updated(parameters, move, parameters, state.mean, state.square), state};
+  }
+};
+
+}  // namespace detail
+
+namespace optim::inline WEFT_ISA {
+
+/// `sgd(params, gradients, rate)` gives the next parameters. `sgd(params, velocity, gradients, Sgd{...})` gives a tuple
+/// of those and the next velocity. Members that are not floating tensors stay as they are.
+///
+///     assign(std::tie(params, velocity), optim::sgd(params, velocity, gradients, optim::Sgd{.rate = 0.1}));
+inline constexpr Fn<detail::SgdStep> sgd{};
+/// `adam(params, state, gradients, Adam{...})` gives a tuple of the next parameters and the next state.
+inline constexpr Fn<detail::AdamStep> adam{};
+
+/// The first velocity for `sgd`: zeros like `parameters`, with `float` in place of `f16` and `bf16`.
+template <class Parameters>
+auto sgd_state(const Parameters& parameters) {
+  return eval(Fn<detail::ZeroMoments>{}(parameters));
+}
+/// The first state for `adam`.
+template <class Parameters>
+auto adam_state(const Parameters& parameters) {
+  auto [mean, square, steps] = eval(Fn<detail::FirstAdamState>{}(parameters));
+  return AdamState<decltype(mean), decltype(steps)>{std::move(mean), std::move(square), std::move(steps)};
+}
+
+}  // namespace optim::inline WEFT_ISA
+}  // namespace weft
+#endif  // WEFT_GRAD_OPTIMIZERS_HPP
+
 #ifndef WEFT_INTEROP_DLPACK_HPP
 #define WEFT_INTEROP_DLPACK_HPP
 // DLPack, through which PyTorch, NumPy, JAX and others share tensors. A program that uses it includes
@@ -11349,207 +16893,6 @@ template <detail::FilePath Path, detail::Tree Root, class... Options>
 #define WEFT_LINALG_KERNELS_HPP
 // Runs the `linalg` ops with Eigen, one matrix at a time.
 
-#ifndef WEFT_LINALG_OPS_HPP
-#define WEFT_LINALG_OPS_HPP
-// Linear algebra on the last two axes of a tensor. The axes before them are a batch.
-//
-// An op has one result, so each of these stacks its matrices, and its function cuts them out again. That copy also
-// keeps a failure in the middle of a batch away from the destination, which is why a lone matrix gets a spare row.
-
-#ifndef WEFT_IR_FORMULA_HPP
-#define WEFT_IR_FORMULA_HPP
-// Functions that are more than one op can be, since they loop or have several results.
-
-
-// Defines `name(operands..., attributes...)` as `Body`, which is written like the body of a `fn`. The relation of `Tag`
-// checks the arguments first, so that a mistake is one error on the caller's line.
-#define WEFT_FORMULA(name, Tag, Body)                                                                               \
-  template <class... Arguments>                                                                                     \
-    requires ::weft::detail::HasTensor<Arguments...> && ::weft::detail::accepts<Tag, Arguments...>                  \
-  WEFT_INLINE constexpr auto name(Arguments&&... arguments) {                                                       \
-    return ::weft::detail::apply_body<Body>(::weft::detail::hold_argument(static_cast<Arguments&&>(arguments))...); \
-  }                                                                                                                 \
-  template <class... Arguments, class = std::enable_if_t<::weft::detail::HasTensor<Arguments...>>,                  \
-            class Why = ::weft::detail::Refusal<Tag, Arguments...>>                                                 \
-    requires(!::weft::detail::accepts<Tag, Arguments...>)                                                           \
-  auto name(Arguments&&...) WEFT_REFUSED
-#endif  // WEFT_IR_FORMULA_HPP
-
-
-namespace weft {
-namespace attr {
-struct Reduced : AttributeKey<"reduced"> {};
-}  // namespace attr
-
-namespace op {
-struct Det : Op<"linalg.det", attr::None> {};
-struct Solve : Op<"linalg.solve", attr::None> {};        // X, a spare row
-struct Inverse : Op<"linalg.inverse", attr::None> {};    // the inverse, a spare row
-struct Cholesky : Op<"linalg.cholesky", attr::None> {};  // L, a spare row
-struct Qr : Op<"linalg.qr", attr::None> {};              // Q, R transposed
-struct Svd : Op<"linalg.svd", attr::Reduced> {};         // U, V, a row of singular values
-struct Eigh : Op<"linalg.eigh", attr::None> {};          // the eigenvectors, a row of eigenvalues
-/// `Stacked(x, first, rows, a, b)` is those rows of each matrix, and its first `min(a, b)` columns.
-struct Stacked : Walking<"linalg.stacked", attr::None> {};
-}  // namespace op
-
-namespace detail {
-
-constexpr void require_matrices(const TensorType& a) {
-  require_dtype<"needs float or double, use cast<T>">(a, a.dtype == DType::float32 || a.dtype == DType::float64);
-  require<"needs at least two axes">(a, a.rank >= 2);
-}
-constexpr void require_square(const TensorType& a) {
-  require_matrices(a);
-  require<"the matrix is not square">(a.dim(-2) == a.dim(-1));
-}
-struct SquareRel {
-  static constexpr TensorType infer(auto, TensorType a) {
-    require_square(a);
-    return a.with_dim(-2, a.dim(-2) + 1);
-  }
-};
-
-}  // namespace detail
-
-template <>
-struct Rel<op::Det> {
-  static constexpr TensorType infer(auto, TensorType a) {
-    detail::require_square(a);
-    return a.leading(a.rank - 2);
-  }
-};
-template <>
-struct Rel<op::Solve> {
-  static constexpr TensorType infer(auto, TensorType a, TensorType b) {
-    detail::require_square(a);
-    require_same_dtype(a, b);
-    require<"the right side needs at least one axis">(b, b.rank > 0);
-    if (b.rank == 1) b.append(1);
-    require<"the two sides differ in their rows">(a.dim(-2) == b.dim(-2));
-    return broadcast(a.leading(a.rank - 2), b.leading(b.rank - 2)).append(b.dim(-2) + 1).append(b.dim(-1));
-  }
-};
-template <>
-struct Rel<op::Inverse> : detail::SquareRel {};
-template <>
-struct Rel<op::Cholesky> : detail::SquareRel {};
-template <>
-struct Rel<op::Eigh> : detail::SquareRel {};
-template <>
-struct Rel<op::Qr> {
-  static constexpr TensorType infer(auto, TensorType a) {
-    detail::require_matrices(a);
-    return a.with_dim(-2, a.dim(-2) + a.dim(-1)).with_dim(-1, a.dim(-2).at_most(a.dim(-1)));
-  }
-};
-template <>
-struct Rel<op::Svd> {
-  static constexpr TensorType infer(auto attrs, TensorType a) {
-    detail::require_matrices(a);
-    const Size m = a.dim(-2), n = a.dim(-1);
-    return a.with_dim(-2, m + n + 1).with_dim(-1, attrs.has(Attribute<attr::Reduced>{}) ? m.at_most(n) : m.at_least(n));
-  }
-};
-template <>
-struct Rel<op::Stacked> {
-  static constexpr Walk walk(auto, TensorType x, Size first, Size rows, Size a, Size b) {
-    const Size columns = a.at_most(b);
-    require<"the block does not fit">(first >= 0 && first + rows <= x.dim(-2) && columns <= x.dim(-1));
-    Walk result(x.with_dim(-2, rows).with_dim(-1, columns));
-    result.axes[x.axis(-2)].start = first;
-    return result;
-  }
-  static constexpr TensorType infer(auto attrs, TensorType x, Size first, Size rows, Size a, Size b) {
-    return walk(attrs, x, first, rows, a, b).type;
-  }
-};
-
-namespace detail::decomposing {
-
-constexpr auto rows_of(auto a) { return a.dim(Constant<-2>{}); }
-constexpr auto columns_of(auto a) { return a.dim(Constant<-1>{}); }
-constexpr auto top(auto all, auto rows, auto a, auto b) { return call<op::Stacked>(all, Constant<0>{}, rows, a, b); }
-constexpr auto row(auto all, auto at, auto a, auto b) {
-  return squeeze(call<op::Stacked>(all, at, Constant<1>{}, a, b), axis<-2>);
-}
-template <class Matrices>
-constexpr auto transposed(Matrices x) {
-  return [&]<index_t... Batch>(std::integer_sequence<index_t, Batch...>) {
-    return transpose(x, axes<Batch..., -1, -2>);
-  }(std::make_integer_sequence<index_t, Matrices::rank - 2>{});
-}
-
-template <class Tag>
-struct Square {
-  constexpr auto operator()(auto a) const { return top(call<Tag>(a), rows_of(a), columns_of(a), columns_of(a)); }
-};
-struct Solve {
-  constexpr auto operator()(auto a, auto b) const {
-    if constexpr (b.rank == 1) {
-      return squeeze(top(call<op::Solve>(a, b), columns_of(b), Constant<1>{}, Constant<1>{}), axis<-1>);
-    } else {
-      return top(call<op::Solve>(a, b), rows_of(b), columns_of(b), columns_of(b));
-    }
-  }
-};
-struct Eigh {
-  constexpr auto operator()(auto a) const {
-    const auto all = call<op::Eigh>(a);
-    const auto n = rows_of(a);
-    return std::tuple{row(all, n, n, n), top(all, n, n, n)};
-  }
-};
-struct Qr {
-  constexpr auto operator()(auto a) const {
-    const auto all = call<op::Qr>(a);
-    const auto m = rows_of(a);
-    const auto n = columns_of(a);
-    return std::tuple{top(all, m, m, n), transposed(call<op::Stacked>(all, m, n, m, n))};
-  }
-};
-struct Svd {
-  constexpr auto operator()(auto a, auto... reduced) const {
-    const auto all = call<op::Svd>(a, reduced...);
-    const auto m = rows_of(a);
-    const auto n = columns_of(a);
-    const std::tuple limits{m, n, m};
-    constexpr std::size_t cut = sizeof...(reduced);
-    return std::tuple{top(all, m, m, std::get<cut>(limits)), row(all, m + n, m, n),
-                      transposed(call<op::Stacked>(all, m, n, n, std::get<1 + cut>(limits)))};
-  }
-};
-
-}  // namespace detail::decomposing
-
-/// NumPy's functions, on `float` or `double`. A matrix that one cannot take is a `ValueError` that gives its place in
-/// the batch, and leaves the destination as it was.
-namespace linalg {
-
-/// Makes `svd` give only the singular vectors that have a singular value: NumPy's `full_matrices=False`.
-inline constexpr Attribute<attr::Reduced> reduced{};
-
-/// The determinant: (..., N, N) -> (...).
-WEFT_FUNCTION(det, op::Det);
-/// `solve(a, b)` is the `x` for which `matmul(a, x)` is `b`: one vector, or (..., N, K), whose batch broadcasts.
-WEFT_FORMULA(solve, op::Solve, detail::decomposing::Solve);
-/// The inverse of a matrix that is not singular.
-WEFT_FORMULA(inverse, op::Inverse, detail::decomposing::Square<op::Inverse>);
-/// The lower triangular `l` for which a positive definite `a` is `l` times its transpose. Reads the lower triangle.
-WEFT_FORMULA(cholesky, op::Cholesky, detail::decomposing::Square<op::Cholesky>);
-/// A tuple of `q`, (..., M, K), whose columns are orthonormal, and the upper triangular `r`, (..., K, N); K is min(M,
-/// N).
-WEFT_FORMULA(qr, op::Qr, detail::decomposing::Qr);
-/// A tuple of `u`, (..., M, M), the singular values, largest first, and `vh`, (..., N, N).
-WEFT_FORMULA(svd, op::Svd, detail::decomposing::Svd);
-/// A tuple of a symmetric matrix's eigenvalues, smallest first, and its eigenvectors as columns. Reads the lower
-/// triangle.
-WEFT_FORMULA(eigh, op::Eigh, detail::decomposing::Eigh);
-
-}  // namespace linalg
-}  // namespace weft
-#endif  // WEFT_LINALG_OPS_HPP
-
 
 namespace weft {
 namespace detail::inline WEFT_ISA::matrices {
@@ -11759,273 +17102,11 @@ WEFT_MATRIX_KERNEL(op::Svd, svd<T, most<A>>);
 }  // namespace weft
 #endif  // WEFT_LINALG_KERNELS_HPP
 
-#ifndef WEFT_OPS_ACTIVATIONS_HPP
-#define WEFT_OPS_ACTIVATIONS_HPP
-// Activation functions, as formulas.
-
-
-namespace weft {
-namespace attr {
-struct Approximate : AttributeKey<"approximate"> {};
-}  // namespace attr
-
-/// Selects the tanh form of `gelu`.
-inline constexpr Attribute<attr::Approximate> approximate{};
-
-namespace op {
-struct Relu : Op<"relu", attr::None> {};
-struct LeakyRelu : Op<"leaky_relu", attr::None> {};
-struct Sigmoid : Op<"sigmoid", attr::None> {};
-struct Gelu : Op<"gelu", attr::Approximate> {};
-struct Silu : Op<"silu", attr::None> {};
-struct Softplus : Op<"softplus", attr::None> {};
-struct Hardswish : Op<"hardswish", attr::None> {};
-}  // namespace op
-
-template <>
-struct Rel<op::Relu> : ElementwiseRel<op::Domain::numbers> {};
-template <>
-struct Lower<op::Relu> {
-  static constexpr auto apply(auto, auto x) { return maximum(x, 0); }
-};
-/// `max(x, 0)`; NaN stays NaN.
-WEFT_FUNCTION(relu, op::Relu);
-
-template <>
-struct Rel<op::LeakyRelu> : ElementwiseRel<op::Domain::floats, 1, 2> {};
-template <>
-struct Lower<op::LeakyRelu> {
-  static constexpr auto apply(auto, auto x, auto slope) { return where(x < 0, x * slope, x); }
-  static constexpr auto apply(auto attrs, auto x) { return apply(attrs, x, 0.01); }
-};
-/// `leaky_relu(x, slope)` scales negative elements by `slope`, which is 0.01 if omitted.
-WEFT_FUNCTION(leaky_relu, op::LeakyRelu);
-
-template <>
-struct Rel<op::Sigmoid> : ElementwiseRel<op::Domain::floats> {};
-template <>
-struct Lower<op::Sigmoid> {
-  static constexpr auto apply(auto, auto x) {
-    const auto small = exp(-abs(widen(x)));  // cannot overflow
-    return typed_like(x, where(x < 0, small, 1) / (small + 1));
-  }
-};
-/// `1 / (1 + exp(-x))`.
-WEFT_FUNCTION(sigmoid, op::Sigmoid);
-
-template <>
-struct Rel<op::Gelu> : ElementwiseRel<op::Domain::floats> {};
-template <>
-struct Lower<op::Gelu> {
-  static constexpr auto apply(auto attrs, auto x) {
-    const auto v = widen(x);
-    if constexpr (attrs.has(approximate)) {
-      constexpr double scale = 1.5957691216057308;  // 2 sqrt(2 / pi), since (1 + tanh(u)) / 2 == sigmoid(2 u)
-      return typed_like(x, v * sigmoid(v * (v * v * (0.044715 * scale) + scale)));
-    } else {
-      const auto half = v * 0.5;
-      return typed_like(x, half * erf(v * 0.7071067811865476) + half);
-    }
-  }
-};
-/// `x` times the normal distribution function of `x`; `gelu(x, approximate)` is the tanh form.
-WEFT_FUNCTION(gelu, op::Gelu);
-
-template <>
-struct Rel<op::Silu> : ElementwiseRel<op::Domain::floats> {};
-template <>
-struct Lower<op::Silu> {
-  static constexpr auto apply(auto, auto x) { return typed_like(x, widen(x) * sigmoid(widen(x))); }
-};
-/// `x * sigmoid(x)`.
-WEFT_FUNCTION(silu, op::Silu);
-
-template <>
-struct Rel<op::Softplus> : ElementwiseRel<op::Domain::floats> {};
-template <>
-struct Lower<op::Softplus> {
-  static constexpr auto apply(auto, auto x) { return typed_like(x, relu(widen(x)) + log1p(exp(-abs(widen(x))))); }
-};
-/// `log(1 + exp(x))`, without overflow.
-WEFT_FUNCTION(softplus, op::Softplus);
-
-template <>
-struct Rel<op::Hardswish> : ElementwiseRel<op::Domain::floats> {};
-template <>
-struct Lower<op::Hardswish> {
-  static constexpr auto apply(auto, auto x) { return typed_like(x, widen(x) * (clip(widen(x) + 3, 0, 6) * (1.0 / 6))); }
-};
-/// `x * clip(x + 3, 0, 6) / 6`.
-WEFT_FUNCTION(hardswish, op::Hardswish);
-
-}  // namespace weft
-#endif  // WEFT_OPS_ACTIVATIONS_HPP
-
 #ifndef WEFT_OPS_ATTENTION_HPP
 #define WEFT_OPS_ATTENTION_HPP
 // Scaled dot-product attention. It is a formula like a user's own, and the scheduler makes one kernel of it.
 
 #include <limits>
-
-#ifndef WEFT_OPS_CONTRACTIONS_HPP
-#define WEFT_OPS_CONTRACTIONS_HPP
-// Matrix products.
-
-
-namespace weft {
-namespace attr {
-struct Units : AttributeKey<"units"> {};
-}  // namespace attr
-
-/// The number of outputs of `dense`. It is checked against a weight's shape, or determines one that is `Open`.
-template <index_t Count>
-inline constexpr Attribute<attr::Units, Count> units{};
-
-namespace op {
-/// `matmul` on `float`, `double`, `int32_t` or `int64_t` operands of at least two axes. Two 8-bit operands, of either
-/// sign, give `int32_t`, and two of `bf16` give `float`.
-struct Contract : Op<"contract", attr::None> {
-  static constexpr detail::Role role = detail::Role::product;
-};
-struct Matmul : Op<"matmul", attr::OutType> {};
-struct Dense : Op<"dense", attr::OutType, attr::Units> {};
-}  // namespace op
-
-/// The element type of a product: the operands', or `out_type`, with which integer operands may differ.
-template <class... Members>
-constexpr DType product_dtype(const Attrs<Members...>& attrs, const TensorType& a, const TensorType& b) {
-  const DType result = out_dtype(attrs, a.dtype);
-  if (!attrs.has(out_type<float>) || !is_integer(a.dtype) || !is_integer(b.dtype)) require_same_dtype(a, b);
-  require_dtype<"needs numbers, use cast<T>">(a, a.dtype != DType::boolean && result != DType::boolean);
-  require_dtype<"out_type must be floating for these operands">(a, is_floating(result) || !is_floating(a.dtype));
-  return result;
-}
-
-namespace detail {
-/// The type in which a product of `operand` into `result` is summed.
-constexpr DType accumulator_dtype(DType operand, DType result) {
-  if (is_floating(result))
-    return operand == DType::float64 || result == DType::float64 ? DType::float64 : DType::float32;
-  return size_of(result) == 8 ? DType::int64 : DType::int32;
-}
-/// Whether a product's operands reach its kernel as 8-bit numbers, instead of in the type of its sums.
-constexpr bool multiplies_bytes(DType a, DType b, DType result) {
-  return is_byte(a) && is_byte(b) && accumulator_dtype(a, result) == DType::int32;
-}
-}  // namespace detail
-
-template <>
-struct Rel<op::Matmul> {
-  static constexpr TensorType infer(auto attrs, TensorType a, TensorType b) {
-    require<"needs at least one axis">(a, a.rank > 0 && b.rank > 0);
-    const DType dtype = product_dtype(attrs, a, b);
-    require<"inner dimensions differ">(a.dim(-1) == b.dim(b.rank > 1 ? -2 : 0));
-    TensorType result = broadcast(a.leading(a.rank - 2), b.leading(b.rank - 2));
-    if (a.rank > 1) result.append(a.dim(-2));
-    if (b.rank > 1) result.append(b.dim(-1));
-    return result.with_dtype(dtype);
-  }
-};
-
-template <>
-struct Rel<op::Contract> {
-  static constexpr TensorType infer(auto attrs, TensorType a, TensorType b) {
-    require<"needs at least two axes">(a, a.rank > 1 && b.rank > 1);
-    if (detail::is_byte(a.dtype) && detail::is_byte(b.dtype))
-      return Rel<op::Matmul>::infer(attrs, a.with_dtype(DType::int32), b.with_dtype(DType::int32));
-    if (a.dtype == DType::bfloat16) return Rel<op::Matmul>::infer(attrs, a, b).with_dtype(DType::float32);
-    require_dtype<"needs float, double, int32_t or int64_t">(a, a.dtype == detail::accumulator_dtype(a.dtype, a.dtype));
-    return Rel<op::Matmul>::infer(attrs, a, b);
-  }
-};
-template <>
-struct Primitive<op::Contract> {
-  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto, const TensorType& a,
-                            const TensorType& b) {
-    // A device multiplies 16-bit numbers as they are.
-    const int left = uncast(graph, a.node), right = uncast(graph, b.node);
-    const DType given = graph.nodes[left].dtype;
-    const bool narrow =
-        graph.on_device && detail::is_half(given) && graph.nodes[right].dtype == given && a.dtype == DType::float32;
-    return graph.with_operand(narrow ? left : a.node)
-        .with_operand(narrow ? right : b.node)
-        .add(detail::Kind::contract, result);
-  }
-  static constexpr int uncast(const detail::Graph& graph, int id) {
-    const detail::Node& node = graph.nodes[id];
-    return node.kind == detail::Kind::map && static_cast<Opcode>(node.code) == Opcode::cast ? graph.operand(node, 0)
-                                                                                            : id;
-  }
-};
-
-template <>
-struct Lower<op::Matmul> {
-  /// Whether a product is so small, for certain, that plain loops beat the set-up of the tiled kernel.
-  static constexpr bool is_tiny(const detail::StaticType& a, const detail::StaticType& b) {
-    constexpr index_t limit = 4096;
-    index_t work = b.rank == 2 && b.dims[1].is_constant() && a.rank < max_rank ? b.dims[1].constant : limit + 1;
-    for (int at = 0; at < a.rank && work <= limit; ++at)
-      work = a.dims[at].is_constant() ? work * detail::smaller(a.dims[at].constant, limit + 1) : limit + 1;
-    return work <= limit;
-  }
-
-  template <class Sum>
-  static constexpr auto multiply(auto a, auto b) {
-    if constexpr (b.rank == 1) {
-      return squeeze(multiply<Sum>(a, expand_dims(b, axis<1>)), axis<-1>);
-    } else if constexpr (a.rank == 1) {
-      return squeeze(multiply<Sum>(expand_dims(a, axis<0>), b), axis<-2>);
-    } else if constexpr (is_tiny(a.static_type, b.static_type)) {
-      return sum(expand_dims(as_type<Sum>(a), axis<-1>) * as_type<Sum>(b), axis<-2>);
-    } else {
-      return call<op::Contract>(a, b);
-    }
-  }
-
-  static constexpr auto apply(auto attrs, auto a, auto b) {
-    constexpr DType result = out_dtype(decltype(attrs){}, a.static_type.dtype);
-    using Sum = element_for<detail::accumulator_dtype(a.static_type.dtype, result)>;
-    constexpr bool paired = a.static_type.dtype == DType::bfloat16 && std::same_as<Sum, float>;
-    if constexpr (paired || detail::multiplies_bytes(a.static_type.dtype, b.static_type.dtype, result)) {
-      return as_type<element_for<result>>(multiply<Sum>(a, b));
-    } else {
-      return as_type<element_for<result>>(multiply<Sum>(as_type<Sum>(a), as_type<Sum>(b)));
-    }
-  }
-};
-/// NumPy's `matmul`: leading axes broadcast, and a vector acts as a row on the left or a column on the right.
-WEFT_FUNCTION(matmul, op::Matmul);
-
-template <>
-struct Rel<op::Dense> {
-  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight) {
-    require<"the weight must have two axes">(x, weight.rank == 2);
-    require<"needs at least one axis">(x, x.rank > 0);
-    const DType dtype = product_dtype(attrs, x, weight);
-    require<"inner dimensions differ">(x.dim(-1) == weight.dim(1));
-    const Size outputs = attrs.has(units<0>) ? Size(attrs.get(units<0>).value) : weight.dim(0);
-    require<"the weight must have one row per unit">(weight.dim(0) == outputs);
-    return x.with_dim(-1, outputs).with_dtype(dtype);
-  }
-  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType bias) {
-    const TensorType result = infer(attrs, x, weight);
-    require_same_dtype(result, bias);
-    require<"the bias must have one axis">(x, bias.rank == 1);
-    require<"one bias per output">(bias.dim(0) == weight.dim(0));
-    return result;
-  }
-};
-template <>
-struct Lower<op::Dense> {
-  static constexpr auto apply(auto attrs, auto x, auto weight, auto... bias) {
-    return (matmul(x, transpose(weight), attrs) + ... + bias);
-  }
-};
-/// `dense(x, weight)` or `dense(x, weight, bias)`: (..., K) x (N, K) -> (..., N).
-WEFT_FUNCTION(dense, op::Dense);
-
-}  // namespace weft
-#endif  // WEFT_OPS_CONTRACTIONS_HPP
 
 
 namespace weft {
@@ -12171,318 +17252,6 @@ WEFT_FUNCTION(attention, op::Attention);
 #define WEFT_OPS_CHANNEL_NORMS_HPP
 // Layers that normalise channels, which are axis 1, or with `nhwc` the last.
 
-#ifndef WEFT_OPS_LAYERS_HPP
-#define WEFT_OPS_LAYERS_HPP
-// Normalising layers. They are formulas like a user's own, and owe their speed to the scheduler.
-
-#include <limits>
-#include <utility>
-
-
-namespace weft {
-namespace attr {
-struct Epsilon : AttributeKey<"epsilon"> {};
-}  // namespace attr
-
-/// What a normalising layer adds to the variance.
-constexpr auto epsilon(double value) { return number_attribute<attr::Epsilon>(value); }
-template <Element T>
-constexpr auto epsilon(NumberVar<T> value) {
-  return number_attribute<attr::Epsilon>(value);
-}
-
-namespace op {
-struct Softmax : Op<"softmax", attr::Axis> {};
-struct LogSoftmax : Op<"log_softmax", attr::Axis> {};
-struct LayerNorm : Op<"layer_norm", attr::Epsilon> {};
-struct RmsNorm : Op<"rms_norm", attr::Epsilon> {};
-}  // namespace op
-
-template <>
-struct Rel<op::Softmax> {
-  static constexpr TensorType infer(auto attrs, TensorType x) {
-    require_floating(x);
-    require<"needs at least one axis">(x, x.rank > 0);
-    axis_set(x, attrs);
-    return x;
-  }
-};
-template <>
-struct Lower<op::Softmax> {
-  static constexpr auto apply(auto attrs, auto x) {
-    const auto along = attrs.get(axis<-1>);
-    const auto weights = exp(widen(x) - max(widen(x), along, keepdims, allow_empty));
-    return typed_like(x, weights / sum(weights, along, keepdims));
-  }
-};
-/// `exp(x) / sum(exp(x))` along an axis, the last by default.
-WEFT_FUNCTION(softmax, op::Softmax);
-
-template <>
-struct Rel<op::LogSoftmax> : Rel<op::Softmax> {};
-template <>
-struct Lower<op::LogSoftmax> {
-  static constexpr auto apply(auto attrs, auto x) {
-    const auto along = attrs.get(axis<-1>);
-    const auto shifted = widen(x) - max(widen(x), along, keepdims, allow_empty);
-    return typed_like(x, shifted - log(sum(exp(shifted), along, keepdims)));
-  }
-};
-/// `log(softmax(x))`, without underflow.
-WEFT_FUNCTION(log_softmax, op::LogSoftmax);
-
-namespace detail {
-
-/// The relation of a layer that normalises over the last axes, and takes up to `Most` parameters of their shape.
-template <std::size_t Most>
-struct NormRel {
-  template <std::same_as<TensorType>... Parameters>
-    requires(sizeof...(Parameters) <= Most)
-  static constexpr TensorType infer(auto, TensorType x, Parameters... parameters) {
-    require_floating(x);
-    require<"needs at least one axis">(x, x.rank > 0);
-    const TensorType all[] = {parameters..., x};
-    for (const TensorType* parameter = all; parameter != all + sizeof...(Parameters); ++parameter) {
-      require_same_dtype(x, *parameter);
-      require<"the parameters must match the last axes">(
-          x, parameter->rank == all[0].rank && parameter->rank > 0 && parameter->rank <= x.rank);
-      for (int back = 1; back <= parameter->rank; ++back) {
-        require<"the parameters must match the last axes">(parameter->dim(-back) == x.dim(-back));
-      }
-    }
-    return x;
-  }
-};
-
-/// The axes that a layer with these parameters normalises over.
-template <class... Parameters>
-constexpr auto normalised_axes(Parameters...) {
-  constexpr index_t ranks[] = {Parameters::rank..., 1};
-  return []<index_t... Back>(std::integer_sequence<index_t, Back...>) {
-    return axes<(-1 - Back)...>;
-  }(std::make_integer_sequence<index_t, ranks[0]>{});
-}
-
-constexpr auto scaled(auto x) { return x; }
-constexpr auto scaled(auto x, auto scale, auto... shift) { return ((x * widen(scale)) + ... + widen(shift)); }
-
-}  // namespace detail
-
-template <>
-struct Rel<op::LayerNorm> : detail::NormRel<2> {};
-template <>
-struct Lower<op::LayerNorm> {
-  static constexpr auto apply(auto attrs, auto x, auto... parameters) {
-    const auto over = detail::normalised_axes(parameters...);
-    const auto value = widen(x);
-    const auto scale = rsqrt(var(value, over, keepdims) + attrs.get(epsilon(1e-5)).value());
-    return typed_like(x, detail::scaled((value - mean(value, over, keepdims)) * scale, parameters...));
-  }
-};
-/// `layer_norm(x, gamma, beta, epsilon(1e-5))`, over the axes that `gamma` has. Without `gamma`, over the last axis.
-WEFT_FUNCTION(layer_norm, op::LayerNorm);
-
-template <>
-struct Rel<op::RmsNorm> : detail::NormRel<1> {};
-template <>
-struct Lower<op::RmsNorm> {
-  static constexpr auto apply(auto attrs, auto x, auto... parameters) {
-    const auto value = widen(x);
-    const auto added =
-        attrs.get(epsilon(std::numeric_limits<typename decltype(value)::element_type>::epsilon())).value();
-    const auto scale = rsqrt(mean(value * value, detail::normalised_axes(parameters...), keepdims) + added);
-    return typed_like(x, detail::scaled(value * scale, parameters...));
-  }
-};
-/// `rms_norm(x, gamma)`. As in PyTorch, `epsilon` defaults to the machine epsilon: `double`'s, or else `float`'s.
-WEFT_FUNCTION(rms_norm, op::RmsNorm);
-
-}  // namespace weft
-#endif  // WEFT_OPS_LAYERS_HPP
-
-#ifndef WEFT_OPS_WINDOWS_HPP
-#define WEFT_OPS_WINDOWS_HPP
-// What convolutions and pools share: their attributes, and the rule that places a window along an axis.
-
-#include <utility>
-
-
-namespace weft {
-namespace attr {
-struct Strides : AttributeKey<"strides"> {};
-struct Padding : AttributeKey<"padding"> {};
-struct Dilation : AttributeKey<"dilation"> {};
-struct Groups : AttributeKey<"groups"> {};
-struct Window : AttributeKey<"window"> {};
-struct CeilMode : AttributeKey<"ceil_mode"> {};
-struct ChannelsLast : AttributeKey<"nhwc"> {};
-struct OutputPadding : AttributeKey<"output_padding"> {};
-struct Channels : AttributeKey<"channels"> {};
-struct KernelSize : AttributeKey<"kernel_size"> {};
-}  // namespace attr
-
-// Each list has one value per spatial axis, or one for all of them.
-
-/// The distance between two windows.
-template <index_t... Steps>
-inline constexpr Attribute<attr::Strides, Steps...> strides{};
-/// The distance between two taps of a window.
-template <index_t... Steps>
-inline constexpr Attribute<attr::Dilation, Steps...> dilation{};
-/// `padding<h, w>` pads both ends of each axis alike, and `padding<top, left, bottom, right>` does not.
-template <index_t First, index_t... Rest>
-inline constexpr Attribute<attr::Padding, First, Rest...> padding{};
-/// As much padding as gives `ceil(extent / stride)` windows; an odd element goes at the end. ONNX's `SAME_UPPER`.
-inline constexpr Attribute<attr::Padding> same_padding{};
-/// The number of taps of a pool.
-template <index_t... Taps>
-inline constexpr Attribute<attr::Window, Taps...> window{};
-/// Keeps a pool's last window if it is partial, unless it would start in the padding.
-inline constexpr Attribute<attr::CeilMode> ceil_mode{};
-/// Splits the input and the output channels into this many independent parts.
-template <index_t Count>
-inline constexpr Attribute<attr::Groups, Count> groups{};
-/// The data and the result have their channels last, whatever the number of spatial axes. Weights are unaffected.
-inline constexpr Attribute<attr::ChannelsLast> nhwc{};
-/// Extra elements at the end of each axis of a transposed convolution's result.
-template <index_t... Counts>
-inline constexpr Attribute<attr::OutputPadding, Counts...> output_padding{};
-/// A convolution's number of output channels, and of taps. They are checked against a weight's shape, or determine one
-/// that is `Open`.
-template <index_t Count>
-inline constexpr Attribute<attr::Channels, Count> channels{};
-template <index_t... Taps>
-inline constexpr Attribute<attr::KernelSize, Taps...> kernel_size{};
-
-/// A list's value for a spatial axis. A list that is too short starts over.
-template <class Key, index_t... Values>
-constexpr index_t along_axis(Attribute<Key, Values...> list, int at) {
-  return list.values[at % detail::larger(list.size, 1)];
-}
-
-/// Where the channels of an operand with `spatial` spatial axes are, and where its spatial axis `at` is.
-template <class... Members>
-constexpr int channel_axis(const Attrs<Members...>& attrs, int spatial) {
-  return attrs.has(nhwc) ? spatial + 1 : 1;
-}
-template <class... Members>
-constexpr int spatial_axis(const Attrs<Members...>& attrs, int at) {
-  return at + (attrs.has(nhwc) ? 1 : 2);
-}
-
-/// The padding at the two ends of an axis, and the number of windows along it.
-template <class Before, class After, class Count>
-struct WindowPlacement {
-  Before before;
-  After after;
-  Count count;
-};
-
-namespace detail {
-
-template <class Before, class After, class Count>
-constexpr WindowPlacement<Before, After, Count> placement(Before before, After after, Count count) {
-  return {before, after, count};
-}
-
-/// An odd element of the padding goes at the end.
-constexpr auto padded_evenly(auto total, auto count) {
-  return placement(total / Constant<2>{}, total - total / Constant<2>{}, count);
-}
-
-template <index_t... At>
-using Indices = std::integer_sequence<index_t, At...>;
-template <int Count>
-inline constexpr auto indices_below = std::make_integer_sequence<index_t, Count>{};
-
-template <class Key, index_t... Values>
-constexpr bool has_one_per_axis(Attribute<Key, Values...> list, int spatial) {
-  return list.size == 1 || list.size == spatial;
-}
-template <class Key, index_t... Values>
-constexpr bool all_at_least(Attribute<Key, Values...>, [[maybe_unused]] index_t least) {
-  return ((Values >= least) && ...);
-}
-
-/// The constants that `Attributes` give to spatial axis `At` of `Spatial`. Invalid ones are replaced by harmless ones.
-template <class Attributes, int Spatial, index_t At>
-struct WindowSteps {
-  using Pads = decltype(Attributes{}.get(padding<0>));
-  static constexpr bool same = Pads::size == 0;
-  static constexpr index_t stride = larger<index_t>(along_axis(decltype(Attributes{}.get(strides<1>)){}, At), 1);
-  static constexpr index_t gap = along_axis(decltype(Attributes{}.get(dilation<1>)){}, At);
-  static constexpr index_t before = along_axis(Pads{}, At), after = along_axis(Pads{}, At + Spatial);
-};
-
-/// Requires an operand of batch, channels and `spatial` more axes, and window attributes that fit it.
-constexpr void require_window_attributes(auto attrs, const TensorType& x, int spatial) {
-  const auto steps = attrs.get(strides<1>);
-  const auto gaps = attrs.get(dilation<1>);
-  const auto pads = attrs.get(padding<0>);
-  require<"the data must have a batch axis, a channel axis and the spatial axes">(x, x.rank == spatial + 2);
-  require<"strides takes one value, or one per spatial axis">(x, has_one_per_axis(steps, spatial));
-  require<"dilation takes one value, or one per spatial axis">(x, has_one_per_axis(gaps, spatial));
-  require<"padding takes one value, or one or two per spatial axis">(
-      x, pads.size <= 1 || pads.size == spatial || pads.size == 2 * spatial);
-  require<"strides must be positive">(x, all_at_least(steps, 1));
-  require<"dilation must be positive">(x, all_at_least(gaps, 1));
-  require<"padding must not be negative">(x, all_at_least(pads, 0));
-}
-
-/// `x` with this many windows in place of an axis.
-constexpr TensorType with_windows(const TensorType& x, index_t at, Size count) {
-  require<"the window is larger than the padded data">(count > 0);
-  return x.with_dim(at, count);
-}
-
-}  // namespace detail
-
-/// Places windows of `taps` along spatial axis `At` of `Spatial`, which has this `extent`, as `strides`, `dilation` and
-/// the padding among `attrs` say. It serves a `Rel` and a `Lower` alike.
-template <int Spatial, index_t At, class... Members>
-constexpr auto place_windows(const Attrs<Members...>&, auto extent, auto taps) {
-  using Steps = detail::WindowSteps<Attrs<Members...>, Spatial, At>;
-  constexpr Constant<1> one;
-  constexpr Constant<Steps::stride> stride;
-  const auto reach = (taps - one) * Constant<Steps::gap>{};  // from the first tap to the last
-  if constexpr (!Steps::same) {
-    return detail::placement(Constant<Steps::before>{}, Constant<Steps::after>{},
-                             (extent + Constant<Steps::before + Steps::after - 1>{} - reach) / stride + one);
-  } else if constexpr (Steps::stride == 1) {
-    return detail::padded_evenly(reach, extent);
-  } else {
-    // The second factor is 0 if nothing is missing, and otherwise 1.
-    const auto missing = reach - (extent - one) % stride;
-    return detail::padded_evenly(missing * (missing / (reach + stride) + one), (extent - one) / stride + one);
-  }
-}
-
-/// For use in a `Lower`: a view of `x` with its channels last, unless `attrs` say that they are there already.
-template <class... Members, TensorLike Data>
-constexpr auto to_channels_last(const Attrs<Members...>&, const Data& x) {
-  if constexpr (Attrs<Members...>::has(nhwc)) {
-    return x;
-  } else {
-    return [&]<index_t... At>(detail::Indices<At...>) {
-      return transpose(x, axes<0, (At + 2)..., 1>);
-    }(detail::indices_below<Data::rank - 2>);
-  }
-}
-/// The inverse of `to_channels_last`.
-template <class... Members, TensorLike Data>
-constexpr auto from_channels_last(const Attrs<Members...>&, const Data& x) {
-  if constexpr (Attrs<Members...>::has(nhwc)) {
-    return x;
-  } else {
-    return [&]<index_t... At>(detail::Indices<At...>) {
-      return transpose(x, axes<0, -1, (At + 1)...>);
-    }(detail::indices_below<Data::rank - 2>);
-  }
-}
-
-}  // namespace weft
-#endif  // WEFT_OPS_WINDOWS_HPP
-
 
 namespace weft {
 namespace op {
@@ -12570,559 +17339,6 @@ WEFT_FUNCTION(group_norm, op::GroupNorm);
 
 }  // namespace weft
 #endif  // WEFT_OPS_CHANNEL_NORMS_HPP
-
-#ifndef WEFT_OPS_CONV_TRANSPOSE_HPP
-#define WEFT_OPS_CONV_TRANSPOSE_HPP
-// Transposed convolution. The outputs whose positions are equal modulo the stride, a phase, are a plain convolution of
-// the data with some of the taps, so one convolution gives all phases as channels, and no zeros are inserted.
-
-#ifndef WEFT_OPS_CONVOLUTIONS_HPP
-#define WEFT_OPS_CONVOLUTIONS_HPP
-// Convolutions over one, two and three spatial axes.
-
-#ifndef WEFT_OPS_CONVOLVE_HPP
-#define WEFT_OPS_CONVOLVE_HPP
-// The one convolution to which all others are lowered.
-
-#ifndef WEFT_IR_CONVOLUTION_HPP
-#define WEFT_IR_CONVOLUTION_HPP
-// A convolution in the graph: a contraction over windows, and the node that packs its weights.
-
-
-namespace weft::detail {
-
-/// Output `i` reads the inputs `i * stride - before + tap * dilation`, for each tap below `filter`.
-struct WindowAxis {
-  index_t input, filter, stride, dilation, before;
-
-  constexpr index_t span() const { return (filter - 1) * dilation + 1; }
-};
-
-/// The parameters of both nodes: Refs in a graph, and their values in a run. For packing, the
-/// `side`, the `batch`, and each `input` and `before` are 0.
-struct ConvolutionShape {
-  index_t side;               // of Winograd's output squares, 2 or 4; 1 for the direct method
-  index_t has_two, has_four;  // whether the packed weights serve those sides, as well as the direct method
-  index_t batch, groups;
-  index_t channels, filters;          // that each group reads, and writes
-  WindowAxis axes[3];                 // with fewer spatial axes, the first ones have an input and a filter of 1
-  static constexpr int numbers = 22;  // in all
-
-  template <std::invocable<index_t&> Visit>
-  constexpr void for_each_number(Visit visit) {
-    index_t* const own[] = {&side, &has_two, &has_four, &batch, &groups, &channels, &filters};
-    for (index_t* number : own) visit(*number);
-    for (WindowAxis& axis : axes) {
-      index_t* const along[] = {&axis.input, &axis.filter, &axis.stride, &axis.dilation, &axis.before};
-      for (index_t* number : along) visit(*number);
-    }
-  }
-  constexpr index_t taps() const { return axes[0].filter * axes[1].filter * axes[2].filter; }
-};
-
-/// Packed weights end with this many spare elements, so that a whole vector can be read from any of the others.
-inline constexpr index_t spare_weights = 16;
-
-/// The Kernel of a packing node, whose `bits` are the element type of the data. The back end supplies the code.
-inline constexpr OpaqueKernel weight_packing{nullptr, false};
-
-template <std::same_as<Graph> Primitives>
-constexpr ConvolutionShape convolution_shape(const Primitives& graph, const Node& node) {
-  ConvolutionShape shape{};
-  int next = 0;
-  shape.for_each_number([&](Ref& number) { number = graph.parameter(node, next++); });
-  return shape;
-}
-
-/// Chooses between the direct method and Winograd's. `ahead` says that the weights are packed once for many calls, and
-/// then what is packed depends on no run-time extent of the data.
-template <std::same_as<TensorType> Type>
-constexpr void choose_method(ConvolutionShape& shape, const Type& result, bool ahead) {
-  const auto size = [&](Ref ref) { return Size(result.table, result.table->resolve(ref)); };
-  shape.side = 1;
-  shape.has_two = shape.has_four = 0;
-  bool possible = result.dtype == DType::float32 && result.rank == 4 && shape.groups == 1;
-  for (const WindowAxis& axis : shape.axes) possible = possible && axis.stride == 1 && axis.dilation == 1;
-  if (!possible) return;
-  const Size channels = size(shape.channels), filters = size(shape.filters), pairs = channels * filters;
-  // With few channels, transforming the data takes longer than the products that it saves.
-  const Condition fits =
-      size(shape.axes[1].filter) == 3 && size(shape.axes[2].filter) == 3 && channels >= 16 && filters >= 16;
-  if (fits.truth.is(0)) return;
-  const Condition large = pairs > 8192;
-  // In products for each pair of channels. Reading a weight from beyond the cache takes as long as ten.
-  const auto cost = [&](Size batch, index_t side) {
-    const Size squares =
-        batch * ((size(result.extents[1]) + side - 1) / side) * ((size(result.extents[2]) + side - 1) / side);
-    return squares.at_least(large.truth * 7 + 3) * ((side + 2) * (side + 2));
-  };
-  const auto best = [&](Size batch) {
-    const Size one = cost(batch, 1), four = cost(batch, 4);
-    if (!ahead) return (one > four * 2 + 1024 + pairs / 32).truth * 3 + 1;
-    const Size two = cost(batch, 2);
-    return (large && two < four.at_most(one)).choose(2, (four < one).truth * 3 + 1);
-  };
-  const Size side = fits.truth * ((best(1).is(4) ? 4 : best(size(shape.batch))) - 1) + 1;
-  const bool known = !ahead || side.is_constant();
-  shape.side = side.ref;
-  shape.has_two = !ahead ? 0 : (known ? side == 2 : fits && large).truth.ref;
-  shape.has_four = (known ? side == 4 : fits).truth.ref;
-}
-
-/// The number of packed weights, on any instruction set.
-template <std::same_as<Sizes> Table>
-constexpr Size packed_weight_count(Table& sizes, const ConvolutionShape& shape) {
-  const auto size = [&](Ref ref) { return Size(&sizes, sizes.resolve(ref)); };
-  const Size taps = size(shape.axes[0].filter) * size(shape.axes[1].filter) * size(shape.axes[2].filter);
-  const Size each = taps + size(shape.has_two) * 16 + size(shape.has_four) * 36;
-  return each * size(shape.channels) * size(shape.filters) * shape.groups + spare_weights;
-}
-
-/// The same for 8-bit weights, which are padded to whole vectors of four channels, and in narrow groups take as much
-/// room as if a whole vector's groups were one. A depthwise convolution's take four bytes each.
-template <std::same_as<Sizes> Table>
-constexpr Size packed_byte_count(Table& sizes, const ConvolutionShape& shape) {
-  const auto size = [&](Ref ref) { return Size(&sizes, sizes.forget(sizes.resolve(ref))); };
-  const Size taps = size(shape.axes[0].filter) * size(shape.axes[1].filter) * size(shape.axes[2].filter);
-  const Size channels = size(shape.channels), filters = size(shape.filters);
-  const Size group = (filters + 15) / 16 * 16 * (taps * ((channels + 3) / 4 * 4) + 4);
-  if (shape.groups == 1) return group;
-  const Size groups = (filters <= 8).truth * smaller<index_t>(shape.groups - 1, 15) + shape.groups;
-  return (channels == 1 && filters == 1).choose((taps * shape.groups + spare_weights) * 4, group * groups);
-}
-
-/// Adds the convolution of node `data`, (N, S..., C), with node `weights`, (K, C / G, F...). Around 8-bit data there
-/// may lie the scalar node `fill`, in place of zeros, and then the weights may be less `offsets`, a scalar or one for
-/// each filter.
-template <std::same_as<Graph> Primitives>
-constexpr int add_convolution(Primitives& graph, const TensorType& result, int data, int weights,
-                              ConvolutionShape shape, bool ahead, int fill = -1, int offsets = -1) {
-  const auto pass = [&](Ref number) { graph.with_parameter(number); };
-  if (!graph.on_device) choose_method(shape, result, ahead);
-  ConvolutionShape packing = shape;
-  packing.side = packing.batch = 0;
-  for (WindowAxis& axis : packing.axes) axis.input = axis.before = 0;
-  const DType dtype = graph.nodes[weights].dtype;
-  const TensorType type = tensor_type(
-      dtype, is_byte(dtype) ? packed_byte_count(graph.sizes, shape) : packed_weight_count(graph.sizes, shape));
-  packing.for_each_number(pass);
-  const int packed = graph.with_operand(weights).add(Kind::opaque, type, static_cast<index_t>(graph.nodes[data].dtype),
-                                                     over_windows, &weight_packing);
-  shape.for_each_number(pass);
-  graph.with_operand(data).with_operand(packed);
-  if (fill >= 0) graph.with_operand(fill);
-  if (offsets >= 0) graph.with_operand(offsets);
-  return graph.add(Kind::contract, result, 0, over_windows);
-}
-
-}  // namespace weft::detail
-#endif  // WEFT_IR_CONVOLUTION_HPP
-
-
-namespace weft {
-namespace op {
-
-/// `call<Convolve>(x, w, before..., out..., strides<...>, dilation<...>, groups<G>, out_type<Sum>)`:
-/// (N, S..., C) x (K, C / G, F...) -> (N, out..., K), over one to three spatial axes. The first window starts `before`
-/// elements ahead of each axis, and anything outside `x` reads as 0. `Sum` is `float`, `double`, `int32_t` or
-/// `int64_t`, and the operands have that type too, except that 8-bit integers may be summed in `int32_t`.
-struct Convolve : Op<"convolve", attr::Strides, attr::Dilation, attr::Groups, attr::OutType> {
-  static constexpr int first_size = 2;
-  static constexpr detail::Role role = detail::Role::convolution;
-};
-
-/// `call<ConvolveFilled>(x, w, fill, before..., out..., ...)` is the same for 8-bit operands, but anything outside `x`
-/// reads as `fill`, a scalar of its type. `int32_t` offsets may follow it, one or one for each filter, which are
-/// subtracted from the weights. They cost nothing while they are 0.
-struct ConvolveFilled : Op<"convolve_filled", attr::Strides, attr::Dilation, attr::Groups, attr::OutType> {
-  static constexpr int first_size = 3;
-  static constexpr detail::Role role = detail::Role::convolution;
-};
-
-}  // namespace op
-
-template <>
-struct Rel<op::Convolve> {
-  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, std::same_as<Size> auto... sizes) {
-    constexpr int spatial = sizeof...(sizes) / 2;
-    require<"takes a pad and an extent for each of one to three spatial axes">(
-        x, spatial >= 1 && spatial <= 3 && sizeof...(sizes) % 2 == 0 && weight.rank == x.rank);
-    detail::require_window_attributes(attrs, x, spatial);
-    const DType sum = out_dtype(attrs, x.dtype);
-    require_dtype<"needs float, double, int32_t or int64_t, or 8-bit integers with out_type<int32_t>">(
-        x, (sum == DType::int32 && detail::multiplies_bytes(x.dtype, weight.dtype, sum)) ||
-               (x.dtype == sum && weight.dtype == sum && sum == detail::accumulator_dtype(sum, sum)));
-    const index_t parts = attrs.get(groups<1>).value;
-    require<"the channels do not fit the groups">(x.dim(-1) == weight.dim(1) * parts && weight.dim(0) % parts == 0);
-    const Size given[] = {sizes..., 0};
-    TensorType result = x.leading(1);
-    for (int at = 0; at < spatial; ++at) result.append(given[spatial + at]);
-    return result.append(weight.dim(0)).with_dtype(sum);
-  }
-};
-
-template <>
-struct Primitive<op::Convolve> {
-  template <class Attributes>
-  static constexpr int emit(detail::Graph& graph, const TensorType& result, Attributes attrs, const TensorType& x,
-                            const TensorType& weight, std::same_as<Size> auto... sizes) {
-    return emit_filled(graph, result, attrs, x, weight, -1, -1, sizes...);
-  }
-
-  template <class Attributes>
-  static constexpr int emit_filled(detail::Graph& graph, const TensorType& result, Attributes attrs,
-                                   const TensorType& x, const TensorType& weight, int fill, int offsets,
-                                   std::same_as<Size> auto... sizes) {
-    constexpr int spatial = sizeof...(sizes) / 2;
-    constexpr detail::WindowAxis absent{1, 1, 1, 1, 0};
-    const index_t parts = attrs.get(groups<1>).value;
-    detail::ConvolutionShape shape{
-        1, 0, 0, x.extents[0], parts, weight.extents[1], (weight.dim(0) / parts).ref, {absent, absent, absent}};
-    const Size before[] = {sizes...};
-    for (int at = 0; at < spatial; ++at) {
-      shape.axes[3 - spatial + at] = {x.extents[at + 1], weight.extents[at + 2], along_axis(attrs.get(strides<1>), at),
-                                      along_axis(attrs.get(dilation<1>), at), before[at].ref};
-    }
-    return detail::add_convolution(graph, result, x.node, weight.node, shape, false, fill, offsets);
-  }
-};
-
-template <>
-struct Rel<op::ConvolveFilled> {
-  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType fill,
-                                    std::same_as<Size> auto... sizes) {
-    require_dtype<"needs 8-bit integers">(x, detail::is_byte(x.dtype));
-    require_same_dtype(x, fill);
-    require<"the fill must be a scalar">(fill, fill.rank == 0);
-    return Rel<op::Convolve>::infer(attrs, x, weight, sizes...);
-  }
-  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType fill, TensorType offsets,
-                                    std::same_as<Size> auto... sizes) {
-    require_dtype<"the offsets must be int32_t">(x, offsets.dtype == DType::int32);
-    require<"the offsets must be a scalar or a vector">(x, offsets.rank <= 1);
-    if (offsets.rank == 1 && !offsets.dim(0).is(1)) require<"one offset per filter">(offsets.dim(0) == weight.dim(0));
-    return infer(attrs, x, weight, fill, sizes...);
-  }
-};
-
-template <>
-struct Primitive<op::ConvolveFilled> {
-  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto attrs, const TensorType& x,
-                            const TensorType& weight, const TensorType& fill, std::same_as<Size> auto... sizes) {
-    return Primitive<op::Convolve>::emit_filled(graph, result, attrs, x, weight,
-                                                is_zero(graph, fill) ? -1 : stored(graph, fill), -1, sizes...);
-  }
-  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto attrs, const TensorType& x,
-                            const TensorType& weight, const TensorType& fill, const TensorType& offsets,
-                            std::same_as<Size> auto... sizes) {
-    if (is_zero(graph, offsets)) return emit(graph, result, attrs, x, weight, fill, sizes...);
-    const int given = graph.reshape(stored(graph, offsets), offsets.size().is(1) ? offsets.leading(0) : offsets);
-    return Primitive<op::Convolve>::emit_filled(graph, result, attrs, x, weight, stored(graph, fill), given, sizes...);
-  }
-
-  static constexpr bool is_zero(const detail::Graph& graph, const TensorType& value) {
-    return graph.nodes[value.node].kind == detail::Kind::literal && graph.nodes[value.node].bits == 0;
-  }
-  /// The kernel reads its scalars from memory. A copy of a literal gives the stage that puts it there this op's name.
-  static constexpr int stored(detail::Graph& graph, const TensorType& value) {
-    if (graph.nodes[value.node].kind != detail::Kind::literal) return value.node;
-    return graph.with_operand(value.node).add(detail::Kind::map, value, 0, static_cast<int>(Opcode::cast));
-  }
-};
-
-}  // namespace weft
-#endif  // WEFT_OPS_CONVOLVE_HPP
-
-
-namespace weft {
-namespace op {
-
-template <detail::Text Name, int Spatial>
-struct Convolution : Op<Name, attr::Strides, attr::Padding, attr::Dilation, attr::Groups, attr::ChannelsLast,
-                        attr::OutType, attr::Channels, attr::KernelSize> {
-  static constexpr int convolved_axes = Spatial;
-};
-
-struct Conv1d : Convolution<"conv1d", 1> {};
-struct Conv2d : Convolution<"conv2d", 2> {};
-struct Conv3d : Convolution<"conv3d", 3> {};
-
-}  // namespace op
-
-/// For use in a `Lower`: the pads and the number of windows that a convolution with `attrs` has along spatial axis
-/// `At`. An op that pads by itself then convolves with `padding<0>` written before `attrs`.
-template <index_t At, class... Members, TensorLike Data>
-constexpr auto convolution_windows(const Attrs<Members...>& attrs, const Data& x, const TensorLike auto& weight) {
-  constexpr index_t along = spatial_axis(Attrs<Members...>{}, At);
-  return place_windows<Data::rank - 2, At>(attrs, x.dim(Constant<along>{}), weight.dim(Constant<At + 2>{}));
-}
-
-namespace detail {
-
-template <class Tag>
-concept IsConvolution = Tag::convolved_axes > 0;
-
-/// Requires what a convolution and its transpose ask alike of their operands and attributes. Gives the result's type
-/// as far as that goes.
-constexpr TensorType require_convolution(auto attrs, const TensorType& x, const TensorType& weight, int spatial) {
-  require_window_attributes(attrs, x, spatial);
-  require<"the weight must have as many axes as the data">(x, weight.rank == x.rank);
-  require<"groups must be positive">(x, attrs.get(groups<1>).value > 0);
-  require<"kernel_size takes one value, or one per spatial axis">(x,
-                                                                  has_one_per_axis(attrs.get(kernel_size<1>), spatial));
-  return x.with_dtype(product_dtype(attrs, x, weight));
-}
-
-/// The number of taps of a weight along spatial axis `at`.
-constexpr Size kernel_taps(auto attrs, const TensorType& weight, int at) {
-  const Size own = weight.dim(at + 2);
-  const Size taps = attrs.has(kernel_size<>) ? Size(weight.table, along_axis(attrs.get(kernel_size<>), at)) : own;
-  require<"the weight does not match kernel_size">(own == taps);
-  require<"the kernel is empty">(taps > 0);
-  return taps;
-}
-
-/// The number of output channels, of which the weight has `own`.
-constexpr Size output_channels(auto attrs, Size own) {
-  const Size outputs = attrs.has(channels<0>) ? Size(own.table, attrs.get(channels<0>).value) : own;
-  require<"the weight does not match channels">(own == outputs);
-  return outputs;
-}
-
-constexpr TensorType require_bias(auto attrs, const TensorType& result, const TensorType& bias) {
-  require_same_dtype(result, bias);
-  require<"the bias must have one axis">(bias, bias.rank == 1);
-  require<"one bias per output channel">(bias.dim(0) == result.dim(channel_axis(attrs, result.rank - 2)));
-  return result;
-}
-
-/// The element types in which a convolution is worked out.
-template <class Attributes, TensorLike Data, TensorLike Weight>
-struct ConvolutionTypes {
-  static constexpr DType data = Data::static_type.dtype, result = out_dtype(Attributes{}, data);
-  static constexpr DType sum = accumulator_dtype(data, result);
-  using Sum = element_for<sum>;
-
-  /// The data or the weight, as `Convolve` takes it.
-  static constexpr auto operand(auto value) {
-    if constexpr (multiplies_bytes(data, Weight::static_type.dtype, sum)) {
-      return value;
-    } else {
-      return as_type<Sum>(value);
-    }
-  }
-  /// The result, from sums with their channels last.
-  static constexpr auto finish(Attributes attrs, auto sums, auto... bias) {
-    return from_channels_last(attrs, as_type<element_for<result>>((sums + ... + as_type<Sum>(bias))));
-  }
-};
-
-}  // namespace detail
-
-template <detail::IsConvolution Tag>
-struct Rel<Tag> {
-  static constexpr int spatial = Tag::convolved_axes;
-
-  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight) {
-    TensorType result = detail::require_convolution(attrs, x, weight, spatial);
-    const index_t parts = detail::larger<index_t>(attrs.get(groups<1>).value, 1);
-    const Size inputs = x.dim(channel_axis(attrs, spatial)), outputs = detail::output_channels(attrs, weight.dim(0));
-    if (parts > 1) {
-      require<"the groups do not divide the input channels">(inputs % parts == 0);
-      require<"the groups do not divide the output channels">(outputs % parts == 0);
-    }
-    require<"the data and the weight have different input channels">(inputs == weight.dim(1) * parts);
-    const auto place = [&](int at, Size count) {
-      result = detail::with_windows(result, spatial_axis(attrs, at), count);
-    };
-    [&]<index_t... At>(detail::Indices<At...>) {
-      (place(At,
-             place_windows<spatial, At>(attrs, x.dim(spatial_axis(attrs, At)), detail::kernel_taps(attrs, weight, At))
-                 .count),
-       ...);
-    }(detail::indices_below<spatial>);
-    return result.with_dim(channel_axis(attrs, spatial), outputs);
-  }
-  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType bias) {
-    return detail::require_bias(attrs, infer(attrs, x, weight), bias);
-  }
-};
-
-template <detail::IsConvolution Tag>
-struct Lower<Tag> {
-  static constexpr int spatial = Tag::convolved_axes;
-
-  template <class Attributes>
-  static constexpr auto apply(Attributes attrs, auto x, auto weight, auto... bias) {
-    using Types = detail::ConvolutionTypes<Attributes, decltype(x), decltype(weight)>;
-    return [&]<index_t... At>(detail::Indices<At...>) {
-      const auto sums = call<op::Convolve>(to_channels_last(attrs, Types::operand(x)), Types::operand(weight),
-                                           convolution_windows<At>(attrs, x, weight).before...,
-                                           convolution_windows<At>(attrs, x, weight).count...,
-                                           strides<detail::WindowSteps<Attributes, spatial, At>::stride...>,
-                                           dilation<detail::WindowSteps<Attributes, spatial, At>::gap...>,
-                                           attrs.get(groups<1>), out_type<typename Types::Sum>);
-      return Types::finish(attrs, sums, bias...);
-    }(detail::indices_below<spatial>);
-  }
-};
-
-/// `conv2d(x, weight, bias, strides<2, 2>, padding<1, 1>, dilation<1, 1>, groups<4>)`, where the bias is optional:
-/// (N, C, H, W) x (K, C / groups, R, S) -> (N, K, H', W'). As in PyTorch, the kernel is not flipped.
-WEFT_FUNCTION(conv2d, op::Conv2d);
-/// The same over one and over three spatial axes.
-WEFT_FUNCTION(conv1d, op::Conv1d);
-WEFT_FUNCTION(conv3d, op::Conv3d);
-
-}  // namespace weft
-#endif  // WEFT_OPS_CONVOLUTIONS_HPP
-
-
-namespace weft {
-namespace op {
-struct Conv2dTranspose : Op<"conv2d_transpose", attr::Strides, attr::Padding, attr::OutputPadding, attr::Dilation,
-                            attr::Groups, attr::ChannelsLast, attr::OutType, attr::Channels, attr::KernelSize> {};
-}  // namespace op
-
-namespace detail {
-
-/// A transposed convolution along spatial axis `At`.
-template <class Attributes, index_t At>
-struct TransposedAxis {
-  using Steps = WindowSteps<Attributes, 2, At>;
-  static constexpr index_t stride = Steps::stride, gap = Steps::gap, along = spatial_axis(Attributes{}, At);
-  static constexpr index_t extra = along_axis(decltype(Attributes{}.get(output_padding<0>)){}, At);
-  /// The dilation of the plain convolution. With a stride it has zero weights instead.
-  static constexpr index_t kept_gap = stride == 1 ? gap : 1;
-
-  static constexpr auto reach(auto taps) { return (taps - Constant<1>{}) * Constant<gap>{}; }
-  /// What is cut from the two ends of the full result, and the extent that is left.
-  static constexpr auto place(auto extent, auto taps) {
-    if constexpr (Steps::same) {
-      return padded_evenly(reach(taps) + Constant<1 + extra - stride>{}, extent * Constant<stride>{});
-    } else {
-      constexpr Constant<1 + extra - stride - Steps::before - Steps::after> rest;
-      return placement(Constant<Steps::before>{}, Constant<Steps::after>{},
-                       extent * Constant<stride>{} + reach(taps) + rest);
-    }
-  }
-};
-
-/// How the plain convolution covers one axis.
-template <class Axis, class Extent, class Taps>
-struct Phases {
-  Extent extent;
-  Taps taps;
-
-  constexpr auto outputs() const { return Axis::place(extent, taps).count; }
-  constexpr auto cut() const { return Axis::place(extent, taps).before; }
-  constexpr auto reach() const { return Axis::reach(taps) / Constant<Axis::stride>{}; }
-  constexpr auto phase_taps() const { return reach() / Constant<Axis::kept_gap>{} + Constant<1>{}; }
-  /// The leading windows that are cut entirely, and so not computed.
-  constexpr auto skipped() const {
-    if constexpr (IsConstant<Taps>) {
-      return Constant<smaller(decltype(cut())::dim.constant / Axis::stride, decltype(reach())::dim.constant)>{};
-    } else {
-      return Constant<0>{};
-    }
-  }
-  constexpr auto before() const { return reach() - skipped(); }
-  /// Where the result starts among the interleaved phases.
-  constexpr auto start() const { return cut() - skipped() * Constant<Axis::stride>{}; }
-  constexpr auto windows() const {
-    return (start() + outputs() - Constant<1>{}) / Constant<Axis::stride>{} + Constant<1>{};
-  }
-
-  /// Replaces axis `At` of a weight by two: the phase, and its taps from the last to the first.
-  template <index_t At, TensorLike Weight>
-  constexpr auto split(Weight weight) const {
-    const auto offset = with_trailing_axes<1>(arange(Constant<Axis::stride>{})) +
-                        (reach() - arange(phase_taps()) * Axis::kept_gap) * Axis::stride;
-    const auto exists = offset % Axis::gap == 0 && offset < taps * Constant<Axis::gap>{};
-    return where(with_trailing_axes<Weight::rank - 1 - At>(exists),
-                 call<op::GatherRows>(weight, offset / Axis::gap, axis<At>), 0);
-  }
-};
-
-}  // namespace detail
-
-template <>
-struct Rel<op::Conv2dTranspose> {
-  template <class Axis>
-  static constexpr TensorType spread(const TensorType& x, Size taps) {
-    require<"output_padding must be smaller than the stride or the dilation">(
-        x, Axis::extra >= 0 && Axis::extra < detail::larger(Axis::stride, Axis::gap));
-    require<"a spatial axis is empty">(x.dim(Axis::along) > 0);
-    const auto placed = Axis::place(x.dim(Axis::along), taps);
-    require<"same_padding needs a window as large as the stride">(Size(placed.before) >= 0);
-    require<"the padding leaves no result">(placed.count > 0);
-    return x.with_dim(Axis::along, placed.count);
-  }
-
-  template <class Attributes>
-  static constexpr TensorType infer(Attributes attrs, TensorType x, TensorType weight) {
-    TensorType result = detail::require_convolution(attrs, x, weight, 2);
-    require<"output_padding takes one value, or one per spatial axis">(
-        x, detail::has_one_per_axis(attrs.get(output_padding<0>), 2));
-    const index_t parts = detail::larger<index_t>(attrs.get(groups<1>).value, 1);
-    const Size inputs = x.dim(channel_axis(attrs, 2));
-    require<"the data and the weight have different input channels">(inputs == weight.dim(0));
-    if (parts > 1) require<"the groups do not divide the input channels">(inputs % parts == 0);
-    result = result.with_dim(channel_axis(attrs, 2), detail::output_channels(attrs, weight.dim(1) * parts));
-    result = spread<detail::TransposedAxis<Attributes, 0>>(result, detail::kernel_taps(attrs, weight, 0));
-    return spread<detail::TransposedAxis<Attributes, 1>>(result, detail::kernel_taps(attrs, weight, 1));
-  }
-  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType bias) {
-    return detail::require_bias(attrs, infer(attrs, x, weight), bias);
-  }
-};
-
-template <>
-struct Lower<op::Conv2dTranspose> {
-  template <class Axis, class Extent, class Taps>
-  static constexpr auto phases(Extent extent, Taps taps) {
-    return detail::Phases<Axis, Extent, Taps>{extent, taps};
-  }
-
-  template <class Attributes>
-  static constexpr auto apply(Attributes attrs, auto x, auto weight, auto... bias) {
-    using Types = detail::ConvolutionTypes<Attributes, decltype(x), decltype(weight)>;
-    using Down = detail::TransposedAxis<Attributes, 0>;
-    using Across = detail::TransposedAxis<Attributes, 1>;
-    const auto down = phases<Down>(x.dim(Constant<Down::along>{}), weight.dim(2_c));
-    const auto across = phases<Across>(x.dim(Constant<Across::along>{}), weight.dim(3_c));
-    constexpr Constant<decltype(attrs.get(groups<1>))::value> parts;
-    constexpr Constant<Down::stride * Across::stride> count;
-    const auto inputs = weight.dim(0_c) / parts;
-    const auto outputs = weight.dim(1_c);
-
-    // (G, C / G, K / G, R, S) -> (G, phase, phase, K / G, C / G, R', S')
-    const auto grouped = reshape(Types::operand(weight), parts, inputs, outputs, down.taps, across.taps);
-    const auto taps = transpose(down.template split<3>(across.template split<4>(grouped)), axes<0, 3, 5, 2, 1, 4, 6>);
-    const auto sums = call<op::Convolve>(
-        to_channels_last(attrs, Types::operand(x)),
-        reshape(taps, parts * count * outputs, inputs, down.phase_taps(), across.phase_taps()), down.before(),
-        across.before(), down.windows(), across.windows(), strides<1, 1>, dilation<Down::kept_gap, Across::kept_gap>,
-        attrs.get(groups<1>), out_type<typename Types::Sum>);
-
-    // Each output pixel and group is one run of `sums`.
-    const auto row = with_trailing_axes<2>(arange(down.outputs()) + down.start());
-    const auto column = with_trailing_axes<1>(arange(across.outputs()) + across.start());
-    const auto by_row = row / Down::stride * (across.windows() * parts * count) + row % Down::stride * Across::stride;
-    const auto by_column = column / Across::stride * (parts * count) + column % Across::stride;
-    const auto runs = reshape(sums, x.dim(0_c), down.windows() * across.windows() * parts * count, outputs);
-    const auto pixels = call<op::GatherRows>(runs, by_row + by_column + arange(parts) * count, axis<1>);
-    return Types::finish(attrs, reshape(pixels, x.dim(0_c), down.outputs(), across.outputs(), outputs * parts),
-                         bias...);
-  }
-};
-
-/// PyTorch's `conv_transpose2d`: (N, C, H, W) x (C, K / groups, R, S) -> (N, K, H', W'), with an optional bias.
-/// `padding` is cut from the result; with `same_padding` that is `strides` times the data.
-WEFT_FUNCTION(conv2d_transpose, op::Conv2dTranspose);
-
-}  // namespace weft
-#endif  // WEFT_OPS_CONV_TRANSPOSE_HPP
 
 #ifndef WEFT_OPS_EINSUM_HPP
 #define WEFT_OPS_EINSUM_HPP
@@ -13687,95 +17903,6 @@ WEFT_FUNCTION_AS(einsum, (op::Einsum), (detail::Text Equation, ), detail::HasTen
 
 }  // namespace weft
 #endif  // WEFT_OPS_EINSUM_HPP
-
-#ifndef WEFT_OPS_JOINS_HPP
-#define WEFT_OPS_JOINS_HPP
-// Ops that put tensors side by side.
-
-
-namespace weft {
-namespace op {
-struct Concat : Op<"concat", attr::Axis> {};
-struct Stack : Op<"stack", attr::Axis> {};
-struct UpdateSlice : Op<"update_slice", attr::Axis> {
-  static constexpr int first_size = 2;
-  static constexpr bool scalars_are_sizes = true;
-  static constexpr detail::Role role = detail::Role::update;
-};
-}  // namespace op
-
-namespace detail {
-/// Requires two tensors to agree in type and on every axis but `except`, and gives the better known dimensions.
-constexpr TensorType agree(TensorType a, const TensorType& b, int except) {
-  require_same_dtype(a, b);
-  require<"the ranks differ">(a, a.rank == b.rank);
-  for (int at = 0; at < a.rank && a.rank == b.rank; ++at) {
-    if (at == except) continue;
-    require<"extents differ">(a.dim(at) == b.dim(at));
-    if (a.dim(at).is_dyn() || b.dim(at).is_constant()) a.extents[at] = b.extents[at];
-  }
-  return a;
-}
-}  // namespace detail
-
-template <>
-struct Rel<op::Concat> {
-  static constexpr TensorType infer(auto attrs, TensorType first, std::same_as<TensorType> auto... rest) {
-    const int along = one_axis(first, attrs.get(axis<0>));
-    ((first = detail::agree(first, rest, along)), ...);
-    return first.with_dim(along, (first.dim(along) + ... + rest.dim(along)));
-  }
-};
-template <>
-struct Primitive<op::Concat> {
-  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto attrs, const auto&... pieces) {
-    (graph.with_operand(pieces.node), ...);
-    return graph.add(detail::Kind::join, result, one_axis(result, attrs.get(axis<0>)));
-  }
-};
-/// `concat(a, b, ..., axis<1>)`; the first axis by default.
-WEFT_FUNCTION(concat, op::Concat);
-
-template <>
-struct Rel<op::Stack> {
-  static constexpr TensorType infer(auto attrs, TensorType first, std::same_as<TensorType> auto... rest) {
-    ((first = detail::agree(first, rest, -1)), ...);
-    const auto along = attrs.get(axis<0>);
-    const TensorType piece = Rel<op::ExpandDims>::infer(Attrs<decltype(attrs.get(axis<0>))>{}, first);
-    return piece.with_dim(one_axis(piece, along), 1 + sizeof...(rest));
-  }
-};
-template <>
-struct Lower<op::Stack> {
-  static constexpr auto apply(auto attrs, auto... pieces) {
-    return concat(expand_dims(pieces, attrs.get(axis<0>))..., attrs);
-  }
-};
-/// `stack(a, b, ..., axis<1>)` joins tensors of one shape along a new axis, the first by default.
-WEFT_FUNCTION(stack, op::Stack);
-
-template <>
-struct Rel<op::UpdateSlice> {
-  static constexpr TensorType infer(auto attrs, TensorType x, TensorType value, Size start) {
-    const int along = one_axis(x, attrs.get(axis<0>));
-    detail::agree(x, value, along);
-    require<"the value does not fit at this start", IndexError>(start >= 0 && start + value.dim(along) <= x.dim(along));
-    return x;
-  }
-};
-template <>
-struct Lower<op::UpdateSlice> {
-  static constexpr auto apply(auto attrs, auto x, auto value, auto start) {
-    constexpr Constant<axis_in<decltype(attrs), x.rank, 0>> along;
-    const auto end = start + value.dim(along);
-    return concat(narrow(x, Constant<0>{}, start, attrs), value, narrow(x, end, x.dim(along) - end, attrs), attrs);
-  }
-};
-/// `update_slice(x, value, start, axis<1>)` is `x` with `value` in place of its elements from `start` on.
-WEFT_FUNCTION(update_slice, op::UpdateSlice);
-
-}  // namespace weft
-#endif  // WEFT_OPS_JOINS_HPP
 
 #ifndef WEFT_OPS_LOSSES_HPP
 #define WEFT_OPS_LOSSES_HPP
@@ -14363,240 +18490,6 @@ WEFT_FUNCTION(tile, op::Tile);
 }  // namespace weft
 #endif  // WEFT_OPS_PAD_HPP
 
-#ifndef WEFT_OPS_POOLS_HPP
-#define WEFT_OPS_POOLS_HPP
-// Pools. Each tap is a lookup at evenly spaced, clamped positions, so padding is never copied and a pool fuses like a
-// pointwise op.
-
-#include <limits>
-
-
-namespace weft {
-namespace attr {
-struct ExcludePadding : AttributeKey<"exclude_padding"> {};
-}  // namespace attr
-
-/// Makes an average pool divide by the number of taps that lie inside the data: `count_include_pad=False`.
-inline constexpr Attribute<attr::ExcludePadding> exclude_padding{};
-
-namespace op {
-
-template <detail::Text Name, int Spatial, Reducer How, class OwnKey>
-struct Pool : Op<Name, attr::Window, attr::Strides, attr::Padding, attr::CeilMode, attr::ChannelsLast, OwnKey> {
-  static constexpr int pooled_axes = Spatial;
-  static constexpr bool averages = How == Reducer::sum;
-};
-
-struct MaxPool1d : Pool<"max_pool1d", 1, Reducer::maximum, attr::Dilation> {};
-struct MaxPool2d : Pool<"max_pool2d", 2, Reducer::maximum, attr::Dilation> {};
-struct MaxPool3d : Pool<"max_pool3d", 3, Reducer::maximum, attr::Dilation> {};
-struct AvgPool1d : Pool<"avg_pool1d", 1, Reducer::sum, attr::ExcludePadding> {};
-struct AvgPool2d : Pool<"avg_pool2d", 2, Reducer::sum, attr::ExcludePadding> {};
-struct AvgPool3d : Pool<"avg_pool3d", 3, Reducer::sum, attr::ExcludePadding> {};
-struct GlobalAvgPool2d : Op<"global_avg_pool2d", attr::ChannelsLast> {};
-
-}  // namespace op
-
-namespace detail {
-
-template <class Tag>
-concept IsPool = Tag::pooled_axes > 0;
-
-/// A pool's windows along spatial axis `At`.
-template <class Tag, class Attributes, index_t At>
-struct PoolAxis {
-  static constexpr index_t taps = along_axis(decltype(Attributes{}.get(window<1>)){}, At);
-  using WithStrides = Attrs<Attributes, Attribute<attr::Strides, taps>>;
-  using Steps = WindowSteps<WithStrides, Tag::pooled_axes, At>;
-
-  static constexpr index_t along = spatial_axis(Attributes{}, At), reach = (taps - 1) * Steps::gap;
-  /// How far `ceil_mode` lets the last window reach past the padding.
-  static constexpr index_t overhang =
-      Attributes::has(ceil_mode) && !Steps::same ? smaller(Steps::stride - 1, reach - Steps::after) : 0;
-
-  static constexpr auto place(auto extent) {
-    return place_windows<Tag::pooled_axes, At>(WithStrides{}, extent + Constant<overhang>{}, Constant<taps>{});
-  }
-  /// Where each window starts.
-  static constexpr auto starts(auto extent) {
-    return arange(place(extent).count) * Steps::stride - place(extent).before;
-  }
-  static constexpr bool may_be_ahead(index_t tap) {
-    return tap * Steps::gap < (Steps::same ? reach / 2 : Steps::before);
-  }
-  static constexpr bool may_be_past(index_t tap) {
-    return reach - tap * Steps::gap < (Steps::same ? reach - reach / 2 : Steps::after + overhang);
-  }
-};
-
-/// A mean in the element type of `like`. As in PyTorch, integers round towards zero.
-template <TensorLike Like>
-constexpr auto mean_like(const Like& like, auto total, auto count) {
-  if constexpr (is_floating(Like::static_type.dtype)) {
-    return typed_like(like, total / count);
-  } else {
-    return typed_like(like, where(total < 0, total + count - 1, total) / count);
-  }
-}
-
-constexpr void require_numbers_to_pool(const TensorType& x) {
-  require_dtype<"needs numbers, use cast<T>">(x, x.dtype != DType::boolean);
-}
-
-}  // namespace detail
-
-template <detail::IsPool Tag>
-struct Rel<Tag> {
-  template <class Axis>
-  static constexpr TensorType pooled(const TensorType& x) {
-    require<"the padding must be smaller than the window">(
-        x, Axis::Steps::before <= Axis::reach && Axis::Steps::after <= Axis::reach);
-    require<"a spatial axis is empty">(x.dim(Axis::along) > 0);
-    return detail::with_windows(x, Axis::along, Axis::place(x.dim(Axis::along)).count);
-  }
-
-  template <class Attributes>
-  static constexpr TensorType infer(Attributes attrs, TensorType x) {
-    require<"needs a window, with one value or one per spatial axis">(
-        x, detail::has_one_per_axis(attrs.get(window<>), Tag::pooled_axes));
-    require<"the window is empty">(x, detail::all_at_least(attrs.get(window<>), 1));
-    detail::require_window_attributes(attrs, x, Tag::pooled_axes);
-    detail::require_numbers_to_pool(x);
-    return [&]<index_t... At>(detail::Indices<At...>) {
-      return ((x = pooled<detail::PoolAxis<Tag, Attributes, At>>(x)), ...);
-    }(detail::indices_below<Tag::pooled_axes>);
-  }
-};
-
-template <detail::IsPool Tag>
-struct Lower<Tag> {
-  /// Up to this many taps are combined in one stage. Larger windows are reduced axis by axis.
-  static constexpr index_t most_unrolled = 27;
-
-  /// What a tap in the padding counts as.
-  template <class T>
-  static constexpr T neutral() {
-    using Limits = std::numeric_limits<T>;
-    return Tag::averages ? T{} : Limits::has_infinity ? static_cast<T>(-Limits::infinity()) : Limits::lowest();
-  }
-  /// Without dilation a clamped tap repeats an element of its own window, which leaves a maximum as it is.
-  template <class Axis>
-  static constexpr bool needs_mask = Tag::averages || Axis::Steps::gap > 1;
-
-  static constexpr auto unrolled(auto x) { return x; }
-  template <class Axis, class Data>
-  static constexpr auto unrolled(Data x, Axis, auto... later) {
-    constexpr auto nothing = neutral<typename Data::element_type>();
-    const auto extent = x.dim(Constant<Axis::along>{});
-    const auto starts = with_trailing_axes<Data::rank - 1 - Axis::along>(Axis::starts(extent));
-    const auto read = [&](index_t tap) {
-      const auto position = starts + tap * Axis::Steps::gap;
-      auto value = unrolled(call<op::Gather>(x, position, axis<Axis::along>), later...);
-      if constexpr (needs_mask<Axis>) {
-        if (Axis::may_be_ahead(tap)) value = where(position < 0, nothing, value);
-        if (Axis::may_be_past(tap)) value = where(position < extent, value, nothing);
-      }
-      return value;
-    };
-    auto result = read(0);
-    for (index_t tap = 1; tap < Axis::taps; ++tap)
-      result = call<std::conditional_t<Tag::averages, op::Add, op::Maximum>>(result, read(tap));
-    return result;
-  }
-
-  static constexpr auto reduced(auto x) { return x; }
-  template <class Axis, class Data>
-  static constexpr auto reduced(Data x, Axis, auto... later) {
-    const auto extent = x.dim(Constant<Axis::along>{});
-    const auto position =
-        arange(Constant<Axis::taps>{}) * Axis::Steps::gap + with_trailing_axes<1>(Axis::starts(extent));
-    auto taps = call<op::GatherRows>(x, position, axis<Axis::along>);
-    if constexpr (needs_mask<Axis> && (Axis::may_be_ahead(0) || Axis::may_be_past(Axis::taps - 1))) {
-      constexpr auto nothing = neutral<typename Data::element_type>();
-      const auto aligned = with_trailing_axes<Data::rank - 1 - Axis::along>(position);
-      taps = where(aligned < 0, nothing, where(aligned < extent, taps, nothing));
-    }
-    return reduced(
-        typed_like(x, call<std::conditional_t<Tag::averages, op::Sum, op::Max>>(taps, axis<Axis::along + 1>)),
-        later...);
-  }
-
-  template <class... Axes>
-  static constexpr auto combined(auto x, Axes... each) {
-    if constexpr ((Axes::taps * ...) <= most_unrolled) {
-      return unrolled(x, each...);
-    } else {
-      return reduced(x, each...);
-    }
-  }
-
-  /// The taps that each window counts along one axis.
-  template <class Axis, bool ExcludesPadding, class Data>
-  static constexpr auto counted(Data x) {
-    if constexpr (!ExcludesPadding && Axis::overhang == 0) {
-      return Constant<Axis::taps>{};
-    } else {
-      const auto extent = x.dim(Constant<Axis::along>{});
-      const auto starts = with_trailing_axes<Data::rank - 1 - Axis::along>(Axis::starts(extent));
-      const auto first = maximum(starts, ExcludesPadding ? 0 : -Axis::Steps::before);
-      return typed_like(
-          x, minimum(starts + Axis::taps, extent + Constant<(ExcludesPadding ? 0 : Axis::Steps::after)>{}) - first);
-    }
-  }
-
-  template <class... Axes>
-  static constexpr auto pool(auto attrs, auto x, Axes... each) {
-    using T = typename decltype(x)::element_type;
-    if constexpr (Tag::averages) {
-      using Whole = std::conditional_t<sizeof(T) <= 2 && (Axes::taps * ...) < (1 << 15), std::int32_t, std::int64_t>;
-      const auto terms = as_type<std::conditional_t<is_floating(dtype_of<T>), compute_type<T>, Whole>>(x);
-      return detail::mean_like(x, combined(terms, each...),
-                               (counted<Axes, decltype(attrs)::has(exclude_padding)>(terms) * ...));
-    } else {
-      return typed_like(x, combined(widen(x), each...));
-    }
-  }
-
-  static constexpr auto apply(auto attrs, auto x) {
-    return [&]<index_t... At>(detail::Indices<At...>) {
-      return pool(attrs, x, detail::PoolAxis<Tag, decltype(attrs), At>{}...);
-    }(detail::indices_below<Tag::pooled_axes>);
-  }
-};
-
-/// `max_pool2d(x, window<3, 3>, strides<2, 2>, padding<1, 1>, dilation<1, 1>, ceil_mode)`. The strides default to the
-/// window, padding never wins, and NaN always does.
-WEFT_FUNCTION(max_pool2d, op::MaxPool2d);
-WEFT_FUNCTION(max_pool1d, op::MaxPool1d);
-WEFT_FUNCTION(max_pool3d, op::MaxPool3d);
-/// `avg_pool2d(x, window<3, 3>, strides<2, 2>, padding<1, 1>, ceil_mode, exclude_padding)`. Padding counts as zeros
-/// unless it is excluded; what `ceil_mode` adds beyond it never counts.
-WEFT_FUNCTION(avg_pool2d, op::AvgPool2d);
-WEFT_FUNCTION(avg_pool1d, op::AvgPool1d);
-WEFT_FUNCTION(avg_pool3d, op::AvgPool3d);
-
-template <>
-struct Rel<op::GlobalAvgPool2d> {
-  static constexpr TensorType infer(auto attrs, TensorType x) {
-    detail::require_window_attributes(Attrs<>{}, x, 2);
-    detail::require_numbers_to_pool(x);
-    return x.with_dim(spatial_axis(attrs, 0), 1).with_dim(spatial_axis(attrs, 1), 1);
-  }
-};
-template <>
-struct Lower<op::GlobalAvgPool2d> {
-  static constexpr auto apply(auto attrs, auto x) {
-    constexpr index_t first = spatial_axis(decltype(attrs){}, 0);
-    const auto total = sum(widen(x), axes<first, first + 1>, keepdims);
-    return detail::mean_like(x, total, typed_like(total, call<op::Count>(x, axes<first, first + 1>)));
-  }
-};
-/// The mean of each channel: (N, C, H, W) -> (N, C, 1, 1).
-WEFT_FUNCTION(global_avg_pool2d, op::GlobalAvgPool2d);
-
-}  // namespace weft
-#endif  // WEFT_OPS_POOLS_HPP
-
 #ifndef WEFT_OPS_RANDOM_HPP
 #define WEFT_OPS_RANDOM_HPP
 // Random tensors. Each element is a hash of the seed and its position, so it depends on no state, thread or device.
@@ -14928,915 +18821,6 @@ WEFT_FUNCTION(resize2d, op::Resize2d);
 }  // namespace weft
 #endif  // WEFT_OPS_RESIZE_HPP
 
-#ifndef WEFT_OPS_TAP_HPP
-#define WEFT_OPS_TAP_HPP
-// Names a value for `observe`.
-
-
-namespace weft {
-namespace attr {
-struct Name : TextKey<"name"> {};
-}  // namespace attr
-
-namespace op {
-struct Tap : Reshaping<"tap", attr::Name> {};
-}  // namespace op
-
-template <>
-struct Rel<op::Tap> {
-  static constexpr TensorType infer(auto attrs, TensorType x) {
-    const auto name = attrs.get(Attribute<attr::Name>{});
-    bool plain = name.size > 0;
-    for (int i = 0; i < name.size; ++i) plain = plain && name.values[i] != ' ' && name.values[i] != ',';
-    require<"needs a name without spaces or commas">(x, plain);
-    return x;
-  }
-};
-
-namespace detail {
-template <Text Name>
-using NameAttribute = TextAttribute<attr::Name, Name>;
-}  // namespace detail
-
-/// `tap<"hidden">(x)` is `x`, at no cost. `observe` finds it by that name.
-WEFT_FUNCTION_AS(tap, (op::Tap), (detail::Text Name, ), detail::HasTensor<Arguments...>,
-                 (Arguments..., detail::NameAttribute<Name>),
-                 (static_cast<Arguments&&>(arguments)..., detail::NameAttribute<Name>{}));
-
-}  // namespace weft
-#endif  // WEFT_OPS_TAP_HPP
-
-#ifndef WEFT_PASSES_CLEANUP_HPP
-#define WEFT_PASSES_CLEANUP_HPP
-// The passes that need to know nothing about an op: merging, dropping and inlining.
-
-#ifndef WEFT_PASSES_MODULE_OF_HPP
-#define WEFT_PASSES_MODULE_OF_HPP
-// A module as a value: a `fn` that is typed for its arguments, and whose records are constants.
-
-#include <tuple>
-
-#ifndef WEFT_PASSES_RECORD_COPIER_HPP
-#define WEFT_PASSES_RECORD_COPIER_HPP
-// Copies records from one module to another, which is the frame of every pass.
-
-#ifndef WEFT_PASSES_FLATTEN_HPP
-#define WEFT_PASSES_FLATTEN_HPP
-// Copies a module with every call to a function replaced by its body, and equal records merged.
-
-
-namespace weft::detail {
-
-/// Adds records to a module. One that equals an earlier record which is still in scope is not added again.
-class Merger {
- public:
-  constexpr explicit Merger(Module& target) : unit_(target) {}
-
-  /// `record` with the operands `ids`; its own operands are ignored. Closing a region needs `bits` to be its start.
-  constexpr int add(const Record& record, const int* ids) {
-    int newest = -1;
-    for (int i = 0; i < record.count; ++i) newest = larger(newest, ids[i]);
-    const bool merges = is_pure(record);
-    int& first = newest < 0 ? first_leaves_[static_cast<int>(absolute(record.bits % 61))] : links_[newest].first_user;
-    for (int other = merges ? first : -1; other >= 0; other = links_[other].next_user) {
-      const int scope = links_[other].scope;
-      if ((scope < 0 || (unit_.records[scope].bits < 0 && scope >= function_)) && (scope >= 0 || function_ < 0) &&
-          equal(unit_.records[other], record, ids))
-        return other;
-    }
-    const int id = unit_.records.size, next = first;
-    if (merges) first = id;
-    links_.push({-1, next, scope_, function_});
-    unit_.add(record.kind, record.type, record.bits, ids, record.count, record.op);
-    unit_.records[id].origin = record.origin;
-    if (record.kind == RecordKind::function || record.kind == RecordKind::region) {
-      unit_.records[scope_ = id].bits = -1;
-      if (record.kind == RecordKind::function) function_ = id;
-    } else if (record.kind == RecordKind::close) {
-      unit_.records[id].bits = scope_;
-      unit_.records[scope_].bits = id;
-      function_ = links_[scope_].function;
-      scope_ = links_[scope_].scope;
-    }
-    return id;
-  }
-
- private:
-  struct Link {
-    int first_user, next_user;  // records are chained by their newest operand
-    int scope, function;        // the region and the function that it lies in, or -1
-  };
-
-  static constexpr bool is_pure(const Record& record) {
-    return (record.kind >= RecordKind::literal && record.kind <= RecordKind::invoke) ||
-           record.kind == RecordKind::as_size || (record.kind == RecordKind::packed && record.bits == 0);
-  }
-  constexpr bool equal(const Record& known, const Record& record, const int* ids) const {
-    if (known.kind != record.kind || known.bits != record.bits || known.count != record.count) return false;
-    for (int i = 0; i < record.count; ++i) {
-      if (unit_.operands.items[known.first_operand + i] != ids[i]) return false;
-    }
-    return record.has_op() ? same_address(known.op, record.op) : same_type(known.type, record.type);
-  }
-
-  Module& unit_;
-  List<Link> links_;
-  List<int> first_leaves_{61, -1};
-  int scope_ = -1, function_ = -1;
-};
-
-/// What a call turns into when it is lowered.
-struct Expansion {
-  const Descriptor* op = nullptr;
-  int weight = 1;          // how many records
-  bool heavy = false;      // one is a contraction or a Kernel
-  bool kernel = false;     // one is a Kernel
-  bool throws = false;     // one is a Kernel, or one that only validates
-  bool dynamic = false;    // one is a branch, a loop, a packed call or a size that depends on data
-  bool convolves = false;  // one is a convolution
-};
-
-/// Finds out by lowering one call of each signature, and taking the records back.
-class Expansions {
- public:
-  constexpr explicit Expansions(Module& unit) : unit_(unit) {}
-
-  constexpr Expansion of(int id) {
-    const Record record = unit_.records[id];
-    if (record.kind != RecordKind::call) return {.dynamic = record.kind >= RecordKind::as_size};
-    if (const Role role = record.op->role; !record.op->expands) {
-      return {.op = record.op,
-              .heavy = role >= Role::product,
-              .kernel = role == Role::kernel,
-              .throws = role == Role::kernel || role == Role::check,
-              .convolves = role == Role::convolution};
-    }
-    for (int i = known_.size - 1; i >= 0; --i) {
-      if (same_address(known_.items[i].op, record.op)) return known_.items[i];
-    }
-    const int first = unit_.records.size, operands = unit_.operands.size, table = unit_.table.size;
-    unit_.expand(id);
-    Expansion all{.op = record.op};
-    for (int part = first, last = unit_.records.size; part < last; ++part) {
-      const Expansion one = of(part);
-      all.weight += one.weight;
-      all.heavy |= one.heavy;
-      all.kernel |= one.kernel;
-      all.throws |= one.throws;
-      all.dynamic |= one.dynamic;
-      all.convolves |= one.convolves;
-    }
-    unit_.records.size = first;
-    unit_.operands.size = operands;
-    unit_.table.size = table;
-    return known_[known_.push(all)];
-  }
-
- private:
-  Module& unit_;
-  List<Expansion> known_;
-};
-
-/// Leaves in `target` no `function` or `invoke`, and no call whose Lower is dynamic. `source` grows by those Lowers.
-class Flattening {
- public:
-  List<int> place;  // in `target`, of each record of `source`
-  List<int> seams;  // the records of `target` at which the body of a long function starts or ends
-
-  /// Leaf i is replaced by leaf `stands_for[i]`, if that is given.
-  constexpr Flattening(Module& source, Module& target, const int* stands_for = nullptr)
-      : place(source.records.size, -1), source_(source), merger_(target), expansions_(source) {
-    for (int i = 0; i < source.leaves.size; ++i) {
-      Leaf leaf = source.leaves[i];
-      const int own = merger_.add(source.records[leaf.record], nullptr);
-      place[leaf.record] = stands_for == nullptr ? own : stands_for[i];
-      leaf.record = own;
-      target.leaves.push(leaf);
-    }
-    target.buffer_count = source.buffer_count;
-    target.fact_count = source.fact_count;
-    const int count = source.records.size;
-    int next = 0;
-    for (int id = 0; stands_for != nullptr && id < source.occurrences.size; ++id) {
-      const Occurrence& tree = source.occurrences[id];
-      const int earlier = tree.first_record < next ? -1 : find_twin(id, stands_for);
-      if (earlier < 0) continue;
-      copy(next, tree.first_record, target);
-      for (int i = 0; i < tree.result_count; ++i)
-        place[source.operands[tree.first_result + i]] =
-            place[source.operands[source.occurrences[earlier].first_result + i]];
-      next = tree.end_record;
-    }
-    copy(next, count, target);
-    for (const unsigned char byte : source.table) target.table.push(byte);
-  }
-
- private:
-  static constexpr int long_function = 32;
-
-  /// An earlier subtree with the same type and leaves. Merging records would not find that, if it holds a region.
-  constexpr int find_twin(int id, const int* stands_for) const {
-    const Occurrence& tree = source_.occurrences.items[id];
-    // The same lambda may have been given different values by two `let`s.
-    if (tree.end_record - tree.first_record <= tree.leaf_count || source_.bindings.size > 0) return -1;
-    for (int earlier = 0; earlier < id; ++earlier) {
-      const Occurrence& other = source_.occurrences.items[earlier];
-      bool same = other.leaf_count == tree.leaf_count && same_address(other.type, tree.type);
-      for (int i = 0; same && i < tree.leaf_count; ++i)
-        same = stands_for[other.first_leaf + i] == stands_for[tree.first_leaf + i];
-      if (same) return has_effects() ? -1 : earlier;
-    }
-    return -1;
-  }
-  constexpr bool has_effects() const {
-    bool found = false;
-    for (const Record& record : source_.records)
-      found = found || (record.kind == RecordKind::packed && record.bits != 0);
-    return found;
-  }
-
-  constexpr void copy(int first, int last, Module& target) {
-    List<int> ids;
-    for (int id = first; id < last; ++id) {
-      const Record record = source_.records.items[id];
-
-      if (record.kind <= RecordKind::size_input) continue;
-      if (record.kind == RecordKind::function) {
-        id = static_cast<int>(record.bits);
-      } else if (record.kind == RecordKind::invoke) {
-        inline_call(id, target);
-      } else if (record.kind == RecordKind::output &&
-                 source_.records[source_.operand(id, 0)].kind == RecordKind::invoke) {
-        place[id] = results_[place[source_.operand(id, 0)] + static_cast<int>(record.bits)];
-      } else if (record.kind == RecordKind::call && expansions_.of(id).dynamic) {
-        const int start = source_.records.size, result = source_.expand(id), end = source_.records.size;
-        while (place.size < end) place.push(-1);
-        copy(start, end, target);
-        place[id] = place[result];
-      } else {
-        const int* given = source_.operands.items + record.first_operand;
-        ids.size = 0;
-        given = source_.operands.items + record.first_operand;  // trying a Lower may have moved them
-        for (int i = 0; i < record.count; ++i) ids.push(given[i] < 0 ? -1 : place.items[given[i]]);
-        place.items[id] = merger_.add(record, ids.items);
-      }
-    }
-  }
-
-  constexpr void inline_call(int id, Module& target) {
-    const int close = source_.operand(id, 0), open = static_cast<int>(source_.records[close].bits);
-    const int count = source_.records[id].count - 1;
-    for (int i = 0; i < count; ++i) place[open + 1 + i] = place[source_.operand(id, 1 + i)];
-    const bool is_long = close - open - count > long_function;
-    if (is_long) seams.push(target.records.size);
-    copy(open + 1 + count, close, target);
-    if (is_long) seams.push(target.records.size);
-    place[id] = results_.size;
-    for (int i = 0; i < source_.records[close].count; ++i) results_.push(place[source_.operand(close, i)]);
-  }
-
-  Module& source_;
-  Merger merger_;
-  Expansions expansions_;
-  List<int> results_;
-};
-
-}  // namespace weft::detail
-#endif  // WEFT_PASSES_FLATTEN_HPP
-
-#ifndef WEFT_PASSES_LISTING_HPP
-#define WEFT_PASSES_LISTING_HPP
-// A finished module, read-only, and how one is kept as a constant between passes.
-
-
-namespace weft::detail {
-
-/// The records of a module and its results. Its inputs come first, and each `output` directly follows its source.
-struct Listing {
-  const Record* records;
-  const int* operands;
-  const unsigned char* table;
-  const int* results;
-  int size, result_count;
-
-  constexpr const int* operands_of(int id) const { return operands + records[id].first_operand; }
-  constexpr int operand(int id, int position) const { return operands[records[id].first_operand + position]; }
-  constexpr bool is(int id, RecordKind kind) const { return id < size && records[id].kind == kind; }
-  constexpr bool is_input(int id) const { return id < size && records[id].kind <= RecordKind::size_input; }
-  constexpr bool opens(int id) const { return is(id, RecordKind::function) || is(id, RecordKind::region); }
-  /// The `close` of a function or a region, or the record that a `close` ends.
-  constexpr int other_end(int id) const { return static_cast<int>(records[id].bits); }
-};
-
-/// Valid until `unit` grows.
-constexpr Listing listing_of(const Module& unit, const List<int>& results) {
-  return {unit.records.items, unit.operands.items, unit.table.items, results.items, unit.records.size, results.size};
-}
-
-constexpr bool same_name(const char* a, const char* b) {
-  while (*a == *b && *a != '\0') ++a, ++b;
-  return *a == *b;
-}
-
-constexpr bool calls(const Record& record, const char* op) {
-  return record.kind == RecordKind::call && same_name(record.op->name, op);
-}
-
-/// Whether a record only writes a constant, a size or a number, so that it may be repeated freely.
-constexpr bool is_spelling(const Record& record) {
-  return record.kind >= RecordKind::literal && record.kind <= RecordKind::number;
-}
-
-/// The number of elements, or -1 if an extent is not a constant.
-constexpr index_t static_count(const StaticType& type) {
-  index_t count = 1;
-  for (int axis = 0; axis < type.rank; ++axis) {
-    if (!type.dims[axis].is_constant()) return -1;
-    count *= type.dims[axis].constant;
-  }
-  return count;
-}
-
-/// Appends, for each record, the start of the innermost function or region around it, or -1. A `close` lies inside.
-constexpr void find_scopes(const Listing& unit, List<int>& scopes) {
-  scopes.reserve(unit.size);
-  for (int id = 0, scope = -1; id < unit.size; ++id) {
-    scopes.push(scope);
-    if (unit.records[id].kind < RecordKind::function) continue;
-    if (unit.opens(id)) scope = id;
-    if (unit.is(id, RecordKind::close)) scope = scopes[scope];
-  }
-}
-
-/// Extends `marks` to the `close` of each body that holds a marked record, and to each record that runs such a body.
-constexpr void mark_callers(const Listing& unit, const List<int>& scopes, const List<bool>& marks) {
-  for (int id = 0; id < unit.size; ++id) {
-    const Record& record = unit.records[id];
-    if (record.kind == RecordKind::close) continue;
-    for (int i = 0; record.kind >= RecordKind::invoke && i < record.count; ++i) {
-      const int body = unit.operand(id, i);
-      if (body >= 0 && unit.is(body, RecordKind::close) && marks[body]) marks[id] = true;
-    }
-    if (marks.items[id] && scopes[id] >= 0) marks[unit.other_end(scopes[id])] = true;
-  }
-}
-
-/// Marks packed calls and their callers.
-constexpr void find_effects(const Listing& unit, const List<int>& scopes, const List<bool>& marks) {
-  for (int id = 0; id < unit.size; ++id) marks.items[id] = unit.records[id].kind == RecordKind::packed;
-  mark_callers(unit, scopes, marks);
-}
-
-/// The first attribute of this name, which is the one that counts, or `op.attribute_count`.
-constexpr int find_attribute(const Descriptor& op, const char* name) {
-  int which = 0;
-  while (which < op.attribute_count && !same_name(op.attributes[which].name, name)) ++which;
-  return which;
-}
-
-/// The operand that holds the number of attribute `which`.
-constexpr int attribute_operand(const Descriptor& op, int which) {
-  int position = op.operand_count;
-  for (int i = 0; i < which; ++i) position += op.attributes[i].count < 0 ? 1 : 0;
-  return position;
-}
-
-constexpr bool same_values(const AttributeValue& a, const AttributeValue& b) {
-  bool same = a.count == b.count;
-  for (int i = 0; same && i < a.count; ++i) same = a.values[i] == b.values[i];
-  return same;
-}
-
-template <int Room>
-struct Snapshot {
-  Record records[Room];
-  int operands[2 * Room], results[Room];
-  unsigned char table[8 * Room];
-  int size, result_count, room_needed;
-  int note;  // what `build` returned, if anything
-};
-
-/// Holds nothing but `room_needed` if that is more than `Room`.
-template <int Room, class Note>
-constexpr Snapshot<Room> take_snapshot(Note (*build)(Module&, List<int>&)) {
-  Module unit;
-  List<int> results;
-  Snapshot<Room> out{};
-  if constexpr (std::is_void_v<Note>) {
-    build(unit, results);
-  } else {
-    out.note = build(unit, results);
-  }
-  out.room_needed =
-      larger(larger(unit.records.size, results.size), larger((unit.operands.size + 1) / 2, (unit.table.size + 7) / 8));
-  if (out.room_needed > Room) return out;
-  for (; out.size < unit.records.size; ++out.size) out.records[out.size] = unit.records.items[out.size];
-  for (; out.result_count < results.size; ++out.result_count) out.results[out.result_count] = results[out.result_count];
-  for (int i = 0; i < unit.operands.size; ++i) out.operands[i] = unit.operands.items[i];
-  for (int i = 0; i < unit.table.size; ++i) out.table[i] = unit.table.items[i];
-  return out;
-}
-
-template <class Source, int Room>
-inline constexpr Snapshot<Room> snapshot_of = take_snapshot<Room>(Source::build);
-
-/// What `Source::build(unit, results)` makes, in a constant evaluation of its own. `Source::room` is a guess at the
-/// number of records; if it is too low, the module is built twice.
-template <class Source>
-struct Built {
-  static constexpr int room = larger(Source::room, snapshot_of<Source, Source::room>.room_needed);
-  static constexpr const auto& snapshot = snapshot_of<Source, room>;
-  static constexpr Listing listing{snapshot.records, snapshot.operands, snapshot.table,
-                                   snapshot.results, snapshot.size,     snapshot.result_count};
-};
-
-template <class Item, int Room>
-struct Filled {
-  Item items[Room];
-  int size;
-};
-template <class Maker, int Room>
-inline constexpr auto filled_by = [] {
-  List<typename Maker::Item> list;
-  Maker::fill(list);
-  Filled<typename Maker::Item, Room> out{};
-  out.size = list.size;
-  for (int i = 0; i < list.size && list.size <= Room; ++i) out.items[i] = list.items[i];
-  return out;
-}();
-
-/// The same for the list that `Maker::fill` makes.
-template <class Maker>
-inline constexpr const auto& list_from = filled_by<Maker, larger(Maker::room, filled_by<Maker, Maker::room>.size)>;
-
-/// The base of a source that is made from another.
-template <class Source>
-struct MadeFrom {
-  static constexpr const Listing& before = Built<Source>::listing;
-  static constexpr int room = (Built<Source>::snapshot.room_needed / 128 + 1) * 256;
-};
-
-}  // namespace weft::detail
-#endif  // WEFT_PASSES_LISTING_HPP
-
-
-namespace weft::detail {
-
-constexpr int table_bytes(const Record& table) {
-  return static_cast<int>(static_count(table.type)) * size_of(table.type.dtype);
-}
-
-/// Aligns the end of a module's table, and returns it.
-constexpr int start_table(Module& unit) {
-  while (unit.table.size % 8 != 0) unit.table.push(0);
-  return unit.table.size;
-}
-
-/// Copies the elements of a `table` record, and returns where they now start.
-constexpr int append_table(const Listing& from, const Record& table, Module& to) {
-  const int start = start_table(to), count = table_bytes(table);
-  if (start + count > to.table.capacity) to.table.reserve(2 * (start + count));
-  for (const unsigned char* byte = from.table + table.bits; to.table.size < start + count;)
-    to.table.items[to.table.size++] = *byte++;
-  return start;
-}
-
-class RecordCopier {
- public:
-  const Listing& source;
-  Module& target;
-  List<int> place;  // in `target`, of each record of `source`
-
-  /// With a `merger`, which must write to `to`, equal records are merged.
-  constexpr RecordCopier(const Listing& from, Module& to, Merger* merger = nullptr)
-      : source(from), target(to), place(from.size, -1), merger_(merger) {
-    to.records.reserve(from.size + from.size / 2);
-    to.operands.reserve(2 * from.size);
-  }
-
-  /// Copies one record, whose operands have their places, and returns its own.
-  constexpr int copy(int id) { return copy(id, source.records[id]); }
-  constexpr int copy(int id, Record record) {
-    const int* given = source.operands + record.first_operand;
-    ids_.reserve(record.count);
-    for (int i = 0; i < record.count; ++i) ids_.items[i] = given[i] < 0 ? -1 : place.items[given[i]];
-    if (record.kind == RecordKind::table)
-      record.bits = merger_ != nullptr ? merge_table(record) : append_table(source, record, target);
-    if (merger_ != nullptr) return place.items[id] = merger_->add(record, ids_.items);
-    if (record.kind == RecordKind::close)
-      return place.items[id] = target.close(place[source.other_end(id)], ids_.items, record.count);
-    place.items[id] = target.add(record.kind, record.type, record.bits, ids_.items, record.count, record.op);
-    target.records.items[place.items[id]].origin = record.origin;
-    return place.items[id];
-  }
-
-  /// Copies the records in [first, last). If the target `inlines`, each call to a function becomes its body.
-  constexpr void copy_range(int first, int last) {
-    for (int id = first; id < last; ++id) {
-      const RecordKind kind = source.records[id].kind;
-      if (target.inlines && kind == RecordKind::function) {
-        id = source.other_end(id);
-      } else if (target.inlines && kind == RecordKind::invoke) {
-        id = inline_call(id);
-      } else {
-        copy(id);
-      }
-    }
-  }
-
-  constexpr void push_results(List<int>& results) const {
-    for (int i = 0; i < source.result_count; ++i) results.push(place[source.results[i]]);
-  }
-
- private:
-  /// Returns the last `output` of the call.
-  constexpr int inline_call(int call) {
-    const int close = source.operand(call, 0), open = source.other_end(close), count = source.records[call].count;
-    for (int i = 1; i < count; ++i) place[open + i] = place[source.operand(call, i)];
-    copy_range(open + count, close);
-    int id = call + 1;
-    for (; source.is(id, RecordKind::output); ++id)
-      place[id] = place[source.operand(close, static_cast<int>(source.records[id].bits))];
-    return id - 1;
-  }
-
-  /// Equal tables get one address, by which a `Merger` knows them.
-  constexpr int merge_table(const Record& record) {
-    const unsigned char* bytes = source.table + record.bits;
-    const int count = table_bytes(record);
-    for (const int start : tables_) {
-      int same = 0;
-      while (same < count && start + same < target.table.size && target.table.items[start + same] == bytes[same])
-        ++same;
-      if (same == count) return start;
-    }
-    return tables_[tables_.push(append_table(source, record, target))];
-  }
-
-  Merger* merger_;
-  List<int> ids_, tables_;
-};
-
-/// Adds a module to `unit`, with the records `arguments` in place of its inputs.
-constexpr void splice(const Listing& source, Module& unit, const List<int>& arguments, List<int>& results) {
-  RecordCopier copier(source, unit);
-  for (int i = 0; i < arguments.size; ++i) copier.place[i] = arguments[i];
-  copier.copy_range(arguments.size, source.size);
-  copier.push_results(results);
-}
-
-/// Adds an input of a tensor's or a size's type.
-constexpr int add_input_like(Module& unit, const StaticType& type) {
-  return type.rank == size_rank ? unit.add_size_input(type) : unit.add_input(type, false);
-}
-
-}  // namespace weft::detail
-#endif  // WEFT_PASSES_RECORD_COPIER_HPP
-
-
-namespace weft {
-namespace detail {
-
-/// The source of a module that is `Body`, traced on these traced types.
-template <class Body, class... Traced>
-struct TraceOf {
-  using Parameters = std::tuple<Traced...>;
-  using Returned = Returns<Body, Traced...>;
-  static constexpr int room = 256;
-
-  static constexpr void build(Module& unit, List<int>& results) {
-    unit.origin = repeat;
-    Parameters parameters{};
-    auto add = [&]<class Named>(Named& handle) {
-      handle.unit = &unit;
-      handle.id = add_input_like(unit, record_type<Named>());
-    };
-    for_each_handle(parameters, add);
-    push_ids(results, trace_returned(unit, std::apply(Body{}, parameters)));
-  }
-  static constexpr void repeat(Module& unit) {
-    List<int> results;
-    build(unit, results);
-  }
-};
-
-template <class T, Dim... D>
-constexpr auto cast_like(const Var<T, D...>&, const TensorLike auto& value) {
-  return match_cast<
-      spelled_dim<D.constant, D.divisor, D.term0, D.term1, D.term2, D.name0, D.name1, D.name2, D.name3>...>(value);
-}
-
-/// Gives the record of an argument, converted to its parameter's type.
-struct FitArgument {
-  Module& unit;
-  List<int>& ids;
-
-  template <class Wanted, class Given>
-  constexpr int operator()(const Wanted& wanted, const Given& given) const {
-    if constexpr (!std::derived_from<Wanted, Handle>) {
-      static_assert(std::same_as<Wanted, Given>, "module: a constant argument differs from the one it is typed for");
-      return 0;
-    } else if constexpr (std::same_as<Wanted, Given>) {
-      return ids.push(given.id);
-    } else if constexpr (TypedExtent<Wanted>) {
-      static_assert(TypedExtent<Given> && (Wanted::dim.is_dyn() || Wanted::dim == dim_of<Given>),
-                    "module: an argument is not the integer or dimension that it is typed for");
-      return ids.push(id_of(unit, given));
-    } else if constexpr (TensorLike<Given>) {
-      static_assert(std::same_as<OwnType<Wanted>, OwnType<Given>>, "module: an argument's element type differs");
-      static_assert(record_type<Wanted>().rank == Given::rank, "module: an argument's rank differs");
-      if constexpr (Given::rank > 0) return ids.push(cast_like(wanted, given).id);
-      return ids.push(given.id);
-    } else {
-      static_assert(record_type<Wanted>().rank == 0, "module: a number is given for a tensor");
-      static_assert(NumberFor<OwnType<Given>, OwnType<Wanted>>, "module: a floating number is given for an integer");
-      const int id = id_of(unit, given);
-      return ids.push(unit.add(RecordKind::number, record_type<Wanted>(), 0, &id, 1));
-    }
-  }
-};
-
-/// A call to a module. It is recorded when it is returned, since there may be no argument that names the caller's.
-template <class Source, class Parameters, class Returned, class... Given>
-struct Spliced {
-  using results_of = Source;
-  std::tuple<Given...> arguments;
-};
-
-template <class Source, class Parameters, class Returned, class... Given>
-struct Tracing<Spliced<Source, Parameters, Returned, Given...>> {
-  using type = Returned;
-  static constexpr bool traced = true;
-  static_assert(same_form<Parameters, std::tuple<Given...>>(), "module: the arguments differ in number or in members");
-
-  static constexpr type literal(Module& unit, const Spliced<Source, Parameters, Returned, Given...>& call) {
-    List<int> ids, results;
-    map_leaves(FitArgument{unit, ids}, Parameters{}, call.arguments);
-    splice(Built<Source>::listing, unit, ids, results);
-    return restore<Returned>(unit, results.items);
-  }
-};
-
-/// The body of a module. `Typed` is the `TraceOf` that it began as, and `Source` gives its records now.
-template <class Declared, class Typed, class Source>
-struct ModuleBody {
-  using parameters = Declared;
-  using source = Source;
-  using traced_parameters = typename Typed::Parameters;
-  using returned = typename Typed::Returned;
-  template <class Next>
-  using with = ModuleBody<Declared, Typed, Next>;
-
-  template <class... Given>
-  constexpr auto operator()(const Given&... arguments) const {
-    return Spliced<Source, traced_parameters, returned, Given...>{{arguments...}};
-  }
-
-  /// Fills an empty module, whose leaves become the parameters in order, and lists its results.
-  static constexpr void trace_into(Module& unit, List<int>& results) {
-    const Listing& listing = Built<Source>::listing;
-    List<int> inputs;
-    while (listing.is_input(inputs.size)) inputs.push(add_input_like(unit, listing.records[inputs.size].type));
-    splice(listing, unit, inputs, results);
-  }
-};
-
-template <class Argument>
-using TracedArgument = TracedType<decltype(hold_argument(std::declval<const Argument&>()))>;
-
-template <class Body, class Declared>
-struct TypedFor;
-template <class Body, class... Arguments>
-struct TypedFor<Body, Types<Arguments...>> {
-  using Typed = TraceOf<Body, TracedArgument<Arguments>...>;
-  using type = ModuleBody<Types<Arguments...>, Typed, Typed>;
-};
-template <class Typed, class Source, class... Arguments>
-struct TypedFor<ModuleBody<Types<Arguments...>, Typed, Source>, Types<Arguments...>> {
-  using type = ModuleBody<Types<Arguments...>, Typed, Source>;
-};
-
-template <class Body, class... Arguments>
-struct DeclaredFor {
-  using type = Types<Arguments...>;
-};
-template <class Body>
-  requires requires { typename Body::parameters; }
-struct DeclaredFor<Body> {
-  using type = typename Body::parameters;
-};
-
-template <class Function, class... Arguments>
-using ModuleBodyOf = typename TypedFor<typename Function::body_type,
-                                       typename DeclaredFor<typename Function::body_type, Arguments...>::type>::type;
-
-template <class Function>
-using SourceOfModule = typename ModuleBodyOf<Function>::source;
-
-/// A module with the signature of `Function` and the records of `Source`.
-template <class Function, class Source>
-using WithSource = Fn<typename ModuleBodyOf<Function>::template with<Source>>;
-
-}  // namespace detail
-
-/// A module, or another `fn` that knows its parameters' types, as one in Relay's text form may.
-template <class Function>
-concept TypedFunction = requires { typename Function::body_type::parameters; };
-
-inline namespace WEFT_ISA {
-
-/// The `fn` `Function`, traced for arguments of these types. The result is a `fn` too, and is what passes work on.
-///
-///     constexpr auto m = module_of<layer, Tensor<float, N, 8>, Tensor<float, 4, 8>>;
-template <auto Function, class... Arguments>
-inline constexpr Fn<detail::ModuleBodyOf<std::remove_cvref_t<decltype(Function)>, Arguments...>> module_of{};
-
-}  // namespace WEFT_ISA
-}  // namespace weft
-#endif  // WEFT_PASSES_MODULE_OF_HPP
-
-
-namespace weft {
-namespace detail {
-
-constexpr void mark_operands(const Listing& unit, int id, const List<bool>& marks) {
-  for (const int *at = unit.operands + unit.records[id].first_operand, *end = at + unit.records[id].count; at != end;
-       ++at) {
-    if (*at >= 0) marks.items[*at] = true;
-  }
-}
-
-/// Sets `live` for the inputs, for the results, for the `roots` and the `kept` in live bodies, and for what they need.
-constexpr void find_live(const Listing& unit, const List<int>& scopes, const List<bool>& roots, const List<bool>& kept,
-                         const List<bool>& live) {
-  for (int i = 0; i < unit.result_count; ++i) live[unit.results[i]] = true;
-  for (int id = unit.size - 1; id >= 0; --id) {
-    const RecordKind kind = unit.records[id].kind;
-    const bool is_root =
-        kind <= RecordKind::size_input || kind == RecordKind::parameter || roots.items[id] || kept.items[id];
-    if (is_root && (scopes[id] < 0 || live[unit.other_end(scopes[id])])) live.items[id] = true;
-    if (!live.items[id]) continue;
-    if (kind == RecordKind::close) live[unit.other_end(id)] = true;
-    mark_operands(unit, id, live);
-  }
-}
-
-/// Whether a symbol of `type` satisfies `test`.
-template <class Test>
-constexpr bool any_symbol(const StaticType& type, const Test& test) {
-  for (int axis = 0; axis < extent_count(type.rank); ++axis) {
-    const Dim& dim = type.dims[axis];
-    if (dim.name0 == 0) continue;
-    const std::uint64_t names[] = {dim.name0, dim.name1, dim.name2, dim.name3};
-    for (const std::uint64_t name : names) {
-      if (name != 0 && test(name)) return true;
-    }
-  }
-  return false;
-}
-
-/// Whether a symbol is a dimension of an input, and so has a value from the start.
-constexpr bool is_given(const Listing& unit, std::uint64_t name) {
-  for (int id = 0; unit.is_input(id); ++id) {
-    const StaticType& type = unit.records[id].type;
-    for (int axis = 0; axis < extent_count(type.rank); ++axis) {
-      if (type.dims[axis].name0 == name && type.dims[axis].is_symbol()) return true;
-    }
-  }
-  return false;
-}
-
-/// Whether the `match_cast` at `id` may be what gives a value to a symbol that a live record has.
-constexpr bool defines_live_symbol(const Listing& unit, int id, const List<bool>& live) {
-  return any_symbol(unit.records[id].type, [&](std::uint64_t name) {
-    int user = is_given(unit, name) ? unit.size : 0;
-    const auto is_it = [&](std::uint64_t used) { return used == name; };
-    while (user < unit.size && !(live[user] && any_symbol(unit.records[user].type, is_it))) ++user;
-    return user < unit.size;
-  });
-}
-
-/// Copies what the results and the `roots` need, and what `dead_code` promises to keep.
-constexpr void copy_needed(const Listing& unit, const List<bool>& roots, Module& out, List<int>& results) {
-  List<int> scopes, casts;
-  find_scopes(unit, scopes);
-  const List<bool> kept(unit.size, false), live(unit.size, false);
-  for (int id = 0; id < unit.size; ++id) {
-    const Record& record = unit.records[id];
-    kept.items[id] = record.kind == RecordKind::packed || calls(record, op::Tap::name);
-    if (calls(record, op::MatchCast<>::name)) casts.push(id);
-  }
-  for (bool grew = true; std::exchange(grew, false);) {
-    mark_callers(unit, scopes, kept);
-    find_live(unit, scopes, roots, kept, live);
-    for (const int id : casts) {
-      if (!live[id] && !kept[id] && defines_live_symbol(unit, id, live)) grew = kept[id] = true;
-    }
-  }
-  RecordCopier copier(unit, out);
-  for (int id = 0; id < unit.size; ++id) {
-    if (live.items[id] || (unit.records[id].kind == RecordKind::output && live[unit.operand(id, 0)])) copier.copy(id);
-  }
-  copier.push_results(results);
-}
-
-/// For a pass that has filled `changed.target`: copies that without what the pass left unused. What was unused before
-/// stays, so that a pass does only its own job.
-constexpr void copy_without_leftovers(const RecordCopier& changed, Module& out, List<int>& results) {
-  const Listing& before = changed.source;
-  const List<bool> used(before.size, false), roots(changed.target.records.size, false);
-  for (int i = 0; i < before.result_count; ++i) used[before.results[i]] = true;
-  for (int id = before.size - 1; id >= 0; --id) {
-    if (!used.items[id] && !before.opens(id) && changed.place[id] >= 0) roots[changed.place[id]] = true;
-    mark_operands(before, id, used);
-  }
-  List<int> placed;
-  changed.push_results(placed);
-  copy_needed(listing_of(changed.target, placed), roots, out, results);
-}
-
-template <class Source>
-struct WithoutDeadCode : MadeFrom<Source> {
-  static constexpr void build(Module& out, List<int>& results) {
-    const Listing& unit = MadeFrom<Source>::before;
-    copy_needed(unit, {unit.size, false}, out, results);
-  }
-};
-
-template <class Source>
-struct Merged : MadeFrom<Source> {
-  static constexpr void build(Module& out, List<int>& results) {
-    const Listing& unit = MadeFrom<Source>::before;
-    List<int> scopes;
-    find_scopes(unit, scopes);
-    const List<bool> acts(unit.size, false);
-    find_effects(unit, scopes, acts);
-    Merger merger(out);
-    RecordCopier copier(unit, out, &merger);
-    for (int id = 0; id < unit.size; ++id) {
-      Record record = unit.records[id];
-      // A `Merger` does not look into functions, so a call with effects is made to differ from every other.
-      const bool apart = acts.items[id] && record.kind == RecordKind::invoke;
-      if (apart) record.bits = id;
-      const int copy = copier.copy(id, record);
-      if (apart) out.records[copy].bits = unit.records[id].bits;
-    }
-    copier.push_results(results);
-  }
-};
-
-template <class Source>
-struct Inlined : MadeFrom<Source> {
-  static constexpr void build(Module& out, List<int>& results) {
-    out.inlines = true;
-    splice(MadeFrom<Source>::before, out, {}, results);
-  }
-};
-
-template <class Source>
-struct WithoutTaps : MadeFrom<Source> {
-  static constexpr void build(Module& out, List<int>& results) {
-    const Listing& unit = MadeFrom<Source>::before;
-    RecordCopier copier(unit, out);
-    for (int id = 0; id < unit.size; ++id)
-      copier.place[id] = calls(unit.records[id], op::Tap::name) ? copier.place[unit.operand(id, 0)] : copier.copy(id);
-    copier.push_results(results);
-  }
-};
-
-}  // namespace detail
-
-/// Functions from a module to a module with the same signature and, up to rounding, the same results.
-namespace pass {
-
-/// Merges equal calls on equal operands, where the first is in scope at the second.
-template <TypedFunction Function>
-constexpr auto cse(Function) {
-  return detail::WithSource<Function, detail::Merged<detail::SourceOfModule<Function>>>{};
-}
-
-/// Drops what no result needs, except packed calls, taps, and a `match_cast` that defines a symbol in use.
-template <TypedFunction Function>
-constexpr auto dead_code(Function) {
-  return detail::WithSource<Function, detail::WithoutDeadCode<detail::SourceOfModule<Function>>>{};
-}
-
-/// Replaces each tap by its value, so that patterns match across it.
-template <TypedFunction Function>
-constexpr auto drop_taps(Function) {
-  return detail::WithSource<Function, detail::WithoutTaps<detail::SourceOfModule<Function>>>{};
-}
-
-/// Replaces every call to a function by its body.
-template <TypedFunction Function>
-constexpr auto inline_calls(Function) {
-  return detail::WithSource<Function, detail::Inlined<detail::SourceOfModule<Function>>>{};
-}
-
-}  // namespace pass
-}  // namespace weft
-#endif  // WEFT_PASSES_CLEANUP_HPP
-
 #ifndef WEFT_PASSES_FOLD_CONSTANTS_HPP
 #define WEFT_PASSES_FOLD_CONSTANTS_HPP
 // Replaces a call on constants by its value.
@@ -15844,120 +18828,6 @@ constexpr auto inline_calls(Function) {
 #ifndef WEFT_PASSES_INTERPRETER_HPP
 #define WEFT_PASSES_INTERPRETER_HPP
 // Evaluates a graph of primitives on constants, if the result is certain to have the bits that kernels would give.
-
-#ifndef WEFT_PASSES_CONSTANTS_HPP
-#define WEFT_PASSES_CONSTANTS_HPP
-// Reads the constants of a module, however they are written. An element is held as a `literal` record holds it, and
-// an `f16` or `bf16` as a `float`.
-
-#include <bit>
-#include <cstdint>
-
-
-namespace weft::detail {
-
-/// An element, if it is certain to be what a kernel would give.
-struct Exact {
-  bool ok;
-  index_t bits;
-};
-inline constexpr Exact inexact{false, 0};
-
-constexpr bool is_unsigned(DType dtype) { return dtype >= DType::uint8 && dtype <= DType::uint64; }
-
-/// The low bits of `value`, as an integer of this type.
-constexpr index_t wrapped(std::uint64_t value, DType dtype) {
-  const int spare = 64 - 8 * size_of(dtype);
-  return is_unsigned(dtype) ? static_cast<index_t>(value << spare >> spare)
-                            : static_cast<index_t>(value << spare) >> spare;
-}
-
-constexpr double as_double(index_t bits, DType dtype) {
-  if (dtype == DType::float64) return std::bit_cast<double>(bits);
-  if (is_floating(dtype)) return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
-  return dtype == DType::uint64 ? static_cast<double>(static_cast<std::uint64_t>(bits)) : static_cast<double>(bits);
-}
-
-/// Whether a floating element is 0 or so far from the limits of its type that arithmetic on it is a constant
-/// expression, and does not depend on how denormals are treated.
-constexpr bool is_ordinary(index_t bits, DType dtype) {
-  const index_t exponent = dtype == DType::float64 ? (bits >> 52 & 2047) - 1023 : (bits >> 23 & 255) - 127;
-  return (bits & (dtype == DType::float64 ? INT64_MAX : INT32_MAX)) == 0 ||
-         absolute(exponent) < (dtype == DType::float64 ? 500 : 127);
-}
-
-/// How many bits of precision a finite number needs.
-constexpr int significant_bits(double value) {
-  return 53 - std::countr_zero(std::bit_cast<std::uint64_t>(value) | std::uint64_t{1} << 52);
-}
-
-/// A finite `value` in a floating type. An `f16` or a `bf16` is never rounded.
-constexpr Exact rounded(double value, DType dtype) {
-  if (dtype == DType::float64) return {true, std::bit_cast<index_t>(value)};
-  const double size = absolute(value), most = dtype == DType::float16 ? 0x1p14 : 0x1p126;
-  if (size != 0 && (size > most || size * most < 1)) return inexact;
-  if (is_half(dtype) && significant_bits(value) > (dtype == DType::float16 ? 11 : 8)) return inexact;
-  return {true, std::bit_cast<std::uint32_t>(static_cast<float>(value))};
-}
-
-/// `cast`, short of saturating, and of rounding an integer.
-constexpr Exact converted(Exact value, DType from, DType to) {
-  if (!value.ok || from == to) return value;
-  if (is_floating(from) && !is_ordinary(value.bits, from)) return inexact;
-  const double number = as_double(value.bits, from);
-  if (to == DType::boolean) return {true, number != 0 ? 1 : 0};
-  if (!is_floating(from) && !is_floating(to)) return {true, wrapped(static_cast<std::uint64_t>(value.bits), to)};
-  if (!is_floating(from) && absolute(number) > (to == DType::float64 ? 0x1p52 : 0x1p24)) return inexact;
-  if (is_floating(to)) return rounded(number, to);
-  if (absolute(number) > 0x1p62 || (is_unsigned(to) && number < 0)) return inexact;
-  const auto whole = static_cast<index_t>(number);
-  return {wrapped(static_cast<std::uint64_t>(whole), to) == whole, whole};
-}
-
-constexpr Exact table_element(const unsigned char* table, DType dtype, index_t position) {
-  std::uint64_t bits = 0;
-  for (int size = size_of(dtype), byte = size - 1; byte >= 0; --byte) bits = bits << 8 | table[position * size + byte];
-  return {!is_half(dtype), is_integer(dtype) ? wrapped(bits, dtype) : static_cast<index_t>(bits)};
-}
-
-/// Element `position` of a record that is a number, a size or a table written in the source.
-constexpr Exact constant_element(const Listing& unit, int id, index_t position = 0) {
-  const Record& record = unit.records[id];
-  if (record.kind == RecordKind::literal || record.kind == RecordKind::size_literal) return {true, record.bits};
-  if (record.kind == RecordKind::table) return table_element(unit.table + record.bits, record.type.dtype, position);
-  if (record.type.rank == size_rank && record.type.dims[0].is_constant()) return {true, record.type.dims[0].constant};
-  if (record.kind == RecordKind::arithmetic) {
-    const Exact a = constant_element(unit, unit.operand(id, 0)), b = constant_element(unit, unit.operand(id, 1));
-    if (!a.ok || !b.ok || a.bits != static_cast<int>(a.bits) || b.bits != static_cast<int>(b.bits)) return inexact;
-    return {true, arithmetic(static_cast<char>(record.bits), a.bits, b.bits, floor_divide)};
-  }
-  if (record.kind != RecordKind::number && !calls(record, "cast")) return inexact;
-  const Record& operand = unit.records[unit.operand(id, 0)];
-  const DType from = operand.type.dtype, to = record.type.dtype;
-  // `constant<T>` writes a table, and a cast of it from the type in which T is computed.
-  if (record.kind == RecordKind::call &&
-      (operand.kind != RecordKind::table || from != (is_half(to) ? DType::float32 : to)))
-    return inexact;
-  const Exact given = constant_element(unit, unit.operand(id, 0), position), result = converted(given, from, to);
-  // A size that does not fit its element type is an error.
-  const bool overflows = operand.type.rank == size_rank && !is_floating(to) &&
-                         (result.bits != given.bits || (is_unsigned(to) && given.bits < 0));
-  return overflows ? inexact : result;
-}
-
-constexpr bool is_constant(const Listing& unit, int id) {
-  const Record& record = unit.records[id];
-  if (record.kind == RecordKind::table) return !is_half(record.type.dtype);
-  if (!is_spelling(record) && !(calls(record, "cast") && unit.is(unit.operand(id, 0), RecordKind::table))) return false;
-  const index_t count = static_count(record.type);
-  for (index_t position = 0; position < count; ++position) {
-    if (!constant_element(unit, id, position).ok) return false;
-  }
-  return true;
-}
-
-}  // namespace weft::detail
-#endif  // WEFT_PASSES_CONSTANTS_HPP
 
 
 namespace weft::detail {
@@ -16683,102 +19553,6 @@ class Lowering {
 }  // namespace weft::detail
 #endif  // WEFT_PASSES_LOWER_HPP
 
-#ifndef WEFT_PASSES_VALUE_HPP
-#define WEFT_PASSES_VALUE_HPP
-// What the condition of a rewrite rule sees of a module.
-
-
-namespace weft {
-namespace detail {
-
-/// Who uses each record's elements.
-struct Usage {
-  static constexpr int nobody = -1, several = -2;
-
-  const Listing& unit;
-  List<int> scopes;
-  List<int> user;  // being a result, or being used from another body, counts as `several`
-
-  constexpr explicit Usage(const Listing& source) : unit(source), user(source.size, nobody) {
-    find_scopes(unit, scopes);
-    for (int id = 0; id < unit.size; ++id) {
-      const Record& record = unit.records[id];
-      for (int i = 0; i < record.count && record.kind != RecordKind::extent; ++i) {
-        const int used = unit.operands[record.first_operand + i];
-        if (used < 0) continue;
-        const bool alone =
-            user.items[used] == nobody && record.kind != RecordKind::close && scopes.items[used] == scopes.items[id];
-        user.items[used] = alone ? id : several;
-      }
-    }
-    for (int i = 0; i < unit.result_count; ++i) user[unit.results[i]] = several;
-  }
-};
-
-}  // namespace detail
-
-namespace pattern {
-
-/// One value of the module that is being rewritten.
-class Value {
- public:
-  constexpr Value(const detail::Usage& usage, int id) : usage_(&usage), id_(id) {}
-  constexpr bool operator==(const Value& other) const { return id_ == other.id_; }
-
-  constexpr DType dtype() const { return record().type.dtype; }
-  /// Negative for a size or a range.
-  constexpr int rank() const { return record().type.rank; }
-  /// A negative axis counts from the end.
-  constexpr Dim dim(int axis) const { return record().type.dims[axis < 0 ? axis + rank() : axis]; }
-  /// Two `dyn` dimensions count as the same, though their extents may differ.
-  constexpr bool has_type_of(Value other) const { return detail::same_type(record().type, other.record().type); }
-
-  constexpr bool is_call() const { return record().kind == detail::RecordKind::call; }
-  /// Whether it is a result of a function, a branch, a loop or a packed call.
-  constexpr bool is_opaque() const { return record().kind == detail::RecordKind::output; }
-  /// Whether it is a call to one of these ops.
-  template <OpTag... Tags>
-  constexpr bool is() const {
-    return (detail::calls(record(), Tags::name) || ...);
-  }
-  /// These two are for a call.
-  constexpr int operand_count() const { return record().op->operand_count; }
-  constexpr Value operand(int position) const { return {*usage_, usage_->unit.operand(id_, position)}; }
-
-  /// Whether its only use is as one operand of `user()`, in the same function, arm or loop body.
-  constexpr bool used_once() const { return usage_->user[id_] >= 0; }
-  constexpr Value user() const { return {*usage_, usage_->user[id_]}; }
-
-  /// Whether it is a number or a tensor written in the source.
-  constexpr bool is_constant() const { return detail::is_constant(usage_->unit, id_); }
-  /// Whether it is a constant, and `test` holds for each element, which it gets as a `double`.
-  template <std::predicate<double> Test>
-  constexpr bool all(const Test& test) const {
-    bool holds = is_constant();
-    for (index_t at = 0, count = holds ? detail::static_count(record().type) : 0; holds && at < count; ++at)
-      holds = test(detail::as_double(detail::constant_element(usage_->unit, id_, at).bits, dtype()));
-    return holds;
-  }
-
-  /// Whether it is a call whose relation leaves a check for run time, which dropping the call would lose.
-  constexpr bool checks_shapes() const {
-    if (!is_call()) return false;
-    detail::List<detail::StaticType> types;
-    for (int i = 0; i < operand_count(); ++i) types.push(operand(i).record().type);
-    return detail::infer_statically(record().op->infer, types.items, types.size, "", nullptr).checked;
-  }
-
- private:
-  constexpr const detail::Record& record() const { return usage_->unit.records[id_]; }
-
-  const detail::Usage* usage_;
-  int id_;
-};
-
-}  // namespace pattern
-}  // namespace weft
-#endif  // WEFT_PASSES_VALUE_HPP
-
 
 namespace weft {
 namespace detail {
@@ -16932,441 +19706,6 @@ constexpr auto fold_constants(Function) {
 #ifndef WEFT_PASSES_REWRITE_HPP
 #define WEFT_PASSES_REWRITE_HPP
 // Passes that are written as rules.
-
-#ifndef WEFT_PASSES_MATCHING_HPP
-#define WEFT_PASSES_MATCHING_HPP
-// Finds where rules match, and gets from each kind of match back to C++ types, on which its replacement is
-// instantiated.
-
-#include <bit>
-#include <tuple>
-#include <utility>
-
-#ifndef WEFT_PASSES_PATTERN_HPP
-#define WEFT_PASSES_PATTERN_HPP
-// The left-hand sides of rewrite rules. A pattern is an empty object, whose type does the matching.
-
-
-namespace weft {
-namespace detail {
-
-/// The records that a match binds: one for each placeholder, and then the `rest`.
-struct Bindings {
-  static constexpr int most = 16;
-  int ids[most];
-  int count;
-  unsigned attributes;  // a bit for each that stands for its call's attributes
-};
-
-/// One try at matching a pattern.
-struct Attempt {
-  const Usage& usage;
-  unsigned swaps;  // a bit for each `either_order` still to come
-  Bindings bound;
-};
-
-/// What a pattern is made of: a bit for each placeholder, its `either_order`s, and the attributes that it may bind.
-template <unsigned Slots, int Swaps, class Keys>
-struct PatternPart {
-  static constexpr unsigned slots = Slots;
-  static constexpr int swaps = Swaps;
-  using keys = Keys;
-};
-template <class Part>
-struct PartOf : Part {};
-template <class Key, index_t... Values>
-struct PartOf<Attribute<Key, Values...>> : PatternPart<0, 0, Types<>> {};
-
-template <int Swaps, class Keys, class... Parts>
-using MadeOf = PatternPart<(0U | ... | PartOf<Parts>::slots), (Swaps + ... + PartOf<Parts>::swaps),
-                           decltype((Keys{} + ... + typename PartOf<Parts>::keys{}))>;
-
-template <class T>
-concept Pattern = requires { &T::matches; };
-
-template <int Number>
-struct Placeholder : PatternPart<1U << (Number - 1), 0, Types<>> {
-  static constexpr bool matches(Attempt& attempt, int id) {
-    int& bound = attempt.bound.ids[Number - 1];
-    if (bound < 0) bound = id;
-    return bound == id;
-  }
-};
-
-struct RestOfOperands : PatternPart<0, 0, Types<>> {};
-struct OtherOperands : PatternPart<0, 0, Types<>> {};
-
-template <int Number, class... Keys>
-struct AllAttributes : PatternPart<1U << (Number - 1), 0, Types<Keys...>> {};
-
-/// The position of the key with this name, or the number of keys.
-template <class... Keys>
-constexpr std::size_t find_key(Types<Keys...>, [[maybe_unused]] const char* name) {
-  std::size_t position = 0;
-  static_cast<void>(((same_name(Keys::name, name) || (++position, false)) || ...));
-  return position;
-}
-
-/// Walks a call's operands and attributes beside the parts of its pattern.
-template <class Keys>
-struct CallCursor {
-  Attempt& attempt;
-  int id, swap;
-  const Descriptor& op;
-  int operands = 0, attributes = 0;
-
-  template <Pattern Part>
-  constexpr bool take(Part) {
-    const int position = operands++ ^ swap;
-    return position < op.operand_count && Part::matches(attempt, attempt.usage.unit.operand(id, position));
-  }
-  constexpr bool take(RestOfOperands) {
-    Bindings& bound = attempt.bound;
-    while (operands < op.operand_count && bound.count < Bindings::most)
-      bound.ids[bound.count++] = attempt.usage.unit.operand(id, operands++);
-    return true;
-  }
-  constexpr bool take(OtherOperands) {
-    operands = op.operand_count;
-    return true;
-  }
-  template <class Key, index_t... Values>
-  constexpr bool take(Attribute<Key, Values...> wanted) {
-    const int which = find_attribute(op, Key::name);
-    attributes = smaller(attributes + 1, op.attribute_count);
-    return which < op.attribute_count && same_values(op.attributes[which], {Key::name, wanted.values, wanted.size});
-  }
-  template <int Number, class... More>
-  constexpr bool take(AllAttributes<Number, More...>) {
-    attributes = 0;
-    while (attributes < op.attribute_count && find_key(Keys{}, op.attributes[attributes].name) < Keys::count)
-      ++attributes;
-    attempt.bound.attributes |= Placeholder<Number>::slots;
-    return Placeholder<Number>::matches(attempt, id);
-  }
-};
-
-template <class Tag, int Swaps, class... Parts>
-struct CallPattern : MadeOf<Swaps, typename Tag::template keys<Types>, Parts...> {
-  static constexpr const char* root = Tag::name;
-
-  static constexpr bool matches(Attempt& attempt, int id) {
-    const Record& record = attempt.usage.unit.records[id];
-    if (!calls(record, root)) return false;
-    CallCursor<typename CallPattern::keys> cursor{attempt, id, static_cast<int>(attempt.swaps & Swaps), *record.op};
-    attempt.swaps >>= Swaps;
-    return (cursor.take(Parts{}) && ...) && cursor.operands == record.op->operand_count &&
-           cursor.attributes == record.op->attribute_count;
-  }
-};
-
-template <class Inner, class Test, int... Number>
-struct Guarded : Inner {
-  static constexpr bool matches(Attempt& attempt, int id) {
-    return Inner::matches(attempt, id) &&
-           Test{}(pattern::Value(attempt.usage, id), pattern::Value(attempt.usage, attempt.bound.ids[Number - 1])...);
-  }
-};
-
-template <int Number, class Inner>
-struct NamedPattern : Inner {
-  static constexpr unsigned slots = Placeholder<Number>::slots | Inner::slots;
-  static constexpr bool matches(Attempt& attempt, int id) {
-    return Placeholder<Number>::matches(attempt, id) && Inner::matches(attempt, id);
-  }
-};
-
-struct AnyValue : PatternPart<0, 0, Types<>> {
-  static constexpr bool matches(Attempt&, int) { return true; }
-};
-
-struct UsedOnce {
-  constexpr bool operator()(pattern::Value value) const { return value.used_once(); }
-};
-
-}  // namespace detail
-
-/// Patterns for `pass::rule`.
-namespace pattern {
-
-/// Match any operand, and hand it to the replacement as that argument. One that appears twice is one value.
-inline constexpr detail::Placeholder<1> _1{};
-inline constexpr detail::Placeholder<2> _2{};
-inline constexpr detail::Placeholder<3> _3{};
-inline constexpr detail::Placeholder<4> _4{};
-inline constexpr detail::Placeholder<5> _5{};
-inline constexpr detail::Placeholder<6> _6{};
-inline constexpr detail::Placeholder<7> _7{};
-inline constexpr detail::Placeholder<8> _8{};
-inline constexpr detail::Placeholder<9> _9{};
-
-/// Matches any operand, and binds nothing.
-inline constexpr detail::AnyValue anything{};
-
-/// Matches a call's remaining operands, which the replacement gets last: `auto... bias`.
-inline constexpr detail::RestOfOperands rest{};
-/// Matches them, and binds nothing.
-inline constexpr detail::OtherOperands others{};
-
-/// Binds all of a call's attributes, as the `attrs` of a `Lower`. For an op that lists no keys, name them here.
-template <class... Keys, int Number>
-constexpr detail::AllAttributes<Number, Keys...> attributes(detail::Placeholder<Number>) {
-  return {};
-}
-
-/// A call: patterns for its operands, then the attributes that it must have. It has no others, unless `attributes`
-/// binds them: `match<op::Sum>(_1, axis<0>)`, `match<op::Dense>(_1, _2, rest, attributes(_3))`.
-template <OpTag Tag, class... Parts>
-constexpr detail::CallPattern<Tag, 0, Parts...> match(Parts...) {
-  return {};
-}
-
-/// A call with these two operands, in this order or the other.
-template <OpTag Tag, detail::Pattern First, detail::Pattern Second>
-constexpr detail::CallPattern<Tag, 1, First, Second> either_order(First, Second) {
-  return {};
-}
-
-/// What matches `Inner` and passes `Test`, which captures nothing. It gets that `Value`, and one for each of these
-/// placeholders, which must be bound in `Inner` or to the left of it.
-template <detail::Pattern Inner, detail::Stateless Test, int... Number>
-constexpr detail::Guarded<Inner, Test, Number...> such_that(Inner, Test, detail::Placeholder<Number>...) {
-  return {};
-}
-
-/// What matches `Inner` and has no other use, so that rewriting does not compute it twice.
-template <detail::Pattern Inner>
-constexpr detail::Guarded<Inner, detail::UsedOnce> once(Inner) {
-  return {};
-}
-
-/// Binds the value that matches `Inner`, besides what `Inner` binds.
-template <int Number, detail::Pattern Inner>
-constexpr detail::NamedPattern<Number, Inner> named(detail::Placeholder<Number>, Inner) {
-  return {};
-}
-
-}  // namespace pattern
-}  // namespace weft
-#endif  // WEFT_PASSES_PATTERN_HPP
-
-
-namespace weft::detail {
-
-struct Declined {};
-
-/// A place where a pattern matches. Candidates of one `form` have the same rule and types, and share their code.
-struct Candidate {
-  int record, rule, form;
-  Bindings bound;
-};
-
-struct RuleEntry {
-  const char* root;
-  bool (*matches)(Attempt&, int);
-  int slots, swaps;
-};
-
-constexpr bool share_code(const Listing& unit, const Candidate& a, const Candidate& b) {
-  bool same = a.rule == b.rule && a.bound.count == b.bound.count &&
-              same_address(unit.records[a.record].op, unit.records[b.record].op);
-  for (int i = 0; same && i < a.bound.count; ++i) {
-    const Record &left = unit.records[a.bound.ids[i]], &right = unit.records[b.bound.ids[i]];
-    same = (a.bound.attributes >> i & 1U) != 0
-               ? same_address(left.op, right.op)
-               : (left.kind == RecordKind::dimension) == (right.kind == RecordKind::dimension) &&
-                     same_type(left.type, right.type);
-  }
-  return same;
-}
-
-/// Lists the candidates by record, and then by rule.
-constexpr void find_candidates(const Listing& unit, const RuleEntry* rules, int rule_count, List<Candidate>& found) {
-  const Usage usage(unit);
-  List<int> samples;  // the first candidate of each form
-  for (int id = 0; id < unit.size; ++id) {
-    if (unit.records[id].kind != RecordKind::call) continue;
-    const char* const name = unit.records[id].op->name;
-    for (const RuleEntry* rule = rules; rule != rules + rule_count; ++rule) {
-      if (*name != *rule->root || !same_name(name, rule->root)) continue;
-      for (unsigned swaps = 0; swaps < 1U << rule->swaps; ++swaps) {
-        Attempt attempt{usage, swaps, {{-1, -1, -1, -1, -1, -1, -1, -1, -1}, rule->slots, 0}};
-        if (!rule->matches(attempt, id)) continue;
-        Candidate candidate{id, static_cast<int>(rule - rules), 0, attempt.bound};
-        while (candidate.form < samples.size && !share_code(unit, found[samples[candidate.form]], candidate))
-          ++candidate.form;
-        if (candidate.form == samples.size) samples.push(found.size);
-        found.push(candidate);
-      }
-    }
-  }
-}
-
-template <class Source, int Id>
-inline constexpr const Record& record_at = Built<Source>::listing.records[Id];
-template <class Source, int Id, std::size_t Axis>
-inline constexpr Dim record_dim = record_at<Source, Id>.type.dims[Axis];
-
-/// A value of the traced type of a record.
-template <class Source, int Id>
-constexpr auto traced_at() {
-  if constexpr (Id < 0) {
-    return None{};
-  } else if constexpr (record_at<Source, Id>.kind == RecordKind::dimension) {
-    return StaticExtent<record_dim<Source, Id, 0>>{};
-  } else if constexpr (record_at<Source, Id>.type.rank == size_rank) {
-    return SizeVar<record_dim<Source, Id, 0>>{};
-  } else if constexpr (record_at<Source, Id>.type.rank == range_rank) {
-    constexpr const int* parts = Built<Source>::listing.operands_of(Id);
-    return RangeVar<decltype(traced_at<Source, parts[0]>()), decltype(traced_at<Source, parts[1]>()),
-                    decltype(traced_at<Source, parts[2]>())>{};
-  } else {
-    return []<std::size_t... Axis>(std::index_sequence<Axis...>) {
-      return Var<element_for<record_at<Source, Id>.type.dtype>, record_dim<Source, Id, Axis>...>{};
-    }(std::make_index_sequence<static_cast<std::size_t>(record_at<Source, Id>.type.rank)>{});
-  }
-}
-
-template <class Source, int Id, int Which, class Key, int... At>
-constexpr auto static_attribute(std::integer_sequence<int, At...>) {
-  return Attribute<Key, record_at<Source, Id>.op->attributes[Which].values[At]...>{};
-}
-
-template <class Source, int Id, int Which, class... Keys>
-constexpr auto attribute_at(Types<Keys...>) {
-  constexpr const Descriptor& op = *record_at<Source, Id>.op;
-  using Key = std::tuple_element_t<find_key(Types<Keys...>{}, op.attributes[Which].name), std::tuple<Keys...>>;
-  if constexpr (op.attributes[Which].count >= 0) {
-    return static_attribute<Source, Id, Which, Key>(std::make_integer_sequence<int, op.attributes[Which].count>{});
-  } else {
-    using Given = decltype(traced_at<Source, Built<Source>::listing.operand(Id, attribute_operand(op, Which))>());
-    if constexpr (TensorLike<Given>) {
-      return NumberAttribute<Key, NumberVar<typename Given::element_type>>{};
-    } else {
-      return NumberAttribute<Key, SizeVar<Given::dim>>{};
-    }
-  }
-}
-
-template <class Source, int Id, bool IsAttributes, class Keys>
-constexpr auto bound_at() {
-  if constexpr (IsAttributes) {
-    return []<int... Which>(std::integer_sequence<int, Which...>) {
-      return Attrs<decltype(attribute_at<Source, Id, Which>(Keys{}))...>{};
-    }(std::make_integer_sequence<int, record_at<Source, Id>.op->attribute_count>{});
-  } else {
-    return traced_at<Source, Id>();
-  }
-}
-
-/// The argument of a replacement for the bound record `id`.
-template <class Argument>
-constexpr Argument bound_argument(const RecordCopier& copier, int id) {
-  if constexpr (is_attrs<Argument>) {
-    List<int> numbers;
-    for (int i = copier.source.records[id].op->operand_count; i < copier.source.records[id].count; ++i)
-      numbers.push(copier.place[copier.source.operand(id, i)]);
-    return restore<Argument>(copier.target, numbers.items);
-  } else {
-    return restore<Argument>(copier.target, &copier.place[id]);
-  }
-}
-
-/// Records a replacement, and returns its record.
-using Replace = int (*)(const RecordCopier&, const int* bound);
-
-template <class Replacement, class Root, class... Argument>
-struct Replacing {
-  static constexpr int run(const RecordCopier& copier, const int* bound) {
-    const auto replace = [&]<std::size_t... At>(std::index_sequence<At...>) {
-      return trace_returned(copier.target, Replacement{}(bound_argument<Argument>(copier, bound[At])...));
-    };
-    const auto result = replace(std::index_sequence_for<Argument...>{});
-    using Result = std::remove_const_t<decltype(result)>;
-    static_assert(Result::static_type.dtype == Root::static_type.dtype && Result::rank == Root::rank,
-                  "rewrite: a replacement differs from what it replaces in element type or in rank");
-    if constexpr (std::same_as<Result, Root>) {
-      return result.id;
-    } else {
-      return cast_like(Root{}, result).id;
-    }
-  }
-};
-
-/// A replacement for each form. The flag is there since under GCC's UBSan a function's address cannot be tested.
-struct Form {
-  bool applies;
-  Replace replace;
-};
-
-template <class Replacement, class Root, class... Argument>
-constexpr Form form_for() {
-  if constexpr (std::same_as<decltype(Replacement{}(std::declval<const Argument&>()...)), Declined>) {
-    return {false, nullptr};
-  } else {
-    return {true, Replacing<Replacement, Root, Argument...>::run};
-  }
-}
-
-template <class Source, class Rules>
-struct Search;
-template <class Source, class... Rules>
-struct Search<Source, Types<Rules...>> {
-  using Item = Candidate;
-  static constexpr int room = Built<Source>::listing.size / 4 + 16;
-  template <int Which>
-  using Rule = std::tuple_element_t<Which, std::tuple<Rules...>>;
-
-  static constexpr void fill(List<Candidate>& found) {
-    const RuleEntry rules[] = {{Rules::pattern::root, Rules::pattern::matches, std::popcount(Rules::pattern::slots),
-                                Rules::pattern::swaps}...};
-    find_candidates(Built<Source>::listing, rules, sizeof...(Rules), found);
-  }
-};
-
-template <class Searched, int Number>
-inline constexpr Candidate sample_of = [] {
-  int at = 0;
-  while (list_from<Searched>.items[at].form != Number) ++at;
-  return list_from<Searched>.items[at];
-}();
-
-template <class Source, class Rules, int Number, int... Slot>
-constexpr Form form_at(std::integer_sequence<int, Slot...>) {
-  constexpr const Candidate& sample = sample_of<Search<Source, Rules>, Number>;
-  using Rule = typename Search<Source, Rules>::template Rule<sample.rule>;
-  return form_for<typename Rule::replacement, decltype(traced_at<Source, sample.record>()),
-                  decltype(bound_at<Source, sample.bound.ids[Slot], (sample.bound.attributes >> Slot & 1U) != 0,
-                                    typename Rule::pattern::keys>())...>();
-}
-
-template <class Source, class Rules, int... Number>
-constexpr Filled<Form, sizeof...(Number) + 1> forms_at(std::integer_sequence<int, Number...>) {
-  return {{form_at<Source, Rules, Number>(
-              std::make_integer_sequence<int, sample_of<Search<Source, Rules>, Number>.bound.count>{})...},
-          sizeof...(Number)};
-}
-
-/// Everything that these rules match in a module.
-template <class Source, class Rules>
-struct Matches {
-  static constexpr const auto& candidates = list_from<Search<Source, Rules>>;
-  static constexpr int form_count = [] {
-    int count = 0;
-    for (int i = 0; i < candidates.size; ++i) count = larger(count, candidates.items[i].form + 1);
-    return count;
-  }();
-  static constexpr auto forms = forms_at<Source, Rules>(std::make_integer_sequence<int, form_count>{});
-  /// The first record that a rule would replace, or -1.
-  static constexpr int first = [] {
-    int at = 0;
-    while (at < candidates.size && !forms.items[candidates.items[at].form].applies) ++at;
-    return at < candidates.size ? candidates.items[at].record : -1;
-  }();
-};
-
-}  // namespace weft::detail
-#endif  // WEFT_PASSES_MATCHING_HPP
 
 
 namespace weft {
@@ -20581,204 +22920,6 @@ constexpr auto mixed_precision(Function module) {
 }  // namespace weft
 #endif  // WEFT_PASSES_MIXED_PRECISION_HPP
 
-#ifndef WEFT_PASSES_OBSERVE_HPP
-#define WEFT_PASSES_OBSERVE_HPP
-// Makes a function's taps into results.
-
-#include <array>
-#include <tuple>
-#include <utility>
-
-
-namespace weft {
-namespace detail {
-
-template <class... Names>
-inline constexpr auto joined_names = [] {
-  Filled<char, (1 + ... + (Names::size + 1))> text{};
-  [[maybe_unused]] const auto append = [&](const index_t* letters) {
-    if (text.size > 0) text.items[text.size++] = ',';
-    while (*letters != 0) text.items[text.size++] = static_cast<char>(*letters++);
-  };
-  (append(Names::values), ...);
-  return text;
-}();
-
-}  // namespace detail
-
-/// A struct with a field for each name that was tapped, in order of first use. If a name was used several times, its
-/// field is an array, or a tuple if the types differ.
-template <class Names, class... Fields>
-struct Taps;
-template <class... Names, class... Fields>
-struct Taps<detail::Types<Names...>, Fields...> {
-  Taps() = default;
-  constexpr explicit Taps(Fields... fields)
-    requires(sizeof...(Fields) > 0)
-      : fields_(std::move(fields)...) {}
-
-  /// `taps.get<"hidden">()`.
-  template <detail::Text Name>
-    requires(std::same_as<detail::NameAttribute<Name>, Names> || ...)
-  constexpr const auto& get() const {
-    constexpr std::size_t position = [] {
-      const bool matches[] = {std::same_as<detail::NameAttribute<Name>, Names>...};
-      std::size_t at = 0;
-      while (!matches[at]) ++at;
-      return at;
-    }();
-    return std::get<position>(fields_);
-  }
-
-  // What `WEFT_FIELDS` would declare.
-  constexpr auto weft_fields() {
-    return std::apply([](auto&... fields) { return std::tie(fields...); }, fields_);
-  }
-  constexpr auto weft_fields() const {
-    return std::apply([](auto&... fields) { return std::tie(fields...); }, fields_);
-  }
-  static constexpr const char* weft_names() { return detail::joined_names<Names...>.items; }
-  static constexpr auto weft_twin() {
-    return [](auto, auto... types) {
-      return std::type_identity<Taps<detail::Types<Names...>, typename decltype(types)::type...>>{};
-    };
-  }
-
- private:
-  std::tuple<Fields...> fields_;
-};
-
-namespace detail {
-
-/// Lists the taps of a module, those of one name together.
-template <class Source>
-struct TapsIn {
-  struct Item {
-    int record;
-    int repeats;  // how many have this name if it is the first of them, and else 0
-    bool alike;   // and then whether all have one type
-    bool nested;
-  };
-  static constexpr int room = 64;
-
-  static constexpr void fill(List<Item>& taps) {
-    const Listing& unit = Built<Source>::listing;
-    List<int> scopes, left;
-    find_scopes(unit, scopes);
-    for (int id = 0; id < unit.size; ++id) {
-      if (calls(unit.records[id], op::Tap::name)) left.push(id);
-    }
-    for (const int leader : left) {
-      const int first = taps.size;
-      for (int& id : left) {
-        if (leader < 0 || id < 0 ||
-            !same_values(*unit.records[id].op->attributes, *unit.records[leader].op->attributes))
-          continue;
-        taps.push({id, 0, true, scopes[id] >= 0});
-        ++taps[first].repeats;
-        if (!same_type(unit.records[id].type, unit.records[leader].type)) taps[first].alike = false;
-        id = -1;
-      }
-    }
-  }
-};
-
-/// The source of a module that gives `Typed`'s results and then its taps.
-template <class Typed>
-struct Tapped : MadeFrom<Inlined<Typed>> {
-  using Flat = Inlined<Typed>;
-  static constexpr const auto& taps = list_from<TapsIn<Flat>>;
-
-  static constexpr void build(Module& out, List<int>& results) {
-    RecordCopier copier(MadeFrom<Flat>::before, out);
-    copier.copy_range(0, copier.source.size);
-    copier.push_results(results);
-    for (int i = 0; i < taps.size; ++i) results.push(copier.place[taps.items[i].record]);
-  }
-
-  static constexpr Message message = [] {
-    Message why;
-    for (int i = 0; i < taps.size && why.size == 0; ++i) {
-      if (!taps.items[i].nested) continue;
-      why << "observe: a tap lies in a branch or a loop: ";
-      const AttributeValue& name = *Built<Flat>::listing.records[taps.items[i].record].op->attributes;
-      for (int at = 0; at < name.count; ++at) why << static_cast<char>(name.values[at]);
-    }
-    return why;
-  }();
-  static constexpr bool ok = message.size == 0;
-
-  template <int First>
-  static constexpr auto field() {
-    constexpr auto repeats = static_cast<std::size_t>(taps.items[First].repeats);
-    using Value = decltype(traced_at<Flat, taps.items[First].record>());
-    if constexpr (taps.items[First].alike) {
-      return std::conditional_t<repeats == 1, Value, std::array<Value, repeats>>{};
-    } else {
-      return []<std::size_t... Which>(std::index_sequence<Which...>) {
-        return std::tuple{traced_at<Flat, taps.items[First + Which].record>()...};
-      }(std::make_index_sequence<repeats>{});
-    }
-  }
-  /// Where the taps of name number `which` start, or their end.
-  static constexpr int start_of(int which) {
-    int at = 0;
-    for (; which > 0 && at < taps.size; --which) at += taps.items[at].repeats;
-    return at;
-  }
-  static constexpr int name_count() {
-    int count = 0;
-    while (start_of(count) < taps.size) ++count;
-    return count;
-  }
-  template <int... Which>
-  static constexpr auto fields(std::integer_sequence<int, Which...>) {
-    return Taps<Types<decltype(attribute_at<Flat, taps.items[start_of(Which)].record, 0>(Types<attr::Name>{}))...>,
-                decltype(field<start_of(Which)>())...>{};
-  }
-};
-
-template <class Body>
-struct KeepsParameters {};
-template <class Body>
-  requires requires { typename Body::parameters; }
-struct KeepsParameters<Body> {
-  using parameters = typename Body::parameters;
-};
-
-template <class Body>
-struct Observing : KeepsParameters<Body> {
-  template <class... Traced>
-    requires(Tapped<TraceOf<Body, Traced...>>::ok)
-  constexpr auto operator()(const Traced&... arguments) const {
-    using Source = Tapped<TraceOf<Body, Traced...>>;
-    using Fields = decltype(Source::fields(std::make_integer_sequence<int, Source::name_count()>{}));
-    return Spliced<Source, std::tuple<Traced...>, std::tuple<Returns<Body, Traced...>, Fields>, Traced...>{
-        {arguments...}};
-  }
-  template <class... Traced, class Why = Reason<Tapped<TraceOf<Body, Traced...>>>>
-    requires(!Tapped<TraceOf<Body, Traced...>>::ok)
-  auto operator()(const Traced&...) const WEFT_REFUSED;
-};
-
-}  // namespace detail
-
-inline namespace WEFT_ISA {
-
-/// A `fn` that returns a tuple of the result of `f` and its `Taps`, those in the functions that it calls included. A
-/// tap inside `if_else`, `while_loop` or `scan` has no one value, and is a compile error.
-///
-///     const auto [y, taps] = eval(observe(mlp)(params, x));
-///     std::cout << taps.get<"hidden">();
-template <class Body>
-constexpr Fn<detail::Observing<Body>> observe(Fn<Body>) {
-  return {};
-}
-
-}  // namespace WEFT_ISA
-}  // namespace weft
-#endif  // WEFT_PASSES_OBSERVE_HPP
-
 #ifndef WEFT_PASSES_PATCH_HPP
 #define WEFT_PASSES_PATCH_HPP
 // Makes a function's taps into parameters.
@@ -22451,6 +24592,199 @@ WEFT_FUNCTION(conv2d_transpose, op::Conv2dTranspose);
 }  // namespace qnn
 }  // namespace weft
 #endif  // WEFT_QNN_CONVOLUTIONS_HPP
+
+#ifndef WEFT_QNN_GRADIENTS_HPP
+#define WEFT_QNN_GRADIENTS_HPP
+// Gradients go straight through rounding, and stop where a value saturates.
+
+#include <limits>
+
+#ifndef WEFT_QNN_SIMULATED_HPP
+#define WEFT_QNN_SIMULATED_HPP
+// `quantize` and `dequantize` on floats, for trying out integer types that are chosen at run time.
+
+
+namespace weft {
+namespace qnn {
+
+/// Names T to the simulated ops. With `float` they change nothing.
+template <Element T>
+  requires(std::same_as<T, float> || impl::is_storage(dtype_of<T>))
+inline constexpr int type_code = std::same_as<T, float>          ? 0
+                                 : std::same_as<T, std::int8_t>  ? 1
+                                 : std::same_as<T, std::uint8_t> ? 2
+                                 : std::same_as<T, std::int32_t> ? 3
+                                 : std::same_as<T, std::int16_t> ? 4
+                                                                 : 5;
+
+namespace op {
+struct SimulatedQuantize : Scaled<Op<"qnn.simulated_quantize", weft::attr::Axis, attr::Rounding>> {};
+struct SimulatedDequantize : Scaled<Op<"qnn.simulated_dequantize", weft::attr::Axis>> {};
+
+/// The lowest and the highest value of the type that a code names; both are 0 for `float`.
+struct TypeRange : Op<"qnn.type_range", weft::attr::None> {
+  static constexpr bool validates = true;
+};
+}  // namespace op
+
+namespace impl {
+struct SimulatedRel {
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType code, TensorType scale, TensorType zero) {
+    require_dtype<"needs float, and an integer type code">(x, x.dtype == DType::float32 && is_integer(code.dtype));
+    require<"the type code must be a scalar">(x, code.rank == 0);
+    return Rel<op::Quantize>::infer(attrs, x, scale, zero).with_dtype(x.dtype);
+  }
+};
+}  // namespace impl
+}  // namespace qnn
+
+template <>
+struct Rel<qnn::op::TypeRange> {
+  static constexpr TensorType infer(auto, TensorType code) { return code.with_dtype(DType::float32).append(2); }
+};
+template <>
+struct Kernel<qnn::op::TypeRange, "cpu"> {
+  static void run(auto, auto range, auto code) {
+    const auto fill = [&]<class T>(T) {
+      if (std::cmp_not_equal(*code.data(), qnn::type_code<T>)) return false;
+      range(0) = std::integral<T> ? static_cast<float>(std::numeric_limits<T>::lowest()) : 0;
+      range(1) = std::integral<T> ? static_cast<float>(std::numeric_limits<T>::max()) : 0;
+      return true;
+    };
+    if (!(fill(float{}) || fill(std::int8_t{}) || fill(std::uint8_t{}) || fill(std::int16_t{}) ||
+          fill(std::uint16_t{}) || fill(std::int32_t{})))
+      throw_error<ValueError>("qnn: unknown type code");
+  }
+};
+
+template <>
+struct Rel<qnn::op::SimulatedQuantize> : qnn::impl::SimulatedRel {};
+template <>
+struct Lower<qnn::op::SimulatedQuantize> {
+  template <class Attributes>
+  static constexpr auto apply(Attributes, auto x, auto code, auto scale, auto zero) {
+    using namespace qnn::impl;
+    constexpr int after = axes_after<Attributes, x.rank>;
+    const auto range = call<qnn::op::TypeRange>(code);
+    const auto level = rounded<mode_of<Attributes>>(x / float_scale<after>(scale)) + cast<float>(aligned<after>(zero));
+    return where(slice(range, 1_c) == 0, x, clip(level, slice(range, 0_c), slice(range, 1_c)));
+  }
+};
+
+template <>
+struct Rel<qnn::op::SimulatedDequantize> : qnn::impl::SimulatedRel {};
+template <>
+struct Lower<qnn::op::SimulatedDequantize> {
+  template <class Attributes>
+  static constexpr auto apply(Attributes, auto x, auto code, auto scale, auto zero) {
+    using namespace qnn::impl;
+    constexpr int after = axes_after<Attributes, x.rank>;
+    const auto real = (x - cast<float>(aligned<after>(zero))) * float_scale<after>(scale);
+    return where(slice(call<qnn::op::TypeRange>(code), 1_c) == 0, x, real);
+  }
+};
+
+namespace qnn {
+
+/// `simulated_quantize(x, type_code<T>, scale, zero_point)` has the values of `quantize<T>`, as floats.
+WEFT_FUNCTION(simulated_quantize, op::SimulatedQuantize);
+/// `simulated_dequantize(x, type_code<T>, scale, zero_point)` is `dequantize` on such floats.
+WEFT_FUNCTION(simulated_dequantize, op::SimulatedDequantize);
+
+}  // namespace qnn
+}  // namespace weft
+#endif  // WEFT_QNN_SIMULATED_HPP
+
+
+namespace weft {
+namespace qnn::impl {
+
+/// The seed of `round(real) + zero`, where that lies between the bounds.
+template <class Attributes>
+constexpr auto unsaturated(auto seed, auto real, auto zero, auto low, auto high) {
+  const auto level = rounded<mode_of<Attributes>>(real) + cast<float>(zero);
+  return where(level >= low && level <= high, seed, 0);
+}
+template <class Attributes>
+constexpr auto unsaturated(auto seed, auto real, auto zero) {
+  using Limits = std::numeric_limits<Stored<Attributes>>;
+  return unsaturated<Attributes>(seed, real, zero, double{Limits::lowest()}, double{Limits::max()});
+}
+
+/// The gradient of a scale, from that of each element's.
+template <int After>
+constexpr auto of_scale(auto gradient, auto scale) {
+  return detail::call_with_shape<weft::op::Reshape>(
+      detail::call_with_shape<weft::op::SumTo>(gradient, aligned<After>(scale)), scale);
+}
+
+/// The gradient of operand 0, or else of the scale, from the seed of `real`, which is that operand over the scale.
+template <int After, class Which>
+constexpr auto of_quotient(Which, auto seed, auto real, auto scale) {
+  if constexpr (Which::dim.constant == 0) {
+    return seed / float_scale<After>(scale);
+  } else {
+    return of_scale<After>(where(seed == 0, 0, -seed * real / float_scale<After>(scale)), scale);
+  }
+}
+
+template <class Which, index_t... Operands>
+concept Among = ((Which::dim.constant == Operands) || ...);
+
+}  // namespace qnn::impl
+
+template <>
+struct Grad<qnn::op::CheckScale> {
+  static constexpr auto apply(auto, auto, auto seed, auto...) { return seed; }
+};
+
+template <>
+struct Grad<qnn::op::Quantize> : StraightThrough, detail::ExactGrad {
+  template <qnn::impl::Among<0, 1> Which, class Attributes, class Data>
+  static constexpr auto apply(Which which, Attributes, auto seed, auto, Data x, auto scale, auto zero) {
+    using namespace qnn::impl;
+    constexpr int after = axes_after<Attributes, Data::rank>;
+    const auto real = as_type<float>(x) / float_scale<after>(scale);
+    return of_quotient<after>(which, unsaturated<Attributes>(seed, real, aligned<after>(zero)), real, scale);
+  }
+};
+
+template <>
+struct Grad<qnn::op::SimulatedQuantize> : detail::ExactGrad {
+  template <qnn::impl::Among<0, 2> Which, class Attributes, class Data>
+  static constexpr auto apply(Which which, Attributes, auto seed, auto, Data x, auto code, auto scale, auto zero) {
+    using namespace qnn::impl;
+    constexpr int after = axes_after<Attributes, Data::rank>;
+    const auto range = call<qnn::op::TypeRange>(code);
+    const auto real = x / float_scale<after>(scale);
+    const auto kept = unsaturated<Attributes>(seed, real, aligned<after>(zero), slice(range, 0_c), slice(range, 1_c));
+    const auto slope = of_quotient<after>(which, kept, real, scale);
+    return where(slice(range, 1_c) == 0, detail::either < Which::dim.constant == 0 > (seed, 0), slope);
+  }
+};
+
+template <>
+struct Grad<qnn::op::Requantize> : detail::ExactGrad {
+  template <qnn::impl::Among<0, 1, 3> Which, class Attributes, class Data>
+  static constexpr auto apply(Which which, Attributes, auto seed, auto, Data q, auto scale, auto zero, auto out_scale,
+                              auto out_zero) {
+    using namespace qnn::impl;
+    constexpr int after = axes_after<Attributes, Data::rank>;
+    const auto steps = cast<float>(centred(q, aligned<after>(zero))),
+               ratio = float_scale<after>(scale) / float_scale<0>(out_scale);
+    const auto kept = unsaturated<Attributes>(seed, steps * ratio, out_zero);
+    if constexpr (Which::dim.constant == 0) {
+      return kept * ratio;
+    } else if constexpr (Which::dim.constant == 1) {
+      return of_scale<after>(kept * steps / float_scale<0>(out_scale), scale);
+    } else {
+      return of_quotient<0>(which, kept, steps * ratio, out_scale);
+    }
+  }
+};
+
+}  // namespace weft
+#endif  // WEFT_QNN_GRADIENTS_HPP
 
 #ifndef WEFT_QNN_LAYERS_HPP
 #define WEFT_QNN_LAYERS_HPP
@@ -35587,102 +37921,6 @@ auto quantize_model(Fn<Body>, const Arguments&... arguments) {
 }  // namespace WEFT_ISA
 }  // namespace weft::qnn
 #endif  // WEFT_QNN_MODEL_HPP
-
-#ifndef WEFT_QNN_SIMULATED_HPP
-#define WEFT_QNN_SIMULATED_HPP
-// `quantize` and `dequantize` on floats, for trying out integer types that are chosen at run time.
-
-
-namespace weft {
-namespace qnn {
-
-/// Names T to the simulated ops. With `float` they change nothing.
-template <Element T>
-  requires(std::same_as<T, float> || impl::is_storage(dtype_of<T>))
-inline constexpr int type_code = std::same_as<T, float>          ? 0
-                                 : std::same_as<T, std::int8_t>  ? 1
-                                 : std::same_as<T, std::uint8_t> ? 2
-                                 : std::same_as<T, std::int32_t> ? 3
-                                 : std::same_as<T, std::int16_t> ? 4
-                                                                 : 5;
-
-namespace op {
-struct SimulatedQuantize : Scaled<Op<"qnn.simulated_quantize", weft::attr::Axis, attr::Rounding>> {};
-struct SimulatedDequantize : Scaled<Op<"qnn.simulated_dequantize", weft::attr::Axis>> {};
-
-/// The lowest and the highest value of the type that a code names; both are 0 for `float`.
-struct TypeRange : Op<"qnn.type_range", weft::attr::None> {
-  static constexpr bool validates = true;
-};
-}  // namespace op
-
-namespace impl {
-struct SimulatedRel {
-  static constexpr TensorType infer(auto attrs, TensorType x, TensorType code, TensorType scale, TensorType zero) {
-    require_dtype<"needs float, and an integer type code">(x, x.dtype == DType::float32 && is_integer(code.dtype));
-    require<"the type code must be a scalar">(x, code.rank == 0);
-    return Rel<op::Quantize>::infer(attrs, x, scale, zero).with_dtype(x.dtype);
-  }
-};
-}  // namespace impl
-}  // namespace qnn
-
-template <>
-struct Rel<qnn::op::TypeRange> {
-  static constexpr TensorType infer(auto, TensorType code) { return code.with_dtype(DType::float32).append(2); }
-};
-template <>
-struct Kernel<qnn::op::TypeRange, "cpu"> {
-  static void run(auto, auto range, auto code) {
-    const auto fill = [&]<class T>(T) {
-      if (std::cmp_not_equal(*code.data(), qnn::type_code<T>)) return false;
-      range(0) = std::integral<T> ? static_cast<float>(std::numeric_limits<T>::lowest()) : 0;
-      range(1) = std::integral<T> ? static_cast<float>(std::numeric_limits<T>::max()) : 0;
-      return true;
-    };
-    if (!(fill(float{}) || fill(std::int8_t{}) || fill(std::uint8_t{}) || fill(std::int16_t{}) ||
-          fill(std::uint16_t{}) || fill(std::int32_t{})))
-      throw_error<ValueError>("qnn: unknown type code");
-  }
-};
-
-template <>
-struct Rel<qnn::op::SimulatedQuantize> : qnn::impl::SimulatedRel {};
-template <>
-struct Lower<qnn::op::SimulatedQuantize> {
-  template <class Attributes>
-  static constexpr auto apply(Attributes, auto x, auto code, auto scale, auto zero) {
-    using namespace qnn::impl;
-    constexpr int after = axes_after<Attributes, x.rank>;
-    const auto range = call<qnn::op::TypeRange>(code);
-    const auto level = rounded<mode_of<Attributes>>(x / float_scale<after>(scale)) + cast<float>(aligned<after>(zero));
-    return where(slice(range, 1_c) == 0, x, clip(level, slice(range, 0_c), slice(range, 1_c)));
-  }
-};
-
-template <>
-struct Rel<qnn::op::SimulatedDequantize> : qnn::impl::SimulatedRel {};
-template <>
-struct Lower<qnn::op::SimulatedDequantize> {
-  template <class Attributes>
-  static constexpr auto apply(Attributes, auto x, auto code, auto scale, auto zero) {
-    using namespace qnn::impl;
-    constexpr int after = axes_after<Attributes, x.rank>;
-    const auto real = (x - cast<float>(aligned<after>(zero))) * float_scale<after>(scale);
-    return where(slice(call<qnn::op::TypeRange>(code), 1_c) == 0, x, real);
-  }
-};
-
-namespace qnn {
-
-/// `simulated_quantize(x, type_code<T>, scale, zero_point)` has the values of `quantize<T>`, as floats.
-WEFT_FUNCTION(simulated_quantize, op::SimulatedQuantize);
-/// `simulated_dequantize(x, type_code<T>, scale, zero_point)` is `dequantize` on such floats.
-WEFT_FUNCTION(simulated_dequantize, op::SimulatedDequantize);
-
-}  // namespace qnn
-}  // namespace weft
-#endif  // WEFT_QNN_SIMULATED_HPP
 
 #endif  // WEFT_QNN_QNN_HPP
 

@@ -10,10 +10,12 @@ TEST_CASE("pointwise ops") {
   const auto ops = [](auto a, auto b) {
     const auto up = abs(a) + 0.5;
     const auto cheap = -a * b + (a - b) / up + square(a) + (a * 3) % (b + 2) + clip(a, b - 0.5, b + 0.25) +
-                       maximum(a, b) * minimum(a, b) + where(a < b, a, b * b) + floor(a) * a + sign(a) + round(a) + ceil(a);
-    const auto slow = sqrt(up) + rsqrt(up) + exp(a) + expm1(a) + log(up) + log1p(up) + cos(a) + tanh(a) + erf(a) + pow(up, b);
-    const auto layers = relu(a) + leaky_relu(a) + leaky_relu(a, b) + sigmoid(a) + gelu(a) + gelu(a, approximate) + silu(a) +
-                        softplus(a) + hardswish(a * 5);
+                       maximum(a, b) * minimum(a, b) + where(a < b, a, b * b) + floor(a) * a + sign(a) + round(a) +
+                       ceil(a);
+    const auto slow =
+        sqrt(up) + rsqrt(up) + exp(a) + expm1(a) + log(up) + log1p(up) + cos(a) + tanh(a) + erf(a) + pow(up, b);
+    const auto layers = relu(a) + leaky_relu(a) + leaky_relu(a, b) + sigmoid(a) + gelu(a) + gelu(a, approximate) +
+                        silu(a) + softplus(a) + hardswish(a * 5);
     return blend(cheap, slow, layers);
   };
   check_slopes("pointwise", ops, drawn<Matrix<double>>(1, 3, 7), drawn<Row<double>>(2, 7));
@@ -31,7 +33,8 @@ TEST_CASE("views and joins") {
   const auto ops = [](auto a, auto b) {
     const auto [left, right] = split(a, 2_c, axis<2>);
     const auto flat = reshape(transpose(a, axes<2, 0, 1>), -1_c, a.dim(1_c));
-    return blend(flip(left, axis<1>) * right, concat(flat, b, transpose(squeeze(slice(expand_dims(a, axis<0>), range(), 1), axis<0>))),
+    return blend(flip(left, axis<1>) * right,
+                 concat(flat, b, transpose(squeeze(slice(expand_dims(a, axis<0>), range(), 1), axis<0>))),
                  slice(a, range(none, none, -2), range(1, none, 2), -1), stack(b, b * b, axis<1>),
                  update_slice(flat, b, 1), tile(b, 2_c, 2_c), pad(b, 2, 1, pad_reflect), pad(b, 1, 2));
   };
@@ -44,7 +47,8 @@ TEST_CASE("reductions, norms and losses") {
     const auto rows = prod(a, axis<1>) + mean(a, axis<-1>) + var(a, axis<1>) + max(a, axis<1>) + logsumexp(a, axis<1>);
     const auto image = reshape(a, 1_c, a.dim(0_c), 2_c, 3_c);
     const auto channel = sum(a, axis<1>);
-    return blend(rows, min(a, axis<0>, keepdims), softmax(a) + log_softmax(a, axis<0>) + layer_norm(a, b, b) + rms_norm(a, b),
+    return blend(rows, min(a, axis<0>, keepdims),
+                 softmax(a) + log_softmax(a, axis<0>) + layer_norm(a, b, b) + rms_norm(a, b),
                  cross_entropy(a, labels) + cross_entropy(a, a * b), cumsum(a, axis<1>),
                  batch_norm(image, channel, channel, channel, exp(channel)) + group_norm(image, channel, groups<2>));
   };
@@ -64,7 +68,8 @@ TEST_CASE("lookups and selections") {
 TEST_CASE("products and attention") {
   const auto ops = [](auto a, auto b, auto v) {
     return blend(matmul(a, b) + dense(a, transpose(b), v), matmul(b, v), einsum<"bij,bkj->ik">(a, a),
-                 attention(a, sin(a), a * a, causal), matmul(transpose(b), expand_dims(b, axis<0>) * max(a, axes<1, 2>, keepdims)));
+                 attention(a, sin(a), a * a, causal),
+                 matmul(transpose(b), expand_dims(b, axis<0>) * max(a, axes<1, 2>, keepdims)));
   };
   check_slopes("products", ops, drawn<Tensor<double, N, 3, M>>(1, 2, 4), drawn<Tensor<double, M, K>>(2, 4, 5),
                drawn<Tensor<double, K>>(3, 5));
@@ -74,7 +79,8 @@ TEST_CASE("linear algebra") {
   const auto ops = [](auto x, auto b) {
     const auto a = x + eye<double>(3_c) * 4;
     const auto [values, vectors] = linalg::eigh(a);
-    return blend(linalg::det(a) / 64, linalg::inverse(a) + linalg::cholesky(a) + vectors * vectors, linalg::solve(a, b) + values);
+    return blend(linalg::det(a) / 64, linalg::inverse(a) + linalg::cholesky(a) + vectors * vectors,
+                 linalg::solve(a, b) + values);
   };
   check_slopes("linalg", ops, drawn<Tensor<double, N, 3, 3>>(1, 2), drawn<Tensor<double, 3>>(2));
 }

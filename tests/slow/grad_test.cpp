@@ -19,7 +19,8 @@ TEST_CASE("gradients of gradients") {
 TEST_CASE("a branch inside a scan, with a counter and values from around both") {
   const auto ops = [](auto xs, auto h, auto w) {
     const auto step = [&](auto state, auto count, auto x) {
-      const auto next = if_else(count % 2 == 0, [&](auto s) { return tanh(s * w + x); }, [&](auto s) { return s * x; }, state);
+      const auto next =
+          if_else(count % 2 == 0, [&](auto s) { return tanh(s * w + x); }, [&](auto s) { return s * x; }, state);
       return std::tuple{std::tuple{next, count + 1}, sum(next * w)};
     };
     const auto [state, ys] = scan(step, std::tuple{h, 0}, xs);
@@ -71,7 +72,8 @@ TEST_CASE("quantization is straight through, until it saturates") {
 
 TEST_CASE("a quantized convolution has the gradient of the real one") {
   constexpr auto f = fn([](auto x, auto w) {
-    const auto sums = qnn::conv2d(qnn::quantize<std::uint8_t>(x, 1.0F, 5), qnn::quantize<std::int8_t>(w, 1.0F, 2), 5, 2, padding<0, 1>);
+    const auto sums = qnn::conv2d(qnn::quantize<std::uint8_t>(x, 1.0F, 5), qnn::quantize<std::int8_t>(w, 1.0F, 2), 5, 2,
+                                  padding<0, 1>);
     return sum(cast<float>(sums) * constant<float>({1, 10, 100}));
   });
   const Tensor<float, 1, 1, 1, 2> x{{{{1, 2}}}}, w{{{{3, 4}}}};

@@ -42,7 +42,8 @@ struct Slopes {
       expected[i] = (above - value()) / (2 * step);
       each.values[i] = old;
     }
-    const std::string problem = difference(each.gradient, {each.shape, expected}, DType::float32, {.ulps = 8, .scale = 1});
+    const std::string problem =
+        difference(each.gradient, {each.shape, expected}, DType::float32, {.ulps = 8, .scale = 1});
     CHECK_MESSAGE(problem.empty(), name, ", operand ", operand, ": ", problem);
     ++operand;
   }

@@ -30,8 +30,14 @@ class Backward {
   /// `code` has an entry for each of the `steps` of a run with `dry` set.
   constexpr Backward(const Listing& unit, Question question, Module& out, List<int>& results, bool dry,
                      const GradientCode* code)
-      : unit_(unit), flow_(unit, question), copier_(unit, out), out_(out), dry_(dry), code_(code),
-        gradients_(unit.size, -1), states_(unit.size, -1) {
+      : unit_(unit),
+        flow_(unit, question),
+        copier_(unit, out),
+        out_(out),
+        dry_(dry),
+        code_(code),
+        gradients_(unit.size, -1),
+        states_(unit.size, -1) {
     forward(0, unit.size, false);
     for (int i = 0; i < question.outputs; ++i) {
       const int seed = unit.results[question.outputs + i];
@@ -52,7 +58,8 @@ class Backward {
   constexpr bool needed(int id) const { return flow_.needed.items[id]; }
 
   constexpr bool share_code(const GradientStep& a, const GradientStep& b) const {
-    if (a.does == Does::pull) return a.other == b.other && same_address(unit_.records[a.record].op, unit_.records[b.record].op);
+    if (a.does == Does::pull)
+      return a.other == b.other && same_address(unit_.records[a.record].op, unit_.records[b.record].op);
     return same_type(type(a.record), type(b.record)) && (a.other < 0) == (b.other < 0) &&
            (a.other < 0 || same_type(type(a.other), type(b.other)));
   }
@@ -127,7 +134,8 @@ class Backward {
     const auto carried = static_cast<int>(unit_.records[scan].bits);
     for (int id = scan; id <= scan + outputs; ++id) copier_.copy(id);
     for (int i = 0; i < carried; ++i)
-      states_[open + 1 + i] = take(Does::stack, open + 1 + i, unit_.operand(scan, 1 + carried), place(scan), outputs + i);
+      states_[open + 1 + i] =
+          take(Does::stack, open + 1 + i, unit_.operand(scan, 1 + carried), place(scan), outputs + i);
     return scan + outputs;
   }
 
@@ -241,14 +249,16 @@ class Backward {
 
     const int open = out_.open(RecordKind::region);
     const auto add_parameter = [&](int like) {
-      return out_.add(RecordKind::parameter, type(like).rank < 0 ? whole_number : type(like), out_.records.size - open - 1);
+      return out_.add(RecordKind::parameter, type(like).rank < 0 ? whole_number : type(like),
+                      out_.records.size - open - 1);
     };
     for (const int i : live) add_parameter(first + i);
     for (const int id : outer) gradients_[id] = add_parameter(id);
     for (int i = 0; i < parameters; ++i) copier_.place[first + i] = add_parameter(first + i);
     for (const int i : seeded) add_parameter(unit_.operand(close, i));
     for (int id = first; id < first + carried; ++id) {
-      if (type(id).rank == size_rank) copier_.place[id] = out_.add(RecordKind::as_size, type(id), 0, &copier_.place[id], 1);
+      if (type(id).rank == size_rank)
+        copier_.place[id] = out_.add(RecordKind::as_size, type(id), 0, &copier_.place[id], 1);
     }
     repeat_region(close);
     for (int at = 0; at < live.size; ++at) give(unit_.operand(close, live[at]), open + 1 + at, first + live[at]);

@@ -20,7 +20,9 @@ constexpr int target_input(const Listing& unit, int result) {
   return unit.is(input, RecordKind::input) && is_floating(unit.records[input].type.dtype) ? input : -1;
 }
 
-constexpr bool holds_numbers(const Record& record) { return record.type.rank >= 0 && record.type.dtype != DType::boolean; }
+constexpr bool holds_numbers(const Record& record) {
+  return record.type.rank >= 0 && record.type.dtype != DType::boolean;
+}
 
 /// Whether a record varies with `source`. Integers do only once a quantizing op has made them.
 constexpr bool follows(const Record& record, const Record& source) {
@@ -133,7 +135,8 @@ class Flow {
   List<int> scopes;
   List<int> owners;  // of each region: the branch or the loop that runs it
 
-  constexpr Flow(const Listing& unit, Question question) : needed(unit.size, false), owners(unit.size, -1), unit_(unit) {
+  constexpr Flow(const Listing& unit, Question question)
+      : needed(unit.size, false), owners(unit.size, -1), unit_(unit) {
     find_scopes(unit, scopes);
     bool loops = false;
     for (int id = 0; id < unit.size; ++id) {
@@ -164,7 +167,8 @@ class Flow {
       for (int id = unit.size - 1; id >= 0; --id) {
         if (!needed.items[id]) continue;
         for (const int source : sources(id)) {
-          if (needed.items[source] || !varies.items[source] || !follows(unit.records[id], unit.records[source])) continue;
+          if (needed.items[source] || !varies.items[source] || !follows(unit.records[id], unit.records[source]))
+            continue;
           needed.items[source] = true;
           grew = loops;
         }

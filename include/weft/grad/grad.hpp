@@ -115,7 +115,9 @@ inline constexpr bool seeds_fit = false;
 template <class... Results, class... Seeds>
   requires(sizeof...(Results) == sizeof...(Seeds))
 inline constexpr bool seeds_fit<Types<Results...>, Types<Seeds...>> =
-    ((!is_floating(Results::static_type.dtype) || !TensorLike<Seeds> || std::same_as<OwnType<Results>, OwnType<Seeds>>) && ...);
+    ((!is_floating(Results::static_type.dtype) || !TensorLike<Seeds> ||
+      std::same_as<OwnType<Results>, OwnType<Seeds>>) &&
+     ...);
 
 /// The problem of `vjp`.
 template <class Body, int... Which>
@@ -126,7 +128,8 @@ struct SeededProblem {
   struct Split<std::tuple<Traced...>, std::index_sequence<At...>> {
     using All = std::tuple<Traced...>;
     static constexpr std::size_t count = sizeof...(At);
-    static constexpr bool fits = count == sizeof...(Traced) || takes_arguments<Body, std::tuple_element_t<At, All>...>();
+    static constexpr bool fits =
+        count == sizeof...(Traced) || takes_arguments<Body, std::tuple_element_t<At, All>...>();
 
     static constexpr auto value(const All& all) { return Fn<Body>{}(std::get<At>(all)...); }
     static constexpr auto seeds(const All& all) {
@@ -153,7 +156,8 @@ struct SeededProblem {
   }
 
   template <class... Traced>
-  static constexpr bool takes = sizeof...(Traced) > 0 && decltype(split<std::tuple<Traced...>>())::count < sizeof...(Traced);
+  static constexpr bool takes = sizeof...(Traced) > 0 &&
+                                decltype(split<std::tuple<Traced...>>())::count < sizeof...(Traced);
 
   template <class... Traced>
   static constexpr const char* mistake() {
@@ -176,8 +180,8 @@ struct SeededProblem {
     const auto results = tie_leaves(value);
     const auto seeds = tie_leaves(given);
     return [&]<std::size_t... At>(std::index_sequence<At...>) {
-      return std::tuple{value, std::make_tuple(fitted_seed(std::get<At>(results), std::get<At>(seeds))...), std::tuple{},
-                        Parts::targets(all), std::tuple{}};
+      return std::tuple{value, std::make_tuple(fitted_seed(std::get<At>(results), std::get<At>(seeds))...),
+                        std::tuple{}, Parts::targets(all), std::tuple{}};
     }(std::make_index_sequence<std::tuple_size_v<decltype(results)>>{});
   }
 
@@ -192,7 +196,8 @@ struct Posed {
   using Part = MemberType<Returns<Problem, Traced...>, Which>;
   using Source = Differentiated<
       Opened<TraceOf<Problem, Traced...>, leaf_count<Part<0>>, leaf_count<Part<2>>, leaf_count<Part<3>>>>;
-  using type = Spliced<Source, std::tuple<Traced...>, typename Problem::template Answer<Part<2>, Part<3>, Part<4>>, Traced...>;
+  using type =
+      Spliced<Source, std::tuple<Traced...>, typename Problem::template Answer<Part<2>, Part<3>, Part<4>>, Traced...>;
 };
 
 template <class Problem, class... Traced>
@@ -227,8 +232,8 @@ struct Gradient : Solving<Problem, Base> {};
 
 template <class Body, bool KeepsValue, bool Aux, int... Which>
 using ScalarGradient = Gradient<std::conditional_t<sizeof...(Which) == 0, ScalarProblem<Body, KeepsValue, Aux, 0>,
-                                                  ScalarProblem<Body, KeepsValue, Aux, Which...>>,
-                               KeepsParameters<Body>>;
+                                                   ScalarProblem<Body, KeepsValue, Aux, Which...>>,
+                                KeepsParameters<Body>>;
 
 }  // namespace detail
 

@@ -97,7 +97,8 @@ struct Primitive<op::Embed<View>> {
       const Size margins[] = {walk.start, extent - walk.start - x.dim(at)};
       int pieces[] = {-1, x.node, -1};
       for (int side = 0; side < 2; ++side) {
-        if (graph.sizes.resolve(margins[side].ref) != 0) pieces[2 * side] = graph.broadcast(zero, x.with_dim(at, margins[side]));
+        if (graph.sizes.resolve(margins[side].ref) != 0)
+          pieces[2 * side] = graph.broadcast(zero, x.with_dim(at, margins[side]));
       }
       if (pieces[0] < 0 && pieces[2] < 0) return x.node;
       for (const int piece : pieces) {
@@ -114,8 +115,10 @@ struct Primitive<op::Embed<View>> {
     };
     const int offset = graph.reshape(ramp, line), step = number(walk.step);
     const int position = map(Opcode::divide, offset, step, DType::int64);
-    const int inside = map(Opcode::bit_and, map(Opcode::less, number(-1), position), map(Opcode::less, position, number(x.dim(at))));
-    const int hit = map(Opcode::bit_and, inside, map(Opcode::equal, map(Opcode::multiply, position, step, DType::int64), offset));
+    const int inside =
+        map(Opcode::bit_and, map(Opcode::less, number(-1), position), map(Opcode::less, position, number(x.dim(at))));
+    const int hit =
+        map(Opcode::bit_and, inside, map(Opcode::equal, map(Opcode::multiply, position, step, DType::int64), offset));
     const int read = graph.with_operand(x.node).with_operand(position).add(Kind::gather, result, at);
     graph.with_operand(hit).with_operand(read).with_operand(zero);
     return graph.add(Kind::map, result, 0, static_cast<int>(Opcode::select));

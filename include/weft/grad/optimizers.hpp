@@ -38,7 +38,8 @@ concept Trained = TensorLike<T> && is_floating(T::static_type.dtype);
 /// `make(leaves...)` in place of each leaf of `own` whose parameter is a floating tensor.
 template <class Own, class Make, class Parameters, class... Others>
 constexpr auto updated(const Own& own, const Make& make, const Parameters& parameters, const Others&... others) {
-  static_assert((same_form<Parameters, Others>() && ...), "the parameters, the gradients and the state differ in their members");
+  static_assert((same_form<Parameters, Others>() && ...),
+                "the parameters, the gradients and the state differ in their members");
   const auto one = [&]<class Leaf>(const auto& old, const Leaf& parameter, const auto&... rest) {
     if constexpr (Trained<Leaf>) {
       return renamed_like(old, typed_like(old, make(widen(parameter), renamed_like(parameter, widen(rest))...)));

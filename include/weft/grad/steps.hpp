@@ -40,13 +40,15 @@ struct Pull;
 template <class Tag, class Attributes, class... Operands, int Which, std::size_t... Position>
 struct Pull<Signature<Tag, Attributes, Operands...>, Which, std::index_sequence<Position...>> {
   using Result = typename ResultOf<Signature<Tag, Attributes, Operands...>>::type::template rebind<Var>;
-  static constexpr bool exists = Which < static_cast<int>(sizeof...(Operands)) &&
-                                 Applies<Grad<Tag>, Constant<Which>, Attributes, GradientVar<Result>, Result, Operands...>;
+  static constexpr bool exists =
+      Which < static_cast<int>(sizeof...(Operands)) &&
+      Applies<Grad<Tag>, Constant<Which>, Attributes, GradientVar<Result>, Result, Operands...>;
   static constexpr StaticType types[] = {Seen<Operands>::type...};
 
   template <class Gradient, class Operand>
   static constexpr auto summed(const Gradient& gradient, const Operand& operand) {
-    constexpr unsigned set = IsExact<Grad<Tag>> ? 0 : stretched_axes(Gradient::static_type, types, sizeof...(Operands), Which);
+    constexpr unsigned set =
+        IsExact<Grad<Tag>> ? 0 : stretched_axes(Gradient::static_type, types, sizeof...(Operands), Which);
     if constexpr (set == 0 && Gradient::rank <= Operand::rank) {
       return gradient;
     } else {
@@ -59,10 +61,12 @@ struct Pull<Signature<Tag, Attributes, Operands...>, Which, std::index_sequence<
   static constexpr int run(Module& unit, const int* ids) {
     using Operand = std::tuple_element_t<Which, std::tuple<Operands...>>;
     const auto operand = restore<Operand>(unit, ids + 2 + Which);
-    const auto gradient = trace(unit, Grad<Tag>::apply(Constant<Which>{}, restore<Attributes>(unit, ids + 2 + sizeof...(Operands)),
+    const auto gradient =
+        trace(unit, Grad<Tag>::apply(Constant<Which>{}, restore<Attributes>(unit, ids + 2 + sizeof...(Operands)),
                                      restore<GradientVar<Result>>(unit, ids), restore<Result>(unit, ids + 1),
                                      restore<Operands>(unit, ids + 2 + Position)...));
-    return renamed_like(operand, as_type<GradientElement<typename Operand::element_type>>(summed(gradient, operand))).id;
+    return renamed_like(operand, as_type<GradientElement<typename Operand::element_type>>(summed(gradient, operand)))
+        .id;
   }
 };
 

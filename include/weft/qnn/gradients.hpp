@@ -69,7 +69,7 @@ struct Grad<qnn::op::SimulatedQuantize> : detail::ExactGrad {
     const auto real = x / float_scale<after>(scale);
     const auto kept = unsaturated<Attributes>(seed, real, aligned<after>(zero), slice(range, 0_c), slice(range, 1_c));
     const auto slope = of_quotient<after>(which, kept, real, scale);
-    return where(slice(range, 1_c) == 0, detail::either<Which::dim.constant == 0>(seed, 0), slope);
+    return where(slice(range, 1_c) == 0, detail::either < Which::dim.constant == 0 > (seed, 0), slope);
   }
 };
 
@@ -80,7 +80,8 @@ struct Grad<qnn::op::Requantize> : detail::ExactGrad {
                               auto out_zero) {
     using namespace qnn::impl;
     constexpr int after = axes_after<Attributes, Data::rank>;
-    const auto steps = cast<float>(centred(q, aligned<after>(zero))), ratio = float_scale<after>(scale) / float_scale<0>(out_scale);
+    const auto steps = cast<float>(centred(q, aligned<after>(zero))),
+               ratio = float_scale<after>(scale) / float_scale<0>(out_scale);
     const auto kept = unsaturated<Attributes>(seed, steps * ratio, out_zero);
     if constexpr (Which::dim.constant == 0) {
       return kept * ratio;

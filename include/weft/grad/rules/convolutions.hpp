@@ -1,4 +1,5 @@
-// Gradients of the convolution to which all others are lowered: a convolution for the data, and a product for the weights.
+// Gradients of the convolution to which all others are lowered: a convolution for the data, and a product for the
+// weights.
 #pragma once
 
 #include <weft/grad/rules/products.hpp>
@@ -22,13 +23,21 @@ struct ConvolutionGrad {
   using Steps = WindowSteps<Attributes, spatial, Axis>;
 
   template <index_t Axis>
-  constexpr auto before() const { return std::get<Axis>(sizes); }
+  constexpr auto before() const {
+    return std::get<Axis>(sizes);
+  }
   template <index_t Axis>
-  constexpr auto taps() const { return weight.dim(Constant<Axis + 2>{}); }
+  constexpr auto taps() const {
+    return weight.dim(Constant<Axis + 2>{});
+  }
   template <index_t Axis>
-  constexpr auto extent() const { return x.dim(Constant<Axis + 1>{}); }
+  constexpr auto extent() const {
+    return x.dim(Constant<Axis + 1>{});
+  }
   template <index_t Axis>
-  constexpr auto reach() const { return (taps<Axis>() - Constant<1>{}) * Constant<Steps<Axis>::gap>{}; }
+  constexpr auto reach() const {
+    return (taps<Axis>() - Constant<1>{}) * Constant<Steps<Axis>::gap>{};
+  }
   constexpr auto filters() const { return weight.dim(Constant<0>{}) / parts; }
   constexpr auto channels() const { return weight.dim(Constant<1>{}); }
 
@@ -55,7 +64,8 @@ struct ConvolutionGrad {
       return dilated<Axis + 1>(value);
     } else {
       constexpr index_t stride = Steps<Axis>::stride;
-      const auto offset = with_trailing_axes<spatial - Axis>(arange(extent<Axis>() + reach<Axis>()) + (before<Axis>() - reach<Axis>()));
+      const auto offset =
+          with_trailing_axes<spatial - Axis>(arange(extent<Axis>() + reach<Axis>()) + (before<Axis>() - reach<Axis>()));
       const auto exists = offset >= 0 && offset % stride == 0 && offset / stride < seed.dim(Constant<Axis + 1>{});
       return dilated<Axis + 1>(where(exists, call<op::Gather>(value, offset / stride, axis<Axis + 1>), 0));
     }
@@ -64,8 +74,8 @@ struct ConvolutionGrad {
   constexpr auto of_data() const {
     const auto grouped = reshape(weight, parts, filters(), channels(), taps<At>()...);
     const auto turned = flip(transpose(grouped, axes<0, 2, 1, (At + 3)...>), axes<(At + 3)...>);
-    return call<op::Convolve>(dilated(seed), reshape(turned, parts * channels(), filters(), taps<At>()...), margin<At>()...,
-                              extent<At>()..., dilation<Steps<At>::gap...>, Parts{});
+    return call<op::Convolve>(dilated(seed), reshape(turned, parts * channels(), filters(), taps<At>()...),
+                              margin<At>()..., extent<At>()..., dilation<Steps<At>::gap...>, Parts{});
   }
 
   /// `value` with each spatial axis from the first to `Axis` replaced by two: the window, and the tap.
@@ -74,8 +84,9 @@ struct ConvolutionGrad {
     if constexpr (Axis < 0) {
       return value;
     } else {
-      const auto position = with_trailing_axes<1>(arange(seed.dim(Constant<Axis + 1>{})) * Steps<Axis>::stride - before<Axis>()) +
-                            arange(taps<Axis>()) * Steps<Axis>::gap;
+      const auto position =
+          with_trailing_axes<1>(arange(seed.dim(Constant<Axis + 1>{})) * Steps<Axis>::stride - before<Axis>()) +
+          arange(taps<Axis>()) * Steps<Axis>::gap;
       const auto inside = with_trailing_axes<2 * (spatial - Axis) - 1>(position >= 0 && position < extent<Axis>());
       return windows<Axis - 1>(where(inside, call<op::GatherRows>(value, position, axis<Axis + 1>), 0));
     }
@@ -121,7 +132,8 @@ struct Grad<op::ConvolveFilled> : detail::ExactGrad {
   static constexpr auto of(auto attrs, auto seed, auto x, Weight weight, auto next, auto... sizes) {
     if constexpr (TensorLike<decltype(next)>) {
       const auto offsets = with_trailing_axes<Weight::rank - 1>(cast<float>(next));
-      return detail::convolution_grad(attrs, seed, x, detail::renamed_like(weight, cast<float>(weight) - offsets), sizes...);
+      return detail::convolution_grad(attrs, seed, x, detail::renamed_like(weight, cast<float>(weight) - offsets),
+                                      sizes...);
     } else {
       return detail::convolution_grad(attrs, seed, x, weight, next, sizes...);
     }
@@ -130,9 +142,11 @@ struct Grad<op::ConvolveFilled> : detail::ExactGrad {
     return of(attrs, seed, x, weight, rest...).of_data();
   }
   template <class Weight>
-  static constexpr auto apply(Constant<1>, auto attrs, auto seed, auto, auto x, Weight weight, auto fill, auto... rest) {
+  static constexpr auto apply(Constant<1>, auto attrs, auto seed, auto, auto x, Weight weight, auto fill,
+                              auto... rest) {
     const auto totals = with_trailing_axes<Weight::rank - 1>(sum(detail::as_rows(seed), axis<0>));
-    return of(attrs, seed, cast<float>(x) - cast<float>(fill), weight, rest...).of_weight() + totals * cast<float>(fill);
+    return of(attrs, seed, cast<float>(x) - cast<float>(fill), weight, rest...).of_weight() +
+           totals * cast<float>(fill);
   }
 };
 

@@ -7,9 +7,12 @@
 namespace weft {
 namespace detail {
 
-constexpr auto clamped_to(auto positions, auto extent) { return clip(as_type<index_t>(positions), 0, extent - Constant<1>{}); }
+constexpr auto clamped_to(auto positions, auto extent) {
+  return clip(as_type<index_t>(positions), 0, extent - Constant<1>{});
+}
 
-/// The gradient of `pick(x)`, which only moves elements: it is applied to their positions, to find where each came from.
+/// The gradient of `pick(x)`, which only moves elements: it is applied to their positions, to find where each came
+/// from.
 constexpr auto scattered_back(auto seed, auto x, auto pick) {
   const auto zeros = flatten(zeros_for(seed, x));
   const auto origins = pick(call_with_shape<op::Reshape>(arange(zeros.dim(Constant<0>{})), x));
@@ -23,7 +26,8 @@ struct Grad<op::GatherRows> : detail::ExactGrad {
   template <class Attributes, class Data>
   static constexpr auto apply(Constant<0>, Attributes attrs, auto seed, auto, Data x, auto positions) {
     const auto extent = x.dim(Constant<axis_in<Attributes, Data::rank, 0>>{});
-    return call<op::Scatter>(detail::zeros_for(widen(seed), x), detail::clamped_to(positions, extent), widen(seed), attrs);
+    return call<op::Scatter>(detail::zeros_for(widen(seed), x), detail::clamped_to(positions, extent), widen(seed),
+                             attrs);
   }
 };
 
@@ -41,9 +45,11 @@ struct Grad<op::Gather> {
     constexpr index_t along = axis_in<Attributes, Data::rank, -1>;
     if constexpr (Seed::dims[along] == Dim(1)) {
       const auto extent = x.dim(Constant<along>{});
-      return where(with_trailing_axes<Data::rank - 1 - along>(arange(extent)) == detail::clamped_to(positions, extent), seed, 0);
+      return where(with_trailing_axes<Data::rank - 1 - along>(arange(extent)) == detail::clamped_to(positions, extent),
+                   seed, 0);
     } else if constexpr (is_line(Positions::static_type, along + Positions::rank - Data::rank)) {
-      return Grad<op::GatherRows>::apply(Constant<0>{}, Attrs<Attribute<attr::Axis, along>>{}, seed, y, x, flatten(positions));
+      return Grad<op::GatherRows>::apply(Constant<0>{}, Attrs<Attribute<attr::Axis, along>>{}, seed, y, x,
+                                         flatten(positions));
     } else {
       return detail::scattered_back(seed, x, [&](auto origins) { return call<op::Gather>(origins, positions, attrs); });
     }
@@ -61,7 +67,8 @@ struct Grad<op::Scatter> : detail::ExactGrad {
 template <>
 struct Grad<op::Compact> : detail::ExactGrad {
   static constexpr auto apply(Constant<0>, auto attrs, auto seed, auto, auto x, auto mask, auto count) {
-    return detail::scattered_back(seed, x, [&](auto origins) { return call<op::Compact>(origins, mask, count, attrs); });
+    return detail::scattered_back(seed, x,
+                                  [&](auto origins) { return call<op::Compact>(origins, mask, count, attrs); });
   }
 };
 

@@ -7,27 +7,27 @@
 namespace weft {
 
 // `slope` is an expression of `seed`, `x` and the result `y`.
-#define WEFT_SLOPE(Tag, slope)                                                                          \
-  template <>                                                                                           \
-  struct Grad<op::Tag> {                                                                                \
+#define WEFT_SLOPE(Tag, slope)                                                                             \
+  template <>                                                                                              \
+  struct Grad<op::Tag> {                                                                                   \
     static constexpr auto apply(auto, auto, auto seed, [[maybe_unused]] auto y, [[maybe_unused]] auto x) { \
-      return slope;                                                                                     \
-    }                                                                                                   \
+      return slope;                                                                                        \
+    }                                                                                                      \
   }
 WEFT_SLOPE(Cast, seed);
 WEFT_SLOPE(Negate, -seed);
 WEFT_SLOPE(Abs, seed* typed_like(seed, sign(x)));
 WEFT_SLOPE(Square, seed*(typed_like(seed, x) * 2));
 WEFT_SLOPE(Sqrt, seed / (y * 2));
-WEFT_SLOPE(Rsqrt, seed*(y * y * y * -0.5));
+WEFT_SLOPE(Rsqrt, seed*(y* y* y * -0.5));
 WEFT_SLOPE(Exp, seed* y);
 WEFT_SLOPE(Expm1, seed* exp(x));
 WEFT_SLOPE(Log, seed / x);
 WEFT_SLOPE(Log1p, seed / (x + 1));
 WEFT_SLOPE(Sin, seed* cos(x));
 WEFT_SLOPE(Cos, seed * -sin(x));
-WEFT_SLOPE(Tanh, seed*(1 - y * y));
-WEFT_SLOPE(Erf, seed*(exp(-(x * x)) * 1.1283791670955126));
+WEFT_SLOPE(Tanh, seed * (1 - y * y));
+WEFT_SLOPE(Erf, seed*(exp(-(x* x)) * 1.1283791670955126));
 WEFT_SLOPE(Relu, where(y <= 0, 0, seed));
 WEFT_SLOPE(Sigmoid, seed*(y * (1 - y)));
 WEFT_SLOPE(Softplus, seed* sigmoid(x));

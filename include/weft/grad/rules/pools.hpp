@@ -1,4 +1,5 @@
-// Gradients of pools, one axis after the other. Each element looks up the windows that hold it, so nothing is scattered.
+// Gradients of pools, one axis after the other. Each element looks up the windows that hold it, so nothing is
+// scattered.
 #pragma once
 
 #include <weft/grad/ops.hpp>
