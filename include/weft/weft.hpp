@@ -58,6 +58,7 @@
 #include <weft/tensor.hpp>
 #include <weft/text/print.hpp>
 #include <weft/text/relay.hpp>
+#include <weft/text/tc.hpp>
 
 #ifdef __CUDACC__
 #include <weft/cuda/cuda.hpp>

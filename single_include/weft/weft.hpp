@@ -40063,9 +40063,13 @@ constexpr Place place_of(const char* text, int offset) {
   return place;
 }
 
-constexpr Message message_at(const char* text, int offset, const char* cause) {
+/// Comments start with `//` in Relay's text, and with `#` in a comprehension.
+enum class Language : std::uint8_t { relay, tc };
+
+constexpr Message message_at(Language language, const char* text, int offset, const char* cause) {
   const Place place = place_of(text, offset);
-  return Message() << "relay: line " << place.line << ", column " << place.column << ": " << cause;
+  return Message() << (language == Language::tc ? "tc" : "relay") << ": line " << place.line << ", column "
+                   << place.column << ": " << cause;
 }
 
 }  // namespace weft::detail::text
@@ -40905,6 +40909,74 @@ class Printer : CallPrinter<Char> {
 #ifndef WEFT_TEXT_SPELLINGS_HPP
 #define WEFT_TEXT_SPELLINGS_HPP
 // How each op is written, for the parser and for the printer. An op without a row has its tag's name.
+
+#ifndef WEFT_OPS_INDEX_RANGES_HPP
+#define WEFT_OPS_INDEX_RANGES_HPP
+// The ops on which index notation rests: an index's values, and reads that are checked on sizes alone.
+
+
+namespace weft {
+namespace op {
+
+/// `call<IndexRange>(limits...)`: the `int64_t` values from 0 up to the least limit, which must not be negative.
+struct IndexRange : Op<"index_range", attr::None> {
+  static constexpr detail::Role role = detail::Role::view;
+  static constexpr int first_size = 0;
+};
+/// `call<Strided>(x, start, step, count, axis<1>)`: `count` elements along an axis, all of which must exist.
+struct Strided : Walking<"strided", attr::Axis> {
+  static constexpr bool writable = false;  // the step may be 0
+  static constexpr detail::Role role = detail::Role::view;
+};
+/// `call<CheckReach>(x, lowest, highest, counts..., axis<1>)` is `x`. Unless one of `counts` is 0, both positions must
+/// lie on that axis.
+struct CheckReach : Reshaping<"check_reach", attr::Axis> {};
+
+}  // namespace op
+
+template <>
+struct Rel<op::IndexRange> {
+  static constexpr TensorType infer(auto, Size least, std::same_as<Size> auto... limits) {
+    ((least = least.at_most(limits)), ...);
+    require<"the range of an index ends before it starts">(least >= 0);
+    return tensor_type<index_t>(least);
+  }
+};
+template <>
+struct Primitive<op::IndexRange> {
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto, auto...) {
+    return graph.with_parameter(0).with_parameter(1).add(detail::Kind::iota, result);
+  }
+};
+
+template <>
+struct Rel<op::CheckReach> {
+  static constexpr TensorType infer(auto attrs, TensorType x, Size lowest, Size highest,
+                                    std::same_as<Size> auto... counts) {
+    const Condition idle = ((Size(x.table, 0) == 1) || ... || (counts == 0));
+    require<"a read starts before its axis; guard it and give its range with where">(idle || lowest >= 0);
+    require<"a read goes past the end of its axis">(idle || highest < x.dim(one_axis(x, attrs.get(axis<0>))));
+    return x;
+  }
+};
+
+template <>
+struct Rel<op::Strided> {
+  static constexpr Walk walk(auto attrs, TensorType x, Size start, Size step, Size count) {
+    const Size last = start + step * (count - 1);
+    Rel<op::CheckReach>::infer(attrs, x, start.at_most(last), start.at_least(last), count);
+    const int at = one_axis(x, attrs.get(axis<0>));
+    Walk result(x.with_dim(at, count));
+    result.axes[at] = {at, start, step};
+    return result;
+  }
+  static constexpr TensorType infer(auto attrs, TensorType x, Size start, Size step, Size count) {
+    return walk(attrs, x, start, step, count).type;
+  }
+};
+
+}  // namespace weft
+#endif  // WEFT_OPS_INDEX_RANGES_HPP
 
 #ifndef WEFT_TEXT_CONTROL_FORMS_HPP
 #define WEFT_TEXT_CONTROL_FORMS_HPP
@@ -42522,7 +42594,7 @@ constexpr auto make_spellings() {
       Row<op::Gather>{}, Row<op::GatherRows>{}, Row<op::CheckIndices>{}, Row<op::Scatter>{"weft.scatter"},
       Row<op::Scan>{"weft.scan"}, Row<op::Rank>{}, Row<op::RankInRoom>{}, Row<op::Count>{}, Row<op::Contract>{},
       Row<op::Convolve>{}, Row<op::ConvolveFilled>{}, Row<op::Compact>{}, Row<op::TruePositions>{},
-      Row<op::Rearrange>{}, Row<op::MergeAxes>{},
+      Row<op::IndexRange>{}, Row<op::Strided>{}, Row<op::CheckReach>{}, Row<op::Rearrange>{}, Row<op::MergeAxes>{},
       // Sizes, numbers and loops.
       Row<Takes<>, form::StaticSize>{"size"}, Row<Takes<>, form::DynSize>{"dyn"},
       Row<Takes<>, form::Dimension>{"dim", "_ axis"}, Row<Takes<>, form::AsSize>{"as_size"},
@@ -42718,7 +42790,7 @@ inline constexpr auto text_of =
 
 #ifndef WEFT_TEXT_SCANNER_HPP
 #define WEFT_TEXT_SCANNER_HPP
-// Reads the tokens of Relay's text form, and keeps the first mistake.
+// Reads the tokens of Relay's text form or of a comprehension, and keeps the first mistake.
 
 
 namespace weft::detail::text {
@@ -42731,8 +42803,8 @@ class Scanner {
   Message mistake;
 
   /// `text[size]` must be 0.
-  constexpr Scanner(const Char* text, std::size_t size)
-      : text_(text), size_(static_cast<int>(smaller<std::size_t>(size, most_bytes))) {
+  constexpr Scanner(const Char* text, std::size_t size, Language language = Language::relay)
+      : text_(text), size_(static_cast<int>(smaller<std::size_t>(size, most_bytes))), language_(language) {
     if (size > most_bytes) {
       text_ = "";
       size_ = 0;
@@ -42747,6 +42819,7 @@ class Scanner {
 
   const Char* text_;
   int size_, at_ = 0;
+  Language language_;
 
   constexpr bool failed() const { return mistake.size > 0; }
   constexpr Char next() const { return text_[at_]; }
@@ -42754,7 +42827,7 @@ class Scanner {
   template <class... Parts>
   constexpr int fail(int at, const Parts&... parts) {
     if (!failed()) {
-      mistake = message_at(text_, at, "");
+      mistake = message_at(language_, text_, at, "");
       (say(parts), ...);
     }
     at_ = size_;
@@ -42780,7 +42853,7 @@ class Scanner {
   constexpr void move(int to) {
     while (text_[to] == ' ' || text_[to] == '\n') ++to;
     at_ = to;
-    if (text_[to] < ' ' || text_[to] == '/' || text_[to] > '~') skip();
+    if (text_[to] < ' ' || text_[to] == '/' || text_[to] == '#' || text_[to] > '~') skip();
   }
   constexpr bool take(Char sign) { return text_[at_] == sign && (move(at_ + 1), true); }
   constexpr bool take(Char first, Char second) {
@@ -42950,8 +43023,10 @@ class Scanner {
       while (text_[at_] == ' ' || (text_[at_] >= '\t' && text_[at_] <= '\r')) ++at_;
       if ((text_[at_] & 0x80) != 0 && wide_blank() > 0) {
         at_ += wide_blank();
-      } else if (text_[at_] == '/' && text_[at_ + 1] == '/') {
+      } else if (language_ == Language::tc ? text_[at_] == '#' : text_[at_] == '/' && text_[at_ + 1] == '/') {
         while (at_ < size_ && text_[at_] != '\n' && text_[at_] != '\r') ++at_;
+      } else if (text_[at_] == '/' && text_[at_ + 1] == '/') {  // it might be meant as Python's division
+        fail(at_, "found //; a comment starts with #, and / rounds integers down");
       } else if (text_[at_] == '/' && text_[at_ + 1] == '*') {
         skip_comment();
       } else {
@@ -43799,6 +43874,7 @@ template <std::uint64_t Hash, class... ExtraOps>
 struct Parsed {
   using Source = typename decltype(enrolled<void>(Ticket<Hash>{}))::type;
   using rows = typename decltype(spellings<ExtraOps...>)::rows;
+  static constexpr Language language = Language::relay;
   static constexpr const char* text = Source::chars;
   static constexpr Spellings table() { return spellings<ExtraOps...>.all(); }
 
@@ -43831,7 +43907,8 @@ namespace weft::detail::text {
 template <class Program, int Id, class Problem>
 struct Located {
   static constexpr bool located = true;
-  static constexpr Message message = message_at(Program::text, Program::node(Id).at, Problem::message.chars);
+  static constexpr Message message =
+      message_at(Program::language, Program::text, Program::node(Id).at, Problem::message.chars);
 };
 
 template <class Value>
@@ -44059,6 +44136,12 @@ struct Declaring<Program, true> {
 template <class Program>
 struct Main : Definition<Program, Program::main>, Declaring<Program> {};
 
+/// One byte past the limit is enough for a parser to refuse the text.
+template <class String>
+std::string within_limit(const String& text) {
+  return std::string(std::string_view(text).substr(0, most_bytes + 1));
+}
+
 }  // namespace detail::text
 
 inline namespace WEFT_ISA {
@@ -44093,14 +44176,2122 @@ inline constexpr Fn<detail::text::Main<detail::text::ParsedText<Source, ExtraOps
 template <OpTag... ExtraOps, std::convertible_to<std::string_view> String>
 void check_relay(const String& text) {
   using Char = std::conditional_t<true, char, String>;
-  // One byte past the limit is enough for the parser to refuse the text.
-  const std::string ended(std::string_view(text).substr(0, detail::text::most_bytes + 1));
+  const std::string ended = detail::text::within_limit(text);
   const detail::text::Parser<Char> parser(ended.c_str(), ended.size(), detail::text::spellings<ExtraOps...>.all());
   if (parser.mistake.size > 0) detail::fail<ValueError>(parser.mistake.chars);
 }
 
 }  // namespace weft
 #endif  // WEFT_TEXT_RELAY_HPP
+
+#ifndef WEFT_TEXT_TC_HPP
+#define WEFT_TEXT_TC_HPP
+// Tensor Comprehensions: layers in index notation, as a `fn`.
+
+#ifndef WEFT_TEXT_COMPREHENSION_REPLAY_HPP
+#define WEFT_TEXT_COMPREHENSION_REPLAY_HPP
+// Traces the plan of a comprehension through the ops, once for each signature.
+
+#ifndef WEFT_TEXT_COMPREHENSION_PLANNER_HPP
+#define WEFT_TEXT_COMPREHENSION_PLANNER_HPP
+// Plans each statement of a comprehension: as a convolution, a contraction, or a map and a reduction.
+
+#ifndef WEFT_TEXT_COMPREHENSION_RANGES_HPP
+#define WEFT_TEXT_COMPREHENSION_RANGES_HPP
+// Infers the range of each index of a comprehension, and with them the shapes of its tensors.
+
+#ifndef WEFT_TEXT_COMPREHENSION_TYPING_HPP
+#define WEFT_TEXT_COMPREHENSION_TYPING_HPP
+// Settles what the names in a comprehension stand for, and the type of each expression.
+
+#ifndef WEFT_TEXT_COMPREHENSION_ALGEBRA_HPP
+#define WEFT_TEXT_COMPREHENSION_ALGEBRA_HPP
+// Arithmetic on the sizes and the affine subscripts of a comprehension, and what can be proved about them.
+
+#ifndef WEFT_TEXT_COMPREHENSION_PARSER_HPP
+#define WEFT_TEXT_COMPREHENSION_PARSER_HPP
+// Parses a comprehension. What its names stand for is settled later, since a `where` follows their uses.
+
+#ifndef WEFT_TEXT_COMPREHENSION_BUILTINS_HPP
+#define WEFT_TEXT_COMPREHENSION_BUILTINS_HPP
+// The functions that a comprehension can call. Those that are no single op are formulas in the language itself.
+
+#ifndef WEFT_TEXT_COMPREHENSION_TREE_HPP
+#define WEFT_TEXT_COMPREHENSION_TREE_HPP
+// What the parser of a comprehension builds, and later steps fill in.
+
+
+namespace weft::detail::comprehension {
+
+using text::Word;
+/// The indices that the axes of a value belong to, by their numbers in the statement.
+using Labels = summation::Word;
+using summation::holds;
+using summation::LabelSet;
+
+inline constexpr int most_indices = 10, most_statements = 64, most_arguments = 4;
+/// Of a definition, and of one path through an expression, with each name of a `where` replaced by what it stands for.
+inline constexpr int most_terms = 1024, most_depth = 64;
+
+constexpr LabelSet only(int label) { return LabelSet{1} << label; }
+
+/// What a step of a plan does. Those from `add` on are the ops of `Tags`, in its order.
+enum class Do : std::uint8_t {
+  // clang-format off
+  nothing, argument, extent, constant, arithmetic, literal,
+  add, subtract, multiply, divide, remainder, minimum, maximum, power, negate, abs,
+  equal, not_equal, less, less_equal, both, either, invert,
+  sqrt, exp, expm1, log, log1p, sin, cos, tanh, erf, floor, ceil, round,
+  where, cast, full, sum, product, least, greatest, einsum, convolve,
+  check_shape, check_reach, check_indices, index_range, arange, strided, gather, gather_rows,
+  expand_dims, squeeze, rearrange, merge_axes, reshape, broadcast_to, flip, update_slice,
+  // clang-format on
+};
+constexpr bool compares(Do op) { return op >= Do::equal && op <= Do::less_equal; }
+constexpr bool is_logic(Do op) { return op >= Do::both && op <= Do::invert; }
+
+enum class Form : std::uint8_t {
+  literal,    // the integer `value`, or the `double` with those bits
+  name,       // until it is found to be one of the next three, or to stand for an expression
+  size,       // size name number `value`
+  index,      // number `value` of the statement
+  read,       // of tensor `value`; the children are the subscripts
+  operation,  // `op` on the children
+  cast,
+  choice,     // `?:`
+  builtin,    // row `value` of the builtins, on the children
+  parameter,  // argument `value` of the builtin in whose formula it stands
+};
+
+struct Expression {
+  Form form;
+  Do op;
+  DType dtype;
+  int at, first, count;
+  index_t value;
+  int formula;  // of a builtin that is no single op, or -1
+  // From here on, filled in by typing.
+  int terms, depth;  // 0 before, and -1 while it is typed
+  bool pinned;       // its type comes from a tensor or a cast, and not only from literals, sizes and indices
+  LabelSet indices;
+  int affine;     // position among the affine forms, or -1
+  unsigned held;  // of a read, the axes whose ends were respected when ranges were inferred
+};
+
+/// `offset + factors[0] * index 0 + ...`, over sizes.
+struct Affine {
+  Ref factors[most_indices];
+  Ref offset;
+};
+
+enum class Use : std::uint8_t { input, output, temporary };
+
+struct Operand {
+  Word name;
+  int at;
+  Use use;
+  bool typed, defined;
+  DType dtype;
+  int rank;            // -1 until it is known
+  int dims[max_rank];  // expressions, if it is `typed`
+  Ref extents[max_rank];
+};
+
+struct SizeName {
+  Word name;
+  Ref value;
+  int operand, axis;  // where it is read from
+};
+
+struct Index {
+  Word name;
+  int at;
+  bool given, solved;
+  Ref start, count;
+};
+
+/// `name in first:second`, `name = first` or `exists first`.
+struct Clause {
+  enum Kind : std::uint8_t { range, alias, exists } kind;
+  Word name;
+  int at, first, second;
+};
+
+struct Statement {
+  int at, operand;
+  Do op;              // `nothing` for a plain `=`
+  bool fresh;         // it has a `!`
+  int target, value;  // expressions; the first is the left side, as a read
+  int first_clause, clause_count;
+  int first_index, index_count;  // those of the left side come first
+  LabelSet reduced;
+  bool defines;  // it is the operand's first
+};
+
+/// A condition under which an expression is evaluated.
+struct Guard {
+  int outer;  // -1 if there is none
+  int condition;
+  bool holds;
+};
+
+/// The type to which two are promoted.
+constexpr DType promoted(DType a, DType b) {
+  if (a == b || a == DType::boolean || b == DType::boolean || is_floating(a) || is_floating(b))
+    return a != b && is_half(a) && is_half(b) ? DType::float32 : larger(a, b);
+  const auto width = [](DType type) { return (static_cast<int>(type) - 1) % 4; };
+  return static_cast<DType>((a >= DType::uint8 && b >= DType::uint8 ? 5 : 1) + larger(width(a), width(b)));
+}
+
+}  // namespace weft::detail::comprehension
+#endif  // WEFT_TEXT_COMPREHENSION_TREE_HPP
+
+
+namespace weft::detail::comprehension {
+
+/// Formulas call their arguments x, y, z and w. `slopes` has the derivative by each, separated by `;`, or is empty if
+/// all are 0.
+struct Builtin {
+  const char* name;
+  int arity;
+  Do op;
+  const char* formula;
+  const char* slopes;
+};
+
+// `_turn(x, y)` moves the angle y towards atan(x), and triples its correct digits.
+// clang-format off
+inline constexpr Builtin builtins[] = {
+    {"min", 2, Do::minimum, "", "x < y ? 1.0 : x == y ? 0.5 : 0.0;y < x ? 1.0 : x == y ? 0.5 : 0.0"},
+    {"max", 2, Do::maximum, "", "x > y ? 1.0 : x == y ? 0.5 : 0.0;y > x ? 1.0 : x == y ? 0.5 : 0.0"},
+    {"abs", 1, Do::abs, "", "x > 0 ? 1.0 : x < 0 ? -1.0 : 0.0"},
+    // The arguments of the rest are promoted to at least `float`.
+    {"fabs", 1, Do::abs, "", "x > 0 ? 1.0 : x < 0 ? -1.0 : 0.0"},
+    {"pow", 2, Do::power, "", "y == 0 ? 0.0 : y * pow(x, y - 1);x == 0 ? 0.0 : pow(x, y) * log(x)"},
+    {"sqrt", 1, Do::sqrt, "", "0.5 / sqrt(x)"},
+    {"exp", 1, Do::exp, "", "exp(x)"},
+    {"expm1", 1, Do::expm1, "", "exp(x)"},
+    {"log", 1, Do::log, "", "1.0 / x"},
+    {"log1p", 1, Do::log1p, "", "1 / (1.0 + x)"},
+    {"sin", 1, Do::sin, "", "cos(x)"},
+    {"cos", 1, Do::cos, "", "-sin(x)"},
+    {"tanh", 1, Do::tanh, "", "1 - pow(tanh(x), 2)"},
+    {"erf", 1, Do::erf, "", "1.1283791670955126 * exp(-x * x)"},
+    {"floor", 1, Do::floor, "", ""},
+    {"ceil", 1, Do::ceil, "", ""},
+    {"rint", 1, Do::round, "", ""},
+    {"trunc", 1, Do::nothing, "x < 0 ? ceil(x) : floor(x)", ""},
+    {"round", 1, Do::nothing, "trunc(x) + trunc(2 * (fabs(x) < 1e30 ? x - trunc(x) : 0))", ""},
+    {"rsqrt", 1, Do::nothing, "1 / sqrt(x)", "-0.5 * rsqrt(x) / x"},
+    {"cbrt", 1, Do::nothing, "copysign(pow(fabs(x), 1.0 / 3), x)", "cbrt(x) / (3 * x)"},
+    {"rcbrt", 1, Do::nothing, "1 / cbrt(x)", "-rcbrt(x) / (3 * x)"},
+    {"exp2", 1, Do::nothing, "pow(2, x)", "0.6931471805599453 * exp2(x)"},
+    {"exp10", 1, Do::nothing, "pow(10, x)", "2.302585092994046 * exp10(x)"},
+    {"log2", 1, Do::nothing, "log(x) / 0.6931471805599453", "1.4426950408889634 / x"},
+    {"log10", 1, Do::nothing, "log(x) / 2.302585092994046", "0.4342944819032518 / x"},
+    {"tan", 1, Do::nothing, "sin(x) / cos(x)", "1 + pow(tan(x), 2)"},
+    {"sinpi", 1, Do::nothing, "(1 - 2 * (rint(x) % 2)) * sin(3.141592653589793 * (x - rint(x)))", "3.141592653589793 * cospi(x)"},
+    {"cospi", 1, Do::nothing, "sinpi(fabs(x) % 2 + 0.5)", "-3.141592653589793 * sinpi(x)"},
+    {"sinh", 1, Do::nothing, "(expm1(x) - expm1(-x)) / 2", "cosh(x)"},
+    {"cosh", 1, Do::nothing, "(exp(x) + exp(-x)) / 2", "sinh(x)"},
+    {"asinh", 1, Do::nothing, "x > 1e9 ? log(x) + log(2) : x < -1e9 ? -log(-x) - log(2) : (x < 0 ? -1 : 1) * log1p((x < 0 ? -x : x) + x * x / (1 + sqrt(1 + x * x)))", "rhypot(x, 1)"},
+    {"acosh", 1, Do::nothing, "x > 1e9 ? log(x) + log(2) : log1p(x - 1 + sqrt(x - 1) * sqrt(x + 1))", "rsqrt(x * x - 1)"},
+    {"atanh", 1, Do::nothing, "(log1p(x) - log1p(-x)) / 2", "1 / (1.0 - x * x)"},
+    {"_turn", 2, Do::nothing, "y + (x * cos(y) - sin(y)) / (cos(y) + x * sin(y))", ""},
+    {"_atan", 1, Do::nothing, "_turn(x, _turn(x, x / (1 + 0.28 * x * x)))", ""},
+    {"_fold", 2, Do::nothing, "fabs(x) > 1 ? (x < 0 ? -1 : 1) * 1.5707963267948966 - y : y", ""},
+    {"atan", 1, Do::nothing, "_fold(x, _atan(fabs(x) > 1 ? 1 / (fabs(x) > 1 ? x : 1) : x))", "1 / (1.0 + x * x)"},
+    {"atan2", 2, Do::nothing, "atan(x == 0 && y == 0 ? 0 : x / y) + (y < 0 || 1 / y < 0 ? copysign(3.141592653589793, x) : 0)", "y / (1.0 * x * x + y * y);-x / (1.0 * x * x + y * y)"},
+    {"asin", 1, Do::nothing, "atan(x / sqrt((1 - x) * (1 + x)))", "rsqrt(1 - x * x)"},
+    {"acos", 1, Do::nothing, "2 * atan(sqrt((1 - x) / (1 + x)))", "-rsqrt(1 - x * x)"},
+    {"erfc", 1, Do::nothing, "1 - erf(x)", "-1.1283791670955126 * exp(-x * x)"},
+    {"normcdf", 1, Do::nothing, "0.5 + 0.5 * erf(0.7071067811865476 * x)", "0.3989422804014327 * exp(-0.5 * x * x)"},
+    {"copysign", 2, Do::nothing, "y < 0 || 1 / y < 0 ? -fabs(x) : fabs(x)", "copysign(1, x) * copysign(1, y);0.0"},
+    {"fdim", 2, Do::nothing, "x <= y ? 0 : x - y", "x > y ? 1.0 : 0.0;x > y ? -1.0 : 0.0"},
+    {"fdivide", 2, Do::nothing, "x / y", "1.0 / y;-fdivide(x, y) / y"},
+    {"fmax", 2, Do::nothing, "x > y || y != y ? x : y", "x > y ? 1.0 : 0.0;x > y ? 0.0 : 1.0"},
+    {"fmin", 2, Do::nothing, "x < y || y != y ? x : y", "x < y ? 1.0 : 0.0;x < y ? 0.0 : 1.0"},
+    {"fmod", 2, Do::nothing, "x < 0 ? -(-x % fabs(y)) : x % fabs(y)", "1.0;-trunc(fdivide(x, y))"},
+    {"remainder", 2, Do::nothing, "x - y * rint(x / y)", "1.0;-rint(fdivide(x, y))"},
+    {"fma", 3, Do::nothing, "x * y + z", "y;x;1.0"},
+    {"hypot", 2, Do::nothing, "sqrt(x * x + y * y)", "x / hypot(x, y);y / hypot(x, y)"},
+    {"rhypot", 2, Do::nothing, "1 / hypot(x, y)", "-x * pow(rhypot(x, y), 3);-y * pow(rhypot(x, y), 3)"},
+    {"norm3d", 3, Do::nothing, "sqrt(x * x + y * y + z * z)", "x / norm3d(x, y, z);y / norm3d(x, y, z);z / norm3d(x, y, z)"},
+    {"rnorm3d", 3, Do::nothing, "1 / norm3d(x, y, z)", "-x * pow(rnorm3d(x, y, z), 3);-y * pow(rnorm3d(x, y, z), 3);-z * pow(rnorm3d(x, y, z), 3)"},
+    {"norm4d", 4, Do::nothing, "sqrt(x * x + y * y + z * z + w * w)", "x / norm4d(x, y, z, w);y / norm4d(x, y, z, w);z / norm4d(x, y, z, w);w / norm4d(x, y, z, w)"},
+    {"rnorm4d", 4, Do::nothing, "1 / norm4d(x, y, z, w)", "-x * pow(rnorm4d(x, y, z, w), 3);-y * pow(rnorm4d(x, y, z, w), 3);-z * pow(rnorm4d(x, y, z, w), 3);-w * pow(rnorm4d(x, y, z, w), 3)"},
+};
+// clang-format on
+inline constexpr int builtin_count = sizeof(builtins) / sizeof(*builtins);
+constexpr bool keeps_type(index_t builtin) { return builtin < 3; }
+
+/// The original language has these too.
+inline constexpr const char* missing_builtins[] = {
+    "cyl_bessel_i0", "cyl_bessel_i1", "erfcinv",    "erfcx",  "erfinv", "j0", "j1",
+    "lgamma",        "logb",          "normcdfinv", "tgamma", "y0",     "y1", "nextafter"};
+
+/// The element type with this name, or -1.
+constexpr int type_named(Word name) {
+  constexpr const char* others[] = {"", "", "", "int", "", "byte", "", "", "", "half", "", "float", "double"};
+  return name.size == 0 ? -1 : larger(name.among(text::type_names, 13), name.among(others, 13));
+}
+
+}  // namespace weft::detail::comprehension
+#endif  // WEFT_TEXT_COMPREHENSION_BUILTINS_HPP
+
+
+namespace weft::detail::comprehension {
+
+template <class Char>
+class Parser : public text::Scanner<Char> {
+  using Base = text::Scanner<Char>;
+  using Base::at_, Base::text_, Base::size_, Base::next, Base::move, Base::take, Base::pass, Base::expect,
+      Base::expected, Base::more;
+
+ public:
+  using Base::fail, Base::failed;
+
+  Word name{};
+  List<Operand> operands;  // inputs, outputs, and then temporaries
+  int inputs = 0, outputs = 0;
+  List<Statement> statements;
+  List<Clause> clauses;
+  List<Expression> nodes;  // the first is a literal, and stands in for whatever failed to parse
+  List<int> children;
+
+  constexpr Parser(const Char* text, std::size_t size) : Base(text, size, text::Language::tc) {
+    add(Form::literal, 0, 0, 0, Do::nothing, DType::int32);
+    if (!keyword("def")) expected("def");
+    name = identifier("the name of the definition");
+    expect('(');
+    for (bool first = true; more(')', first); first = false, ++inputs) declare(Use::input);
+    if (inputs == 0) fail(at_, "a definition needs an input");
+    if (!take('-', '>')) expected("->");
+    if (const int start = at_; take('(')) {
+      for (bool first = true; more(')', first); first = false, ++outputs) declare(Use::output);
+      if (outputs == 0) fail(start, "a definition needs an output");
+    } else {
+      do declare(Use::output);
+      while (++outputs, take(','));
+    }
+    expect('{');
+    while (!failed() && !take('}')) statement();
+    if (at_ < size_) word() == "def" ? fail(at_, "a text holds one definition") : expected("the end of the text");
+  }
+
+  constexpr int child(int id, int position) const { return children.items[nodes.items[id].first + position]; }
+  constexpr Word name_of_node(int id) const { return text::word_at(text_, nodes.items[id].at); }
+  constexpr int find_operand(Word wanted) const {
+    int at = operands.size - 1;
+    while (at >= 0 && !(operands.items[at].name == wanted)) --at;
+    return at;
+  }
+
+ private:
+  List<int> pending_;  // the children of the nodes that are being read
+  int nesting_ = 0;
+  int formula_at_ = -1;  // while a builtin's formula is read, where the builtin is called
+
+  constexpr int here() const { return formula_at_ < 0 ? at_ : formula_at_; }
+  constexpr Word word() const { return text::is_letter(next()) ? text::word_at(text_, at_) : Word{text_, 0}; }
+  constexpr bool keyword(const char* wanted) { return next() == wanted[0] && word() == wanted && (pass(word()), true); }
+  constexpr Word identifier(const char* what) {
+    constexpr const char* reserved[] = {"def", "where", "in", "exists", "and", "or", "not", "true", "false"};
+    const Word found = word();
+    if (found.size == 0 || found.among(reserved, 9) >= 0 || text::names_number(found)) return expected(what), found;
+    return pass(found);
+  }
+
+  /// Adds a node whose children are what is pending from `mark` on.
+  constexpr int add(Form form, int at, int mark, index_t value, Do op = Do::nothing, DType dtype = DType::boolean) {
+    const int first = children.size;
+    for (int i = mark; i < pending_.size; ++i) children.push(pending_.items[i]);
+    pending_.size = mark;
+    return nodes.push({form, op, dtype, at, first, children.size - first, value, -1, 0, 0, false, 0, -1, 0});
+  }
+  template <class... Ids>
+  constexpr int combine(Form form, Do op, int at, Ids... ids) {
+    const int mark = pending_.size;
+    (pending_.push(ids), ...);
+    return add(form, at, mark, 0, op);
+  }
+  /// Reads `(a, b)`, if it is there, into what is pending, and returns the mark.
+  constexpr int arguments() {
+    const int mark = pending_.size;
+    const bool listed = take('(');
+    for (bool first = true; listed && more(')', first); first = false) pending_.push(expression());
+    return mark;
+  }
+
+  constexpr void declare(Use use) {
+    Operand operand{{}, at_, use, false, use == Use::input, DType::float32, -1, {}, {}};
+    if (const int type = type_named(word()); type >= 0) {
+      pass(word());
+      const int mark = arguments();
+      operand.typed = true;
+      operand.dtype = static_cast<DType>(type);
+      operand.rank = pending_.size - mark;
+      if (operand.rank > max_rank) fail(operand.at, "a tensor has at most ", max_rank, " axes");
+      for (int axis = 0; axis < smaller(operand.rank, max_rank); ++axis) operand.dims[axis] = pending_[mark + axis];
+      pending_.size = mark;
+    } else if (use == Use::input) {
+      expected("an element type");
+    }
+    operand.at = at_;
+    operand.name = identifier("the name of a tensor");
+    if (find_operand(operand.name) >= 0) fail(operand.at, operand.name, " is declared twice");
+    if (operands.push(operand) == most_statements) fail(operand.at, "more than ", most_statements, " tensors");
+  }
+
+  constexpr void statement() {
+    Statement own{at_, 0, Do::nothing, false, 0, 0, clauses.size, 0, 0, 0, 0, false};
+    const Word target = identifier("a statement or }");
+    own.operand = find_operand(target);
+    if (own.operand < 0)
+      own.operand = operands.push({target, own.at, Use::temporary, false, false, DType::float32, -1, {}, {}});
+    own.target = add(Form::read, own.at, arguments(), own.operand);
+    if (text_[at_] != '\0' && text_[at_ + 1] == '=' && (next() == '+' || next() == '*')) {
+      own.op = next() == '+' ? Do::add : Do::multiply;
+      ++at_;
+    } else if (const Word which = word(); (which == "min" || which == "max") && text_[at_ + 3] == '=') {
+      own.op = which == "min" ? Do::minimum : Do::maximum;
+      at_ += 3;
+    }
+    if (next() != '=') return void(expected("=, +=, *=, min= or max="));
+    own.fresh = own.op != Do::nothing && text_[at_ + 1] == '!';
+    move(at_ + (own.fresh ? 2 : 1));
+    own.value = expression();
+    for (bool listed = keyword("where"); listed; listed = take(',')) clause();
+    own.clause_count = clauses.size - own.first_clause;
+    take(';');
+    if (statements.push(own) == most_statements) fail(own.at, "more than ", most_statements, " statements");
+  }
+
+  constexpr void clause() {
+    Clause own{Clause::exists, {}, at_, 0, 0};
+    if (!keyword("exists")) {
+      own.name = identifier("a name or exists");
+      own.kind = keyword("in") ? Clause::range : Clause::alias;
+      if (own.kind == Clause::alias && !take('=')) expected("in or =");
+    }
+    own.first = expression();
+    if (own.kind == Clause::exists && nodes[own.first].form != Form::read)
+      fail(own.at, "exists takes a tensor's element");
+    if (own.kind == Clause::range) own.second = (expect(':'), expression());
+    if (clauses.push(own) == most_terms) fail(own.at, "more than ", most_terms, " clauses");
+  }
+
+  constexpr bool enter() {
+    if (++nesting_ > text::most_nesting && formula_at_ < 0)
+      fail(at_, "expressions are nested more than ", text::most_nesting, " deep");
+    if (nodes.size > 2 * most_terms && formula_at_ < 0) fail(at_, "more than ", most_terms, " terms");
+    return !failed();
+  }
+
+  constexpr int expression() {
+    int value = enter() ? binary(1) : 0;
+    if (const int at = here(); take('?')) {
+      const int chosen = expression();
+      expect(':');
+      value = combine(Form::choice, Do::where, at, value, chosen, expression());
+    }
+    return --nesting_, value;
+  }
+
+  struct Infix {
+    Do op;
+    int level, length;
+  };
+  constexpr Infix infix() const {
+    const bool equals = next() != '\0' && text_[at_ + 1] == '=';
+    switch (next()) {
+      case '+': return {Do::add, 4, 1};
+      case '-': return {Do::subtract, 4, 1};
+      case '*': return {Do::multiply, 5, 1};
+      case '/': return {Do::divide, 5, 1};
+      case '%': return {Do::remainder, 5, 1};
+      case '<':
+      case '>': return {equals ? Do::less_equal : Do::less, 3, equals ? 2 : 1};
+      case '=': return {Do::equal, equals ? 3 : 0, 2};
+      case '!': return {Do::not_equal, equals ? 3 : 0, 2};
+      case '&': return {Do::both, text_[at_ + 1] == '&' ? 2 : 0, 2};
+      case '|': return {Do::either, text_[at_ + 1] == '|' ? 1 : 0, 2};
+      case 'a': return {Do::both, word() == "and" ? 2 : 0, 3};
+      case 'o': return {Do::either, word() == "or" ? 1 : 0, 2};
+      default: return {Do::nothing, 0, 0};
+    }
+  }
+
+  /// Reads operators that bind at least as tightly as `level`.
+  constexpr int binary(int level) {
+    int left = unary();
+    for (Infix found = infix(); found.level >= level; found = infix()) {
+      const int at = here();
+      const bool swapped = next() == '>';
+      move(at_ + found.length);
+      const int right = binary(found.level + 1);
+      left = combine(Form::operation, found.op, at, swapped ? right : left, swapped ? left : right);
+    }
+    return left;
+  }
+
+  constexpr int unary() {
+    const int at = here();
+    const bool spelled = keyword("not"), negates = !spelled && take('-');
+    if (!spelled && !negates && !take('!')) return primary();
+    if (negates && Base::at_number()) return number(at, true);
+    const int operand = !enter() ? 0 : spelled ? binary(3) : unary();  // as in Python, `not` covers a comparison
+    return --nesting_, combine(Form::operation, negates ? Do::negate : Do::invert, at, operand);
+  }
+
+  constexpr int number(int at, bool negative) {
+    const text::Node read = Base::read_number(negative);
+    const bool real = is_floating(read.dtype), wide = !real && read.value != static_cast<int>(read.value);
+    if (read.kind == text::Syntax::scalar && read.dtype != DType::float32) fail(at, "a number takes no suffix but f");
+    if (!real && absolute(read.value / 2) >= index_t{1} << 61) fail(at, "an integer must be below 2^62");
+    const DType dtype = real ? DType::float32 : wide ? DType::int64 : DType::int32;
+    return add(Form::literal, at, pending_.size, failed() ? 0 : read.value, Do::nothing, dtype);
+  }
+
+  constexpr int primary() {
+    const int at = here();
+    if (Base::at_number()) return number(at, false);
+    if (take('(')) {
+      const int inner = expression();
+      return expect(')'), inner;
+    }
+    if (const bool truth = keyword("true"); truth || keyword("false"))
+      return add(Form::literal, at, pending_.size, truth);
+    const Word found = identifier("an expression");
+    if (failed()) return 0;
+    if (next() != '(' && formula_at_ >= 0) return add(Form::parameter, at, pending_.size, (found.chars[0] - 'x') & 3);
+    if (next() != '(') return add(Form::name, at, pending_.size, 0);
+    const int mark = arguments(), count = pending_.size - mark;
+    if (const int operand = formula_at_ < 0 ? find_operand(found) : -1; operand >= 0)
+      return add(Form::read, at, mark, operand);
+    if (const int type = type_named(found); type >= 0) {
+      if (count != 1) fail(at, "a cast takes one argument");
+      return add(Form::cast, at, mark, 0, Do::cast, static_cast<DType>(type));
+    }
+    int row = found.chars[0] == '_' && formula_at_ < 0 ? builtin_count : 0;
+    while (row < builtin_count && !(builtins[row].name[0] == found.chars[0] && found == builtins[row].name)) ++row;
+    if (found.among(missing_builtins, int{std::extent_v<decltype(missing_builtins)>}) >= 0)
+      return fail(at, "the function ", found, " is not available");
+    if (row == builtin_count) return fail(at, found, " is neither a function nor a tensor that is defined by now");
+    if (count != builtins[row].arity) return fail(at, found, " takes ", builtins[row].arity, " arguments, not ", count);
+    const int call = add(Form::builtin, at, mark, row, builtins[row].op);
+    if (builtins[row].op == Do::nothing && !failed()) {
+      const int inner = formula(builtins[row].formula, at);
+      nodes[call].formula = inner;
+    }
+    return call;
+  }
+
+  constexpr int formula(const Char* source, int at) {
+    const Char* const outer = text_;
+    const int size = size_, resume = at_, caller = formula_at_;
+    text_ = source;
+    size_ = text::word_of(source).size;
+    at_ = 0;
+    formula_at_ = at;
+    const int value = expression();
+    text_ = outer;
+    size_ = size;
+    at_ = resume;
+    formula_at_ = caller;
+    return value;
+  }
+};
+
+}  // namespace weft::detail::comprehension
+#endif  // WEFT_TEXT_COMPREHENSION_PARSER_HPP
+
+
+namespace weft::detail::comprehension {
+
+/// A parsed definition with what is known of its sizes. Size name number `n` is a constant, or symbol `n + 1`.
+template <class Char>
+struct Algebra : Parser<Char> {
+  using Parser<Char>::Parser, Parser<Char>::nodes, Parser<Char>::child;
+
+  Sizes sizes;
+  List<SizeName> size_names;
+  List<Index> all_indices;
+  List<Affine> affines;
+  List<Guard> guards;
+  int first_index = 0, index_count = 0;  // of the current statement
+
+  constexpr Index& index(int number) const { return all_indices.items[first_index + number]; }
+
+  constexpr Ref plus(Ref a, Ref b) { return b == 0 ? a : a == 0 ? b : sizes.make(SizeOp::add, a, b); }
+  constexpr Ref minus(Ref a, Ref b) { return b == 0 ? a : a == b ? 0 : sizes.make(SizeOp::subtract, a, b); }
+  constexpr Ref times(Ref a, Ref b) {
+    return a == 0 || b == 0 ? 0 : b == 1 ? a : a == 1 ? b : sizes.make(SizeOp::multiply, a, b);
+  }
+  constexpr Ref over(Ref a, Ref b) { return b == 1 ? a : sizes.make(SizeOp::divide, a, b); }
+
+  /// Whether `sign * size >= least` for certain. `least` is 0 or 1.
+  constexpr bool at_least(Ref size, index_t least, index_t sign = 1) const {
+    if (is_fixed(size)) return sign * size >= least;
+    const Dim dim = sizes.dim(size);
+    if (dim.is_dyn()) return sign > 0 && least == 0 && sizes.is_natural(size);
+    return sign * (dim.term0 >> 8) >= 0 && sign * (dim.term1 >> 8) >= 0 && sign * (dim.term2 >> 8) >= 0 &&
+           sign * floor_divide(dim.constant, divisor_of(dim)) >= least;
+  }
+
+  /// `a + factor * b`.
+  constexpr Affine combined(Affine a, const Affine& b, Ref factor) {
+    for (int i = 0; i < most_indices; ++i) {
+      if (b.factors[i] != 0) a.factors[i] = plus(a.factors[i], times(b.factors[i], factor));
+    }
+    a.offset = plus(a.offset, times(b.offset, factor));
+    return a;
+  }
+  /// The same form over positions that count from the start of each index's range.
+  constexpr Affine from_zero(Affine form) {
+    for (int i = 0; i < index_count; ++i) {
+      if (index(i).start != 0) form.offset = plus(form.offset, times(form.factors[i], index(i).start));
+    }
+    return form;
+  }
+
+  /// The least value of a form over all indices but `except`, or with a `sign` of -1 the greatest. False if that
+  /// depends on an index whose range, or on a factor whose sign, is not known.
+  constexpr bool extreme(const Affine& form, Ref& value, index_t sign = 1, int except = -1) {
+    value = form.offset;
+    for (int i = 0; i < index_count; ++i) {
+      const Ref factor = form.factors[i];
+      if (factor == 0 || i == except) continue;
+      const bool rises = at_least(factor, 0, sign);
+      if (!index(i).solved || (!rises && !at_least(factor, 0, -sign))) return false;
+      value = plus(value, times(factor, rises ? index(i).start : plus(index(i).start, minus(index(i).count, 1))));
+    }
+    return true;
+  }
+  /// Whether a form is at least `least` wherever the statement is evaluated.
+  constexpr bool always(const Affine& form, index_t least) {
+    Ref value = 0;
+    return extreme(form, value) && at_least(value, least);
+  }
+
+  /// A form that is positive exactly if a subscript is at or past 0, or with `upper` before `extent`.
+  constexpr Affine margin(const Affine& subscript, Ref extent, bool upper) {
+    return combined(Affine{{}, upper ? extent : 1}, subscript, upper ? -1 : 1);
+  }
+
+  /// Adds to `facts` forms that are positive if `condition` is as `truth` says, and tells whether they say all of it.
+  constexpr bool list_facts(int condition, bool truth, List<Affine>& facts) {
+    const Expression& node = nodes[condition];
+    if (node.form != Form::operation) return false;
+    const int a = child(condition, 0), b = child(condition, node.count - 1);
+    if (node.op == Do::invert) return list_facts(a, !truth, facts);
+    if (node.op == (truth ? Do::both : Do::either)) {
+      const bool first = list_facts(a, truth, facts);
+      return list_facts(b, truth, facts) && first;
+    }
+    if (!compares(node.op) || nodes[a].affine < 0 || nodes[b].affine < 0) return false;
+    if (node.op == (truth ? Do::not_equal : Do::equal)) return false;
+    const Affine gap = combined(affines[nodes[b].affine], affines[nodes[a].affine], -1);
+    const bool equal = node.op < Do::less, strict = !equal && (node.op == Do::less) == truth;
+    if (equal || truth) facts.push(combined(Affine{{}, strict ? 0 : 1}, gap, 1));
+    if (equal || !truth) facts.push(combined(Affine{{}, strict ? 0 : 1}, gap, -1));
+    return true;
+  }
+
+  /// Whether one of the conditions of `guard` makes a form positive.
+  constexpr bool follows(const Affine& form, int guard) {
+    List<Affine> facts;
+    for (; guard >= 0; guard = guards[guard].outer) list_facts(guards[guard].condition, guards[guard].holds, facts);
+    bool found = false;
+    for (const Affine& fact : facts) found = found || always(combined(form, fact, -1), 0);
+    return found;
+  }
+
+  /// The guard under which child `position` of a node is evaluated.
+  constexpr int guard_of(int id, int position, int outer) {
+    const Expression& node = nodes[id];
+    if (position == 0 || (node.form != Form::choice && node.op != Do::both && node.op != Do::either)) return outer;
+    return guards.push({outer, child(id, 0), position == 1 && node.op != Do::either});
+  }
+
+  /// The affine form of a subscript, or -1. For `i / 2` it is that of `i`, and `extent` is doubled.
+  constexpr int undivided(int subscript, Ref& extent) {
+    while (nodes[subscript].affine < 0 && nodes[subscript].form == Form::operation &&
+           nodes[subscript].op == Do::divide) {
+      const Expression& divisor = nodes[child(subscript, 1)];
+      if (divisor.affine < 0 || divisor.indices != 0 || !at_least(affines[divisor.affine].offset, 0)) return -1;
+      extent = times(extent, affines[divisor.affine].offset);
+      subscript = child(subscript, 0);
+    }
+    return nodes[subscript].affine;
+  }
+};
+
+}  // namespace weft::detail::comprehension
+#endif  // WEFT_TEXT_COMPREHENSION_ALGEBRA_HPP
+
+
+namespace weft::detail::comprehension {
+
+template <class Char>
+class Typing {
+ public:
+  constexpr explicit Typing(Algebra<Char>& definition) : def_(definition) {}
+
+  /// Gives each size name that stands alone in an operand's declaration, and has no value yet, that of its axis.
+  constexpr void name_size(int operand, int axis, const Dim& dim) {
+    const int id = def_.operands[operand].dims[axis];
+    if (def_.nodes[id].form != Form::name || find_size(def_.name_of_node(id)) >= 0) return;
+    const Word name = def_.name_of_node(id);
+    if (def_.find_operand(name) >= 0) def_.fail(def_.nodes[id].at, name, " names both a tensor and a size");
+    const auto symbol = static_cast<std::uint64_t>(def_.size_names.size) + 1;
+    const Ref value = operand >= def_.inputs ? def_.operands[operand].extents[axis]
+                      : dim.is_constant()    ? dim.constant
+                                             : def_.sizes.of_dim(symbol_dim(symbol));
+    def_.size_names.push({name, value, operand, axis});
+  }
+  /// Whether this is a name that nothing has given a meaning.
+  constexpr bool is_new_size(int id) const {
+    return def_.nodes[id].form == Form::name && find_size(def_.name_of_node(id)) < 0;
+  }
+
+  /// The value of an expression that must be made of sizes and integers.
+  constexpr Ref size(int id) {
+    type(id);
+    if (def_.failed()) return 0;
+    if (def_.nodes[id].affine >= 0 && def_.nodes[id].indices == 0) return def_.affines[def_.nodes[id].affine].offset;
+    return def_.fail(def_.nodes[id].at, "this may use only sizes and integers, and no index or tensor");
+  }
+
+  constexpr void statement(Statement& own) {
+    const Expression target = def_.nodes[own.target];
+    const Operand& operand = def_.operands[own.operand];
+    def_.first_index = own.first_index = def_.all_indices.size;
+    def_.index_count = 0;
+    own.defines = !operand.defined;
+    statement_ = &own;
+    if (operand.use == Use::input) def_.fail(own.at, operand.name, " is an input, and cannot be written");
+    if (find_size(operand.name) >= 0) def_.fail(own.at, operand.name, " names both a tensor and a size");
+    if (own.defines && own.op != Do::nothing && !own.fresh)
+      def_.fail(own.at, operand.name, " is updated, but no statement has defined it; add ! to the operator, as in +=!");
+    if (target.count > max_rank) def_.fail(own.at, "a tensor has at most ", max_rank, " axes");
+    check_rank(own.target);
+    for (int axis = 0; axis < target.count && !def_.failed(); ++axis) {
+      const int id = def_.child(own.target, axis);
+      const bool bare = def_.nodes[id].form == Form::name;
+      type(id);
+      if (!bare || def_.nodes[id].form != Form::index || def_.index_count != axis + 1)
+        def_.fail(def_.nodes[id].at, "the indices on the left must be distinct new names");
+    }
+    type(own.value);
+    LabelSet used = def_.nodes[own.value].indices;
+    for (int i = 0; i < own.clause_count && !def_.failed(); ++i) used |= clause(own.first_clause + i);
+    own.index_count = def_.index_count;
+    own.reduced = (own.op == Do::nothing ? def_.nodes[own.value].indices : used) >> target.count << target.count;
+    if (own.op == Do::nothing && own.reduced != 0) {
+      const Index& first = def_.index(__builtin_ctzll(own.reduced));
+      def_.fail(first.at, first.name, " is only on the right, so it needs a reduction such as +=!");
+    }
+    terms_ += def_.nodes[own.value].terms;
+    if (terms_ > most_terms) def_.fail(own.at, "more than ", most_terms, " terms");
+    if (!def_.failed()) store(own);
+  }
+
+ private:
+  Algebra<Char>& def_;
+  const Statement* statement_ = nullptr;
+  int terms_ = 0, nesting_ = 0;
+
+  constexpr int find_size(Word name) const {
+    int at = def_.size_names.size - 1;
+    while (at >= 0 && !(def_.size_names.items[at].name == name)) --at;
+    return at;
+  }
+  constexpr int find_clause(Word name) const {
+    for (int i = 0; statement_ != nullptr && i < statement_->clause_count; ++i) {
+      if (def_.clauses.items[statement_->first_clause + i].name == name) return statement_->first_clause + i;
+    }
+    return -1;
+  }
+  constexpr int index_named(Word name, int at) {
+    for (int i = 0; i < def_.index_count; ++i) {
+      if (def_.index(i).name == name) return i;
+    }
+    if (statement_ == nullptr) return def_.fail(at, "no input has the size ", name);
+    if (def_.index_count == most_indices) return def_.fail(at, "a statement has at most ", most_indices, " indices");
+    def_.all_indices.push({name, at, false, false, 0, 0});
+    return def_.index_count++;
+  }
+
+  /// Returns the index to which it gives a range.
+  constexpr LabelSet clause(int number) {
+    const Clause own = def_.clauses[number];
+    if (own.kind == Clause::exists) return type(own.first), 0;
+    if (find_clause(own.name) != number || find_size(own.name) >= 0 || def_.find_operand(own.name) >= 0)
+      def_.fail(own.at, own.name, " already has a meaning");
+    if (own.kind == Clause::alias) return 0;
+    const Ref start = size(own.first), stop = size(own.second);
+    const int which = index_named(own.name, own.at);
+    if (!def_.failed())
+      def_.index(which) = {own.name, def_.index(which).at, true, true, start, def_.minus(stop, start)};
+    return only(which);
+  }
+
+  /// Gives a new tensor its type, or makes sure that the value fits the one that it has.
+  constexpr void store(const Statement& own) {
+    Operand& operand = def_.operands[own.operand];
+    const Expression& value = def_.nodes[own.value];
+    const bool counts = own.op == Do::add || own.op == Do::multiply;
+    if (own.defines && !operand.typed)
+      operand.dtype = counts && value.dtype == DType::boolean ? DType::int32 : value.dtype;
+    const bool adapts =
+        !value.pinned && (is_floating(operand.dtype) || (is_integer(operand.dtype) && is_integer(value.dtype)));
+    if (!adapts && promoted(operand.dtype, value.dtype) != operand.dtype)
+      def_.fail(own.at, operand.name, " holds ", name_of_type(operand.dtype), ", so a value of ",
+                name_of_type(value.dtype), " needs a cast");
+    if (counts && operand.dtype == DType::boolean)
+      def_.fail(own.at, operand.name, " holds bool, which takes min= and max=");
+    operand.rank = def_.nodes[own.target].count;
+  }
+  static constexpr const char* name_of_type(DType type) { return text::type_names[static_cast<int>(type)]; }
+
+  constexpr void check_rank(int id) {
+    const Expression& node = def_.nodes[id];
+    const Operand& operand = def_.operands[static_cast<int>(node.value)];
+    if (operand.rank >= 0 && operand.rank != node.count)
+      def_.fail(node.at, operand.name, " has ", operand.rank, " axes, not ", node.count);
+  }
+
+  /// Returns whether the name stood for an expression, which is typed already.
+  constexpr bool resolve(int id) {
+    Expression& node = def_.nodes[id];
+    const Word name = def_.name_of_node(id);
+    if (const int alias = find_clause(name); alias >= 0 && def_.clauses[alias].kind == Clause::alias) {
+      type(def_.clauses[alias].first);
+      node = def_.nodes[def_.clauses[alias].first];
+      return true;
+    }
+    const int size = find_size(name), operand = size < 0 ? def_.find_operand(name) : -1;
+    node.form = size >= 0 ? Form::size : operand >= 0 ? Form::read : Form::index;
+    node.value = size >= 0 ? size : operand >= 0 ? operand : index_named(name, node.at);
+    node.dtype = DType::int32;
+    return false;
+  }
+
+  constexpr void require_bool(int id) {
+    if (def_.nodes[id].dtype != DType::boolean)
+      def_.fail(def_.nodes[id].at, "a condition must be bool; compare it with 0");
+  }
+
+  constexpr void type(int id) {
+    Expression& node = def_.nodes[id];
+    if (node.terms < 0) def_.fail(node.at, "a name is defined by itself");
+    if (node.terms != 0 || def_.failed()) return;
+    if (++nesting_ > most_depth) def_.fail(node.at, "an expression is more than ", most_depth, " operations deep");
+    node.terms = -1;
+    if (node.form != Form::name || !resolve(id)) {
+      int terms = 1;
+      for (int i = 0; i < node.count + (node.formula >= 0 ? 1 : 0); ++i) {
+        const int part = i < node.count ? def_.child(id, i) : node.formula;
+        type(part);
+        terms += def_.nodes[part].terms;
+        node.depth = larger(node.depth, def_.nodes[part].depth + 1);
+        node.indices |= def_.nodes[part].indices;
+      }
+      if (terms > most_terms) def_.fail(node.at, "more than ", most_terms, " terms");
+      if (node.depth > most_depth) def_.fail(node.at, "an expression is more than ", most_depth, " operations deep");
+      node.terms = terms;
+      if (!def_.failed()) settle(id, node);
+    }
+    --nesting_;
+  }
+
+  constexpr void settle(int id, Expression& node) {
+    if (node.form == Form::index) node.indices = only(static_cast<int>(node.value));
+    if (node.form == Form::parameter) node.dtype = DType::float32;
+    node.pinned = node.form == Form::read || node.form == Form::cast;
+    if (node.form == Form::read) {
+      const Operand& operand = def_.operands[static_cast<int>(node.value)];
+      if (!operand.defined) def_.fail(node.at, operand.name, " is read before it is defined");
+      check_rank(id);
+      for (int axis = 0; axis < node.count; ++axis) {
+        if (const Expression& subscript = def_.nodes[def_.child(id, axis)]; !is_integer(subscript.dtype))
+          def_.fail(subscript.at, "a subscript must be an integer");
+      }
+      node.dtype = operand.dtype;
+    } else if (node.form >= Form::operation && node.form != Form::cast && node.count > 0) {
+      node.dtype = operand_type(id, node.pinned);
+      for (int i = 0; i < (is_logic(node.op) ? node.count : node.form == Form::choice ? 1 : 0); ++i)
+        require_bool(def_.child(id, i));
+      if (node.form == Form::builtin && !keeps_type(node.value)) node.dtype = larger(node.dtype, DType::float32);
+      if (node.op <= Do::abs && node.dtype == DType::boolean) node.dtype = DType::int32;
+      if (compares(node.op)) {
+        node.value = static_cast<index_t>(node.dtype);  // in which it compares
+        node.dtype = DType::boolean;
+      }
+    }
+    if (!node.pinned && is_integer(node.dtype) && !def_.failed()) find_affine(id, node);
+  }
+
+  /// The type in which a node's operands meet. A floating literal takes the floating type of a tensor.
+  constexpr DType operand_type(int id, bool& pinned) const {
+    DType all = DType::boolean, of_pinned = DType::boolean;
+    for (int i = def_.nodes[id].form == Form::choice ? 1 : 0; i < def_.nodes[id].count; ++i) {
+      const Expression& part = def_.nodes[def_.child(id, i)];
+      all = promoted(all, part.dtype);
+      if (part.pinned) of_pinned = promoted(of_pinned, part.dtype);
+      pinned = pinned || part.pinned;
+    }
+    return is_floating(of_pinned) ? of_pinned : all;
+  }
+
+  constexpr void find_affine(int id, Expression& node) {
+    Affine form{{}, node.form == Form::literal ? node.value : 0};
+    if (node.form == Form::size) form.offset = def_.size_names[static_cast<int>(node.value)].value;
+    if (node.form == Form::index) form.factors[node.value] = 1;
+    if (node.form == Form::choice) return;
+    if (node.count > 0) {
+      const Expression &left = def_.nodes[def_.child(id, 0)], &right = def_.nodes[def_.child(id, node.count - 1)];
+      if (left.affine < 0 || right.affine < 0) return;
+      const Affine &a = def_.affines[left.affine], &b = def_.affines[right.affine];
+      if (node.op == Do::add || node.op == Do::subtract || node.op == Do::negate) {
+        form = def_.combined(node.count == 1 ? form : a, b, node.op == Do::add ? 1 : -1);
+      } else if (node.op == Do::multiply && (left.indices == 0 || right.indices == 0)) {
+        form = left.indices == 0 ? def_.combined(form, b, a.offset) : def_.combined(form, a, b.offset);
+      } else if (node.indices == 0 && (node.op == Do::divide || node.op == Do::remainder) && b.offset != 0) {
+        const Ref quotient = def_.over(a.offset, b.offset);
+        form.offset = node.op == Do::divide ? quotient : def_.minus(a.offset, def_.times(quotient, b.offset));
+      } else if (node.indices == 0 && (node.op == Do::minimum || node.op == Do::maximum)) {
+        form.offset = def_.sizes.make(node.op == Do::minimum ? SizeOp::minimum : SizeOp::maximum, a.offset, b.offset);
+      } else {
+        return;
+      }
+    }
+    node.affine = def_.affines.push(form);
+  }
+};
+
+}  // namespace weft::detail::comprehension
+#endif  // WEFT_TEXT_COMPREHENSION_TYPING_HPP
+
+
+namespace weft::detail::comprehension {
+
+/// What a comprehension is called with. A number has the type in which it is held.
+struct Argument {
+  enum Kind : std::uint8_t { tensor, number, other } kind;
+  StaticType type;
+};
+
+template <class Char>
+class Ranges {
+ public:
+  /// Without `arguments`, every size name is a symbol.
+  constexpr Ranges(Algebra<Char>& definition, const Argument* arguments, int count)
+      : def_(definition), typing_(definition) {
+    if (!def_.failed()) bind(arguments, count);
+    for (Statement& own : def_.statements) {
+      if (!def_.failed()) typing_.statement(own);
+      if (!def_.failed()) infer(own);
+      if (def_.sizes.checks.size > 0) def_.fail(own.at, "a size overflows");
+    }
+    for (const Operand& operand : def_.operands) {
+      if (!operand.defined) def_.fail(operand.at, "no statement defines the output ", operand.name);
+    }
+  }
+
+ private:
+  /// A subscript that must lie in `[0, extent)`.
+  struct Limit {
+    int read, axis, guard, affine;
+    Ref extent;
+  };
+
+  Algebra<Char>& def_;
+  Typing<Char> typing_;
+  List<Limit> limits_;
+
+  constexpr void bind(const Argument* arguments, int count) {
+    if (count >= 0 && count != def_.inputs)
+      return void(def_.fail(def_.operands[0].at, def_.name, " takes ", def_.inputs, " arguments, not ", count));
+    for (int i = 0; i < count; ++i) check_argument(def_.operands[i], arguments[i]);
+    // Of the dimensions that a name meets, a constant says most and `dyn` least.
+    for (int pass = count < 0 ? 2 : 0; pass < 3 && !def_.failed(); ++pass) {
+      for (int i = 0; i < def_.inputs; ++i) {
+        for (int axis = 0; axis < def_.operands[i].rank; ++axis) {
+          const Dim& dim = count < 0 ? dyn : arguments[i].type.dims[axis];
+          if (pass == (dim.is_constant() ? 0 : dim.is_dyn() ? 2 : 1)) typing_.name_size(i, axis, dim);
+        }
+      }
+    }
+    for (int i = 0; i < def_.inputs && !def_.failed(); ++i) {
+      Operand& operand = def_.operands[i];
+      for (int axis = 0; axis < operand.rank; ++axis) {
+        const Ref extent = operand.extents[axis] = typing_.size(operand.dims[axis]);
+        const Dim& dim = count < 0 ? dyn : arguments[i].type.dims[axis];
+        if (def_.at_least(extent, 1, -1)) def_.fail(operand.at, "an extent of ", operand.name, " is negative");
+        if (is_fixed(extent) && dim.is_constant() && dim.constant != extent)
+          def_.fail(def_.nodes[operand.dims[axis]].at, "this size is ", extent, ", but axis ", axis, " of ",
+                    operand.name, " is ", dim.constant);
+      }
+    }
+  }
+
+  constexpr void check_argument(const Operand& operand, const Argument& given) {
+    const DType dtype = given.type.dtype;
+    const bool converts = given.kind == Argument::number && (is_floating(operand.dtype) || !is_floating(dtype));
+    if (given.kind == Argument::other) def_.fail(operand.at, operand.name, " takes a tensor or a number");
+    if (given.type.rank != operand.rank)
+      def_.fail(operand.at, operand.name, " has ", operand.rank, " axes, but its argument has ", given.type.rank);
+    if (dtype != operand.dtype && !converts)
+      def_.fail(operand.at, operand.name, " holds ", name_of(operand.dtype), ", but its argument ", name_of(dtype),
+                "; use cast<T>");
+  }
+
+  constexpr void add_limit(int read, int axis, int guard, Ref extent) {
+    const int affine = def_.undivided(def_.child(read, axis), extent);
+    if (affine >= 0) limits_.push({read, axis, guard, affine, extent});
+  }
+  constexpr void collect(int id, int guard) {
+    const Expression& node = def_.nodes[id];
+    for (int i = 0; i < node.count && node.affine < 0; ++i) {
+      if (node.form == Form::read) add_limit(id, i, guard, def_.operands[static_cast<int>(node.value)].extents[i]);
+      if (def_.nodes[def_.child(id, i)].count > 0) collect(def_.child(id, i), def_.guard_of(id, i, guard));
+    }
+  }
+
+  constexpr void infer(const Statement& own) {
+    Operand& operand = def_.operands[own.operand];
+    limits_.size = 0;
+    collect(own.value, -1);
+    for (int i = own.first_clause; i < own.first_clause + own.clause_count; ++i) {
+      if (def_.clauses[i].kind == Clause::exists) collect(def_.clauses[i].first, -1);
+    }
+    unsigned known = 0;  // the axes of the left side that have an extent
+    for (int axis = 0; axis < operand.rank; ++axis) {
+      if (own.defines && (!operand.typed || typing_.is_new_size(operand.dims[axis]))) continue;
+      if (own.defines) operand.extents[axis] = typing_.size(operand.dims[axis]);
+      known |= 1U << axis;
+      add_limit(own.target, axis, -1, operand.extents[axis]);
+    }
+    while (!def_.failed() && round()) {
+    }
+    for (int i = 0; i < own.index_count; ++i) check_range(i, own, i < operand.rank && own.defines);
+    for (int axis = 0; axis < operand.rank && own.defines && !def_.failed(); ++axis) {
+      if ((known >> axis & 1U) != 0) continue;
+      operand.extents[axis] = def_.index(axis).count;
+      if (operand.typed) typing_.name_size(own.operand, axis, dyn);
+    }
+    operand.defined = true;
+  }
+
+  constexpr void check_range(int number, const Statement& own, bool shapes) {
+    const Index& index = def_.index(number);
+    if (!index.solved) {
+      bool appears = false;
+      for (const Limit& limit : limits_) appears = appears || def_.affines[limit.affine].factors[number] != 0;
+      def_.fail(index.at, appears ? "the range of " : "nothing bounds ", index.name, appears ? " is ambiguous" : "",
+                "; give it with: where ", index.name, " in 0:size");
+    } else if (shapes && index.start != 0) {
+      def_.fail(index.at, "the range of ", index.name, " must start at 0, since it defines ",
+                def_.operands[own.operand].name);
+    } else if (def_.at_least(index.count, 0, -1) && (index.count != 0 || !has_empty_size())) {
+      def_.fail(index.at, "the range of ", index.name, " is empty");
+    }
+  }
+  constexpr bool has_empty_size() const {
+    bool found = false;
+    for (const SizeName& size : def_.size_names) found = found || size.value == 0;
+    return found;
+  }
+
+  /// Solves each index that is the only unknown of some limits. Returns whether there was one.
+  constexpr bool round() {
+    Ref counts[most_indices] = {};
+    LabelSet found = 0, unknown = 0, given = 0;
+    for (int i = 0; i < def_.index_count; ++i) {
+      unknown |= def_.index(i).solved ? 0 : only(i);
+      given |= def_.index(i).given ? only(i) : 0;
+    }
+    for (int at = 0; unknown != 0 && at < limits_.size; ++at) {
+      const Limit limit = limits_[at];
+      const LabelSet used = def_.nodes[def_.child(limit.read, limit.axis)].indices, open = used & unknown;
+      if (open == 0 || (open & (open - 1)) != 0) continue;
+      const int which = __builtin_ctzll(open);
+      Ref count = limit.extent;
+      if (def_.nodes[def_.child(limit.read, limit.axis)].form != Form::index &&
+          !solve(limit, which, (used & given) != 0, count))
+        continue;
+      counts[which] = holds(found, which) && counts[which] != count
+                          ? def_.sizes.make(SizeOp::minimum, counts[which], count)
+                          : count;
+      found |= open;
+      if (!def_.at_least(def_.affines[limit.affine].factors[which], 0, -1))
+        def_.nodes[limit.read].held |= 1U << limit.axis;
+    }
+    for (int i = 0; i < def_.index_count; ++i) {
+      if (!holds(found, i)) continue;
+      def_.index(i).solved = true;
+      def_.index(i).count = counts[i];
+    }
+    return found != 0;
+  }
+
+  /// How many values from 0 on a limit allows index `which`. Where a `where` has asked for more than a tensor has, what
+  /// a guard sees to does not count.
+  constexpr bool solve(const Limit& limit, int which, bool widened, Ref& count) {
+    bool bounded = false;
+    for (int upper = 0; upper < 2; ++upper) {
+      const Affine margin = def_.margin(def_.affines[limit.affine], limit.extent, upper == 1);
+      const Ref factor = margin.factors[which];
+      Ref room = 0;
+      if (factor == 0 || (widened && def_.follows(margin, limit.guard)) || !def_.extreme(margin, room, 1, which))
+        continue;
+      if (def_.at_least(factor, 0, -1)) {
+        const Ref step = def_.minus(0, factor);
+        count = def_.over(def_.plus(room, def_.minus(step, 1)), step);
+        bounded = true;
+      } else if (def_.at_least(factor, 0) && def_.at_least(room, 0, -1) && !has_empty_size()) {
+        const Word name = def_.index(which).name;
+        def_.fail(def_.nodes[limit.read].at, "this read is out of range at ", name,
+                  " = 0; guard it with ?: and give the range with: where ", name, " in 0:size");
+      }
+    }
+    return bounded;
+  }
+};
+
+/// The first mistake that a text has whatever its arguments.
+template <class Char>
+constexpr Message first_mistake(const Char* text, std::size_t size) {
+  Algebra<Char> definition(text, size);
+  const Ranges<Char> ranges(definition, nullptr, -1);
+  return definition.mistake;
+}
+
+}  // namespace weft::detail::comprehension
+#endif  // WEFT_TEXT_COMPREHENSION_RANGES_HPP
+
+#ifndef WEFT_TEXT_COMPREHENSION_WINDOWS_HPP
+#define WEFT_TEXT_COMPREHENSION_WINDOWS_HPP
+// Recognises a convolution in a sum of products: a read at `stride * output + dilation * tap`, times weights.
+
+#ifndef WEFT_TEXT_COMPREHENSION_VALUES_HPP
+#define WEFT_TEXT_COMPREHENSION_VALUES_HPP
+// Plans the value of an expression at all points at once. A read is a view where it can be, and else a gather.
+
+#include <utility>
+
+#ifndef WEFT_TEXT_COMPREHENSION_STEPS_HPP
+#define WEFT_TEXT_COMPREHENSION_STEPS_HPP
+// The plan of a comprehension: a list of calls to ordinary ops, in which equal ones are merged.
+
+#include <bit>
+#include <initializer_list>
+
+
+namespace weft::detail::comprehension {
+
+/// Its items are `count` earlier steps, which are the operands, and then the values of its attributes.
+struct Step {
+  Do op;
+  DType dtype;
+  int at;  // in the text
+  int first, count, values;
+  index_t bits;
+  int next;  // with the same hash
+};
+
+template <class Char>
+class Steps {
+ public:
+  List<Step> steps;
+  List<index_t> items;
+  int at = 0;  // what the next steps are reported at
+
+  constexpr explicit Steps(Algebra<Char>& definition) : def_(definition) {}
+
+  /// Adds a call. Operands must be worked out before the first is pushed.
+  constexpr Steps& with(index_t item) { return items.push(item), *this; }
+  constexpr int finish(Do op, int count, DType dtype = DType::boolean, index_t bits = 0) {
+    const int first =
+        steps.size == 0 ? 0 : steps[steps.size - 1].first + steps[steps.size - 1].count + steps[steps.size - 1].values;
+    const int size = items.size - first;
+    int& head = heads_[static_cast<int>(static_cast<std::uint64_t>(size > 0 ? items[first] : bits) % 61)];
+    for (int id = head; id >= 0; id = steps.items[id].next) {
+      const Step& other = steps.items[id];
+      bool same = other.op == op && other.dtype == dtype && other.bits == bits && other.count == count &&
+                  other.values == size - count;
+      for (int i = 0; same && i < size; ++i) same = items.items[other.first + i] == items.items[first + i];
+      if (same) return items.size = first, id;
+    }
+    return head = steps.push({op, dtype, at, first, count, size - count, bits, head});
+  }
+  constexpr int call(Do op, std::initializer_list<int> operands, Labels axes = {}, DType dtype = DType::boolean,
+                     index_t bits = 0) {
+    for (const int operand : operands) with(operand);
+    for (int i = 0; i < axes.size(); ++i) with(axes[i]);
+    return finish(op, static_cast<int>(operands.size()), dtype, bits);
+  }
+  static constexpr Labels one(int item) {
+    Labels list;
+    return list.push(item), list;
+  }
+
+  constexpr int cast(int value, DType from, DType to) { return from == to ? value : call(Do::cast, {value}, {}, to); }
+  /// `bits` are an integer, or for a floating type those of a `double`.
+  constexpr int literal(DType dtype, index_t bits) {
+    return is_half(dtype) ? cast(literal(DType::float32, bits), DType::float32, dtype)
+                          : call(Do::literal, {}, {}, dtype, bits);
+  }
+  constexpr int integer(DType dtype, index_t value) {
+    if (is_floating(dtype)) return literal(dtype, std::bit_cast<index_t>(static_cast<double>(value)));
+    const bool fits = text::type_holds(dtype, static_cast<std::uint64_t>(absolute(value)), value < 0);
+    return fits ? literal(dtype, value) : cast(literal(DType::int64, value), DType::int64, dtype);
+  }
+
+  /// A size, worked out from the arguments, which are the first steps.
+  constexpr int size(Ref ref) {
+    if (is_fixed(ref)) return call(Do::constant, {}, {}, DType::int64, ref);
+    while (sized_.size <= entry_of(ref)) sized_.push(-1);
+    if (sized_[entry_of(ref)] < 0) {
+      const int step = compute(ref);
+      sized_[entry_of(ref)] = step;
+    }
+    return sized_[entry_of(ref)];
+  }
+  /// The number of values of an index, which is checked if it might be negative.
+  constexpr int count(int index) {
+    const Ref ref = def_.index(index).count;
+    return def_.at_least(ref, 0) ? size(ref) : extent(call(Do::index_range, {size(ref)}), 0);
+  }
+
+  /// Calls an op on these operands and then the counts of some indices.
+  constexpr int with_counts(Do op, std::initializer_list<int> operands, Labels indices, Labels axes = {}) {
+    int counts[most_indices] = {};
+    for (int i = 0; i < indices.size(); ++i) counts[i] = count(indices[i]);
+    for (const int operand : operands) with(operand);
+    for (int i = 0; i < indices.size(); ++i) with(counts[i]);
+    for (int i = 0; i < axes.size(); ++i) with(axes[i]);
+    return finish(op, static_cast<int>(operands.size()) + indices.size());
+  }
+  /// Calls an op on a value and the extents of a tensor.
+  constexpr int with_extents(Do op, int value, const Operand& shaped) {
+    int extents[max_rank] = {};
+    for (int axis = 0; axis < shaped.rank; ++axis) extents[axis] = size(shaped.extents[axis]);
+    with(value);
+    for (int axis = 0; axis < shaped.rank; ++axis) with(extents[axis]);
+    return finish(op, shaped.rank + 1);
+  }
+
+  constexpr bool fits(int rank) {
+    if (rank > max_rank) def_.fail(at, "a value here would have more than ", max_rank, " indices; split the statement");
+    return rank <= max_rank;
+  }
+
+  /// A view of a value whose axes have `labels`, which broadcasts against the axes of `frame`. Unless it is to be
+  /// `whole`, it lacks the leading ones that it does not have.
+  constexpr int align(int value, Labels labels, Labels frame, bool whole = false) {
+    int first = whole ? 0 : frame.size();
+    for (int i = 0; i < labels.size(); ++i) first = smaller(first, frame.find(labels[i]));
+    const int rank = frame.size() - first;
+    if (!fits(rank)) return value;
+    Labels targets, added;
+    bool ordered = true;
+    for (int i = 0; i < labels.size(); ++i) {
+      targets.push(frame.find(labels[i]) - first);
+      ordered = ordered && (i == 0 || targets[i] > targets[i - 1]);
+    }
+    if (!ordered) return call(Do::rearrange, {value, size(rank)}, targets);
+    for (int axis = 0; axis < rank && labels.size() < rank; ++axis) {
+      if (targets.find(axis) == targets.size()) added.push(axis);
+    }
+    return added.size() == 0 ? value : call(Do::expand_dims, {value}, added);
+  }
+  /// Repeats a value, which is aligned with `frame`, along the indices that it lacks.
+  constexpr int complete(int value, LabelSet has, Labels frame) {
+    return (frame.set() & ~has) == 0 || !fits(frame.size()) ? value : with_counts(Do::broadcast_to, {value}, frame);
+  }
+
+ private:
+  Algebra<Char>& def_;
+  List<int> heads_{61, -1};
+  List<int> sized_;  // the step of each entry of the sizes
+
+  constexpr int extent(int value, int axis) { return call(Do::extent, {value}, {}, DType::int64, axis); }
+  constexpr int arithmetic(char sign, int a, int b) { return call(Do::arithmetic, {a, b}, {}, DType::int64, sign); }
+
+  constexpr int compute(Ref ref) {
+    const Sizes::Entry entry = def_.sizes.at(ref);
+    if (entry.op == SizeOp::unbound) {
+      const SizeName& name = def_.size_names[static_cast<int>(def_.sizes.dim(ref).name0) - 1];
+      return extent(name.operand, name.axis);
+    }
+    const int a = size(entry.a), b = size(entry.b);
+    if (entry.op <= SizeOp::divide)
+      return arithmetic("+-*/"[static_cast<int>(entry.op) - static_cast<int>(SizeOp::add)], a, b);
+    if (entry.op == SizeOp::minimum && def_.at_least(entry.a, 0) && def_.at_least(entry.b, 0))
+      return extent(call(Do::index_range, {a, b}), 0);
+    const int excess = extent(call(Do::arange, {arithmetic('-', b, a)}), 0);
+    return entry.op == SizeOp::minimum ? arithmetic('-', b, excess) : arithmetic('+', a, excess);
+  }
+};
+
+}  // namespace weft::detail::comprehension
+#endif  // WEFT_TEXT_COMPREHENSION_STEPS_HPP
+
+
+namespace weft::detail::comprehension {
+
+/// Labels for axes that belong to no index: those of a tensor that are yet to be read, and those of extent 1.
+inline constexpr int unread_label = 16, unit_label = 32;
+
+template <class Char>
+class Values {
+ public:
+  List<int> current;  // the step that each operand is by now
+
+  constexpr Values(Algebra<Char>& definition, Steps<Char>& steps) : def_(definition), out_(steps) {}
+
+  /// Expression `id` as type `wanted`, aligned with `frame`.
+  constexpr int value(int id, DType wanted, Labels frame, int guard = -1) {
+    const Expression& node = def_.nodes[id];
+    const auto number = static_cast<int>(node.value);
+    switch (node.form) {
+      case Form::literal:
+        if (!is_floating(node.dtype)) return out_.integer(wanted, node.value);
+        return is_floating(wanted) ? out_.literal(wanted, node.value)
+                                   : out_.cast(out_.literal(real_, node.value), real_, wanted);
+      case Form::size: {
+        const DType dtype = is_floating(wanted) ? wanted : DType::int64;
+        return out_.cast(out_.call(Do::full, {out_.size(def_.size_names[number].value)}, {}, dtype), dtype, wanted);
+      }
+      case Form::index: {
+        int counted = out_.call(Do::index_range, {out_.size(def_.index(number).count)});
+        if (const Ref start = def_.index(number).start; start != 0)
+          counted = out_.call(Do::add, {counted, out_.call(Do::full, {out_.size(start)}, {}, DType::int64)});
+        return out_.align(out_.cast(counted, DType::int64, wanted), out_.one(number), frame);
+      }
+      case Form::read: return out_.cast(read(id, frame, guard), node.dtype, wanted);
+      case Form::cast: return out_.cast(value(def_.child(id, 0), node.dtype, frame, guard), node.dtype, wanted);
+      case Form::parameter: return out_.cast(bound_.steps[number], real_, wanted);
+      default: return operation(id, wanted, frame, guard);
+    }
+  }
+
+  /// The indices of an expression, in the order in which its largest read has them.
+  constexpr Labels natural_order(int id) const {
+    const Expression& node = def_.nodes[id];
+    Labels order = node.form == Form::index ? out_.one(static_cast<int>(node.value)) : Labels{};
+    for (int i = 0; i < node.count; ++i) {
+      if ((def_.nodes[def_.child(id, i)].indices & ~order.set()) == 0) continue;
+      const Labels part = natural_order(def_.child(id, i));
+      order = node.form != Form::read && part.size() > order.size() ? part.with(order) : order.with(part);
+    }
+    return order;
+  }
+
+  /// Whether the subscript of a read stays before the end of its axis, or without `upper` past the start.
+  constexpr bool stays_inside(int id, int axis, bool upper, int guard) {
+    Ref extent = extent_of(id, axis);
+    const int affine = def_.undivided(def_.child(id, axis), extent);
+    if (affine < 0) return false;
+    if (upper && (def_.nodes[id].held >> axis & 1U) != 0) return true;
+    const Affine margin = def_.margin(def_.affines[affine], extent, upper);
+    return def_.always(margin, 1) || (guard >= 0 && def_.follows(margin, guard));
+  }
+  /// Checks, on sizes alone, the ends of an affine subscript that are asked for. `place` is where the axis is in `x`.
+  constexpr bool check_reach(int& x, int place, int id, int axis, bool lower, bool upper) {
+    const Expression& subscript = def_.nodes[def_.child(id, axis)];
+    Ref lowest = 0, highest = -1;
+    if (subscript.affine < 0 || (lower && !def_.extreme(def_.affines[subscript.affine], lowest)) ||
+        (upper && !def_.extreme(def_.affines[subscript.affine], highest, -1)))
+      return false;
+    if (lower || upper)
+      x = out_.with_counts(Do::check_reach, {x, out_.size(lowest), out_.size(highest)},
+                           natural_order(def_.child(id, axis)), out_.one(place));
+    return true;
+  }
+
+  /// The tensor of a read, through the subscripts that a view can follow. The others' axes are left unread.
+  constexpr int viewed(int id, int guard, Labels& labels) {
+    const Expression& node = def_.nodes[id];
+    int x = current[static_cast<int>(node.value)];
+    Labels fixed;
+    out_.at = node.at;
+    for (int axis = 0; axis < node.count; ++axis) {
+      const Expression& subscript = def_.nodes[def_.child(id, axis)];
+      const int which = subscript.indices == 0 ? -1 : __builtin_ctzll(subscript.indices);
+      if (subscript.form == Form::index && def_.index(which).start == 0 &&
+          def_.index(which).count == extent_of(id, axis)) {
+        labels.push(which);
+      } else if (subscript.affine < 0 || (subscript.indices & (subscript.indices - 1)) != 0 ||
+                 (guard >= 0 && !(stays_inside(id, axis, false, -1) && stays_inside(id, axis, true, -1)))) {
+        labels.push(unread_label + axis);
+      } else {
+        const Affine form = def_.from_zero(def_.affines[subscript.affine]);
+        x = out_.call(Do::strided,
+                      {x, out_.size(form.offset), out_.size(which < 0 ? 1 : form.factors[which]),
+                       which < 0 ? out_.size(1) : out_.count(which)},
+                      out_.one(axis));
+        which < 0 ? fixed.push(axis) : labels.push(which);
+      }
+    }
+    return fixed.size() == 0 ? x : out_.call(Do::squeeze, {x}, fixed);
+  }
+
+  constexpr Ref extent_of(int read, int axis) const {
+    return def_.operands[static_cast<int>(def_.nodes[read].value)].extents[axis];
+  }
+
+ private:
+  struct Arguments {
+    int steps[most_arguments];
+  };
+
+  Algebra<Char>& def_;
+  Steps<Char>& out_;
+  DType real_ = DType::float32;  // of floating expressions that no tensor gives a type
+  Arguments bound_{};            // of the builtin whose formula is being planned
+
+  constexpr int operation(int id, DType wanted, Labels frame, int guard) {
+    const Expression& node = def_.nodes[id];
+    DType working = compares(node.op) ? static_cast<DType>(node.value) : node.dtype;
+    if (!node.pinned && is_integer(working)) working = DType::int64;
+    if (!node.pinned && is_floating(working)) working = wanted == DType::float64 ? wanted : real_;
+    if (!node.pinned && node.form == Form::choice) working = wanted;
+    Arguments given{};
+    for (int i = 0; i < node.count; ++i)
+      given.steps[i] = value(def_.child(id, i), node.form == Form::choice && i == 0 ? DType::boolean : working, frame,
+                             def_.guard_of(id, i, guard));
+    out_.at = node.at;
+    if (node.formula >= 0) {
+      const Arguments outer = std::exchange(bound_, given);
+      const DType real = std::exchange(real_, working);
+      const int result = value(node.formula, working, frame);
+      bound_ = outer;
+      real_ = real;
+      return out_.cast(result, working, wanted);
+    }
+    for (int i = 0; i < node.count; ++i) out_.with(given.steps[i]);
+    return out_.cast(out_.finish(node.op, node.count), compares(node.op) ? DType::boolean : working, wanted);
+  }
+
+  constexpr int read(int id, Labels frame, int guard) {
+    Labels labels;
+    int x = viewed(id, guard, labels);
+    for (int axis = 0; axis < def_.nodes[id].count && !def_.failed(); ++axis) {
+      if (labels.find(unread_label + axis) < labels.size()) x = gather(x, labels, id, axis, frame, guard);
+    }
+    return def_.failed() ? x : out_.align(x, labels, frame);
+  }
+
+  /// Whether all the conditions of a guard hold.
+  constexpr int passes(int guard, Labels frame) {
+    const Guard own = def_.guards[guard];
+    int truth = value(own.condition, DType::boolean, frame, own.outer);
+    if (!own.holds) truth = out_.call(Do::invert, {truth});
+    return own.outer < 0 ? truth : out_.call(Do::both, {passes(own.outer, frame), truth});
+  }
+
+  /// A gather clamps its positions. Those that cannot be proved or checked by their sizes are checked one by one.
+  constexpr int gather(int x, Labels& labels, int id, int axis, Labels frame, int guard) {
+    const int subscript = def_.child(id, axis), place = labels.find(unread_label + axis);
+    const bool lower = !stays_inside(id, axis, false, guard), upper = !stays_inside(id, axis, true, guard);
+    const bool checked = (lower || upper) && (guard >= 0 || !check_reach(x, place, id, axis, lower, upper));
+    LabelSet used = def_.nodes[subscript].indices;
+    for (int own = guard; checked && own >= 0; own = def_.guards[own].outer)
+      used |= def_.nodes[def_.guards[own].condition].indices;
+    const Labels own = Labels{}.with(frame, used), added = Labels{}.with(own, ~labels.set());
+    const DType dtype = def_.nodes[subscript].pinned ? def_.nodes[subscript].dtype : DType::int64;
+    int positions = value(subscript, dtype, own, guard);
+    if (checked && guard >= 0)
+      positions = out_.call(Do::where, {passes(guard, own), positions, out_.integer(dtype, 0)});
+    out_.at = def_.nodes[id].at;
+    if (checked) positions = out_.call(Do::check_indices, {positions, out_.size(extent_of(id, axis))});
+    if (!out_.fits(labels.size() + added.size() - 1)) return x;
+
+    const bool apart = added.size() == own.size();
+    Labels result, room;
+    for (int i = 0; i < labels.size(); ++i) {
+      if (i != place || (!apart && added.size() == 0)) result.push(labels[i]);
+      for (int k = 0; i == place && k < added.size(); ++k) result.push(added[k]);
+    }
+    for (int k = 1; k < added.size(); ++k) room.push(place + k);
+    labels = result;
+    if (apart) return out_.call(Do::gather_rows, {x, positions}, out_.one(place));
+    if (room.size() > 0) x = out_.call(Do::expand_dims, {x}, room);
+    x = out_.call(Do::gather, {x, out_.align(positions, own, result)}, out_.one(place));
+    if (added.size() > 0) return x;
+    labels = Labels{};
+    for (int i = 0; i < result.size(); ++i) {
+      if (i != place) labels.push(result[i]);
+    }
+    return out_.call(Do::squeeze, {x}, out_.one(place));
+  }
+};
+
+}  // namespace weft::detail::comprehension
+#endif  // WEFT_TEXT_COMPREHENSION_VALUES_HPP
+
+
+namespace weft::detail::comprehension {
+
+template <class Char>
+class Windows {
+ public:
+  /// `facts` are the conditions outside which the product is 0.
+  constexpr Windows(Algebra<Char>& definition, int data, int weights, LabelSet reduced, const List<Affine>& facts)
+      : def_(definition), data_(data), weights_(weights), reduced_(reduced), matches_(classify() && absorb(facts)) {}
+
+  constexpr bool matches() const { return matches_; }
+
+  /// The sums as type `dtype`, aligned with `frame`. With `bytes` the operands keep their types.
+  constexpr int plan(Steps<Char>& out, Values<Char>& values, DType dtype, bool bytes, Labels frame) {
+    const DType sum = accumulator_dtype(dtype, dtype);
+    Labels labels, spatial, taps, outputs, flipped;
+    int x = values.viewed(data_, -1, labels), sizes[6] = {};
+    const Labels order = values.natural_order(weights_);
+    for (int i = 0; i < count_; ++i) {
+      const Axis& own = axes_[i];
+      spatial.push(own.tap < 0 ? own.output : unread_label + own.axis);
+      taps.push(own.tap < 0 ? unit_label + 3 + i : own.tap);
+      outputs.push(own.output);
+      if (own.flipped) flipped.push(order.find(own.tap));
+      if (own.tap >= 0) x = reach(out, values, x, labels.find(spatial[i]), own);
+      sizes[i] = out.size(own.skips ? 0 : def_.minus(0, own.offset));
+      sizes[count_ + i] = out.count(own.output);
+    }
+    int w = values.value(weights_, bytes ? def_.nodes[weights_].dtype : sum, order);
+    if (flipped.size() > 0) w = out.call(Do::flip, {w}, flipped);
+    if (!bytes) x = out.cast(x, def_.nodes[data_].dtype, sum);
+
+    // Axes are merged in the order in which they lie, which takes no copy.
+    const Labels filters = groups_.with(order, filters_), inputs = groups_.with(channels_);
+    const bool last = !holds(spatial.set(), labels[labels.size() - 1]);
+    x = last ? merged(out, x, labels, {batch_, spatial, inputs}, 1)
+             : merged(out, x, labels, {batch_, inputs, spatial}, 2);
+    if (!last) x = out.call(Do::rearrange, {x, out.size(count_ + 2)}, turned(true));
+    w = merged(out, w, order, {filters, channels_, taps}, 2);
+    out.with(x).with(w);
+    for (int i = 0; i < 2 * count_; ++i) out.with(sizes[i]);
+    for (int i = 0; i < 2 * count_; ++i) out.with(i < count_ ? axes_[i].stride : axes_[i - count_].dilation);
+    int sums = out.with(group_count_).finish(Do::convolve, 2 + 2 * count_, sum);
+
+    const Labels kept = Labels{}.with(frame, batch_.set() | filters.set() | outputs.set());
+    const bool first = holds(outputs.set(), kept[kept.size() - 1]);
+    const Labels result = first ? batch_.with(filters).with(outputs) : batch_.with(outputs).with(filters);
+    if (first) sums = out.call(Do::rearrange, {sums, out.size(count_ + 2)}, turned(false));
+    if (batch_.size() != 1 || filters.size() != 1) sums = out.with_counts(Do::reshape, {sums}, result);
+    return out.align(out.cast(sums, sum, dtype), result, frame);
+  }
+
+ private:
+  /// A spatial axis. One without a tap has a window of one element.
+  struct Axis {
+    int axis, output, tap;
+    index_t stride, dilation;
+    Ref offset;  // of the first tap of the first window
+    bool flipped, skips, guarded[2];
+  };
+
+  Algebra<Char>& def_;
+  int data_, weights_;
+  LabelSet reduced_, filters_ = 0;
+  Labels batch_, groups_, channels_;
+  Axis axes_[3] = {};
+  int count_ = 0;
+  index_t group_count_ = 1;
+  bool matches_;
+
+  constexpr bool classify() {
+    const Expression& data = def_.nodes[data_];
+    const LabelSet weights = def_.nodes[weights_].indices;
+    int windows = 0;
+    LabelSet seen = 0;
+    for (int axis = 0; data.form == Form::read && axis < data.count; ++axis) {
+      const Expression& subscript = def_.nodes[def_.child(data_, axis)];
+      if (subscript.affine < 0 || (seen & subscript.indices) != 0) return false;
+      seen |= subscript.indices;
+      windows += __builtin_popcountll(subscript.indices) > 1 ? 1 : 0;
+    }
+    if (windows == 0 || windows > 3 || (reduced_ & ~(seen & weights)) != 0) return false;
+    filters_ = weights & ~seen;
+    for (int axis = 0; axis < data.count; ++axis) {
+      const LabelSet own = def_.nodes[def_.child(data_, axis)].indices;
+      if (own == 0) continue;
+      const int which = __builtin_ctzll(own);
+      if (own != only(which)) {
+        --windows;
+        if (!add_window(axis, own & ~reduced_, own & reduced_, weights)) return false;
+      } else if (holds(reduced_, which)) {
+        channels_.push(which);
+      } else if (holds(weights, which)) {
+        const Ref count = def_.index(which).count;
+        if (!is_fixed(count) || count < 1 || count > INT32_MAX / group_count_) return false;
+        groups_.push(which);
+        group_count_ *= count;
+      } else if (count_ > 0 && count_ + windows < 3) {
+        axes_[count_++] = {axis, which, -1, 1, 1, 0, false, false, {false, false}};
+      } else {
+        batch_.push(which);
+      }
+    }
+    const int filters = groups_.size() + __builtin_popcountll(filters_), inputs = groups_.size() + channels_.size();
+    return count_ +
+               larger(larger(batch_.size(), 1) + larger(inputs, 1), larger(filters, 1) + larger(channels_.size(), 1)) <=
+           max_rank;
+  }
+
+  constexpr bool add_window(int axis, LabelSet output, LabelSet tap, LabelSet weights) {
+    if (__builtin_popcountll(output) != 1 || __builtin_popcountll(tap) != 1 || (output & weights) != 0) return false;
+    const Affine form = def_.from_zero(def_.affines[def_.nodes[def_.child(data_, axis)].affine]);
+    const int along = __builtin_ctzll(output), across = __builtin_ctzll(tap);
+    const Ref stride = form.factors[along], gap = form.factors[across];
+    if (!is_fixed(stride) || !is_fixed(gap) || stride < 1 || gap == 0) return false;
+    const Ref offset =
+        def_.plus(form.offset, def_.times(smaller<Ref>(gap, 0), def_.minus(def_.index(across).count, 1)));
+    const bool skips = !def_.at_least(form.offset, 0, -1) && !def_.at_least(offset, 0, -1);
+    axes_[count_++] = {axis, along, across, stride, absolute(gap), offset, gap < 0, skips, {false, false}};
+    return true;
+  }
+
+  /// Outside its data a convolution reads 0, so each fact must say just that of one end of an axis.
+  constexpr bool absorb(const List<Affine>& facts) {
+    for (const Affine& fact : facts) {
+      bool used = def_.always(fact, 1);
+      for (int end = 0; end < 2 * count_; ++end) {
+        Axis& own = axes_[end / 2];
+        const Ref extent = def_.operands[static_cast<int>(def_.nodes[data_].value)].extents[own.axis];
+        const Affine& subscript = def_.affines[def_.nodes[def_.child(data_, own.axis)].affine];
+        const Affine gap = def_.combined(def_.margin(subscript, extent, end % 2 == 1), fact, -1);
+        bool same = own.tap >= 0 && !own.skips && gap.offset == 0;
+        for (const Ref factor : gap.factors) same = same && factor == 0;
+        if (same) used = own.guarded[end % 2] = true;
+      }
+      if (!used) return false;
+    }
+    return true;
+  }
+
+  /// Checks the ends of an axis that no guard sees to, and drops what comes before the first window.
+  constexpr int reach(Steps<Char>& out, Values<Char>& values, int x, int place, const Axis& own) {
+    values.check_reach(x, place, data_, own.axis, !own.guarded[0] && !values.stays_inside(data_, own.axis, false, -1),
+                       !own.guarded[1] && !values.stays_inside(data_, own.axis, true, -1));
+    if (!own.skips) return x;
+    const Ref rest = def_.minus(values.extent_of(data_, own.axis), own.offset);
+    return out.call(Do::strided, {x, out.size(own.offset), out.size(1), out.size(rest)}, out.one(place));
+  }
+
+  /// A value with one axis for each of `parts`, except that the part at `spread` keeps its own.
+  static constexpr int merged(Steps<Char>& out, int value, Labels labels, std::initializer_list<Labels> parts,
+                              int spread) {
+    Labels frame, joined;
+    int number = 0;
+    for (const Labels part : parts) {
+      if (part.size() == 0) frame.push(unit_label + number);
+      for (int i = 0; i < part.size(); ++i) {
+        if (i > 0 && number != spread) joined.push(frame.size());
+        frame.push(part[i]);
+      }
+      ++number;
+    }
+    value = out.align(value, labels, frame, true);
+    return joined.size() == 0 ? value : out.call(Do::merge_axes, {value}, joined);
+  }
+
+  /// Where each axis goes when the channels become the last, or else the second.
+  constexpr Labels turned(bool to_last) const {
+    Labels targets;
+    targets.push(0);
+    for (int axis = 1; axis <= count_ + 1; ++axis)
+      targets.push(to_last ? (axis == 1 ? count_ + 1 : axis - 1) : (axis == count_ + 1 ? 1 : axis + 1));
+    return targets;
+  }
+};
+
+}  // namespace weft::detail::comprehension
+#endif  // WEFT_TEXT_COMPREHENSION_WINDOWS_HPP
+
+
+namespace weft::detail::comprehension {
+
+template <class Char>
+class Planner {
+ public:
+  Algebra<Char> def;
+  Steps<Char> out{def};
+  Values<Char> values{def, out};
+
+  constexpr Planner(const Char* text, std::size_t size, const Argument* arguments, int count) : def(text, size) {
+    const Ranges<Char> ranges(def, arguments, count);
+    if (def.failed()) return;
+    for (int i = 0; i < def.operands.size; ++i)
+      values.current.push(i < count ? out.call(Do::argument, {}, {}, {}, i) : -1);
+    for (int i = 0; i < count; ++i) accept(i, arguments[i]);
+    for (const Statement& own : def.statements) {
+      if (!def.failed()) statement(own);
+    }
+  }
+
+ private:
+  /// A product: the factors that the reduced indices reach, those by which its sum can be scaled, and its guards.
+  struct Product {
+    List<int> factors, scales;  // a divisor is stored as `~id`
+    List<Affine> facts;
+  };
+
+  Labels frame_;  // the left side's indices
+  LabelSet reduced_ = 0;
+  DType dtype_ = DType::float32;
+
+  constexpr void accept(int number, const Argument& given) {
+    const Operand& operand = def.operands[number];
+    out.at = operand.at;
+    bool known = true;
+    for (int axis = 0; axis < operand.rank; ++axis) {
+      const Expression& dim = def.nodes[operand.dims[axis]];
+      const SizeName name =
+          dim.form == Form::size ? def.size_names[static_cast<int>(dim.value)] : SizeName{{}, 0, -1, 0};
+      known = known && ((given.type.dims[axis].is_constant() && is_fixed(operand.extents[axis])) ||
+                        (name.operand == number && name.axis == axis));
+    }
+    if (given.kind == Argument::number) values.current[number] = out.call(Do::full, {number}, {}, operand.dtype);
+    if (!known) values.current[number] = out.with_extents(Do::check_shape, number, operand);
+  }
+
+  constexpr void statement(const Statement& own) {
+    const Operand& operand = def.operands[own.operand];
+    def.first_index = own.first_index;
+    def.index_count = own.index_count;
+    frame_ = Labels{};
+    reduced_ = own.reduced;
+    dtype_ = operand.dtype;
+    bool whole = true, plain = true;
+    for (int axis = 0; axis < operand.rank; ++axis) {
+      frame_.push(axis);
+      whole = whole && covers(operand, axis);
+      plain = plain && (is_fixed(operand.extents[axis]) || def.sizes.dim(operand.extents[axis]).is_symbol());
+    }
+    out.at = own.at;
+    int value = reduced_ == 0       ? values.value(own.value, dtype_, frame_)
+                : own.op == Do::add ? sum(own.value)
+                                    : reduce(own.value, own.op);
+    out.at = own.at;
+    value = out.complete(value, def.nodes[own.value].indices, frame_);
+    int& result = values.current[own.operand];
+    if (own.defines) {
+      result = whole && plain ? value : out.with_extents(Do::check_shape, value, operand);
+    } else {
+      if (own.fresh && !whole) result = out.with_extents(Do::broadcast_to, identity(own.op), operand);
+      result = update(result, value, own.fresh ? Do::nothing : own.op, operand, 0);
+    }
+  }
+
+  constexpr bool covers(const Operand& operand, int axis) const {
+    return def.index(axis).start == 0 && def.index(axis).count == operand.extents[axis];
+  }
+
+  /// `old` with `value` combined into the part that the left side's indices cover, from `axis` on.
+  constexpr int update(int old, int value, Do op, const Operand& operand, int axis) {
+    if (axis == operand.rank) return op == Do::nothing ? value : out.call(op, {old, value});
+    if (covers(operand, axis)) return update(old, value, op, operand, axis + 1);
+    const int start = out.size(def.index(axis).start);
+    const int part = out.call(Do::strided, {old, start, out.size(1), out.count(axis)}, out.one(axis));
+    return out.call(Do::update_slice, {old, update(part, value, op, operand, axis + 1), start}, out.one(axis));
+  }
+
+  constexpr int identity(Do op) {
+    if (op == Do::add || op == Do::multiply) return out.integer(dtype_, op == Do::add ? 0 : 1);
+    const int nothing = out.call(Do::broadcast_to, {out.integer(dtype_, 0), out.size(0)});
+    return out.call(op == Do::minimum ? Do::least : Do::greatest, {nothing}, out.one(0));
+  }
+
+  /// Reduces the value at every point. A reduced index stays beside its neighbour in the largest read.
+  constexpr int reduce(int id, Do op) {
+    const LabelSet has = def.nodes[id].indices;
+    const Labels order = values.natural_order(id);
+    Labels frame;
+    const auto add_reduced = [&](int from) {
+      for (; from < order.size() && holds(reduced_, order[from]); ++from) frame.push(order[from]);
+    };
+    add_reduced(0);
+    for (int label = 0; label < frame_.size(); ++label) {
+      if (holds(has, label)) frame.push(label);
+      add_reduced(order.find(label) + 1);
+    }
+    for (int label = 0; label < def.index_count; ++label) {
+      if (holds(reduced_ & ~has, label)) frame.push(label);
+    }
+    const int all = out.complete(values.value(id, dtype_, frame), has, frame);
+    if (!out.fits(frame.size())) return all;
+    const Do how = op == Do::add        ? Do::sum
+                   : op == Do::multiply ? Do::product
+                   : op == Do::minimum  ? Do::least
+                                        : Do::greatest;
+    const int result = out.call(how, {all}, frame.positions(reduced_));
+    return out.align(out.cast(result, how <= Do::product && !is_floating(dtype_) ? DType::int64 : dtype_, dtype_),
+                     Labels{}.with(frame, ~reduced_), frame_);
+  }
+
+  /// Whether working out a node in the statement's type loses nothing but rounding.
+  constexpr bool opens(const Expression& node) const {
+    return node.pinned && (node.dtype == dtype_ || (is_floating(node.dtype) && is_floating(dtype_)));
+  }
+  constexpr bool is_zero(int id) const { return def.nodes[id].form == Form::literal && def.nodes[id].value == 0; }
+
+  /// With `guards`, `condition ? x : 0` counts as `x`. Returns false if such a condition is more than its facts say.
+  constexpr bool factorise(int id, Product& product, bool guards) {
+    const Expression& node = def.nodes[id];
+    if ((node.indices & reduced_) == 0) return product.scales.push(id), true;
+    if (!opens(node) || node.form == Form::read) return product.factors.push(id), true;
+    if (node.op == Do::multiply)
+      return factorise(def.child(id, 0), product, guards) && factorise(def.child(id, 1), product, guards);
+    if (node.op == Do::divide && is_floating(dtype_) && (def.nodes[def.child(id, 1)].indices & reduced_) == 0)
+      return product.scales.push(~def.child(id, 1)), factorise(def.child(id, 0), product, guards);
+    for (int arm = 1; guards && node.form == Form::choice && arm <= 2; ++arm) {
+      if (is_zero(def.child(id, 3 - arm)))
+        return def.list_facts(def.child(id, 0), arm == 1, product.facts) &&
+               factorise(def.child(id, arm), product, guards);
+    }
+    return product.factors.push(id), true;
+  }
+
+  /// Takes the casts off two 8-bit factors of an `int32` product, and tells whether it is one.
+  constexpr bool keep_bytes(const Product& product) const {
+    bool bytes = dtype_ == DType::int32 && product.factors.size == 2;
+    for (const int id : product.factors)
+      bytes = bytes && def.nodes[id].form == Form::cast && def.nodes[id].dtype == dtype_ &&
+              is_byte(def.nodes[def.child(id, 0)].dtype);
+    for (int& id : product.factors) id = bytes ? def.child(id, 0) : id;
+    return bytes;
+  }
+
+  constexpr int scaled(int value, const Product& product) {
+    for (const int id : product.scales)
+      value = out.call(id < 0 ? Do::divide : Do::multiply, {value, values.value(id < 0 ? ~id : id, dtype_, frame_)});
+    return value;
+  }
+
+  constexpr int sum(int id) {
+    const int tuned = product(id);
+    return tuned >= 0 ? tuned : reduce(id, Do::add);
+  }
+
+  /// The sum of an expression through a tuned core, or -1 if it is no such product, nor a sum with one in it.
+  constexpr int product(int id) {
+    const Expression& node = def.nodes[id];
+    if ((reduced_ & ~node.indices) != 0 || !opens(node)) return -1;
+    if (node.op == Do::add || node.op == Do::subtract) {
+      const int left = product(def.child(id, 0)), right = product(def.child(id, 1));
+      if (left < 0 && right < 0) return -1;
+      return out.call(node.op, {left < 0 ? reduce(def.child(id, 0), Do::add) : left,
+                                right < 0 ? reduce(def.child(id, 1), Do::add) : right});
+    }
+    const int convolved = convolution(id);
+    return convolved >= 0 ? convolved : contraction(id);
+  }
+
+  constexpr int convolution(int id) {
+    Product product;
+    if (!factorise(id, product, true) || product.factors.size != 2) return -1;
+    LabelSet has = def.nodes[product.factors[0]].indices | def.nodes[product.factors[1]].indices;
+    for (const int scale : product.scales) {
+      if (product.facts.size > 0 && def.nodes[scale < 0 ? ~scale : scale].indices != 0)
+        return -1;  // it may need the guard
+      has |= def.nodes[scale < 0 ? ~scale : scale].indices;
+    }
+    const bool bytes = keep_bytes(product);
+    for (int data = 0; data < 2 && has == def.nodes[id].indices; ++data) {
+      Windows<Char> windows(def, product.factors[data], product.factors[1 - data], reduced_, product.facts);
+      if (windows.matches()) return scaled(windows.plan(out, values, dtype_, bytes, frame_), product);
+    }
+    return -1;
+  }
+
+  /// Whether a value is a view of a tensor, so that a matrix product can read it where it lies.
+  constexpr bool is_view(int id) const {
+    bool view = def.nodes[id].form == Form::read;
+    for (int axis = 0; view && axis < def.nodes[id].count; ++axis) {
+      const Expression& subscript = def.nodes[def.child(id, axis)];
+      view = subscript.affine >= 0 && (subscript.indices & (subscript.indices - 1)) == 0;
+    }
+    return view;
+  }
+
+  constexpr int contraction(int id) {
+    Product product;
+    factorise(id, product, false);
+    const bool bytes = keep_bytes(product);
+    LabelSet all = 0, shared = ~LabelSet{0};
+    for (const int factor : product.factors) {
+      all |= def.nodes[factor].indices;
+      shared &= def.nodes[factor].indices;
+    }
+    if (all == shared || (product.factors.size > 2 && __builtin_popcountll(all) > max_rank)) return -1;
+    // Storing a factor that is as large as the whole domain would take longer than the product.
+    for (const int factor : product.factors) {
+      if (def.nodes[factor].indices == all && !is_view(factor)) return -1;
+    }
+    List<int> operands;
+    for (const int factor : product.factors)
+      operands.push(values.value(factor, bytes ? def.nodes[factor].dtype : dtype_, values.natural_order(factor)));
+    for (const int operand : operands) out.with(operand);
+    const Labels result = Labels{}.with(frame_, all);
+    for (int i = 0; i <= operands.size; ++i) {
+      const Labels labels = i < operands.size ? values.natural_order(product.factors[i]) : result;
+      if (i > 0) i < operands.size ? out.with(',') : out.with('-').with('>');
+      for (int axis = 0; axis < labels.size(); ++axis) out.with('a' + labels[axis]);
+    }
+    return scaled(out.align(out.finish(Do::einsum, operands.size, dtype_), result, frame_), product);
+  }
+};
+
+}  // namespace weft::detail::comprehension
+#endif  // WEFT_TEXT_COMPREHENSION_PLANNER_HPP
+
+
+namespace weft::detail::comprehension {
+
+using text::Context;
+using text::Failed;
+
+/// In the order of `Do`.
+using Tags =
+    std::tuple<op::Add, op::Subtract, op::Multiply, op::Divide, op::Remainder, op::Minimum, op::Maximum, op::Power,
+               op::Negate, op::Abs, op::Equal, op::NotEqual, op::Less, op::LessEqual, op::LogicalAnd, op::LogicalOr,
+               op::LogicalNot, op::Sqrt, op::Exp, op::Expm1, op::Log, op::Log1p, op::Sin, op::Cos, op::Tanh, op::Erf,
+               op::Floor, op::Ceil, op::Round, op::Where, op::Cast, op::Full, op::Sum, op::Prod, op::Min, op::Max,
+               op::Einsum, op::Convolve, op::CheckShape, op::CheckReach, op::CheckIndices, op::IndexRange, op::Arange,
+               op::Strided, op::Gather, op::GatherRows, op::ExpandDims, op::Squeeze, op::Rearrange, op::MergeAxes,
+               op::Reshape, op::BroadcastTo, op::Flip, op::UpdateSlice>;
+
+template <int Room>
+struct Listing {
+  Step steps[Room];
+  index_t items[4 * Room];
+  int results[most_statements];
+  int step_count, result_count, room_needed;
+  Message mistake;
+};
+
+/// Holds no steps if `room_needed` is more than `Room`.
+template <int Room, class Char>
+constexpr Listing<Room> list_steps(const Char* source, std::size_t size, const Argument* arguments, int count) {
+  const Planner<Char> planner(source, size, arguments, count);
+  const auto& out = planner.out;
+  const int needed = larger(out.steps.size, out.items.size / 4 + 1);
+  Listing<Room> listing{{}, {}, {}, out.steps.size, planner.def.outputs, needed, planner.def.mistake};
+  if (needed > Room || planner.def.failed()) return listing;
+  for (int i = 0; i < out.steps.size; ++i) listing.steps[i] = out.steps.items[i];
+  for (int i = 0; i < out.items.size; ++i) listing.items[i] = out.items.items[i];
+  for (int i = 0; i < listing.result_count; ++i) listing.results[i] = planner.values.current[planner.def.inputs + i];
+  return listing;
+}
+
+template <class Given>
+constexpr Argument argument_of() {
+  if constexpr (TensorLike<Given>) {
+    return {Argument::tensor, Given::static_type};
+  } else if constexpr (Element<OwnType<Given>>) {
+    return {Argument::number, Shaped<OwnType<Given>>::static_type};
+  } else {
+    return {Argument::other, Shaped<bool>::static_type};
+  }
+}
+
+/// A text, by its hash; see `text::Ticket`.
+template <std::uint64_t Hash>
+struct Program {
+  using Source = typename decltype(enrolled<void>(text::Ticket<Hash>{}))::type;
+  static constexpr int main = 0;
+  static constexpr Message message = first_mistake(Source::chars, Source::size);
+};
+
+template <class Written, class... Arguments>
+struct Plan {
+  using arguments = std::tuple<Arguments...>;
+  static constexpr text::Language language = text::Language::tc;
+  static constexpr const char* text = Written::Source::chars;
+  static constexpr Argument given[] = {argument_of<Arguments>()..., {}};
+
+  template <int Room>
+  static constexpr Listing<Room> attempt = list_steps<Room>(text, Written::Source::size, given, sizeof...(Arguments));
+  static constexpr int guess = static_cast<int>(Written::Source::size) / 6 + 32;
+  static constexpr const auto& listing = attempt<larger(guess, attempt<guess>.room_needed)>;
+  static constexpr Message message = listing.mistake;
+
+  static constexpr Step node(int id) { return listing.steps[id]; }
+  static constexpr index_t item(int id, int position) { return listing.items[listing.steps[id].first + position]; }
+};
+
+template <int Count>
+using Positions = std::make_integer_sequence<int, Count>;
+
+template <Do Op, DType Type, index_t... Values>
+constexpr auto attributes_of() {
+  constexpr Attribute<attr::OutType, static_cast<index_t>(Type)> typed;
+  if constexpr (Op == Do::cast || Op == Do::full) {
+    return std::tuple{typed};
+  } else if constexpr (Op == Do::least || Op == Do::greatest) {
+    return std::tuple{axes<Values...>, allow_empty};
+  } else if constexpr (Op == Do::check_indices) {
+    return std::tuple<Attribute<attr::FromFront>>{};
+  } else if constexpr (Op == Do::einsum) {
+    return std::tuple{Attribute<attr::Equation, Values...>{}, typed};
+  } else if constexpr (Op == Do::convolve) {
+    using All = Attribute<attr::None, Values...>;
+    return [&]<int... At>(std::integer_sequence<int, At...>) {
+      return std::tuple{strides<All::values[At]...>, dilation<All::values[All::size / 2 + At]...>,
+                        groups<All::values[All::size - 1]>, typed};
+    }(Positions<All::size / 2>{});
+  } else {
+    return std::tuple{axes<Values...>};
+  }
+}
+
+template <Do Op, DType Type, index_t... Values>
+struct Calling {
+  using Tag = std::tuple_element_t<static_cast<std::size_t>(Op) - static_cast<std::size_t>(Do::add), Tags>;
+
+  template <class... Attributes, class... Operands>
+  static constexpr auto with(Module& unit, std::tuple<Attributes...>*, Operands... operands) {
+    return text::record_call<Tag>(unit, operands..., Attributes{}...);
+  }
+  template <class... Operands>
+  static constexpr auto apply(Module& unit, Operands... operands) {
+    if constexpr (sizeof...(Values) == 0 && Op != Do::cast && Op != Do::full && Op != Do::check_indices) {
+      return text::record_call<Tag>(unit, operands...);
+    } else {
+      return with(unit, static_cast<decltype(attributes_of<Op, Type, Values...>())*>(nullptr), operands...);
+    }
+  }
+};
+
+template <class Planned, int Id, int... Value, class... Operands>
+constexpr auto perform([[maybe_unused]] Module& unit, std::integer_sequence<int, Value...>, Operands... operands) {
+  constexpr Step own = Planned::node(Id);
+  if constexpr ((Failed<Operands> || ...)) {
+    return text::first_failure(operands...);
+  } else if constexpr (own.op == Do::constant) {
+    return Constant<own.bits>{};
+  } else if constexpr (own.op == Do::extent) {
+    return (operands.dim(Constant<own.bits>{}), ...);
+  } else if constexpr (own.op == Do::arithmetic) {
+    return text::size_arithmetic<static_cast<char>(own.bits)>(unit, operands...);
+  } else if constexpr (own.op == Do::literal) {
+    using Literal = Var<element_for<own.dtype>>;
+    const auto bits = static_cast<std::uint64_t>(own.bits);
+    const std::uint64_t held =
+        own.dtype == DType::float32 ? text::Bits<std::conditional_t<true, float, Planned>>::narrow(bits) : bits;
+    return handle_to<Literal>(unit, unit.add(RecordKind::literal, Literal::static_type, static_cast<index_t>(held)));
+  } else {
+    return text::locate<Planned, Id>(
+        Calling<own.op, own.dtype, Planned::item(Id, own.count + Value)...>::apply(unit, operands...));
+  }
+}
+
+template <class Planned, int Id>
+constexpr auto run_step(Context& context);
+template <class Planned, int Id>
+using StepType = decltype(run_step<Planned, Id>(std::declval<Context&>()));
+
+template <class Planned, int Id>
+constexpr auto load(Context& context) {
+  return context.load<StepType<Planned, Id>>(context.starts.items[Id]);
+}
+
+template <class Planned, int Id, int... Operand>
+constexpr auto step_on(Context& context, std::integer_sequence<int, Operand...>) {
+  return perform<Planned, Id>(context.unit, Positions<Planned::node(Id).values>{},
+                              load<Planned, static_cast<int>(Planned::item(Id, Operand))>(context)...);
+}
+
+template <class Planned, int Id>
+constexpr auto run_step(Context& context) {
+  if constexpr (Planned::node(Id).op == Do::argument) {
+    return context.load<std::tuple_element_t<Id, typename Planned::arguments>>(context.arguments.items[Id]);
+  } else {
+    return step_on<Planned, Id>(context, Positions<Planned::node(Id).count>{});
+  }
+}
+
+constexpr int first_set(std::initializer_list<bool> flags) {
+  int at = 0;
+  while (!flags.begin()[at]) ++at;
+  return at;
+}
+
+/// Each step is instantiated after those that it uses, so that templates do not nest.
+template <class Planned, int... Id, int... Output>
+constexpr auto replay(Context& context, std::integer_sequence<int, Id...>, std::integer_sequence<int, Output...>) {
+  constexpr int first = first_set({Failed<StepType<Planned, Id>>..., true});
+  if constexpr (first < static_cast<int>(sizeof...(Id))) {
+    return StepType<Planned, first>{};
+  } else {
+    [[maybe_unused]] const int starts[] = {
+        (context.starts.items[Id] = context.keep(run_step<Planned, Id>(context)))...};
+    if constexpr (sizeof...(Output) == 1) {
+      return load<Planned, Planned::listing.results[0]>(context);
+    } else {
+      return std::tuple{load<Planned, Planned::listing.results[Output]>(context)...};
+    }
+  }
+}
+
+}  // namespace weft::detail::comprehension
+
+namespace weft::detail::text {
+
+template <std::uint64_t Hash>
+struct Entry<comprehension::Program<Hash>, 0> {
+  template <class... Arguments>
+  constexpr auto operator()([[maybe_unused]] Module* unit, [[maybe_unused]] const Arguments&... arguments) const {
+    using Planned = comprehension::Plan<comprehension::Program<Hash>, Arguments...>;
+    if constexpr (Planned::message.size > 0) {
+      return Failure<Planned>{};
+    } else {
+      Context context{*unit, {Planned::listing.step_count, 0}, {}, {}};
+      (context.arguments.push(context.keep(arguments)), ...);
+      return comprehension::replay<Planned>(context, comprehension::Positions<Planned::listing.step_count>{},
+                                            comprehension::Positions<Planned::listing.result_count>{});
+    }
+  }
+};
+
+template <std::uint64_t Hash>
+struct Main<comprehension::Program<Hash>> : Definition<comprehension::Program<Hash>, 0> {};
+
+}  // namespace weft::detail::text
+#endif  // WEFT_TEXT_COMPREHENSION_REPLAY_HPP
+
+
+namespace weft {
+namespace detail::comprehension {
+template <Text Source>
+using ProgramOf = Program<text::Enrolled<Source>::hash>;
+}  // namespace detail::comprehension
+
+/// The `fn` that this comprehension defines; with several outputs it returns a tuple. A mistake in the text is a
+/// compile error that gives its line and column.
+///
+///     constexpr auto mm = tc<R"(def mm(float(M, K) A, float(K, N) B) -> (C) { C(m, n) +=! A(m, r_k) * B(r_k, n) })">;
+template <detail::Text Source>
+  requires detail::NoMistake<detail::Reason<detail::comprehension::ProgramOf<Source>>>
+inline constexpr Fn<detail::text::Main<detail::comprehension::ProgramOf<Source>>> tc{};
+
+/// Parses a comprehension at run time, and throws as a `ValueError` what `tc` would report before it is given
+/// arguments.
+template <std::convertible_to<std::string_view> String>
+void check_tc(const String& text) {
+  const std::string ended = detail::text::within_limit(text);
+  const detail::Message mistake =
+      detail::comprehension::first_mistake<std::conditional_t<true, char, String>>(ended.c_str(), ended.size());
+  if (mistake.size > 0) detail::fail<ValueError>(mistake.chars);
+}
+
+}  // namespace weft
+#endif  // WEFT_TEXT_TC_HPP
 
 
 #ifdef __CUDACC__

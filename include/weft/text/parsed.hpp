@@ -57,6 +57,7 @@ template <std::uint64_t Hash, class... ExtraOps>
 struct Parsed {
   using Source = typename decltype(enrolled<void>(Ticket<Hash>{}))::type;
   using rows = typename decltype(spellings<ExtraOps...>)::rows;
+  static constexpr Language language = Language::relay;
   static constexpr const char* text = Source::chars;
   static constexpr Spellings table() { return spellings<ExtraOps...>.all(); }
 

@@ -75,6 +75,12 @@ struct Declaring<Program, true> {
 template <class Program>
 struct Main : Definition<Program, Program::main>, Declaring<Program> {};
 
+/// One byte past the limit is enough for a parser to refuse the text.
+template <class String>
+std::string within_limit(const String& text) {
+  return std::string(std::string_view(text).substr(0, most_bytes + 1));
+}
+
 }  // namespace detail::text
 
 inline namespace WEFT_ISA {
@@ -109,8 +115,7 @@ inline constexpr Fn<detail::text::Main<detail::text::ParsedText<Source, ExtraOps
 template <OpTag... ExtraOps, std::convertible_to<std::string_view> String>
 void check_relay(const String& text) {
   using Char = std::conditional_t<true, char, String>;
-  // One byte past the limit is enough for the parser to refuse the text.
-  const std::string ended(std::string_view(text).substr(0, detail::text::most_bytes + 1));
+  const std::string ended = detail::text::within_limit(text);
   const detail::text::Parser<Char> parser(ended.c_str(), ended.size(), detail::text::spellings<ExtraOps...>.all());
   if (parser.mistake.size > 0) detail::fail<ValueError>(parser.mistake.chars);
 }

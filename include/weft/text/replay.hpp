@@ -10,7 +10,8 @@ namespace weft::detail::text {
 template <class Program, int Id, class Problem>
 struct Located {
   static constexpr bool located = true;
-  static constexpr Message message = message_at(Program::text, Program::node(Id).at, Problem::message.chars);
+  static constexpr Message message =
+      message_at(Program::language, Program::text, Program::node(Id).at, Problem::message.chars);
 };
 
 template <class Value>

@@ -1,4 +1,4 @@
-// Reads the tokens of Relay's text form, and keeps the first mistake.
+// Reads the tokens of Relay's text form or of a comprehension, and keeps the first mistake.
 #pragma once
 
 #include <weft/shape/dim.hpp>
@@ -15,8 +15,8 @@ class Scanner {
   Message mistake;
 
   /// `text[size]` must be 0.
-  constexpr Scanner(const Char* text, std::size_t size)
-      : text_(text), size_(static_cast<int>(smaller<std::size_t>(size, most_bytes))) {
+  constexpr Scanner(const Char* text, std::size_t size, Language language = Language::relay)
+      : text_(text), size_(static_cast<int>(smaller<std::size_t>(size, most_bytes))), language_(language) {
     if (size > most_bytes) {
       text_ = "";
       size_ = 0;
@@ -31,6 +31,7 @@ class Scanner {
 
   const Char* text_;
   int size_, at_ = 0;
+  Language language_;
 
   constexpr bool failed() const { return mistake.size > 0; }
   constexpr Char next() const { return text_[at_]; }
@@ -38,7 +39,7 @@ class Scanner {
   template <class... Parts>
   constexpr int fail(int at, const Parts&... parts) {
     if (!failed()) {
-      mistake = message_at(text_, at, "");
+      mistake = message_at(language_, text_, at, "");
       (say(parts), ...);
     }
     at_ = size_;
@@ -64,7 +65,7 @@ class Scanner {
   constexpr void move(int to) {
     while (text_[to] == ' ' || text_[to] == '\n') ++to;
     at_ = to;
-    if (text_[to] < ' ' || text_[to] == '/' || text_[to] > '~') skip();
+    if (text_[to] < ' ' || text_[to] == '/' || text_[to] == '#' || text_[to] > '~') skip();
   }
   constexpr bool take(Char sign) { return text_[at_] == sign && (move(at_ + 1), true); }
   constexpr bool take(Char first, Char second) {
@@ -234,8 +235,10 @@ class Scanner {
       while (text_[at_] == ' ' || (text_[at_] >= '\t' && text_[at_] <= '\r')) ++at_;
       if ((text_[at_] & 0x80) != 0 && wide_blank() > 0) {
         at_ += wide_blank();
-      } else if (text_[at_] == '/' && text_[at_ + 1] == '/') {
+      } else if (language_ == Language::tc ? text_[at_] == '#' : text_[at_] == '/' && text_[at_ + 1] == '/') {
         while (at_ < size_ && text_[at_] != '\n' && text_[at_] != '\r') ++at_;
+      } else if (text_[at_] == '/' && text_[at_ + 1] == '/') {  // it might be meant as Python's division
+        fail(at_, "found //; a comment starts with #, and / rounds integers down");
       } else if (text_[at_] == '/' && text_[at_ + 1] == '*') {
         skip_comment();
       } else {

@@ -5,6 +5,7 @@
 #include <weft/ops/activations.hpp>
 #include <weft/ops/attention.hpp>
 #include <weft/ops/einsum.hpp>
+#include <weft/ops/index_ranges.hpp>
 #include <weft/ops/losses.hpp>
 #include <weft/ops/random.hpp>
 #include <weft/ops/recurrent.hpp>
@@ -167,7 +168,7 @@ constexpr auto make_spellings() {
       Row<op::Gather>{}, Row<op::GatherRows>{}, Row<op::CheckIndices>{}, Row<op::Scatter>{"weft.scatter"},
       Row<op::Scan>{"weft.scan"}, Row<op::Rank>{}, Row<op::RankInRoom>{}, Row<op::Count>{}, Row<op::Contract>{},
       Row<op::Convolve>{}, Row<op::ConvolveFilled>{}, Row<op::Compact>{}, Row<op::TruePositions>{},
-      Row<op::Rearrange>{}, Row<op::MergeAxes>{},
+      Row<op::IndexRange>{}, Row<op::Strided>{}, Row<op::CheckReach>{}, Row<op::Rearrange>{}, Row<op::MergeAxes>{},
       // Sizes, numbers and loops.
       Row<Takes<>, form::StaticSize>{"size"}, Row<Takes<>, form::DynSize>{"dyn"},
       Row<Takes<>, form::Dimension>{"dim", "_ axis"}, Row<Takes<>, form::AsSize>{"as_size"},

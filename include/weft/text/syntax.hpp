@@ -147,9 +147,13 @@ constexpr Place place_of(const char* text, int offset) {
   return place;
 }
 
-constexpr Message message_at(const char* text, int offset, const char* cause) {
+/// Comments start with `//` in Relay's text, and with `#` in a comprehension.
+enum class Language : std::uint8_t { relay, tc };
+
+constexpr Message message_at(Language language, const char* text, int offset, const char* cause) {
   const Place place = place_of(text, offset);
-  return Message() << "relay: line " << place.line << ", column " << place.column << ": " << cause;
+  return Message() << (language == Language::tc ? "tc" : "relay") << ": line " << place.line << ", column "
+                   << place.column << ": " << cause;
 }
 
 }  // namespace weft::detail::text
