@@ -20473,6 +20473,7 @@ struct Plan {
   const unsigned char* table;
   int size_count, check_count, buffer_count, stage_count, kernel_count, output_count;
   Ref workspace_bytes;
+  bool on_device;
 };
 
 }  // namespace weft::detail
@@ -32242,6 +32243,8 @@ struct Cpu {
   static bool reaches(const std::byte*) { return true; }
   /// Returns once the work so far is done.
   static void wait() {}
+  /// The same for the work of every thread, before memory that they share is freed.
+  static void wait_for_all() noexcept {}
 
   WEFT_INLINE static void copy(void* to, const void* from, index_t bytes) {
     if (bytes > 0) std::memcpy(to, from, static_cast<std::size_t>(bytes));
@@ -33594,7 +33597,8 @@ struct Program {
   static constexpr Plan plan{sizes.items,        checks.items,        numbers.items,       buffers.items,
                              accesses.items,     stages.items,        kernels.items,       outputs.items,
                              table.items,        tables.size_count,   tables.check_count,  tables.buffer_count,
-                             tables.stage_count, tables.kernel_count, tables.output_count, tables.workspace_bytes};
+                             tables.stage_count, tables.kernel_count, tables.output_count, tables.workspace_bytes,
+                             on_device};
 };
 
 }  // namespace weft::detail
@@ -36847,7 +36851,7 @@ class Copier {
     }
 
     void operator()(int turn) const {
-      On::wait();
+      On::wait_for_all();
       for (const Block& block : blocks_) {
         if (block.turn <= turn) block.storage->memory.reset();
       }
@@ -37191,6 +37195,9 @@ class Weights {
   explicit Weights(Kept&&... kept) : kept_(std::move(kept)...) {
     boost::hana::unpack(kept_, [&](Kept&... each) { copier_(each...); });
   }
+  Weights(const Weights&) = delete;
+  Weights& operator=(const Weights&) = delete;
+  ~Weights() { BackendFor<on_device<Kept...>>::wait_for_all(); }
 
   template <class... Given>
   WEFT_INLINE SourceFor<Given...> source(Given... given) const {
@@ -37965,7 +37972,10 @@ class Description {
   }
 
   void add_kernel(const KernelPlan& kernel) {
-    if (kernel.tile_axes > 0) {
+    if (plan_.on_device) {
+      text += ": on the device";
+      if (kernel.tile_axes > 0) add_sizes(", shared over ", kernel.extents, kernel.tile_axes);
+    } else if (kernel.tile_axes > 0) {
       add_sizes(": tiles of ", kernel.blocks, kernel.tile_axes);
       add_sizes(" over ", kernel.extents, kernel.tile_axes);
       add(Message() << ", " << value_of(kernel.tile_bytes, sizes_) << " bytes kept in cache");
@@ -38003,7 +38013,7 @@ class Description {
     if (stage.column_loop >= 0) text += ", up to the diagonal";
     if (stage.kind == StageKind::contract && stage.weights == DType::bfloat16) text += ", in bf16";
     if (stage.packed) text += is_byte(stage.weights) ? ", on packed 8-bit weights" : ", on packed weights";
-    if (stage.kind == StageKind::loops)
+    if (stage.kind == StageKind::loops && !plan_.on_device)
       add(Message() << ", vectors along the " << value_of(stage.extents[stage.lane[form]], sizes_));
     text += '\n';
   }
@@ -46597,6 +46607,8 @@ void for_each(index_t count, const Work& work) {
 
 #include <cstddef>
 #include <cstring>
+#include <mutex>
+#include <shared_mutex>
 #include <vector>
 
 
@@ -46659,6 +46671,12 @@ class Recorder {
     return std::move(recording_);
   }
 
+  /// Waits for the work of all threads. CUDA does not allow that while any of them records.
+  static void wait_for_all() noexcept {
+    const std::lock_guard lock(busy);
+    dismiss(cudaDeviceSynchronize());
+  }
+
   /// Call this before work that cannot be repeated as it is.
   static void interrupt() {
     if (current != nullptr) current->cut();
@@ -46679,11 +46697,13 @@ class Recorder {
 
  private:
   void resume() {
+    lock_ = std::shared_lock(busy);
     check(cudaStreamBeginCapture(capturing_, cudaStreamCaptureModeRelaxed), "recording a graph");
     current_stream = capturing_;
     current = this;
   }
-  cudaError_t end_capture(cudaGraph_t& graph) const {
+  cudaError_t end_capture(cudaGraph_t& graph) {
+    const auto held = std::move(lock_);
     current_stream = outer_;
     current = nullptr;
     return cudaStreamEndCapture(capturing_, &graph);
@@ -46700,6 +46720,8 @@ class Recorder {
     Recording::launch(part);
   }
 
+  static inline std::shared_mutex busy;
+  std::shared_lock<std::shared_mutex> lock_;
   cudaStream_t outer_, capturing_;
   bool may_read_;
   Recording recording_;
@@ -48514,7 +48536,10 @@ class LoopsLaunch {
     int shift = larger(head.team_shift, smaller(8, most));
     const auto exchange = [&] { return head.team_shift > 5 ? total_bytes << shift : 0; };
     const auto shared = [&] { return exchange() + (head.team_bytes << (shift - head.team_shift)); };
-    while (shared() > of_.limits.shared / 2 && shift > larger(head.team_shift, 5)) --shift;
+    // Smaller blocks leave room for several on a processor, and spread few tiles over all processors.
+    while ((shared() > of_.limits.shared / 2 || head.tiles >> (shift - head.team_shift) < 128) &&
+           shift > larger(head.team_shift, 5))
+      --shift;
     if (shared() > of_.limits.shared) return false;
     head.exchange_bytes = static_cast<int>(exchange());
     write(head, true, [&](int id, NestHead nest, std::size_t at) {
@@ -49092,6 +49117,7 @@ struct BasicGpu {
   static Memory allocate(index_t bytes) { return gpu::allocate(bytes); }
   static bool reaches(const std::byte* data) { return data == nullptr || gpu::is_marked(data); }
   static void wait() { gpu::wait(); }
+  static void wait_for_all() noexcept { gpu::Recorder::wait_for_all(); }
 
   static void copy(void* to, const void* from, index_t bytes) { gpu::copy_bytes<Later>(to, from, bytes); }
   static void copy_rows(std::byte* to, index_t to_step, const std::byte* from, index_t from_step, index_t count,

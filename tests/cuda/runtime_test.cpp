@@ -2,6 +2,7 @@
 #include <dlpack/dlpack.h>
 
 #include <filesystem>
+#include <optional>
 #include <sstream>
 #include <thread>
 
@@ -157,6 +158,7 @@ TEST_CASE("a fused expression is one launch, and the host does not wait") {
   CHECK_COUNT(allocations, 0, y = softmax(x * 2));
   CHECK(kernel_count<decltype(softmax(x * 2))> == 1);
   CHECK(profile(softmax(x * 2)).rows.size() == 1);
+  CHECK(explain(softmax(x * 2)).find("kernel 1: on the device, shared over (100)") != std::string::npos);
 }
 
 TEST_CASE("streams keep a thread's work in order") {
@@ -257,6 +259,22 @@ TEST_CASE("a session replays a graph") {
   const Session<CudaTensor<float, dyn, 12>(CudaView<const int, dyn>, float)> erased = session;
   y = erased(to_cuda(ids), 4.0F);
   check(4);
+}
+
+TEST_CASE("a model may be dropped while another thread's calls are queued") {
+  std::optional model = OF_AB(a + b).bind(device({1, 2}));
+  cudaStream_t stream = nullptr;
+  REQUIRE(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking) == cudaSuccess);
+  {
+    const CudaStreamScope on(stream);
+    const CudaTensor y = (*model)(device({10, 20}));
+    std::thread([&] {
+      model.reset();
+      CHECK(list(device({5, 5})) == List{5, 5});
+    }).join();
+    CHECK(list(y) == List{11, 22});
+  }
+  CHECK(cudaStreamDestroy(stream) == cudaSuccess);
 }
 
 TEST_CASE("a session updates its state in place") {

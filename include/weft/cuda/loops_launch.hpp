@@ -135,7 +135,10 @@ class LoopsLaunch {
     int shift = larger(head.team_shift, smaller(8, most));
     const auto exchange = [&] { return head.team_shift > 5 ? total_bytes << shift : 0; };
     const auto shared = [&] { return exchange() + (head.team_bytes << (shift - head.team_shift)); };
-    while (shared() > of_.limits.shared / 2 && shift > larger(head.team_shift, 5)) --shift;
+    // Smaller blocks leave room for several on a processor, and spread few tiles over all processors.
+    while ((shared() > of_.limits.shared / 2 || head.tiles >> (shift - head.team_shift) < 128) &&
+           shift > larger(head.team_shift, 5))
+      --shift;
     if (shared() > of_.limits.shared) return false;
     head.exchange_bytes = static_cast<int>(exchange());
     write(head, true, [&](int id, NestHead nest, std::size_t at) {

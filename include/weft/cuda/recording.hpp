@@ -3,6 +3,8 @@
 
 #include <cstddef>
 #include <cstring>
+#include <mutex>
+#include <shared_mutex>
 #include <vector>
 
 #include <weft/cuda/stream.hpp>
@@ -66,6 +68,12 @@ class Recorder {
     return std::move(recording_);
   }
 
+  /// Waits for the work of all threads. CUDA does not allow that while any of them records.
+  static void wait_for_all() noexcept {
+    const std::lock_guard lock(busy);
+    dismiss(cudaDeviceSynchronize());
+  }
+
   /// Call this before work that cannot be repeated as it is.
   static void interrupt() {
     if (current != nullptr) current->cut();
@@ -86,11 +94,13 @@ class Recorder {
 
  private:
   void resume() {
+    lock_ = std::shared_lock(busy);
     check(cudaStreamBeginCapture(capturing_, cudaStreamCaptureModeRelaxed), "recording a graph");
     current_stream = capturing_;
     current = this;
   }
-  cudaError_t end_capture(cudaGraph_t& graph) const {
+  cudaError_t end_capture(cudaGraph_t& graph) {
+    const auto held = std::move(lock_);
     current_stream = outer_;
     current = nullptr;
     return cudaStreamEndCapture(capturing_, &graph);
@@ -107,6 +117,8 @@ class Recorder {
     Recording::launch(part);
   }
 
+  static inline std::shared_mutex busy;
+  std::shared_lock<std::shared_mutex> lock_;
   cudaStream_t outer_, capturing_;
   bool may_read_;
   Recording recording_;

@@ -55,6 +55,8 @@ struct Cpu {
   static bool reaches(const std::byte*) { return true; }
   /// Returns once the work so far is done.
   static void wait() {}
+  /// The same for the work of every thread, before memory that they share is freed.
+  static void wait_for_all() noexcept {}
 
   WEFT_INLINE static void copy(void* to, const void* from, index_t bytes) {
     if (bytes > 0) std::memcpy(to, from, static_cast<std::size_t>(bytes));

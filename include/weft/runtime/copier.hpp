@@ -34,7 +34,7 @@ class Copier {
     }
 
     void operator()(int turn) const {
-      On::wait();
+      On::wait_for_all();
       for (const Block& block : blocks_) {
         if (block.turn <= turn) block.storage->memory.reset();
       }

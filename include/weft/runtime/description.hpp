@@ -31,7 +31,10 @@ class Description {
   }
 
   void add_kernel(const KernelPlan& kernel) {
-    if (kernel.tile_axes > 0) {
+    if (plan_.on_device) {
+      text += ": on the device";
+      if (kernel.tile_axes > 0) add_sizes(", shared over ", kernel.extents, kernel.tile_axes);
+    } else if (kernel.tile_axes > 0) {
       add_sizes(": tiles of ", kernel.blocks, kernel.tile_axes);
       add_sizes(" over ", kernel.extents, kernel.tile_axes);
       add(Message() << ", " << value_of(kernel.tile_bytes, sizes_) << " bytes kept in cache");
@@ -69,7 +72,7 @@ class Description {
     if (stage.column_loop >= 0) text += ", up to the diagonal";
     if (stage.kind == StageKind::contract && stage.weights == DType::bfloat16) text += ", in bf16";
     if (stage.packed) text += is_byte(stage.weights) ? ", on packed 8-bit weights" : ", on packed weights";
-    if (stage.kind == StageKind::loops)
+    if (stage.kind == StageKind::loops && !plan_.on_device)
       add(Message() << ", vectors along the " << value_of(stage.extents[stage.lane[form]], sizes_));
     text += '\n';
   }

@@ -117,7 +117,8 @@ struct Program {
   static constexpr Plan plan{sizes.items,        checks.items,        numbers.items,       buffers.items,
                              accesses.items,     stages.items,        kernels.items,       outputs.items,
                              table.items,        tables.size_count,   tables.check_count,  tables.buffer_count,
-                             tables.stage_count, tables.kernel_count, tables.output_count, tables.workspace_bytes};
+                             tables.stage_count, tables.kernel_count, tables.output_count, tables.workspace_bytes,
+                             on_device};
 };
 
 }  // namespace weft::detail

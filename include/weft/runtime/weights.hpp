@@ -70,6 +70,9 @@ class Weights {
   explicit Weights(Kept&&... kept) : kept_(std::move(kept)...) {
     boost::hana::unpack(kept_, [&](Kept&... each) { copier_(each...); });
   }
+  Weights(const Weights&) = delete;
+  Weights& operator=(const Weights&) = delete;
+  ~Weights() { BackendFor<on_device<Kept...>>::wait_for_all(); }
 
   template <class... Given>
   WEFT_INLINE SourceFor<Given...> source(Given... given) const {

@@ -130,6 +130,7 @@ struct Plan {
   const unsigned char* table;
   int size_count, check_count, buffer_count, stage_count, kernel_count, output_count;
   Ref workspace_bytes;
+  bool on_device;
 };
 
 }  // namespace weft::detail

@@ -90,6 +90,7 @@ struct cudaLaunchConfig_t {
 
 cudaError_t cudaGetLastError();
 const char* cudaGetErrorString(cudaError_t);
+cudaError_t cudaDeviceSynchronize();
 cudaError_t cudaGetDevice(int*);
 cudaError_t cudaGetDeviceCount(int*);
 cudaError_t cudaDeviceGetAttribute(int*, cudaDeviceAttr, int device);
