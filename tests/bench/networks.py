@@ -2,12 +2,14 @@
 
     ./run compare models && build/peers/bin/python tests/bench/networks.py [--only REGEX] [--threads 1 2]
 
-weft runs a session whose extents are symbols. ONNX Runtime has all its graph optimisations, and is told each extent.
+weft runs a session whose extents are symbols, but for resnet18_constant and the sides in resnet18_int8.
+ ONNX Runtime has all its graph optimisations, and is told each extent.
 Times are microseconds, the best of many. Generation is set beside a plain loop that reads as many bytes as it does.
 """
 
 import argparse
 import ctypes
+import functools
 import multiprocessing
 import os
 import re
@@ -30,7 +32,8 @@ SIZES = {
     # Heads, length, depth and whether it is causal.
     "attention": [(12, 512, 64, 0), (12, 512, 64, 1), (12, 128, 32, 0), (16, 197, 64, 0), (8, 2048, 64, 0)],
     "resnet18": [(1, 224), (8, 224), (1, 160), (1, 299)],  # batch and side
-    "resnet18_int8": [(1, 224), (8, 224), (1, 299)],
+    "resnet18_constant": [(1, 224)],
+    "resnet18_int8": [(1, 224), (8, 224)],
     "minilm": [(1, 128), (1, 16), (1, 77), (1, 512), (8, 64)],  # batch and length
     "gpt2": [(50,), (500,)],  # position
     "gpt2_int8": [(50,), (500,)],
@@ -38,6 +41,7 @@ SIZES = {
 GPT2_WEIGHTS = (6 * 12 * 768 + 50257) * 768
 
 
+@functools.cache
 def inputs(model: str, sizes: tuple) -> dict:
     rng = np.random.default_rng(1)
     if model == "attention":
@@ -83,6 +87,7 @@ def export(model: str, file: Path) -> None:
 
 
 def exported(model: str) -> Path:
+    model = model.removesuffix("_constant")
     file = FOLDER / f"{model}.onnx"
     if not file.exists():
         export(model, file)
@@ -135,7 +140,7 @@ def library(model: str) -> ctypes.CDLL:
 
 
 def in_weft(model: str, sizes: tuple, x: np.ndarray, threads: int):
-    file = "" if model == "attention" else fetch(model.removesuffix("_int8")) / "model.safetensors"
+    file = "" if model == "attention" else fetch(model.split("_")[0]) / "model.safetensors"
     own = library(model)
     own.prepare(os.fsencode(file), x.ctypes, np.array(sizes, np.int64).ctypes, threads)
     return own.run
@@ -232,8 +237,8 @@ def main() -> None:
                 print(f"{model} {sizes} on {threads}: {beside(model, sizes, threads, options.seconds)}", flush=True)
                 if "-DPROFILE" in options.flags:
                     library(model).print_profile()
-        for peer in {"resnet18": ["weft", "ONNX Runtime"], "minilm": ["weft", "ONNX Runtime"], "gpt2": ["weft"]}.get(model, []):
-            if "start" in options.steps:
+        for peer in ["weft"] if model.startswith("gpt2") else ["weft", "ONNX Runtime"]:
+            if "start" in options.steps and model not in ("attention", "resnet18_int8"):
                 with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
                     print(f"{model} starts: {pool.submit(start_up, model, peer).result()}", flush=True)
 

@@ -111,6 +111,11 @@ class KernelRun {
   static double work_in(const Stage& stage, const index_t* extents) {
     double work = stage.kind == StageKind::contract ? 1 : stage.work;
     for (int loop = 0; loop < stage.loops; ++loop) work *= static_cast<double>(extents[loop]);
+    // With few rows, a product waits for a right operand that is too large for the cache.
+    if (stage.kind == StageKind::contract && !stage.windowed) {
+      const auto rows = static_cast<double>(extents[stage.parallel - 2]);
+      if (rows < 4 && work > rows * (1 << 17)) work *= 4 / rows;
+    }
     return work * size_of(stage.dtype) / simd::native_bytes;
   }
 

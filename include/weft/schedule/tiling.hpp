@@ -94,7 +94,10 @@ class Tiling {
   constexpr void tile_attention(const Stage& stage) {
     Ref room = draft_.multiply(at_most(at_least(times(256, stage.extents[stage.parallel]), 4), 16), 12);
     for (int axis = kernel_.tile_axes - 1; axis >= 0; --axis) {
-      if (stage.tile_loop[axis] == stage.parallel - 1) {
+      const int loop = stage.tile_loop[axis];
+      // Heads share a tile only if their keys are few.
+      if (loop < stage.parallel - 2) room = at_most(room, times(1024, stage.extents[stage.parallel]));
+      if (loop == stage.parallel - 1) {
         kernel_.blocks[axis] = kernel_.extents[axis];
       } else {
         room = take(axis, room);

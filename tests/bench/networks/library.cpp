@@ -48,7 +48,7 @@ const void* run() { return run_once(); }
 
 void print_profile() { std::fputs(profile_once().c_str(), stdout), std::fflush(stdout); }
 
-void prepare([[maybe_unused]] const char* file, const void* data, const index_t* sizes, int thread_count) {
+void prepare([[maybe_unused]] const char* file, const void* data, [[maybe_unused]] const index_t* sizes, int thread_count) {
   run_once = nullptr;
   profile_once = nullptr;
 #if defined(ATTENTION)
@@ -64,8 +64,11 @@ void prepare([[maybe_unused]] const char* file, const void* data, const index_t*
 #elif defined(RESNET18)
   const View<const float, N, 3, H, W> images(static_cast<const float*>(data), sizes[0], sizes[1], sizes[1]);
   serve(resnet18::network.bind(loaded<resnet18::Params>(file)), thread_count, images);
+#elif defined(RESNET18_CONSTANT)
+  const View<const float, 1, 3, 224, 224> images(static_cast<const float*>(data));
+  serve(resnet18::network.bind(loaded<resnet18::Params>(file)), thread_count, images);
 #elif defined(RESNET18_INT8)
-  const View<const float, N, 3, H, W> images(static_cast<const float*>(data), sizes[0], sizes[1], sizes[1]);
+  const View<const float, N, 3, 224, 224> images(static_cast<const float*>(data), sizes[0]);
   serve(qnn::quantize_model(resnet18::network, loaded<resnet18::Params>(file), images), thread_count, images);
 #elif defined(MINILM)
   const View<const std::int64_t, N, W> ids(static_cast<const std::int64_t*>(data), sizes[0], sizes[1]);
