@@ -21,12 +21,19 @@ namespace detail {
 template <class T>
 concept IsResults = requires { typename T::results_of; };
 
+template <class Origin>
+struct HeldStruct;
+template <class T>
+concept UsersStruct = Struct<T> && std::same_as<T, typename OriginOf<T>::type>;
+
 /// What a call to a `fn` keeps of an argument. Integers are sizes, which also serve as numbers.
 struct HoldArgument {
   template <class Argument>
   WEFT_INLINE constexpr auto operator()(Argument&& argument) const {
     using Plain = std::remove_cvref_t<Argument>;
-    if constexpr (Tree<Plain>) {
+    if constexpr (UsersStruct<Plain>) {
+      return HeldStruct<Plain>{map_leaves(*this, std::as_const(argument))};
+    } else if constexpr (Tree<Plain>) {
       return map_leaves(*this, argument);
     } else if constexpr (IsPending<Plain>) {
       return (*this)(eval(argument));
@@ -44,6 +51,11 @@ struct HoldArgument {
   }
 };
 inline constexpr HoldArgument hold_argument;
+
+/// A held struct under a short name. Its twin's spells every field, would be part of the name of each table of a
+/// program, and beyond 4 KB makes GCC slow.
+template <class Origin>
+struct HeldStruct : decltype(map_leaves(hold_argument, std::declval<const Origin&>())){};
 
 /// Traces what a body returns: tensors and numbers, which become scalars, in any tree.
 struct TraceReturned {
