@@ -52,7 +52,7 @@ def main() -> int:
     tokenizer.no_truncation()
     texts = arguments if model == "minilm" else arguments[:1]
     ids = [" ".join(map(str, tokenizer.encode(text).ids)) for text in texts]
-    command = [program, folder, *ids, *arguments[len(texts) :]]
+    command: list[Path | str] = [program, folder, *ids, *arguments[len(texts) :]]
     done = subprocess.run(command, check=False, stdout=subprocess.PIPE, text=True)
     if model == "gpt2" and done.returncode == 0:
         print(texts[0] + tokenizer.decode([int(word) for word in done.stdout.split()]))

@@ -25,7 +25,7 @@ import onnxruntime
 from convolutions import ROOT, aligned
 
 sys.path.append(str(ROOT / "examples" / "models"))
-from launch import REPOSITORIES, fetch  # noqa: E402
+from launch import REPOSITORIES, fetch
 
 FOLDER = ROOT / "build" / "bench" / "networks"
 SIZES = {
@@ -68,15 +68,13 @@ def export(model: str, file: Path) -> None:
             return torch.nn.functional.normalize((states * (x != 0)[..., None]).sum(1))
 
     class Samples(quantization.CalibrationDataReader):
-        left = [inputs(model, (1, 224))]
-
         def get_next(self):
-            return self.left.pop() if self.left else None
+            return next(samples, None)
 
     if model == "resnet18_int8":
-        exported("resnet18")
+        samples = iter([inputs(model, (1, 224))])
         unsigned = quantization.QuantType.QUInt8
-        quantization.quantize_static(FOLDER / "resnet18.onnx", file, Samples(), per_channel=True, activation_type=unsigned)
+        quantization.quantize_static(exported("resnet18"), file, Samples(), per_channel=True, activation_type=unsigned)
         return
     if model == "minilm":
         network, axes = MiniLM(), {0: "n0", 1: "n1"}
@@ -111,13 +109,17 @@ def attention_graphs(sizes: tuple) -> dict:
     constants = {"scale": np.float32(depth**-0.5)}
     if causal:
         constants["mask"] = np.triu(np.full((length, length), -np.inf, np.float32), 1)
-    fused = node("MultiHeadAttention", list("qkv"), ["y"], "", None, "com.microsoft", num_heads=heads, unidirectional=causal)
+    fused = node(
+        "MultiHeadAttention", list("qkv"), ["y"], "", None, "com.microsoft", num_heads=heads, unidirectional=causal
+    )
 
     def graph(nodes, shape, values):
         ends = [[helper.make_tensor_value_info(name, 1, shape) for name in names] for names in ("qkv", "y")]
         tensors = [numpy_helper.from_array(np.asarray(value), name) for name, value in values.items()]
         opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
-        model = helper.make_model(helper.make_graph(nodes, "attention", *ends, tensors), opset_imports=opsets, ir_version=8)
+        model = helper.make_model(
+            helper.make_graph(nodes, "attention", *ends, tensors), opset_imports=opsets, ir_version=8
+        )
         return model.SerializeToString()
 
     return {"formula": graph(formula, sizes[:3], constants), "fused": graph([fused], (1, length, heads * depth), {})}
@@ -222,7 +224,9 @@ def main() -> None:
     parser.add_argument("--only", default="", help="a regular expression for the models' names")
     parser.add_argument("--rows", type=int, nargs="*", help="which of each model's sizes, from 0")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--flags", default="-O2 -march=native", help="the compiler's; with -DPROFILE, profiles are printed")
+    parser.add_argument(
+        "--flags", default="-O2 -march=native", help="the compiler's; with -DPROFILE, profiles are printed"
+    )
     parser.add_argument("--seconds", type=float, default=0.6, help="for each figure")
     parser.add_argument("--steps", nargs="+", choices=["build", "time", "start"], default=["build", "time", "start"])
     options = parser.parse_args()

@@ -13,7 +13,7 @@ from torchvision.transforms import v2
 from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
 
 sys.path.append(str(ROOT / "examples" / "models"))
-from launch import REPOSITORIES, fetch  # noqa: E402
+from launch import REPOSITORIES, fetch
 
 PROGRAMS = ROOT / "build" / "models" / "examples" / "models"
 TOLERANCE = 1e-4
@@ -80,7 +80,10 @@ def gpt2(name: str) -> tuple[bool, str]:
     if name == "gpt2_int8":
         round_weights(network)
     same = []
-    for prompt in "The history of weaving begins", "A loom holds the warp, and the weaver adds the weft. " * 6 + "Today":
+    for prompt in (
+        "The history of weaving begins",
+        "A loom holds the warp, and the weaver adds the weft. " * 6 + "Today",
+    ):
         ids = tokenizer(prompt)["input_ids"]
         made = [int(word) for word in run(name, words(ids), str(TOKENS)).split()]
         picked = network(torch.tensor([ids + made[:-1]])).logits[0, len(ids) - 1 :].argmax(1).tolist()

@@ -79,7 +79,9 @@ class Tiling {
     const Ref columns =
         at_least(draft_.multiply(times(panel_bytes / 64, column_bytes), 64), draft_.multiply(few_rows, 512));
     const int column_axis = axis_of(stage, n);
-    if (column_axis >= 0) share(column_axis, at_most(columns, 1024), 64);
+    // Dividing by a run-time extent would be felt in a small product.
+    if (const Ref most = at_most(columns, 1024); column_axis >= 0)
+      is_fixed(stage.extents[n]) ? share(column_axis, most, 64) : take(column_axis, most);
     const Ref width = column_axis >= 0 ? kernel_.blocks[column_axis] : stage.extents[n];
     // A right operand that is too large to stay packed is packed again for each tile, which needs more rows to pay.
     const Ref fitting = draft_.multiply(at_most(at_least(times(256, width), 2), 16), 24);
@@ -110,9 +112,11 @@ class Tiling {
   constexpr Ref share(int axis, Ref room, Ref unit, bool paired = false) {
     const auto over = [&](Ref a, Ref b) { return times(draft_.add(a, draft_.add(b, -1)), b); };
     const Ref units = over(kernel_.extents[axis], unit);
-    Ref count = over(units, times(room, unit));
+    const Ref most = times(room, unit);
+    Ref count = over(units, most);
     if (paired) count = at_most(draft_.multiply(over(count, 2), 2), draft_.add(draft_.multiply(count, 2), -1));
-    const Ref block = draft_.multiply(over(units, count), unit);
+    // `reserve` cannot tell that the quotient is within `most` anyway.
+    const Ref block = draft_.multiply(at_most(over(units, count), most), unit);
     kernel_.blocks[axis] = at_most(kernel_.extents[axis], block);
     return times(room, kernel_.blocks[axis]);
   }
