@@ -6,6 +6,8 @@
 
 #include <weft/weft.hpp>
 
+#include "checkpoint.hpp"
+
 namespace gpt2 {
 
 using namespace weft;
@@ -13,22 +15,10 @@ using namespace weft;
 inline constexpr int width = 768, heads = 12, depth = 6, context = 1024;
 
 template <int In, int Out>
-struct Linear {
-  Tensor<float, In, Out> weight;
-  Tensor<float, Out> bias;
-  WEFT_FIELDS(weight, bias);
-};
-
-struct Norm {
-  Tensor<float, width> weight, bias;
-  WEFT_FIELDS(weight, bias);
-};
-
+using Linear = WeightAndBias<Out, In, Out>;
+using Norm = WeightAndBias<width, width>;
 template <int Rows>
-struct Table {
-  Tensor<float, Rows, width> weight;
-  WEFT_FIELDS(weight);
-};
+using Table = Weight<Rows, width>;
 
 struct Attention {
   Linear<width, 3 * width> c_attn;

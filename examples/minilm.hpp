@@ -5,6 +5,8 @@
 
 #include <weft/weft.hpp>
 
+#include "checkpoint.hpp"
+
 namespace minilm {
 
 using namespace weft;
@@ -12,22 +14,10 @@ using namespace weft;
 inline constexpr int width = 384, heads = 12, hidden = 1536;
 
 template <int Out, int In>
-struct Linear {
-  Tensor<float, Out, In> weight;
-  Tensor<float, Out> bias;
-  WEFT_FIELDS(weight, bias);
-};
-
-struct Norm {
-  Tensor<float, width> weight, bias;
-  WEFT_FIELDS(weight, bias);
-};
-
+using Linear = WeightAndBias<Out, Out, In>;
+using Norm = WeightAndBias<width, width>;
 template <int Rows>
-struct Table {
-  Tensor<float, Rows, width> weight;
-  WEFT_FIELDS(weight);
-};
+using Table = Weight<Rows, width>;
 
 struct Embeddings {
   Table<30522> word_embeddings;

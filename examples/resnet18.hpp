@@ -6,15 +6,14 @@
 
 #include <weft/weft.hpp>
 
+#include "checkpoint.hpp"
+
 namespace resnet18 {
 
 using namespace weft;
 
 template <int Out, int In, int Side>
-struct Conv {
-  Tensor<float, Out, In, Side, Side> weight;
-  WEFT_FIELDS(weight);
-};
+using Conv = Weight<Out, In, Side, Side>;
 
 template <int Channels>
 struct Norm {
@@ -39,12 +38,6 @@ struct HalvingBlock {
   WEFT_FIELDS(conv1, bn1, conv2, bn2, downsample);
 };
 
-struct Classifier {
-  Tensor<float, 1000, 512> weight;
-  Tensor<float, 1000> bias;
-  WEFT_FIELDS(weight, bias);
-};
-
 struct Params {
   Conv<64, 3, 7> conv1;
   Norm<64> bn1;
@@ -52,7 +45,7 @@ struct Params {
   std::tuple<HalvingBlock<128>, Block<128>> layer2;
   std::tuple<HalvingBlock<256>, Block<256>> layer3;
   std::tuple<HalvingBlock<512>, Block<512>> layer4;
-  Classifier fc;
+  WeightAndBias<1000, 1000, 512> fc;
   WEFT_FIELDS(conv1, bn1, layer1, layer2, layer3, layer4, fc);
 };
 

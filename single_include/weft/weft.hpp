@@ -8470,12 +8470,19 @@ namespace detail {
 template <class T>
 concept IsResults = requires { typename T::results_of; };
 
+template <class Origin>
+struct HeldStruct;
+template <class T>
+concept UsersStruct = Struct<T> && std::same_as<T, typename OriginOf<T>::type>;
+
 /// What a call to a `fn` keeps of an argument. Integers are sizes, which also serve as numbers.
 struct HoldArgument {
   template <class Argument>
   WEFT_INLINE constexpr auto operator()(Argument&& argument) const {
     using Plain = std::remove_cvref_t<Argument>;
-    if constexpr (Tree<Plain>) {
+    if constexpr (UsersStruct<Plain>) {
+      return HeldStruct<Plain>{map_leaves(*this, std::as_const(argument))};
+    } else if constexpr (Tree<Plain>) {
       return map_leaves(*this, argument);
     } else if constexpr (IsPending<Plain>) {
       return (*this)(eval(argument));
@@ -8493,6 +8500,11 @@ struct HoldArgument {
   }
 };
 inline constexpr HoldArgument hold_argument;
+
+/// A held struct under a short name. Its twin's spells every field, would be part of the name of each table of a
+/// program, and beyond 4 KB makes GCC slow.
+template <class Origin>
+struct HeldStruct : decltype(map_leaves(hold_argument, std::declval<const Origin&>())){};
 
 /// Traces what a body returns: tensors and numbers, which become scalars, in any tree.
 struct TraceReturned {
@@ -21737,14 +21749,19 @@ class Tiling {
     const Ref columns =
         at_least(draft_.multiply(times(panel_bytes / 64, column_bytes), 64), draft_.multiply(few_rows, 512));
     const int column_axis = axis_of(stage, n);
-    if (column_axis >= 0) share(column_axis, at_most(columns, 1024), 64);
+    // Dividing by a run-time extent would be felt in a small product.
+    if (const Ref most = at_most(columns, 1024); column_axis >= 0)
+      is_fixed(stage.extents[n]) ? share(column_axis, most, 64) : take(column_axis, most);
     const Ref width = column_axis >= 0 ? kernel_.blocks[column_axis] : stage.extents[n];
     // A right operand that is too large to stay packed is packed again for each tile, which needs more rows to pay.
     const Ref fitting = draft_.multiply(at_most(at_least(times(256, width), 2), 16), 24);
     Ref room = draft_.choose(draft_.make(SizeOp::less, columns, width), stage.packed ? 96 : 384, fitting);
+    // Small weights make few rows quick, and many rows have many tiles.
+    const Ref weight_bytes = draft_.multiply(column_bytes, stage.extents[n]);
+    const bool paired = stage.packed && !(is_fixed(weight_bytes) && weight_bytes <= row_tile_bytes);
     for (int loop = m; loop >= 0; --loop) {
       const int axis = axis_of(stage, loop);
-      if (axis >= 0) room = loop == m && stage.packed ? share(axis, room, 2, true) : take(axis, room);
+      if (axis >= 0) room = loop == m && paired ? share(axis, room, 2, true) : take(axis, room);
     }
   }
 
@@ -21752,7 +21769,10 @@ class Tiling {
   constexpr void tile_attention(const Stage& stage) {
     Ref room = draft_.multiply(at_most(at_least(times(256, stage.extents[stage.parallel]), 4), 16), 12);
     for (int axis = kernel_.tile_axes - 1; axis >= 0; --axis) {
-      if (stage.tile_loop[axis] == stage.parallel - 1) {
+      const int loop = stage.tile_loop[axis];
+      // Heads share a tile only if their keys are few.
+      if (loop < stage.parallel - 2) room = at_most(room, times(1024, stage.extents[stage.parallel]));
+      if (loop == stage.parallel - 1) {
         kernel_.blocks[axis] = kernel_.extents[axis];
       } else {
         room = take(axis, room);
@@ -21765,9 +21785,11 @@ class Tiling {
   constexpr Ref share(int axis, Ref room, Ref unit, bool paired = false) {
     const auto over = [&](Ref a, Ref b) { return times(draft_.add(a, draft_.add(b, -1)), b); };
     const Ref units = over(kernel_.extents[axis], unit);
-    Ref count = over(units, times(room, unit));
+    const Ref most = times(room, unit);
+    Ref count = over(units, most);
     if (paired) count = at_most(draft_.multiply(over(count, 2), 2), draft_.add(draft_.multiply(count, 2), -1));
-    const Ref block = draft_.multiply(over(units, count), unit);
+    // `reserve` cannot tell that the quotient is within `most` anyway.
+    const Ref block = draft_.multiply(at_most(over(units, count), most), unit);
     kernel_.blocks[axis] = at_most(kernel_.extents[axis], block);
     return times(room, kernel_.blocks[axis]);
   }
@@ -31900,6 +31922,11 @@ class KernelRun {
   static double work_in(const Stage& stage, const index_t* extents) {
     double work = stage.kind == StageKind::contract ? 1 : stage.work;
     for (int loop = 0; loop < stage.loops; ++loop) work *= static_cast<double>(extents[loop]);
+    // With few rows, a product waits for a right operand that is too large for the cache.
+    if (stage.kind == StageKind::contract && !stage.windowed) {
+      const auto rows = static_cast<double>(extents[stage.parallel - 2]);
+      if (rows < 4 && work > rows * (1 << 17)) work *= 4 / rows;
+    }
     return work * size_of(stage.dtype) / simd::native_bytes;
   }
 

@@ -86,9 +86,12 @@ class Tiling {
     // A right operand that is too large to stay packed is packed again for each tile, which needs more rows to pay.
     const Ref fitting = draft_.multiply(at_most(at_least(times(256, width), 2), 16), 24);
     Ref room = draft_.choose(draft_.make(SizeOp::less, columns, width), stage.packed ? 96 : 384, fitting);
+    // Small weights make few rows quick, and many rows have many tiles.
+    const Ref weight_bytes = draft_.multiply(column_bytes, stage.extents[n]);
+    const bool paired = stage.packed && !(is_fixed(weight_bytes) && weight_bytes <= row_tile_bytes);
     for (int loop = m; loop >= 0; --loop) {
       const int axis = axis_of(stage, loop);
-      if (axis >= 0) room = loop == m && stage.packed ? share(axis, room, 2, true) : take(axis, room);
+      if (axis >= 0) room = loop == m && paired ? share(axis, room, 2, true) : take(axis, room);
     }
   }
 

@@ -48,7 +48,8 @@ const void* run() { return run_once(); }
 
 void print_profile() { std::fputs(profile_once().c_str(), stdout), std::fflush(stdout); }
 
-void prepare([[maybe_unused]] const char* file, const void* data, [[maybe_unused]] const index_t* sizes, int thread_count) {
+void prepare([[maybe_unused]] const char* file, const void* data, [[maybe_unused]] const index_t* sizes,
+             int thread_count) {
   run_once = nullptr;
   profile_once = nullptr;
 #if defined(ATTENTION)
