@@ -37006,8 +37006,8 @@ constexpr bool reads_input(const Plan& plan, int input) {
 /// For each input buffer: `read_by_calls`, or else the last instruction whose folding may read it.
 template <std::same_as<Plan> Code>
 std::vector<int> last_reads(const Code& plan, int input_count) {
-  std::vector<int> last;
-  for (int input = 0; input < input_count; ++input) last.push_back(reads_input(plan, input) ? read_by_calls : 0);
+  std::vector<int> last(static_cast<std::size_t>(input_count));
+  for (int input = 0; input < input_count; ++input) last.data()[input] = reads_input(plan, input) ? read_by_calls : 0;
   return last;
 }
 
@@ -46495,15 +46495,18 @@ class CudaStreamScope {
 
 #include <cuda_runtime.h>
 
+#include <concepts>
 #include <cstddef>
 #include <cstring>
 
 
 #ifdef __CUDACC__
 #define WEFT_DEVICE __device__ __forceinline__
+#define WEFT_ANYWHERE __host__ __device__ __forceinline__
 #define WEFT_DEVICE_UNROLL _Pragma("unroll")
 #else
 #define WEFT_DEVICE inline
+#define WEFT_ANYWHERE inline
 #define WEFT_DEVICE_UNROLL
 #endif
 
@@ -46520,6 +46523,12 @@ WEFT_DEVICE std::byte* shared_memory() {
 #else
 std::byte* shared_memory();
 #endif
+
+/// Kernels count in addresses, since a position may lie outside its tensor as long as it is not read.
+template <class T, std::integral Address>
+WEFT_ANYWHERE T* pointer_to(Address address) {
+  return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
 
 template <class To, class From>
 WEFT_DEVICE To from_bits(From from) {
@@ -46765,11 +46774,11 @@ inline constexpr std::uintptr_t device_bit = std::uintptr_t{1} << 63U;
 inline bool is_marked(const void* pointer) { return (reinterpret_cast<std::uintptr_t>(pointer) & device_bit) != 0; }
 template <class T>
 T* marked(T* pointer) {
-  return pointer == nullptr ? nullptr : reinterpret_cast<T*>(reinterpret_cast<std::uintptr_t>(pointer) | device_bit);
+  return pointer == nullptr ? nullptr : pointer_to<T>(reinterpret_cast<std::uintptr_t>(pointer) | device_bit);
 }
 template <class T>
 T* plain(T* pointer) {
-  return reinterpret_cast<T*>(reinterpret_cast<std::uintptr_t>(pointer) & ~device_bit);
+  return pointer_to<T>(reinterpret_cast<std::uintptr_t>(pointer) & ~device_bit);
 }
 
 struct Pool {
@@ -47302,7 +47311,7 @@ struct Divider {
 };
 
 /// What an address is counted from.
-enum class Space : int {
+enum class Space : int {  // NOLINT(performance-enum-size): a Start has no padding
   global,
   shared,     // the part of shared memory that belongs to the thread's team
   arguments,  // the kernel's Constants
@@ -47364,7 +47373,7 @@ WEFT_DEVICE Raw<T> to_raw(compute_type<T> value) {
 
 template <class T>
 WEFT_DEVICE compute_type<T> load(index_t address) {
-  return from_raw<T>(*reinterpret_cast<const Raw<T>*>(address));
+  return from_raw<T>(*pointer_to<const Raw<T>>(address));
 }
 
 /// Where the lanes of one access are.
@@ -47378,12 +47387,12 @@ template <class T, int N>
 WEFT_DEVICE Lanes<compute_type<T>, N> load(const Spot& spot, int live) {
   Lanes<Raw<T>, N> raw;
   if (N > 1 && spot.aligned && live == N) {
-    raw = *reinterpret_cast<const Lanes<Raw<T>, N>*>(spot.address);
+    raw = *pointer_to<const Lanes<Raw<T>, N>>(spot.address);
   } else {
     WEFT_DEVICE_UNROLL
     for (int lane = 0; lane < N; ++lane)
       raw.items[lane] =
-          lane == 0 || lane < live ? *reinterpret_cast<const Raw<T>*>(spot.address + lane * spot.step) : Raw<T>{};
+          lane == 0 || lane < live ? *pointer_to<const Raw<T>>(spot.address + lane * spot.step) : Raw<T>{};
   }
   Lanes<compute_type<T>, N> lanes;
   WEFT_DEVICE_UNROLL
@@ -47397,12 +47406,12 @@ WEFT_DEVICE void store(const Spot& spot, const Values& values, int live) {
   WEFT_DEVICE_UNROLL
   for (int lane = 0; lane < N; ++lane) raw.items[lane] = to_raw<T>(values[lane]);
   if (N > 1 && spot.aligned && live == N) {
-    *reinterpret_cast<Lanes<Raw<T>, N>*>(spot.address) = raw;
+    *pointer_to<Lanes<Raw<T>, N>>(spot.address) = raw;
     return;
   }
   WEFT_DEVICE_UNROLL
   for (int lane = 0; lane < N; ++lane) {
-    if (lane < live) *reinterpret_cast<Raw<T>*>(spot.address + lane * spot.step) = raw[lane];
+    if (lane < live) *pointer_to<Raw<T>>(spot.address + lane * spot.step) = raw[lane];
   }
 }
 
@@ -48090,7 +48099,7 @@ namespace weft::detail::gpu {
 using Launcher = void (*)(const Grid&, const std::byte* numbers);
 
 /// CUDA's limit on a kernel's arguments, and how many bytes of them are worth passing to save a launch.
-inline constexpr std::size_t most_argument_bytes = 32764, fair_argument_bytes = 4096;
+inline constexpr int most_argument_bytes = 32764, fair_argument_bytes = 4096;
 
 struct NestForm {
   int lane;   // the loop along which a thread takes several elements
@@ -48171,12 +48180,13 @@ constexpr int stages_from(const Plan& plan, int wanted) {
     return id < end && kernel.tile_axes > 0 && plan.stages[id].kind == StageKind::loops && !plan.stages[id].hoisted;
   };
   const auto bytes = [&](const Stage& stage) {
-    return static_cast<std::size_t>(8 * (stage.access_count + 2) * (2 + stage.loops + kernel.tile_axes));
+    return 8 * (stage.access_count + 2) * (2 + stage.loops + kernel.tile_axes);
   };
   for (int id = kernel.first_stage, count = 0; id <= wanted; id += count) {
     count = plan.stages[id].kind == StageKind::contract && has_epilogue(plan, kernel, id) ? 2 : 1;
-    for (std::size_t used = bytes(plan.stages[id]); is_tiled(id) && is_tiled(id + count); ++count) {
-      if ((used += bytes(plan.stages[id + count])) > fair_argument_bytes) break;
+    for (int used = bytes(plan.stages[id]); is_tiled(id) && is_tiled(id + count); ++count) {
+      used += bytes(plan.stages[id + count]);
+      if (used > fair_argument_bytes) break;
     }
     if (id == wanted) return count;
   }
@@ -48381,7 +48391,7 @@ class Operands {
       return {std::exchange(constant_bytes_, constant_bytes_ + groups_of(bytes, 8) * 8) + offset, Space::arguments, 0};
     }
     const index_t address = take(bytes);
-    if (!measures) copy_bytes(marked(reinterpret_cast<std::byte*>(address)), data, bytes);
+    if (!measures) copy_bytes(marked(pointer_to<std::byte>(address)), data, bytes);
     return {address + offset, Space::global, 0};
   }
 
@@ -48600,7 +48610,7 @@ class LoopsLaunch {
     for (int i = 0; i < stages_[id].access_count; ++i)
       totals += of_.access(stages_[id], i).action == Action::reduce ? 1 : 0;
     if (routine_.forms[id].lane < stages_[id].parallel) totals *= routine_.forms[id].width;
-    head.totals = reinterpret_cast<std::byte*>(of_.take(totals * parts * nest.items * total_bytes));
+    head.totals = pointer_to<std::byte>(of_.take(totals * parts * nest.items * total_bytes));
     launch(parts, 0);
     nest.terms = parts;
     arrange(id, nest, head.team_shift);
@@ -48716,11 +48726,11 @@ class BasicCublas {
     const float float_one = 1;
     const double double_one = 1, zero = 0;
     const void* one = integers ? &integer_one : doubles ? static_cast<const void*>(&double_one) : &float_one;
-    void* const result = reinterpret_cast<void*>(gemm.result);
-    check_status(multiply_(handle_, product.get(), one, reinterpret_cast<const void*>(left->address), a.get(),
-                           reinterpret_cast<const void*>(right->address), b.get(), &zero, result, c.get(), result,
-                           c.get(), &best.algo, reinterpret_cast<void*>(workspace),
-                           static_cast<std::size_t>(workspace_bytes), current_stream));
+    void* const result = pointer_to<void>(gemm.result);
+    check_status(multiply_(handle_, product.get(), one, pointer_to<const void>(left->address), a.get(),
+                           pointer_to<const void>(right->address), b.get(), &zero, result, c.get(), result, c.get(),
+                           &best.algo, pointer_to<void>(workspace), static_cast<std::size_t>(workspace_bytes),
+                           current_stream));
     return true;
   }
 
@@ -48788,20 +48798,21 @@ class BasicCublas {
   std::string why_not_;
   cublasLtHandle_t handle_ = nullptr;
 #define WEFT_CUBLAS(member, name) \
-  decltype(&(name)) member = reinterpret_cast<decltype(&(name))>(library_ == nullptr ? nullptr : dlsym(library_, #name))
-  WEFT_CUBLAS(create_, cublasLtCreate);
-  WEFT_CUBLAS(describe_, cublasLtGetStatusString);
-  WEFT_CUBLAS(create_product_, cublasLtMatmulDescCreate);
-  WEFT_CUBLAS(destroy_product_, cublasLtMatmulDescDestroy);
-  WEFT_CUBLAS(set_product_, cublasLtMatmulDescSetAttribute);
-  WEFT_CUBLAS(create_layout_, cublasLtMatrixLayoutCreate);
-  WEFT_CUBLAS(destroy_layout_, cublasLtMatrixLayoutDestroy);
-  WEFT_CUBLAS(set_layout_, cublasLtMatrixLayoutSetAttribute);
-  WEFT_CUBLAS(create_wishes_, cublasLtMatmulPreferenceCreate);
-  WEFT_CUBLAS(destroy_wishes_, cublasLtMatmulPreferenceDestroy);
-  WEFT_CUBLAS(set_wishes_, cublasLtMatmulPreferenceSetAttribute);
-  WEFT_CUBLAS(choose_, cublasLtMatmulAlgoGetHeuristic);
-  WEFT_CUBLAS(multiply_, cublasLtMatmul);
+  decltype(&(name)) member##_ =   \
+      reinterpret_cast<decltype(&(name))>(library_ == nullptr ? nullptr : dlsym(library_, #name))
+  WEFT_CUBLAS(create, cublasLtCreate);
+  WEFT_CUBLAS(describe, cublasLtGetStatusString);
+  WEFT_CUBLAS(create_product, cublasLtMatmulDescCreate);
+  WEFT_CUBLAS(destroy_product, cublasLtMatmulDescDestroy);
+  WEFT_CUBLAS(set_product, cublasLtMatmulDescSetAttribute);
+  WEFT_CUBLAS(create_layout, cublasLtMatrixLayoutCreate);
+  WEFT_CUBLAS(destroy_layout, cublasLtMatrixLayoutDestroy);
+  WEFT_CUBLAS(set_layout, cublasLtMatrixLayoutSetAttribute);
+  WEFT_CUBLAS(create_wishes, cublasLtMatmulPreferenceCreate);
+  WEFT_CUBLAS(destroy_wishes, cublasLtMatmulPreferenceDestroy);
+  WEFT_CUBLAS(set_wishes, cublasLtMatmulPreferenceSetAttribute);
+  WEFT_CUBLAS(choose, cublasLtMatmulAlgoGetHeuristic);
+  WEFT_CUBLAS(multiply, cublasLtMatmul);
 #undef WEFT_CUBLAS
 };
 using Cublas = BasicCublas<>;
@@ -49023,7 +49034,7 @@ void pack_weights(Operands& of, const Stage& stage) {
   const auto pack = [&]<class Word>(Word) {
     if (of.measures || sizeof(Word) != static_cast<std::size_t>(size_of(stage.dtype))) return;
     for_each(filters * shape.channels * shape.taps(),
-             PackWeights<Word>{reinterpret_cast<const Word*>(from), reinterpret_cast<Word*>(to), Divider::by(filters),
+             PackWeights<Word>{pointer_to<const Word>(from), pointer_to<Word>(to), Divider::by(filters),
                                Divider::by(shape.channels), shape.taps()});
   };
   pack(std::uint8_t{}), pack(std::uint32_t{}), pack(std::uint64_t{});
@@ -49398,7 +49409,9 @@ class CudaView : public detail::DeviceElements<CudaView<T, D...>, T, D...> {
   }
   template <detail::Misfits<Place, true> Value, class Why = detail::Reason<detail::AssignmentOf<Place, Value, true>>>
   auto operator=(const Value&) const WEFT_REFUSED;
+  // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it copies the elements.
   const CudaView& operator=(const CudaView& other) const
+
     requires(!std::is_const_v<T>)
   {
     return operator= <CudaView>(other);
@@ -49853,11 +49866,9 @@ struct Transfer {
     if constexpr (Tree<Value>) {
       auto leaves = map_leaves(*this, value);
       return as_origin(leaves);
-    } else if constexpr (SeveralResults<Value>) {
-      return (*this)(eval(value));
-    } else if constexpr (!TensorLike<Value>) {
+    } else if constexpr (!TensorLike<Value> && !SeveralResults<Value>) {
       return value;
-    } else if constexpr (residence<Value> != (ToDevice ? in_host : in_device)) {
+    } else if constexpr (TensorLike<Value> && residence<Value> != (ToDevice ? in_host : in_device)) {
       return OwnerFor<Value, ToDevice>(value);
     } else if constexpr (Holdable<const Value> || RowMajor<Value>) {
       const auto source = hold_operand(value);

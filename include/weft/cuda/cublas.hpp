@@ -89,11 +89,11 @@ class BasicCublas {
     const float float_one = 1;
     const double double_one = 1, zero = 0;
     const void* one = integers ? &integer_one : doubles ? static_cast<const void*>(&double_one) : &float_one;
-    void* const result = reinterpret_cast<void*>(gemm.result);
-    check_status(multiply_(handle_, product.get(), one, reinterpret_cast<const void*>(left->address), a.get(),
-                           reinterpret_cast<const void*>(right->address), b.get(), &zero, result, c.get(), result,
-                           c.get(), &best.algo, reinterpret_cast<void*>(workspace),
-                           static_cast<std::size_t>(workspace_bytes), current_stream));
+    void* const result = pointer_to<void>(gemm.result);
+    check_status(multiply_(handle_, product.get(), one, pointer_to<const void>(left->address), a.get(),
+                           pointer_to<const void>(right->address), b.get(), &zero, result, c.get(), result, c.get(),
+                           &best.algo, pointer_to<void>(workspace), static_cast<std::size_t>(workspace_bytes),
+                           current_stream));
     return true;
   }
 
@@ -161,20 +161,21 @@ class BasicCublas {
   std::string why_not_;
   cublasLtHandle_t handle_ = nullptr;
 #define WEFT_CUBLAS(member, name) \
-  decltype(&(name)) member = reinterpret_cast<decltype(&(name))>(library_ == nullptr ? nullptr : dlsym(library_, #name))
-  WEFT_CUBLAS(create_, cublasLtCreate);
-  WEFT_CUBLAS(describe_, cublasLtGetStatusString);
-  WEFT_CUBLAS(create_product_, cublasLtMatmulDescCreate);
-  WEFT_CUBLAS(destroy_product_, cublasLtMatmulDescDestroy);
-  WEFT_CUBLAS(set_product_, cublasLtMatmulDescSetAttribute);
-  WEFT_CUBLAS(create_layout_, cublasLtMatrixLayoutCreate);
-  WEFT_CUBLAS(destroy_layout_, cublasLtMatrixLayoutDestroy);
-  WEFT_CUBLAS(set_layout_, cublasLtMatrixLayoutSetAttribute);
-  WEFT_CUBLAS(create_wishes_, cublasLtMatmulPreferenceCreate);
-  WEFT_CUBLAS(destroy_wishes_, cublasLtMatmulPreferenceDestroy);
-  WEFT_CUBLAS(set_wishes_, cublasLtMatmulPreferenceSetAttribute);
-  WEFT_CUBLAS(choose_, cublasLtMatmulAlgoGetHeuristic);
-  WEFT_CUBLAS(multiply_, cublasLtMatmul);
+  decltype(&(name)) member##_ =   \
+      reinterpret_cast<decltype(&(name))>(library_ == nullptr ? nullptr : dlsym(library_, #name))
+  WEFT_CUBLAS(create, cublasLtCreate);
+  WEFT_CUBLAS(describe, cublasLtGetStatusString);
+  WEFT_CUBLAS(create_product, cublasLtMatmulDescCreate);
+  WEFT_CUBLAS(destroy_product, cublasLtMatmulDescDestroy);
+  WEFT_CUBLAS(set_product, cublasLtMatmulDescSetAttribute);
+  WEFT_CUBLAS(create_layout, cublasLtMatrixLayoutCreate);
+  WEFT_CUBLAS(destroy_layout, cublasLtMatrixLayoutDestroy);
+  WEFT_CUBLAS(set_layout, cublasLtMatrixLayoutSetAttribute);
+  WEFT_CUBLAS(create_wishes, cublasLtMatmulPreferenceCreate);
+  WEFT_CUBLAS(destroy_wishes, cublasLtMatmulPreferenceDestroy);
+  WEFT_CUBLAS(set_wishes, cublasLtMatmulPreferenceSetAttribute);
+  WEFT_CUBLAS(choose, cublasLtMatmulAlgoGetHeuristic);
+  WEFT_CUBLAS(multiply, cublasLtMatmul);
 #undef WEFT_CUBLAS
 };
 using Cublas = BasicCublas<>;

@@ -36,7 +36,7 @@ struct Divider {
 };
 
 /// What an address is counted from.
-enum class Space : int {
+enum class Space : int {  // NOLINT(performance-enum-size): a Start has no padding
   global,
   shared,     // the part of shared memory that belongs to the thread's team
   arguments,  // the kernel's Constants
@@ -98,7 +98,7 @@ WEFT_DEVICE Raw<T> to_raw(compute_type<T> value) {
 
 template <class T>
 WEFT_DEVICE compute_type<T> load(index_t address) {
-  return from_raw<T>(*reinterpret_cast<const Raw<T>*>(address));
+  return from_raw<T>(*pointer_to<const Raw<T>>(address));
 }
 
 /// Where the lanes of one access are.
@@ -112,12 +112,12 @@ template <class T, int N>
 WEFT_DEVICE Lanes<compute_type<T>, N> load(const Spot& spot, int live) {
   Lanes<Raw<T>, N> raw;
   if (N > 1 && spot.aligned && live == N) {
-    raw = *reinterpret_cast<const Lanes<Raw<T>, N>*>(spot.address);
+    raw = *pointer_to<const Lanes<Raw<T>, N>>(spot.address);
   } else {
     WEFT_DEVICE_UNROLL
     for (int lane = 0; lane < N; ++lane)
       raw.items[lane] =
-          lane == 0 || lane < live ? *reinterpret_cast<const Raw<T>*>(spot.address + lane * spot.step) : Raw<T>{};
+          lane == 0 || lane < live ? *pointer_to<const Raw<T>>(spot.address + lane * spot.step) : Raw<T>{};
   }
   Lanes<compute_type<T>, N> lanes;
   WEFT_DEVICE_UNROLL
@@ -131,12 +131,12 @@ WEFT_DEVICE void store(const Spot& spot, const Values& values, int live) {
   WEFT_DEVICE_UNROLL
   for (int lane = 0; lane < N; ++lane) raw.items[lane] = to_raw<T>(values[lane]);
   if (N > 1 && spot.aligned && live == N) {
-    *reinterpret_cast<Lanes<Raw<T>, N>*>(spot.address) = raw;
+    *pointer_to<Lanes<Raw<T>, N>>(spot.address) = raw;
     return;
   }
   WEFT_DEVICE_UNROLL
   for (int lane = 0; lane < N; ++lane) {
-    if (lane < live) *reinterpret_cast<Raw<T>*>(spot.address + lane * spot.step) = raw[lane];
+    if (lane < live) *pointer_to<Raw<T>>(spot.address + lane * spot.step) = raw[lane];
   }
 }
 

@@ -172,7 +172,7 @@ class LoopsLaunch {
     for (int i = 0; i < stages_[id].access_count; ++i)
       totals += of_.access(stages_[id], i).action == Action::reduce ? 1 : 0;
     if (routine_.forms[id].lane < stages_[id].parallel) totals *= routine_.forms[id].width;
-    head.totals = reinterpret_cast<std::byte*>(of_.take(totals * parts * nest.items * total_bytes));
+    head.totals = pointer_to<std::byte>(of_.take(totals * parts * nest.items * total_bytes));
     launch(parts, 0);
     nest.terms = parts;
     arrange(id, nest, head.team_shift);

@@ -15,11 +15,11 @@ inline constexpr std::uintptr_t device_bit = std::uintptr_t{1} << 63U;
 inline bool is_marked(const void* pointer) { return (reinterpret_cast<std::uintptr_t>(pointer) & device_bit) != 0; }
 template <class T>
 T* marked(T* pointer) {
-  return pointer == nullptr ? nullptr : reinterpret_cast<T*>(reinterpret_cast<std::uintptr_t>(pointer) | device_bit);
+  return pointer == nullptr ? nullptr : pointer_to<T>(reinterpret_cast<std::uintptr_t>(pointer) | device_bit);
 }
 template <class T>
 T* plain(T* pointer) {
-  return reinterpret_cast<T*>(reinterpret_cast<std::uintptr_t>(pointer) & ~device_bit);
+  return pointer_to<T>(reinterpret_cast<std::uintptr_t>(pointer) & ~device_bit);
 }
 
 struct Pool {

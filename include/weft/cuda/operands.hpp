@@ -57,7 +57,7 @@ class Operands {
       return {std::exchange(constant_bytes_, constant_bytes_ + groups_of(bytes, 8) * 8) + offset, Space::arguments, 0};
     }
     const index_t address = take(bytes);
-    if (!measures) copy_bytes(marked(reinterpret_cast<std::byte*>(address)), data, bytes);
+    if (!measures) copy_bytes(marked(pointer_to<std::byte>(address)), data, bytes);
     return {address + offset, Space::global, 0};
   }
 

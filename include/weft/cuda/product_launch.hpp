@@ -217,7 +217,7 @@ void pack_weights(Operands& of, const Stage& stage) {
   const auto pack = [&]<class Word>(Word) {
     if (of.measures || sizeof(Word) != static_cast<std::size_t>(size_of(stage.dtype))) return;
     for_each(filters * shape.channels * shape.taps(),
-             PackWeights<Word>{reinterpret_cast<const Word*>(from), reinterpret_cast<Word*>(to), Divider::by(filters),
+             PackWeights<Word>{pointer_to<const Word>(from), pointer_to<Word>(to), Divider::by(filters),
                                Divider::by(shape.channels), shape.taps()});
   };
   pack(std::uint8_t{}), pack(std::uint32_t{}), pack(std::uint64_t{});

@@ -13,7 +13,7 @@ namespace weft::detail::gpu {
 using Launcher = void (*)(const Grid&, const std::byte* numbers);
 
 /// CUDA's limit on a kernel's arguments, and how many bytes of them are worth passing to save a launch.
-inline constexpr std::size_t most_argument_bytes = 32764, fair_argument_bytes = 4096;
+inline constexpr int most_argument_bytes = 32764, fair_argument_bytes = 4096;
 
 struct NestForm {
   int lane;   // the loop along which a thread takes several elements
@@ -94,12 +94,13 @@ constexpr int stages_from(const Plan& plan, int wanted) {
     return id < end && kernel.tile_axes > 0 && plan.stages[id].kind == StageKind::loops && !plan.stages[id].hoisted;
   };
   const auto bytes = [&](const Stage& stage) {
-    return static_cast<std::size_t>(8 * (stage.access_count + 2) * (2 + stage.loops + kernel.tile_axes));
+    return 8 * (stage.access_count + 2) * (2 + stage.loops + kernel.tile_axes);
   };
   for (int id = kernel.first_stage, count = 0; id <= wanted; id += count) {
     count = plan.stages[id].kind == StageKind::contract && has_epilogue(plan, kernel, id) ? 2 : 1;
-    for (std::size_t used = bytes(plan.stages[id]); is_tiled(id) && is_tiled(id + count); ++count) {
-      if ((used += bytes(plan.stages[id + count])) > fair_argument_bytes) break;
+    for (int used = bytes(plan.stages[id]); is_tiled(id) && is_tiled(id + count); ++count) {
+      used += bytes(plan.stages[id + count]);
+      if (used > fair_argument_bytes) break;
     }
     if (id == wanted) return count;
   }

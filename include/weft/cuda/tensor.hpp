@@ -159,7 +159,9 @@ class CudaView : public detail::DeviceElements<CudaView<T, D...>, T, D...> {
   }
   template <detail::Misfits<Place, true> Value, class Why = detail::Reason<detail::AssignmentOf<Place, Value, true>>>
   auto operator=(const Value&) const WEFT_REFUSED;
+  // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it copies the elements.
   const CudaView& operator=(const CudaView& other) const
+
     requires(!std::is_const_v<T>)
   {
     return operator= <CudaView>(other);

@@ -3,6 +3,7 @@
 
 #include <cuda_runtime.h>
 
+#include <concepts>
 #include <cstddef>
 #include <cstring>
 
@@ -10,9 +11,11 @@
 
 #ifdef __CUDACC__
 #define WEFT_DEVICE __device__ __forceinline__
+#define WEFT_ANYWHERE __host__ __device__ __forceinline__
 #define WEFT_DEVICE_UNROLL _Pragma("unroll")
 #else
 #define WEFT_DEVICE inline
+#define WEFT_ANYWHERE inline
 #define WEFT_DEVICE_UNROLL
 #endif
 
@@ -29,6 +32,12 @@ WEFT_DEVICE std::byte* shared_memory() {
 #else
 std::byte* shared_memory();
 #endif
+
+/// Kernels count in addresses, since a position may lie outside its tensor as long as it is not read.
+template <class T, std::integral Address>
+WEFT_ANYWHERE T* pointer_to(Address address) {
+  return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
 
 template <class To, class From>
 WEFT_DEVICE To from_bits(From from) {

@@ -15,11 +15,9 @@ struct Transfer {
     if constexpr (Tree<Value>) {
       auto leaves = map_leaves(*this, value);
       return as_origin(leaves);
-    } else if constexpr (SeveralResults<Value>) {
-      return (*this)(eval(value));
-    } else if constexpr (!TensorLike<Value>) {
+    } else if constexpr (!TensorLike<Value> && !SeveralResults<Value>) {
       return value;
-    } else if constexpr (residence<Value> != (ToDevice ? in_host : in_device)) {
+    } else if constexpr (TensorLike<Value> && residence<Value> != (ToDevice ? in_host : in_device)) {
       return OwnerFor<Value, ToDevice>(value);
     } else if constexpr (Holdable<const Value> || RowMajor<Value>) {
       const auto source = hold_operand(value);

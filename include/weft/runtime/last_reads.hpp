@@ -20,8 +20,8 @@ constexpr bool reads_input(const Plan& plan, int input) {
 /// For each input buffer: `read_by_calls`, or else the last instruction whose folding may read it.
 template <std::same_as<Plan> Code>
 std::vector<int> last_reads(const Code& plan, int input_count) {
-  std::vector<int> last;
-  for (int input = 0; input < input_count; ++input) last.push_back(reads_input(plan, input) ? read_by_calls : 0);
+  std::vector<int> last(static_cast<std::size_t>(input_count));
+  for (int input = 0; input < input_count; ++input) last.data()[input] = reads_input(plan, input) ? read_by_calls : 0;
   return last;
 }
 
