@@ -156,3 +156,14 @@ TEST_CASE("a user's own attention is one kernel, and skips only what has no effe
   CHECK_EQ(difference(read(mixed), expected, DType::float32, {.ulps = 16, .scale = 1}), "");
   CHECK_EQ(weights(2, 0, 149), 0);
 }
+
+TEST_CASE("a long program is not cut between the two products") {
+  constexpr auto deep = fn([](auto x) {
+    for (int i = 0; i < 24; ++i) x = x + matmul(softmax(matmul(x, transpose(x, axes<0, 2, 1>))), x);
+    return x;
+  });
+  Tensor<float, 3, L, 8> x(1);
+  x = 1;
+  static_assert(kernel_count<decltype(deep(x))> == 24);
+  CHECK_EQ(eval(deep(x))(2, 0, 7), 1 << 24);
+}

@@ -17118,6 +17118,7 @@ WEFT_MATRIX_KERNEL(op::Svd, svd<T, most<A>>);
 #define WEFT_OPS_ATTENTION_HPP
 // Scaled dot-product attention. It is a formula like a user's own, and the scheduler makes one kernel of it.
 
+#include <bit>
 #include <limits>
 
 
@@ -17181,7 +17182,8 @@ struct Lower<op::Attention> {
   static constexpr auto masked(auto scores) { return scores; }
   static constexpr auto masked(auto scores, auto mask) {
     if constexpr (mask.static_type.dtype == DType::boolean) {
-      return where(mask, scores, -std::numeric_limits<double>::infinity());
+      // -inf, which -ffast-math forbids naming.
+      return where(mask, scores, std::bit_cast<double>(0xfff0000000000000));
     } else {
       return scores + widen(mask);
     }
@@ -22162,9 +22164,8 @@ class Reach {
   static constexpr Known only(bool holds, Is is) { return {holds ? is : Is::anything, 0, 0, 0}; }
 
   static constexpr Known literal(const Step& step) {
-    constexpr double lowest = -std::numeric_limits<double>::infinity();
     if (step.dtype == DType::int64 && is_fixed(step.bits)) return {Is::affine, step.bits, 0, 0};
-    return only((step.dtype == DType::float64 && step.bits == std::bit_cast<index_t>(lowest)) ||
+    return only((step.dtype == DType::float64 && static_cast<std::uint64_t>(step.bits) == 0xfff0000000000000) ||
                     (step.dtype == DType::float32 && (step.bits & 0xffffffff) == 0xff800000),
                 Is::lowest);
   }

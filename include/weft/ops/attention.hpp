@@ -1,6 +1,7 @@
 // Scaled dot-product attention. It is a formula like a user's own, and the scheduler makes one kernel of it.
 #pragma once
 
+#include <bit>
 #include <limits>
 
 #include <weft/ops/contractions.hpp>
@@ -69,7 +70,8 @@ struct Lower<op::Attention> {
   static constexpr auto masked(auto scores) { return scores; }
   static constexpr auto masked(auto scores, auto mask) {
     if constexpr (mask.static_type.dtype == DType::boolean) {
-      return where(mask, scores, -std::numeric_limits<double>::infinity());
+      // -inf, which -ffast-math forbids naming.
+      return where(mask, scores, std::bit_cast<double>(0xfff0000000000000));
     } else {
       return scores + widen(mask);
     }

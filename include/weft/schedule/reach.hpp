@@ -90,9 +90,8 @@ class Reach {
   static constexpr Known only(bool holds, Is is) { return {holds ? is : Is::anything, 0, 0, 0}; }
 
   static constexpr Known literal(const Step& step) {
-    constexpr double lowest = -std::numeric_limits<double>::infinity();
     if (step.dtype == DType::int64 && is_fixed(step.bits)) return {Is::affine, step.bits, 0, 0};
-    return only((step.dtype == DType::float64 && step.bits == std::bit_cast<index_t>(lowest)) ||
+    return only((step.dtype == DType::float64 && static_cast<std::uint64_t>(step.bits) == 0xfff0000000000000) ||
                     (step.dtype == DType::float32 && (step.bits & 0xffffffff) == 0xff800000),
                 Is::lowest);
   }
