@@ -1,6 +1,8 @@
 set(WEFT_TEST_FILTER "." CACHE STRING "Only test files whose path under tests/ matches this regular expression")
 option(WEFT_TEST_SLOW "Also build the tests in slow/, which take long to compile" OFF)
+option(WEFT_TEST_OPTIMISED "Build the tests of the ops with -O2, not -O1" OFF)
 option(WEFT_TEST_WITH_QEMU "Also run the mixed-flags and dispatch programs on emulated older CPUs" OFF)
+option(WEFT_LINT "List every other C++ file in the compile commands, for clang-tidy" OFF)
 
 # Sets `sources` to the files that match these patterns and the filter.
 function(select_sources)
@@ -16,7 +18,8 @@ function(name_after source)
   return(PROPAGATE test program)
 endfunction()
 
-# One doctest program for each test file.
+include(merge.cmake)
+
 find_package(doctest REQUIRED)
 add_library(doctest_main OBJECT main.cpp)
 target_compile_definitions(doctest_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
@@ -28,46 +31,88 @@ if(WEFT_TEST_SLOW)
   list(APPEND patterns slow/*_test.cpp)
 endif()
 
-# Tests of what happens in constant evaluation and around the kernels learn nothing from optimising those again.
-set(unoptimised "^(passes/|text/|ops/bf16|(attention|bind|control|dialect|dim|errors|folding|language|layout|numbers|procedure)_test")
-string(APPEND unoptimised "|slow/(einsum|grad[a-z_]*|linalg|recurrent)_test")
-string(APPEND unoptimised "|(einsum|fn|grad|solve|structs|symbols|target|target_effects|tensor)_test)")
+select_sources(${patterns})
+set(ungrouped ${sources})
+
+# add_group(NAME REGEX [OPTION...]) builds the test files that match as one program. Each file is still a test of its own.
+function(add_group name regex)
+  set(members ${ungrouped})
+  list(FILTER members INCLUDE REGEX "^(${regex})_test")
+  if(NOT members)
+    return()
+  endif()
+  list(REMOVE_ITEM ungrouped ${members})
+  merge_sources(${name}_tests ${members})
+  weft_add_program(${name}_tests ${merged})
+  target_compile_options(${name}_tests PRIVATE ${ARGN})
+  target_link_libraries(${name}_tests PRIVATE doctest_main)
+  foreach(source IN LISTS members)
+    name_after(${source})
+    add_test(NAME ${test} COMMAND ${name}_tests --source-file=*/tests/${source})
+    set_tests_properties(${test} PROPERTIES FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+  endforeach()
+  return(PROPAGATE ungrouped)
+endfunction()
+
+# The tests of the ops compile hundreds of expressions. This builds in little over half the time of -O2, and like it
+# inlines the kernels, assumes that types do not alias, and fuses products with sums.
+if(-O2 IN_LIST tuning AND CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT WEFT_TEST_OPTIMISED)
+  set(lightly -O1 -fstrict-aliasing -fexpensive-optimizations)
+endif()
+add_group(pointwise "ops/(pointwise|views|lookups)" ${lightly})
+add_group(reductions "ops/(reductions|ranking|layers)|aliasing|bounds|fusion" ${lightly})
+add_group(windows "ops/(windows|byte_products)|qnn" ${lightly})
+add_group(slow_qnn "slow/qnn" ${lightly})
+
+# A file that counts allocations replaces operator new for its whole group, so such files are kept together.
+add_group(sessions "convolution|kernel|session|ops/selections")
 
 # These include only a part of weft.
-set(partial "^(byte_convolutions|bytes|convolver|gemm|interop|json|npy|safetensors|simd|simd_math)_test")
+add_group(products "byte_convolutions|bytes|convolver|gemm")
+add_group(simd "simd|simd_math")
+add_group(files "npy|safetensors" ${lightly})
+add_group(interop "interop|json|target" -O0)
 
-# Each of the two kinds shares one precompiled header.
-foreach(kind optimised unoptimised)
-  weft_add_program(${kind}_header EXCLUDE_FROM_ALL support/empty.cpp)
-  target_link_libraries(${kind}_header PRIVATE doctest_main)
-  target_precompile_headers(${kind}_header PRIVATE <doctest/doctest.h> <random> <sstream> <weft/weft.hpp>)
-endforeach()
-target_compile_options(unoptimised_header PRIVATE -O0)
+# Tests of what happens in constant evaluation and around the kernels learn nothing from optimising those again.
+add_group(gradients "grad|slow/grad.*" -O0)
+add_group(slow "slow/(einsum|linalg|recurrent)" -O0)
+add_group(procedures "bind|control|procedure|target_effects" -O0)
+add_group(folding "attention|einsum|folding|layout|ops/bf16.*" -O0)
+add_group(language "dialect|dim|errors|fn|language|numbers|structs|symbols|tensor" -O0 -DNDEBUG)
+add_group(passes "passes/.*|solve" -O0)
+add_group(text "text/.*" -O0)
 
-select_sources(${patterns})
-foreach(source IN LISTS sources)
+# Any other file is a program by itself.
+foreach(source IN LISTS ungrouped)
   name_after(${source})
   weft_add_program(${program} ${source})
   target_link_libraries(${program} PRIVATE doctest_main)
-  if(source MATCHES "${unoptimised}")
-    target_compile_options(${program} PRIVATE -O0)
-    target_precompile_headers(${program} REUSE_FROM unoptimised_header)
-  elseif(NOT source MATCHES "${partial}")
-    target_precompile_headers(${program} REUSE_FROM optimised_header)
-  endif()
   add_test(NAME ${test} COMMAND ${program})
 endforeach()
+
+if(WEFT_LINT)
+  include(lint.cmake)
+endif()
 
 # Mistakes that must be one short compile error on the caller's line.
 function(add_compile_error_test test source)
   add_test(NAME ${test} COMMAND ${CMAKE_COMMAND}
     -DCOMPILER=${CMAKE_CXX_COMPILER}
     "-DINCLUDES=$<TARGET_PROPERTY:weft,INTERFACE_INCLUDE_DIRECTORIES>"
+    -DPRECOMPILED=${precompiled}
     -DSOURCE=${CMAKE_CURRENT_SOURCE_DIR}/${source}
     -P ${CMAKE_CURRENT_SOURCE_DIR}/compile_errors/check.cmake)
 endfunction()
 
 select_sources(compile_errors/*.cpp)
+if(sources)
+  set(precompiled ${CMAKE_CURRENT_BINARY_DIR}/precompiled.hpp)
+  file(CONFIGURE OUTPUT ${precompiled} CONTENT "#include <weft/weft.hpp>\n")
+  add_custom_command(OUTPUT ${precompiled}.gch DEPENDS ${headers} COMMAND_EXPAND_LISTS VERBATIM
+    COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 "-I$<JOIN:$<TARGET_PROPERTY:weft,INTERFACE_INCLUDE_DIRECTORIES>,;-I>"
+            -x c++-header ${precompiled} -o ${precompiled}.gch)
+  add_custom_target(precompiled_header ALL DEPENDS ${precompiled}.gch)
+endif()
 foreach(source IN LISTS sources)
   name_after(${source})
   add_compile_error_test(${test} ${source})

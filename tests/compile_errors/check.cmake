@@ -1,4 +1,4 @@
-# cmake -DCOMPILER=... -DINCLUDES=... -DSOURCE=... -P check.cmake
+# cmake -DCOMPILER=... -DINCLUDES=... -DPRECOMPILED=... -DSOURCE=... -P check.cmake
 #
 # One line of SOURCE ends in `// error: some text ... more text`. Compiling SOURCE must give exactly one error, on that
 # line, in a short report that holds each piece of text.
@@ -27,8 +27,11 @@ string(REPLACE " ... " ";" fragments "${CMAKE_MATCH_2}")
 count_matches(line "\n" "\n${CMAKE_MATCH_1}")
 
 list(TRANSFORM INCLUDES PREPEND -I)
+if(code MATCHES "#include <weft/weft.hpp>")
+  set(prefix -include "${PRECOMPILED}")
+endif()
 set(ENV{LC_ALL} C)
-execute_process(COMMAND "${COMPILER}" -std=c++20 -fsyntax-only ${INCLUDES} "${SOURCE}" ERROR_VARIABLE report)
+execute_process(COMMAND "${COMPILER}" -std=c++20 -fsyntax-only ${INCLUDES} ${prefix} "${SOURCE}" ERROR_VARIABLE report)
 
 # Compilers quote the source, comment included, which would match every fragment.
 string(REGEX REPLACE "\n *[0-9]* \\|[^\n]*" "" said "${report}")

@@ -1,0 +1,26 @@
+# Gives clang-tidy a compile command for every C++ file that is not a test, in few units. Nothing here is built.
+# The files of compile_errors/ are left out, since they do not compile.
+file(GLOB_RECURSE unread CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} *.cpp ${PROJECT_SOURCE_DIR}/examples/*.cpp)
+list(FILTER unread EXCLUDE REGEX "_test[.]cpp$|^tests/(main[.]cpp|compile_errors/|cuda/|bench/gpu/)")
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(stb REQUIRED IMPORTED_TARGET stb)
+
+function(read_together name regex)
+  set(members ${unread})
+  list(FILTER members INCLUDE REGEX "${regex}")
+  list(REMOVE_ITEM unread ${members})
+  list(TRANSFORM members PREPEND ${PROJECT_SOURCE_DIR}/)
+  merge_sources(${name} ${members})
+  list(APPEND units ${merged})
+  return(PROPAGATE unread units)
+endfunction()
+
+read_together(examples "^examples/[^/]*$|^tests/(peers|single_header)/|^tests/programs/(fast_math|gru|no_exceptions|mixed)")
+read_together(models "^examples/models/|^tests/bench/(networks/|build_time/)")
+read_together(benchmarks "^tests/bench/[^/]*$")
+list(TRANSFORM unread PREPEND ${PROJECT_SOURCE_DIR}/)
+
+weft_add_program(lint EXCLUDE_FROM_ALL ${units} ${unread})
+target_include_directories(lint PRIVATE ${PROJECT_SOURCE_DIR}/examples)
+target_compile_definitions(lint PRIVATE ATTENTION IN_INT8=0 BLOCKS=2 PART=part PREPARE=prepare_native WEFT_EXAMPLE_DATA="")
+target_link_libraries(lint PRIVATE doctest_main PkgConfig::stb)

@@ -1,1 +1,0 @@
-// A target that holds a precompiled header needs a source file.
