@@ -91,8 +91,8 @@ static_assert(gives<Tensor<float, 4 * M, K + 2>, Tensor<float, N, K>, Tensor<flo
     [](auto x, auto extra, auto h, auto w) {
       return std::get<1>(split(dense(concat(x, extra, axis<1>), w), 4_c, axis<1>)) * h;
     }));
-static_assert(gives<Tensor<float, N, 16>, Images, Open<float, dyn, dyn>>([](auto x, auto rest) {
-  return match_cast<N, 800>(concat(x, rest, axis<1>));
+static_assert(gives<Tensor<float, N, 16>, Images, Open<float, dyn, dyn>>([](auto x, auto more) {
+  return match_cast<N, 800>(concat(x, more, axis<1>));
 }));
 static_assert(gives<std::tuple<Tensor<float, 16, 3, 3, 3>, Tensor<float, 10, 480>>, Tensor<float, N, 6, 8, 7>, Any,
                     Any>([](auto x, auto filter, auto w) {

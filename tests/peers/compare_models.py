@@ -7,10 +7,11 @@ import sys
 import numpy as np
 import timm
 import torch
-from harness import ROOT
 from PIL import Image
 from torchvision.transforms import v2
 from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
+
+from harness import ROOT
 
 sys.path.append(str(ROOT / "examples" / "models"))
 from launch import REPOSITORIES, fetch
