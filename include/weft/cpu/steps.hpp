@@ -95,6 +95,19 @@ WEFT_NOINLINE V power_apart(V base, V exponent) {
   return compute_step<Opcode::power, Type, Type, simd::lane_of<V>>(base, exponent);
 }
 
+// These two do not name the code, so that stages share their instantiations. An `Access` of -1 is none.
+template <int Access>
+WEFT_INLINE void copy_cursor([[maybe_unused]] Cursor* to, [[maybe_unused]] const Cursor* from) {
+  if constexpr (Access >= 0)
+    to[Access] = {from[Access].data, from[Access].start, from[Access].outer, from[Access].row, from[Access].lane};
+}
+template <int Access>
+WEFT_INLINE void find_row([[maybe_unused]] index_t* starts, [[maybe_unused]] const Cursor* cursors,
+                          [[maybe_unused]] index_t outer, [[maybe_unused]] index_t row) {
+  if constexpr (Access >= 0)
+    starts[Access] = cursors[Access].start + outer * cursors[Access].outer + row * cursors[Access].row;
+}
+
 template <class Code, int N, class = std::make_integer_sequence<int, Code::size>>
 struct Steps;
 
@@ -117,6 +130,14 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
     return false;
   }
 
+  // Steps with nothing to do become -1, so that they share one empty function.
+  static constexpr int if_per_row(int id) {
+    return Code::steps[id].varies == 0 && Code::steps[id].action != Action::prefetch ? id : -1;
+  }
+  static constexpr int if_per_lane(int id) {
+    return Code::steps[id].varies != 0 && Code::steps[id].action != Action::reduce && !ramps.is_implied(id) ? id : -1;
+  }
+
   template <int Id>
   struct Slot {
     static constexpr Step step = Code::steps[Id];
@@ -131,15 +152,17 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
   Cursor cursors[Code::access_count];
   index_t row_start[Code::access_count];
 
-  WEFT_INLINE explicit Steps(const Cursor* given) { (take<All>(given), ...); }
+  WEFT_INLINE explicit Steps(const Cursor* given) { (copy_cursor<Code::steps[All].access>(cursors, given), ...); }
 
   /// Moves to a row, and computes what is the same all along it.
-  WEFT_INLINE void enter_row(index_t outer, index_t row) { (enter<All>(outer, row), ...); }
+  WEFT_INLINE void enter_row(index_t outer, index_t row) {
+    ((find_row<Code::steps[All].access>(row_start, cursors, outer, row), enter<if_per_row(All)>()), ...);
+  }
 
   /// Computes `count` elements from position `at` of the row, and stores those that are stored.
   template <bool Full>
   WEFT_INLINE void run(index_t at, int count) {
-    (run_step<All, Full>(at, count), ...);
+    (run_step<if_per_lane(All), (Full || Code::steps[All].access < 0)>(at, count), ...);
   }
 
   template <int Id>
@@ -153,12 +176,6 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
   }
 
  private:
-  template <int Id>
-  WEFT_INLINE void take(const Cursor* given) {
-    if constexpr (constexpr int at = Code::steps[Id].access; at >= 0)
-      cursors[at] = {given[at].data, given[at].start, given[at].outer, given[at].row, given[at].lane};
-  }
-
   template <int Id, bool Wide>
   WEFT_INLINE auto operand() const {
     if constexpr (Wide) {
@@ -201,13 +218,10 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
   }
 
   template <int Id>
-  WEFT_INLINE void enter([[maybe_unused]] index_t outer, [[maybe_unused]] index_t row) {
-    constexpr Step step = Code::steps[Id];
-    using Lane = typename Slot<Id>::NarrowLane;
-    if constexpr (step.access >= 0)
-      row_start[step.access] =
-          cursors[step.access].start + outer * cursors[step.access].outer + row * cursors[step.access].row;
-    if constexpr (step.varies == 0 && step.action != Action::prefetch) {
+  WEFT_INLINE void enter() {
+    if constexpr (Id >= 0) {
+      constexpr Step step = Code::steps[Id];
+      using Lane = typename Slot<Id>::NarrowLane;
       Slot<Id>& slot = slots;
       if constexpr (step.action == Action::literal) {
         using Bits = simd::Unsigned<sizeof(Lane)>;
@@ -283,14 +297,16 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
   }
 
   template <int Id, bool Full>
+    requires(Id < 0)
+  WEFT_INLINE static void run_step(index_t, int) {}
+  template <int Id, bool Full>
+    requires(Id >= 0)
   WEFT_INLINE void run_step([[maybe_unused]] index_t at, [[maybe_unused]] int count) {
     constexpr Step step = Code::steps[Id];
     using Lane = typename Slot<Id>::Lane;
     using T = MemoryFor<step.dtype>;
     [[maybe_unused]] Slot<Id>& slot = slots;
-    if constexpr (step.varies == 0 || step.action == Action::reduce || ramps.is_implied(Id)) {
-      return;
-    } else if constexpr (step.action == Action::load && step.code == 1) {
+    if constexpr (step.action == Action::load && step.code == 1) {
       slot.wide = from_memory<step.dtype, Lane>(load_apart<T, step.access>(row_start[step.access], at, count));
     } else if constexpr (step.action == Action::load && Full) {
       slot.wide =

@@ -286,8 +286,13 @@ template <class Tag, class... Arguments>
 using ProblemOf = std::conditional_t<mixes_memory<Arguments...>, MixedMemory<>,
                                      Complaint<typename Invocation<Tag, Arguments...>::signature>>;
 
+struct NoProblem {
+  static constexpr Message message{};
+};
+
+// Compilers work out a refused twin's default arguments for valid calls too.
 template <class Tag, class... Arguments>
-using Refusal = Reason<ProblemOf<Tag, Arguments...>>;
+using Refusal = Reason<std::conditional_t<accepts<Tag, Arguments...>, NoProblem, ProblemOf<Tag, Arguments...>>>;
 
 /// Makes a call one of weft's, so that `exp(1.0)` and `std::max` are left alone.
 template <class... Arguments>

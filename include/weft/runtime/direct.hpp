@@ -68,7 +68,7 @@ class Direct {
   /// Returns false, having changed nothing, if the program must run the general way. A `Fresh` Tensor is unallocated.
   template <bool Fresh>
   WEFT_INLINE bool run() {
-    if (!sizes_.compute(inputs_.facts) || !limited(Upto<tables.limit_count>{})) [[unlikely]] {
+    if (!inline_sizes<Compiled>(inputs_.facts, sizes_) || !limited(Upto<tables.limit_count>{})) [[unlikely]] {
       return false;
     }
     if (!prepare<Fresh>(Upto<tables.output_count>{})) [[unlikely]]
@@ -99,15 +99,10 @@ class Direct {
                                         : direct_bytes);
   }();
 
-  template <Ref Value>
-  WEFT_INLINE index_t size() const {
-    return sizes_.template get<Value>();
-  }
-
   template <int... Id>
   WEFT_INLINE bool limited(std::integer_sequence<int, Id...>) const {
-    return ((static_cast<std::uint64_t>(size<tables.limits[Id].value>()) <=
-             static_cast<std::uint64_t>(size<tables.limits[Id].most>())) &&
+    return ((static_cast<std::uint64_t>(size_in<tables.limits[Id].value>(sizes_)) <=
+             static_cast<std::uint64_t>(size_in<tables.limits[Id].most>(sizes_))) &&
             ...);
   }
 
@@ -123,13 +118,14 @@ class Direct {
     } else if constexpr (buffer.place == Place::table) {
       return reinterpret_cast<std::byte*>(const_cast<unsigned char*>(Compiled::table.items)) + buffer.where;
     } else {
-      return locals.stack + size<buffer.where>() + (buffer.place == Place::tile ? size<tables.workspace_bytes>() : 0);
+      return locals.stack + size_in<buffer.where>(sizes_) +
+             (buffer.place == Place::tile ? size_in<tables.workspace_bytes>(sizes_) : 0);
     }
   }
 
   template <int Id>
   WEFT_INLINE Span span() const {
-    return {data<Id>({}), size<tables.buffers[Id].low>(), size<tables.buffers[Id].high>(),
+    return {data<Id>({}), size_in<tables.buffers[Id].low>(sizes_), size_in<tables.buffers[Id].high>(sizes_),
             tables.buffers[Id].element_bytes};
   }
 
@@ -162,9 +158,10 @@ class Direct {
       if (__builtin_expect_with_probability(!span<Input>().meets(span<Output>()), 1, 0.999)) return true;
       if constexpr (constexpr InPlace pair = in_place_pair(Compiled::plan, Input, Output); pair.stage >= 0) {
         constexpr Access read = tables.accesses[pair.read], write = tables.accesses[pair.write];
-        return data<Input>({}) == data<Output>({}) && size<read.start>() == size<write.start>() &&
+        return data<Input>({}) == data<Output>({}) && size_in<read.start>(sizes_) == size_in<write.start>(sizes_) &&
                ((Loop >= tables.stages[pair.stage].loops ||
-                 (size<read.strides[Loop]>() == size<write.strides[Loop]>() && size<write.strides[Loop]>() != 0)) &&
+                 (size_in<read.strides[Loop]>(sizes_) == size_in<write.strides[Loop]>(sizes_) &&
+                  size_in<write.strides[Loop]>(sizes_) != 0)) &&
                 ...);
       }
       return false;
@@ -178,16 +175,18 @@ class Direct {
     Storage* storage = destination.storage;
     if (destination.strides != nullptr ||
         (destination.required != nullptr &&
-         ((destination.required[Axis] >= 0 && destination.required[Axis] != size<output.extents[Axis]>()) || ...)))
+         ((destination.required[Axis] >= 0 && destination.required[Axis] != size_in<output.extents[Axis]>(sizes_)) ||
+          ...)))
       return false;
     if constexpr (Fresh) {
-      const index_t extents[] = {size<output.extents[Axis]>()..., 0};
+      const index_t extents[] = {size_in<output.extents[Axis]>(sizes_)..., 0};
       storage->resize(extents, output.rank, tables.buffers[output.buffer].element_bytes);
       destination.data = storage->memory.get();
       return true;
     } else {
-      const bool fits = storage == nullptr || (destination.data != nullptr &&
-                                               ((storage->extents[Axis] == size<output.extents[Axis]>()) && ...));
+      const bool fits =
+          storage == nullptr ||
+          (destination.data != nullptr && ((storage->extents[Axis] == size_in<output.extents[Axis]>(sizes_)) && ...));
       return fits && (harmless<Input, output.buffer>(Upto<3>{}) && ...);
     }
   }
@@ -199,14 +198,15 @@ class Direct {
   /// `max_loops` stands for a loop that is not there.
   template <int Id, int Loop>
   WEFT_INLINE index_t extent() const {
-    return size<(Loop < max_loops ? tables.stages[Id].extents[Loop % max_loops] : 1)>();
+    return size_in<(Loop < max_loops ? tables.stages[Id].extents[Loop % max_loops] : 1)>(sizes_);
   }
   template <int Id, int Outer, int Row, int Lane>
   WEFT_INLINE Cursor cursor(Locals locals) const {
     constexpr Access access = tables.accesses[Id];
-    return {data<access.buffer>(locals), size<access.start>(),
-            size<(Outer < max_loops ? access.strides[Outer % max_loops] : 0)>(),
-            size<(Row < max_loops ? access.strides[Row % max_loops] : 0)>(), size<access.strides[Lane]>()};
+    return {data<access.buffer>(locals), size_in<access.start>(sizes_),
+            size_in<(Outer < max_loops ? access.strides[Outer % max_loops] : 0)>(sizes_),
+            size_in<(Row < max_loops ? access.strides[Row % max_loops] : 0)>(sizes_),
+            size_in<access.strides[Lane]>(sizes_)};
   }
 
   template <int Id, int... At>
@@ -255,7 +255,7 @@ class Direct {
   }
 
   InputsOf<Compiled>& inputs_;
-  InlineSizes<Compiled> sizes_;
+  index_t sizes_[tables.size_count + 1];
 };
 
 }  // namespace weft::detail::inline WEFT_ISA

@@ -135,14 +135,13 @@ WEFT_INLINE auto locate(const Expression& view, std::integer_sequence<int, Axis.
   static_assert(Compiled::tables.located, "cannot assign through a reshape that merges axes which are not contiguous");
   InputsOf<Compiled> inputs;
   inputs.read(view);
-  InlineSizes<Compiled> sizes;
-  if (!sizes.compute(inputs.facts)) refuse<Compiled>(view);
+  index_t sizes[Compiled::tables.size_count + 1];
+  if (!inline_sizes<Compiled>(inputs.facts, sizes)) refuse<Compiled>(view);
   constexpr ResultPlan found = Compiled::tables.outputs[0];
   auto* data = reinterpret_cast<typename Expression::element_type*>(inputs.buffers[0]);
-  if (((sizes.template get<found.extents[Axis]>() != 0) && ...)) data += sizes.template get<found.start>();
+  if (((size_in<found.extents[Axis]>(sizes) != 0) && ...)) data += size_in<found.start>(sizes);
   return beside<Expression>(typename Expression::template rebind<StridedView>(
-      Uninitialized{}, data, {sizes.template get<found.extents[Axis]>()...},
-      {sizes.template get<found.strides[Axis]>()...}));
+      Uninitialized{}, data, {size_in<found.extents[Axis]>(sizes)...}, {size_in<found.strides[Axis]>(sizes)...}));
 }
 template <class Expression>
 WEFT_INLINE auto locate(const Expression& view) {

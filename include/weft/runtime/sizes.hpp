@@ -43,47 +43,42 @@ WEFT_NOINLINE inline void compute_sizes(const Plan& plan, const index_t* facts, 
 template <int Count>
 using Upto = std::make_integer_sequence<int, Count>;
 
-/// A program's sizes, which once inlined are plain variables that the compiler can fold or drop.
+// These two do not name the program, so that programs share their instantiations.
+template <Ref Value>
+WEFT_INLINE index_t size_in([[maybe_unused]] const index_t* sizes) {
+  if constexpr (is_fixed(Value)) {
+    return Value;
+  } else {
+    return sizes[entry_of(Value)];
+  }
+}
+template <int Id, SizeOp Op, Ref A, Ref B>
+WEFT_INLINE bool run_size_step([[maybe_unused]] const index_t* facts, index_t* sizes) {
+  bool overflow = false;
+  if constexpr (Op == SizeOp::fact) {
+    sizes[Id] = facts[A];
+  } else if constexpr (Op == SizeOp::literal) {
+    sizes[Id] = A;
+  } else {
+    sizes[Id] = compute_size(Op, size_in<A>(sizes), size_in<B>(sizes), overflow);
+  }
+  return !overflow;
+}
+
+template <class Compiled, int... Id, int... Checked>
+WEFT_INLINE bool inline_sizes([[maybe_unused]] const index_t* facts, [[maybe_unused]] index_t* sizes,
+                              std::integer_sequence<int, Id...>, std::integer_sequence<int, Checked...>) {
+  return (run_size_step<Id, Compiled::tables.sizes[Id].op, Compiled::tables.sizes[Id].a, Compiled::tables.sizes[Id].b>(
+              facts, sizes) &&
+          ...) &&
+         ((size_in<Compiled::tables.checks[Checked].condition>(sizes) != 0) && ...);
+}
+/// Fills `sizes`, which once inlined are plain variables that the compiler can fold or drop. Returns false if
+/// `compute_sizes` would throw.
 template <class Compiled>
-class InlineSizes {
-  static constexpr const auto& tables = Compiled::tables;
-
- public:
-  /// Returns false if `compute_sizes` would throw.
-  WEFT_INLINE bool compute(const index_t* facts) {
-    return run(facts, Upto<tables.size_count>{}, Upto<tables.check_count>{});
-  }
-
-  template <Ref Value>
-  WEFT_INLINE index_t get() const {
-    if constexpr (is_fixed(Value)) {
-      return Value;
-    } else {
-      return values_[entry_of(Value)];
-    }
-  }
-
- private:
-  template <int Id>
-  WEFT_INLINE bool run_step([[maybe_unused]] const index_t* facts) {
-    constexpr SizeStep step = tables.sizes[Id];
-    bool overflow = false;
-    if constexpr (step.op == SizeOp::fact) {
-      values_[Id] = facts[step.a];
-    } else if constexpr (step.op == SizeOp::literal) {
-      values_[Id] = step.a;
-    } else {
-      values_[Id] = compute_size(step.op, get<step.a>(), get<step.b>(), overflow);
-    }
-    return !overflow;
-  }
-  template <int... Id, int... Checked>
-  WEFT_INLINE bool run([[maybe_unused]] const index_t* facts, std::integer_sequence<int, Id...>,
-                       std::integer_sequence<int, Checked...>) {
-    return (run_step<Id>(facts) && ...) && ((get<tables.checks[Checked].condition>() != 0) && ...);
-  }
-
-  index_t values_[tables.size_count + 1];
-};
+WEFT_INLINE bool inline_sizes(const index_t* facts, index_t* sizes) {
+  return inline_sizes<Compiled>(facts, sizes, Upto<Compiled::tables.size_count>{},
+                                Upto<Compiled::tables.check_count>{});
+}
 
 }  // namespace weft::detail::inline WEFT_ISA

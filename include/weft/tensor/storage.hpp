@@ -79,4 +79,7 @@ struct Storage {
   }
 };
 
+/// Not inlined, since every expression that makes a Tensor would have a copy.
+WEFT_NOINLINE inline std::shared_ptr<Storage> new_storage() { return std::make_shared<Storage>(); }
+
 }  // namespace weft::detail

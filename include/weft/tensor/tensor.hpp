@@ -143,7 +143,7 @@ class Tensor : public detail::Elements<Tensor<T, D...>, T, D...> {
 
   WEFT_INLINE index_t stored_extent(int axis) const { return storage_ ? storage_->extents[axis] : 0; }
   WEFT_COLD void start_over() { storage_ = Tensor().storage_; }
-  void revive() { storage_ = std::make_shared<detail::Storage>(); }
+  void revive() { storage_ = detail::new_storage(); }
   std::size_t bytes() const { return static_cast<std::size_t>(this->size()) * sizeof(T); }
   void clear() {
     if (this->size() > 0) std::memset(static_cast<void*>(data()), 0, bytes());
