@@ -18,9 +18,14 @@ endfunction()
 read_together(examples "^examples/[^/]*$|^tests/(peers|single_header)/|^tests/programs/(fast_math|gru|no_exceptions|mixed)")
 read_together(models "^examples/models/|^tests/bench/(networks/|build_time/)")
 read_together(benchmarks "^tests/bench/[^/]*$")
+# Inside another namespace, their `namespace bench` is not that of their harness.
+file(CONFIGURE OUTPUT bench_names.hpp CONTENT "#include \"bench/harness.hpp\"\nusing namespace bench;\n")
+set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/benchmarks.cpp
+                            PROPERTIES COMPILE_OPTIONS "-include;${CMAKE_CURRENT_BINARY_DIR}/bench_names.hpp")
 list(TRANSFORM unread PREPEND ${PROJECT_SOURCE_DIR}/)
 
 weft_add_program(lint EXCLUDE_FROM_ALL ${units} ${unread})
+target_compile_options(lint PRIVATE -Wno-return-type)  # in a namespace, `main` is an ordinary function
 target_include_directories(lint PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_compile_definitions(lint PRIVATE ATTENTION IN_INT8=0 BLOCKS=2 PART=part PREPARE=prepare_native WEFT_EXAMPLE_DATA="")
 target_link_libraries(lint PRIVATE doctest_main PkgConfig::stb)

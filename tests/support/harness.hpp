@@ -349,11 +349,15 @@ void check_into(const char* name, const Expression& expression, const Reference&
 /// Compares on the operand types as they are written, with `dyn` for each symbol, and with a constant for each.
 template <class... Types, class Expression>
 void check(const char* name, const Expression& expression, const Reference& reference, const Options& options = {}) {
+#ifdef __clang_analyzer__  // clang-tidy would read the same code three times
+  check_once<Types...>(name, expression, reference, options);
+#else
   compare(name, {Types::static_type...}, &expression,
           {{Dims::symbolic, run_instance<Expression, void, Types...>},
            {Dims::dynamic, run_instance<Expression, void, typename WithDims<Dims::dynamic, Types>::type...>},
            {Dims::constant, run_instance<Expression, void, typename WithDims<Dims::constant, Types>::type...>}},
           reference, options);
+#endif
 }
 
 template <class T>
