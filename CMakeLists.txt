@@ -50,7 +50,7 @@ separate_arguments(tuning UNIX_COMMAND "${WEFT_FLAGS}")
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wpedantic;-Wshadow;-Wconversion>")
-# By default GCC spends a tenth of its time collecting garbage.
+# GCC then spends less of its time collecting garbage.
 add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=ggc-min-heapsize=1048576>)
 find_package(OpenMP REQUIRED)
 enable_testing()

@@ -64,7 +64,7 @@ class Copier {
     for (const Copy& known : copies_) {
       if (known.source == source && known.bytes == bytes) return known.storage;
     }
-    auto storage = std::make_shared<Storage>();
+    auto storage = new_storage();
     storage->resize(&bytes, 1, 1, On::allocate);
     On::copy(storage->memory.get(), source, bytes);
     return copies_.emplace_back(Copy{source, bytes, std::move(storage)}).storage;
@@ -125,7 +125,7 @@ class Copier {
   void copy_scattered(Viewed& view, const Shape& distinct, const Shape& strides, index_t count,
                       std::index_sequence<Axis...>) {
     using T = typename Viewed::element_type;
-    Storage& storage = *copies_.emplace_back(Copy{nullptr, -1, std::make_shared<Storage>()}).storage;
+    Storage& storage = *copies_.emplace_back(Copy{nullptr, -1, new_storage()}).storage;
     storage.resize(&count, 1, sizeof(T));
     T* data = reinterpret_cast<T*>(storage.memory.get());
     assign(View<T, (static_cast<void>(Axis), dyn)...>(Uninitialized{}, data, distinct),
