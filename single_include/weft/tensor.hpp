@@ -1901,6 +1901,9 @@ struct Storage {
   }
 };
 
+/// Not inlined, since every expression that makes a Tensor would have a copy.
+WEFT_NOINLINE inline std::shared_ptr<Storage> new_storage() { return std::make_shared<Storage>(); }
+
 }  // namespace weft::detail
 #endif  // WEFT_TENSOR_STORAGE_HPP
 
@@ -2179,7 +2182,7 @@ class Tensor : public detail::Elements<Tensor<T, D...>, T, D...> {
 
   WEFT_INLINE index_t stored_extent(int axis) const { return storage_ ? storage_->extents[axis] : 0; }
   WEFT_COLD void start_over() { storage_ = Tensor().storage_; }
-  void revive() { storage_ = std::make_shared<detail::Storage>(); }
+  void revive() { storage_ = detail::new_storage(); }
   std::size_t bytes() const { return static_cast<std::size_t>(this->size()) * sizeof(T); }
   void clear() {
     if (this->size() > 0) std::memset(static_cast<void*>(data()), 0, bytes());

@@ -4785,6 +4785,9 @@ struct Storage {
   }
 };
 
+/// Not inlined, since every expression that makes a Tensor would have a copy.
+WEFT_NOINLINE inline std::shared_ptr<Storage> new_storage() { return std::make_shared<Storage>(); }
+
 }  // namespace weft::detail
 #endif  // WEFT_TENSOR_STORAGE_HPP
 
@@ -5063,7 +5066,7 @@ class Tensor : public detail::Elements<Tensor<T, D...>, T, D...> {
 
   WEFT_INLINE index_t stored_extent(int axis) const { return storage_ ? storage_->extents[axis] : 0; }
   WEFT_COLD void start_over() { storage_ = Tensor().storage_; }
-  void revive() { storage_ = std::make_shared<detail::Storage>(); }
+  void revive() { storage_ = detail::new_storage(); }
   std::size_t bytes() const { return static_cast<std::size_t>(this->size()) * sizeof(T); }
   void clear() {
     if (this->size() > 0) std::memset(static_cast<void*>(data()), 0, bytes());
@@ -6914,8 +6917,13 @@ template <class Tag, class... Arguments>
 using ProblemOf = std::conditional_t<mixes_memory<Arguments...>, MixedMemory<>,
                                      Complaint<typename Invocation<Tag, Arguments...>::signature>>;
 
+struct NoProblem {
+  static constexpr Message message{};
+};
+
+// Compilers work out a refused twin's default arguments for valid calls too.
 template <class Tag, class... Arguments>
-using Refusal = Reason<ProblemOf<Tag, Arguments...>>;
+using Refusal = Reason<std::conditional_t<accepts<Tag, Arguments...>, NoProblem, ProblemOf<Tag, Arguments...>>>;
 
 /// Makes a call one of weft's, so that `exp(1.0)` and `std::max` are left alone.
 template <class... Arguments>
@@ -27954,6 +27962,19 @@ WEFT_NOINLINE V power_apart(V base, V exponent) {
   return compute_step<Opcode::power, Type, Type, simd::lane_of<V>>(base, exponent);
 }
 
+// These two do not name the code, so that stages share their instantiations. An `Access` of -1 is none.
+template <int Access>
+WEFT_INLINE void copy_cursor([[maybe_unused]] Cursor* to, [[maybe_unused]] const Cursor* from) {
+  if constexpr (Access >= 0)
+    to[Access] = {from[Access].data, from[Access].start, from[Access].outer, from[Access].row, from[Access].lane};
+}
+template <int Access>
+WEFT_INLINE void find_row([[maybe_unused]] index_t* starts, [[maybe_unused]] const Cursor* cursors,
+                          [[maybe_unused]] index_t outer, [[maybe_unused]] index_t row) {
+  if constexpr (Access >= 0)
+    starts[Access] = cursors[Access].start + outer * cursors[Access].outer + row * cursors[Access].row;
+}
+
 template <class Code, int N, class = std::make_integer_sequence<int, Code::size>>
 struct Steps;
 
@@ -27976,6 +27997,14 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
     return false;
   }
 
+  // Steps with nothing to do become -1, so that they share one empty function.
+  static constexpr int if_per_row(int id) {
+    return Code::steps[id].varies == 0 && Code::steps[id].action != Action::prefetch ? id : -1;
+  }
+  static constexpr int if_per_lane(int id) {
+    return Code::steps[id].varies != 0 && Code::steps[id].action != Action::reduce && !ramps.is_implied(id) ? id : -1;
+  }
+
   template <int Id>
   struct Slot {
     static constexpr Step step = Code::steps[Id];
@@ -27990,15 +28019,17 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
   Cursor cursors[Code::access_count];
   index_t row_start[Code::access_count];
 
-  WEFT_INLINE explicit Steps(const Cursor* given) { (take<All>(given), ...); }
+  WEFT_INLINE explicit Steps(const Cursor* given) { (copy_cursor<Code::steps[All].access>(cursors, given), ...); }
 
   /// Moves to a row, and computes what is the same all along it.
-  WEFT_INLINE void enter_row(index_t outer, index_t row) { (enter<All>(outer, row), ...); }
+  WEFT_INLINE void enter_row(index_t outer, index_t row) {
+    ((find_row<Code::steps[All].access>(row_start, cursors, outer, row), enter<if_per_row(All)>()), ...);
+  }
 
   /// Computes `count` elements from position `at` of the row, and stores those that are stored.
   template <bool Full>
   WEFT_INLINE void run(index_t at, int count) {
-    (run_step<All, Full>(at, count), ...);
+    (run_step<if_per_lane(All), (Full || Code::steps[All].access < 0)>(at, count), ...);
   }
 
   template <int Id>
@@ -28012,12 +28043,6 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
   }
 
  private:
-  template <int Id>
-  WEFT_INLINE void take(const Cursor* given) {
-    if constexpr (constexpr int at = Code::steps[Id].access; at >= 0)
-      cursors[at] = {given[at].data, given[at].start, given[at].outer, given[at].row, given[at].lane};
-  }
-
   template <int Id, bool Wide>
   WEFT_INLINE auto operand() const {
     if constexpr (Wide) {
@@ -28060,13 +28085,10 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
   }
 
   template <int Id>
-  WEFT_INLINE void enter([[maybe_unused]] index_t outer, [[maybe_unused]] index_t row) {
-    constexpr Step step = Code::steps[Id];
-    using Lane = typename Slot<Id>::NarrowLane;
-    if constexpr (step.access >= 0)
-      row_start[step.access] =
-          cursors[step.access].start + outer * cursors[step.access].outer + row * cursors[step.access].row;
-    if constexpr (step.varies == 0 && step.action != Action::prefetch) {
+  WEFT_INLINE void enter() {
+    if constexpr (Id >= 0) {
+      constexpr Step step = Code::steps[Id];
+      using Lane = typename Slot<Id>::NarrowLane;
       Slot<Id>& slot = slots;
       if constexpr (step.action == Action::literal) {
         using Bits = simd::Unsigned<sizeof(Lane)>;
@@ -28142,14 +28164,16 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
   }
 
   template <int Id, bool Full>
+    requires(Id < 0)
+  WEFT_INLINE static void run_step(index_t, int) {}
+  template <int Id, bool Full>
+    requires(Id >= 0)
   WEFT_INLINE void run_step([[maybe_unused]] index_t at, [[maybe_unused]] int count) {
     constexpr Step step = Code::steps[Id];
     using Lane = typename Slot<Id>::Lane;
     using T = MemoryFor<step.dtype>;
     [[maybe_unused]] Slot<Id>& slot = slots;
-    if constexpr (step.varies == 0 || step.action == Action::reduce || ramps.is_implied(Id)) {
-      return;
-    } else if constexpr (step.action == Action::load && step.code == 1) {
+    if constexpr (step.action == Action::load && step.code == 1) {
       slot.wide = from_memory<step.dtype, Lane>(load_apart<T, step.access>(row_start[step.access], at, count));
     } else if constexpr (step.action == Action::load && Full) {
       slot.wide =
@@ -33869,48 +33893,43 @@ WEFT_NOINLINE inline void compute_sizes(const Plan& plan, const index_t* facts, 
 template <int Count>
 using Upto = std::make_integer_sequence<int, Count>;
 
-/// A program's sizes, which once inlined are plain variables that the compiler can fold or drop.
+// These two do not name the program, so that programs share their instantiations.
+template <Ref Value>
+WEFT_INLINE index_t size_in([[maybe_unused]] const index_t* sizes) {
+  if constexpr (is_fixed(Value)) {
+    return Value;
+  } else {
+    return sizes[entry_of(Value)];
+  }
+}
+template <int Id, SizeOp Op, Ref A, Ref B>
+WEFT_INLINE bool run_size_step([[maybe_unused]] const index_t* facts, index_t* sizes) {
+  bool overflow = false;
+  if constexpr (Op == SizeOp::fact) {
+    sizes[Id] = facts[A];
+  } else if constexpr (Op == SizeOp::literal) {
+    sizes[Id] = A;
+  } else {
+    sizes[Id] = compute_size(Op, size_in<A>(sizes), size_in<B>(sizes), overflow);
+  }
+  return !overflow;
+}
+
+template <class Compiled, int... Id, int... Checked>
+WEFT_INLINE bool inline_sizes([[maybe_unused]] const index_t* facts, [[maybe_unused]] index_t* sizes,
+                              std::integer_sequence<int, Id...>, std::integer_sequence<int, Checked...>) {
+  return (run_size_step<Id, Compiled::tables.sizes[Id].op, Compiled::tables.sizes[Id].a, Compiled::tables.sizes[Id].b>(
+              facts, sizes) &&
+          ...) &&
+         ((size_in<Compiled::tables.checks[Checked].condition>(sizes) != 0) && ...);
+}
+/// Fills `sizes`, which once inlined are plain variables that the compiler can fold or drop. Returns false if
+/// `compute_sizes` would throw.
 template <class Compiled>
-class InlineSizes {
-  static constexpr const auto& tables = Compiled::tables;
-
- public:
-  /// Returns false if `compute_sizes` would throw.
-  WEFT_INLINE bool compute(const index_t* facts) {
-    return run(facts, Upto<tables.size_count>{}, Upto<tables.check_count>{});
-  }
-
-  template <Ref Value>
-  WEFT_INLINE index_t get() const {
-    if constexpr (is_fixed(Value)) {
-      return Value;
-    } else {
-      return values_[entry_of(Value)];
-    }
-  }
-
- private:
-  template <int Id>
-  WEFT_INLINE bool run_step([[maybe_unused]] const index_t* facts) {
-    constexpr SizeStep step = tables.sizes[Id];
-    bool overflow = false;
-    if constexpr (step.op == SizeOp::fact) {
-      values_[Id] = facts[step.a];
-    } else if constexpr (step.op == SizeOp::literal) {
-      values_[Id] = step.a;
-    } else {
-      values_[Id] = compute_size(step.op, get<step.a>(), get<step.b>(), overflow);
-    }
-    return !overflow;
-  }
-  template <int... Id, int... Checked>
-  WEFT_INLINE bool run([[maybe_unused]] const index_t* facts, std::integer_sequence<int, Id...>,
-                       std::integer_sequence<int, Checked...>) {
-    return (run_step<Id>(facts) && ...) && ((get<tables.checks[Checked].condition>() != 0) && ...);
-  }
-
-  index_t values_[tables.size_count + 1];
-};
+WEFT_INLINE bool inline_sizes(const index_t* facts, index_t* sizes) {
+  return inline_sizes<Compiled>(facts, sizes, Upto<Compiled::tables.size_count>{},
+                                Upto<Compiled::tables.check_count>{});
+}
 
 }  // namespace weft::detail::inline WEFT_ISA
 #endif  // WEFT_RUNTIME_SIZES_HPP
@@ -35548,7 +35567,7 @@ class Direct {
   /// Returns false, having changed nothing, if the program must run the general way. A `Fresh` Tensor is unallocated.
   template <bool Fresh>
   WEFT_INLINE bool run() {
-    if (!sizes_.compute(inputs_.facts) || !limited(Upto<tables.limit_count>{})) [[unlikely]] {
+    if (!inline_sizes<Compiled>(inputs_.facts, sizes_) || !limited(Upto<tables.limit_count>{})) [[unlikely]] {
       return false;
     }
     if (!prepare<Fresh>(Upto<tables.output_count>{})) [[unlikely]]
@@ -35579,15 +35598,10 @@ class Direct {
                                         : direct_bytes);
   }();
 
-  template <Ref Value>
-  WEFT_INLINE index_t size() const {
-    return sizes_.template get<Value>();
-  }
-
   template <int... Id>
   WEFT_INLINE bool limited(std::integer_sequence<int, Id...>) const {
-    return ((static_cast<std::uint64_t>(size<tables.limits[Id].value>()) <=
-             static_cast<std::uint64_t>(size<tables.limits[Id].most>())) &&
+    return ((static_cast<std::uint64_t>(size_in<tables.limits[Id].value>(sizes_)) <=
+             static_cast<std::uint64_t>(size_in<tables.limits[Id].most>(sizes_))) &&
             ...);
   }
 
@@ -35603,13 +35617,14 @@ class Direct {
     } else if constexpr (buffer.place == Place::table) {
       return reinterpret_cast<std::byte*>(const_cast<unsigned char*>(Compiled::table.items)) + buffer.where;
     } else {
-      return locals.stack + size<buffer.where>() + (buffer.place == Place::tile ? size<tables.workspace_bytes>() : 0);
+      return locals.stack + size_in<buffer.where>(sizes_) +
+             (buffer.place == Place::tile ? size_in<tables.workspace_bytes>(sizes_) : 0);
     }
   }
 
   template <int Id>
   WEFT_INLINE Span span() const {
-    return {data<Id>({}), size<tables.buffers[Id].low>(), size<tables.buffers[Id].high>(),
+    return {data<Id>({}), size_in<tables.buffers[Id].low>(sizes_), size_in<tables.buffers[Id].high>(sizes_),
             tables.buffers[Id].element_bytes};
   }
 
@@ -35642,9 +35657,10 @@ class Direct {
       if (__builtin_expect_with_probability(!span<Input>().meets(span<Output>()), 1, 0.999)) return true;
       if constexpr (constexpr InPlace pair = in_place_pair(Compiled::plan, Input, Output); pair.stage >= 0) {
         constexpr Access read = tables.accesses[pair.read], write = tables.accesses[pair.write];
-        return data<Input>({}) == data<Output>({}) && size<read.start>() == size<write.start>() &&
+        return data<Input>({}) == data<Output>({}) && size_in<read.start>(sizes_) == size_in<write.start>(sizes_) &&
                ((Loop >= tables.stages[pair.stage].loops ||
-                 (size<read.strides[Loop]>() == size<write.strides[Loop]>() && size<write.strides[Loop]>() != 0)) &&
+                 (size_in<read.strides[Loop]>(sizes_) == size_in<write.strides[Loop]>(sizes_) &&
+                  size_in<write.strides[Loop]>(sizes_) != 0)) &&
                 ...);
       }
       return false;
@@ -35658,16 +35674,18 @@ class Direct {
     Storage* storage = destination.storage;
     if (destination.strides != nullptr ||
         (destination.required != nullptr &&
-         ((destination.required[Axis] >= 0 && destination.required[Axis] != size<output.extents[Axis]>()) || ...)))
+         ((destination.required[Axis] >= 0 && destination.required[Axis] != size_in<output.extents[Axis]>(sizes_)) ||
+          ...)))
       return false;
     if constexpr (Fresh) {
-      const index_t extents[] = {size<output.extents[Axis]>()..., 0};
+      const index_t extents[] = {size_in<output.extents[Axis]>(sizes_)..., 0};
       storage->resize(extents, output.rank, tables.buffers[output.buffer].element_bytes);
       destination.data = storage->memory.get();
       return true;
     } else {
-      const bool fits = storage == nullptr || (destination.data != nullptr &&
-                                               ((storage->extents[Axis] == size<output.extents[Axis]>()) && ...));
+      const bool fits =
+          storage == nullptr ||
+          (destination.data != nullptr && ((storage->extents[Axis] == size_in<output.extents[Axis]>(sizes_)) && ...));
       return fits && (harmless<Input, output.buffer>(Upto<3>{}) && ...);
     }
   }
@@ -35679,14 +35697,15 @@ class Direct {
   /// `max_loops` stands for a loop that is not there.
   template <int Id, int Loop>
   WEFT_INLINE index_t extent() const {
-    return size<(Loop < max_loops ? tables.stages[Id].extents[Loop % max_loops] : 1)>();
+    return size_in<(Loop < max_loops ? tables.stages[Id].extents[Loop % max_loops] : 1)>(sizes_);
   }
   template <int Id, int Outer, int Row, int Lane>
   WEFT_INLINE Cursor cursor(Locals locals) const {
     constexpr Access access = tables.accesses[Id];
-    return {data<access.buffer>(locals), size<access.start>(),
-            size<(Outer < max_loops ? access.strides[Outer % max_loops] : 0)>(),
-            size<(Row < max_loops ? access.strides[Row % max_loops] : 0)>(), size<access.strides[Lane]>()};
+    return {data<access.buffer>(locals), size_in<access.start>(sizes_),
+            size_in<(Outer < max_loops ? access.strides[Outer % max_loops] : 0)>(sizes_),
+            size_in<(Row < max_loops ? access.strides[Row % max_loops] : 0)>(sizes_),
+            size_in<access.strides[Lane]>(sizes_)};
   }
 
   template <int Id, int... At>
@@ -35735,7 +35754,7 @@ class Direct {
   }
 
   InputsOf<Compiled>& inputs_;
-  InlineSizes<Compiled> sizes_;
+  index_t sizes_[tables.size_count + 1];
 };
 
 }  // namespace weft::detail::inline WEFT_ISA
@@ -36564,14 +36583,13 @@ WEFT_INLINE auto locate(const Expression& view, std::integer_sequence<int, Axis.
   static_assert(Compiled::tables.located, "cannot assign through a reshape that merges axes which are not contiguous");
   InputsOf<Compiled> inputs;
   inputs.read(view);
-  InlineSizes<Compiled> sizes;
-  if (!sizes.compute(inputs.facts)) refuse<Compiled>(view);
+  index_t sizes[Compiled::tables.size_count + 1];
+  if (!inline_sizes<Compiled>(inputs.facts, sizes)) refuse<Compiled>(view);
   constexpr ResultPlan found = Compiled::tables.outputs[0];
   auto* data = reinterpret_cast<typename Expression::element_type*>(inputs.buffers[0]);
-  if (((sizes.template get<found.extents[Axis]>() != 0) && ...)) data += sizes.template get<found.start>();
+  if (((size_in<found.extents[Axis]>(sizes) != 0) && ...)) data += size_in<found.start>(sizes);
   return beside<Expression>(typename Expression::template rebind<StridedView>(
-      Uninitialized{}, data, {sizes.template get<found.extents[Axis]>()...},
-      {sizes.template get<found.strides[Axis]>()...}));
+      Uninitialized{}, data, {size_in<found.extents[Axis]>(sizes)...}, {size_in<found.strides[Axis]>(sizes)...}));
 }
 template <class Expression>
 WEFT_INLINE auto locate(const Expression& view) {
@@ -36909,7 +36927,7 @@ class Copier {
     for (const Copy& known : copies_) {
       if (known.source == source && known.bytes == bytes) return known.storage;
     }
-    auto storage = std::make_shared<Storage>();
+    auto storage = new_storage();
     storage->resize(&bytes, 1, 1, On::allocate);
     On::copy(storage->memory.get(), source, bytes);
     return copies_.emplace_back(Copy{source, bytes, std::move(storage)}).storage;
@@ -36970,7 +36988,7 @@ class Copier {
   void copy_scattered(Viewed& view, const Shape& distinct, const Shape& strides, index_t count,
                       std::index_sequence<Axis...>) {
     using T = typename Viewed::element_type;
-    Storage& storage = *copies_.emplace_back(Copy{nullptr, -1, std::make_shared<Storage>()}).storage;
+    Storage& storage = *copies_.emplace_back(Copy{nullptr, -1, new_storage()}).storage;
     storage.resize(&count, 1, sizeof(T));
     T* data = reinterpret_cast<T*>(storage.memory.get());
     assign(View<T, (static_cast<void>(Axis), dyn)...>(Uninitialized{}, data, distinct),
