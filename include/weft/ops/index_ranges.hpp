@@ -12,10 +12,7 @@ struct IndexRange : Op<"index_range", attr::None> {
   static constexpr int first_size = 0;
 };
 /// `call<Strided>(x, start, step, count, axis<1>)`: `count` elements along an axis, all of which must exist.
-struct Strided : Walking<"strided", attr::Axis> {
-  static constexpr bool writable = false;  // the step may be 0
-  static constexpr detail::Role role = detail::Role::view;
-};
+struct Strided : Walking<"strided", attr::Axis> {};
 /// `call<CheckReach>(x, lowest, highest, counts..., axis<1>)` is `x`. Unless one of `counts` is 0, both positions must
 /// lie on that axis.
 struct CheckReach : Reshaping<"check_reach", attr::Axis> {};
@@ -51,9 +48,11 @@ struct Rel<op::CheckReach> {
 template <>
 struct Rel<op::Strided> {
   static constexpr Walk walk(auto attrs, TensorType x, Size start, Size step, Size count) {
+    require<"the step is 0", ValueError>(step != 0);
     const Size last = start + step * (count - 1);
     Rel<op::CheckReach>::infer(attrs, x, start.at_most(last), start.at_least(last), count);
     const int at = one_axis(x, attrs.get(axis<0>));
+    require<"a read starts outside its axis">(step != 1 || (start >= 0 && start <= x.dim(at)));
     Walk result(x.with_dim(at, count));
     result.axes[at] = {at, start, step};
     return result;

@@ -20,6 +20,9 @@ inline namespace WEFT_ISA {
 WEFT_NOINLINE inline ConvolutionShape shape_values(const Plan& plan, const Stage& stage, const index_t* sizes) {
   ConvolutionShape shape = shape_refs(plan.numbers, stage);
   shape.for_each_number([&](index_t& number) { number = value_of(number, sizes); });
+  for (WindowAxis& axis : shape.axes) {  // the routines sum over no channels, but always over a tap
+    if (axis.filter == 0) axis.filter = 1, shape.channels = 0;
+  }
   return shape;
 }
 

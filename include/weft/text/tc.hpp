@@ -1,6 +1,7 @@
 // Tensor Comprehensions: layers in index notation, as a `fn`.
 #pragma once
 
+#include <weft/text/comprehension/backward.hpp>
 #include <weft/text/comprehension/replay.hpp>
 
 namespace weft {
@@ -9,6 +10,13 @@ template <Text Source>
 using ProgramOf = Program<text::Enrolled<Source>::hash>;
 }  // namespace detail::comprehension
 
+namespace detail {
+template <class Traits, std::size_t Size>
+auto& operator<<(std::basic_ostream<char, Traits>& out, const Text<Size>& written) {
+  return out << written.chars;
+}
+}  // namespace detail
+
 /// The `fn` that this comprehension defines; with several outputs it returns a tuple. A mistake in the text is a
 /// compile error that gives its line and column.
 ///
@@ -16,6 +24,14 @@ using ProgramOf = Program<text::Enrolled<Source>::hash>;
 template <detail::Text Source>
   requires detail::NoMistake<detail::Reason<detail::comprehension::ProgramOf<Source>>>
 inline constexpr Fn<detail::text::Main<detail::comprehension::ProgramOf<Source>>> tc{};
+
+/// The backward pass of a comprehension, as the text of another: `tc<backward_text(mm)>`, `std::cout << backward_text(mm)`.
+/// It takes the inputs and then `d_O` for each floating output `O`, and gives `d_X` for each floating input `X`.
+template <std::uint64_t Hash, class Written = detail::comprehension::BackwardOf<detail::comprehension::Program<Hash>>>
+  requires detail::NoMistake<detail::Reason<Written>>
+constexpr auto backward_text(Fn<detail::text::Main<detail::comprehension::Program<Hash>>>) {
+  return Written::spelled;
+}
 
 /// Parses a comprehension at run time, and throws as a `ValueError` what `tc` would report before it is given
 /// arguments.

@@ -35,6 +35,9 @@ struct Algebra : Parser<Char> {
            sign * floor_divide(dim.constant, divisor_of(dim)) >= least;
   }
 
+  /// Whether a step is certain not to be 0.
+  constexpr bool moves(Ref step) const { return at_least(step, 1) || at_least(step, 1, -1); }
+
   /// `a + factor * b`.
   constexpr Affine combined(Affine a, const Affine& b, Ref factor) {
     for (int i = 0; i < most_indices; ++i) {

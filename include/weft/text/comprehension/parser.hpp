@@ -6,6 +6,9 @@
 
 namespace weft::detail::comprehension {
 
+inline constexpr const char* keywords[] = {"def", "where", "in", "exists", "and", "or", "not", "true", "false"};
+constexpr bool is_keyword(Word word) { return word.size > 1 && (word.among(keywords, 9) >= 0 || text::names_number(word)); }
+
 template <class Char>
 class Parser : public text::Scanner<Char> {
   using Base = text::Scanner<Char>;
@@ -43,6 +46,7 @@ class Parser : public text::Scanner<Char> {
     if (at_ < size_) word() == "def" ? fail(at_, "a text holds one definition") : expected("the end of the text");
   }
 
+  constexpr const Char* source() const { return text_; }
   constexpr int child(int id, int position) const { return children.items[nodes.items[id].first + position]; }
   constexpr Word name_of_node(int id) const { return text::word_at(text_, nodes.items[id].at); }
   constexpr int find_operand(Word wanted) const {
@@ -60,14 +64,14 @@ class Parser : public text::Scanner<Char> {
   constexpr Word word() const { return text::is_letter(next()) ? text::word_at(text_, at_) : Word{text_, 0}; }
   constexpr bool keyword(const char* wanted) { return next() == wanted[0] && word() == wanted && (pass(word()), true); }
   constexpr Word identifier(const char* what) {
-    constexpr const char* reserved[] = {"def", "where", "in", "exists", "and", "or", "not", "true", "false"};
     const Word found = word();
-    if (found.size == 0 || found.among(reserved, 9) >= 0 || text::names_number(found)) return expected(what), found;
+    if (found.size == 0 || is_keyword(found)) return expected(what), found;
     return pass(found);
   }
 
   /// Adds a node whose children are what is pending from `mark` on.
   constexpr int add(Form form, int at, int mark, index_t value, Do op = Do::nothing, DType dtype = DType::boolean) {
+    if (nodes.size > 2 * most_terms && formula_at_ < 0) fail(at, "more than ", most_terms, " terms");
     const int first = children.size;
     for (int i = mark; i < pending_.size; ++i) children.push(pending_.items[i]);
     pending_.size = mark;
@@ -148,7 +152,6 @@ class Parser : public text::Scanner<Char> {
   constexpr bool enter() {
     if (++nesting_ > text::most_nesting && formula_at_ < 0)
       fail(at_, "expressions are nested more than ", text::most_nesting, " deep");
-    if (nodes.size > 2 * most_terms && formula_at_ < 0) fail(at_, "more than ", most_terms, " terms");
     return !failed();
   }
 
@@ -203,7 +206,7 @@ class Parser : public text::Scanner<Char> {
     const int at = here();
     const bool spelled = keyword("not"), negates = !spelled && take('-');
     if (!spelled && !negates && !take('!')) return primary();
-    if (negates && Base::at_number()) return number(at, true);
+    if (negates && Base::at_number()) return number(here(), true);
     const int operand = !enter() ? 0 : spelled ? binary(3) : unary();  // as in Python, `not` covers a comparison
     return --nesting_, combine(Form::operation, negates ? Do::negate : Do::invert, at, operand);
   }

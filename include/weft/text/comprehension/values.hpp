@@ -90,6 +90,7 @@ class Values {
           def_.index(which).count == extent_of(id, axis)) {
         labels.push(which);
       } else if (subscript.affine < 0 || (subscript.indices & (subscript.indices - 1)) != 0 ||
+                 (which >= 0 && !def_.moves(def_.affines[subscript.affine].factors[which])) ||
                  (guard >= 0 && !(stays_inside(id, axis, false, -1) && stays_inside(id, axis, true, -1)))) {
         labels.push(unread_label + axis);
       } else {
