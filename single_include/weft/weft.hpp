@@ -12108,6 +12108,570 @@ struct Grad<op::Scan> : detail::ExactGrad {
 #define WEFT_GRAD_RULES_VIEWS_HPP
 // Gradients of views and joins.
 
+#ifndef WEFT_OPS_EINSUM_HPP
+#define WEFT_OPS_EINSUM_HPP
+// Sums of products in Einstein's notation.
+
+#include <tuple>
+
+#ifndef WEFT_OPS_EINSUM_PLAN_HPP
+#define WEFT_OPS_EINSUM_PLAN_HPP
+// Turns an `einsum` into products of two tensors at a time: in which order, and through which views.
+
+#include <utility>
+
+#ifndef WEFT_OPS_EINSUM_EQUATION_HPP
+#define WEFT_OPS_EINSUM_EQUATION_HPP
+// Reads the equation of an `einsum`.
+
+#include <cstdint>
+
+
+namespace weft::detail::summation {
+
+/// The axes that an ellipsis stands for are the labels below `max_rank`, aligned at the last. Letters follow.
+inline constexpr int label_count = max_rank + 52;
+
+/// One bit for each label.
+using LabelSet = std::uint64_t;
+constexpr bool holds(LabelSet set, int label) { return (set >> label & 1U) != 0; }
+
+/// Up to `max_rank` labels or axes, packed into one integer so that nvcc takes them as a template argument.
+struct Word {
+  std::uint64_t bits = 0;
+
+  constexpr int size() const { return static_cast<int>(bits & 15); }
+  constexpr int operator[](int at) const { return static_cast<int>(bits >> (4 + 6 * at) & 63); }
+  constexpr void push(int item) { bits += 1 + (static_cast<std::uint64_t>(item) << (4 + 6 * size())); }
+  /// The first position of an item, or `size()`.
+  constexpr int find(int item) const {
+    int at = 0;
+    while (at < size() && (*this)[at] != item) ++at;
+    return at;
+  }
+  constexpr LabelSet set() const {
+    LabelSet all = 0;
+    for (int at = 0; at < size(); ++at) all |= LabelSet{1} << (*this)[at];
+    return all;
+  }
+  /// This, followed by those items of `more` that are `among` a set and are not here yet.
+  constexpr Word with(Word more, LabelSet among = ~LabelSet{0}) const {
+    Word result = *this;
+    for (int at = 0; at < more.size(); ++at) {
+      if (holds(among & ~result.set(), more[at])) result.push(more[at]);
+    }
+    return result;
+  }
+  /// The positions of the items that are `among` a set.
+  constexpr Word positions(LabelSet among) const {
+    Word result;
+    for (int at = 0; at < size(); ++at) {
+      if (holds(among, (*this)[at])) result.push(at);
+    }
+    return result;
+  }
+  /// The position of each item in `other`.
+  constexpr Word places_in(Word other) const {
+    Word result;
+    for (int at = 0; at < size(); ++at) result.push(other.find((*this)[at]));
+    return result;
+  }
+};
+
+/// The labels of the axes of each operand and of the result, or else a `mistake`.
+class Equation {
+ public:
+  List<Word> operands;
+  Word result;
+  const char* mistake = "";
+
+  constexpr Equation(const index_t* text, const int* ranks, int count) : operands(count, Word{}), at_(text) {
+    LabelSet seen = 0, repeated = 0;
+    int spread = 0, read = 0;  // the most axes that an ellipsis stands for
+    do {
+      const Term term = read_term();
+      if (read >= count) continue;
+      const int rest = ranks[read] - term.letters.size();
+      if (rest < 0 || (rest > 0 && term.ellipsis < 0)) refuse("an operand does not have one subscript for each axis");
+      spread = larger(spread, rest);
+      const Word labels = operands[read] = expand(term, rest);
+      for (int axis = 0; axis < labels.size(); ++axis) {
+        repeated |= seen & LabelSet{1} << labels[axis];
+        seen |= LabelSet{1} << labels[axis];
+      }
+    } while (++read, accept(","));
+
+    Term term{{}, 0};
+    if (accept("->")) {
+      term = read_term();
+    } else {
+      for (int label = max_rank; label < label_count; ++label) {
+        if (holds(seen & ~repeated, label)) add(term.letters, label);
+      }
+    }
+    if (*at_ != 0) mistake = "an equation holds only letters, commas between operands, one ... in each, and one ->";
+    if (read != count && *at_ == 0) mistake = "the equation is for another number of operands";
+    if (spread > 0 && term.ellipsis < 0) refuse("the result needs a ... for the axes that it stands for");
+    result = expand(term, spread);
+    if ((result.set() & ~seen) != 0) refuse("a subscript of the result is in no operand");
+    if (Word{}.with(result).size() != result.size()) refuse("a subscript of the result is repeated");
+  }
+
+ private:
+  struct Term {
+    Word letters;
+    int ellipsis;  // the number of letters before it, or -1
+  };
+
+  constexpr void refuse(const char* cause) {
+    if (*mistake == '\0') mistake = cause;
+  }
+  constexpr void add(Word& labels, int label) {
+    labels.size() < max_rank ? labels.push(label) : refuse("a tensor has at most 8 axes");
+  }
+  constexpr bool accept(const char* token) {
+    while (*at_ == ' ' || (*at_ >= '\t' && *at_ <= '\r')) ++at_;
+    int length = 0;
+    while (token[length] != '\0' && at_[length] == token[length]) ++length;
+    if (token[length] == '\0') at_ += length;
+    return token[length] == '\0';
+  }
+
+  constexpr Term read_term() {
+    Term term{{}, -1};
+    while (accept("")) {
+      if (*at_ >= 'A' && *at_ <= 'Z') {
+        add(term.letters, max_rank + static_cast<int>(*at_++ - 'A'));
+      } else if (*at_ >= 'a' && *at_ <= 'z') {
+        add(term.letters, max_rank + 26 + static_cast<int>(*at_++ - 'a'));
+      } else if (term.ellipsis < 0 && accept("...")) {
+        term.ellipsis = term.letters.size();
+      } else {
+        break;
+      }
+    }
+    return term;
+  }
+
+  constexpr Word expand(Term term, int spread) {
+    Word labels;
+    for (int at = 0; at <= term.letters.size(); ++at) {
+      for (int back = spread; at == term.ellipsis && back > 0; --back) add(labels, max_rank - back);
+      if (at < term.letters.size()) add(labels, term.letters[at]);
+    }
+    return labels;
+  }
+
+  const index_t* at_;
+};
+
+}  // namespace weft::detail::summation
+#endif  // WEFT_OPS_EINSUM_EQUATION_HPP
+
+
+namespace weft::detail::summation {
+
+/// A view with `rank` axes, of which `targets` names one for each axis of its operand.
+struct Move {
+  Word targets;
+  int rank = 0;
+
+  static constexpr Move between(Word from, Word to) { return {from.places_in(to), to.size()}; }
+};
+
+/// What is done to a tensor before it is multiplied. Each part may do nothing.
+struct Factor {
+  int source = 0;
+  Move gathered;  // brings the axes that are summed together
+  Word merged;    // each of these axes is joined to the one before it
+  Move placed;
+};
+
+/// An operand, or the product of two earlier steps.
+struct Step {
+  Word ones;      // an operand's axes of constant extent 1, which are dropped
+  Move diagonal;  // takes the diagonals of what is left
+  Factor left, right;
+  bool matrices = false;  // it is a `matmul`, and not a pointwise product
+  Word columns;           // the axes of `right.source`, once gathered, that the last axis is split into
+  bool has_rows = true;   // otherwise the axis before the last is dropped
+  Word summed;            // axes that are summed afterwards
+  Word labels;            // of the result
+};
+
+/// `steps` holds the operands and then the products. `last` turns the last step into the result.
+template <int Count>
+struct Plan {
+  Step steps[static_cast<std::size_t>(2 * Count - 1)];
+  Move last;
+  bool fits;  // no product on the way has too many axes
+};
+
+template <int Count>
+class Planner {
+ public:
+  Plan<Count> plan{};
+
+  constexpr Planner(const index_t* text, const StaticType* types) {
+    int ranks[capacity] = {};
+    for (int i = 0; i < Count; ++i) ranks[i] = types[i].rank;
+    const Equation equation(text, ranks, Count);
+    result_ = equation.result;
+    Pending pending{};
+    for (Step& step : plan.steps) step = Step{};
+    for (int i = 0; i < Count; ++i) pending.sets[i] = read_operand(plan.steps[i], equation.operands[i], types[i]);
+    for (int i = 0; i < Count; ++i) {
+      Step& step = plan.steps[pending.steps[i] = i];
+      finish(step, step.labels, needed(pending, Count, i, i));
+      pending.sets[i] = step.labels.set();
+    }
+    plan.fits = true;
+    for (int count = Count; count > 1 && plan.fits; --count) {
+      const Choice best = choose(pending, count);
+      const LabelSet kept = needed(pending, count, best.left, best.right);
+      plan.fits = best.cost < impossible;
+      if (plan.fits) multiply(plan.steps[2 * Count - count], pending.steps[best.left], pending.steps[best.right], kept);
+      pending = after(pending, count, best.left, best.right);
+    }
+    plan.last = Move::between(plan.steps[2 * Count - 2].labels, result_);
+  }
+
+ private:
+  static constexpr std::size_t capacity = Count;
+  static constexpr double impossible = 1e300;
+  /// Every order of this many tensors is tried. Of more, the pair that shrinks most is multiplied first.
+  static constexpr int searched = 5;
+  /// How many multiply-adds take as long as writing an element and reading it again.
+  static constexpr double element_cost = 16;
+
+  struct Pending {
+    LabelSet sets[capacity];
+    int steps[capacity];
+  };
+  struct Choice {
+    int left, right;
+    double cost;
+  };
+
+  constexpr LabelSet read_operand(Step& step, Word labels, const StaticType& type) {
+    Word left;
+    for (int axis = 0; axis < type.rank; ++axis) {
+      const index_t extent = type.dims[axis].is_constant() ? type.dims[axis].constant : Sizes::typical_extent;
+      extent == 1 ? step.ones.push(axis) : left.push(labels[axis]);
+      double& known = extents_[labels[axis]];
+      if (extent != 1 && (known == 0 || type.dims[axis].is_constant())) known = static_cast<double>(extent);
+    }
+    step.labels = Word{}.with(left);
+    step.diagonal = Move::between(left, step.labels);
+    return step.labels.set();
+  }
+  static constexpr void finish(Step& step, Word labels, LabelSet kept) {
+    step.summed = labels.positions(~kept);
+    step.labels = Word{}.with(labels, kept);
+  }
+
+  constexpr double size_of(LabelSet set) const {
+    double size = 1;
+    for (; set != 0; set &= set - 1) size = smaller(size * extents_[__builtin_ctzll(set)], 1e200);
+    return size;
+  }
+  /// The labels that the result or another tensor than these two has.
+  constexpr LabelSet needed(const Pending& pending, int count, int left, int right) const {
+    LabelSet set = result_.set();
+    for (int i = 0; i < count; ++i) set |= i == left || i == right ? 0 : pending.sets[i];
+    return set;
+  }
+  constexpr Pending after(Pending pending, int count, int left, int right) const {
+    pending.sets[left] = (pending.sets[left] | pending.sets[right]) & needed(pending, count, left, right);
+    pending.steps[left] = 2 * Count - count;
+    pending.sets[right] = pending.sets[count - 1];
+    pending.steps[right] = pending.steps[count - 1];
+    return pending;
+  }
+
+  constexpr Choice choose(const Pending& pending, int count) const {
+    Choice best{0, 1, count == 1 ? 0 : impossible};
+    for (int right = 1; right < count; ++right) {
+      for (int left = 0; left < right; ++left) {
+        const LabelSet a = pending.sets[left], b = pending.sets[right];
+        const Pending rest = after(pending, count, left, right);
+        if (__builtin_popcountll(rest.sets[left]) > max_rank) continue;
+        const double size = size_of(rest.sets[left]);
+        const double cost = count > searched ? size - size_of(a) - size_of(b)
+                                             : size_of(a | b) + element_cost * size + choose(rest, count - 1).cost;
+        if (cost < best.cost) best = {left, right, cost};
+      }
+    }
+    return best;
+  }
+
+  /// The neighbouring labels `among` a set that have the most elements.
+  constexpr Word longest_run(Word labels, LabelSet among) const {
+    Word best, run;
+    for (int at = 0; at < labels.size(); ++at) {
+      holds(among, labels[at]) ? run.push(labels[at]) : void(run = Word{});
+      if (run.size() > 0 && (best.size() == 0 || size_of(run.set()) >= size_of(best.set()))) best = run;
+    }
+    return best;
+  }
+  /// `labels`, with all of `inner` in the place of the last of them.
+  static constexpr Word gather(Word labels, Word inner) {
+    const Word places = labels.positions(inner.set());
+    Word result;
+    for (int at = 0; at < labels.size(); ++at) {
+      if (!holds(inner.set(), labels[at])) result.push(labels[at]);
+      if (at == places[places.size() - 1]) result = result.with(inner);
+    }
+    return result;
+  }
+  /// The labels of a run but the first.
+  static constexpr LabelSet tail_of(Word run) { return run.set() & ~(LabelSet{1} << run[0]); }
+
+  constexpr void multiply(Step& step, int left, int right, LabelSet kept) {
+    Word a = plan.steps[left].labels, b = plan.steps[right].labels;
+    const LabelSet summed = a.set() & b.set() & ~kept;
+    step.matrices = summed != 0 && a.set() != b.set();
+    if (!step.matrices) {
+      const Word all = a.with(b);
+      step.left = {left, Move::between(a, a), {}, Move::between(a, all)};
+      step.right = {right, Move::between(b, b), {}, Move::between(b, all)};
+      return finish(step, all, kept);
+    }
+    // The product is written along its columns, so the side with the result's last axis goes on the right.
+    const Word order = Word{}.with(result_, (a.set() | b.set()) & kept);
+    if (result_.size() > 0 && holds(a.set() & ~b.set(), result_[result_.size() - 1])) {
+      std::swap(a, b);
+      std::swap(left, right);
+    }
+    // Only summed axes must be merged, and those of the larger side stay in their order. Others can be batches.
+    const Word inner = Word{}.with(size_of(a.set()) >= size_of(b.set()) ? a : b, summed);
+    const Word near_a = gather(a, inner), near_b = gather(b, inner);
+    const Word rows = longest_run(near_a, ~b.set()), columns = longest_run(near_b, ~a.set());
+    const LabelSet others = kept & ~rows.set() & ~columns.set();
+    // The matrix product takes batches that continue the rows as more rows.
+    const Word leading = Word{}.with(order, others).with(a, others).with(b, others).with(rows);
+    const int batches = leading.size() - (rows.size() > 0 ? 1 : 0);
+    const auto factor = [&](int source, Word labels, Word near, LabelSet merged, int inner_axis) {
+      const Word left_over = Word{}.with(near, ~merged);
+      Move placed{{}, 2};
+      for (int at = 0; at < left_over.size(); ++at)
+        placed.rank = larger(placed.rank, batches + 2 - leading.find(left_over[at]));
+      for (int at = 0; at < left_over.size(); ++at) {
+        const int label = left_over[at];
+        const int target = label == inner[0]             ? inner_axis
+                           : holds(leading.set(), label) ? leading.find(label)
+                                                         : batches + 1;
+        placed.targets.push(target + placed.rank - batches - 2);
+      }
+      return Factor{source, Move::between(labels, near), near.positions(merged), placed};
+    };
+    step.left = factor(left, a, near_a, tail_of(inner), batches + 1);
+    step.right = factor(right, b, near_b, tail_of(inner) | tail_of(columns), batches);
+    step.has_rows = rows.size() > 0;
+    step.columns = columns.places_in(near_b);
+    step.labels = leading.with(columns);
+  }
+
+  Word result_;
+  double extents_[label_count] = {};  // with a guess for those that are not constants
+};
+
+}  // namespace weft::detail::summation
+#endif  // WEFT_OPS_EINSUM_PLAN_HPP
+
+
+namespace weft {
+namespace attr {
+struct Equation : TextKey<"equation"> {};
+}  // namespace attr
+
+namespace op {
+struct Einsum : Op<"einsum", attr::Equation, attr::OutType> {};
+/// A view of the given rank, of whose axes `axes` names one for each axis of the operand. An axis that is named twice
+/// is a diagonal, and one that is not named has extent 1.
+struct Rearrange : Walking<"rearrange", attr::Axis> {};
+/// Joins each of the named axes to the one before it.
+struct MergeAxes : Reshaping<"merge_axes", attr::Axis> {};
+}  // namespace op
+
+template <>
+struct Rel<op::Rearrange> {
+  static constexpr Walk walk(auto attrs, TensorType x, Size rank) {
+    const auto targets = attrs.get(axes<>);
+    const bool valid = targets.size == x.rank && rank.is_constant() && rank.ref >= 0 && rank.ref <= max_rank;
+    require<"needs a constant rank, and a target for each axis">(x, valid);
+    Walk result(x.leading(0));
+    while (valid && result.type.rank < rank.ref) result.type.append(1);
+    for (unsigned named = 0, at = 0; valid && at != static_cast<unsigned>(x.rank); ++at) {
+      const int target = result.axes[at].from = result.type.axis(targets.values[at]);
+      if (!in_set(named, target)) result.type.extents[target] = x.extents[at];
+      require<"the axes of a diagonal differ">(x.dim(at) == result.type.dim(target));
+      named |= 1U << target;
+    }
+    return result;
+  }
+  static constexpr TensorType infer(auto attrs, TensorType x, Size rank) { return walk(attrs, x, rank).type; }
+};
+
+template <>
+struct Rel<op::MergeAxes> {
+  static constexpr TensorType infer(auto attrs, TensorType x) {
+    const unsigned joined = axis_set(x, attrs) & ~1U;
+    TensorType result = x.leading(0);
+    for (int at = 0; at < x.rank; ++at)
+      result = in_set(joined, at) ? result.with_dim(-1, result.dim(-1) * x.dim(at)) : result.append(x.dim(at));
+    return result;
+  }
+};
+
+template <>
+struct Rel<op::Einsum> {
+  static constexpr TensorType infer(auto attrs, TensorType first, std::same_as<TensorType> auto... rest) {
+    using namespace detail::summation;
+    const TensorType operands[] = {first, rest...};
+    const int ranks[] = {first.rank, rest.rank...};
+    TensorType result = first.leading(0).with_dtype(out_dtype(attrs, first.dtype));
+    for (const TensorType& operand : operands) product_dtype(attrs, first, operand);
+    const Equation equation(attrs.get(Attribute<attr::Equation>{}).values, ranks, 1 + sizeof...(rest));
+    if (*equation.mistake != '\0') return first.table->require(0, detail::Fault::shape, equation.mistake), result;
+
+    const detail::List<Size> extents(label_count, Size(first.table, 1));
+    for (int i = 0; i < equation.operands.size; ++i) {
+      const Word labels = equation.operands[i];
+      for (int axis = 0; axis < labels.size(); ++axis) {
+        const Size own = operands[i].dim(axis);
+        Size& known = extents[labels[axis]];
+        if (labels.find(labels[axis]) < axis) {
+          require<"the axes of a diagonal differ">(own == operands[i].dim(labels.find(labels[axis])));
+        } else if (holds(equation.result.set(), labels[axis]) || own.is(1) || known.is(1)) {
+          known = broadcast(known, own);
+        } else {
+          require<"the axes of a summed subscript differ">(own == known);
+        }
+      }
+    }
+    for (int axis = 0; axis < equation.result.size(); ++axis) result.append(extents[equation.result[axis]]);
+    return result;
+  }
+};
+
+namespace detail::summation {
+
+template <int Count>
+using Positions = std::make_integer_sequence<int, Count>;
+
+template <std::uint64_t Axes, int... At>
+Attribute<attr::Axis, Word{Axes}[At]...> unpack(std::integer_sequence<int, At...>);
+/// The `axes` that a `Word` lists.
+template <std::uint64_t Axes>
+using AxesOf = decltype(unpack<Axes>(Positions<Word{Axes}.size()>{}));
+
+/// `Tag` over these axes, if there are any.
+template <class Tag, std::uint64_t Axes>
+constexpr auto over(auto x) {
+  if constexpr (Axes == 0) {
+    return x;
+  } else {
+    return call<Tag>(x, AxesOf<Axes>{});
+  }
+}
+
+template <std::uint64_t Targets, int Rank>
+constexpr auto moved(auto x) {
+  constexpr Word targets{Targets};
+  if constexpr (targets.size() == Rank && targets.positions(~LabelSet{0}).bits == Targets) {
+    return x;
+  } else {
+    return call<op::Rearrange>(x, Constant<Rank>{}, AxesOf<Targets>{});
+  }
+}
+
+template <class Sum, std::uint64_t Axes>
+constexpr auto summed(auto x) {
+  if constexpr (Axes == 0) {
+    return x;
+  } else {
+    return as_type<Sum>(over<op::Sum, Axes>(as_type<Sum>(x)));
+  }
+}
+
+/// Splits the last axis of `product` into these axes of `factor`, and keeps only the axes `Row` before it.
+template <std::uint64_t Columns, int... Row, int... At>
+constexpr auto with_columns(auto product, auto factor, std::integer_sequence<int, Row...>,
+                            std::integer_sequence<int, At...>) {
+  if constexpr (sizeof...(At) == 1 && sizeof...(Row) + 1 == product.rank) {
+    return product;
+  } else {
+    return reshape(product, product.dim(Constant<Row>{})..., factor.dim(Constant<Word{Columns}[At]>{})...);
+  }
+}
+
+/// Carries out the plan for an equation, given as its attribute, on operands of these types. Sums are of type `Sum`.
+template <class Sum, class Text, class... Operands>
+struct Evaluation {
+  static constexpr int count = sizeof...(Operands);
+  static constexpr StaticType types[] = {Operands::static_type...};
+  static constexpr Plan<count> plan = Planner<count>(Text::values, types).plan;
+  static_assert(plan.fits, "einsum: a product on the way has more than 8 axes");
+
+  static constexpr auto product(auto a, auto b) {
+    constexpr DType left = a.static_type.dtype, right = b.static_type.dtype;
+    if constexpr (left == right || is_integer(dtype_of<Sum>)) {
+      return matmul(a, b, out_type<Sum>);
+    } else {
+      return matmul(as_type<Sum>(a), as_type<Sum>(b));
+    }
+  }
+
+  template <int Id>
+  static constexpr auto value(const std::tuple<Operands...>& operands) {
+    constexpr Step step = plan.steps[Id];
+    if constexpr (Id < count) {
+      const auto x = over<op::Squeeze, step.ones.bits>(std::get<Id>(operands));
+      return summed<Sum, step.summed.bits>(moved<step.diagonal.targets.bits, step.diagonal.rank>(x));
+    } else {
+      constexpr Factor left = step.left, right = step.right;
+      const auto near_a = moved<left.gathered.targets.bits, left.gathered.rank>(value<left.source>(operands));
+      const auto near_b = moved<right.gathered.targets.bits, right.gathered.rank>(value<right.source>(operands));
+      const auto a = moved<left.placed.targets.bits, left.placed.rank>(over<op::MergeAxes, left.merged.bits>(near_a));
+      const auto b =
+          moved<right.placed.targets.bits, right.placed.rank>(over<op::MergeAxes, right.merged.bits>(near_b));
+      if constexpr (step.matrices) {
+        const auto c = product(a, b);
+        return with_columns<step.columns.bits>(c, near_b, Positions<c.rank - (step.has_rows ? 1 : 2)>{},
+                                               Positions<step.columns.size()>{});
+      } else {
+        return summed<Sum, step.summed.bits>(as_type<Sum>(a) * as_type<Sum>(b));
+      }
+    }
+  }
+
+  static constexpr auto result(Operands... operands) {
+    return moved<plan.last.targets.bits, plan.last.rank>(value<2 * count - 2>({operands...}));
+  }
+};
+
+}  // namespace detail::summation
+
+template <>
+struct Lower<op::Einsum> {
+  template <class Attributes, class First, class... Rest>
+  static constexpr auto apply(Attributes, First first, Rest... rest) {
+    constexpr DType result = out_dtype(Attributes{}, First::static_type.dtype);
+    using Sum = element_for<detail::accumulator_dtype(First::static_type.dtype, result)>;
+    using Text = decltype(Attributes{}.get(Attribute<attr::Equation>{}));
+    return as_type<element_for<result>>(
+        detail::summation::Evaluation<Sum, Text, First, Rest...>::result(first, rest...));
+  }
+};
+/// NumPy's `einsum`, on any number of operands: `einsum<"bij,bkj->bik">(a, b)`.
+WEFT_FUNCTION_AS(einsum, (op::Einsum), (detail::Text Equation, ), detail::HasTensor<Arguments...>,
+                 (Arguments..., TextAttribute<attr::Equation, Equation>),
+                 (static_cast<Arguments&&>(arguments)..., TextAttribute<attr::Equation, Equation>{}));
+
+}  // namespace weft
+#endif  // WEFT_OPS_EINSUM_HPP
+
 #ifndef WEFT_OPS_JOINS_HPP
 #define WEFT_OPS_JOINS_HPP
 // Ops that put tensors side by side.
@@ -12243,6 +12807,43 @@ struct Grad<op::Transpose> : detail::ExactGrad {
     return [&]<index_t... At>(detail::Indices<At...>) {
       return transpose(seed, axes<target(Order{}, At, Seed::rank)...>);
     }(detail::indices_below<Seed::rank>);
+  }
+};
+
+template <>
+struct Grad<op::Rearrange> : detail::ExactGrad {
+  using Word = detail::summation::Word;
+
+  template <index_t... Targets>
+  static constexpr Word listed(Attribute<attr::Axis, Targets...>, [[maybe_unused]] int rank) {
+    Word all;
+    (all.push(static_cast<int>((Targets + rank) % rank)), ...);
+    return all;
+  }
+  /// `value` on the diagonals that the axes from `At` on form with earlier ones, and 0 beside them.
+  template <std::uint64_t Targets, int At = 0, class Data>
+  static constexpr auto on_diagonals(auto value, Data x) {
+    if constexpr (At == Data::rank) {
+      return value;
+    } else if constexpr (constexpr int first = Word{Targets}.find(Word{Targets}[At]); first == At) {
+      return on_diagonals<Targets, At + 1>(value, x);
+    } else {
+      const auto line = arange(x.dim(Constant<At>{}));
+      const auto meets =
+          with_trailing_axes<Data::rank - 1 - first>(line) == with_trailing_axes<Data::rank - 1 - At>(line);
+      return on_diagonals<Targets, At + 1>(where(meets, value, 0), x);
+    }
+  }
+  template <class Attributes, class Seed, class Data>
+  static constexpr auto apply(Constant<0>, Attributes, Seed seed, auto, Data x, auto) {
+    using namespace detail::summation;
+    constexpr Word targets = listed(decltype(Attributes{}.get(axes<>)){}, Seed::rank);
+    constexpr Word all = []<index_t... At>(detail::Indices<At...>) {
+      return listed(axes<At...>, Seed::rank);
+    }(detail::indices_below<Seed::rank>);
+    const auto named = over<op::Squeeze, all.positions(~targets.set()).bits>(seed);
+    return on_diagonals<targets.bits>(moved<Word{}.with(all, targets.set()).places_in(targets).bits, Data::rank>(named),
+                                      x);
   }
 };
 
@@ -17361,570 +17962,6 @@ WEFT_FUNCTION(group_norm, op::GroupNorm);
 
 }  // namespace weft
 #endif  // WEFT_OPS_CHANNEL_NORMS_HPP
-
-#ifndef WEFT_OPS_EINSUM_HPP
-#define WEFT_OPS_EINSUM_HPP
-// Sums of products in Einstein's notation.
-
-#include <tuple>
-
-#ifndef WEFT_OPS_EINSUM_PLAN_HPP
-#define WEFT_OPS_EINSUM_PLAN_HPP
-// Turns an `einsum` into products of two tensors at a time: in which order, and through which views.
-
-#include <utility>
-
-#ifndef WEFT_OPS_EINSUM_EQUATION_HPP
-#define WEFT_OPS_EINSUM_EQUATION_HPP
-// Reads the equation of an `einsum`.
-
-#include <cstdint>
-
-
-namespace weft::detail::summation {
-
-/// The axes that an ellipsis stands for are the labels below `max_rank`, aligned at the last. Letters follow.
-inline constexpr int label_count = max_rank + 52;
-
-/// One bit for each label.
-using LabelSet = std::uint64_t;
-constexpr bool holds(LabelSet set, int label) { return (set >> label & 1U) != 0; }
-
-/// Up to `max_rank` labels or axes, packed into one integer so that nvcc takes them as a template argument.
-struct Word {
-  std::uint64_t bits = 0;
-
-  constexpr int size() const { return static_cast<int>(bits & 15); }
-  constexpr int operator[](int at) const { return static_cast<int>(bits >> (4 + 6 * at) & 63); }
-  constexpr void push(int item) { bits += 1 + (static_cast<std::uint64_t>(item) << (4 + 6 * size())); }
-  /// The first position of an item, or `size()`.
-  constexpr int find(int item) const {
-    int at = 0;
-    while (at < size() && (*this)[at] != item) ++at;
-    return at;
-  }
-  constexpr LabelSet set() const {
-    LabelSet all = 0;
-    for (int at = 0; at < size(); ++at) all |= LabelSet{1} << (*this)[at];
-    return all;
-  }
-  /// This, followed by those items of `more` that are `among` a set and are not here yet.
-  constexpr Word with(Word more, LabelSet among = ~LabelSet{0}) const {
-    Word result = *this;
-    for (int at = 0; at < more.size(); ++at) {
-      if (holds(among & ~result.set(), more[at])) result.push(more[at]);
-    }
-    return result;
-  }
-  /// The positions of the items that are `among` a set.
-  constexpr Word positions(LabelSet among) const {
-    Word result;
-    for (int at = 0; at < size(); ++at) {
-      if (holds(among, (*this)[at])) result.push(at);
-    }
-    return result;
-  }
-  /// The position of each item in `other`.
-  constexpr Word places_in(Word other) const {
-    Word result;
-    for (int at = 0; at < size(); ++at) result.push(other.find((*this)[at]));
-    return result;
-  }
-};
-
-/// The labels of the axes of each operand and of the result, or else a `mistake`.
-class Equation {
- public:
-  List<Word> operands;
-  Word result;
-  const char* mistake = "";
-
-  constexpr Equation(const index_t* text, const int* ranks, int count) : operands(count, Word{}), at_(text) {
-    LabelSet seen = 0, repeated = 0;
-    int spread = 0, read = 0;  // the most axes that an ellipsis stands for
-    do {
-      const Term term = read_term();
-      if (read >= count) continue;
-      const int rest = ranks[read] - term.letters.size();
-      if (rest < 0 || (rest > 0 && term.ellipsis < 0)) refuse("an operand does not have one subscript for each axis");
-      spread = larger(spread, rest);
-      const Word labels = operands[read] = expand(term, rest);
-      for (int axis = 0; axis < labels.size(); ++axis) {
-        repeated |= seen & LabelSet{1} << labels[axis];
-        seen |= LabelSet{1} << labels[axis];
-      }
-    } while (++read, accept(","));
-
-    Term term{{}, 0};
-    if (accept("->")) {
-      term = read_term();
-    } else {
-      for (int label = max_rank; label < label_count; ++label) {
-        if (holds(seen & ~repeated, label)) add(term.letters, label);
-      }
-    }
-    if (*at_ != 0) mistake = "an equation holds only letters, commas between operands, one ... in each, and one ->";
-    if (read != count && *at_ == 0) mistake = "the equation is for another number of operands";
-    if (spread > 0 && term.ellipsis < 0) refuse("the result needs a ... for the axes that it stands for");
-    result = expand(term, spread);
-    if ((result.set() & ~seen) != 0) refuse("a subscript of the result is in no operand");
-    if (Word{}.with(result).size() != result.size()) refuse("a subscript of the result is repeated");
-  }
-
- private:
-  struct Term {
-    Word letters;
-    int ellipsis;  // the number of letters before it, or -1
-  };
-
-  constexpr void refuse(const char* cause) {
-    if (*mistake == '\0') mistake = cause;
-  }
-  constexpr void add(Word& labels, int label) {
-    labels.size() < max_rank ? labels.push(label) : refuse("a tensor has at most 8 axes");
-  }
-  constexpr bool accept(const char* token) {
-    while (*at_ == ' ' || (*at_ >= '\t' && *at_ <= '\r')) ++at_;
-    int length = 0;
-    while (token[length] != '\0' && at_[length] == token[length]) ++length;
-    if (token[length] == '\0') at_ += length;
-    return token[length] == '\0';
-  }
-
-  constexpr Term read_term() {
-    Term term{{}, -1};
-    while (accept("")) {
-      if (*at_ >= 'A' && *at_ <= 'Z') {
-        add(term.letters, max_rank + static_cast<int>(*at_++ - 'A'));
-      } else if (*at_ >= 'a' && *at_ <= 'z') {
-        add(term.letters, max_rank + 26 + static_cast<int>(*at_++ - 'a'));
-      } else if (term.ellipsis < 0 && accept("...")) {
-        term.ellipsis = term.letters.size();
-      } else {
-        break;
-      }
-    }
-    return term;
-  }
-
-  constexpr Word expand(Term term, int spread) {
-    Word labels;
-    for (int at = 0; at <= term.letters.size(); ++at) {
-      for (int back = spread; at == term.ellipsis && back > 0; --back) add(labels, max_rank - back);
-      if (at < term.letters.size()) add(labels, term.letters[at]);
-    }
-    return labels;
-  }
-
-  const index_t* at_;
-};
-
-}  // namespace weft::detail::summation
-#endif  // WEFT_OPS_EINSUM_EQUATION_HPP
-
-
-namespace weft::detail::summation {
-
-/// A view with `rank` axes, of which `targets` names one for each axis of its operand.
-struct Move {
-  Word targets;
-  int rank = 0;
-
-  static constexpr Move between(Word from, Word to) { return {from.places_in(to), to.size()}; }
-};
-
-/// What is done to a tensor before it is multiplied. Each part may do nothing.
-struct Factor {
-  int source = 0;
-  Move gathered;  // brings the axes that are summed together
-  Word merged;    // each of these axes is joined to the one before it
-  Move placed;
-};
-
-/// An operand, or the product of two earlier steps.
-struct Step {
-  Word ones;      // an operand's axes of constant extent 1, which are dropped
-  Move diagonal;  // takes the diagonals of what is left
-  Factor left, right;
-  bool matrices = false;  // it is a `matmul`, and not a pointwise product
-  Word columns;           // the axes of `right.source`, once gathered, that the last axis is split into
-  bool has_rows = true;   // otherwise the axis before the last is dropped
-  Word summed;            // axes that are summed afterwards
-  Word labels;            // of the result
-};
-
-/// `steps` holds the operands and then the products. `last` turns the last step into the result.
-template <int Count>
-struct Plan {
-  Step steps[static_cast<std::size_t>(2 * Count - 1)];
-  Move last;
-  bool fits;  // no product on the way has too many axes
-};
-
-template <int Count>
-class Planner {
- public:
-  Plan<Count> plan{};
-
-  constexpr Planner(const index_t* text, const StaticType* types) {
-    int ranks[capacity] = {};
-    for (int i = 0; i < Count; ++i) ranks[i] = types[i].rank;
-    const Equation equation(text, ranks, Count);
-    result_ = equation.result;
-    Pending pending{};
-    for (Step& step : plan.steps) step = Step{};
-    for (int i = 0; i < Count; ++i) pending.sets[i] = read_operand(plan.steps[i], equation.operands[i], types[i]);
-    for (int i = 0; i < Count; ++i) {
-      Step& step = plan.steps[pending.steps[i] = i];
-      finish(step, step.labels, needed(pending, Count, i, i));
-      pending.sets[i] = step.labels.set();
-    }
-    plan.fits = true;
-    for (int count = Count; count > 1 && plan.fits; --count) {
-      const Choice best = choose(pending, count);
-      const LabelSet kept = needed(pending, count, best.left, best.right);
-      plan.fits = best.cost < impossible;
-      if (plan.fits) multiply(plan.steps[2 * Count - count], pending.steps[best.left], pending.steps[best.right], kept);
-      pending = after(pending, count, best.left, best.right);
-    }
-    plan.last = Move::between(plan.steps[2 * Count - 2].labels, result_);
-  }
-
- private:
-  static constexpr std::size_t capacity = Count;
-  static constexpr double impossible = 1e300;
-  /// Every order of this many tensors is tried. Of more, the pair that shrinks most is multiplied first.
-  static constexpr int searched = 5;
-  /// How many multiply-adds take as long as writing an element and reading it again.
-  static constexpr double element_cost = 16;
-
-  struct Pending {
-    LabelSet sets[capacity];
-    int steps[capacity];
-  };
-  struct Choice {
-    int left, right;
-    double cost;
-  };
-
-  constexpr LabelSet read_operand(Step& step, Word labels, const StaticType& type) {
-    Word left;
-    for (int axis = 0; axis < type.rank; ++axis) {
-      const index_t extent = type.dims[axis].is_constant() ? type.dims[axis].constant : Sizes::typical_extent;
-      extent == 1 ? step.ones.push(axis) : left.push(labels[axis]);
-      double& known = extents_[labels[axis]];
-      if (extent != 1 && (known == 0 || type.dims[axis].is_constant())) known = static_cast<double>(extent);
-    }
-    step.labels = Word{}.with(left);
-    step.diagonal = Move::between(left, step.labels);
-    return step.labels.set();
-  }
-  static constexpr void finish(Step& step, Word labels, LabelSet kept) {
-    step.summed = labels.positions(~kept);
-    step.labels = Word{}.with(labels, kept);
-  }
-
-  constexpr double size_of(LabelSet set) const {
-    double size = 1;
-    for (; set != 0; set &= set - 1) size = smaller(size * extents_[__builtin_ctzll(set)], 1e200);
-    return size;
-  }
-  /// The labels that the result or another tensor than these two has.
-  constexpr LabelSet needed(const Pending& pending, int count, int left, int right) const {
-    LabelSet set = result_.set();
-    for (int i = 0; i < count; ++i) set |= i == left || i == right ? 0 : pending.sets[i];
-    return set;
-  }
-  constexpr Pending after(Pending pending, int count, int left, int right) const {
-    pending.sets[left] = (pending.sets[left] | pending.sets[right]) & needed(pending, count, left, right);
-    pending.steps[left] = 2 * Count - count;
-    pending.sets[right] = pending.sets[count - 1];
-    pending.steps[right] = pending.steps[count - 1];
-    return pending;
-  }
-
-  constexpr Choice choose(const Pending& pending, int count) const {
-    Choice best{0, 1, count == 1 ? 0 : impossible};
-    for (int right = 1; right < count; ++right) {
-      for (int left = 0; left < right; ++left) {
-        const LabelSet a = pending.sets[left], b = pending.sets[right];
-        const Pending rest = after(pending, count, left, right);
-        if (__builtin_popcountll(rest.sets[left]) > max_rank) continue;
-        const double size = size_of(rest.sets[left]);
-        const double cost = count > searched ? size - size_of(a) - size_of(b)
-                                             : size_of(a | b) + element_cost * size + choose(rest, count - 1).cost;
-        if (cost < best.cost) best = {left, right, cost};
-      }
-    }
-    return best;
-  }
-
-  /// The neighbouring labels `among` a set that have the most elements.
-  constexpr Word longest_run(Word labels, LabelSet among) const {
-    Word best, run;
-    for (int at = 0; at < labels.size(); ++at) {
-      holds(among, labels[at]) ? run.push(labels[at]) : void(run = Word{});
-      if (run.size() > 0 && (best.size() == 0 || size_of(run.set()) >= size_of(best.set()))) best = run;
-    }
-    return best;
-  }
-  /// `labels`, with all of `inner` in the place of the last of them.
-  static constexpr Word gather(Word labels, Word inner) {
-    const Word places = labels.positions(inner.set());
-    Word result;
-    for (int at = 0; at < labels.size(); ++at) {
-      if (!holds(inner.set(), labels[at])) result.push(labels[at]);
-      if (at == places[places.size() - 1]) result = result.with(inner);
-    }
-    return result;
-  }
-  /// The labels of a run but the first.
-  static constexpr LabelSet tail_of(Word run) { return run.set() & ~(LabelSet{1} << run[0]); }
-
-  constexpr void multiply(Step& step, int left, int right, LabelSet kept) {
-    Word a = plan.steps[left].labels, b = plan.steps[right].labels;
-    const LabelSet summed = a.set() & b.set() & ~kept;
-    step.matrices = summed != 0 && a.set() != b.set();
-    if (!step.matrices) {
-      const Word all = a.with(b);
-      step.left = {left, Move::between(a, a), {}, Move::between(a, all)};
-      step.right = {right, Move::between(b, b), {}, Move::between(b, all)};
-      return finish(step, all, kept);
-    }
-    // The product is written along its columns, so the side with the result's last axis goes on the right.
-    const Word order = Word{}.with(result_, (a.set() | b.set()) & kept);
-    if (result_.size() > 0 && holds(a.set() & ~b.set(), result_[result_.size() - 1])) {
-      std::swap(a, b);
-      std::swap(left, right);
-    }
-    // Only summed axes must be merged, and those of the larger side stay in their order. Others can be batches.
-    const Word inner = Word{}.with(size_of(a.set()) >= size_of(b.set()) ? a : b, summed);
-    const Word near_a = gather(a, inner), near_b = gather(b, inner);
-    const Word rows = longest_run(near_a, ~b.set()), columns = longest_run(near_b, ~a.set());
-    const LabelSet others = kept & ~rows.set() & ~columns.set();
-    // The matrix product takes batches that continue the rows as more rows.
-    const Word leading = Word{}.with(order, others).with(a, others).with(b, others).with(rows);
-    const int batches = leading.size() - (rows.size() > 0 ? 1 : 0);
-    const auto factor = [&](int source, Word labels, Word near, LabelSet merged, int inner_axis) {
-      const Word left_over = Word{}.with(near, ~merged);
-      Move placed{{}, 2};
-      for (int at = 0; at < left_over.size(); ++at)
-        placed.rank = larger(placed.rank, batches + 2 - leading.find(left_over[at]));
-      for (int at = 0; at < left_over.size(); ++at) {
-        const int label = left_over[at];
-        const int target = label == inner[0]             ? inner_axis
-                           : holds(leading.set(), label) ? leading.find(label)
-                                                         : batches + 1;
-        placed.targets.push(target + placed.rank - batches - 2);
-      }
-      return Factor{source, Move::between(labels, near), near.positions(merged), placed};
-    };
-    step.left = factor(left, a, near_a, tail_of(inner), batches + 1);
-    step.right = factor(right, b, near_b, tail_of(inner) | tail_of(columns), batches);
-    step.has_rows = rows.size() > 0;
-    step.columns = columns.places_in(near_b);
-    step.labels = leading.with(columns);
-  }
-
-  Word result_;
-  double extents_[label_count] = {};  // with a guess for those that are not constants
-};
-
-}  // namespace weft::detail::summation
-#endif  // WEFT_OPS_EINSUM_PLAN_HPP
-
-
-namespace weft {
-namespace attr {
-struct Equation : TextKey<"equation"> {};
-}  // namespace attr
-
-namespace op {
-struct Einsum : Op<"einsum", attr::Equation, attr::OutType> {};
-/// A view of the given rank, of whose axes `axes` names one for each axis of the operand. An axis that is named twice
-/// is a diagonal, and one that is not named has extent 1.
-struct Rearrange : Walking<"rearrange", attr::Axis> {};
-/// Joins each of the named axes to the one before it.
-struct MergeAxes : Reshaping<"merge_axes", attr::Axis> {};
-}  // namespace op
-
-template <>
-struct Rel<op::Rearrange> {
-  static constexpr Walk walk(auto attrs, TensorType x, Size rank) {
-    const auto targets = attrs.get(axes<>);
-    const bool valid = targets.size == x.rank && rank.is_constant() && rank.ref >= 0 && rank.ref <= max_rank;
-    require<"needs a constant rank, and a target for each axis">(x, valid);
-    Walk result(x.leading(0));
-    while (valid && result.type.rank < rank.ref) result.type.append(1);
-    for (unsigned named = 0, at = 0; valid && at != static_cast<unsigned>(x.rank); ++at) {
-      const int target = result.axes[at].from = result.type.axis(targets.values[at]);
-      if (!in_set(named, target)) result.type.extents[target] = x.extents[at];
-      require<"the axes of a diagonal differ">(x.dim(at) == result.type.dim(target));
-      named |= 1U << target;
-    }
-    return result;
-  }
-  static constexpr TensorType infer(auto attrs, TensorType x, Size rank) { return walk(attrs, x, rank).type; }
-};
-
-template <>
-struct Rel<op::MergeAxes> {
-  static constexpr TensorType infer(auto attrs, TensorType x) {
-    const unsigned joined = axis_set(x, attrs) & ~1U;
-    TensorType result = x.leading(0);
-    for (int at = 0; at < x.rank; ++at)
-      result = in_set(joined, at) ? result.with_dim(-1, result.dim(-1) * x.dim(at)) : result.append(x.dim(at));
-    return result;
-  }
-};
-
-template <>
-struct Rel<op::Einsum> {
-  static constexpr TensorType infer(auto attrs, TensorType first, std::same_as<TensorType> auto... rest) {
-    using namespace detail::summation;
-    const TensorType operands[] = {first, rest...};
-    const int ranks[] = {first.rank, rest.rank...};
-    TensorType result = first.leading(0).with_dtype(out_dtype(attrs, first.dtype));
-    for (const TensorType& operand : operands) product_dtype(attrs, first, operand);
-    const Equation equation(attrs.get(Attribute<attr::Equation>{}).values, ranks, 1 + sizeof...(rest));
-    if (*equation.mistake != '\0') return first.table->require(0, detail::Fault::shape, equation.mistake), result;
-
-    const detail::List<Size> extents(label_count, Size(first.table, 1));
-    for (int i = 0; i < equation.operands.size; ++i) {
-      const Word labels = equation.operands[i];
-      for (int axis = 0; axis < labels.size(); ++axis) {
-        const Size own = operands[i].dim(axis);
-        Size& known = extents[labels[axis]];
-        if (labels.find(labels[axis]) < axis) {
-          require<"the axes of a diagonal differ">(own == operands[i].dim(labels.find(labels[axis])));
-        } else if (holds(equation.result.set(), labels[axis]) || own.is(1) || known.is(1)) {
-          known = broadcast(known, own);
-        } else {
-          require<"the axes of a summed subscript differ">(own == known);
-        }
-      }
-    }
-    for (int axis = 0; axis < equation.result.size(); ++axis) result.append(extents[equation.result[axis]]);
-    return result;
-  }
-};
-
-namespace detail::summation {
-
-template <int Count>
-using Positions = std::make_integer_sequence<int, Count>;
-
-template <std::uint64_t Axes, int... At>
-Attribute<attr::Axis, Word{Axes}[At]...> unpack(std::integer_sequence<int, At...>);
-/// The `axes` that a `Word` lists.
-template <std::uint64_t Axes>
-using AxesOf = decltype(unpack<Axes>(Positions<Word{Axes}.size()>{}));
-
-/// `Tag` over these axes, if there are any.
-template <class Tag, std::uint64_t Axes>
-constexpr auto over(auto x) {
-  if constexpr (Axes == 0) {
-    return x;
-  } else {
-    return call<Tag>(x, AxesOf<Axes>{});
-  }
-}
-
-template <std::uint64_t Targets, int Rank>
-constexpr auto moved(auto x) {
-  constexpr Word targets{Targets};
-  if constexpr (targets.size() == Rank && targets.positions(~LabelSet{0}).bits == Targets) {
-    return x;
-  } else {
-    return call<op::Rearrange>(x, Constant<Rank>{}, AxesOf<Targets>{});
-  }
-}
-
-template <class Sum, std::uint64_t Axes>
-constexpr auto summed(auto x) {
-  if constexpr (Axes == 0) {
-    return x;
-  } else {
-    return as_type<Sum>(over<op::Sum, Axes>(as_type<Sum>(x)));
-  }
-}
-
-/// Splits the last axis of `product` into these axes of `factor`, and keeps only the axes `Row` before it.
-template <std::uint64_t Columns, int... Row, int... At>
-constexpr auto with_columns(auto product, auto factor, std::integer_sequence<int, Row...>,
-                            std::integer_sequence<int, At...>) {
-  if constexpr (sizeof...(At) == 1 && sizeof...(Row) + 1 == product.rank) {
-    return product;
-  } else {
-    return reshape(product, product.dim(Constant<Row>{})..., factor.dim(Constant<Word{Columns}[At]>{})...);
-  }
-}
-
-/// Carries out the plan for an equation, given as its attribute, on operands of these types. Sums are of type `Sum`.
-template <class Sum, class Text, class... Operands>
-struct Evaluation {
-  static constexpr int count = sizeof...(Operands);
-  static constexpr StaticType types[] = {Operands::static_type...};
-  static constexpr Plan<count> plan = Planner<count>(Text::values, types).plan;
-  static_assert(plan.fits, "einsum: a product on the way has more than 8 axes");
-
-  static constexpr auto product(auto a, auto b) {
-    constexpr DType left = a.static_type.dtype, right = b.static_type.dtype;
-    if constexpr (left == right || is_integer(dtype_of<Sum>)) {
-      return matmul(a, b, out_type<Sum>);
-    } else {
-      return matmul(as_type<Sum>(a), as_type<Sum>(b));
-    }
-  }
-
-  template <int Id>
-  static constexpr auto value(const std::tuple<Operands...>& operands) {
-    constexpr Step step = plan.steps[Id];
-    if constexpr (Id < count) {
-      const auto x = over<op::Squeeze, step.ones.bits>(std::get<Id>(operands));
-      return summed<Sum, step.summed.bits>(moved<step.diagonal.targets.bits, step.diagonal.rank>(x));
-    } else {
-      constexpr Factor left = step.left, right = step.right;
-      const auto near_a = moved<left.gathered.targets.bits, left.gathered.rank>(value<left.source>(operands));
-      const auto near_b = moved<right.gathered.targets.bits, right.gathered.rank>(value<right.source>(operands));
-      const auto a = moved<left.placed.targets.bits, left.placed.rank>(over<op::MergeAxes, left.merged.bits>(near_a));
-      const auto b =
-          moved<right.placed.targets.bits, right.placed.rank>(over<op::MergeAxes, right.merged.bits>(near_b));
-      if constexpr (step.matrices) {
-        const auto c = product(a, b);
-        return with_columns<step.columns.bits>(c, near_b, Positions<c.rank - (step.has_rows ? 1 : 2)>{},
-                                               Positions<step.columns.size()>{});
-      } else {
-        return summed<Sum, step.summed.bits>(as_type<Sum>(a) * as_type<Sum>(b));
-      }
-    }
-  }
-
-  static constexpr auto result(Operands... operands) {
-    return moved<plan.last.targets.bits, plan.last.rank>(value<2 * count - 2>({operands...}));
-  }
-};
-
-}  // namespace detail::summation
-
-template <>
-struct Lower<op::Einsum> {
-  template <class Attributes, class First, class... Rest>
-  static constexpr auto apply(Attributes, First first, Rest... rest) {
-    constexpr DType result = out_dtype(Attributes{}, First::static_type.dtype);
-    using Sum = element_for<detail::accumulator_dtype(First::static_type.dtype, result)>;
-    using Text = decltype(Attributes{}.get(Attribute<attr::Equation>{}));
-    return as_type<element_for<result>>(
-        detail::summation::Evaluation<Sum, Text, First, Rest...>::result(first, rest...));
-  }
-};
-/// NumPy's `einsum`, on any number of operands: `einsum<"bij,bkj->bik">(a, b)`.
-WEFT_FUNCTION_AS(einsum, (op::Einsum), (detail::Text Equation, ), detail::HasTensor<Arguments...>,
-                 (Arguments..., TextAttribute<attr::Equation, Equation>),
-                 (static_cast<Arguments&&>(arguments)..., TextAttribute<attr::Equation, Equation>{}));
-
-}  // namespace weft
-#endif  // WEFT_OPS_EINSUM_HPP
 
 #ifndef WEFT_OPS_LOSSES_HPP
 #define WEFT_OPS_LOSSES_HPP
@@ -30791,6 +30828,9 @@ inline namespace WEFT_ISA {
 WEFT_NOINLINE inline ConvolutionShape shape_values(const Plan& plan, const Stage& stage, const index_t* sizes) {
   ConvolutionShape shape = shape_refs(plan.numbers, stage);
   shape.for_each_number([&](index_t& number) { number = value_of(number, sizes); });
+  for (WindowAxis& axis : shape.axes) {  // the routines sum over no channels, but always over a tap
+    if (axis.filter == 0) axis.filter = 1, shape.channels = 0;
+  }
   return shape;
 }
 
@@ -40980,10 +41020,7 @@ struct IndexRange : Op<"index_range", attr::None> {
   static constexpr int first_size = 0;
 };
 /// `call<Strided>(x, start, step, count, axis<1>)`: `count` elements along an axis, all of which must exist.
-struct Strided : Walking<"strided", attr::Axis> {
-  static constexpr bool writable = false;  // the step may be 0
-  static constexpr detail::Role role = detail::Role::view;
-};
+struct Strided : Walking<"strided", attr::Axis> {};
 /// `call<CheckReach>(x, lowest, highest, counts..., axis<1>)` is `x`. Unless one of `counts` is 0, both positions must
 /// lie on that axis.
 struct CheckReach : Reshaping<"check_reach", attr::Axis> {};
@@ -41019,9 +41056,11 @@ struct Rel<op::CheckReach> {
 template <>
 struct Rel<op::Strided> {
   static constexpr Walk walk(auto attrs, TensorType x, Size start, Size step, Size count) {
+    require<"the step is 0", ValueError>(step != 0);
     const Size last = start + step * (count - 1);
     Rel<op::CheckReach>::infer(attrs, x, start.at_most(last), start.at_least(last), count);
     const int at = one_axis(x, attrs.get(axis<0>));
+    require<"a read starts outside its axis">(step != 1 || (start >= 0 && start <= x.dim(at)));
     Walk result(x.with_dim(at, count));
     result.axes[at] = {at, start, step};
     return result;
@@ -44244,13 +44283,18 @@ void check_relay(const String& text) {
 #define WEFT_TEXT_TC_HPP
 // Tensor Comprehensions: layers in index notation, as a `fn`.
 
-#ifndef WEFT_TEXT_COMPREHENSION_REPLAY_HPP
-#define WEFT_TEXT_COMPREHENSION_REPLAY_HPP
-// Traces the plan of a comprehension through the ops, once for each signature.
+#ifndef WEFT_TEXT_COMPREHENSION_BACKWARD_HPP
+#define WEFT_TEXT_COMPREHENSION_BACKWARD_HPP
+// Writes the backward pass of a comprehension as a comprehension.
 
-#ifndef WEFT_TEXT_COMPREHENSION_PLANNER_HPP
-#define WEFT_TEXT_COMPREHENSION_PLANNER_HPP
-// Plans each statement of a comprehension: as a convolution, a contraction, or a map and a reduction.
+#ifndef WEFT_TEXT_COMPREHENSION_ADJOINT_HPP
+#define WEFT_TEXT_COMPREHENSION_ADJOINT_HPP
+// Writes what one read of a statement adds to the gradient of its tensor. There is no scatter, so its subscripts are
+// solved for the statement's indices where they can be, and compared with the new ones where they cannot.
+
+#ifndef WEFT_TEXT_COMPREHENSION_WRITER_HPP
+#define WEFT_TEXT_COMPREHENSION_WRITER_HPP
+// Writes the expressions of a comprehension again, under other names.
 
 #ifndef WEFT_TEXT_COMPREHENSION_RANGES_HPP
 #define WEFT_TEXT_COMPREHENSION_RANGES_HPP
@@ -44498,6 +44542,11 @@ constexpr int type_named(Word name) {
 
 namespace weft::detail::comprehension {
 
+inline constexpr const char* keywords[] = {"def", "where", "in", "exists", "and", "or", "not", "true", "false"};
+constexpr bool is_keyword(Word word) {
+  return word.size > 1 && (word.among(keywords, 9) >= 0 || text::names_number(word));
+}
+
 template <class Char>
 class Parser : public text::Scanner<Char> {
   using Base = text::Scanner<Char>;
@@ -44535,6 +44584,7 @@ class Parser : public text::Scanner<Char> {
     if (at_ < size_) word() == "def" ? fail(at_, "a text holds one definition") : expected("the end of the text");
   }
 
+  constexpr const Char* source() const { return text_; }
   constexpr int child(int id, int position) const { return children.items[nodes.items[id].first + position]; }
   constexpr Word name_of_node(int id) const { return text::word_at(text_, nodes.items[id].at); }
   constexpr int find_operand(Word wanted) const {
@@ -44552,14 +44602,14 @@ class Parser : public text::Scanner<Char> {
   constexpr Word word() const { return text::is_letter(next()) ? text::word_at(text_, at_) : Word{text_, 0}; }
   constexpr bool keyword(const char* wanted) { return next() == wanted[0] && word() == wanted && (pass(word()), true); }
   constexpr Word identifier(const char* what) {
-    constexpr const char* reserved[] = {"def", "where", "in", "exists", "and", "or", "not", "true", "false"};
     const Word found = word();
-    if (found.size == 0 || found.among(reserved, 9) >= 0 || text::names_number(found)) return expected(what), found;
+    if (found.size == 0 || is_keyword(found)) return expected(what), found;
     return pass(found);
   }
 
   /// Adds a node whose children are what is pending from `mark` on.
   constexpr int add(Form form, int at, int mark, index_t value, Do op = Do::nothing, DType dtype = DType::boolean) {
+    if (nodes.size > 2 * most_terms && formula_at_ < 0) fail(at, "more than ", most_terms, " terms");
     const int first = children.size;
     for (int i = mark; i < pending_.size; ++i) children.push(pending_.items[i]);
     pending_.size = mark;
@@ -44640,7 +44690,6 @@ class Parser : public text::Scanner<Char> {
   constexpr bool enter() {
     if (++nesting_ > text::most_nesting && formula_at_ < 0)
       fail(at_, "expressions are nested more than ", text::most_nesting, " deep");
-    if (nodes.size > 2 * most_terms && formula_at_ < 0) fail(at_, "more than ", most_terms, " terms");
     return !failed();
   }
 
@@ -44695,7 +44744,7 @@ class Parser : public text::Scanner<Char> {
     const int at = here();
     const bool spelled = keyword("not"), negates = !spelled && take('-');
     if (!spelled && !negates && !take('!')) return primary();
-    if (negates && Base::at_number()) return number(at, true);
+    if (negates && Base::at_number()) return number(here(), true);
     const int operand = !enter() ? 0 : spelled ? binary(3) : unary();  // as in Python, `not` covers a comparison
     return --nesting_, combine(Form::operation, negates ? Do::negate : Do::invert, at, operand);
   }
@@ -44794,6 +44843,9 @@ struct Algebra : Parser<Char> {
     return sign * (dim.term0 >> 8) >= 0 && sign * (dim.term1 >> 8) >= 0 && sign * (dim.term2 >> 8) >= 0 &&
            sign * floor_divide(dim.constant, divisor_of(dim)) >= least;
   }
+
+  /// Whether a step is certain not to be 0.
+  constexpr bool moves(Ref step) const { return at_least(step, 1) || at_least(step, 1, -1); }
 
   /// `a + factor * b`.
   constexpr Affine combined(Affine a, const Affine& b, Ref factor) {
@@ -45328,6 +45380,671 @@ constexpr Message first_mistake(const Char* text, std::size_t size) {
 }  // namespace weft::detail::comprehension
 #endif  // WEFT_TEXT_COMPREHENSION_RANGES_HPP
 
+
+namespace weft::detail::comprehension {
+
+/// A string that grows in constant evaluation.
+template <class Char>
+struct Letters : List<Char> {
+  constexpr Letters& operator<<(Char letter) { return this->push(letter), *this; }
+  constexpr Letters& operator<<(Word word) {
+    for (int i = 0; i < word.size; ++i) this->push(word.chars[i]);
+    return *this;
+  }
+  constexpr Letters& operator<<(const Char* text) { return *this << text::word_of(text); }
+  constexpr Letters& operator<<(index_t number) {
+    if (number < 0) *this << '-';
+    if (absolute(number) > 9) *this << absolute(number) / 10;
+    return *this << static_cast<Char>('0' + absolute(number) % 10);
+  }
+};
+
+template <class Char>
+class Writer {
+ public:
+  /// A piece of `spelled_`.
+  struct Name {
+    int first = 0, size = 0;
+  };
+  /// What a tensor is after one statement.
+  struct Version {
+    Name name;
+    bool needed;
+  };
+
+  Letters<Char> out;
+  List<Version> versions;  // of the inputs, and then one for each statement
+  int statement = 0;       // whose reads are being written
+  Name index_names[most_indices] = {};
+  /// The indices that the reads written so far give their whole range, and those that they might give another.
+  LabelSet implied = 0, doubted = 0;
+
+  constexpr explicit Writer(Algebra<Char>& definition) : def_(definition) {}
+
+  constexpr Word word(Name name) const { return {spelled_.items + name.first, name.size}; }
+  /// `prefix` and `stem`, with a number after them if that is taken. The name of an index is taken until
+  /// `forget_indices`.
+  constexpr Name new_name(const Char* prefix, Word stem, bool of_index = false) {
+    Letters<Char> wanted;
+    const int size = (wanted << prefix << stem).size;
+    for (index_t number = 2; is_taken({wanted.items, wanted.size}); ++number) {
+      wanted.size = size;
+      wanted << number;
+    }
+    const Name name = keep({wanted.items, wanted.size});
+    return (of_index ? local_ : taken_).push(name), name;
+  }
+  constexpr Name keep(Word stem) { return {(spelled_ << stem).size - stem.size, stem.size}; }
+  constexpr void forget_indices() {
+    local_.size = 0;
+    implied = doubted = 0;
+  }
+
+  /// The version of an operand that the current statement reads.
+  constexpr int version_of(int operand) const {
+    int at = statement - 1;
+    while (at >= 0 && def_.statements[at].operand != operand) --at;
+    return at < 0 ? operand : def_.inputs + at;
+  }
+  constexpr Name use(int version) { return versions[version].needed = true, versions[version].name; }
+
+  constexpr void size(Ref ref, bool bracketed = false) {
+    const Dim dim = def_.sizes.dim(ref);
+    bracketed = bracketed && !dim.is_symbol() && !dim.is_constant();
+    if (bracketed) out << '(';
+    if (!dim.is_dyn()) {
+      write_dim(out, dim, [&](std::uint64_t name) { out << def_.size_names[static_cast<int>(name) - 1].name; });
+    } else {
+      const Sizes::Entry entry = def_.sizes.at(ref);
+      const bool called = entry.op > SizeOp::divide;
+      if (called) out << (entry.op == SizeOp::minimum ? "min(" : "max(");
+      size(entry.a, !called);
+      called ? out << ", " : out << ' ' << "+-*/"[static_cast<int>(entry.op) - static_cast<int>(SizeOp::add)] << ' ';
+      size(entry.b, !called);
+      if (called) out << ')';
+    }
+    if (bracketed) out << ')';
+  }
+
+  constexpr void index(int number) { out << word(index_names[number]); }
+  /// Writes `(a, b)` unless there are no items, where `write(i)` writes item i.
+  template <class Write>
+  constexpr void list(int count, Write write) {
+    for (int i = 0; i < count; ++i) out << (i == 0 ? "(" : ", "), write(i);
+    if (count > 0) out << ')';
+  }
+  /// A tensor that has the shape of read `id`'s, at its subscripts.
+  constexpr void read(Name name, int id) {
+    const Operand& operand = def_.operands[static_cast<int>(def_.nodes[id].value)];
+    out << word(name);
+    list(operand.rank, [&](int axis) {
+      const Expression& subscript = def_.nodes[def_.child(id, axis)];
+      (spans(def_.child(id, axis), operand.extents[axis]) ? implied : doubted) |= subscript.indices;
+      expression(def_.child(id, axis));
+    });
+  }
+  /// Whether a subscript is an index whose range is the whole axis.
+  constexpr bool spans(int id, Ref extent) const {
+    const auto number = static_cast<int>(def_.nodes[id].value);
+    return def_.nodes[id].form == Form::index && def_.index(number).start == 0 && def_.index(number).count == extent;
+  }
+
+  /// In brackets if it binds less tightly than `level`, which counts as the parser does.
+  constexpr void expression(int id, int level = 0) {
+    const Expression& node = def_.nodes[id];
+    const auto number = static_cast<int>(node.value);
+    switch (node.form) {
+      case Form::literal: return literal(node);
+      case Form::size: return size(def_.size_names[number].value, true);
+      case Form::index: return index(number);
+      case Form::read: return read(use(version_of(number)), id);
+      case Form::cast:
+      case Form::builtin:
+        out << (node.form == Form::cast ? type_name(node.dtype) : builtins[number].name);
+        return list(node.count, [&](int i) { expression(def_.child(id, i)); });
+      default: return operation(id, level);
+    }
+  }
+
+  /// Part `which` of a formula, with the children of node `id` for x, y, z and w.
+  constexpr void formula(const Char* source, int which, int id) {
+    for (int at = 0; source[at] != '\0';) {
+      const Word piece{source + at, larger(text::word_at(source, at).size, 1)};
+      at += piece.size;
+      if (*piece.chars == ';') {
+        --which;
+      } else if (which == 0) {
+        const bool names = piece.size == 1 && *piece.chars >= 'w' && *piece.chars <= 'z';
+        const bool alone = names && (source[at] == ')' || source[at] == ',') && at > 1 && source[at - 2] == '(';
+        names ? expression(def_.child(id, (*piece.chars - 'x') & 3), alone ? 0 : 6) : void(out << piece);
+      }
+    }
+  }
+
+  static constexpr const char* type_name(DType type) {
+    return type == DType::float32   ? "float"
+           : type == DType::float64 ? "double"
+                                    : text::type_names[static_cast<int>(type)];
+  }
+
+ private:
+  Algebra<Char>& def_;
+  Letters<Char> spelled_;
+  List<Name> taken_, local_;
+
+  constexpr bool is_taken(Word wanted) const {
+    bool found = def_.find_operand(wanted) >= 0 || is_keyword(wanted);
+    for (const SizeName& each : def_.size_names) found = found || each.name == wanted;
+    for (const Name each : taken_) found = found || word(each) == wanted;
+    for (const Name each : local_) found = found || word(each) == wanted;
+    return found;
+  }
+
+  constexpr void literal(const Expression& node) {
+    if (node.dtype == DType::boolean) return void(out << (node.value != 0 ? "true" : "false"));
+    if (!is_floating(node.dtype)) return void(out << node.value);
+    if (node.value < 0) out << '-';
+    const Char* const source = def_.source() + node.at;
+    int end = text::word_at(source, 0).size;
+    if (source[end] == '.') end += 1 + text::word_at(source, end + 1).size;
+    if ((source[end - 1] | 32) == 'e') end += 1 + text::word_at(source, end + 1).size;
+    out << Word{source, end};
+  }
+
+  constexpr void operation(int id, int level) {
+    constexpr const char* signs[] = {" + ", " - ",  " * ",  " / ", " % ",  "",     "",     "", "-",
+                                     "",    " == ", " != ", " < ", " <= ", " && ", " || ", "!"};
+    constexpr int levels[] = {4, 4, 5, 5, 5, 0, 0, 0, 6, 0, 3, 3, 3, 3, 2, 1, 6};
+    const Expression& node = def_.nodes[id];
+    const int row = static_cast<int>(node.op) - static_cast<int>(Do::add),
+              own = node.form == Form::choice ? 0 : levels[row];
+    if (own < level) out << '(';
+    for (int i = 0; i < node.count; ++i) {
+      if (i > 0 || node.count == 1) out << (node.form != Form::choice ? signs[row] : i == 1 ? " ? " : " : ");
+      expression(def_.child(id, i), node.form == Form::choice ? 1 : own + i);
+    }
+    if (own < level) out << ')';
+  }
+};
+
+}  // namespace weft::detail::comprehension
+#endif  // WEFT_TEXT_COMPREHENSION_WRITER_HPP
+
+
+namespace weft::detail::comprehension {
+
+/// A step from a node to one of its children.
+struct Descent {
+  int node, position;
+};
+
+/// Names the indices of the current statement of `def` for a new one, and writes its left side and its `where`.
+template <class Char>
+class Adjoint {
+ public:
+  using Name = typename Writer<Char>::Name;
+  LabelSet reduced = 0;
+
+  /// The new statement is over the tensor of `read`, at the points of the indices in `used`.
+  constexpr Adjoint(Algebra<Char>& definition, Writer<Char>& writer, int read, LabelSet used)
+      : def_(definition),
+        to_(writer),
+        read_(read),
+        operand_(def_.operands[static_cast<int>(def_.nodes[read].value)]),
+        used_(used) {
+    to_.forget_indices();
+    LabelSet needed = 0;  // by the solutions so far
+    for (int axis = 0; axis < operand_.rank; ++axis) {
+      const LabelSet own = subscript(axis).indices;
+      axes_[axis] = {{}, -1, to_.spans(def_.child(read, axis), operand_.extents[axis]) && (own & kept_) == 0};
+      if (!axes_[axis].bare) continue;
+      kept_ |= own;
+      axes_[axis].name = to_.index_names[subscript(axis).value] =
+          to_.new_name("", stem(static_cast<int>(subscript(axis).value)), true);
+    }
+    for (int axis = 0; axis < operand_.rank; ++axis) {
+      Axis& own = axes_[axis];
+      for (int i = 0; !own.bare && own.solves < 0 && subscript(axis).affine >= 0 && i < def_.index_count; ++i) {
+        const Ref factor = def_.affines[subscript(axis).affine].factors[i];
+        if (is_fixed(factor) && factor != 0 && !holds(kept_ | needed, i)) own.solves = i;
+      }
+      if (own.solves >= 0) needed |= subscript(axis).indices, solved_ |= only(own.solves);
+      if (!own.bare) own.name = to_.new_name("", own.solves >= 0 ? stem(own.solves) : Word{"i", 1}, true);
+    }
+    reduced = used & ~kept_ & ~solved_;
+    to_.doubted = needed;
+    for (int i = 0; i < def_.index_count; ++i) {
+      if (holds(used & ~kept_, i)) to_.index_names[i] = to_.new_name(holds(solved_, i) ? "o_" : "r_", stem(i), true);
+    }
+  }
+
+  constexpr void left_side(Name tensor) {
+    to_.out << "    " << to_.word(tensor);
+    to_.list(operand_.rank, [&](int axis) { to_.out << to_.word(axes_[axis].name); });
+  }
+
+  /// Writes, each after `joint()`, that the solved indices are in their ranges.
+  template <class Joint>
+  constexpr void range_conditions(Joint joint) {
+    for (int axis = 0; axis < operand_.rank; ++axis) {
+      if (axes_[axis].solves < 0) continue;
+      joint(), numerator(axis, false), to_.out << " >= 0 && ";
+      numerator(axis, false), to_.out << " < ";
+      to_.size(def_.times(def_.index(axes_[axis].solves).count, step(axis)));
+      if (step(axis) > 1) to_.out << " && ", numerator(axis, true), to_.out << " % " << step(axis) << " == 0";
+    }
+  }
+  /// The same for the subscripts that were not solved.
+  template <class Joint>
+  constexpr void equations(Joint joint) {
+    for (int axis = 0; axis < operand_.rank; ++axis) {
+      if (axes_[axis].bare || axes_[axis].solves >= 0) continue;
+      joint(), to_.out << to_.word(axes_[axis].name) << " == ";
+      to_.expression(def_.child(read_, axis), 4);
+    }
+  }
+
+  /// Ends the statement with what range inference would not find.
+  constexpr void where() {
+    for (int axis = 0; axis < operand_.rank; ++axis) {
+      const int which = axes_[axis].solves;
+      if (!axes_[axis].bare) clause(axes_[axis].name) << " in 0:", to_.size(operand_.extents[axis]);
+      if (which < 0) continue;
+      clause(to_.index_names[which]) << " = ", numerator(axis, step(axis) > 1);
+      if (step(axis) > 1) to_.out << " / " << step(axis);
+      if (def_.index(which).start != 0) to_.out << " + ", to_.size(def_.index(which).start, true);
+    }
+    for (int i = 0; i < def_.index_count; ++i) {
+      if (!holds(used_ & ~solved_ & (to_.doubted | ~to_.implied), i)) continue;
+      clause(to_.index_names[i]) << " in ", to_.size(def_.index(i).start);
+      to_.out << ':', to_.size(def_.plus(def_.index(i).start, def_.index(i).count));
+    }
+    to_.out << '\n';
+  }
+
+  /// Keeps the statement's own left side instead, whose ranges may be a part of its tensor.
+  constexpr void restate() {
+    to_.forget_indices();
+    kept_ = only(operand_.rank) - 1;
+    solved_ = 0;
+    for (int i = 0; i < def_.index_count; ++i)
+      to_.index_names[i] = to_.new_name(i < operand_.rank ? "" : "r_", stem(i), true);
+    for (int axis = 0; axis < operand_.rank; ++axis) axes_[axis] = {to_.index_names[axis], -1, true};
+  }
+
+ private:
+  struct Axis {
+    Name name;
+    int solves;  // the index that is worked out from it, or -1
+    bool bare;   // it is an index itself
+  };
+
+  Algebra<Char>& def_;
+  Writer<Char>& to_;
+  int read_;
+  const Operand& operand_;
+  LabelSet used_, kept_ = 0, solved_ = 0;
+  Axis axes_[max_rank] = {};
+  int clauses_ = 0;
+
+  constexpr const Expression& subscript(int axis) const { return def_.nodes[def_.child(read_, axis)]; }
+  constexpr Word stem(int index) const {
+    const Word name = def_.index(index).name;
+    const bool marked = name.size > 2 && Word{name.chars, 2} == "r_" && text::is_letter(name.chars[2]);
+    return marked ? Word{name.chars + 2, name.size - 2} : name;
+  }
+  constexpr index_t factor(int axis) const { return def_.affines[subscript(axis).affine].factors[axes_[axis].solves]; }
+  constexpr index_t step(int axis) const { return absolute(factor(axis)); }
+
+  constexpr Letters<Char>& clause(Name name) {
+    return to_.out << (clauses_++ == 0 ? "\n        where " : ", ") << to_.word(name);
+  }
+
+  /// `step` times the position of the solved index in its range.
+  constexpr void numerator(int axis, bool bracketed) {
+    const int which = axes_[axis].solves;
+    const Affine form = def_.combined({}, def_.affines[subscript(axis).affine], factor(axis) > 0 ? -1 : 1);
+    const auto term = [&](Ref size, int index) {
+      const bool negative = def_.at_least(size, 0, -1);
+      if (negative) size = def_.minus(0, size);
+      to_.out << (negative ? " - " : " + ");
+      if (size != 1 || index < 0) to_.size(size, true), to_.out << (index < 0 ? "" : " * ");
+      if (index >= 0) to_.index(index);
+    };
+    to_.out << (bracketed ? "(" : "") << (factor(axis) > 0 ? "" : "-") << to_.word(axes_[axis].name);
+    for (int i = 0; i < def_.index_count; ++i) {
+      if (i != which && form.factors[i] != 0) term(form.factors[i], i);
+    }
+    if (const Ref offset = def_.minus(form.offset, def_.times(def_.index(which).start, step(axis))); offset != 0)
+      term(offset, -1);
+    if (bracketed) to_.out << ')';
+  }
+};
+
+}  // namespace weft::detail::comprehension
+#endif  // WEFT_TEXT_COMPREHENSION_ADJOINT_HPP
+
+
+namespace weft::detail::comprehension {
+
+/// Statements are differentiated from the last to the first. Those whose values that needs are written before them.
+template <class Char>
+class Backward {
+ public:
+  Algebra<Char> def;
+  Letters<Char> text;
+
+  constexpr Backward(const Char* source, std::size_t size) : def(source, size) {
+    const Ranges<Char> ranges(def, nullptr, -1);
+    name_versions();
+    signature();
+    text << Word{out_.items, out_.size};
+    out_.size = 0;
+    for (int at = def.statements.size - 1; at >= 0; --at) differentiate(enter(at));
+    for (int i = 0; i < def.inputs; ++i) {
+      if (is_floating(def.operands[i].dtype) && !gradients_[i].written) fill(gradients_[i].name, def.operands[i], "0");
+    }
+    const int end = out_.size;
+    const List<int> ends(def.statements.size + 1, end);
+    for (int at = def.statements.size - 1; at >= 0; ends[at--] = out_.size) {
+      if (to_.versions[def.inputs + at].needed) repeat(enter(at));
+    }
+    for (int at = 0; at < def.statements.size; ++at) text << Word{out_.items + ends[at + 1], ends[at] - ends[at + 1]};
+    text << Word{out_.items, end} << "}\n";
+  }
+
+ private:
+  using Name = typename Writer<Char>::Name;
+  struct Gradient {
+    Name name;
+    bool written, borrowed;  // if the latter, the name is an input's or another gradient's
+  };
+  /// What the seed of a reduction other than a sum is made from.
+  struct Seed {
+    Name gradient, result, count;
+  };
+
+  Writer<Char> to_{def};
+  Letters<Char>& out_ = to_.out;
+  List<Gradient> gradients_;  // of each version
+  List<Descent> path_;
+  Seed seed_{};
+
+  constexpr const Statement& enter(int at) {
+    const Statement& own = def.statements[to_.statement = at];
+    def.first_index = own.first_index;
+    def.index_count = own.index_count;
+    return own;
+  }
+  constexpr const Operand& operand_of(int version) const {
+    return def.operands[version < def.inputs ? version : def.statements[version - def.inputs].operand];
+  }
+
+  constexpr void name_versions() {
+    to_.statement = def.statements.size;
+    for (int version = 0; version < def.inputs + def.statements.size; ++version) {
+      const Word name = operand_of(version).name;
+      const bool last = to_.version_of(def.find_operand(name)) == version;
+      to_.versions.push({last ? to_.keep(name) : to_.new_name("", name), false});
+      gradients_.push({{}, false, false});
+    }
+  }
+
+  constexpr void declare(const Operand& operand, Word name) {
+    out_ << to_.type_name(operand.dtype);
+    to_.list(operand.rank, [&](int axis) { to_.size(operand.extents[axis]); });
+    out_ << ' ' << name;
+  }
+  constexpr void signature() {
+    out_ << "def " << def.name << "_bw(";
+    for (int i = 0; i < def.inputs; ++i) out_ << (i == 0 ? "" : ", "), declare(def.operands[i], def.operands[i].name);
+    int seeds = 0, results = 0;
+    for (int i = def.inputs; i < def.inputs + def.outputs; ++i) {
+      if (!is_floating(def.operands[i].dtype)) continue;
+      const Gradient seed = gradients_[to_.version_of(i)] = {to_.new_name("d_", def.operands[i].name), true, true};
+      out_ << ", ", declare(def.operands[i], to_.word(seed.name)), ++seeds;
+    }
+    for (int i = 0; i < def.inputs; ++i) {
+      if (!is_floating(def.operands[i].dtype)) continue;
+      gradients_[i].name = to_.new_name("d_", def.operands[i].name);
+      out_ << (results++ == 0 ? ") -> (" : ", ") << to_.word(gradients_[i].name);
+    }
+    out_ << ") {\n";
+    if (seeds == 0 || results == 0)
+      def.fail(def.operands[0].at, "a backward pass needs a floating input and a floating output");
+  }
+
+  /// Writes a statement over all of a tensor. `body(at)` writes its right side, where `at(name)` writes an element.
+  template <class Body>
+  constexpr void over_all(Name tensor, const Operand& like, const Char* sign, bool ranged, Body body) {
+    to_.forget_indices();
+    Name indices[max_rank] = {};
+    for (int axis = 0; axis < like.rank; ++axis) indices[axis] = to_.new_name("", Word{"ijklmnop" + axis, 1}, true);
+    const auto at = [&](Name name) {
+      out_ << to_.word(name);
+      to_.list(like.rank, [&](int axis) { out_ << to_.word(indices[axis]); });
+    };
+    out_ << "    ", at(tensor), out_ << sign, body(at, indices);
+    for (int axis = 0; ranged && axis < like.rank; ++axis)
+      out_ << (axis == 0 ? " where " : ", ") << to_.word(indices[axis]) << " in 0:", to_.size(like.extents[axis]);
+    out_ << '\n';
+  }
+  constexpr void fill(Name tensor, const Operand& like, const Char* value) {
+    over_all(tensor, like, " = ", true, [&](auto, auto) { out_ << to_.type_name(like.dtype) << '(' << value << ')'; });
+  }
+  constexpr void copy(Name tensor, const Operand& like, Name source) {
+    over_all(tensor, like, " = ", false, [&](auto at, auto) { at(source); });
+  }
+
+  /// Makes the gradient of a version one that can be added to, and tells whether it has a value.
+  constexpr bool open(int version) {
+    Gradient& own = gradients_[version];
+    const Gradient old = own;
+    if (old.borrowed || old.name.size == 0) own.name = to_.new_name("d_", to_.word(to_.versions[version].name));
+    if (old.borrowed) copy(own.name, operand_of(version), old.name);
+    own.written = true;
+    own.borrowed = false;
+    return old.written;
+  }
+
+  constexpr bool is_whole(const Statement& own) const {
+    bool whole = true;
+    for (int axis = 0; axis < def.operands[own.operand].rank; ++axis)
+      whole = whole && to_.spans(def.child(own.target, axis), def.operands[own.operand].extents[axis]);
+    return whole;
+  }
+  constexpr LabelSet domain(const Statement& own) const {
+    return own.reduced | (only(def.operands[own.operand].rank) - 1);
+  }
+
+  /// Writes a statement over the domain of `own`. With `fresh`, what lies outside that is the identity of `op`.
+  template <class Body>
+  constexpr void restate(const Statement& own, Name tensor, Do op, bool fresh, Body body) {
+    const Operand& operand = def.operands[own.operand];
+    if (fresh && !is_whole(own)) fill(tensor, operand, "0");
+    Adjoint<Char> line(def, to_, own.target, domain(own));
+    line.restate();
+    line.left_side(tensor);
+    out_ << (op == Do::add        ? " +="
+             : op == Do::multiply ? " *="
+             : op == Do::minimum  ? " min="
+             : op == Do::maximum  ? " max="
+                                  : " =");
+    out_ << (fresh && op != Do::nothing ? "! " : " "), body();
+    line.where();
+  }
+  /// The right side of a statement, in the type of its tensor.
+  constexpr void value(const Statement& own, int level = 0) {
+    const DType dtype = def.operands[own.operand].dtype;
+    if (def.nodes[own.value].dtype == dtype) return to_.expression(own.value, level);
+    out_ << to_.type_name(dtype) << '(', to_.expression(own.value), out_ << ')';
+  }
+
+  constexpr void repeat(const Statement& own) {
+    const Name name = to_.versions[def.inputs + to_.statement].name;
+    const bool fresh = own.defines || own.fresh || (own.op == Do::nothing && is_whole(own));
+    if (!fresh) copy(name, def.operands[own.operand], to_.use(to_.version_of(own.operand)));
+    restate(own, name, own.op, fresh, [&] { value(own); });
+  }
+
+  constexpr void differentiate(const Statement& own) {
+    const Operand& operand = def.operands[own.operand];
+    const int version = def.inputs + to_.statement;
+    if (!gradients_[version].written) return;
+    seed_ = {gradients_[version].name, {}, {}};
+    const bool updates = !own.defines && !own.fresh, chooses = own.op == Do::minimum || own.op == Do::maximum;
+    if (updates) pass_on(own, to_.version_of(own.operand));
+    if (own.reduced != 0 && (chooses || own.op == Do::multiply))
+      seed_.count = to_.new_name(chooses ? "Ties_" : "Zeros_", operand.name);
+    if (own.reduced != 0 && chooses) {
+      if (!updates) seed_.result = to_.use(version);
+      restate(own, seed_.count, Do::add, true,
+              [&] { out_ << to_.type_name(operand.dtype) << '(', wins(own), out_ << ')'; });
+    } else if (own.reduced != 0 && own.op == Do::multiply) {  // of the factors that are not 0
+      seed_.result = to_.new_name("Rest_", operand.name);
+      restate(own, seed_.count, Do::add, true,
+              [&] { out_ << to_.type_name(operand.dtype) << '(', value(own, 4), out_ << " == 0)"; });
+      restate(own, seed_.result, Do::multiply, true, [&] { value(own, 4), out_ << " == 0 ? 1 : ", value(own); });
+    }
+    descend(own, own.value);
+  }
+  constexpr void wins(const Statement& own) { value(own, 4), out_ << " == ", to_.read(seed_.result, own.target); }
+
+  /// Gives the version that a statement updates its share of the gradient, and leaves the rest as the seed.
+  constexpr void pass_on(const Statement& own, int old) {
+    const Operand& operand = def.operands[own.operand];
+    const Name seed = seed_.gradient;
+    if (own.op == Do::nothing && is_whole(own)) return;
+    if (own.op == Do::add && !gradients_[old].written) return void(gradients_[old] = {seed, true, true});
+    const Char* const sign = open(old) ? " += " : " = ";
+    if (own.op == Do::add)
+      return over_all(gradients_[old].name, operand, sign, false, [&](auto at, auto) { at(seed); });
+    if (own.op == Do::nothing) {
+      return over_all(gradients_[old].name, operand, sign, false, [&](auto at, const Name* indices) {
+        for (int axis = 0; axis < operand.rank; ++axis) {
+          out_ << (axis == 0 ? "" : " && ") << to_.word(indices[axis]) << " >= ", to_.size(def.index(axis).start);
+          out_ << " && " << to_.word(indices[axis]) << " < ",
+              to_.size(def.plus(def.index(axis).start, def.index(axis).count));
+        }
+        out_ << " ? 0 : ", at(seed);
+      });
+    }
+    const Name before = to_.use(old), update = seed_.result = to_.new_name("New_", operand.name);
+    restate(own, update, own.op, true, [&] { value(own); });
+    const auto share = [&](Name tensor, const Char* how, Name mine, Name other) {
+      over_all(tensor, operand, how, false, [&](auto at, auto) {
+        at(seed), out_ << " * ";
+        if (own.op == Do::multiply) return at(other);
+        out_ << '(', at(mine), out_ << (own.op == Do::minimum ? " < " : " > "), at(other);
+        out_ << " ? 1.0 : ", at(mine), out_ << " == ", at(other), out_ << " ? 0.5 : 0.0)";
+      });
+    };
+    share(gradients_[old].name, sign, before, update);
+    seed_.gradient = to_.new_name("d_", to_.word(update));
+    share(seed_.gradient, " = ", update, before);
+  }
+
+  /// Follows each way from the right side down to a floating read.
+  constexpr void descend(const Statement& own, int id) {
+    const Expression& node = def.nodes[id];
+    if (!node.pinned || !is_floating(node.dtype)) return;
+    if (node.form == Form::read) return contribute(own, id);
+    if (node.form == Form::builtin && builtins[node.value].slopes[0] == '\0') return;
+    for (int i = node.form == Form::choice ? 1 : 0; i < node.count; ++i) {
+      path_.push({id, i});
+      descend(own, def.child(id, i));
+      --path_.size;
+    }
+  }
+
+  constexpr void contribute(const Statement& own, int read) {
+    const int version = to_.version_of(static_cast<int>(def.nodes[read].value));
+    const DType dtype = def.nodes[read].dtype;
+    const bool adds = open(version);
+    Adjoint<Char> line(def, to_, read, domain(own));
+    line.left_side(gradients_[version].name);
+    bool converts = def.operands[own.operand].dtype != dtype, negative = false;
+    for (const Descent step : path_) {
+      const Do op = def.nodes[step.node].op;
+      converts = converts || def.nodes[step.node].dtype != dtype;
+      negative = negative != (op == Do::negate ||
+                              (step.position == 1 && (op == Do::subtract || op == Do::divide || op == Do::remainder)));
+    }
+    out_ << (adds ? " += " : line.reduced != 0 ? " +=! " : " = ");
+    if (converts) out_ << to_.type_name(dtype) << '(';
+    int conditions = 0;
+    const auto joint = [&] { out_ << (conditions++ == 0 ? "" : " && "); };
+    line.range_conditions(joint);
+    for (const Descent step : path_) {
+      if (def.nodes[step.node].form != Form::choice) continue;
+      joint(), out_ << (step.position == 1 ? "" : "!");
+      to_.expression(def.child(step.node, 0), step.position == 1 ? 2 : 6);
+    }
+    line.equations(joint);
+    if (own.reduced != 0 && own.op > Do::multiply) joint(), wins(own);
+    out_ << (conditions > 0 ? "\n        ? " : "");
+    out_ << (negative ? "-" : ""), seed(own);
+    for (const Descent step : path_) slope(step);
+    out_ << (conditions > 0 ? " : 0" : "") << (converts ? ")" : "");
+    line.where();
+  }
+
+  constexpr void seed(const Statement& own) {
+    const auto at = [&](Name name) { to_.read(name, own.target); };
+    at(seed_.gradient);
+    if (own.reduced == 0 || own.op == Do::add) return;
+    if (own.op != Do::multiply) return out_ << " / ", at(seed_.count);
+    out_ << " * (", at(seed_.count), out_ << " == 0 ? ", at(seed_.result), out_ << " / ", value(own, 6);
+    out_ << " : ", at(seed_.count), out_ << " == 1 && ", value(own, 4), out_ << " == 0 ? ", at(seed_.result),
+        out_ << " : 0)";
+  }
+
+  /// The factor of the chain rule for one step, but for its sign.
+  constexpr void slope(Descent step) {
+    const Expression& node = def.nodes[step.node];
+    if (node.form == Form::builtin)
+      return out_ << " * (", to_.formula(builtins[node.value].slopes, step.position, step.node), void(out_ << ')');
+    const Char* const factors = node.op == Do::multiply    ? " * y; * x"
+                                : node.op == Do::divide    ? " / y; * x / y / y"
+                                : node.op == Do::remainder ? "; * floor(fdivide(x, y))"
+                                                           : "";
+    to_.formula(factors, step.position, step.node);
+  }
+};
+
+template <int Room>
+struct Written {
+  char chars[Room];
+  int size;
+  Message mistake;
+};
+template <int Room, class Char>
+constexpr Written<Room> draft_backward(const Char* source, std::size_t size) {
+  const Backward<Char> backward(source, size);
+  Written<Room> draft{{}, backward.text.size, backward.def.mistake};
+  for (int i = 0; i < smaller(draft.size, Room - 1); ++i) draft.chars[i] = backward.text.items[i];
+  return draft;
+}
+
+template <class Forward>
+struct BackwardOf {
+  template <int Room>
+  static constexpr Written<Room> attempt = draft_backward<Room>(Forward::Source::chars, Forward::Source::size);
+  static constexpr Message message = attempt<1>.mistake;
+  static constexpr Text<static_cast<std::size_t>(attempt<1>.size) + 1> spelled{attempt<attempt<1>.size + 1>.chars};
+};
+
+}  // namespace weft::detail::comprehension
+#endif  // WEFT_TEXT_COMPREHENSION_BACKWARD_HPP
+
+#ifndef WEFT_TEXT_COMPREHENSION_REPLAY_HPP
+#define WEFT_TEXT_COMPREHENSION_REPLAY_HPP
+// Traces the plan of a comprehension through the ops, once for each signature.
+
+#ifndef WEFT_TEXT_COMPREHENSION_PLANNER_HPP
+#define WEFT_TEXT_COMPREHENSION_PLANNER_HPP
+// Plans each statement of a comprehension: as a convolution, a contraction, or a map and a reduction.
+
 #ifndef WEFT_TEXT_COMPREHENSION_WINDOWS_HPP
 #define WEFT_TEXT_COMPREHENSION_WINDOWS_HPP
 // Recognises a convolution in a sum of products: a read at `stride * output + dilation * tap`, times weights.
@@ -45582,6 +46299,7 @@ class Values {
           def_.index(which).count == extent_of(id, axis)) {
         labels.push(which);
       } else if (subscript.affine < 0 || (subscript.indices & (subscript.indices - 1)) != 0 ||
+                 (which >= 0 && !def_.moves(def_.affines[subscript.affine].factors[which])) ||
                  (guard >= 0 && !(stays_inside(id, axis, false, -1) && stays_inside(id, axis, true, -1)))) {
         labels.push(unread_label + axis);
       } else {
@@ -45767,6 +46485,9 @@ class Windows {
     LabelSet seen = 0;
     for (int axis = 0; data.form == Form::read && axis < data.count; ++axis) {
       const Expression& subscript = def_.nodes[def_.child(data_, axis)];
+      const int which = __builtin_ctzll(subscript.indices | only(most_indices));
+      if (subscript.affine >= 0 && which < most_indices && !def_.moves(def_.affines[subscript.affine].factors[which]))
+        return false;
       if (subscript.affine < 0 || (seen & subscript.indices) != 0) return false;
       seen |= subscript.indices;
       windows += __builtin_popcountll(subscript.indices) > 1 ? 1 : 0;
@@ -46328,6 +47049,13 @@ template <Text Source>
 using ProgramOf = Program<text::Enrolled<Source>::hash>;
 }  // namespace detail::comprehension
 
+namespace detail {
+template <class Traits, std::size_t Size>
+auto& operator<<(std::basic_ostream<char, Traits>& out, const Text<Size>& written) {
+  return out << written.chars;
+}
+}  // namespace detail
+
 /// The `fn` that this comprehension defines; with several outputs it returns a tuple. A mistake in the text is a
 /// compile error that gives its line and column.
 ///
@@ -46335,6 +47063,15 @@ using ProgramOf = Program<text::Enrolled<Source>::hash>;
 template <detail::Text Source>
   requires detail::NoMistake<detail::Reason<detail::comprehension::ProgramOf<Source>>>
 inline constexpr Fn<detail::text::Main<detail::comprehension::ProgramOf<Source>>> tc{};
+
+/// The backward pass of a comprehension, as the text of another: `tc<backward_text(mm)>`, `std::cout <<
+/// backward_text(mm)`. It takes the inputs and then `d_O` for each floating output `O`, and gives `d_X` for each
+/// floating input `X`.
+template <std::uint64_t Hash, class Written = detail::comprehension::BackwardOf<detail::comprehension::Program<Hash>>>
+  requires detail::NoMistake<detail::Reason<Written>>
+constexpr auto backward_text(Fn<detail::text::Main<detail::comprehension::Program<Hash>>>) {
+  return Written::spelled;
+}
 
 /// Parses a comprehension at run time, and throws as a `ValueError` what `tc` would report before it is given
 /// arguments.

@@ -37,12 +37,15 @@ void check_backward(Operands... operands) {
   };
   const auto value = [&]<std::size_t... At>(std::index_sequence<At...>) {
     const auto results = run();
-    return (std::inner_product(get<At>(seeds).data(), get<At>(seeds).data() + get<At>(seeds).size(), get<At>(results).data(), 0.0) + ...);
+    return (std::inner_product(get<At>(seeds).data(), get<At>(seeds).data() + get<At>(seeds).size(),
+                               get<At>(results).data(), 0.0) +
+            ...);
   };
   const auto all = std::tie(operands...);
   const auto compare = [&](const char* name, const auto& gradients) {
-    test::compare_slopes(name, {{get<Which>(all).data(), test::shape_of(get<Which>(all)), test::read(get<Which>(gradients))}...},
-                         [&] { return value(std::make_index_sequence<std::tuple_size_v<decltype(seeds)>>{}); });
+    test::compare_slopes(
+        name, {{get<Which>(all).data(), test::shape_of(get<Which>(all)), test::read(get<Which>(gradients))}...},
+        [&] { return value(std::make_index_sequence<std::tuple_size_v<decltype(seeds)>>{}); });
   };
   compare("the text", with_seeds(tc<text>));
   compare("vjp", with_seeds(vjp<Which...>(Forward)));
@@ -87,7 +90,8 @@ TEST_CASE("the text follows the conventions") {
 }
 
 TEST_CASE("strided and padded convolutions, to their borders") {
-  check_backward<convolutions, 0, 1, 2>(sample<Tensor<double, 2, 2, N, 7>>(8), sample<Tensor<double, 3, 2, 3, 2>>(), sample<Tensor<double, 3>>());
+  check_backward<convolutions, 0, 1, 2>(sample<Tensor<double, 2, 2, N, 7>>(8), sample<Tensor<double, 3, 2, 3, 2>>(),
+                                        sample<Tensor<double, 3>>());
 }
 
 TEST_CASE("reductions, updates and temporaries") {
@@ -97,5 +101,6 @@ TEST_CASE("reductions, updates and temporaries") {
 }
 
 TEST_CASE("gathers, diagonals and views") {
-  check_backward<lookups, 0, 1>(sample<Tensor<double, 4, 3>>(), sample<Tensor<double, 3, 3, 3>>(), Tensor<std::int32_t, 2, 3>{{2, 0, 2}, {1, 3, 0}});
+  check_backward<lookups, 0, 1>(sample<Tensor<double, 4, 3>>(), sample<Tensor<double, 3, 3, 3>>(),
+                                Tensor<std::int32_t, 2, 3>{{2, 0, 2}, {1, 3, 0}});
 }

@@ -2,8 +2,8 @@
 #include "support/comprehensions.hpp"
 
 using namespace weft;
-using test::sample;
 using test::N;
+using test::sample;
 using test::typed;
 
 TEST_CASE("each reduction, with and without !, and updates of a part") {
@@ -79,8 +79,9 @@ TEST_CASE("promotion, precedence and typed outputs") {
           Dot(i) +=! int32(A(r_j)) * int32(B(i + r_j)) where r_j in 0:2
           Split(g, i) = F(g * (I / 2) + i) where g in 0:2, i in 0:I / 2
       })">;
-  const auto out = eval(typing(Tensor<std::int8_t, 3>{100, -3, 1}, Tensor<std::uint8_t, 3>{200, 1, 2}, Tensor<double, 3>{1, 3, 6},
-                               Tensor<float, 3>{1, 2, 3}, 5, cast<f16>(Tensor<float, 3>{1, 2, 3})));
+  const auto out =
+      eval(typing(Tensor<std::int8_t, 3>{100, -3, 1}, Tensor<std::uint8_t, 3>{200, 1, 2}, Tensor<double, 3>{1, 3, 6},
+                  Tensor<float, 3>{1, 2, 3}, 5, cast<f16>(Tensor<float, 3>{1, 2, 3})));
   static_assert(typed<decltype(get<0>(out)), std::int8_t, 3> && typed<decltype(get<1>(out)), std::int64_t, 3>);
   static_assert(typed<decltype(get<3>(out)), double, 3> && typed<decltype(get<6>(out)), f16, 3>);
   CHECK_ELEMENTS(get<0>(out), 44, -2, 3);
@@ -94,7 +95,9 @@ TEST_CASE("promotion, precedence and typed outputs") {
 }
 
 TEST_CASE("a convolution checks its reach, and takes empty operands") {
-  constexpr auto line = tc<"def f(float(C, I) X, float(C, K) W, float(J) Like) -> (O) { O(i) +=! X(r_c, i + r_k) * W(r_c, r_k) where i in 0:J, r_k in 0:K }">;
+  constexpr auto line =
+      tc<"def f(float(C, I) X, float(C, K) W, float(J) Like) -> (O) { O(i) +=! X(r_c, i + r_k) * W(r_c, r_k) where i "
+         "in 0:J, r_k in 0:K }">;
   using Matrix = Tensor<float, dyn, dyn>;
   CHECK_ELEMENTS(line(Matrix{{1, 2, 3, 4}}, Matrix{{1, 10}}, Tensor<float, dyn>(2)), 21, 32);
   CHECK_THROWS_AS(eval(line(Matrix(1, 4), Matrix(1, 2), Tensor<float, dyn>(4))), ShapeError);
@@ -117,10 +120,23 @@ TEST_CASE("the builtins that are formulas agree with <cmath>") {
   const double edges[][2] = {{0, 0}, {0, -1}, {1, 0}, {-1, 1}, {0.125, -0.5}, {-0.625, 1}};
   for (int i = 0; i < 6; ++i) std::tie(x(i), y(i)) = std::tuple(edges[i][0], edges[i][1]);
   const auto out = eval(formulas(x, y));
-  const auto check = [&](const auto& result, double (*f)(double, double)) { CHECK_LOOP(result, (200), f(x(i[0]), y(i[0]))); };
+  const auto check = [&](const auto& result, double (*f)(double, double)) {
+    CHECK_LOOP(result, (200), f(x(i[0]), y(i[0])));
+  };
   check(get<0>(out), [](double a, double b) { return std::atan2(a, b) + 2 * std::asin(a) + 3 * std::acos(b); });
-  check(get<1>(out), [](double a, double b) { return std::sinh(a) + 2 * std::cosh(a) + std::asinh(9 * b) + std::acosh(2 + a) + std::atanh(b / 2) + std::tan(a); });
-  check(get<2>(out), [](double a, double b) { return std::round(4 * a) + std::trunc(3 * b) / 8 + std::fmod(a, 0.3) + std::remainder(b, 0.3) + std::fdim(a, b) + std::fmin(a, b); });
-  check(get<3>(out), [](double a, double b) { return std::cbrt(a) + std::exp2(b) + std::pow(10, a) + std::log2(2 + a) + std::log10(2 + b) + std::sin(3 * M_PI * a) + std::cos(3 * M_PI * b); });
-  check(get<4>(out), [](double a, double b) { return std::erfc(a) + std::erfc(-b / std::sqrt(2)) / 2 + std::hypot(a, b) + 1 / std::sqrt(a * a + b * b + 5) + a * b + 1 + std::copysign(2, b); });
+  check(get<1>(out), [](double a, double b) {
+    return std::sinh(a) + 2 * std::cosh(a) + std::asinh(9 * b) + std::acosh(2 + a) + std::atanh(b / 2) + std::tan(a);
+  });
+  check(get<2>(out), [](double a, double b) {
+    return std::round(4 * a) + std::trunc(3 * b) / 8 + std::fmod(a, 0.3) + std::remainder(b, 0.3) + std::fdim(a, b) +
+           std::fmin(a, b);
+  });
+  check(get<3>(out), [](double a, double b) {
+    return std::cbrt(a) + std::exp2(b) + std::pow(10, a) + std::log2(2 + a) + std::log10(2 + b) +
+           std::sin(3 * M_PI * a) + std::cos(3 * M_PI * b);
+  });
+  check(get<4>(out), [](double a, double b) {
+    return std::erfc(a) + std::erfc(-b / std::sqrt(2)) / 2 + std::hypot(a, b) + 1 / std::sqrt(a * a + b * b + 5) +
+           a * b + 1 + std::copysign(2, b);
+  });
 }

@@ -2,10 +2,10 @@
 #include "support/comprehensions.hpp"
 
 using namespace weft;
-using test::sample;
 using test::K;
 using test::M;
 using test::N;
+using test::sample;
 
 namespace {
 double rectified(double x) { return x > 0 ? x : 0; }
@@ -99,7 +99,8 @@ TEST_CASE("products") {
   CHECK_LOOP(get<4>(out), (5, 7), rectified(layer(get<3>(out), i, 1)));
   CHECK_LOOP(get<5>(out), (5, 7), rectified(layer(get<4>(out), i, 0.25)));
   CHECK_LOOP(get<6>(out), (2, 3, 5), TOTAL((4), p(i[0], i[1], r[0], 0, 1) * q(i[0], r[0], i[2], 1, 0)));
-  CHECK_LOOP(get<7>(out), (2, 3, 5, 2, 3), TOTAL((4), p(i[0], i[1], r[0], i[3], i[4]) * q(i[0], r[0], i[2], i[3], i[4])));
+  CHECK_LOOP(get<7>(out), (2, 3, 5, 2, 3),
+             TOTAL((4), p(i[0], i[1], r[0], i[3], i[4]) * q(i[0], r[0], i[2], i[3], i[4])));
 
   constexpr auto mm = tc<"def mm(float(M, K) A, float(K, N) B) -> (C) { C(m, n) +=! A(m, r_k) * B(r_k, n) }">;
   static_assert(kernel_count<decltype(relu(mm(x, w) + b))> == kernel_count<decltype(relu(matmul(x, w) + b))>);
@@ -127,14 +128,19 @@ TEST_CASE("convolutions and pools") {
   const auto b = sample<Tensor<float, 5>>();
   const auto depth = sample<Tensor<float, 3, 3, 2>>();
   const auto out = eval(plain(x, f, b, depth));
-  const auto padded = [&](index_t n, index_t c, index_t h, index_t w) { return h < 0 || h >= 8 || w < 0 ? 0 : x(n, c, h, w); };
+  const auto padded = [&](index_t n, index_t c, index_t h, index_t w) {
+    return h < 0 || h >= 8 || w < 0 ? 0 : x(n, c, h, w);
+  };
   const auto wise = [&](reference::Index i, index_t c) {
     return rectified(b(c) + TOTAL((3, 2), x(i[0], c, i[2] + r[0], i[3] + r[1]) * depth(c, r[0], r[1])));
   };
   const auto corner = [&](reference::Index i, int h, int w) { return x(i[0], i[1], 2 * i[2] + h, 2 * i[3] + w); };
-  CHECK_LOOP(get<0>(out), (2, 5, 6, 8), b(i[1]) + TOTAL((3, 3, 2), x(i[0], r[0], i[2] + r[1], i[3] + r[2]) * f(i[1], r[0], r[1], r[2])));
-  CHECK_LOOP(get<1>(out), (2, 5, 3, 3), TOTAL((3, 3, 2), x(i[0], r[0], 2 * i[2] + r[1] + 1, 3 * i[3] + 2 * r[2]) * f(i[1], r[0], r[1], r[2])));
-  CHECK_LOOP(get<2>(out), (2, 8, 9, 5), TOTAL((3, 3, 2), padded(i[0], r[0], i[1] + r[1] - 1, i[2] - r[2]) * f(i[3], r[0], r[1], r[2])));
+  CHECK_LOOP(get<0>(out), (2, 5, 6, 8),
+             b(i[1]) + TOTAL((3, 3, 2), x(i[0], r[0], i[2] + r[1], i[3] + r[2]) * f(i[1], r[0], r[1], r[2])));
+  CHECK_LOOP(get<1>(out), (2, 5, 3, 3),
+             TOTAL((3, 3, 2), x(i[0], r[0], 2 * i[2] + r[1] + 1, 3 * i[3] + 2 * r[2]) * f(i[1], r[0], r[1], r[2])));
+  CHECK_LOOP(get<2>(out), (2, 8, 9, 5),
+             TOTAL((3, 3, 2), padded(i[0], r[0], i[1] + r[1] - 1, i[2] - r[2]) * f(i[3], r[0], r[1], r[2])));
   CHECK_LOOP(get<3>(out), (5, 8), TOTAL((3, 2), x(0, r[0], 1, i[1] + r[1]) * f(i[0], r[0], 0, r[1])));
   CHECK_LOOP(get<4>(out), (2, 5, 6, 8), rectified(b(i[1]) + TOTAL((3), wise(i, r[0]) * f(i[1], r[0], 0, 0))));
   CHECK_LOOP(get<5>(out), (2, 3, 4, 4), std::max({corner(i, 0, 0), corner(i, 0, 1), corner(i, 1, 0), corner(i, 1, 1)}));
@@ -156,7 +162,8 @@ TEST_CASE("grouped convolutions, with a constant and a run-time number of groups
   const auto k = sample<Tensor<float, 3, 4, 2, 3, 2>>();
   const auto b = sample<Tensor<float, 3, 4>>();
   const auto sum_at = [&](reference::Index i, index_t step) {
-    return TOTAL((2, 3, 2), x(i[0], i[1], r[0], step * i[3] + r[1], step * i[4] + r[2]) * k(i[1], i[2], r[0], r[1], r[2]));
+    return TOTAL((2, 3, 2),
+                 x(i[0], i[1], r[0], step * i[3] + r[1], step * i[4] + r[2]) * k(i[1], i[2], r[0], r[1], r[2]));
   };
   const auto check = [&](const auto& out) {
     CHECK_LOOP(get<0>(out), (2, 3, 4, 4, 6), b(i[1], i[2]) + sum_at(i, 1));
@@ -180,8 +187,11 @@ TEST_CASE("the gradients of a strided convolution, borders included") {
   const auto seed = sample<Tensor<float, 2, 4, dyn, dyn>>(3, 3);
   const auto out = eval(backward(x, f, seed));
   CHECK_LOOP(get<0>(out), (2, 3, 8, 7),
-             TOTAL((4, 3, 3, 3, 2), 2 * r[1] + r[3] == i[2] && 2 * r[2] + r[4] == i[3] ? seed(i[0], r[0], r[1], r[2]) * f(r[0], i[1], r[3], r[4]) : 0));
-  CHECK_LOOP(get<1>(out), (4, 3, 3, 2), TOTAL((2, 3, 3), seed(r[0], i[0], r[1], r[2]) * x(r[0], i[1], 2 * r[1] + i[2], 2 * r[2] + i[3])));
+             TOTAL((4, 3, 3, 3, 2), 2 * r[1] + r[3] == i[2] && 2 * r[2] + r[4] == i[3]
+                                        ? seed(i[0], r[0], r[1], r[2]) * f(r[0], i[1], r[3], r[4])
+                                        : 0));
+  CHECK_LOOP(get<1>(out), (4, 3, 3, 2),
+             TOTAL((2, 3, 3), seed(r[0], i[0], r[1], r[2]) * x(r[0], i[1], 2 * r[1] + i[2], 2 * r[2] + i[3])));
 }
 
 TEST_CASE("normalisations") {
@@ -208,15 +218,18 @@ TEST_CASE("normalisations") {
           Similarity(n) = XY(n) / fmax(sqrt(XX(n)) * sqrt(YY(n)), eps)
       })">;
   const auto x = sample<Tensor<float, N, M>>(6, 21), y = sample<Tensor<float, N, M>>(6, 21);
-  const auto gamma = sample<Tensor<float, M>>(21), beta = sample<Tensor<float, M>>(21), running = sample<Tensor<float, M>>(21);
+  const auto gamma = sample<Tensor<float, M>>(21), beta = sample<Tensor<float, M>>(21),
+             running = sample<Tensor<float, M>>(21);
   const auto out = eval(layers(x, y, gamma, beta, running, 0.125, 0.01F));
   const auto row = [&](index_t n) { return TOTAL((21), x(n, r[0]) / 21.0); };
   const auto column = [&](index_t d) { return TOTAL((6), x(r[0], d) / 6.0); };
   const auto dot = [&](const auto& a, const auto& b, index_t n) { return TOTAL((21), a(n, r[0]) * b(n, r[0])); };
   CHECK_LOOP(get<0>(out), (6, 21), std::exp(x(i[0], i[1])) / TOTAL((21), std::exp(x(i[0], r[0]))));
-  CHECK_LOOP(get<1>(out), (6, 21), (x(i[0], i[1]) - row(i[0])) / std::sqrt(0.01 + TOTAL((21), std::pow(x(i[0], r[0]) - row(i[0]), 2) / 21)));
+  CHECK_LOOP(get<1>(out), (6, 21),
+             (x(i[0], i[1]) - row(i[0])) / std::sqrt(0.01 + TOTAL((21), std::pow(x(i[0], r[0]) - row(i[0]), 2) / 21)));
   CHECK_LOOP(get<2>(out), (6, 21),
-             beta(i[1]) + gamma(i[1]) * (x(i[0], i[1]) - column(i[1])) / std::sqrt(0.01 + TOTAL((6), std::pow(x(r[0], i[1]) - column(i[1]), 2) / 6)));
+             beta(i[1]) + gamma(i[1]) * (x(i[0], i[1]) - column(i[1])) /
+                              std::sqrt(0.01 + TOTAL((6), std::pow(x(r[0], i[1]) - column(i[1]), 2) / 6)));
   CHECK_LOOP(get<3>(out), (21), 0.875 * running(i[0]) + 0.125 * column(i[0]));
   CHECK_LOOP(get<4>(out), (6), dot(x, y, i[0]) / std::sqrt(dot(x, x, i[0]) * dot(y, y, i[0])));
 }

@@ -18,7 +18,8 @@ template <class Type, class... Extents>
 Type drawn(unsigned seed, Extents... extents) {
   Type x(extents...);
   std::mt19937 random(seed);
-  for (index_t i = 0; i < x.size(); ++i) x.data()[i] = static_cast<typename Type::element_type>(static_cast<double>(random()) * 0x1p-31 - 1);
+  for (index_t i = 0; i < x.size(); ++i)
+    x.data()[i] = static_cast<typename Type::element_type>(static_cast<double>(random()) * 0x1p-31 - 1);
   return x;
 }
 

@@ -70,8 +70,10 @@ TEST_CASE("ranges are the largest that read nothing out of bounds, from 0 on") {
   static_assert(typed<decltype(pooled), float, N / 2> && typed<decltype(outer), float, N, N - 2>);
   CHECK_THROWS_AS(eval(inferred(Tensor<float, N>{1, 2}, Tensor<float, K>{1}, 7)), ShapeError);
 
-  static_assert(typed<ResultOf<convolved, Tensor<float, N, 3, M, 9>, Tensor<float, 5, 3, 3, 2>>, float, N, 5, M - 2, 8>);
-  static_assert(typed<ResultOf<convolved, Tensor<float, 1, 3, dyn, 9>, Tensor<float, 5, 3, 3, 2>>, float, 1, 5, dyn, 8>);
+  static_assert(
+      typed<ResultOf<convolved, Tensor<float, N, 3, M, 9>, Tensor<float, 5, 3, 3, 2>>, float, N, 5, M - 2, 8>);
+  static_assert(
+      typed<ResultOf<convolved, Tensor<float, 1, 3, dyn, 9>, Tensor<float, 5, 3, 3, 2>>, float, 1, 5, dyn, 8>);
   static_assert(!Takes<convolved, Tensor<float, 1, 3, 2, 9>, Tensor<float, 5, 3, 3, 2>>);
   // An index with two uses takes the smaller range.
   CHECK_ELEMENTS(product(Tensor<float, 1, 3>{{1, 2, 3}}, Tensor<float, 2, 2>{{1, 2}, {3, 4}}), 7, 10);
@@ -98,7 +100,9 @@ TEST_CASE("what inference leaves open is proved or checked") {
 
 TEST_CASE("a mistake is reported with its place and its cause") {
   const std::pair<const char*, const char*> cases[] = {
-      {"A(i) = B(i - 1)", "line 2, column 8: this read is out of range at i = 0; guard it with ?: and give the range with: where i in 0:size"},
+      {"A(i) = B(i - 1)",
+       "line 2, column 8: this read is out of range at i = 0; guard it with ?: and give the range with: where i in "
+       "0:size"},
       {"A(i) = i > 0 ? B(i - 1) : 0", "column 16: this read is out of range at i = 0"},
       {"A(i) = B(S(0) * i)", "column 3: nothing bounds i; give it with: where i in"},
       {"A(i) +=! B(i + k)", "column 3: the range of i is ambiguous"},
@@ -135,11 +139,16 @@ TEST_CASE("a mistake is reported with its place and its cause") {
 }
 
 TEST_CASE("text parses as it is typed, up to the limits") {
-  CHECK_NOTHROW(check_tc("\xEF\xBB\xBF# gr\xC3\xB6\xC3\x9F" "er\r\ndef f(float(I,) B)\t->\xC2\xA0" "A {\r\tA(i) = B(i); /* x */ }#"));
-  CHECK_EQ(mistake_in("A(i) = B(i)\r\n\tA(i) += # \xE4\xB8\xAD\r\n$"), "line 4, column 1: expected an expression, found $");
+  CHECK_NOTHROW(
+      check_tc("\xEF\xBB\xBF# gr\xC3\xB6\xC3\x9F"
+               "er\r\ndef f(float(I,) B)\t->\xC2\xA0"
+               "A {\r\tA(i) = B(i); /* x */ }#"));
+  CHECK_EQ(mistake_in("A(i) = B(i)\r\n\tA(i) += # \xE4\xB8\xAD\r\n$"),
+           "line 4, column 1: expected an expression, found $");
   CHECK_EQ(mistake_in("A(i) = " + repeated("(", 20) + "B(i)" + repeated(")", 20) + repeated(" + B(i)", 50)), "");
   std::string doubling = "A(i) = p40 where p0 = B(i)";
-  for (int i = 0; i < 40; ++i) doubling += ", p" + std::to_string(i + 1) + " = " + repeated("p" + std::to_string(i) + " * ", 2) + "1";
+  for (int i = 0; i < 40; ++i)
+    doubling += ", p" + std::to_string(i + 1) + " = " + repeated("p" + std::to_string(i) + " * ", 2) + "1";
   const std::pair<std::string, const char*> cases[] = {
       {"A(i) = " + repeated("(", 5000), "nested more than 24 deep"},
       {"A(i) = " + repeated("-", 5000) + "B(i)", "nested more than 24 deep"},

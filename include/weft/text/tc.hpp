@@ -25,8 +25,9 @@ template <detail::Text Source>
   requires detail::NoMistake<detail::Reason<detail::comprehension::ProgramOf<Source>>>
 inline constexpr Fn<detail::text::Main<detail::comprehension::ProgramOf<Source>>> tc{};
 
-/// The backward pass of a comprehension, as the text of another: `tc<backward_text(mm)>`, `std::cout << backward_text(mm)`.
-/// It takes the inputs and then `d_O` for each floating output `O`, and gives `d_X` for each floating input `X`.
+/// The backward pass of a comprehension, as the text of another: `tc<backward_text(mm)>`, `std::cout <<
+/// backward_text(mm)`. It takes the inputs and then `d_O` for each floating output `O`, and gives `d_X` for each
+/// floating input `X`.
 template <std::uint64_t Hash, class Written = detail::comprehension::BackwardOf<detail::comprehension::Program<Hash>>>
   requires detail::NoMistake<detail::Reason<Written>>
 constexpr auto backward_text(Fn<detail::text::Main<detail::comprehension::Program<Hash>>>) {

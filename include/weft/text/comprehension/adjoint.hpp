@@ -20,7 +20,11 @@ class Adjoint {
 
   /// The new statement is over the tensor of `read`, at the points of the indices in `used`.
   constexpr Adjoint(Algebra<Char>& definition, Writer<Char>& writer, int read, LabelSet used)
-      : def_(definition), to_(writer), read_(read), operand_(def_.operands[static_cast<int>(def_.nodes[read].value)]), used_(used) {
+      : def_(definition),
+        to_(writer),
+        read_(read),
+        operand_(def_.operands[static_cast<int>(def_.nodes[read].value)]),
+        used_(used) {
     to_.forget_indices();
     LabelSet needed = 0;  // by the solutions so far
     for (int axis = 0; axis < operand_.rank; ++axis) {
@@ -28,7 +32,8 @@ class Adjoint {
       axes_[axis] = {{}, -1, to_.spans(def_.child(read, axis), operand_.extents[axis]) && (own & kept_) == 0};
       if (!axes_[axis].bare) continue;
       kept_ |= own;
-      axes_[axis].name = to_.index_names[subscript(axis).value] = to_.new_name("", stem(static_cast<int>(subscript(axis).value)), true);
+      axes_[axis].name = to_.index_names[subscript(axis).value] =
+          to_.new_name("", stem(static_cast<int>(subscript(axis).value)), true);
     }
     for (int axis = 0; axis < operand_.rank; ++axis) {
       Axis& own = axes_[axis];
@@ -95,7 +100,8 @@ class Adjoint {
     to_.forget_indices();
     kept_ = only(operand_.rank) - 1;
     solved_ = 0;
-    for (int i = 0; i < def_.index_count; ++i) to_.index_names[i] = to_.new_name(i < operand_.rank ? "" : "r_", stem(i), true);
+    for (int i = 0; i < def_.index_count; ++i)
+      to_.index_names[i] = to_.new_name(i < operand_.rank ? "" : "r_", stem(i), true);
     for (int axis = 0; axis < operand_.rank; ++axis) axes_[axis] = {to_.index_names[axis], -1, true};
   }
 
@@ -123,7 +129,9 @@ class Adjoint {
   constexpr index_t factor(int axis) const { return def_.affines[subscript(axis).affine].factors[axes_[axis].solves]; }
   constexpr index_t step(int axis) const { return absolute(factor(axis)); }
 
-  constexpr Letters<Char>& clause(Name name) { return to_.out << (clauses_++ == 0 ? "\n        where " : ", ") << to_.word(name); }
+  constexpr Letters<Char>& clause(Name name) {
+    return to_.out << (clauses_++ == 0 ? "\n        where " : ", ") << to_.word(name);
+  }
 
   /// `step` times the position of the solved index in its range.
   constexpr void numerator(int axis, bool bracketed) {
@@ -140,7 +148,8 @@ class Adjoint {
     for (int i = 0; i < def_.index_count; ++i) {
       if (i != which && form.factors[i] != 0) term(form.factors[i], i);
     }
-    if (const Ref offset = def_.minus(form.offset, def_.times(def_.index(which).start, step(axis))); offset != 0) term(offset, -1);
+    if (const Ref offset = def_.minus(form.offset, def_.times(def_.index(which).start, step(axis))); offset != 0)
+      term(offset, -1);
     if (bracketed) to_.out << ')';
   }
 };

@@ -88,7 +88,8 @@ class Backward {
       out_ << (results++ == 0 ? ") -> (" : ", ") << to_.word(gradients_[i].name);
     }
     out_ << ") {\n";
-    if (seeds == 0 || results == 0) def.fail(def.operands[0].at, "a backward pass needs a floating input and a floating output");
+    if (seeds == 0 || results == 0)
+      def.fail(def.operands[0].at, "a backward pass needs a floating input and a floating output");
   }
 
   /// Writes a statement over all of a tensor. `body(at)` writes its right side, where `at(name)` writes an element.
@@ -130,7 +131,9 @@ class Backward {
       whole = whole && to_.spans(def.child(own.target, axis), def.operands[own.operand].extents[axis]);
     return whole;
   }
-  constexpr LabelSet domain(const Statement& own) const { return own.reduced | (only(def.operands[own.operand].rank) - 1); }
+  constexpr LabelSet domain(const Statement& own) const {
+    return own.reduced | (only(def.operands[own.operand].rank) - 1);
+  }
 
   /// Writes a statement over the domain of `own`. With `fresh`, what lies outside that is the identity of `op`.
   template <class Body>
@@ -140,7 +143,11 @@ class Backward {
     Adjoint<Char> line(def, to_, own.target, domain(own));
     line.restate();
     line.left_side(tensor);
-    out_ << (op == Do::add ? " +=" : op == Do::multiply ? " *=" : op == Do::minimum ? " min=" : op == Do::maximum ? " max=" : " =");
+    out_ << (op == Do::add        ? " +="
+             : op == Do::multiply ? " *="
+             : op == Do::minimum  ? " min="
+             : op == Do::maximum  ? " max="
+                                  : " =");
     out_ << (fresh && op != Do::nothing ? "! " : " "), body();
     line.where();
   }
@@ -165,13 +172,16 @@ class Backward {
     seed_ = {gradients_[version].name, {}, {}};
     const bool updates = !own.defines && !own.fresh, chooses = own.op == Do::minimum || own.op == Do::maximum;
     if (updates) pass_on(own, to_.version_of(own.operand));
-    if (own.reduced != 0 && (chooses || own.op == Do::multiply)) seed_.count = to_.new_name(chooses ? "Ties_" : "Zeros_", operand.name);
+    if (own.reduced != 0 && (chooses || own.op == Do::multiply))
+      seed_.count = to_.new_name(chooses ? "Ties_" : "Zeros_", operand.name);
     if (own.reduced != 0 && chooses) {
       if (!updates) seed_.result = to_.use(version);
-      restate(own, seed_.count, Do::add, true, [&] { out_ << to_.type_name(operand.dtype) << '(', wins(own), out_ << ')'; });
+      restate(own, seed_.count, Do::add, true,
+              [&] { out_ << to_.type_name(operand.dtype) << '(', wins(own), out_ << ')'; });
     } else if (own.reduced != 0 && own.op == Do::multiply) {  // of the factors that are not 0
       seed_.result = to_.new_name("Rest_", operand.name);
-      restate(own, seed_.count, Do::add, true, [&] { out_ << to_.type_name(operand.dtype) << '(', value(own, 4), out_ << " == 0)"; });
+      restate(own, seed_.count, Do::add, true,
+              [&] { out_ << to_.type_name(operand.dtype) << '(', value(own, 4), out_ << " == 0)"; });
       restate(own, seed_.result, Do::multiply, true, [&] { value(own, 4), out_ << " == 0 ? 1 : ", value(own); });
     }
     descend(own, own.value);
@@ -185,12 +195,14 @@ class Backward {
     if (own.op == Do::nothing && is_whole(own)) return;
     if (own.op == Do::add && !gradients_[old].written) return void(gradients_[old] = {seed, true, true});
     const Char* const sign = open(old) ? " += " : " = ";
-    if (own.op == Do::add) return over_all(gradients_[old].name, operand, sign, false, [&](auto at, auto) { at(seed); });
+    if (own.op == Do::add)
+      return over_all(gradients_[old].name, operand, sign, false, [&](auto at, auto) { at(seed); });
     if (own.op == Do::nothing) {
       return over_all(gradients_[old].name, operand, sign, false, [&](auto at, const Name* indices) {
         for (int axis = 0; axis < operand.rank; ++axis) {
           out_ << (axis == 0 ? "" : " && ") << to_.word(indices[axis]) << " >= ", to_.size(def.index(axis).start);
-          out_ << " && " << to_.word(indices[axis]) << " < ", to_.size(def.plus(def.index(axis).start, def.index(axis).count));
+          out_ << " && " << to_.word(indices[axis]) << " < ",
+              to_.size(def.plus(def.index(axis).start, def.index(axis).count));
         }
         out_ << " ? 0 : ", at(seed);
       });
@@ -233,7 +245,8 @@ class Backward {
     for (const Descent step : path_) {
       const Do op = def.nodes[step.node].op;
       converts = converts || def.nodes[step.node].dtype != dtype;
-      negative = negative != (op == Do::negate || (step.position == 1 && (op == Do::subtract || op == Do::divide || op == Do::remainder)));
+      negative = negative != (op == Do::negate ||
+                              (step.position == 1 && (op == Do::subtract || op == Do::divide || op == Do::remainder)));
     }
     out_ << (adds ? " += " : line.reduced != 0 ? " +=! " : " = ");
     if (converts) out_ << to_.type_name(dtype) << '(';
@@ -248,9 +261,9 @@ class Backward {
     line.equations(joint);
     if (own.reduced != 0 && own.op > Do::multiply) joint(), wins(own);
     out_ << (conditions > 0 ? "\n        ? " : "");
-    seed(own);
+    out_ << (negative ? "-" : ""), seed(own);
     for (const Descent step : path_) slope(step);
-    out_ << (negative ? " * -1" : "") << (conditions > 0 ? " : 0" : "") << (converts ? ")" : "");
+    out_ << (conditions > 0 ? " : 0" : "") << (converts ? ")" : "");
     line.where();
   }
 
@@ -260,13 +273,15 @@ class Backward {
     if (own.reduced == 0 || own.op == Do::add) return;
     if (own.op != Do::multiply) return out_ << " / ", at(seed_.count);
     out_ << " * (", at(seed_.count), out_ << " == 0 ? ", at(seed_.result), out_ << " / ", value(own, 6);
-    out_ << " : ", at(seed_.count), out_ << " == 1 && ", value(own, 4), out_ << " == 0 ? ", at(seed_.result), out_ << " : 0)";
+    out_ << " : ", at(seed_.count), out_ << " == 1 && ", value(own, 4), out_ << " == 0 ? ", at(seed_.result),
+        out_ << " : 0)";
   }
 
   /// The factor of the chain rule for one step, but for its sign.
   constexpr void slope(Descent step) {
     const Expression& node = def.nodes[step.node];
-    if (node.form == Form::builtin) return out_ << " * (", to_.formula(builtins[node.value].slopes, step.position, step.node), void(out_ << ')');
+    if (node.form == Form::builtin)
+      return out_ << " * (", to_.formula(builtins[node.value].slopes, step.position, step.node), void(out_ << ')');
     const Char* const factors = node.op == Do::multiply    ? " * y; * x"
                                 : node.op == Do::divide    ? " / y; * x / y / y"
                                 : node.op == Do::remainder ? "; * floor(fdivide(x, y))"

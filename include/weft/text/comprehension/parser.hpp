@@ -7,7 +7,9 @@
 namespace weft::detail::comprehension {
 
 inline constexpr const char* keywords[] = {"def", "where", "in", "exists", "and", "or", "not", "true", "false"};
-constexpr bool is_keyword(Word word) { return word.size > 1 && (word.among(keywords, 9) >= 0 || text::names_number(word)); }
+constexpr bool is_keyword(Word word) {
+  return word.size > 1 && (word.among(keywords, 9) >= 0 || text::names_number(word));
+}
 
 template <class Char>
 class Parser : public text::Scanner<Char> {

@@ -81,7 +81,8 @@ class Windows {
     for (int axis = 0; data.form == Form::read && axis < data.count; ++axis) {
       const Expression& subscript = def_.nodes[def_.child(data_, axis)];
       const int which = __builtin_ctzll(subscript.indices | only(most_indices));
-      if (subscript.affine >= 0 && which < most_indices && !def_.moves(def_.affines[subscript.affine].factors[which])) return false;
+      if (subscript.affine >= 0 && which < most_indices && !def_.moves(def_.affines[subscript.affine].factors[which]))
+        return false;
       if (subscript.affine < 0 || (seen & subscript.indices) != 0) return false;
       seen |= subscript.indices;
       windows += __builtin_popcountll(subscript.indices) > 1 ? 1 : 0;

@@ -44,7 +44,8 @@ class Writer {
   constexpr explicit Writer(Algebra<Char>& definition) : def_(definition) {}
 
   constexpr Word word(Name name) const { return {spelled_.items + name.first, name.size}; }
-  /// `prefix` and `stem`, with a number after them if that is taken. The name of an index is taken until `forget_indices`.
+  /// `prefix` and `stem`, with a number after them if that is taken. The name of an index is taken until
+  /// `forget_indices`.
   constexpr Name new_name(const Char* prefix, Word stem, bool of_index = false) {
     Letters<Char> wanted;
     const int size = (wanted << prefix << stem).size;
@@ -143,7 +144,9 @@ class Writer {
   }
 
   static constexpr const char* type_name(DType type) {
-    return type == DType::float32 ? "float" : type == DType::float64 ? "double" : text::type_names[static_cast<int>(type)];
+    return type == DType::float32   ? "float"
+           : type == DType::float64 ? "double"
+                                    : text::type_names[static_cast<int>(type)];
   }
 
  private:
@@ -171,10 +174,12 @@ class Writer {
   }
 
   constexpr void operation(int id, int level) {
-    constexpr const char* signs[] = {" + ", " - ", " * ", " / ", " % ", "", "", "", "-", "", " == ", " != ", " < ", " <= ", " && ", " || ", "!"};
+    constexpr const char* signs[] = {" + ", " - ",  " * ",  " / ", " % ",  "",     "",     "", "-",
+                                     "",    " == ", " != ", " < ", " <= ", " && ", " || ", "!"};
     constexpr int levels[] = {4, 4, 5, 5, 5, 0, 0, 0, 6, 0, 3, 3, 3, 3, 2, 1, 6};
     const Expression& node = def_.nodes[id];
-    const int row = static_cast<int>(node.op) - static_cast<int>(Do::add), own = node.form == Form::choice ? 0 : levels[row];
+    const int row = static_cast<int>(node.op) - static_cast<int>(Do::add),
+              own = node.form == Form::choice ? 0 : levels[row];
     if (own < level) out << '(';
     for (int i = 0; i < node.count; ++i) {
       if (i > 0 || node.count == 1) out << (node.form != Form::choice ? signs[row] : i == 1 ? " ? " : " : ");
