@@ -17,6 +17,8 @@ endfunction()
 
 read_together(examples "^examples/[^/]*$|^tests/(peers|single_header)/|^tests/programs/(fast_math|gru|no_exceptions|mixed)")
 read_together(models "^examples/models/|^tests/bench/(networks/|build_time/)")
+list(REMOVE_ITEM unread tests/bench/main.cpp)
+list(APPEND units bench/main.cpp)
 read_together(benchmarks "^tests/bench/[^/]*$")
 # Inside another namespace, their `namespace bench` is not that of their harness.
 file(CONFIGURE OUTPUT bench_names.hpp CONTENT "#include \"bench/harness.hpp\"\nusing namespace bench;\n")

@@ -45819,7 +45819,7 @@ class Backward {
   constexpr void over_all(Name tensor, const Operand& like, const Char* sign, bool ranged, Body body) {
     to_.forget_indices();
     Name indices[max_rank] = {};
-    for (int axis = 0; axis < like.rank; ++axis) indices[axis] = to_.new_name("", Word{"ijklmnop" + axis, 1}, true);
+    for (int axis = 0; axis < like.rank; ++axis) indices[axis] = to_.new_name("", Word{&"ijklmnop"[axis], 1}, true);
     const auto at = [&](Name name) {
       out_ << to_.word(name);
       to_.list(like.rank, [&](int axis) { out_ << to_.word(indices[axis]); });
