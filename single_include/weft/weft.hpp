@@ -10515,11 +10515,11 @@ constexpr void choose_method(ConvolutionShape& shape, const Type& result, bool a
       size(shape.axes[1].filter) == 3 && size(shape.axes[2].filter) == 3 && channels >= 16 && filters >= 16;
   if (fits.truth.is(0)) return;
   const Condition large = pairs > 8192;
-  // In products for each pair of channels. Reading a weight from beyond the cache takes as long as ten.
+  // In products for each pair of channels. Reading a weight from beyond the cache takes as long as sixteen.
   const auto cost = [&](Size batch, index_t side) {
     const Size squares =
         batch * ((size(result.extents[1]) + side - 1) / side) * ((size(result.extents[2]) + side - 1) / side);
-    return squares.at_least(large.truth * 7 + 3) * ((side + 2) * (side + 2));
+    return squares.at_least(large.truth * 13 + 3) * ((side + 2) * (side + 2));
   };
   const auto best = [&](Size batch) {
     const Size one = cost(batch, 1), four = cost(batch, 4);
@@ -21866,7 +21866,7 @@ class Tiling {
         share(axis, at_least(times(room, shape.side), 256), 16);
         room = times(room, kernel_.blocks[axis]);
       } else {
-        room = share(axis, room, loop == 0 ? 1 : loop == last - 1 ? 24 : shape.side);
+        room = share(axis, room, loop == 0 ? 1 : loop == last - 1 ? 24 : shape.side, true);
       }
     }
   }
@@ -30911,9 +30911,10 @@ class ConvolutionWalk {
   index_t granule(int axis) const {
     return axis == 0 ? 1 : axis < channel_at ? 4 : tile_.shape.groups == 1 ? 64 : 16 * tile_.shape.filters;
   }
+  /// Winograd's method uses a weight once for each square.
   bool has_few_pixels() const {
     const index_t* size = tile_.region.size;
-    return size[0] * size[1] * size[2] * size[3] <= size[channel_at];
+    return size[0] * size[1] * size[2] * size[3] <= size[channel_at] * tile_.shape.side * tile_.shape.side;
   }
 
   const ConvolutionRoutine& routine_;

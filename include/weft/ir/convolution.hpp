@@ -64,11 +64,11 @@ constexpr void choose_method(ConvolutionShape& shape, const Type& result, bool a
       size(shape.axes[1].filter) == 3 && size(shape.axes[2].filter) == 3 && channels >= 16 && filters >= 16;
   if (fits.truth.is(0)) return;
   const Condition large = pairs > 8192;
-  // In products for each pair of channels. Reading a weight from beyond the cache takes as long as ten.
+  // In products for each pair of channels. Reading a weight from beyond the cache takes as long as sixteen.
   const auto cost = [&](Size batch, index_t side) {
     const Size squares =
         batch * ((size(result.extents[1]) + side - 1) / side) * ((size(result.extents[2]) + side - 1) / side);
-    return squares.at_least(large.truth * 7 + 3) * ((side + 2) * (side + 2));
+    return squares.at_least(large.truth * 13 + 3) * ((side + 2) * (side + 2));
   };
   const auto best = [&](Size batch) {
     const Size one = cost(batch, 1), four = cost(batch, 4);

@@ -149,7 +149,7 @@ class Tiling {
         share(axis, at_least(times(room, shape.side), 256), 16);
         room = times(room, kernel_.blocks[axis]);
       } else {
-        room = share(axis, room, loop == 0 ? 1 : loop == last - 1 ? 24 : shape.side);
+        room = share(axis, room, loop == 0 ? 1 : loop == last - 1 ? 24 : shape.side, true);
       }
     }
   }

@@ -77,9 +77,10 @@ class ConvolutionWalk {
   index_t granule(int axis) const {
     return axis == 0 ? 1 : axis < channel_at ? 4 : tile_.shape.groups == 1 ? 64 : 16 * tile_.shape.filters;
   }
+  /// Winograd's method uses a weight once for each square.
   bool has_few_pixels() const {
     const index_t* size = tile_.region.size;
-    return size[0] * size[1] * size[2] * size[3] <= size[channel_at];
+    return size[0] * size[1] * size[2] * size[3] <= size[channel_at] * tile_.shape.side * tile_.shape.side;
   }
 
   const ConvolutionRoutine& routine_;
