@@ -37281,6 +37281,7 @@ class Weights {
 
   explicit Weights(Kept&&... kept) : kept_(std::move(kept)...) {
     boost::hana::unpack(kept_, [&](Kept&... each) { copier_(each...); });
+    BackendFor<on_device<Kept...>>::wait();  // the first call may come from a thread with another stream
   }
   Weights(const Weights&) = delete;
   Weights& operator=(const Weights&) = delete;
@@ -37966,9 +37967,27 @@ class Survey {
   std::vector<Real> squares_;
 };
 
+template <class Values>
+auto on_host(const Values& values) {
+  if constexpr (detail::on_device<Values>) {
+    return to_host(values);
+  } else {
+    return eval(values);
+  }
+}
+
+template <class Like, class Values>
+auto placed_like(Values values) {
+  if constexpr (detail::on_device<Like>) {
+    return to_cuda(values);
+  } else {
+    return values;
+  }
+}
+
 template <class Function, class Weights, class Batches>
 auto quantized(Weights weights, const Batches& batches) {
-  const auto exact = [&](const auto& batch) { return eval(observe(fn(TappedFloats<Function>{}))(weights, batch)); };
+  const auto exact = [&](const auto& batch) { return on_host(observe(fn(TappedFloats<Function>{}))(weights, batch)); };
   Survey<std::conditional_t<true, LayerReport, Function>> survey;
   index_t elements = 0;
   for (const auto& batch : batches) {
@@ -37979,10 +37998,11 @@ auto quantized(Weights weights, const Batches& batches) {
 
   using Values = decltype(exact(*std::begin(batches)));
   std::size_t at = 0;
-  const auto parameters =
-      map_fields(std::tuple_element_t<1, Values>{}, [&](const auto&) { return survey.parameters(at++); });
+  const auto parameters = map_fields(std::tuple_element_t<1, Values>{}, [&](const auto&) {
+    return placed_like<decltype(*std::begin(batches))>(survey.parameters(at++));
+  });
   for (const auto& batch : batches)
-    survey.compare(exact(batch), eval(observe(fn(InIntegers<Function, true>{}))(parameters, weights, batch)));
+    survey.compare(exact(batch), on_host(observe(fn(InIntegers<Function, true>{}))(parameters, weights, batch)));
   return QuantizedModel(fn(InIntegers<Function, false>{}).bind(parameters, std::move(weights)), survey.finish());
 }
 
@@ -47470,6 +47490,9 @@ class Recorder {
     dismiss(cudaDeviceSynchronize());
   }
 
+  /// The thread's own stream, even while it records. A graph cannot free memory that it has not allocated.
+  static cudaStream_t live_stream() { return current != nullptr ? current->outer_ : current_stream; }
+
   /// Call this before work that cannot be repeated as it is.
   static void interrupt() {
     if (current != nullptr) current->cut();
@@ -47529,6 +47552,8 @@ namespace weft::detail::gpu {
 inline constexpr std::uintptr_t device_bit = std::uintptr_t{1} << 63U;
 
 inline bool is_marked(const void* pointer) { return (reinterpret_cast<std::uintptr_t>(pointer) & device_bit) != 0; }
+/// Whether a tensor is on the device, or has no memory.
+inline bool is_reachable(const void* pointer) { return pointer == nullptr || is_marked(pointer); }
 template <class T>
 T* marked(T* pointer) {
   return pointer == nullptr ? nullptr : pointer_to<T>(reinterpret_cast<std::uintptr_t>(pointer) | device_bit);
@@ -47561,8 +47586,9 @@ inline Memory allocate(index_t bytes) {
   const cudaError_t status =
       cudaMallocFromPoolAsync(&memory, static_cast<std::size_t>(bytes), for_device<Pool>().handle, current_stream);
   if (status != cudaSuccess) fail_status(status, "allocating " + std::to_string(bytes) + " bytes");
-  return {marked(static_cast<std::byte*>(memory)),
-          FreeAligned{nullptr, [](std::byte* freed) { dismiss(cudaFreeAsync(plain(freed), current_stream)); }}};
+  return {
+      marked(static_cast<std::byte*>(memory)),
+      FreeAligned{nullptr, [](std::byte* freed) { dismiss(cudaFreeAsync(plain(freed), Recorder::live_stream())); }}};
 }
 
 inline void fill_bytes(void* to, int byte, index_t bytes) {
@@ -47671,23 +47697,25 @@ class Lender {
     grow();
   }
 
-  /// Runs one call. The second time that it has the same pointers, extents and numbers it is recorded, and from then
-  /// on replayed.
+  /// Runs one call. The second time that it has the same pointers, extents, numbers and target it is recorded, and
+  /// from then on replayed.
   template <std::invocable Work, class Inputs, class Destination, class... Results, class Machine>
   void run(const Work& work, const Inputs& inputs, const Destination* destinations, Types<Results...>,
            const Machine& machine) {
+    Recorder::interrupt();  // of a session whose hand-written kernel calls this one
     grow();
     key_.assign(inputs.facts, inputs.facts + inputs.fact_count);
     bool repeatable = true;
     for (int i = 0; i < inputs.buffer_count; ++i) {
-      repeatable = repeatable && (inputs.buffers[i] == nullptr || is_marked(inputs.buffers[i]));
+      repeatable = repeatable && is_reachable(inputs.buffers[i]);
       note(inputs.buffers[i], inputs.numbers[i]);
     }
+    // A replay would not give a C++ number its value.
+    for (std::size_t i = 0; i < sizeof...(Results); ++i) repeatable = repeatable && is_reachable(destinations[i].data);
     const Destination* next = destinations;
     (note_result(*next++, Results::rank), ...);
     for (std::size_t i = 0; machine && i < machine->slots.size(); ++i) note(machine->slots[i].memory.get(), 0);
-    const Limits limits;
-    key_.insert(key_.end(), {limits.threads, limits.shared, current_target->cuda && !current_target->cublas ? 0 : 1});
+    note_target();
     if (!repeatable) return work();
 
     Call* const call = find();
@@ -47733,6 +47761,13 @@ class Lender {
 
   void note(const void* pointer, index_t number) {
     key_.insert(key_.end(), {reinterpret_cast<index_t>(pointer), number});
+  }
+  void note_target() {
+    const TargetFacts& target = *current_target;
+    const Limits limits;
+    key_.insert(key_.end(), {limits.threads, limits.shared, target.cuda && !target.cublas ? 0 : 1});
+    for (const char* const* name = target.keys; name != target.keys + target.key_count; ++name)
+      key_.insert(key_.end(), *name, *name + std::strlen(*name) + 1);
   }
   template <class Destination>
   void note_result(const Destination& destination, int rank) {
@@ -49140,7 +49175,7 @@ class Operands {
       return {tiles_ + (*this)(buffer.where) + offset, Space::global, 0};
     }
     const std::byte* const data = buffer.place > Place::table && measures ? nullptr : buffers_[of.buffer];
-    if (buffer.place == Place::output || data == nullptr || is_marked(data))
+    if (buffer.place == Place::output || is_reachable(data))
       return {reinterpret_cast<index_t>(plain(data)) + offset, Space::global, 0};
     const index_t bytes = (*this)(buffer.high) * of.element_bytes;
     if (constants != nullptr && constant_bytes_ + bytes <= Constants::capacity) {
@@ -49476,19 +49511,17 @@ class BasicCublas {
     int found = 0;
     const cublasStatus_t status =
         choose_(handle_, product.get(), a.get(), b.get(), c.get(), c.get(), wishes.get(), 1, &best, &found);
-    if (status == CUBLAS_STATUS_NOT_SUPPORTED || (status == CUBLAS_STATUS_SUCCESS && found == 0)) return false;
-    check_status(status);
+    if (!is_supported(status) || found == 0 || !is_supported(best.state)) return false;
 
     const std::int32_t integer_one = 1;
     const float float_one = 1;
     const double double_one = 1, zero = 0;
     const void* one = integers ? &integer_one : doubles ? static_cast<const void*>(&double_one) : &float_one;
     void* const result = pointer_to<void>(gemm.result);
-    check_status(multiply_(handle_, product.get(), one, pointer_to<const void>(left->address), a.get(),
-                           pointer_to<const void>(right->address), b.get(), &zero, result, c.get(), result, c.get(),
-                           &best.algo, pointer_to<void>(workspace), static_cast<std::size_t>(workspace_bytes),
-                           current_stream));
-    return true;
+    return is_supported(multiply_(handle_, product.get(), one, pointer_to<const void>(left->address), a.get(),
+                                  pointer_to<const void>(right->address), b.get(), &zero, result, c.get(), result,
+                                  c.get(), &best.algo, pointer_to<void>(workspace),
+                                  static_cast<std::size_t>(workspace_bytes), current_stream));
   }
 
  private:
@@ -49531,6 +49564,10 @@ class BasicCublas {
     if (status == CUBLAS_STATUS_SUCCESS) return;
     static_cast<void>(cudaGetLastError());
     fail<DeviceError>(std::string("cuBLASLt: ") + describe_(status));
+  }
+  bool is_supported(cublasStatus_t status) const {
+    if (status != CUBLAS_STATUS_NOT_SUPPORTED) check_status(status);
+    return status == CUBLAS_STATUS_SUCCESS;
   }
 
   template <class Opaque, class... Parameters, class... Arguments>
@@ -49910,7 +49947,7 @@ struct BasicGpu {
   static constexpr const void* routine = gpu::routine_of<Compiled, Id>();
 
   static Memory allocate(index_t bytes) { return gpu::allocate(bytes); }
-  static bool reaches(const std::byte* data) { return data == nullptr || gpu::is_marked(data); }
+  static bool reaches(const std::byte* data) { return gpu::is_reachable(data); }
   static void wait() { gpu::wait(); }
   static void wait_for_all() noexcept { gpu::Recorder::wait_for_all(); }
 

@@ -105,6 +105,14 @@ TEST_CASE("quantized ops") {
   CHECK_THROWS_AS(eval(qnn::quantize<std::int8_t>(to_cuda(x), -1.0F, 0)), ValueError);
 }
 
+TEST_CASE("a model is quantized where its weights and samples are") {
+  const auto w = drawn<Tensor<float, 6, 8>>(-1, 1);
+  const auto x = drawn<Tensor<float, dyn, 8>>(-1, 1, 5);
+  constexpr auto product = OF_AB(dense(b, a));
+  compare("quantize_model", values_of(to_host(qnn::quantize_model(product, to_cuda(w), to_cuda(x))(to_cuda(x)))),
+          values_of(eval(qnn::quantize_model(product, w, x)(x))), {16, 4});
+}
+
 TEST_CASE("launches keep to the target's limits") {
   const auto x = drawn<Matrix<float>>(-4, 4, 3, 1500);
   for (const char* text :

@@ -60,6 +60,7 @@ constexpr auto network = fn([](auto p, auto ids, auto scale) {
 
 struct Twice : Op<"test.twice"> {};
 struct OnlyOnHost : Op<"test.only_on_host"> {};
+struct BySession : Op<"test.by_session"> {};
 struct Marked : Op<"test.marked"> {};
 
 struct Fill {
@@ -82,6 +83,8 @@ struct weft::Rel<OnlyOnHost> : Rel<Twice> {};
 template <>
 struct weft::Rel<Marked> : Rel<Twice> {};
 template <>
+struct weft::Rel<BySession> : Rel<Twice> {};
+template <>
 struct weft::Lower<Twice> {
   static constexpr auto apply(auto, auto x) { return x + x; }
 };
@@ -91,6 +94,18 @@ struct weft::Kernel<Twice, "cpu"> {
 };
 template <>
 struct weft::Kernel<OnlyOnHost, "cpu"> : Kernel<Twice, "cpu"> {};
+template <>
+struct weft::Kernel<OnlyOnHost, "arm_cpu"> {
+  static void run(auto, auto result, auto x) { result = x; }
+};
+template <>
+struct weft::Kernel<BySession, "cuda"> {
+  static constexpr bool recordable = true;
+  static void run(auto, auto result, auto x) {
+    static const auto session = OF_A(a * 3).reserve(x);
+    result = session(x);
+  }
+};
 template <>
 struct weft::Kernel<Marked, "cuda"> {
   static void run(auto, auto result, auto) { detail::gpu::for_each(result.size(), Fill{result.data(), 1}); }
@@ -254,6 +269,16 @@ TEST_CASE("a session replays a graph") {
   CHECK_THROWS_AS(y = session(given, 1.0F), IndexError);
   check(2);
 
+  // The memory for a result that was never delivered is freed during the next call, which is recorded.
+  const auto picker =
+      OF_AB(take(if_else(sum(a) > 0, [](auto v) { return v; }, [](auto v) { return -v; }, a), b)).reserve(given, given);
+  const CudaTensor first = to_cuda(Vector<int>{1});
+  CudaTensor picked = first;
+  picked = picker(given, first);
+  CHECK_THROWS_AS(eval(picker(given, given)), IndexError);
+  picked = picker(given, first);
+  CHECK(picked.item() == 1);
+
   std::thread([&] { y = model(to_cuda(ids), 3.0F); }).join();
   check(3);
   const Session<CudaTensor<float, dyn, 12>(CudaView<const int, dyn>, float)> erased = session;
@@ -261,12 +286,32 @@ TEST_CASE("a session replays a graph") {
   check(4);
 }
 
-TEST_CASE("a model may be dropped while another thread's calls are queued") {
-  std::optional model = OF_AB(a + b).bind(device({1, 2}));
+TEST_CASE("a repeated call gives what a first one would") {
+  CudaTensor x = device({1, 2}), y = x;
+  const auto counter = OF_A(tuple{a + 1, sum(a)}).reserve(x);
+  const auto nested = OF_A(call<BySession>(a + 1)).reserve(x);
+  const auto on_host = OF_A(call<OnlyOnHost>(a)).reserve(x);
+  for (const float turn : {0.0F, 1.0F, 2.0F, 3.0F}) {
+    float total = 0;
+    assign(std::tie(x, total), counter(x));
+    CHECK(total == 3 + 2 * turn);
+    y = nested(x);
+    CHECK(list(y) == List{3 * turn + 9, 3 * turn + 12});
+  }
+  for (int turn = 0; turn < 3; ++turn) y = on_host(x);
+  CHECK(list(y) == List{-5, -6});
+  const TargetScope scope(Target::parse("llvm -device=arm_cpu"));
+  y = on_host(x);
+  CHECK(list(y) == List{5, 6});
+}
+
+TEST_CASE("a model may be shared at once, and dropped while another thread's calls are queued") {
   cudaStream_t stream = nullptr;
   REQUIRE(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking) == cudaSuccess);
   {
     const CudaStreamScope on(stream);
+    std::optional model = OF_AB(a + b).bind(device({1, 2}));
+    std::thread([&] { CHECK(list((*model)(device({1, 1}))) == List{2, 3}); }).join();
     const CudaTensor y = (*model)(device({10, 20}));
     std::thread([&] {
       model.reset();

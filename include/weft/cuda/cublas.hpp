@@ -82,19 +82,17 @@ class BasicCublas {
     int found = 0;
     const cublasStatus_t status =
         choose_(handle_, product.get(), a.get(), b.get(), c.get(), c.get(), wishes.get(), 1, &best, &found);
-    if (status == CUBLAS_STATUS_NOT_SUPPORTED || (status == CUBLAS_STATUS_SUCCESS && found == 0)) return false;
-    check_status(status);
+    if (!is_supported(status) || found == 0 || !is_supported(best.state)) return false;
 
     const std::int32_t integer_one = 1;
     const float float_one = 1;
     const double double_one = 1, zero = 0;
     const void* one = integers ? &integer_one : doubles ? static_cast<const void*>(&double_one) : &float_one;
     void* const result = pointer_to<void>(gemm.result);
-    check_status(multiply_(handle_, product.get(), one, pointer_to<const void>(left->address), a.get(),
-                           pointer_to<const void>(right->address), b.get(), &zero, result, c.get(), result, c.get(),
-                           &best.algo, pointer_to<void>(workspace), static_cast<std::size_t>(workspace_bytes),
-                           current_stream));
-    return true;
+    return is_supported(multiply_(handle_, product.get(), one, pointer_to<const void>(left->address), a.get(),
+                                  pointer_to<const void>(right->address), b.get(), &zero, result, c.get(), result,
+                                  c.get(), &best.algo, pointer_to<void>(workspace),
+                                  static_cast<std::size_t>(workspace_bytes), current_stream));
   }
 
  private:
@@ -137,6 +135,10 @@ class BasicCublas {
     if (status == CUBLAS_STATUS_SUCCESS) return;
     static_cast<void>(cudaGetLastError());
     fail<DeviceError>(std::string("cuBLASLt: ") + describe_(status));
+  }
+  bool is_supported(cublasStatus_t status) const {
+    if (status != CUBLAS_STATUS_NOT_SUPPORTED) check_status(status);
+    return status == CUBLAS_STATUS_SUCCESS;
   }
 
   template <class Opaque, class... Parameters, class... Arguments>

@@ -35,23 +35,25 @@ class Lender {
     grow();
   }
 
-  /// Runs one call. The second time that it has the same pointers, extents and numbers it is recorded, and from then
-  /// on replayed.
+  /// Runs one call. The second time that it has the same pointers, extents, numbers and target it is recorded, and
+  /// from then on replayed.
   template <std::invocable Work, class Inputs, class Destination, class... Results, class Machine>
   void run(const Work& work, const Inputs& inputs, const Destination* destinations, Types<Results...>,
            const Machine& machine) {
+    Recorder::interrupt();  // of a session whose hand-written kernel calls this one
     grow();
     key_.assign(inputs.facts, inputs.facts + inputs.fact_count);
     bool repeatable = true;
     for (int i = 0; i < inputs.buffer_count; ++i) {
-      repeatable = repeatable && (inputs.buffers[i] == nullptr || is_marked(inputs.buffers[i]));
+      repeatable = repeatable && is_reachable(inputs.buffers[i]);
       note(inputs.buffers[i], inputs.numbers[i]);
     }
+    // A replay would not give a C++ number its value.
+    for (std::size_t i = 0; i < sizeof...(Results); ++i) repeatable = repeatable && is_reachable(destinations[i].data);
     const Destination* next = destinations;
     (note_result(*next++, Results::rank), ...);
     for (std::size_t i = 0; machine && i < machine->slots.size(); ++i) note(machine->slots[i].memory.get(), 0);
-    const Limits limits;
-    key_.insert(key_.end(), {limits.threads, limits.shared, current_target->cuda && !current_target->cublas ? 0 : 1});
+    note_target();
     if (!repeatable) return work();
 
     Call* const call = find();
@@ -97,6 +99,13 @@ class Lender {
 
   void note(const void* pointer, index_t number) {
     key_.insert(key_.end(), {reinterpret_cast<index_t>(pointer), number});
+  }
+  void note_target() {
+    const TargetFacts& target = *current_target;
+    const Limits limits;
+    key_.insert(key_.end(), {limits.threads, limits.shared, target.cuda && !target.cublas ? 0 : 1});
+    for (const char* const* name = target.keys; name != target.keys + target.key_count; ++name)
+      key_.insert(key_.end(), *name, *name + std::strlen(*name) + 1);
   }
   template <class Destination>
   void note_result(const Destination& destination, int rank) {

@@ -13,6 +13,8 @@ namespace weft::detail::gpu {
 inline constexpr std::uintptr_t device_bit = std::uintptr_t{1} << 63U;
 
 inline bool is_marked(const void* pointer) { return (reinterpret_cast<std::uintptr_t>(pointer) & device_bit) != 0; }
+/// Whether a tensor is on the device, or has no memory.
+inline bool is_reachable(const void* pointer) { return pointer == nullptr || is_marked(pointer); }
 template <class T>
 T* marked(T* pointer) {
   return pointer == nullptr ? nullptr : pointer_to<T>(reinterpret_cast<std::uintptr_t>(pointer) | device_bit);
@@ -45,8 +47,9 @@ inline Memory allocate(index_t bytes) {
   const cudaError_t status =
       cudaMallocFromPoolAsync(&memory, static_cast<std::size_t>(bytes), for_device<Pool>().handle, current_stream);
   if (status != cudaSuccess) fail_status(status, "allocating " + std::to_string(bytes) + " bytes");
-  return {marked(static_cast<std::byte*>(memory)),
-          FreeAligned{nullptr, [](std::byte* freed) { dismiss(cudaFreeAsync(plain(freed), current_stream)); }}};
+  return {
+      marked(static_cast<std::byte*>(memory)),
+      FreeAligned{nullptr, [](std::byte* freed) { dismiss(cudaFreeAsync(plain(freed), Recorder::live_stream())); }}};
 }
 
 inline void fill_bytes(void* to, int byte, index_t bytes) {

@@ -49,7 +49,7 @@ class Operands {
       return {tiles_ + (*this)(buffer.where) + offset, Space::global, 0};
     }
     const std::byte* const data = buffer.place > Place::table && measures ? nullptr : buffers_[of.buffer];
-    if (buffer.place == Place::output || data == nullptr || is_marked(data))
+    if (buffer.place == Place::output || is_reachable(data))
       return {reinterpret_cast<index_t>(plain(data)) + offset, Space::global, 0};
     const index_t bytes = (*this)(buffer.high) * of.element_bytes;
     if (constants != nullptr && constant_bytes_ + bytes <= Constants::capacity) {

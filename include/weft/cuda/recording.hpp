@@ -74,6 +74,9 @@ class Recorder {
     dismiss(cudaDeviceSynchronize());
   }
 
+  /// The thread's own stream, even while it records. A graph cannot free memory that it has not allocated.
+  static cudaStream_t live_stream() { return current != nullptr ? current->outer_ : current_stream; }
+
   /// Call this before work that cannot be repeated as it is.
   static void interrupt() {
     if (current != nullptr) current->cut();

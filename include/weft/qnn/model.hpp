@@ -144,9 +144,27 @@ class Survey {
   std::vector<Real> squares_;
 };
 
+template <class Values>
+auto on_host(const Values& values) {
+  if constexpr (detail::on_device<Values>) {
+    return to_host(values);
+  } else {
+    return eval(values);
+  }
+}
+
+template <class Like, class Values>
+auto placed_like(Values values) {
+  if constexpr (detail::on_device<Like>) {
+    return to_cuda(values);
+  } else {
+    return values;
+  }
+}
+
 template <class Function, class Weights, class Batches>
 auto quantized(Weights weights, const Batches& batches) {
-  const auto exact = [&](const auto& batch) { return eval(observe(fn(TappedFloats<Function>{}))(weights, batch)); };
+  const auto exact = [&](const auto& batch) { return on_host(observe(fn(TappedFloats<Function>{}))(weights, batch)); };
   Survey<std::conditional_t<true, LayerReport, Function>> survey;
   index_t elements = 0;
   for (const auto& batch : batches) {
@@ -157,10 +175,11 @@ auto quantized(Weights weights, const Batches& batches) {
 
   using Values = decltype(exact(*std::begin(batches)));
   std::size_t at = 0;
-  const auto parameters =
-      map_fields(std::tuple_element_t<1, Values>{}, [&](const auto&) { return survey.parameters(at++); });
+  const auto parameters = map_fields(std::tuple_element_t<1, Values>{}, [&](const auto&) {
+    return placed_like<decltype(*std::begin(batches))>(survey.parameters(at++));
+  });
   for (const auto& batch : batches)
-    survey.compare(exact(batch), eval(observe(fn(InIntegers<Function, true>{}))(parameters, weights, batch)));
+    survey.compare(exact(batch), on_host(observe(fn(InIntegers<Function, true>{}))(parameters, weights, batch)));
   return QuantizedModel(fn(InIntegers<Function, false>{}).bind(parameters, std::move(weights)), survey.finish());
 }
 

@@ -69,6 +69,7 @@ class Weights {
 
   explicit Weights(Kept&&... kept) : kept_(std::move(kept)...) {
     boost::hana::unpack(kept_, [&](Kept&... each) { copier_(each...); });
+    BackendFor<on_device<Kept...>>::wait();  // the first call may come from a thread with another stream
   }
   Weights(const Weights&) = delete;
   Weights& operator=(const Weights&) = delete;
