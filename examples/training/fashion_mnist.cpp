@@ -1,9 +1,9 @@
 // Trains a small convolutional network on Fashion-MNIST: fashion_mnist WEIGHTS.safetensors [EPOCHS [FOLDER]]
 // Under mpirun each process takes a share of every batch.
+#include <omp.h>
 #include <zlib.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cstdio>
 #include <memory>
 #include <numeric>
@@ -16,7 +16,7 @@ using namespace weft;
 namespace {
 
 constexpr auto N = sym<"N">;
-constexpr index_t batch = 128;
+constexpr index_t batch_size = 64;
 
 template <Dim Outputs, Dim... Inputs>
 struct Layer {
@@ -86,8 +86,8 @@ struct Samples {
 
 double accuracy(const Network& network, const Samples& test) {
   index_t right = 0;
-  for (index_t first = 0; first < test.size(); first += batch) {
-    const index_t count = std::min(batch, test.size() - first);
+  for (index_t first = 0; first < test.size(); first += batch_size) {
+    const index_t count = std::min(batch_size, test.size() - first);
     right += count_right(network, narrow(test.pixels, first, count), narrow(test.labels, first, count)).item();
   }
   return static_cast<double>(right) / static_cast<double>(test.size());
@@ -95,7 +95,7 @@ double accuracy(const Network& network, const Samples& test) {
 
 void train(const std::string& weights, int epochs, const std::string& folder, int rank, int processes) {
   const Samples samples(folder + "/train"), test(folder + "/t10k");
-  if (samples.size() < batch || processes > batch) throw std::runtime_error("too few samples for a batch, or for the processes");
+  if (samples.size() < batch_size || processes > batch_size) throw std::runtime_error("too few samples for a batch, or for the processes");
   std::mt19937 random(1);  // every process draws the same numbers
   Network network, gradients;
   for_each_field(network, [&](const auto&, auto& tensor) {
@@ -107,26 +107,30 @@ void train(const std::string& weights, int epochs, const std::string& folder, in
 
   std::vector<index_t> order(static_cast<std::size_t>(samples.size()));
   std::iota(order.begin(), order.end(), 0);
-  const index_t steps = samples.size() / batch, first = batch * rank / processes, share = batch * (rank + 1) / processes - first;
-  const auto picks = [&](index_t step) { return View<const index_t, N>(order.data() + step * batch + first, share); };
+  const index_t steps = samples.size() / batch_size, first = batch_size * rank / processes, share = batch_size * (rank + 1) / processes - first;
+  const auto picks = [&](index_t step) { return View<const index_t, N>(order.data() + step * batch_size + first, share); };
+  // A session keeps its memory from step to step.
+  auto differentiate = value_and_grad(loss).reserve(network, samples.pixels, samples.labels, picks(0), batch_size, threads(omp_get_max_threads()));
+  std::vector<double> times(static_cast<std::size_t>(steps));
   for (int epoch = 0; epoch < epochs; ++epoch) {
     std::shuffle(order.begin(), order.end(), random);
-    const auto start = std::chrono::steady_clock::now();
     for (index_t step = 0; step < steps; ++step) {
+      const double start = omp_get_wtime();
       float value = 0;
-      assign(std::tie(value, gradients), value_and_grad(loss)(network, samples.pixels, samples.labels, picks(step), batch));
+      assign(std::tie(value, gradients), differentiate(network, samples.pixels, samples.labels, picks(step), batch_size));
       mpi::sum(std::tie(value, gradients));
       const double done = static_cast<double>(epoch * steps + step) / static_cast<double>(epochs * steps);
       assign(std::tie(network, state), optim::adam(network, state, gradients, optim::Adam{.rate = 3e-3 * (1 - done)}));
-      if (rank > 0 || (step % 50 != 0 && (epoch > 0 || step > 10))) continue;
+      times[static_cast<std::size_t>(step)] = omp_get_wtime() - start;
+      if (rank > 0 || (step % 100 != 0 && (epoch > 0 || step > 10))) continue;
       std::printf("epoch %d  step %3d of %d  loss %.6f\n", epoch + 1, static_cast<int>(step), static_cast<int>(steps), value);
       std::fflush(stdout);
     }
-    const std::chrono::duration<double, std::milli> taken = std::chrono::steady_clock::now() - start;
     if (rank > 0) continue;
+    std::sort(times.begin(), times.end());
     save_safetensors(weights, network);
     std::printf("epoch %d  test accuracy %.2f%%  %.2f ms a step\n", epoch + 1, 100 * accuracy(network, test),
-                taken.count() / static_cast<double>(steps));
+                1e3 * times[times.size() / 2]);
   }
 }
 

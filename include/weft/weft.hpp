@@ -3,8 +3,10 @@
 
 #include <weft/support/eigen.hpp>  // first, since it defines f16 and bf16
 
+#include <weft/cpu/convolution/correlate.hpp>
 #include <weft/cpu/ordered.hpp>
 #include <weft/cpu/selections.hpp>
+#include <weft/cpu/unpool.hpp>
 #include <weft/grad/grad.hpp>
 #include <weft/grad/optimizers.hpp>
 #include <weft/interop/dlpack.hpp>

@@ -18,7 +18,7 @@ from torch.nn import functional
 from harness import ROOT, build
 
 DATA = Path("/usr/share/datasets/fashion-mnist")
-BATCH = 128
+BATCH = 64
 
 
 class Network(nn.Module):

@@ -81,9 +81,9 @@ struct ScalarProblem {
 
   constexpr auto operator()(const auto&... arguments) const {
     const auto value = Fn<Body>{}(arguments...);
-    const auto pose = [&](const auto& loss, const auto& trailing) {
-      const auto one = trace(*loss.unit, hold_number<std::remove_cvref_t<decltype(loss)>::static_type.dtype>(1));
-      return std::tuple{loss, one, either<KeepsValue>(value, std::tuple{}), picked<Which...>(arguments...), trailing};
+    const auto pose = [&](const auto& scalar, const auto& trailing) {
+      const auto one = trace(*scalar.unit, hold_number<std::remove_cvref_t<decltype(scalar)>::static_type.dtype>(1));
+      return std::tuple{scalar, one, either<KeepsValue>(value, std::tuple{}), picked<Which...>(arguments...), trailing};
     };
     if constexpr (Aux) {
       return pose(std::get<0>(value), either<KeepsValue>(std::tuple{}, std::get<1>(value)));

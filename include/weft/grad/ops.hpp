@@ -124,12 +124,41 @@ struct Primitive<op::Embed<View>> {
     return graph.add(Kind::map, result, 0, static_cast<int>(Opcode::select));
   }
 
+  /// `part` with the axes of the view's operand. Those that one axis walks together get zeros off their diagonal.
+  static constexpr TensorType aligned(detail::Graph& graph, const TensorType& part, const Walk& walk, int rank) {
+    using detail::Kind;
+    TensorType x = part.leading(0);
+    for (int at = 0; at < rank; ++at) x.append(walk.axes[at].from < 0 ? 1 : part.dim(walk.axes[at].from));
+    const auto first_along = [&](int from) {
+      int at = 0;
+      while (at < rank && walk.axes[at].from != from) ++at;
+      return at;
+    };
+    unsigned repeats = 0;
+    for (int from = 0; from < part.rank; ++from) repeats |= first_along(from) == rank ? 1U << from : 0;
+    x.node = detail::add_reduce(graph, reduced_type(part, repeats, true), part, repeats, Reducer::sum);
+    for (int from = 0; from < part.rank; ++from)
+      graph.with_parameter(in_set(repeats, from) ? -1 : first_along(from)).with_parameter(0).with_parameter(in_set(repeats, from) ? 0 : 1);
+    x.node = graph.with_operand(x.node).add(Kind::view, x);
+    const TensorType truth = x.with_dtype(DType::boolean);
+    const auto index = [&](int at) {
+      const int ramp = graph.with_parameter(0).with_parameter(1).add(Kind::iota, tensor_type<index_t>(x.dim(at)));
+      return graph.with_parameter(at).with_parameter(0).with_parameter(1).with_operand(ramp).add(Kind::view, x.with_dtype(DType::int64));
+    };
+    for (int at = 0; at < rank; ++at) {
+      if (walk.axes[at].from < 0 || first_along(walk.axes[at].from) == at) continue;
+      const int own = index(at), first = index(first_along(walk.axes[at].from)), zero = graph.add(Kind::literal, x.leading(0));
+      const int same = graph.with_operand(own).with_operand(first).add(Kind::map, truth, 0, static_cast<int>(Opcode::equal));
+      graph.with_operand(same).with_operand(x.node).with_operand(zero);
+      x.node = graph.add(Kind::map, x, 0, static_cast<int>(Opcode::select));
+    }
+    return x;
+  }
+
   static constexpr int emit(detail::Graph& graph, const TensorType& result, auto attrs, const TensorType& part,
                             const TensorType& whole, auto... rest) {
     const Walk walk = Rel<View>::walk(attrs, whole, rest...);
-    TensorType x = part.leading(0);
-    for (int at = 0; at < whole.rank; ++at) x.append(walk.axes[at].from < 0 ? 1 : part.dim(walk.axes[at].from));
-    x.node = graph.reshape(part.node, x);
+    TensorType x = aligned(graph, part, walk, whole.rank);
     for (int at = whole.rank - 1; at >= 0; --at) {
       x.node = spread(graph, x, at, walk.axes[at], whole.dim(at));
       x = x.with_dim(at, whole.dim(at));

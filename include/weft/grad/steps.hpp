@@ -30,6 +30,32 @@ constexpr unsigned stretched_axes(const StaticType& gradient, const StaticType* 
   return set;
 }
 
+template <class Source>
+struct Differentiated;
+
+/// The rule of an op that has a `Kernel` and a `Lower` but no `Grad`: the `Lower` is differentiated apart.
+template <class Tag>
+struct ThroughLower : ExactGrad {
+  template <class Which>
+  struct Problem {
+    constexpr auto operator()(auto seed, auto attrs, auto... operands) const {
+      return std::tuple{Lower<Tag>::apply(attrs, operands...), seed, std::get<Which::dim.constant>(std::tuple{operands...})};
+    }
+  };
+  template <class Which, class... Traced>
+  using Source = Differentiated<Opened<TraceOf<Problem<Which>, Traced...>, 1, 0, 1>>;
+
+  template <class Which, class Attributes, class Seed, class... Operands>
+    requires(is_floating(Seen<std::tuple_element_t<Which::dim.constant, std::tuple<Operands...>>>::type.dtype) &&
+             Source<Which, Seed, Attributes, Operands...>::ok)
+  static constexpr auto apply(Which, Attributes attrs, Seed seed, Seed, Operands... operands) {
+    List<int> ids, results;
+    push_ids(ids, std::tuple{seed, attrs, operands...});
+    splice(Built<Source<Which, Seed, Attributes, Operands...>>::listing, *seed.unit, ids, results);
+    return restore<std::tuple_element_t<Which::dim.constant, std::tuple<Operands...>>>(*seed.unit, results.items);
+  }
+};
+
 template <class Rule>
 concept IsExact = requires { typename Rule::exact; };
 template <class Rule, class... Arguments>
@@ -39,16 +65,17 @@ template <class Valid, int Which, class Positions>
 struct Pull;
 template <class Tag, class Attributes, class... Operands, int Which, std::size_t... Position>
 struct Pull<Signature<Tag, Attributes, Operands...>, Which, std::index_sequence<Position...>> {
+  using Rule = std::conditional_t<Defined<Grad<Tag>>, Grad<Tag>, ThroughLower<Tag>>;
   using Result = typename ResultOf<Signature<Tag, Attributes, Operands...>>::type::template rebind<Var>;
   static constexpr bool exists =
       Which < static_cast<int>(sizeof...(Operands)) &&
-      Applies<Grad<Tag>, Constant<Which>, Attributes, GradientVar<Result>, Result, Operands...>;
+      Applies<Rule, Constant<Which>, Attributes, GradientVar<Result>, Result, Operands...>;
   static constexpr StaticType types[] = {Seen<Operands>::type...};
 
   template <class Gradient, class Operand>
   static constexpr auto summed(const Gradient& gradient, const Operand& operand) {
     constexpr unsigned set =
-        IsExact<Grad<Tag>> ? 0 : stretched_axes(Gradient::static_type, types, sizeof...(Operands), Which);
+        IsExact<Rule> ? 0 : stretched_axes(Gradient::static_type, types, sizeof...(Operands), Which);
     if constexpr (set == 0 && Gradient::rank <= Operand::rank) {
       return gradient;
     } else {
@@ -62,7 +89,7 @@ struct Pull<Signature<Tag, Attributes, Operands...>, Which, std::index_sequence<
     using Operand = std::tuple_element_t<Which, std::tuple<Operands...>>;
     const auto operand = restore<Operand>(unit, ids + 2 + Which);
     const auto gradient =
-        trace(unit, Grad<Tag>::apply(Constant<Which>{}, restore<Attributes>(unit, ids + 2 + sizeof...(Operands)),
+        trace(unit, Rule::apply(Constant<Which>{}, restore<Attributes>(unit, ids + 2 + sizeof...(Operands)),
                                      restore<GradientVar<Result>>(unit, ids), restore<Result>(unit, ids + 1),
                                      restore<Operands>(unit, ids + 2 + Position)...));
     return renamed_like(operand, as_type<GradientElement<typename Operand::element_type>>(summed(gradient, operand)))

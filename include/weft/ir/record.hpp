@@ -107,7 +107,7 @@ constexpr Role role_of() {
 template <class Tag>
 constexpr Derivative derivative_of() {
   if constexpr (!Defined<Grad<Tag>>) {
-    return Derivative::absent;
+    return HasHostKernel<Tag> && Defined<Lower<Tag>> ? Derivative::rule : Derivative::absent;
   } else if constexpr (requires { Grad<Tag>::derivative; }) {
     return Grad<Tag>::derivative;
   } else {
@@ -115,7 +115,7 @@ constexpr Derivative derivative_of() {
   }
 }
 
-// `signature_at(Address<op>{})` points to the `Signature` of a descriptor whose op has a `Grad`. A function pointer in
+// `signature_at(Address<op>{})` points to the `Signature` of a descriptor whose op has a rule. A function pointer in
 // the descriptor would instantiate the rule, and all that it calls, in programs that never differentiate.
 #pragma GCC diagnostic push
 #ifndef __clang__
@@ -281,7 +281,7 @@ constexpr int record(Module& unit, const Traced&... traced) {
   };
   (add(traced), ...);
   using Typed = Described<SignatureOf<Tag, Traced...>, std::make_index_sequence<leading_operands<Traced...>>>;
-  if constexpr (Defined<Grad<Tag>>) static_assert(Defined<Resident<&Typed::descriptor, typename Typed::Valid>>);
+  if constexpr (derivative_of<Tag>() != Derivative::absent) static_assert(Defined<Resident<&Typed::descriptor, typename Typed::Valid>>);
   const Descriptor& op = Typed::descriptor;
   return unit.add(RecordKind::call, op.result, 0, ids.items, ids.size, &op);
 }

@@ -36,18 +36,19 @@ struct TransposedAxis {
 };
 
 /// How the plain convolution covers one axis.
-template <class Axis, class Extent, class Taps>
+template <class Axis, class Placement, class Taps>
 struct Phases {
-  Extent extent;
+  static constexpr index_t stride = Axis::stride, kept_gap = Axis::kept_gap;
+  Placement placed;
   Taps taps;
 
-  constexpr auto outputs() const { return Axis::place(extent, taps).count; }
-  constexpr auto cut() const { return Axis::place(extent, taps).before; }
+  constexpr auto outputs() const { return placed.count; }
+  constexpr auto cut() const { return placed.before; }
   constexpr auto reach() const { return Axis::reach(taps) / Constant<Axis::stride>{}; }
   constexpr auto phase_taps() const { return reach() / Constant<Axis::kept_gap>{} + Constant<1>{}; }
   /// The leading windows that are cut entirely, and so not computed.
   constexpr auto skipped() const {
-    if constexpr (IsConstant<Taps>) {
+    if constexpr (IsConstant<Taps> && IsConstant<decltype(cut())>) {
       return Constant<smaller(decltype(cut())::dim.constant / Axis::stride, decltype(reach())::dim.constant)>{};
     } else {
       return Constant<0>{};
@@ -106,31 +107,39 @@ struct Rel<op::Conv2dTranspose> {
 
 template <>
 struct Lower<op::Conv2dTranspose> {
-  template <class Axis, class Extent, class Taps>
-  static constexpr auto phases(Extent extent, Taps taps) {
-    return detail::Phases<Axis, Extent, Taps>{extent, taps};
+  template <class Axis, class Placement, class Taps>
+  static constexpr auto phases(Placement placed, Taps taps) {
+    return detail::Phases<Axis, Placement, Taps>{placed, taps};
   }
 
   template <class Attributes>
   static constexpr auto apply(Attributes attrs, auto x, auto weight, auto... bias) {
     using Types = detail::ConvolutionTypes<Attributes, decltype(x), decltype(weight)>;
-    using Down = detail::TransposedAxis<Attributes, 0>;
-    using Across = detail::TransposedAxis<Attributes, 1>;
-    const auto down = phases<Down>(x.dim(Constant<Down::along>{}), weight.dim(2_c));
-    const auto across = phases<Across>(x.dim(Constant<Across::along>{}), weight.dim(3_c));
-    constexpr Constant<decltype(attrs.get(groups<1>))::value> parts;
+    const auto along = [&]<class Axis>(Axis, auto taps) {
+      return phases<Axis>(Axis::place(x.dim(Constant<Axis::along>{}), taps), taps);
+    };
+    const auto sums = spread(to_channels_last(attrs, Types::operand(x)), Types::operand(weight),
+                             along(detail::TransposedAxis<Attributes, 0>{}, weight.dim(2_c)),
+                             along(detail::TransposedAxis<Attributes, 1>{}, weight.dim(3_c)), attrs.get(groups<1>),
+                             out_type<typename Types::Sum>);
+    return Types::finish(attrs, sums, bias...);
+  }
+
+  /// The sums, from data with its channels last and the `Phases` of the two axes.
+  template <class Down, class Across, class Groups>
+  static constexpr auto spread(auto x, auto weight, Down down, Across across, Groups, auto sum_type) {
+    constexpr Constant<Groups::value> parts;
     constexpr Constant<Down::stride * Across::stride> count;
     const auto inputs = weight.dim(0_c) / parts;
     const auto outputs = weight.dim(1_c);
 
     // (G, C / G, K / G, R, S) -> (G, phase, phase, K / G, C / G, R', S')
-    const auto grouped = reshape(Types::operand(weight), parts, inputs, outputs, down.taps, across.taps);
+    const auto grouped = reshape(weight, parts, inputs, outputs, down.taps, across.taps);
     const auto taps = transpose(down.template split<3>(across.template split<4>(grouped)), axes<0, 3, 5, 2, 1, 4, 6>);
     const auto sums = call<op::Convolve>(
-        to_channels_last(attrs, Types::operand(x)),
-        reshape(taps, parts * count * outputs, inputs, down.phase_taps(), across.phase_taps()), down.before(),
+        x, reshape(taps, parts * count * outputs, inputs, down.phase_taps(), across.phase_taps()), down.before(),
         across.before(), down.windows(), across.windows(), strides<1, 1>, dilation<Down::kept_gap, Across::kept_gap>,
-        attrs.get(groups<1>), out_type<typename Types::Sum>);
+        Groups{}, sum_type);
 
     // Each output pixel and group is one run of `sums`.
     const auto row = with_trailing_axes<2>(arange(down.outputs()) + down.start());
@@ -139,8 +148,7 @@ struct Lower<op::Conv2dTranspose> {
     const auto by_column = column / Across::stride * (parts * count) + column % Across::stride;
     const auto runs = reshape(sums, x.dim(0_c), down.windows() * across.windows() * parts * count, outputs);
     const auto pixels = call<op::GatherRows>(runs, by_row + by_column + arange(parts) * count, axis<1>);
-    return Types::finish(attrs, reshape(pixels, x.dim(0_c), down.outputs(), across.outputs(), outputs * parts),
-                         bias...);
+    return reshape(pixels, x.dim(0_c), down.outputs(), across.outputs(), outputs * parts);
   }
 };
 

@@ -1,11 +1,69 @@
-// Gradients of the convolution to which all others are lowered: a convolution for the data, and a product for the
-// weights.
+// Gradients of the convolution to which all others are lowered.
 #pragma once
 
 #include <weft/grad/rules/products.hpp>
 #include <weft/ops/conv_transpose.hpp>
+#include <weft/passes/listing.hpp>
 
 namespace weft {
+namespace attr {
+struct Parts : AttributeKey<"parts"> {};
+}  // namespace attr
+
+namespace op {
+/// `Correlate(seed, x, taps..., strides<...>, dilation<...>, groups<G>)`: (N, out..., K) x (N, S..., C) -> (P, taps, C / G,
+/// K). Summed over P, this is the gradient of the weights of a `Convolve` whose windows lie inside `x`. P is the attribute
+/// `parts`, which lets threads share the work without changing the result.
+struct Correlate : Op<"correlate", attr::Strides, attr::Dilation, attr::Groups, attr::Parts> {
+  static constexpr int first_size = 2;
+};
+}  // namespace op
+
+template <>
+struct Rel<op::Correlate> {
+  static constexpr TensorType infer(auto attrs, TensorType seed, TensorType x, std::same_as<Size> auto... taps) {
+    int at = 0;
+    for (const Size count : {taps...}) {
+      const Size last = (seed.dim(at + 1) - 1) * along_axis(attrs.get(strides<1>), at) +
+                        (count - 1) * along_axis(attrs.get(dilation<1>), at);
+      require<"a window lies outside the data">(last < x.dim(++at));
+    }
+    require<"the batches differ">(seed.dim(0) == x.dim(0));
+    return tensor_type(x.dtype, attrs.get(Attribute<attr::Parts, 1>{}).value, (taps * ...), x.dim(-1) / attrs.get(groups<1>).value, seed.dim(-1));
+  }
+};
+template <>
+struct Lower<op::Correlate> {
+  /// (N, out..., taps..., C).
+  template <class Attributes, index_t... At>
+  static constexpr auto gathered(detail::Indices<At...>, auto seed, auto x, auto... taps) {
+    constexpr int spatial = sizeof...(At);
+    const auto along = [&]<index_t Axis>(detail::Indices<Axis>, auto count) {
+      using Steps = detail::WindowSteps<Attributes, spatial, Axis>;
+      const auto own = with_trailing_axes<spatial>(arange(seed.dim(Constant<Axis + 1>{})) * Steps::stride) + arange(count) * Steps::gap;
+      const auto step = (Constant<1>{} * ... * detail::either<(At > Axis)>(x.dim(Constant<At + 1>{}), Constant<1>{}));
+      return with_trailing_axes<spatial - 1 - Axis>(own * step);
+    };
+    const auto pixels = reshape(x, x.dim(0_c), (x.dim(Constant<At + 1>{}) * ...), x.dim(-1_c));
+    return call<op::GatherRows>(pixels, (along(detail::Indices<At>{}, taps) + ...), axis<1>);
+  }
+
+  template <class Attributes>
+  static constexpr auto apply(Attributes attrs, auto seed, auto x, auto... taps) {
+    constexpr Constant<decltype(attrs.get(groups<1>))::value> parts;
+    const auto windows = gathered<Attributes>(detail::indices_below<sizeof...(taps)>, seed, x, taps...);
+    const auto rows = detail::as_rows(seed).dim(0_c);
+    const auto count = (taps * ...);
+    const auto inputs = x.dim(-1_c) / parts;
+    const auto outputs = seed.dim(-1_c) / parts;
+    const auto patches = reshape(transpose(reshape(windows, rows, count, parts, inputs), axes<2, 0, 1, 3>), parts, rows, count * inputs);
+    const auto sums = matmul(transpose(patches, axes<0, 2, 1>), transpose(reshape(seed, rows, parts, outputs), axes<1, 0, 2>));
+    const auto total = reshape(transpose(sums, axes<1, 0, 2>), count, inputs, seed.dim(-1_c));
+    const auto part = arange(Constant<decltype(attrs.get(Attribute<attr::Parts, 1>{}))::value>{});
+    return where(with_trailing_axes<3>(part) == 0, total, 0);
+  }
+};
+
 namespace detail {
 
 /// One call to `Convolve`, in the element type of its seed. `At` are its spatial axes.
@@ -71,35 +129,64 @@ struct ConvolutionGrad {
     }
   }
 
+  /// How a transposed convolution covers an axis; before the first there is one of extent 1.
+  template <index_t Axis>
+  constexpr auto phases() const {
+    using Transposed = Lower<op::Conv2dTranspose>;
+    if constexpr (Axis < 0) {
+      return Transposed::phases<TransposedAxis<Attrs<>, 0>>(placement(Constant<0>{}, 0, Constant<1>{}), Constant<1>{});
+    } else {
+      using Along = TransposedAxis<Attrs<Attribute<attr::Strides, Steps<Axis>::stride>, Attribute<attr::Dilation, Steps<Axis>::gap>>, 0>;
+      return Transposed::phases<Along>(placement(before<Axis>(), 0, extent<Axis>()), taps<Axis>());
+    }
+  }
+
   constexpr auto of_data() const {
+    const auto spread = [&](auto image, auto filter) {
+      return Lower<op::Conv2dTranspose>::spread(image, filter, phases<spatial - 2>(), phases<spatial - 1>(), Parts{},
+                                                out_type<typename Seed::element_type>);
+    };
+    if constexpr (spatial == 3 || ((Steps<At>::stride == 1) && ...)) {
+      return reversed();
+    } else if constexpr (spatial == 2) {
+      return spread(seed, weight);
+    } else {
+      return squeeze(spread(expand_dims(seed, axis<1>), expand_dims(weight, axis<2>)), axis<1>);
+    }
+  }
+
+  /// The convolution of the seed with the weights back to front.
+  constexpr auto reversed() const {
     const auto grouped = reshape(weight, parts, filters(), channels(), taps<At>()...);
     const auto turned = flip(transpose(grouped, axes<0, 2, 1, (At + 3)...>), axes<(At + 3)...>);
     return call<op::Convolve>(dilated(seed), reshape(turned, parts * channels(), filters(), taps<At>()...),
                               margin<At>()..., extent<At>()..., dilation<Steps<At>::gap...>, Parts{});
   }
 
-  /// `value` with each spatial axis from the first to `Axis` replaced by two: the window, and the tap.
-  template <index_t Axis>
-  constexpr auto windows(auto value) const {
-    if constexpr (Axis < 0) {
+  /// `value` from the start of the first window to the end of the last.
+  template <index_t Axis = 0>
+  constexpr auto padded(auto value) const {
+    if constexpr (Axis == spatial) {
       return value;
     } else {
-      const auto position =
-          with_trailing_axes<1>(arange(seed.dim(Constant<Axis + 1>{})) * Steps<Axis>::stride - before<Axis>()) +
-          arange(taps<Axis>()) * Steps<Axis>::gap;
-      const auto inside = with_trailing_axes<2 * (spatial - Axis) - 1>(position >= 0 && position < extent<Axis>());
-      return windows<Axis - 1>(where(inside, call<op::GatherRows>(value, position, axis<Axis + 1>), 0));
+      const auto end = (seed.dim(Constant<Axis + 1>{}) - Constant<1>{}) * Constant<Steps<Axis>::stride>{} + reach<Axis>() + Constant<1>{};
+      using Spare = decltype(extent<Axis>() - end);
+      if constexpr (decltype(before<Axis>())::dim == Dim(0) && Spare::dim.is_constant() && Spare::dim.constant >= 0) {
+        return padded<Axis + 1>(value);
+      } else {
+        const auto position = with_trailing_axes<spatial - Axis>(arange(end) - before<Axis>());
+        return padded<Axis + 1>(where(position >= 0 && position < extent<Axis>(), call<op::Gather>(value, position, axis<Axis + 1>), 0));
+      }
     }
   }
 
   constexpr auto of_weight() const {
-    const auto rows = (seed.dim(Constant<0>{}) * ... * seed.dim(Constant<At + 1>{}));
-    const auto count = (taps<At>() * ...);
-    const auto ordered = transpose(windows<spatial - 1>(x), axes<0, (2 * At + 1)..., (2 * At + 2)..., -1>);
-    const auto patches = transpose(reshape(ordered, rows, count, parts, channels()), axes<2, 0, 1, 3>);
-    const auto seeds = transpose(reshape(seed, rows, parts, filters()), axes<1, 2, 0>);
-    const auto sums = matmul(seeds, reshape(patches, parts, rows, count * channels()));
-    return transpose(reshape(sums, weight.dim(Constant<0>{}), taps<At>()..., channels()), axes<0, -1, (At + 1)...>);
+    // Many weights give the threads enough to share.
+    constexpr index_t count = static_count(Weight::static_type);
+    constexpr index_t shares = count <= 0 ? 4 : larger<index_t>(1, smaller<index_t>(32, (1 << 18) / count));
+    const auto sums = call<op::Correlate>(seed, padded(x), taps<At>()..., strides<Steps<At>::stride...>, dilation<Steps<At>::gap...>, Parts{},
+                                          Attribute<attr::Parts, shares>{});
+    return call_with_shape<op::Reshape>(transpose(sum(sums, axis<0>)), weight);
   }
 };
 

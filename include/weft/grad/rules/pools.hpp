@@ -7,8 +7,16 @@
 
 namespace weft {
 
-template <detail::IsPool Tag>
-struct Grad<Tag> : detail::ExactGrad {
+namespace op {
+/// `Unpool<Pool>(seed, x, ...)` is the gradient of a max pool of `x`, whose channels are last.
+template <class Pool>
+struct Unpool : Op<"unpool"> {};
+}  // namespace op
+
+namespace detail {
+
+template <class Tag>
+struct PoolGrad {
   template <class Axis, class Data>
   static constexpr auto line(Data, auto values) {
     return with_trailing_axes<Data::rank - 1 - Axis::along>(values);
@@ -59,7 +67,7 @@ struct Grad<Tag> : detail::ExactGrad {
       const auto value = call<op::Gather>(candidates, position, along);
       auto wins = value == best || isnan(value);
       if (Axis::may_be_ahead(tap) || Axis::may_be_past(tap)) wins = wins && position >= 0 && position < extent;
-      return where(wins, typed_like(seed, full<float>(detail::trace(*x.unit, tap * Axis::Steps::gap))), otherwise);
+      return where(wins, typed_like(seed, full<float>(trace(*x.unit, tap * Axis::Steps::gap))), otherwise);
     };
     auto winner = first_of(Axis::taps - 1, -2);
     for (index_t tap = Axis::taps - 2; tap >= 0; --tap) winner = first_of(tap, winner);
@@ -80,10 +88,38 @@ struct Grad<Tag> : detail::ExactGrad {
   }
 
   template <class Attributes>
-  static constexpr auto apply(auto, Attributes attrs, auto seed, auto, auto x) {
-    return [&]<index_t... At>(detail::Indices<At...>) {
-      return pooled(attrs, widen(seed), typed_like(widen(seed), x), detail::PoolAxis<Tag, Attributes, At>{}...);
-    }(detail::indices_below<Tag::pooled_axes>);
+  static constexpr auto of(Attributes attrs, auto seed, auto x) {
+    return [&]<index_t... At>(Indices<At...>) {
+      return pooled(attrs, seed, x, PoolAxis<Tag, Attributes, At>{}...);
+    }(indices_below<Tag::pooled_axes>);
+  }
+};
+
+}  // namespace detail
+
+template <class Pool>
+struct Rel<op::Unpool<Pool>> {
+  static constexpr TensorType infer(auto attrs, TensorType seed, TensorType x) {
+    const TensorType pooled = Rel<Pool>::infer(attrs, x);
+    for (int at = 0; at < x.rank; ++at) require<"extents differ">(seed.dim(at) == pooled.dim(at));
+    return x;
+  }
+};
+template <class Pool>
+struct Lower<op::Unpool<Pool>> {
+  static constexpr auto apply(auto attrs, auto seed, auto x) { return detail::PoolGrad<Pool>::of(attrs, seed, x); }
+};
+
+template <detail::IsPool Tag>
+struct Grad<Tag> : detail::ExactGrad {
+  static constexpr auto apply(auto, auto attrs, auto seed, auto, auto x) {
+    const auto wide = widen(seed);
+    if constexpr (Tag::averages) {
+      return detail::PoolGrad<Tag>::of(attrs, wide, typed_like(wide, x));
+    } else {
+      return from_channels_last(attrs, call<op::Unpool<Tag>>(to_channels_last(attrs, wide),
+                                                             to_channels_last(attrs, typed_like(wide, x)), nhwc, attrs));
+    }
   }
 };
 

@@ -15,7 +15,6 @@ struct Grad<Tag> : detail::ExactGrad {
   }
 };
 
-/// For the views that keep their axes in order.
 template <class Tag>
   requires Tag::walks
 struct Grad<Tag> : detail::ExactGrad {
