@@ -12,3 +12,8 @@ option(WEFT_BUILD_MODELS "Add the examples that run published weights, which nee
 if(WEFT_BUILD_MODELS)
   add_subdirectory(models)
 endif()
+
+option(WEFT_BUILD_TRAINING "Add the example that trains on Fashion-MNIST, which needs MPI and zlib" OFF)
+if(WEFT_BUILD_TRAINING)
+  add_subdirectory(training)
+endif()

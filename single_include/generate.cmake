@@ -47,10 +47,15 @@ function(inline_header header)
   return(PROPAGATE output seen)
 endfunction()
 
-foreach(header weft/tensor.hpp weft/weft.hpp)
+foreach(header weft/tensor.hpp weft/weft.hpp weft/mpi.hpp)
   set(seen "")
   set(output "// SPDX-License-Identifier: Apache-2.0\n// Generated from include/${header} by `./run single-header`. Do not edit.")
-  inline_header(${header})
+  if(header STREQUAL weft/mpi.hpp)  # it includes only weft/weft.hpp
+    file(READ ${CMAKE_CURRENT_LIST_DIR}/../include/${header} text)
+    string(APPEND output "\n${text}")
+  else()
+    inline_header(${header})
+  endif()
 
   set(path ${CMAKE_CURRENT_LIST_DIR}/${header})
   if(CHECK)

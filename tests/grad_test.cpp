@@ -36,6 +36,12 @@ template <>
 struct weft::Lower<Doubled> {
   static constexpr auto apply(auto, auto x) { return x + x; }
 };
+template <>
+struct weft::Kernel<Doubled, "cpu"> {
+  static void run(auto, auto result, auto x) {
+    for (index_t i = 0; i < x.size(); ++i) result.data()[i] = 2 * x.data()[i];
+  }
+};
 
 TEST_CASE("a broadcast is summed back, also if only the run shows it") {
   constexpr auto f = fn([](auto w, auto d, auto b) { return sum(b * w + b * d); });

@@ -4,6 +4,7 @@ file(GLOB_RECURSE unread CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} *.cpp 
 list(FILTER unread EXCLUDE REGEX "_test[.]cpp$|^tests/(main[.]cpp|compile_errors/|cuda/|bench/gpu/)")
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(stb REQUIRED IMPORTED_TARGET stb)
+pkg_check_modules(mpi REQUIRED IMPORTED_TARGET mpi-c)
 
 function(read_together name regex)
   set(members ${unread})
@@ -29,5 +30,5 @@ list(TRANSFORM unread PREPEND ${PROJECT_SOURCE_DIR}/)
 weft_add_program(lint EXCLUDE_FROM_ALL ${units} ${unread})
 target_compile_options(lint PRIVATE -Wno-return-type)  # in a namespace, `main` is an ordinary function
 target_include_directories(lint PRIVATE ${PROJECT_SOURCE_DIR}/examples)
-target_compile_definitions(lint PRIVATE ATTENTION IN_INT8=0 BLOCKS=2 PART=part PREPARE=prepare_native WEFT_EXAMPLE_DATA="")
-target_link_libraries(lint PRIVATE doctest_main PkgConfig::stb)
+target_compile_definitions(lint PRIVATE OMPI_SKIP_MPICXX ATTENTION IN_INT8=0 BLOCKS=2 PART=part PREPARE=prepare_native WEFT_EXAMPLE_DATA="")
+target_link_libraries(lint PRIVATE doctest_main PkgConfig::stb PkgConfig::mpi)

@@ -47,9 +47,8 @@ constexpr auto loss = fn([](auto p, auto pixels, auto labels, auto picks, auto t
   return cross_entropy(logits(p, take(pixels, picks)), take(labels, picks)) * picks.dim(0_c) / total;
 });
 
-constexpr auto count_right = fn([](auto p, auto pixels, auto labels) {
-  return sum(argmax(logits(p, pixels), axis<1>) == cast<index_t>(labels));
-});
+constexpr auto count_right = fn(
+    [](auto p, auto pixels, auto labels) { return sum(argmax(logits(p, pixels), axis<1>) == cast<index_t>(labels)); });
 
 /// Reads a gzipped IDX file of bytes, whose items have these extents.
 template <index_t... Item>
@@ -95,7 +94,8 @@ double accuracy(const Network& network, const Samples& test) {
 
 void train(const std::string& weights, int epochs, const std::string& folder, int rank, int processes) {
   const Samples samples(folder + "/train"), test(folder + "/t10k");
-  if (samples.size() < batch_size || processes > batch_size) throw std::runtime_error("too few samples for a batch, or for the processes");
+  if (samples.size() < batch_size || processes > batch_size)
+    throw std::runtime_error("too few samples for a batch, or for the processes");
   std::mt19937 random(1);  // every process draws the same numbers
   Network network, gradients;
   for_each_field(network, [&](const auto&, auto& tensor) {
@@ -107,23 +107,29 @@ void train(const std::string& weights, int epochs, const std::string& folder, in
 
   std::vector<index_t> order(static_cast<std::size_t>(samples.size()));
   std::iota(order.begin(), order.end(), 0);
-  const index_t steps = samples.size() / batch_size, first = batch_size * rank / processes, share = batch_size * (rank + 1) / processes - first;
-  const auto picks = [&](index_t step) { return View<const index_t, N>(order.data() + step * batch_size + first, share); };
+  const index_t steps = samples.size() / batch_size, first = batch_size * rank / processes,
+                share = batch_size * (rank + 1) / processes - first;
+  const auto picks = [&](index_t step) {
+    return View<const index_t, N>(order.data() + step * batch_size + first, share);
+  };
   // A session keeps its memory from step to step.
-  auto differentiate = value_and_grad(loss).reserve(network, samples.pixels, samples.labels, picks(0), batch_size, threads(omp_get_max_threads()));
+  auto differentiate = value_and_grad(loss).reserve(network, samples.pixels, samples.labels, picks(0), batch_size,
+                                                    threads(omp_get_max_threads()));
   std::vector<double> times(static_cast<std::size_t>(steps));
   for (int epoch = 0; epoch < epochs; ++epoch) {
     std::shuffle(order.begin(), order.end(), random);
     for (index_t step = 0; step < steps; ++step) {
       const double start = omp_get_wtime();
       float value = 0;
-      assign(std::tie(value, gradients), differentiate(network, samples.pixels, samples.labels, picks(step), batch_size));
+      assign(std::tie(value, gradients),
+             differentiate(network, samples.pixels, samples.labels, picks(step), batch_size));
       mpi::sum(std::tie(value, gradients));
       const double done = static_cast<double>(epoch * steps + step) / static_cast<double>(epochs * steps);
       assign(std::tie(network, state), optim::adam(network, state, gradients, optim::Adam{.rate = 3e-3 * (1 - done)}));
       times[static_cast<std::size_t>(step)] = omp_get_wtime() - start;
       if (rank > 0 || (step % 100 != 0 && (epoch > 0 || step > 10))) continue;
-      std::printf("epoch %d  step %3d of %d  loss %.6f\n", epoch + 1, static_cast<int>(step), static_cast<int>(steps), value);
+      std::printf("epoch %d  step %3d of %d  loss %.6f\n", epoch + 1, static_cast<int>(step), static_cast<int>(steps),
+                  value);
       std::fflush(stdout);
     }
     if (rank > 0) continue;
@@ -143,9 +149,11 @@ int main(int count, char** arguments) {
   MPI_Comm_size(MPI_COMM_WORLD, &processes);
   try {
     const std::string epochs = count > 2 ? arguments[2] : "3";
-    if (count < 2 || count > 4 || epochs.empty() || epochs.size() > 4 || epochs.find_first_not_of("0123456789") != std::string::npos || std::stoi(epochs) == 0)
+    if (count < 2 || count > 4 || epochs.empty() || epochs.size() > 4 ||
+        epochs.find_first_not_of("0123456789") != std::string::npos || std::stoi(epochs) == 0)
       throw std::runtime_error("usage: fashion_mnist WEIGHTS.safetensors [EPOCHS [FOLDER]], with 1 to 9999 epochs");
-    train(arguments[1], std::stoi(epochs), count > 3 ? arguments[3] : "/usr/share/datasets/fashion-mnist", rank, processes);
+    train(arguments[1], std::stoi(epochs), count > 3 ? arguments[3] : "/usr/share/datasets/fashion-mnist", rank,
+          processes);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());
     if (processes > 1) MPI_Abort(MPI_COMM_WORLD, 1);

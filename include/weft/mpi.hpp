@@ -21,7 +21,8 @@ inline void check_mpi(int code) {
 template <class T>
 using HeldOperand = decltype(hold_operand(std::declval<T&>()));
 template <class T>
-concept HostArray = TensorLike<T> && RowMajor<HeldOperand<T>> && is_writable<HeldOperand<T>> && residence<HeldOperand<T>> != in_device;
+concept HostArray =
+    TensorLike<T> && RowMajor<HeldOperand<T>> && is_writable<HeldOperand<T>> && residence<HeldOperand<T>> != in_device;
 
 template <class Kinds>
 inline constexpr bool can_exchange = false;
@@ -32,7 +33,9 @@ inline constexpr bool can_exchange<Types<Leaves...>> = ((HostArray<Leaves> || Nu
 template <class Root, class Visit>
 void for_each_array(Root& root, MPI_Comm group, const Visit& visit) {
   std::uint64_t digest = 0;
-  const auto note = [&](index_t number) { digest = (digest ^ static_cast<std::uint64_t>(number + 1)) * 0x100000001B3U; };
+  const auto note = [&](index_t number) {
+    digest = (digest ^ static_cast<std::uint64_t>(number + 1)) * 0x100000001B3U;
+  };
   for_each_leaf(root, [&]<class Leaf>(const Leaf& leaf) {
     note(-2 - static_cast<index_t>(dtype_of<OwnType<Leaf>>));
     if constexpr (TensorLike<Leaf>) {
@@ -45,7 +48,8 @@ void for_each_array(Root& root, MPI_Comm group, const Visit& visit) {
   for_each_leaf(root, [&]<class Leaf>(Leaf& leaf) {
     if constexpr (TensorLike<Leaf>) {
       constexpr index_t most = 1 << 27;  // MPI counts, of bytes too, are `int`
-      for (index_t at = 0; at < leaf.size(); at += most) visit(leaf.data() + at, static_cast<int>(smaller(most, leaf.size() - at)));
+      for (index_t at = 0; at < leaf.size(); at += most)
+        visit(leaf.data() + at, static_cast<int>(smaller(most, leaf.size() - at)));
     } else {
       visit(&leaf, 1);
     }
@@ -54,9 +58,9 @@ void for_each_array(Root& root, MPI_Comm group, const Visit& visit) {
 
 }  // namespace detail
 
-/// Every process of `group` must make the same calls, after `MPI_Init`. `values` is a tensor, a view or a number in host
-/// memory, or a struct, array or tuple of them. If their shapes differ between processes, each gets a `ShapeError`, and
-/// nothing changes.
+/// Every process of `group` must make the same calls, after `MPI_Init`. `values` is a tensor, a view or a number in
+/// host memory, or a struct, array or tuple of them. If their shapes differ between processes, each gets a
+/// `ShapeError`, and nothing changes.
 namespace mpi {
 
 /// Replaces each floating element by its sum over all processes. `f16` and `bf16` are summed as `float`.
@@ -66,7 +70,8 @@ template <class Values>
   requires detail::can_exchange<detail::LeafKinds<std::remove_cvref_t<Values>>>
 void sum(Values&& values, MPI_Comm group = MPI_COMM_WORLD) {
   const auto add = [&]<std::floating_point T>(T* data, int count) {
-    detail::check_mpi(MPI_Allreduce(MPI_IN_PLACE, data, count, std::same_as<T, float> ? MPI_FLOAT : MPI_DOUBLE, MPI_SUM, group));
+    detail::check_mpi(
+        MPI_Allreduce(MPI_IN_PLACE, data, count, std::same_as<T, float> ? MPI_FLOAT : MPI_DOUBLE, MPI_SUM, group));
   };
   detail::for_each_array(values, group, [&]<class T>(T* data, int count) {
     if constexpr (std::floating_point<T>) {

@@ -25,20 +25,11 @@
 #endif  // WEFT_SUPPORT_EIGEN_HPP
 
 
-#ifndef WEFT_CPU_ORDERED_HPP
-#define WEFT_CPU_ORDERED_HPP
-// Hand-written kernels for the ops whose elements depend on one another along an axis.
+#ifndef WEFT_CPU_CONVOLUTION_CORRELATE_HPP
+#define WEFT_CPU_CONVOLUTION_CORRELATE_HPP
+// The gradient of a convolution's weights. Sums stay in registers while the windows go by, so no window is copied.
 
 #include <cstring>
-
-#ifndef WEFT_CPU_RANKING_HPP
-#define WEFT_CPU_RANKING_HPP
-// Puts the positions of one line of elements in sorted order, in room that the caller provides.
-
-#include <bit>
-#include <cstdint>
-#include <limits>
-#include <utility>
 
 #ifndef WEFT_CPU_SIMD_SIMD_HPP
 #define WEFT_CPU_SIMD_SIMD_HPP
@@ -2250,154 +2241,6 @@ WEFT_NOINLINE inline void copy_strided(int element_bytes, const void* from, inde
 
 #endif  // WEFT_CPU_SIMD_SIMD_HPP
 
-
-namespace weft::detail::inline WEFT_ISA {
-
-/// An unsigned key of T's width that orders like T, with both zeros equal and NaN last.
-template <class T>
-WEFT_INLINE auto order_key(T value) {
-  using Bits = simd::Unsigned<sizeof(T)>;
-  constexpr Bits sign = Bits{1} << (8 * sizeof(T) - 1);
-  const auto bits = simd::as<Bits>(value);
-  if constexpr (std::floating_point<T>) {
-    constexpr int fraction = std::numeric_limits<T>::digits - 1;
-    constexpr Bits infinite = (sign - 1) >> fraction << fraction;
-    const Bits size = bits & ~sign, negative = Bits{0} - bits / sign;  // a branch on the sign would be mispredicted
-    return size > infinite ? ~Bits{0} : sign + (size ^ negative) - negative;
-  } else {
-    return static_cast<Bits>(std::is_signed_v<T> ? bits ^ sign : bits);
-  }
-}
-
-/// Sorts distinct words below 2^63 into `to`. Each goes to the place given by how many are smaller, with no branch.
-template <std::unsigned_integral Word>
-void sort_by_counting(const Word* words, Word* to, index_t count) {
-  constexpr int lanes = simd::native_lanes<Word>;
-  if (count <= 4) {  // a vector load would wait for the stores of these words
-    for (index_t at = 0; at < count; ++at) {
-      Word place = 0;
-      for (index_t i = 0; i < count; ++i) place += (words[i] - words[at]) >> 63U;
-      to[place] = words[at];
-    }
-    return;
-  }
-  for (index_t at = 0; at < count; at += lanes) {
-    const auto live = static_cast<int>(smaller<index_t>(lanes, count - at));
-    const auto own = simd::load<lanes>(words + at, live);
-    simd::Pack<Word, lanes> places{};
-    for (index_t i = 0; i < count; ++i) places += (words[i] - own) >> 63U;
-    for (int lane = 0; lane < live; ++lane) to[places[lane]] = words[at + lane];
-  }
-}
-
-/// A stable radix sort on the bits from `low` on, at most 32 of them. Returns which of the two arrays has the result.
-template <std::unsigned_integral Word>
-Word* sort_by_digits(Word* words, Word* spare, index_t count, int low) {
-  index_t starts[4][256] = {};
-  for (index_t i = 0; i < count; ++i) {
-    WEFT_UNROLL
-    for (int digit = 0; digit < 4; ++digit) ++starts[digit][words[i] >> low >> (8 * digit) & 255U];
-  }
-  for (int digit = 0; digit < 4 && low + 8 * digit < 64; ++digit) {
-    const int shift = low + 8 * digit;
-    if (starts[digit][words[0] >> shift & 255U] == count) continue;
-    index_t total = 0;
-    for (index_t& start : starts[digit]) total += std::exchange(start, total);
-    for (index_t i = 0; i < count; ++i) spare[starts[digit][words[i] >> shift & 255U]++] = words[i];
-    std::swap(words, spare);
-  }
-  return words;
-}
-
-/// A word holds a position in its low bits, and above them as much of that element's key as is being sorted on.
-template <class T>
-class Ranking {
- public:
-  using Word = std::uint64_t;
-
-  Ranking(const T* line, index_t length, index_t stride, bool largest_first)
-      : line_(line),
-        length_(length),
-        stride_(stride),
-        flip_(largest_first ? ~Word{0} >> (64 - key_bits) : 0),
-        position_bits_(static_cast<int>(std::bit_width(static_cast<Word>(length)))) {}
-
-  /// Writes the first `count` positions of the order, at least one, with the line's stride. `room` has `2 * held`
-  /// words, where `held` is the line's length or more than `count`.
-  void write_first(index_t count, index_t* to, Word* room, index_t held) const {
-    for (index_t at = 0; at < held; ++at) room[at] = static_cast<Word>(at);
-    order(room, room + held, held, key_bits);
-    // Nothing can come later than all of the last `count` elements. That spares a rising line from being all collected.
-    index_t cutoff = length_ - 1;
-    for (index_t at = length_ - count; held < length_ && at < length_; ++at)
-      cutoff = key(at) > key(cutoff) ? at : cutoff;
-    for (index_t at = held; at < length_;) {
-      const index_t found = collect(position(room[count - 1]), cutoff, at, room + count, held - count);
-      if (found > 0) order(room, room + held, count + found, key_bits);
-    }
-    for (index_t i = 0; i < count; ++i) to[i * stride_] = position(room[i]);
-  }
-
- private:
-  static constexpr int key_bits = 8 * sizeof(T);
-  static constexpr index_t most_counted = 16 * simd::native_lanes<Word> + 16;
-
-  Word key(index_t at) const { return order_key(line_[at * stride_]) ^ flip_; }
-  index_t position(Word word) const { return static_cast<index_t>(word & ((Word{1} << position_bits_) - 1)); }
-
-  /// Sorts words whose keys agree in all but their last `bits` bits. Those with equal keys must be in order already.
-  void order(Word* words, Word* spare, index_t count, int bits) const {
-    const Ranking self = *this;  // stores to words could change the members
-    const int taken = smaller(bits, smaller(32, 63 - position_bits_)), rest = bits - taken;
-    for (index_t i = 0; i < count; ++i) {
-      const index_t at = self.position(words[i]);
-      spare[i] = (self.key(at) >> rest & ((Word{1} << taken) - 1)) << self.position_bits_ | static_cast<Word>(at);
-    }
-    if (count <= most_counted) {
-      sort_by_counting(spare, words, count);
-    } else if (sort_by_digits(spare, words, count, position_bits_) == spare) {
-      __builtin_memcpy(words, spare, static_cast<std::size_t>(count) * sizeof(Word));
-    }
-    for (index_t first = 0, last = 1; rest > 0 && first < count; first = last++) {
-      while (last < count && (words[first] ^ words[last]) >> self.position_bits_ == 0) ++last;
-      if (last - first > 1) order(words + first, spare, last - first, rest);
-    }
-  }
-
-  /// Moves `at` on until it has found `wanted` positions whose keys are below `rival`'s and not above
-  /// `cutoff`'s, or to the end.
-  index_t collect(index_t rival, index_t cutoff, index_t& at, Word* to, index_t wanted) const {
-    using Lane = std::conditional_t<std::same_as<T, bool>, std::uint8_t, T>;
-    constexpr int lanes = simd::native_lanes<Lane>;
-    const Ranking self = *this;
-    const Word limit = key(cutoff) < key(rival) ? key(cutoff) + 1 : key(rival);
-    const auto open = simd::splat<lanes>(static_cast<Lane>(line_[rival * stride_])),
-               closed = simd::splat<lanes>(static_cast<Lane>(line_[cutoff * stride_]));
-    index_t found = 0, next = at;
-    while (next < self.length_ && found < wanted) {
-      for (; self.stride_ == 1 && next + lanes <= self.length_; next += lanes) {
-        const auto values = simd::read<simd::Pack<Lane, lanes>>(self.line_ + next);
-        const auto out = self.flip_ != 0 ? (values <= open) | (values < closed) : (values >= open) | (values > closed);
-        if (simd::any_lane(~out)) break;
-      }
-      for (const index_t end = smaller(next + lanes, self.length_); next < end && found < wanted; ++next) {
-        to[found] = static_cast<Word>(next);
-        found += self.key(next) < limit ? 1 : 0;
-      }
-    }
-    at = next;
-    return found;
-  }
-
-  const T* line_;
-  index_t length_, stride_;
-  Word flip_;  // of a key's bits, to sort the other way
-  int position_bits_;
-};
-
-}  // namespace weft::detail::inline WEFT_ISA
-#endif  // WEFT_CPU_RANKING_HPP
-
 #ifndef WEFT_CPU_THREADS_HPP
 #define WEFT_CPU_THREADS_HPP
 // Threads, through OpenMP when the user enables it.
@@ -2570,23 +2413,33 @@ void share_out([[maybe_unused]] int workers, index_t count, const Run& run) {
 }  // namespace weft::detail::inline WEFT_ISA
 #endif  // WEFT_CPU_THREADS_HPP
 
-#ifndef WEFT_OPS_ORDERING_HPP
-#define WEFT_OPS_ORDERING_HPP
-// Ops in which the order of elements along an axis matters.
+#ifndef WEFT_GRAD_RULES_CONVOLUTIONS_HPP
+#define WEFT_GRAD_RULES_CONVOLUTIONS_HPP
+// Gradients of the convolution to which all others are lowered.
+
+#ifndef WEFT_GRAD_RULES_PRODUCTS_HPP
+#define WEFT_GRAD_RULES_PRODUCTS_HPP
+// Gradients of matrix products.
+
+#ifndef WEFT_GRAD_OPS_HPP
+#define WEFT_GRAD_OPS_HPP
+// The ops that gradients are written with, and the bases of a `Grad`.
+
+#ifndef WEFT_OPS_CONTROL_HPP
+#define WEFT_OPS_CONTROL_HPP
+// Sharing, branches and loops. Inside a `fn` their functions may capture; outside they are expressions, like any call.
+
+#ifndef WEFT_IR_REGIONS_HPP
+#define WEFT_IR_REGIONS_HPP
+// Records branches and loops. Their bodies are regions of the module, and may use any value from around them.
+
+#ifndef WEFT_IR_FN_HPP
+#define WEFT_IR_FN_HPP
+// Functions over tensors, traced once for each signature.
 
 #include <tuple>
-
-#ifndef WEFT_OPS_LOOKUPS_HPP
-#define WEFT_OPS_LOOKUPS_HPP
-// Ops that read or write at positions given by another tensor.
-
-#ifndef WEFT_OPS_CREATION_HPP
-#define WEFT_OPS_CREATION_HPP
-// Tensors made from numbers. Like any expression they take no memory until they are evaluated.
-
-#ifndef WEFT_OPS_POINTWISE_HPP
-#define WEFT_OPS_POINTWISE_HPP
-// Ops that work element by element, on operands that broadcast.
+#include <type_traits>
+#include <utility>
 
 #ifndef WEFT_IR_CALL_HPP
 #define WEFT_IR_CALL_HPP
@@ -6185,7 +6038,7 @@ constexpr Role role_of() {
 template <class Tag>
 constexpr Derivative derivative_of() {
   if constexpr (!Defined<Grad<Tag>>) {
-    return Derivative::absent;
+    return HasHostKernel<Tag> && Defined<Lower<Tag>> ? Derivative::rule : Derivative::absent;
   } else if constexpr (requires { Grad<Tag>::derivative; }) {
     return Grad<Tag>::derivative;
   } else {
@@ -6193,7 +6046,7 @@ constexpr Derivative derivative_of() {
   }
 }
 
-// `signature_at(Address<op>{})` points to the `Signature` of a descriptor whose op has a `Grad`. A function pointer in
+// `signature_at(Address<op>{})` points to the `Signature` of a descriptor whose op has a rule. A function pointer in
 // the descriptor would instantiate the rule, and all that it calls, in programs that never differentiate.
 #pragma GCC diagnostic push
 #ifndef __clang__
@@ -6359,7 +6212,8 @@ constexpr int record(Module& unit, const Traced&... traced) {
   };
   (add(traced), ...);
   using Typed = Described<SignatureOf<Tag, Traced...>, std::make_index_sequence<leading_operands<Traced...>>>;
-  if constexpr (Defined<Grad<Tag>>) static_assert(Defined<Resident<&Typed::descriptor, typename Typed::Valid>>);
+  if constexpr (derivative_of<Tag>() != Derivative::absent)
+    static_assert(Defined<Resident<&Typed::descriptor, typename Typed::Valid>>);
   const Descriptor& op = Typed::descriptor;
   return unit.add(RecordKind::call, op.result, 0, ids.items, ids.size, &op);
 }
@@ -6972,1311 +6826,6 @@ auto call(Arguments&&...) WEFT_REFUSED;
   WEFT_FUNCTION_AS(name, (Tag), (::weft::Element Parameter, ), true, (Arguments..., decltype((::weft::out_type<T>))), \
                    (static_cast<Arguments&&>(arguments)..., ::weft::out_type<T>))
 #endif  // WEFT_IR_CALL_HPP
-
-
-namespace weft {
-namespace op {
-
-/// The element types that an elementwise op takes.
-enum class Domain : std::uint8_t { any, numbers, floats, integers, bits, truth };
-
-/// An op that is one Opcode. With `Swapped`, its two operands change places.
-template <detail::Text Name, Opcode Code, int Arity, Domain Takes, bool Swapped = false>
-struct Elementwise : Op<Name, attr::None> {
-  static constexpr Opcode opcode = Code;
-  static constexpr int arity = Arity;
-  static constexpr Domain domain = Takes;
-  static constexpr bool swapped = Swapped;
-};
-
-struct Cast : Op<"cast", attr::OutType> {};
-struct Where : Op<"where", attr::None> {
-  static constexpr int own_type = 0;
-};
-struct Clip : Op<"clip", attr::None> {};
-struct Square : Op<"square", attr::None> {};
-struct Rsqrt : Op<"rsqrt", attr::None> {};
-struct IsNan : Op<"isnan", attr::None> {};
-
-}  // namespace op
-
-/// The relation of an op whose operands share an element type and broadcast.
-template <op::Domain Takes, int Least = 1, int Most = Least>
-struct ElementwiseRel {
-  template <std::same_as<TensorType>... Rest>
-    requires(sizeof...(Rest) + 1 >= Least && sizeof...(Rest) + 1 <= Most)
-  static constexpr TensorType infer(auto, TensorType first, Rest... rest) {
-    using op::Domain;
-    if (Takes != Domain::truth) (require_same_dtype(first, rest), ...);
-    if (Takes == Domain::floats) require_floating(first);
-    if (Takes == Domain::numbers) require_dtype<"needs numbers, use cast<T>">(first, first.dtype != DType::boolean);
-    if (Takes == Domain::integers) require_dtype<"needs integers">(first, is_integer(first.dtype));
-    if (Takes == Domain::bits) require_dtype<"needs integers or bool">(first, !is_floating(first.dtype));
-    ((first = broadcast(first, rest)), ...);
-    return first;
-  }
-};
-
-namespace detail {
-template <class Tag>
-concept IsElementwise = std::same_as<decltype(Tag::opcode), const Opcode>;
-
-constexpr bool compares(Opcode code) { return code >= Opcode::equal && code <= Opcode::less_equal; }
-}  // namespace detail
-
-template <detail::IsElementwise Tag>
-struct Rel<Tag> {
-  template <std::same_as<TensorType>... Operands>
-    requires(sizeof...(Operands) == Tag::arity)
-  static constexpr TensorType infer(auto attrs, Operands... operands) {
-    const TensorType result = ElementwiseRel<Tag::domain, Tag::arity>::infer(attrs, operands...);
-    return detail::compares(Tag::opcode) || Tag::domain == op::Domain::truth ? result.with_dtype(DType::boolean)
-                                                                             : result;
-  }
-};
-
-template <detail::IsElementwise Tag>
-struct Primitive<Tag> {
-  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto, const TensorType& first,
-                            const auto&... rest) {
-    // Only bit operations work on `bool` itself; it is ordered as 0 and 1.
-    const bool ordered = first.dtype == DType::boolean && Tag::domain == op::Domain::any;
-    const DType working = Tag::domain == op::Domain::truth ? DType::boolean : ordered ? DType::uint8 : first.dtype;
-    const int operands[] = {graph.cast(first.node, working), graph.cast(rest.node, working)...};
-    for (int i = 0; i < Tag::arity; ++i) graph.with_operand(operands[Tag::swapped ? Tag::arity - 1 - i : i]);
-    const TensorType computed = detail::compares(Tag::opcode) ? result : result.with_dtype(working);
-    return graph.cast(graph.add(detail::Kind::map, computed, 0, static_cast<int>(Tag::opcode)), result.dtype);
-  }
-};
-
-#define WEFT_ELEMENTWISE(function, Tag, name, code, arity, domain, swapped)        \
-  namespace op {                                                                   \
-  struct Tag : Elementwise<name, Opcode::code, arity, Domain::domain, swapped> {}; \
-  }                                                                                \
-  WEFT_FUNCTION(function, op::Tag)
-#define WEFT_FLOATING(function, Tag)      \
-  template <detail::TracedSize Operand>   \
-  constexpr auto function(Operand size) { \
-    return function(1.0 * size);          \
-  }                                       \
-  WEFT_ELEMENTWISE(function, Tag, #function, function, 1, floats, false)
-
-// An operator needs a fixed number of parameters, so it cannot use WEFT_FUNCTION.
-#define WEFT_UNARY_OPERATOR(sign, Tag, name, code, domain)                               \
-  namespace op {                                                                         \
-  struct Tag : Elementwise<name, Opcode::code, 1, Domain::domain> {};                    \
-  }                                                                                      \
-  template <detail::HasTensor Operand>                                                   \
-    requires detail::accepts<op::Tag, Operand>                                           \
-  WEFT_INLINE constexpr auto operator sign(Operand&& operand) {                          \
-    return detail::Invocation<op::Tag, Operand>::apply(static_cast<Operand&&>(operand)); \
-  }                                                                                      \
-  template <detail::HasTensor Operand, class Why = detail::Refusal<op::Tag, Operand>>    \
-    requires(!detail::accepts<op::Tag, Operand>)                                         \
-  auto operator sign(Operand&&) WEFT_REFUSED
-#define WEFT_OPERATOR(sign, Tag, name, code, domain, swapped)                                                       \
-  namespace op {                                                                                                    \
-  struct Tag : Elementwise<name, Opcode::code, 2, Domain::domain, swapped> {};                                      \
-  }                                                                                                                 \
-  template <class Left, detail::OperandBeside<Left> Right>                                                          \
-    requires detail::accepts<op::Tag, Left, Right>                                                                  \
-  WEFT_INLINE constexpr auto operator sign(Left&& left, Right&& right) {                                            \
-    return detail::Invocation<op::Tag, Left, Right>::apply(static_cast<Left&&>(left), static_cast<Right&&>(right)); \
-  }                                                                                                                 \
-  template <class Left, class Right, class Why = detail::OperatorRefusal<op::Tag, Left, Right>>                     \
-  auto operator sign(Left&&, Right&&) WEFT_REFUSED
-
-namespace detail {
-template <class Right, class Left>
-concept OperandBeside = HasTensor<Left, Right> && Element<OwnType<std::remove_cvref_t<Left>>> &&
-                        Element<OwnType<std::remove_cvref_t<Right>>>;
-
-template <class Tag, class Left, OperandBeside<Left> Right>
-  requires(!accepts<Tag, Left, Right>)
-using OperatorRefusal = Refusal<Tag, Left, Right>;
-}  // namespace detail
-
-/// Arithmetic. Integers wrap, and their `/` and `%` round down, as NumPy's `//` and `%` do; dividing one by 0 gives 0.
-WEFT_OPERATOR(+, Add, "add", add, numbers, false);
-WEFT_OPERATOR(-, Subtract, "subtract", subtract, numbers, false);
-WEFT_OPERATOR(*, Multiply, "multiply", multiply, numbers, false);
-WEFT_OPERATOR(/, Divide, "divide", divide, numbers, false);
-WEFT_OPERATOR(%, Remainder, "remainder", remainder, numbers, false);
-WEFT_UNARY_OPERATOR(-, Negate, "negate", negate, numbers);
-
-/// Comparisons give `bool` tensors.
-WEFT_OPERATOR(==, Equal, "equal", equal, any, false);
-WEFT_OPERATOR(!=, NotEqual, "not_equal", not_equal, any, false);
-WEFT_OPERATOR(<, Less, "less", less, any, false);
-WEFT_OPERATOR(<=, LessEqual, "less_equal", less_equal, any, false);
-WEFT_OPERATOR(>, Greater, "greater", less, any, true);
-WEFT_OPERATOR(>=, GreaterEqual, "greater_equal", less_equal, any, true);
-
-/// Logic takes any element type, in which all but zero is true. Both sides are always evaluated.
-WEFT_OPERATOR(&&, LogicalAnd, "logical_and", bit_and, truth, false);
-WEFT_OPERATOR(||, LogicalOr, "logical_or", bit_or, truth, false);
-WEFT_UNARY_OPERATOR(!, LogicalNot, "logical_not", bit_not, truth);
-
-/// Bit operations.
-WEFT_OPERATOR(&, BitAnd, "bit_and", bit_and, bits, false);
-WEFT_OPERATOR(|, BitOr, "bit_or", bit_or, bits, false);
-WEFT_OPERATOR(^, BitXor, "bit_xor", bit_xor, bits, false);
-WEFT_UNARY_OPERATOR(~, BitNot, "bit_not", bit_not, bits);
-WEFT_OPERATOR(<<, ShiftLeft, "shift_left", shift_left, integers, false);
-WEFT_OPERATOR(>>, ShiftRight, "shift_right", shift_right, integers, false);
-
-/// `minimum` and `maximum` give NaN if either operand is NaN.
-WEFT_ELEMENTWISE(minimum, Minimum, "minimum", minimum, 2, any, false);
-WEFT_ELEMENTWISE(maximum, Maximum, "maximum", maximum, 2, any, false);
-WEFT_ELEMENTWISE(pow, Power, "pow", power, 2, numbers, false);
-WEFT_ELEMENTWISE(abs, Abs, "abs", abs, 1, numbers, false);
-WEFT_ELEMENTWISE(sign, Sign, "sign", sign, 1, numbers, false);
-
-/// The functions of `<cmath>`, for floating tensors, and inside a `fn` for run-time numbers and sizes. `round` takes
-/// ties to even.
-WEFT_FLOATING(sqrt, Sqrt);
-WEFT_FLOATING(exp, Exp);
-WEFT_FLOATING(expm1, Expm1);
-WEFT_FLOATING(log, Log);
-WEFT_FLOATING(log1p, Log1p);
-WEFT_FLOATING(sin, Sin);
-WEFT_FLOATING(cos, Cos);
-WEFT_FLOATING(tanh, Tanh);
-WEFT_FLOATING(erf, Erf);
-WEFT_FLOATING(floor, Floor);
-WEFT_FLOATING(ceil, Ceil);
-WEFT_FLOATING(round, Round);
-
-#undef WEFT_ELEMENTWISE
-#undef WEFT_FLOATING
-#undef WEFT_UNARY_OPERATOR
-#undef WEFT_OPERATOR
-
-template <>
-struct Rel<op::Cast> {
-  static constexpr TensorType infer(auto attrs, TensorType x) { return x.with_dtype(out_dtype(attrs, x.dtype)); }
-};
-template <>
-struct Primitive<op::Cast> {
-  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto, const TensorType& x) {
-    return graph.cast(x.node, result.dtype);
-  }
-};
-/// `cast<T>(x)`. A floating value is truncated and saturates, with NaN giving 0; an integer wraps.
-WEFT_TYPED_FUNCTION(cast, op::Cast, T);
-
-/// For use in a `Lower`: `x` as type T, with no call if it has that type already.
-template <Element T, TensorLike Value>
-constexpr auto as_type(const Value& x) {
-  if constexpr (dtype_of<T> == Value::static_type.dtype) {
-    return x;
-  } else {
-    return cast<T>(x);
-  }
-}
-/// For use in a `Lower`: `x` in the type in which formulas over it should be computed.
-template <TensorLike Value>
-constexpr auto widen(const Value& x) {
-  return as_type<compute_type<typename Value::element_type>>(x);
-}
-/// For use in a `Lower`: `result` in the element type of `like`.
-template <TensorLike Like>
-constexpr auto typed_like(const Like&, const TensorLike auto& result) {
-  return as_type<typename Like::element_type>(result);
-}
-
-template <>
-struct Rel<op::Where> {
-  static constexpr TensorType infer(auto, TensorType condition, TensorType a, TensorType b) {
-    require_dtype<"the condition must be bool">(condition, condition.dtype == DType::boolean);
-    require_same_dtype(a, b);
-    return broadcast(broadcast(a, b), condition);
-  }
-};
-template <>
-struct Primitive<op::Where> {
-  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto, const auto&... operands) {
-    (graph.with_operand(operands.node), ...);
-    return graph.add(detail::Kind::map, result, 0, static_cast<int>(Opcode::select));
-  }
-};
-/// `where(condition, a, b)` is `a` where the condition holds, and `b` elsewhere.
-WEFT_FUNCTION(where, op::Where);
-
-template <>
-struct Rel<op::Clip> : ElementwiseRel<op::Domain::numbers, 3> {};
-template <>
-struct Lower<op::Clip> {
-  static constexpr auto apply(auto, auto x, auto low, auto high) { return minimum(maximum(x, low), high); }
-};
-/// `clip(x, low, high)`.
-WEFT_FUNCTION(clip, op::Clip);
-
-template <>
-struct Rel<op::Square> : ElementwiseRel<op::Domain::numbers> {};
-template <>
-struct Lower<op::Square> {
-  static constexpr auto apply(auto, auto x) { return x * x; }
-};
-/// `x * x`.
-WEFT_FUNCTION(square, op::Square);
-
-template <>
-struct Rel<op::Rsqrt> : ElementwiseRel<op::Domain::floats> {};
-template <>
-struct Lower<op::Rsqrt> {
-  static constexpr auto apply(auto, auto x) { return typed_like(x, 1 / sqrt(widen(x))); }
-};
-/// `1 / sqrt(x)`.
-WEFT_FUNCTION(rsqrt, op::Rsqrt);
-
-template <>
-struct Rel<op::IsNan> {
-  static constexpr TensorType infer(auto, TensorType x) { return x.with_dtype(DType::boolean); }
-};
-template <>
-struct Lower<op::IsNan> {
-  static constexpr auto apply(auto, auto x) { return x != x; }  // NOLINT(misc-redundant-expression)
-};
-/// Whether each element is NaN.
-WEFT_FUNCTION(isnan, op::IsNan);
-
-template <detail::IntegerScalar Operand>
-constexpr auto detail::as_int64(const Operand& scalar) {
-  return as_type<index_t>(scalar);
-}
-
-}  // namespace weft
-#endif  // WEFT_OPS_POINTWISE_HPP
-
-#ifndef WEFT_OPS_RESHAPE_HPP
-#define WEFT_OPS_RESHAPE_HPP
-// Views that keep the elements in row-major order.
-
-
-namespace weft {
-namespace op {
-
-/// An op whose relation is all there is to it: the same elements in the same order.
-template <detail::Text Name, class... Keys>
-struct Reshaping : Op<Name, Keys...> {
-  static constexpr bool keeps_order = true;
-  static constexpr bool writable = true;
-  static constexpr int first_size = 1;
-};
-
-struct Reshape : Reshaping<"reshape", attr::None> {};
-struct Flatten : Reshaping<"flatten", attr::Axis> {};
-struct Squeeze : Reshaping<"squeeze", attr::Axis> {};
-struct ExpandDims : Reshaping<"expand_dims", attr::Axis> {};
-template <Dim... D>
-struct MatchCast : Reshaping<"match_cast", attr::None> {
-  static constexpr detail::Role role = detail::Role::cast;
-};
-
-}  // namespace op
-
-template <class Tag>
-  requires Tag::keeps_order
-struct Primitive<Tag> {
-  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto, const TensorType& x, auto...) {
-    return graph.reshape(x.node, result);
-  }
-};
-
-template <>
-struct Rel<op::Reshape> {
-  static constexpr TensorType infer(auto, TensorType x, std::same_as<Size> auto... extents) {
-    const Size one(x.table, 1);
-    const Size open = (Size(x.table, 0) + ... + (extents == -1).truth);
-    require<"only one extent may be -1", ValueError>(open <= 1);
-    [[maybe_unused]] const Size missing =
-        open.is(0) ? one : x.size() / (one * ... * (extents == -1).choose(1, extents));
-    TensorType result = x.leading(0);
-    (result.append((extents == -1).choose(missing, extents)), ...);
-    require<"the number of elements differs">(result.size() == x.size());
-    return result;
-  }
-};
-/// `reshape(x, 4_c, N, -1_c)`. One extent may be -1, which stands for whatever is left.
-WEFT_FUNCTION(reshape, op::Reshape);
-
-template <>
-struct Rel<op::Flatten> {
-  static constexpr TensorType infer(auto attrs, TensorType x) {
-    const int first = attrs.has(axis<0>) ? one_axis(x, attrs.get(axis<0>)) : 0;
-    return x.leading(first).append(x.size(first));
-  }
-};
-/// `flatten(x)` has one axis; `flatten(x, axis<1>)` merges the axes from 1 on.
-WEFT_FUNCTION(flatten, op::Flatten);
-
-template <>
-struct Rel<op::Squeeze> {
-  static constexpr TensorType infer(auto attrs, TensorType x) {
-    const unsigned named = axis_set(x, attrs);
-    TensorType result = x.leading(0);
-    for (int at = 0; at < x.rank; ++at) {
-      if (attrs.has(axis<0>) ? in_set(named, at) : x.dim(at).is(1)) {
-        require<"the extent is not 1">(x.dim(at) == 1);
-      } else {
-        result.append(x.dim(at));
-      }
-    }
-    return result;
-  }
-};
-/// Drops the named axes, which must have extent 1, or else every axis whose dimension is the constant 1.
-WEFT_FUNCTION(squeeze, op::Squeeze);
-
-template <>
-struct Rel<op::ExpandDims> {
-  static constexpr TensorType infer(auto attrs, TensorType x) {
-    require<"needs an axis">(x, attrs.has(axis<0>));
-    const int rank = x.rank + attrs.get(axes<>).size;
-    const unsigned added = axis_set(x, attrs, rank);
-    TensorType result = x.leading(0);
-    for (int at = 0, next = 0; at < rank; ++at) result.append(in_set(added, at) ? Size(1) : x.dim(next++));
-    return result;
-  }
-};
-/// `expand_dims(x, axis<1>)` inserts an axis of extent 1 at each named position of the result.
-WEFT_FUNCTION(expand_dims, op::ExpandDims);
-
-template <Dim... D>
-struct Rel<op::MatchCast<D...>> {
-  static constexpr TensorType infer(auto, TensorType x) {
-    require<"the rank differs">(x, x.rank == sizeof...(D));
-    const Dim wanted[] = {D..., dyn};
-    for (int at = 0; at < x.rank && x.rank == sizeof...(D); ++at) {
-      // Renaming is the point here, so only two constants can be refused at compile time.
-      const detail::Ref given = x.dim(at).is_constant() ? x.extents[at] : x.table->forget(x.extents[at]);
-      x.extents[at] = x.table->bind(wanted[at], given, "an extent differs from the one asked for");
-    }
-    return x;
-  }
-};
-/// `match_cast<N, 4>(x)` is `x` with these dimensions, checked at run time. A symbol that has no value yet gets one.
-template <Dim... D, TensorLike Operand>
-  requires detail::accepts<op::MatchCast<D...>, Operand>
-WEFT_INLINE constexpr auto match_cast(Operand&& x) {
-  return call<op::MatchCast<D...>>(static_cast<Operand&&>(x));
-}
-template <Dim... D, TensorLike Operand, class Why = detail::Refusal<op::MatchCast<D...>, Operand>>
-  requires(!detail::accepts<op::MatchCast<D...>, Operand>)
-auto match_cast(Operand&&) WEFT_REFUSED;
-
-/// For use in a `Lower`: `x` followed by `Count` axes of extent 1, so that it broadcasts along an earlier axis.
-template <int Count>
-constexpr auto with_trailing_axes(const TensorLike auto& x) {
-  return [&]<index_t... Added>(std::integer_sequence<index_t, Added...>) {
-    return expand_dims(x, axes<(-1 - Added)...>);
-  }(std::make_integer_sequence<index_t, Count>{});
-}
-
-/// For use in a `Lower`: the axis that `attrs` names, or else `Fallback`, counted from the front of `Rank` axes.
-template <class Attributes, int Rank, index_t Fallback>
-inline constexpr index_t axis_in = (Attributes{}.get(axis<Fallback>).value + Rank) % (Rank > 0 ? Rank : 1);
-
-}  // namespace weft
-#endif  // WEFT_OPS_RESHAPE_HPP
-
-#ifndef WEFT_OPS_SLICE_HPP
-#define WEFT_OPS_SLICE_HPP
-// Views that walk their operand with other starts and strides.
-
-#include <tuple>
-
-
-namespace weft {
-namespace op {
-
-/// A view whose relation also says, in `walk`, how each axis of the operand is walked.
-template <detail::Text Name, class... Keys>
-struct Walking : Op<Name, Keys...> {
-  static constexpr bool walks = true;
-  static constexpr bool scalars_are_sizes = true;
-  static constexpr bool writable = true;
-  static constexpr int first_size = 1;
-};
-
-struct Transpose : Walking<"transpose", attr::Axis> {};
-struct Flip : Walking<"flip", attr::Axis> {};
-struct Slice : Walking<"slice", attr::None> {};
-struct Narrow : Walking<"narrow", attr::Axis> {};
-struct SplitPart : Walking<"split", attr::Axis> {};
-struct BroadcastTo : Op<"broadcast_to", attr::None> {
-  static constexpr detail::Role role = detail::Role::view;
-  static constexpr int first_size = 1;
-};
-
-}  // namespace op
-
-/// A view's type, and for each axis of its operand the index `start + step * position along axis from`.
-struct Walk {
-  struct Axis {
-    int from;  // -1 if the index is fixed
-    Size start, step;
-  };
-  TensorType type;
-  Axis axes[max_rank];
-
-  /// All of `x`, as it is.
-  constexpr explicit Walk(const TensorType& x) : type(x), axes() {
-    for (int at = 0; at < max_rank; ++at) axes[at] = {at, 0, 1};
-  }
-};
-
-template <class Tag>
-  requires Tag::walks
-struct Primitive<Tag> {
-  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto attrs, const TensorType& x,
-                            auto... rest) {
-    const Walk walk = Rel<Tag>::walk(attrs, x, rest...);
-    bool moves = !graph.has_shape(x.node, result);
-    for (int at = 0; at < x.rank; ++at)
-      moves = moves || walk.axes[at].from != at || !walk.axes[at].start.is(0) || !walk.axes[at].step.is(1);
-    if (!moves) return x.node;
-    for (int at = 0; at < x.rank; ++at) {
-      graph.with_parameter(walk.axes[at].from)
-          .with_parameter(walk.axes[at].start.ref)
-          .with_parameter(walk.axes[at].step.ref);
-    }
-    return graph.with_operand(x.node).add(detail::Kind::view, result);
-  }
-};
-
-template <>
-struct Rel<op::Transpose> {
-  static constexpr Walk walk(auto attrs, TensorType x) {
-    const auto order = attrs.get(axes<>);
-    const bool complete = axis_set(x, attrs) == (1U << x.rank) - 1;
-    require<"the axes must name each axis once">(x, complete);
-    Walk result(x);
-    for (int at = 0; at < x.rank && complete; ++at) {
-      const int source = order.size == 0 ? x.rank - 1 - at : x.axis(order.values[at]);
-      result.type.extents[at] = x.extents[source];
-      result.axes[source].from = at;
-    }
-    return result;
-  }
-  static constexpr TensorType infer(auto attrs, TensorType x) { return walk(attrs, x).type; }
-};
-/// Reverses the axes, or with `axes<0, 2, 1>` puts them in that order.
-WEFT_FUNCTION(transpose, op::Transpose);
-
-template <>
-struct Rel<op::Flip> {
-  static constexpr Walk walk(auto attrs, TensorType x) {
-    const unsigned flipped = axis_set(x, attrs);
-    Walk result(x);
-    for (int at = 0; at < x.rank; ++at) {
-      if (in_set(flipped, at)) result.axes[at] = {at, x.dim(at) - 1, -1};
-    }
-    return result;
-  }
-  static constexpr TensorType infer(auto attrs, TensorType x) { return walk(attrs, x).type; }
-};
-/// Reverses the order of elements along the named axes, or along all.
-WEFT_FUNCTION(flip, op::Flip);
-
-namespace detail {
-/// Counts a negative position from the end.
-constexpr Size from_front(Size position, Size extent) { return position + (position < 0).truth * extent; }
-}  // namespace detail
-
-template <>
-struct Rel<op::Slice> {
-  static constexpr Walk::Axis pick(TensorType&, Size extent, Size index) {
-    const Size position = detail::from_front(index, extent);
-    require<"an index is out of range", IndexError>(position >= 0 && position < extent);
-    return {-1, position, 0};
-  }
-  static constexpr Walk::Axis pick(TensorType& result, Size extent, SizeRange range) {
-    require<"the step is 0", ValueError>(range.step != 0);
-    // A step past the extent takes one element whatever its size, and would overflow a stride.
-    if (!range.step.is_constant() || range.step.ref > INT32_MAX || range.step.ref < INT32_MIN)
-      range.step = range.step.at_most(extent + 1).at_least(-1 - extent);
-    const Condition backward = range.step < 0;
-    const Size low = -backward.truth, high = extent + low, direction = 1 + 2 * low;
-    const auto clamped = [&](Size bound) { return detail::from_front(bound, extent).at_least(low).at_most(high); };
-    const Size start = range.has_start ? clamped(range.start) : backward.choose(high, low);
-    const Size stop = range.has_stop ? clamped(range.stop) : backward.choose(low, high);
-    const Size span = (stop - start) * direction, stride = range.step * direction;
-    result.append(!range.has_start && !range.has_stop && stride.is(1)
-                      ? extent
-                      : (stride.is(1) ? span : (span - 1) / stride + 1).at_least(0));
-    return {result.rank - 1, start, range.step};
-  }
-  static constexpr Walk walk(auto, TensorType x, auto... picks) {
-    require<"more indices than axes">(x, static_cast<int>(sizeof...(picks)) <= x.rank);
-    Walk result(x.leading(0));
-    int at = 0;
-    ((at < x.rank ? (result.axes[at] = pick(result.type, x.dim(at), picks), ++at) : 0), ...);
-    for (; at < x.rank; ++at) result.axes[at].from = result.type.append(x.dim(at)).rank - 1;
-    return result;
-  }
-  template <class... Picks>
-    requires(!std::same_as<Picks, TensorType> && ...)
-  static constexpr TensorType infer(auto attrs, TensorType x, Picks... picks) {
-    return walk(attrs, x, picks...).type;
-  }
-};
-/// `slice(x, range(1, none, 2), 3)` is Python's `x[1::2, 3]`.
-WEFT_FUNCTION(slice, op::Slice);
-
-template <>
-struct Rel<op::Narrow> {
-  static constexpr Walk walk(auto attrs, TensorType x, Size start, Size length) {
-    const int at = one_axis(x, attrs.get(axis<0>));
-    const Size first = detail::from_front(start, x.dim(at));
-    require<"the range does not fit the axis", IndexError>(first >= 0 && first + length <= x.dim(at));
-    Walk result(x.with_dim(at, length));
-    result.axes[at].start = first;
-    return result;
-  }
-  static constexpr TensorType infer(auto attrs, TensorType x, Size start, Size length) {
-    return walk(attrs, x, start, length).type;
-  }
-};
-/// `narrow(x, start, length, axis<1>)`. The result's dimension is that of `length`, so it can be a constant.
-WEFT_FUNCTION(narrow, op::Narrow);
-
-template <>
-struct Rel<op::SplitPart> {
-  static constexpr Walk walk(auto attrs, TensorType x, Size parts, Size which) {
-    const int at = one_axis(x, attrs.get(axis<0>));
-    require<"the number of parts must be a positive constant, such as 3_c">(x, parts.is_constant() && parts.ref > 0);
-    require<"the axis does not divide evenly">(x.dim(at) % parts == 0);
-    return Rel<op::Narrow>::walk(attrs, x, x.dim(at) / parts * which, x.dim(at) / parts);
-  }
-  static constexpr TensorType infer(auto attrs, TensorType x, Size parts, Size which) {
-    return walk(attrs, x, parts, which).type;
-  }
-};
-/// `split(x, 3_c, axis<1>)` is a tuple of three equal views.
-template <TensorLike Operand, class Parts, class... Attributes>
-  requires detail::accepts<op::SplitPart, Operand&, Parts, Constant<0>, Attributes...>
-constexpr auto split(Operand&& x, Parts parts, Attributes... attributes) {
-  return [&]<index_t... Which>(std::integer_sequence<index_t, Which...>) {
-    return std::tuple{call<op::SplitPart>(x, parts, Constant<Which>{}, attributes...)...};
-  }(std::make_integer_sequence<index_t, Parts::dim.constant>{});
-}
-template <TensorLike Operand, class Parts, class... Attributes,
-          class Why = detail::Refusal<op::SplitPart, Operand&, Parts, Constant<0>, Attributes...>>
-  requires(!detail::accepts<op::SplitPart, Operand&, Parts, Constant<0>, Attributes...>)
-auto split(Operand&&, Parts, Attributes...) WEFT_REFUSED;
-
-template <>
-struct Rel<op::BroadcastTo> {
-  static constexpr TensorType infer(auto, TensorType x, std::same_as<Size> auto... extents) {
-    TensorType result = x.leading(0);
-    (result.append(extents), ...);
-    require<"the shape has too few axes">(x, result.rank >= x.rank);
-    for (int back = 1; back <= x.rank && back <= result.rank; ++back) {
-      const Size own = x.dim(-back), wanted = result.dim(-back);
-      if (!own.is(1)) require<"shapes do not broadcast">(own.is_dyn() ? own == wanted || own == 1 : own == wanted);
-    }
-    return result;
-  }
-};
-template <>
-struct Primitive<op::BroadcastTo> {
-  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto, const TensorType& x, auto...) {
-    return graph.broadcast(x.node, result);
-  }
-};
-/// `broadcast_to(x, N, 4_c)` repeats `x` without copying it.
-WEFT_FUNCTION(broadcast_to, op::BroadcastTo);
-
-}  // namespace weft
-#endif  // WEFT_OPS_SLICE_HPP
-
-
-namespace weft {
-namespace op {
-
-/// An op whose operands are all sizes.
-template <detail::Text Name>
-struct FromSizes : Op<Name, attr::OutType> {
-  static constexpr detail::Role role = detail::Role::view;
-  static constexpr int first_size = 0;
-};
-
-struct Full : Op<"full", attr::OutType> {
-  static constexpr detail::Role role = detail::Role::view;
-  static constexpr int first_size = 1;
-};
-struct Zeros : FromSizes<"zeros"> {};
-struct Ones : FromSizes<"ones"> {};
-struct Arange : FromSizes<"arange"> {};
-struct Eye : FromSizes<"eye"> {};
-
-}  // namespace op
-
-/// The relation of an op that takes its result's extents.
-struct ExtentsRel {
-  static constexpr TensorType infer(auto attrs, std::same_as<Size> auto... extents) {
-    return tensor_type(out_dtype(attrs, DType::float32), extents...);
-  }
-};
-
-template <>
-struct Rel<op::Full> {
-  static constexpr TensorType infer(auto attrs, TensorType value, std::same_as<Size> auto... extents) {
-    const TensorType result = tensor_type(out_dtype(attrs, value.dtype), extents...);
-    require<"the value must be a scalar">(value, value.rank == 0);
-    require_dtype<"the value does not fit the element type">(value,
-                                                             is_floating(result.dtype) || !is_floating(value.dtype));
-    return result;
-  }
-};
-template <>
-struct Primitive<op::Full> {
-  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto, const TensorType& value, auto...) {
-    return graph.broadcast(graph.cast(value.node, result.dtype), result);
-  }
-};
-/// `full<T>(value, n, 4_c)`.
-WEFT_TYPED_FUNCTION(full, op::Full, T = float);
-
-template <>
-struct Rel<op::Zeros> : ExtentsRel {};
-template <>
-struct Lower<op::Zeros> {
-  static constexpr auto apply(auto attrs, auto... extents) {
-    return call<op::Full>(0, extents..., attrs.get(out_type<float>));
-  }
-};
-/// `zeros<T>(n, 4_c)`.
-WEFT_TYPED_FUNCTION(zeros, op::Zeros, T = float);
-
-template <>
-struct Rel<op::Ones> : ExtentsRel {};
-template <>
-struct Lower<op::Ones> {
-  static constexpr auto apply(auto attrs, auto... extents) {
-    return call<op::Full>(1, extents..., attrs.get(out_type<float>));
-  }
-};
-/// `ones<T>(n, 4_c)`.
-WEFT_TYPED_FUNCTION(ones, op::Ones, T = float);
-
-namespace detail {
-
-template <class... Bounds>
-concept FloatingBounds =
-    sizeof...(Bounds) <= 3 && (Number<Bounds> && ...) && (std::floating_point<std::remove_cvref_t<Bounds>> || ...);
-
-constexpr index_t count_steps(double start, double stop, double step) {
-  if (step == 0) fail<ValueError>("arange: the step is 0");
-  const double count = (stop - start) / step;
-  if (!(count < 0x1p62)) fail<ValueError>("arange: the number of elements overflows");
-  const index_t whole = count > 0 ? static_cast<index_t>(count) : 0;
-  return static_cast<double>(whole) < count ? whole + 1 : whole;
-}
-
-}  // namespace detail
-
-template <>
-struct Rel<op::Arange> {
-  static constexpr TensorType infer(auto attrs, Size stop) {
-    return tensor_type(out_dtype(attrs, DType::int64), stop.at_least(0));
-  }
-  static constexpr TensorType infer(auto attrs, Size start, Size stop) { return infer(attrs, stop - start); }
-  static constexpr TensorType infer(auto attrs, Size start, Size stop, Size step) {
-    require<"the step is 0", ValueError>(step != 0);
-    return infer(attrs, step.is(1) ? stop - start : -((start - stop) / step));
-  }
-};
-template <>
-struct Primitive<op::Arange> {
-  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto attrs, Size stop) {
-    return emit(graph, result, attrs, 0, stop);
-  }
-  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto, Size start, Size, Size step = 1) {
-    graph.with_parameter(start.ref).with_parameter(step.ref);
-    return graph.cast(graph.add(detail::Kind::iota, result.with_dtype(DType::int64)), result.dtype);
-  }
-};
-/// `arange<T>(stop)`, `arange<T>(start, stop)` or `arange<T>(start, stop, step)`, with integer bounds.
-WEFT_FUNCTION_AS(arange, (op::Arange), (Element T = index_t, ), !detail::FloatingBounds<Arguments...>,
-                 (Arguments..., decltype((out_type<T>))), (static_cast<Arguments&&>(arguments)..., out_type<T>));
-
-/// `arange<T>(0.0, 1.0, 0.25)`: with a floating bound or step, element i is `start + i * step`, worked out in `double`.
-template <Element T = float, class... Bounds>
-  requires detail::FloatingBounds<Bounds...>
-constexpr auto arange(Bounds... bounds) {
-  constexpr int given = sizeof...(Bounds);
-  const double values[3] = {static_cast<double>(bounds)...};
-  const double start = given > 1 ? values[0] : 0, stop = values[given > 1 ? 1 : 0], step = given > 2 ? values[2] : 1;
-  using Wide = std::conditional_t<true, double, T>;  // or every file would build this expression
-  return cast<T>(arange<Wide>(detail::count_steps(start, stop, step)) * step + start);
-}
-
-template <>
-struct Rel<op::Eye> {
-  static constexpr TensorType infer(auto attrs, Size rows, Size columns) {
-    return ExtentsRel::infer(attrs, rows, columns);
-  }
-  static constexpr TensorType infer(auto attrs, Size rows) { return infer(attrs, rows, rows); }
-};
-template <>
-struct Lower<op::Eye> {
-  static constexpr auto apply(auto attrs, auto rows, auto columns) {
-    return call<op::Cast>(with_trailing_axes<1>(arange(rows)) == arange(columns), attrs.get(out_type<float>));
-  }
-  static constexpr auto apply(auto attrs, auto rows) { return apply(attrs, rows, rows); }
-};
-/// `eye<T>(n)` or `eye<T>(rows, columns)`: ones on the diagonal.
-WEFT_TYPED_FUNCTION(eye, op::Eye, T = float);
-
-namespace detail {
-/// A worse match than a plain T, so that `{{1}, {2}}` is a column and not a list of braced numbers.
-template <class T>
-struct Item {
-  T value;
-  template <Number Value>
-  constexpr Item(Value number) : value(static_cast<T>(number)) {}  // NOLINT(google-explicit-constructor)
-};
-}  // namespace detail
-
-/// A vector or a matrix written in the source, which a `fn` can use too: `constant<float>({1, 2, 1})`.
-template <Element T, std::size_t Count>
-constexpr auto constant(const detail::Item<compute_type<T>> (&elements)[Count]) {
-  detail::Table<compute_type<T>, detail::constant_dim<Count>> table{};
-  for (std::size_t i = 0; i < Count; ++i) table.elements[i] = elements[i].value;
-  return cast<T>(table);
-}
-template <Element T, std::size_t Rows, std::size_t Columns>
-constexpr auto constant(const compute_type<T> (&elements)[Rows][Columns]) {
-  detail::Table<compute_type<T>, detail::constant_dim<Rows>, detail::constant_dim<Columns>> table{};
-  for (std::size_t i = 0; i < Rows * Columns; ++i) table.elements[i] = elements[i / Columns][i % Columns];
-  return cast<T>(table);
-}
-
-}  // namespace weft
-#endif  // WEFT_OPS_CREATION_HPP
-
-
-namespace weft {
-namespace attr {
-/// Makes `CheckIndices` refuse negative indices too.
-struct FromFront : AttributeKey<"from_front"> {};
-}  // namespace attr
-
-namespace op {
-
-/// `take_along_axis` with positions clamped to the axis instead of checked. The positions may have fewer axes.
-struct Gather : Op<"gather", attr::Axis> {};
-/// `take` with positions clamped.
-struct GatherRows : Op<"gather_rows", attr::Axis> {};
-/// Indices as int64 positions from the front of an axis; one out of range is an `IndexError`.
-struct CheckIndices : Op<"check_indices", attr::FromFront> {
-  static constexpr int first_size = 1;
-  static constexpr bool validates = true;
-};
-
-struct Take : Op<"take", attr::Axis> {
-  static constexpr int own_type = 1;
-};
-struct TakeAlongAxis : Op<"take_along_axis", attr::Axis> {};
-struct OneHot : Op<"one_hot", attr::OutType> {
-  static constexpr int own_type = 0;
-  static constexpr int first_size = 1;
-};
-struct ScatterAdd : Op<"scatter_add", attr::Axis> {
-  static constexpr int own_type = 1;
-};
-/// `scatter_add` on checked positions and updates of the full shape.
-struct Scatter : Op<"scatter", attr::Axis> {};
-
-}  // namespace op
-
-namespace detail {
-
-constexpr void require_indices(const TensorType& indices) {
-  require_dtype<"indices must be integers">(indices, is_integer(indices.dtype));
-}
-
-constexpr int add_gather(Graph& graph, const TensorType& result, const TensorType& x, int positions, int axis) {
-  const int wide = graph.cast(positions, DType::int64);
-  return graph.with_operand(x.node).with_operand(wide).add(Kind::gather, result, axis);
-}
-
-/// What `CheckIndices` does with one index.
-template <std::integral Index>
-WEFT_INLINE index_t checked_position(Index index, index_t extent, bool from_front) {
-  const auto wide = static_cast<index_t>(index);  // NOLINT(bugprone-signed-char-misuse)
-  if (wide < 0 && (from_front || std::is_unsigned_v<Index>))
-    fail_index("index", std::is_unsigned_v<Index> ? INT64_MAX : wide, extent);
-  return checked_index("index", wide, extent);
-}
-
-template <index_t Axis>
-constexpr auto checked_positions(auto x, auto indices) {
-  return call<op::CheckIndices>(indices, x.dim(Constant<Axis>{}));
-}
-
-}  // namespace detail
-
-template <>
-struct Rel<op::CheckIndices> {
-  static constexpr TensorType infer(auto, TensorType indices, Size) {
-    detail::require_indices(indices);
-    return indices.with_dtype(DType::int64);
-  }
-};
-
-template <>
-struct Rel<op::Gather> {
-  static constexpr TensorType infer(auto attrs, TensorType x, TensorType indices) {
-    detail::require_indices(indices);
-    require<"the indices have too many axes">(x, indices.rank <= x.rank);
-    return broadcast(x.with_dim(one_axis(x, attrs.get(axis<-1>)), 1), indices);
-  }
-};
-template <>
-struct Primitive<op::Gather> {
-  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto attrs, const TensorType& x,
-                            const TensorType& indices) {
-    return detail::add_gather(graph, result, x, indices.node, one_axis(x, attrs.get(axis<-1>)));
-  }
-};
-
-template <>
-struct Rel<op::TakeAlongAxis> {
-  static constexpr TensorType infer(auto attrs, TensorType x, TensorType indices) {
-    require<"the ranks differ">(x, indices.rank == x.rank);
-    return Rel<op::Gather>::infer(attrs, x, indices);
-  }
-};
-template <>
-struct Lower<op::TakeAlongAxis> {
-  static constexpr auto apply(auto attrs, auto x, auto indices) {
-    return call<op::Gather>(x, detail::checked_positions<axis_in<decltype(attrs), x.rank, -1>>(x, indices), attrs);
-  }
-};
-/// `take_along_axis(x, indices, axis<1>)` picks one element for each index; the last axis by default.
-WEFT_FUNCTION(take_along_axis, op::TakeAlongAxis);
-
-template <>
-struct Rel<op::Take> {
-  static constexpr TensorType infer(auto attrs, TensorType x, TensorType indices) {
-    detail::require_indices(indices);
-    const int along = one_axis(x, attrs.get(axis<0>));
-    TensorType result = x.leading(along);
-    for (int at = 0; at < indices.rank; ++at) result.append(indices.dim(at));
-    for (int at = along + 1; at < x.rank; ++at) result.append(x.dim(at));
-    return result;
-  }
-};
-template <>
-struct Rel<op::GatherRows> : Rel<op::Take> {};
-template <>
-struct Primitive<op::GatherRows> {
-  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto attrs, const TensorType& x,
-                            const TensorType& indices) {
-    const int along = one_axis(x, attrs.get(axis<0>));
-    TensorType aligned = indices;
-    for (int at = along + 1; at < x.rank; ++at) aligned.append(1);
-    return detail::add_gather(graph, result, x, graph.reshape(indices.node, aligned), along);
-  }
-};
-template <>
-struct Lower<op::Take> {
-  static constexpr auto apply(auto attrs, auto x, auto indices) {
-    return call<op::GatherRows>(x, detail::checked_positions<axis_in<decltype(attrs), x.rank, 0>>(x, indices), attrs);
-  }
-};
-/// `take(x, indices, axis<0>)` replaces the axis, the first by default, by the axes of `indices`. Negative indices
-/// count from the end.
-WEFT_FUNCTION(take, op::Take);
-
-template <>
-struct Rel<op::OneHot> {
-  static constexpr TensorType infer(auto attrs, TensorType indices, Size depth) {
-    detail::require_indices(indices);
-    return indices.with_dtype(out_dtype(attrs, DType::float32)).append(depth);
-  }
-};
-template <>
-struct Lower<op::OneHot> {
-  static constexpr auto apply(auto attrs, auto indices, auto depth) {
-    const auto positions = with_trailing_axes<1>(call<op::CheckIndices>(indices, depth));
-    return call<op::Cast>(positions == arange(depth), attrs.get(out_type<float>));
-  }
-};
-/// `one_hot<T>(indices, depth)` adds a last axis that is 1 at each index and 0 elsewhere.
-WEFT_TYPED_FUNCTION(one_hot, op::OneHot, T = float);
-
-template <>
-struct Rel<op::ScatterAdd> {
-  static constexpr TensorType infer(auto attrs, TensorType x, TensorType indices, TensorType updates) {
-    require_same_dtype(x, updates);
-    require_dtype<"needs numbers, use cast<T>">(x, x.dtype != DType::boolean);
-    const TensorType taken = Rel<op::Take>::infer(attrs, x, indices);
-    require<"the updates must be a scalar or have the shape that take gives">(
-        x, updates.rank == 0 || updates.rank == taken.rank);
-    for (int at = 0; at < updates.rank && at < taken.rank; ++at) {
-      require<"the updates must have the shape that take gives">(updates.dim(at) == taken.dim(at));
-    }
-    return x;
-  }
-};
-template <>
-struct Rel<op::Scatter> : Rel<op::ScatterAdd> {};
-template <>
-struct Lower<op::ScatterAdd> {
-  static constexpr auto apply(auto attrs, auto x, auto indices, auto updates) {
-    const auto positions = detail::checked_positions<axis_in<decltype(attrs), x.rank, 0>>(x, indices);
-    return typed_like(x, call<op::Scatter>(widen(x), positions, widen(updates), attrs));
-  }
-};
-/// `scatter_add(x, indices, updates, axis<0>)` is `x` with each update added where `take` would read; repeated
-/// indices add up.
-WEFT_FUNCTION(scatter_add, op::ScatterAdd);
-
-}  // namespace weft
-#endif  // WEFT_OPS_LOOKUPS_HPP
-
-
-namespace weft {
-namespace attr {
-struct Descending : AttributeKey<"descending"> {};
-}  // namespace attr
-
-/// Sorts from the largest to the smallest.
-inline constexpr Attribute<attr::Descending> descending{};
-
-namespace op {
-/// Running sums along one axis, in the operand's own type.
-struct Scan : Op<"scan", attr::Axis> {};
-/// The first `count` positions of the sorted order along one axis.
-struct Rank : Op<"rank", attr::Axis, attr::Descending> {
-  static constexpr int first_size = 1;
-};
-/// The elements of `Rank`'s result as a vector, followed by the room in which its kernel works.
-struct RankInRoom : Op<"rank_in_room", attr::Axis, attr::Descending> {
-  static constexpr int first_size = 1;
-};
-
-struct CumSum : Op<"cumsum", attr::Axis> {};
-struct ArgSort : Op<"argsort", attr::Axis, attr::Descending> {};
-struct Sort : Op<"sort", attr::Axis, attr::Descending> {};
-struct TopK : Op<"topk", attr::Axis> {
-  static constexpr int first_size = 1;
-};
-}  // namespace op
-
-template <>
-struct Rel<op::Scan> {
-  static constexpr TensorType infer(auto attrs, TensorType x) {
-    one_axis(x, attrs.get(axis<-1>));
-    return x;
-  }
-};
-
-template <>
-struct Rel<op::CumSum> {
-  static constexpr TensorType infer(auto attrs, TensorType x) {
-    const TensorType result = Rel<op::Scan>::infer(attrs, attrs.has(axis<0>) ? x : Rel<op::Flatten>::infer(attrs, x));
-    return result.with_dtype(is_floating(x.dtype) ? x.dtype : DType::int64);
-  }
-};
-template <>
-struct Lower<op::CumSum> {
-  static constexpr auto apply(auto attrs, auto x) {
-    if constexpr (!attrs.has(axis<0>)) {
-      return call<op::CumSum>(flatten(x), axis<0>);
-    } else if constexpr (is_floating(x.static_type.dtype)) {
-      return typed_like(x, call<op::Scan>(widen(x), attrs));
-    } else {
-      return call<op::Scan>(as_type<index_t>(x), attrs);
-    }
-  }
-};
-/// Running sums along an axis, or through the flattened tensor. Integers and `bool` give `int64_t`.
-WEFT_FUNCTION(cumsum, op::CumSum);
-
-template <>
-struct Rel<op::Rank> {
-  static constexpr TensorType infer(auto attrs, TensorType x, Size count) {
-    const int along = one_axis(x, attrs.get(axis<-1>));
-    require<"asks for more elements than the axis has", ValueError>(count <= x.dim(along));
-    return x.with_dim(along, count).with_dtype(DType::int64);
-  }
-};
-template <>
-struct Lower<op::Rank> {
-  template <class Along, index_t... Axis>
-  static constexpr auto front_of(auto all, auto x, Along, auto count, std::integer_sequence<index_t, Axis...>) {
-    const std::tuple extents{std::get < Axis == Along{} ? 1 : 0 > (std::tuple{x.dim(Constant<Axis>{}), count})...};
-    return reshape(narrow(all, Constant<0>{}, (std::get<Axis>(extents) * ...)), std::get<Axis>(extents)...);
-  }
-
-  static constexpr auto apply(auto attrs, auto x, auto count) {
-    return front_of(call<op::RankInRoom>(x, count, attrs), x, Constant<axis_in<decltype(attrs), x.rank, -1>>{}, count,
-                    std::make_integer_sequence<index_t, x.rank>{});
-  }
-};
-
-namespace detail {
-/// A row-major tensor as (outer, length, inner) around one axis.
-struct AroundAxis {
-  index_t outer, length, inner;
-};
-template <TensorLike Operand>
-WEFT_INLINE AroundAxis around(const Operand& x, index_t axis) {
-  AroundAxis shape{1, 1, 1};
-  for (int at = 0; at < Operand::rank; ++at)
-    (at < axis ? shape.outer : at == axis ? shape.length : shape.inner) *= x.extent(at);
-  return shape;
-}
-
-/// The most threads that rank at once; each needs room for twice its candidates.
-inline constexpr int most_rankers = 64;
-/// How many candidates are held while looking for the first `count` elements of a longer line.
-constexpr auto candidates_for(auto count) { return 2 * count + 16; }
-}  // namespace detail
-
-template <>
-struct Rel<op::RankInRoom> {
-  static constexpr TensorType infer(auto attrs, TensorType x, Size count) {
-    const int along = one_axis(x, attrs.get(axis<-1>));
-    const Size lines = x.with_dim(along, 1).size(), held = x.dim(along).at_most(detail::candidates_for(count));
-    return x.leading(0).with_dtype(DType::int64).append(lines * count + lines.at_most(detail::most_rankers) * 2 * held);
-  }
-};
-
-template <>
-struct Rel<op::ArgSort> {
-  static constexpr TensorType infer(auto attrs, TensorType x) {
-    return Rel<op::Scan>::infer(attrs, x).with_dtype(DType::int64);
-  }
-};
-template <>
-struct Lower<op::ArgSort> {
-  static constexpr auto apply(auto attrs, auto x) {
-    return call<op::Rank>(widen(x), x.dim(Constant<axis_in<decltype(attrs), x.rank, -1>>{}), attrs);
-  }
-};
-/// The positions that sort an axis, the last by default. Equal elements keep their order, and NaN is the largest.
-WEFT_FUNCTION(argsort, op::ArgSort);
-
-template <>
-struct Rel<op::Sort> : Rel<op::Scan> {};
-template <>
-struct Lower<op::Sort> {
-  static constexpr auto apply(auto attrs, auto x) { return call<op::Gather>(x, argsort(x, attrs), attrs); }
-};
-/// The elements of an axis, the last by default, in the order of `argsort`.
-WEFT_FUNCTION(sort, op::Sort);
-
-template <>
-struct Rel<op::TopK> : Rel<op::Rank> {};
-template <>
-struct Lower<op::TopK> {
-  static constexpr auto apply(auto attrs, auto x, auto count) {
-    return call<op::Rank>(widen(x), count, descending, attrs);
-  }
-};
-/// `topk(x, 5_c)`: a tuple of the largest elements along an axis, the last by default, largest first, and their
-/// positions.
-template <TensorLike Operand, class Count, class... Attributes>
-  requires detail::accepts<op::TopK, Operand&, Count, Attributes...>
-constexpr auto topk(Operand&& x, Count count, Attributes... attributes) {
-  const auto positions = call<op::TopK>(x, count, attributes...);
-  return std::tuple{call<op::Gather>(x, positions, attributes...), positions};
-}
-template <TensorLike Operand, class Count, class... Attributes,
-          class Why = detail::Refusal<op::TopK, Operand&, Count, Attributes...>>
-  requires(!detail::accepts<op::TopK, Operand&, Count, Attributes...>)
-auto topk(Operand&&, Count, Attributes...) WEFT_REFUSED;
-
-}  // namespace weft
-#endif  // WEFT_OPS_ORDERING_HPP
-
-
-namespace weft {
-namespace detail::inline WEFT_ISA {
-
-/// `to[i] += from[i * step]`, where `step` is 0 or 1. Integers wrap.
-template <class T>
-void add_to_row(T* to, const T* from, index_t step, index_t count) {
-  constexpr int lanes = simd::native_lanes<T>;
-  for (index_t at = 0; at < count; at += lanes) {
-    const auto live = static_cast<int>(smaller<index_t>(lanes, count - at));
-    const auto addend = step == 0 ? simd::splat<lanes>(*from) : simd::load<lanes>(from + at, live);
-    simd::store(to + at, simd::compute<Opcode::add>(simd::load<lanes>(to + at, live), addend), live);
-  }
-}
-
-template <class T>
-void running_sums(const T* from, T* to, AroundAxis shape) {
-  using Total = std::conditional_t<std::floating_point<T>, double, std::uint64_t>;
-  constexpr index_t width = 256;
-  const index_t strips = (shape.inner + width - 1) / width;
-  const auto work = static_cast<double>(shape.outer * shape.length * shape.inner);
-  share_out(threads_for(work), shape.outer * strips, [&](int, index_t first, index_t last) {
-    for (index_t task = first; task < last; ++task) {
-      const index_t column = task % strips * width, count = smaller(width, shape.inner - column);
-      index_t at = task / strips * shape.length * shape.inner + column;
-      if (shape.inner == 1) {
-        Total total = 0;
-        for (index_t i = at; i < at + shape.length; ++i) to[i] = static_cast<T>(total += static_cast<Total>(from[i]));
-        continue;
-      }
-      Total totals[width] = {};
-      for (index_t row = 0; row < shape.length; ++row, at += shape.inner) {
-        for (index_t i = 0; i < count; i += simd::native_lanes<Total>) {
-          constexpr int lanes = simd::native_lanes<Total>;
-          const auto live = static_cast<int>(smaller<index_t>(lanes, count - i));
-          const auto sum = simd::load<lanes>(totals + i) + simd::convert<Total>(simd::load<lanes>(from + at + i, live));
-          simd::store(totals + i, sum);
-          simd::store(to + at + i, simd::convert<T>(sum), live);
-        }
-      }
-    }
-  });
-}
-
-template <class T>
-void rank_elements(const T* from, index_t* to, AroundAxis shape, index_t count, bool largest_first) {
-  const index_t lines = count == 0 ? 0 : shape.outer * shape.inner;
-  const index_t held = smaller(shape.length, candidates_for(count));
-  const int threads = smaller(threads_for(static_cast<double>(lines * shape.length) * 4), most_rankers);
-  share_out(threads, lines, [&](int worker, index_t first, index_t last) {
-    auto* room = reinterpret_cast<std::uint64_t*>(to) + lines * count + index_t{worker} * 2 * held;
-    index_t outer = first / larger<index_t>(shape.inner, 1), inner = first - outer * shape.inner;
-    for (index_t line = first; line < last; ++line) {
-      const Ranking<T> ranking(from + outer * shape.length * shape.inner + inner, shape.length, shape.inner,
-                               largest_first);
-      ranking.write_first(count, to + outer * count * shape.inner + inner, room, held);
-      if (++inner == shape.inner) inner = 0, ++outer;
-    }
-  });
-}
-
-}  // namespace detail::inline WEFT_ISA
-
-template <>
-struct Kernel<op::CheckIndices, "cpu"> {
-  static void run(auto attrs, auto positions, auto indices, index_t extent) {
-    for (index_t i = 0, count = indices.size(); i < count; ++i) {
-      positions.data()[i] =
-          detail::checked_position(indices.data()[i], extent, attrs.has(Attribute<attr::FromFront>{}));
-    }
-  }
-};
-
-template <>
-struct Kernel<op::Scatter, "cpu"> {
-  static void run(auto attrs, auto result, auto x, auto positions, auto updates) {
-    if (x.size() == 0) return;
-    std::memcpy(result.data(), x.data(), static_cast<std::size_t>(x.size()) * sizeof(*x.data()));
-    const detail::AroundAxis shape = detail::around(x, axis_in<decltype(attrs), x.rank, 0>);
-    const index_t count = positions.size(), step = updates.rank == 0 ? 0 : 1;
-    for (index_t outer = 0; outer < shape.outer; ++outer) {
-      for (index_t i = 0; i < count; ++i) {
-        const index_t row = outer * shape.length + detail::checked_index("index", positions.data()[i], shape.length);
-        detail::add_to_row(result.data() + row * shape.inner, updates.data() + (outer * count + i) * shape.inner * step,
-                           step, shape.inner);
-      }
-    }
-  }
-};
-
-template <>
-struct Kernel<op::Scan, "cpu"> {
-  static void run(auto attrs, auto result, auto x) {
-    detail::running_sums(x.data(), result.data(), detail::around(x, axis_in<decltype(attrs), x.rank, -1>));
-  }
-};
-
-template <>
-struct Kernel<op::RankInRoom, "cpu"> {
-  static void run(auto attrs, auto result, auto x, index_t count) {
-    detail::rank_elements(x.data(), result.data(), detail::around(x, axis_in<decltype(attrs), x.rank, -1>), count,
-                          attrs.has(descending));
-  }
-};
-
-}  // namespace weft
-#endif  // WEFT_CPU_ORDERED_HPP
-
-#ifndef WEFT_CPU_SELECTIONS_HPP
-#define WEFT_CPU_SELECTIONS_HPP
-// Hand-written kernels that keep what a mask selects.
-
-#include <cstring>
-
-#ifndef WEFT_CPU_SIMD_COMPACT_HPP
-#define WEFT_CPU_SIMD_COMPACT_HPP
-// Writing only the elements that a mask selects.
-
-
-namespace weft::detail::inline WEFT_ISA::simd {
-
-/// For each true `mask[i]` in turn, writes element i of `from`, or if that is null i itself, to `to`. Stops once it has
-/// written `room` elements, and returns how many it wrote. The rest of the room is left unspecified.
-template <std::unsigned_integral Word>
-index_t compact(const void* from, const bool* mask, index_t length, void* to, index_t room) {
-  constexpr index_t bytes = sizeof(Word);
-  index_t at = 0, written = 0;
-#ifdef WEFT_AVX512
-  if constexpr (bytes >= 4) {
-    constexpr int lanes = native_lanes<Word>;
-    using V = Pack<Word, lanes>;
-    for (; at + lanes <= length && written + lanes <= room; at += lanes) {
-      const auto flags = raw(read<Pack<std::uint8_t, lanes>>(mask + at));
-      const auto chosen = static_cast<Unsigned<lanes / 8>>(_mm_test_epi8_mask(flags, flags));
-      const auto all = raw(from != nullptr ? read<V>(static_cast<const char*>(from) + at * bytes)
-                                           : filled<V>(at) + iota<Word, lanes>());
-      if constexpr (bytes == 4) {
-        write(static_cast<char*>(to) + written * bytes, _mm512_maskz_compress_epi32(chosen, all));
-      } else {
-        write(static_cast<char*>(to) + written * bytes, _mm512_maskz_compress_epi64(chosen, all));
-      }
-      written += __builtin_popcount(chosen);
-    }
-  }
-#endif
-  // Every element is written, and the next overwrites it unless it was selected; a branch would be mispredicted.
-  while (at < length && written < room) {
-    using Flags = Pack<std::int8_t, 16>;
-    while (at + 32 <= length && !any_lane((read<Flags>(mask + at) | read<Flags>(mask + at + 16)) != Flags{})) at += 32;
-    for (const index_t end = at + 32 < length ? at + 32 : length; at < end && written < room; ++at) {
-      write(static_cast<char*>(to) + written * bytes,
-            from != nullptr ? read<Word>(static_cast<const char*>(from) + at * bytes) : static_cast<Word>(at));
-      written += mask[at] ? 1 : 0;
-    }
-  }
-  return written;
-}
-
-}  // namespace weft::detail::inline WEFT_ISA::simd
-#endif  // WEFT_CPU_SIMD_COMPACT_HPP
-
-#ifndef WEFT_OPS_SELECTIONS_HPP
-#define WEFT_OPS_SELECTIONS_HPP
-// Ops whose result has an extent that depends on the data. Each counts first, so its kernel writes no spare elements.
-
-#ifndef WEFT_OPS_CONTROL_HPP
-#define WEFT_OPS_CONTROL_HPP
-// Sharing, branches and loops. Inside a `fn` their functions may capture; outside they are expressions, like any call.
-
-#ifndef WEFT_IR_REGIONS_HPP
-#define WEFT_IR_REGIONS_HPP
-// Records branches and loops. Their bodies are regions of the module, and may use any value from around them.
-
-#ifndef WEFT_IR_FN_HPP
-#define WEFT_IR_FN_HPP
-// Functions over tensors, traced once for each signature.
-
-#include <tuple>
-#include <type_traits>
-#include <utility>
 
 #ifndef WEFT_TENSOR_FIELDS_HPP
 #define WEFT_TENSOR_FIELDS_HPP
@@ -8939,6 +7488,286 @@ constexpr auto trace_scan(Module& unit, const Step& step, const Initial& initial
 #define WEFT_OPS_INTEGERS_HPP
 // Run-time integers and numbers inside a `fn`: what they need, beyond arithmetic, to behave as C++'s do.
 
+#ifndef WEFT_OPS_POINTWISE_HPP
+#define WEFT_OPS_POINTWISE_HPP
+// Ops that work element by element, on operands that broadcast.
+
+
+namespace weft {
+namespace op {
+
+/// The element types that an elementwise op takes.
+enum class Domain : std::uint8_t { any, numbers, floats, integers, bits, truth };
+
+/// An op that is one Opcode. With `Swapped`, its two operands change places.
+template <detail::Text Name, Opcode Code, int Arity, Domain Takes, bool Swapped = false>
+struct Elementwise : Op<Name, attr::None> {
+  static constexpr Opcode opcode = Code;
+  static constexpr int arity = Arity;
+  static constexpr Domain domain = Takes;
+  static constexpr bool swapped = Swapped;
+};
+
+struct Cast : Op<"cast", attr::OutType> {};
+struct Where : Op<"where", attr::None> {
+  static constexpr int own_type = 0;
+};
+struct Clip : Op<"clip", attr::None> {};
+struct Square : Op<"square", attr::None> {};
+struct Rsqrt : Op<"rsqrt", attr::None> {};
+struct IsNan : Op<"isnan", attr::None> {};
+
+}  // namespace op
+
+/// The relation of an op whose operands share an element type and broadcast.
+template <op::Domain Takes, int Least = 1, int Most = Least>
+struct ElementwiseRel {
+  template <std::same_as<TensorType>... Rest>
+    requires(sizeof...(Rest) + 1 >= Least && sizeof...(Rest) + 1 <= Most)
+  static constexpr TensorType infer(auto, TensorType first, Rest... rest) {
+    using op::Domain;
+    if (Takes != Domain::truth) (require_same_dtype(first, rest), ...);
+    if (Takes == Domain::floats) require_floating(first);
+    if (Takes == Domain::numbers) require_dtype<"needs numbers, use cast<T>">(first, first.dtype != DType::boolean);
+    if (Takes == Domain::integers) require_dtype<"needs integers">(first, is_integer(first.dtype));
+    if (Takes == Domain::bits) require_dtype<"needs integers or bool">(first, !is_floating(first.dtype));
+    ((first = broadcast(first, rest)), ...);
+    return first;
+  }
+};
+
+namespace detail {
+template <class Tag>
+concept IsElementwise = std::same_as<decltype(Tag::opcode), const Opcode>;
+
+constexpr bool compares(Opcode code) { return code >= Opcode::equal && code <= Opcode::less_equal; }
+}  // namespace detail
+
+template <detail::IsElementwise Tag>
+struct Rel<Tag> {
+  template <std::same_as<TensorType>... Operands>
+    requires(sizeof...(Operands) == Tag::arity)
+  static constexpr TensorType infer(auto attrs, Operands... operands) {
+    const TensorType result = ElementwiseRel<Tag::domain, Tag::arity>::infer(attrs, operands...);
+    return detail::compares(Tag::opcode) || Tag::domain == op::Domain::truth ? result.with_dtype(DType::boolean)
+                                                                             : result;
+  }
+};
+
+template <detail::IsElementwise Tag>
+struct Primitive<Tag> {
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto, const TensorType& first,
+                            const auto&... rest) {
+    // Only bit operations work on `bool` itself; it is ordered as 0 and 1.
+    const bool ordered = first.dtype == DType::boolean && Tag::domain == op::Domain::any;
+    const DType working = Tag::domain == op::Domain::truth ? DType::boolean : ordered ? DType::uint8 : first.dtype;
+    const int operands[] = {graph.cast(first.node, working), graph.cast(rest.node, working)...};
+    for (int i = 0; i < Tag::arity; ++i) graph.with_operand(operands[Tag::swapped ? Tag::arity - 1 - i : i]);
+    const TensorType computed = detail::compares(Tag::opcode) ? result : result.with_dtype(working);
+    return graph.cast(graph.add(detail::Kind::map, computed, 0, static_cast<int>(Tag::opcode)), result.dtype);
+  }
+};
+
+#define WEFT_ELEMENTWISE(function, Tag, name, code, arity, domain, swapped)        \
+  namespace op {                                                                   \
+  struct Tag : Elementwise<name, Opcode::code, arity, Domain::domain, swapped> {}; \
+  }                                                                                \
+  WEFT_FUNCTION(function, op::Tag)
+#define WEFT_FLOATING(function, Tag)      \
+  template <detail::TracedSize Operand>   \
+  constexpr auto function(Operand size) { \
+    return function(1.0 * size);          \
+  }                                       \
+  WEFT_ELEMENTWISE(function, Tag, #function, function, 1, floats, false)
+
+// An operator needs a fixed number of parameters, so it cannot use WEFT_FUNCTION.
+#define WEFT_UNARY_OPERATOR(sign, Tag, name, code, domain)                               \
+  namespace op {                                                                         \
+  struct Tag : Elementwise<name, Opcode::code, 1, Domain::domain> {};                    \
+  }                                                                                      \
+  template <detail::HasTensor Operand>                                                   \
+    requires detail::accepts<op::Tag, Operand>                                           \
+  WEFT_INLINE constexpr auto operator sign(Operand&& operand) {                          \
+    return detail::Invocation<op::Tag, Operand>::apply(static_cast<Operand&&>(operand)); \
+  }                                                                                      \
+  template <detail::HasTensor Operand, class Why = detail::Refusal<op::Tag, Operand>>    \
+    requires(!detail::accepts<op::Tag, Operand>)                                         \
+  auto operator sign(Operand&&) WEFT_REFUSED
+#define WEFT_OPERATOR(sign, Tag, name, code, domain, swapped)                                                       \
+  namespace op {                                                                                                    \
+  struct Tag : Elementwise<name, Opcode::code, 2, Domain::domain, swapped> {};                                      \
+  }                                                                                                                 \
+  template <class Left, detail::OperandBeside<Left> Right>                                                          \
+    requires detail::accepts<op::Tag, Left, Right>                                                                  \
+  WEFT_INLINE constexpr auto operator sign(Left&& left, Right&& right) {                                            \
+    return detail::Invocation<op::Tag, Left, Right>::apply(static_cast<Left&&>(left), static_cast<Right&&>(right)); \
+  }                                                                                                                 \
+  template <class Left, class Right, class Why = detail::OperatorRefusal<op::Tag, Left, Right>>                     \
+  auto operator sign(Left&&, Right&&) WEFT_REFUSED
+
+namespace detail {
+template <class Right, class Left>
+concept OperandBeside = HasTensor<Left, Right> && Element<OwnType<std::remove_cvref_t<Left>>> &&
+                        Element<OwnType<std::remove_cvref_t<Right>>>;
+
+template <class Tag, class Left, OperandBeside<Left> Right>
+  requires(!accepts<Tag, Left, Right>)
+using OperatorRefusal = Refusal<Tag, Left, Right>;
+}  // namespace detail
+
+/// Arithmetic. Integers wrap, and their `/` and `%` round down, as NumPy's `//` and `%` do; dividing one by 0 gives 0.
+WEFT_OPERATOR(+, Add, "add", add, numbers, false);
+WEFT_OPERATOR(-, Subtract, "subtract", subtract, numbers, false);
+WEFT_OPERATOR(*, Multiply, "multiply", multiply, numbers, false);
+WEFT_OPERATOR(/, Divide, "divide", divide, numbers, false);
+WEFT_OPERATOR(%, Remainder, "remainder", remainder, numbers, false);
+WEFT_UNARY_OPERATOR(-, Negate, "negate", negate, numbers);
+
+/// Comparisons give `bool` tensors.
+WEFT_OPERATOR(==, Equal, "equal", equal, any, false);
+WEFT_OPERATOR(!=, NotEqual, "not_equal", not_equal, any, false);
+WEFT_OPERATOR(<, Less, "less", less, any, false);
+WEFT_OPERATOR(<=, LessEqual, "less_equal", less_equal, any, false);
+WEFT_OPERATOR(>, Greater, "greater", less, any, true);
+WEFT_OPERATOR(>=, GreaterEqual, "greater_equal", less_equal, any, true);
+
+/// Logic takes any element type, in which all but zero is true. Both sides are always evaluated.
+WEFT_OPERATOR(&&, LogicalAnd, "logical_and", bit_and, truth, false);
+WEFT_OPERATOR(||, LogicalOr, "logical_or", bit_or, truth, false);
+WEFT_UNARY_OPERATOR(!, LogicalNot, "logical_not", bit_not, truth);
+
+/// Bit operations.
+WEFT_OPERATOR(&, BitAnd, "bit_and", bit_and, bits, false);
+WEFT_OPERATOR(|, BitOr, "bit_or", bit_or, bits, false);
+WEFT_OPERATOR(^, BitXor, "bit_xor", bit_xor, bits, false);
+WEFT_UNARY_OPERATOR(~, BitNot, "bit_not", bit_not, bits);
+WEFT_OPERATOR(<<, ShiftLeft, "shift_left", shift_left, integers, false);
+WEFT_OPERATOR(>>, ShiftRight, "shift_right", shift_right, integers, false);
+
+/// `minimum` and `maximum` give NaN if either operand is NaN.
+WEFT_ELEMENTWISE(minimum, Minimum, "minimum", minimum, 2, any, false);
+WEFT_ELEMENTWISE(maximum, Maximum, "maximum", maximum, 2, any, false);
+WEFT_ELEMENTWISE(pow, Power, "pow", power, 2, numbers, false);
+WEFT_ELEMENTWISE(abs, Abs, "abs", abs, 1, numbers, false);
+WEFT_ELEMENTWISE(sign, Sign, "sign", sign, 1, numbers, false);
+
+/// The functions of `<cmath>`, for floating tensors, and inside a `fn` for run-time numbers and sizes. `round` takes
+/// ties to even.
+WEFT_FLOATING(sqrt, Sqrt);
+WEFT_FLOATING(exp, Exp);
+WEFT_FLOATING(expm1, Expm1);
+WEFT_FLOATING(log, Log);
+WEFT_FLOATING(log1p, Log1p);
+WEFT_FLOATING(sin, Sin);
+WEFT_FLOATING(cos, Cos);
+WEFT_FLOATING(tanh, Tanh);
+WEFT_FLOATING(erf, Erf);
+WEFT_FLOATING(floor, Floor);
+WEFT_FLOATING(ceil, Ceil);
+WEFT_FLOATING(round, Round);
+
+#undef WEFT_ELEMENTWISE
+#undef WEFT_FLOATING
+#undef WEFT_UNARY_OPERATOR
+#undef WEFT_OPERATOR
+
+template <>
+struct Rel<op::Cast> {
+  static constexpr TensorType infer(auto attrs, TensorType x) { return x.with_dtype(out_dtype(attrs, x.dtype)); }
+};
+template <>
+struct Primitive<op::Cast> {
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto, const TensorType& x) {
+    return graph.cast(x.node, result.dtype);
+  }
+};
+/// `cast<T>(x)`. A floating value is truncated and saturates, with NaN giving 0; an integer wraps.
+WEFT_TYPED_FUNCTION(cast, op::Cast, T);
+
+/// For use in a `Lower`: `x` as type T, with no call if it has that type already.
+template <Element T, TensorLike Value>
+constexpr auto as_type(const Value& x) {
+  if constexpr (dtype_of<T> == Value::static_type.dtype) {
+    return x;
+  } else {
+    return cast<T>(x);
+  }
+}
+/// For use in a `Lower`: `x` in the type in which formulas over it should be computed.
+template <TensorLike Value>
+constexpr auto widen(const Value& x) {
+  return as_type<compute_type<typename Value::element_type>>(x);
+}
+/// For use in a `Lower`: `result` in the element type of `like`.
+template <TensorLike Like>
+constexpr auto typed_like(const Like&, const TensorLike auto& result) {
+  return as_type<typename Like::element_type>(result);
+}
+
+template <>
+struct Rel<op::Where> {
+  static constexpr TensorType infer(auto, TensorType condition, TensorType a, TensorType b) {
+    require_dtype<"the condition must be bool">(condition, condition.dtype == DType::boolean);
+    require_same_dtype(a, b);
+    return broadcast(broadcast(a, b), condition);
+  }
+};
+template <>
+struct Primitive<op::Where> {
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto, const auto&... operands) {
+    (graph.with_operand(operands.node), ...);
+    return graph.add(detail::Kind::map, result, 0, static_cast<int>(Opcode::select));
+  }
+};
+/// `where(condition, a, b)` is `a` where the condition holds, and `b` elsewhere.
+WEFT_FUNCTION(where, op::Where);
+
+template <>
+struct Rel<op::Clip> : ElementwiseRel<op::Domain::numbers, 3> {};
+template <>
+struct Lower<op::Clip> {
+  static constexpr auto apply(auto, auto x, auto low, auto high) { return minimum(maximum(x, low), high); }
+};
+/// `clip(x, low, high)`.
+WEFT_FUNCTION(clip, op::Clip);
+
+template <>
+struct Rel<op::Square> : ElementwiseRel<op::Domain::numbers> {};
+template <>
+struct Lower<op::Square> {
+  static constexpr auto apply(auto, auto x) { return x * x; }
+};
+/// `x * x`.
+WEFT_FUNCTION(square, op::Square);
+
+template <>
+struct Rel<op::Rsqrt> : ElementwiseRel<op::Domain::floats> {};
+template <>
+struct Lower<op::Rsqrt> {
+  static constexpr auto apply(auto, auto x) { return typed_like(x, 1 / sqrt(widen(x))); }
+};
+/// `1 / sqrt(x)`.
+WEFT_FUNCTION(rsqrt, op::Rsqrt);
+
+template <>
+struct Rel<op::IsNan> {
+  static constexpr TensorType infer(auto, TensorType x) { return x.with_dtype(DType::boolean); }
+};
+template <>
+struct Lower<op::IsNan> {
+  static constexpr auto apply(auto, auto x) { return x != x; }  // NOLINT(misc-redundant-expression)
+};
+/// Whether each element is NaN.
+WEFT_FUNCTION(isnan, op::IsNan);
+
+template <detail::IntegerScalar Operand>
+constexpr auto detail::as_int64(const Operand& scalar) {
+  return as_type<index_t>(scalar);
+}
+
+}  // namespace weft
+#endif  // WEFT_OPS_POINTWISE_HPP
+
 
 namespace weft {
 inline namespace WEFT_ISA {
@@ -9018,6 +7847,138 @@ constexpr auto rsqrt(Operand size) {
 
 }  // namespace weft
 #endif  // WEFT_OPS_INTEGERS_HPP
+
+#ifndef WEFT_OPS_RESHAPE_HPP
+#define WEFT_OPS_RESHAPE_HPP
+// Views that keep the elements in row-major order.
+
+
+namespace weft {
+namespace op {
+
+/// An op whose relation is all there is to it: the same elements in the same order.
+template <detail::Text Name, class... Keys>
+struct Reshaping : Op<Name, Keys...> {
+  static constexpr bool keeps_order = true;
+  static constexpr bool writable = true;
+  static constexpr int first_size = 1;
+};
+
+struct Reshape : Reshaping<"reshape", attr::None> {};
+struct Flatten : Reshaping<"flatten", attr::Axis> {};
+struct Squeeze : Reshaping<"squeeze", attr::Axis> {};
+struct ExpandDims : Reshaping<"expand_dims", attr::Axis> {};
+template <Dim... D>
+struct MatchCast : Reshaping<"match_cast", attr::None> {
+  static constexpr detail::Role role = detail::Role::cast;
+};
+
+}  // namespace op
+
+template <class Tag>
+  requires Tag::keeps_order
+struct Primitive<Tag> {
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto, const TensorType& x, auto...) {
+    return graph.reshape(x.node, result);
+  }
+};
+
+template <>
+struct Rel<op::Reshape> {
+  static constexpr TensorType infer(auto, TensorType x, std::same_as<Size> auto... extents) {
+    const Size one(x.table, 1);
+    const Size open = (Size(x.table, 0) + ... + (extents == -1).truth);
+    require<"only one extent may be -1", ValueError>(open <= 1);
+    [[maybe_unused]] const Size missing =
+        open.is(0) ? one : x.size() / (one * ... * (extents == -1).choose(1, extents));
+    TensorType result = x.leading(0);
+    (result.append((extents == -1).choose(missing, extents)), ...);
+    require<"the number of elements differs">(result.size() == x.size());
+    return result;
+  }
+};
+/// `reshape(x, 4_c, N, -1_c)`. One extent may be -1, which stands for whatever is left.
+WEFT_FUNCTION(reshape, op::Reshape);
+
+template <>
+struct Rel<op::Flatten> {
+  static constexpr TensorType infer(auto attrs, TensorType x) {
+    const int first = attrs.has(axis<0>) ? one_axis(x, attrs.get(axis<0>)) : 0;
+    return x.leading(first).append(x.size(first));
+  }
+};
+/// `flatten(x)` has one axis; `flatten(x, axis<1>)` merges the axes from 1 on.
+WEFT_FUNCTION(flatten, op::Flatten);
+
+template <>
+struct Rel<op::Squeeze> {
+  static constexpr TensorType infer(auto attrs, TensorType x) {
+    const unsigned named = axis_set(x, attrs);
+    TensorType result = x.leading(0);
+    for (int at = 0; at < x.rank; ++at) {
+      if (attrs.has(axis<0>) ? in_set(named, at) : x.dim(at).is(1)) {
+        require<"the extent is not 1">(x.dim(at) == 1);
+      } else {
+        result.append(x.dim(at));
+      }
+    }
+    return result;
+  }
+};
+/// Drops the named axes, which must have extent 1, or else every axis whose dimension is the constant 1.
+WEFT_FUNCTION(squeeze, op::Squeeze);
+
+template <>
+struct Rel<op::ExpandDims> {
+  static constexpr TensorType infer(auto attrs, TensorType x) {
+    require<"needs an axis">(x, attrs.has(axis<0>));
+    const int rank = x.rank + attrs.get(axes<>).size;
+    const unsigned added = axis_set(x, attrs, rank);
+    TensorType result = x.leading(0);
+    for (int at = 0, next = 0; at < rank; ++at) result.append(in_set(added, at) ? Size(1) : x.dim(next++));
+    return result;
+  }
+};
+/// `expand_dims(x, axis<1>)` inserts an axis of extent 1 at each named position of the result.
+WEFT_FUNCTION(expand_dims, op::ExpandDims);
+
+template <Dim... D>
+struct Rel<op::MatchCast<D...>> {
+  static constexpr TensorType infer(auto, TensorType x) {
+    require<"the rank differs">(x, x.rank == sizeof...(D));
+    const Dim wanted[] = {D..., dyn};
+    for (int at = 0; at < x.rank && x.rank == sizeof...(D); ++at) {
+      // Renaming is the point here, so only two constants can be refused at compile time.
+      const detail::Ref given = x.dim(at).is_constant() ? x.extents[at] : x.table->forget(x.extents[at]);
+      x.extents[at] = x.table->bind(wanted[at], given, "an extent differs from the one asked for");
+    }
+    return x;
+  }
+};
+/// `match_cast<N, 4>(x)` is `x` with these dimensions, checked at run time. A symbol that has no value yet gets one.
+template <Dim... D, TensorLike Operand>
+  requires detail::accepts<op::MatchCast<D...>, Operand>
+WEFT_INLINE constexpr auto match_cast(Operand&& x) {
+  return call<op::MatchCast<D...>>(static_cast<Operand&&>(x));
+}
+template <Dim... D, TensorLike Operand, class Why = detail::Refusal<op::MatchCast<D...>, Operand>>
+  requires(!detail::accepts<op::MatchCast<D...>, Operand>)
+auto match_cast(Operand&&) WEFT_REFUSED;
+
+/// For use in a `Lower`: `x` followed by `Count` axes of extent 1, so that it broadcasts along an earlier axis.
+template <int Count>
+constexpr auto with_trailing_axes(const TensorLike auto& x) {
+  return [&]<index_t... Added>(std::integer_sequence<index_t, Added...>) {
+    return expand_dims(x, axes<(-1 - Added)...>);
+  }(std::make_integer_sequence<index_t, Count>{});
+}
+
+/// For use in a `Lower`: the axis that `attrs` names, or else `Fallback`, counted from the front of `Rank` axes.
+template <class Attributes, int Rank, index_t Fallback>
+inline constexpr index_t axis_in = (Attributes{}.get(axis<Fallback>).value + Rank) % (Rank > 0 ? Rank : 1);
+
+}  // namespace weft
+#endif  // WEFT_OPS_RESHAPE_HPP
 
 
 namespace weft {
@@ -9242,6 +8203,387 @@ auto fold(Block, Layers&&, Value&&) WEFT_REFUSED;
 }  // namespace WEFT_ISA
 }  // namespace weft
 #endif  // WEFT_OPS_CONTROL_HPP
+
+#ifndef WEFT_OPS_CREATION_HPP
+#define WEFT_OPS_CREATION_HPP
+// Tensors made from numbers. Like any expression they take no memory until they are evaluated.
+
+#ifndef WEFT_OPS_SLICE_HPP
+#define WEFT_OPS_SLICE_HPP
+// Views that walk their operand with other starts and strides.
+
+#include <tuple>
+
+
+namespace weft {
+namespace op {
+
+/// A view whose relation also says, in `walk`, how each axis of the operand is walked.
+template <detail::Text Name, class... Keys>
+struct Walking : Op<Name, Keys...> {
+  static constexpr bool walks = true;
+  static constexpr bool scalars_are_sizes = true;
+  static constexpr bool writable = true;
+  static constexpr int first_size = 1;
+};
+
+struct Transpose : Walking<"transpose", attr::Axis> {};
+struct Flip : Walking<"flip", attr::Axis> {};
+struct Slice : Walking<"slice", attr::None> {};
+struct Narrow : Walking<"narrow", attr::Axis> {};
+struct SplitPart : Walking<"split", attr::Axis> {};
+struct BroadcastTo : Op<"broadcast_to", attr::None> {
+  static constexpr detail::Role role = detail::Role::view;
+  static constexpr int first_size = 1;
+};
+
+}  // namespace op
+
+/// A view's type, and for each axis of its operand the index `start + step * position along axis from`.
+struct Walk {
+  struct Axis {
+    int from;  // -1 if the index is fixed
+    Size start, step;
+  };
+  TensorType type;
+  Axis axes[max_rank];
+
+  /// All of `x`, as it is.
+  constexpr explicit Walk(const TensorType& x) : type(x), axes() {
+    for (int at = 0; at < max_rank; ++at) axes[at] = {at, 0, 1};
+  }
+};
+
+template <class Tag>
+  requires Tag::walks
+struct Primitive<Tag> {
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto attrs, const TensorType& x,
+                            auto... rest) {
+    const Walk walk = Rel<Tag>::walk(attrs, x, rest...);
+    bool moves = !graph.has_shape(x.node, result);
+    for (int at = 0; at < x.rank; ++at)
+      moves = moves || walk.axes[at].from != at || !walk.axes[at].start.is(0) || !walk.axes[at].step.is(1);
+    if (!moves) return x.node;
+    for (int at = 0; at < x.rank; ++at) {
+      graph.with_parameter(walk.axes[at].from)
+          .with_parameter(walk.axes[at].start.ref)
+          .with_parameter(walk.axes[at].step.ref);
+    }
+    return graph.with_operand(x.node).add(detail::Kind::view, result);
+  }
+};
+
+template <>
+struct Rel<op::Transpose> {
+  static constexpr Walk walk(auto attrs, TensorType x) {
+    const auto order = attrs.get(axes<>);
+    const bool complete = axis_set(x, attrs) == (1U << x.rank) - 1;
+    require<"the axes must name each axis once">(x, complete);
+    Walk result(x);
+    for (int at = 0; at < x.rank && complete; ++at) {
+      const int source = order.size == 0 ? x.rank - 1 - at : x.axis(order.values[at]);
+      result.type.extents[at] = x.extents[source];
+      result.axes[source].from = at;
+    }
+    return result;
+  }
+  static constexpr TensorType infer(auto attrs, TensorType x) { return walk(attrs, x).type; }
+};
+/// Reverses the axes, or with `axes<0, 2, 1>` puts them in that order.
+WEFT_FUNCTION(transpose, op::Transpose);
+
+template <>
+struct Rel<op::Flip> {
+  static constexpr Walk walk(auto attrs, TensorType x) {
+    const unsigned flipped = axis_set(x, attrs);
+    Walk result(x);
+    for (int at = 0; at < x.rank; ++at) {
+      if (in_set(flipped, at)) result.axes[at] = {at, x.dim(at) - 1, -1};
+    }
+    return result;
+  }
+  static constexpr TensorType infer(auto attrs, TensorType x) { return walk(attrs, x).type; }
+};
+/// Reverses the order of elements along the named axes, or along all.
+WEFT_FUNCTION(flip, op::Flip);
+
+namespace detail {
+/// Counts a negative position from the end.
+constexpr Size from_front(Size position, Size extent) { return position + (position < 0).truth * extent; }
+}  // namespace detail
+
+template <>
+struct Rel<op::Slice> {
+  static constexpr Walk::Axis pick(TensorType&, Size extent, Size index) {
+    const Size position = detail::from_front(index, extent);
+    require<"an index is out of range", IndexError>(position >= 0 && position < extent);
+    return {-1, position, 0};
+  }
+  static constexpr Walk::Axis pick(TensorType& result, Size extent, SizeRange range) {
+    require<"the step is 0", ValueError>(range.step != 0);
+    // A step past the extent takes one element whatever its size, and would overflow a stride.
+    if (!range.step.is_constant() || range.step.ref > INT32_MAX || range.step.ref < INT32_MIN)
+      range.step = range.step.at_most(extent + 1).at_least(-1 - extent);
+    const Condition backward = range.step < 0;
+    const Size low = -backward.truth, high = extent + low, direction = 1 + 2 * low;
+    const auto clamped = [&](Size bound) { return detail::from_front(bound, extent).at_least(low).at_most(high); };
+    const Size start = range.has_start ? clamped(range.start) : backward.choose(high, low);
+    const Size stop = range.has_stop ? clamped(range.stop) : backward.choose(low, high);
+    const Size span = (stop - start) * direction, stride = range.step * direction;
+    result.append(!range.has_start && !range.has_stop && stride.is(1)
+                      ? extent
+                      : (stride.is(1) ? span : (span - 1) / stride + 1).at_least(0));
+    return {result.rank - 1, start, range.step};
+  }
+  static constexpr Walk walk(auto, TensorType x, auto... picks) {
+    require<"more indices than axes">(x, static_cast<int>(sizeof...(picks)) <= x.rank);
+    Walk result(x.leading(0));
+    int at = 0;
+    ((at < x.rank ? (result.axes[at] = pick(result.type, x.dim(at), picks), ++at) : 0), ...);
+    for (; at < x.rank; ++at) result.axes[at].from = result.type.append(x.dim(at)).rank - 1;
+    return result;
+  }
+  template <class... Picks>
+    requires(!std::same_as<Picks, TensorType> && ...)
+  static constexpr TensorType infer(auto attrs, TensorType x, Picks... picks) {
+    return walk(attrs, x, picks...).type;
+  }
+};
+/// `slice(x, range(1, none, 2), 3)` is Python's `x[1::2, 3]`.
+WEFT_FUNCTION(slice, op::Slice);
+
+template <>
+struct Rel<op::Narrow> {
+  static constexpr Walk walk(auto attrs, TensorType x, Size start, Size length) {
+    const int at = one_axis(x, attrs.get(axis<0>));
+    const Size first = detail::from_front(start, x.dim(at));
+    require<"the range does not fit the axis", IndexError>(first >= 0 && first + length <= x.dim(at));
+    Walk result(x.with_dim(at, length));
+    result.axes[at].start = first;
+    return result;
+  }
+  static constexpr TensorType infer(auto attrs, TensorType x, Size start, Size length) {
+    return walk(attrs, x, start, length).type;
+  }
+};
+/// `narrow(x, start, length, axis<1>)`. The result's dimension is that of `length`, so it can be a constant.
+WEFT_FUNCTION(narrow, op::Narrow);
+
+template <>
+struct Rel<op::SplitPart> {
+  static constexpr Walk walk(auto attrs, TensorType x, Size parts, Size which) {
+    const int at = one_axis(x, attrs.get(axis<0>));
+    require<"the number of parts must be a positive constant, such as 3_c">(x, parts.is_constant() && parts.ref > 0);
+    require<"the axis does not divide evenly">(x.dim(at) % parts == 0);
+    return Rel<op::Narrow>::walk(attrs, x, x.dim(at) / parts * which, x.dim(at) / parts);
+  }
+  static constexpr TensorType infer(auto attrs, TensorType x, Size parts, Size which) {
+    return walk(attrs, x, parts, which).type;
+  }
+};
+/// `split(x, 3_c, axis<1>)` is a tuple of three equal views.
+template <TensorLike Operand, class Parts, class... Attributes>
+  requires detail::accepts<op::SplitPart, Operand&, Parts, Constant<0>, Attributes...>
+constexpr auto split(Operand&& x, Parts parts, Attributes... attributes) {
+  return [&]<index_t... Which>(std::integer_sequence<index_t, Which...>) {
+    return std::tuple{call<op::SplitPart>(x, parts, Constant<Which>{}, attributes...)...};
+  }(std::make_integer_sequence<index_t, Parts::dim.constant>{});
+}
+template <TensorLike Operand, class Parts, class... Attributes,
+          class Why = detail::Refusal<op::SplitPart, Operand&, Parts, Constant<0>, Attributes...>>
+  requires(!detail::accepts<op::SplitPart, Operand&, Parts, Constant<0>, Attributes...>)
+auto split(Operand&&, Parts, Attributes...) WEFT_REFUSED;
+
+template <>
+struct Rel<op::BroadcastTo> {
+  static constexpr TensorType infer(auto, TensorType x, std::same_as<Size> auto... extents) {
+    TensorType result = x.leading(0);
+    (result.append(extents), ...);
+    require<"the shape has too few axes">(x, result.rank >= x.rank);
+    for (int back = 1; back <= x.rank && back <= result.rank; ++back) {
+      const Size own = x.dim(-back), wanted = result.dim(-back);
+      if (!own.is(1)) require<"shapes do not broadcast">(own.is_dyn() ? own == wanted || own == 1 : own == wanted);
+    }
+    return result;
+  }
+};
+template <>
+struct Primitive<op::BroadcastTo> {
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto, const TensorType& x, auto...) {
+    return graph.broadcast(x.node, result);
+  }
+};
+/// `broadcast_to(x, N, 4_c)` repeats `x` without copying it.
+WEFT_FUNCTION(broadcast_to, op::BroadcastTo);
+
+}  // namespace weft
+#endif  // WEFT_OPS_SLICE_HPP
+
+
+namespace weft {
+namespace op {
+
+/// An op whose operands are all sizes.
+template <detail::Text Name>
+struct FromSizes : Op<Name, attr::OutType> {
+  static constexpr detail::Role role = detail::Role::view;
+  static constexpr int first_size = 0;
+};
+
+struct Full : Op<"full", attr::OutType> {
+  static constexpr detail::Role role = detail::Role::view;
+  static constexpr int first_size = 1;
+};
+struct Zeros : FromSizes<"zeros"> {};
+struct Ones : FromSizes<"ones"> {};
+struct Arange : FromSizes<"arange"> {};
+struct Eye : FromSizes<"eye"> {};
+
+}  // namespace op
+
+/// The relation of an op that takes its result's extents.
+struct ExtentsRel {
+  static constexpr TensorType infer(auto attrs, std::same_as<Size> auto... extents) {
+    return tensor_type(out_dtype(attrs, DType::float32), extents...);
+  }
+};
+
+template <>
+struct Rel<op::Full> {
+  static constexpr TensorType infer(auto attrs, TensorType value, std::same_as<Size> auto... extents) {
+    const TensorType result = tensor_type(out_dtype(attrs, value.dtype), extents...);
+    require<"the value must be a scalar">(value, value.rank == 0);
+    require_dtype<"the value does not fit the element type">(value,
+                                                             is_floating(result.dtype) || !is_floating(value.dtype));
+    return result;
+  }
+};
+template <>
+struct Primitive<op::Full> {
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto, const TensorType& value, auto...) {
+    return graph.broadcast(graph.cast(value.node, result.dtype), result);
+  }
+};
+/// `full<T>(value, n, 4_c)`.
+WEFT_TYPED_FUNCTION(full, op::Full, T = float);
+
+template <>
+struct Rel<op::Zeros> : ExtentsRel {};
+template <>
+struct Lower<op::Zeros> {
+  static constexpr auto apply(auto attrs, auto... extents) {
+    return call<op::Full>(0, extents..., attrs.get(out_type<float>));
+  }
+};
+/// `zeros<T>(n, 4_c)`.
+WEFT_TYPED_FUNCTION(zeros, op::Zeros, T = float);
+
+template <>
+struct Rel<op::Ones> : ExtentsRel {};
+template <>
+struct Lower<op::Ones> {
+  static constexpr auto apply(auto attrs, auto... extents) {
+    return call<op::Full>(1, extents..., attrs.get(out_type<float>));
+  }
+};
+/// `ones<T>(n, 4_c)`.
+WEFT_TYPED_FUNCTION(ones, op::Ones, T = float);
+
+namespace detail {
+
+template <class... Bounds>
+concept FloatingBounds =
+    sizeof...(Bounds) <= 3 && (Number<Bounds> && ...) && (std::floating_point<std::remove_cvref_t<Bounds>> || ...);
+
+constexpr index_t count_steps(double start, double stop, double step) {
+  if (step == 0) fail<ValueError>("arange: the step is 0");
+  const double count = (stop - start) / step;
+  if (!(count < 0x1p62)) fail<ValueError>("arange: the number of elements overflows");
+  const index_t whole = count > 0 ? static_cast<index_t>(count) : 0;
+  return static_cast<double>(whole) < count ? whole + 1 : whole;
+}
+
+}  // namespace detail
+
+template <>
+struct Rel<op::Arange> {
+  static constexpr TensorType infer(auto attrs, Size stop) {
+    return tensor_type(out_dtype(attrs, DType::int64), stop.at_least(0));
+  }
+  static constexpr TensorType infer(auto attrs, Size start, Size stop) { return infer(attrs, stop - start); }
+  static constexpr TensorType infer(auto attrs, Size start, Size stop, Size step) {
+    require<"the step is 0", ValueError>(step != 0);
+    return infer(attrs, step.is(1) ? stop - start : -((start - stop) / step));
+  }
+};
+template <>
+struct Primitive<op::Arange> {
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto attrs, Size stop) {
+    return emit(graph, result, attrs, 0, stop);
+  }
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto, Size start, Size, Size step = 1) {
+    graph.with_parameter(start.ref).with_parameter(step.ref);
+    return graph.cast(graph.add(detail::Kind::iota, result.with_dtype(DType::int64)), result.dtype);
+  }
+};
+/// `arange<T>(stop)`, `arange<T>(start, stop)` or `arange<T>(start, stop, step)`, with integer bounds.
+WEFT_FUNCTION_AS(arange, (op::Arange), (Element T = index_t, ), !detail::FloatingBounds<Arguments...>,
+                 (Arguments..., decltype((out_type<T>))), (static_cast<Arguments&&>(arguments)..., out_type<T>));
+
+/// `arange<T>(0.0, 1.0, 0.25)`: with a floating bound or step, element i is `start + i * step`, worked out in `double`.
+template <Element T = float, class... Bounds>
+  requires detail::FloatingBounds<Bounds...>
+constexpr auto arange(Bounds... bounds) {
+  constexpr int given = sizeof...(Bounds);
+  const double values[3] = {static_cast<double>(bounds)...};
+  const double start = given > 1 ? values[0] : 0, stop = values[given > 1 ? 1 : 0], step = given > 2 ? values[2] : 1;
+  using Wide = std::conditional_t<true, double, T>;  // or every file would build this expression
+  return cast<T>(arange<Wide>(detail::count_steps(start, stop, step)) * step + start);
+}
+
+template <>
+struct Rel<op::Eye> {
+  static constexpr TensorType infer(auto attrs, Size rows, Size columns) {
+    return ExtentsRel::infer(attrs, rows, columns);
+  }
+  static constexpr TensorType infer(auto attrs, Size rows) { return infer(attrs, rows, rows); }
+};
+template <>
+struct Lower<op::Eye> {
+  static constexpr auto apply(auto attrs, auto rows, auto columns) {
+    return call<op::Cast>(with_trailing_axes<1>(arange(rows)) == arange(columns), attrs.get(out_type<float>));
+  }
+  static constexpr auto apply(auto attrs, auto rows) { return apply(attrs, rows, rows); }
+};
+/// `eye<T>(n)` or `eye<T>(rows, columns)`: ones on the diagonal.
+WEFT_TYPED_FUNCTION(eye, op::Eye, T = float);
+
+namespace detail {
+/// A worse match than a plain T, so that `{{1}, {2}}` is a column and not a list of braced numbers.
+template <class T>
+struct Item {
+  T value;
+  template <Number Value>
+  constexpr Item(Value number) : value(static_cast<T>(number)) {}  // NOLINT(google-explicit-constructor)
+};
+}  // namespace detail
+
+/// A vector or a matrix written in the source, which a `fn` can use too: `constant<float>({1, 2, 1})`.
+template <Element T, std::size_t Count>
+constexpr auto constant(const detail::Item<compute_type<T>> (&elements)[Count]) {
+  detail::Table<compute_type<T>, detail::constant_dim<Count>> table{};
+  for (std::size_t i = 0; i < Count; ++i) table.elements[i] = elements[i].value;
+  return cast<T>(table);
+}
+template <Element T, std::size_t Rows, std::size_t Columns>
+constexpr auto constant(const compute_type<T> (&elements)[Rows][Columns]) {
+  detail::Table<compute_type<T>, detail::constant_dim<Rows>, detail::constant_dim<Columns>> table{};
+  for (std::size_t i = 0; i < Rows * Columns; ++i) table.elements[i] = elements[i / Columns][i % Columns];
+  return cast<T>(table);
+}
+
+}  // namespace weft
+#endif  // WEFT_OPS_CREATION_HPP
 
 #ifndef WEFT_OPS_REDUCTIONS_HPP
 #define WEFT_OPS_REDUCTIONS_HPP
@@ -9469,191 +8811,6 @@ WEFT_FUNCTION(logsumexp, op::LogSumExp);
 
 }  // namespace weft
 #endif  // WEFT_OPS_REDUCTIONS_HPP
-
-
-namespace weft {
-namespace op {
-
-/// `compress`, given how many elements of the mask are true.
-struct Compact : Op<"compact", attr::Axis> {
-  static constexpr int first_size = 2;
-};
-/// `nonzero` of a mask, given how many of its elements are true.
-struct TruePositions : Op<"true_positions", attr::None> {
-  static constexpr int first_size = 1;
-};
-
-struct Compress : Op<"compress", attr::Axis> {};
-struct NonZero : Op<"nonzero", attr::None> {};
-struct Unique : Op<"unique", attr::None> {};
-
-}  // namespace op
-
-namespace detail {
-/// An extent about which nothing is known, for an op whose Lower gets it from `as_size`.
-constexpr Size data_dependent_extent(const TensorType& operand) {
-  return {operand.table, operand.table->fact(0, true, Sizes::typical_extent)};
-}
-
-/// The axis that `Compact` shortens.
-template <class Attributes, TensorLike Operand>
-WEFT_INLINE AroundAxis compacted_axis(Attributes attrs, const Operand& x) {
-  return attrs.has(axis<0>) ? around(x, axis_in<Attributes, Operand::rank, 0>) : AroundAxis{1, x.size(), 1};
-}
-
-/// Checks the `tail` of a mask of `size` elements, which lies past the end of an axis of `length`.
-WEFT_INLINE void require_false(const bool* tail, index_t length, index_t size) {
-  for (index_t at = length; at < size; ++at) {
-    if (tail[at - length]) checked_index("compress: index", at, length);
-  }
-}
-}  // namespace detail
-
-template <>
-struct Rel<op::Compact> {
-  static constexpr TensorType infer(auto attrs, TensorType x, TensorType mask, Size count) {
-    require_dtype<"the mask must be bool">(mask, mask.dtype == DType::boolean);
-    const bool is_whole = mask.rank != 1 && mask.rank == x.rank && !attrs.has(axis<0>);
-    require<"the mask must be a vector, or without an axis have the tensor's shape">(x, mask.rank == 1 || is_whole);
-    for (int at = 0; is_whole && at < x.rank; ++at) require<"the mask's shape differs">(mask.dim(at) == x.dim(at));
-    const TensorType source = attrs.has(axis<0>) ? x : Rel<op::Flatten>::infer(attrs, x);
-    const int along = one_axis(source, attrs.get(axis<0>));
-    require<"the mask is true past the end of the axis", IndexError>(count <= source.dim(along) &&
-                                                                     count <= mask.size());
-    return source.with_dim(along, count);
-  }
-};
-
-template <>
-struct Rel<op::Compress> {
-  static constexpr TensorType infer(auto attrs, TensorType x, TensorType mask) {
-    return Rel<op::Compact>::infer(attrs, x, mask, detail::data_dependent_extent(x));
-  }
-};
-template <>
-struct Lower<op::Compress> {
-  static constexpr auto apply(auto attrs, auto x, auto mask) {
-    return call<op::Compact>(x, mask, as_size(sum(mask)), attrs);
-  }
-};
-/// `compress(x, mask, axis<1>)` keeps the slices at which a `bool` vector is true; a short mask counts as false from
-/// its end on. Without an axis it acts on the flattened tensor, and the mask may also have the shape of `x`.
-WEFT_FUNCTION(compress, op::Compress);
-
-template <>
-struct Rel<op::TruePositions> {
-  static constexpr TensorType infer(auto, TensorType mask, Size count) {
-    require<"needs at least one axis">(mask, mask.rank > 0);
-    require<"asks for more elements than there are", ValueError>(count <= mask.size());
-    return tensor_type<index_t>(mask.rank, count);
-  }
-};
-
-template <>
-struct Rel<op::NonZero> {
-  static constexpr TensorType infer(auto attrs, TensorType x) {
-    return Rel<op::TruePositions>::infer(attrs, x, detail::data_dependent_extent(x));
-  }
-};
-template <>
-struct Lower<op::NonZero> {
-  static constexpr auto apply(auto, auto x) {
-    const auto mask = as_type<bool>(x);
-    return call<op::TruePositions>(mask, as_size(sum(mask)));
-  }
-};
-/// The positions of the elements that are not zero, in row-major order: one row for each axis, one column for each.
-WEFT_FUNCTION(nonzero, op::NonZero);
-
-template <>
-struct Rel<op::Unique> {
-  static constexpr TensorType infer(auto, TensorType x) {
-    return x.leading(0).append(detail::data_dependent_extent(x));
-  }
-};
-template <>
-struct Lower<op::Unique> {
-  static constexpr auto apply(auto, auto x) {
-    const auto sorted = sort(flatten(x));
-    const auto position = arange(sorted.dim(Constant<0>{}));
-    const auto previous = call<op::Gather>(sorted, position - 1);
-    return compress(sorted, position == 0 || (sorted != previous && !isnan(previous)));
-  }
-};
-/// The distinct elements as a sorted vector. Both zeros count as one value, and so do all NaNs, which come last.
-WEFT_FUNCTION(unique, op::Unique);
-
-}  // namespace weft
-#endif  // WEFT_OPS_SELECTIONS_HPP
-
-
-namespace weft {
-
-template <>
-struct Kernel<op::Compact, "cpu"> {
-  static void run(auto attrs, auto result, auto x, auto mask, index_t count) {
-    using Word = detail::simd::Unsigned<sizeof(*x.data())>;
-    const detail::AroundAxis shape = detail::compacted_axis(attrs, x);
-    const bool* keeps = mask.data();
-    const index_t length = detail::smaller(mask.size(), shape.length);
-    detail::require_false(keeps + length, length, mask.size());
-    for (index_t outer = 0; outer < shape.outer && result.size() > 0; ++outer) {
-      const auto* from = x.data() + outer * shape.length * shape.inner;
-      auto* to = result.data() + outer * count * shape.inner;
-      if (shape.inner == 1) {
-        detail::simd::compact<Word>(from, keeps, length, to, count);
-        continue;
-      }
-      for (index_t at = 0, written = 0; at < length && written < count; ++at) {
-        if (!keeps[at]) continue;
-        std::memcpy(static_cast<void*>(to + written++ * shape.inner), from + at * shape.inner,
-                    static_cast<std::size_t>(shape.inner) * sizeof(Word));
-      }
-    }
-  }
-};
-
-template <>
-struct Kernel<op::TruePositions, "cpu"> {
-  static void run(auto, auto result, auto mask, index_t count) {
-    constexpr int last = mask.rank - 1;
-    const auto extents = mask.shape();
-    const index_t length = extents[last], size = mask.size();
-    index_t row[mask.rank] = {};
-    for (index_t start = 0, written = 0; start < size && written < count; start += length) {
-      index_t* to = result.data() + written;
-      const index_t found = detail::simd::compact<std::uint64_t>(nullptr, mask.data() + start, length,
-                                                                 to + last * count, count - written);
-      written += found;
-      bool carries = true;
-      for (int at = last - 1; at >= 0; --at) {
-        for (index_t i = 0; i < found; ++i) detail::simd::write(to + at * count + i, row[at]);
-        carries = carries && ++row[at] == extents.data()[at];
-        if (carries) row[at] = 0;
-      }
-    }
-  }
-};
-
-}  // namespace weft
-#endif  // WEFT_CPU_SELECTIONS_HPP
-
-#ifndef WEFT_GRAD_GRAD_HPP
-#define WEFT_GRAD_GRAD_HPP
-// Reverse-mode gradients: `grad`, `value_and_grad` and `vjp`.
-
-#ifndef WEFT_GRAD_RULES_CONVOLUTIONS_HPP
-#define WEFT_GRAD_RULES_CONVOLUTIONS_HPP
-// Gradients of the convolution to which all others are lowered: a convolution for the data, and a product for the
-// weights.
-
-#ifndef WEFT_GRAD_RULES_PRODUCTS_HPP
-#define WEFT_GRAD_RULES_PRODUCTS_HPP
-// Gradients of matrix products.
-
-#ifndef WEFT_GRAD_OPS_HPP
-#define WEFT_GRAD_OPS_HPP
-// The ops that gradients are written with, and the bases of a `Grad`.
 
 #ifndef WEFT_OPS_WINDOWS_HPP
 #define WEFT_OPS_WINDOWS_HPP
@@ -9957,12 +9114,46 @@ struct Primitive<op::Embed<View>> {
     return graph.add(Kind::map, result, 0, static_cast<int>(Opcode::select));
   }
 
+  /// `part` with the axes of the view's operand. Those that one axis walks together get zeros off their diagonal.
+  static constexpr TensorType aligned(detail::Graph& graph, const TensorType& part, const Walk& walk, int rank) {
+    using detail::Kind;
+    TensorType x = part.leading(0);
+    for (int at = 0; at < rank; ++at) x.append(walk.axes[at].from < 0 ? 1 : part.dim(walk.axes[at].from));
+    const auto first_along = [&](int from) {
+      int at = 0;
+      while (at < rank && walk.axes[at].from != from) ++at;
+      return at;
+    };
+    unsigned repeats = 0;
+    for (int from = 0; from < part.rank; ++from) repeats |= first_along(from) == rank ? 1U << from : 0;
+    x.node = detail::add_reduce(graph, reduced_type(part, repeats, true), part, repeats, Reducer::sum);
+    for (int from = 0; from < part.rank; ++from)
+      graph.with_parameter(in_set(repeats, from) ? -1 : first_along(from))
+          .with_parameter(0)
+          .with_parameter(in_set(repeats, from) ? 0 : 1);
+    x.node = graph.with_operand(x.node).add(Kind::view, x);
+    const TensorType truth = x.with_dtype(DType::boolean);
+    const auto index = [&](int at) {
+      const int ramp = graph.with_parameter(0).with_parameter(1).add(Kind::iota, tensor_type<index_t>(x.dim(at)));
+      return graph.with_parameter(at).with_parameter(0).with_parameter(1).with_operand(ramp).add(
+          Kind::view, x.with_dtype(DType::int64));
+    };
+    for (int at = 0; at < rank; ++at) {
+      if (walk.axes[at].from < 0 || first_along(walk.axes[at].from) == at) continue;
+      const int own = index(at), first = index(first_along(walk.axes[at].from)),
+                zero = graph.add(Kind::literal, x.leading(0));
+      const int same =
+          graph.with_operand(own).with_operand(first).add(Kind::map, truth, 0, static_cast<int>(Opcode::equal));
+      graph.with_operand(same).with_operand(x.node).with_operand(zero);
+      x.node = graph.add(Kind::map, x, 0, static_cast<int>(Opcode::select));
+    }
+    return x;
+  }
+
   static constexpr int emit(detail::Graph& graph, const TensorType& result, auto attrs, const TensorType& part,
                             const TensorType& whole, auto... rest) {
     const Walk walk = Rel<View>::walk(attrs, whole, rest...);
-    TensorType x = part.leading(0);
-    for (int at = 0; at < whole.rank; ++at) x.append(walk.axes[at].from < 0 ? 1 : part.dim(walk.axes[at].from));
-    x.node = graph.reshape(part.node, x);
+    TensorType x = aligned(graph, part, walk, whole.rank);
     for (int at = whole.rank - 1; at >= 0; --at) {
       x.node = spread(graph, x, at, walk.axes[at], whole.dim(at));
       x = x.with_dim(at, whole.dim(at));
@@ -10842,6 +10033,192 @@ WEFT_FUNCTION(conv3d, op::Conv3d);
 }  // namespace weft
 #endif  // WEFT_OPS_CONVOLUTIONS_HPP
 
+#ifndef WEFT_OPS_LOOKUPS_HPP
+#define WEFT_OPS_LOOKUPS_HPP
+// Ops that read or write at positions given by another tensor.
+
+
+namespace weft {
+namespace attr {
+/// Makes `CheckIndices` refuse negative indices too.
+struct FromFront : AttributeKey<"from_front"> {};
+}  // namespace attr
+
+namespace op {
+
+/// `take_along_axis` with positions clamped to the axis instead of checked. The positions may have fewer axes.
+struct Gather : Op<"gather", attr::Axis> {};
+/// `take` with positions clamped.
+struct GatherRows : Op<"gather_rows", attr::Axis> {};
+/// Indices as int64 positions from the front of an axis; one out of range is an `IndexError`.
+struct CheckIndices : Op<"check_indices", attr::FromFront> {
+  static constexpr int first_size = 1;
+  static constexpr bool validates = true;
+};
+
+struct Take : Op<"take", attr::Axis> {
+  static constexpr int own_type = 1;
+};
+struct TakeAlongAxis : Op<"take_along_axis", attr::Axis> {};
+struct OneHot : Op<"one_hot", attr::OutType> {
+  static constexpr int own_type = 0;
+  static constexpr int first_size = 1;
+};
+struct ScatterAdd : Op<"scatter_add", attr::Axis> {
+  static constexpr int own_type = 1;
+};
+/// `scatter_add` on checked positions and updates of the full shape.
+struct Scatter : Op<"scatter", attr::Axis> {};
+
+}  // namespace op
+
+namespace detail {
+
+constexpr void require_indices(const TensorType& indices) {
+  require_dtype<"indices must be integers">(indices, is_integer(indices.dtype));
+}
+
+constexpr int add_gather(Graph& graph, const TensorType& result, const TensorType& x, int positions, int axis) {
+  const int wide = graph.cast(positions, DType::int64);
+  return graph.with_operand(x.node).with_operand(wide).add(Kind::gather, result, axis);
+}
+
+/// What `CheckIndices` does with one index.
+template <std::integral Index>
+WEFT_INLINE index_t checked_position(Index index, index_t extent, bool from_front) {
+  const auto wide = static_cast<index_t>(index);  // NOLINT(bugprone-signed-char-misuse)
+  if (wide < 0 && (from_front || std::is_unsigned_v<Index>))
+    fail_index("index", std::is_unsigned_v<Index> ? INT64_MAX : wide, extent);
+  return checked_index("index", wide, extent);
+}
+
+template <index_t Axis>
+constexpr auto checked_positions(auto x, auto indices) {
+  return call<op::CheckIndices>(indices, x.dim(Constant<Axis>{}));
+}
+
+}  // namespace detail
+
+template <>
+struct Rel<op::CheckIndices> {
+  static constexpr TensorType infer(auto, TensorType indices, Size) {
+    detail::require_indices(indices);
+    return indices.with_dtype(DType::int64);
+  }
+};
+
+template <>
+struct Rel<op::Gather> {
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType indices) {
+    detail::require_indices(indices);
+    require<"the indices have too many axes">(x, indices.rank <= x.rank);
+    return broadcast(x.with_dim(one_axis(x, attrs.get(axis<-1>)), 1), indices);
+  }
+};
+template <>
+struct Primitive<op::Gather> {
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto attrs, const TensorType& x,
+                            const TensorType& indices) {
+    return detail::add_gather(graph, result, x, indices.node, one_axis(x, attrs.get(axis<-1>)));
+  }
+};
+
+template <>
+struct Rel<op::TakeAlongAxis> {
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType indices) {
+    require<"the ranks differ">(x, indices.rank == x.rank);
+    return Rel<op::Gather>::infer(attrs, x, indices);
+  }
+};
+template <>
+struct Lower<op::TakeAlongAxis> {
+  static constexpr auto apply(auto attrs, auto x, auto indices) {
+    return call<op::Gather>(x, detail::checked_positions<axis_in<decltype(attrs), x.rank, -1>>(x, indices), attrs);
+  }
+};
+/// `take_along_axis(x, indices, axis<1>)` picks one element for each index; the last axis by default.
+WEFT_FUNCTION(take_along_axis, op::TakeAlongAxis);
+
+template <>
+struct Rel<op::Take> {
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType indices) {
+    detail::require_indices(indices);
+    const int along = one_axis(x, attrs.get(axis<0>));
+    TensorType result = x.leading(along);
+    for (int at = 0; at < indices.rank; ++at) result.append(indices.dim(at));
+    for (int at = along + 1; at < x.rank; ++at) result.append(x.dim(at));
+    return result;
+  }
+};
+template <>
+struct Rel<op::GatherRows> : Rel<op::Take> {};
+template <>
+struct Primitive<op::GatherRows> {
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto attrs, const TensorType& x,
+                            const TensorType& indices) {
+    const int along = one_axis(x, attrs.get(axis<0>));
+    TensorType aligned = indices;
+    for (int at = along + 1; at < x.rank; ++at) aligned.append(1);
+    return detail::add_gather(graph, result, x, graph.reshape(indices.node, aligned), along);
+  }
+};
+template <>
+struct Lower<op::Take> {
+  static constexpr auto apply(auto attrs, auto x, auto indices) {
+    return call<op::GatherRows>(x, detail::checked_positions<axis_in<decltype(attrs), x.rank, 0>>(x, indices), attrs);
+  }
+};
+/// `take(x, indices, axis<0>)` replaces the axis, the first by default, by the axes of `indices`. Negative indices
+/// count from the end.
+WEFT_FUNCTION(take, op::Take);
+
+template <>
+struct Rel<op::OneHot> {
+  static constexpr TensorType infer(auto attrs, TensorType indices, Size depth) {
+    detail::require_indices(indices);
+    return indices.with_dtype(out_dtype(attrs, DType::float32)).append(depth);
+  }
+};
+template <>
+struct Lower<op::OneHot> {
+  static constexpr auto apply(auto attrs, auto indices, auto depth) {
+    const auto positions = with_trailing_axes<1>(call<op::CheckIndices>(indices, depth));
+    return call<op::Cast>(positions == arange(depth), attrs.get(out_type<float>));
+  }
+};
+/// `one_hot<T>(indices, depth)` adds a last axis that is 1 at each index and 0 elsewhere.
+WEFT_TYPED_FUNCTION(one_hot, op::OneHot, T = float);
+
+template <>
+struct Rel<op::ScatterAdd> {
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType indices, TensorType updates) {
+    require_same_dtype(x, updates);
+    require_dtype<"needs numbers, use cast<T>">(x, x.dtype != DType::boolean);
+    const TensorType taken = Rel<op::Take>::infer(attrs, x, indices);
+    require<"the updates must be a scalar or have the shape that take gives">(
+        x, updates.rank == 0 || updates.rank == taken.rank);
+    for (int at = 0; at < updates.rank && at < taken.rank; ++at) {
+      require<"the updates must have the shape that take gives">(updates.dim(at) == taken.dim(at));
+    }
+    return x;
+  }
+};
+template <>
+struct Rel<op::Scatter> : Rel<op::ScatterAdd> {};
+template <>
+struct Lower<op::ScatterAdd> {
+  static constexpr auto apply(auto attrs, auto x, auto indices, auto updates) {
+    const auto positions = detail::checked_positions<axis_in<decltype(attrs), x.rank, 0>>(x, indices);
+    return typed_like(x, call<op::Scatter>(widen(x), positions, widen(updates), attrs));
+  }
+};
+/// `scatter_add(x, indices, updates, axis<0>)` is `x` with each update added where `take` would read; repeated
+/// indices add up.
+WEFT_FUNCTION(scatter_add, op::ScatterAdd);
+
+}  // namespace weft
+#endif  // WEFT_OPS_LOOKUPS_HPP
+
 
 namespace weft {
 namespace op {
@@ -10874,18 +10251,19 @@ struct TransposedAxis {
 };
 
 /// How the plain convolution covers one axis.
-template <class Axis, class Extent, class Taps>
+template <class Axis, class Placement, class Taps>
 struct Phases {
-  Extent extent;
+  static constexpr index_t stride = Axis::stride, kept_gap = Axis::kept_gap;
+  Placement placed;
   Taps taps;
 
-  constexpr auto outputs() const { return Axis::place(extent, taps).count; }
-  constexpr auto cut() const { return Axis::place(extent, taps).before; }
+  constexpr auto outputs() const { return placed.count; }
+  constexpr auto cut() const { return placed.before; }
   constexpr auto reach() const { return Axis::reach(taps) / Constant<Axis::stride>{}; }
   constexpr auto phase_taps() const { return reach() / Constant<Axis::kept_gap>{} + Constant<1>{}; }
   /// The leading windows that are cut entirely, and so not computed.
   constexpr auto skipped() const {
-    if constexpr (IsConstant<Taps>) {
+    if constexpr (IsConstant<Taps> && IsConstant<decltype(cut())>) {
       return Constant<smaller(decltype(cut())::dim.constant / Axis::stride, decltype(reach())::dim.constant)>{};
     } else {
       return Constant<0>{};
@@ -10944,31 +10322,39 @@ struct Rel<op::Conv2dTranspose> {
 
 template <>
 struct Lower<op::Conv2dTranspose> {
-  template <class Axis, class Extent, class Taps>
-  static constexpr auto phases(Extent extent, Taps taps) {
-    return detail::Phases<Axis, Extent, Taps>{extent, taps};
+  template <class Axis, class Placement, class Taps>
+  static constexpr auto phases(Placement placed, Taps taps) {
+    return detail::Phases<Axis, Placement, Taps>{placed, taps};
   }
 
   template <class Attributes>
   static constexpr auto apply(Attributes attrs, auto x, auto weight, auto... bias) {
     using Types = detail::ConvolutionTypes<Attributes, decltype(x), decltype(weight)>;
-    using Down = detail::TransposedAxis<Attributes, 0>;
-    using Across = detail::TransposedAxis<Attributes, 1>;
-    const auto down = phases<Down>(x.dim(Constant<Down::along>{}), weight.dim(2_c));
-    const auto across = phases<Across>(x.dim(Constant<Across::along>{}), weight.dim(3_c));
-    constexpr Constant<decltype(attrs.get(groups<1>))::value> parts;
+    const auto along = [&]<class Axis>(Axis, auto taps) {
+      return phases<Axis>(Axis::place(x.dim(Constant<Axis::along>{}), taps), taps);
+    };
+    const auto sums = spread(to_channels_last(attrs, Types::operand(x)), Types::operand(weight),
+                             along(detail::TransposedAxis<Attributes, 0>{}, weight.dim(2_c)),
+                             along(detail::TransposedAxis<Attributes, 1>{}, weight.dim(3_c)), attrs.get(groups<1>),
+                             out_type<typename Types::Sum>);
+    return Types::finish(attrs, sums, bias...);
+  }
+
+  /// The sums, from data with its channels last and the `Phases` of the two axes.
+  template <class Down, class Across, class Groups>
+  static constexpr auto spread(auto x, auto weight, Down down, Across across, Groups, auto sum_type) {
+    constexpr Constant<Groups::value> parts;
     constexpr Constant<Down::stride * Across::stride> count;
     const auto inputs = weight.dim(0_c) / parts;
     const auto outputs = weight.dim(1_c);
 
     // (G, C / G, K / G, R, S) -> (G, phase, phase, K / G, C / G, R', S')
-    const auto grouped = reshape(Types::operand(weight), parts, inputs, outputs, down.taps, across.taps);
+    const auto grouped = reshape(weight, parts, inputs, outputs, down.taps, across.taps);
     const auto taps = transpose(down.template split<3>(across.template split<4>(grouped)), axes<0, 3, 5, 2, 1, 4, 6>);
-    const auto sums = call<op::Convolve>(
-        to_channels_last(attrs, Types::operand(x)),
-        reshape(taps, parts * count * outputs, inputs, down.phase_taps(), across.phase_taps()), down.before(),
-        across.before(), down.windows(), across.windows(), strides<1, 1>, dilation<Down::kept_gap, Across::kept_gap>,
-        attrs.get(groups<1>), out_type<typename Types::Sum>);
+    const auto sums =
+        call<op::Convolve>(x, reshape(taps, parts * count * outputs, inputs, down.phase_taps(), across.phase_taps()),
+                           down.before(), across.before(), down.windows(), across.windows(), strides<1, 1>,
+                           dilation<Down::kept_gap, Across::kept_gap>, Groups{}, sum_type);
 
     // Each output pixel and group is one run of `sums`.
     const auto row = with_trailing_axes<2>(arange(down.outputs()) + down.start());
@@ -10977,8 +10363,7 @@ struct Lower<op::Conv2dTranspose> {
     const auto by_column = column / Across::stride * (parts * count) + column % Across::stride;
     const auto runs = reshape(sums, x.dim(0_c), down.windows() * across.windows() * parts * count, outputs);
     const auto pixels = call<op::GatherRows>(runs, by_row + by_column + arange(parts) * count, axis<1>);
-    return Types::finish(attrs, reshape(pixels, x.dim(0_c), down.outputs(), across.outputs(), outputs * parts),
-                         bias...);
+    return reshape(pixels, x.dim(0_c), down.outputs(), across.outputs(), outputs * parts);
   }
 };
 
@@ -10989,8 +10374,245 @@ WEFT_FUNCTION(conv2d_transpose, op::Conv2dTranspose);
 }  // namespace weft
 #endif  // WEFT_OPS_CONV_TRANSPOSE_HPP
 
+#ifndef WEFT_PASSES_LISTING_HPP
+#define WEFT_PASSES_LISTING_HPP
+// A finished module, read-only, and how one is kept as a constant between passes.
+
+
+namespace weft::detail {
+
+/// The records of a module and its results. Its inputs come first, and each `output` directly follows its source.
+struct Listing {
+  const Record* records;
+  const int* operands;
+  const unsigned char* table;
+  const int* results;
+  int size, result_count;
+
+  constexpr const int* operands_of(int id) const { return operands + records[id].first_operand; }
+  constexpr int operand(int id, int position) const { return operands[records[id].first_operand + position]; }
+  constexpr bool is(int id, RecordKind kind) const { return id < size && records[id].kind == kind; }
+  constexpr bool is_input(int id) const { return id < size && records[id].kind <= RecordKind::size_input; }
+  constexpr bool opens(int id) const { return is(id, RecordKind::function) || is(id, RecordKind::region); }
+  /// The `close` of a function or a region, or the record that a `close` ends.
+  constexpr int other_end(int id) const { return static_cast<int>(records[id].bits); }
+};
+
+/// Valid until `unit` grows.
+constexpr Listing listing_of(const Module& unit, const List<int>& results) {
+  return {unit.records.items, unit.operands.items, unit.table.items, results.items, unit.records.size, results.size};
+}
+
+constexpr bool same_name(const char* a, const char* b) {
+  while (*a == *b && *a != '\0') ++a, ++b;
+  return *a == *b;
+}
+
+constexpr bool calls(const Record& record, const char* op) {
+  return record.kind == RecordKind::call && same_name(record.op->name, op);
+}
+
+/// Whether a record only writes a constant, a size or a number, so that it may be repeated freely.
+constexpr bool is_spelling(const Record& record) {
+  return record.kind >= RecordKind::literal && record.kind <= RecordKind::number;
+}
+
+/// The number of elements, or -1 if an extent is not a constant.
+constexpr index_t static_count(const StaticType& type) {
+  index_t count = 1;
+  for (int axis = 0; axis < type.rank; ++axis) {
+    if (!type.dims[axis].is_constant()) return -1;
+    count *= type.dims[axis].constant;
+  }
+  return count;
+}
+
+/// Appends, for each record, the start of the innermost function or region around it, or -1. A `close` lies inside.
+constexpr void find_scopes(const Listing& unit, List<int>& scopes) {
+  scopes.reserve(unit.size);
+  for (int id = 0, scope = -1; id < unit.size; ++id) {
+    scopes.push(scope);
+    if (unit.records[id].kind < RecordKind::function) continue;
+    if (unit.opens(id)) scope = id;
+    if (unit.is(id, RecordKind::close)) scope = scopes[scope];
+  }
+}
+
+/// Extends `marks` to the `close` of each body that holds a marked record, and to each record that runs such a body.
+constexpr void mark_callers(const Listing& unit, const List<int>& scopes, const List<bool>& marks) {
+  for (int id = 0; id < unit.size; ++id) {
+    const Record& record = unit.records[id];
+    if (record.kind == RecordKind::close) continue;
+    for (int i = 0; record.kind >= RecordKind::invoke && i < record.count; ++i) {
+      const int body = unit.operand(id, i);
+      if (body >= 0 && unit.is(body, RecordKind::close) && marks[body]) marks[id] = true;
+    }
+    if (marks.items[id] && scopes[id] >= 0) marks[unit.other_end(scopes[id])] = true;
+  }
+}
+
+/// Marks packed calls and their callers.
+constexpr void find_effects(const Listing& unit, const List<int>& scopes, const List<bool>& marks) {
+  for (int id = 0; id < unit.size; ++id) marks.items[id] = unit.records[id].kind == RecordKind::packed;
+  mark_callers(unit, scopes, marks);
+}
+
+/// The first attribute of this name, which is the one that counts, or `op.attribute_count`.
+constexpr int find_attribute(const Descriptor& op, const char* name) {
+  int which = 0;
+  while (which < op.attribute_count && !same_name(op.attributes[which].name, name)) ++which;
+  return which;
+}
+
+/// The operand that holds the number of attribute `which`.
+constexpr int attribute_operand(const Descriptor& op, int which) {
+  int position = op.operand_count;
+  for (int i = 0; i < which; ++i) position += op.attributes[i].count < 0 ? 1 : 0;
+  return position;
+}
+
+constexpr bool same_values(const AttributeValue& a, const AttributeValue& b) {
+  bool same = a.count == b.count;
+  for (int i = 0; same && i < a.count; ++i) same = a.values[i] == b.values[i];
+  return same;
+}
+
+template <int Room>
+struct Snapshot {
+  Record records[Room];
+  int operands[2 * Room], results[Room];
+  unsigned char table[8 * Room];
+  int size, result_count, room_needed;
+  int note;  // what `build` returned, if anything
+};
+
+/// Holds nothing but `room_needed` if that is more than `Room`.
+template <int Room, class Note>
+constexpr Snapshot<Room> take_snapshot(Note (*build)(Module&, List<int>&)) {
+  Module unit;
+  List<int> results;
+  Snapshot<Room> out{};
+  if constexpr (std::is_void_v<Note>) {
+    build(unit, results);
+  } else {
+    out.note = build(unit, results);
+  }
+  out.room_needed =
+      larger(larger(unit.records.size, results.size), larger((unit.operands.size + 1) / 2, (unit.table.size + 7) / 8));
+  if (out.room_needed > Room) return out;
+  for (; out.size < unit.records.size; ++out.size) out.records[out.size] = unit.records.items[out.size];
+  for (; out.result_count < results.size; ++out.result_count) out.results[out.result_count] = results[out.result_count];
+  for (int i = 0; i < unit.operands.size; ++i) out.operands[i] = unit.operands.items[i];
+  for (int i = 0; i < unit.table.size; ++i) out.table[i] = unit.table.items[i];
+  return out;
+}
+
+template <class Source, int Room>
+inline constexpr Snapshot<Room> snapshot_of = take_snapshot<Room>(Source::build);
+
+/// What `Source::build(unit, results)` makes, in a constant evaluation of its own. `Source::room` is a guess at the
+/// number of records; if it is too low, the module is built twice.
+template <class Source>
+struct Built {
+  static constexpr int room = larger(Source::room, snapshot_of<Source, Source::room>.room_needed);
+  static constexpr const auto& snapshot = snapshot_of<Source, room>;
+  static constexpr Listing listing{snapshot.records, snapshot.operands, snapshot.table,
+                                   snapshot.results, snapshot.size,     snapshot.result_count};
+};
+
+template <class Item, int Room>
+struct Filled {
+  Item items[Room];
+  int size;
+};
+template <class Maker, int Room>
+inline constexpr auto filled_by = [] {
+  List<typename Maker::Item> list;
+  Maker::fill(list);
+  Filled<typename Maker::Item, Room> out{};
+  out.size = list.size;
+  for (int i = 0; i < list.size && list.size <= Room; ++i) out.items[i] = list.items[i];
+  return out;
+}();
+
+/// The same for the list that `Maker::fill` makes.
+template <class Maker>
+inline constexpr const auto& list_from = filled_by<Maker, larger(Maker::room, filled_by<Maker, Maker::room>.size)>;
+
+/// The base of a source that is made from another.
+template <class Source>
+struct MadeFrom {
+  static constexpr const Listing& before = Built<Source>::listing;
+  static constexpr int room = (Built<Source>::snapshot.room_needed / 128 + 1) * 256;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_PASSES_LISTING_HPP
+
 
 namespace weft {
+namespace attr {
+struct Parts : AttributeKey<"parts"> {};
+}  // namespace attr
+
+namespace op {
+/// `Correlate(seed, x, taps..., strides<...>, dilation<...>, groups<G>)`: (N, out..., K) x (N, S..., C) -> (P, taps, C
+/// / G, K). Summed over P, this is the gradient of the weights of a `Convolve` whose windows lie inside `x`. P is the
+/// attribute `parts`, which lets threads share the work without changing the result.
+struct Correlate : Op<"correlate", attr::Strides, attr::Dilation, attr::Groups, attr::Parts> {
+  static constexpr int first_size = 2;
+};
+}  // namespace op
+
+template <>
+struct Rel<op::Correlate> {
+  static constexpr TensorType infer(auto attrs, TensorType seed, TensorType x, std::same_as<Size> auto... taps) {
+    int at = 0;
+    for (const Size count : {taps...}) {
+      const Size last = (seed.dim(at + 1) - 1) * along_axis(attrs.get(strides<1>), at) +
+                        (count - 1) * along_axis(attrs.get(dilation<1>), at);
+      require<"a window lies outside the data">(last < x.dim(++at));
+    }
+    require<"the batches differ">(seed.dim(0) == x.dim(0));
+    return tensor_type(x.dtype, attrs.get(Attribute<attr::Parts, 1>{}).value, (taps * ...),
+                       x.dim(-1) / attrs.get(groups<1>).value, seed.dim(-1));
+  }
+};
+template <>
+struct Lower<op::Correlate> {
+  /// (N, out..., taps..., C).
+  template <class Attributes, index_t... At>
+  static constexpr auto gathered(detail::Indices<At...>, auto seed, auto x, auto... taps) {
+    constexpr int spatial = sizeof...(At);
+    const auto along = [&]<index_t Axis>(detail::Indices<Axis>, auto count) {
+      using Steps = detail::WindowSteps<Attributes, spatial, Axis>;
+      const auto own = with_trailing_axes<spatial>(arange(seed.dim(Constant<Axis + 1>{})) * Steps::stride) +
+                       arange(count) * Steps::gap;
+      const auto step = (Constant<1>{} * ... * detail::either<(At > Axis)>(x.dim(Constant<At + 1>{}), Constant<1>{}));
+      return with_trailing_axes<spatial - 1 - Axis>(own * step);
+    };
+    const auto pixels = reshape(x, x.dim(0_c), (x.dim(Constant<At + 1>{}) * ...), x.dim(-1_c));
+    return call<op::GatherRows>(pixels, (along(detail::Indices<At>{}, taps) + ...), axis<1>);
+  }
+
+  template <class Attributes>
+  static constexpr auto apply(Attributes attrs, auto seed, auto x, auto... taps) {
+    constexpr Constant<decltype(attrs.get(groups<1>))::value> parts;
+    const auto windows = gathered<Attributes>(detail::indices_below<sizeof...(taps)>, seed, x, taps...);
+    const auto rows = detail::as_rows(seed).dim(0_c);
+    const auto count = (taps * ...);
+    const auto inputs = x.dim(-1_c) / parts;
+    const auto outputs = seed.dim(-1_c) / parts;
+    const auto patches =
+        reshape(transpose(reshape(windows, rows, count, parts, inputs), axes<2, 0, 1, 3>), parts, rows, count * inputs);
+    const auto sums =
+        matmul(transpose(patches, axes<0, 2, 1>), transpose(reshape(seed, rows, parts, outputs), axes<1, 0, 2>));
+    const auto total = reshape(transpose(sums, axes<1, 0, 2>), count, inputs, seed.dim(-1_c));
+    const auto part = arange(Constant<decltype(attrs.get(Attribute<attr::Parts, 1>{}))::value>{});
+    return where(with_trailing_axes<3>(part) == 0, total, 0);
+  }
+};
+
 namespace detail {
 
 /// One call to `Convolve`, in the element type of its seed. `At` are its spatial axes.
@@ -11056,35 +10678,67 @@ struct ConvolutionGrad {
     }
   }
 
+  /// How a transposed convolution covers an axis; before the first there is one of extent 1.
+  template <index_t Axis>
+  constexpr auto phases() const {
+    using Transposed = Lower<op::Conv2dTranspose>;
+    if constexpr (Axis < 0) {
+      return Transposed::phases<TransposedAxis<Attrs<>, 0>>(placement(Constant<0>{}, 0, Constant<1>{}), Constant<1>{});
+    } else {
+      using Along = TransposedAxis<
+          Attrs<Attribute<attr::Strides, Steps<Axis>::stride>, Attribute<attr::Dilation, Steps<Axis>::gap>>, 0>;
+      return Transposed::phases<Along>(placement(before<Axis>(), 0, extent<Axis>()), taps<Axis>());
+    }
+  }
+
   constexpr auto of_data() const {
+    const auto spread = [&](auto image, auto filter) {
+      return Lower<op::Conv2dTranspose>::spread(image, filter, phases<spatial - 2>(), phases<spatial - 1>(), Parts{},
+                                                out_type<typename Seed::element_type>);
+    };
+    if constexpr (spatial == 3 || ((Steps<At>::stride == 1) && ...)) {
+      return reversed();
+    } else if constexpr (spatial == 2) {
+      return spread(seed, weight);
+    } else {
+      return squeeze(spread(expand_dims(seed, axis<1>), expand_dims(weight, axis<2>)), axis<1>);
+    }
+  }
+
+  /// The convolution of the seed with the weights back to front.
+  constexpr auto reversed() const {
     const auto grouped = reshape(weight, parts, filters(), channels(), taps<At>()...);
     const auto turned = flip(transpose(grouped, axes<0, 2, 1, (At + 3)...>), axes<(At + 3)...>);
     return call<op::Convolve>(dilated(seed), reshape(turned, parts * channels(), filters(), taps<At>()...),
                               margin<At>()..., extent<At>()..., dilation<Steps<At>::gap...>, Parts{});
   }
 
-  /// `value` with each spatial axis from the first to `Axis` replaced by two: the window, and the tap.
-  template <index_t Axis>
-  constexpr auto windows(auto value) const {
-    if constexpr (Axis < 0) {
+  /// `value` from the start of the first window to the end of the last.
+  template <index_t Axis = 0>
+  constexpr auto padded(auto value) const {
+    if constexpr (Axis == spatial) {
       return value;
     } else {
-      const auto position =
-          with_trailing_axes<1>(arange(seed.dim(Constant<Axis + 1>{})) * Steps<Axis>::stride - before<Axis>()) +
-          arange(taps<Axis>()) * Steps<Axis>::gap;
-      const auto inside = with_trailing_axes<2 * (spatial - Axis) - 1>(position >= 0 && position < extent<Axis>());
-      return windows<Axis - 1>(where(inside, call<op::GatherRows>(value, position, axis<Axis + 1>), 0));
+      const auto end = (seed.dim(Constant<Axis + 1>{}) - Constant<1>{}) * Constant<Steps<Axis>::stride>{} +
+                       reach<Axis>() + Constant<1>{};
+      using Spare = decltype(extent<Axis>() - end);
+      if constexpr (decltype(before<Axis>())::dim == Dim(0) && Spare::dim.is_constant() && Spare::dim.constant >= 0) {
+        return padded<Axis + 1>(value);
+      } else {
+        const auto position = with_trailing_axes<spatial - Axis>(arange(end) - before<Axis>());
+        return padded<Axis + 1>(
+            where(position >= 0 && position < extent<Axis>(), call<op::Gather>(value, position, axis<Axis + 1>), 0));
+      }
     }
   }
 
   constexpr auto of_weight() const {
-    const auto rows = (seed.dim(Constant<0>{}) * ... * seed.dim(Constant<At + 1>{}));
-    const auto count = (taps<At>() * ...);
-    const auto ordered = transpose(windows<spatial - 1>(x), axes<0, (2 * At + 1)..., (2 * At + 2)..., -1>);
-    const auto patches = transpose(reshape(ordered, rows, count, parts, channels()), axes<2, 0, 1, 3>);
-    const auto seeds = transpose(reshape(seed, rows, parts, filters()), axes<1, 2, 0>);
-    const auto sums = matmul(seeds, reshape(patches, parts, rows, count * channels()));
-    return transpose(reshape(sums, weight.dim(Constant<0>{}), taps<At>()..., channels()), axes<0, -1, (At + 1)...>);
+    // Many weights give the threads enough to share.
+    constexpr index_t count = static_count(Weight::static_type);
+    constexpr index_t shares = count <= 0 ? 4 : larger<index_t>(1, smaller<index_t>(32, (1 << 18) / count));
+    const auto sums = call<op::Correlate>(seed, padded(x), taps<At>()..., strides<Steps<At>::stride...>,
+                                          dilation<Steps<At>::gap...>, Parts{}, Attribute<attr::Parts, shares>{});
+    return call_with_shape<op::Reshape>(transpose(sum(sums, axis<0>)), weight);
   }
 };
 
@@ -11137,6 +10791,1311 @@ struct Grad<op::ConvolveFilled> : detail::ExactGrad {
 
 }  // namespace weft
 #endif  // WEFT_GRAD_RULES_CONVOLUTIONS_HPP
+
+
+namespace weft {
+namespace detail::inline WEFT_ISA {
+
+template <class T>
+struct Correlator {
+  const T *seed, *data;
+  T* sums;
+  index_t parts, batch, groups, channels, filters;  // the last two of each group
+  WindowAxis axes[3];
+  index_t windows[3];
+
+  void run() const {
+    const index_t each = rows() * filters * groups;
+    if (each == 0) return;
+    std::memset(sums, 0, static_cast<std::size_t>(parts * each) * sizeof(T));
+    // A depthwise convolution has its vectors across the groups.
+    const index_t width = depthwise() ? groups : filters, strips = (width + 2 * lanes - 1) / (2 * lanes);
+    const index_t columns = depthwise() ? strips : strips * groups,
+                  positions = batch * windows[0] * windows[1] * windows[2];
+    const index_t share = (positions + parts - 1) / parts;
+    const double work = static_cast<double>(positions) * static_cast<double>(each) / lanes;
+    share_out(threads_for(work), parts * columns, [&](int, index_t first, index_t last) {
+      for (index_t task = first; task < last; ++task) {
+        const index_t part = task / columns, group = task % columns / strips, start = task % strips * 2 * lanes;
+        const Strip strip{group * filters + start, depthwise() ? start : group * channels,
+                          static_cast<int>(smaller<index_t>(2 * lanes, width - start)), sums + part * each};
+        for (index_t at = part * share, end = smaller(at + share, positions); at < end;) at = add_block(strip, at, end);
+      }
+    });
+  }
+
+ private:
+  static constexpr int lanes = simd::native_lanes<T>, height = simd::register_count >= 32 ? 9 : 5;
+  static constexpr int most_runs = 48;
+  static constexpr index_t block = 192;  // positions, whose seeds stay in the first cache
+
+  /// Up to two vectors of filters.
+  struct Strip {
+    index_t filter, channel;
+    int count;
+    T* sums;
+  };
+  /// Windows that follow one another along the last axis.
+  struct Run {
+    const T *seed, *data;
+    index_t count;
+  };
+
+  bool depthwise() const { return channels == 1 && filters == 1; }
+  index_t rows() const { return axes[0].filter * axes[1].filter * axes[2].filter * channels; }
+  index_t offset(index_t image, index_t depth, index_t row, index_t column) const {
+    return (((image * axes[0].input + depth) * axes[1].input + row) * axes[2].input + column) * channels * groups;
+  }
+
+  /// Adds the products at some positions from `at` on, and returns the next.
+  index_t add_block(const Strip& strip, index_t at, index_t end) const {
+    Run runs[most_runs];
+    int count = 0;
+    for (end = smaller(end, at + block); at < end && count < most_runs; at += runs[count++].count) {
+      const index_t line = at / windows[2], column = at % windows[2], plane = line / windows[1];
+      const index_t origin = offset(plane / windows[0], plane % windows[0] * axes[0].stride,
+                                    line % windows[1] * axes[1].stride, column * axes[2].stride);
+      runs[count] = {seed + at * filters * groups + strip.filter, data + origin + strip.channel,
+                     smaller(windows[2] - column, end - at)};
+    }
+    index_t taps[height] = {};
+    for (index_t tap = 0, row = 0, all = rows(); row < all; ++tap) {
+      const index_t line = tap / axes[2].filter;
+      const index_t origin = offset(0, line / axes[1].filter * axes[0].dilation,
+                                    line % axes[1].filter * axes[1].dilation, tap % axes[2].filter * axes[2].dilation);
+      for (index_t channel = 0; channel < channels; ++channel) {
+        const auto live = static_cast<int>(row++ % height) + 1;
+        taps[live - 1] = origin + channel;
+        if (live < height && row < all) continue;
+        T* const to = strip.sums + (row - live) * filters * groups + strip.filter;
+        (this->*tile_for(strip.count))(runs, count, taps, to, live, strip.count);
+      }
+    }
+    return at;
+  }
+
+  auto tile_for(int count) const {
+    using Self = Correlator;
+    if (depthwise())
+      return count == 2 * lanes ? &Self::tile<2, true, true>
+             : count > lanes    ? &Self::tile<2, false, true>
+                                : &Self::tile<1, false, true>;
+    if (count > lanes) return count == 2 * lanes ? &Self::tile<2, true, false> : &Self::tile<2, false, false>;
+    return count == lanes ? &Self::tile<1, true, false> : &Self::tile<1, false, false>;
+  }
+
+  /// Adds to `live` rows of sums. The other `taps` are valid offsets too.
+  template <int Packs, bool Whole, bool Depthwise>
+  WEFT_NOINLINE void tile(const Run* runs, int count, const index_t* taps, T* to, int live, int width) const {
+    using V = simd::Pack<T, lanes>;
+    const int last = width - (Packs - 1) * lanes;
+    const auto load = [last](const T* from, int pack) __attribute__((always_inline)) {
+      return Whole || pack + 1 < Packs ? simd::load<lanes>(from + pack * lanes)
+                                       : simd::load<lanes>(from + pack * lanes, last);
+    };
+    const index_t seed_step = filters * groups, data_step = axes[2].stride * channels * groups;
+    V totals[height * Packs] = {};
+    for (const Run* run = runs; run != runs + count; ++run) {
+      for (index_t i = 0; i < run->count; ++i) {
+        const T* const window = run->data + i * data_step;
+        const V seeds[] = {load(run->seed + i * seed_step, 0), load(run->seed + i * seed_step, Packs - 1)};
+        WEFT_UNROLL
+        for (int at = 0; at < height * Packs; ++at) {
+          const T* const from = window + taps[at / Packs];
+          totals[at] =
+              simd::fma(Depthwise ? load(from, at % Packs) : simd::splat<lanes>(*from), seeds[at % Packs], totals[at]);
+        }
+      }
+    }
+    WEFT_UNROLL
+    for (int at = 0; at < height * Packs; ++at) {
+      if (at / Packs >= live) break;
+      T* const row = to + at / Packs * seed_step;
+      simd::store(row + at % Packs * lanes, load(row, at % Packs) + totals[at], at % Packs + 1 < Packs ? lanes : last);
+    }
+  }
+};
+
+}  // namespace detail::inline WEFT_ISA
+
+template <>
+struct Kernel<op::Correlate, "cpu"> {
+  static void run(auto attrs, auto result, auto seed, auto x, auto... taps) {
+    constexpr int spatial = sizeof...(taps);
+    constexpr detail::WindowAxis absent{1, 1, 1, 1, 0};
+    const index_t parts = attrs.get(groups<1>).value, filter[] = {taps...};
+    detail::Correlator<typename decltype(result)::element_type> job{seed.data(),
+                                                                    x.data(),
+                                                                    result.data(),
+                                                                    result.extent(0),
+                                                                    x.extent(0),
+                                                                    parts,
+                                                                    result.extent(2),
+                                                                    result.extent(3) / parts,
+                                                                    {absent, absent, absent},
+                                                                    {1, 1, 1}};
+    for (int at = 0; at < spatial; ++at) {
+      job.axes[3 - spatial + at] = {x.extent(at + 1), filter[at], along_axis(attrs.get(strides<1>), at),
+                                    along_axis(attrs.get(dilation<1>), at), 0};
+      job.windows[3 - spatial + at] = seed.extent(at + 1);
+    }
+    job.run();
+  }
+};
+
+}  // namespace weft
+#endif  // WEFT_CPU_CONVOLUTION_CORRELATE_HPP
+
+#ifndef WEFT_CPU_ORDERED_HPP
+#define WEFT_CPU_ORDERED_HPP
+// Hand-written kernels for the ops whose elements depend on one another along an axis.
+
+#include <cstring>
+
+#ifndef WEFT_CPU_RANKING_HPP
+#define WEFT_CPU_RANKING_HPP
+// Puts the positions of one line of elements in sorted order, in room that the caller provides.
+
+#include <bit>
+#include <cstdint>
+#include <limits>
+#include <utility>
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+/// An unsigned key of T's width that orders like T, with both zeros equal and NaN last.
+template <class T>
+WEFT_INLINE auto order_key(T value) {
+  using Bits = simd::Unsigned<sizeof(T)>;
+  constexpr Bits sign = Bits{1} << (8 * sizeof(T) - 1);
+  const auto bits = simd::as<Bits>(value);
+  if constexpr (std::floating_point<T>) {
+    constexpr int fraction = std::numeric_limits<T>::digits - 1;
+    constexpr Bits infinite = (sign - 1) >> fraction << fraction;
+    const Bits size = bits & ~sign, negative = Bits{0} - bits / sign;  // a branch on the sign would be mispredicted
+    return size > infinite ? ~Bits{0} : sign + (size ^ negative) - negative;
+  } else {
+    return static_cast<Bits>(std::is_signed_v<T> ? bits ^ sign : bits);
+  }
+}
+
+/// Sorts distinct words below 2^63 into `to`. Each goes to the place given by how many are smaller, with no branch.
+template <std::unsigned_integral Word>
+void sort_by_counting(const Word* words, Word* to, index_t count) {
+  constexpr int lanes = simd::native_lanes<Word>;
+  if (count <= 4) {  // a vector load would wait for the stores of these words
+    for (index_t at = 0; at < count; ++at) {
+      Word place = 0;
+      for (index_t i = 0; i < count; ++i) place += (words[i] - words[at]) >> 63U;
+      to[place] = words[at];
+    }
+    return;
+  }
+  for (index_t at = 0; at < count; at += lanes) {
+    const auto live = static_cast<int>(smaller<index_t>(lanes, count - at));
+    const auto own = simd::load<lanes>(words + at, live);
+    simd::Pack<Word, lanes> places{};
+    for (index_t i = 0; i < count; ++i) places += (words[i] - own) >> 63U;
+    for (int lane = 0; lane < live; ++lane) to[places[lane]] = words[at + lane];
+  }
+}
+
+/// A stable radix sort on the bits from `low` on, at most 32 of them. Returns which of the two arrays has the result.
+template <std::unsigned_integral Word>
+Word* sort_by_digits(Word* words, Word* spare, index_t count, int low) {
+  index_t starts[4][256] = {};
+  for (index_t i = 0; i < count; ++i) {
+    WEFT_UNROLL
+    for (int digit = 0; digit < 4; ++digit) ++starts[digit][words[i] >> low >> (8 * digit) & 255U];
+  }
+  for (int digit = 0; digit < 4 && low + 8 * digit < 64; ++digit) {
+    const int shift = low + 8 * digit;
+    if (starts[digit][words[0] >> shift & 255U] == count) continue;
+    index_t total = 0;
+    for (index_t& start : starts[digit]) total += std::exchange(start, total);
+    for (index_t i = 0; i < count; ++i) spare[starts[digit][words[i] >> shift & 255U]++] = words[i];
+    std::swap(words, spare);
+  }
+  return words;
+}
+
+/// A word holds a position in its low bits, and above them as much of that element's key as is being sorted on.
+template <class T>
+class Ranking {
+ public:
+  using Word = std::uint64_t;
+
+  Ranking(const T* line, index_t length, index_t stride, bool largest_first)
+      : line_(line),
+        length_(length),
+        stride_(stride),
+        flip_(largest_first ? ~Word{0} >> (64 - key_bits) : 0),
+        position_bits_(static_cast<int>(std::bit_width(static_cast<Word>(length)))) {}
+
+  /// Writes the first `count` positions of the order, at least one, with the line's stride. `room` has `2 * held`
+  /// words, where `held` is the line's length or more than `count`.
+  void write_first(index_t count, index_t* to, Word* room, index_t held) const {
+    for (index_t at = 0; at < held; ++at) room[at] = static_cast<Word>(at);
+    order(room, room + held, held, key_bits);
+    // Nothing can come later than all of the last `count` elements. That spares a rising line from being all collected.
+    index_t cutoff = length_ - 1;
+    for (index_t at = length_ - count; held < length_ && at < length_; ++at)
+      cutoff = key(at) > key(cutoff) ? at : cutoff;
+    for (index_t at = held; at < length_;) {
+      const index_t found = collect(position(room[count - 1]), cutoff, at, room + count, held - count);
+      if (found > 0) order(room, room + held, count + found, key_bits);
+    }
+    for (index_t i = 0; i < count; ++i) to[i * stride_] = position(room[i]);
+  }
+
+ private:
+  static constexpr int key_bits = 8 * sizeof(T);
+  static constexpr index_t most_counted = 16 * simd::native_lanes<Word> + 16;
+
+  Word key(index_t at) const { return order_key(line_[at * stride_]) ^ flip_; }
+  index_t position(Word word) const { return static_cast<index_t>(word & ((Word{1} << position_bits_) - 1)); }
+
+  /// Sorts words whose keys agree in all but their last `bits` bits. Those with equal keys must be in order already.
+  void order(Word* words, Word* spare, index_t count, int bits) const {
+    const Ranking self = *this;  // stores to words could change the members
+    const int taken = smaller(bits, smaller(32, 63 - position_bits_)), rest = bits - taken;
+    for (index_t i = 0; i < count; ++i) {
+      const index_t at = self.position(words[i]);
+      spare[i] = (self.key(at) >> rest & ((Word{1} << taken) - 1)) << self.position_bits_ | static_cast<Word>(at);
+    }
+    if (count <= most_counted) {
+      sort_by_counting(spare, words, count);
+    } else if (sort_by_digits(spare, words, count, position_bits_) == spare) {
+      __builtin_memcpy(words, spare, static_cast<std::size_t>(count) * sizeof(Word));
+    }
+    for (index_t first = 0, last = 1; rest > 0 && first < count; first = last++) {
+      while (last < count && (words[first] ^ words[last]) >> self.position_bits_ == 0) ++last;
+      if (last - first > 1) order(words + first, spare, last - first, rest);
+    }
+  }
+
+  /// Moves `at` on until it has found `wanted` positions whose keys are below `rival`'s and not above
+  /// `cutoff`'s, or to the end.
+  index_t collect(index_t rival, index_t cutoff, index_t& at, Word* to, index_t wanted) const {
+    using Lane = std::conditional_t<std::same_as<T, bool>, std::uint8_t, T>;
+    constexpr int lanes = simd::native_lanes<Lane>;
+    const Ranking self = *this;
+    const Word limit = key(cutoff) < key(rival) ? key(cutoff) + 1 : key(rival);
+    const auto open = simd::splat<lanes>(static_cast<Lane>(line_[rival * stride_])),
+               closed = simd::splat<lanes>(static_cast<Lane>(line_[cutoff * stride_]));
+    index_t found = 0, next = at;
+    while (next < self.length_ && found < wanted) {
+      for (; self.stride_ == 1 && next + lanes <= self.length_; next += lanes) {
+        const auto values = simd::read<simd::Pack<Lane, lanes>>(self.line_ + next);
+        const auto out = self.flip_ != 0 ? (values <= open) | (values < closed) : (values >= open) | (values > closed);
+        if (simd::any_lane(~out)) break;
+      }
+      for (const index_t end = smaller(next + lanes, self.length_); next < end && found < wanted; ++next) {
+        to[found] = static_cast<Word>(next);
+        found += self.key(next) < limit ? 1 : 0;
+      }
+    }
+    at = next;
+    return found;
+  }
+
+  const T* line_;
+  index_t length_, stride_;
+  Word flip_;  // of a key's bits, to sort the other way
+  int position_bits_;
+};
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_CPU_RANKING_HPP
+
+#ifndef WEFT_OPS_ORDERING_HPP
+#define WEFT_OPS_ORDERING_HPP
+// Ops in which the order of elements along an axis matters.
+
+#include <tuple>
+
+
+namespace weft {
+namespace attr {
+struct Descending : AttributeKey<"descending"> {};
+}  // namespace attr
+
+/// Sorts from the largest to the smallest.
+inline constexpr Attribute<attr::Descending> descending{};
+
+namespace op {
+/// Running sums along one axis, in the operand's own type.
+struct Scan : Op<"scan", attr::Axis> {};
+/// The first `count` positions of the sorted order along one axis.
+struct Rank : Op<"rank", attr::Axis, attr::Descending> {
+  static constexpr int first_size = 1;
+};
+/// The elements of `Rank`'s result as a vector, followed by the room in which its kernel works.
+struct RankInRoom : Op<"rank_in_room", attr::Axis, attr::Descending> {
+  static constexpr int first_size = 1;
+};
+
+struct CumSum : Op<"cumsum", attr::Axis> {};
+struct ArgSort : Op<"argsort", attr::Axis, attr::Descending> {};
+struct Sort : Op<"sort", attr::Axis, attr::Descending> {};
+struct TopK : Op<"topk", attr::Axis> {
+  static constexpr int first_size = 1;
+};
+}  // namespace op
+
+template <>
+struct Rel<op::Scan> {
+  static constexpr TensorType infer(auto attrs, TensorType x) {
+    one_axis(x, attrs.get(axis<-1>));
+    return x;
+  }
+};
+
+template <>
+struct Rel<op::CumSum> {
+  static constexpr TensorType infer(auto attrs, TensorType x) {
+    const TensorType result = Rel<op::Scan>::infer(attrs, attrs.has(axis<0>) ? x : Rel<op::Flatten>::infer(attrs, x));
+    return result.with_dtype(is_floating(x.dtype) ? x.dtype : DType::int64);
+  }
+};
+template <>
+struct Lower<op::CumSum> {
+  static constexpr auto apply(auto attrs, auto x) {
+    if constexpr (!attrs.has(axis<0>)) {
+      return call<op::CumSum>(flatten(x), axis<0>);
+    } else if constexpr (is_floating(x.static_type.dtype)) {
+      return typed_like(x, call<op::Scan>(widen(x), attrs));
+    } else {
+      return call<op::Scan>(as_type<index_t>(x), attrs);
+    }
+  }
+};
+/// Running sums along an axis, or through the flattened tensor. Integers and `bool` give `int64_t`.
+WEFT_FUNCTION(cumsum, op::CumSum);
+
+template <>
+struct Rel<op::Rank> {
+  static constexpr TensorType infer(auto attrs, TensorType x, Size count) {
+    const int along = one_axis(x, attrs.get(axis<-1>));
+    require<"asks for more elements than the axis has", ValueError>(count <= x.dim(along));
+    return x.with_dim(along, count).with_dtype(DType::int64);
+  }
+};
+template <>
+struct Lower<op::Rank> {
+  template <class Along, index_t... Axis>
+  static constexpr auto front_of(auto all, auto x, Along, auto count, std::integer_sequence<index_t, Axis...>) {
+    const std::tuple extents{std::get < Axis == Along{} ? 1 : 0 > (std::tuple{x.dim(Constant<Axis>{}), count})...};
+    return reshape(narrow(all, Constant<0>{}, (std::get<Axis>(extents) * ...)), std::get<Axis>(extents)...);
+  }
+
+  static constexpr auto apply(auto attrs, auto x, auto count) {
+    return front_of(call<op::RankInRoom>(x, count, attrs), x, Constant<axis_in<decltype(attrs), x.rank, -1>>{}, count,
+                    std::make_integer_sequence<index_t, x.rank>{});
+  }
+};
+
+namespace detail {
+/// A row-major tensor as (outer, length, inner) around one axis.
+struct AroundAxis {
+  index_t outer, length, inner;
+};
+template <TensorLike Operand>
+WEFT_INLINE AroundAxis around(const Operand& x, index_t axis) {
+  AroundAxis shape{1, 1, 1};
+  for (int at = 0; at < Operand::rank; ++at)
+    (at < axis ? shape.outer : at == axis ? shape.length : shape.inner) *= x.extent(at);
+  return shape;
+}
+
+/// The most threads that rank at once; each needs room for twice its candidates.
+inline constexpr int most_rankers = 64;
+/// How many candidates are held while looking for the first `count` elements of a longer line.
+constexpr auto candidates_for(auto count) { return 2 * count + 16; }
+}  // namespace detail
+
+template <>
+struct Rel<op::RankInRoom> {
+  static constexpr TensorType infer(auto attrs, TensorType x, Size count) {
+    const int along = one_axis(x, attrs.get(axis<-1>));
+    const Size lines = x.with_dim(along, 1).size(), held = x.dim(along).at_most(detail::candidates_for(count));
+    return x.leading(0).with_dtype(DType::int64).append(lines * count + lines.at_most(detail::most_rankers) * 2 * held);
+  }
+};
+
+template <>
+struct Rel<op::ArgSort> {
+  static constexpr TensorType infer(auto attrs, TensorType x) {
+    return Rel<op::Scan>::infer(attrs, x).with_dtype(DType::int64);
+  }
+};
+template <>
+struct Lower<op::ArgSort> {
+  static constexpr auto apply(auto attrs, auto x) {
+    return call<op::Rank>(widen(x), x.dim(Constant<axis_in<decltype(attrs), x.rank, -1>>{}), attrs);
+  }
+};
+/// The positions that sort an axis, the last by default. Equal elements keep their order, and NaN is the largest.
+WEFT_FUNCTION(argsort, op::ArgSort);
+
+template <>
+struct Rel<op::Sort> : Rel<op::Scan> {};
+template <>
+struct Lower<op::Sort> {
+  static constexpr auto apply(auto attrs, auto x) { return call<op::Gather>(x, argsort(x, attrs), attrs); }
+};
+/// The elements of an axis, the last by default, in the order of `argsort`.
+WEFT_FUNCTION(sort, op::Sort);
+
+template <>
+struct Rel<op::TopK> : Rel<op::Rank> {};
+template <>
+struct Lower<op::TopK> {
+  static constexpr auto apply(auto attrs, auto x, auto count) {
+    return call<op::Rank>(widen(x), count, descending, attrs);
+  }
+};
+/// `topk(x, 5_c)`: a tuple of the largest elements along an axis, the last by default, largest first, and their
+/// positions.
+template <TensorLike Operand, class Count, class... Attributes>
+  requires detail::accepts<op::TopK, Operand&, Count, Attributes...>
+constexpr auto topk(Operand&& x, Count count, Attributes... attributes) {
+  const auto positions = call<op::TopK>(x, count, attributes...);
+  return std::tuple{call<op::Gather>(x, positions, attributes...), positions};
+}
+template <TensorLike Operand, class Count, class... Attributes,
+          class Why = detail::Refusal<op::TopK, Operand&, Count, Attributes...>>
+  requires(!detail::accepts<op::TopK, Operand&, Count, Attributes...>)
+auto topk(Operand&&, Count, Attributes...) WEFT_REFUSED;
+
+}  // namespace weft
+#endif  // WEFT_OPS_ORDERING_HPP
+
+
+namespace weft {
+namespace detail::inline WEFT_ISA {
+
+/// `to[i] += from[i * step]`, where `step` is 0 or 1. Integers wrap.
+template <class T>
+void add_to_row(T* to, const T* from, index_t step, index_t count) {
+  constexpr int lanes = simd::native_lanes<T>;
+  for (index_t at = 0; at < count; at += lanes) {
+    const auto live = static_cast<int>(smaller<index_t>(lanes, count - at));
+    const auto addend = step == 0 ? simd::splat<lanes>(*from) : simd::load<lanes>(from + at, live);
+    simd::store(to + at, simd::compute<Opcode::add>(simd::load<lanes>(to + at, live), addend), live);
+  }
+}
+
+template <class T>
+void running_sums(const T* from, T* to, AroundAxis shape) {
+  using Total = std::conditional_t<std::floating_point<T>, double, std::uint64_t>;
+  constexpr index_t width = 256;
+  const index_t strips = (shape.inner + width - 1) / width;
+  const auto work = static_cast<double>(shape.outer * shape.length * shape.inner);
+  share_out(threads_for(work), shape.outer * strips, [&](int, index_t first, index_t last) {
+    for (index_t task = first; task < last; ++task) {
+      const index_t column = task % strips * width, count = smaller(width, shape.inner - column);
+      index_t at = task / strips * shape.length * shape.inner + column;
+      if (shape.inner == 1) {
+        Total total = 0;
+        for (index_t i = at; i < at + shape.length; ++i) to[i] = static_cast<T>(total += static_cast<Total>(from[i]));
+        continue;
+      }
+      Total totals[width] = {};
+      for (index_t row = 0; row < shape.length; ++row, at += shape.inner) {
+        for (index_t i = 0; i < count; i += simd::native_lanes<Total>) {
+          constexpr int lanes = simd::native_lanes<Total>;
+          const auto live = static_cast<int>(smaller<index_t>(lanes, count - i));
+          const auto sum = simd::load<lanes>(totals + i) + simd::convert<Total>(simd::load<lanes>(from + at + i, live));
+          simd::store(totals + i, sum);
+          simd::store(to + at + i, simd::convert<T>(sum), live);
+        }
+      }
+    }
+  });
+}
+
+template <class T>
+void rank_elements(const T* from, index_t* to, AroundAxis shape, index_t count, bool largest_first) {
+  const index_t lines = count == 0 ? 0 : shape.outer * shape.inner;
+  const index_t held = smaller(shape.length, candidates_for(count));
+  const int threads = smaller(threads_for(static_cast<double>(lines * shape.length) * 4), most_rankers);
+  share_out(threads, lines, [&](int worker, index_t first, index_t last) {
+    auto* room = reinterpret_cast<std::uint64_t*>(to) + lines * count + index_t{worker} * 2 * held;
+    index_t outer = first / larger<index_t>(shape.inner, 1), inner = first - outer * shape.inner;
+    for (index_t line = first; line < last; ++line) {
+      const Ranking<T> ranking(from + outer * shape.length * shape.inner + inner, shape.length, shape.inner,
+                               largest_first);
+      ranking.write_first(count, to + outer * count * shape.inner + inner, room, held);
+      if (++inner == shape.inner) inner = 0, ++outer;
+    }
+  });
+}
+
+}  // namespace detail::inline WEFT_ISA
+
+template <>
+struct Kernel<op::CheckIndices, "cpu"> {
+  static void run(auto attrs, auto positions, auto indices, index_t extent) {
+    for (index_t i = 0, count = indices.size(); i < count; ++i) {
+      positions.data()[i] =
+          detail::checked_position(indices.data()[i], extent, attrs.has(Attribute<attr::FromFront>{}));
+    }
+  }
+};
+
+template <>
+struct Kernel<op::Scatter, "cpu"> {
+  static void run(auto attrs, auto result, auto x, auto positions, auto updates) {
+    if (x.size() == 0) return;
+    std::memcpy(result.data(), x.data(), static_cast<std::size_t>(x.size()) * sizeof(*x.data()));
+    const detail::AroundAxis shape = detail::around(x, axis_in<decltype(attrs), x.rank, 0>);
+    const index_t count = positions.size(), step = updates.rank == 0 ? 0 : 1;
+    for (index_t outer = 0; outer < shape.outer; ++outer) {
+      for (index_t i = 0; i < count; ++i) {
+        const index_t row = outer * shape.length + detail::checked_index("index", positions.data()[i], shape.length);
+        detail::add_to_row(result.data() + row * shape.inner, updates.data() + (outer * count + i) * shape.inner * step,
+                           step, shape.inner);
+      }
+    }
+  }
+};
+
+template <>
+struct Kernel<op::Scan, "cpu"> {
+  static void run(auto attrs, auto result, auto x) {
+    detail::running_sums(x.data(), result.data(), detail::around(x, axis_in<decltype(attrs), x.rank, -1>));
+  }
+};
+
+template <>
+struct Kernel<op::RankInRoom, "cpu"> {
+  static void run(auto attrs, auto result, auto x, index_t count) {
+    detail::rank_elements(x.data(), result.data(), detail::around(x, axis_in<decltype(attrs), x.rank, -1>), count,
+                          attrs.has(descending));
+  }
+};
+
+}  // namespace weft
+#endif  // WEFT_CPU_ORDERED_HPP
+
+#ifndef WEFT_CPU_SELECTIONS_HPP
+#define WEFT_CPU_SELECTIONS_HPP
+// Hand-written kernels that keep what a mask selects.
+
+#include <cstring>
+
+#ifndef WEFT_CPU_SIMD_COMPACT_HPP
+#define WEFT_CPU_SIMD_COMPACT_HPP
+// Writing only the elements that a mask selects.
+
+
+namespace weft::detail::inline WEFT_ISA::simd {
+
+/// For each true `mask[i]` in turn, writes element i of `from`, or if that is null i itself, to `to`. Stops once it has
+/// written `room` elements, and returns how many it wrote. The rest of the room is left unspecified.
+template <std::unsigned_integral Word>
+index_t compact(const void* from, const bool* mask, index_t length, void* to, index_t room) {
+  constexpr index_t bytes = sizeof(Word);
+  index_t at = 0, written = 0;
+#ifdef WEFT_AVX512
+  if constexpr (bytes >= 4) {
+    constexpr int lanes = native_lanes<Word>;
+    using V = Pack<Word, lanes>;
+    for (; at + lanes <= length && written + lanes <= room; at += lanes) {
+      const auto flags = raw(read<Pack<std::uint8_t, lanes>>(mask + at));
+      const auto chosen = static_cast<Unsigned<lanes / 8>>(_mm_test_epi8_mask(flags, flags));
+      const auto all = raw(from != nullptr ? read<V>(static_cast<const char*>(from) + at * bytes)
+                                           : filled<V>(at) + iota<Word, lanes>());
+      if constexpr (bytes == 4) {
+        write(static_cast<char*>(to) + written * bytes, _mm512_maskz_compress_epi32(chosen, all));
+      } else {
+        write(static_cast<char*>(to) + written * bytes, _mm512_maskz_compress_epi64(chosen, all));
+      }
+      written += __builtin_popcount(chosen);
+    }
+  }
+#endif
+  // Every element is written, and the next overwrites it unless it was selected; a branch would be mispredicted.
+  while (at < length && written < room) {
+    using Flags = Pack<std::int8_t, 16>;
+    while (at + 32 <= length && !any_lane((read<Flags>(mask + at) | read<Flags>(mask + at + 16)) != Flags{})) at += 32;
+    for (const index_t end = at + 32 < length ? at + 32 : length; at < end && written < room; ++at) {
+      write(static_cast<char*>(to) + written * bytes,
+            from != nullptr ? read<Word>(static_cast<const char*>(from) + at * bytes) : static_cast<Word>(at));
+      written += mask[at] ? 1 : 0;
+    }
+  }
+  return written;
+}
+
+}  // namespace weft::detail::inline WEFT_ISA::simd
+#endif  // WEFT_CPU_SIMD_COMPACT_HPP
+
+#ifndef WEFT_OPS_SELECTIONS_HPP
+#define WEFT_OPS_SELECTIONS_HPP
+// Ops whose result has an extent that depends on the data. Each counts first, so its kernel writes no spare elements.
+
+
+namespace weft {
+namespace op {
+
+/// `compress`, given how many elements of the mask are true.
+struct Compact : Op<"compact", attr::Axis> {
+  static constexpr int first_size = 2;
+};
+/// `nonzero` of a mask, given how many of its elements are true.
+struct TruePositions : Op<"true_positions", attr::None> {
+  static constexpr int first_size = 1;
+};
+
+struct Compress : Op<"compress", attr::Axis> {};
+struct NonZero : Op<"nonzero", attr::None> {};
+struct Unique : Op<"unique", attr::None> {};
+
+}  // namespace op
+
+namespace detail {
+/// An extent about which nothing is known, for an op whose Lower gets it from `as_size`.
+constexpr Size data_dependent_extent(const TensorType& operand) {
+  return {operand.table, operand.table->fact(0, true, Sizes::typical_extent)};
+}
+
+/// The axis that `Compact` shortens.
+template <class Attributes, TensorLike Operand>
+WEFT_INLINE AroundAxis compacted_axis(Attributes attrs, const Operand& x) {
+  return attrs.has(axis<0>) ? around(x, axis_in<Attributes, Operand::rank, 0>) : AroundAxis{1, x.size(), 1};
+}
+
+/// Checks the `tail` of a mask of `size` elements, which lies past the end of an axis of `length`.
+WEFT_INLINE void require_false(const bool* tail, index_t length, index_t size) {
+  for (index_t at = length; at < size; ++at) {
+    if (tail[at - length]) checked_index("compress: index", at, length);
+  }
+}
+}  // namespace detail
+
+template <>
+struct Rel<op::Compact> {
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType mask, Size count) {
+    require_dtype<"the mask must be bool">(mask, mask.dtype == DType::boolean);
+    const bool is_whole = mask.rank != 1 && mask.rank == x.rank && !attrs.has(axis<0>);
+    require<"the mask must be a vector, or without an axis have the tensor's shape">(x, mask.rank == 1 || is_whole);
+    for (int at = 0; is_whole && at < x.rank; ++at) require<"the mask's shape differs">(mask.dim(at) == x.dim(at));
+    const TensorType source = attrs.has(axis<0>) ? x : Rel<op::Flatten>::infer(attrs, x);
+    const int along = one_axis(source, attrs.get(axis<0>));
+    require<"the mask is true past the end of the axis", IndexError>(count <= source.dim(along) &&
+                                                                     count <= mask.size());
+    return source.with_dim(along, count);
+  }
+};
+
+template <>
+struct Rel<op::Compress> {
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType mask) {
+    return Rel<op::Compact>::infer(attrs, x, mask, detail::data_dependent_extent(x));
+  }
+};
+template <>
+struct Lower<op::Compress> {
+  static constexpr auto apply(auto attrs, auto x, auto mask) {
+    return call<op::Compact>(x, mask, as_size(sum(mask)), attrs);
+  }
+};
+/// `compress(x, mask, axis<1>)` keeps the slices at which a `bool` vector is true; a short mask counts as false from
+/// its end on. Without an axis it acts on the flattened tensor, and the mask may also have the shape of `x`.
+WEFT_FUNCTION(compress, op::Compress);
+
+template <>
+struct Rel<op::TruePositions> {
+  static constexpr TensorType infer(auto, TensorType mask, Size count) {
+    require<"needs at least one axis">(mask, mask.rank > 0);
+    require<"asks for more elements than there are", ValueError>(count <= mask.size());
+    return tensor_type<index_t>(mask.rank, count);
+  }
+};
+
+template <>
+struct Rel<op::NonZero> {
+  static constexpr TensorType infer(auto attrs, TensorType x) {
+    return Rel<op::TruePositions>::infer(attrs, x, detail::data_dependent_extent(x));
+  }
+};
+template <>
+struct Lower<op::NonZero> {
+  static constexpr auto apply(auto, auto x) {
+    const auto mask = as_type<bool>(x);
+    return call<op::TruePositions>(mask, as_size(sum(mask)));
+  }
+};
+/// The positions of the elements that are not zero, in row-major order: one row for each axis, one column for each.
+WEFT_FUNCTION(nonzero, op::NonZero);
+
+template <>
+struct Rel<op::Unique> {
+  static constexpr TensorType infer(auto, TensorType x) {
+    return x.leading(0).append(detail::data_dependent_extent(x));
+  }
+};
+template <>
+struct Lower<op::Unique> {
+  static constexpr auto apply(auto, auto x) {
+    const auto sorted = sort(flatten(x));
+    const auto position = arange(sorted.dim(Constant<0>{}));
+    const auto previous = call<op::Gather>(sorted, position - 1);
+    return compress(sorted, position == 0 || (sorted != previous && !isnan(previous)));
+  }
+};
+/// The distinct elements as a sorted vector. Both zeros count as one value, and so do all NaNs, which come last.
+WEFT_FUNCTION(unique, op::Unique);
+
+}  // namespace weft
+#endif  // WEFT_OPS_SELECTIONS_HPP
+
+
+namespace weft {
+
+template <>
+struct Kernel<op::Compact, "cpu"> {
+  static void run(auto attrs, auto result, auto x, auto mask, index_t count) {
+    using Word = detail::simd::Unsigned<sizeof(*x.data())>;
+    const detail::AroundAxis shape = detail::compacted_axis(attrs, x);
+    const bool* keeps = mask.data();
+    const index_t length = detail::smaller(mask.size(), shape.length);
+    detail::require_false(keeps + length, length, mask.size());
+    for (index_t outer = 0; outer < shape.outer && result.size() > 0; ++outer) {
+      const auto* from = x.data() + outer * shape.length * shape.inner;
+      auto* to = result.data() + outer * count * shape.inner;
+      if (shape.inner == 1) {
+        detail::simd::compact<Word>(from, keeps, length, to, count);
+        continue;
+      }
+      for (index_t at = 0, written = 0; at < length && written < count; ++at) {
+        if (!keeps[at]) continue;
+        std::memcpy(static_cast<void*>(to + written++ * shape.inner), from + at * shape.inner,
+                    static_cast<std::size_t>(shape.inner) * sizeof(Word));
+      }
+    }
+  }
+};
+
+template <>
+struct Kernel<op::TruePositions, "cpu"> {
+  static void run(auto, auto result, auto mask, index_t count) {
+    constexpr int last = mask.rank - 1;
+    const auto extents = mask.shape();
+    const index_t length = extents[last], size = mask.size();
+    index_t row[mask.rank] = {};
+    for (index_t start = 0, written = 0; start < size && written < count; start += length) {
+      index_t* to = result.data() + written;
+      const index_t found = detail::simd::compact<std::uint64_t>(nullptr, mask.data() + start, length,
+                                                                 to + last * count, count - written);
+      written += found;
+      bool carries = true;
+      for (int at = last - 1; at >= 0; --at) {
+        for (index_t i = 0; i < found; ++i) detail::simd::write(to + at * count + i, row[at]);
+        carries = carries && ++row[at] == extents.data()[at];
+        if (carries) row[at] = 0;
+      }
+    }
+  }
+};
+
+}  // namespace weft
+#endif  // WEFT_CPU_SELECTIONS_HPP
+
+#ifndef WEFT_CPU_UNPOOL_HPP
+#define WEFT_CPU_UNPOOL_HPP
+// The gradient of a max pool: each window's seed goes to its first largest element.
+
+#include <cstring>
+#include <limits>
+
+#ifndef WEFT_GRAD_RULES_POOLS_HPP
+#define WEFT_GRAD_RULES_POOLS_HPP
+// Gradients of pools, one axis after the other. Each element looks up the windows that hold it, so nothing is
+// scattered.
+
+#ifndef WEFT_OPS_POOLS_HPP
+#define WEFT_OPS_POOLS_HPP
+// Pools. Each tap is a lookup at evenly spaced, clamped positions, so padding is never copied and a pool fuses like a
+// pointwise op.
+
+#include <limits>
+
+
+namespace weft {
+namespace attr {
+struct ExcludePadding : AttributeKey<"exclude_padding"> {};
+}  // namespace attr
+
+/// Makes an average pool divide by the number of taps that lie inside the data: `count_include_pad=False`.
+inline constexpr Attribute<attr::ExcludePadding> exclude_padding{};
+
+namespace op {
+
+template <detail::Text Name, int Spatial, Reducer How, class OwnKey>
+struct Pool : Op<Name, attr::Window, attr::Strides, attr::Padding, attr::CeilMode, attr::ChannelsLast, OwnKey> {
+  static constexpr int pooled_axes = Spatial;
+  static constexpr bool averages = How == Reducer::sum;
+};
+
+struct MaxPool1d : Pool<"max_pool1d", 1, Reducer::maximum, attr::Dilation> {};
+struct MaxPool2d : Pool<"max_pool2d", 2, Reducer::maximum, attr::Dilation> {};
+struct MaxPool3d : Pool<"max_pool3d", 3, Reducer::maximum, attr::Dilation> {};
+struct AvgPool1d : Pool<"avg_pool1d", 1, Reducer::sum, attr::ExcludePadding> {};
+struct AvgPool2d : Pool<"avg_pool2d", 2, Reducer::sum, attr::ExcludePadding> {};
+struct AvgPool3d : Pool<"avg_pool3d", 3, Reducer::sum, attr::ExcludePadding> {};
+struct GlobalAvgPool2d : Op<"global_avg_pool2d", attr::ChannelsLast> {};
+
+}  // namespace op
+
+namespace detail {
+
+template <class Tag>
+concept IsPool = Tag::pooled_axes > 0;
+
+/// A pool's windows along spatial axis `At`.
+template <class Tag, class Attributes, index_t At>
+struct PoolAxis {
+  static constexpr index_t taps = along_axis(decltype(Attributes{}.get(window<1>)){}, At);
+  using WithStrides = Attrs<Attributes, Attribute<attr::Strides, taps>>;
+  using Steps = WindowSteps<WithStrides, Tag::pooled_axes, At>;
+
+  static constexpr index_t along = spatial_axis(Attributes{}, At), reach = (taps - 1) * Steps::gap;
+  /// How far `ceil_mode` lets the last window reach past the padding.
+  static constexpr index_t overhang =
+      Attributes::has(ceil_mode) && !Steps::same ? smaller(Steps::stride - 1, reach - Steps::after) : 0;
+
+  static constexpr auto place(auto extent) {
+    return place_windows<Tag::pooled_axes, At>(WithStrides{}, extent + Constant<overhang>{}, Constant<taps>{});
+  }
+  /// Where each window starts.
+  static constexpr auto starts(auto extent) {
+    return arange(place(extent).count) * Steps::stride - place(extent).before;
+  }
+  static constexpr bool may_be_ahead(index_t tap) {
+    return tap * Steps::gap < (Steps::same ? reach / 2 : Steps::before);
+  }
+  static constexpr bool may_be_past(index_t tap) {
+    return reach - tap * Steps::gap < (Steps::same ? reach - reach / 2 : Steps::after + overhang);
+  }
+};
+
+/// A mean in the element type of `like`. As in PyTorch, integers round towards zero.
+template <TensorLike Like>
+constexpr auto mean_like(const Like& like, auto total, auto count) {
+  if constexpr (is_floating(Like::static_type.dtype)) {
+    return typed_like(like, total / count);
+  } else {
+    return typed_like(like, where(total < 0, total + count - 1, total) / count);
+  }
+}
+
+constexpr void require_numbers_to_pool(const TensorType& x) {
+  require_dtype<"needs numbers, use cast<T>">(x, x.dtype != DType::boolean);
+}
+
+}  // namespace detail
+
+template <detail::IsPool Tag>
+struct Rel<Tag> {
+  template <class Axis>
+  static constexpr TensorType pooled(const TensorType& x) {
+    require<"the padding must be smaller than the window">(
+        x, Axis::Steps::before <= Axis::reach && Axis::Steps::after <= Axis::reach);
+    require<"a spatial axis is empty">(x.dim(Axis::along) > 0);
+    return detail::with_windows(x, Axis::along, Axis::place(x.dim(Axis::along)).count);
+  }
+
+  template <class Attributes>
+  static constexpr TensorType infer(Attributes attrs, TensorType x) {
+    require<"needs a window, with one value or one per spatial axis">(
+        x, detail::has_one_per_axis(attrs.get(window<>), Tag::pooled_axes));
+    require<"the window is empty">(x, detail::all_at_least(attrs.get(window<>), 1));
+    detail::require_window_attributes(attrs, x, Tag::pooled_axes);
+    detail::require_numbers_to_pool(x);
+    return [&]<index_t... At>(detail::Indices<At...>) {
+      return ((x = pooled<detail::PoolAxis<Tag, Attributes, At>>(x)), ...);
+    }(detail::indices_below<Tag::pooled_axes>);
+  }
+};
+
+template <detail::IsPool Tag>
+struct Lower<Tag> {
+  /// Up to this many taps are combined in one stage. Larger windows are reduced axis by axis.
+  static constexpr index_t most_unrolled = 27;
+
+  /// What a tap in the padding counts as.
+  template <class T>
+  static constexpr T neutral() {
+    using Limits = std::numeric_limits<T>;
+    return Tag::averages ? T{} : Limits::has_infinity ? static_cast<T>(-Limits::infinity()) : Limits::lowest();
+  }
+  /// Without dilation a clamped tap repeats an element of its own window, which leaves a maximum as it is.
+  template <class Axis>
+  static constexpr bool needs_mask = Tag::averages || Axis::Steps::gap > 1;
+
+  static constexpr auto unrolled(auto x) { return x; }
+  template <class Axis, class Data>
+  static constexpr auto unrolled(Data x, Axis, auto... later) {
+    constexpr auto nothing = neutral<typename Data::element_type>();
+    const auto extent = x.dim(Constant<Axis::along>{});
+    const auto starts = with_trailing_axes<Data::rank - 1 - Axis::along>(Axis::starts(extent));
+    const auto read = [&](index_t tap) {
+      const auto position = starts + tap * Axis::Steps::gap;
+      auto value = unrolled(call<op::Gather>(x, position, axis<Axis::along>), later...);
+      if constexpr (needs_mask<Axis>) {
+        if (Axis::may_be_ahead(tap)) value = where(position < 0, nothing, value);
+        if (Axis::may_be_past(tap)) value = where(position < extent, value, nothing);
+      }
+      return value;
+    };
+    auto result = read(0);
+    for (index_t tap = 1; tap < Axis::taps; ++tap)
+      result = call<std::conditional_t<Tag::averages, op::Add, op::Maximum>>(result, read(tap));
+    return result;
+  }
+
+  static constexpr auto reduced(auto x) { return x; }
+  template <class Axis, class Data>
+  static constexpr auto reduced(Data x, Axis, auto... later) {
+    const auto extent = x.dim(Constant<Axis::along>{});
+    const auto position =
+        arange(Constant<Axis::taps>{}) * Axis::Steps::gap + with_trailing_axes<1>(Axis::starts(extent));
+    auto taps = call<op::GatherRows>(x, position, axis<Axis::along>);
+    if constexpr (needs_mask<Axis> && (Axis::may_be_ahead(0) || Axis::may_be_past(Axis::taps - 1))) {
+      constexpr auto nothing = neutral<typename Data::element_type>();
+      const auto aligned = with_trailing_axes<Data::rank - 1 - Axis::along>(position);
+      taps = where(aligned < 0, nothing, where(aligned < extent, taps, nothing));
+    }
+    return reduced(
+        typed_like(x, call<std::conditional_t<Tag::averages, op::Sum, op::Max>>(taps, axis<Axis::along + 1>)),
+        later...);
+  }
+
+  template <class... Axes>
+  static constexpr auto combined(auto x, Axes... each) {
+    if constexpr ((Axes::taps * ...) <= most_unrolled) {
+      return unrolled(x, each...);
+    } else {
+      return reduced(x, each...);
+    }
+  }
+
+  /// The taps that each window counts along one axis.
+  template <class Axis, bool ExcludesPadding, class Data>
+  static constexpr auto counted(Data x) {
+    if constexpr (!ExcludesPadding && Axis::overhang == 0) {
+      return Constant<Axis::taps>{};
+    } else {
+      const auto extent = x.dim(Constant<Axis::along>{});
+      const auto starts = with_trailing_axes<Data::rank - 1 - Axis::along>(Axis::starts(extent));
+      const auto first = maximum(starts, ExcludesPadding ? 0 : -Axis::Steps::before);
+      return typed_like(
+          x, minimum(starts + Axis::taps, extent + Constant<(ExcludesPadding ? 0 : Axis::Steps::after)>{}) - first);
+    }
+  }
+
+  template <class... Axes>
+  static constexpr auto pool(auto attrs, auto x, Axes... each) {
+    using T = typename decltype(x)::element_type;
+    if constexpr (Tag::averages) {
+      using Whole = std::conditional_t<sizeof(T) <= 2 && (Axes::taps * ...) < (1 << 15), std::int32_t, std::int64_t>;
+      const auto terms = as_type<std::conditional_t<is_floating(dtype_of<T>), compute_type<T>, Whole>>(x);
+      return detail::mean_like(x, combined(terms, each...),
+                               (counted<Axes, decltype(attrs)::has(exclude_padding)>(terms) * ...));
+    } else {
+      return typed_like(x, combined(widen(x), each...));
+    }
+  }
+
+  static constexpr auto apply(auto attrs, auto x) {
+    return [&]<index_t... At>(detail::Indices<At...>) {
+      return pool(attrs, x, detail::PoolAxis<Tag, decltype(attrs), At>{}...);
+    }(detail::indices_below<Tag::pooled_axes>);
+  }
+};
+
+/// `max_pool2d(x, window<3, 3>, strides<2, 2>, padding<1, 1>, dilation<1, 1>, ceil_mode)`. The strides default to the
+/// window, padding never wins, and NaN always does.
+WEFT_FUNCTION(max_pool2d, op::MaxPool2d);
+WEFT_FUNCTION(max_pool1d, op::MaxPool1d);
+WEFT_FUNCTION(max_pool3d, op::MaxPool3d);
+/// `avg_pool2d(x, window<3, 3>, strides<2, 2>, padding<1, 1>, ceil_mode, exclude_padding)`. Padding counts as zeros
+/// unless it is excluded; what `ceil_mode` adds beyond it never counts.
+WEFT_FUNCTION(avg_pool2d, op::AvgPool2d);
+WEFT_FUNCTION(avg_pool1d, op::AvgPool1d);
+WEFT_FUNCTION(avg_pool3d, op::AvgPool3d);
+
+template <>
+struct Rel<op::GlobalAvgPool2d> {
+  static constexpr TensorType infer(auto attrs, TensorType x) {
+    detail::require_window_attributes(Attrs<>{}, x, 2);
+    detail::require_numbers_to_pool(x);
+    return x.with_dim(spatial_axis(attrs, 0), 1).with_dim(spatial_axis(attrs, 1), 1);
+  }
+};
+template <>
+struct Lower<op::GlobalAvgPool2d> {
+  static constexpr auto apply(auto attrs, auto x) {
+    constexpr index_t first = spatial_axis(decltype(attrs){}, 0);
+    const auto total = sum(widen(x), axes<first, first + 1>, keepdims);
+    return detail::mean_like(x, total, typed_like(total, call<op::Count>(x, axes<first, first + 1>)));
+  }
+};
+/// The mean of each channel: (N, C, H, W) -> (N, C, 1, 1).
+WEFT_FUNCTION(global_avg_pool2d, op::GlobalAvgPool2d);
+
+}  // namespace weft
+#endif  // WEFT_OPS_POOLS_HPP
+
+
+namespace weft {
+
+namespace op {
+/// `Unpool<Pool>(seed, x, ...)` is the gradient of a max pool of `x`, whose channels are last.
+template <class Pool>
+struct Unpool : Op<"unpool"> {};
+}  // namespace op
+
+namespace detail {
+
+template <class Tag>
+struct PoolGrad {
+  template <class Axis, class Data>
+  static constexpr auto line(Data, auto values) {
+    return with_trailing_axes<Data::rank - 1 - Axis::along>(values);
+  }
+
+  /// For each element along an axis, the sum of `share(window, tap)` over the windows that reach it. `tap` is -1 if the
+  /// window does not exist.
+  template <class Axis>
+  static constexpr auto spread(auto seed, auto extent, auto share) {
+    constexpr index_t stride = Axis::Steps::stride;
+    const auto position = line<Axis>(seed, arange(extent) + Axis::place(extent).before);
+    const auto from = [&](index_t back) {
+      const auto window = position / stride - back;
+      const auto exists = window >= 0 && window < seed.dim(Constant<Axis::along>{});
+      return share(window, typed_like(seed, where(exists, position - window * stride, -1)));
+    };
+    auto total = from(0);
+    for (index_t back = 1; back <= Axis::reach / stride; ++back) total = total + from(back);
+    return total;
+  }
+
+  static constexpr auto averaged(auto seed, auto) { return seed; }
+  template <class Axis>
+  static constexpr auto averaged(auto seed, auto x, Axis, auto... later) {
+    const auto share = [&](auto window, auto tap) {
+      return where(tap >= 0 && tap <= Axis::reach, call<op::Gather>(seed, window, axis<Axis::along>), 0);
+    };
+    return averaged(spread<Axis>(seed, x.dim(Constant<Axis::along>{}), share), x, later...);
+  }
+
+  /// The later axes are pooled first, so that of equal elements the first in row-major order wins, as in PyTorch.
+  static constexpr auto largest(auto x) { return x; }
+  template <class Axis>
+  static constexpr auto largest(auto x, Axis own, auto... later) {
+    return Lower<Tag>::unrolled(largest(x, later...), own);
+  }
+
+  static constexpr auto chosen(auto seed, auto) { return seed; }
+  template <class Axis>
+  static constexpr auto chosen(auto seed, auto x, Axis own, auto... later) {
+    constexpr auto along = axis<Axis::along>;
+    const auto candidates = largest(x, later...);
+    const auto best = largest(x, own, later...);
+    const auto extent = x.dim(Constant<Axis::along>{});
+    const auto starts = line<Axis>(x, Axis::starts(extent));
+    const auto first_of = [&](index_t tap, auto otherwise) {
+      const auto position = starts + tap * Axis::Steps::gap;
+      const auto value = call<op::Gather>(candidates, position, along);
+      auto wins = value == best || isnan(value);
+      if (Axis::may_be_ahead(tap) || Axis::may_be_past(tap)) wins = wins && position >= 0 && position < extent;
+      return where(wins, typed_like(seed, full<float>(trace(*x.unit, tap * Axis::Steps::gap))), otherwise);
+    };
+    auto winner = first_of(Axis::taps - 1, -2);
+    for (index_t tap = Axis::taps - 2; tap >= 0; --tap) winner = first_of(tap, winner);
+    const auto share = [&](auto window, auto tap) {
+      return where(call<op::Gather>(winner, window, along) == tap, call<op::Gather>(seed, window, along), 0);
+    };
+    return chosen(spread<Axis>(seed, extent, share), x, later...);
+  }
+
+  template <class Attributes, class... Axes>
+  static constexpr auto pooled(Attributes, auto seed, auto x, Axes... each) {
+    if constexpr (Tag::averages) {
+      const auto count = (Lower<Tag>::template counted<Axes, Attributes::has(exclude_padding)>(x) * ...);
+      return averaged(seed / count, x, each...);
+    } else {
+      return chosen(seed, x, each...);
+    }
+  }
+
+  template <class Attributes>
+  static constexpr auto of(Attributes attrs, auto seed, auto x) {
+    return [&]<index_t... At>(Indices<At...>) {
+      return pooled(attrs, seed, x, PoolAxis<Tag, Attributes, At>{}...);
+    }(indices_below<Tag::pooled_axes>);
+  }
+};
+
+}  // namespace detail
+
+template <class Pool>
+struct Rel<op::Unpool<Pool>> {
+  static constexpr TensorType infer(auto attrs, TensorType seed, TensorType x) {
+    const TensorType pooled = Rel<Pool>::infer(attrs, x);
+    for (int at = 0; at < x.rank; ++at) require<"extents differ">(seed.dim(at) == pooled.dim(at));
+    return x;
+  }
+};
+template <class Pool>
+struct Lower<op::Unpool<Pool>> {
+  static constexpr auto apply(auto attrs, auto seed, auto x) { return detail::PoolGrad<Pool>::of(attrs, seed, x); }
+};
+
+template <detail::IsPool Tag>
+struct Grad<Tag> : detail::ExactGrad {
+  static constexpr auto apply(auto, auto attrs, auto seed, auto, auto x) {
+    const auto wide = widen(seed);
+    if constexpr (Tag::averages) {
+      return detail::PoolGrad<Tag>::of(attrs, wide, typed_like(wide, x));
+    } else {
+      return from_channels_last(
+          attrs, call<op::Unpool<Tag>>(to_channels_last(attrs, wide), to_channels_last(attrs, typed_like(wide, x)),
+                                       nhwc, attrs));
+    }
+  }
+};
+
+}  // namespace weft
+#endif  // WEFT_GRAD_RULES_POOLS_HPP
+
+
+namespace weft {
+namespace detail::inline WEFT_ISA {
+
+/// The taps of one window along an axis that lie inside the data: the first's position, and their number.
+struct TapsInside {
+  index_t first, count;
+
+  WEFT_INLINE TapsInside(const WindowAxis& axis, index_t window)
+      : first(window * axis.stride - axis.before), count(axis.filter) {
+    for (; count > 0 && first < 0; --count) first += axis.dilation;
+    while (count > 0 && first + (count - 1) * axis.dilation >= axis.input) --count;
+  }
+};
+
+/// One sample, with its channels last. `Form` has the `axes`, but for their `input` and `before`, as constants.
+template <class Form, class T>
+void unpool_sample(const T* seed, const T* x, T* to, const WindowAxis* given, const index_t* windows,
+                   index_t channels) {
+  constexpr int lanes = simd::native_lanes<T>;
+  using V = simd::Pack<T, lanes>;
+  using Tap = simd::MaskOf<V>;
+  WindowAxis axes[] = {Form::axes[0], Form::axes[1], Form::axes[2]};
+  for (int at = 0; at < 3; ++at) axes[at].input = given[at].input, axes[at].before = given[at].before;
+  const index_t row = axes[2].input * channels, plane = axes[1].input * row;
+  std::memset(to, 0, static_cast<std::size_t>(axes[0].input * plane) * sizeof(T));
+
+  const auto share = [&](index_t origin, index_t depth, index_t height, index_t width, index_t channel,
+                         int live) __attribute__((always_inline)) {
+    const auto for_each_tap = [&](const auto& visit) __attribute__((always_inline)) {
+      Tap tap{};
+      for (index_t i = 0; i < depth; ++i) {
+        for (index_t j = 0; j < height; ++j) {
+          for (index_t k = 0; k < width; ++k, tap += 1)
+            visit(origin + channel + i * axes[0].dilation * plane + j * axes[1].dilation * row +
+                      k * axes[2].dilation * channels,
+                  tap);
+        }
+      }
+    };
+    V best = simd::splat<lanes>(-std::numeric_limits<T>::infinity());
+    Tap winner{};
+    for_each_tap([&](index_t at, Tap tap) __attribute__((always_inline)) {
+      const V value = simd::load<lanes>(x + at, live);
+      const Tap wins = ~(value <= best) & (best == best);  // NOLINT(misc-redundant-expression)
+      best = simd::select(wins, value, best);
+      winner = simd::select(wins, tap, winner);
+    });
+    const V own = simd::load<lanes>(seed + channel, live);
+    for_each_tap([&](index_t at, Tap tap) __attribute__((always_inline)) {
+      const V added = simd::select(winner == tap, own, V{});
+      simd::store(to + at, Form::overlaps ? simd::load<lanes>(to + at, live) + added : added, live);
+    });
+  };
+  for (index_t line = 0; line < windows[0] * windows[1]; ++line) {
+    const TapsInside deep(axes[0], line / windows[1]), down(axes[1], line % windows[1]);
+    for (index_t column = 0; column < windows[2]; ++column, seed += channels) {
+      const TapsInside across(axes[2], column);
+      const index_t origin = deep.first * plane + down.first * row + across.first * channels;
+      index_t channel = 0;
+      if (deep.count == axes[0].filter && down.count == axes[1].filter && across.count == axes[2].filter) {
+        for (; channel + lanes <= channels; channel += lanes)
+          share(origin, Form::axes[0].filter, Form::axes[1].filter, Form::axes[2].filter, channel, lanes);
+      }
+      for (; channel < channels; channel += lanes)
+        share(origin, deep.count, down.count, across.count, channel,
+              static_cast<int>(smaller<index_t>(lanes, channels - channel)));
+    }
+  }
+}
+
+}  // namespace detail::inline WEFT_ISA
+
+template <class Pool>
+struct Kernel<op::Unpool<Pool>, "cpu"> {
+  static constexpr int absent = 3 - Pool::pooled_axes;
+
+  template <class Attributes>
+  struct Form {
+    template <int At>
+    using Axis = detail::PoolAxis<Pool, Attributes, At - absent>;
+    template <int At>
+    static constexpr detail::WindowAxis along() {
+      if constexpr (At < absent) {
+        return {1, 1, 1, 1, 0};
+      } else {
+        return {1, Axis<At>::taps, Axis<At>::Steps::stride, Axis<At>::Steps::gap, 0};
+      }
+    }
+    static constexpr detail::WindowAxis axes[] = {along<0>(), along<1>(), along<2>()};
+    static constexpr bool overlaps = axes[0].span() > axes[0].stride || axes[1].span() > axes[1].stride
+                                     || axes[2].span() > axes[2].stride;
+  };
+
+  template <class Attributes>
+  static void run(Attributes, auto result, auto seed, auto x) {
+    if (x.size() == 0) return;
+    detail::WindowAxis axes[] = {Form<Attributes>::axes[0], Form<Attributes>::axes[1], Form<Attributes>::axes[2]};
+    index_t windows[] = {1, 1, 1};
+    [&]<index_t... At>(detail::Indices<At...>) {
+      ((axes[absent + At].input = x.extent(At + 1), windows[absent + At] = seed.extent(At + 1),
+        axes[absent + At].before = detail::PoolAxis<Pool, Attributes, At>::place(Extent<dyn>{x.extent(At + 1)}).before),
+       ...);
+    }(detail::indices_below<Pool::pooled_axes>);
+    const index_t samples = x.extent(0), inputs = x.size() / samples, outputs = seed.size() / samples;
+    detail::share_out(detail::threads_for(static_cast<double>(x.size()) / 2), samples,
+                      [&](int, index_t first, index_t last) {
+                        for (index_t n = first; n < last; ++n) {
+                          detail::unpool_sample<Form<Attributes>>(seed.data() + n * outputs, x.data() + n * inputs,
+                                                                  result.data() + n * inputs, axes, windows,
+                                                                  x.extent(Pool::pooled_axes + 1));
+                        }
+                      });
+  }
+};
+
+}  // namespace weft
+#endif  // WEFT_CPU_UNPOOL_HPP
+
+#ifndef WEFT_GRAD_GRAD_HPP
+#define WEFT_GRAD_GRAD_HPP
+// Reverse-mode gradients: `grad`, `value_and_grad` and `vjp`.
 
 #ifndef WEFT_GRAD_RULES_LINALG_HPP
 #define WEFT_GRAD_RULES_LINALG_HPP
@@ -11540,331 +12499,6 @@ struct Grad<op::LeakyRelu> {
 }  // namespace weft
 #endif  // WEFT_GRAD_RULES_POINTWISE_HPP
 
-#ifndef WEFT_GRAD_RULES_POOLS_HPP
-#define WEFT_GRAD_RULES_POOLS_HPP
-// Gradients of pools, one axis after the other. Each element looks up the windows that hold it, so nothing is
-// scattered.
-
-#ifndef WEFT_OPS_POOLS_HPP
-#define WEFT_OPS_POOLS_HPP
-// Pools. Each tap is a lookup at evenly spaced, clamped positions, so padding is never copied and a pool fuses like a
-// pointwise op.
-
-#include <limits>
-
-
-namespace weft {
-namespace attr {
-struct ExcludePadding : AttributeKey<"exclude_padding"> {};
-}  // namespace attr
-
-/// Makes an average pool divide by the number of taps that lie inside the data: `count_include_pad=False`.
-inline constexpr Attribute<attr::ExcludePadding> exclude_padding{};
-
-namespace op {
-
-template <detail::Text Name, int Spatial, Reducer How, class OwnKey>
-struct Pool : Op<Name, attr::Window, attr::Strides, attr::Padding, attr::CeilMode, attr::ChannelsLast, OwnKey> {
-  static constexpr int pooled_axes = Spatial;
-  static constexpr bool averages = How == Reducer::sum;
-};
-
-struct MaxPool1d : Pool<"max_pool1d", 1, Reducer::maximum, attr::Dilation> {};
-struct MaxPool2d : Pool<"max_pool2d", 2, Reducer::maximum, attr::Dilation> {};
-struct MaxPool3d : Pool<"max_pool3d", 3, Reducer::maximum, attr::Dilation> {};
-struct AvgPool1d : Pool<"avg_pool1d", 1, Reducer::sum, attr::ExcludePadding> {};
-struct AvgPool2d : Pool<"avg_pool2d", 2, Reducer::sum, attr::ExcludePadding> {};
-struct AvgPool3d : Pool<"avg_pool3d", 3, Reducer::sum, attr::ExcludePadding> {};
-struct GlobalAvgPool2d : Op<"global_avg_pool2d", attr::ChannelsLast> {};
-
-}  // namespace op
-
-namespace detail {
-
-template <class Tag>
-concept IsPool = Tag::pooled_axes > 0;
-
-/// A pool's windows along spatial axis `At`.
-template <class Tag, class Attributes, index_t At>
-struct PoolAxis {
-  static constexpr index_t taps = along_axis(decltype(Attributes{}.get(window<1>)){}, At);
-  using WithStrides = Attrs<Attributes, Attribute<attr::Strides, taps>>;
-  using Steps = WindowSteps<WithStrides, Tag::pooled_axes, At>;
-
-  static constexpr index_t along = spatial_axis(Attributes{}, At), reach = (taps - 1) * Steps::gap;
-  /// How far `ceil_mode` lets the last window reach past the padding.
-  static constexpr index_t overhang =
-      Attributes::has(ceil_mode) && !Steps::same ? smaller(Steps::stride - 1, reach - Steps::after) : 0;
-
-  static constexpr auto place(auto extent) {
-    return place_windows<Tag::pooled_axes, At>(WithStrides{}, extent + Constant<overhang>{}, Constant<taps>{});
-  }
-  /// Where each window starts.
-  static constexpr auto starts(auto extent) {
-    return arange(place(extent).count) * Steps::stride - place(extent).before;
-  }
-  static constexpr bool may_be_ahead(index_t tap) {
-    return tap * Steps::gap < (Steps::same ? reach / 2 : Steps::before);
-  }
-  static constexpr bool may_be_past(index_t tap) {
-    return reach - tap * Steps::gap < (Steps::same ? reach - reach / 2 : Steps::after + overhang);
-  }
-};
-
-/// A mean in the element type of `like`. As in PyTorch, integers round towards zero.
-template <TensorLike Like>
-constexpr auto mean_like(const Like& like, auto total, auto count) {
-  if constexpr (is_floating(Like::static_type.dtype)) {
-    return typed_like(like, total / count);
-  } else {
-    return typed_like(like, where(total < 0, total + count - 1, total) / count);
-  }
-}
-
-constexpr void require_numbers_to_pool(const TensorType& x) {
-  require_dtype<"needs numbers, use cast<T>">(x, x.dtype != DType::boolean);
-}
-
-}  // namespace detail
-
-template <detail::IsPool Tag>
-struct Rel<Tag> {
-  template <class Axis>
-  static constexpr TensorType pooled(const TensorType& x) {
-    require<"the padding must be smaller than the window">(
-        x, Axis::Steps::before <= Axis::reach && Axis::Steps::after <= Axis::reach);
-    require<"a spatial axis is empty">(x.dim(Axis::along) > 0);
-    return detail::with_windows(x, Axis::along, Axis::place(x.dim(Axis::along)).count);
-  }
-
-  template <class Attributes>
-  static constexpr TensorType infer(Attributes attrs, TensorType x) {
-    require<"needs a window, with one value or one per spatial axis">(
-        x, detail::has_one_per_axis(attrs.get(window<>), Tag::pooled_axes));
-    require<"the window is empty">(x, detail::all_at_least(attrs.get(window<>), 1));
-    detail::require_window_attributes(attrs, x, Tag::pooled_axes);
-    detail::require_numbers_to_pool(x);
-    return [&]<index_t... At>(detail::Indices<At...>) {
-      return ((x = pooled<detail::PoolAxis<Tag, Attributes, At>>(x)), ...);
-    }(detail::indices_below<Tag::pooled_axes>);
-  }
-};
-
-template <detail::IsPool Tag>
-struct Lower<Tag> {
-  /// Up to this many taps are combined in one stage. Larger windows are reduced axis by axis.
-  static constexpr index_t most_unrolled = 27;
-
-  /// What a tap in the padding counts as.
-  template <class T>
-  static constexpr T neutral() {
-    using Limits = std::numeric_limits<T>;
-    return Tag::averages ? T{} : Limits::has_infinity ? static_cast<T>(-Limits::infinity()) : Limits::lowest();
-  }
-  /// Without dilation a clamped tap repeats an element of its own window, which leaves a maximum as it is.
-  template <class Axis>
-  static constexpr bool needs_mask = Tag::averages || Axis::Steps::gap > 1;
-
-  static constexpr auto unrolled(auto x) { return x; }
-  template <class Axis, class Data>
-  static constexpr auto unrolled(Data x, Axis, auto... later) {
-    constexpr auto nothing = neutral<typename Data::element_type>();
-    const auto extent = x.dim(Constant<Axis::along>{});
-    const auto starts = with_trailing_axes<Data::rank - 1 - Axis::along>(Axis::starts(extent));
-    const auto read = [&](index_t tap) {
-      const auto position = starts + tap * Axis::Steps::gap;
-      auto value = unrolled(call<op::Gather>(x, position, axis<Axis::along>), later...);
-      if constexpr (needs_mask<Axis>) {
-        if (Axis::may_be_ahead(tap)) value = where(position < 0, nothing, value);
-        if (Axis::may_be_past(tap)) value = where(position < extent, value, nothing);
-      }
-      return value;
-    };
-    auto result = read(0);
-    for (index_t tap = 1; tap < Axis::taps; ++tap)
-      result = call<std::conditional_t<Tag::averages, op::Add, op::Maximum>>(result, read(tap));
-    return result;
-  }
-
-  static constexpr auto reduced(auto x) { return x; }
-  template <class Axis, class Data>
-  static constexpr auto reduced(Data x, Axis, auto... later) {
-    const auto extent = x.dim(Constant<Axis::along>{});
-    const auto position =
-        arange(Constant<Axis::taps>{}) * Axis::Steps::gap + with_trailing_axes<1>(Axis::starts(extent));
-    auto taps = call<op::GatherRows>(x, position, axis<Axis::along>);
-    if constexpr (needs_mask<Axis> && (Axis::may_be_ahead(0) || Axis::may_be_past(Axis::taps - 1))) {
-      constexpr auto nothing = neutral<typename Data::element_type>();
-      const auto aligned = with_trailing_axes<Data::rank - 1 - Axis::along>(position);
-      taps = where(aligned < 0, nothing, where(aligned < extent, taps, nothing));
-    }
-    return reduced(
-        typed_like(x, call<std::conditional_t<Tag::averages, op::Sum, op::Max>>(taps, axis<Axis::along + 1>)),
-        later...);
-  }
-
-  template <class... Axes>
-  static constexpr auto combined(auto x, Axes... each) {
-    if constexpr ((Axes::taps * ...) <= most_unrolled) {
-      return unrolled(x, each...);
-    } else {
-      return reduced(x, each...);
-    }
-  }
-
-  /// The taps that each window counts along one axis.
-  template <class Axis, bool ExcludesPadding, class Data>
-  static constexpr auto counted(Data x) {
-    if constexpr (!ExcludesPadding && Axis::overhang == 0) {
-      return Constant<Axis::taps>{};
-    } else {
-      const auto extent = x.dim(Constant<Axis::along>{});
-      const auto starts = with_trailing_axes<Data::rank - 1 - Axis::along>(Axis::starts(extent));
-      const auto first = maximum(starts, ExcludesPadding ? 0 : -Axis::Steps::before);
-      return typed_like(
-          x, minimum(starts + Axis::taps, extent + Constant<(ExcludesPadding ? 0 : Axis::Steps::after)>{}) - first);
-    }
-  }
-
-  template <class... Axes>
-  static constexpr auto pool(auto attrs, auto x, Axes... each) {
-    using T = typename decltype(x)::element_type;
-    if constexpr (Tag::averages) {
-      using Whole = std::conditional_t<sizeof(T) <= 2 && (Axes::taps * ...) < (1 << 15), std::int32_t, std::int64_t>;
-      const auto terms = as_type<std::conditional_t<is_floating(dtype_of<T>), compute_type<T>, Whole>>(x);
-      return detail::mean_like(x, combined(terms, each...),
-                               (counted<Axes, decltype(attrs)::has(exclude_padding)>(terms) * ...));
-    } else {
-      return typed_like(x, combined(widen(x), each...));
-    }
-  }
-
-  static constexpr auto apply(auto attrs, auto x) {
-    return [&]<index_t... At>(detail::Indices<At...>) {
-      return pool(attrs, x, detail::PoolAxis<Tag, decltype(attrs), At>{}...);
-    }(detail::indices_below<Tag::pooled_axes>);
-  }
-};
-
-/// `max_pool2d(x, window<3, 3>, strides<2, 2>, padding<1, 1>, dilation<1, 1>, ceil_mode)`. The strides default to the
-/// window, padding never wins, and NaN always does.
-WEFT_FUNCTION(max_pool2d, op::MaxPool2d);
-WEFT_FUNCTION(max_pool1d, op::MaxPool1d);
-WEFT_FUNCTION(max_pool3d, op::MaxPool3d);
-/// `avg_pool2d(x, window<3, 3>, strides<2, 2>, padding<1, 1>, ceil_mode, exclude_padding)`. Padding counts as zeros
-/// unless it is excluded; what `ceil_mode` adds beyond it never counts.
-WEFT_FUNCTION(avg_pool2d, op::AvgPool2d);
-WEFT_FUNCTION(avg_pool1d, op::AvgPool1d);
-WEFT_FUNCTION(avg_pool3d, op::AvgPool3d);
-
-template <>
-struct Rel<op::GlobalAvgPool2d> {
-  static constexpr TensorType infer(auto attrs, TensorType x) {
-    detail::require_window_attributes(Attrs<>{}, x, 2);
-    detail::require_numbers_to_pool(x);
-    return x.with_dim(spatial_axis(attrs, 0), 1).with_dim(spatial_axis(attrs, 1), 1);
-  }
-};
-template <>
-struct Lower<op::GlobalAvgPool2d> {
-  static constexpr auto apply(auto attrs, auto x) {
-    constexpr index_t first = spatial_axis(decltype(attrs){}, 0);
-    const auto total = sum(widen(x), axes<first, first + 1>, keepdims);
-    return detail::mean_like(x, total, typed_like(total, call<op::Count>(x, axes<first, first + 1>)));
-  }
-};
-/// The mean of each channel: (N, C, H, W) -> (N, C, 1, 1).
-WEFT_FUNCTION(global_avg_pool2d, op::GlobalAvgPool2d);
-
-}  // namespace weft
-#endif  // WEFT_OPS_POOLS_HPP
-
-
-namespace weft {
-
-template <detail::IsPool Tag>
-struct Grad<Tag> : detail::ExactGrad {
-  template <class Axis, class Data>
-  static constexpr auto line(Data, auto values) {
-    return with_trailing_axes<Data::rank - 1 - Axis::along>(values);
-  }
-
-  /// For each element along an axis, the sum of `share(window, tap)` over the windows that reach it. `tap` is -1 if the
-  /// window does not exist.
-  template <class Axis>
-  static constexpr auto spread(auto seed, auto extent, auto share) {
-    constexpr index_t stride = Axis::Steps::stride;
-    const auto position = line<Axis>(seed, arange(extent) + Axis::place(extent).before);
-    const auto from = [&](index_t back) {
-      const auto window = position / stride - back;
-      const auto exists = window >= 0 && window < seed.dim(Constant<Axis::along>{});
-      return share(window, typed_like(seed, where(exists, position - window * stride, -1)));
-    };
-    auto total = from(0);
-    for (index_t back = 1; back <= Axis::reach / stride; ++back) total = total + from(back);
-    return total;
-  }
-
-  static constexpr auto averaged(auto seed, auto) { return seed; }
-  template <class Axis>
-  static constexpr auto averaged(auto seed, auto x, Axis, auto... later) {
-    const auto share = [&](auto window, auto tap) {
-      return where(tap >= 0 && tap <= Axis::reach, call<op::Gather>(seed, window, axis<Axis::along>), 0);
-    };
-    return averaged(spread<Axis>(seed, x.dim(Constant<Axis::along>{}), share), x, later...);
-  }
-
-  /// The later axes are pooled first, so that of equal elements the first in row-major order wins, as in PyTorch.
-  static constexpr auto largest(auto x) { return x; }
-  template <class Axis>
-  static constexpr auto largest(auto x, Axis own, auto... later) {
-    return Lower<Tag>::unrolled(largest(x, later...), own);
-  }
-
-  static constexpr auto chosen(auto seed, auto) { return seed; }
-  template <class Axis>
-  static constexpr auto chosen(auto seed, auto x, Axis own, auto... later) {
-    constexpr auto along = axis<Axis::along>;
-    const auto candidates = largest(x, later...);
-    const auto best = largest(x, own, later...);
-    const auto extent = x.dim(Constant<Axis::along>{});
-    const auto starts = line<Axis>(x, Axis::starts(extent));
-    const auto first_of = [&](index_t tap, auto otherwise) {
-      const auto position = starts + tap * Axis::Steps::gap;
-      const auto value = call<op::Gather>(candidates, position, along);
-      auto wins = value == best || isnan(value);
-      if (Axis::may_be_ahead(tap) || Axis::may_be_past(tap)) wins = wins && position >= 0 && position < extent;
-      return where(wins, typed_like(seed, full<float>(detail::trace(*x.unit, tap * Axis::Steps::gap))), otherwise);
-    };
-    auto winner = first_of(Axis::taps - 1, -2);
-    for (index_t tap = Axis::taps - 2; tap >= 0; --tap) winner = first_of(tap, winner);
-    const auto share = [&](auto window, auto tap) {
-      return where(call<op::Gather>(winner, window, along) == tap, call<op::Gather>(seed, window, along), 0);
-    };
-    return chosen(spread<Axis>(seed, extent, share), x, later...);
-  }
-
-  template <class Attributes, class... Axes>
-  static constexpr auto pooled(Attributes, auto seed, auto x, Axes... each) {
-    if constexpr (Tag::averages) {
-      const auto count = (Lower<Tag>::template counted<Axes, Attributes::has(exclude_padding)>(x) * ...);
-      return averaged(seed / count, x, each...);
-    } else {
-      return chosen(seed, x, each...);
-    }
-  }
-
-  template <class Attributes>
-  static constexpr auto apply(auto, Attributes attrs, auto seed, auto, auto x) {
-    return [&]<index_t... At>(detail::Indices<At...>) {
-      return pooled(attrs, widen(seed), typed_like(widen(seed), x), detail::PoolAxis<Tag, Attributes, At>{}...);
-    }(detail::indices_below<Tag::pooled_axes>);
-  }
-};
-
-}  // namespace weft
-#endif  // WEFT_GRAD_RULES_POOLS_HPP
-
 #ifndef WEFT_GRAD_RULES_REDUCTIONS_HPP
 #define WEFT_GRAD_RULES_REDUCTIONS_HPP
 // Gradients of reductions, and of the layers whose formulas would give a slower or a less exact one.
@@ -12108,570 +12742,6 @@ struct Grad<op::Scan> : detail::ExactGrad {
 #define WEFT_GRAD_RULES_VIEWS_HPP
 // Gradients of views and joins.
 
-#ifndef WEFT_OPS_EINSUM_HPP
-#define WEFT_OPS_EINSUM_HPP
-// Sums of products in Einstein's notation.
-
-#include <tuple>
-
-#ifndef WEFT_OPS_EINSUM_PLAN_HPP
-#define WEFT_OPS_EINSUM_PLAN_HPP
-// Turns an `einsum` into products of two tensors at a time: in which order, and through which views.
-
-#include <utility>
-
-#ifndef WEFT_OPS_EINSUM_EQUATION_HPP
-#define WEFT_OPS_EINSUM_EQUATION_HPP
-// Reads the equation of an `einsum`.
-
-#include <cstdint>
-
-
-namespace weft::detail::summation {
-
-/// The axes that an ellipsis stands for are the labels below `max_rank`, aligned at the last. Letters follow.
-inline constexpr int label_count = max_rank + 52;
-
-/// One bit for each label.
-using LabelSet = std::uint64_t;
-constexpr bool holds(LabelSet set, int label) { return (set >> label & 1U) != 0; }
-
-/// Up to `max_rank` labels or axes, packed into one integer so that nvcc takes them as a template argument.
-struct Word {
-  std::uint64_t bits = 0;
-
-  constexpr int size() const { return static_cast<int>(bits & 15); }
-  constexpr int operator[](int at) const { return static_cast<int>(bits >> (4 + 6 * at) & 63); }
-  constexpr void push(int item) { bits += 1 + (static_cast<std::uint64_t>(item) << (4 + 6 * size())); }
-  /// The first position of an item, or `size()`.
-  constexpr int find(int item) const {
-    int at = 0;
-    while (at < size() && (*this)[at] != item) ++at;
-    return at;
-  }
-  constexpr LabelSet set() const {
-    LabelSet all = 0;
-    for (int at = 0; at < size(); ++at) all |= LabelSet{1} << (*this)[at];
-    return all;
-  }
-  /// This, followed by those items of `more` that are `among` a set and are not here yet.
-  constexpr Word with(Word more, LabelSet among = ~LabelSet{0}) const {
-    Word result = *this;
-    for (int at = 0; at < more.size(); ++at) {
-      if (holds(among & ~result.set(), more[at])) result.push(more[at]);
-    }
-    return result;
-  }
-  /// The positions of the items that are `among` a set.
-  constexpr Word positions(LabelSet among) const {
-    Word result;
-    for (int at = 0; at < size(); ++at) {
-      if (holds(among, (*this)[at])) result.push(at);
-    }
-    return result;
-  }
-  /// The position of each item in `other`.
-  constexpr Word places_in(Word other) const {
-    Word result;
-    for (int at = 0; at < size(); ++at) result.push(other.find((*this)[at]));
-    return result;
-  }
-};
-
-/// The labels of the axes of each operand and of the result, or else a `mistake`.
-class Equation {
- public:
-  List<Word> operands;
-  Word result;
-  const char* mistake = "";
-
-  constexpr Equation(const index_t* text, const int* ranks, int count) : operands(count, Word{}), at_(text) {
-    LabelSet seen = 0, repeated = 0;
-    int spread = 0, read = 0;  // the most axes that an ellipsis stands for
-    do {
-      const Term term = read_term();
-      if (read >= count) continue;
-      const int rest = ranks[read] - term.letters.size();
-      if (rest < 0 || (rest > 0 && term.ellipsis < 0)) refuse("an operand does not have one subscript for each axis");
-      spread = larger(spread, rest);
-      const Word labels = operands[read] = expand(term, rest);
-      for (int axis = 0; axis < labels.size(); ++axis) {
-        repeated |= seen & LabelSet{1} << labels[axis];
-        seen |= LabelSet{1} << labels[axis];
-      }
-    } while (++read, accept(","));
-
-    Term term{{}, 0};
-    if (accept("->")) {
-      term = read_term();
-    } else {
-      for (int label = max_rank; label < label_count; ++label) {
-        if (holds(seen & ~repeated, label)) add(term.letters, label);
-      }
-    }
-    if (*at_ != 0) mistake = "an equation holds only letters, commas between operands, one ... in each, and one ->";
-    if (read != count && *at_ == 0) mistake = "the equation is for another number of operands";
-    if (spread > 0 && term.ellipsis < 0) refuse("the result needs a ... for the axes that it stands for");
-    result = expand(term, spread);
-    if ((result.set() & ~seen) != 0) refuse("a subscript of the result is in no operand");
-    if (Word{}.with(result).size() != result.size()) refuse("a subscript of the result is repeated");
-  }
-
- private:
-  struct Term {
-    Word letters;
-    int ellipsis;  // the number of letters before it, or -1
-  };
-
-  constexpr void refuse(const char* cause) {
-    if (*mistake == '\0') mistake = cause;
-  }
-  constexpr void add(Word& labels, int label) {
-    labels.size() < max_rank ? labels.push(label) : refuse("a tensor has at most 8 axes");
-  }
-  constexpr bool accept(const char* token) {
-    while (*at_ == ' ' || (*at_ >= '\t' && *at_ <= '\r')) ++at_;
-    int length = 0;
-    while (token[length] != '\0' && at_[length] == token[length]) ++length;
-    if (token[length] == '\0') at_ += length;
-    return token[length] == '\0';
-  }
-
-  constexpr Term read_term() {
-    Term term{{}, -1};
-    while (accept("")) {
-      if (*at_ >= 'A' && *at_ <= 'Z') {
-        add(term.letters, max_rank + static_cast<int>(*at_++ - 'A'));
-      } else if (*at_ >= 'a' && *at_ <= 'z') {
-        add(term.letters, max_rank + 26 + static_cast<int>(*at_++ - 'a'));
-      } else if (term.ellipsis < 0 && accept("...")) {
-        term.ellipsis = term.letters.size();
-      } else {
-        break;
-      }
-    }
-    return term;
-  }
-
-  constexpr Word expand(Term term, int spread) {
-    Word labels;
-    for (int at = 0; at <= term.letters.size(); ++at) {
-      for (int back = spread; at == term.ellipsis && back > 0; --back) add(labels, max_rank - back);
-      if (at < term.letters.size()) add(labels, term.letters[at]);
-    }
-    return labels;
-  }
-
-  const index_t* at_;
-};
-
-}  // namespace weft::detail::summation
-#endif  // WEFT_OPS_EINSUM_EQUATION_HPP
-
-
-namespace weft::detail::summation {
-
-/// A view with `rank` axes, of which `targets` names one for each axis of its operand.
-struct Move {
-  Word targets;
-  int rank = 0;
-
-  static constexpr Move between(Word from, Word to) { return {from.places_in(to), to.size()}; }
-};
-
-/// What is done to a tensor before it is multiplied. Each part may do nothing.
-struct Factor {
-  int source = 0;
-  Move gathered;  // brings the axes that are summed together
-  Word merged;    // each of these axes is joined to the one before it
-  Move placed;
-};
-
-/// An operand, or the product of two earlier steps.
-struct Step {
-  Word ones;      // an operand's axes of constant extent 1, which are dropped
-  Move diagonal;  // takes the diagonals of what is left
-  Factor left, right;
-  bool matrices = false;  // it is a `matmul`, and not a pointwise product
-  Word columns;           // the axes of `right.source`, once gathered, that the last axis is split into
-  bool has_rows = true;   // otherwise the axis before the last is dropped
-  Word summed;            // axes that are summed afterwards
-  Word labels;            // of the result
-};
-
-/// `steps` holds the operands and then the products. `last` turns the last step into the result.
-template <int Count>
-struct Plan {
-  Step steps[static_cast<std::size_t>(2 * Count - 1)];
-  Move last;
-  bool fits;  // no product on the way has too many axes
-};
-
-template <int Count>
-class Planner {
- public:
-  Plan<Count> plan{};
-
-  constexpr Planner(const index_t* text, const StaticType* types) {
-    int ranks[capacity] = {};
-    for (int i = 0; i < Count; ++i) ranks[i] = types[i].rank;
-    const Equation equation(text, ranks, Count);
-    result_ = equation.result;
-    Pending pending{};
-    for (Step& step : plan.steps) step = Step{};
-    for (int i = 0; i < Count; ++i) pending.sets[i] = read_operand(plan.steps[i], equation.operands[i], types[i]);
-    for (int i = 0; i < Count; ++i) {
-      Step& step = plan.steps[pending.steps[i] = i];
-      finish(step, step.labels, needed(pending, Count, i, i));
-      pending.sets[i] = step.labels.set();
-    }
-    plan.fits = true;
-    for (int count = Count; count > 1 && plan.fits; --count) {
-      const Choice best = choose(pending, count);
-      const LabelSet kept = needed(pending, count, best.left, best.right);
-      plan.fits = best.cost < impossible;
-      if (plan.fits) multiply(plan.steps[2 * Count - count], pending.steps[best.left], pending.steps[best.right], kept);
-      pending = after(pending, count, best.left, best.right);
-    }
-    plan.last = Move::between(plan.steps[2 * Count - 2].labels, result_);
-  }
-
- private:
-  static constexpr std::size_t capacity = Count;
-  static constexpr double impossible = 1e300;
-  /// Every order of this many tensors is tried. Of more, the pair that shrinks most is multiplied first.
-  static constexpr int searched = 5;
-  /// How many multiply-adds take as long as writing an element and reading it again.
-  static constexpr double element_cost = 16;
-
-  struct Pending {
-    LabelSet sets[capacity];
-    int steps[capacity];
-  };
-  struct Choice {
-    int left, right;
-    double cost;
-  };
-
-  constexpr LabelSet read_operand(Step& step, Word labels, const StaticType& type) {
-    Word left;
-    for (int axis = 0; axis < type.rank; ++axis) {
-      const index_t extent = type.dims[axis].is_constant() ? type.dims[axis].constant : Sizes::typical_extent;
-      extent == 1 ? step.ones.push(axis) : left.push(labels[axis]);
-      double& known = extents_[labels[axis]];
-      if (extent != 1 && (known == 0 || type.dims[axis].is_constant())) known = static_cast<double>(extent);
-    }
-    step.labels = Word{}.with(left);
-    step.diagonal = Move::between(left, step.labels);
-    return step.labels.set();
-  }
-  static constexpr void finish(Step& step, Word labels, LabelSet kept) {
-    step.summed = labels.positions(~kept);
-    step.labels = Word{}.with(labels, kept);
-  }
-
-  constexpr double size_of(LabelSet set) const {
-    double size = 1;
-    for (; set != 0; set &= set - 1) size = smaller(size * extents_[__builtin_ctzll(set)], 1e200);
-    return size;
-  }
-  /// The labels that the result or another tensor than these two has.
-  constexpr LabelSet needed(const Pending& pending, int count, int left, int right) const {
-    LabelSet set = result_.set();
-    for (int i = 0; i < count; ++i) set |= i == left || i == right ? 0 : pending.sets[i];
-    return set;
-  }
-  constexpr Pending after(Pending pending, int count, int left, int right) const {
-    pending.sets[left] = (pending.sets[left] | pending.sets[right]) & needed(pending, count, left, right);
-    pending.steps[left] = 2 * Count - count;
-    pending.sets[right] = pending.sets[count - 1];
-    pending.steps[right] = pending.steps[count - 1];
-    return pending;
-  }
-
-  constexpr Choice choose(const Pending& pending, int count) const {
-    Choice best{0, 1, count == 1 ? 0 : impossible};
-    for (int right = 1; right < count; ++right) {
-      for (int left = 0; left < right; ++left) {
-        const LabelSet a = pending.sets[left], b = pending.sets[right];
-        const Pending rest = after(pending, count, left, right);
-        if (__builtin_popcountll(rest.sets[left]) > max_rank) continue;
-        const double size = size_of(rest.sets[left]);
-        const double cost = count > searched ? size - size_of(a) - size_of(b)
-                                             : size_of(a | b) + element_cost * size + choose(rest, count - 1).cost;
-        if (cost < best.cost) best = {left, right, cost};
-      }
-    }
-    return best;
-  }
-
-  /// The neighbouring labels `among` a set that have the most elements.
-  constexpr Word longest_run(Word labels, LabelSet among) const {
-    Word best, run;
-    for (int at = 0; at < labels.size(); ++at) {
-      holds(among, labels[at]) ? run.push(labels[at]) : void(run = Word{});
-      if (run.size() > 0 && (best.size() == 0 || size_of(run.set()) >= size_of(best.set()))) best = run;
-    }
-    return best;
-  }
-  /// `labels`, with all of `inner` in the place of the last of them.
-  static constexpr Word gather(Word labels, Word inner) {
-    const Word places = labels.positions(inner.set());
-    Word result;
-    for (int at = 0; at < labels.size(); ++at) {
-      if (!holds(inner.set(), labels[at])) result.push(labels[at]);
-      if (at == places[places.size() - 1]) result = result.with(inner);
-    }
-    return result;
-  }
-  /// The labels of a run but the first.
-  static constexpr LabelSet tail_of(Word run) { return run.set() & ~(LabelSet{1} << run[0]); }
-
-  constexpr void multiply(Step& step, int left, int right, LabelSet kept) {
-    Word a = plan.steps[left].labels, b = plan.steps[right].labels;
-    const LabelSet summed = a.set() & b.set() & ~kept;
-    step.matrices = summed != 0 && a.set() != b.set();
-    if (!step.matrices) {
-      const Word all = a.with(b);
-      step.left = {left, Move::between(a, a), {}, Move::between(a, all)};
-      step.right = {right, Move::between(b, b), {}, Move::between(b, all)};
-      return finish(step, all, kept);
-    }
-    // The product is written along its columns, so the side with the result's last axis goes on the right.
-    const Word order = Word{}.with(result_, (a.set() | b.set()) & kept);
-    if (result_.size() > 0 && holds(a.set() & ~b.set(), result_[result_.size() - 1])) {
-      std::swap(a, b);
-      std::swap(left, right);
-    }
-    // Only summed axes must be merged, and those of the larger side stay in their order. Others can be batches.
-    const Word inner = Word{}.with(size_of(a.set()) >= size_of(b.set()) ? a : b, summed);
-    const Word near_a = gather(a, inner), near_b = gather(b, inner);
-    const Word rows = longest_run(near_a, ~b.set()), columns = longest_run(near_b, ~a.set());
-    const LabelSet others = kept & ~rows.set() & ~columns.set();
-    // The matrix product takes batches that continue the rows as more rows.
-    const Word leading = Word{}.with(order, others).with(a, others).with(b, others).with(rows);
-    const int batches = leading.size() - (rows.size() > 0 ? 1 : 0);
-    const auto factor = [&](int source, Word labels, Word near, LabelSet merged, int inner_axis) {
-      const Word left_over = Word{}.with(near, ~merged);
-      Move placed{{}, 2};
-      for (int at = 0; at < left_over.size(); ++at)
-        placed.rank = larger(placed.rank, batches + 2 - leading.find(left_over[at]));
-      for (int at = 0; at < left_over.size(); ++at) {
-        const int label = left_over[at];
-        const int target = label == inner[0]             ? inner_axis
-                           : holds(leading.set(), label) ? leading.find(label)
-                                                         : batches + 1;
-        placed.targets.push(target + placed.rank - batches - 2);
-      }
-      return Factor{source, Move::between(labels, near), near.positions(merged), placed};
-    };
-    step.left = factor(left, a, near_a, tail_of(inner), batches + 1);
-    step.right = factor(right, b, near_b, tail_of(inner) | tail_of(columns), batches);
-    step.has_rows = rows.size() > 0;
-    step.columns = columns.places_in(near_b);
-    step.labels = leading.with(columns);
-  }
-
-  Word result_;
-  double extents_[label_count] = {};  // with a guess for those that are not constants
-};
-
-}  // namespace weft::detail::summation
-#endif  // WEFT_OPS_EINSUM_PLAN_HPP
-
-
-namespace weft {
-namespace attr {
-struct Equation : TextKey<"equation"> {};
-}  // namespace attr
-
-namespace op {
-struct Einsum : Op<"einsum", attr::Equation, attr::OutType> {};
-/// A view of the given rank, of whose axes `axes` names one for each axis of the operand. An axis that is named twice
-/// is a diagonal, and one that is not named has extent 1.
-struct Rearrange : Walking<"rearrange", attr::Axis> {};
-/// Joins each of the named axes to the one before it.
-struct MergeAxes : Reshaping<"merge_axes", attr::Axis> {};
-}  // namespace op
-
-template <>
-struct Rel<op::Rearrange> {
-  static constexpr Walk walk(auto attrs, TensorType x, Size rank) {
-    const auto targets = attrs.get(axes<>);
-    const bool valid = targets.size == x.rank && rank.is_constant() && rank.ref >= 0 && rank.ref <= max_rank;
-    require<"needs a constant rank, and a target for each axis">(x, valid);
-    Walk result(x.leading(0));
-    while (valid && result.type.rank < rank.ref) result.type.append(1);
-    for (unsigned named = 0, at = 0; valid && at != static_cast<unsigned>(x.rank); ++at) {
-      const int target = result.axes[at].from = result.type.axis(targets.values[at]);
-      if (!in_set(named, target)) result.type.extents[target] = x.extents[at];
-      require<"the axes of a diagonal differ">(x.dim(at) == result.type.dim(target));
-      named |= 1U << target;
-    }
-    return result;
-  }
-  static constexpr TensorType infer(auto attrs, TensorType x, Size rank) { return walk(attrs, x, rank).type; }
-};
-
-template <>
-struct Rel<op::MergeAxes> {
-  static constexpr TensorType infer(auto attrs, TensorType x) {
-    const unsigned joined = axis_set(x, attrs) & ~1U;
-    TensorType result = x.leading(0);
-    for (int at = 0; at < x.rank; ++at)
-      result = in_set(joined, at) ? result.with_dim(-1, result.dim(-1) * x.dim(at)) : result.append(x.dim(at));
-    return result;
-  }
-};
-
-template <>
-struct Rel<op::Einsum> {
-  static constexpr TensorType infer(auto attrs, TensorType first, std::same_as<TensorType> auto... rest) {
-    using namespace detail::summation;
-    const TensorType operands[] = {first, rest...};
-    const int ranks[] = {first.rank, rest.rank...};
-    TensorType result = first.leading(0).with_dtype(out_dtype(attrs, first.dtype));
-    for (const TensorType& operand : operands) product_dtype(attrs, first, operand);
-    const Equation equation(attrs.get(Attribute<attr::Equation>{}).values, ranks, 1 + sizeof...(rest));
-    if (*equation.mistake != '\0') return first.table->require(0, detail::Fault::shape, equation.mistake), result;
-
-    const detail::List<Size> extents(label_count, Size(first.table, 1));
-    for (int i = 0; i < equation.operands.size; ++i) {
-      const Word labels = equation.operands[i];
-      for (int axis = 0; axis < labels.size(); ++axis) {
-        const Size own = operands[i].dim(axis);
-        Size& known = extents[labels[axis]];
-        if (labels.find(labels[axis]) < axis) {
-          require<"the axes of a diagonal differ">(own == operands[i].dim(labels.find(labels[axis])));
-        } else if (holds(equation.result.set(), labels[axis]) || own.is(1) || known.is(1)) {
-          known = broadcast(known, own);
-        } else {
-          require<"the axes of a summed subscript differ">(own == known);
-        }
-      }
-    }
-    for (int axis = 0; axis < equation.result.size(); ++axis) result.append(extents[equation.result[axis]]);
-    return result;
-  }
-};
-
-namespace detail::summation {
-
-template <int Count>
-using Positions = std::make_integer_sequence<int, Count>;
-
-template <std::uint64_t Axes, int... At>
-Attribute<attr::Axis, Word{Axes}[At]...> unpack(std::integer_sequence<int, At...>);
-/// The `axes` that a `Word` lists.
-template <std::uint64_t Axes>
-using AxesOf = decltype(unpack<Axes>(Positions<Word{Axes}.size()>{}));
-
-/// `Tag` over these axes, if there are any.
-template <class Tag, std::uint64_t Axes>
-constexpr auto over(auto x) {
-  if constexpr (Axes == 0) {
-    return x;
-  } else {
-    return call<Tag>(x, AxesOf<Axes>{});
-  }
-}
-
-template <std::uint64_t Targets, int Rank>
-constexpr auto moved(auto x) {
-  constexpr Word targets{Targets};
-  if constexpr (targets.size() == Rank && targets.positions(~LabelSet{0}).bits == Targets) {
-    return x;
-  } else {
-    return call<op::Rearrange>(x, Constant<Rank>{}, AxesOf<Targets>{});
-  }
-}
-
-template <class Sum, std::uint64_t Axes>
-constexpr auto summed(auto x) {
-  if constexpr (Axes == 0) {
-    return x;
-  } else {
-    return as_type<Sum>(over<op::Sum, Axes>(as_type<Sum>(x)));
-  }
-}
-
-/// Splits the last axis of `product` into these axes of `factor`, and keeps only the axes `Row` before it.
-template <std::uint64_t Columns, int... Row, int... At>
-constexpr auto with_columns(auto product, auto factor, std::integer_sequence<int, Row...>,
-                            std::integer_sequence<int, At...>) {
-  if constexpr (sizeof...(At) == 1 && sizeof...(Row) + 1 == product.rank) {
-    return product;
-  } else {
-    return reshape(product, product.dim(Constant<Row>{})..., factor.dim(Constant<Word{Columns}[At]>{})...);
-  }
-}
-
-/// Carries out the plan for an equation, given as its attribute, on operands of these types. Sums are of type `Sum`.
-template <class Sum, class Text, class... Operands>
-struct Evaluation {
-  static constexpr int count = sizeof...(Operands);
-  static constexpr StaticType types[] = {Operands::static_type...};
-  static constexpr Plan<count> plan = Planner<count>(Text::values, types).plan;
-  static_assert(plan.fits, "einsum: a product on the way has more than 8 axes");
-
-  static constexpr auto product(auto a, auto b) {
-    constexpr DType left = a.static_type.dtype, right = b.static_type.dtype;
-    if constexpr (left == right || is_integer(dtype_of<Sum>)) {
-      return matmul(a, b, out_type<Sum>);
-    } else {
-      return matmul(as_type<Sum>(a), as_type<Sum>(b));
-    }
-  }
-
-  template <int Id>
-  static constexpr auto value(const std::tuple<Operands...>& operands) {
-    constexpr Step step = plan.steps[Id];
-    if constexpr (Id < count) {
-      const auto x = over<op::Squeeze, step.ones.bits>(std::get<Id>(operands));
-      return summed<Sum, step.summed.bits>(moved<step.diagonal.targets.bits, step.diagonal.rank>(x));
-    } else {
-      constexpr Factor left = step.left, right = step.right;
-      const auto near_a = moved<left.gathered.targets.bits, left.gathered.rank>(value<left.source>(operands));
-      const auto near_b = moved<right.gathered.targets.bits, right.gathered.rank>(value<right.source>(operands));
-      const auto a = moved<left.placed.targets.bits, left.placed.rank>(over<op::MergeAxes, left.merged.bits>(near_a));
-      const auto b =
-          moved<right.placed.targets.bits, right.placed.rank>(over<op::MergeAxes, right.merged.bits>(near_b));
-      if constexpr (step.matrices) {
-        const auto c = product(a, b);
-        return with_columns<step.columns.bits>(c, near_b, Positions<c.rank - (step.has_rows ? 1 : 2)>{},
-                                               Positions<step.columns.size()>{});
-      } else {
-        return summed<Sum, step.summed.bits>(as_type<Sum>(a) * as_type<Sum>(b));
-      }
-    }
-  }
-
-  static constexpr auto result(Operands... operands) {
-    return moved<plan.last.targets.bits, plan.last.rank>(value<2 * count - 2>({operands...}));
-  }
-};
-
-}  // namespace detail::summation
-
-template <>
-struct Lower<op::Einsum> {
-  template <class Attributes, class First, class... Rest>
-  static constexpr auto apply(Attributes, First first, Rest... rest) {
-    constexpr DType result = out_dtype(Attributes{}, First::static_type.dtype);
-    using Sum = element_for<detail::accumulator_dtype(First::static_type.dtype, result)>;
-    using Text = decltype(Attributes{}.get(Attribute<attr::Equation>{}));
-    return as_type<element_for<result>>(
-        detail::summation::Evaluation<Sum, Text, First, Rest...>::result(first, rest...));
-  }
-};
-/// NumPy's `einsum`, on any number of operands: `einsum<"bij,bkj->bik">(a, b)`.
-WEFT_FUNCTION_AS(einsum, (op::Einsum), (detail::Text Equation, ), detail::HasTensor<Arguments...>,
-                 (Arguments..., TextAttribute<attr::Equation, Equation>),
-                 (static_cast<Arguments&&>(arguments)..., TextAttribute<attr::Equation, Equation>{}));
-
-}  // namespace weft
-#endif  // WEFT_OPS_EINSUM_HPP
-
 #ifndef WEFT_OPS_JOINS_HPP
 #define WEFT_OPS_JOINS_HPP
 // Ops that put tensors side by side.
@@ -12772,7 +12842,6 @@ struct Grad<Tag> : detail::ExactGrad {
   }
 };
 
-/// For the views that keep their axes in order.
 template <class Tag>
   requires Tag::walks
 struct Grad<Tag> : detail::ExactGrad {
@@ -12807,43 +12876,6 @@ struct Grad<op::Transpose> : detail::ExactGrad {
     return [&]<index_t... At>(detail::Indices<At...>) {
       return transpose(seed, axes<target(Order{}, At, Seed::rank)...>);
     }(detail::indices_below<Seed::rank>);
-  }
-};
-
-template <>
-struct Grad<op::Rearrange> : detail::ExactGrad {
-  using Word = detail::summation::Word;
-
-  template <index_t... Targets>
-  static constexpr Word listed(Attribute<attr::Axis, Targets...>, [[maybe_unused]] int rank) {
-    Word all;
-    (all.push(static_cast<int>((Targets + rank) % rank)), ...);
-    return all;
-  }
-  /// `value` on the diagonals that the axes from `At` on form with earlier ones, and 0 beside them.
-  template <std::uint64_t Targets, int At = 0, class Data>
-  static constexpr auto on_diagonals(auto value, Data x) {
-    if constexpr (At == Data::rank) {
-      return value;
-    } else if constexpr (constexpr int first = Word{Targets}.find(Word{Targets}[At]); first == At) {
-      return on_diagonals<Targets, At + 1>(value, x);
-    } else {
-      const auto line = arange(x.dim(Constant<At>{}));
-      const auto meets =
-          with_trailing_axes<Data::rank - 1 - first>(line) == with_trailing_axes<Data::rank - 1 - At>(line);
-      return on_diagonals<Targets, At + 1>(where(meets, value, 0), x);
-    }
-  }
-  template <class Attributes, class Seed, class Data>
-  static constexpr auto apply(Constant<0>, Attributes, Seed seed, auto, Data x, auto) {
-    using namespace detail::summation;
-    constexpr Word targets = listed(decltype(Attributes{}.get(axes<>)){}, Seed::rank);
-    constexpr Word all = []<index_t... At>(detail::Indices<At...>) {
-      return listed(axes<At...>, Seed::rank);
-    }(detail::indices_below<Seed::rank>);
-    const auto named = over<op::Squeeze, all.positions(~targets.set()).bits>(seed);
-    return on_diagonals<targets.bits>(moved<Word{}.with(all, targets.set()).places_in(targets).bits, Data::rank>(named),
-                                      x);
   }
 };
 
@@ -13166,181 +13198,6 @@ class Flattening {
 
 }  // namespace weft::detail
 #endif  // WEFT_PASSES_FLATTEN_HPP
-
-#ifndef WEFT_PASSES_LISTING_HPP
-#define WEFT_PASSES_LISTING_HPP
-// A finished module, read-only, and how one is kept as a constant between passes.
-
-
-namespace weft::detail {
-
-/// The records of a module and its results. Its inputs come first, and each `output` directly follows its source.
-struct Listing {
-  const Record* records;
-  const int* operands;
-  const unsigned char* table;
-  const int* results;
-  int size, result_count;
-
-  constexpr const int* operands_of(int id) const { return operands + records[id].first_operand; }
-  constexpr int operand(int id, int position) const { return operands[records[id].first_operand + position]; }
-  constexpr bool is(int id, RecordKind kind) const { return id < size && records[id].kind == kind; }
-  constexpr bool is_input(int id) const { return id < size && records[id].kind <= RecordKind::size_input; }
-  constexpr bool opens(int id) const { return is(id, RecordKind::function) || is(id, RecordKind::region); }
-  /// The `close` of a function or a region, or the record that a `close` ends.
-  constexpr int other_end(int id) const { return static_cast<int>(records[id].bits); }
-};
-
-/// Valid until `unit` grows.
-constexpr Listing listing_of(const Module& unit, const List<int>& results) {
-  return {unit.records.items, unit.operands.items, unit.table.items, results.items, unit.records.size, results.size};
-}
-
-constexpr bool same_name(const char* a, const char* b) {
-  while (*a == *b && *a != '\0') ++a, ++b;
-  return *a == *b;
-}
-
-constexpr bool calls(const Record& record, const char* op) {
-  return record.kind == RecordKind::call && same_name(record.op->name, op);
-}
-
-/// Whether a record only writes a constant, a size or a number, so that it may be repeated freely.
-constexpr bool is_spelling(const Record& record) {
-  return record.kind >= RecordKind::literal && record.kind <= RecordKind::number;
-}
-
-/// The number of elements, or -1 if an extent is not a constant.
-constexpr index_t static_count(const StaticType& type) {
-  index_t count = 1;
-  for (int axis = 0; axis < type.rank; ++axis) {
-    if (!type.dims[axis].is_constant()) return -1;
-    count *= type.dims[axis].constant;
-  }
-  return count;
-}
-
-/// Appends, for each record, the start of the innermost function or region around it, or -1. A `close` lies inside.
-constexpr void find_scopes(const Listing& unit, List<int>& scopes) {
-  scopes.reserve(unit.size);
-  for (int id = 0, scope = -1; id < unit.size; ++id) {
-    scopes.push(scope);
-    if (unit.records[id].kind < RecordKind::function) continue;
-    if (unit.opens(id)) scope = id;
-    if (unit.is(id, RecordKind::close)) scope = scopes[scope];
-  }
-}
-
-/// Extends `marks` to the `close` of each body that holds a marked record, and to each record that runs such a body.
-constexpr void mark_callers(const Listing& unit, const List<int>& scopes, const List<bool>& marks) {
-  for (int id = 0; id < unit.size; ++id) {
-    const Record& record = unit.records[id];
-    if (record.kind == RecordKind::close) continue;
-    for (int i = 0; record.kind >= RecordKind::invoke && i < record.count; ++i) {
-      const int body = unit.operand(id, i);
-      if (body >= 0 && unit.is(body, RecordKind::close) && marks[body]) marks[id] = true;
-    }
-    if (marks.items[id] && scopes[id] >= 0) marks[unit.other_end(scopes[id])] = true;
-  }
-}
-
-/// Marks packed calls and their callers.
-constexpr void find_effects(const Listing& unit, const List<int>& scopes, const List<bool>& marks) {
-  for (int id = 0; id < unit.size; ++id) marks.items[id] = unit.records[id].kind == RecordKind::packed;
-  mark_callers(unit, scopes, marks);
-}
-
-/// The first attribute of this name, which is the one that counts, or `op.attribute_count`.
-constexpr int find_attribute(const Descriptor& op, const char* name) {
-  int which = 0;
-  while (which < op.attribute_count && !same_name(op.attributes[which].name, name)) ++which;
-  return which;
-}
-
-/// The operand that holds the number of attribute `which`.
-constexpr int attribute_operand(const Descriptor& op, int which) {
-  int position = op.operand_count;
-  for (int i = 0; i < which; ++i) position += op.attributes[i].count < 0 ? 1 : 0;
-  return position;
-}
-
-constexpr bool same_values(const AttributeValue& a, const AttributeValue& b) {
-  bool same = a.count == b.count;
-  for (int i = 0; same && i < a.count; ++i) same = a.values[i] == b.values[i];
-  return same;
-}
-
-template <int Room>
-struct Snapshot {
-  Record records[Room];
-  int operands[2 * Room], results[Room];
-  unsigned char table[8 * Room];
-  int size, result_count, room_needed;
-  int note;  // what `build` returned, if anything
-};
-
-/// Holds nothing but `room_needed` if that is more than `Room`.
-template <int Room, class Note>
-constexpr Snapshot<Room> take_snapshot(Note (*build)(Module&, List<int>&)) {
-  Module unit;
-  List<int> results;
-  Snapshot<Room> out{};
-  if constexpr (std::is_void_v<Note>) {
-    build(unit, results);
-  } else {
-    out.note = build(unit, results);
-  }
-  out.room_needed =
-      larger(larger(unit.records.size, results.size), larger((unit.operands.size + 1) / 2, (unit.table.size + 7) / 8));
-  if (out.room_needed > Room) return out;
-  for (; out.size < unit.records.size; ++out.size) out.records[out.size] = unit.records.items[out.size];
-  for (; out.result_count < results.size; ++out.result_count) out.results[out.result_count] = results[out.result_count];
-  for (int i = 0; i < unit.operands.size; ++i) out.operands[i] = unit.operands.items[i];
-  for (int i = 0; i < unit.table.size; ++i) out.table[i] = unit.table.items[i];
-  return out;
-}
-
-template <class Source, int Room>
-inline constexpr Snapshot<Room> snapshot_of = take_snapshot<Room>(Source::build);
-
-/// What `Source::build(unit, results)` makes, in a constant evaluation of its own. `Source::room` is a guess at the
-/// number of records; if it is too low, the module is built twice.
-template <class Source>
-struct Built {
-  static constexpr int room = larger(Source::room, snapshot_of<Source, Source::room>.room_needed);
-  static constexpr const auto& snapshot = snapshot_of<Source, room>;
-  static constexpr Listing listing{snapshot.records, snapshot.operands, snapshot.table,
-                                   snapshot.results, snapshot.size,     snapshot.result_count};
-};
-
-template <class Item, int Room>
-struct Filled {
-  Item items[Room];
-  int size;
-};
-template <class Maker, int Room>
-inline constexpr auto filled_by = [] {
-  List<typename Maker::Item> list;
-  Maker::fill(list);
-  Filled<typename Maker::Item, Room> out{};
-  out.size = list.size;
-  for (int i = 0; i < list.size && list.size <= Room; ++i) out.items[i] = list.items[i];
-  return out;
-}();
-
-/// The same for the list that `Maker::fill` makes.
-template <class Maker>
-inline constexpr const auto& list_from = filled_by<Maker, larger(Maker::room, filled_by<Maker, Maker::room>.size)>;
-
-/// The base of a source that is made from another.
-template <class Source>
-struct MadeFrom {
-  static constexpr const Listing& before = Built<Source>::listing;
-  static constexpr int room = (Built<Source>::snapshot.room_needed / 128 + 1) * 256;
-};
-
-}  // namespace weft::detail
-#endif  // WEFT_PASSES_LISTING_HPP
 
 
 namespace weft::detail {
@@ -14977,6 +14834,33 @@ constexpr unsigned stretched_axes(const StaticType& gradient, const StaticType* 
   return set;
 }
 
+template <class Source>
+struct Differentiated;
+
+/// The rule of an op that has a `Kernel` and a `Lower` but no `Grad`: the `Lower` is differentiated apart.
+template <class Tag>
+struct ThroughLower : ExactGrad {
+  template <class Which>
+  struct Problem {
+    constexpr auto operator()(auto seed, auto attrs, auto... operands) const {
+      return std::tuple{Lower<Tag>::apply(attrs, operands...), seed,
+                        std::get<Which::dim.constant>(std::tuple{operands...})};
+    }
+  };
+  template <class Which, class... Traced>
+  using Source = Differentiated<Opened<TraceOf<Problem<Which>, Traced...>, 1, 0, 1>>;
+
+  template <class Which, class Attributes, class Seed, class... Operands>
+    requires(is_floating(Seen<std::tuple_element_t<Which::dim.constant, std::tuple<Operands...>>>::type.dtype) &&
+             Source<Which, Seed, Attributes, Operands...>::ok)
+  static constexpr auto apply(Which, Attributes attrs, Seed seed, Seed, Operands... operands) {
+    List<int> ids, results;
+    push_ids(ids, std::tuple{seed, attrs, operands...});
+    splice(Built<Source<Which, Seed, Attributes, Operands...>>::listing, *seed.unit, ids, results);
+    return restore<std::tuple_element_t<Which::dim.constant, std::tuple<Operands...>>>(*seed.unit, results.items);
+  }
+};
+
 template <class Rule>
 concept IsExact = requires { typename Rule::exact; };
 template <class Rule, class... Arguments>
@@ -14986,16 +14870,16 @@ template <class Valid, int Which, class Positions>
 struct Pull;
 template <class Tag, class Attributes, class... Operands, int Which, std::size_t... Position>
 struct Pull<Signature<Tag, Attributes, Operands...>, Which, std::index_sequence<Position...>> {
+  using Rule = std::conditional_t<Defined<Grad<Tag>>, Grad<Tag>, ThroughLower<Tag>>;
   using Result = typename ResultOf<Signature<Tag, Attributes, Operands...>>::type::template rebind<Var>;
-  static constexpr bool exists =
-      Which < static_cast<int>(sizeof...(Operands)) &&
-      Applies<Grad<Tag>, Constant<Which>, Attributes, GradientVar<Result>, Result, Operands...>;
+  static constexpr bool exists = Which < static_cast<int>(sizeof...(Operands)) &&
+                                 Applies<Rule, Constant<Which>, Attributes, GradientVar<Result>, Result, Operands...>;
   static constexpr StaticType types[] = {Seen<Operands>::type...};
 
   template <class Gradient, class Operand>
   static constexpr auto summed(const Gradient& gradient, const Operand& operand) {
     constexpr unsigned set =
-        IsExact<Grad<Tag>> ? 0 : stretched_axes(Gradient::static_type, types, sizeof...(Operands), Which);
+        IsExact<Rule> ? 0 : stretched_axes(Gradient::static_type, types, sizeof...(Operands), Which);
     if constexpr (set == 0 && Gradient::rank <= Operand::rank) {
       return gradient;
     } else {
@@ -15009,9 +14893,9 @@ struct Pull<Signature<Tag, Attributes, Operands...>, Which, std::index_sequence<
     using Operand = std::tuple_element_t<Which, std::tuple<Operands...>>;
     const auto operand = restore<Operand>(unit, ids + 2 + Which);
     const auto gradient =
-        trace(unit, Grad<Tag>::apply(Constant<Which>{}, restore<Attributes>(unit, ids + 2 + sizeof...(Operands)),
-                                     restore<GradientVar<Result>>(unit, ids), restore<Result>(unit, ids + 1),
-                                     restore<Operands>(unit, ids + 2 + Position)...));
+        trace(unit, Rule::apply(Constant<Which>{}, restore<Attributes>(unit, ids + 2 + sizeof...(Operands)),
+                                restore<GradientVar<Result>>(unit, ids), restore<Result>(unit, ids + 1),
+                                restore<Operands>(unit, ids + 2 + Position)...));
     return renamed_like(operand, as_type<GradientElement<typename Operand::element_type>>(summed(gradient, operand)))
         .id;
   }
@@ -15402,9 +15286,9 @@ struct ScalarProblem {
 
   constexpr auto operator()(const auto&... arguments) const {
     const auto value = Fn<Body>{}(arguments...);
-    const auto pose = [&](const auto& loss, const auto& trailing) {
-      const auto one = trace(*loss.unit, hold_number<std::remove_cvref_t<decltype(loss)>::static_type.dtype>(1));
-      return std::tuple{loss, one, either<KeepsValue>(value, std::tuple{}), picked<Which...>(arguments...), trailing};
+    const auto pose = [&](const auto& scalar, const auto& trailing) {
+      const auto one = trace(*scalar.unit, hold_number<std::remove_cvref_t<decltype(scalar)>::static_type.dtype>(1));
+      return std::tuple{scalar, one, either<KeepsValue>(value, std::tuple{}), picked<Which...>(arguments...), trailing};
     };
     if constexpr (Aux) {
       return pose(std::get<0>(value), either<KeepsValue>(std::tuple{}, std::get<1>(value)));
@@ -17962,6 +17846,570 @@ WEFT_FUNCTION(group_norm, op::GroupNorm);
 
 }  // namespace weft
 #endif  // WEFT_OPS_CHANNEL_NORMS_HPP
+
+#ifndef WEFT_OPS_EINSUM_HPP
+#define WEFT_OPS_EINSUM_HPP
+// Sums of products in Einstein's notation.
+
+#include <tuple>
+
+#ifndef WEFT_OPS_EINSUM_PLAN_HPP
+#define WEFT_OPS_EINSUM_PLAN_HPP
+// Turns an `einsum` into products of two tensors at a time: in which order, and through which views.
+
+#include <utility>
+
+#ifndef WEFT_OPS_EINSUM_EQUATION_HPP
+#define WEFT_OPS_EINSUM_EQUATION_HPP
+// Reads the equation of an `einsum`.
+
+#include <cstdint>
+
+
+namespace weft::detail::summation {
+
+/// The axes that an ellipsis stands for are the labels below `max_rank`, aligned at the last. Letters follow.
+inline constexpr int label_count = max_rank + 52;
+
+/// One bit for each label.
+using LabelSet = std::uint64_t;
+constexpr bool holds(LabelSet set, int label) { return (set >> label & 1U) != 0; }
+
+/// Up to `max_rank` labels or axes, packed into one integer so that nvcc takes them as a template argument.
+struct Word {
+  std::uint64_t bits = 0;
+
+  constexpr int size() const { return static_cast<int>(bits & 15); }
+  constexpr int operator[](int at) const { return static_cast<int>(bits >> (4 + 6 * at) & 63); }
+  constexpr void push(int item) { bits += 1 + (static_cast<std::uint64_t>(item) << (4 + 6 * size())); }
+  /// The first position of an item, or `size()`.
+  constexpr int find(int item) const {
+    int at = 0;
+    while (at < size() && (*this)[at] != item) ++at;
+    return at;
+  }
+  constexpr LabelSet set() const {
+    LabelSet all = 0;
+    for (int at = 0; at < size(); ++at) all |= LabelSet{1} << (*this)[at];
+    return all;
+  }
+  /// This, followed by those items of `more` that are `among` a set and are not here yet.
+  constexpr Word with(Word more, LabelSet among = ~LabelSet{0}) const {
+    Word result = *this;
+    for (int at = 0; at < more.size(); ++at) {
+      if (holds(among & ~result.set(), more[at])) result.push(more[at]);
+    }
+    return result;
+  }
+  /// The positions of the items that are `among` a set.
+  constexpr Word positions(LabelSet among) const {
+    Word result;
+    for (int at = 0; at < size(); ++at) {
+      if (holds(among, (*this)[at])) result.push(at);
+    }
+    return result;
+  }
+  /// The position of each item in `other`.
+  constexpr Word places_in(Word other) const {
+    Word result;
+    for (int at = 0; at < size(); ++at) result.push(other.find((*this)[at]));
+    return result;
+  }
+};
+
+/// The labels of the axes of each operand and of the result, or else a `mistake`.
+class Equation {
+ public:
+  List<Word> operands;
+  Word result;
+  const char* mistake = "";
+
+  constexpr Equation(const index_t* text, const int* ranks, int count) : operands(count, Word{}), at_(text) {
+    LabelSet seen = 0, repeated = 0;
+    int spread = 0, read = 0;  // the most axes that an ellipsis stands for
+    do {
+      const Term term = read_term();
+      if (read >= count) continue;
+      const int rest = ranks[read] - term.letters.size();
+      if (rest < 0 || (rest > 0 && term.ellipsis < 0)) refuse("an operand does not have one subscript for each axis");
+      spread = larger(spread, rest);
+      const Word labels = operands[read] = expand(term, rest);
+      for (int axis = 0; axis < labels.size(); ++axis) {
+        repeated |= seen & LabelSet{1} << labels[axis];
+        seen |= LabelSet{1} << labels[axis];
+      }
+    } while (++read, accept(","));
+
+    Term term{{}, 0};
+    if (accept("->")) {
+      term = read_term();
+    } else {
+      for (int label = max_rank; label < label_count; ++label) {
+        if (holds(seen & ~repeated, label)) add(term.letters, label);
+      }
+    }
+    if (*at_ != 0) mistake = "an equation holds only letters, commas between operands, one ... in each, and one ->";
+    if (read != count && *at_ == 0) mistake = "the equation is for another number of operands";
+    if (spread > 0 && term.ellipsis < 0) refuse("the result needs a ... for the axes that it stands for");
+    result = expand(term, spread);
+    if ((result.set() & ~seen) != 0) refuse("a subscript of the result is in no operand");
+    if (Word{}.with(result).size() != result.size()) refuse("a subscript of the result is repeated");
+  }
+
+ private:
+  struct Term {
+    Word letters;
+    int ellipsis;  // the number of letters before it, or -1
+  };
+
+  constexpr void refuse(const char* cause) {
+    if (*mistake == '\0') mistake = cause;
+  }
+  constexpr void add(Word& labels, int label) {
+    labels.size() < max_rank ? labels.push(label) : refuse("a tensor has at most 8 axes");
+  }
+  constexpr bool accept(const char* token) {
+    while (*at_ == ' ' || (*at_ >= '\t' && *at_ <= '\r')) ++at_;
+    int length = 0;
+    while (token[length] != '\0' && at_[length] == token[length]) ++length;
+    if (token[length] == '\0') at_ += length;
+    return token[length] == '\0';
+  }
+
+  constexpr Term read_term() {
+    Term term{{}, -1};
+    while (accept("")) {
+      if (*at_ >= 'A' && *at_ <= 'Z') {
+        add(term.letters, max_rank + static_cast<int>(*at_++ - 'A'));
+      } else if (*at_ >= 'a' && *at_ <= 'z') {
+        add(term.letters, max_rank + 26 + static_cast<int>(*at_++ - 'a'));
+      } else if (term.ellipsis < 0 && accept("...")) {
+        term.ellipsis = term.letters.size();
+      } else {
+        break;
+      }
+    }
+    return term;
+  }
+
+  constexpr Word expand(Term term, int spread) {
+    Word labels;
+    for (int at = 0; at <= term.letters.size(); ++at) {
+      for (int back = spread; at == term.ellipsis && back > 0; --back) add(labels, max_rank - back);
+      if (at < term.letters.size()) add(labels, term.letters[at]);
+    }
+    return labels;
+  }
+
+  const index_t* at_;
+};
+
+}  // namespace weft::detail::summation
+#endif  // WEFT_OPS_EINSUM_EQUATION_HPP
+
+
+namespace weft::detail::summation {
+
+/// A view with `rank` axes, of which `targets` names one for each axis of its operand.
+struct Move {
+  Word targets;
+  int rank = 0;
+
+  static constexpr Move between(Word from, Word to) { return {from.places_in(to), to.size()}; }
+};
+
+/// What is done to a tensor before it is multiplied. Each part may do nothing.
+struct Factor {
+  int source = 0;
+  Move gathered;  // brings the axes that are summed together
+  Word merged;    // each of these axes is joined to the one before it
+  Move placed;
+};
+
+/// An operand, or the product of two earlier steps.
+struct Step {
+  Word ones;      // an operand's axes of constant extent 1, which are dropped
+  Move diagonal;  // takes the diagonals of what is left
+  Factor left, right;
+  bool matrices = false;  // it is a `matmul`, and not a pointwise product
+  Word columns;           // the axes of `right.source`, once gathered, that the last axis is split into
+  bool has_rows = true;   // otherwise the axis before the last is dropped
+  Word summed;            // axes that are summed afterwards
+  Word labels;            // of the result
+};
+
+/// `steps` holds the operands and then the products. `last` turns the last step into the result.
+template <int Count>
+struct Plan {
+  Step steps[static_cast<std::size_t>(2 * Count - 1)];
+  Move last;
+  bool fits;  // no product on the way has too many axes
+};
+
+template <int Count>
+class Planner {
+ public:
+  Plan<Count> plan{};
+
+  constexpr Planner(const index_t* text, const StaticType* types) {
+    int ranks[capacity] = {};
+    for (int i = 0; i < Count; ++i) ranks[i] = types[i].rank;
+    const Equation equation(text, ranks, Count);
+    result_ = equation.result;
+    Pending pending{};
+    for (Step& step : plan.steps) step = Step{};
+    for (int i = 0; i < Count; ++i) pending.sets[i] = read_operand(plan.steps[i], equation.operands[i], types[i]);
+    for (int i = 0; i < Count; ++i) {
+      Step& step = plan.steps[pending.steps[i] = i];
+      finish(step, step.labels, needed(pending, Count, i, i));
+      pending.sets[i] = step.labels.set();
+    }
+    plan.fits = true;
+    for (int count = Count; count > 1 && plan.fits; --count) {
+      const Choice best = choose(pending, count);
+      const LabelSet kept = needed(pending, count, best.left, best.right);
+      plan.fits = best.cost < impossible;
+      if (plan.fits) multiply(plan.steps[2 * Count - count], pending.steps[best.left], pending.steps[best.right], kept);
+      pending = after(pending, count, best.left, best.right);
+    }
+    plan.last = Move::between(plan.steps[2 * Count - 2].labels, result_);
+  }
+
+ private:
+  static constexpr std::size_t capacity = Count;
+  static constexpr double impossible = 1e300;
+  /// Every order of this many tensors is tried. Of more, the pair that shrinks most is multiplied first.
+  static constexpr int searched = 5;
+  /// How many multiply-adds take as long as writing an element and reading it again.
+  static constexpr double element_cost = 16;
+
+  struct Pending {
+    LabelSet sets[capacity];
+    int steps[capacity];
+  };
+  struct Choice {
+    int left, right;
+    double cost;
+  };
+
+  constexpr LabelSet read_operand(Step& step, Word labels, const StaticType& type) {
+    Word left;
+    for (int axis = 0; axis < type.rank; ++axis) {
+      const index_t extent = type.dims[axis].is_constant() ? type.dims[axis].constant : Sizes::typical_extent;
+      extent == 1 ? step.ones.push(axis) : left.push(labels[axis]);
+      double& known = extents_[labels[axis]];
+      if (extent != 1 && (known == 0 || type.dims[axis].is_constant())) known = static_cast<double>(extent);
+    }
+    step.labels = Word{}.with(left);
+    step.diagonal = Move::between(left, step.labels);
+    return step.labels.set();
+  }
+  static constexpr void finish(Step& step, Word labels, LabelSet kept) {
+    step.summed = labels.positions(~kept);
+    step.labels = Word{}.with(labels, kept);
+  }
+
+  constexpr double size_of(LabelSet set) const {
+    double size = 1;
+    for (; set != 0; set &= set - 1) size = smaller(size * extents_[__builtin_ctzll(set)], 1e200);
+    return size;
+  }
+  /// The labels that the result or another tensor than these two has.
+  constexpr LabelSet needed(const Pending& pending, int count, int left, int right) const {
+    LabelSet set = result_.set();
+    for (int i = 0; i < count; ++i) set |= i == left || i == right ? 0 : pending.sets[i];
+    return set;
+  }
+  constexpr Pending after(Pending pending, int count, int left, int right) const {
+    pending.sets[left] = (pending.sets[left] | pending.sets[right]) & needed(pending, count, left, right);
+    pending.steps[left] = 2 * Count - count;
+    pending.sets[right] = pending.sets[count - 1];
+    pending.steps[right] = pending.steps[count - 1];
+    return pending;
+  }
+
+  constexpr Choice choose(const Pending& pending, int count) const {
+    Choice best{0, 1, count == 1 ? 0 : impossible};
+    for (int right = 1; right < count; ++right) {
+      for (int left = 0; left < right; ++left) {
+        const LabelSet a = pending.sets[left], b = pending.sets[right];
+        const Pending rest = after(pending, count, left, right);
+        if (__builtin_popcountll(rest.sets[left]) > max_rank) continue;
+        const double size = size_of(rest.sets[left]);
+        const double cost = count > searched ? size - size_of(a) - size_of(b)
+                                             : size_of(a | b) + element_cost * size + choose(rest, count - 1).cost;
+        if (cost < best.cost) best = {left, right, cost};
+      }
+    }
+    return best;
+  }
+
+  /// The neighbouring labels `among` a set that have the most elements.
+  constexpr Word longest_run(Word labels, LabelSet among) const {
+    Word best, run;
+    for (int at = 0; at < labels.size(); ++at) {
+      holds(among, labels[at]) ? run.push(labels[at]) : void(run = Word{});
+      if (run.size() > 0 && (best.size() == 0 || size_of(run.set()) >= size_of(best.set()))) best = run;
+    }
+    return best;
+  }
+  /// `labels`, with all of `inner` in the place of the last of them.
+  static constexpr Word gather(Word labels, Word inner) {
+    const Word places = labels.positions(inner.set());
+    Word result;
+    for (int at = 0; at < labels.size(); ++at) {
+      if (!holds(inner.set(), labels[at])) result.push(labels[at]);
+      if (at == places[places.size() - 1]) result = result.with(inner);
+    }
+    return result;
+  }
+  /// The labels of a run but the first.
+  static constexpr LabelSet tail_of(Word run) { return run.set() & ~(LabelSet{1} << run[0]); }
+
+  constexpr void multiply(Step& step, int left, int right, LabelSet kept) {
+    Word a = plan.steps[left].labels, b = plan.steps[right].labels;
+    const LabelSet summed = a.set() & b.set() & ~kept;
+    step.matrices = summed != 0 && a.set() != b.set();
+    if (!step.matrices) {
+      const Word all = a.with(b);
+      step.left = {left, Move::between(a, a), {}, Move::between(a, all)};
+      step.right = {right, Move::between(b, b), {}, Move::between(b, all)};
+      return finish(step, all, kept);
+    }
+    // The product is written along its columns, so the side with the result's last axis goes on the right.
+    const Word order = Word{}.with(result_, (a.set() | b.set()) & kept);
+    if (result_.size() > 0 && holds(a.set() & ~b.set(), result_[result_.size() - 1])) {
+      std::swap(a, b);
+      std::swap(left, right);
+    }
+    // Only summed axes must be merged, and those of the larger side stay in their order. Others can be batches.
+    const Word inner = Word{}.with(size_of(a.set()) >= size_of(b.set()) ? a : b, summed);
+    const Word near_a = gather(a, inner), near_b = gather(b, inner);
+    const Word rows = longest_run(near_a, ~b.set()), columns = longest_run(near_b, ~a.set());
+    const LabelSet others = kept & ~rows.set() & ~columns.set();
+    // The matrix product takes batches that continue the rows as more rows.
+    const Word leading = Word{}.with(order, others).with(a, others).with(b, others).with(rows);
+    const int batches = leading.size() - (rows.size() > 0 ? 1 : 0);
+    const auto factor = [&](int source, Word labels, Word near, LabelSet merged, int inner_axis) {
+      const Word left_over = Word{}.with(near, ~merged);
+      Move placed{{}, 2};
+      for (int at = 0; at < left_over.size(); ++at)
+        placed.rank = larger(placed.rank, batches + 2 - leading.find(left_over[at]));
+      for (int at = 0; at < left_over.size(); ++at) {
+        const int label = left_over[at];
+        const int target = label == inner[0]             ? inner_axis
+                           : holds(leading.set(), label) ? leading.find(label)
+                                                         : batches + 1;
+        placed.targets.push(target + placed.rank - batches - 2);
+      }
+      return Factor{source, Move::between(labels, near), near.positions(merged), placed};
+    };
+    step.left = factor(left, a, near_a, tail_of(inner), batches + 1);
+    step.right = factor(right, b, near_b, tail_of(inner) | tail_of(columns), batches);
+    step.has_rows = rows.size() > 0;
+    step.columns = columns.places_in(near_b);
+    step.labels = leading.with(columns);
+  }
+
+  Word result_;
+  double extents_[label_count] = {};  // with a guess for those that are not constants
+};
+
+}  // namespace weft::detail::summation
+#endif  // WEFT_OPS_EINSUM_PLAN_HPP
+
+
+namespace weft {
+namespace attr {
+struct Equation : TextKey<"equation"> {};
+}  // namespace attr
+
+namespace op {
+struct Einsum : Op<"einsum", attr::Equation, attr::OutType> {};
+/// A view of the given rank, of whose axes `axes` names one for each axis of the operand. An axis that is named twice
+/// is a diagonal, and one that is not named has extent 1.
+struct Rearrange : Walking<"rearrange", attr::Axis> {};
+/// Joins each of the named axes to the one before it.
+struct MergeAxes : Reshaping<"merge_axes", attr::Axis> {};
+}  // namespace op
+
+template <>
+struct Rel<op::Rearrange> {
+  static constexpr Walk walk(auto attrs, TensorType x, Size rank) {
+    const auto targets = attrs.get(axes<>);
+    const bool valid = targets.size == x.rank && rank.is_constant() && rank.ref >= 0 && rank.ref <= max_rank;
+    require<"needs a constant rank, and a target for each axis">(x, valid);
+    Walk result(x.leading(0));
+    while (valid && result.type.rank < rank.ref) result.type.append(1);
+    for (unsigned named = 0, at = 0; valid && at != static_cast<unsigned>(x.rank); ++at) {
+      const int target = result.axes[at].from = result.type.axis(targets.values[at]);
+      if (!in_set(named, target)) result.type.extents[target] = x.extents[at];
+      require<"the axes of a diagonal differ">(x.dim(at) == result.type.dim(target));
+      named |= 1U << target;
+    }
+    return result;
+  }
+  static constexpr TensorType infer(auto attrs, TensorType x, Size rank) { return walk(attrs, x, rank).type; }
+};
+
+template <>
+struct Rel<op::MergeAxes> {
+  static constexpr TensorType infer(auto attrs, TensorType x) {
+    const unsigned joined = axis_set(x, attrs) & ~1U;
+    TensorType result = x.leading(0);
+    for (int at = 0; at < x.rank; ++at)
+      result = in_set(joined, at) ? result.with_dim(-1, result.dim(-1) * x.dim(at)) : result.append(x.dim(at));
+    return result;
+  }
+};
+
+template <>
+struct Rel<op::Einsum> {
+  static constexpr TensorType infer(auto attrs, TensorType first, std::same_as<TensorType> auto... rest) {
+    using namespace detail::summation;
+    const TensorType operands[] = {first, rest...};
+    const int ranks[] = {first.rank, rest.rank...};
+    TensorType result = first.leading(0).with_dtype(out_dtype(attrs, first.dtype));
+    for (const TensorType& operand : operands) product_dtype(attrs, first, operand);
+    const Equation equation(attrs.get(Attribute<attr::Equation>{}).values, ranks, 1 + sizeof...(rest));
+    if (*equation.mistake != '\0') return first.table->require(0, detail::Fault::shape, equation.mistake), result;
+
+    const detail::List<Size> extents(label_count, Size(first.table, 1));
+    for (int i = 0; i < equation.operands.size; ++i) {
+      const Word labels = equation.operands[i];
+      for (int axis = 0; axis < labels.size(); ++axis) {
+        const Size own = operands[i].dim(axis);
+        Size& known = extents[labels[axis]];
+        if (labels.find(labels[axis]) < axis) {
+          require<"the axes of a diagonal differ">(own == operands[i].dim(labels.find(labels[axis])));
+        } else if (holds(equation.result.set(), labels[axis]) || own.is(1) || known.is(1)) {
+          known = broadcast(known, own);
+        } else {
+          require<"the axes of a summed subscript differ">(own == known);
+        }
+      }
+    }
+    for (int axis = 0; axis < equation.result.size(); ++axis) result.append(extents[equation.result[axis]]);
+    return result;
+  }
+};
+
+namespace detail::summation {
+
+template <int Count>
+using Positions = std::make_integer_sequence<int, Count>;
+
+template <std::uint64_t Axes, int... At>
+Attribute<attr::Axis, Word{Axes}[At]...> unpack(std::integer_sequence<int, At...>);
+/// The `axes` that a `Word` lists.
+template <std::uint64_t Axes>
+using AxesOf = decltype(unpack<Axes>(Positions<Word{Axes}.size()>{}));
+
+/// `Tag` over these axes, if there are any.
+template <class Tag, std::uint64_t Axes>
+constexpr auto over(auto x) {
+  if constexpr (Axes == 0) {
+    return x;
+  } else {
+    return call<Tag>(x, AxesOf<Axes>{});
+  }
+}
+
+template <std::uint64_t Targets, int Rank>
+constexpr auto moved(auto x) {
+  constexpr Word targets{Targets};
+  if constexpr (targets.size() == Rank && targets.positions(~LabelSet{0}).bits == Targets) {
+    return x;
+  } else {
+    return call<op::Rearrange>(x, Constant<Rank>{}, AxesOf<Targets>{});
+  }
+}
+
+template <class Sum, std::uint64_t Axes>
+constexpr auto summed(auto x) {
+  if constexpr (Axes == 0) {
+    return x;
+  } else {
+    return as_type<Sum>(over<op::Sum, Axes>(as_type<Sum>(x)));
+  }
+}
+
+/// Splits the last axis of `product` into these axes of `factor`, and keeps only the axes `Row` before it.
+template <std::uint64_t Columns, int... Row, int... At>
+constexpr auto with_columns(auto product, auto factor, std::integer_sequence<int, Row...>,
+                            std::integer_sequence<int, At...>) {
+  if constexpr (sizeof...(At) == 1 && sizeof...(Row) + 1 == product.rank) {
+    return product;
+  } else {
+    return reshape(product, product.dim(Constant<Row>{})..., factor.dim(Constant<Word{Columns}[At]>{})...);
+  }
+}
+
+/// Carries out the plan for an equation, given as its attribute, on operands of these types. Sums are of type `Sum`.
+template <class Sum, class Text, class... Operands>
+struct Evaluation {
+  static constexpr int count = sizeof...(Operands);
+  static constexpr StaticType types[] = {Operands::static_type...};
+  static constexpr Plan<count> plan = Planner<count>(Text::values, types).plan;
+  static_assert(plan.fits, "einsum: a product on the way has more than 8 axes");
+
+  static constexpr auto product(auto a, auto b) {
+    constexpr DType left = a.static_type.dtype, right = b.static_type.dtype;
+    if constexpr (left == right || is_integer(dtype_of<Sum>)) {
+      return matmul(a, b, out_type<Sum>);
+    } else {
+      return matmul(as_type<Sum>(a), as_type<Sum>(b));
+    }
+  }
+
+  template <int Id>
+  static constexpr auto value(const std::tuple<Operands...>& operands) {
+    constexpr Step step = plan.steps[Id];
+    if constexpr (Id < count) {
+      const auto x = over<op::Squeeze, step.ones.bits>(std::get<Id>(operands));
+      return summed<Sum, step.summed.bits>(moved<step.diagonal.targets.bits, step.diagonal.rank>(x));
+    } else {
+      constexpr Factor left = step.left, right = step.right;
+      const auto near_a = moved<left.gathered.targets.bits, left.gathered.rank>(value<left.source>(operands));
+      const auto near_b = moved<right.gathered.targets.bits, right.gathered.rank>(value<right.source>(operands));
+      const auto a = moved<left.placed.targets.bits, left.placed.rank>(over<op::MergeAxes, left.merged.bits>(near_a));
+      const auto b =
+          moved<right.placed.targets.bits, right.placed.rank>(over<op::MergeAxes, right.merged.bits>(near_b));
+      if constexpr (step.matrices) {
+        const auto c = product(a, b);
+        return with_columns<step.columns.bits>(c, near_b, Positions<c.rank - (step.has_rows ? 1 : 2)>{},
+                                               Positions<step.columns.size()>{});
+      } else {
+        return summed<Sum, step.summed.bits>(as_type<Sum>(a) * as_type<Sum>(b));
+      }
+    }
+  }
+
+  static constexpr auto result(Operands... operands) {
+    return moved<plan.last.targets.bits, plan.last.rank>(value<2 * count - 2>({operands...}));
+  }
+};
+
+}  // namespace detail::summation
+
+template <>
+struct Lower<op::Einsum> {
+  template <class Attributes, class First, class... Rest>
+  static constexpr auto apply(Attributes, First first, Rest... rest) {
+    constexpr DType result = out_dtype(Attributes{}, First::static_type.dtype);
+    using Sum = element_for<detail::accumulator_dtype(First::static_type.dtype, result)>;
+    using Text = decltype(Attributes{}.get(Attribute<attr::Equation>{}));
+    return as_type<element_for<result>>(
+        detail::summation::Evaluation<Sum, Text, First, Rest...>::result(first, rest...));
+  }
+};
+/// NumPy's `einsum`, on any number of operands: `einsum<"bij,bkj->bik">(a, b)`.
+WEFT_FUNCTION_AS(einsum, (op::Einsum), (detail::Text Equation, ), detail::HasTensor<Arguments...>,
+                 (Arguments..., TextAttribute<attr::Equation, Equation>),
+                 (static_cast<Arguments&&>(arguments)..., TextAttribute<attr::Equation, Equation>{}));
+
+}  // namespace weft
+#endif  // WEFT_OPS_EINSUM_HPP
 
 #ifndef WEFT_OPS_LOSSES_HPP
 #define WEFT_OPS_LOSSES_HPP
@@ -42637,7 +43085,8 @@ constexpr auto make_spellings() {
       Row<Takes<>, form::BatchFlatten>{"nn.batch_flatten"},
       Row<Takes<>, form::StridedSlice>{"strided_slice", "_ begin end strides? axes? slice_mode=end"},
       Row<Takes<attr::Axis>, form::Split>{"split", "_ indices_or_sections"},
-      Row<Takes<attr::PadMode>, form::Pad>{"nn.pad", "_ pad_width"},
+      Row<Takes<attr::PadMode>, form::Pad>{"nn.pad", "_ pad_width"}, Row<op::StopGradient>{},
+      Row<op::SumTo>{"sum_to", "_ [shape]"},
       // Joins and lookups.
       Row<op::Concat>{"concatenate", "(_)"}, Row<op::Stack>{"stack", "(_)"},
       Row<op::UpdateSlice>{"update_slice", "_ _ start"}, Row<op::Take>{"weft.take"}, Row<op::TakeAlongAxis>{},

@@ -1,4 +1,4 @@
-"""Windows, einsum, recurrent layers, losses and linear algebra beside PyTorch, on random shapes and attributes."""
+"""Windows and their gradients, einsum, recurrent layers, losses and linear algebra beside PyTorch, on random cases."""
 
 import numpy as np
 import torch
@@ -13,12 +13,44 @@ def floats(random, *shape):
     return random.standard_normal(shape).astype(np.float32)
 
 
+LEAVES = {}  # the tensor that `wide` last made of each array
+
+
 def wide(array):
-    return None if array is None else torch.from_numpy(array.astype(np.float64))
+    if array is None:
+        return None
+    LEAVES[id(array)] = torch.from_numpy(array.astype(np.float64))
+    return LEAVES[id(array)].requires_grad_(torch.is_grad_enabled() and array.dtype.kind == "f")
+
+
+def gradient_case(random, function, arguments, operands, result):
+    """The gradient of one operand of `windowed_case`, for a random seed."""
+    operands = {name: array for name, array in operands.items() if array is not None}
+    names, seed = list(operands), floats(random, *result.shape)
+    which = int(random.integers(min(len(names), 3)))
+    (expected,) = torch.autograd.grad(result, LEAVES[id(operands[names[which]])], wide(seed).detach())
+    expected, operands = expected.float().numpy(), operands | {"seed": seed}
+    if random.integers(2):
+        operands |= {name: np.moveaxis(operands[name], 1, -1).copy() for name in ("x", "seed")}
+        expected, arguments = np.moveaxis(expected, 1, -1) if which == 0 else expected, [*arguments, "nhwc"]
+    inner = [f"{name}_" for name in names]
+    body = f"[](auto {', auto '.join(inner)}) {{ return {function}({', '.join([*inner, *arguments])}); }}"
+    return plain_case(random, f"vjp<{which}>(fn({body}))({', '.join(operands)})", operands, expected)
+
+
+def gradients(generate):
+    def draw(random):
+        with torch.enable_grad():
+            return generate(random)
+
+    draw.__name__ = f"gradient_of_{generate.__name__}"
+    return draw
 
 
 def windowed_case(random, function, arguments, operands, expected, **limits):
     """Calls `function` on `operands` and `arguments`, with the data "x" in either layout and any kind of dimension."""
+    if expected.requires_grad:
+        return gradient_case(random, function, arguments, operands, expected)
     x, expected = operands["x"], expected.numpy().astype(operands["x"].dtype)
     dims = [
         [str(extent) for extent in x.shape],
@@ -141,7 +173,8 @@ def norms(random):
         expected = functional.group_norm(wide(x), groups, wide(gamma), wide(beta), 1e-3)
         return windowed_case(random, "group_norm", [f"groups<{groups}>", "epsilon(1e-3)"], operands, expected)
     operands |= {"centre": centre, "variance": np.abs(variance)}
-    expected = functional.batch_norm(wide(x), wide(centre), wide(operands["variance"]), wide(gamma), wide(beta))
+    statistics = (wide(array).detach() for array in (centre, operands["variance"]))
+    expected = functional.batch_norm(wide(x), *statistics, wide(gamma), wide(beta))
     return windowed_case(random, "batch_norm", [], operands, expected)
 
 
@@ -221,4 +254,6 @@ def linear_algebra(random):
 
 if __name__ == "__main__":
     windows = [conv2d, conv1d_and_conv3d, conv2d_transpose, max_pool, avg_pool, resize2d, norms]
-    main("pytorch", [*windows, einsum, cross_entropy, gru_and_lstm, linear_algebra])
+    torch.set_grad_enabled(False)
+    others = [einsum, cross_entropy, gru_and_lstm, linear_algebra]
+    main("pytorch", [*windows, *others, *map(gradients, windows)])

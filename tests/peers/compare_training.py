@@ -66,15 +66,15 @@ def train(command, weights, threads):
 
 def main():
     parser = argparse.ArgumentParser(prog="./run compare training")
-    parser.add_argument("--program", type=Path, help="the example, if it is built already")
-    program, folder = parser.parse_known_args()[0].program, ROOT / "build" / "compare" / "training"
+    parser.add_argument("--folder", type=Path, default=ROOT / "build" / "compare" / "training", help="for the programs")
+    folder = parser.parse_known_args()[0].folder
     folder.mkdir(parents=True, exist_ok=True)
-    if program is None:
-        program = folder / "fashion_mnist"
-        mpi = subprocess.run(["mpicc", "--showme"], check=True, capture_output=True, text=True).stdout.split()[1:]
-        flags = ["-O3", "-march=native", "-fopenmp", "-DOMPI_SKIP_MPICXX", *mpi, "-lz"]
-        build(ROOT / "examples" / "training" / "fashion_mnist.cpp", program, flags)
-    weights = folder / "weights.safetensors"
+    mpi = subprocess.run(["mpicc", "--showme"], check=True, capture_output=True, text=True).stdout.split()[1:]
+    flags = ["-march=native", "-fopenmp", "-DOMPI_SKIP_MPICXX", *mpi, "-lz"]
+    program, weights = folder / "fashion_mnist", folder / "weights.safetensors"
+    build(ROOT / "tests" / "programs" / "mpi_sum.cpp", folder / "mpi_sum", flags)
+    subprocess.run(["mpirun", "-n", "2", folder / "mpi_sum"], check=True)
+    build(ROOT / "examples" / "training" / "fashion_mnist.cpp", program, ["-O2", *flags])
 
     for threads in (2, 1):
         losses, accuracy, own = train([program], weights, threads)

@@ -67,7 +67,8 @@ TEST_CASE("lookups and selections") {
 
 TEST_CASE("products and attention") {
   const auto ops = [](auto a, auto b, auto v) {
-    return blend(matmul(a, b) + dense(a, transpose(b), v), matmul(b, v), einsum<"bij,bkj->ik">(a, a), einsum<"iji->ji">(expand_dims(b, axis<2>) * expand_dims(transpose(b), axis<0>)),
+    return blend(matmul(a, b) + dense(a, transpose(b), v), matmul(b, v), einsum<"bij,bkj->ik">(a, a),
+                 einsum<"iji->ji">(expand_dims(b, axis<2>) * expand_dims(transpose(b), axis<0>)),
                  attention(a, sin(a), a * a, causal),
                  matmul(transpose(b), expand_dims(b, axis<0>) * max(a, axes<1, 2>, keepdims)));
   };

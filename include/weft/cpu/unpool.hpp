@@ -16,7 +16,8 @@ namespace detail::inline WEFT_ISA {
 struct TapsInside {
   index_t first, count;
 
-  WEFT_INLINE TapsInside(const WindowAxis& axis, index_t window) : first(window * axis.stride - axis.before), count(axis.filter) {
+  WEFT_INLINE TapsInside(const WindowAxis& axis, index_t window)
+      : first(window * axis.stride - axis.before), count(axis.filter) {
     for (; count > 0 && first < 0; --count) first += axis.dilation;
     while (count > 0 && first + (count - 1) * axis.dilation >= axis.input) --count;
   }
@@ -24,7 +25,8 @@ struct TapsInside {
 
 /// One sample, with its channels last. `Form` has the `axes`, but for their `input` and `before`, as constants.
 template <class Form, class T>
-void unpool_sample(const T* seed, const T* x, T* to, const WindowAxis* given, const index_t* windows, index_t channels) {
+void unpool_sample(const T* seed, const T* x, T* to, const WindowAxis* given, const index_t* windows,
+                   index_t channels) {
   constexpr int lanes = simd::native_lanes<T>;
   using V = simd::Pack<T, lanes>;
   using Tap = simd::MaskOf<V>;
@@ -33,13 +35,16 @@ void unpool_sample(const T* seed, const T* x, T* to, const WindowAxis* given, co
   const index_t row = axes[2].input * channels, plane = axes[1].input * row;
   std::memset(to, 0, static_cast<std::size_t>(axes[0].input * plane) * sizeof(T));
 
-  const auto share = [&](index_t origin, index_t depth, index_t height, index_t width, index_t channel, int live) __attribute__((always_inline)) {
+  const auto share = [&](index_t origin, index_t depth, index_t height, index_t width, index_t channel,
+                         int live) __attribute__((always_inline)) {
     const auto for_each_tap = [&](const auto& visit) __attribute__((always_inline)) {
       Tap tap{};
       for (index_t i = 0; i < depth; ++i) {
         for (index_t j = 0; j < height; ++j) {
           for (index_t k = 0; k < width; ++k, tap += 1)
-            visit(origin + channel + i * axes[0].dilation * plane + j * axes[1].dilation * row + k * axes[2].dilation * channels, tap);
+            visit(origin + channel + i * axes[0].dilation * plane + j * axes[1].dilation * row +
+                      k * axes[2].dilation * channels,
+                  tap);
         }
       }
     };
@@ -68,7 +73,8 @@ void unpool_sample(const T* seed, const T* x, T* to, const WindowAxis* given, co
           share(origin, Form::axes[0].filter, Form::axes[1].filter, Form::axes[2].filter, channel, lanes);
       }
       for (; channel < channels; channel += lanes)
-        share(origin, deep.count, down.count, across.count, channel, static_cast<int>(smaller<index_t>(lanes, channels - channel)));
+        share(origin, deep.count, down.count, across.count, channel,
+              static_cast<int>(smaller<index_t>(lanes, channels - channel)));
     }
   }
 }
@@ -92,7 +98,8 @@ struct Kernel<op::Unpool<Pool>, "cpu"> {
       }
     }
     static constexpr detail::WindowAxis axes[] = {along<0>(), along<1>(), along<2>()};
-    static constexpr bool overlaps = axes[0].span() > axes[0].stride || axes[1].span() > axes[1].stride || axes[2].span() > axes[2].stride;
+    static constexpr bool overlaps = axes[0].span() > axes[0].stride || axes[1].span() > axes[1].stride
+                                     || axes[2].span() > axes[2].stride;
   };
 
   template <class Attributes>
@@ -106,12 +113,14 @@ struct Kernel<op::Unpool<Pool>, "cpu"> {
        ...);
     }(detail::indices_below<Pool::pooled_axes>);
     const index_t samples = x.extent(0), inputs = x.size() / samples, outputs = seed.size() / samples;
-    detail::share_out(detail::threads_for(static_cast<double>(x.size()) / 2), samples, [&](int, index_t first, index_t last) {
-      for (index_t n = first; n < last; ++n) {
-        detail::unpool_sample<Form<Attributes>>(seed.data() + n * outputs, x.data() + n * inputs, result.data() + n * inputs, axes,
-                                                windows, x.extent(Pool::pooled_axes + 1));
-      }
-    });
+    detail::share_out(detail::threads_for(static_cast<double>(x.size()) / 2), samples,
+                      [&](int, index_t first, index_t last) {
+                        for (index_t n = first; n < last; ++n) {
+                          detail::unpool_sample<Form<Attributes>>(seed.data() + n * outputs, x.data() + n * inputs,
+                                                                  result.data() + n * inputs, axes, windows,
+                                                                  x.extent(Pool::pooled_axes + 1));
+                        }
+                      });
   }
 };
 

@@ -138,17 +138,22 @@ struct Primitive<op::Embed<View>> {
     for (int from = 0; from < part.rank; ++from) repeats |= first_along(from) == rank ? 1U << from : 0;
     x.node = detail::add_reduce(graph, reduced_type(part, repeats, true), part, repeats, Reducer::sum);
     for (int from = 0; from < part.rank; ++from)
-      graph.with_parameter(in_set(repeats, from) ? -1 : first_along(from)).with_parameter(0).with_parameter(in_set(repeats, from) ? 0 : 1);
+      graph.with_parameter(in_set(repeats, from) ? -1 : first_along(from))
+          .with_parameter(0)
+          .with_parameter(in_set(repeats, from) ? 0 : 1);
     x.node = graph.with_operand(x.node).add(Kind::view, x);
     const TensorType truth = x.with_dtype(DType::boolean);
     const auto index = [&](int at) {
       const int ramp = graph.with_parameter(0).with_parameter(1).add(Kind::iota, tensor_type<index_t>(x.dim(at)));
-      return graph.with_parameter(at).with_parameter(0).with_parameter(1).with_operand(ramp).add(Kind::view, x.with_dtype(DType::int64));
+      return graph.with_parameter(at).with_parameter(0).with_parameter(1).with_operand(ramp).add(
+          Kind::view, x.with_dtype(DType::int64));
     };
     for (int at = 0; at < rank; ++at) {
       if (walk.axes[at].from < 0 || first_along(walk.axes[at].from) == at) continue;
-      const int own = index(at), first = index(first_along(walk.axes[at].from)), zero = graph.add(Kind::literal, x.leading(0));
-      const int same = graph.with_operand(own).with_operand(first).add(Kind::map, truth, 0, static_cast<int>(Opcode::equal));
+      const int own = index(at), first = index(first_along(walk.axes[at].from)),
+                zero = graph.add(Kind::literal, x.leading(0));
+      const int same =
+          graph.with_operand(own).with_operand(first).add(Kind::map, truth, 0, static_cast<int>(Opcode::equal));
       graph.with_operand(same).with_operand(x.node).with_operand(zero);
       x.node = graph.add(Kind::map, x, 0, static_cast<int>(Opcode::select));
     }

@@ -39,7 +39,8 @@ struct ThroughLower : ExactGrad {
   template <class Which>
   struct Problem {
     constexpr auto operator()(auto seed, auto attrs, auto... operands) const {
-      return std::tuple{Lower<Tag>::apply(attrs, operands...), seed, std::get<Which::dim.constant>(std::tuple{operands...})};
+      return std::tuple{Lower<Tag>::apply(attrs, operands...), seed,
+                        std::get<Which::dim.constant>(std::tuple{operands...})};
     }
   };
   template <class Which, class... Traced>
@@ -67,9 +68,8 @@ template <class Tag, class Attributes, class... Operands, int Which, std::size_t
 struct Pull<Signature<Tag, Attributes, Operands...>, Which, std::index_sequence<Position...>> {
   using Rule = std::conditional_t<Defined<Grad<Tag>>, Grad<Tag>, ThroughLower<Tag>>;
   using Result = typename ResultOf<Signature<Tag, Attributes, Operands...>>::type::template rebind<Var>;
-  static constexpr bool exists =
-      Which < static_cast<int>(sizeof...(Operands)) &&
-      Applies<Rule, Constant<Which>, Attributes, GradientVar<Result>, Result, Operands...>;
+  static constexpr bool exists = Which < static_cast<int>(sizeof...(Operands)) &&
+                                 Applies<Rule, Constant<Which>, Attributes, GradientVar<Result>, Result, Operands...>;
   static constexpr StaticType types[] = {Seen<Operands>::type...};
 
   template <class Gradient, class Operand>
@@ -90,8 +90,8 @@ struct Pull<Signature<Tag, Attributes, Operands...>, Which, std::index_sequence<
     const auto operand = restore<Operand>(unit, ids + 2 + Which);
     const auto gradient =
         trace(unit, Rule::apply(Constant<Which>{}, restore<Attributes>(unit, ids + 2 + sizeof...(Operands)),
-                                     restore<GradientVar<Result>>(unit, ids), restore<Result>(unit, ids + 1),
-                                     restore<Operands>(unit, ids + 2 + Position)...));
+                                restore<GradientVar<Result>>(unit, ids), restore<Result>(unit, ids + 1),
+                                restore<Operands>(unit, ids + 2 + Position)...));
     return renamed_like(operand, as_type<GradientElement<typename Operand::element_type>>(summed(gradient, operand)))
         .id;
   }

@@ -281,7 +281,8 @@ constexpr int record(Module& unit, const Traced&... traced) {
   };
   (add(traced), ...);
   using Typed = Described<SignatureOf<Tag, Traced...>, std::make_index_sequence<leading_operands<Traced...>>>;
-  if constexpr (derivative_of<Tag>() != Derivative::absent) static_assert(Defined<Resident<&Typed::descriptor, typename Typed::Valid>>);
+  if constexpr (derivative_of<Tag>() != Derivative::absent)
+    static_assert(Defined<Resident<&Typed::descriptor, typename Typed::Valid>>);
   const Descriptor& op = Typed::descriptor;
   return unit.add(RecordKind::call, op.result, 0, ids.items, ids.size, &op);
 }

@@ -136,10 +136,10 @@ struct Lower<op::Conv2dTranspose> {
     // (G, C / G, K / G, R, S) -> (G, phase, phase, K / G, C / G, R', S')
     const auto grouped = reshape(weight, parts, inputs, outputs, down.taps, across.taps);
     const auto taps = transpose(down.template split<3>(across.template split<4>(grouped)), axes<0, 3, 5, 2, 1, 4, 6>);
-    const auto sums = call<op::Convolve>(
-        x, reshape(taps, parts * count * outputs, inputs, down.phase_taps(), across.phase_taps()), down.before(),
-        across.before(), down.windows(), across.windows(), strides<1, 1>, dilation<Down::kept_gap, Across::kept_gap>,
-        Groups{}, sum_type);
+    const auto sums =
+        call<op::Convolve>(x, reshape(taps, parts * count * outputs, inputs, down.phase_taps(), across.phase_taps()),
+                           down.before(), across.before(), down.windows(), across.windows(), strides<1, 1>,
+                           dilation<Down::kept_gap, Across::kept_gap>, Groups{}, sum_type);
 
     // Each output pixel and group is one run of `sums`.
     const auto row = with_trailing_axes<2>(arange(down.outputs()) + down.start());

@@ -1,6 +1,7 @@
 // How each op is written, for the parser and for the printer. An op without a row has its tag's name.
 #pragma once
 
+#include <weft/grad/ops.hpp>
 #include <weft/linalg/ops.hpp>
 #include <weft/ops/activations.hpp>
 #include <weft/ops/attention.hpp>
@@ -95,7 +96,8 @@ constexpr auto make_spellings() {
       Row<Takes<>, form::BatchFlatten>{"nn.batch_flatten"},
       Row<Takes<>, form::StridedSlice>{"strided_slice", "_ begin end strides? axes? slice_mode=end"},
       Row<Takes<attr::Axis>, form::Split>{"split", "_ indices_or_sections"},
-      Row<Takes<attr::PadMode>, form::Pad>{"nn.pad", "_ pad_width"},
+      Row<Takes<attr::PadMode>, form::Pad>{"nn.pad", "_ pad_width"}, Row<op::StopGradient>{},
+      Row<op::SumTo>{"sum_to", "_ [shape]"},
       // Joins and lookups.
       Row<op::Concat>{"concatenate", "(_)"}, Row<op::Stack>{"stack", "(_)"},
       Row<op::UpdateSlice>{"update_slice", "_ _ start"}, Row<op::Take>{"weft.take"}, Row<op::TakeAlongAxis>{},

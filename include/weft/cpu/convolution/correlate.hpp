@@ -24,7 +24,8 @@ struct Correlator {
     std::memset(sums, 0, static_cast<std::size_t>(parts * each) * sizeof(T));
     // A depthwise convolution has its vectors across the groups.
     const index_t width = depthwise() ? groups : filters, strips = (width + 2 * lanes - 1) / (2 * lanes);
-    const index_t columns = depthwise() ? strips : strips * groups, positions = batch * windows[0] * windows[1] * windows[2];
+    const index_t columns = depthwise() ? strips : strips * groups,
+                  positions = batch * windows[0] * windows[1] * windows[2];
     const index_t share = (positions + parts - 1) / parts;
     const double work = static_cast<double>(positions) * static_cast<double>(each) / lanes;
     share_out(threads_for(work), parts * columns, [&](int, index_t first, index_t last) {
@@ -74,8 +75,8 @@ struct Correlator {
     index_t taps[height] = {};
     for (index_t tap = 0, row = 0, all = rows(); row < all; ++tap) {
       const index_t line = tap / axes[2].filter;
-      const index_t origin = offset(0, line / axes[1].filter * axes[0].dilation, line % axes[1].filter * axes[1].dilation,
-                                    tap % axes[2].filter * axes[2].dilation);
+      const index_t origin = offset(0, line / axes[1].filter * axes[0].dilation,
+                                    line % axes[1].filter * axes[1].dilation, tap % axes[2].filter * axes[2].dilation);
       for (index_t channel = 0; channel < channels; ++channel) {
         const auto live = static_cast<int>(row++ % height) + 1;
         taps[live - 1] = origin + channel;
@@ -89,7 +90,10 @@ struct Correlator {
 
   auto tile_for(int count) const {
     using Self = Correlator;
-    if (depthwise()) return count == 2 * lanes ? &Self::tile<2, true, true> : count > lanes ? &Self::tile<2, false, true> : &Self::tile<1, false, true>;
+    if (depthwise())
+      return count == 2 * lanes ? &Self::tile<2, true, true>
+             : count > lanes    ? &Self::tile<2, false, true>
+                                : &Self::tile<1, false, true>;
     if (count > lanes) return count == 2 * lanes ? &Self::tile<2, true, false> : &Self::tile<2, false, false>;
     return count == lanes ? &Self::tile<1, true, false> : &Self::tile<1, false, false>;
   }
@@ -100,7 +104,8 @@ struct Correlator {
     using V = simd::Pack<T, lanes>;
     const int last = width - (Packs - 1) * lanes;
     const auto load = [last](const T* from, int pack) __attribute__((always_inline)) {
-      return Whole || pack + 1 < Packs ? simd::load<lanes>(from + pack * lanes) : simd::load<lanes>(from + pack * lanes, last);
+      return Whole || pack + 1 < Packs ? simd::load<lanes>(from + pack * lanes)
+                                       : simd::load<lanes>(from + pack * lanes, last);
     };
     const index_t seed_step = filters * groups, data_step = axes[2].stride * channels * groups;
     V totals[height * Packs] = {};
@@ -111,7 +116,8 @@ struct Correlator {
         WEFT_UNROLL
         for (int at = 0; at < height * Packs; ++at) {
           const T* const from = window + taps[at / Packs];
-          totals[at] = simd::fma(Depthwise ? load(from, at % Packs) : simd::splat<lanes>(*from), seeds[at % Packs], totals[at]);
+          totals[at] =
+              simd::fma(Depthwise ? load(from, at % Packs) : simd::splat<lanes>(*from), seeds[at % Packs], totals[at]);
         }
       }
     }
@@ -132,9 +138,16 @@ struct Kernel<op::Correlate, "cpu"> {
     constexpr int spatial = sizeof...(taps);
     constexpr detail::WindowAxis absent{1, 1, 1, 1, 0};
     const index_t parts = attrs.get(groups<1>).value, filter[] = {taps...};
-    detail::Correlator<typename decltype(result)::element_type> job{
-        seed.data(), x.data(), result.data(), result.extent(0), x.extent(0), parts, result.extent(2), result.extent(3) / parts,
-        {absent, absent, absent}, {1, 1, 1}};
+    detail::Correlator<typename decltype(result)::element_type> job{seed.data(),
+                                                                    x.data(),
+                                                                    result.data(),
+                                                                    result.extent(0),
+                                                                    x.extent(0),
+                                                                    parts,
+                                                                    result.extent(2),
+                                                                    result.extent(3) / parts,
+                                                                    {absent, absent, absent},
+                                                                    {1, 1, 1}};
     for (int at = 0; at < spatial; ++at) {
       job.axes[3 - spatial + at] = {x.extent(at + 1), filter[at], along_axis(attrs.get(strides<1>), at),
                                     along_axis(attrs.get(dilation<1>), at), 0};

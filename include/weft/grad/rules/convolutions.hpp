@@ -11,9 +11,9 @@ struct Parts : AttributeKey<"parts"> {};
 }  // namespace attr
 
 namespace op {
-/// `Correlate(seed, x, taps..., strides<...>, dilation<...>, groups<G>)`: (N, out..., K) x (N, S..., C) -> (P, taps, C / G,
-/// K). Summed over P, this is the gradient of the weights of a `Convolve` whose windows lie inside `x`. P is the attribute
-/// `parts`, which lets threads share the work without changing the result.
+/// `Correlate(seed, x, taps..., strides<...>, dilation<...>, groups<G>)`: (N, out..., K) x (N, S..., C) -> (P, taps, C
+/// / G, K). Summed over P, this is the gradient of the weights of a `Convolve` whose windows lie inside `x`. P is the
+/// attribute `parts`, which lets threads share the work without changing the result.
 struct Correlate : Op<"correlate", attr::Strides, attr::Dilation, attr::Groups, attr::Parts> {
   static constexpr int first_size = 2;
 };
@@ -29,7 +29,8 @@ struct Rel<op::Correlate> {
       require<"a window lies outside the data">(last < x.dim(++at));
     }
     require<"the batches differ">(seed.dim(0) == x.dim(0));
-    return tensor_type(x.dtype, attrs.get(Attribute<attr::Parts, 1>{}).value, (taps * ...), x.dim(-1) / attrs.get(groups<1>).value, seed.dim(-1));
+    return tensor_type(x.dtype, attrs.get(Attribute<attr::Parts, 1>{}).value, (taps * ...),
+                       x.dim(-1) / attrs.get(groups<1>).value, seed.dim(-1));
   }
 };
 template <>
@@ -40,7 +41,8 @@ struct Lower<op::Correlate> {
     constexpr int spatial = sizeof...(At);
     const auto along = [&]<index_t Axis>(detail::Indices<Axis>, auto count) {
       using Steps = detail::WindowSteps<Attributes, spatial, Axis>;
-      const auto own = with_trailing_axes<spatial>(arange(seed.dim(Constant<Axis + 1>{})) * Steps::stride) + arange(count) * Steps::gap;
+      const auto own = with_trailing_axes<spatial>(arange(seed.dim(Constant<Axis + 1>{})) * Steps::stride) +
+                       arange(count) * Steps::gap;
       const auto step = (Constant<1>{} * ... * detail::either<(At > Axis)>(x.dim(Constant<At + 1>{}), Constant<1>{}));
       return with_trailing_axes<spatial - 1 - Axis>(own * step);
     };
@@ -56,8 +58,10 @@ struct Lower<op::Correlate> {
     const auto count = (taps * ...);
     const auto inputs = x.dim(-1_c) / parts;
     const auto outputs = seed.dim(-1_c) / parts;
-    const auto patches = reshape(transpose(reshape(windows, rows, count, parts, inputs), axes<2, 0, 1, 3>), parts, rows, count * inputs);
-    const auto sums = matmul(transpose(patches, axes<0, 2, 1>), transpose(reshape(seed, rows, parts, outputs), axes<1, 0, 2>));
+    const auto patches =
+        reshape(transpose(reshape(windows, rows, count, parts, inputs), axes<2, 0, 1, 3>), parts, rows, count * inputs);
+    const auto sums =
+        matmul(transpose(patches, axes<0, 2, 1>), transpose(reshape(seed, rows, parts, outputs), axes<1, 0, 2>));
     const auto total = reshape(transpose(sums, axes<1, 0, 2>), count, inputs, seed.dim(-1_c));
     const auto part = arange(Constant<decltype(attrs.get(Attribute<attr::Parts, 1>{}))::value>{});
     return where(with_trailing_axes<3>(part) == 0, total, 0);
@@ -136,7 +140,8 @@ struct ConvolutionGrad {
     if constexpr (Axis < 0) {
       return Transposed::phases<TransposedAxis<Attrs<>, 0>>(placement(Constant<0>{}, 0, Constant<1>{}), Constant<1>{});
     } else {
-      using Along = TransposedAxis<Attrs<Attribute<attr::Strides, Steps<Axis>::stride>, Attribute<attr::Dilation, Steps<Axis>::gap>>, 0>;
+      using Along = TransposedAxis<
+          Attrs<Attribute<attr::Strides, Steps<Axis>::stride>, Attribute<attr::Dilation, Steps<Axis>::gap>>, 0>;
       return Transposed::phases<Along>(placement(before<Axis>(), 0, extent<Axis>()), taps<Axis>());
     }
   }
@@ -169,13 +174,15 @@ struct ConvolutionGrad {
     if constexpr (Axis == spatial) {
       return value;
     } else {
-      const auto end = (seed.dim(Constant<Axis + 1>{}) - Constant<1>{}) * Constant<Steps<Axis>::stride>{} + reach<Axis>() + Constant<1>{};
+      const auto end = (seed.dim(Constant<Axis + 1>{}) - Constant<1>{}) * Constant<Steps<Axis>::stride>{} +
+                       reach<Axis>() + Constant<1>{};
       using Spare = decltype(extent<Axis>() - end);
       if constexpr (decltype(before<Axis>())::dim == Dim(0) && Spare::dim.is_constant() && Spare::dim.constant >= 0) {
         return padded<Axis + 1>(value);
       } else {
         const auto position = with_trailing_axes<spatial - Axis>(arange(end) - before<Axis>());
-        return padded<Axis + 1>(where(position >= 0 && position < extent<Axis>(), call<op::Gather>(value, position, axis<Axis + 1>), 0));
+        return padded<Axis + 1>(
+            where(position >= 0 && position < extent<Axis>(), call<op::Gather>(value, position, axis<Axis + 1>), 0));
       }
     }
   }
@@ -184,8 +191,8 @@ struct ConvolutionGrad {
     // Many weights give the threads enough to share.
     constexpr index_t count = static_count(Weight::static_type);
     constexpr index_t shares = count <= 0 ? 4 : larger<index_t>(1, smaller<index_t>(32, (1 << 18) / count));
-    const auto sums = call<op::Correlate>(seed, padded(x), taps<At>()..., strides<Steps<At>::stride...>, dilation<Steps<At>::gap...>, Parts{},
-                                          Attribute<attr::Parts, shares>{});
+    const auto sums = call<op::Correlate>(seed, padded(x), taps<At>()..., strides<Steps<At>::stride...>,
+                                          dilation<Steps<At>::gap...>, Parts{}, Attribute<attr::Parts, shares>{});
     return call_with_shape<op::Reshape>(transpose(sum(sums, axis<0>)), weight);
   }
 };

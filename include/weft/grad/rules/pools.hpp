@@ -117,8 +117,9 @@ struct Grad<Tag> : detail::ExactGrad {
     if constexpr (Tag::averages) {
       return detail::PoolGrad<Tag>::of(attrs, wide, typed_like(wide, x));
     } else {
-      return from_channels_last(attrs, call<op::Unpool<Tag>>(to_channels_last(attrs, wide),
-                                                             to_channels_last(attrs, typed_like(wide, x)), nhwc, attrs));
+      return from_channels_last(
+          attrs, call<op::Unpool<Tag>>(to_channels_last(attrs, wide), to_channels_last(attrs, typed_like(wide, x)),
+                                       nhwc, attrs));
     }
   }
 };

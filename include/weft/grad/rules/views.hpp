@@ -2,7 +2,6 @@
 #pragma once
 
 #include <weft/grad/ops.hpp>
-#include <weft/ops/einsum.hpp>
 #include <weft/ops/joins.hpp>
 
 namespace weft {
@@ -49,43 +48,6 @@ struct Grad<op::Transpose> : detail::ExactGrad {
     return [&]<index_t... At>(detail::Indices<At...>) {
       return transpose(seed, axes<target(Order{}, At, Seed::rank)...>);
     }(detail::indices_below<Seed::rank>);
-  }
-};
-
-template <>
-struct Grad<op::Rearrange> : detail::ExactGrad {
-  using Word = detail::summation::Word;
-
-  template <index_t... Targets>
-  static constexpr Word listed(Attribute<attr::Axis, Targets...>, [[maybe_unused]] int rank) {
-    Word all;
-    (all.push(static_cast<int>((Targets + rank) % rank)), ...);
-    return all;
-  }
-  /// `value` on the diagonals that the axes from `At` on form with earlier ones, and 0 beside them.
-  template <std::uint64_t Targets, int At = 0, class Data>
-  static constexpr auto on_diagonals(auto value, Data x) {
-    if constexpr (At == Data::rank) {
-      return value;
-    } else if constexpr (constexpr int first = Word{Targets}.find(Word{Targets}[At]); first == At) {
-      return on_diagonals<Targets, At + 1>(value, x);
-    } else {
-      const auto line = arange(x.dim(Constant<At>{}));
-      const auto meets =
-          with_trailing_axes<Data::rank - 1 - first>(line) == with_trailing_axes<Data::rank - 1 - At>(line);
-      return on_diagonals<Targets, At + 1>(where(meets, value, 0), x);
-    }
-  }
-  template <class Attributes, class Seed, class Data>
-  static constexpr auto apply(Constant<0>, Attributes, Seed seed, auto, Data x, auto) {
-    using namespace detail::summation;
-    constexpr Word targets = listed(decltype(Attributes{}.get(axes<>)){}, Seed::rank);
-    constexpr Word all = []<index_t... At>(detail::Indices<At...>) {
-      return listed(axes<At...>, Seed::rank);
-    }(detail::indices_below<Seed::rank>);
-    const auto named = over<op::Squeeze, all.positions(~targets.set()).bits>(seed);
-    return on_diagonals<targets.bits>(moved<Word{}.with(all, targets.set()).places_in(targets).bits, Data::rank>(named),
-                                      x);
   }
 };
 
