@@ -143,23 +143,32 @@ def in_weft(function, layer: Layer, layout: str, shape: tuple):
 
 def onnxruntime_model(nodes: list, constants: dict, x: np.ndarray, shape: tuple):
     """The nodes go from "x" to "y", which have the same element type."""
+    y = aligned(np.zeros(shape, x.dtype))
+    return onnxruntime_graph(nodes, constants, {"x": aligned(x)}, {"y": y}), y
+
+
+def onnxruntime_graph(nodes: list, constants: dict, inputs: dict, outputs: dict):
+    """Gives a function that reads the arrays `inputs` and writes the arrays `outputs`, and has been called once."""
     import onnxruntime
     from onnx import helper, numpy_helper
 
-    element = helper.np_dtype_to_tensor_dtype(x.dtype)
-    ends = [[helper.make_tensor_value_info(name, element, dims)] for name, dims in (("x", x.shape), ("y", shape))]
+    ends = [
+        [helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(a.dtype), a.shape) for name, a in end.items()]
+        for end in (inputs, outputs)
+    ]
     weights = [numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()]
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
     model = helper.make_model(helper.make_graph(nodes, "layer", *ends, weights), opset_imports=opsets, ir_version=8)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
-    x, y = aligned(x), aligned(np.zeros(shape, x.dtype))
     binding = session.io_binding()
-    binding.bind_cpu_input("x", x)
-    binding.bind_output("y", "cpu", 0, y.dtype, shape, y.ctypes.data)
+    for name, x in inputs.items():
+        binding.bind_cpu_input(name, x)
+    for name, y in outputs.items():
+        binding.bind_output(name, "cpu", 0, y.dtype, y.shape, y.ctypes.data)
     session.run_with_iobinding(binding)
-    return lambda kept=(x, y): session.run_with_iobinding(binding), y
+    return lambda kept=(inputs, outputs): session.run_with_iobinding(binding)
 
 
 def in_onnxruntime(layer: Layer, shape: tuple):
