@@ -18153,6 +18153,12 @@ class Planner {
     }
     return best;
   }
+  /// The same, unless those at the end fill a vector: they can be read, and their results written, where they lie.
+  constexpr Word column_run(Word labels, LabelSet among) const {
+    Word run;
+    for (int at = 0; at < labels.size(); ++at) holds(among, labels[at]) ? run.push(labels[at]) : void(run = Word{});
+    return size_of(run.set()) >= 16 ? run : longest_run(labels, among);
+  }
   /// `labels`, with all of `inner` in the place of the last of them.
   static constexpr Word gather(Word labels, Word inner) {
     const Word places = labels.positions(inner.set());
@@ -18185,7 +18191,7 @@ class Planner {
     // Only summed axes must be merged, and those of the larger side stay in their order. Others can be batches.
     const Word inner = Word{}.with(size_of(a.set()) >= size_of(b.set()) ? a : b, summed);
     const Word near_a = gather(a, inner), near_b = gather(b, inner);
-    const Word rows = longest_run(near_a, ~b.set()), columns = longest_run(near_b, ~a.set());
+    const Word rows = longest_run(near_a, ~b.set()), columns = column_run(near_b, ~a.set());
     const LabelSet others = kept & ~rows.set() & ~columns.set();
     // The matrix product takes batches that continue the rows as more rows.
     const Word leading = Word{}.with(order, others).with(a, others).with(b, others).with(rows);

@@ -97,7 +97,8 @@ constexpr auto tmm = fn([](auto b, auto a) { return dense(a, b); });
 constexpr auto tbmm = fn([](auto x, auto y) { return matmul(x, transpose(y, axes<0, 2, 1>)); });
 constexpr auto group_conv = fn([](auto k, auto b, auto x) {
   const auto data = reshape(x, x.dim(0_c), -1_c, x.dim(3_c), x.dim(4_c));
-  return conv2d(data, reshape(k, -1_c, k.dim(2_c), k.dim(3_c), k.dim(4_c)), flatten(b), groups<decltype(k)::dims[0].constant>);
+  return conv2d(data, reshape(k, -1_c, k.dim(2_c), k.dim(3_c), k.dim(4_c)), flatten(b),
+                groups<decltype(k)::dims[0].constant>);
 });
 constexpr auto lut1 = fn([](auto table, auto ids) { return sum(take(table, ids), axis<1>); });
 constexpr auto lut2 = fn([](auto a, auto i, auto b, auto j) { return std::tuple{lut1(a, i), lut1(b, j)}; });
@@ -106,11 +107,13 @@ constexpr auto mlp3 = fn([](auto w1, auto b1, auto w2, auto b2, auto w3, auto b3
   return relu(dense(relu(dense(relu(dense(x, w1, b1)), w2, b2)), w3, b3));
 });
 constexpr auto kronecker = fn([](auto a, auto b, auto c, auto x) { return einsum<"mijk,ai,bj,ck->mabc">(x, a, b, c); });
-constexpr auto wavenet = fn([](auto wf, auto bf, auto wg, auto bg, auto wr, auto br, auto ws, auto bs, auto gap, auto x) {
-  constexpr index_t step = decltype(gap)::dims[0].constant;
-  const auto u = tanh(conv1d(x, wf, bf, dilation<step>, padding<step, 0>)) * sigmoid(conv1d(x, wg, bg, dilation<step>, padding<step, 0>));
-  return std::tuple{matmul(wr, u) + (x + expand_dims(br, axis<1>)), matmul(ws, u) + expand_dims(bs, axis<1>)};
-});
+constexpr auto wavenet =
+    fn([](auto wf, auto bf, auto wg, auto bg, auto wr, auto br, auto ws, auto bs, auto gap, auto x) {
+      constexpr index_t step = decltype(gap)::dims[0].constant;
+      const auto u = tanh(conv1d(x, wf, bf, dilation<step>, padding<step, 0>)) *
+                     sigmoid(conv1d(x, wg, bg, dilation<step>, padding<step, 0>));
+      return std::tuple{matmul(wr, u) + (x + expand_dims(br, axis<1>)), matmul(ws, u) + expand_dims(bs, axis<1>)};
+    });
 constexpr auto group_norm = fn([](auto gamma, auto beta, auto x) {
   const auto data = reshape(x, x.dim(0_c), -1_c, x.dim(3_c), x.dim(4_c));
   return weft::group_norm(data, flatten(gamma), flatten(beta), groups<decltype(x)::dims[1].constant>);

@@ -63,6 +63,12 @@ def wavenet(x, filter, gate, residual, skip):
     return torch.cat([x + residual @ u, skip @ u], 1)
 
 
+def gated(wf, bf, wg, bg, wr, br, ws, bs, x):
+    padded = F.pad(x, (1, 0))
+    u = torch.tanh(F.conv1d(padded, wf, bf)) * torch.sigmoid(F.conv1d(padded, wg, bg))
+    return torch.cat([x + wr @ u + br[:, None], ws @ u + bs[:, None]], 1)
+
+
 def rows(small: bool) -> Iterator[Row]:
     def n(extent: int, tiny: int = 5) -> int:
         return tiny if small else extent
@@ -91,6 +97,24 @@ def rows(small: bool) -> Iterator[Row]:
     shapes = [(n(256, 1), 32, 32, 32)] + [(16, 32)] * 3
     yield Row("kronecker", lambda *x: torch.einsum("mijk,ai,bj,ck->mabc", *x), floats(*shapes))
     yield Row("wavenet", wavenet, floats((1, 32, n(4000)), (32, 32, 2), (32, 32, 2), (32, 32), (256, 32)))
+    yield Row("tc_tmm", lambda w, x: F.linear(x, w), floats((n(1024), 1024), (n(128), 1024)))
+    yield Row("tc_tbmm", lambda x, y: x @ y.mT, floats(*[(n(500), 26, 72)] * 2))
+    yield Row(
+        "tc_group_conv",
+        lambda w, b, x: F.conv2d(x.flatten(1, 2), w.flatten(0, 1), b.flatten(), groups=32),
+        floats((32, 4, 4, 3, 3), (32, 4), (n(32, 1), 32, 4, n(56), n(56))),
+    )
+    yield Row("tc_lut2", lambda a, i, b, j: a[i].sum(1) + b[j].sum(1), operands)
+    yield Row("tc_mlp1", lambda w, b, x: F.relu(x @ w + b), floats((2000, 128), (128,), (n(128), 2000)))
+    shapes = [(64, 128), (64,), (32, 64), (32,), (2, 32), (2,), (n(128), 128)]
+    yield Row("tc_mlp3", lambda *x: mlp3(x[-1], *x[:-1]), floats(*shapes))
+    shapes = [(16, 32)] * 3 + [(n(256, 1), 32, 32, 32)]
+    yield Row("tc_kronecker", lambda *x: torch.einsum("mijk,ai,bj,ck->mabc", x[-1], *x[:-1]), floats(*shapes))
+    shapes = [(32, 32, 2), (32,)] * 2 + [(32, 32), (32,), (256, 32), (256,), (1, 32, n(4000))]
+    yield Row("tc_wavenet", gated, floats(*shapes))
+    shapes = [(32, 16), (32, 16), (n(32, 1), 32, 16, n(48), n(48))]
+    yield Row("tc_group_norm", lambda g, b, x: F.group_norm(x.flatten(1, 2), 32, g.view(-1), b.view(-1)), floats(*shapes))
+    yield Row("tc_moments", lambda x: sum(torch.var_mean(x, 1, correction=0)), floats((n(1024), n(36864))))
     square = [(n(4096, 260), n(4096, 260))] * 2
     yield Row("matmul", torch.matmul, floats(*square))
     yield Row("matmul_bf16", torch.matmul, floats(*square, dtype=torch.bfloat16))
