@@ -5699,7 +5699,8 @@ concept HasKeyedKernel = Defined<Kernel<Tag, "x86">> || Defined<Kernel<Tag, "arm
                          !std::same_as<typename Tag::host_keys, KernelKeys<>>;
 
 template <class Tag>
-concept HasDeviceKernel = Defined<Kernel<Tag, "cuda">> || Defined<Kernel<Tag, "gpu">>;
+concept HasDeviceKernel = Defined<Kernel<Tag, "cuda">> || Defined<Kernel<Tag, "gpu">> ||
+                          !std::same_as<typename Tag::device_keys, KernelKeys<>>;
 
 /// An op that has nothing but a kernel for a device fails when it is run on the host.
 template <class Tag>
@@ -5736,12 +5737,12 @@ auto as_typed(const Given& given) {
   }
 }
 
-/// The kernel of the first key that has one, else that of "cpu", else the op's `Lower`.
-template <class Tag, class... Operands, class Attributes, class Written, class... Given>
-void run_by_target(const Attributes& attrs, const Written& result, const Given&... given) {
-  if (run_by_key<Tag>(decltype(with_host_keys(typename Tag::host_keys{})){}, attrs, result, given...)) return;
-  if constexpr (Defined<Kernel<Tag, "cpu">>) {
-    Kernel<Tag, "cpu">::run(attrs, result, given...);
+/// The kernel of the first key that has one, else `Usual`, else the op's `Lower`.
+template <class Tag, class Usual, class... Operands, class Keys, class Attributes, class Written, class... Given>
+void run_by_target(Keys keys, const Attributes& attrs, const Written& result, const Given&... given) {
+  if (run_by_key<Tag>(keys, attrs, result, given...)) return;
+  if constexpr (Defined<Usual>) {
+    Usual::run(attrs, result, given...);
   } else if constexpr (Defined<Lower<Tag>>) {
     evaluate_body<LowerAsBody<Tag>>(result, attrs, as_typed<Operands>(given)...);
   } else {
@@ -6115,9 +6116,10 @@ struct KernelCall {
     template <class Written, class Given, class... Views>
     Invoke(const Written& result, const Given& attrs, const Views&... views) {
       if constexpr (OnDevice) {
-        DeviceCall<Tag>::run(attrs, result, views...);
+        DeviceCall<Tag>::template run<Operands...>(attrs, result, views...);
       } else if constexpr (HasKeyedKernel<Tag> || !Defined<Kernel<Tag, "cpu">>) {
-        run_by_target<Tag, Operands...>(attrs, result, views...);
+        using Keys = decltype(with_host_keys(typename Tag::host_keys{}));
+        run_by_target<Tag, Kernel<Tag, "cpu">, Operands...>(Keys{}, attrs, result, views...);
       } else {
         Kernel<Tag, "cpu">::run(attrs, result, views...);
       }
@@ -50660,7 +50662,6 @@ class CudaView : public detail::DeviceElements<CudaView<T, D...>, T, D...> {
   auto operator=(const Value&) const WEFT_REFUSED;
   // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it copies the elements.
   const CudaView& operator=(const CudaView& other) const
-
     requires(!std::is_const_v<T>)
   {
     return operator= <CudaView>(other);
@@ -50738,28 +50739,20 @@ struct DeviceCall {
   }
 
   /// The result and the tensors are Views of marked pointers.
-  template <class Attributes, class... Given>
+  template <class... Operands, class Attributes, class... Given>
   static void run(const Attributes& attrs, const Given&... given) {
     // A kernel that launches on another stream, or that waits, would leave a recording with a part missing.
     if (!Recordable<Kernel<Tag, "cuda">> || has_others) gpu::Recorder::interrupt();
     const gpu::Room room((0 + ... + host_bytes(given)));
     std::byte* next = room.data();
-    choose(attrs, moved(given, next)...);
+    using Keys = decltype(with_device_keys(typename Tag::device_keys{}));
+    using Usual = std::conditional_t<Defined<Kernel<Tag, "cuda">>, Kernel<Tag, "cuda">, Kernel<Tag, "gpu">>;
+    run_by_target<Tag, Usual, Operands...>(Keys{}, attrs, moved(given, next)...);
   }
 
  private:
   static constexpr bool has_others =
       Defined<Kernel<Tag, "gpu">> || !std::same_as<typename Tag::device_keys, KernelKeys<>>;
-
-  template <class... Arguments>
-  static void choose(const Arguments&... arguments) {
-    if (run_by_key<Tag>(decltype(with_device_keys(typename Tag::device_keys{})){}, arguments...)) return;
-    if constexpr (Defined<Kernel<Tag, "cuda">>) {
-      Kernel<Tag, "cuda">::run(arguments...);
-    } else {
-      Kernel<Tag, "gpu">::run(arguments...);
-    }
-  }
 
   static index_t host_bytes(index_t) { return 0; }
   template <TensorLike Viewed>
@@ -50834,9 +50827,8 @@ struct Convert {
   const From* from;
   To* to;
 
-  WEFT_DEVICE void operator()(index_t at) const {
-    to[at] = static_cast<To>(from[at]);
-  }  // NOLINT(bugprone-signed-char-misuse)
+  // NOLINTNEXTLINE(bugprone-signed-char-misuse)
+  WEFT_DEVICE void operator()(index_t at) const { to[at] = static_cast<To>(from[at]); }
 };
 
 }  // namespace detail::gpu

@@ -62,6 +62,9 @@ struct Twice : Op<"test.twice"> {};
 struct OnlyOnHost : Op<"test.only_on_host"> {};
 struct BySession : Op<"test.by_session"> {};
 struct Marked : Op<"test.marked"> {};
+struct Branded : Op<"test.branded"> {
+  using device_keys = KernelKeys<"acme">;
+};
 
 struct Fill {
   float* to;
@@ -85,9 +88,13 @@ struct weft::Rel<Marked> : Rel<Twice> {};
 template <>
 struct weft::Rel<BySession> : Rel<Twice> {};
 template <>
+struct weft::Rel<Branded> : Rel<Twice> {};
+template <>
 struct weft::Lower<Twice> {
   static constexpr auto apply(auto, auto x) { return x + x; }
 };
+template <>
+struct weft::Lower<Branded> : Lower<Twice> {};
 template <>
 struct weft::Kernel<Twice, "cpu"> {
   static void run(auto, auto result, auto x) { result = -x; }
@@ -114,6 +121,8 @@ template <>
 struct weft::Kernel<Marked, "gpu"> {
   static void run(auto, auto result, auto x) { result = x * 10; }
 };
+template <>
+struct weft::Kernel<Branded, "acme"> : Kernel<Marked, "gpu"> {};
 
 static_assert(Adds<CudaTensor<float, 3>, CudaView<float, 3>> && !Adds<CudaTensor<float, 3>, Tensor<float, 3>>);
 static_assert(!std::constructible_from<View<const float, 3>, CudaTensor<float, 3>&> &&
@@ -227,7 +236,9 @@ TEST_CASE("dialect ops and packed calls") {
   CHECK(list(call<OnlyOnHost>(x + 1) * 2) == List{-4, -6});
   CHECK(list(call<Marked>(x)) == List{1, 1});
   CHECK_THROWS_AS(eval(call<Marked>(to_host(x))), ValueError);
-  const TargetScope scope(Target::parse("cuda -keys=gpu"));
+  CHECK(list(call<Branded>(x)) == List{2, 4});
+  const TargetScope scope(Target::parse("cuda -keys=acme,gpu"));
+  CHECK(list(call<Branded>(x)) == List{10, 20});
   CHECK(list(call<Marked>(x)) == List{10, 20});
   CHECK(list(call_packed<Vector<float>>([](auto v, auto by) { return Vector<float>{v(1), static_cast<float>(by)}; }, x,
                                         5) +

@@ -21,28 +21,20 @@ struct DeviceCall {
   }
 
   /// The result and the tensors are Views of marked pointers.
-  template <class Attributes, class... Given>
+  template <class... Operands, class Attributes, class... Given>
   static void run(const Attributes& attrs, const Given&... given) {
     // A kernel that launches on another stream, or that waits, would leave a recording with a part missing.
     if (!Recordable<Kernel<Tag, "cuda">> || has_others) gpu::Recorder::interrupt();
     const gpu::Room room((0 + ... + host_bytes(given)));
     std::byte* next = room.data();
-    choose(attrs, moved(given, next)...);
+    using Keys = decltype(with_device_keys(typename Tag::device_keys{}));
+    using Usual = std::conditional_t<Defined<Kernel<Tag, "cuda">>, Kernel<Tag, "cuda">, Kernel<Tag, "gpu">>;
+    run_by_target<Tag, Usual, Operands...>(Keys{}, attrs, moved(given, next)...);
   }
 
  private:
   static constexpr bool has_others =
       Defined<Kernel<Tag, "gpu">> || !std::same_as<typename Tag::device_keys, KernelKeys<>>;
-
-  template <class... Arguments>
-  static void choose(const Arguments&... arguments) {
-    if (run_by_key<Tag>(decltype(with_device_keys(typename Tag::device_keys{})){}, arguments...)) return;
-    if constexpr (Defined<Kernel<Tag, "cuda">>) {
-      Kernel<Tag, "cuda">::run(arguments...);
-    } else {
-      Kernel<Tag, "gpu">::run(arguments...);
-    }
-  }
 
   static index_t host_bytes(index_t) { return 0; }
   template <TensorLike Viewed>

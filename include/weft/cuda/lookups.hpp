@@ -52,9 +52,8 @@ struct Convert {
   const From* from;
   To* to;
 
-  WEFT_DEVICE void operator()(index_t at) const {
-    to[at] = static_cast<To>(from[at]);
-  }  // NOLINT(bugprone-signed-char-misuse)
+  // NOLINTNEXTLINE(bugprone-signed-char-misuse)
+  WEFT_DEVICE void operator()(index_t at) const { to[at] = static_cast<To>(from[at]); }
 };
 
 }  // namespace detail::gpu

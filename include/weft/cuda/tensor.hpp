@@ -161,7 +161,6 @@ class CudaView : public detail::DeviceElements<CudaView<T, D...>, T, D...> {
   auto operator=(const Value&) const WEFT_REFUSED;
   // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it copies the elements.
   const CudaView& operator=(const CudaView& other) const
-
     requires(!std::is_const_v<T>)
   {
     return operator= <CudaView>(other);

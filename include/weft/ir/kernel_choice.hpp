@@ -37,7 +37,8 @@ concept HasKeyedKernel = Defined<Kernel<Tag, "x86">> || Defined<Kernel<Tag, "arm
                          !std::same_as<typename Tag::host_keys, KernelKeys<>>;
 
 template <class Tag>
-concept HasDeviceKernel = Defined<Kernel<Tag, "cuda">> || Defined<Kernel<Tag, "gpu">>;
+concept HasDeviceKernel = Defined<Kernel<Tag, "cuda">> || Defined<Kernel<Tag, "gpu">> ||
+                          !std::same_as<typename Tag::device_keys, KernelKeys<>>;
 
 /// An op that has nothing but a kernel for a device fails when it is run on the host.
 template <class Tag>
@@ -74,12 +75,12 @@ auto as_typed(const Given& given) {
   }
 }
 
-/// The kernel of the first key that has one, else that of "cpu", else the op's `Lower`.
-template <class Tag, class... Operands, class Attributes, class Written, class... Given>
-void run_by_target(const Attributes& attrs, const Written& result, const Given&... given) {
-  if (run_by_key<Tag>(decltype(with_host_keys(typename Tag::host_keys{})){}, attrs, result, given...)) return;
-  if constexpr (Defined<Kernel<Tag, "cpu">>) {
-    Kernel<Tag, "cpu">::run(attrs, result, given...);
+/// The kernel of the first key that has one, else `Usual`, else the op's `Lower`.
+template <class Tag, class Usual, class... Operands, class Keys, class Attributes, class Written, class... Given>
+void run_by_target(Keys keys, const Attributes& attrs, const Written& result, const Given&... given) {
+  if (run_by_key<Tag>(keys, attrs, result, given...)) return;
+  if constexpr (Defined<Usual>) {
+    Usual::run(attrs, result, given...);
   } else if constexpr (Defined<Lower<Tag>>) {
     evaluate_body<LowerAsBody<Tag>>(result, attrs, as_typed<Operands>(given)...);
   } else {

@@ -184,9 +184,10 @@ struct KernelCall {
     template <class Written, class Given, class... Views>
     Invoke(const Written& result, const Given& attrs, const Views&... views) {
       if constexpr (OnDevice) {
-        DeviceCall<Tag>::run(attrs, result, views...);
+        DeviceCall<Tag>::template run<Operands...>(attrs, result, views...);
       } else if constexpr (HasKeyedKernel<Tag> || !Defined<Kernel<Tag, "cpu">>) {
-        run_by_target<Tag, Operands...>(attrs, result, views...);
+        using Keys = decltype(with_host_keys(typename Tag::host_keys{}));
+        run_by_target<Tag, Kernel<Tag, "cpu">, Operands...>(Keys{}, attrs, result, views...);
       } else {
         Kernel<Tag, "cpu">::run(attrs, result, views...);
       }
