@@ -101,7 +101,7 @@ endif()
 function(add_compile_error_test test source)
   add_test(NAME ${test} COMMAND ${CMAKE_COMMAND}
     -DCOMPILER=${CMAKE_CXX_COMPILER}
-    "-DINCLUDES=$<TARGET_PROPERTY:weft,INTERFACE_INCLUDE_DIRECTORIES>"
+    "-DINCLUDES=$<TARGET_PROPERTY:weft,INTERFACE_INCLUDE_DIRECTORIES>;${CMAKE_CURRENT_SOURCE_DIR}/cuda/host"
     -DPRECOMPILED=${precompiled}
     -DSOURCE=${CMAKE_CURRENT_SOURCE_DIR}/${source}
     -P ${CMAKE_CURRENT_SOURCE_DIR}/compile_errors/check.cmake)
