@@ -17432,7 +17432,7 @@ void for_each(Step step, const Result& result, const Operands&... operands) {
   index_t at[max_rank] = {};
   const auto matrix = [&]<class Type>(const Type& x) {
     const auto own = x.shape();
-    const index_t rows = own[Type::rank > 1 ? Type::rank - 2 : 0], columns = Type::rank > 1 ? own.back() : 1;
+    const index_t rows = own[own.size() > 1 ? own.size() - 2 : 0], columns = Type::rank > 1 ? own.back() : 1;
     index_t position = 0;
     for (int axis = 0; axis < Type::rank - 2; ++axis)
       position = position * own.data()[axis] + (own.data()[axis] == 1 ? 0 : at[axis + Result::rank - Type::rank]);
@@ -25295,8 +25295,8 @@ struct Grad<qnn::op::Requantize> : detail::ExactGrad {
                               auto out_zero) {
     using namespace qnn::impl;
     constexpr int after = axes_after<Attributes, Data::rank>;
-    const auto steps = cast<float>(centred(q, aligned<after>(zero))),
-               ratio = float_scale<after>(scale) / float_scale<0>(out_scale);
+    const auto steps = cast<float>(centred(q, aligned<after>(zero)));
+    const auto ratio = float_scale<after>(scale) / float_scale<0>(out_scale);
     const auto kept = unsaturated<Attributes>(seed, steps * ratio, out_zero);
     if constexpr (Which::dim.constant == 0) {
       return kept * ratio;

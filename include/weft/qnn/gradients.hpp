@@ -80,8 +80,8 @@ struct Grad<qnn::op::Requantize> : detail::ExactGrad {
                               auto out_zero) {
     using namespace qnn::impl;
     constexpr int after = axes_after<Attributes, Data::rank>;
-    const auto steps = cast<float>(centred(q, aligned<after>(zero))),
-               ratio = float_scale<after>(scale) / float_scale<0>(out_scale);
+    const auto steps = cast<float>(centred(q, aligned<after>(zero)));
+    const auto ratio = float_scale<after>(scale) / float_scale<0>(out_scale);
     const auto kept = unsaturated<Attributes>(seed, steps * ratio, out_zero);
     if constexpr (Which::dim.constant == 0) {
       return kept * ratio;
