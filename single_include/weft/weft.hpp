@@ -11340,7 +11340,18 @@ void rank_elements(const T* from, index_t* to, AroundAxis shape, index_t count, 
 template <>
 struct Kernel<op::CheckIndices, "cpu"> {
   static void run(auto attrs, auto positions, auto indices, index_t extent) {
-    for (index_t i = 0, count = indices.size(); i < count; ++i) {
+    // Whole vectors are copied first, and gone through again only if one has an index that is negative or too large.
+    constexpr int lanes = detail::simd::native_lanes<index_t>;
+    const index_t count = indices.size();
+    index_t i = 0;
+    detail::simd::Pack<index_t, lanes> outside{};
+    for (; i + lanes <= count; i += lanes) {
+      const auto some = detail::simd::convert<index_t>(detail::simd::load<lanes>(indices.data() + i));
+      outside |= (some < 0) | (some >= extent);
+      detail::simd::store(positions.data() + i, some);
+    }
+    for (int lane = 0; lane < lanes; ++lane) i = outside[lane] != 0 ? 0 : i;
+    for (; i < count; ++i) {
       positions.data()[i] =
           detail::checked_position(indices.data()[i], extent, attrs.has(Attribute<attr::FromFront>{}));
     }
@@ -46700,7 +46711,8 @@ inline constexpr int unread_label = 16, unit_label = 32;
 template <class Char>
 class Values {
  public:
-  List<int> current;  // the step that each operand is by now
+  List<int> current;      // the step that each operand is by now
+  LabelSet unrolled = 0;  // indices that stand for the one value in their range, and have no axis
 
   constexpr Values(Algebra<Char>& definition, Steps<Char>& steps) : def_(definition), out_(steps) {}
 
@@ -46718,6 +46730,7 @@ class Values {
         return out_.cast(out_.call(Do::full, {out_.size(def_.size_names[number].value)}, {}, dtype), dtype, wanted);
       }
       case Form::index: {
+        if (holds(unrolled, number)) return out_.integer(wanted, def_.index(number).start);
         int counted = out_.call(Do::index_range, {out_.size(def_.index(number).count)});
         if (const Ref start = def_.index(number).start; start != 0)
           counted = out_.call(Do::add, {counted, out_.call(Do::full, {out_.size(start)}, {}, DType::int64)});
@@ -46772,11 +46785,12 @@ class Values {
     out_.at = node.at;
     for (int axis = 0; axis < node.count; ++axis) {
       const Expression& subscript = def_.nodes[def_.child(id, axis)];
-      const int which = subscript.indices == 0 ? -1 : __builtin_ctzll(subscript.indices);
-      if (subscript.form == Form::index && def_.index(which).start == 0 &&
+      const LabelSet open = subscript.indices & ~unrolled;
+      const int which = open == 0 ? -1 : __builtin_ctzll(open);
+      if (subscript.form == Form::index && open != 0 && def_.index(which).start == 0 &&
           def_.index(which).count == extent_of(id, axis)) {
         labels.push(which);
-      } else if (subscript.affine < 0 || (subscript.indices & (subscript.indices - 1)) != 0 ||
+      } else if (subscript.affine < 0 || (open & (open - 1)) != 0 ||
                  (which >= 0 && !def_.moves(def_.affines[subscript.affine].factors[which])) ||
                  (guard >= 0 && !(stays_inside(id, axis, false, -1) && stays_inside(id, axis, true, -1)))) {
         labels.push(unread_label + axis);
@@ -47162,8 +47176,47 @@ class Planner {
     return out.call(op == Do::minimum ? Do::least : Do::greatest, {nothing}, out.one(0));
   }
 
+  /// Whether a read in an expression has a reduced index beside another in a subscript.
+  constexpr bool has_window(int id) const {
+    const Expression& node = def.nodes[id];
+    bool found = false;
+    for (int i = 0; i < node.count && !found; ++i) {
+      const Expression& part = def.nodes[def.child(id, i)];
+      const bool mixed = (part.indices & reduced_) != 0 && (part.indices & ~reduced_) != 0;
+      found = mixed && (part.affine >= 0 ? node.form == Form::read : has_window(def.child(id, i)));
+    }
+    return found;
+  }
+  /// Whether a reduction is over a window of few taps, which are faster as views than as a loop.
+  constexpr bool unrolls(int id) const {
+    constexpr index_t most_taps = 27, most_unrolled_terms = 400;
+    index_t taps = 1;
+    for (int i = 0; i < def.index_count && taps <= most_taps; ++i) {
+      const Index& own = def.index(i);
+      const bool known = is_fixed(own.start) && own.count > 0 && own.count <= most_taps;
+      if (holds(reduced_, i)) taps *= known ? own.count : most_taps + 1;
+    }
+    return taps <= most_taps && taps * def.nodes[id].terms <= most_unrolled_terms && has_window(id);
+  }
+  /// Combines the values at each position of the reduced indices that are `left`.
+  constexpr int unroll(int id, Do op, LabelSet left) {
+    if (left == 0) return values.value(id, dtype_, frame_);
+    Index& own = def.index(__builtin_ctzll(left));
+    const Index whole = own;
+    const LabelSet outer = std::exchange(values.unrolled, reduced_);
+    int result = -1;
+    for (own.count = 1; own.start < whole.start + whole.count; ++own.start) {
+      const int part = unroll(id, op, left & (left - 1));
+      result = result < 0 ? part : out.call(op, {result, part});
+    }
+    own = whole;
+    values.unrolled = outer;
+    return result;
+  }
+
   /// Reduces the value at every point. A reduced index stays beside its neighbour in the largest read.
   constexpr int reduce(int id, Do op) {
+    if (unrolls(id)) return unroll(id, op, reduced_);
     const LabelSet has = def.nodes[id].indices;
     const Labels order = values.natural_order(id);
     Labels frame;

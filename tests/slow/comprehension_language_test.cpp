@@ -41,7 +41,7 @@ TEST_CASE("each reduction, with and without !, and updates of a part") {
 
 TEST_CASE("a guard decides which reads are checked") {
   constexpr auto guarded = tc<R"(
-      def guarded(float(I) B, float(J) C, int64(I) P, float(I, I) W, bool strict) -> (Shifted, Joined, Masked, Clamped, Picked, Both, Lower) {
+      def guarded(float(I) B, float(J) C, int64(I) P, float(I, I) W, bool strict) -> (Shifted, Joined, Masked, Clamped, Picked, Both, Lower, Pooled) {
           Shifted(i) = i == 0 || i > I ? -1 : B(i - 1) where i in 0:I + 2
           Joined(i) = i < I ? B(i) : C(i - I) where i in 0:I + J
           Masked(i) = P(i) >= 0 && (strict or P(i) < J) ? C(P(i)) : 0
@@ -49,6 +49,7 @@ TEST_CASE("a guard decides which reads are checked") {
           Picked(i) = W(i, (P(i) + I) % I) + W(i, i)
           Both(i, j) = W(P(j) % I, (i + j) % I) where i in 0:2
           Lower(i) +=! r_j <= i ? W(i, r_j) : 0
+          Pooled(i) max=! p >= 0 && p < I ? B(p) - r_k / 2.0 : -inf where p = i + r_k, i in 0:I, r_k in -1:2
       })">;
   const Tensor<float, N> b{1, 2, 3};
   const Tensor<float, dyn> c{10, 20};
@@ -62,6 +63,7 @@ TEST_CASE("a guard decides which reads are checked") {
   CHECK_ELEMENTS(get<4>(out), 3, 11, 18);
   CHECK_ELEMENTS(get<5>(out), 4, 8, 9, 5, 9, 7);
   CHECK_ELEMENTS(get<6>(out), 1, 9, 24);
+  CHECK_ELEMENTS(get<7>(out), 1.5, 2.5, 3);
   CHECK_THROWS_AS(eval(guarded(b, c, p, w, true)), IndexError);
 }
 

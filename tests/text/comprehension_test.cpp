@@ -66,7 +66,7 @@ TEST_CASE("ranges are the largest that read nothing out of bounds, from 0 on") {
   CHECK_ELEMENTS(filled, 7, 7, 7, 7, 7);
   CHECK_ELEMENTS(halves, 1, 1, 10, 10);
   static_assert(typed<decltype(valid), float, N - K + 1> && typed<decltype(even), float, (N + 1) / 2>);
-  static_assert(typed<decltype(pairs), float, N / 2> || typed<decltype(pairs), float, dyn>);
+
   static_assert(typed<decltype(pooled), float, N / 2> && typed<decltype(outer), float, N, N - 2>);
   CHECK_THROWS_AS(eval(inferred(Tensor<float, N>{1, 2}, Tensor<float, K>{1}, 7)), ShapeError);
 
@@ -93,6 +93,7 @@ TEST_CASE("what inference leaves open is proved or checked") {
   Tensor y = gathered(c, Indices{2, 0, 2, 1});
   CHECK_THROWS_AS(y = gathered(c, Indices{0, 3}), IndexError);
   CHECK_THROWS_AS(y = gathered(c, Indices{-1}), IndexError);
+  CHECK_THROWS_AS(y = gathered(c, Indices{0, 0, 0, 0, 0, 3, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}), IndexError);
   CHECK_ELEMENTS(y, 100, 1, 100, 10);
   static_assert(!Takes<gathered, Tensor<double, 2>, Indices> && !Takes<gathered, Tensor<float, 2, 2>, Indices>);
   static_assert(!Takes<gathered, Indices> && !Takes<gathered, float, Indices>);

@@ -73,7 +73,18 @@ void rank_elements(const T* from, index_t* to, AroundAxis shape, index_t count, 
 template <>
 struct Kernel<op::CheckIndices, "cpu"> {
   static void run(auto attrs, auto positions, auto indices, index_t extent) {
-    for (index_t i = 0, count = indices.size(); i < count; ++i) {
+    // Whole vectors are copied first, and gone through again only if one has an index that is negative or too large.
+    constexpr int lanes = detail::simd::native_lanes<index_t>;
+    const index_t count = indices.size();
+    index_t i = 0;
+    detail::simd::Pack<index_t, lanes> outside{};
+    for (; i + lanes <= count; i += lanes) {
+      const auto some = detail::simd::convert<index_t>(detail::simd::load<lanes>(indices.data() + i));
+      outside |= (some < 0) | (some >= extent);
+      detail::simd::store(positions.data() + i, some);
+    }
+    for (int lane = 0; lane < lanes; ++lane) i = outside[lane] != 0 ? 0 : i;
+    for (; i < count; ++i) {
       positions.data()[i] =
           detail::checked_position(indices.data()[i], extent, attrs.has(Attribute<attr::FromFront>{}));
     }

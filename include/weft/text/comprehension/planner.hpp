@@ -97,8 +97,47 @@ class Planner {
     return out.call(op == Do::minimum ? Do::least : Do::greatest, {nothing}, out.one(0));
   }
 
+  /// Whether a read in an expression has a reduced index beside another in a subscript.
+  constexpr bool has_window(int id) const {
+    const Expression& node = def.nodes[id];
+    bool found = false;
+    for (int i = 0; i < node.count && !found; ++i) {
+      const Expression& part = def.nodes[def.child(id, i)];
+      const bool mixed = (part.indices & reduced_) != 0 && (part.indices & ~reduced_) != 0;
+      found = mixed && (part.affine >= 0 ? node.form == Form::read : has_window(def.child(id, i)));
+    }
+    return found;
+  }
+  /// Whether a reduction is over a window of few taps, which are faster as views than as a loop.
+  constexpr bool unrolls(int id) const {
+    constexpr index_t most_taps = 27, most_unrolled_terms = 400;
+    index_t taps = 1;
+    for (int i = 0; i < def.index_count && taps <= most_taps; ++i) {
+      const Index& own = def.index(i);
+      const bool known = is_fixed(own.start) && own.count > 0 && own.count <= most_taps;
+      if (holds(reduced_, i)) taps *= known ? own.count : most_taps + 1;
+    }
+    return taps <= most_taps && taps * def.nodes[id].terms <= most_unrolled_terms && has_window(id);
+  }
+  /// Combines the values at each position of the reduced indices that are `left`.
+  constexpr int unroll(int id, Do op, LabelSet left) {
+    if (left == 0) return values.value(id, dtype_, frame_);
+    Index& own = def.index(__builtin_ctzll(left));
+    const Index whole = own;
+    const LabelSet outer = std::exchange(values.unrolled, reduced_);
+    int result = -1;
+    for (own.count = 1; own.start < whole.start + whole.count; ++own.start) {
+      const int part = unroll(id, op, left & (left - 1));
+      result = result < 0 ? part : out.call(op, {result, part});
+    }
+    own = whole;
+    values.unrolled = outer;
+    return result;
+  }
+
   /// Reduces the value at every point. A reduced index stays beside its neighbour in the largest read.
   constexpr int reduce(int id, Do op) {
+    if (unrolls(id)) return unroll(id, op, reduced_);
     const LabelSet has = def.nodes[id].indices;
     const Labels order = values.natural_order(id);
     Labels frame;

@@ -13,7 +13,8 @@ inline constexpr int unread_label = 16, unit_label = 32;
 template <class Char>
 class Values {
  public:
-  List<int> current;  // the step that each operand is by now
+  List<int> current;      // the step that each operand is by now
+  LabelSet unrolled = 0;  // indices that stand for the one value in their range, and have no axis
 
   constexpr Values(Algebra<Char>& definition, Steps<Char>& steps) : def_(definition), out_(steps) {}
 
@@ -31,6 +32,7 @@ class Values {
         return out_.cast(out_.call(Do::full, {out_.size(def_.size_names[number].value)}, {}, dtype), dtype, wanted);
       }
       case Form::index: {
+        if (holds(unrolled, number)) return out_.integer(wanted, def_.index(number).start);
         int counted = out_.call(Do::index_range, {out_.size(def_.index(number).count)});
         if (const Ref start = def_.index(number).start; start != 0)
           counted = out_.call(Do::add, {counted, out_.call(Do::full, {out_.size(start)}, {}, DType::int64)});
@@ -85,11 +87,12 @@ class Values {
     out_.at = node.at;
     for (int axis = 0; axis < node.count; ++axis) {
       const Expression& subscript = def_.nodes[def_.child(id, axis)];
-      const int which = subscript.indices == 0 ? -1 : __builtin_ctzll(subscript.indices);
-      if (subscript.form == Form::index && def_.index(which).start == 0 &&
+      const LabelSet open = subscript.indices & ~unrolled;
+      const int which = open == 0 ? -1 : __builtin_ctzll(open);
+      if (subscript.form == Form::index && open != 0 && def_.index(which).start == 0 &&
           def_.index(which).count == extent_of(id, axis)) {
         labels.push(which);
-      } else if (subscript.affine < 0 || (subscript.indices & (subscript.indices - 1)) != 0 ||
+      } else if (subscript.affine < 0 || (open & (open - 1)) != 0 ||
                  (which >= 0 && !def_.moves(def_.affines[subscript.affine].factors[which])) ||
                  (guard >= 0 && !(stays_inside(id, axis, false, -1) && stays_inside(id, axis, true, -1)))) {
         labels.push(unread_label + axis);
