@@ -157,6 +157,13 @@ inline namespace WEFT_ISA __attribute__((abi_tag(WEFT_SPELL(WEFT_BUILD)))) {}
 #define WEFT_NOINLINE [[gnu::noinline]]
 #define WEFT_COLD [[gnu::noinline, gnu::cold]]
 
+// Hides a statement from nvcc's passes for the device, which warn about Eigen's solvers and crash on some vector code.
+#ifdef __CUDA_ARCH__
+#define WEFT_ON_HOST(...) static_cast<void>(0)
+#else
+#define WEFT_ON_HOST(...) __VA_ARGS__
+#endif
+
 namespace weft {
 
 /// The type of extents, strides and positions.
@@ -12082,7 +12089,7 @@ struct Kernel<op::Unpool<Pool>, "cpu"> {
   };
 
   template <class Attributes>
-  static void run(Attributes, auto result, auto seed, auto x) {
+  static void run(Attributes, [[maybe_unused]] auto result, auto seed, auto x) {
     if (x.size() == 0) return;
     detail::WindowAxis axes[] = {Form<Attributes>::axes[0], Form<Attributes>::axes[1], Form<Attributes>::axes[2]};
     index_t windows[] = {1, 1, 1};
@@ -12091,15 +12098,15 @@ struct Kernel<op::Unpool<Pool>, "cpu"> {
         axes[absent + At].before = detail::PoolAxis<Pool, Attributes, At>::place(Extent<dyn>{x.extent(At + 1)}).before),
        ...);
     }(detail::indices_below<Pool::pooled_axes>);
-    const index_t samples = x.extent(0), inputs = x.size() / samples, outputs = seed.size() / samples;
-    detail::share_out(detail::threads_for(static_cast<double>(x.size()) / 2), samples,
-                      [&](int, index_t first, index_t last) {
-                        for (index_t n = first; n < last; ++n) {
-                          detail::unpool_sample<Form<Attributes>>(seed.data() + n * outputs, x.data() + n * inputs,
-                                                                  result.data() + n * inputs, axes, windows,
-                                                                  x.extent(Pool::pooled_axes + 1));
-                        }
-                      });
+    [[maybe_unused]] const index_t samples = x.extent(0), inputs = x.size() / samples, outputs = seed.size() / samples;
+    WEFT_ON_HOST(detail::share_out(
+        detail::threads_for(static_cast<double>(x.size()) / 2), samples, [&](int, index_t first, index_t last) {
+          for (index_t n = first; n < last; ++n) {
+            detail::unpool_sample<Form<Attributes>>(seed.data() + n * outputs, x.data() + n * inputs,
+                                                    result.data() + n * inputs, axes, windows,
+                                                    x.extent(Pool::pooled_axes + 1));
+          }
+        }));
   }
 };
 
@@ -17581,13 +17588,6 @@ WEFT_NOINLINE const char* svd(Rows<T>& all, const Rows<const T>& a) {
 
 }  // namespace detail::inline WEFT_ISA::matrices
 
-// nvcc's pass for the device would build Eigen's solvers too, and warn about them.
-#ifdef __CUDA_ARCH__
-#define WEFT_ON_HOST(...) static_cast<void>(0)
-#else
-#define WEFT_ON_HOST(...) __VA_ARGS__
-#endif
-
 template <>
 struct Kernel<op::Det, "cpu"> {
   template <class A, class T = typename A::element_type>
@@ -17615,7 +17615,6 @@ WEFT_MATRIX_KERNEL(op::Eigh, eigh<T, side<A>>);
 WEFT_MATRIX_KERNEL(op::Qr, qr<T, most<A>>);
 WEFT_MATRIX_KERNEL(op::Svd, svd<T, most<A>>);
 #undef WEFT_MATRIX_KERNEL
-#undef WEFT_ON_HOST
 
 }  // namespace weft
 #endif  // WEFT_LINALG_KERNELS_HPP

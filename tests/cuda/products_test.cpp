@@ -92,6 +92,11 @@ TEST_CASE("convolutions") {
         drawn<Tensor<float, dyn, 3, 5, 6>>(-1, 1, 2), drawn<Tensor<float, 3, 3, 3, 2>>(-1, 1));
 }
 
+TEST_CASE("gradients that have a kernel for the CPU") {
+  agree("a convolution and a pool", {16, 4}, grad<1>(OF_AB(sum(max_pool2d(conv2d(a, b), window<2, 2>)))),
+        drawn<Tensor<float, 1, 2, 6, 6>>(-1, 1), drawn<Tensor<float, 3, 2, 3, 3>>(-1, 1));
+}
+
 TEST_CASE("quantized ops") {
   const auto x = drawn<Tensor<float, dyn, 4, 5, 6>>(-1, 1, 2);
   agree("a quantized layer", exactly, fn([](auto a, auto w) {

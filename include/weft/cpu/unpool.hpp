@@ -103,7 +103,7 @@ struct Kernel<op::Unpool<Pool>, "cpu"> {
   };
 
   template <class Attributes>
-  static void run(Attributes, auto result, auto seed, auto x) {
+  static void run(Attributes, [[maybe_unused]] auto result, auto seed, auto x) {
     if (x.size() == 0) return;
     detail::WindowAxis axes[] = {Form<Attributes>::axes[0], Form<Attributes>::axes[1], Form<Attributes>::axes[2]};
     index_t windows[] = {1, 1, 1};
@@ -112,15 +112,15 @@ struct Kernel<op::Unpool<Pool>, "cpu"> {
         axes[absent + At].before = detail::PoolAxis<Pool, Attributes, At>::place(Extent<dyn>{x.extent(At + 1)}).before),
        ...);
     }(detail::indices_below<Pool::pooled_axes>);
-    const index_t samples = x.extent(0), inputs = x.size() / samples, outputs = seed.size() / samples;
-    detail::share_out(detail::threads_for(static_cast<double>(x.size()) / 2), samples,
-                      [&](int, index_t first, index_t last) {
-                        for (index_t n = first; n < last; ++n) {
-                          detail::unpool_sample<Form<Attributes>>(seed.data() + n * outputs, x.data() + n * inputs,
-                                                                  result.data() + n * inputs, axes, windows,
-                                                                  x.extent(Pool::pooled_axes + 1));
-                        }
-                      });
+    [[maybe_unused]] const index_t samples = x.extent(0), inputs = x.size() / samples, outputs = seed.size() / samples;
+    WEFT_ON_HOST(detail::share_out(
+        detail::threads_for(static_cast<double>(x.size()) / 2), samples, [&](int, index_t first, index_t last) {
+          for (index_t n = first; n < last; ++n) {
+            detail::unpool_sample<Form<Attributes>>(seed.data() + n * outputs, x.data() + n * inputs,
+                                                    result.data() + n * inputs, axes, windows,
+                                                    x.extent(Pool::pooled_axes + 1));
+          }
+        }));
   }
 };
 

@@ -173,13 +173,6 @@ WEFT_NOINLINE const char* svd(Rows<T>& all, const Rows<const T>& a) {
 
 }  // namespace detail::inline WEFT_ISA::matrices
 
-// nvcc's pass for the device would build Eigen's solvers too, and warn about them.
-#ifdef __CUDA_ARCH__
-#define WEFT_ON_HOST(...) static_cast<void>(0)
-#else
-#define WEFT_ON_HOST(...) __VA_ARGS__
-#endif
-
 template <>
 struct Kernel<op::Det, "cpu"> {
   template <class A, class T = typename A::element_type>
@@ -207,6 +200,5 @@ WEFT_MATRIX_KERNEL(op::Eigh, eigh<T, side<A>>);
 WEFT_MATRIX_KERNEL(op::Qr, qr<T, most<A>>);
 WEFT_MATRIX_KERNEL(op::Svd, svd<T, most<A>>);
 #undef WEFT_MATRIX_KERNEL
-#undef WEFT_ON_HOST
 
 }  // namespace weft

@@ -80,6 +80,13 @@ inline namespace WEFT_ISA __attribute__((abi_tag(WEFT_SPELL(WEFT_BUILD)))) {}
 #define WEFT_NOINLINE [[gnu::noinline]]
 #define WEFT_COLD [[gnu::noinline, gnu::cold]]
 
+// Hides a statement from nvcc's passes for the device, which warn about Eigen's solvers and crash on some vector code.
+#ifdef __CUDA_ARCH__
+#define WEFT_ON_HOST(...) static_cast<void>(0)
+#else
+#define WEFT_ON_HOST(...) __VA_ARGS__
+#endif
+
 namespace weft {
 
 /// The type of extents, strides and positions.
