@@ -44989,7 +44989,8 @@ inline constexpr Builtin builtins[] = {
     {"_atan", 1, Do::nothing, "_turn(x, _turn(x, x / (1 + 0.28 * x * x)))", ""},
     {"_fold", 2, Do::nothing, "fabs(x) > 1 ? (x < 0 ? -1 : 1) * 1.5707963267948966 - y : y", ""},
     {"atan", 1, Do::nothing, "_fold(x, _atan(fabs(x) > 1 ? 1 / (fabs(x) > 1 ? x : 1) : x))", "1 / (1.0 + x * x)"},
-    {"atan2", 2, Do::nothing, "atan(x == 0 && y == 0 ? 0 : x / y) + (y < 0 || 1 / y < 0 ? copysign(3.141592653589793, x) : 0)", "y / (1.0 * x * x + y * y);-x / (1.0 * x * x + y * y)"},
+    {"_angle", 3, Do::nothing, "fabs(x) > fabs(y) ? copysign(1.5707963267948966, x) - z : z + (y < 0 || 1 / y < 0 ? copysign(3.141592653589793, x) : 0)", ""},
+    {"atan2", 2, Do::nothing, "_angle(x, y, _atan(fabs(x) > fabs(y) ? y / x : x == 0 && y == 0 ? 0 : x / y))", "y / (1.0 * x * x + y * y);-x / (1.0 * x * x + y * y)"},
     {"asin", 1, Do::nothing, "atan(x / sqrt((1 - x) * (1 + x)))", "rsqrt(1 - x * x)"},
     {"acos", 1, Do::nothing, "2 * atan(sqrt((1 - x) / (1 + x)))", "-rsqrt(1 - x * x)"},
     {"erfc", 1, Do::nothing, "1 - erf(x)", "-1.1283791670955126 * exp(-x * x)"},
@@ -45224,6 +45225,9 @@ class Parser : public text::Scanner<Char> {
       move(at_ + found.length);
       const int right = binary(found.level + 1);
       left = combine(Form::operation, found.op, at, swapped ? right : left, swapped ? left : right);
+      if (const Infix after = infix();
+          found.level == 3 && after.level == 3 && (after.op >= Do::less || found.op < Do::less))
+        fail(here(), "comparisons do not chain; join them with &&");
     }
     return left;
   }
@@ -45317,10 +45321,21 @@ struct Algebra : Parser<Char> {
   constexpr Index& index(int number) const { return all_indices.items[first_index + number]; }
 
   constexpr Ref plus(Ref a, Ref b) { return b == 0 ? a : a == 0 ? b : sizes.make(SizeOp::add, a, b); }
-  constexpr Ref minus(Ref a, Ref b) { return b == 0 ? a : a == b ? 0 : sizes.make(SizeOp::subtract, a, b); }
+  constexpr Ref minus(Ref a, Ref b) {
+    if (b == 0 || a == b) return b == 0 ? a : 0;
+    // Quotients that lie a whole number apart, such as `K / 2 + 1` and `K / 2`.
+    Dim first = sizes.dim(a);
+    const Dim second = sizes.dim(b);
+    const index_t gap = first.divisor > 0 && second.divisor > 0 ? first.constant - second.constant : 0;
+    first.constant = second.constant;
+    if (first.divisor > 0 && first == second && gap % first.divisor == 0) return gap / first.divisor;
+    return sizes.make(SizeOp::subtract, a, b);
+  }
   constexpr Ref times(Ref a, Ref b) {
     return a == 0 || b == 0 ? 0 : b == 1 ? a : a == 1 ? b : sizes.make(SizeOp::multiply, a, b);
   }
+  /// `a + factor * b`. A quotient can be subtracted and still be reasoned about, but not multiplied by -1.
+  constexpr Ref plus_times(Ref a, Ref b, Ref factor) { return factor == -1 ? minus(a, b) : plus(a, times(b, factor)); }
   constexpr Ref over(Ref a, Ref b) { return b == 1 ? a : sizes.make(SizeOp::divide, a, b); }
 
   /// Whether `sign * size >= least` for certain. `least` is 0 or 1.
@@ -45332,15 +45347,38 @@ struct Algebra : Parser<Char> {
            sign * floor_divide(dim.constant, divisor_of(dim)) >= least;
   }
 
+  /// Lists the terms of a sum that is no `Dim`: those that are added, and those that are subtracted.
+  constexpr void list_terms(Ref size, List<Ref>& added, List<Ref>& taken) const {
+    const SizeOp op = sizes.is_dyn(size) ? sizes.at(size).op : SizeOp::literal;
+    if (op != SizeOp::add && op != SizeOp::subtract) return void(added.push(size));
+    list_terms(sizes.at(size).a, added, taken);
+    list_terms(sizes.at(size).b, op == SizeOp::add ? added : taken, op == SizeOp::add ? taken : added);
+  }
+  /// The same size, without the terms that are both added and subtracted.
+  constexpr Ref cancelled(Ref size) {
+    if (!sizes.is_dyn(size)) return size;
+    List<Ref> added, taken;
+    list_terms(size, added, taken);
+    Ref gain = 0, loss = 0;
+    for (Ref& term : added) {
+      for (Ref& other : taken) {
+        if (term == other) term = other = 0;
+      }
+      gain = plus(gain, term);
+    }
+    for (const Ref term : taken) loss = plus(loss, term);
+    return minus(gain, loss);
+  }
+
   /// Whether a step is certain not to be 0.
   constexpr bool moves(Ref step) const { return at_least(step, 1) || at_least(step, 1, -1); }
 
   /// `a + factor * b`.
   constexpr Affine combined(Affine a, const Affine& b, Ref factor) {
     for (int i = 0; i < most_indices; ++i) {
-      if (b.factors[i] != 0) a.factors[i] = plus(a.factors[i], times(b.factors[i], factor));
+      if (b.factors[i] != 0) a.factors[i] = plus_times(a.factors[i], b.factors[i], factor);
     }
-    a.offset = plus(a.offset, times(b.offset, factor));
+    a.offset = plus_times(a.offset, b.offset, factor);
     return a;
   }
   /// The same form over positions that count from the start of each index's range.
@@ -45367,7 +45405,7 @@ struct Algebra : Parser<Char> {
   /// Whether a form is at least `least` wherever the statement is evaluated.
   constexpr bool always(const Affine& form, index_t least) {
     Ref value = 0;
-    return extreme(form, value) && at_least(value, least);
+    return extreme(form, value) && at_least(cancelled(value), least);
   }
 
   /// A form that is positive exactly if a subscript is at or past 0, or with `upper` before `extent`.
@@ -45519,10 +45557,10 @@ class Typing {
     return def_.index_count++;
   }
 
-  /// Returns the index to which it gives a range.
+  /// Returns the indices to which it gives a range.
   constexpr LabelSet clause(int number) {
     const Clause own = def_.clauses[number];
-    if (own.kind == Clause::exists) return type(own.first), 0;
+    if (own.kind == Clause::exists) return type(own.first), def_.nodes[own.first].indices;
     if (find_clause(own.name) != number || find_size(own.name) >= 0 || def_.find_operand(own.name) >= 0)
       def_.fail(own.at, own.name, " already has a meaning");
     if (own.kind == Clause::alias) return 0;
@@ -46049,7 +46087,7 @@ class Writer {
     if (own < level) out << '(';
     for (int i = 0; i < node.count; ++i) {
       if (i > 0 || node.count == 1) out << (node.form != Form::choice ? signs[row] : i == 1 ? " ? " : " : ");
-      expression(def_.child(id, i), node.form == Form::choice ? 1 : own + i);
+      expression(def_.child(id, i), node.form == Form::choice ? 1 : own + (compares(node.op) ? 1 : i));
     }
     if (own < level) out << ')';
   }
@@ -46814,10 +46852,37 @@ class Values {
     int steps[most_arguments];
   };
 
+  /// An arm of `?:`, with the step of its condition.
+  struct Arm {
+    int truth;
+    bool first;
+    int outer;  // -1 if there is none
+  };
+
   Algebra<Char>& def_;
   Steps<Char>& out_;
   DType real_ = DType::float32;  // of floating expressions that no tensor gives a type
   Arguments bound_{};            // of the builtin whose formula is being planned
+  List<Arm> arms_;
+  int arm_ = -1;  // the innermost that a gradient would pass on its way to the current node
+
+  constexpr bool varies(int id) const {
+    return def_.nodes[id].form != Form::literal && def_.nodes[id].form != Form::size;
+  }
+  /// Whether the value or the slope of an operation can be infinite or NaN for finite operands.
+  constexpr bool is_singular(int id) const {
+    const Do op = def_.nodes[id].op;
+    return op == Do::divide ? varies(def_.child(id, 1)) : op == Do::power || (op >= Do::sqrt && op <= Do::log1p);
+  }
+  /// An operand of such an operation is 1 where its arm is not chosen. Otherwise gradients would be 0 times infinity.
+  constexpr int harmless(int step, DType dtype) {
+    for (int at = arm_; at >= 0; at = arms_[at].outer) {
+      const Arm arm = arms_[at];
+      const int one = out_.integer(dtype, 1);
+      step = out_.call(Do::where, {arm.truth, arm.first ? step : one, arm.first ? one : step});
+    }
+    return step;
+  }
 
   constexpr int operation(int id, DType wanted, Labels frame, int guard) {
     const Expression& node = def_.nodes[id];
@@ -46826,9 +46891,17 @@ class Values {
     if (!node.pinned && is_floating(working)) working = wanted == DType::float64 ? wanted : real_;
     if (!node.pinned && node.form == Form::choice) working = wanted;
     Arguments given{};
-    for (int i = 0; i < node.count; ++i)
-      given.steps[i] = value(def_.child(id, i), node.form == Form::choice && i == 0 ? DType::boolean : working, frame,
-                             def_.guard_of(id, i, guard));
+    const int arm = arm_;
+    for (int i = 0; i < node.count; ++i) {
+      const bool chooses = node.form == Form::choice;
+      if (compares(node.op)) arm_ = -1;
+      if (chooses && i > 0) arm_ = arms_.push({given.steps[0], i == 1, arm});
+      given.steps[i] =
+          value(def_.child(id, i), chooses && i == 0 ? DType::boolean : working, frame, def_.guard_of(id, i, guard));
+      arm_ = arm;
+      if (is_floating(working) && is_singular(id) && varies(def_.child(id, i)))
+        given.steps[i] = harmless(given.steps[i], working);
+    }
     out_.at = node.at;
     if (node.formula >= 0) {
       const Arguments outer = std::exchange(bound_, given);
@@ -46845,9 +46918,11 @@ class Values {
   constexpr int read(int id, Labels frame, int guard) {
     Labels labels;
     int x = viewed(id, guard, labels);
+    const int arm = std::exchange(arm_, -1);
     for (int axis = 0; axis < def_.nodes[id].count && !def_.failed(); ++axis) {
       if (labels.find(unread_label + axis) < labels.size()) x = gather(x, labels, id, axis, frame, guard);
     }
+    arm_ = arm;
     return def_.failed() ? x : out_.align(x, labels, frame);
   }
 

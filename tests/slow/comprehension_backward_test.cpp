@@ -100,6 +100,16 @@ TEST_CASE("reductions, updates and temporaries") {
   check_backward<reductions, 0, 1, 2>(x, sample<Tensor<double>>(), sample<Tensor<double, M>>(5));
 }
 
+TEST_CASE("an arm that is not chosen adds no NaN") {
+  constexpr auto arms = tc<R"(
+      def arms(double(I) X, double(I) Y) -> (O) {
+          O(i) = (X(i) > 0 ? log(X(i)) * Y(i) : 0) + asinh(X(i)) + atan2(Y(i), X(i))
+      })">;
+  const auto [dx, dy] = eval(vjp(arms)(Tensor<double, 2>{0, -1}, Tensor<double, 2>{2, 1}, 1.0));
+  CHECK_LOOP(dx, (2), i[0] == 0 ? 0.5 : std::sqrt(0.5) - 0.5);
+  CHECK_LOOP(dy, (2), i[0] == 0 ? 0 : -0.5);
+}
+
 TEST_CASE("gathers, diagonals and views") {
   check_backward<lookups, 0, 1>(sample<Tensor<double, 4, 3>>(), sample<Tensor<double, 3, 3, 3>>(),
                                 Tensor<std::int32_t, 2, 3>{{2, 0, 2}, {1, 3, 0}});

@@ -131,6 +131,7 @@ TEST_CASE("a mistake is reported with its place and its cause") {
       {"A(i) = pow(B(i))", "pow takes 2 arguments, not 1"},
       {"A(i) = lgamma(B(i))", "lgamma is not available"},
       {"A(i) = B(i) // 2", "column 13: found //; a comment starts with #"},
+      {"A(i) = 0 <= i < 2 ? B(i) : 0", "column 15: comparisons do not chain; join them with &&"},
       {"A(i) = B(i) +", "line 3, column 1: expected an expression, found }"},
       {"A(i) -= B(i)", "column 6: expected =, +=, *=, min= or max=, found -"},
       {"A(i) = B(i) \xE2\x88\x92 1", "a typographic dash or minus"},

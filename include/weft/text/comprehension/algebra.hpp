@@ -20,10 +20,21 @@ struct Algebra : Parser<Char> {
   constexpr Index& index(int number) const { return all_indices.items[first_index + number]; }
 
   constexpr Ref plus(Ref a, Ref b) { return b == 0 ? a : a == 0 ? b : sizes.make(SizeOp::add, a, b); }
-  constexpr Ref minus(Ref a, Ref b) { return b == 0 ? a : a == b ? 0 : sizes.make(SizeOp::subtract, a, b); }
+  constexpr Ref minus(Ref a, Ref b) {
+    if (b == 0 || a == b) return b == 0 ? a : 0;
+    // Quotients that lie a whole number apart, such as `K / 2 + 1` and `K / 2`.
+    Dim first = sizes.dim(a);
+    const Dim second = sizes.dim(b);
+    const index_t gap = first.divisor > 0 && second.divisor > 0 ? first.constant - second.constant : 0;
+    first.constant = second.constant;
+    if (first.divisor > 0 && first == second && gap % first.divisor == 0) return gap / first.divisor;
+    return sizes.make(SizeOp::subtract, a, b);
+  }
   constexpr Ref times(Ref a, Ref b) {
     return a == 0 || b == 0 ? 0 : b == 1 ? a : a == 1 ? b : sizes.make(SizeOp::multiply, a, b);
   }
+  /// `a + factor * b`. A quotient can be subtracted and still be reasoned about, but not multiplied by -1.
+  constexpr Ref plus_times(Ref a, Ref b, Ref factor) { return factor == -1 ? minus(a, b) : plus(a, times(b, factor)); }
   constexpr Ref over(Ref a, Ref b) { return b == 1 ? a : sizes.make(SizeOp::divide, a, b); }
 
   /// Whether `sign * size >= least` for certain. `least` is 0 or 1.
@@ -35,15 +46,38 @@ struct Algebra : Parser<Char> {
            sign * floor_divide(dim.constant, divisor_of(dim)) >= least;
   }
 
+  /// Lists the terms of a sum that is no `Dim`: those that are added, and those that are subtracted.
+  constexpr void list_terms(Ref size, List<Ref>& added, List<Ref>& taken) const {
+    const SizeOp op = sizes.is_dyn(size) ? sizes.at(size).op : SizeOp::literal;
+    if (op != SizeOp::add && op != SizeOp::subtract) return void(added.push(size));
+    list_terms(sizes.at(size).a, added, taken);
+    list_terms(sizes.at(size).b, op == SizeOp::add ? added : taken, op == SizeOp::add ? taken : added);
+  }
+  /// The same size, without the terms that are both added and subtracted.
+  constexpr Ref cancelled(Ref size) {
+    if (!sizes.is_dyn(size)) return size;
+    List<Ref> added, taken;
+    list_terms(size, added, taken);
+    Ref gain = 0, loss = 0;
+    for (Ref& term : added) {
+      for (Ref& other : taken) {
+        if (term == other) term = other = 0;
+      }
+      gain = plus(gain, term);
+    }
+    for (const Ref term : taken) loss = plus(loss, term);
+    return minus(gain, loss);
+  }
+
   /// Whether a step is certain not to be 0.
   constexpr bool moves(Ref step) const { return at_least(step, 1) || at_least(step, 1, -1); }
 
   /// `a + factor * b`.
   constexpr Affine combined(Affine a, const Affine& b, Ref factor) {
     for (int i = 0; i < most_indices; ++i) {
-      if (b.factors[i] != 0) a.factors[i] = plus(a.factors[i], times(b.factors[i], factor));
+      if (b.factors[i] != 0) a.factors[i] = plus_times(a.factors[i], b.factors[i], factor);
     }
-    a.offset = plus(a.offset, times(b.offset, factor));
+    a.offset = plus_times(a.offset, b.offset, factor);
     return a;
   }
   /// The same form over positions that count from the start of each index's range.
@@ -70,7 +104,7 @@ struct Algebra : Parser<Char> {
   /// Whether a form is at least `least` wherever the statement is evaluated.
   constexpr bool always(const Affine& form, index_t least) {
     Ref value = 0;
-    return extreme(form, value) && at_least(value, least);
+    return extreme(form, value) && at_least(cancelled(value), least);
   }
 
   /// A form that is positive exactly if a subscript is at or past 0, or with `upper` before `extent`.

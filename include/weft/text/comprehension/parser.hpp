@@ -200,6 +200,9 @@ class Parser : public text::Scanner<Char> {
       move(at_ + found.length);
       const int right = binary(found.level + 1);
       left = combine(Form::operation, found.op, at, swapped ? right : left, swapped ? left : right);
+      if (const Infix after = infix();
+          found.level == 3 && after.level == 3 && (after.op >= Do::less || found.op < Do::less))
+        fail(here(), "comparisons do not chain; join them with &&");
     }
     return left;
   }

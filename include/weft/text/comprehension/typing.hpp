@@ -95,10 +95,10 @@ class Typing {
     return def_.index_count++;
   }
 
-  /// Returns the index to which it gives a range.
+  /// Returns the indices to which it gives a range.
   constexpr LabelSet clause(int number) {
     const Clause own = def_.clauses[number];
-    if (own.kind == Clause::exists) return type(own.first), 0;
+    if (own.kind == Clause::exists) return type(own.first), def_.nodes[own.first].indices;
     if (find_clause(own.name) != number || find_size(own.name) >= 0 || def_.find_operand(own.name) >= 0)
       def_.fail(own.at, own.name, " already has a meaning");
     if (own.kind == Clause::alias) return 0;

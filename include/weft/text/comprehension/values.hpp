@@ -117,10 +117,37 @@ class Values {
     int steps[most_arguments];
   };
 
+  /// An arm of `?:`, with the step of its condition.
+  struct Arm {
+    int truth;
+    bool first;
+    int outer;  // -1 if there is none
+  };
+
   Algebra<Char>& def_;
   Steps<Char>& out_;
   DType real_ = DType::float32;  // of floating expressions that no tensor gives a type
   Arguments bound_{};            // of the builtin whose formula is being planned
+  List<Arm> arms_;
+  int arm_ = -1;  // the innermost that a gradient would pass on its way to the current node
+
+  constexpr bool varies(int id) const {
+    return def_.nodes[id].form != Form::literal && def_.nodes[id].form != Form::size;
+  }
+  /// Whether the value or the slope of an operation can be infinite or NaN for finite operands.
+  constexpr bool is_singular(int id) const {
+    const Do op = def_.nodes[id].op;
+    return op == Do::divide ? varies(def_.child(id, 1)) : op == Do::power || (op >= Do::sqrt && op <= Do::log1p);
+  }
+  /// An operand of such an operation is 1 where its arm is not chosen. Otherwise gradients would be 0 times infinity.
+  constexpr int harmless(int step, DType dtype) {
+    for (int at = arm_; at >= 0; at = arms_[at].outer) {
+      const Arm arm = arms_[at];
+      const int one = out_.integer(dtype, 1);
+      step = out_.call(Do::where, {arm.truth, arm.first ? step : one, arm.first ? one : step});
+    }
+    return step;
+  }
 
   constexpr int operation(int id, DType wanted, Labels frame, int guard) {
     const Expression& node = def_.nodes[id];
@@ -129,9 +156,17 @@ class Values {
     if (!node.pinned && is_floating(working)) working = wanted == DType::float64 ? wanted : real_;
     if (!node.pinned && node.form == Form::choice) working = wanted;
     Arguments given{};
-    for (int i = 0; i < node.count; ++i)
-      given.steps[i] = value(def_.child(id, i), node.form == Form::choice && i == 0 ? DType::boolean : working, frame,
-                             def_.guard_of(id, i, guard));
+    const int arm = arm_;
+    for (int i = 0; i < node.count; ++i) {
+      const bool chooses = node.form == Form::choice;
+      if (compares(node.op)) arm_ = -1;
+      if (chooses && i > 0) arm_ = arms_.push({given.steps[0], i == 1, arm});
+      given.steps[i] =
+          value(def_.child(id, i), chooses && i == 0 ? DType::boolean : working, frame, def_.guard_of(id, i, guard));
+      arm_ = arm;
+      if (is_floating(working) && is_singular(id) && varies(def_.child(id, i)))
+        given.steps[i] = harmless(given.steps[i], working);
+    }
     out_.at = node.at;
     if (node.formula >= 0) {
       const Arguments outer = std::exchange(bound_, given);
@@ -148,9 +183,11 @@ class Values {
   constexpr int read(int id, Labels frame, int guard) {
     Labels labels;
     int x = viewed(id, guard, labels);
+    const int arm = std::exchange(arm_, -1);
     for (int axis = 0; axis < def_.nodes[id].count && !def_.failed(); ++axis) {
       if (labels.find(unread_label + axis) < labels.size()) x = gather(x, labels, id, axis, frame, guard);
     }
+    arm_ = arm;
     return def_.failed() ? x : out_.align(x, labels, frame);
   }
 

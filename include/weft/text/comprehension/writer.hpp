@@ -183,7 +183,7 @@ class Writer {
     if (own < level) out << '(';
     for (int i = 0; i < node.count; ++i) {
       if (i > 0 || node.count == 1) out << (node.form != Form::choice ? signs[row] : i == 1 ? " ? " : " : ");
-      expression(def_.child(id, i), node.form == Form::choice ? 1 : own + i);
+      expression(def_.child(id, i), node.form == Form::choice ? 1 : own + (compares(node.op) ? 1 : i));
     }
     if (own < level) out << ')';
   }
