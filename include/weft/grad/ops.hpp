@@ -20,6 +20,8 @@ struct StraightThrough {
 
 namespace op {
 struct StopGradient : Reshaping<"stop_gradient", attr::None> {};
+/// Its operand, computed once. Two kernels may round a formula differently, and then no element equals the largest.
+struct Settle : Op<"settle", attr::None> {};
 /// The adjoint of `broadcast_to`.
 struct SumTo : Op<"sum_to", attr::None> {
   static constexpr int first_size = 1;
@@ -39,6 +41,21 @@ template <>
 struct Grad<op::StopGradient> : NoGrad {};
 /// `x`, at no cost, as a constant to `grad`.
 WEFT_FUNCTION(stop_gradient, op::StopGradient);
+
+template <>
+struct Rel<op::Settle> : Rel<op::StopGradient> {};
+template <>
+struct Primitive<op::Settle> {
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto, const TensorType& x) {
+    using detail::Kind;
+    int source = x.node;
+    while (graph.nodes[source].kind >= Kind::view && graph.nodes[source].kind <= Kind::gather)
+      source = graph.operand(graph.nodes[source], 0);
+    return x.rank == 0 || graph.nodes[source].kind != Kind::map ? x.node : graph.with_operand(x.node).add(Kind::join, result);
+  }
+};
+template <>
+struct Grad<op::Settle> : NoGrad {};
 
 template <>
 struct Rel<op::SumTo> {

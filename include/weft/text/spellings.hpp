@@ -96,7 +96,7 @@ constexpr auto make_spellings() {
       Row<Takes<>, form::BatchFlatten>{"nn.batch_flatten"},
       Row<Takes<>, form::StridedSlice>{"strided_slice", "_ begin end strides? axes? slice_mode=end"},
       Row<Takes<attr::Axis>, form::Split>{"split", "_ indices_or_sections"},
-      Row<Takes<attr::PadMode>, form::Pad>{"nn.pad", "_ pad_width"}, Row<op::StopGradient>{},
+      Row<Takes<attr::PadMode>, form::Pad>{"nn.pad", "_ pad_width"}, Row<op::StopGradient>{}, Row<op::Settle>{},
       Row<op::SumTo>{"sum_to", "_ [shape]"},
       // Joins and lookups.
       Row<op::Concat>{"concatenate", "(_)"}, Row<op::Stack>{"stack", "(_)"},

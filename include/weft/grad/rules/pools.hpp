@@ -83,7 +83,7 @@ struct PoolGrad {
       const auto count = (Lower<Tag>::template counted<Axes, Attributes::has(exclude_padding)>(x) * ...);
       return averaged(seed / count, x, each...);
     } else {
-      return chosen(seed, x, each...);
+      return chosen(seed, call<op::Settle>(x), each...);
     }
   }
 

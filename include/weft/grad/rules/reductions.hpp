@@ -24,9 +24,11 @@ constexpr auto per_element(auto attrs, auto seed, auto x) {
 }
 
 /// Equal extremes share the seed evenly.
+template <class Tag>
 struct ExtremeGrad : ExactGrad {
-  static constexpr auto apply(auto, auto attrs, auto seed, auto y, auto x) {
-    const auto wins = x == with_reduced_axes(attrs, y) || isnan(x);
+  static constexpr auto apply(auto, auto attrs, auto seed, auto, auto x) {
+    const auto value = call<op::Settle>(x);
+    const auto wins = value == call<Tag>(value, keepdims, attrs) || isnan(value);
     const auto wide = widen(with_reduced_axes(attrs, seed));
     return where(wins, wide / sum(typed_like(wide, wins), keepdims, attrs), 0);
   }
@@ -54,9 +56,9 @@ struct Grad<op::Variance> : detail::ExactGrad {
   }
 };
 template <>
-struct Grad<op::Max> : detail::ExtremeGrad {};
+struct Grad<op::Max> : detail::ExtremeGrad<op::Max> {};
 template <>
-struct Grad<op::Min> : detail::ExtremeGrad {};
+struct Grad<op::Min> : detail::ExtremeGrad<op::Min> {};
 template <>
 struct Grad<op::ArgMax> : NoGrad {};
 template <>
