@@ -62,6 +62,7 @@ struct Rel<op::SumTo> {
   static constexpr TensorType infer(auto, TensorType x, std::same_as<Size> auto... extents) {
     TensorType result = x.leading(0);
     (result.append(extents), ...);
+    require_floating(x);
     require<"the shape has too many axes">(x, result.rank <= x.rank);
     for (int back = 1; back <= result.rank && back <= x.rank; ++back)
       require<"shapes do not broadcast">(result.dim(-back) == x.dim(-back) || result.dim(-back) == 1);

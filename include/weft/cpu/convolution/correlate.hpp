@@ -51,7 +51,9 @@ struct Correlator {
   };
   /// Windows that follow one another along the last axis.
   struct Run {
-    const T *seed, *data;
+    const T* seed;
+    index_t seed_step;
+    const T* data;
     index_t count;
   };
 
@@ -65,12 +67,22 @@ struct Correlator {
   index_t add_block(const Strip& strip, index_t at, index_t end) const {
     Run runs[most_runs];
     int count = 0;
+    const index_t first = at, width = filters * groups;
+    // Long rows of seeds would compete for a few sets of the cache, so their strip is copied.
+    const bool copies = width > 4 * lanes && !depthwise();
+    alignas(simd::native_bytes) T copy[block * 2 * lanes];
     for (end = smaller(end, at + block); at < end && count < most_runs; at += runs[count++].count) {
       const index_t line = at / windows[2], column = at % windows[2], plane = line / windows[1];
       const index_t origin = offset(plane / windows[0], plane % windows[0] * axes[0].stride,
                                     line % windows[1] * axes[1].stride, column * axes[2].stride);
-      runs[count] = {seed + at * filters * groups + strip.filter, data + origin + strip.channel,
+      runs[count] = {copies ? copy + (at - first) * 2 * lanes : seed + at * width + strip.filter, copies ? 2 * lanes : width, data + origin + strip.channel,
                      smaller(windows[2] - column, end - at)};
+    }
+    for (index_t i = 0; copies && i < at - first; ++i) {
+      for (int lane = 0; lane < strip.count; lane += lanes) {
+        const T* const from = seed + (first + i) * width + strip.filter + lane;
+        simd::store(copy + i * 2 * lanes + lane, simd::load<lanes>(from, smaller(lanes, strip.count - lane)));
+      }
     }
     index_t taps[height] = {};
     for (index_t tap = 0, row = 0, all = rows(); row < all; ++tap) {
@@ -81,7 +93,7 @@ struct Correlator {
         const auto live = static_cast<int>(row++ % height) + 1;
         taps[live - 1] = origin + channel;
         if (live < height && row < all) continue;
-        T* const to = strip.sums + (row - live) * filters * groups + strip.filter;
+        T* const to = strip.sums + (row - live) * width + strip.filter;
         (this->*tile_for(strip.count))(runs, count, taps, to, live, strip.count);
       }
     }
@@ -107,12 +119,12 @@ struct Correlator {
       return Whole || pack + 1 < Packs ? simd::load<lanes>(from + pack * lanes)
                                        : simd::load<lanes>(from + pack * lanes, last);
     };
-    const index_t seed_step = filters * groups, data_step = axes[2].stride * channels * groups;
+    const index_t row_step = filters * groups, data_step = axes[2].stride * channels * groups;
     V totals[height * Packs] = {};
     for (const Run* run = runs; run != runs + count; ++run) {
       for (index_t i = 0; i < run->count; ++i) {
         const T* const window = run->data + i * data_step;
-        const V seeds[] = {load(run->seed + i * seed_step, 0), load(run->seed + i * seed_step, Packs - 1)};
+        const V seeds[] = {load(run->seed + i * run->seed_step, 0), load(run->seed + i * run->seed_step, Packs - 1)};
         WEFT_UNROLL
         for (int at = 0; at < height * Packs; ++at) {
           const T* const from = window + taps[at / Packs];
@@ -124,7 +136,7 @@ struct Correlator {
     WEFT_UNROLL
     for (int at = 0; at < height * Packs; ++at) {
       if (at / Packs >= live) break;
-      T* const row = to + at / Packs * seed_step;
+      T* const row = to + at / Packs * row_step;
       simd::store(row + at % Packs * lanes, load(row, at % Packs) + totals[at], at % Packs + 1 < Packs ? lanes : last);
     }
   }
