@@ -9019,6 +9019,8 @@ struct StraightThrough {
 
 namespace op {
 struct StopGradient : Reshaping<"stop_gradient", attr::None> {};
+/// Its operand, computed once. Two kernels may round a formula differently, and then no element equals the largest.
+struct Settle : Op<"settle", attr::None> {};
 /// The adjoint of `broadcast_to`.
 struct SumTo : Op<"sum_to", attr::None> {
   static constexpr int first_size = 1;
@@ -9040,10 +9042,27 @@ struct Grad<op::StopGradient> : NoGrad {};
 WEFT_FUNCTION(stop_gradient, op::StopGradient);
 
 template <>
+struct Rel<op::Settle> : Rel<op::StopGradient> {};
+template <>
+struct Primitive<op::Settle> {
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto, const TensorType& x) {
+    using detail::Kind;
+    int source = x.node;
+    while (graph.nodes[source].kind >= Kind::view && graph.nodes[source].kind <= Kind::gather)
+      source = graph.operand(graph.nodes[source], 0);
+    return x.rank == 0 || graph.nodes[source].kind != Kind::map ? x.node
+                                                                : graph.with_operand(x.node).add(Kind::join, result);
+  }
+};
+template <>
+struct Grad<op::Settle> : NoGrad {};
+
+template <>
 struct Rel<op::SumTo> {
   static constexpr TensorType infer(auto, TensorType x, std::same_as<Size> auto... extents) {
     TensorType result = x.leading(0);
     (result.append(extents), ...);
+    require_floating(x);
     require<"the shape has too many axes">(x, result.rank <= x.rank);
     for (int back = 1; back <= result.rank && back <= x.rank; ++back)
       require<"shapes do not broadcast">(result.dim(-back) == x.dim(-back) || result.dim(-back) == 1);
@@ -10846,7 +10865,9 @@ struct Correlator {
   };
   /// Windows that follow one another along the last axis.
   struct Run {
-    const T *seed, *data;
+    const T* seed;
+    index_t seed_step;
+    const T* data;
     index_t count;
   };
 
@@ -10860,12 +10881,22 @@ struct Correlator {
   index_t add_block(const Strip& strip, index_t at, index_t end) const {
     Run runs[most_runs];
     int count = 0;
+    const index_t first = at, width = filters * groups;
+    // Long rows of seeds would compete for a few sets of the cache, so their strip is copied.
+    const bool copies = width > 4 * lanes && !depthwise();
+    alignas(simd::native_bytes) T copy[block * 2 * lanes];
     for (end = smaller(end, at + block); at < end && count < most_runs; at += runs[count++].count) {
       const index_t line = at / windows[2], column = at % windows[2], plane = line / windows[1];
       const index_t origin = offset(plane / windows[0], plane % windows[0] * axes[0].stride,
                                     line % windows[1] * axes[1].stride, column * axes[2].stride);
-      runs[count] = {seed + at * filters * groups + strip.filter, data + origin + strip.channel,
-                     smaller(windows[2] - column, end - at)};
+      runs[count] = {copies ? copy + (at - first) * 2 * lanes : seed + at * width + strip.filter,
+                     copies ? 2 * lanes : width, data + origin + strip.channel, smaller(windows[2] - column, end - at)};
+    }
+    for (index_t i = 0; copies && i < at - first; ++i) {
+      for (int lane = 0; lane < strip.count; lane += lanes) {
+        const T* const from = seed + (first + i) * width + strip.filter + lane;
+        simd::store(copy + i * 2 * lanes + lane, simd::load<lanes>(from, smaller(lanes, strip.count - lane)));
+      }
     }
     index_t taps[height] = {};
     for (index_t tap = 0, row = 0, all = rows(); row < all; ++tap) {
@@ -10876,7 +10907,7 @@ struct Correlator {
         const auto live = static_cast<int>(row++ % height) + 1;
         taps[live - 1] = origin + channel;
         if (live < height && row < all) continue;
-        T* const to = strip.sums + (row - live) * filters * groups + strip.filter;
+        T* const to = strip.sums + (row - live) * width + strip.filter;
         (this->*tile_for(strip.count))(runs, count, taps, to, live, strip.count);
       }
     }
@@ -10902,12 +10933,12 @@ struct Correlator {
       return Whole || pack + 1 < Packs ? simd::load<lanes>(from + pack * lanes)
                                        : simd::load<lanes>(from + pack * lanes, last);
     };
-    const index_t seed_step = filters * groups, data_step = axes[2].stride * channels * groups;
+    const index_t row_step = filters * groups, data_step = axes[2].stride * channels * groups;
     V totals[height * Packs] = {};
     for (const Run* run = runs; run != runs + count; ++run) {
       for (index_t i = 0; i < run->count; ++i) {
         const T* const window = run->data + i * data_step;
-        const V seeds[] = {load(run->seed + i * seed_step, 0), load(run->seed + i * seed_step, Packs - 1)};
+        const V seeds[] = {load(run->seed + i * run->seed_step, 0), load(run->seed + i * run->seed_step, Packs - 1)};
         WEFT_UNROLL
         for (int at = 0; at < height * Packs; ++at) {
           const T* const from = window + taps[at / Packs];
@@ -10919,7 +10950,7 @@ struct Correlator {
     WEFT_UNROLL
     for (int at = 0; at < height * Packs; ++at) {
       if (at / Packs >= live) break;
-      T* const row = to + at / Packs * seed_step;
+      T* const row = to + at / Packs * row_step;
       simd::store(row + at % Packs * lanes, load(row, at % Packs) + totals[at], at % Packs + 1 < Packs ? lanes : last);
     }
   }
@@ -11950,7 +11981,7 @@ struct PoolGrad {
       const auto count = (Lower<Tag>::template counted<Axes, Attributes::has(exclude_padding)>(x) * ...);
       return averaged(seed / count, x, each...);
     } else {
-      return chosen(seed, x, each...);
+      return chosen(seed, call<op::Settle>(x), each...);
     }
   }
 
@@ -12672,9 +12703,11 @@ constexpr auto per_element(auto attrs, auto seed, auto x) {
 }
 
 /// Equal extremes share the seed evenly.
+template <class Tag>
 struct ExtremeGrad : ExactGrad {
-  static constexpr auto apply(auto, auto attrs, auto seed, auto y, auto x) {
-    const auto wins = x == with_reduced_axes(attrs, y) || isnan(x);
+  static constexpr auto apply(auto, auto attrs, auto seed, auto, auto x) {
+    const auto value = call<op::Settle>(x);
+    const auto wins = value == call<Tag>(value, keepdims, attrs) || isnan(value);
     const auto wide = widen(with_reduced_axes(attrs, seed));
     return where(wins, wide / sum(typed_like(wide, wins), keepdims, attrs), 0);
   }
@@ -12702,9 +12735,9 @@ struct Grad<op::Variance> : detail::ExactGrad {
   }
 };
 template <>
-struct Grad<op::Max> : detail::ExtremeGrad {};
+struct Grad<op::Max> : detail::ExtremeGrad<op::Max> {};
 template <>
-struct Grad<op::Min> : detail::ExtremeGrad {};
+struct Grad<op::Min> : detail::ExtremeGrad<op::Min> {};
 template <>
 struct Grad<op::ArgMax> : NoGrad {};
 template <>
@@ -43103,7 +43136,7 @@ constexpr auto make_spellings() {
       Row<Takes<>, form::BatchFlatten>{"nn.batch_flatten"},
       Row<Takes<>, form::StridedSlice>{"strided_slice", "_ begin end strides? axes? slice_mode=end"},
       Row<Takes<attr::Axis>, form::Split>{"split", "_ indices_or_sections"},
-      Row<Takes<attr::PadMode>, form::Pad>{"nn.pad", "_ pad_width"}, Row<op::StopGradient>{},
+      Row<Takes<attr::PadMode>, form::Pad>{"nn.pad", "_ pad_width"}, Row<op::StopGradient>{}, Row<op::Settle>{},
       Row<op::SumTo>{"sum_to", "_ [shape]"},
       // Joins and lookups.
       Row<op::Concat>{"concatenate", "(_)"}, Row<op::Stack>{"stack", "(_)"},

@@ -91,7 +91,9 @@ def main():
     shared, shared_accuracy, own = train(["mpirun", "-n", "2", program], weights, 1)
     # Sums in another order round differently, and training amplifies that.
     early, late = np.abs(shared - losses)[:10].max(), np.abs(shared - losses).max()
-    print(f"2 processes: {own:.2f} ms a step, {shared_accuracy:.2f}%; the loss differs by {early:.1e}, later {late:.1e}")
+    print(
+        f"2 processes: {own:.2f} ms a step, {shared_accuracy:.2f}%; the loss differs by {early:.1e}, later {late:.1e}"
+    )
     sys.exit(0 if accuracy > 88 and abs(loaded - accuracy) < 0.05 and early < 1e-4 and late < 0.05 else 1)
 
 

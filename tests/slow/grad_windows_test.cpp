@@ -10,8 +10,9 @@ TEST_CASE("convolutions are right at the borders") {
                  conv2d(x, w, strides<2, 3>, padding<4, 0, 1, 2>, dilation<2, 1>, groups<2>));
   };
   for (const int side : {4, 5, 6}) {
+    const int filters = side == 4 ? 44 : 6;  // many are copied in strips
     check_slopes("conv2d", images, drawn<Tensor<double, N, 4, M, K>>(1, 2, side, 11 - side),
-                 drawn<Tensor<double, 6, 2, 3, 2>>(2), drawn<Tensor<double, 6>>(3));
+                 drawn<Tensor<double, sym<"F">, 2, 3, 2>>(2, filters), drawn<Tensor<double, sym<"F">>>(3, filters));
   }
   const auto others = [](auto x, auto w) {
     return blend(conv3d(x, w, strides<1, 2, 2>, same_padding, nhwc),

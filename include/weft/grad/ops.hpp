@@ -51,7 +51,8 @@ struct Primitive<op::Settle> {
     int source = x.node;
     while (graph.nodes[source].kind >= Kind::view && graph.nodes[source].kind <= Kind::gather)
       source = graph.operand(graph.nodes[source], 0);
-    return x.rank == 0 || graph.nodes[source].kind != Kind::map ? x.node : graph.with_operand(x.node).add(Kind::join, result);
+    return x.rank == 0 || graph.nodes[source].kind != Kind::map ? x.node
+                                                                : graph.with_operand(x.node).add(Kind::join, result);
   }
 };
 template <>

@@ -75,8 +75,8 @@ struct Correlator {
       const index_t line = at / windows[2], column = at % windows[2], plane = line / windows[1];
       const index_t origin = offset(plane / windows[0], plane % windows[0] * axes[0].stride,
                                     line % windows[1] * axes[1].stride, column * axes[2].stride);
-      runs[count] = {copies ? copy + (at - first) * 2 * lanes : seed + at * width + strip.filter, copies ? 2 * lanes : width, data + origin + strip.channel,
-                     smaller(windows[2] - column, end - at)};
+      runs[count] = {copies ? copy + (at - first) * 2 * lanes : seed + at * width + strip.filter,
+                     copies ? 2 * lanes : width, data + origin + strip.channel, smaller(windows[2] - column, end - at)};
     }
     for (index_t i = 0; copies && i < at - first; ++i) {
       for (int lane = 0; lane < strip.count; lane += lanes) {
