@@ -93,7 +93,7 @@ class Values {
           def_.index(which).count == extent_of(id, axis)) {
         labels.push(which);
       } else if (subscript.affine < 0 || (open & (open - 1)) != 0 ||
-                 (which >= 0 && !def_.moves(def_.affines[subscript.affine].factors[which])) ||
+                 (which >= 0 && !suits_view(def_.affines[subscript.affine].factors[which], axis + 1 == node.count)) ||
                  (guard >= 0 && !(stays_inside(id, axis, false, -1) && stays_inside(id, axis, true, -1)))) {
         labels.push(unread_label + axis);
       } else {
@@ -147,6 +147,11 @@ class Values {
       step = out_.call(Do::where, {arm.truth, arm.first ? step : one, arm.first ? one : step});
     }
     return step;
+  }
+
+  /// The taps of a pool skip along a row faster as gathers.
+  constexpr bool suits_view(Ref step, bool last) const {
+    return def_.moves(step) && (step == 1 || !last || unrolled == 0);
   }
 
   constexpr int operation(int id, DType wanted, Labels frame, int guard) {
