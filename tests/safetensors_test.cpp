@@ -82,6 +82,7 @@ TEST_CASE("each fault is named, allocates little and changes nothing") {
       {with_bias(entry("bias", "F32", "4611686018427387906", "16,24")), "of float overflows"},
       {with_bias(entry("bias", "F32", "-2", "16,24")), "an extent is negative"},
       {with_bias(entry("bias", "F32", "2", "16")), "needs one dtype, one shape and two data_offsets"},
+      {with_bias(entry("bias", "F32", "2", R"(16],"data_offsets":[24)")), "needs one dtype, one shape and two"},
       {with_bias(entry("weight", "F32", "1,2", "16,24")), R"("weight": the header lists it twice)"},
       {file_of('{' + entry("weight", "F32", "1000000000,2", "0,8000000000") + '}', six), R"("weight": truncated)"},
       {with_bias(entry("bias", "F64", "2", "16,32"), six.substr(0, 16) + bytes_of<double>({1, 1e300})),
@@ -94,6 +95,15 @@ TEST_CASE("each fault is named, allocates little and changes nothing") {
       CHECK(values(layer.bias) == Values{0, old});
     }
   }
+}
+
+TEST_CASE("views of a tensor that keeps its extents see what is loaded") {
+  Linear layer{{{9, 9}}, {9, 9}};
+  const float* const bias = layer.bias.data();
+  load(with_bias(entry("bias", "F32", "2", "16,24")), layer);
+  CHECK(layer.bias.data() == bias);
+  CHECK(values(layer.bias) == Values{5, 6});
+  CHECK(values(layer.weight) == Values{1, 2, 3, 4});
 }
 
 TEST_CASE("a damaged file loads or is a FileError") {

@@ -67,6 +67,7 @@ TEST_CASE("gru without a batch or biases, bound, on dyn dimensions") {
   const auto expected = unrolled({read(w_ih).values, read(w_hh).values, Values(18), Values(18)}, read(x), read(h0));
   check_close(all, expected[0]);
   check_close(h, expected[1]);
+  CHECK(std::get<0>(eval(model(Any(0, 4), h0))).extent(1) == 6);
   CHECK_THROWS_WITH_AS(eval(model(x, Tensor<double, dyn>(1))),
                        doctest::Contains("gru: a state must have one value per"), ShapeError);
 }

@@ -67,7 +67,7 @@ class SafetensorsLoader {
       fill(slot);
     }
     for (Slot& slot : slots_) {
-      if (!std::exchange(slot.in_place, false)) std::swap(slot.storage(slot.tensor), slot.fresh);
+      if (!std::exchange(slot.in_place, false)) commit(slot);
     }
     return unused;
   }
@@ -120,14 +120,23 @@ class SafetensorsLoader {
     return *entry;
   }
 
+  /// Whether the tensor has elements and the file's extents, so that views of it stay valid.
+  static bool keeps_block(const Slot& slot) {
+    const auto& extents = slot.entry->extents;
+    return bytes_of(slot) > 0 && std::equal(extents.begin(), extents.end(), slot.storage(slot.tensor).extents);
+  }
+  static void commit(Slot& slot) {
+    Storage& own = slot.storage(slot.tensor);
+    if (!keeps_block(slot)) return std::swap(own, slot.fresh);
+    std::memcpy(own.memory.get(), slot.fresh.memory.get(), bytes_of(slot));
+  }
+
   /// A tensor that holds only zeros, as a new one does, can be put back as it was, so it needs no second block.
   void fill(Slot& slot) {
     const auto& extents = slot.entry->extents;
     Storage& own = slot.storage(slot.tensor);
     const std::byte* old = own.memory.get();
-    const std::size_t bytes = bytes_of(slot);
-    slot.in_place = bytes > 0 && std::equal(extents.begin(), extents.end(), own.extents) && old[0] == std::byte{} &&
-                    std::memcmp(old, old + 1, bytes - 1) == 0;
+    slot.in_place = keeps_block(slot) && old[0] == std::byte{} && std::memcmp(old, old + 1, bytes_of(slot) - 1) == 0;
     if (!slot.in_place) slot.fresh.resize(extents.data(), static_cast<int>(extents.size()), slot.element_bytes);
     slot.read(input_, static_cast<DType>(slot.entry->dtype), (slot.in_place ? own : slot.fresh).memory.get(),
               count_of(*slot.entry));

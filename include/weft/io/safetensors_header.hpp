@@ -100,7 +100,7 @@ class SafetensorsHeader {
   }
 
   static void parse_entry(auto& json, Entry& entry) {
-    int codes = 0, shapes = 0, offsets = 0;
+    int codes = 0, shapes = 0, ranges = 0, offsets = 0;
     const auto natural = [&](const char* what) {
       const index_t value = json.integer();
       if (value < 0) json.refuse(what, " is negative");
@@ -117,12 +117,13 @@ class SafetensorsHeader {
           entry.extents.push_back(natural("an extent"));
         });
       } else if (key == "data_offsets") {
+        ++ranges;
         json.array([&] { (offsets++ == 0 ? entry.begin : entry.end) = natural("an offset"); });
       } else {
         json.skip();
       }
     });
-    if (codes != 1 || shapes != 1 || offsets != 2) json.refuse("needs one dtype, one shape and two data_offsets");
+    if (codes != 1 || shapes != 1 || ranges != 1 || offsets != 2) json.refuse("needs one dtype, one shape and two data_offsets");
     for (int type = 0; type <= static_cast<int>(DType::float64); ++type) {
       if (entry.code == safetensors_codes[type]) entry.dtype = type;
     }

@@ -5,6 +5,7 @@
 #include <weft/ops/activations.hpp>
 #include <weft/ops/contractions.hpp>
 #include <weft/ops/control.hpp>
+#include <weft/ops/reshape.hpp>
 
 namespace weft {
 namespace op {
@@ -86,6 +87,18 @@ constexpr auto as_state(const Var<T, D...>& like, auto value) {
   }
 }
 
+/// The outputs of all steps. If there are none, `scan` cannot tell their `dyn` extents, which are the state's.
+template <class T, Dim... D>
+constexpr auto of_all_steps(auto outputs, const Var<T, D...>& state) {
+  if constexpr ((D.is_dyn() || ...)) {
+    return [&]<index_t... Axis>(std::integer_sequence<index_t, Axis...>) {
+      return reshape(outputs, outputs.dim(Constant<0>{}), state.dim(Constant<Axis>{})...);
+    }(std::make_integer_sequence<index_t, sizeof...(D)>{});
+  } else {
+    return outputs;
+  }
+}
+
 template <class Tag>
 struct GruLayer {
   static constexpr auto from_state(auto h, auto w_hh) { return recurrence(h, w_hh); }
@@ -106,7 +119,7 @@ struct GruLayer {
       return std::get<1>(step(widen(h0), inputs));
     } else {
       const auto [h, outputs] = scan(step, widen(h0), inputs);
-      return std::tuple{outputs, typed_like(x, h)};
+      return std::tuple{of_all_steps(outputs, h0), typed_like(x, h)};
     }
   }
 };
@@ -126,7 +139,7 @@ struct LstmLayer {
       return std::tuple{h, typed_like(x, std::get<1>(state))};
     } else {
       const auto [state, outputs] = scan(step, std::tuple{widen(h0), widen(c0)}, inputs);
-      return std::tuple{outputs, typed_like(x, std::get<0>(state)), typed_like(x, std::get<1>(state))};
+      return std::tuple{of_all_steps(outputs, h0), typed_like(x, std::get<0>(state)), typed_like(x, std::get<1>(state))};
     }
   }
 };
