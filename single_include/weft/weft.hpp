@@ -17168,7 +17168,7 @@ class SafetensorsHeader {
   }
 
   static void parse_entry(auto& json, Entry& entry) {
-    int codes = 0, shapes = 0, offsets = 0;
+    int codes = 0, shapes = 0, ranges = 0, offsets = 0;
     const auto natural = [&](const char* what) {
       const index_t value = json.integer();
       if (value < 0) json.refuse(what, " is negative");
@@ -17185,12 +17185,14 @@ class SafetensorsHeader {
           entry.extents.push_back(natural("an extent"));
         });
       } else if (key == "data_offsets") {
+        ++ranges;
         json.array([&] { (offsets++ == 0 ? entry.begin : entry.end) = natural("an offset"); });
       } else {
         json.skip();
       }
     });
-    if (codes != 1 || shapes != 1 || offsets != 2) json.refuse("needs one dtype, one shape and two data_offsets");
+    if (codes != 1 || shapes != 1 || ranges != 1 || offsets != 2)
+      json.refuse("needs one dtype, one shape and two data_offsets");
     for (int type = 0; type <= static_cast<int>(DType::float64); ++type) {
       if (entry.code == safetensors_codes[type]) entry.dtype = type;
     }
@@ -17292,7 +17294,7 @@ class SafetensorsLoader {
       fill(slot);
     }
     for (Slot& slot : slots_) {
-      if (!std::exchange(slot.in_place, false)) std::swap(slot.storage(slot.tensor), slot.fresh);
+      if (!std::exchange(slot.in_place, false)) commit(slot);
     }
     return unused;
   }
@@ -17345,14 +17347,23 @@ class SafetensorsLoader {
     return *entry;
   }
 
+  /// Whether the tensor has elements and the file's extents, so that views of it stay valid.
+  static bool keeps_block(const Slot& slot) {
+    const auto& extents = slot.entry->extents;
+    return bytes_of(slot) > 0 && std::equal(extents.begin(), extents.end(), slot.storage(slot.tensor).extents);
+  }
+  static void commit(Slot& slot) {
+    Storage& own = slot.storage(slot.tensor);
+    if (!keeps_block(slot)) return std::swap(own, slot.fresh);
+    std::memcpy(own.memory.get(), slot.fresh.memory.get(), bytes_of(slot));
+  }
+
   /// A tensor that holds only zeros, as a new one does, can be put back as it was, so it needs no second block.
   void fill(Slot& slot) {
     const auto& extents = slot.entry->extents;
     Storage& own = slot.storage(slot.tensor);
     const std::byte* old = own.memory.get();
-    const std::size_t bytes = bytes_of(slot);
-    slot.in_place = bytes > 0 && std::equal(extents.begin(), extents.end(), own.extents) && old[0] == std::byte{} &&
-                    std::memcmp(old, old + 1, bytes - 1) == 0;
+    slot.in_place = keeps_block(slot) && old[0] == std::byte{} && std::memcmp(old, old + 1, bytes_of(slot) - 1) == 0;
     if (!slot.in_place) slot.fresh.resize(extents.data(), static_cast<int>(extents.size()), slot.element_bytes);
     slot.read(input_, static_cast<DType>(slot.entry->dtype), (slot.in_place ? own : slot.fresh).memory.get(),
               count_of(*slot.entry));
@@ -17513,7 +17524,18 @@ bool is_singular(const Lu<T, Size>& lu) {
 
 template <class T, int Size>
 WEFT_NOINLINE T determinant(const T* a, index_t n) {
-  return n == 0 ? 1 : Lu<T, Size>(Mapped<const T, Size, Size>(a, n, n)).determinant();
+  if (n == 0) return 1;
+  const Lu<T, Size> lu(Mapped<const T, Size, Size>(a, n, n));
+  if (const T product = lu.determinant(); std::isnormal(product)) return product;
+  // The product of the pivots may have left T's range only on the way.
+  auto fraction = static_cast<T>(lu.permutationP().determinant());
+  long exponent = 0;
+  for (index_t i = 0; i < n; ++i) {
+    int own = 0, carried = 0;
+    fraction = std::frexp(fraction * std::frexp(lu.matrixLU()(i, i), &own), &carried);
+    exponent += long{own} + carried;
+  }
+  return std::scalbln(fraction, exponent);
 }
 
 template <class T, int Size>
@@ -19208,6 +19230,18 @@ constexpr auto as_state(const Var<T, D...>& like, auto value) {
   }
 }
 
+/// The outputs of all steps. If there are none, `scan` cannot tell their `dyn` extents, which are the state's.
+template <class T, Dim... D>
+constexpr auto of_all_steps(auto outputs, const Var<T, D...>& state) {
+  if constexpr ((D.is_dyn() || ...)) {
+    return [&]<index_t... Axis>(std::integer_sequence<index_t, Axis...>) {
+      return reshape(outputs, outputs.dim(Constant<0>{}), state.dim(Constant<Axis>{})...);
+    }(std::make_integer_sequence<index_t, sizeof...(D)>{});
+  } else {
+    return outputs;
+  }
+}
+
 template <class Tag>
 struct GruLayer {
   static constexpr auto from_state(auto h, auto w_hh) { return recurrence(h, w_hh); }
@@ -19228,7 +19262,7 @@ struct GruLayer {
       return std::get<1>(step(widen(h0), inputs));
     } else {
       const auto [h, outputs] = scan(step, widen(h0), inputs);
-      return std::tuple{outputs, typed_like(x, h)};
+      return std::tuple{of_all_steps(outputs, h0), typed_like(x, h)};
     }
   }
 };
@@ -19248,7 +19282,8 @@ struct LstmLayer {
       return std::tuple{h, typed_like(x, std::get<1>(state))};
     } else {
       const auto [state, outputs] = scan(step, std::tuple{widen(h0), widen(c0)}, inputs);
-      return std::tuple{outputs, typed_like(x, std::get<0>(state)), typed_like(x, std::get<1>(state))};
+      return std::tuple{of_all_steps(outputs, h0), typed_like(x, std::get<0>(state)),
+                        typed_like(x, std::get<1>(state))};
     }
   }
 };

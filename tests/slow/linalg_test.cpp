@@ -94,6 +94,17 @@ TEST_CASE("small matrices in a fn, and a failure in the middle of a batch") {
   CHECK_ELEMENTS(a, 0, -2, -4, 0, 5, -2, -2, 1);
 }
 
+TEST_CASE("a determinant whose pivots overflow or vanish only on the way") {
+  constexpr double huge = 0x1p1000, tiny = 0x1p-1000;
+  const Batch a{{{0, huge, 0}, {huge, 0, 0}, {0, 0, tiny}},
+                {{tiny, 0, 0}, {0, tiny, 0}, {0, 0, huge}},
+                {{huge, 0, 0}, {0, huge, 0}, {0, 0, 0}}};
+  const Tensor determinants = linalg::det(a);
+  CHECK(determinants(0) == -huge);
+  CHECK(determinants(1) == tiny);
+  CHECK(determinants(2) == 0);
+}
+
 constexpr auto thin = fn([](auto x) { return linalg::svd(x, linalg::reduced); });
 constexpr auto printed = module_of<thin, Batch>;
 

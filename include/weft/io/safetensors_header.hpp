@@ -123,7 +123,8 @@ class SafetensorsHeader {
         json.skip();
       }
     });
-    if (codes != 1 || shapes != 1 || ranges != 1 || offsets != 2) json.refuse("needs one dtype, one shape and two data_offsets");
+    if (codes != 1 || shapes != 1 || ranges != 1 || offsets != 2)
+      json.refuse("needs one dtype, one shape and two data_offsets");
     for (int type = 0; type <= static_cast<int>(DType::float64); ++type) {
       if (entry.code == safetensors_codes[type]) entry.dtype = type;
     }

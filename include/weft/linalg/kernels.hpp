@@ -65,7 +65,18 @@ bool is_singular(const Lu<T, Size>& lu) {
 
 template <class T, int Size>
 WEFT_NOINLINE T determinant(const T* a, index_t n) {
-  return n == 0 ? 1 : Lu<T, Size>(Mapped<const T, Size, Size>(a, n, n)).determinant();
+  if (n == 0) return 1;
+  const Lu<T, Size> lu(Mapped<const T, Size, Size>(a, n, n));
+  if (const T product = lu.determinant(); std::isnormal(product)) return product;
+  // The product of the pivots may have left T's range only on the way.
+  auto fraction = static_cast<T>(lu.permutationP().determinant());
+  long exponent = 0;
+  for (index_t i = 0; i < n; ++i) {
+    int own = 0, carried = 0;
+    fraction = std::frexp(fraction * std::frexp(lu.matrixLU()(i, i), &own), &carried);
+    exponent += long{own} + carried;
+  }
+  return std::scalbln(fraction, exponent);
 }
 
 template <class T, int Size>

@@ -139,7 +139,8 @@ struct LstmLayer {
       return std::tuple{h, typed_like(x, std::get<1>(state))};
     } else {
       const auto [state, outputs] = scan(step, std::tuple{widen(h0), widen(c0)}, inputs);
-      return std::tuple{of_all_steps(outputs, h0), typed_like(x, std::get<0>(state)), typed_like(x, std::get<1>(state))};
+      return std::tuple{of_all_steps(outputs, h0), typed_like(x, std::get<0>(state)),
+                        typed_like(x, std::get<1>(state))};
     }
   }
 };
