@@ -100,7 +100,8 @@ void train(const std::string& weights, int epochs, const std::string& folder, in
   Network network, gradients;
   for_each_field(network, [&](const auto&, auto& tensor) {
     if (tensor.rank == 1) return;
-    std::normal_distribution<float> normal(0, std::sqrt(2.0F / static_cast<float>(tensor.size() / tensor.extent(0))));
+    const index_t fan_in = tensor.size() / tensor.extent(0);
+    std::normal_distribution<float> normal(0, std::sqrt(2.0F / static_cast<float>(fan_in)));
     std::generate_n(tensor.data(), tensor.size(), [&] { return normal(random); });
   });
   auto state = optim::adam_state(network);
