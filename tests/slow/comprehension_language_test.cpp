@@ -111,17 +111,19 @@ TEST_CASE("a convolution checks its reach, and takes empty operands") {
 
 TEST_CASE("padding by a quotient of sizes keeps the whole kernel, and an index of exists is reduced") {
   constexpr auto padded = tc<R"(
-      def padded(float(I) X, float(K) W) -> (Same, Inner, Spread, Count) {
+      def padded(float(I) X, float(K) W) -> (Same, Inner, Spread, Count, Doubled) {
           Same(i) +=! (y >= 0 && y < I ? X(y) : 0) * W(r_k) where y = i + r_k - K / 2, i in 0:I
           Inner(i) +=! (y > 0 && y < I - 1 ? X(y) : 0) * W(r_k) where y = i + r_k - K / 2, i in 0:I
           Spread(i) +=! (y > -1 && y <= I - 1 ? X(y) : 0) * W(r_k) where y = i + 2 * (r_k - K / 2), i in 0:I
           Count(i) +=! 1 where exists X(i), exists W(r_k)
+          Doubled(i) +=! (y >= 0 && y < I ? X(y) : 0) * W(r_k) where y = (i + r_k - 1) / 2, i in 0:2 * I
       })">;
   const auto out = eval(padded(Tensor<float, N>{1, 2, 3}, Tensor<float, dyn>{1, 10, 100}));
   CHECK_ELEMENTS(get<0>(out), 210, 321, 32);
   CHECK_ELEMENTS(get<1>(out), 200, 20, 2);
   CHECK_ELEMENTS(get<2>(out), 310, 20, 31);
   CHECK_ELEMENTS(get<3>(out), 3, 3, 3);
+  CHECK_ELEMENTS(get<4>(out), 110, 211, 221, 322, 332, 33);
 }
 
 TEST_CASE("the builtins that are formulas agree with <cmath>") {

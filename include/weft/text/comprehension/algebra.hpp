@@ -122,12 +122,18 @@ struct Algebra : Parser<Char> {
       const bool first = list_facts(a, truth, facts);
       return list_facts(b, truth, facts) && first;
     }
-    if (!compares(node.op) || nodes[a].affine < 0 || nodes[b].affine < 0) return false;
-    if (node.op == (truth ? Do::not_equal : Do::equal)) return false;
-    const Affine gap = combined(affines[nodes[b].affine], affines[nodes[a].affine], -1);
+    if (!compares(node.op) || node.op == (truth ? Do::not_equal : Do::equal)) return false;
+    // One side may be divided by a constant, as in `y / 2 < I`.
+    Ref divisors[] = {1, 1};
+    const int sides[] = {undivided(a, divisors[0]), undivided(b, divisors[1])};
+    if (sides[0] < 0 || sides[1] < 0 || smaller(divisors[0], divisors[1]) != 1) return false;
     const bool equal = node.op < Do::less, strict = !equal && (node.op == Do::less) == truth;
-    if (equal || truth) facts.push(combined(Affine{{}, strict ? 0 : 1}, gap, 1));
-    if (equal || !truth) facts.push(combined(Affine{{}, strict ? 0 : 1}, gap, -1));
+    const auto order = [&](int low, int high) {
+      const Affine slack{{}, strict ? 1 - divisors[high] : divisors[low]};
+      facts.push(combined(combined(slack, affines[sides[high]], divisors[low]), affines[sides[low]], -divisors[high]));
+    };
+    if (equal || truth) order(0, 1);
+    if (equal || !truth) order(1, 0);
     return true;
   }
 
