@@ -32,3 +32,9 @@ target_compile_options(lint PRIVATE -Wno-return-type)  # in a namespace, `main` 
 target_include_directories(lint PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_compile_definitions(lint PRIVATE OMPI_SKIP_MPICXX ATTENTION IN_INT8=0 BLOCKS=2 PART=part PREPARE=prepare_native WEFT_EXAMPLE_DATA="")
 target_link_libraries(lint PRIVATE doctest_main PkgConfig::stb PkgConfig::mpi)
+
+# These have many expressions, which would have clang-tidy read the same parts of weft over and over.
+set(many pointwise reductions windows slow_qnn gradients gradient_rules comprehensions slow passes text)
+list(TRANSFORM many REPLACE "(.+)" "${CMAKE_CURRENT_BINARY_DIR}/\\1_tests.cpp")
+set(unevaluated "-include;${CMAKE_CURRENT_SOURCE_DIR}/support/unevaluated.hpp")
+set_source_files_properties(${many} PROPERTIES COMPILE_OPTIONS "${unevaluated}")

@@ -60,9 +60,9 @@ TEST_CASE("pointwise ops") {
 TEST_CASE("integer ops") {
   constexpr auto all = OF_AB(tuple{a * b - a + b, a / b, a % b, pow(a, b), a << b, a >> b, (a & b) | (a ^ -b), abs(a),
                                    sign(a) + maximum(a, b)});
-  std::apply([&](auto... x) { agree("int8_t", exactly, all, x...); }, awkward_integers<std::int8_t>());
-  std::apply([&](auto... x) { agree("uint16_t", exactly, all, x...); }, awkward_integers<std::uint16_t>());
-  std::apply([&](auto... x) { agree("int64_t", exactly, all, x...); }, awkward_integers<std::int64_t>());
+  std::apply([&](const auto&... x) { agree("int8_t", exactly, all, x...); }, awkward_integers<std::int8_t>());
+  std::apply([&](const auto&... x) { agree("uint16_t", exactly, all, x...); }, awkward_integers<std::uint16_t>());
+  std::apply([&](const auto&... x) { agree("int64_t", exactly, all, x...); }, awkward_integers<std::int64_t>());
 }
 
 TEST_CASE("views, joins and creation") {
