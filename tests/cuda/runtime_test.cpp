@@ -345,6 +345,13 @@ TEST_CASE("a session updates its state in place") {
   CHECK_COUNT(graph_launches, 1, assign(std::tie(cache, total), session(cache, x, 1)));
   CHECK(list(cache) == List{0, 4, 0, 1, 0, 8, 0, 2});
   CHECK(total.item() == 15);
+#ifndef __CUDACC__
+  // Without room for the graph, the call is still made.
+  const std::size_t most = std::exchange(host_device::state.most_bytes, 0);
+  CHECK_COUNT(graph_launches, 0, assign(std::tie(cache, total), session(cache, x, 3)));
+  host_device::state.most_bytes = most;
+  CHECK(list(cache) == List{0, 4, 0, 2, 0, 8, 0, 4});
+#endif
 }
 
 #ifndef __CUDACC__

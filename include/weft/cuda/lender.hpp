@@ -62,19 +62,25 @@ class Lender {
         if (destinations[i].storage != nullptr)
           std::copy_n(call->extents.data() + i * max_rank, max_rank, destinations[i].storage->extents);
       }
-    } else if (call == nullptr || std::exchange(call->tried, true)) {
+    } else if (call == nullptr) {
+      // A replay could not take back an update in place when a later read turns out otherwise.
+      calls_.front().tried = machine && machine->writes_early();
+      const index_t before = Recorder::interruptions;
+      work();
+      if (Recorder::interruptions == before) calls_.front().tried = false;
+    } else if (std::exchange(call->tried, true)) {
       work();
     } else {
       if (!capturing_)
         capturing_ = made("creating a stream", cudaStreamCreateWithFlags, unsigned{cudaStreamNonBlocking});
-      Recorder recorder(capturing_.get(), !machine || !machine->writes_early());
+      Recorder recorder(capturing_.get());
       work();
       call->extents.resize(sizeof...(Results) * max_rank);
       for (std::size_t i = 0; i < sizeof...(Results); ++i) {
         if (destinations[i].storage != nullptr)
           std::copy_n(destinations[i].storage->extents, max_rank, call->extents.data() + i * max_rank);
       }
-      call->recording = recorder.finish();
+      if (!recorder.finish(call->recording)) work();
     }
   }
 
@@ -83,7 +89,7 @@ class Lender {
 
   struct Call {
     std::vector<index_t> key;
-    bool tried = false;  // to record it
+    bool tried = false;  // to record it, or it must not be
     Recording recording;
     std::vector<index_t> extents;  // of the results
   };

@@ -206,7 +206,8 @@ cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t*, std::size_t* 
   return *count = graph->nodes.size(), cudaSuccess;
 }
 cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* exec, cudaGraph_t graph, unsigned long long) {
-  return *exec = new HostGraphExec{*graph}, cudaSuccess;
+  if (state.bytes_in_use >= state.most_bytes) return failed(cudaErrorMemoryAllocation);
+ return *exec = new HostGraphExec{*graph}, cudaSuccess;
 }
 cudaError_t cudaGraphLaunch(cudaGraphExec_t exec, cudaStream_t stream) {
   const Lock lock(mutex);
