@@ -48109,7 +48109,7 @@ struct Recording {
   /// Returns false as soon as the host reads anything other than it did, since it would then act otherwise.
   bool replay() const {
     for (const Part& part : parts) {
-      launch(part);
+      if (part.graph) check(cudaGraphLaunch(part.graph.get(), current_stream), "launching a graph");
       if (part.seen.empty()) continue;
       std::byte now[longest_read];
       read_back(now, part.read, part.seen.size());
@@ -48117,20 +48117,16 @@ struct Recording {
     }
     return true;
   }
-  static void launch(const Part& part) {
-    if (part.graph) check(cudaGraphLaunch(part.graph.get(), current_stream), "launching a graph");
-  }
 };
 
 /// Records this thread's work while it lives. All of it is also done, once `finish` has been called.
 class Recorder {
  public:
   static inline thread_local Recorder* current = nullptr;
+  static inline thread_local index_t interruptions = 0;  // whether or not anything was being recorded
 
-  /// `capturing` is an idle stream. Without `may_read`, reading back ends the recording.
-  Recorder(cudaStream_t capturing, bool may_read) : outer_(current_stream), capturing_(capturing), may_read_(may_read) {
-    resume();
-  }
+  /// `capturing` is an idle stream.
+  explicit Recorder(cudaStream_t capturing) : outer_(current_stream), capturing_(capturing) { resume(); }
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
   ~Recorder() {
@@ -48140,11 +48136,14 @@ class Recorder {
     if (graph != nullptr) Destroy{}(graph);
   }
 
-  /// The recording, which is empty if something could not be recorded.
-  Recording finish() {
-    if (current != this) return {};
-    cut();
-    return std::move(recording_);
+  /// Gives the recording, if everything could be recorded. Returns false if the device has no room for the last
+  /// graph, whose work is then not done.
+  bool finish(Recording& recording) {
+    if (current != this) return true;
+    const cudaError_t status = cut();
+    dismiss(status);
+    if (status == cudaSuccess) recording = std::move(recording_);
+    return status == cudaSuccess;
   }
 
   /// Waits for the work of all threads. CUDA does not allow that while any of them records.
@@ -48158,15 +48157,15 @@ class Recorder {
 
   /// Call this before work that cannot be repeated as it is.
   static void interrupt() {
-    if (current != nullptr) current->cut();
+    ++interruptions;
+    if (current != nullptr) check(current->cut(), "recording a graph");
   }
 
   static void read(void* to, const void* from, std::size_t bytes) {
     Recorder* const self = current;
     interrupt();
     read_back(to, from, bytes);
-    if (self == nullptr || !self->may_read_ || bytes > Recording::longest_read ||
-        self->recording_.parts.size() > Recording::most_reads)
+    if (self == nullptr || bytes > Recording::longest_read || self->recording_.parts.size() > Recording::most_reads)
       return;
     Recording::Part& part = self->recording_.parts.back();
     part.read = from;
@@ -48188,21 +48187,24 @@ class Recorder {
     return cudaStreamEndCapture(capturing_, &graph);
   }
 
-  void cut() {
+  /// Ends a part, and launches it.
+  cudaError_t cut() {
     cudaGraph_t captured = nullptr;
-    check(end_capture(captured), "recording a graph");
-    const Unique<cudaGraph_t> graph(captured);
+    cudaGraphExec_t ready = nullptr;
     std::size_t nodes = 0;
-    check(cudaGraphGetNodes(captured, nullptr, &nodes), "recording a graph");
-    Recording::Part& part = recording_.parts.emplace_back();
-    if (nodes > 0) part.graph = made("preparing a graph", cudaGraphInstantiateWithFlags, captured, 0ULL);
-    Recording::launch(part);
+    cudaError_t status = end_capture(captured);
+    const Unique<cudaGraph_t> graph(captured);
+    if (status == cudaSuccess) status = cudaGraphGetNodes(captured, nullptr, &nodes);
+    if (status == cudaSuccess && nodes > 0) status = cudaGraphInstantiateWithFlags(&ready, captured, 0);
+    if (status != cudaSuccess) return status;
+    recording_.parts.emplace_back().graph.reset(ready);
+    return ready == nullptr ? cudaSuccess : cudaGraphLaunch(ready, current_stream);
   }
 
   static inline std::shared_mutex busy;
   std::shared_lock<std::shared_mutex> lock_;
   cudaStream_t outer_, capturing_;
-  bool may_read_;
+
   Recording recording_;
 };
 
@@ -48387,19 +48389,25 @@ class Lender {
         if (destinations[i].storage != nullptr)
           std::copy_n(call->extents.data() + i * max_rank, max_rank, destinations[i].storage->extents);
       }
-    } else if (call == nullptr || std::exchange(call->tried, true)) {
+    } else if (call == nullptr) {
+      // A replay could not take back an update in place when a later read turns out otherwise.
+      calls_.front().tried = machine && machine->writes_early();
+      const index_t before = Recorder::interruptions;
+      work();
+      if (Recorder::interruptions == before) calls_.front().tried = false;
+    } else if (std::exchange(call->tried, true)) {
       work();
     } else {
       if (!capturing_)
         capturing_ = made("creating a stream", cudaStreamCreateWithFlags, unsigned{cudaStreamNonBlocking});
-      Recorder recorder(capturing_.get(), !machine || !machine->writes_early());
+      Recorder recorder(capturing_.get());
       work();
       call->extents.resize(sizeof...(Results) * max_rank);
       for (std::size_t i = 0; i < sizeof...(Results); ++i) {
         if (destinations[i].storage != nullptr)
           std::copy_n(destinations[i].storage->extents, max_rank, call->extents.data() + i * max_rank);
       }
-      call->recording = recorder.finish();
+      if (!recorder.finish(call->recording)) work();
     }
   }
 
@@ -48408,7 +48416,7 @@ class Lender {
 
   struct Call {
     std::vector<index_t> key;
-    bool tried = false;  // to record it
+    bool tried = false;  // to record it, or it must not be
     Recording recording;
     std::vector<index_t> extents;  // of the results
   };

@@ -38,7 +38,6 @@ struct Recording {
     }
     return true;
   }
-  
 };
 
 /// Records this thread's work while it lives. All of it is also done, once `finish` has been called.
@@ -48,9 +47,7 @@ class Recorder {
   static inline thread_local index_t interruptions = 0;  // whether or not anything was being recorded
 
   /// `capturing` is an idle stream.
-  explicit Recorder(cudaStream_t capturing) : outer_(current_stream), capturing_(capturing) {
-    resume();
-  }
+  explicit Recorder(cudaStream_t capturing) : outer_(current_stream), capturing_(capturing) { resume(); }
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
   ~Recorder() {
@@ -82,15 +79,14 @@ class Recorder {
   /// Call this before work that cannot be repeated as it is.
   static void interrupt() {
     ++interruptions;
- if (current != nullptr) check(current->cut(), "recording a graph");
+    if (current != nullptr) check(current->cut(), "recording a graph");
   }
 
   static void read(void* to, const void* from, std::size_t bytes) {
     Recorder* const self = current;
     interrupt();
     read_back(to, from, bytes);
-    if (self == nullptr  || bytes > Recording::longest_read ||
-        self->recording_.parts.size() > Recording::most_reads)
+    if (self == nullptr || bytes > Recording::longest_read || self->recording_.parts.size() > Recording::most_reads)
       return;
     Recording::Part& part = self->recording_.parts.back();
     part.read = from;
@@ -129,7 +125,7 @@ class Recorder {
   static inline std::shared_mutex busy;
   std::shared_lock<std::shared_mutex> lock_;
   cudaStream_t outer_, capturing_;
-  
+
   Recording recording_;
 };
 

@@ -207,7 +207,7 @@ cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t*, std::size_t* 
 }
 cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* exec, cudaGraph_t graph, unsigned long long) {
   if (state.bytes_in_use >= state.most_bytes) return failed(cudaErrorMemoryAllocation);
- return *exec = new HostGraphExec{*graph}, cudaSuccess;
+  return *exec = new HostGraphExec{*graph}, cudaSuccess;
 }
 cudaError_t cudaGraphLaunch(cudaGraphExec_t exec, cudaStream_t stream) {
   const Lock lock(mutex);
