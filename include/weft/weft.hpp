@@ -3,6 +3,8 @@
 
 #include <weft/support/eigen.hpp>  // first, since it defines f16 and bf16
 
+#include <weft/ir/fn.hpp>  // next, since an error lists every include that led to it
+
 #include <weft/cpu/convolution/correlate.hpp>
 #include <weft/cpu/ordered.hpp>
 #include <weft/cpu/selections.hpp>
@@ -13,7 +15,6 @@
 #include <weft/interop/eigen.hpp>
 #include <weft/io/npy.hpp>
 #include <weft/io/safetensors.hpp>
-#include <weft/ir/fn.hpp>
 #include <weft/linalg/kernels.hpp>
 #include <weft/ops/activations.hpp>
 #include <weft/ops/attention.hpp>

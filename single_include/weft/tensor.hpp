@@ -89,6 +89,11 @@ inline namespace WEFT_ISA __attribute__((abi_tag(WEFT_SPELL(WEFT_BUILD)))) {}
 }  // namespace weft
 #endif
 
+// The same for a function that cannot be in that namespace, such as a member of a class that all files share.
+#define WEFT_QUOTE_TOKENS(name) #name
+#define WEFT_QUOTE(name) WEFT_QUOTE_TOKENS(name)
+#define WEFT_FOR_EACH_ISA [[gnu::abi_tag(WEFT_QUOTE(WEFT_ISA))]]
+
 // Forced inlining in an unoptimised build only makes stack frames and build times larger.
 #ifdef __OPTIMIZE__
 #define WEFT_INLINE_LAMBDA __attribute__((always_inline))
@@ -1897,8 +1902,8 @@ struct Storage {
   index_t extents[max_rank] = {};
 
   /// Takes new extents and leaves the elements unspecified. If it throws, nothing has changed.
-  WEFT_NOINLINE void resize(const index_t* wanted, int rank, index_t element_bytes,
-                            Memory (*take)(index_t) = allocate) {
+  WEFT_FOR_EACH_ISA WEFT_NOINLINE void resize(const index_t* wanted, int rank, index_t element_bytes,
+                                              Memory (*take)(index_t) = allocate) {
     const index_t bytes = checked_bytes(wanted, rank, element_bytes);
     if (bytes > capacity) {
       memory = take(bytes);
@@ -1909,7 +1914,7 @@ struct Storage {
 };
 
 /// Not inlined, since every expression that makes a Tensor would have a copy.
-WEFT_NOINLINE inline std::shared_ptr<Storage> new_storage() { return std::make_shared<Storage>(); }
+WEFT_FOR_EACH_ISA WEFT_NOINLINE inline std::shared_ptr<Storage> new_storage() { return std::make_shared<Storage>(); }
 
 }  // namespace weft::detail
 #endif  // WEFT_TENSOR_STORAGE_HPP

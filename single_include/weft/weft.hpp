@@ -25,54 +25,130 @@
 #endif  // WEFT_SUPPORT_EIGEN_HPP
 
 
-#ifndef WEFT_CPU_CONVOLUTION_CORRELATE_HPP
-#define WEFT_CPU_CONVOLUTION_CORRELATE_HPP
-// The gradient of a convolution's weights. Sums stay in registers while the windows go by, so no window is copied.
+#ifndef WEFT_IR_FN_HPP
+#define WEFT_IR_FN_HPP
+// Functions over tensors, traced once for each signature.
 
-#include <cstring>
+#include <tuple>
+#include <type_traits>
+#include <utility>
 
-#ifndef WEFT_CPU_SIMD_SIMD_HPP
-#define WEFT_CPU_SIMD_SIMD_HPP
-// The SIMD layer: packs of lanes on GCC and Clang vector extensions, with intrinsics only where those fall short.
+#ifndef WEFT_IR_CALL_HPP
+#define WEFT_IR_CALL_HPP
+// The expression template, and `call`, through which every op is applied.
 
-#ifndef WEFT_CPU_SIMD_CLAMPED_HPP
-#define WEFT_CPU_SIMD_CLAMPED_HPP
-// Loads of evenly spaced elements of a row, where a position outside the row stands for its nearest end.
-
-#ifndef WEFT_CPU_SIMD_COMPUTE_HPP
-#define WEFT_CPU_SIMD_COMPUTE_HPP
-// Every Opcode but `select` and `cast`, on packs.
-
-#ifndef WEFT_CPU_SIMD_EXPONENTIAL_HPP
-#define WEFT_CPU_SIMD_EXPONENTIAL_HPP
-// exp, expm1, log, log1p and power. docs/accuracy.md gives their error bounds.
-
-#ifndef WEFT_CPU_SIMD_CONVERT_HPP
-#define WEFT_CPU_SIMD_CONVERT_HPP
-// Conversions between lane types, and to and from the bits of 16-bit floats.
-
-#ifndef WEFT_CPU_SIMD_FLOATING_HPP
-#define WEFT_CPU_SIMD_FLOATING_HPP
-// The floating-point operations that are an instruction or two on most instruction sets.
-
+#include <boost/hana/basic_tuple.hpp>
 #include <limits>
+#include <utility>
 
-#ifndef WEFT_CPU_SIMD_MASK_HPP
-#define WEFT_CPU_SIMD_MASK_HPP
-// Changing the width of integer lanes, and choosing between lanes by a mask of any width.
+#ifndef WEFT_IR_TRACE_HPP
+#define WEFT_IR_TRACE_HPP
+// Replays a nested expression into a module, so that one-line expressions and `fn` bodies share one pipeline.
 
-#ifndef WEFT_CPU_SIMD_INTRINSICS_HPP
-#define WEFT_CPU_SIMD_INTRINSICS_HPP
-// Passing packs of any size to the instruction set's intrinsics.
+#include <array>
+#include <bit>
+#include <boost/hana/basic_tuple.hpp>
 
-#ifndef WEFT_CPU_SIMD_PACK_HPP
-#define WEFT_CPU_SIMD_PACK_HPP
-// Packs, and the ways of building and rearranging them that need no intrinsics.
+#ifndef WEFT_IR_LEAVES_HPP
+#define WEFT_IR_LEAVES_HPP
+// The leaves of an expression, other than views and sizes, which stand for themselves.
+
+#include <array>
+#include <boost/hana/basic_tuple.hpp>
+#include <memory>
+
+#ifndef WEFT_IR_MODULE_HPP
+#define WEFT_IR_MODULE_HPP
+// A traced program: each call is recorded once, in order, and named by a typed handle.
+
+#include <cstddef>
+#include <cstdint>
+
+#ifndef WEFT_IR_GRAPH_HPP
+#define WEFT_IR_GRAPH_HPP
+// A program in primitives, which is what the scheduler reads. Equal nodes are merged as they are added.
+
+#include <cstdint>
+#include <type_traits>
+
+#ifndef WEFT_IR_OPCODE_HPP
+#define WEFT_IR_OPCODE_HPP
+// The scalar operations and reducers that every back end implements.
+
+#include <cstdint>
+
+namespace weft {
+
+/// One operation on elements. Operands share one type, except that `select` takes a `bool` first.
+enum class Opcode : std::uint8_t {
+  // Any number type. Integers wrap; their `divide` and `remainder` round down, as Python's do, and give 0 for a
+  // divisor of 0. A floating `remainder` takes the divisor's sign. `minimum` and `maximum` propagate NaN.
+  add,
+  subtract,
+  multiply,
+  divide,
+  remainder,
+  power,
+  minimum,
+  maximum,
+  negate,
+  abs,
+  sign,
+  // Integers and `bool`. A shift by a negative count or by the width or more shifts every bit out.
+  bit_and,
+  bit_or,
+  bit_xor,
+  bit_not,
+  shift_left,
+  shift_right,
+  // Floating types. `round` takes ties to even.
+  sqrt,
+  exp,
+  expm1,
+  log,
+  log1p,
+  sin,
+  cos,
+  tanh,
+  erf,
+  floor,
+  ceil,
+  round,
+  // These give `bool`.
+  equal,
+  not_equal,
+  less,
+  less_equal,
+  select,
+  // Floating to integer truncates and saturates, and NaN gives 0. Integer to integer wraps.
+  cast,
+};
+
+/// How a reduction combines elements. `arg_max` and `arg_min` give the first position, and NaN wins.
+enum class Reducer : std::uint8_t { sum, product, maximum, minimum, arg_max, arg_min };
+
+}  // namespace weft
+#endif  // WEFT_IR_OPCODE_HPP
+
+#ifndef WEFT_IR_RELATION_HPP
+#define WEFT_IR_RELATION_HPP
+// What a type relation works with: sizes, conditions on them, tensor types and `require`.
+
+#include <concepts>
+
+#ifndef WEFT_SHAPE_EXTENT_HPP
+#define WEFT_SHAPE_EXTENT_HPP
+// Dimensions as function arguments: `4_c`, `sym<"N">`, `x.dim(0_c)` and arithmetic on them.
+
+#include <concepts>
+#include <type_traits>
+
+#ifndef WEFT_SHAPE_DIM_HPP
+#define WEFT_SHAPE_DIM_HPP
+// Dimensions as template arguments: constants, symbols, canonical arithmetic on them, and `dyn`.
 
 #include <concepts>
 #include <cstdint>
-#include <type_traits>
-#include <utility>
 
 #ifndef WEFT_SUPPORT_CONFIG_HPP
 #define WEFT_SUPPORT_CONFIG_HPP
@@ -147,6 +223,11 @@ inline namespace WEFT_ISA __attribute__((abi_tag(WEFT_SPELL(WEFT_BUILD)))) {}
 }  // namespace weft
 #endif
 
+// The same for a function that cannot be in that namespace, such as a member of a class that all files share.
+#define WEFT_QUOTE_TOKENS(name) #name
+#define WEFT_QUOTE(name) WEFT_QUOTE_TOKENS(name)
+#define WEFT_FOR_EACH_ISA [[gnu::abi_tag(WEFT_QUOTE(WEFT_ISA))]]
+
 // Forced inlining in an unoptimised build only makes stack frames and build times larger.
 #ifdef __OPTIMIZE__
 #define WEFT_INLINE_LAMBDA __attribute__((always_inline))
@@ -179,2332 +260,6 @@ enum class Deferred : std::uint8_t {};
 
 }  // namespace weft
 #endif  // WEFT_SUPPORT_CONFIG_HPP
-
-
-// Put before a loop of at most 32 constant steps whose arrays must live in registers; -O2 does not unroll it alone.
-// nvcc hands the pragma on to the host compiler, but warns that it does not know it.
-#if !defined(__OPTIMIZE__)
-#define WEFT_UNROLL
-#elif defined(__NVCC__)
-#define WEFT_UNROLL _Pragma("nv_diag_suppress 1675") _Pragma("GCC unroll 32")
-#else
-#define WEFT_UNROLL _Pragma("GCC unroll 32")
-#endif
-
-namespace weft::detail::inline WEFT_ISA::simd {
-
-#if defined(WEFT_AVX512)
-inline constexpr int native_bytes = 64;
-inline constexpr int register_count = 32;
-#elif defined(WEFT_AVX2)
-inline constexpr int native_bytes = 32;
-inline constexpr int register_count = 16;
-#elif defined(WEFT_NEON)
-inline constexpr int native_bytes = 16;
-inline constexpr int register_count = 32;
-#else
-inline constexpr int native_bytes = 16;
-inline constexpr int register_count = 16;
-#endif
-
-template <class T, int N>
-struct PackFor {
-  // NOLINTNEXTLINE(modernize-use-using): GCC drops the attribute from a dependent alias
-  typedef T type __attribute__((vector_size(N * sizeof(T))));
-};
-
-/// N lanes of T, with the built-in operators. N is a power of two, at least 2, that fits in `native_bytes`.
-template <class T, int N>
-using Pack = typename PackFor<T, N>::type;
-
-template <class V>
-using lane_of = std::remove_cvref_t<decltype(std::declval<V>()[0])>;
-
-template <class V>
-inline constexpr int lanes_of = sizeof(V) / sizeof(lane_of<V>);
-
-template <class T>
-inline constexpr int native_lanes = native_bytes / sizeof(T);
-
-template <class V>
-concept FloatingPack = std::floating_point<lane_of<V>>;
-
-template <std::size_t Bytes>
-using Signed = std::conditional_t<(Bytes <= 2), std::conditional_t<Bytes == 1, std::int8_t, std::int16_t>,
-                                  std::conditional_t<Bytes == 4, std::int32_t, std::int64_t>>;
-
-template <std::size_t Bytes>
-using Unsigned = std::make_unsigned_t<Signed<Bytes>>;
-
-/// What comparing two V gives: signed lanes of the same width, each 0 or -1.
-template <class V>
-using MaskOf = Pack<Signed<sizeof(lane_of<V>)>, lanes_of<V>>;
-
-/// Unsigned lanes of the same width, on which arithmetic wraps.
-template <class V>
-using BitsOf = Pack<Unsigned<sizeof(lane_of<V>)>, lanes_of<V>>;
-
-/// The bytes of V, cut into lanes of T.
-template <class T, class V>
-using Recut = Pack<T, sizeof(V) / sizeof(T)>;
-
-/// `std::bit_cast`, but named for the ISA like everything else here.
-template <class To, class From>
-WEFT_INLINE To as(From from) {
-  return __builtin_bit_cast(To, from);
-}
-
-template <class V>
-WEFT_INLINE BitsOf<V> bits_of(V v) {
-  return as<BitsOf<V>>(v);
-}
-
-/// x in every lane.
-template <int N, class T>
-WEFT_INLINE Pack<T, N> splat(T x) {
-  return x - Pack<T, N>{};  // Unlike adding zero, this keeps -0.0, so the compiler may drop it.
-}
-
-/// x, converted, in every lane of a V.
-template <class V, class T>
-WEFT_INLINE V filled(T x) {
-  return splat<lanes_of<V>>(static_cast<lane_of<V>>(x));
-}
-
-template <class V, class Lane, int... I>
-WEFT_INLINE V generate(Lane lane, std::integer_sequence<int, I...>) {
-  return V{static_cast<lane_of<V>>(lane(I))...};
-}
-
-/// The pack whose lane i is `lane(i)`.
-template <class V, class Lane>
-WEFT_INLINE V generate(Lane lane) {
-  return generate<V>(lane, std::make_integer_sequence<int, lanes_of<V>>{});
-}
-
-/// 0, 1, ..., N - 1.
-template <class T, int N>
-WEFT_INLINE Pack<T, N> iota() {
-  return generate<Pack<T, N>>([](int lane) WEFT_INLINE_LAMBDA { return lane; });
-}
-
-/// Set in the lanes below `count`, which is 0 to N.
-template <class V>
-WEFT_INLINE MaskOf<V> first_lanes(int count) {
-  using Mask = MaskOf<V>;
-  return as<Mask>(iota<lane_of<Mask>, lanes_of<V>>() < filled<Mask>(count));
-}
-
-// nvcc cannot expand a parameter pack inside `__builtin_shufflevector`.
-template <class Pattern, class V, int... I>
-WEFT_INLINE V shuffle(V a, V b, std::integer_sequence<int, I...>) {
-  constexpr int n = lanes_of<V>;
-#ifdef __clang__
-  return V{(Pattern::source(I, n) < n ? a : b)[Pattern::source(I, n) % n]...};
-#else
-  constexpr MaskOf<V> sources = {Pattern::source(I, n)...};
-  return __builtin_shuffle(a, b, sources);
-#endif
-}
-
-/// Lane i is lane `Pattern::source(i, N)` of a followed by b.
-template <class Pattern, class V>
-WEFT_INLINE V shuffle(V a, V b) {
-  return shuffle<Pattern>(a, b, std::make_integer_sequence<int, lanes_of<V>>{});
-}
-
-/// Lane i is lane `sources[i]` of v, counted modulo N.
-template <class V>
-WEFT_INLINE V permute(V v, MaskOf<V> sources) {
-#ifdef __clang__
-  sources &= lanes_of<V> - 1;
-  return generate<V>([&](int lane) WEFT_INLINE_LAMBDA { return v[sources[lane]]; });
-#else
-  return __builtin_shuffle(v, sources);
-#endif
-}
-
-/// Within each group of lanes, interleaves the first (Half = 0) or second halves of the two sources.
-template <int Group, int Half>
-struct Zip {
-  static constexpr int source(int i, int n) { return i / Group * Group + Half * Group / 2 + i % Group / 2 + i % 2 * n; }
-};
-
-struct EvenLanes {
-  static constexpr int source(int i, int) { return 2 * i; }
-};
-
-/// Exchanges lanes whose numbers differ in the bits of Distance.
-template <int Distance>
-struct Exchange {
-  static constexpr int source(int i, int) { return i ^ Distance; }
-};
-
-/// The first (Half = 0) or second half of at least four lanes.
-template <int Half, class V>
-WEFT_INLINE auto half(V v) {
-  using Result = Pack<lane_of<V>, lanes_of<V> / 2>;
-  if constexpr (sizeof(V) == 64) {
-    const auto words = as<Recut<std::conditional_t<FloatingPack<V>, double, std::int64_t>, V>>(v);
-    return as<Result>(__builtin_shufflevector(words, words, 4 * Half, 4 * Half + 1, 4 * Half + 2, 4 * Half + 3));
-  } else {
-    const auto words = as<Recut<std::conditional_t<lanes_of<V> == 4, lane_of<V>, Signed<sizeof(V) / 4>>, V>>(v);
-    return as<Result>(__builtin_shufflevector(words, words, 2 * Half, 2 * Half + 1));
-  }
-}
-
-/// The lanes of `low`, then those of `high`.
-template <class V>
-WEFT_INLINE auto join(V low, V high) {
-  using Result = Pack<lane_of<V>, lanes_of<V> * 2>;
-  if constexpr (sizeof(V) == 32) {
-    using Words = Recut<std::int64_t, V>;
-    return as<Result>(__builtin_shufflevector(as<Words>(low), as<Words>(high), 0, 1, 2, 3, 4, 5, 6, 7));
-  } else if constexpr (sizeof(V) == 16) {
-    using Words = Recut<std::int64_t, V>;
-    return as<Result>(__builtin_shufflevector(as<Words>(low), as<Words>(high), 0, 1, 2, 3));
-  } else {
-    using Word = std::conditional_t<FloatingPack<V>, double, Signed<sizeof(V)>>;
-    return as<Result>(Pack<Word, 2>{as<Word>(low), as<Word>(high)});
-  }
-}
-
-/// The first N lanes of v, or v followed by zeros.
-template <int N, class V>
-WEFT_INLINE Pack<lane_of<V>, N> resize(V v) {
-  using Result = Pack<lane_of<V>, N>;
-  if constexpr (N == lanes_of<V>) {
-    return v;
-  } else if constexpr (N < lanes_of<V>) {
-    return resize<N>(half<0>(v));
-  } else if constexpr (sizeof(V) < 8 && sizeof(Result) == 16) {
-    return as<Result>(Recut<Signed<sizeof(V)>, Result>{as<Signed<sizeof(V)>>(v), 0});
-  } else {
-    return resize<N>(join(v, V{}));
-  }
-}
-
-/// v, padded with zeros if it is smaller than the smallest register.
-template <class V>
-WEFT_INLINE auto padded(V v) {
-  return resize<(sizeof(V) < 16 ? 16 / int{sizeof(lane_of<V>)} : lanes_of<V>)>(v);
-}
-
-/// v, in a register and hidden from the optimiser, which then cannot contract or reassociate across it.
-template <class V>
-WEFT_INLINE V opaque(V v) {
-  auto whole = padded(v);
-#if defined(__SSE2__)
-  asm("" : "+v"(whole));
-#elif defined(WEFT_NEON)
-  asm("" : "+w"(whole));
-#else
-  asm("" : "+m"(whole));
-#endif
-  return resize<lanes_of<V>>(whole);
-}
-
-/// Combines the first half of the lanes with the second until N are left. `combine` takes packs of any size.
-template <int N, class V, class Combine>
-WEFT_INLINE auto fold_to(V v, Combine combine) {
-  if constexpr (lanes_of<V> <= N) {
-    return v;
-  } else {
-    return fold_to<N>(combine(half<0>(v), half<1>(v)), combine);
-  }
-}
-
-/// Below 16 bytes a narrower pack saves nothing, so lanes are exchanged within the same one.
-template <int Live, class V, class Combine>
-WEFT_INLINE lane_of<V> fold_within(V v, Combine combine) {
-  if constexpr (Live == 1) {
-    return v[0];
-  } else {
-    return fold_within<Live / 2>(combine(v, shuffle<Exchange<Live / 2>>(v, v)), combine);
-  }
-}
-
-/// `fold_to`, down to one lane.
-template <class V, class Combine>
-WEFT_INLINE lane_of<V> fold(V v, Combine combine) {
-  auto small = fold_to<16 / sizeof(lane_of<V>)>(v, combine);
-  return fold_within<lanes_of<decltype(small)>>(small, combine);
-}
-
-}  // namespace weft::detail::inline WEFT_ISA::simd
-#endif  // WEFT_CPU_SIMD_PACK_HPP
-
-
-// <immintrin.h> takes a fifth of a second to parse, so older instruction sets get only their own header.
-#if defined(WEFT_AVX512) || defined(WEFT_AVX2) || defined(__FMA__) || defined(__F16C__)
-#include <immintrin.h>
-#elif defined(__SSE4_1__)
-#include <smmintrin.h>
-#elif defined(__SSE2__)
-#include <emmintrin.h>
-#elif defined(WEFT_NEON)
-#include <arm_neon.h>
-#endif
-
-namespace weft::detail::inline WEFT_ISA::simd {
-
-/// v as the type that intrinsics take, padded with zeros to 16 bytes.
-template <class V>
-WEFT_INLINE auto raw(V v) {
-  const auto whole = padded(v);
-#ifdef __SSE2__
-  return as<Recut<std::conditional_t<FloatingPack<V>, lane_of<V>, long long>, decltype(whole)>>(whole);
-#else
-  return whole;
-#endif
-}
-
-/// The V at the start of an intrinsic's result.
-template <class V, class Register>
-WEFT_INLINE V from_raw(Register result) {
-  return resize<lanes_of<V>>(as<Recut<lane_of<V>, Register>>(result));
-}
-
-#ifdef WEFT_AVX512
-/// The mask register that selects every lane of V and of its padding.
-template <class V>
-inline constexpr auto every_lane = static_cast<Unsigned<(lanes_of<decltype(padded(V{}))> + 7) / 8>>(-1);
-
-/// The mask register that selects the first `count` lanes of V, at least one.
-template <class V>
-WEFT_INLINE auto lane_bits(int count) {
-  return static_cast<std::remove_const_t<decltype(every_lane<V>)>>(~std::uint64_t{0} >> (64 - count));
-}
-#endif
-
-}  // namespace weft::detail::inline WEFT_ISA::simd
-
-// Returns `wrap` of a call to `_mm_name`, `_mm256_name` or `_mm512_name`: whichever has V's size. The arguments must
-// depend on a template parameter, since the wider intrinsics may be undeclared.
-#define WEFT_RETURN_BY_SIZE(V, wrap, name, ...) \
-  if constexpr (sizeof(V) == 64) {              \
-    return wrap(_mm512_##name(__VA_ARGS__));    \
-  } else if constexpr (sizeof(V) == 32) {       \
-    return wrap(_mm256_##name(__VA_ARGS__));    \
-  } else                                        \
-    return wrap(_mm_##name(__VA_ARGS__))
-
-// Returns, as a V, the result of an intrinsic. GCC 12 writes AVX-512's unmasked forms with an uninitialised variable
-// and then warns about it, so they are masked with every lane, at no cost.
-#ifdef WEFT_AVX512
-#define WEFT_RETURN_X86(V, name, ...) WEFT_RETURN_BY_SIZE(V, from_raw<V>, maskz_##name, every_lane<V>, __VA_ARGS__)
-#else
-#define WEFT_RETURN_X86(V, name, ...) WEFT_RETURN_BY_SIZE(V, from_raw<V>, name, __VA_ARGS__)
-#endif
-
-// The same for a floating V, choosing between `name_ps` and `name_pd`.
-#define WEFT_RETURN_FLOATING(V, name, ...)      \
-  if constexpr (sizeof(lane_of<V>) == 4) {      \
-    WEFT_RETURN_X86(V, name##_ps, __VA_ARGS__); \
-  } else                                        \
-    WEFT_RETURN_X86(V, name##_pd, __VA_ARGS__)
-
-// Returns the bare result of the one among `name_epi8` to `name_epi64` that has V's size and lane width.
-#define WEFT_RETURN_MASKED(V, name, ...)                 \
-  if constexpr (sizeof(lane_of<V>) == 1) {               \
-    WEFT_RETURN_BY_SIZE(V, , name##_epi8, __VA_ARGS__);  \
-  } else if constexpr (sizeof(lane_of<V>) == 2) {        \
-    WEFT_RETURN_BY_SIZE(V, , name##_epi16, __VA_ARGS__); \
-  } else if constexpr (sizeof(lane_of<V>) == 4) {        \
-    WEFT_RETURN_BY_SIZE(V, , name##_epi32, __VA_ARGS__); \
-  } else                                                 \
-    WEFT_RETURN_BY_SIZE(V, , name##_epi64, __VA_ARGS__)
-
-// NEON's counterpart, choosing between `name_f32` and `name_f64`.
-#define WEFT_RETURN_NEON(V, name, ...)           \
-  if constexpr (sizeof(lane_of<V>) == 4) {       \
-    return from_raw<V>(name##_f32(__VA_ARGS__)); \
-  } else                                         \
-    return from_raw<V>(name##_f64(__VA_ARGS__))
-#endif  // WEFT_CPU_SIMD_INTRINSICS_HPP
-
-
-namespace weft::detail::inline WEFT_ISA::simd {
-
-// On x86, GCC 12 turns `__builtin_convertvector` between widths into several instructions, or into one per lane.
-
-/// Integer lanes at twice the width, with the same values.
-template <class V>
-WEFT_INLINE auto widen(V v) {
-  using T = lane_of<V>;
-  using Wide = std::conditional_t<std::is_signed_v<T>, Signed<2 * sizeof(T)>, Unsigned<2 * sizeof(T)>>;
-  using Result = Pack<Wide, lanes_of<V>>;
-#if defined(__SSE4_1__)
-  if constexpr (std::same_as<Wide, std::int16_t>) {
-    WEFT_RETURN_X86(Result, cvtepi8_epi16, raw(v));
-  } else if constexpr (std::same_as<Wide, std::uint16_t>) {
-    WEFT_RETURN_X86(Result, cvtepu8_epi16, raw(v));
-  } else if constexpr (std::same_as<Wide, std::int32_t>) {
-    WEFT_RETURN_X86(Result, cvtepi16_epi32, raw(v));
-  } else if constexpr (std::same_as<Wide, std::uint32_t>) {
-    WEFT_RETURN_X86(Result, cvtepu16_epi32, raw(v));
-  } else if constexpr (std::same_as<Wide, std::int64_t>) {
-    WEFT_RETURN_X86(Result, cvtepi32_epi64, raw(v));
-  } else {
-    WEFT_RETURN_X86(Result, cvtepu32_epi64, raw(v));
-  }
-#elif defined(__SSE2__)
-  using Whole = Pack<T, 16 / sizeof(T)>;
-  const Whole low = padded(v);
-  const Whole high = std::is_signed_v<T> ? as<Whole>(low < Whole{}) : Whole{};
-  return from_raw<Result>(shuffle<Zip<lanes_of<Whole>, 0>>(low, high));
-#else
-  return __builtin_convertvector(v, Result);
-#endif
-}
-
-/// The low half of each integer lane.
-template <class V>
-WEFT_INLINE auto narrow(V v) {
-  using Narrow = Signed<sizeof(lane_of<V>) / 2>;
-  using Result = Pack<Narrow, lanes_of<V>>;
-#ifdef __SSE2__
-  if constexpr (sizeof(V) == 32 && native_bytes == 32) {
-    return shuffle<EvenLanes>(as<Result>(half<0>(v)), as<Result>(half<1>(v)));
-  } else if constexpr (sizeof(V) <= 16) {
-    const auto pieces = as<Pack<Narrow, 16 / sizeof(Narrow)>>(padded(v));
-    return resize<lanes_of<V>>(shuffle<EvenLanes>(pieces, pieces));
-  } else
-#endif
-    return __builtin_convertvector(v, Result);
-}
-
-/// Integer lanes as another integer type, wrapping.
-template <std::integral To, class V>
-WEFT_INLINE Pack<To, lanes_of<V>> convert_integers(V v) {
-#ifdef __SSE4_1__
-  using Result [[maybe_unused]] = Pack<To, lanes_of<V>>;
-  if constexpr (sizeof(To) == 4 && std::same_as<lane_of<V>, std::int8_t>) {
-    WEFT_RETURN_X86(Result, cvtepi8_epi32, raw(v));
-  } else if constexpr (sizeof(To) == 4 && std::same_as<lane_of<V>, std::uint8_t>) {
-    WEFT_RETURN_X86(Result, cvtepu8_epi32, raw(v));
-  } else
-#endif
-#ifdef WEFT_AVX512
-      if constexpr (sizeof(To) == 1 && sizeof(V) == 64 && sizeof(lane_of<V>) == 4) {
-    return from_raw<Result>(_mm512_maskz_cvtepi32_epi8(every_lane<V>, raw(v)));
-  } else if constexpr (sizeof(To) == 1 && sizeof(V) == 64 && sizeof(lane_of<V>) == 8) {
-    return from_raw<Result>(_mm512_maskz_cvtepi64_epi8(every_lane<V>, raw(v)));
-  } else
-#endif
-      if constexpr (sizeof(To) > sizeof(lane_of<V>)) {
-    return convert_integers<To>(widen(v));
-  } else if constexpr (sizeof(To) < sizeof(lane_of<V>)) {
-    return convert_integers<To>(narrow(v));
-  } else {
-    return as<Pack<To, lanes_of<V>>>(v);
-  }
-}
-
-/// a where the mask is -1, b where it is 0. The mask's lanes may have any width.
-template <class Mask, class V>
-WEFT_INLINE V select(Mask mask, V a, V b) {
-  const MaskOf<V> chosen = convert_integers<lane_of<MaskOf<V>>>(mask);
-#if defined(__SSE2__) && !defined(__SSE4_1__)
-  // There is no blend instruction to find, and `?:` would compare the mask again, 64-bit lanes one at a time.
-  return as<V>((chosen & as<MaskOf<V>>(a)) | (~chosen & as<MaskOf<V>>(b)));
-#else
-  return chosen ? a : b;
-#endif
-}
-
-/// Whether any lane of a mask is set.
-template <class Mask>
-WEFT_INLINE bool any_lane(Mask mask) {
-#ifdef __SSE2__
-  if constexpr (sizeof(Mask) == 64) {
-    return _mm512_test_epi32_mask(raw(mask), raw(mask)) != 0;
-  } else if constexpr (sizeof(Mask) == 32) {
-    return _mm256_movemask_epi8(raw(mask)) != 0;
-  } else {
-    return _mm_movemask_epi8(raw(mask)) != 0;
-  }
-#else
-  const auto words = as<Pack<std::uint64_t, 2>>(padded(mask));
-  return (words[0] | words[1]) != 0;
-#endif
-}
-
-}  // namespace weft::detail::inline WEFT_ISA::simd
-#endif  // WEFT_CPU_SIMD_MASK_HPP
-
-
-namespace weft::detail::inline WEFT_ISA::simd {
-
-#if defined(__FMA__) || defined(WEFT_NEON)
-inline constexpr bool has_fma = true;
-#else
-inline constexpr bool has_fma = false;
-#endif
-
-/// The layout of `float` or `double`.
-template <class T>
-struct Format {
-  using Bits = Unsigned<sizeof(T)>;
-  static constexpr int fraction_width = std::numeric_limits<T>::digits - 1;
-  static constexpr Bits bias = std::numeric_limits<T>::max_exponent - 1;
-  static constexpr Bits sign = Bits{1} << (8 * sizeof(T) - 1);
-  static constexpr Bits infinity = (2 * bias + 1) << fraction_width;
-  static constexpr Bits nan = infinity | infinity >> 1;
-  /// From this value to twice it, neighbouring numbers are 1 apart.
-  static constexpr T whole = static_cast<T>(Bits{1} << fraction_width);
-  /// Adding this to a number of either sign rounds it to an integer, which the sum holds in its low bits.
-  static constexpr T rounder = whole + whole / 2;
-};
-
-template <class V>
-using FormatOf = Format<lane_of<V>>;
-
-/// Infinity and NaN are made from their bits, since naming them is an error under `-ffast-math`.
-template <class V>
-WEFT_INLINE V from_bits(lane_of<BitsOf<V>> bits) {
-  return as<V>(filled<BitsOf<V>>(bits));
-}
-
-template <FloatingPack V>
-WEFT_INLINE V magnitude(V v) {
-  return as<V>(bits_of(v) & ~FormatOf<V>::sign);
-}
-
-/// v, negated where the top bit of `signs` is set.
-template <class V, class Signs>
-WEFT_INLINE V flip_sign(V v, Signs signs) {
-  return as<V>(bits_of(v) ^ (bits_of(signs) & FormatOf<V>::sign));
-}
-
-/// a * b + c, with one rounding where `has_fma`.
-template <FloatingPack V>
-WEFT_INLINE V fma(V a, V b, V c) {
-#if defined(__FMA__)
-  WEFT_RETURN_FLOATING(V, fmadd, raw(a), raw(b), raw(c));
-#elif defined(WEFT_NEON)
-  WEFT_RETURN_NEON(V, vfmaq, raw(c), raw(a), raw(b));
-#else
-  return a * b + c;
-#endif
-}
-
-#ifdef WEFT_PAIR_DOT
-inline constexpr bool has_pair_dot = true;
-#else
-inline constexpr bool has_pair_dot = false;
-#endif
-
-/// The first or the second of the two `bf16` that each lane holds, as `float`.
-template <FloatingPack V>
-WEFT_INLINE V of_pairs(V pairs, int which) {
-  return as<V>(which == 0 ? bits_of(pairs) << 16 : bits_of(pairs) & 0xffff0000);
-}
-
-/// Adds to c both products of the pairs in a and b. Where `has_pair_dot`, denormal numbers count as zero.
-template <FloatingPack V>
-WEFT_INLINE V add_pair_products(V a, V b, V c) {
-#ifdef WEFT_PAIR_DOT
-  return _mm512_dpbf16_ps(c, as<__m512bh>(a), as<__m512bh>(b));
-#else
-  return fma(of_pairs(a, 0), of_pairs(b, 0), fma(of_pairs(a, 1), of_pairs(b, 1), c));
-#endif
-}
-
-/// a / b. Under `-ffast-math` compilers multiply floats by an estimate of 1 / b instead, which gives NaN once b has
-/// overflowed, as it does in the sigmoid of -100.
-template <FloatingPack V>
-WEFT_INLINE V divide(V a, V b) {
-#if defined(__FAST_MATH__) && defined(__SSE2__)
-  if constexpr (sizeof(lane_of<V>) == 4) {
-    auto quotient = raw(a);
-#ifdef __AVX__
-    asm("vdivps {%1, %0, %0|%0, %0, %1}" : "+v"(quotient) : "v"(raw(b)));
-#else
-    asm("divps {%1, %0|%0, %1}" : "+x"(quotient) : "x"(raw(b)));
-#endif
-    return from_raw<V>(quotient);
-  }
-#endif
-  return a / b;
-}
-
-/// The polynomial with these coefficients, constant term first.
-template <class V, class T, int Count>
-WEFT_INLINE V polynomial(V x, const T (&coefficients)[Count]) {
-  const auto term = [&](int degree) WEFT_INLINE_LAMBDA { return filled<V>(coefficients[degree]); };
-  V sum = term(Count - 1);
-  if constexpr (Count >= (has_fma ? 10 : 6)) {
-    // Horner's rule would be one long chain. Taking two terms a step halves it, for one more multiplication.
-    if constexpr (Count % 2 == 1) sum = fma(sum, x, term(Count - 2));
-    const V square = x * x;
-    WEFT_UNROLL
-    for (int i = Count / 2 * 2 - 3; i >= 1; i -= 2) sum = fma(sum, square, fma(term(i + 1), x, term(i)));
-    return fma(sum, x, term(0));
-  } else {
-    WEFT_UNROLL
-    for (int i = Count - 2; i >= 0; --i) sum = fma(sum, x, term(i));
-    return sum;
-  }
-}
-
-/// The larger of v and `bound`. NaN in v propagates; NaN in `bound` may not.
-template <FloatingPack V>
-WEFT_INLINE V at_least(V v, V bound) {
-#if defined(__SSE2__)
-  WEFT_RETURN_FLOATING(V, max, raw(bound), raw(v));
-#elif defined(WEFT_NEON)
-  WEFT_RETURN_NEON(V, vmaxq, raw(bound), raw(v));
-#else
-  return bound > v ? bound : v;
-#endif
-}
-
-/// The smaller of v and `bound`. NaN in v propagates; NaN in `bound` may not.
-template <FloatingPack V>
-WEFT_INLINE V at_most(V v, V bound) {
-#if defined(__SSE2__)
-  WEFT_RETURN_FLOATING(V, min, raw(bound), raw(v));
-#elif defined(WEFT_NEON)
-  WEFT_RETURN_NEON(V, vminq, raw(bound), raw(v));
-#else
-  return bound < v ? bound : v;
-#endif
-}
-
-template <class V, class T>
-WEFT_INLINE V clamp(V v, T low, T high) {
-  return at_most(at_least(v, filled<V>(low)), filled<V>(high));
-}
-
-/// Completes `at_least(a, b)` or `at_most(a, b)` so that NaN in b propagates too. Only b is tested: the test vanishes
-/// when b is a constant, and stays off the critical path when a is a running result.
-template <class V>
-WEFT_INLINE V with_nan_of(V result, [[maybe_unused]] V b) {
-#if defined(WEFT_NEON)
-  return result;
-#elif defined(WEFT_AVX512)
-  return select(b == b, result, b);
-#else
-  return as<V>(bits_of(result) | bits_of(b != b));
-#endif
-}
-
-template <FloatingPack V>
-WEFT_INLINE V square_root(V v) {
-#if defined(__SSE2__)
-  WEFT_RETURN_FLOATING(V, sqrt, raw(v));
-#elif defined(WEFT_NEON)
-  WEFT_RETURN_NEON(V, vsqrtq, raw(v));
-#else
-  return generate<V>([&](int i) { return __builtin_sqrt(v[i]); });
-#endif
-}
-
-/// Numbered as x86 numbers them.
-enum class Rounding : std::uint8_t { nearest_even, down, up };
-
-template <Rounding Mode, FloatingPack V>
-WEFT_INLINE V to_whole(V v) {
-#if defined(__SSE4_1__)
-  constexpr int control = static_cast<int>(Mode) | _MM_FROUND_NO_EXC;
-#ifdef WEFT_AVX512
-  WEFT_RETURN_FLOATING(V, roundscale, raw(v), control);
-#else
-  WEFT_RETURN_FLOATING(V, round, raw(v), control);
-#endif
-#elif defined(WEFT_NEON)
-  if constexpr (Mode == Rounding::nearest_even) {
-    WEFT_RETURN_NEON(V, vrndnq, raw(v));
-  } else if constexpr (Mode == Rounding::down) {
-    WEFT_RETURN_NEON(V, vrndmq, raw(v));
-  } else {
-    WEFT_RETURN_NEON(V, vrndpq, raw(v));
-  }
-#else
-  const V whole = filled<V>(FormatOf<V>::whole);
-  V result = flip_sign(opaque(magnitude(v) + whole) - whole, v);
-  if constexpr (Mode == Rounding::down) result -= select(result > v, filled<V>(1), V{});
-  if constexpr (Mode == Rounding::up) result += select(result < v, filled<V>(1), V{});
-  return select(magnitude(v) < whole, flip_sign(magnitude(result), v), v);
-#endif
-}
-
-template <class T>
-WEFT_NOINLINE T floating_remainder(T a, T b) {
-  const T rest = static_cast<T>(__builtin_fmod(a, b));
-  if (rest == 0) return static_cast<T>(__builtin_copysign(0.0, b));
-  return (rest < 0) != (b < 0) ? rest + b : rest;
-}
-
-/// `lane(a[i], b[i])` in every lane, as a loop: for rare work that has no vector form.
-template <class V, class Lane>
-WEFT_NOINLINE V lane_by_lane(V a, V b, Lane lane) {
-  for (int i = 0; i < lanes_of<V>; ++i) a[i] = static_cast<lane_of<V>>(lane(a[i], b[i]));
-  return a;
-}
-
-}  // namespace weft::detail::inline WEFT_ISA::simd
-#endif  // WEFT_CPU_SIMD_FLOATING_HPP
-
-#ifndef WEFT_SUPPORT_DTYPE_HPP
-#define WEFT_SUPPORT_DTYPE_HPP
-// Element types, as C++ types and as values.
-
-#include <concepts>
-#include <cstdint>
-#include <type_traits>
-
-namespace Eigen {
-struct half;
-struct bfloat16;
-}  // namespace Eigen
-
-namespace weft {
-
-using f16 = Eigen::half;
-using bf16 = Eigen::bfloat16;
-
-/// An element type as a value, which is how relations and passes see it.
-enum class DType : std::uint8_t {
-  boolean,
-  int8,
-  int16,
-  int32,
-  int64,
-  uint8,
-  uint16,
-  uint32,
-  uint64,
-  float16,
-  bfloat16,
-  float32,
-  float64
-};
-
-constexpr bool is_floating(DType type) { return type >= DType::float16; }
-constexpr bool is_integer(DType type) { return type != DType::boolean && !is_floating(type); }
-
-namespace detail {
-
-template <class T>
-concept HalfFloat = std::same_as<T, f16> || std::same_as<T, bf16>;
-
-constexpr bool is_half(DType type) { return type == DType::float16 || type == DType::bfloat16; }
-constexpr bool is_byte(DType type) { return type == DType::int8 || type == DType::uint8; }
-
-constexpr int size_of(DType type) { return "\1\1\2\4\10\1\2\4\10\2\2\4\10"[static_cast<int>(type)]; }
-
-inline constexpr const char* dtype_names[] = {"bool",    "int8_t",   "int16_t",  "int32_t",  "int64_t",
-                                              "uint8_t", "uint16_t", "uint32_t", "uint64_t", "f16",
-                                              "bf16",    "float",    "double"};
-constexpr const char* name_of(DType type) { return dtype_names[static_cast<int>(type)]; }
-
-template <DType Type>
-struct ElementFor;
-template <>
-struct ElementFor<DType::boolean> {
-  using type = bool;
-};
-template <>
-struct ElementFor<DType::int8> {
-  using type = std::int8_t;
-};
-template <>
-struct ElementFor<DType::int16> {
-  using type = std::int16_t;
-};
-template <>
-struct ElementFor<DType::int32> {
-  using type = std::int32_t;
-};
-template <>
-struct ElementFor<DType::int64> {
-  using type = std::int64_t;
-};
-template <>
-struct ElementFor<DType::uint8> {
-  using type = std::uint8_t;
-};
-template <>
-struct ElementFor<DType::uint16> {
-  using type = std::uint16_t;
-};
-template <>
-struct ElementFor<DType::uint32> {
-  using type = std::uint32_t;
-};
-template <>
-struct ElementFor<DType::uint64> {
-  using type = std::uint64_t;
-};
-template <>
-struct ElementFor<DType::float16> {
-  using type = f16;
-};
-template <>
-struct ElementFor<DType::bfloat16> {
-  using type = bf16;
-};
-template <>
-struct ElementFor<DType::float32> {
-  using type = float;
-};
-template <>
-struct ElementFor<DType::float64> {
-  using type = double;
-};
-
-template <class T>
-consteval DType find_dtype() {
-  if constexpr (std::same_as<T, bool>) {
-    return DType::boolean;
-  } else if constexpr (HalfFloat<T>) {
-    return std::same_as<T, f16> ? DType::float16 : DType::bfloat16;
-  } else if constexpr (std::floating_point<T>) {
-    return sizeof(T) == 4 ? DType::float32 : DType::float64;
-  } else {
-    const int first = static_cast<int>(std::is_signed_v<T> ? DType::int8 : DType::uint8);
-    return static_cast<DType>(first + (sizeof(T) > 1) + (sizeof(T) > 2) + (sizeof(T) > 4));
-  }
-}
-
-}  // namespace detail
-
-/// What a tensor can hold: `bool`, 8- to 64-bit integers, `float`, `double`, `f16` and `bf16`.
-template <class T>
-concept Element = (std::integral<T> && sizeof(T) <= 8) || std::same_as<std::remove_const_t<T>, float> ||
-                  std::same_as<std::remove_const_t<T>, double> || detail::HalfFloat<std::remove_const_t<T>>;
-
-template <Element T>
-inline constexpr DType dtype_of = detail::find_dtype<std::remove_const_t<T>>();
-
-template <DType Type>
-using element_for = typename detail::ElementFor<Type>::type;
-
-/// The type in which arithmetic on T is carried out: `float` for `f16` and `bf16`, otherwise T.
-template <Element T>
-using compute_type = std::conditional_t<detail::HalfFloat<T>, float, T>;
-
-}  // namespace weft
-#endif  // WEFT_SUPPORT_DTYPE_HPP
-
-
-namespace weft::detail::inline WEFT_ISA::simd {
-
-/// `static_cast` in every lane, between types of at least 32 bits of which one is floating.
-template <class To, class V>
-WEFT_INLINE Pack<To, lanes_of<V>> cast_lanes(V v) {
-  using Result = Pack<To, lanes_of<V>>;
-#ifdef __SSE2__
-  if constexpr (std::same_as<To, double> && std::same_as<lane_of<V>, float>) {
-    WEFT_RETURN_X86(Result, cvtps_pd, raw(v));
-  } else if constexpr (std::same_as<To, double> && std::same_as<lane_of<V>, std::int32_t>) {
-    WEFT_RETURN_X86(Result, cvtepi32_pd, raw(v));
-  } else if constexpr (std::same_as<To, float> && std::same_as<V, Pack<double, 2>>) {
-    return from_raw<Result>(_mm_cvtpd_ps(raw(v)));
-  } else if constexpr (sizeof(V) < 16 && sizeof(Result) < 16) {
-    return resize<lanes_of<V>>(cast_lanes<To>(padded(v)));
-  } else
-#endif
-    return __builtin_convertvector(v, Result);
-}
-
-#if defined(__SSE2__) || defined(WEFT_NEON)
-/// `convert` from floats to bytes, with the instructions that saturate as they narrow.
-template <class To, class V>
-WEFT_INLINE Pack<To, lanes_of<V>> floats_to_bytes(V v) {
-  using Result = Pack<To, lanes_of<V>>;
-  constexpr bool is_signed = std::is_signed_v<To>;
-#ifdef __SSE2__
-  using Integers = Pack<std::int32_t, lanes_of<V>>;
-  if constexpr (sizeof(V) == 64 && !is_signed) {
-    // With its operands this way round, the maximum turns NaN into 0. Whatever does not fit converts to all ones.
-    const auto positive = _mm512_maskz_max_ps(0xffff, raw(v), raw(V{}));
-    const auto words = _mm512_maskz_cvttps_epu32(0xffff, positive);
-    return from_raw<Result>(_mm512_maskz_cvtusepi32_epi8(0xffff, words));
-  }
-  // NaN, and whatever does not fit, converts to the least int32_t.
-  const V capped = at_most(is_signed ? select(v == v, v, V{}) : v, filled<V>(255));
-  const auto whole = [&]() WEFT_INLINE_LAMBDA { WEFT_RETURN_X86(Integers, cvttps_epi32, raw(capped)); }();
-  if constexpr (sizeof(V) == 64) {
-    return from_raw<Result>(_mm512_maskz_cvtsepi32_epi8(0xffff, raw(whole)));
-  } else {
-    const auto shorts = [&]() WEFT_INLINE_LAMBDA {
-      if constexpr (sizeof(V) == 32) {
-        return _mm_packs_epi32(raw(half<0>(whole)), raw(half<1>(whole)));
-      } else {
-        return _mm_packs_epi32(raw(whole), raw(whole));
-      }
-    }();
-    return from_raw<Result>(is_signed ? _mm_packs_epi16(shorts, shorts) : _mm_packus_epi16(shorts, shorts));
-  }
-#else
-  const int16x4_t low = vqmovn_s32(vcvtq_s32_f32(raw(v)));
-  const int16x8_t shorts = vcombine_s16(low, low);
-  return is_signed ? from_raw<Result>(vqmovn_s16(shorts)) : from_raw<Result>(vqmovun_s16(shorts));
-#endif
-}
-#endif
-
-/// Every lane as a To. Floating to integer truncates and saturates, and NaN gives 0; integer to integer wraps.
-template <class To, class V>
-WEFT_INLINE Pack<To, lanes_of<V>> convert(V v) {
-  using From = lane_of<V>;
-  using Limits = std::numeric_limits<To>;
-  if constexpr (std::same_as<To, From>) {
-    return v;
-  } else if constexpr (std::integral<To> && std::integral<From>) {
-    return convert_integers<To>(v);
-  } else if constexpr (sizeof(From) < 4) {
-    return cast_lanes<To>(convert_integers<std::int32_t>(v));
-  } else if constexpr (std::floating_point<To>) {
-    return cast_lanes<To>(v);
-#if defined(__SSE2__) || defined(WEFT_NEON)
-  } else if constexpr (sizeof(To) == 1 && std::same_as<From, float>) {
-    return floats_to_bytes<To>(v);
-#endif
-  } else if constexpr (sizeof(To) < 4) {
-    return convert_integers<To>(cast_lanes<std::int32_t>(clamp(select(v == v, v, V{}), Limits::min(), Limits::max())));
-  } else {
-    // From may not hold the largest To, but it holds the power of two after it.
-    constexpr To top_bit = Limits::max() / 2 + 1;
-    const V limit = filled<V>(From{2} * static_cast<From>(top_bit));
-    const V in_range = select(v < limit, at_least(v, filled<V>(Limits::min())), V{});
-    return select(v >= limit, splat<lanes_of<V>>(Limits::max()), cast_lanes<To>(in_range));
-  }
-}
-
-/// Every lane as a float, with an inexact one rounded to the neighbour whose last bit is set. Rounding that again, to
-/// f16 or bf16, gives what rounding the original once would.
-template <class V>
-WEFT_INLINE Pack<float, lanes_of<V>> to_float_for_rounding(V v) {
-  const auto nearest = convert<float>(v);
-  if constexpr (std::same_as<lane_of<V>, float> || sizeof(lane_of<V>) < 4) {
-    return nearest;
-  } else {
-    const V back = convert<lane_of<V>>(nearest);
-    const auto above = as<MaskOf<V>>(back > v), below = as<MaskOf<V>>(back < v);
-    const auto bits = bits_of(nearest);
-    const auto truncated = select(select(as<MaskOf<V>>(v > 0), above, below), bits - 1, bits);
-    return as<Pack<float, lanes_of<V>>>(select(above | below, truncated | 1, bits));
-  }
-}
-
-// How an f16 differs from a float: in the width of its fraction, and in the bias of its exponent.
-inline constexpr int f16_dropped_bits = 13;
-inline constexpr std::int32_t f16_rebias = (127 - 15) << 23;
-
-/// The floats whose Half representations are these 16-bit lanes.
-template <HalfFloat Half, class Bits>
-WEFT_INLINE Pack<float, lanes_of<Bits>> decode(Bits bits) {
-  using V = Pack<float, lanes_of<Bits>>;
-  if constexpr (std::same_as<Half, bf16>) {
-    return as<V>(widen(bits) << 16);
-  } else {
-#if defined(WEFT_AVX512) || defined(__F16C__)
-    WEFT_RETURN_X86(V, cvtph_ps, raw(bits));
-#elif defined(WEFT_NEON)
-    return from_raw<V>(vcvt_f32_f16(as<float16x4_t>(resize<4>(bits))));
-#else
-    const auto wide = widen(bits);
-    const auto size = as<MaskOf<V>>(wide & 0x7fff);
-    const auto normal = (size << f16_dropped_bits) + f16_rebias + (as<MaskOf<V>>(size >= 0x7c00) & f16_rebias);
-    return flip_sign(select(size < 0x400, cast_lanes<float>(size) * 0x1p-24F, as<V>(normal)), wide << 16);
-#endif
-  }
-}
-
-/// `bits >> Count`, rounded to nearest with ties to even.
-template <int Count, class Bits>
-WEFT_INLINE Bits shift_rounding(Bits bits) {
-  return (bits + ((1U << (Count - 1)) - 1) + ((bits >> Count) & 1)) >> Count;
-}
-
-/// The bits of the nearest Half, ties to even.
-template <HalfFloat Half, class V>
-WEFT_INLINE Pack<std::uint16_t, lanes_of<V>> encode(V v) {
-  const auto bits = bits_of(v);
-  if constexpr (std::same_as<Half, bf16>) {
-    return convert_integers<std::uint16_t>(select(v == v, shift_rounding<16>(bits), bits >> 16 | 0x40));
-  } else {
-    using Result [[maybe_unused]] = Pack<std::uint16_t, lanes_of<V>>;
-#if defined(WEFT_AVX512)
-    if constexpr (sizeof(V) == 64) {
-      return from_raw<Result>(_mm512_maskz_cvtps_ph(every_lane<V>, raw(v), 0));
-    } else {
-      return from_raw<Result>(_mm256_maskz_cvtps_ph(0xff, raw(resize<8>(v)), 0));
-    }
-#elif defined(WEFT_AVX2) && defined(__F16C__)
-    return from_raw<Result>(_mm256_cvtps_ph(raw(resize<8>(v)), 0));
-#elif defined(WEFT_NEON)
-    return from_raw<Result>(vcvt_f16_f32(raw(v)));
-#else
-    // Floats from 0.5 to 1 are as far apart as subnormal f16 are, so the addition does the rounding.
-    const V size = at_most(magnitude(v), filled<V>(65536));
-    const auto subnormal = bits_of(size + 0.5F) - bits_of(filled<V>(0.5F));
-    const auto normal = shift_rounding<f16_dropped_bits>(bits_of(size) - std::uint32_t{f16_rebias});
-    const auto result = select(v == v, select(size < 0x1p-14F, subnormal, normal), filled<BitsOf<V>>(0x7e00));
-    return convert_integers<std::uint16_t>(result | (bits >> 16 & 0x8000));
-#endif
-  }
-}
-
-/// Rounds floats to the nearest Half, and keeps them as floats.
-template <HalfFloat Half, class V>
-WEFT_INLINE V round_to(V v) {
-  return decode<Half>(encode<Half>(v));
-}
-
-}  // namespace weft::detail::inline WEFT_ISA::simd
-#endif  // WEFT_CPU_SIMD_CONVERT_HPP
-
-
-namespace weft::detail::inline WEFT_ISA::simd {
-
-/// Coefficients are minimax fits for relative error. `ln2_high` times any exponent is exact.
-template <class T>
-struct Exponential;
-
-template <>
-struct Exponential<float> {
-  static constexpr float ln2_high = 0x1.62e4p-1F;
-  static constexpr float ln2_low = 0x1.7f7d1cp-20F;
-  static constexpr float underflow = -104;
-  static constexpr float overflow = 89;
-  /// exp(r), for |r| <= ln(2) / 2.
-  static constexpr float exp[] = {1.0F, 0.9999997F, 0.49999148F, 0.1666765F, 0.041898217F, 0.008289457F};
-  /// (expm1(r) - r) / r^2, on the same interval.
-  static constexpr float expm1[] = {0.49999997F, 0.16666546F, 0.041667435F, 0.008366264F, 0.0013870667F};
-  /// (2 atanh(s) - 2 s) / s^3 in s^2, for |s| <= 0.1716.
-  static constexpr float log[] = {0.66666776F, 0.39977577F, 0.29871064F};
-};
-
-template <>
-struct Exponential<double> {
-  static constexpr double ln2_high = 0x1.62e42fefa4p-1;
-  static constexpr double ln2_low = -0x1.8432a1b0e2634p-43;
-  static constexpr double underflow = -746;
-  static constexpr double overflow = 710;
-  static constexpr double expm1[] = {0.5000000000000006,    0.16666666666666644,    0.04166666666657592,
-                                     0.00833333333336312,   0.0013888888931540893,  0.0001984126976491282,
-                                     2.480150540995014e-05, 2.7557373427656673e-06, 2.7625972542757114e-07,
-                                     2.506300861819147e-08};
-  static constexpr double log[] = {0.6666666666666735,  0.3999999999940932, 0.2857142874369747, 0.22222198427616066,
-                                   0.18183572435330345, 0.1531382989534193, 0.14798283363786413};
-};
-
-/// x = count * ln(2) + rest, with a whole count and |rest| <= ln(2) / 2.
-template <class V>
-struct Octaves {
-  using Constants = Exponential<lane_of<V>>;
-  using Layout = FormatOf<V>;
-
-  WEFT_INLINE explicit Octaves(V x) {
-    const V rounder = filled<V>(Layout::rounder + 2 * Layout::bias);
-    const V sum = opaque(fma(x, filled<V>(1.4426950408889634), rounder));
-    twice_biased = bits_of(sum);
-    count = sum - rounder;
-    rest = fma(count, filled<V>(-Constants::ln2_low), opaque(fma(count, filled<V>(-Constants::ln2_high), x)));
-  }
-
-  WEFT_INLINE V expm1_of_rest() const { return fma(rest * rest, polynomial(rest, Constants::expm1), rest); }
-
-  /// 2^(count + offset), which must be a normal number.
-  WEFT_INLINE V power_of_two(int offset) const {
-    return as<V>((twice_biased + filled<BitsOf<V>>(offset) - Layout::bias) << Layout::fraction_width);
-  }
-
-  /// v * 2^count, overflowing and underflowing as one multiplication would.
-  WEFT_INLINE V scale(V v) const {
-#ifdef WEFT_AVX512
-    WEFT_RETURN_FLOATING(V, scalef, raw(v), raw(count));
-#else
-    const auto first_factor = twice_biased >> 1 << Layout::fraction_width;
-    return opaque(v * as<V>(first_factor)) * as<V>((twice_biased << Layout::fraction_width) - first_factor);
-#endif
-  }
-
-  V count;
-  V rest;
-  BitsOf<V> twice_biased;  ///< Holds count + 2 * bias in its low bits.
-};
-
-template <FloatingPack V>
-WEFT_INLINE V exp(V x) {
-  using Constants = Exponential<lane_of<V>>;
-  const Octaves<V> octaves(clamp(x, Constants::underflow, Constants::overflow));
-  if constexpr (sizeof(lane_of<V>) == 4) {
-    return octaves.scale(polynomial(octaves.rest, Constants::exp));
-  } else {
-    return octaves.scale(opaque(octaves.expm1_of_rest()) + 1.0);
-  }
-}
-
-template <FloatingPack V>
-WEFT_INLINE V expm1(V x) {
-  using T = lane_of<V>;
-  const Octaves<V> octaves(clamp(x, T{-40}, Exponential<T>::overflow));
-  const V near_zero = octaves.expm1_of_rest();
-  // Half the result is computed, since 2^count itself may overflow.
-  const V scale = octaves.power_of_two(-1);
-  const V halved = opaque(fma(scale, near_zero, opaque(scale - T{0.5})));
-  return select(octaves.count == V{}, flip_sign(magnitude(near_zero), x), halved + halved);
-}
-
-/// log(x) + correction, where the correction is smaller than x's rounding error.
-template <class V>
-WEFT_INLINE V corrected_log(V x, V correction) {
-  using T = lane_of<V>;
-  using Layout = Format<T>;
-  const V one = filled<V>(1);
-  const V whole = filled<V>(Layout::whole);
-  const auto subnormal = x < std::numeric_limits<T>::min();
-
-  // x = 2^exponent * (1 + f), with 1 + f between the square roots of 1/2 and of 2.
-  const auto start = bits_of(filled<V>(0.7071067811865476));
-  const auto moved = bits_of(select(subnormal, x * whole, x)) + (bits_of(one) - start);
-  const auto field = moved >> Layout::fraction_width;
-  const V f = opaque(as<V>(moved - (field << Layout::fraction_width) + start) - one);
-  const V bias = whole + T{Layout::bias};
-  const V exponent = opaque(as<V>(field | bits_of(whole)) - select(subnormal, bias + T{Layout::fraction_width}, bias));
-
-  // log(1 + f) = 2 atanh(s), and 2 s = f - s f leaves the exact f as the leading term.
-  const V s = divide(f, f + T{2});
-  const V square = s * s;
-  const V low = fma(exponent, filled<V>(Exponential<T>::ln2_low), correction);
-  const V tail = opaque(fma(s, fma(square, polynomial(square, Exponential<T>::log), -f), low));
-  const V result = fma(exponent, filled<V>(Exponential<T>::ln2_high), opaque(f + tail));
-
-  const V outside = select(x == V{}, from_bits<V>(Layout::infinity | Layout::sign), from_bits<V>(Layout::nan));
-  return select(x > V{}, select(x <= std::numeric_limits<T>::max(), result, x), outside);
-}
-
-template <FloatingPack V>
-WEFT_INLINE V log(V x) {
-  return corrected_log(x, V{});
-}
-
-template <FloatingPack V>
-WEFT_INLINE V log1p(V x) {
-  const V one = filled<V>(1);
-  const V sum = opaque(x + one);
-  const V lost = x - opaque(sum - one);
-  return select(x == V{}, x, corrected_log(sum, divide(lost, sum)));
-}
-
-/// size^exponent for floats with size >= 0, worked out in double so that a large exponent loses nothing.
-template <class V>
-WEFT_INLINE V positive_power(V size, V exponent) {
-  if constexpr (sizeof(V) == native_bytes) {
-    return join(positive_power(half<0>(size), half<0>(exponent)), positive_power(half<1>(size), half<1>(exponent)));
-  } else {
-    return convert<float>(exp(convert<double>(exponent) * log(convert<double>(size))));
-  }
-}
-
-/// C's `pow`, special cases included.
-template <FloatingPack V>
-V power(V base, V exponent) {
-  if constexpr (sizeof(lane_of<V>) == 8) {
-    return lane_by_lane(base, exponent, [](double a, double b) { return __builtin_pow(a, b); });
-  } else {
-    const auto is_whole = [](V v) WEFT_INLINE_LAMBDA { return to_whole<Rounding::nearest_even>(v) == v; };
-    const V one = filled<V>(1);
-    const V size = magnitude(base);
-    const V result = select((exponent == V{}) | (size == one), one, positive_power(size, exponent));
-    const auto whole = is_whole(exponent);
-    const auto odd = whole & ~is_whole(exponent * 0.5F);
-    const auto undefined = (base < V{}) & (size <= std::numeric_limits<float>::max()) & ~whole;
-    return select(undefined, from_bits<V>(Format<float>::nan), flip_sign(result, bits_of(base) & bits_of(odd)));
-  }
-}
-
-}  // namespace weft::detail::inline WEFT_ISA::simd
-#endif  // WEFT_CPU_SIMD_EXPONENTIAL_HPP
-
-#ifndef WEFT_CPU_SIMD_INTEGER_HPP
-#define WEFT_CPU_SIMD_INTEGER_HPP
-// Integer operations, defined for every input.
-
-
-namespace weft::detail::inline WEFT_ISA::simd {
-
-template <class V>
-concept IntegerPack = std::integral<lane_of<V>>;
-
-/// v in the type whose +, - and * have no undefined overflow.
-template <class V>
-WEFT_INLINE auto wrapping(V v) {
-  if constexpr (IntegerPack<V>) {
-    return bits_of(v);
-  } else {
-    return v;
-  }
-}
-
-/// a * b + c, wrapping.
-template <IntegerPack V>
-WEFT_INLINE V fma(V a, V b, V c) {
-  return as<V>(bits_of(a) * bits_of(b) + bits_of(c));
-}
-
-template <class V>
-struct Division {
-  V quotient;
-  V remainder;
-};
-
-/// Division that rounds down. A divisor of 0 gives two zeros, and the least value over -1 wraps.
-template <IntegerPack V>
-WEFT_INLINE Division<V> divide_down(V a, V b) {
-  const V zero = {};
-  const V one = filled<V>(1);
-  if constexpr (std::is_unsigned_v<lane_of<V>>) {
-    const V divisor = select(b == zero, one, b);
-    const V quotient = a / divisor;
-    return {select(b == zero, zero, quotient), a - quotient * divisor};
-  } else {
-    const auto would_trap = (b == zero) | (b == -one);
-    const V divisor = select(would_trap, one, b);
-    const V truncated = a / divisor;
-    const V rest = a - truncated * divisor;
-    const V too_high = as<V>((rest != zero) & ((rest ^ b) < zero));
-    return {select(would_trap, fma(a, b, zero), truncated + too_high), rest + (b & too_high)};
-  }
-}
-
-/// base to the power of exponent, wrapping. A negative exponent gives 0, unless the base is 1 or -1.
-template <IntegerPack V>
-V power(V base, V exponent) {
-  const V zero = {};
-  const V one = filled<V>(1);
-  V result = one;
-  if constexpr (std::is_signed_v<lane_of<V>>) {
-    result = select((exponent >= zero) | (base == one) | (base == -one), one, zero);
-    exponent = select(exponent < zero, exponent & one, exponent);
-  }
-  for (; any_lane(exponent != zero); exponent >>= 1) {
-    result = select((exponent & one) != zero, fma(result, base, zero), result);
-    base = fma(base, base, zero);
-  }
-  return result;
-}
-
-/// A shift in which a count that is negative, or not below the width, shifts every bit out.
-template <bool Left, IntegerPack V>
-WEFT_INLINE V shift(V v, V count) {
-  const V last = filled<V>(8 * sizeof(lane_of<V>) - 1);
-  const auto in_range = bits_of(count) <= bits_of(last);
-  if constexpr (Left) {
-    return select(in_range, as<V>(bits_of(v) << bits_of(count & last)), V{});
-  } else if constexpr (std::is_signed_v<lane_of<V>>) {
-    return v >> select(in_range, count, last);
-  } else {
-    return select(in_range, v >> (count & last), V{});
-  }
-}
-
-}  // namespace weft::detail::inline WEFT_ISA::simd
-#endif  // WEFT_CPU_SIMD_INTEGER_HPP
-
-#ifndef WEFT_CPU_SIMD_SIGMOIDAL_HPP
-#define WEFT_CPU_SIMD_SIGMOIDAL_HPP
-// erf and tanh: odd functions that level off at 1. docs/accuracy.md gives their error bounds.
-
-#ifndef WEFT_CPU_SIMD_MEMORY_HPP
-#define WEFT_CPU_SIMD_MEMORY_HPP
-// Loads, stores and gathers. Pointers may have any alignment; f16 and bf16 in memory are floats in a pack.
-
-
-namespace weft::detail::inline WEFT_ISA::simd {
-
-/// What N elements of T are in memory, and what they are once loaded.
-template <class T, int N>
-using Stored = Pack<std::conditional_t<HalfFloat<T>, std::uint16_t, T>, N>;
-template <class T, int N>
-using Loaded = Pack<std::conditional_t<HalfFloat<T>, float, T>, N>;
-
-template <class T, class V>
-WEFT_INLINE Loaded<T, lanes_of<V>> from_stored(V v) {
-  if constexpr (HalfFloat<T>) {
-    return decode<T>(v);
-  } else {
-    return v;
-  }
-}
-
-template <class T, class V>
-WEFT_INLINE Stored<T, lanes_of<V>> to_stored(V v) {
-  if constexpr (HalfFloat<T>) {
-    return encode<T>(v);
-  } else {
-    return v;
-  }
-}
-
-// Given a view of a short array, GCC warns about the whole-vector loop, which such a view never enters.
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Warray-bounds"
-#ifndef __clang__
-#pragma GCC diagnostic ignored "-Wstringop-overflow"
-#pragma GCC diagnostic ignored "-Wstringop-overread"
-#endif
-
-/// The scalar or pack at an address, whatever type was stored there.
-template <class V>
-WEFT_INLINE V read(const void* from) {
-  V v;
-  __builtin_memcpy(&v, from, sizeof v);
-  return v;
-}
-
-template <class V>
-WEFT_INLINE void write(void* to, V v) {
-  __builtin_memcpy(to, &v, sizeof v);
-}
-
-#pragma GCC diagnostic pop
-
-/// Reads fewer lanes than V has, possibly none, with one plain load for each bit set in the count.
-template <class V>
-WEFT_INLINE V read_pieces(const char* from, int count) {
-  using T = lane_of<V>;
-  constexpr int middle = lanes_of<V> / 2;
-  if constexpr (middle == 1) {
-    return V{count != 0 ? read<T>(from) : T{}, T{}};
-  } else {
-    using Half = Pack<T, middle>;
-    const Half rest = read_pieces<Half>(from + (count & middle) * int{sizeof(T)}, count & (middle - 1));
-    return count >= middle ? join(read<Half>(from), rest) : join(rest, Half{});
-  }
-}
-
-template <class V>
-WEFT_INLINE void write_pieces(char* to, V v, int count) {
-  constexpr int middle = lanes_of<V> / 2;
-  if constexpr (middle == 1) {
-    if (count != 0) write(to, v[0]);
-  } else {
-    auto rest = half<0>(v);
-    if (count >= middle) {
-      write(to, rest);
-      to += sizeof rest;
-      rest = half<1>(v);
-    }
-    write_pieces(to, rest, count & (middle - 1));
-  }
-}
-
-/// Reads 1 to N lanes and zeroes the others.
-template <class V>
-WEFT_INLINE V read(const void* from, int count) {
-  if (__builtin_constant_p(count) && count == lanes_of<V>) return read<V>(from);
-#ifdef WEFT_AVX512
-  return from_raw<V>([&]() WEFT_INLINE_LAMBDA { WEFT_RETURN_MASKED(V, maskz_loadu, lane_bits<V>(count), from); }());
-#else
-#ifdef WEFT_AVX2
-  if constexpr (sizeof(lane_of<V>) >= 4) {
-    WEFT_RETURN_X86(V, maskload_ps, static_cast<const float*>(from), raw(first_lanes<V>(count)));
-  } else
-#endif
-    return count == lanes_of<V> ? read<V>(from) : read_pieces<V>(static_cast<const char*>(from), count);
-#endif
-}
-
-/// Writes the first 1 to N lanes.
-template <class V>
-WEFT_INLINE void write(void* to, V v, int count) {
-  if (__builtin_constant_p(count) && count == lanes_of<V>) return write(to, v);
-#ifdef WEFT_AVX512
-  const auto lanes = raw(bits_of(v));
-  WEFT_RETURN_MASKED(V, mask_storeu, to, lane_bits<V>(count), lanes);
-#else
-  // AVX2 has a masked store, but AMD's processors run it several times slower than this.
-  if (count == lanes_of<V>) return write(to, v);
-  write_pieces(static_cast<char*>(to), v, count);
-#endif
-}
-
-template <int N, class T>
-WEFT_INLINE Loaded<T, N> load(const T* from) {
-  return from_stored<T>(read<Stored<T, N>>(from));
-}
-
-/// Loads `count` elements, 1 to N, and zeroes the other lanes. Memory past them is not touched.
-template <int N, class T>
-WEFT_INLINE Loaded<T, N> load(const T* from, int count) {
-  return from_stored<T>(read<Stored<T, N>>(from, count));
-}
-
-template <class T, class V>
-WEFT_INLINE void store(T* to, V v) {
-  write(to, to_stored<T>(v));
-}
-
-/// Stores the first `count` lanes, 1 to N. Memory past them is not touched.
-template <class T, class V>
-WEFT_INLINE void store(T* to, V v, int count) {
-  write(to, to_stored<T>(v), count);
-}
-
-/// `base[offsets[i]]` in the first `count` lanes, 1 to N, and zero in the others, whose offsets are ignored.
-template <int N, class T>
-WEFT_INLINE Loaded<T, N> gather(const T* base, Pack<std::int64_t, N> offsets, int count) {
-  using V = Stored<T, N>;
-  const auto address = [base](std::int64_t offset) WEFT_INLINE_LAMBDA {
-    return reinterpret_cast<const char*>(base) + offset * std::int64_t{sizeof(lane_of<V>)};
-  };
-  const auto element = [&](std::int64_t offset) WEFT_INLINE_LAMBDA { return read<lane_of<V>>(address(offset)); };
-  const auto live = first_lanes<decltype(offsets)>(count);
-  const auto first = splat<N>(std::int64_t{offsets[0]});
-  if (!any_lane(live & as<decltype(offsets)>(offsets != first + iota<std::int64_t, N>()))) {
-    return from_stored<T>(read<V>(address(first[0]), count));
-  }
-  const auto safe = select(live, offsets, first);
-  const V values = any_lane(safe != first) ? generate<V>([&](int i) WEFT_INLINE_LAMBDA { return element(safe[i]); })
-                                           : splat<N>(element(first[0]));
-  return from_stored<T>(select(first_lanes<V>(count), values, V{}));
-}
-
-}  // namespace weft::detail::inline WEFT_ISA::simd
-#endif  // WEFT_CPU_SIMD_MEMORY_HPP
-
-
-namespace weft::detail::inline WEFT_ISA::simd {
-
-/// x P(x^2) / Q(x^2), kept within [-1, 1]. The ratio is frozen at |x| = limit, so that larger x give exactly 1 or -1.
-/// Q's last coefficient is 1, and costs no multiplication.
-template <class V, int Above, int Below>
-WEFT_INLINE V saturating_ratio(V x, float limit, const float (&numerator)[Above], const float (&denominator)[Below]) {
-  const V square = at_most(x * x, filled<V>(limit * limit));
-  V below = square + denominator[Below - 2];
-  WEFT_UNROLL
-  for (int i = Below - 3; i >= 0; --i) below = fma(below, square, filled<V>(denominator[i]));
-  return clamp(x * divide(polynomial(square, numerator), below), -1, 1);
-}
-
-#if defined(WEFT_AVX512) || defined(WEFT_AVX2)
-
-/// erf as one polynomial per lane of a register: column i is a minimax fit in x - i * step, for the x nearest to
-/// i * step, and row j holds the coefficients of degree j.
-struct ErfPieces {
-#ifdef WEFT_AVX512
-  static constexpr float step = 0.265625F;
-  alignas(64) static constexpr float table[6][16] = {
-      {0.0F, 0.29282323F, 0.54752845F, 0.740237F, 0.8670583F, 0.93965334F, 0.9757977F, 0.9914503F, 0.997346F,
-       0.9992774F, 0.9998277F, 0.99996406F, 0.99999344F, 0.999999F, 0.9999999F, 1.0F},
-      {1.1283792F, 1.0515082F, 0.850914F, 0.5979623F, 0.36490288F, 0.1933731F, 0.08898772F, 0.03556145F, 0.01234082F,
-       0.0037189808F, 0.0009732381F, 0.0002211717F, 4.3647087e-05F, 7.4799086e-06F, 1.1131472e-06F, 1.4404433e-06F},
-      {-1.392598e-05F, -0.27929473F, -0.4520418F, -0.47650364F, -0.38771427F, -0.2568201F, -0.14182352F, -0.066132516F,
-       -0.02623F, -0.008899878F, -0.0025784848F, -0.0006443455F, -0.00013619222F, -3.9004775e-05F, -1.5699434e-05F,
-       3.551059e-05F},
-      {-0.3756103F, -0.30100074F, -0.1235598F, 0.053814173F, 0.15299219F, 0.16294008F, 0.12102759F, 0.07011019F,
-       0.033037696F, 0.0129298F, 0.004253379F, 0.001185019F, 0.00028105857F, 5.695573e-05F, 9.8884e-06F, 0.0004758279F},
-      {-0.0060842056F, 0.13167019F, 0.18232393F, 0.13715981F, 0.048425663F, -0.022399846F, -0.04892754F, -0.042465948F,
-       -0.026066925F, -0.012026314F, -0.00520238F, -0.0016401728F, -0.00057372294F, 0.0006539545F, 0.00063662115F,
-       0.0029610405F},
-      {0.13485478F, 0.07357715F, -0.0007943437F, -0.059193738F, -0.06597121F, -0.036974132F, -0.005171838F,
-       0.010947707F, 0.012447155F, 0.00807363F, 0.0038283577F, 0.0014286506F, 0.00043340868F, 0.00010881439F,
-       2.2856435e-05F, 0.007090675F}};
-#else
-  static constexpr float step = 0.53125F;
-  alignas(32) static constexpr float table[7][8] = {
-      {0.0F, 0.54752845F, 0.8670583F, 0.9757977F, 0.997346F, 0.9998277F, 0.99999344F, 0.9999999F},
-      {1.1283792F, 0.8509142F, 0.36490333F, 0.0889876F, 0.01234082F, 0.0009732381F, 4.3647087e-05F, 1.1245861e-06F},
-      {-1.16117235e-05F, -0.4520479F, -0.3877109F, -0.14182363F, -0.026226953F, -0.002581764F, -0.00013756921F,
-       -1.0606674e-05F},
-      {-0.37575617F, -0.12356995F, 0.15294059F, 0.12104673F, 0.033040065F, 0.004252781F, 0.00028087304F,
-       9.0181975e-06F},
-      {-0.004220835F, 0.18346779F, 0.048030876F, -0.049175937F, -0.026279084F, -0.004909536F, -0.00045794883F,
-       0.00022556754F},
-      {0.13359644F, -0.0009971418F, -0.06475864F, -0.0056438544F, 0.012334352F, 0.0038609365F, 0.00044358813F,
-       3.5740213e-05F},
-      {-0.04287399F, -0.047550656F, 0.009562445F, 0.015707564F, -0.0023761224F, -0.0009984021F, 0.00015781277F,
-       -0.0022987204F}};
-#endif
-  /// From here on erf rounds to 1.
-  static constexpr float limit = 3.95F;
-};
-
-template <class V>
-WEFT_INLINE V float_erf(V x) {
-  using Row = Pack<float, native_lanes<float>>;
-  const V size = at_most(magnitude(x), filled<V>(ErfPieces::limit));
-  const V rounder = filled<V>(Format<float>::rounder);
-  const V sum = opaque(fma(size, filled<V>(1 / ErfPieces::step), rounder));
-  const V offset = opaque(fma(sum - rounder, filled<V>(-ErfPieces::step), size));
-  const auto piece = raw(resize<lanes_of<Row>>(bits_of(sum)));
-  const auto coefficient = [&](int degree) WEFT_INLINE_LAMBDA {
-#ifdef WEFT_AVX512
-    return from_raw<V>(_mm512_maskz_permutexvar_ps(every_lane<Row>, piece, read<Row>(ErfPieces::table[degree])));
-#else
-    return from_raw<V>(_mm256_permutevar8x32_ps(read<Row>(ErfPieces::table[degree]), piece));
-#endif
-  };
-  constexpr int top = std::extent_v<decltype(ErfPieces::table)> - 1;
-  V result = coefficient(top);
-  WEFT_UNROLL
-  for (int degree = top - 1; degree >= 0; --degree) result = fma(result, offset, coefficient(degree));
-  return flip_sign(result, x);
-}
-
-#else
-
-inline constexpr float erf_numerator[] = {29622.75F, 4981.0093F, 1382.4227F, 98.084404F, 7.458662F, 0.053922668F};
-inline constexpr float erf_denominator[] = {26252.479F, 13165.122F, 2988.3257F, 391.44662F, 30.326155F, 1.0F};
-
-template <class V>
-WEFT_INLINE V float_erf(V x) {
-  return saturating_ratio(x, 3.92F, erf_numerator, erf_denominator);
-}
-
-#endif
-
-/// erf(x) / x - 1 in x^2, for |x| <= 1.
-inline constexpr double erf_near_zero[] = {0.12837916709551256,     -0.3761263890318334,     0.11283791670936522,
-                                           -0.026866170641862676,   0.0052239775957446345,   -0.0008548325429077857,
-                                           0.00012055278600772163,  -1.4924425360334884e-05, 1.6443610257054222e-06,
-                                           -1.6179548345734152e-07, 1.3596259268205341e-08,  -7.567525990553233e-10};
-/// erfc(x) exp(x^2) in (x - 2) / (x + 2), for 1 <= x <= 6.
-inline constexpr double scaled_erfc[] = {0.2553956763105071,     -0.42718584741394106,  0.2416581942410846,
-                                         -0.0789785810366041,    0.0037328925021765354, 0.00699746451923446,
-                                         -0.0008471352135918071, -0.000982055368724772, 4.304489765823356e-05,
-                                         0.0001740848006362281,  3.274896619761134e-05, -1.1929492929756192e-05};
-
-template <FloatingPack V>
-WEFT_INLINE V erf(V x) {
-  if constexpr (sizeof(lane_of<V>) == 4) {
-    return float_erf(x);
-  } else {
-    const V size = at_most(magnitude(x), filled<V>(6));
-    const V square = size * size;
-    const V near = fma(size, polynomial(square, erf_near_zero), size);
-    const V far = fma(-exp(-square), polynomial((size - 2.0) / (size + 2.0), scaled_erfc), filled<V>(1));
-    return flip_sign(select(size < 1.0, near, far), x);
-  }
-}
-
-inline constexpr float tanh_numerator[] = {1.2883181e+06F, 172379.05F, 4501.9688F, 26.521618F, 0.017154235F};
-inline constexpr float tanh_denominator[] = {1.2883181e+06F, 601818.25F, 33332.586F, 423.03192F, 1.0F};
-
-template <FloatingPack V>
-WEFT_INLINE V tanh(V x) {
-  if constexpr (sizeof(lane_of<V>) == 4) {
-    return saturating_ratio(x, 9.02F, tanh_numerator, tanh_denominator);
-  } else {
-    const V grown = expm1(2.0 * at_most(magnitude(x), filled<V>(20)));
-    return flip_sign(grown / (grown + 2.0), x);
-  }
-}
-
-}  // namespace weft::detail::inline WEFT_ISA::simd
-#endif  // WEFT_CPU_SIMD_SIGMOIDAL_HPP
-
-#ifndef WEFT_CPU_SIMD_TRIGONOMETRIC_HPP
-#define WEFT_CPU_SIMD_TRIGONOMETRIC_HPP
-// sin and cos. docs/accuracy.md gives their error bounds.
-
-
-namespace weft::detail::inline WEFT_ISA::simd {
-
-struct Trigonometric {
-  /// Terms that add up to pi / 2. Without FMA they are short, so that their multiples up to `limit` are exact.
-  static constexpr float fused_quarter_turn[] = {0x1.921fb6p+0F, -0x1.777a5cp-25F, -0x1.ee59dap-50F};
-  static constexpr float short_quarter_turn[] = {0x1.92p+0F, 0x1.fb4p-12F, 0x1.444p-24F, 0x1.68c234p-39F};
-  static constexpr float limit = has_fma ? 131072 : 8192;
-  /// Minimax fits of (sin(r) - r) / r^3 and of cos(r) in r^2, for |r| <= 0.8.
-  static constexpr float sin[] = {-0.16666654F, 0.008332098F, -0.00019506023F};
-  static constexpr float cos[] = {1.0F, -0.5F, 0.041666646F, -0.0013887291F, 2.4428644e-05F};
-};
-
-/// x - count * (the sum of the terms).
-template <class V, int Count>
-WEFT_INLINE V subtract_multiple(V x, V count, const float (&terms)[Count]) {
-  WEFT_UNROLL
-  for (int i = 0; i < Count; ++i) x = opaque(fma(count, filled<V>(-terms[i]), x));
-  return x;
-}
-
-/// sin(x), or cos(x).
-template <bool Cosine, FloatingPack V>
-WEFT_INLINE V sinusoid(V x) {
-  const auto by_libm = [](double angle, double) { return Cosine ? __builtin_cos(angle) : __builtin_sin(angle); };
-  if constexpr (sizeof(lane_of<V>) == 8) {
-    return lane_by_lane(x, x, by_libm);
-  } else {
-    const V size = magnitude(x);
-    const V rounder = filled<V>(Format<float>::rounder);
-    const V sum = opaque(fma(size, filled<V>(0.6366197723675814), rounder));
-    const V rest = has_fma ? subtract_multiple(size, sum - rounder, Trigonometric::fused_quarter_turn)
-                           : subtract_multiple(size, sum - rounder, Trigonometric::short_quarter_turn);
-    const V square = rest * rest;
-    const V sine = fma(rest * square, polynomial(square, Trigonometric::sin), rest);
-    const auto quadrant = bits_of(sum) + std::uint32_t{Cosine};
-    V result = flip_sign(select((quadrant & 1) == 0, sine, polynomial(square, Trigonometric::cos)), quadrant << 30);
-    if constexpr (!Cosine) result = flip_sign(result, x);
-
-    const auto huge = size > Trigonometric::limit;
-    if (any_lane(huge)) [[unlikely]] {
-      return select(huge, lane_by_lane(x, x, by_libm), result);
-    }
-    return result;
-  }
-}
-
-}  // namespace weft::detail::inline WEFT_ISA::simd
-#endif  // WEFT_CPU_SIMD_TRIGONOMETRIC_HPP
-
-#ifndef WEFT_IR_OPCODE_HPP
-#define WEFT_IR_OPCODE_HPP
-// The scalar operations and reducers that every back end implements.
-
-#include <cstdint>
-
-namespace weft {
-
-/// One operation on elements. Operands share one type, except that `select` takes a `bool` first.
-enum class Opcode : std::uint8_t {
-  // Any number type. Integers wrap; their `divide` and `remainder` round down, as Python's do, and give 0 for a
-  // divisor of 0. A floating `remainder` takes the divisor's sign. `minimum` and `maximum` propagate NaN.
-  add,
-  subtract,
-  multiply,
-  divide,
-  remainder,
-  power,
-  minimum,
-  maximum,
-  negate,
-  abs,
-  sign,
-  // Integers and `bool`. A shift by a negative count or by the width or more shifts every bit out.
-  bit_and,
-  bit_or,
-  bit_xor,
-  bit_not,
-  shift_left,
-  shift_right,
-  // Floating types. `round` takes ties to even.
-  sqrt,
-  exp,
-  expm1,
-  log,
-  log1p,
-  sin,
-  cos,
-  tanh,
-  erf,
-  floor,
-  ceil,
-  round,
-  // These give `bool`.
-  equal,
-  not_equal,
-  less,
-  less_equal,
-  select,
-  // Floating to integer truncates and saturates, and NaN gives 0. Integer to integer wraps.
-  cast,
-};
-
-/// How a reduction combines elements. `arg_max` and `arg_min` give the first position, and NaN wins.
-enum class Reducer : std::uint8_t { sum, product, maximum, minimum, arg_max, arg_min };
-
-}  // namespace weft
-#endif  // WEFT_IR_OPCODE_HPP
-
-
-namespace weft::detail::inline WEFT_ISA::simd {
-
-template <Opcode Op, class V>
-WEFT_INLINE V compute(V a) {
-  if constexpr (Op == Opcode::negate) {
-    return as<V>(-wrapping(a));
-  } else if constexpr (Op == Opcode::abs && FloatingPack<V>) {
-    return magnitude(a);
-  } else if constexpr (Op == Opcode::abs) {
-    return select(a < V{}, compute<Opcode::negate>(a), a);
-  } else if constexpr (Op == Opcode::sign) {
-    return select(a > V{}, filled<V>(1), select(a < V{}, filled<V>(-1), select(a == V{}, V{}, a)));
-  } else if constexpr (Op == Opcode::bit_not) {
-    return ~a;
-  } else if constexpr (Op == Opcode::sqrt) {
-    return square_root(a);
-  } else if constexpr (Op == Opcode::exp) {
-    return exp(a);
-  } else if constexpr (Op == Opcode::expm1) {
-    return expm1(a);
-  } else if constexpr (Op == Opcode::log) {
-    return log(a);
-  } else if constexpr (Op == Opcode::log1p) {
-    return log1p(a);
-  } else if constexpr (Op == Opcode::sin || Op == Opcode::cos) {
-    return sinusoid < Op == Opcode::cos > (a);
-  } else if constexpr (Op == Opcode::tanh) {
-    return tanh(a);
-  } else if constexpr (Op == Opcode::erf) {
-    return erf(a);
-  } else if constexpr (Op == Opcode::floor) {
-    return to_whole<Rounding::down>(a);
-  } else if constexpr (Op == Opcode::ceil) {
-    return to_whole<Rounding::up>(a);
-  } else {
-    static_assert(Op == Opcode::round, "this opcode does not take one operand");
-    return to_whole<Rounding::nearest_even>(a);
-  }
-}
-
-/// Comparisons give a `MaskOf<V>`, the others a V. `minimum` and `maximum` are cheapest with a constant as b, or with
-/// a running result as a.
-template <Opcode Op, class V>
-WEFT_INLINE auto compute(V a, V b) {
-  if constexpr (Op == Opcode::add) {
-    return as<V>(wrapping(a) + wrapping(b));
-  } else if constexpr (Op == Opcode::subtract) {
-    return as<V>(wrapping(a) - wrapping(b));
-  } else if constexpr (Op == Opcode::multiply) {
-    return as<V>(wrapping(a) * wrapping(b));
-  } else if constexpr (Op == Opcode::divide && FloatingPack<V>) {
-    return divide(a, b);
-  } else if constexpr (Op == Opcode::divide) {
-    return divide_down(a, b).quotient;
-  } else if constexpr (Op == Opcode::remainder && FloatingPack<V>) {
-    return lane_by_lane(a, b, floating_remainder<lane_of<V>>);
-  } else if constexpr (Op == Opcode::remainder) {
-    return divide_down(a, b).remainder;
-  } else if constexpr (Op == Opcode::power) {
-    return power(a, b);
-  } else if constexpr (Op == Opcode::minimum && FloatingPack<V>) {
-    return with_nan_of(at_most(a, b), b);
-  } else if constexpr (Op == Opcode::minimum) {
-    return b < a ? b : a;
-  } else if constexpr (Op == Opcode::maximum && FloatingPack<V>) {
-    return with_nan_of(at_least(a, b), b);
-  } else if constexpr (Op == Opcode::maximum) {
-    return b > a ? b : a;
-  } else if constexpr (Op == Opcode::bit_and) {
-    return a & b;
-  } else if constexpr (Op == Opcode::bit_or) {
-    return a | b;
-  } else if constexpr (Op == Opcode::bit_xor) {
-    return a ^ b;
-  } else if constexpr (Op == Opcode::shift_left || Op == Opcode::shift_right) {
-    return shift < Op == Opcode::shift_left > (a, b);
-  } else if constexpr (Op == Opcode::equal) {
-    return as<MaskOf<V>>(a == b);
-  } else if constexpr (Op == Opcode::not_equal) {
-    return as<MaskOf<V>>(a != b);
-  } else if constexpr (Op == Opcode::less) {
-    return as<MaskOf<V>>(a < b);
-  } else {
-    static_assert(Op == Opcode::less_equal, "this opcode does not take two operands");
-    return as<MaskOf<V>>(a <= b);
-  }
-}
-
-}  // namespace weft::detail::inline WEFT_ISA::simd
-#endif  // WEFT_CPU_SIMD_COMPUTE_HPP
-
-#ifndef WEFT_SUPPORT_LIST_HPP
-#define WEFT_SUPPORT_LIST_HPP
-// A growing array for constant evaluation, where std::vector costs several times as many steps.
-
-namespace weft::detail {
-
-template <class T>
-struct List {
-  T* items = nullptr;
-  int size = 0;
-  int capacity = 0;
-
-  constexpr List() = default;
-  constexpr List(int count, const T& value) : items(new T[static_cast<unsigned>(count) + 1]), capacity(count + 1) {
-    while (size < count) items[size++] = value;
-  }
-  List(const List&) = delete;
-  List& operator=(const List&) = delete;
-  constexpr ~List() { delete[] items; }
-
-  constexpr void reserve(int count) {
-    if (count <= capacity) return;
-    T* grown = new T[static_cast<unsigned>(capacity = count)];
-    for (int i = 0; i < size; ++i) grown[i] = items[i];
-    delete[] items;
-    items = grown;
-  }
-
-  /// Appends `item` and returns its position. References into the list do not survive this.
-  constexpr int push(T item) {
-    if (size == capacity) reserve(capacity * 4 + 16);
-    items[size] = item;
-    return size++;
-  }
-  constexpr T& operator[](int i) const { return items[i]; }
-  constexpr T* begin() const { return items; }
-  constexpr T* end() const { return items + size; }
-};
-
-// <algorithm>'s versions take references, which constant evaluation handles slowly.
-template <class T>
-constexpr T smaller(T a, T b) {
-  return b < a ? b : a;
-}
-template <class T>
-constexpr T larger(T a, T b) {
-  return a < b ? b : a;
-}
-template <class T>
-constexpr T absolute(T value) {
-  return value < 0 ? -value : value;
-}
-
-}  // namespace weft::detail
-#endif  // WEFT_SUPPORT_LIST_HPP
-
-
-namespace weft::detail::inline WEFT_ISA::simd {
-
-WEFT_INLINE index_t clamped(index_t value, index_t low, index_t high) {
-  // Without the barriers GCC does this in vector registers, whose units are the busy ones.
-  asm("" : "+r"(value));
-  value = smaller(value, high);
-  asm("" : "+r"(value));
-  value = larger(value, low);
-  asm("" : "+r"(value));
-  return value;
-}
-
-/// Set in each lane i for which `first + i * Step < bound`. `Step` is 1 or 2.
-template <class Mask, index_t Step>
-WEFT_INLINE Mask ramp_below(index_t first, index_t bound) {
-  const std::uint64_t gap = bound > first ? static_cast<std::uint64_t>(bound) - static_cast<std::uint64_t>(first) : 0;
-  return first_lanes<Mask>(static_cast<int>(smaller<std::uint64_t>(gap, Step * lanes_of<Mask>) + Step - 1) / int{Step});
-}
-
-/// Lane i is `row[clamp(first + i * step, 0, last) + i * drift]`. Lanes past `count` repeat the one before them.
-template <class V>
-WEFT_NOINLINE V read_clamped_apart(const lane_of<V>* row, index_t first, index_t step, index_t last, index_t drift,
-                                   int count) {
-  return generate<V>([&](int lane) WEFT_INLINE_LAMBDA {
-    const index_t i = smaller(lane, count - 1);
-    return read<lane_of<V>>(row + clamped(first + i * step, 0, last) + i * drift);
-  });
-}
-
-#ifdef WEFT_AVX512
-#ifdef __AVX512VBMI__
-inline constexpr std::size_t narrowest_permuted = 1;
-#else
-inline constexpr std::size_t narrowest_permuted = 2;
-#endif
-
-/// Lane i is `row[clamp(first + i * Step, 0, last)]`. The loads stay inside the row and a permutation does the
-/// clamping, so that the ends of a row cost no more than its middle.
-template <class V, index_t Step>
-WEFT_INLINE V read_permuted(const lane_of<V>* row, index_t first, index_t last) {
-  using Picks = MaskOf<V>;
-  constexpr index_t n = lanes_of<V>, span = Step * n;
-  if constexpr (span > 64) {  // the picks would overflow a byte
-    using Half = Pack<lane_of<V>, n / 2>;
-    return join(read_permuted<Half, Step>(row, first, last), read_permuted<Half, Step>(row, first + n, last));
-  } else {
-    const index_t top = smaller(last, span - 1), base = clamped(first, 0, last - top), second = top < n ? 0 : n;
-    Picks picks = iota<lane_of<Picks>, n>() * filled<Picks>(Step) + filled<Picks>(clamped(first - base, -span, span));
-    picks = compute<Opcode::maximum>(compute<Opcode::minimum>(picks, filled<Picks>(top)), Picks{});
-    const auto low = raw(bits_of(read<V>(row + base, static_cast<int>(smaller(top + 1, n)))));
-    const auto high = Step == 1 ? low : raw(bits_of(read<V>(row + base + second, static_cast<int>(top + 1 - second))));
-    return from_raw<V>([&]() WEFT_INLINE_LAMBDA { WEFT_RETURN_MASKED(V, permutex2var, low, raw(picks), high); }());
-  }
-}
-#endif
-
-/// `read_clamped_apart`, by whole vectors if there is no drift and `Expected` is at most 2, in which case it
-/// must equal the step.
-template <class V, index_t Expected>
-WEFT_INLINE V read_clamped(const lane_of<V>* row, index_t first, index_t step, index_t last, index_t drift, int count) {
-  const bool regular = Expected <= 2 && drift == 0;
-#ifdef WEFT_AVX512
-  if constexpr (Expected <= 2 && sizeof(V) >= 16 && sizeof(lane_of<V>) >= narrowest_permuted) {
-    if (regular) return read_permuted<V, Expected>(row, first, last);
-  }
-#endif
-  if (regular && first >= 0 && first + Expected * lanes_of<V> - 1 <= last) {
-    const V low = read<V>(row + first);
-    return Expected == 1 ? low : shuffle<EvenLanes>(low, read<V>(row + first + lanes_of<V>));
-  }
-  return read_clamped_apart<V>(row, first, step, last, drift, count);
-}
-
-}  // namespace weft::detail::inline WEFT_ISA::simd
-#endif  // WEFT_CPU_SIMD_CLAMPED_HPP
-
-#ifndef WEFT_CPU_SIMD_COPY_HPP
-#define WEFT_CPU_SIMD_COPY_HPP
-// Copying a two-dimensional block between any two layouts.
-
-#ifndef WEFT_CPU_SIMD_TRANSPOSE_HPP
-#define WEFT_CPU_SIMD_TRANSPOSE_HPP
-// Transposing 4- and 8-byte elements in registers.
-
-
-namespace weft::detail::inline WEFT_ISA::simd {
-
-/// Runs of contiguous elements, `stride` bytes apart.
-template <class Byte>
-struct Lines {
-  Byte* data;
-  index_t stride;
-
-  WEFT_INLINE Byte* operator[](index_t line) const { return data + line * stride; }
-  WEFT_INLINE Lines from(index_t line, index_t byte) const { return {(*this)[line] + byte, stride}; }
-};
-
-/// Sees Side packs as squares of Side x Side lanes, next to each other, and transposes each square.
-template <class V, int Side>
-WEFT_INLINE void transpose_squares(V (&packs)[Side]) {
-  WEFT_UNROLL
-  for (int stage = 1; stage < Side; stage *= 2) {
-    V zipped[Side];
-    WEFT_UNROLL
-    for (int i = 0; i < Side / 2; ++i) {
-      zipped[2 * i] = shuffle<Zip<Side, 0>>(packs[i], packs[i + Side / 2]);
-      zipped[2 * i + 1] = shuffle<Zip<Side, 1>>(packs[i], packs[i + Side / 2]);
-    }
-    WEFT_UNROLL
-    for (int i = 0; i < Side; ++i) packs[i] = zipped[i];
-  }
-}
-
-/// A pack made of `count` elements from every Side-th line. Loads do this part of a transposition for free.
-template <class V, int Side>
-WEFT_INLINE V read_across(const char* from, index_t stride, int count) {
-  if constexpr (lanes_of<V> == Side) {
-    return read<V>(from, count);
-  } else {
-    using Half = Pack<lane_of<V>, lanes_of<V> / 2>;
-    return join(read_across<Half, Side>(from, stride, count),
-                read_across<Half, Side>(from + lanes_of<Half> * stride, stride, count));
-  }
-}
-
-template <int Side, class V>
-WEFT_INLINE void write_across(char* to, index_t stride, V v, int count) {
-  if constexpr (lanes_of<V> == Side) {
-    write(to, v, count);
-  } else {
-    write_across<Side>(to, stride, half<0>(v), count);
-    write_across<Side>(to + lanes_of<V> / 2 * stride, stride, half<1>(v), count);
-  }
-}
-
-/// Moves back a block that would pass the end, so that it repeats some work instead of needing masks.
-WEFT_INLINE index_t fit(index_t start, index_t block, index_t extent) {
-  return start + block > extent ? extent - block : start;
-}
-
-/// Turns at least N lines of `length` elements into `length` lines. The length is below Side exactly if Short.
-template <class V, int Side, bool Short>
-void transpose_many_lines(Lines<const char> from, Lines<char> to, index_t lines, index_t length) {
-  constexpr index_t size = sizeof(lane_of<V>);
-  const int count = Short ? static_cast<int>(length) : Side;
-  // A band fills whole cache lines of the target at once: with long strides they would not survive until a second
-  // visit.
-  constexpr index_t band = 64 / size;
-  for (index_t first = 0; first < lines; first += band) {
-    for (index_t start = 0; start < length; start += Side) {
-      for (index_t part = 0; part < band; part += lanes_of<V>) {
-        const index_t line = fit(first + part, lanes_of<V>, lines);
-        const Lines<const char> source = from.from(line, fit(start, count, length) * size);
-        const Lines<char> target = to.from(fit(start, count, length), line * size);
-        V packs[Side];
-        WEFT_UNROLL
-        for (int i = 0; i < Side; ++i) packs[i] = read_across<V, Side>(source[i], source.stride, count);
-        transpose_squares(packs);
-        WEFT_UNROLL
-        for (int i = 0; i < Side; ++i) {
-          if (i < count) write(target[i], packs[i]);
-        }
-      }
-    }
-  }
-}
-
-/// The reverse: turns `lines` lines of at least N elements into lines of `lines` elements.
-template <class V, int Side>
-void transpose_long_lines(Lines<const char> from, Lines<char> to, index_t lines, index_t length) {
-  constexpr index_t size = sizeof(lane_of<V>);
-  const int count = lines < Side ? static_cast<int>(lines) : Side;
-  for (index_t start = 0; start < length; start += lanes_of<V>) {
-    for (index_t line = 0; line < lines; line += Side) {
-      const Lines<const char> source = from.from(fit(line, count, lines), fit(start, lanes_of<V>, length) * size);
-      const Lines<char> target = to.from(fit(start, lanes_of<V>, length), fit(line, count, lines) * size);
-      V packs[Side];
-      WEFT_UNROLL
-      for (int i = 0; i < Side; ++i) packs[i] = read<V>(source[i < count ? i : 0]);
-      transpose_squares(packs);
-      WEFT_UNROLL
-      for (int i = 0; i < Side; ++i) write_across<Side>(target[i], target.stride, packs[i], count);
-    }
-  }
-}
-
-/// Element j of line i becomes element i of line j. Declines a block too small to fill a register either way.
-template <class T>
-bool try_transpose(Lines<const char> from, Lines<char> to, index_t lines, index_t length) {
-  using V = Pack<T, native_lanes<T>>;
-  constexpr int side = 16 / sizeof(T);
-  constexpr int large_side = native_bytes == 64 ? 2 * side : side;
-  if (lines >= lanes_of<V> && length >= large_side) {
-    transpose_many_lines<V, large_side, false>(from, to, lines, length);
-  } else if (lines >= lanes_of<V> && length >= side) {
-    transpose_many_lines<V, side, false>(from, to, lines, length);
-  } else if (lines >= lanes_of<V>) {
-    transpose_many_lines<V, side, true>(from, to, lines, length);
-  } else if (length >= lanes_of<V>) {
-    transpose_long_lines<V, side>(from, to, lines, length);
-  } else if (lines >= side && length >= side) {
-    transpose_many_lines<Pack<T, side>, side, false>(from, to, lines, length);
-  } else {
-    return false;
-  }
-  return true;
-}
-
-}  // namespace weft::detail::inline WEFT_ISA::simd
-#endif  // WEFT_CPU_SIMD_TRANSPOSE_HPP
-
-
-namespace weft::detail::inline WEFT_ISA::simd {
-
-/// Copies lines of `bytes` contiguous bytes.
-inline void copy_lines(Lines<const char> from, Lines<char> to, index_t lines, index_t bytes) {
-  using V = Pack<std::uint8_t, native_bytes>;
-  for (index_t line = 0; line < lines; ++line) {
-    if (bytes < native_bytes) {
-      write(to[line], read<V>(from[line], static_cast<int>(bytes)), static_cast<int>(bytes));
-      continue;
-    }
-    for (index_t at = 0; at < bytes - native_bytes; at += native_bytes) write(to[line] + at, read<V>(from[line] + at));
-    write(to[line] + bytes - native_bytes, read<V>(from[line] + bytes - native_bytes));
-  }
-}
-
-/// Copies one row, whose elements are `from_step` and `to_step` elements apart.
-template <class T>
-WEFT_INLINE void copy_row(const char* from, index_t from_step, char* to, index_t to_step, index_t length) {
-  constexpr index_t size = sizeof(T);
-  constexpr int n = native_lanes<T>;
-  using V = Pack<T, n>;
-  index_t at = 0;
-  if (to_step == 1 && from_step == 0) {
-    const V value = splat<n>(read<T>(from));
-    for (; at + n <= length; at += n) write(to + at * size, value);
-  } else if constexpr (size >= 4) {
-    for (; to_step == 1 && from_step == -1 && at + n <= length; at += n) {
-      const V backward = read<V>(from - (at + n - 1) * size);
-      write(to + at * size, shuffle<Exchange<n - 1>>(backward, backward));
-    }
-  }
-  for (; at < length; ++at) write(to + at * to_step * size, read<T>(from + at * from_step * size));
-}
-
-template <class T>
-void copy_elements(Lines<const char> from, index_t from_step, Lines<char> to, index_t to_step, index_t rows,
-                   index_t columns) {
-  constexpr index_t size = sizeof(T);
-  if constexpr (size >= 4) {
-    const bool crossed = from.stride == size && to_step == 1 && rows > 1;
-    if (crossed && try_transpose<T>({from.data, from_step * size}, to, columns, rows)) return;
-  }
-  for (index_t row = 0; row < rows; ++row) copy_row<T>(from[row], from_step, to[row], to_step, columns);
-}
-
-/// Copies rows x columns elements of 1, 2, 4 or 8 bytes. Strides count elements and may be 0 or negative. The two
-/// blocks must not overlap; nothing outside them is read or written.
-WEFT_NOINLINE inline void copy_strided(int element_bytes, const void* from, index_t from_row_stride,
-                                       index_t from_column_stride, void* to, index_t to_row_stride,
-                                       index_t to_column_stride, index_t rows, index_t columns) {
-  if (rows <= 0 || columns <= 0) return;
-  // The inner loop runs along the destination's contiguous axis, and never along an extent of 1.
-  if (rows > 1 && (columns == 1 || (to_row_stride == 1 && to_column_stride != 1))) {
-    std::swap(rows, columns);
-    std::swap(from_row_stride, from_column_stride);
-    std::swap(to_row_stride, to_column_stride);
-  }
-  const Lines<const char> source = {static_cast<const char*>(from), from_row_stride * element_bytes};
-  const Lines<char> target = {static_cast<char*>(to), to_row_stride * element_bytes};
-  if (from_column_stride == 1 && to_column_stride == 1)
-    return copy_lines(source, target, rows, columns * element_bytes);
-  const auto copy = element_bytes == 4   ? copy_elements<std::uint32_t>
-                    : element_bytes == 8 ? copy_elements<std::uint64_t>
-                    : element_bytes == 2 ? copy_elements<std::uint16_t>
-                                         : copy_elements<std::uint8_t>;
-  copy(source, from_column_stride, target, to_column_stride, rows, columns);
-}
-
-}  // namespace weft::detail::inline WEFT_ISA::simd
-#endif  // WEFT_CPU_SIMD_COPY_HPP
-
-#endif  // WEFT_CPU_SIMD_SIMD_HPP
-
-#ifndef WEFT_CPU_THREADS_HPP
-#define WEFT_CPU_THREADS_HPP
-// Threads, through OpenMP when the user enables it.
-
-#ifndef WEFT_CPU_CONTEXT_HPP
-#define WEFT_CPU_CONTEXT_HPP
-// What a session lends to the evaluations on its thread while it is called.
-
-#include <cstddef>
-#include <utility>
-
-#ifndef WEFT_CPU_SIMD_DENORMALS_HPP
-#define WEFT_CPU_SIMD_DENORMALS_HPP
-// Switches the calling thread to treating denormal numbers as zero, which is faster on most CPUs.
-
-#include <cstdint>
-
-
-namespace weft::detail::inline WEFT_ISA::simd {
-
-class FlushDenormals {
- public:
-  WEFT_INLINE explicit FlushDenormals(bool wanted) : wanted_(wanted) {
-    if (wanted) set((saved_ = get()) | flush_bits);
-  }
-  FlushDenormals(const FlushDenormals&) = delete;
-  FlushDenormals& operator=(const FlushDenormals&) = delete;
-  WEFT_INLINE ~FlushDenormals() {
-    if (wanted_) set((get() & ~flush_bits) | (saved_ & flush_bits));
-  }
-
- private:
-  // The clobbers keep loads and stores, and so the arithmetic between them, on their side of the switch.
-#if defined(__SSE2__)
-  using Word = std::uint32_t;
-  static constexpr Word flush_bits = 0x8040;  // FTZ and DAZ in MXCSR
-  WEFT_INLINE static Word get() {
-    Word word = 0;
-    asm volatile("stmxcsr %0" : "=m"(word) : : "memory");
-    return word;
-  }
-  WEFT_INLINE static void set(Word word) { asm volatile("ldmxcsr %0" : : "m"(word) : "memory"); }
-#elif defined(__aarch64__)
-  using Word = std::uint64_t;
-  static constexpr Word flush_bits = 1U << 24;  // FZ in FPCR
-  WEFT_INLINE static Word get() {
-    Word word = 0;
-    asm volatile("mrs %0, fpcr" : "=r"(word) : : "memory");
-    return word;
-  }
-  WEFT_INLINE static void set(Word word) { asm volatile("msr fpcr, %0" : : "r"(word) : "memory"); }
-#else
-  using Word = std::uint32_t;
-  static constexpr Word flush_bits = 0;
-  static Word get() { return 0; }
-  static void set(Word) {}
-#endif
-
-  bool wanted_;
-  Word saved_ = 0;
-};
-
-}  // namespace weft::detail::inline WEFT_ISA::simd
-#endif  // WEFT_CPU_SIMD_DENORMALS_HPP
-
-
-namespace weft::detail::inline WEFT_ISA {
-
-struct Context {
-  std::byte* memory = nullptr;  // for Scratch
-  index_t free_bytes = 0;
-  int threads = 1;
-  bool flushes = false;
-
-  static inline thread_local Context* current = nullptr;
-};
-
-class ContextScope {
- public:
-  WEFT_INLINE explicit ContextScope(Context& context)
-      : outer_(std::exchange(Context::current, &context)), flush_(context.flushes) {}
-  ContextScope(const ContextScope&) = delete;
-  ContextScope& operator=(const ContextScope&) = delete;
-  WEFT_INLINE ~ContextScope() { Context::current = outer_; }
-
- private:
-  Context* outer_;
-  simd::FlushDenormals flush_;
-};
-
-}  // namespace weft::detail::inline WEFT_ISA
-#endif  // WEFT_CPU_CONTEXT_HPP
-
-#ifndef WEFT_TARGET_CURRENT_HPP
-#define WEFT_TARGET_CURRENT_HPP
-// What back ends read of the innermost TargetScope, without the parser.
-
-
-namespace weft::detail {
-
-/// Worked out once for each target. What a target does not say of the CPU, its host may.
-struct TargetFacts {
-  const char* const* keys = nullptr;  // the target's, then its host's
-  int key_count = 0;
-  int cores = 0;                // 0: no limit
-  unsigned cpu_features = ~0U;  // those of target/isa.hpp that code may use
-
-  bool cuda = false;                        // it has the key "cuda"; if not, the next three say nothing
-  bool cublas = false;                      // `libs` names cublas or cublaslt
-  index_t max_threads_per_block = 0;        // the less of that option and max_num_threads; 0: no limit
-  index_t max_shared_memory_per_block = 0;  // bytes; 0: no limit
-
-  /// `threads`, or fewer if `num-cores` says so.
-  constexpr int capped(int threads) const { return cores > 0 && cores < threads ? cores : threads; }
-};
-
-inline constexpr TargetFacts no_target{};
-
-/// Never null: outside every scope it is `no_target`.
-inline constinit thread_local const TargetFacts* current_target = &no_target;
-
-}  // namespace weft::detail
-#endif  // WEFT_TARGET_CURRENT_HPP
-
-
-#ifdef _OPENMP
-#include <omp.h>
-#endif
-
-namespace weft::detail::inline WEFT_ISA {
-
-/// The work, in simple vector operations, that pays for waking one more thread: about 1.5 microseconds.
-inline constexpr index_t work_per_thread = 12288;
-
-/// How many threads to use for this much work: at most the session's or OpenMP's, and at most the target's.
-inline int threads_for([[maybe_unused]] double work) {
-#ifdef _OPENMP
-  if (work >= 2 * work_per_thread && omp_in_parallel() == 0) {
-    const int most =
-        current_target->capped(Context::current != nullptr ? Context::current->threads : omp_get_max_threads());
-    return work >= static_cast<double>(most * work_per_thread) ? most : static_cast<int>(work / work_per_thread);
-  }
-#endif
-  return 1;
-}
-
-/// Calls `run(worker, first, last)` on consecutive shares of `count` tasks. `run` must not throw.
-template <class Run>
-void share_out([[maybe_unused]] int workers, index_t count, const Run& run) {
-#ifdef _OPENMP
-  if (workers > count) workers = static_cast<int>(count);
-  // Even `parallel if(false)` allocates, hence the branch.
-  if (workers > 1) {
-    const index_t share = count / workers, rest = count % workers;
-    // A team of another size than the last allocates too, so a session's is always whole.
-    const Context* const session = Context::current;
-    const int team = session != nullptr && session->threads > workers ? session->threads : workers;
-#pragma omp parallel for num_threads(team) schedule(static, 1)
-    for (int worker = 0; worker < workers; ++worker) {
-      const simd::FlushDenormals flush(session != nullptr && session->flushes);
-      const index_t first = worker * share + (worker < rest ? worker : rest);
-      run(worker, first, first + share + (worker < rest ? 1 : 0));
-    }
-    return;
-  }
-#endif
-  run(0, index_t{0}, count);
-}
-
-}  // namespace weft::detail::inline WEFT_ISA
-#endif  // WEFT_CPU_THREADS_HPP
-
-#ifndef WEFT_GRAD_RULES_CONVOLUTIONS_HPP
-#define WEFT_GRAD_RULES_CONVOLUTIONS_HPP
-// Gradients of the convolution to which all others are lowered.
-
-#ifndef WEFT_GRAD_RULES_PRODUCTS_HPP
-#define WEFT_GRAD_RULES_PRODUCTS_HPP
-// Gradients of matrix products.
-
-#ifndef WEFT_GRAD_OPS_HPP
-#define WEFT_GRAD_OPS_HPP
-// The ops that gradients are written with, and the bases of a `Grad`.
-
-#ifndef WEFT_OPS_CONTROL_HPP
-#define WEFT_OPS_CONTROL_HPP
-// Sharing, branches and loops. Inside a `fn` their functions may capture; outside they are expressions, like any call.
-
-#ifndef WEFT_IR_REGIONS_HPP
-#define WEFT_IR_REGIONS_HPP
-// Records branches and loops. Their bodies are regions of the module, and may use any value from around them.
-
-#ifndef WEFT_IR_FN_HPP
-#define WEFT_IR_FN_HPP
-// Functions over tensors, traced once for each signature.
-
-#include <tuple>
-#include <type_traits>
-#include <utility>
-
-#ifndef WEFT_IR_CALL_HPP
-#define WEFT_IR_CALL_HPP
-// The expression template, and `call`, through which every op is applied.
-
-#include <boost/hana/basic_tuple.hpp>
-#include <limits>
-#include <utility>
-
-#ifndef WEFT_IR_TRACE_HPP
-#define WEFT_IR_TRACE_HPP
-// Replays a nested expression into a module, so that one-line expressions and `fn` bodies share one pipeline.
-
-#include <array>
-#include <bit>
-#include <boost/hana/basic_tuple.hpp>
-
-#ifndef WEFT_IR_LEAVES_HPP
-#define WEFT_IR_LEAVES_HPP
-// The leaves of an expression, other than views and sizes, which stand for themselves.
-
-#include <array>
-#include <boost/hana/basic_tuple.hpp>
-#include <memory>
-
-#ifndef WEFT_IR_MODULE_HPP
-#define WEFT_IR_MODULE_HPP
-// A traced program: each call is recorded once, in order, and named by a typed handle.
-
-#include <cstddef>
-#include <cstdint>
-
-#ifndef WEFT_IR_GRAPH_HPP
-#define WEFT_IR_GRAPH_HPP
-// A program in primitives, which is what the scheduler reads. Equal nodes are merged as they are added.
-
-#include <cstdint>
-#include <type_traits>
-
-#ifndef WEFT_IR_RELATION_HPP
-#define WEFT_IR_RELATION_HPP
-// What a type relation works with: sizes, conditions on them, tensor types and `require`.
-
-#include <concepts>
-
-#ifndef WEFT_SHAPE_EXTENT_HPP
-#define WEFT_SHAPE_EXTENT_HPP
-// Dimensions as function arguments: `4_c`, `sym<"N">`, `x.dim(0_c)` and arithmetic on them.
-
-#include <concepts>
-#include <type_traits>
-
-#ifndef WEFT_SHAPE_DIM_HPP
-#define WEFT_SHAPE_DIM_HPP
-// Dimensions as template arguments: constants, symbols, canonical arithmetic on them, and `dyn`.
-
-#include <concepts>
-#include <cstdint>
 
 #ifndef WEFT_SUPPORT_TEXT_HPP
 #define WEFT_SUPPORT_TEXT_HPP
@@ -2819,6 +574,62 @@ constexpr Message& operator<<(Message& out, const Dim& dim) {
 }  // namespace detail
 }  // namespace weft
 #endif  // WEFT_SHAPE_DIM_HPP
+
+#ifndef WEFT_SUPPORT_LIST_HPP
+#define WEFT_SUPPORT_LIST_HPP
+// A growing array for constant evaluation, where std::vector costs several times as many steps.
+
+namespace weft::detail {
+
+template <class T>
+struct List {
+  T* items = nullptr;
+  int size = 0;
+  int capacity = 0;
+
+  constexpr List() = default;
+  constexpr List(int count, const T& value) : items(new T[static_cast<unsigned>(count) + 1]), capacity(count + 1) {
+    while (size < count) items[size++] = value;
+  }
+  List(const List&) = delete;
+  List& operator=(const List&) = delete;
+  constexpr ~List() { delete[] items; }
+
+  constexpr void reserve(int count) {
+    if (count <= capacity) return;
+    T* grown = new T[static_cast<unsigned>(capacity = count)];
+    for (int i = 0; i < size; ++i) grown[i] = items[i];
+    delete[] items;
+    items = grown;
+  }
+
+  /// Appends `item` and returns its position. References into the list do not survive this.
+  constexpr int push(T item) {
+    if (size == capacity) reserve(capacity * 4 + 16);
+    items[size] = item;
+    return size++;
+  }
+  constexpr T& operator[](int i) const { return items[i]; }
+  constexpr T* begin() const { return items; }
+  constexpr T* end() const { return items + size; }
+};
+
+// <algorithm>'s versions take references, which constant evaluation handles slowly.
+template <class T>
+constexpr T smaller(T a, T b) {
+  return b < a ? b : a;
+}
+template <class T>
+constexpr T larger(T a, T b) {
+  return a < b ? b : a;
+}
+template <class T>
+constexpr T absolute(T value) {
+  return value < 0 ? -value : value;
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_SUPPORT_LIST_HPP
 
 
 namespace weft {
@@ -3322,6 +1133,148 @@ class Sizes {
 
 }  // namespace weft::detail
 #endif  // WEFT_SHAPE_SIZES_HPP
+
+#ifndef WEFT_SUPPORT_DTYPE_HPP
+#define WEFT_SUPPORT_DTYPE_HPP
+// Element types, as C++ types and as values.
+
+#include <concepts>
+#include <cstdint>
+#include <type_traits>
+
+namespace Eigen {
+struct half;
+struct bfloat16;
+}  // namespace Eigen
+
+namespace weft {
+
+using f16 = Eigen::half;
+using bf16 = Eigen::bfloat16;
+
+/// An element type as a value, which is how relations and passes see it.
+enum class DType : std::uint8_t {
+  boolean,
+  int8,
+  int16,
+  int32,
+  int64,
+  uint8,
+  uint16,
+  uint32,
+  uint64,
+  float16,
+  bfloat16,
+  float32,
+  float64
+};
+
+constexpr bool is_floating(DType type) { return type >= DType::float16; }
+constexpr bool is_integer(DType type) { return type != DType::boolean && !is_floating(type); }
+
+namespace detail {
+
+template <class T>
+concept HalfFloat = std::same_as<T, f16> || std::same_as<T, bf16>;
+
+constexpr bool is_half(DType type) { return type == DType::float16 || type == DType::bfloat16; }
+constexpr bool is_byte(DType type) { return type == DType::int8 || type == DType::uint8; }
+
+constexpr int size_of(DType type) { return "\1\1\2\4\10\1\2\4\10\2\2\4\10"[static_cast<int>(type)]; }
+
+inline constexpr const char* dtype_names[] = {"bool",    "int8_t",   "int16_t",  "int32_t",  "int64_t",
+                                              "uint8_t", "uint16_t", "uint32_t", "uint64_t", "f16",
+                                              "bf16",    "float",    "double"};
+constexpr const char* name_of(DType type) { return dtype_names[static_cast<int>(type)]; }
+
+template <DType Type>
+struct ElementFor;
+template <>
+struct ElementFor<DType::boolean> {
+  using type = bool;
+};
+template <>
+struct ElementFor<DType::int8> {
+  using type = std::int8_t;
+};
+template <>
+struct ElementFor<DType::int16> {
+  using type = std::int16_t;
+};
+template <>
+struct ElementFor<DType::int32> {
+  using type = std::int32_t;
+};
+template <>
+struct ElementFor<DType::int64> {
+  using type = std::int64_t;
+};
+template <>
+struct ElementFor<DType::uint8> {
+  using type = std::uint8_t;
+};
+template <>
+struct ElementFor<DType::uint16> {
+  using type = std::uint16_t;
+};
+template <>
+struct ElementFor<DType::uint32> {
+  using type = std::uint32_t;
+};
+template <>
+struct ElementFor<DType::uint64> {
+  using type = std::uint64_t;
+};
+template <>
+struct ElementFor<DType::float16> {
+  using type = f16;
+};
+template <>
+struct ElementFor<DType::bfloat16> {
+  using type = bf16;
+};
+template <>
+struct ElementFor<DType::float32> {
+  using type = float;
+};
+template <>
+struct ElementFor<DType::float64> {
+  using type = double;
+};
+
+template <class T>
+consteval DType find_dtype() {
+  if constexpr (std::same_as<T, bool>) {
+    return DType::boolean;
+  } else if constexpr (HalfFloat<T>) {
+    return std::same_as<T, f16> ? DType::float16 : DType::bfloat16;
+  } else if constexpr (std::floating_point<T>) {
+    return sizeof(T) == 4 ? DType::float32 : DType::float64;
+  } else {
+    const int first = static_cast<int>(std::is_signed_v<T> ? DType::int8 : DType::uint8);
+    return static_cast<DType>(first + (sizeof(T) > 1) + (sizeof(T) > 2) + (sizeof(T) > 4));
+  }
+}
+
+}  // namespace detail
+
+/// What a tensor can hold: `bool`, 8- to 64-bit integers, `float`, `double`, `f16` and `bf16`.
+template <class T>
+concept Element = (std::integral<T> && sizeof(T) <= 8) || std::same_as<std::remove_const_t<T>, float> ||
+                  std::same_as<std::remove_const_t<T>, double> || detail::HalfFloat<std::remove_const_t<T>>;
+
+template <Element T>
+inline constexpr DType dtype_of = detail::find_dtype<std::remove_const_t<T>>();
+
+template <DType Type>
+using element_for = typename detail::ElementFor<Type>::type;
+
+/// The type in which arithmetic on T is carried out: `float` for `f16` and `bf16`, otherwise T.
+template <Element T>
+using compute_type = std::conditional_t<detail::HalfFloat<T>, float, T>;
+
+}  // namespace weft
+#endif  // WEFT_SUPPORT_DTYPE_HPP
 
 #ifndef WEFT_SUPPORT_ERROR_HPP
 #define WEFT_SUPPORT_ERROR_HPP
@@ -4634,8 +2587,8 @@ struct Storage {
   index_t extents[max_rank] = {};
 
   /// Takes new extents and leaves the elements unspecified. If it throws, nothing has changed.
-  WEFT_NOINLINE void resize(const index_t* wanted, int rank, index_t element_bytes,
-                            Memory (*take)(index_t) = allocate) {
+  WEFT_FOR_EACH_ISA WEFT_NOINLINE void resize(const index_t* wanted, int rank, index_t element_bytes,
+                                              Memory (*take)(index_t) = allocate) {
     const index_t bytes = checked_bytes(wanted, rank, element_bytes);
     if (bytes > capacity) {
       memory = take(bytes);
@@ -4646,7 +2599,7 @@ struct Storage {
 };
 
 /// Not inlined, since every expression that makes a Tensor would have a copy.
-WEFT_NOINLINE inline std::shared_ptr<Storage> new_storage() { return std::make_shared<Storage>(); }
+WEFT_FOR_EACH_ISA WEFT_NOINLINE inline std::shared_ptr<Storage> new_storage() { return std::make_shared<Storage>(); }
 
 }  // namespace weft::detail
 #endif  // WEFT_TENSOR_STORAGE_HPP
@@ -5674,6 +3627,37 @@ using SignatureOf =
 
 }  // namespace weft::detail
 #endif  // WEFT_IR_TYPING_HPP
+
+#ifndef WEFT_TARGET_CURRENT_HPP
+#define WEFT_TARGET_CURRENT_HPP
+// What back ends read of the innermost TargetScope, without the parser.
+
+
+namespace weft::detail {
+
+/// Worked out once for each target. What a target does not say of the CPU, its host may.
+struct TargetFacts {
+  const char* const* keys = nullptr;  // the target's, then its host's
+  int key_count = 0;
+  int cores = 0;                // 0: no limit
+  unsigned cpu_features = ~0U;  // those of target/isa.hpp that code may use
+
+  bool cuda = false;                        // it has the key "cuda"; if not, the next three say nothing
+  bool cublas = false;                      // `libs` names cublas or cublaslt
+  index_t max_threads_per_block = 0;        // the less of that option and max_num_threads; 0: no limit
+  index_t max_shared_memory_per_block = 0;  // bytes; 0: no limit
+
+  /// `threads`, or fewer if `num-cores` says so.
+  constexpr int capped(int threads) const { return cores > 0 && cores < threads ? cores : threads; }
+};
+
+inline constexpr TargetFacts no_target{};
+
+/// Never null: outside every scope it is `no_target`.
+inline constinit thread_local const TargetFacts* current_target = &no_target;
+
+}  // namespace weft::detail
+#endif  // WEFT_TARGET_CURRENT_HPP
 
 
 namespace weft::detail::inline WEFT_ISA {
@@ -7298,6 +5282,2028 @@ struct std::tuple_element<Which, weft::Results<Body, Arguments...>> {
   using type = weft::detail::Applied<weft::detail::PickMember<Which>, weft::Results<Body, Arguments...>>;
 };
 #endif  // WEFT_IR_FN_HPP
+
+
+#ifndef WEFT_CPU_CONVOLUTION_CORRELATE_HPP
+#define WEFT_CPU_CONVOLUTION_CORRELATE_HPP
+// The gradient of a convolution's weights. Sums stay in registers while the windows go by, so no window is copied.
+
+#include <cstring>
+
+#ifndef WEFT_CPU_SIMD_SIMD_HPP
+#define WEFT_CPU_SIMD_SIMD_HPP
+// The SIMD layer: packs of lanes on GCC and Clang vector extensions, with intrinsics only where those fall short.
+
+#ifndef WEFT_CPU_SIMD_CLAMPED_HPP
+#define WEFT_CPU_SIMD_CLAMPED_HPP
+// Loads of evenly spaced elements of a row, where a position outside the row stands for its nearest end.
+
+#ifndef WEFT_CPU_SIMD_COMPUTE_HPP
+#define WEFT_CPU_SIMD_COMPUTE_HPP
+// Every Opcode but `select` and `cast`, on packs.
+
+#ifndef WEFT_CPU_SIMD_EXPONENTIAL_HPP
+#define WEFT_CPU_SIMD_EXPONENTIAL_HPP
+// exp, expm1, log, log1p and power. docs/accuracy.md gives their error bounds.
+
+#ifndef WEFT_CPU_SIMD_CONVERT_HPP
+#define WEFT_CPU_SIMD_CONVERT_HPP
+// Conversions between lane types, and to and from the bits of 16-bit floats.
+
+#ifndef WEFT_CPU_SIMD_FLOATING_HPP
+#define WEFT_CPU_SIMD_FLOATING_HPP
+// The floating-point operations that are an instruction or two on most instruction sets.
+
+#include <limits>
+
+#ifndef WEFT_CPU_SIMD_MASK_HPP
+#define WEFT_CPU_SIMD_MASK_HPP
+// Changing the width of integer lanes, and choosing between lanes by a mask of any width.
+
+#ifndef WEFT_CPU_SIMD_INTRINSICS_HPP
+#define WEFT_CPU_SIMD_INTRINSICS_HPP
+// Passing packs of any size to the instruction set's intrinsics.
+
+#ifndef WEFT_CPU_SIMD_PACK_HPP
+#define WEFT_CPU_SIMD_PACK_HPP
+// Packs, and the ways of building and rearranging them that need no intrinsics.
+
+#include <concepts>
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+
+
+// Put before a loop of at most 32 constant steps whose arrays must live in registers; -O2 does not unroll it alone.
+// nvcc hands the pragma on to the host compiler, but warns that it does not know it.
+#if !defined(__OPTIMIZE__)
+#define WEFT_UNROLL
+#elif defined(__NVCC__)
+#define WEFT_UNROLL _Pragma("nv_diag_suppress 1675") _Pragma("GCC unroll 32")
+#else
+#define WEFT_UNROLL _Pragma("GCC unroll 32")
+#endif
+
+namespace weft::detail::inline WEFT_ISA::simd {
+
+#if defined(WEFT_AVX512)
+inline constexpr int native_bytes = 64;
+inline constexpr int register_count = 32;
+#elif defined(WEFT_AVX2)
+inline constexpr int native_bytes = 32;
+inline constexpr int register_count = 16;
+#elif defined(WEFT_NEON)
+inline constexpr int native_bytes = 16;
+inline constexpr int register_count = 32;
+#else
+inline constexpr int native_bytes = 16;
+inline constexpr int register_count = 16;
+#endif
+
+template <class T, int N>
+struct PackFor {
+  // NOLINTNEXTLINE(modernize-use-using): GCC drops the attribute from a dependent alias
+  typedef T type __attribute__((vector_size(N * sizeof(T))));
+};
+
+/// N lanes of T, with the built-in operators. N is a power of two, at least 2, that fits in `native_bytes`.
+template <class T, int N>
+using Pack = typename PackFor<T, N>::type;
+
+template <class V>
+using lane_of = std::remove_cvref_t<decltype(std::declval<V>()[0])>;
+
+template <class V>
+inline constexpr int lanes_of = sizeof(V) / sizeof(lane_of<V>);
+
+template <class T>
+inline constexpr int native_lanes = native_bytes / sizeof(T);
+
+template <class V>
+concept FloatingPack = std::floating_point<lane_of<V>>;
+
+template <std::size_t Bytes>
+using Signed = std::conditional_t<(Bytes <= 2), std::conditional_t<Bytes == 1, std::int8_t, std::int16_t>,
+                                  std::conditional_t<Bytes == 4, std::int32_t, std::int64_t>>;
+
+template <std::size_t Bytes>
+using Unsigned = std::make_unsigned_t<Signed<Bytes>>;
+
+/// What comparing two V gives: signed lanes of the same width, each 0 or -1.
+template <class V>
+using MaskOf = Pack<Signed<sizeof(lane_of<V>)>, lanes_of<V>>;
+
+/// Unsigned lanes of the same width, on which arithmetic wraps.
+template <class V>
+using BitsOf = Pack<Unsigned<sizeof(lane_of<V>)>, lanes_of<V>>;
+
+/// The bytes of V, cut into lanes of T.
+template <class T, class V>
+using Recut = Pack<T, sizeof(V) / sizeof(T)>;
+
+/// `std::bit_cast`, but named for the ISA like everything else here.
+template <class To, class From>
+WEFT_INLINE To as(From from) {
+  return __builtin_bit_cast(To, from);
+}
+
+template <class V>
+WEFT_INLINE BitsOf<V> bits_of(V v) {
+  return as<BitsOf<V>>(v);
+}
+
+/// x in every lane.
+template <int N, class T>
+WEFT_INLINE Pack<T, N> splat(T x) {
+  return x - Pack<T, N>{};  // Unlike adding zero, this keeps -0.0, so the compiler may drop it.
+}
+
+/// x, converted, in every lane of a V.
+template <class V, class T>
+WEFT_INLINE V filled(T x) {
+  return splat<lanes_of<V>>(static_cast<lane_of<V>>(x));
+}
+
+template <class V, class Lane, int... I>
+WEFT_INLINE V generate(Lane lane, std::integer_sequence<int, I...>) {
+  return V{static_cast<lane_of<V>>(lane(I))...};
+}
+
+/// The pack whose lane i is `lane(i)`.
+template <class V, class Lane>
+WEFT_INLINE V generate(Lane lane) {
+  return generate<V>(lane, std::make_integer_sequence<int, lanes_of<V>>{});
+}
+
+/// 0, 1, ..., N - 1.
+template <class T, int N>
+WEFT_INLINE Pack<T, N> iota() {
+  return generate<Pack<T, N>>([](int lane) WEFT_INLINE_LAMBDA { return lane; });
+}
+
+/// Set in the lanes below `count`, which is 0 to N.
+template <class V>
+WEFT_INLINE MaskOf<V> first_lanes(int count) {
+  using Mask = MaskOf<V>;
+  return as<Mask>(iota<lane_of<Mask>, lanes_of<V>>() < filled<Mask>(count));
+}
+
+// nvcc cannot expand a parameter pack inside `__builtin_shufflevector`.
+template <class Pattern, class V, int... I>
+WEFT_INLINE V shuffle(V a, V b, std::integer_sequence<int, I...>) {
+  constexpr int n = lanes_of<V>;
+#ifdef __clang__
+  return V{(Pattern::source(I, n) < n ? a : b)[Pattern::source(I, n) % n]...};
+#else
+  constexpr MaskOf<V> sources = {Pattern::source(I, n)...};
+  return __builtin_shuffle(a, b, sources);
+#endif
+}
+
+/// Lane i is lane `Pattern::source(i, N)` of a followed by b.
+template <class Pattern, class V>
+WEFT_INLINE V shuffle(V a, V b) {
+  return shuffle<Pattern>(a, b, std::make_integer_sequence<int, lanes_of<V>>{});
+}
+
+/// Lane i is lane `sources[i]` of v, counted modulo N.
+template <class V>
+WEFT_INLINE V permute(V v, MaskOf<V> sources) {
+#ifdef __clang__
+  sources &= lanes_of<V> - 1;
+  return generate<V>([&](int lane) WEFT_INLINE_LAMBDA { return v[sources[lane]]; });
+#else
+  return __builtin_shuffle(v, sources);
+#endif
+}
+
+/// Within each group of lanes, interleaves the first (Half = 0) or second halves of the two sources.
+template <int Group, int Half>
+struct Zip {
+  static constexpr int source(int i, int n) { return i / Group * Group + Half * Group / 2 + i % Group / 2 + i % 2 * n; }
+};
+
+struct EvenLanes {
+  static constexpr int source(int i, int) { return 2 * i; }
+};
+
+/// Exchanges lanes whose numbers differ in the bits of Distance.
+template <int Distance>
+struct Exchange {
+  static constexpr int source(int i, int) { return i ^ Distance; }
+};
+
+/// The first (Half = 0) or second half of at least four lanes.
+template <int Half, class V>
+WEFT_INLINE auto half(V v) {
+  using Result = Pack<lane_of<V>, lanes_of<V> / 2>;
+  if constexpr (sizeof(V) == 64) {
+    const auto words = as<Recut<std::conditional_t<FloatingPack<V>, double, std::int64_t>, V>>(v);
+    return as<Result>(__builtin_shufflevector(words, words, 4 * Half, 4 * Half + 1, 4 * Half + 2, 4 * Half + 3));
+  } else {
+    const auto words = as<Recut<std::conditional_t<lanes_of<V> == 4, lane_of<V>, Signed<sizeof(V) / 4>>, V>>(v);
+    return as<Result>(__builtin_shufflevector(words, words, 2 * Half, 2 * Half + 1));
+  }
+}
+
+/// The lanes of `low`, then those of `high`.
+template <class V>
+WEFT_INLINE auto join(V low, V high) {
+  using Result = Pack<lane_of<V>, lanes_of<V> * 2>;
+  if constexpr (sizeof(V) == 32) {
+    using Words = Recut<std::int64_t, V>;
+    return as<Result>(__builtin_shufflevector(as<Words>(low), as<Words>(high), 0, 1, 2, 3, 4, 5, 6, 7));
+  } else if constexpr (sizeof(V) == 16) {
+    using Words = Recut<std::int64_t, V>;
+    return as<Result>(__builtin_shufflevector(as<Words>(low), as<Words>(high), 0, 1, 2, 3));
+  } else {
+    using Word = std::conditional_t<FloatingPack<V>, double, Signed<sizeof(V)>>;
+    return as<Result>(Pack<Word, 2>{as<Word>(low), as<Word>(high)});
+  }
+}
+
+/// The first N lanes of v, or v followed by zeros.
+template <int N, class V>
+WEFT_INLINE Pack<lane_of<V>, N> resize(V v) {
+  using Result = Pack<lane_of<V>, N>;
+  if constexpr (N == lanes_of<V>) {
+    return v;
+  } else if constexpr (N < lanes_of<V>) {
+    return resize<N>(half<0>(v));
+  } else if constexpr (sizeof(V) < 8 && sizeof(Result) == 16) {
+    return as<Result>(Recut<Signed<sizeof(V)>, Result>{as<Signed<sizeof(V)>>(v), 0});
+  } else {
+    return resize<N>(join(v, V{}));
+  }
+}
+
+/// v, padded with zeros if it is smaller than the smallest register.
+template <class V>
+WEFT_INLINE auto padded(V v) {
+  return resize<(sizeof(V) < 16 ? 16 / int{sizeof(lane_of<V>)} : lanes_of<V>)>(v);
+}
+
+/// v, in a register and hidden from the optimiser, which then cannot contract or reassociate across it.
+template <class V>
+WEFT_INLINE V opaque(V v) {
+  auto whole = padded(v);
+#if defined(__SSE2__)
+  asm("" : "+v"(whole));
+#elif defined(WEFT_NEON)
+  asm("" : "+w"(whole));
+#else
+  asm("" : "+m"(whole));
+#endif
+  return resize<lanes_of<V>>(whole);
+}
+
+/// Combines the first half of the lanes with the second until N are left. `combine` takes packs of any size.
+template <int N, class V, class Combine>
+WEFT_INLINE auto fold_to(V v, Combine combine) {
+  if constexpr (lanes_of<V> <= N) {
+    return v;
+  } else {
+    return fold_to<N>(combine(half<0>(v), half<1>(v)), combine);
+  }
+}
+
+/// Below 16 bytes a narrower pack saves nothing, so lanes are exchanged within the same one.
+template <int Live, class V, class Combine>
+WEFT_INLINE lane_of<V> fold_within(V v, Combine combine) {
+  if constexpr (Live == 1) {
+    return v[0];
+  } else {
+    return fold_within<Live / 2>(combine(v, shuffle<Exchange<Live / 2>>(v, v)), combine);
+  }
+}
+
+/// `fold_to`, down to one lane.
+template <class V, class Combine>
+WEFT_INLINE lane_of<V> fold(V v, Combine combine) {
+  auto small = fold_to<16 / sizeof(lane_of<V>)>(v, combine);
+  return fold_within<lanes_of<decltype(small)>>(small, combine);
+}
+
+}  // namespace weft::detail::inline WEFT_ISA::simd
+#endif  // WEFT_CPU_SIMD_PACK_HPP
+
+
+// <immintrin.h> takes a fifth of a second to parse, so older instruction sets get only their own header.
+#if defined(WEFT_AVX512) || defined(WEFT_AVX2) || defined(__FMA__) || defined(__F16C__)
+#include <immintrin.h>
+#elif defined(__SSE4_1__)
+#include <smmintrin.h>
+#elif defined(__SSE2__)
+#include <emmintrin.h>
+#elif defined(WEFT_NEON)
+#include <arm_neon.h>
+#endif
+
+namespace weft::detail::inline WEFT_ISA::simd {
+
+/// v as the type that intrinsics take, padded with zeros to 16 bytes.
+template <class V>
+WEFT_INLINE auto raw(V v) {
+  const auto whole = padded(v);
+#ifdef __SSE2__
+  return as<Recut<std::conditional_t<FloatingPack<V>, lane_of<V>, long long>, decltype(whole)>>(whole);
+#else
+  return whole;
+#endif
+}
+
+/// The V at the start of an intrinsic's result.
+template <class V, class Register>
+WEFT_INLINE V from_raw(Register result) {
+  return resize<lanes_of<V>>(as<Recut<lane_of<V>, Register>>(result));
+}
+
+#ifdef WEFT_AVX512
+/// The mask register that selects every lane of V and of its padding.
+template <class V>
+inline constexpr auto every_lane = static_cast<Unsigned<(lanes_of<decltype(padded(V{}))> + 7) / 8>>(-1);
+
+/// The mask register that selects the first `count` lanes of V, at least one.
+template <class V>
+WEFT_INLINE auto lane_bits(int count) {
+  return static_cast<std::remove_const_t<decltype(every_lane<V>)>>(~std::uint64_t{0} >> (64 - count));
+}
+#endif
+
+}  // namespace weft::detail::inline WEFT_ISA::simd
+
+// Returns `wrap` of a call to `_mm_name`, `_mm256_name` or `_mm512_name`: whichever has V's size. The arguments must
+// depend on a template parameter, since the wider intrinsics may be undeclared.
+#define WEFT_RETURN_BY_SIZE(V, wrap, name, ...) \
+  if constexpr (sizeof(V) == 64) {              \
+    return wrap(_mm512_##name(__VA_ARGS__));    \
+  } else if constexpr (sizeof(V) == 32) {       \
+    return wrap(_mm256_##name(__VA_ARGS__));    \
+  } else                                        \
+    return wrap(_mm_##name(__VA_ARGS__))
+
+// Returns, as a V, the result of an intrinsic. GCC 12 writes AVX-512's unmasked forms with an uninitialised variable
+// and then warns about it, so they are masked with every lane, at no cost.
+#ifdef WEFT_AVX512
+#define WEFT_RETURN_X86(V, name, ...) WEFT_RETURN_BY_SIZE(V, from_raw<V>, maskz_##name, every_lane<V>, __VA_ARGS__)
+#else
+#define WEFT_RETURN_X86(V, name, ...) WEFT_RETURN_BY_SIZE(V, from_raw<V>, name, __VA_ARGS__)
+#endif
+
+// The same for a floating V, choosing between `name_ps` and `name_pd`.
+#define WEFT_RETURN_FLOATING(V, name, ...)      \
+  if constexpr (sizeof(lane_of<V>) == 4) {      \
+    WEFT_RETURN_X86(V, name##_ps, __VA_ARGS__); \
+  } else                                        \
+    WEFT_RETURN_X86(V, name##_pd, __VA_ARGS__)
+
+// Returns the bare result of the one among `name_epi8` to `name_epi64` that has V's size and lane width.
+#define WEFT_RETURN_MASKED(V, name, ...)                 \
+  if constexpr (sizeof(lane_of<V>) == 1) {               \
+    WEFT_RETURN_BY_SIZE(V, , name##_epi8, __VA_ARGS__);  \
+  } else if constexpr (sizeof(lane_of<V>) == 2) {        \
+    WEFT_RETURN_BY_SIZE(V, , name##_epi16, __VA_ARGS__); \
+  } else if constexpr (sizeof(lane_of<V>) == 4) {        \
+    WEFT_RETURN_BY_SIZE(V, , name##_epi32, __VA_ARGS__); \
+  } else                                                 \
+    WEFT_RETURN_BY_SIZE(V, , name##_epi64, __VA_ARGS__)
+
+// NEON's counterpart, choosing between `name_f32` and `name_f64`.
+#define WEFT_RETURN_NEON(V, name, ...)           \
+  if constexpr (sizeof(lane_of<V>) == 4) {       \
+    return from_raw<V>(name##_f32(__VA_ARGS__)); \
+  } else                                         \
+    return from_raw<V>(name##_f64(__VA_ARGS__))
+#endif  // WEFT_CPU_SIMD_INTRINSICS_HPP
+
+
+namespace weft::detail::inline WEFT_ISA::simd {
+
+// On x86, GCC 12 turns `__builtin_convertvector` between widths into several instructions, or into one per lane.
+
+/// Integer lanes at twice the width, with the same values.
+template <class V>
+WEFT_INLINE auto widen(V v) {
+  using T = lane_of<V>;
+  using Wide = std::conditional_t<std::is_signed_v<T>, Signed<2 * sizeof(T)>, Unsigned<2 * sizeof(T)>>;
+  using Result = Pack<Wide, lanes_of<V>>;
+#if defined(__SSE4_1__)
+  if constexpr (std::same_as<Wide, std::int16_t>) {
+    WEFT_RETURN_X86(Result, cvtepi8_epi16, raw(v));
+  } else if constexpr (std::same_as<Wide, std::uint16_t>) {
+    WEFT_RETURN_X86(Result, cvtepu8_epi16, raw(v));
+  } else if constexpr (std::same_as<Wide, std::int32_t>) {
+    WEFT_RETURN_X86(Result, cvtepi16_epi32, raw(v));
+  } else if constexpr (std::same_as<Wide, std::uint32_t>) {
+    WEFT_RETURN_X86(Result, cvtepu16_epi32, raw(v));
+  } else if constexpr (std::same_as<Wide, std::int64_t>) {
+    WEFT_RETURN_X86(Result, cvtepi32_epi64, raw(v));
+  } else {
+    WEFT_RETURN_X86(Result, cvtepu32_epi64, raw(v));
+  }
+#elif defined(__SSE2__)
+  using Whole = Pack<T, 16 / sizeof(T)>;
+  const Whole low = padded(v);
+  const Whole high = std::is_signed_v<T> ? as<Whole>(low < Whole{}) : Whole{};
+  return from_raw<Result>(shuffle<Zip<lanes_of<Whole>, 0>>(low, high));
+#else
+  return __builtin_convertvector(v, Result);
+#endif
+}
+
+/// The low half of each integer lane.
+template <class V>
+WEFT_INLINE auto narrow(V v) {
+  using Narrow = Signed<sizeof(lane_of<V>) / 2>;
+  using Result = Pack<Narrow, lanes_of<V>>;
+#ifdef __SSE2__
+  if constexpr (sizeof(V) == 32 && native_bytes == 32) {
+    return shuffle<EvenLanes>(as<Result>(half<0>(v)), as<Result>(half<1>(v)));
+  } else if constexpr (sizeof(V) <= 16) {
+    const auto pieces = as<Pack<Narrow, 16 / sizeof(Narrow)>>(padded(v));
+    return resize<lanes_of<V>>(shuffle<EvenLanes>(pieces, pieces));
+  } else
+#endif
+    return __builtin_convertvector(v, Result);
+}
+
+/// Integer lanes as another integer type, wrapping.
+template <std::integral To, class V>
+WEFT_INLINE Pack<To, lanes_of<V>> convert_integers(V v) {
+#ifdef __SSE4_1__
+  using Result [[maybe_unused]] = Pack<To, lanes_of<V>>;
+  if constexpr (sizeof(To) == 4 && std::same_as<lane_of<V>, std::int8_t>) {
+    WEFT_RETURN_X86(Result, cvtepi8_epi32, raw(v));
+  } else if constexpr (sizeof(To) == 4 && std::same_as<lane_of<V>, std::uint8_t>) {
+    WEFT_RETURN_X86(Result, cvtepu8_epi32, raw(v));
+  } else
+#endif
+#ifdef WEFT_AVX512
+      if constexpr (sizeof(To) == 1 && sizeof(V) == 64 && sizeof(lane_of<V>) == 4) {
+    return from_raw<Result>(_mm512_maskz_cvtepi32_epi8(every_lane<V>, raw(v)));
+  } else if constexpr (sizeof(To) == 1 && sizeof(V) == 64 && sizeof(lane_of<V>) == 8) {
+    return from_raw<Result>(_mm512_maskz_cvtepi64_epi8(every_lane<V>, raw(v)));
+  } else
+#endif
+      if constexpr (sizeof(To) > sizeof(lane_of<V>)) {
+    return convert_integers<To>(widen(v));
+  } else if constexpr (sizeof(To) < sizeof(lane_of<V>)) {
+    return convert_integers<To>(narrow(v));
+  } else {
+    return as<Pack<To, lanes_of<V>>>(v);
+  }
+}
+
+/// a where the mask is -1, b where it is 0. The mask's lanes may have any width.
+template <class Mask, class V>
+WEFT_INLINE V select(Mask mask, V a, V b) {
+  const MaskOf<V> chosen = convert_integers<lane_of<MaskOf<V>>>(mask);
+#if defined(__SSE2__) && !defined(__SSE4_1__)
+  // There is no blend instruction to find, and `?:` would compare the mask again, 64-bit lanes one at a time.
+  return as<V>((chosen & as<MaskOf<V>>(a)) | (~chosen & as<MaskOf<V>>(b)));
+#else
+  return chosen ? a : b;
+#endif
+}
+
+/// Whether any lane of a mask is set.
+template <class Mask>
+WEFT_INLINE bool any_lane(Mask mask) {
+#ifdef __SSE2__
+  if constexpr (sizeof(Mask) == 64) {
+    return _mm512_test_epi32_mask(raw(mask), raw(mask)) != 0;
+  } else if constexpr (sizeof(Mask) == 32) {
+    return _mm256_movemask_epi8(raw(mask)) != 0;
+  } else {
+    return _mm_movemask_epi8(raw(mask)) != 0;
+  }
+#else
+  const auto words = as<Pack<std::uint64_t, 2>>(padded(mask));
+  return (words[0] | words[1]) != 0;
+#endif
+}
+
+}  // namespace weft::detail::inline WEFT_ISA::simd
+#endif  // WEFT_CPU_SIMD_MASK_HPP
+
+
+namespace weft::detail::inline WEFT_ISA::simd {
+
+#if defined(__FMA__) || defined(WEFT_NEON)
+inline constexpr bool has_fma = true;
+#else
+inline constexpr bool has_fma = false;
+#endif
+
+/// The layout of `float` or `double`.
+template <class T>
+struct Format {
+  using Bits = Unsigned<sizeof(T)>;
+  static constexpr int fraction_width = std::numeric_limits<T>::digits - 1;
+  static constexpr Bits bias = std::numeric_limits<T>::max_exponent - 1;
+  static constexpr Bits sign = Bits{1} << (8 * sizeof(T) - 1);
+  static constexpr Bits infinity = (2 * bias + 1) << fraction_width;
+  static constexpr Bits nan = infinity | infinity >> 1;
+  /// From this value to twice it, neighbouring numbers are 1 apart.
+  static constexpr T whole = static_cast<T>(Bits{1} << fraction_width);
+  /// Adding this to a number of either sign rounds it to an integer, which the sum holds in its low bits.
+  static constexpr T rounder = whole + whole / 2;
+};
+
+template <class V>
+using FormatOf = Format<lane_of<V>>;
+
+/// Infinity and NaN are made from their bits, since naming them is an error under `-ffast-math`.
+template <class V>
+WEFT_INLINE V from_bits(lane_of<BitsOf<V>> bits) {
+  return as<V>(filled<BitsOf<V>>(bits));
+}
+
+template <FloatingPack V>
+WEFT_INLINE V magnitude(V v) {
+  return as<V>(bits_of(v) & ~FormatOf<V>::sign);
+}
+
+/// v, negated where the top bit of `signs` is set.
+template <class V, class Signs>
+WEFT_INLINE V flip_sign(V v, Signs signs) {
+  return as<V>(bits_of(v) ^ (bits_of(signs) & FormatOf<V>::sign));
+}
+
+/// a * b + c, with one rounding where `has_fma`.
+template <FloatingPack V>
+WEFT_INLINE V fma(V a, V b, V c) {
+#if defined(__FMA__)
+  WEFT_RETURN_FLOATING(V, fmadd, raw(a), raw(b), raw(c));
+#elif defined(WEFT_NEON)
+  WEFT_RETURN_NEON(V, vfmaq, raw(c), raw(a), raw(b));
+#else
+  return a * b + c;
+#endif
+}
+
+#ifdef WEFT_PAIR_DOT
+inline constexpr bool has_pair_dot = true;
+#else
+inline constexpr bool has_pair_dot = false;
+#endif
+
+/// The first or the second of the two `bf16` that each lane holds, as `float`.
+template <FloatingPack V>
+WEFT_INLINE V of_pairs(V pairs, int which) {
+  return as<V>(which == 0 ? bits_of(pairs) << 16 : bits_of(pairs) & 0xffff0000);
+}
+
+/// Adds to c both products of the pairs in a and b. Where `has_pair_dot`, denormal numbers count as zero.
+template <FloatingPack V>
+WEFT_INLINE V add_pair_products(V a, V b, V c) {
+#ifdef WEFT_PAIR_DOT
+  return _mm512_dpbf16_ps(c, as<__m512bh>(a), as<__m512bh>(b));
+#else
+  return fma(of_pairs(a, 0), of_pairs(b, 0), fma(of_pairs(a, 1), of_pairs(b, 1), c));
+#endif
+}
+
+/// a / b. Under `-ffast-math` compilers multiply floats by an estimate of 1 / b instead, which gives NaN once b has
+/// overflowed, as it does in the sigmoid of -100.
+template <FloatingPack V>
+WEFT_INLINE V divide(V a, V b) {
+#if defined(__FAST_MATH__) && defined(__SSE2__)
+  if constexpr (sizeof(lane_of<V>) == 4) {
+    auto quotient = raw(a);
+#ifdef __AVX__
+    asm("vdivps {%1, %0, %0|%0, %0, %1}" : "+v"(quotient) : "v"(raw(b)));
+#else
+    asm("divps {%1, %0|%0, %1}" : "+x"(quotient) : "x"(raw(b)));
+#endif
+    return from_raw<V>(quotient);
+  }
+#endif
+  return a / b;
+}
+
+/// The polynomial with these coefficients, constant term first.
+template <class V, class T, int Count>
+WEFT_INLINE V polynomial(V x, const T (&coefficients)[Count]) {
+  const auto term = [&](int degree) WEFT_INLINE_LAMBDA { return filled<V>(coefficients[degree]); };
+  V sum = term(Count - 1);
+  if constexpr (Count >= (has_fma ? 10 : 6)) {
+    // Horner's rule would be one long chain. Taking two terms a step halves it, for one more multiplication.
+    if constexpr (Count % 2 == 1) sum = fma(sum, x, term(Count - 2));
+    const V square = x * x;
+    WEFT_UNROLL
+    for (int i = Count / 2 * 2 - 3; i >= 1; i -= 2) sum = fma(sum, square, fma(term(i + 1), x, term(i)));
+    return fma(sum, x, term(0));
+  } else {
+    WEFT_UNROLL
+    for (int i = Count - 2; i >= 0; --i) sum = fma(sum, x, term(i));
+    return sum;
+  }
+}
+
+/// The larger of v and `bound`. NaN in v propagates; NaN in `bound` may not.
+template <FloatingPack V>
+WEFT_INLINE V at_least(V v, V bound) {
+#if defined(__SSE2__)
+  WEFT_RETURN_FLOATING(V, max, raw(bound), raw(v));
+#elif defined(WEFT_NEON)
+  WEFT_RETURN_NEON(V, vmaxq, raw(bound), raw(v));
+#else
+  return bound > v ? bound : v;
+#endif
+}
+
+/// The smaller of v and `bound`. NaN in v propagates; NaN in `bound` may not.
+template <FloatingPack V>
+WEFT_INLINE V at_most(V v, V bound) {
+#if defined(__SSE2__)
+  WEFT_RETURN_FLOATING(V, min, raw(bound), raw(v));
+#elif defined(WEFT_NEON)
+  WEFT_RETURN_NEON(V, vminq, raw(bound), raw(v));
+#else
+  return bound < v ? bound : v;
+#endif
+}
+
+template <class V, class T>
+WEFT_INLINE V clamp(V v, T low, T high) {
+  return at_most(at_least(v, filled<V>(low)), filled<V>(high));
+}
+
+/// Completes `at_least(a, b)` or `at_most(a, b)` so that NaN in b propagates too. Only b is tested: the test vanishes
+/// when b is a constant, and stays off the critical path when a is a running result.
+template <class V>
+WEFT_INLINE V with_nan_of(V result, [[maybe_unused]] V b) {
+#if defined(WEFT_NEON)
+  return result;
+#elif defined(WEFT_AVX512)
+  return select(b == b, result, b);
+#else
+  return as<V>(bits_of(result) | bits_of(b != b));
+#endif
+}
+
+template <FloatingPack V>
+WEFT_INLINE V square_root(V v) {
+#if defined(__SSE2__)
+  WEFT_RETURN_FLOATING(V, sqrt, raw(v));
+#elif defined(WEFT_NEON)
+  WEFT_RETURN_NEON(V, vsqrtq, raw(v));
+#else
+  return generate<V>([&](int i) { return __builtin_sqrt(v[i]); });
+#endif
+}
+
+/// Numbered as x86 numbers them.
+enum class Rounding : std::uint8_t { nearest_even, down, up };
+
+template <Rounding Mode, FloatingPack V>
+WEFT_INLINE V to_whole(V v) {
+#if defined(__SSE4_1__)
+  constexpr int control = static_cast<int>(Mode) | _MM_FROUND_NO_EXC;
+#ifdef WEFT_AVX512
+  WEFT_RETURN_FLOATING(V, roundscale, raw(v), control);
+#else
+  WEFT_RETURN_FLOATING(V, round, raw(v), control);
+#endif
+#elif defined(WEFT_NEON)
+  if constexpr (Mode == Rounding::nearest_even) {
+    WEFT_RETURN_NEON(V, vrndnq, raw(v));
+  } else if constexpr (Mode == Rounding::down) {
+    WEFT_RETURN_NEON(V, vrndmq, raw(v));
+  } else {
+    WEFT_RETURN_NEON(V, vrndpq, raw(v));
+  }
+#else
+  const V whole = filled<V>(FormatOf<V>::whole);
+  V result = flip_sign(opaque(magnitude(v) + whole) - whole, v);
+  if constexpr (Mode == Rounding::down) result -= select(result > v, filled<V>(1), V{});
+  if constexpr (Mode == Rounding::up) result += select(result < v, filled<V>(1), V{});
+  return select(magnitude(v) < whole, flip_sign(magnitude(result), v), v);
+#endif
+}
+
+template <class T>
+WEFT_NOINLINE T floating_remainder(T a, T b) {
+  const T rest = static_cast<T>(__builtin_fmod(a, b));
+  if (rest == 0) return static_cast<T>(__builtin_copysign(0.0, b));
+  return (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+/// `lane(a[i], b[i])` in every lane, as a loop: for rare work that has no vector form.
+template <class V, class Lane>
+WEFT_NOINLINE V lane_by_lane(V a, V b, Lane lane) {
+  for (int i = 0; i < lanes_of<V>; ++i) a[i] = static_cast<lane_of<V>>(lane(a[i], b[i]));
+  return a;
+}
+
+}  // namespace weft::detail::inline WEFT_ISA::simd
+#endif  // WEFT_CPU_SIMD_FLOATING_HPP
+
+
+namespace weft::detail::inline WEFT_ISA::simd {
+
+/// `static_cast` in every lane, between types of at least 32 bits of which one is floating.
+template <class To, class V>
+WEFT_INLINE Pack<To, lanes_of<V>> cast_lanes(V v) {
+  using Result = Pack<To, lanes_of<V>>;
+#ifdef __SSE2__
+  if constexpr (std::same_as<To, double> && std::same_as<lane_of<V>, float>) {
+    WEFT_RETURN_X86(Result, cvtps_pd, raw(v));
+  } else if constexpr (std::same_as<To, double> && std::same_as<lane_of<V>, std::int32_t>) {
+    WEFT_RETURN_X86(Result, cvtepi32_pd, raw(v));
+  } else if constexpr (std::same_as<To, float> && std::same_as<V, Pack<double, 2>>) {
+    return from_raw<Result>(_mm_cvtpd_ps(raw(v)));
+  } else if constexpr (sizeof(V) < 16 && sizeof(Result) < 16) {
+    return resize<lanes_of<V>>(cast_lanes<To>(padded(v)));
+  } else
+#endif
+    return __builtin_convertvector(v, Result);
+}
+
+#if defined(__SSE2__) || defined(WEFT_NEON)
+/// `convert` from floats to bytes, with the instructions that saturate as they narrow.
+template <class To, class V>
+WEFT_INLINE Pack<To, lanes_of<V>> floats_to_bytes(V v) {
+  using Result = Pack<To, lanes_of<V>>;
+  constexpr bool is_signed = std::is_signed_v<To>;
+#ifdef __SSE2__
+  using Integers = Pack<std::int32_t, lanes_of<V>>;
+  if constexpr (sizeof(V) == 64 && !is_signed) {
+    // With its operands this way round, the maximum turns NaN into 0. Whatever does not fit converts to all ones.
+    const auto positive = _mm512_maskz_max_ps(0xffff, raw(v), raw(V{}));
+    const auto words = _mm512_maskz_cvttps_epu32(0xffff, positive);
+    return from_raw<Result>(_mm512_maskz_cvtusepi32_epi8(0xffff, words));
+  }
+  // NaN, and whatever does not fit, converts to the least int32_t.
+  const V capped = at_most(is_signed ? select(v == v, v, V{}) : v, filled<V>(255));
+  const auto whole = [&]() WEFT_INLINE_LAMBDA { WEFT_RETURN_X86(Integers, cvttps_epi32, raw(capped)); }();
+  if constexpr (sizeof(V) == 64) {
+    return from_raw<Result>(_mm512_maskz_cvtsepi32_epi8(0xffff, raw(whole)));
+  } else {
+    const auto shorts = [&]() WEFT_INLINE_LAMBDA {
+      if constexpr (sizeof(V) == 32) {
+        return _mm_packs_epi32(raw(half<0>(whole)), raw(half<1>(whole)));
+      } else {
+        return _mm_packs_epi32(raw(whole), raw(whole));
+      }
+    }();
+    return from_raw<Result>(is_signed ? _mm_packs_epi16(shorts, shorts) : _mm_packus_epi16(shorts, shorts));
+  }
+#else
+  const int16x4_t low = vqmovn_s32(vcvtq_s32_f32(raw(v)));
+  const int16x8_t shorts = vcombine_s16(low, low);
+  return is_signed ? from_raw<Result>(vqmovn_s16(shorts)) : from_raw<Result>(vqmovun_s16(shorts));
+#endif
+}
+#endif
+
+/// Every lane as a To. Floating to integer truncates and saturates, and NaN gives 0; integer to integer wraps.
+template <class To, class V>
+WEFT_INLINE Pack<To, lanes_of<V>> convert(V v) {
+  using From = lane_of<V>;
+  using Limits = std::numeric_limits<To>;
+  if constexpr (std::same_as<To, From>) {
+    return v;
+  } else if constexpr (std::integral<To> && std::integral<From>) {
+    return convert_integers<To>(v);
+  } else if constexpr (sizeof(From) < 4) {
+    return cast_lanes<To>(convert_integers<std::int32_t>(v));
+  } else if constexpr (std::floating_point<To>) {
+    return cast_lanes<To>(v);
+#if defined(__SSE2__) || defined(WEFT_NEON)
+  } else if constexpr (sizeof(To) == 1 && std::same_as<From, float>) {
+    return floats_to_bytes<To>(v);
+#endif
+  } else if constexpr (sizeof(To) < 4) {
+    return convert_integers<To>(cast_lanes<std::int32_t>(clamp(select(v == v, v, V{}), Limits::min(), Limits::max())));
+  } else {
+    // From may not hold the largest To, but it holds the power of two after it.
+    constexpr To top_bit = Limits::max() / 2 + 1;
+    const V limit = filled<V>(From{2} * static_cast<From>(top_bit));
+    const V in_range = select(v < limit, at_least(v, filled<V>(Limits::min())), V{});
+    return select(v >= limit, splat<lanes_of<V>>(Limits::max()), cast_lanes<To>(in_range));
+  }
+}
+
+/// Every lane as a float, with an inexact one rounded to the neighbour whose last bit is set. Rounding that again, to
+/// f16 or bf16, gives what rounding the original once would.
+template <class V>
+WEFT_INLINE Pack<float, lanes_of<V>> to_float_for_rounding(V v) {
+  const auto nearest = convert<float>(v);
+  if constexpr (std::same_as<lane_of<V>, float> || sizeof(lane_of<V>) < 4) {
+    return nearest;
+  } else {
+    const V back = convert<lane_of<V>>(nearest);
+    const auto above = as<MaskOf<V>>(back > v), below = as<MaskOf<V>>(back < v);
+    const auto bits = bits_of(nearest);
+    const auto truncated = select(select(as<MaskOf<V>>(v > 0), above, below), bits - 1, bits);
+    return as<Pack<float, lanes_of<V>>>(select(above | below, truncated | 1, bits));
+  }
+}
+
+// How an f16 differs from a float: in the width of its fraction, and in the bias of its exponent.
+inline constexpr int f16_dropped_bits = 13;
+inline constexpr std::int32_t f16_rebias = (127 - 15) << 23;
+
+/// The floats whose Half representations are these 16-bit lanes.
+template <HalfFloat Half, class Bits>
+WEFT_INLINE Pack<float, lanes_of<Bits>> decode(Bits bits) {
+  using V = Pack<float, lanes_of<Bits>>;
+  if constexpr (std::same_as<Half, bf16>) {
+    return as<V>(widen(bits) << 16);
+  } else {
+#if defined(WEFT_AVX512) || defined(__F16C__)
+    WEFT_RETURN_X86(V, cvtph_ps, raw(bits));
+#elif defined(WEFT_NEON)
+    return from_raw<V>(vcvt_f32_f16(as<float16x4_t>(resize<4>(bits))));
+#else
+    const auto wide = widen(bits);
+    const auto size = as<MaskOf<V>>(wide & 0x7fff);
+    const auto normal = (size << f16_dropped_bits) + f16_rebias + (as<MaskOf<V>>(size >= 0x7c00) & f16_rebias);
+    return flip_sign(select(size < 0x400, cast_lanes<float>(size) * 0x1p-24F, as<V>(normal)), wide << 16);
+#endif
+  }
+}
+
+/// `bits >> Count`, rounded to nearest with ties to even.
+template <int Count, class Bits>
+WEFT_INLINE Bits shift_rounding(Bits bits) {
+  return (bits + ((1U << (Count - 1)) - 1) + ((bits >> Count) & 1)) >> Count;
+}
+
+/// The bits of the nearest Half, ties to even.
+template <HalfFloat Half, class V>
+WEFT_INLINE Pack<std::uint16_t, lanes_of<V>> encode(V v) {
+  const auto bits = bits_of(v);
+  if constexpr (std::same_as<Half, bf16>) {
+    return convert_integers<std::uint16_t>(select(v == v, shift_rounding<16>(bits), bits >> 16 | 0x40));
+  } else {
+    using Result [[maybe_unused]] = Pack<std::uint16_t, lanes_of<V>>;
+#if defined(WEFT_AVX512)
+    if constexpr (sizeof(V) == 64) {
+      return from_raw<Result>(_mm512_maskz_cvtps_ph(every_lane<V>, raw(v), 0));
+    } else {
+      return from_raw<Result>(_mm256_maskz_cvtps_ph(0xff, raw(resize<8>(v)), 0));
+    }
+#elif defined(WEFT_AVX2) && defined(__F16C__)
+    return from_raw<Result>(_mm256_cvtps_ph(raw(resize<8>(v)), 0));
+#elif defined(WEFT_NEON)
+    return from_raw<Result>(vcvt_f16_f32(raw(v)));
+#else
+    // Floats from 0.5 to 1 are as far apart as subnormal f16 are, so the addition does the rounding.
+    const V size = at_most(magnitude(v), filled<V>(65536));
+    const auto subnormal = bits_of(size + 0.5F) - bits_of(filled<V>(0.5F));
+    const auto normal = shift_rounding<f16_dropped_bits>(bits_of(size) - std::uint32_t{f16_rebias});
+    const auto result = select(v == v, select(size < 0x1p-14F, subnormal, normal), filled<BitsOf<V>>(0x7e00));
+    return convert_integers<std::uint16_t>(result | (bits >> 16 & 0x8000));
+#endif
+  }
+}
+
+/// Rounds floats to the nearest Half, and keeps them as floats.
+template <HalfFloat Half, class V>
+WEFT_INLINE V round_to(V v) {
+  return decode<Half>(encode<Half>(v));
+}
+
+}  // namespace weft::detail::inline WEFT_ISA::simd
+#endif  // WEFT_CPU_SIMD_CONVERT_HPP
+
+
+namespace weft::detail::inline WEFT_ISA::simd {
+
+/// Coefficients are minimax fits for relative error. `ln2_high` times any exponent is exact.
+template <class T>
+struct Exponential;
+
+template <>
+struct Exponential<float> {
+  static constexpr float ln2_high = 0x1.62e4p-1F;
+  static constexpr float ln2_low = 0x1.7f7d1cp-20F;
+  static constexpr float underflow = -104;
+  static constexpr float overflow = 89;
+  /// exp(r), for |r| <= ln(2) / 2.
+  static constexpr float exp[] = {1.0F, 0.9999997F, 0.49999148F, 0.1666765F, 0.041898217F, 0.008289457F};
+  /// (expm1(r) - r) / r^2, on the same interval.
+  static constexpr float expm1[] = {0.49999997F, 0.16666546F, 0.041667435F, 0.008366264F, 0.0013870667F};
+  /// (2 atanh(s) - 2 s) / s^3 in s^2, for |s| <= 0.1716.
+  static constexpr float log[] = {0.66666776F, 0.39977577F, 0.29871064F};
+};
+
+template <>
+struct Exponential<double> {
+  static constexpr double ln2_high = 0x1.62e42fefa4p-1;
+  static constexpr double ln2_low = -0x1.8432a1b0e2634p-43;
+  static constexpr double underflow = -746;
+  static constexpr double overflow = 710;
+  static constexpr double expm1[] = {0.5000000000000006,    0.16666666666666644,    0.04166666666657592,
+                                     0.00833333333336312,   0.0013888888931540893,  0.0001984126976491282,
+                                     2.480150540995014e-05, 2.7557373427656673e-06, 2.7625972542757114e-07,
+                                     2.506300861819147e-08};
+  static constexpr double log[] = {0.6666666666666735,  0.3999999999940932, 0.2857142874369747, 0.22222198427616066,
+                                   0.18183572435330345, 0.1531382989534193, 0.14798283363786413};
+};
+
+/// x = count * ln(2) + rest, with a whole count and |rest| <= ln(2) / 2.
+template <class V>
+struct Octaves {
+  using Constants = Exponential<lane_of<V>>;
+  using Layout = FormatOf<V>;
+
+  WEFT_INLINE explicit Octaves(V x) {
+    const V rounder = filled<V>(Layout::rounder + 2 * Layout::bias);
+    const V sum = opaque(fma(x, filled<V>(1.4426950408889634), rounder));
+    twice_biased = bits_of(sum);
+    count = sum - rounder;
+    rest = fma(count, filled<V>(-Constants::ln2_low), opaque(fma(count, filled<V>(-Constants::ln2_high), x)));
+  }
+
+  WEFT_INLINE V expm1_of_rest() const { return fma(rest * rest, polynomial(rest, Constants::expm1), rest); }
+
+  /// 2^(count + offset), which must be a normal number.
+  WEFT_INLINE V power_of_two(int offset) const {
+    return as<V>((twice_biased + filled<BitsOf<V>>(offset) - Layout::bias) << Layout::fraction_width);
+  }
+
+  /// v * 2^count, overflowing and underflowing as one multiplication would.
+  WEFT_INLINE V scale(V v) const {
+#ifdef WEFT_AVX512
+    WEFT_RETURN_FLOATING(V, scalef, raw(v), raw(count));
+#else
+    const auto first_factor = twice_biased >> 1 << Layout::fraction_width;
+    return opaque(v * as<V>(first_factor)) * as<V>((twice_biased << Layout::fraction_width) - first_factor);
+#endif
+  }
+
+  V count;
+  V rest;
+  BitsOf<V> twice_biased;  ///< Holds count + 2 * bias in its low bits.
+};
+
+template <FloatingPack V>
+WEFT_INLINE V exp(V x) {
+  using Constants = Exponential<lane_of<V>>;
+  const Octaves<V> octaves(clamp(x, Constants::underflow, Constants::overflow));
+  if constexpr (sizeof(lane_of<V>) == 4) {
+    return octaves.scale(polynomial(octaves.rest, Constants::exp));
+  } else {
+    return octaves.scale(opaque(octaves.expm1_of_rest()) + 1.0);
+  }
+}
+
+template <FloatingPack V>
+WEFT_INLINE V expm1(V x) {
+  using T = lane_of<V>;
+  const Octaves<V> octaves(clamp(x, T{-40}, Exponential<T>::overflow));
+  const V near_zero = octaves.expm1_of_rest();
+  // Half the result is computed, since 2^count itself may overflow.
+  const V scale = octaves.power_of_two(-1);
+  const V halved = opaque(fma(scale, near_zero, opaque(scale - T{0.5})));
+  return select(octaves.count == V{}, flip_sign(magnitude(near_zero), x), halved + halved);
+}
+
+/// log(x) + correction, where the correction is smaller than x's rounding error.
+template <class V>
+WEFT_INLINE V corrected_log(V x, V correction) {
+  using T = lane_of<V>;
+  using Layout = Format<T>;
+  const V one = filled<V>(1);
+  const V whole = filled<V>(Layout::whole);
+  const auto subnormal = x < std::numeric_limits<T>::min();
+
+  // x = 2^exponent * (1 + f), with 1 + f between the square roots of 1/2 and of 2.
+  const auto start = bits_of(filled<V>(0.7071067811865476));
+  const auto moved = bits_of(select(subnormal, x * whole, x)) + (bits_of(one) - start);
+  const auto field = moved >> Layout::fraction_width;
+  const V f = opaque(as<V>(moved - (field << Layout::fraction_width) + start) - one);
+  const V bias = whole + T{Layout::bias};
+  const V exponent = opaque(as<V>(field | bits_of(whole)) - select(subnormal, bias + T{Layout::fraction_width}, bias));
+
+  // log(1 + f) = 2 atanh(s), and 2 s = f - s f leaves the exact f as the leading term.
+  const V s = divide(f, f + T{2});
+  const V square = s * s;
+  const V low = fma(exponent, filled<V>(Exponential<T>::ln2_low), correction);
+  const V tail = opaque(fma(s, fma(square, polynomial(square, Exponential<T>::log), -f), low));
+  const V result = fma(exponent, filled<V>(Exponential<T>::ln2_high), opaque(f + tail));
+
+  const V outside = select(x == V{}, from_bits<V>(Layout::infinity | Layout::sign), from_bits<V>(Layout::nan));
+  return select(x > V{}, select(x <= std::numeric_limits<T>::max(), result, x), outside);
+}
+
+template <FloatingPack V>
+WEFT_INLINE V log(V x) {
+  return corrected_log(x, V{});
+}
+
+template <FloatingPack V>
+WEFT_INLINE V log1p(V x) {
+  const V one = filled<V>(1);
+  const V sum = opaque(x + one);
+  const V lost = x - opaque(sum - one);
+  return select(x == V{}, x, corrected_log(sum, divide(lost, sum)));
+}
+
+/// size^exponent for floats with size >= 0, worked out in double so that a large exponent loses nothing.
+template <class V>
+WEFT_INLINE V positive_power(V size, V exponent) {
+  if constexpr (sizeof(V) == native_bytes) {
+    return join(positive_power(half<0>(size), half<0>(exponent)), positive_power(half<1>(size), half<1>(exponent)));
+  } else {
+    return convert<float>(exp(convert<double>(exponent) * log(convert<double>(size))));
+  }
+}
+
+/// C's `pow`, special cases included.
+template <FloatingPack V>
+V power(V base, V exponent) {
+  if constexpr (sizeof(lane_of<V>) == 8) {
+    return lane_by_lane(base, exponent, [](double a, double b) { return __builtin_pow(a, b); });
+  } else {
+    const auto is_whole = [](V v) WEFT_INLINE_LAMBDA { return to_whole<Rounding::nearest_even>(v) == v; };
+    const V one = filled<V>(1);
+    const V size = magnitude(base);
+    const V result = select((exponent == V{}) | (size == one), one, positive_power(size, exponent));
+    const auto whole = is_whole(exponent);
+    const auto odd = whole & ~is_whole(exponent * 0.5F);
+    const auto undefined = (base < V{}) & (size <= std::numeric_limits<float>::max()) & ~whole;
+    return select(undefined, from_bits<V>(Format<float>::nan), flip_sign(result, bits_of(base) & bits_of(odd)));
+  }
+}
+
+}  // namespace weft::detail::inline WEFT_ISA::simd
+#endif  // WEFT_CPU_SIMD_EXPONENTIAL_HPP
+
+#ifndef WEFT_CPU_SIMD_INTEGER_HPP
+#define WEFT_CPU_SIMD_INTEGER_HPP
+// Integer operations, defined for every input.
+
+
+namespace weft::detail::inline WEFT_ISA::simd {
+
+template <class V>
+concept IntegerPack = std::integral<lane_of<V>>;
+
+/// v in the type whose +, - and * have no undefined overflow.
+template <class V>
+WEFT_INLINE auto wrapping(V v) {
+  if constexpr (IntegerPack<V>) {
+    return bits_of(v);
+  } else {
+    return v;
+  }
+}
+
+/// a * b + c, wrapping.
+template <IntegerPack V>
+WEFT_INLINE V fma(V a, V b, V c) {
+  return as<V>(bits_of(a) * bits_of(b) + bits_of(c));
+}
+
+template <class V>
+struct Division {
+  V quotient;
+  V remainder;
+};
+
+/// Division that rounds down. A divisor of 0 gives two zeros, and the least value over -1 wraps.
+template <IntegerPack V>
+WEFT_INLINE Division<V> divide_down(V a, V b) {
+  const V zero = {};
+  const V one = filled<V>(1);
+  if constexpr (std::is_unsigned_v<lane_of<V>>) {
+    const V divisor = select(b == zero, one, b);
+    const V quotient = a / divisor;
+    return {select(b == zero, zero, quotient), a - quotient * divisor};
+  } else {
+    const auto would_trap = (b == zero) | (b == -one);
+    const V divisor = select(would_trap, one, b);
+    const V truncated = a / divisor;
+    const V rest = a - truncated * divisor;
+    const V too_high = as<V>((rest != zero) & ((rest ^ b) < zero));
+    return {select(would_trap, fma(a, b, zero), truncated + too_high), rest + (b & too_high)};
+  }
+}
+
+/// base to the power of exponent, wrapping. A negative exponent gives 0, unless the base is 1 or -1.
+template <IntegerPack V>
+V power(V base, V exponent) {
+  const V zero = {};
+  const V one = filled<V>(1);
+  V result = one;
+  if constexpr (std::is_signed_v<lane_of<V>>) {
+    result = select((exponent >= zero) | (base == one) | (base == -one), one, zero);
+    exponent = select(exponent < zero, exponent & one, exponent);
+  }
+  for (; any_lane(exponent != zero); exponent >>= 1) {
+    result = select((exponent & one) != zero, fma(result, base, zero), result);
+    base = fma(base, base, zero);
+  }
+  return result;
+}
+
+/// A shift in which a count that is negative, or not below the width, shifts every bit out.
+template <bool Left, IntegerPack V>
+WEFT_INLINE V shift(V v, V count) {
+  const V last = filled<V>(8 * sizeof(lane_of<V>) - 1);
+  const auto in_range = bits_of(count) <= bits_of(last);
+  if constexpr (Left) {
+    return select(in_range, as<V>(bits_of(v) << bits_of(count & last)), V{});
+  } else if constexpr (std::is_signed_v<lane_of<V>>) {
+    return v >> select(in_range, count, last);
+  } else {
+    return select(in_range, v >> (count & last), V{});
+  }
+}
+
+}  // namespace weft::detail::inline WEFT_ISA::simd
+#endif  // WEFT_CPU_SIMD_INTEGER_HPP
+
+#ifndef WEFT_CPU_SIMD_SIGMOIDAL_HPP
+#define WEFT_CPU_SIMD_SIGMOIDAL_HPP
+// erf and tanh: odd functions that level off at 1. docs/accuracy.md gives their error bounds.
+
+#ifndef WEFT_CPU_SIMD_MEMORY_HPP
+#define WEFT_CPU_SIMD_MEMORY_HPP
+// Loads, stores and gathers. Pointers may have any alignment; f16 and bf16 in memory are floats in a pack.
+
+
+namespace weft::detail::inline WEFT_ISA::simd {
+
+/// What N elements of T are in memory, and what they are once loaded.
+template <class T, int N>
+using Stored = Pack<std::conditional_t<HalfFloat<T>, std::uint16_t, T>, N>;
+template <class T, int N>
+using Loaded = Pack<std::conditional_t<HalfFloat<T>, float, T>, N>;
+
+template <class T, class V>
+WEFT_INLINE Loaded<T, lanes_of<V>> from_stored(V v) {
+  if constexpr (HalfFloat<T>) {
+    return decode<T>(v);
+  } else {
+    return v;
+  }
+}
+
+template <class T, class V>
+WEFT_INLINE Stored<T, lanes_of<V>> to_stored(V v) {
+  if constexpr (HalfFloat<T>) {
+    return encode<T>(v);
+  } else {
+    return v;
+  }
+}
+
+// Given a view of a short array, GCC warns about the whole-vector loop, which such a view never enters.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Warray-bounds"
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wstringop-overflow"
+#pragma GCC diagnostic ignored "-Wstringop-overread"
+#endif
+
+/// The scalar or pack at an address, whatever type was stored there.
+template <class V>
+WEFT_INLINE V read(const void* from) {
+  V v;
+  __builtin_memcpy(&v, from, sizeof v);
+  return v;
+}
+
+template <class V>
+WEFT_INLINE void write(void* to, V v) {
+  __builtin_memcpy(to, &v, sizeof v);
+}
+
+#pragma GCC diagnostic pop
+
+/// Reads fewer lanes than V has, possibly none, with one plain load for each bit set in the count.
+template <class V>
+WEFT_INLINE V read_pieces(const char* from, int count) {
+  using T = lane_of<V>;
+  constexpr int middle = lanes_of<V> / 2;
+  if constexpr (middle == 1) {
+    return V{count != 0 ? read<T>(from) : T{}, T{}};
+  } else {
+    using Half = Pack<T, middle>;
+    const Half rest = read_pieces<Half>(from + (count & middle) * int{sizeof(T)}, count & (middle - 1));
+    return count >= middle ? join(read<Half>(from), rest) : join(rest, Half{});
+  }
+}
+
+template <class V>
+WEFT_INLINE void write_pieces(char* to, V v, int count) {
+  constexpr int middle = lanes_of<V> / 2;
+  if constexpr (middle == 1) {
+    if (count != 0) write(to, v[0]);
+  } else {
+    auto rest = half<0>(v);
+    if (count >= middle) {
+      write(to, rest);
+      to += sizeof rest;
+      rest = half<1>(v);
+    }
+    write_pieces(to, rest, count & (middle - 1));
+  }
+}
+
+/// Reads 1 to N lanes and zeroes the others.
+template <class V>
+WEFT_INLINE V read(const void* from, int count) {
+  if (__builtin_constant_p(count) && count == lanes_of<V>) return read<V>(from);
+#ifdef WEFT_AVX512
+  return from_raw<V>([&]() WEFT_INLINE_LAMBDA { WEFT_RETURN_MASKED(V, maskz_loadu, lane_bits<V>(count), from); }());
+#else
+#ifdef WEFT_AVX2
+  if constexpr (sizeof(lane_of<V>) >= 4) {
+    WEFT_RETURN_X86(V, maskload_ps, static_cast<const float*>(from), raw(first_lanes<V>(count)));
+  } else
+#endif
+    return count == lanes_of<V> ? read<V>(from) : read_pieces<V>(static_cast<const char*>(from), count);
+#endif
+}
+
+/// Writes the first 1 to N lanes.
+template <class V>
+WEFT_INLINE void write(void* to, V v, int count) {
+  if (__builtin_constant_p(count) && count == lanes_of<V>) return write(to, v);
+#ifdef WEFT_AVX512
+  const auto lanes = raw(bits_of(v));
+  WEFT_RETURN_MASKED(V, mask_storeu, to, lane_bits<V>(count), lanes);
+#else
+  // AVX2 has a masked store, but AMD's processors run it several times slower than this.
+  if (count == lanes_of<V>) return write(to, v);
+  write_pieces(static_cast<char*>(to), v, count);
+#endif
+}
+
+template <int N, class T>
+WEFT_INLINE Loaded<T, N> load(const T* from) {
+  return from_stored<T>(read<Stored<T, N>>(from));
+}
+
+/// Loads `count` elements, 1 to N, and zeroes the other lanes. Memory past them is not touched.
+template <int N, class T>
+WEFT_INLINE Loaded<T, N> load(const T* from, int count) {
+  return from_stored<T>(read<Stored<T, N>>(from, count));
+}
+
+template <class T, class V>
+WEFT_INLINE void store(T* to, V v) {
+  write(to, to_stored<T>(v));
+}
+
+/// Stores the first `count` lanes, 1 to N. Memory past them is not touched.
+template <class T, class V>
+WEFT_INLINE void store(T* to, V v, int count) {
+  write(to, to_stored<T>(v), count);
+}
+
+/// `base[offsets[i]]` in the first `count` lanes, 1 to N, and zero in the others, whose offsets are ignored.
+template <int N, class T>
+WEFT_INLINE Loaded<T, N> gather(const T* base, Pack<std::int64_t, N> offsets, int count) {
+  using V = Stored<T, N>;
+  const auto address = [base](std::int64_t offset) WEFT_INLINE_LAMBDA {
+    return reinterpret_cast<const char*>(base) + offset * std::int64_t{sizeof(lane_of<V>)};
+  };
+  const auto element = [&](std::int64_t offset) WEFT_INLINE_LAMBDA { return read<lane_of<V>>(address(offset)); };
+  const auto live = first_lanes<decltype(offsets)>(count);
+  const auto first = splat<N>(std::int64_t{offsets[0]});
+  if (!any_lane(live & as<decltype(offsets)>(offsets != first + iota<std::int64_t, N>()))) {
+    return from_stored<T>(read<V>(address(first[0]), count));
+  }
+  const auto safe = select(live, offsets, first);
+  const V values = any_lane(safe != first) ? generate<V>([&](int i) WEFT_INLINE_LAMBDA { return element(safe[i]); })
+                                           : splat<N>(element(first[0]));
+  return from_stored<T>(select(first_lanes<V>(count), values, V{}));
+}
+
+}  // namespace weft::detail::inline WEFT_ISA::simd
+#endif  // WEFT_CPU_SIMD_MEMORY_HPP
+
+
+namespace weft::detail::inline WEFT_ISA::simd {
+
+/// x P(x^2) / Q(x^2), kept within [-1, 1]. The ratio is frozen at |x| = limit, so that larger x give exactly 1 or -1.
+/// Q's last coefficient is 1, and costs no multiplication.
+template <class V, int Above, int Below>
+WEFT_INLINE V saturating_ratio(V x, float limit, const float (&numerator)[Above], const float (&denominator)[Below]) {
+  const V square = at_most(x * x, filled<V>(limit * limit));
+  V below = square + denominator[Below - 2];
+  WEFT_UNROLL
+  for (int i = Below - 3; i >= 0; --i) below = fma(below, square, filled<V>(denominator[i]));
+  return clamp(x * divide(polynomial(square, numerator), below), -1, 1);
+}
+
+#if defined(WEFT_AVX512) || defined(WEFT_AVX2)
+
+/// erf as one polynomial per lane of a register: column i is a minimax fit in x - i * step, for the x nearest to
+/// i * step, and row j holds the coefficients of degree j.
+struct ErfPieces {
+#ifdef WEFT_AVX512
+  static constexpr float step = 0.265625F;
+  alignas(64) static constexpr float table[6][16] = {
+      {0.0F, 0.29282323F, 0.54752845F, 0.740237F, 0.8670583F, 0.93965334F, 0.9757977F, 0.9914503F, 0.997346F,
+       0.9992774F, 0.9998277F, 0.99996406F, 0.99999344F, 0.999999F, 0.9999999F, 1.0F},
+      {1.1283792F, 1.0515082F, 0.850914F, 0.5979623F, 0.36490288F, 0.1933731F, 0.08898772F, 0.03556145F, 0.01234082F,
+       0.0037189808F, 0.0009732381F, 0.0002211717F, 4.3647087e-05F, 7.4799086e-06F, 1.1131472e-06F, 1.4404433e-06F},
+      {-1.392598e-05F, -0.27929473F, -0.4520418F, -0.47650364F, -0.38771427F, -0.2568201F, -0.14182352F, -0.066132516F,
+       -0.02623F, -0.008899878F, -0.0025784848F, -0.0006443455F, -0.00013619222F, -3.9004775e-05F, -1.5699434e-05F,
+       3.551059e-05F},
+      {-0.3756103F, -0.30100074F, -0.1235598F, 0.053814173F, 0.15299219F, 0.16294008F, 0.12102759F, 0.07011019F,
+       0.033037696F, 0.0129298F, 0.004253379F, 0.001185019F, 0.00028105857F, 5.695573e-05F, 9.8884e-06F, 0.0004758279F},
+      {-0.0060842056F, 0.13167019F, 0.18232393F, 0.13715981F, 0.048425663F, -0.022399846F, -0.04892754F, -0.042465948F,
+       -0.026066925F, -0.012026314F, -0.00520238F, -0.0016401728F, -0.00057372294F, 0.0006539545F, 0.00063662115F,
+       0.0029610405F},
+      {0.13485478F, 0.07357715F, -0.0007943437F, -0.059193738F, -0.06597121F, -0.036974132F, -0.005171838F,
+       0.010947707F, 0.012447155F, 0.00807363F, 0.0038283577F, 0.0014286506F, 0.00043340868F, 0.00010881439F,
+       2.2856435e-05F, 0.007090675F}};
+#else
+  static constexpr float step = 0.53125F;
+  alignas(32) static constexpr float table[7][8] = {
+      {0.0F, 0.54752845F, 0.8670583F, 0.9757977F, 0.997346F, 0.9998277F, 0.99999344F, 0.9999999F},
+      {1.1283792F, 0.8509142F, 0.36490333F, 0.0889876F, 0.01234082F, 0.0009732381F, 4.3647087e-05F, 1.1245861e-06F},
+      {-1.16117235e-05F, -0.4520479F, -0.3877109F, -0.14182363F, -0.026226953F, -0.002581764F, -0.00013756921F,
+       -1.0606674e-05F},
+      {-0.37575617F, -0.12356995F, 0.15294059F, 0.12104673F, 0.033040065F, 0.004252781F, 0.00028087304F,
+       9.0181975e-06F},
+      {-0.004220835F, 0.18346779F, 0.048030876F, -0.049175937F, -0.026279084F, -0.004909536F, -0.00045794883F,
+       0.00022556754F},
+      {0.13359644F, -0.0009971418F, -0.06475864F, -0.0056438544F, 0.012334352F, 0.0038609365F, 0.00044358813F,
+       3.5740213e-05F},
+      {-0.04287399F, -0.047550656F, 0.009562445F, 0.015707564F, -0.0023761224F, -0.0009984021F, 0.00015781277F,
+       -0.0022987204F}};
+#endif
+  /// From here on erf rounds to 1.
+  static constexpr float limit = 3.95F;
+};
+
+template <class V>
+WEFT_INLINE V float_erf(V x) {
+  using Row = Pack<float, native_lanes<float>>;
+  const V size = at_most(magnitude(x), filled<V>(ErfPieces::limit));
+  const V rounder = filled<V>(Format<float>::rounder);
+  const V sum = opaque(fma(size, filled<V>(1 / ErfPieces::step), rounder));
+  const V offset = opaque(fma(sum - rounder, filled<V>(-ErfPieces::step), size));
+  const auto piece = raw(resize<lanes_of<Row>>(bits_of(sum)));
+  const auto coefficient = [&](int degree) WEFT_INLINE_LAMBDA {
+#ifdef WEFT_AVX512
+    return from_raw<V>(_mm512_maskz_permutexvar_ps(every_lane<Row>, piece, read<Row>(ErfPieces::table[degree])));
+#else
+    return from_raw<V>(_mm256_permutevar8x32_ps(read<Row>(ErfPieces::table[degree]), piece));
+#endif
+  };
+  constexpr int top = std::extent_v<decltype(ErfPieces::table)> - 1;
+  V result = coefficient(top);
+  WEFT_UNROLL
+  for (int degree = top - 1; degree >= 0; --degree) result = fma(result, offset, coefficient(degree));
+  return flip_sign(result, x);
+}
+
+#else
+
+inline constexpr float erf_numerator[] = {29622.75F, 4981.0093F, 1382.4227F, 98.084404F, 7.458662F, 0.053922668F};
+inline constexpr float erf_denominator[] = {26252.479F, 13165.122F, 2988.3257F, 391.44662F, 30.326155F, 1.0F};
+
+template <class V>
+WEFT_INLINE V float_erf(V x) {
+  return saturating_ratio(x, 3.92F, erf_numerator, erf_denominator);
+}
+
+#endif
+
+/// erf(x) / x - 1 in x^2, for |x| <= 1.
+inline constexpr double erf_near_zero[] = {0.12837916709551256,     -0.3761263890318334,     0.11283791670936522,
+                                           -0.026866170641862676,   0.0052239775957446345,   -0.0008548325429077857,
+                                           0.00012055278600772163,  -1.4924425360334884e-05, 1.6443610257054222e-06,
+                                           -1.6179548345734152e-07, 1.3596259268205341e-08,  -7.567525990553233e-10};
+/// erfc(x) exp(x^2) in (x - 2) / (x + 2), for 1 <= x <= 6.
+inline constexpr double scaled_erfc[] = {0.2553956763105071,     -0.42718584741394106,  0.2416581942410846,
+                                         -0.0789785810366041,    0.0037328925021765354, 0.00699746451923446,
+                                         -0.0008471352135918071, -0.000982055368724772, 4.304489765823356e-05,
+                                         0.0001740848006362281,  3.274896619761134e-05, -1.1929492929756192e-05};
+
+template <FloatingPack V>
+WEFT_INLINE V erf(V x) {
+  if constexpr (sizeof(lane_of<V>) == 4) {
+    return float_erf(x);
+  } else {
+    const V size = at_most(magnitude(x), filled<V>(6));
+    const V square = size * size;
+    const V near = fma(size, polynomial(square, erf_near_zero), size);
+    const V far = fma(-exp(-square), polynomial((size - 2.0) / (size + 2.0), scaled_erfc), filled<V>(1));
+    return flip_sign(select(size < 1.0, near, far), x);
+  }
+}
+
+inline constexpr float tanh_numerator[] = {1.2883181e+06F, 172379.05F, 4501.9688F, 26.521618F, 0.017154235F};
+inline constexpr float tanh_denominator[] = {1.2883181e+06F, 601818.25F, 33332.586F, 423.03192F, 1.0F};
+
+template <FloatingPack V>
+WEFT_INLINE V tanh(V x) {
+  if constexpr (sizeof(lane_of<V>) == 4) {
+    return saturating_ratio(x, 9.02F, tanh_numerator, tanh_denominator);
+  } else {
+    const V grown = expm1(2.0 * at_most(magnitude(x), filled<V>(20)));
+    return flip_sign(grown / (grown + 2.0), x);
+  }
+}
+
+}  // namespace weft::detail::inline WEFT_ISA::simd
+#endif  // WEFT_CPU_SIMD_SIGMOIDAL_HPP
+
+#ifndef WEFT_CPU_SIMD_TRIGONOMETRIC_HPP
+#define WEFT_CPU_SIMD_TRIGONOMETRIC_HPP
+// sin and cos. docs/accuracy.md gives their error bounds.
+
+
+namespace weft::detail::inline WEFT_ISA::simd {
+
+struct Trigonometric {
+  /// Terms that add up to pi / 2. Without FMA they are short, so that their multiples up to `limit` are exact.
+  static constexpr float fused_quarter_turn[] = {0x1.921fb6p+0F, -0x1.777a5cp-25F, -0x1.ee59dap-50F};
+  static constexpr float short_quarter_turn[] = {0x1.92p+0F, 0x1.fb4p-12F, 0x1.444p-24F, 0x1.68c234p-39F};
+  static constexpr float limit = has_fma ? 131072 : 8192;
+  /// Minimax fits of (sin(r) - r) / r^3 and of cos(r) in r^2, for |r| <= 0.8.
+  static constexpr float sin[] = {-0.16666654F, 0.008332098F, -0.00019506023F};
+  static constexpr float cos[] = {1.0F, -0.5F, 0.041666646F, -0.0013887291F, 2.4428644e-05F};
+};
+
+/// x - count * (the sum of the terms).
+template <class V, int Count>
+WEFT_INLINE V subtract_multiple(V x, V count, const float (&terms)[Count]) {
+  WEFT_UNROLL
+  for (int i = 0; i < Count; ++i) x = opaque(fma(count, filled<V>(-terms[i]), x));
+  return x;
+}
+
+/// sin(x), or cos(x).
+template <bool Cosine, FloatingPack V>
+WEFT_INLINE V sinusoid(V x) {
+  const auto by_libm = [](double angle, double) { return Cosine ? __builtin_cos(angle) : __builtin_sin(angle); };
+  if constexpr (sizeof(lane_of<V>) == 8) {
+    return lane_by_lane(x, x, by_libm);
+  } else {
+    const V size = magnitude(x);
+    const V rounder = filled<V>(Format<float>::rounder);
+    const V sum = opaque(fma(size, filled<V>(0.6366197723675814), rounder));
+    const V rest = has_fma ? subtract_multiple(size, sum - rounder, Trigonometric::fused_quarter_turn)
+                           : subtract_multiple(size, sum - rounder, Trigonometric::short_quarter_turn);
+    const V square = rest * rest;
+    const V sine = fma(rest * square, polynomial(square, Trigonometric::sin), rest);
+    const auto quadrant = bits_of(sum) + std::uint32_t{Cosine};
+    V result = flip_sign(select((quadrant & 1) == 0, sine, polynomial(square, Trigonometric::cos)), quadrant << 30);
+    if constexpr (!Cosine) result = flip_sign(result, x);
+
+    const auto huge = size > Trigonometric::limit;
+    if (any_lane(huge)) [[unlikely]] {
+      return select(huge, lane_by_lane(x, x, by_libm), result);
+    }
+    return result;
+  }
+}
+
+}  // namespace weft::detail::inline WEFT_ISA::simd
+#endif  // WEFT_CPU_SIMD_TRIGONOMETRIC_HPP
+
+
+namespace weft::detail::inline WEFT_ISA::simd {
+
+template <Opcode Op, class V>
+WEFT_INLINE V compute(V a) {
+  if constexpr (Op == Opcode::negate) {
+    return as<V>(-wrapping(a));
+  } else if constexpr (Op == Opcode::abs && FloatingPack<V>) {
+    return magnitude(a);
+  } else if constexpr (Op == Opcode::abs) {
+    return select(a < V{}, compute<Opcode::negate>(a), a);
+  } else if constexpr (Op == Opcode::sign) {
+    return select(a > V{}, filled<V>(1), select(a < V{}, filled<V>(-1), select(a == V{}, V{}, a)));
+  } else if constexpr (Op == Opcode::bit_not) {
+    return ~a;
+  } else if constexpr (Op == Opcode::sqrt) {
+    return square_root(a);
+  } else if constexpr (Op == Opcode::exp) {
+    return exp(a);
+  } else if constexpr (Op == Opcode::expm1) {
+    return expm1(a);
+  } else if constexpr (Op == Opcode::log) {
+    return log(a);
+  } else if constexpr (Op == Opcode::log1p) {
+    return log1p(a);
+  } else if constexpr (Op == Opcode::sin || Op == Opcode::cos) {
+    return sinusoid < Op == Opcode::cos > (a);
+  } else if constexpr (Op == Opcode::tanh) {
+    return tanh(a);
+  } else if constexpr (Op == Opcode::erf) {
+    return erf(a);
+  } else if constexpr (Op == Opcode::floor) {
+    return to_whole<Rounding::down>(a);
+  } else if constexpr (Op == Opcode::ceil) {
+    return to_whole<Rounding::up>(a);
+  } else {
+    static_assert(Op == Opcode::round, "this opcode does not take one operand");
+    return to_whole<Rounding::nearest_even>(a);
+  }
+}
+
+/// Comparisons give a `MaskOf<V>`, the others a V. `minimum` and `maximum` are cheapest with a constant as b, or with
+/// a running result as a.
+template <Opcode Op, class V>
+WEFT_INLINE auto compute(V a, V b) {
+  if constexpr (Op == Opcode::add) {
+    return as<V>(wrapping(a) + wrapping(b));
+  } else if constexpr (Op == Opcode::subtract) {
+    return as<V>(wrapping(a) - wrapping(b));
+  } else if constexpr (Op == Opcode::multiply) {
+    return as<V>(wrapping(a) * wrapping(b));
+  } else if constexpr (Op == Opcode::divide && FloatingPack<V>) {
+    return divide(a, b);
+  } else if constexpr (Op == Opcode::divide) {
+    return divide_down(a, b).quotient;
+  } else if constexpr (Op == Opcode::remainder && FloatingPack<V>) {
+    return lane_by_lane(a, b, floating_remainder<lane_of<V>>);
+  } else if constexpr (Op == Opcode::remainder) {
+    return divide_down(a, b).remainder;
+  } else if constexpr (Op == Opcode::power) {
+    return power(a, b);
+  } else if constexpr (Op == Opcode::minimum && FloatingPack<V>) {
+    return with_nan_of(at_most(a, b), b);
+  } else if constexpr (Op == Opcode::minimum) {
+    return b < a ? b : a;
+  } else if constexpr (Op == Opcode::maximum && FloatingPack<V>) {
+    return with_nan_of(at_least(a, b), b);
+  } else if constexpr (Op == Opcode::maximum) {
+    return b > a ? b : a;
+  } else if constexpr (Op == Opcode::bit_and) {
+    return a & b;
+  } else if constexpr (Op == Opcode::bit_or) {
+    return a | b;
+  } else if constexpr (Op == Opcode::bit_xor) {
+    return a ^ b;
+  } else if constexpr (Op == Opcode::shift_left || Op == Opcode::shift_right) {
+    return shift < Op == Opcode::shift_left > (a, b);
+  } else if constexpr (Op == Opcode::equal) {
+    return as<MaskOf<V>>(a == b);
+  } else if constexpr (Op == Opcode::not_equal) {
+    return as<MaskOf<V>>(a != b);
+  } else if constexpr (Op == Opcode::less) {
+    return as<MaskOf<V>>(a < b);
+  } else {
+    static_assert(Op == Opcode::less_equal, "this opcode does not take two operands");
+    return as<MaskOf<V>>(a <= b);
+  }
+}
+
+}  // namespace weft::detail::inline WEFT_ISA::simd
+#endif  // WEFT_CPU_SIMD_COMPUTE_HPP
+
+
+namespace weft::detail::inline WEFT_ISA::simd {
+
+WEFT_INLINE index_t clamped(index_t value, index_t low, index_t high) {
+  // Without the barriers GCC does this in vector registers, whose units are the busy ones.
+  asm("" : "+r"(value));
+  value = smaller(value, high);
+  asm("" : "+r"(value));
+  value = larger(value, low);
+  asm("" : "+r"(value));
+  return value;
+}
+
+/// Set in each lane i for which `first + i * Step < bound`. `Step` is 1 or 2.
+template <class Mask, index_t Step>
+WEFT_INLINE Mask ramp_below(index_t first, index_t bound) {
+  const std::uint64_t gap = bound > first ? static_cast<std::uint64_t>(bound) - static_cast<std::uint64_t>(first) : 0;
+  return first_lanes<Mask>(static_cast<int>(smaller<std::uint64_t>(gap, Step * lanes_of<Mask>) + Step - 1) / int{Step});
+}
+
+/// Lane i is `row[clamp(first + i * step, 0, last) + i * drift]`. Lanes past `count` repeat the one before them.
+template <class V>
+WEFT_NOINLINE V read_clamped_apart(const lane_of<V>* row, index_t first, index_t step, index_t last, index_t drift,
+                                   int count) {
+  return generate<V>([&](int lane) WEFT_INLINE_LAMBDA {
+    const index_t i = smaller(lane, count - 1);
+    return read<lane_of<V>>(row + clamped(first + i * step, 0, last) + i * drift);
+  });
+}
+
+#ifdef WEFT_AVX512
+#ifdef __AVX512VBMI__
+inline constexpr std::size_t narrowest_permuted = 1;
+#else
+inline constexpr std::size_t narrowest_permuted = 2;
+#endif
+
+/// Lane i is `row[clamp(first + i * Step, 0, last)]`. The loads stay inside the row and a permutation does the
+/// clamping, so that the ends of a row cost no more than its middle.
+template <class V, index_t Step>
+WEFT_INLINE V read_permuted(const lane_of<V>* row, index_t first, index_t last) {
+  using Picks = MaskOf<V>;
+  constexpr index_t n = lanes_of<V>, span = Step * n;
+  if constexpr (span > 64) {  // the picks would overflow a byte
+    using Half = Pack<lane_of<V>, n / 2>;
+    return join(read_permuted<Half, Step>(row, first, last), read_permuted<Half, Step>(row, first + n, last));
+  } else {
+    const index_t top = smaller(last, span - 1), base = clamped(first, 0, last - top), second = top < n ? 0 : n;
+    Picks picks = iota<lane_of<Picks>, n>() * filled<Picks>(Step) + filled<Picks>(clamped(first - base, -span, span));
+    picks = compute<Opcode::maximum>(compute<Opcode::minimum>(picks, filled<Picks>(top)), Picks{});
+    const auto low = raw(bits_of(read<V>(row + base, static_cast<int>(smaller(top + 1, n)))));
+    const auto high = Step == 1 ? low : raw(bits_of(read<V>(row + base + second, static_cast<int>(top + 1 - second))));
+    return from_raw<V>([&]() WEFT_INLINE_LAMBDA { WEFT_RETURN_MASKED(V, permutex2var, low, raw(picks), high); }());
+  }
+}
+#endif
+
+/// `read_clamped_apart`, by whole vectors if there is no drift and `Expected` is at most 2, in which case it
+/// must equal the step.
+template <class V, index_t Expected>
+WEFT_INLINE V read_clamped(const lane_of<V>* row, index_t first, index_t step, index_t last, index_t drift, int count) {
+  const bool regular = Expected <= 2 && drift == 0;
+#ifdef WEFT_AVX512
+  if constexpr (Expected <= 2 && sizeof(V) >= 16 && sizeof(lane_of<V>) >= narrowest_permuted) {
+    if (regular) return read_permuted<V, Expected>(row, first, last);
+  }
+#endif
+  if (regular && first >= 0 && first + Expected * lanes_of<V> - 1 <= last) {
+    const V low = read<V>(row + first);
+    return Expected == 1 ? low : shuffle<EvenLanes>(low, read<V>(row + first + lanes_of<V>));
+  }
+  return read_clamped_apart<V>(row, first, step, last, drift, count);
+}
+
+}  // namespace weft::detail::inline WEFT_ISA::simd
+#endif  // WEFT_CPU_SIMD_CLAMPED_HPP
+
+#ifndef WEFT_CPU_SIMD_COPY_HPP
+#define WEFT_CPU_SIMD_COPY_HPP
+// Copying a two-dimensional block between any two layouts.
+
+#ifndef WEFT_CPU_SIMD_TRANSPOSE_HPP
+#define WEFT_CPU_SIMD_TRANSPOSE_HPP
+// Transposing 4- and 8-byte elements in registers.
+
+
+namespace weft::detail::inline WEFT_ISA::simd {
+
+/// Runs of contiguous elements, `stride` bytes apart.
+template <class Byte>
+struct Lines {
+  Byte* data;
+  index_t stride;
+
+  WEFT_INLINE Byte* operator[](index_t line) const { return data + line * stride; }
+  WEFT_INLINE Lines from(index_t line, index_t byte) const { return {(*this)[line] + byte, stride}; }
+};
+
+/// Sees Side packs as squares of Side x Side lanes, next to each other, and transposes each square.
+template <class V, int Side>
+WEFT_INLINE void transpose_squares(V (&packs)[Side]) {
+  WEFT_UNROLL
+  for (int stage = 1; stage < Side; stage *= 2) {
+    V zipped[Side];
+    WEFT_UNROLL
+    for (int i = 0; i < Side / 2; ++i) {
+      zipped[2 * i] = shuffle<Zip<Side, 0>>(packs[i], packs[i + Side / 2]);
+      zipped[2 * i + 1] = shuffle<Zip<Side, 1>>(packs[i], packs[i + Side / 2]);
+    }
+    WEFT_UNROLL
+    for (int i = 0; i < Side; ++i) packs[i] = zipped[i];
+  }
+}
+
+/// A pack made of `count` elements from every Side-th line. Loads do this part of a transposition for free.
+template <class V, int Side>
+WEFT_INLINE V read_across(const char* from, index_t stride, int count) {
+  if constexpr (lanes_of<V> == Side) {
+    return read<V>(from, count);
+  } else {
+    using Half = Pack<lane_of<V>, lanes_of<V> / 2>;
+    return join(read_across<Half, Side>(from, stride, count),
+                read_across<Half, Side>(from + lanes_of<Half> * stride, stride, count));
+  }
+}
+
+template <int Side, class V>
+WEFT_INLINE void write_across(char* to, index_t stride, V v, int count) {
+  if constexpr (lanes_of<V> == Side) {
+    write(to, v, count);
+  } else {
+    write_across<Side>(to, stride, half<0>(v), count);
+    write_across<Side>(to + lanes_of<V> / 2 * stride, stride, half<1>(v), count);
+  }
+}
+
+/// Moves back a block that would pass the end, so that it repeats some work instead of needing masks.
+WEFT_INLINE index_t fit(index_t start, index_t block, index_t extent) {
+  return start + block > extent ? extent - block : start;
+}
+
+/// Turns at least N lines of `length` elements into `length` lines. The length is below Side exactly if Short.
+template <class V, int Side, bool Short>
+void transpose_many_lines(Lines<const char> from, Lines<char> to, index_t lines, index_t length) {
+  constexpr index_t size = sizeof(lane_of<V>);
+  const int count = Short ? static_cast<int>(length) : Side;
+  // A band fills whole cache lines of the target at once: with long strides they would not survive until a second
+  // visit.
+  constexpr index_t band = 64 / size;
+  for (index_t first = 0; first < lines; first += band) {
+    for (index_t start = 0; start < length; start += Side) {
+      for (index_t part = 0; part < band; part += lanes_of<V>) {
+        const index_t line = fit(first + part, lanes_of<V>, lines);
+        const Lines<const char> source = from.from(line, fit(start, count, length) * size);
+        const Lines<char> target = to.from(fit(start, count, length), line * size);
+        V packs[Side];
+        WEFT_UNROLL
+        for (int i = 0; i < Side; ++i) packs[i] = read_across<V, Side>(source[i], source.stride, count);
+        transpose_squares(packs);
+        WEFT_UNROLL
+        for (int i = 0; i < Side; ++i) {
+          if (i < count) write(target[i], packs[i]);
+        }
+      }
+    }
+  }
+}
+
+/// The reverse: turns `lines` lines of at least N elements into lines of `lines` elements.
+template <class V, int Side>
+void transpose_long_lines(Lines<const char> from, Lines<char> to, index_t lines, index_t length) {
+  constexpr index_t size = sizeof(lane_of<V>);
+  const int count = lines < Side ? static_cast<int>(lines) : Side;
+  for (index_t start = 0; start < length; start += lanes_of<V>) {
+    for (index_t line = 0; line < lines; line += Side) {
+      const Lines<const char> source = from.from(fit(line, count, lines), fit(start, lanes_of<V>, length) * size);
+      const Lines<char> target = to.from(fit(start, lanes_of<V>, length), fit(line, count, lines) * size);
+      V packs[Side];
+      WEFT_UNROLL
+      for (int i = 0; i < Side; ++i) packs[i] = read<V>(source[i < count ? i : 0]);
+      transpose_squares(packs);
+      WEFT_UNROLL
+      for (int i = 0; i < Side; ++i) write_across<Side>(target[i], target.stride, packs[i], count);
+    }
+  }
+}
+
+/// Element j of line i becomes element i of line j. Declines a block too small to fill a register either way.
+template <class T>
+bool try_transpose(Lines<const char> from, Lines<char> to, index_t lines, index_t length) {
+  using V = Pack<T, native_lanes<T>>;
+  constexpr int side = 16 / sizeof(T);
+  constexpr int large_side = native_bytes == 64 ? 2 * side : side;
+  if (lines >= lanes_of<V> && length >= large_side) {
+    transpose_many_lines<V, large_side, false>(from, to, lines, length);
+  } else if (lines >= lanes_of<V> && length >= side) {
+    transpose_many_lines<V, side, false>(from, to, lines, length);
+  } else if (lines >= lanes_of<V>) {
+    transpose_many_lines<V, side, true>(from, to, lines, length);
+  } else if (length >= lanes_of<V>) {
+    transpose_long_lines<V, side>(from, to, lines, length);
+  } else if (lines >= side && length >= side) {
+    transpose_many_lines<Pack<T, side>, side, false>(from, to, lines, length);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+}  // namespace weft::detail::inline WEFT_ISA::simd
+#endif  // WEFT_CPU_SIMD_TRANSPOSE_HPP
+
+
+namespace weft::detail::inline WEFT_ISA::simd {
+
+/// Copies lines of `bytes` contiguous bytes.
+inline void copy_lines(Lines<const char> from, Lines<char> to, index_t lines, index_t bytes) {
+  using V = Pack<std::uint8_t, native_bytes>;
+  for (index_t line = 0; line < lines; ++line) {
+    if (bytes < native_bytes) {
+      write(to[line], read<V>(from[line], static_cast<int>(bytes)), static_cast<int>(bytes));
+      continue;
+    }
+    for (index_t at = 0; at < bytes - native_bytes; at += native_bytes) write(to[line] + at, read<V>(from[line] + at));
+    write(to[line] + bytes - native_bytes, read<V>(from[line] + bytes - native_bytes));
+  }
+}
+
+/// Copies one row, whose elements are `from_step` and `to_step` elements apart.
+template <class T>
+WEFT_INLINE void copy_row(const char* from, index_t from_step, char* to, index_t to_step, index_t length) {
+  constexpr index_t size = sizeof(T);
+  constexpr int n = native_lanes<T>;
+  using V = Pack<T, n>;
+  index_t at = 0;
+  if (to_step == 1 && from_step == 0) {
+    const V value = splat<n>(read<T>(from));
+    for (; at + n <= length; at += n) write(to + at * size, value);
+  } else if constexpr (size >= 4) {
+    for (; to_step == 1 && from_step == -1 && at + n <= length; at += n) {
+      const V backward = read<V>(from - (at + n - 1) * size);
+      write(to + at * size, shuffle<Exchange<n - 1>>(backward, backward));
+    }
+  }
+  for (; at < length; ++at) write(to + at * to_step * size, read<T>(from + at * from_step * size));
+}
+
+template <class T>
+void copy_elements(Lines<const char> from, index_t from_step, Lines<char> to, index_t to_step, index_t rows,
+                   index_t columns) {
+  constexpr index_t size = sizeof(T);
+  if constexpr (size >= 4) {
+    const bool crossed = from.stride == size && to_step == 1 && rows > 1;
+    if (crossed && try_transpose<T>({from.data, from_step * size}, to, columns, rows)) return;
+  }
+  for (index_t row = 0; row < rows; ++row) copy_row<T>(from[row], from_step, to[row], to_step, columns);
+}
+
+/// Copies rows x columns elements of 1, 2, 4 or 8 bytes. Strides count elements and may be 0 or negative. The two
+/// blocks must not overlap; nothing outside them is read or written.
+WEFT_NOINLINE inline void copy_strided(int element_bytes, const void* from, index_t from_row_stride,
+                                       index_t from_column_stride, void* to, index_t to_row_stride,
+                                       index_t to_column_stride, index_t rows, index_t columns) {
+  if (rows <= 0 || columns <= 0) return;
+  // The inner loop runs along the destination's contiguous axis, and never along an extent of 1.
+  if (rows > 1 && (columns == 1 || (to_row_stride == 1 && to_column_stride != 1))) {
+    std::swap(rows, columns);
+    std::swap(from_row_stride, from_column_stride);
+    std::swap(to_row_stride, to_column_stride);
+  }
+  const Lines<const char> source = {static_cast<const char*>(from), from_row_stride * element_bytes};
+  const Lines<char> target = {static_cast<char*>(to), to_row_stride * element_bytes};
+  if (from_column_stride == 1 && to_column_stride == 1)
+    return copy_lines(source, target, rows, columns * element_bytes);
+  const auto copy = element_bytes == 4   ? copy_elements<std::uint32_t>
+                    : element_bytes == 8 ? copy_elements<std::uint64_t>
+                    : element_bytes == 2 ? copy_elements<std::uint16_t>
+                                         : copy_elements<std::uint8_t>;
+  copy(source, from_column_stride, target, to_column_stride, rows, columns);
+}
+
+}  // namespace weft::detail::inline WEFT_ISA::simd
+#endif  // WEFT_CPU_SIMD_COPY_HPP
+
+#endif  // WEFT_CPU_SIMD_SIMD_HPP
+
+#ifndef WEFT_CPU_THREADS_HPP
+#define WEFT_CPU_THREADS_HPP
+// Threads, through OpenMP when the user enables it.
+
+#ifndef WEFT_CPU_CONTEXT_HPP
+#define WEFT_CPU_CONTEXT_HPP
+// What a session lends to the evaluations on its thread while it is called.
+
+#include <cstddef>
+#include <utility>
+
+#ifndef WEFT_CPU_SIMD_DENORMALS_HPP
+#define WEFT_CPU_SIMD_DENORMALS_HPP
+// Switches the calling thread to treating denormal numbers as zero, which is faster on most CPUs.
+
+#include <cstdint>
+
+
+namespace weft::detail::inline WEFT_ISA::simd {
+
+class FlushDenormals {
+ public:
+  WEFT_INLINE explicit FlushDenormals(bool wanted) : wanted_(wanted) {
+    if (wanted) set((saved_ = get()) | flush_bits);
+  }
+  FlushDenormals(const FlushDenormals&) = delete;
+  FlushDenormals& operator=(const FlushDenormals&) = delete;
+  WEFT_INLINE ~FlushDenormals() {
+    if (wanted_) set((get() & ~flush_bits) | (saved_ & flush_bits));
+  }
+
+ private:
+  // The clobbers keep loads and stores, and so the arithmetic between them, on their side of the switch.
+#if defined(__SSE2__)
+  using Word = std::uint32_t;
+  static constexpr Word flush_bits = 0x8040;  // FTZ and DAZ in MXCSR
+  WEFT_INLINE static Word get() {
+    Word word = 0;
+    asm volatile("stmxcsr %0" : "=m"(word) : : "memory");
+    return word;
+  }
+  WEFT_INLINE static void set(Word word) { asm volatile("ldmxcsr %0" : : "m"(word) : "memory"); }
+#elif defined(__aarch64__)
+  using Word = std::uint64_t;
+  static constexpr Word flush_bits = 1U << 24;  // FZ in FPCR
+  WEFT_INLINE static Word get() {
+    Word word = 0;
+    asm volatile("mrs %0, fpcr" : "=r"(word) : : "memory");
+    return word;
+  }
+  WEFT_INLINE static void set(Word word) { asm volatile("msr fpcr, %0" : : "r"(word) : "memory"); }
+#else
+  using Word = std::uint32_t;
+  static constexpr Word flush_bits = 0;
+  static Word get() { return 0; }
+  static void set(Word) {}
+#endif
+
+  bool wanted_;
+  Word saved_ = 0;
+};
+
+}  // namespace weft::detail::inline WEFT_ISA::simd
+#endif  // WEFT_CPU_SIMD_DENORMALS_HPP
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+struct Context {
+  std::byte* memory = nullptr;  // for Scratch
+  index_t free_bytes = 0;
+  int threads = 1;
+  bool flushes = false;
+
+  static inline thread_local Context* current = nullptr;
+};
+
+class ContextScope {
+ public:
+  WEFT_INLINE explicit ContextScope(Context& context)
+      : outer_(std::exchange(Context::current, &context)), flush_(context.flushes) {}
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+  WEFT_INLINE ~ContextScope() { Context::current = outer_; }
+
+ private:
+  Context* outer_;
+  simd::FlushDenormals flush_;
+};
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_CPU_CONTEXT_HPP
+
+
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+
+namespace weft::detail::inline WEFT_ISA {
+
+/// The work, in simple vector operations, that pays for waking one more thread: about 1.5 microseconds.
+inline constexpr index_t work_per_thread = 12288;
+
+/// How many threads to use for this much work: at most the session's or OpenMP's, and at most the target's.
+inline int threads_for([[maybe_unused]] double work) {
+#ifdef _OPENMP
+  if (work >= 2 * work_per_thread && omp_in_parallel() == 0) {
+    const int most =
+        current_target->capped(Context::current != nullptr ? Context::current->threads : omp_get_max_threads());
+    return work >= static_cast<double>(most * work_per_thread) ? most : static_cast<int>(work / work_per_thread);
+  }
+#endif
+  return 1;
+}
+
+/// Calls `run(worker, first, last)` on consecutive shares of `count` tasks. `run` must not throw.
+template <class Run>
+void share_out([[maybe_unused]] int workers, index_t count, const Run& run) {
+#ifdef _OPENMP
+  if (workers > count) workers = static_cast<int>(count);
+  // Even `parallel if(false)` allocates, hence the branch.
+  if (workers > 1) {
+    const index_t share = count / workers, rest = count % workers;
+    // A team of another size than the last allocates too, so a session's is always whole.
+    const Context* const session = Context::current;
+    const int team = session != nullptr && session->threads > workers ? session->threads : workers;
+#pragma omp parallel for num_threads(team) schedule(static, 1)
+    for (int worker = 0; worker < workers; ++worker) {
+      const simd::FlushDenormals flush(session != nullptr && session->flushes);
+      const index_t first = worker * share + (worker < rest ? worker : rest);
+      run(worker, first, first + share + (worker < rest ? 1 : 0));
+    }
+    return;
+  }
+#endif
+  run(0, index_t{0}, count);
+}
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_CPU_THREADS_HPP
+
+#ifndef WEFT_GRAD_RULES_CONVOLUTIONS_HPP
+#define WEFT_GRAD_RULES_CONVOLUTIONS_HPP
+// Gradients of the convolution to which all others are lowered.
+
+#ifndef WEFT_GRAD_RULES_PRODUCTS_HPP
+#define WEFT_GRAD_RULES_PRODUCTS_HPP
+// Gradients of matrix products.
+
+#ifndef WEFT_GRAD_OPS_HPP
+#define WEFT_GRAD_OPS_HPP
+// The ops that gradients are written with, and the bases of a `Grad`.
+
+#ifndef WEFT_OPS_CONTROL_HPP
+#define WEFT_OPS_CONTROL_HPP
+// Sharing, branches and loops. Inside a `fn` their functions may capture; outside they are expressions, like any call.
+
+#ifndef WEFT_IR_REGIONS_HPP
+#define WEFT_IR_REGIONS_HPP
+// Records branches and loops. Their bodies are regions of the module, and may use any value from around them.
 
 
 namespace weft::detail {

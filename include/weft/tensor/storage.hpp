@@ -68,8 +68,8 @@ struct Storage {
   index_t extents[max_rank] = {};
 
   /// Takes new extents and leaves the elements unspecified. If it throws, nothing has changed.
-  WEFT_NOINLINE void resize(const index_t* wanted, int rank, index_t element_bytes,
-                            Memory (*take)(index_t) = allocate) {
+  WEFT_FOR_EACH_ISA WEFT_NOINLINE void resize(const index_t* wanted, int rank, index_t element_bytes,
+                                              Memory (*take)(index_t) = allocate) {
     const index_t bytes = checked_bytes(wanted, rank, element_bytes);
     if (bytes > capacity) {
       memory = take(bytes);
@@ -80,6 +80,6 @@ struct Storage {
 };
 
 /// Not inlined, since every expression that makes a Tensor would have a copy.
-WEFT_NOINLINE inline std::shared_ptr<Storage> new_storage() { return std::make_shared<Storage>(); }
+WEFT_FOR_EACH_ISA WEFT_NOINLINE inline std::shared_ptr<Storage> new_storage() { return std::make_shared<Storage>(); }
 
 }  // namespace weft::detail
