@@ -82,7 +82,7 @@ add_group(procedures "bind|control|procedure|target_effects" -O0)
 add_group(folding "attention|einsum|folding|layout|ops/bf16.*" -O0)
 add_group(language "dialect|dim|errors|fn|language|numbers|structs|symbols|tensor" -O0 -DNDEBUG)
 add_group(passes "passes/.*|solve" -O0)
-add_group(text "text/.*" -O0)
+add_group(text "text/.*|slow/relay" -O0)
 
 # Any other file is a program by itself.
 foreach(source IN LISTS ungrouped)

@@ -34,7 +34,8 @@ target_compile_definitions(lint PRIVATE OMPI_SKIP_MPICXX ATTENTION IN_INT8=0 BLO
 target_link_libraries(lint PRIVATE doctest_main PkgConfig::stb PkgConfig::mpi)
 
 # These have many expressions, which would have clang-tidy read the same parts of weft over and over.
-set(many pointwise reductions windows slow_qnn gradients gradient_rules comprehensions slow passes text)
+set(many pointwise reductions windows slow_qnn gradients gradient_rules comprehensions slow passes text files)
 list(TRANSFORM many REPLACE "(.+)" "${CMAKE_CURRENT_BINARY_DIR}/\\1_tests.cpp")
-set(unevaluated "-include;${CMAKE_CURRENT_SOURCE_DIR}/support/unevaluated.hpp")
-set_source_files_properties(${many} PROPERTIES COMPILE_OPTIONS "${unevaluated}")
+set(unevaluated -include${CMAKE_CURRENT_SOURCE_DIR}/support/unevaluated.hpp)
+list(APPEND many ${CMAKE_CURRENT_BINARY_DIR}/benchmarks.cpp ${CMAKE_CURRENT_BINARY_DIR}/examples.cpp)
+set_property(SOURCE ${many} APPEND PROPERTY COMPILE_OPTIONS ${unevaluated})

@@ -89,9 +89,13 @@ inline void compare(const std::string& name, const std::vector<Values>& found, c
 }
 
 template <class Function, class... Inputs>
-void agree(const char* name, Within within, Function function, const Inputs&... inputs) {
-  compare(name, values_of(weft::to_host(function(weft::to_cuda(inputs)...))),
-          values_of(weft::eval(function(inputs...))), within);
+void agree([[maybe_unused]] const char* name, [[maybe_unused]] Within within, Function function,
+           const Inputs&... inputs) {
+  const std::vector<Values> found = values_of(weft::to_host(function(weft::to_cuda(inputs)...)));
+  // GCC's TSan build looks only for races. The CPU's side would take as long again to compile.
+#ifndef __SANITIZE_THREAD__
+  compare(name, found, values_of(weft::eval(function(inputs...))), within);
+#endif
 }
 
 }  // namespace test

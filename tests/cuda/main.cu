@@ -3,7 +3,7 @@
 #include <doctest/doctest.h>
 
 #include <cstdio>
-#include <weft/weft.hpp>
+#include <weft/cuda/tensor.hpp>
 
 int main(int count, char** arguments) {
   int devices = 0;
