@@ -38519,7 +38519,7 @@ auto on_host(const Values& values) {
 template <class Like, class Values>
 auto placed_like(Values values) {
   if constexpr (detail::on_device<Like>) {
-    return to_cuda(values);
+    return to_cuda(Values(std::move(values)));
   } else {
     return values;
   }
