@@ -12,8 +12,6 @@ constexpr auto N = sym<"N">;
 constexpr auto M = sym<"M">;
 constexpr auto K = sym<"K">;
 constexpr auto C = sym<"C">;
-template <Dim... D>
-using Floats = Tensor<float, D...>;
 using Picks = Tensor<std::int64_t, M, K>;
 
 constexpr auto lookups = fn([](auto a, auto i, auto b, auto j) {
@@ -31,26 +29,31 @@ constexpr auto moments = fn([](auto x) {
 
 }  // namespace
 
-WORKLOAD(tc_tmm) { return timed<Floats<N, K>, Floats<M, K>>(request, comprehended::tmm); }
-WORKLOAD(tc_tbmm) { return timed<Floats<N, M, K>, Floats<N, M, K>>(request, comprehended::tbmm); }
+WORKLOAD(tc_tmm) { return timed<Tensor<float, N, K>, Tensor<float, M, K>>(request, comprehended::tmm); }
+WORKLOAD(tc_tbmm) { return timed<Tensor<float, N, M, K>, Tensor<float, N, M, K>>(request, comprehended::tbmm); }
 WORKLOAD(tc_group_conv) {
-  return timed<Floats<32, 4, 4, 3, 3>, Floats<32, 4>, Floats<N, 32, 4, M, K>>(request, comprehended::group_conv);
+  return timed<Tensor<float, 32, 4, 4, 3, 3>, Tensor<float, 32, 4>, Tensor<float, N, 32, 4, M, K>>(
+      request, comprehended::group_conv);
 }
-WORKLOAD(tc_lut2) { return timed<Floats<N, C>, Picks, Floats<N, C>, Picks>(request, lookups); }
-WORKLOAD(tc_mlp1) { return timed<Floats<K, N>, Floats<N>, Floats<M, K>>(request, comprehended::mlp1); }
+WORKLOAD(tc_lut2) { return timed<Tensor<float, N, C>, Picks, Tensor<float, N, C>, Picks>(request, lookups); }
+WORKLOAD(tc_mlp1) {
+  return timed<Tensor<float, K, N>, Tensor<float, N>, Tensor<float, M, K>>(request, comprehended::mlp1);
+}
 WORKLOAD(tc_mlp3) {
-  return timed<Floats<64, 128>, Floats<64>, Floats<32, 64>, Floats<32>, Floats<2, 32>, Floats<2>, Floats<N, 128>>(
-      request, comprehended::mlp3);
+  return timed<Tensor<float, 64, 128>, Tensor<float, 64>, Tensor<float, 32, 64>, Tensor<float, 32>,
+               Tensor<float, 2, 32>, Tensor<float, 2>, Tensor<float, N, 128>>(request, comprehended::mlp3);
 }
 WORKLOAD(tc_kronecker) {
-  return timed<Floats<16, 32>, Floats<16, 32>, Floats<16, 32>, Floats<N, 32, 32, 32>>(request, comprehended::kronecker);
+  return timed<Tensor<float, 16, 32>, Tensor<float, 16, 32>, Tensor<float, 16, 32>, Tensor<float, N, 32, 32, 32>>(
+      request, comprehended::kronecker);
 }
 WORKLOAD(tc_wavenet) {
-  using Gate = Floats<32, 32, 2>;
-  return timed<Gate, Floats<32>, Gate, Floats<32>, Floats<32, 32>, Floats<32>, Floats<256, 32>, Floats<256>,
-               Floats<1, 32, M>>(request, wavenet);
+  using Gate = Tensor<float, 32, 32, 2>;
+  return timed<Gate, Tensor<float, 32>, Gate, Tensor<float, 32>, Tensor<float, 32, 32>, Tensor<float, 32>,
+               Tensor<float, 256, 32>, Tensor<float, 256>, Tensor<float, 1, 32, M>>(request, wavenet);
 }
 WORKLOAD(tc_group_norm) {
-  return timed<Floats<32, C>, Floats<32, C>, Floats<N, 32, C, M, K>>(request, comprehended::group_norm);
+  return timed<Tensor<float, 32, C>, Tensor<float, 32, C>, Tensor<float, N, 32, C, M, K>>(request,
+                                                                                          comprehended::group_norm);
 }
-WORKLOAD(tc_moments) { return timed<Floats<N, C>>(request, moments); }
+WORKLOAD(tc_moments) { return timed<Tensor<float, N, C>>(request, moments); }
