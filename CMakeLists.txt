@@ -3,7 +3,6 @@ project(weft VERSION 0.3.0 DESCRIPTION "A header-only tensor compiler" LANGUAGES
 
 option(WEFT_BUILD_TESTS "Build weft's tests" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_BUILD_EXAMPLES "Build weft's examples" ${PROJECT_IS_TOP_LEVEL})
-option(WEFT_BUILD_BENCHMARKS "Build weft's benchmarks" OFF)
 
 find_package(Boost 1.74 REQUIRED)
 # No version request is accepted by both Eigen 3.4.0 and Eigen 5.
@@ -40,12 +39,12 @@ install(FILES ${PROJECT_BINARY_DIR}/weft-config.cmake ${PROJECT_BINARY_DIR}/weft
               include/weft/target/dispatch.cmake include/weft/target/isolate.cmake
         DESTINATION ${package_folder})
 
-if(NOT (WEFT_BUILD_TESTS OR WEFT_BUILD_EXAMPLES OR WEFT_BUILD_BENCHMARKS))
+if(NOT (WEFT_BUILD_TESTS OR WEFT_BUILD_EXAMPLES))
   return()
 endif()
 
 # The rest is for weft's own programs. None of it reaches a user of weft::weft.
-set(WEFT_FLAGS "-O2 -march=native" CACHE STRING "Optimisation and instruction set of tests, examples and benchmarks")
+set(WEFT_FLAGS "-O2 -march=native" CACHE STRING "Optimisation and instruction set of tests and examples")
 separate_arguments(tuning UNIX_COMMAND "${WEFT_FLAGS}")
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
@@ -66,7 +65,4 @@ if(WEFT_BUILD_TESTS)
 endif()
 if(WEFT_BUILD_EXAMPLES)
   add_subdirectory(examples)
-endif()
-if(WEFT_BUILD_BENCHMARKS)
-  add_subdirectory(tests/bench)
 endif()

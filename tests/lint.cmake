@@ -18,13 +18,6 @@ endfunction()
 
 read_together(examples "^examples/[^/]*$|^tests/(peers|single_header)/|^tests/programs/(fast_math|gru|no_exceptions|mixed)")
 read_together(models "^examples/models/|^tests/bench/(networks/|build_time/)")
-list(REMOVE_ITEM unread tests/bench/main.cpp)
-list(APPEND units bench/main.cpp)
-read_together(benchmarks "^tests/bench/[^/]*$")
-# Inside another namespace, their `namespace bench` is not that of their harness.
-file(CONFIGURE OUTPUT bench_names.hpp CONTENT "#include \"bench/harness.hpp\"\nusing namespace bench;\n")
-set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/benchmarks.cpp
-                            PROPERTIES COMPILE_OPTIONS "-include;${CMAKE_CURRENT_BINARY_DIR}/bench_names.hpp")
 list(TRANSFORM unread PREPEND ${PROJECT_SOURCE_DIR}/)
 
 weft_add_program(lint EXCLUDE_FROM_ALL ${units} ${unread})
@@ -37,5 +30,5 @@ target_link_libraries(lint PRIVATE doctest_main PkgConfig::stb PkgConfig::mpi)
 set(many pointwise reductions windows slow_qnn gradients gradient_rules comprehensions slow passes text files)
 list(TRANSFORM many REPLACE "(.+)" "${CMAKE_CURRENT_BINARY_DIR}/\\1_tests.cpp")
 set(unevaluated -include${CMAKE_CURRENT_SOURCE_DIR}/support/unevaluated.hpp)
-list(APPEND many ${CMAKE_CURRENT_BINARY_DIR}/benchmarks.cpp ${CMAKE_CURRENT_BINARY_DIR}/examples.cpp)
+list(APPEND many ${CMAKE_CURRENT_BINARY_DIR}/examples.cpp)
 set_property(SOURCE ${many} APPEND PROPERTY COMPILE_OPTIONS ${unevaluated})

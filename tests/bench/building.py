@@ -8,8 +8,6 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 ROOT = Path(__file__).resolve().parents[2]
 NATIVE = "-O2 -march=native"
 
@@ -24,6 +22,10 @@ class Compiler:
     program: str = os.environ.get("CXX", "g++")
     flags: str = NATIVE
     eigen: str = "/usr/include/eigen3"
+
+    def for_host(self) -> "Compiler":
+        """nvcc turns Eigen's vectors off, so the peers get its host compiler."""
+        return Compiler("g++", self.flags, self.eigen) if self.program.endswith("nvcc") else self
 
     def command(self, *for_host: str) -> list[str]:
         """All but the files. nvcc hands `flags` and `for_host` to its host compiler."""
@@ -50,8 +52,10 @@ class Compiler:
         return library
 
 
-def aligned(array: np.ndarray) -> np.ndarray:
+def aligned(array):
     """A row-major copy that starts on a cache line, as the tensors of all the libraries do."""
+    import numpy as np  # build_cost.py does without it
+
     room = np.empty(array.nbytes + 64, np.uint8)
     copy = room[-room.ctypes.data % 64 :][: array.nbytes].view(array.dtype).reshape(array.shape)
     copy[...] = array

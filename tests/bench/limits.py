@@ -1,6 +1,6 @@
 """The machine's limits, measured: multiply-adds in registers, and reading and copying memory. Run it to print them.
 
-    limit(flops=2 * 1024**3, read=8 << 20, written=4 << 20, threads=1)   # the least microseconds that this could take
+limit(flops=2 * 1024**3, read=8 << 20, written=4 << 20, threads=1)   # the least microseconds that this could take
 """
 
 import ctypes
@@ -119,9 +119,10 @@ def bandwidth(footprint: int, copying: bool = False, threads: int = 1, flags: st
 
 def limit(flops: float = 0, read: int = 0, written: int = 0, threads: int = 1, dtype="float32", flags=NATIVE) -> float:
     """Microseconds for the arithmetic at the peak, or for the bytes in the cache that holds them: whichever is longer."""
-    footprint, copied = read + written, min(2 * written, read + written)
+    total, copied = read + written, min(2 * written, read + written)
+    footprint = int(2 ** (math.floor(4 * math.log2(total + 1)) / 4))  # so that near sizes share a measurement
     moving = copied / bandwidth(footprint, True, threads, flags) if copied else 0
-    reading = (footprint - copied) / bandwidth(footprint, False, threads, flags) if footprint > copied else 0
+    reading = (total - copied) / bandwidth(footprint, False, threads, flags) if total > copied else 0
     return 1e6 * max(flops / peak(dtype, threads, flags), moving + reading)
 
 
