@@ -68,7 +68,7 @@ std::vector<T> convolve(const Problem& problem, bool channels_last, bool tiled, 
   const ConvolutionShape& shape = problem.shape;
   const auto elements = [](const Array& array) { return std::vector<T>(array.values.begin(), array.values.end()); };
   const std::vector<T> x = elements(channels_last ? reference::channels_last(problem.x) : problem.x);
-  const index_t each = shape.taps() + 16 * shape.has_two + 36 * shape.has_four;
+  const index_t each = shape.taps() + 36 * shape.stores_points;
   const Memory packed = allocate((each * problem.w.size() / shape.taps() + spare_weights) * index_t{sizeof(T)});
   const Memory workspace = allocate(routine.workspace_bytes(shape));
   std::memset(workspace.get(), 0xff, static_cast<std::size_t>(routine.workspace_bytes(shape)));
@@ -131,9 +131,9 @@ ConvolutionShape drawn_shape(Draw& draw, index_t groups, index_t channels, index
   return shape;
 }
 
-ConvolutionShape winograd_shape(index_t side, index_t batch, index_t channels, index_t filters, index_t height,
+ConvolutionShape winograd_shape(index_t stores, index_t batch, index_t channels, index_t filters, index_t height,
                                 index_t width, index_t pad = 1) {
-  return {side, 1, 1, batch, 1, channels, filters, {absent, {height, 3, 1, 1, pad}, {width, 3, 1, 1, pad}}};
+  return {4, 1 - stores, stores, batch, 1, channels, filters, {absent, {height, 3, 1, 1, pad}, {width, 3, 1, 1, pad}}};
 }
 
 }  // namespace
@@ -173,22 +173,23 @@ TEST_CASE("long sums, large filters, many windows, and data too large to stage a
 
 TEST_CASE("Winograd's method is within 3e-6") {
   Draw draw;
-  for (const index_t side : {2, 4}) {
+  for (const index_t stores : {0, 1}) {
     for (int i = 0; i < 10; ++i) {
       const auto shape =
-          winograd_shape(side, draw(1, 2), draw(16, 35), draw(16, 90), draw(3, 11), draw(3, 14), draw(0, 2));
+          winograd_shape(stores, draw(1, 2), draw(16, 35), draw(16, 90), draw(3, 11), draw(3, 14), draw(0, 2));
       check<float>(Problem(shape, draw), draw, 3e-6);
     }
-    check<float>(Problem(winograd_shape(side, 1, 16, 16, 27, 30), draw), draw, 3e-6);
-    check<float>(Problem(winograd_shape(side, 1, 1000, 16, 5, 5), draw), draw, 3e-6);
+    check<float>(Problem(winograd_shape(stores, 1, 16, 16, 27, 30), draw), draw, 3e-6);
+    check<float>(Problem(winograd_shape(stores, 1, 1000, 16, 5, 5), draw), draw, 3e-6);
+    check<float>(Problem(winograd_shape(stores, 1, 131, 67, 13, 14), draw), draw, 3e-6);
   }
 }
 
 TEST_CASE("in Winograd's method an infinity or a NaN reaches only the windows that hold it") {
   Draw draw;
-  for (const index_t side : {2, 4}) {
+  for (const index_t stores : {0, 1}) {
     for (std::size_t pixel = 0; pixel < 42; ++pixel) {
-      Problem problem(winograd_shape(side, 1, 16, 19, 6, 7), draw);
+      Problem problem(winograd_shape(stores, 1, 16, 19, 6, 7), draw);
       problem.x.values[pixel] = pixel % 3 == 0 ? reference::not_a_number : reference::infinity;
       problem.solve();
       check<float>(problem, draw, 3e-6);

@@ -34,9 +34,7 @@ struct Nest {
   const Operand* end() const { return operands + stage->access_count; }
 };
 
-constexpr index_t pieces_of(index_t extent, index_t piece) {
-  return extent <= piece ? 1 : (extent + piece - 1) / piece;
-}
+constexpr index_t pieces_of(index_t extent, index_t piece) { return extent <= piece ? 1 : groups_of(extent, piece); }
 
 /// Bytes in which a worker brings together the lanes of operands that are strided or repeated.
 constexpr index_t staging_bytes(int operands) { return (index_t{24} << 10) + 256 * operands; }

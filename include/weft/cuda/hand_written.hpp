@@ -39,7 +39,7 @@ struct DeviceCall {
   static index_t host_bytes(index_t) { return 0; }
   template <TensorLike Viewed>
   static index_t host_bytes(const Viewed& view) {
-    return gpu::is_marked(view.data()) ? 0 : gpu::groups_of(view.size() * size_of(Viewed::static_type.dtype), 16) * 16;
+    return gpu::is_marked(view.data()) ? 0 : groups_of(view.size() * size_of(Viewed::static_type.dtype), 16) * 16;
   }
 
   static index_t moved(index_t size, std::byte*&) { return size; }

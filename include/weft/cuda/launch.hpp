@@ -35,7 +35,6 @@ struct Grid {
   index_t shared = 0;
 };
 
-constexpr index_t groups_of(index_t count, index_t size) { return count / size + (count % size != 0 ? 1 : 0); }
 /// The exponent of the least power of two that is at least `count`.
 constexpr int shift_for(index_t count) {
   return count <= 1 ? 0 : static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count - 1)));

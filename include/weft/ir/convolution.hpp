@@ -15,8 +15,9 @@ struct WindowAxis {
 /// The parameters of both nodes: Refs in a graph, and their values in a run. For packing, the
 /// `side`, the `batch`, and each `input` and `before` are 0.
 struct ConvolutionShape {
-  index_t side;               // of Winograd's output squares, 2 or 4; 1 for the direct method
-  index_t has_two, has_four;  // whether the packed weights serve those sides, as well as the direct method
+  index_t side;  // of Winograd's output squares, 4; 1 for the direct method
+  // Whether the packed weights serve Winograd's method too: transformed as they are used, or stored both ways.
+  index_t derives_points, stores_points;
   index_t batch, groups;
   index_t channels, filters;          // that each group reads, and writes
   WindowAxis axes[3];                 // with fewer spatial axes, the first ones have an input and a filter of 1
@@ -24,7 +25,7 @@ struct ConvolutionShape {
 
   template <std::invocable<index_t&> Visit>
   constexpr void for_each_number(Visit visit) {
-    index_t* const own[] = {&side, &has_two, &has_four, &batch, &groups, &channels, &filters};
+    index_t* const own[] = {&side, &derives_points, &stores_points, &batch, &groups, &channels, &filters};
     for (index_t* number : own) visit(*number);
     for (WindowAxis& axis : axes) {
       index_t* const along[] = {&axis.input, &axis.filter, &axis.stride, &axis.dilation, &axis.before};
@@ -48,13 +49,16 @@ constexpr ConvolutionShape convolution_shape(const Primitives& graph, const Node
   return shape;
 }
 
+/// Larger weights are stored for Winograd's points only if the data's extents are known to make that pay.
+inline constexpr index_t most_stored_pairs = 100'000;
+
 /// Chooses between the direct method and Winograd's. `ahead` says that the weights are packed once for many calls, and
 /// then what is packed depends on no run-time extent of the data.
 template <std::same_as<TensorType> Type>
 constexpr void choose_method(ConvolutionShape& shape, const Type& result, bool ahead) {
   const auto size = [&](Ref ref) { return Size(result.table, result.table->resolve(ref)); };
   shape.side = 1;
-  shape.has_two = shape.has_four = 0;
+  shape.derives_points = shape.stores_points = 0;
   bool possible = result.dtype == DType::float32 && result.rank == 4 && shape.groups == 1;
   for (const WindowAxis& axis : shape.axes) possible = possible && axis.stride == 1 && axis.dilation == 1;
   if (!possible) return;
@@ -63,24 +67,27 @@ constexpr void choose_method(ConvolutionShape& shape, const Type& result, bool a
   const Condition fits =
       size(shape.axes[1].filter) == 3 && size(shape.axes[2].filter) == 3 && channels >= 16 && filters >= 16;
   if (fits.truth.is(0)) return;
-  const Condition large = pairs > 8192;
-  // In products for each pair of channels. Reading a weight from beyond the cache takes as long as sixteen.
-  const auto cost = [&](Size batch, index_t side) {
-    const Size squares =
-        batch * ((size(result.extents[1]) + side - 1) / side) * ((size(result.extents[2]) + side - 1) / side);
-    return squares.at_least(large.truth * 13 + 3) * ((side + 2) * (side + 2));
+  const Size height = size(result.extents[1]), width = size(result.extents[2]);
+  struct Costs {
+    Size direct, derived, stored;
+    constexpr Size stores() const { return (stored < derived.at_most(direct)).truth; }
   };
-  const auto best = [&](Size batch) {
-    const Size one = cost(batch, 1), four = cost(batch, 4);
-    if (!ahead) return (one > four * 2 + 1024 + pairs / 32).truth * 3 + 1;
-    const Size two = cost(batch, 2);
-    return (large && two < four.at_most(one)).choose(2, (four < one).truth * 3 + 1);
+  // In products for each pair of channels. Reading a weight from beyond the cache takes as long as fifteen.
+  const auto costs_of = [&](Size batch) -> Costs {
+    const Size squares = batch * ((height + 3) / 4) * ((width + 3) / 4), least = (pairs > 8192).truth * 12 + 3;
+    return {(batch * height * width).at_least(least) * 9, ((squares + 3) / 4 * 220).at_most(squares * 36 + 400),
+            squares.at_least(least) * 36 + (ahead ? Size(0) : pairs / 64 + 512)};
   };
-  const Size side = fits.truth * ((best(1).is(4) ? 4 : best(size(shape.batch))) - 1) + 1;
-  const bool known = !ahead || side.is_constant();
-  shape.side = side.ref;
-  shape.has_two = !ahead ? 0 : (known ? side == 2 : fits && large).truth.ref;
-  shape.has_four = (known ? side == 4 : fits).truth.ref;
+  const Costs one = costs_of(1), costs = one.stores().is(1) ? one : costs_of(size(shape.batch));
+  const bool known = !ahead || costs.stores().is_constant();
+  const Size stores = known ? costs.stores() : (pairs <= most_stored_pairs).truth;
+  // The direct method takes twice as long on weights that are laid out for deriving.
+  const Size direct = known ? costs.direct : costs.direct * (2 - stores);
+  const Size winograd = fits.truth * ((stores == 1).choose(costs.stored, costs.derived) < direct).truth;
+  const Size serves = ahead && !winograd.is_constant() ? fits.truth : winograd;
+  shape.side = (winograd * 3 + 1).ref;
+  shape.stores_points = (serves * stores).ref;
+  shape.derives_points = (serves * (1 - stores)).ref;
 }
 
 /// The number of packed weights, on any instruction set.
@@ -88,7 +95,7 @@ template <std::same_as<Sizes> Table>
 constexpr Size packed_weight_count(Table& sizes, const ConvolutionShape& shape) {
   const auto size = [&](Ref ref) { return Size(&sizes, sizes.resolve(ref)); };
   const Size taps = size(shape.axes[0].filter) * size(shape.axes[1].filter) * size(shape.axes[2].filter);
-  const Size each = taps + size(shape.has_two) * 16 + size(shape.has_four) * 36;
+  const Size each = taps + size(shape.stores_points) * 36;
   return each * size(shape.channels) * size(shape.filters) * shape.groups + spare_weights;
 }
 

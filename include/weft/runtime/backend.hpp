@@ -18,7 +18,7 @@ constexpr const void* routine_of() {
   constexpr Stage stage = Compiled::tables.stages[Id];
   if constexpr (stage.windowed) {
     constexpr ConvolutionShape shape = shape_refs(Compiled::tables.numbers, stage);
-    constexpr bool winograd = shape.has_two != 0 || shape.has_four != 0, grouped = shape.groups != 1;
+    constexpr bool winograd = shape.derives_points != 0 || shape.stores_points != 0, grouped = shape.groups != 1;
     return &Convolver<element_for<stage.data>, element_for<stage.weights>, winograd, grouped>::routine;
   } else if constexpr (stage.kind == StageKind::contract && is_byte(stage.weights)) {
     return &byte_routine<element_for<stage.data>, element_for<stage.weights>, stage.packed>;

@@ -1,6 +1,8 @@
 // A growing array for constant evaluation, where std::vector costs several times as many steps.
 #pragma once
 
+#include <weft/support/config.hpp>
+
 namespace weft::detail {
 
 template <class T>
@@ -49,5 +51,8 @@ template <class T>
 constexpr T absolute(T value) {
   return value < 0 ? -value : value;
 }
+
+/// How many groups of `size` it takes to hold `count` things.
+constexpr index_t groups_of(index_t count, index_t size) { return (count + size - 1) / size; }
 
 }  // namespace weft::detail

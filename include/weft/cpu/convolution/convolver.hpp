@@ -6,7 +6,7 @@
 
 namespace weft::detail::inline WEFT_ISA {
 
-/// The packed weights are those of the direct or the depthwise method, then Winograd's for the sides 2 and 4.
+/// The packed weights are those of the direct or the depthwise method, and then any of Winograd's points.
 template <class Element, bool Winograd, bool Grouped>
   requires(sizeof(Element) >= 4)
 struct Convolver<Element, Element, Winograd, Grouped> {
@@ -16,10 +16,9 @@ struct Convolver<Element, Element, Winograd, Grouped> {
     T* const to = static_cast<T*>(packed);
     if (pairs(shape) > 0) pack_plain(shape, static_cast<const T*>(weights), to);
     if constexpr (Winograd) {
-      if (shape.has_two != 0) convolution::pack_winograd<2>(shape, to, to + offset_for(shape, 2));
-      if (shape.has_four != 0) convolution::pack_winograd<4>(shape, to, to + offset_for(shape, 4));
+      if (shape.stores_points != 0) convolution::pack_points(shape, to, to + 9 * pairs(shape));
     }
-    const index_t end = offset_for(shape, 4) + 36 * shape.has_four * pairs(shape);
+    const index_t end = (shape.taps() + 36 * shape.stores_points) * pairs(shape);
     product::fill_with_zeros<T>({to + end, 0, 1}, 1, spare_weights);
   }
 
@@ -50,11 +49,8 @@ struct Convolver<Element, Element, Winograd, Grouped> {
     if constexpr (Winograd) {
       if (shape.side > 1) {
         convolution::Winograd<T> winograd(shape, carver, tile.resumes);
-        const T* const own = packed + offset_for(shape, shape.side);
         return in_parts([&](const Image<const T>& data, const Region& part) {
-          const auto redo = [&](const Region& square) { direct(data, square); };
-          shape.side == 2 ? winograd.template run<2>(data, own, result, part, tile.finish, redo)
-                          : winograd.template run<4>(data, own, result, part, tile.finish, redo);
+          winograd.run(data, packed, result, part, tile.finish, [&](const Region& square) { direct(data, square); });
         });
       }
     }
@@ -68,9 +64,6 @@ struct Convolver<Element, Element, Winograd, Grouped> {
 
  private:
   static index_t pairs(const ConvolutionShape& shape) { return shape.channels * shape.filters * shape.groups; }
-  static index_t offset_for(const ConvolutionShape& shape, index_t side) {
-    return (shape.taps() + (side == 4 ? 16 * shape.has_two : 0)) * pairs(shape);
-  }
 
   static void pack_plain(const ConvolutionShape& shape, const T* weights, T* packed) {
     if constexpr (Grouped) {

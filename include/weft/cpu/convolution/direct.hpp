@@ -7,6 +7,15 @@
 
 namespace weft::detail::inline WEFT_ISA::convolution {
 
+/// Weights from which Winograd's are derived are read a vector of filters at a time, so their panels are a cache line
+/// wide.
+template <class T>
+inline constexpr index_t narrow_panel = smaller<index_t>(panel_columns<T>, 16);
+template <class T>
+index_t panel_width(const ConvolutionShape& shape) {
+  return shape.derives_points != 0 ? narrow_panel<T> : panel_columns<T>;
+}
+
 /// Packs the weights of `count` filters as rows of `count`: one row for each tap, and within that for each channel.
 template <class T>
 void pack_filters(const ConvolutionShape& shape, const T* weights, index_t count, T* packed) {
@@ -36,9 +45,9 @@ template <class T>
 void pack_direct(const ConvolutionShape& shape, const T* weights, T* packed) {
   const index_t terms = shape.taps() * shape.channels;
   for (index_t group = 0; group < shape.groups; ++group) {
-    for (index_t column = 0; column < shape.filters; column += panel_columns<T>) {
+    for (index_t column = 0; column < shape.filters; column += panel_width<T>(shape)) {
       const index_t at = (group * shape.filters + column) * terms;
-      pack_filters(shape, weights + at, smaller(panel_columns<T>, shape.filters - column), packed + at);
+      pack_filters(shape, weights + at, smaller(panel_width<T>(shape), shape.filters - column), packed + at);
     }
   }
 }
@@ -148,7 +157,7 @@ class Direct {
   WEFT_NOINLINE void flush() {
     for (index_t column = first_filter_, width = 0; windows_ > 0 && column < end_filter_; column += width) {
       const index_t group = column / shape_.filters;
-      width = smaller(panel_columns<T>, smaller((group + 1) * shape_.filters, end_filter_) - column);
+      width = smaller(panel_width<T>(shape_), smaller((group + 1) * shape_.filters, end_filter_) - column);
       multiply_panel(column, width, group * shape_.channels);
     }
     windows_ = batch_count_ = 0;
