@@ -75,7 +75,7 @@ constexpr void choose_method(ConvolutionShape& shape, const Type& result, bool a
   // In products for each pair of channels. Reading a weight from beyond the cache takes as long as fifteen.
   const auto costs_of = [&](Size batch) -> Costs {
     const Size squares = batch * ((height + 3) / 4) * ((width + 3) / 4), least = (pairs > 8192).truth * 12 + 3;
-    return {(batch * height * width).at_least(least) * 9, ((squares + 3) / 4 * 220).at_most(squares * 36 + 400),
+    return {(batch * height * width).at_least(least) * 9, ((squares + 3) / 4 * 80 + squares * 35).at_most(squares * 36 + 400),
             squares.at_least(least) * 36 + (ahead ? Size(0) : pairs / 64 + 512)};
   };
   const Costs one = costs_of(1), costs = one.stores().is(1) ? one : costs_of(size(shape.batch));

@@ -39,8 +39,11 @@ struct SizeBox {
       for (int id = plan.size_count - 1; id >= 0; --id) {
         const SizeStep& step = plan.sizes[id];
         if (!is_computed(ref_to(id))) continue;
-        if (!keep(step.a, backward(step, true, sizes[id])) || !keep(step.b, backward(step, false, sizes[id])))
-          return false;
+        for (const bool left : {true, false}) {
+ // An operand with one value cannot narrow, and the way forward finds out if that value is wrong.
+ const Ref operand = left ? step.a : step.b;
+ if ((*this)[operand].low != (*this)[operand].high && !keep(operand, backward(step, left, sizes[id]))) return false;
+}
       }
     }
     return true;

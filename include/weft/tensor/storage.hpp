@@ -5,6 +5,9 @@
 #include <cstring>
 #include <memory>
 #include <new>
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
 
 #include <weft/support/error.hpp>
 #include <weft/support/text.hpp>
@@ -41,7 +44,16 @@ inline Memory share(Memory& memory) {
 }
 
 inline Memory allocate(index_t bytes) {
-  return Memory(static_cast<std::byte*>(::operator new(static_cast<std::size_t>(bytes), std::align_val_t{alignment})));
+  Memory memory(static_cast<std::byte*>(::operator new(static_cast<std::size_t>(bytes), std::align_val_t{alignment})));
+#ifdef __linux__
+  // Huge pages are several times quicker to touch first, and to stream through. It is only advice, and may fail.
+  constexpr index_t huge_page = index_t{2} << 20;
+  if (bytes >= 2 * huge_page) {
+    const index_t skipped = -reinterpret_cast<index_t>(memory.get()) & (huge_page - 1);
+    ::madvise(memory.get() + skipped, static_cast<std::size_t>((bytes - skipped) & -huge_page), MADV_HUGEPAGE);
+  }
+#endif
+  return memory;
 }
 
 [[noreturn]] WEFT_COLD inline void fail_extents(const char* cause, const index_t* extents, int rank) {

@@ -159,7 +159,8 @@ class Points {
           for (int row = 0; row < reach; ++row, factors += block_size) {
             // Each row fetches one and a half taps of the next terms.
             const Walker<const T> tap(taps, next + row * plane), half(taps, next + (6 + row / 2) * plane + row % 2 * few_terms * own / 2);
-            multiply_row(WeightRow<T>(row, taps, plane), own, factors, terms, tap, half, products(first) + row * reach * product_plane() + at, count - first, done > 0);
+            const auto multiply = count - first > 2 ? &Points::multiply_row<few_squares> : count - first == 2 ? &Points::multiply_row<2> : &Points::multiply_row<1>;
+(this->*multiply)(WeightRow<T>(row, taps, plane), own, factors, terms, tap, half, products(first) + row * reach * product_plane() + at, count - first, done > 0);
           }
         }
       }
@@ -167,22 +168,23 @@ class Points {
   }
 
   /// One vector of filters, whose transformed weights never leave the registers.
-  WEFT_NOINLINE void multiply_row(const WeightRow<T> weights, index_t width, const T* factors, index_t terms,
+  template <int Squares>
+WEFT_NOINLINE void multiply_row(const WeightRow<T> weights, index_t width, const T* factors, index_t terms,
                                   Walker<const T> tap, Walker<const T> half, T* to, index_t squares, bool add) const {
-    V sums[reach][few_squares];
+    V sums[reach][Squares];
     WEFT_UNROLL
-    for (int i = 0; i < reach * few_squares; ++i) sums[i / few_squares][i % few_squares] = V{};
+    for (int i = 0; i < reach * Squares; ++i) sums[i / Squares][i % Squares] = V{};
     for (index_t term = 0; term < terms; ++term) {
       __builtin_prefetch(tap.next(narrow_panel<T>), 0, 2);
       __builtin_prefetch(half.next(narrow_panel<T> / 2), 0, 2);
       weights.for_each(term * width, [&](int x, V weight) WEFT_INLINE_LAMBDA {
         WEFT_UNROLL
-        for (int i = 0; i < few_squares; ++i) sums[x][i] = simd::fma(simd::splat<lanes>(factors[(x * few_squares + i) * few_terms + term]), weight, sums[x][i]);
+        for (int i = 0; i < Squares; ++i) sums[x][i] = simd::fma(simd::splat<lanes>(factors[(x * few_squares + i) * few_terms + term]), weight, sums[x][i]);
       });
     }
     const index_t plane = product_plane();
     WEFT_UNROLL
-    for (int i = 0; i < few_squares; ++i) {
+    for (int i = 0; i < Squares; ++i) {
       if (i == squares) break;
       Walker<T> point(to, i * panel_columns<T>);
       WEFT_UNROLL
