@@ -105,28 +105,31 @@ TEST_CASE("bind packs the weights and folds a scale and a shift, and a session a
   static constexpr auto block = fn([](auto w, auto b, auto scale, auto shift, auto x) {
     return relu(conv2d(x, w, b, nhwc, padding<1>) * scale + shift);
   });
-  const auto w = drawn<Tensor<float, M, K, 3, 3>>(130, 65);
-  const auto b = drawn<Tensor<float, M>>(130), scale = drawn<Tensor<float, M>>(130),
-             shift = drawn<Tensor<float, M>>(130);
+  index_t filters = 130, channels = 65, side = 14;
+  SUBCASE("Winograd's weights are stored") {}
+  SUBCASE("they are derived in each call") { filters = 330, channels = 310, side = 6; }
+  const auto w = drawn<Tensor<float, M, K, 3, 3>>(filters, channels);
+  const auto b = drawn<Tensor<float, M>>(filters), scale = drawn<Tensor<float, M>>(filters),
+             shift = drawn<Tensor<float, M>>(filters);
   using Data = Tensor<float, N, dyn, dyn, K>;
   const auto model = block.bind(w, b, scale, shift);
-  auto session = model.reserve(Data(2, 14, 13, 65));
-  Tensor y = model(Data(2, 14, 13, 65));
+  auto session = model.reserve(Data(2, side, side - 1, channels));
+  Tensor y = model(Data(2, side, side - 1, channels));
 
   struct Case {
     index_t batch, height, width;
-    const char* method;
+    bool winograd;
   };
-  for (const Case& c : {Case{1, 14, 13, "F(4x4)"}, Case{1, 7, 5, "F(2x2)"}, Case{2, 1, 2, "(585), adding"}}) {
-    const auto x = drawn<Data>(c.batch, c.height, c.width, 65);
+  for (const Case& c : {Case{1, side, side - 1, true}, Case{2, 1, 2, false}}) {
+    const auto x = drawn<Data>(c.batch, c.height, c.width, channels);
     const std::string plan = explain(model(x));
     INFO(plan);
-    CHECK(mentions(plan, c.method));
+    CHECK(mentions(plan, "Winograd") == c.winograd);
     CHECK((mentions(plan, "1 kernel") && !mentions(plan, "packing") && !mentions(plan, "multiply")));
     Array expected =
         ref::channels_last(ref::convolution(ref::channels_first(read(x)), read(w), read(b), {.before = {1, 1}}));
     for (index_t i = 0; i < expected.size(); ++i)
-      expected.values.data()[i] = expected.values.data()[i] * scale(i % 130) + shift(i % 130);
+      expected.values.data()[i] = expected.values.data()[i] * scale(i % filters) + shift(i % filters);
     const Array actual = on_any_threads([&] { return eval(model(x)); });
     CHECK(error_of(actual, rectified(expected)) < 3e-6);
     CHECK(allocations_of([&] { y = session(x); }).count == 0);

@@ -171,6 +171,7 @@ inline constinit thread_local const TargetFacts* current_target = &no_target;
 #define WEFT_SUPPORT_LIST_HPP
 // A growing array for constant evaluation, where std::vector costs several times as many steps.
 
+
 namespace weft::detail {
 
 template <class T>
@@ -219,6 +220,9 @@ template <class T>
 constexpr T absolute(T value) {
   return value < 0 ? -value : value;
 }
+
+/// How many groups of `size` it takes to hold `count` things.
+constexpr index_t groups_of(index_t count, index_t size) { return (count + size - 1) / size; }
 
 }  // namespace weft::detail
 #endif  // WEFT_SUPPORT_LIST_HPP
@@ -1841,6 +1845,9 @@ concept NumberFor = Number<Value> && (is_floating(dtype_of<T>) || !is_floating(d
 #include <cstring>
 #include <memory>
 #include <new>
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
 
 
 namespace weft::detail {
@@ -1875,7 +1882,16 @@ inline Memory share(Memory& memory) {
 }
 
 inline Memory allocate(index_t bytes) {
-  return Memory(static_cast<std::byte*>(::operator new(static_cast<std::size_t>(bytes), std::align_val_t{alignment})));
+  Memory memory(static_cast<std::byte*>(::operator new(static_cast<std::size_t>(bytes), std::align_val_t{alignment})));
+#ifdef __linux__
+  // Huge pages are several times quicker to touch first, and to stream through. It is only advice, and may fail.
+  constexpr index_t huge_page = index_t{2} << 20;
+  if (bytes >= 2 * huge_page) {
+    const index_t skipped = -reinterpret_cast<index_t>(memory.get()) & (huge_page - 1);
+    ::madvise(memory.get() + skipped, static_cast<std::size_t>((bytes - skipped) & -huge_page), MADV_HUGEPAGE);
+  }
+#endif
+  return memory;
 }
 
 [[noreturn]] WEFT_COLD inline void fail_extents(const char* cause, const index_t* extents, int rank) {

@@ -579,6 +579,7 @@ constexpr Message& operator<<(Message& out, const Dim& dim) {
 #define WEFT_SUPPORT_LIST_HPP
 // A growing array for constant evaluation, where std::vector costs several times as many steps.
 
+
 namespace weft::detail {
 
 template <class T>
@@ -627,6 +628,9 @@ template <class T>
 constexpr T absolute(T value) {
   return value < 0 ? -value : value;
 }
+
+/// How many groups of `size` it takes to hold `count` things.
+constexpr index_t groups_of(index_t count, index_t size) { return (count + size - 1) / size; }
 
 }  // namespace weft::detail
 #endif  // WEFT_SUPPORT_LIST_HPP
@@ -2526,6 +2530,9 @@ struct Var : detail::Handle, Shaped<T, D...> {
 #include <cstring>
 #include <memory>
 #include <new>
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
 
 
 namespace weft::detail {
@@ -2560,7 +2567,16 @@ inline Memory share(Memory& memory) {
 }
 
 inline Memory allocate(index_t bytes) {
-  return Memory(static_cast<std::byte*>(::operator new(static_cast<std::size_t>(bytes), std::align_val_t{alignment})));
+  Memory memory(static_cast<std::byte*>(::operator new(static_cast<std::size_t>(bytes), std::align_val_t{alignment})));
+#ifdef __linux__
+  // Huge pages are several times quicker to touch first, and to stream through. It is only advice, and may fail.
+  constexpr index_t huge_page = index_t{2} << 20;
+  if (bytes >= 2 * huge_page) {
+    const index_t skipped = -reinterpret_cast<index_t>(memory.get()) & (huge_page - 1);
+    ::madvise(memory.get() + skipped, static_cast<std::size_t>((bytes - skipped) & -huge_page), MADV_HUGEPAGE);
+  }
+#endif
+  return memory;
 }
 
 [[noreturn]] WEFT_COLD inline void fail_extents(const char* cause, const index_t* extents, int rank) {
@@ -9691,8 +9707,9 @@ struct WindowAxis {
 /// The parameters of both nodes: Refs in a graph, and their values in a run. For packing, the
 /// `side`, the `batch`, and each `input` and `before` are 0.
 struct ConvolutionShape {
-  index_t side;               // of Winograd's output squares, 2 or 4; 1 for the direct method
-  index_t has_two, has_four;  // whether the packed weights serve those sides, as well as the direct method
+  index_t side;  // of Winograd's output squares, 4; 1 for the direct method
+  // Whether the packed weights serve Winograd's method too: transformed as they are used, or stored both ways.
+  index_t derives_points, stores_points;
   index_t batch, groups;
   index_t channels, filters;          // that each group reads, and writes
   WindowAxis axes[3];                 // with fewer spatial axes, the first ones have an input and a filter of 1
@@ -9700,7 +9717,7 @@ struct ConvolutionShape {
 
   template <std::invocable<index_t&> Visit>
   constexpr void for_each_number(Visit visit) {
-    index_t* const own[] = {&side, &has_two, &has_four, &batch, &groups, &channels, &filters};
+    index_t* const own[] = {&side, &derives_points, &stores_points, &batch, &groups, &channels, &filters};
     for (index_t* number : own) visit(*number);
     for (WindowAxis& axis : axes) {
       index_t* const along[] = {&axis.input, &axis.filter, &axis.stride, &axis.dilation, &axis.before};
@@ -9724,13 +9741,16 @@ constexpr ConvolutionShape convolution_shape(const Primitives& graph, const Node
   return shape;
 }
 
+/// Larger weights are stored for Winograd's points only if the data's extents are known to make that pay.
+inline constexpr index_t most_stored_pairs = 100'000;
+
 /// Chooses between the direct method and Winograd's. `ahead` says that the weights are packed once for many calls, and
 /// then what is packed depends on no run-time extent of the data.
 template <std::same_as<TensorType> Type>
 constexpr void choose_method(ConvolutionShape& shape, const Type& result, bool ahead) {
   const auto size = [&](Ref ref) { return Size(result.table, result.table->resolve(ref)); };
   shape.side = 1;
-  shape.has_two = shape.has_four = 0;
+  shape.derives_points = shape.stores_points = 0;
   bool possible = result.dtype == DType::float32 && result.rank == 4 && shape.groups == 1;
   for (const WindowAxis& axis : shape.axes) possible = possible && axis.stride == 1 && axis.dilation == 1;
   if (!possible) return;
@@ -9739,24 +9759,31 @@ constexpr void choose_method(ConvolutionShape& shape, const Type& result, bool a
   const Condition fits =
       size(shape.axes[1].filter) == 3 && size(shape.axes[2].filter) == 3 && channels >= 16 && filters >= 16;
   if (fits.truth.is(0)) return;
-  const Condition large = pairs > 8192;
-  // In products for each pair of channels. Reading a weight from beyond the cache takes as long as sixteen.
-  const auto cost = [&](Size batch, index_t side) {
-    const Size squares =
-        batch * ((size(result.extents[1]) + side - 1) / side) * ((size(result.extents[2]) + side - 1) / side);
-    return squares.at_least(large.truth * 13 + 3) * ((side + 2) * (side + 2));
+  const Size height = size(result.extents[1]), width = size(result.extents[2]);
+  const Size transforms = size(256) / channels.at_least(16) + size(256) / filters.at_least(16);
+  const Size taps = (height * 2 - 1).at_most(3) * (width * 2 - 1).at_most(3);  // that ever meet the data
+  struct Costs {
+    Size direct, derived, stored;
+    constexpr Size stores() const { return (stored < derived.at_most(direct)).truth; }
   };
-  const auto best = [&](Size batch) {
-    const Size one = cost(batch, 1), four = cost(batch, 4);
-    if (!ahead) return (one > four * 2 + 1024 + pairs / 32).truth * 3 + 1;
-    const Size two = cost(batch, 2);
-    return (large && two < four.at_most(one)).choose(2, (four < one).truth * 3 + 1);
+  // In products for each pair of channels, less what Winograd's method spends on transforming data and results. Reading
+  // a weight from beyond the cache takes as long as fifteen.
+  const auto costs_of = [&](Size batch) -> Costs {
+    const Size squares = batch * ((height + 3) / 4) * ((width + 3) / 4), least = (pairs > 8192).truth * 12 + 3;
+    return {(batch * height * width).at_least(least) * taps - squares * transforms,
+            ((squares + 3) / 4 * 80 + squares * 35).at_most(squares * 36 + 400),
+            squares.at_least(least) * 36 + (ahead ? Size(0) : pairs / 64 + 512)};
   };
-  const Size side = fits.truth * ((best(1).is(4) ? 4 : best(size(shape.batch))) - 1) + 1;
-  const bool known = !ahead || side.is_constant();
-  shape.side = side.ref;
-  shape.has_two = !ahead ? 0 : (known ? side == 2 : fits && large).truth.ref;
-  shape.has_four = (known ? side == 4 : fits).truth.ref;
+  const Costs one = costs_of(1), costs = one.stores().is(1) ? one : costs_of(size(shape.batch));
+  const bool known = !ahead || costs.stores().is_constant();
+  const Size stores = known ? costs.stores() : (pairs <= most_stored_pairs).truth;
+  // The direct method takes twice as long on weights that are laid out for deriving.
+  const Size direct = known ? costs.direct : costs.direct * (2 - stores);
+  const Size winograd = fits.truth * ((stores == 1).choose(costs.stored, costs.derived) < direct).truth;
+  const Size serves = ahead && !winograd.is_constant() ? fits.truth : winograd;
+  shape.side = (winograd * 3 + 1).ref;
+  shape.stores_points = (serves * stores).ref;
+  shape.derives_points = (serves * (1 - stores)).ref;
 }
 
 /// The number of packed weights, on any instruction set.
@@ -9764,7 +9791,7 @@ template <std::same_as<Sizes> Table>
 constexpr Size packed_weight_count(Table& sizes, const ConvolutionShape& shape) {
   const auto size = [&](Ref ref) { return Size(&sizes, sizes.resolve(ref)); };
   const Size taps = size(shape.axes[0].filter) * size(shape.axes[1].filter) * size(shape.axes[2].filter);
-  const Size each = taps + size(shape.has_two) * 16 + size(shape.has_four) * 36;
+  const Size each = taps + size(shape.stores_points) * 36;
   return each * size(shape.channels) * size(shape.filters) * shape.groups + spare_weights;
 }
 
@@ -26490,6 +26517,11 @@ inline index_t combine_bounds(SizeOp op, index_t a, index_t b) {
 
 inline Interval over_corners(SizeOp op, Interval a, Interval b) {
   if (is_empty(a) || is_empty(b)) return no_integer;
+  if (a.low >= 0 && b.low > 0) {
+    const bool falls = op == SizeOp::divide;
+    return between(combine_bounds(op, a.low, falls ? b.high : b.low),
+                   combine_bounds(op, a.high, falls ? b.low : b.high));
+  }
   const index_t corners[] = {combine_bounds(op, a.low, b.low), combine_bounds(op, a.low, b.high),
                              combine_bounds(op, a.high, b.low), combine_bounds(op, a.high, b.high)};
   Interval result = no_integer;
@@ -26501,7 +26533,10 @@ inline Interval operator+(Interval a, Interval b) {
   return between(combine_bounds(SizeOp::add, a.low, b.low), combine_bounds(SizeOp::add, a.high, b.high));
 }
 inline Interval operator*(Interval a, Interval b) { return over_corners(SizeOp::multiply, a, b); }
-inline Interval operator-(Interval a) { return a * Interval{-1, -1}; }
+inline Interval operator-(Interval a) {
+  const auto negated = [](index_t bound) { return is_unbounded(bound) ? ~bound : -bound; };
+  return is_empty(a) ? no_integer : between(negated(a.high), negated(a.low));
+}
 inline Interval operator-(Interval a, Interval b) { return a + -b; }
 /// Rounds down, and leaves out a divisor of 0.
 inline Interval operator/(Interval a, Interval b) {
@@ -26587,8 +26622,12 @@ struct SizeBox {
       for (int id = plan.size_count - 1; id >= 0; --id) {
         const SizeStep& step = plan.sizes[id];
         if (!is_computed(ref_to(id))) continue;
-        if (!keep(step.a, backward(step, true, sizes[id])) || !keep(step.b, backward(step, false, sizes[id])))
-          return false;
+        for (const bool left : {true, false}) {
+          // An operand with one value cannot narrow, and the way forward finds out if that value is wrong.
+          const Ref operand = left ? step.a : step.b;
+          if ((*this)[operand].low != (*this)[operand].high && !keep(operand, backward(step, left, sizes[id])))
+            return false;
+        }
       }
     }
     return true;
@@ -28032,9 +28071,9 @@ class Staging {
   Staging(const ConvolutionShape& shape, Carver& carver, bool resumes) : shape_(shape) {
     index_t whole = bounded_product(shape.channels, shape.groups), least = whole;
     for (const WindowAxis& axis : shape.axes) {
-      const index_t reach = 3 * axis.stride + 1 + bounded_product(larger<index_t>(axis.filter - 1, 0), axis.dilation);
+      const index_t needed = 3 * axis.stride + 1 + bounded_product(larger<index_t>(axis.filter - 1, 0), axis.dilation);
       whole = bounded_product(whole, axis.input);
-      least = bounded_product(least, smaller(reach, axis.input));
+      least = bounded_product(least, smaller(needed, axis.input));
     }
     room_ = smaller(bounded_product(whole, shape.batch), larger(2 * least, usual_room));
     held_ = carver.take<Region>(1);
@@ -29199,9 +29238,7 @@ struct Nest {
   const Operand* end() const { return operands + stage->access_count; }
 };
 
-constexpr index_t pieces_of(index_t extent, index_t piece) {
-  return extent <= piece ? 1 : (extent + piece - 1) / piece;
-}
+constexpr index_t pieces_of(index_t extent, index_t piece) { return extent <= piece ? 1 : groups_of(extent, piece); }
 
 /// Bytes in which a worker brings together the lanes of operands that are strided or repeated.
 constexpr index_t staging_bytes(int operands) { return (index_t{24} << 10) + 256 * operands; }
@@ -30416,7 +30453,7 @@ class Depthwise {
 
 #ifndef WEFT_CPU_CONVOLUTION_WINOGRAD_HPP
 #define WEFT_CPU_CONVOLUTION_WINOGRAD_HPP
-// Winograd's method for 3 x 3 filters with strides of 1. A square of Side x Side results takes (Side + 2)^2 products
+// Winograd's method for 3 x 3 filters with strides of 1. A square of 4 x 4 results takes 36 products
 // for each pair of channels, at as many points, and the sums over the channels at each point are a matrix product.
 
 #ifndef WEFT_CPU_CONVOLUTION_DIRECT_HPP
@@ -30513,6 +30550,15 @@ class AlongRows {
 
 namespace weft::detail::inline WEFT_ISA::convolution {
 
+/// Weights from which Winograd's are derived are read a vector of filters at a time, so their panels are a cache line
+/// wide.
+template <class T>
+inline constexpr index_t narrow_panel = smaller<index_t>(panel_columns<T>, 16);
+template <class T>
+index_t panel_width(const ConvolutionShape& shape) {
+  return shape.derives_points != 0 ? narrow_panel<T> : panel_columns<T>;
+}
+
 /// Packs the weights of `count` filters as rows of `count`: one row for each tap, and within that for each channel.
 template <class T>
 void pack_filters(const ConvolutionShape& shape, const T* weights, index_t count, T* packed) {
@@ -30542,9 +30588,9 @@ template <class T>
 void pack_direct(const ConvolutionShape& shape, const T* weights, T* packed) {
   const index_t terms = shape.taps() * shape.channels;
   for (index_t group = 0; group < shape.groups; ++group) {
-    for (index_t column = 0; column < shape.filters; column += panel_columns<T>) {
+    for (index_t column = 0; column < shape.filters; column += panel_width<T>(shape)) {
       const index_t at = (group * shape.filters + column) * terms;
-      pack_filters(shape, weights + at, smaller(panel_columns<T>, shape.filters - column), packed + at);
+      pack_filters(shape, weights + at, smaller(panel_width<T>(shape), shape.filters - column), packed + at);
     }
   }
 }
@@ -30654,7 +30700,7 @@ class Direct {
   WEFT_NOINLINE void flush() {
     for (index_t column = first_filter_, width = 0; windows_ > 0 && column < end_filter_; column += width) {
       const index_t group = column / shape_.filters;
-      width = smaller(panel_columns<T>, smaller((group + 1) * shape_.filters, end_filter_) - column);
+      width = smaller(panel_width<T>(shape_), smaller((group + 1) * shape_.filters, end_filter_) - column);
       multiply_panel(column, width, group * shape_.channels);
     }
     windows_ = batch_count_ = 0;
@@ -30738,44 +30784,26 @@ class Direct {
 }  // namespace weft::detail::inline WEFT_ISA::convolution
 #endif  // WEFT_CPU_CONVOLUTION_DIRECT_HPP
 
+#ifndef WEFT_CPU_CONVOLUTION_POINTS_HPP
+#define WEFT_CPU_CONVOLUTION_POINTS_HPP
+// The products of Winograd's method: at each point, the transformed data times the transformed weights. Transformed
+// weights take four times the room of plain ones, so large ones are not stored, but worked out where they are used.
+
 #ifndef WEFT_CPU_CONVOLUTION_TRANSFORMS_HPP
 #define WEFT_CPU_CONVOLUTION_TRANSFORMS_HPP
-// Winograd's transforms for three taps and Side results, along one axis and then along both.
+// Winograd's transforms for three taps and four results, along one axis and then along both.
 
 
 namespace weft::detail::inline WEFT_ISA::convolution {
 
-/// The results are `of_products(of_weights(g) * of_data(d))`, element by element.
-template <int Side>
-struct Transform;
+/// A square of results has this side, and takes products at `reach` x `reach` points.
+inline constexpr int side = 4, reach = side + 2;
 
-template <>
-struct Transform<2> {
-  template <simd::FloatingPack V>
-  WEFT_INLINE static void of_data(const V (&d)[4], V (&to)[4]) {
-    to[0] = d[0] - d[2];
-    to[1] = d[1] + d[2];
-    to[2] = d[2] - d[1];
-    to[3] = d[3] - d[1];
-  }
-  template <simd::FloatingPack V>
-  WEFT_INLINE static void of_weights(const V (&g)[3], V (&to)[4]) {
-    to[0] = g[0];
-    to[1] = (g[0] + g[2] + g[1]) * 0.5F;
-    to[2] = (g[0] + g[2] - g[1]) * 0.5F;
-    to[3] = g[2];
-  }
-  template <simd::FloatingPack V>
-  WEFT_INLINE static void of_products(const V (&m)[4], V (&to)[2]) {
-    to[0] = m[0] + m[1] + m[2];
-    to[1] = m[1] - m[2] + m[3];
-  }
-};
-
-/// Interpolates at 0, a, -a, b, -b and infinity. The usual a = 1 and b = 2 would cost the same and round worse.
-template <>
-struct Transform<4> {
-  static constexpr float a = 0.625F, b = 1.5F, aa = a * a, bb = b * b;
+/// The results are `of_products(of_weights(g) * of_data(d))`, element by element. It interpolates at 0, a, -a, 1 / a,
+/// -1 / a and infinity. The usual 1 and 2 round worse, and reciprocals make the weights' transform cheap enough to
+/// repeat.
+struct Transform {
+  static constexpr float a = 0.625F, aa = a * a;
 
   template <simd::FloatingPack V>
   WEFT_INLINE static V plus(V sum, float factor, V x) {
@@ -30783,34 +30811,73 @@ struct Transform<4> {
   }
 
   template <simd::FloatingPack V>
-  WEFT_INLINE static void of_data(const V (&d)[6], V (&to)[6]) {
-    const V even_a = plus(d[4], -bb, d[2]), odd_a = plus(d[3], -bb, d[1]);
+  WEFT_INLINE static void of_data(const V (&d)[reach], V (&to)[reach]) {
+    const V even_a = plus(-d[2], aa, d[4]), odd_a = plus(-d[1], aa, d[3]);
     const V even_b = plus(d[4], -aa, d[2]), odd_b = plus(d[3], -aa, d[1]);
-    to[0] = plus(even_a, -aa, plus(d[2], -bb, d[0]));
+    to[0] = plus(even_a, aa, plus(d[0], -aa, d[2]));
     to[1] = plus(even_a, a, odd_a);
     to[2] = plus(even_a, -a, odd_a);
-    to[3] = plus(even_b, b, odd_b);
-    to[4] = plus(even_b, -b, odd_b);
-    to[5] = plus(plus(d[5], -bb, d[3]), -aa, odd_a);
+    to[3] = plus(odd_b, a, even_b);
+    to[4] = plus(-odd_b, a, even_b);
+    to[5] = plus(plus(-d[3], aa, d[5]), -aa, odd_a);
+  }
+  /// Hands each point's weight to `use(point, weight)` as soon as it is known, so that few are alive at once.
+  template <simd::FloatingPack V, std::invocable<int, V> Use>
+  WEFT_INLINE static void of_weights(const V (&g)[3], Use use) {
+    use(0, g[0]);
+    use(5, g[2]);
+    // Hidden, or the compiler may or may not fuse it with the sums.
+    const V odd = simd::opaque(g[1] * a), even_a = plus(g[0], aa, g[2]), even_b = plus(g[2], aa, g[0]);
+    use(1, even_a + odd);
+    use(2, even_a - odd);
+    use(3, even_b + odd);
+    use(4, even_b - odd);
   }
   template <simd::FloatingPack V>
-  WEFT_INLINE static void of_weights(const V (&g)[3], V (&to)[6]) {
-    const V even_a = plus(g[0], aa, g[2]), even_b = plus(g[0], bb, g[2]);
-    to[0] = g[0] * (1 / (aa * bb));
-    to[1] = plus(even_a, a, g[1]) * (1 / (2 * aa * (aa - bb)));
-    to[2] = plus(even_a, -a, g[1]) * (1 / (2 * aa * (aa - bb)));
-    to[3] = plus(even_b, b, g[1]) * (1 / (2 * bb * (bb - aa)));
-    to[4] = plus(even_b, -b, g[1]) * (1 / (2 * bb * (bb - aa)));
-    to[5] = g[2];
-  }
-  template <simd::FloatingPack V>
-  WEFT_INLINE static void of_products(const V (&m)[6], V (&to)[4]) {
+  WEFT_INLINE static void of_products(const V (&m)[reach], V (&to)[side]) {
+    // What the results take of the finite points but 0. The scales that the other transforms leave out are in here.
+    constexpr float first = aa / (2 * (1 - aa * aa) * a), take[] = {first, first / a, first / aa, first / (a * aa)};
     const V even_a = m[1] + m[2], odd_a = m[1] - m[2], even_b = m[3] + m[4], odd_b = m[3] - m[4];
-    to[0] = m[0] + even_a + even_b;
-    to[1] = plus(odd_a * a, b, odd_b);
-    to[2] = plus(even_a * aa, bb, even_b);
-    to[3] = plus(plus(m[5], a * aa, odd_a), b * bb, odd_b);
+    to[0] = plus(plus(m[0] * (1 / aa), -take[3], even_a), take[0], even_b);
+    to[1] = plus(odd_a * -take[2], take[1], odd_b);
+    to[2] = plus(even_a * -take[1], take[2], even_b);
+    to[3] = plus(plus(m[5] * (1 / aa), -take[0], odd_a), take[3], odd_b);
   }
+};
+
+/// One row of the points' weights, worked out from taps that lie `plane` apart.
+template <std::same_as<float> T>
+class WeightRow {
+ public:
+  using V = simd::Pack<T, simd::native_lanes<T>>;
+
+  WEFT_INLINE WeightRow(int row, const T* taps, index_t plane)
+      : at_end_(row == 0 || row == reach - 1),
+        factor_(row % 2 == 1 ? Transform::a : -Transform::a),
+        plane_(plane),
+        down_((row < 3 ? 3 : -3) * plane),
+        first_(taps + (row < 3 ? 0 : 6 * plane)) {}
+
+  /// Calls `use(column, weight)` for the vector that starts `at` elements into each tap.
+  template <std::invocable<int, V> Use>
+  WEFT_INLINE void for_each(index_t at, Use use) const {
+    const auto tap = [&](int y, int x) WEFT_INLINE_LAMBDA {
+      return simd::load<simd::native_lanes<T>>(first_ + at + y * down_ + x * plane_);
+    };
+    V g[3] = {tap(0, 0), tap(0, 1), tap(0, 2)};
+    if (!at_end_) {
+      WEFT_UNROLL
+      for (int x = 0; x < 3; ++x)
+        g[x] = Transform::plus(Transform::plus(g[x], Transform::aa, tap(2, x)), factor_, tap(1, x));
+    }
+    Transform::of_weights(g, use);
+  }
+
+ private:
+  bool at_end_;
+  float factor_;
+  index_t plane_, down_;
+  const T* first_;
 };
 
 /// Applies `along(from, to)` to the columns and then to the rows of the square whose elements `read(row, column)`
@@ -30841,66 +30908,265 @@ WEFT_INLINE void transform_square(Along along, Read read, Write write) {
 
 namespace weft::detail::inline WEFT_ISA::convolution {
 
-/// From the direct method's panels to those of this one, which have a row for each point and channel.
-template <int Side, std::same_as<float> T>
-WEFT_NOINLINE void pack_winograd(const ConvolutionShape& shape, const T* direct, T* packed) {
-  constexpr int lanes = simd::native_lanes<T>, reach = Side + 2;
+/// Transforms one row of points for some channels of `width` filters, whose plain weights are at `taps`. A point has a
+/// row of `to_stride` for each channel, and the points lie `to_plane` apart. Whole vectors are read and written.
+template <std::same_as<float> T>
+WEFT_NOINLINE void transform_weights(const WeightRow<T> row, index_t width, index_t channels, T* to, index_t to_stride,
+                                     index_t to_plane) {
+  constexpr int lanes = simd::native_lanes<T>;
+  for (index_t channel = 0; channel < channels; ++channel, to += to_stride) {
+    for (index_t at = 0; at < width; at += lanes)
+      row.for_each(channel * width + at,
+                   [&](int x, auto weight) WEFT_INLINE_LAMBDA { simd::store(to + x * to_plane + at, weight); });
+  }
+}
+
+/// From the direct method's panels to ones with a row for each point and channel.
+template <std::same_as<float> T>
+void pack_points(const ConvolutionShape& shape, const T* direct, T* packed) {
+  constexpr int lanes = simd::native_lanes<T>;
   for (index_t column = 0; column < shape.filters; column += panel_columns<T>) {
-    const index_t width = smaller(panel_columns<T>, shape.filters - column), plane = shape.channels * width;
-    const T* const from = direct + 9 * column * shape.channels;
-    T* const to = packed + reach * reach * column * shape.channels;
-    for (index_t next = 0; next < plane; next += lanes) {
-      const index_t at = simd::fit(next, lanes, plane);
-      transform_square<3, reach>(
-          [](const auto& g, auto& u) WEFT_INLINE_LAMBDA { Transform<Side>::of_weights(g, u); },
-          [&](int y, int x) WEFT_INLINE_LAMBDA { return simd::load<lanes>(from + (3 * y + x) * plane + at); },
-          [&](int y, int x, auto u) WEFT_INLINE_LAMBDA { simd::store(to + (reach * y + x) * plane + at, u); });
+    const index_t plane = shape.channels * smaller(panel_columns<T>, shape.filters - column);
+    for (int row = 0; row < reach; ++row, packed += reach * plane) {
+      const T* const taps = direct + 9 * column * shape.channels;
+      transform_weights(WeightRow<T>(row, taps, plane), lanes, plane / lanes, packed, lanes, plane);
+      transform_weights(WeightRow<T>(row, taps + plane - lanes, plane), lanes, 1, packed + plane - lanes, 0, plane);
     }
   }
 }
+
+/// Each point has a row of data and a row of products for each square in hand.
+template <std::same_as<float> T>
+class Points {
+ public:
+  static constexpr index_t most_squares = 32;
+
+  Points(const ConvolutionShape& shape, Carver& carver)
+      : shape_(shape),
+        data_stride_(product::round_up(shape.channels, 32) + 16),
+        products_(carver.take<T>(reach * reach * plane_of(most_squares, panel_columns<T>))),
+        data_(carver.take<T>(reach * reach * plane_of(most_squares, data_stride_))),
+        derived_(carver.take<T>(
+            shape.derives_points *
+            larger(reach * weight_plane, most_groups * (shape.channels / few_terms + 1) * reach * block_size))) {}
+
+  index_t count = 0;  // of the squares in hand
+
+  T* data(index_t square) const { return data_ + square * data_stride_; }
+  T* products(index_t square) const { return products_ + square * panel_columns<T>; }
+  /// The distances from one point to the next.
+  index_t data_plane() const { return plane_of(count, data_stride_); }
+  index_t product_plane() const { return plane_of(count, panel_columns<T>); }
+
+  /// Call it when the data of the squares in hand is new.
+  WEFT_NOINLINE void take_data() const {
+    if (!in_registers()) return;
+    // At constant distances, the factors take one register to address. The last square stands in for any that are
+    // missing.
+    T* to = derived_;
+    for (index_t done = 0; done < shape_.channels; done += few_terms) {
+      const index_t terms = smaller(few_terms, shape_.channels - done);
+      for (index_t first = 0; first < count; first += few_squares) {
+        for (index_t line = 0; line < reach * reach * few_squares; ++line, to += few_terms) {
+          const T* const from =
+              data(smaller(first + line % few_squares, count - 1)) + line / few_squares * data_plane() + done;
+          for (index_t at = 0; at < terms; at += lanes) simd::store(to + at, simd::load<lanes>(from + at));
+        }
+      }
+    }
+  }
+
+  /// Sets the products for the panel of `width` filters at `column`. Their bits do not depend on `count`.
+  void multiply(const T* packed, index_t column, index_t width) const {
+    if (shape_.stores_points != 0)
+      return multiply_stored(packed + (9 * shape_.filters + reach * reach * column) * shape_.channels, width);
+    const T* const weights = packed + 9 * column * shape_.channels;
+    if constexpr (has_registers) {
+      if (in_registers()) return multiply_in_registers(weights, width);
+    }
+    multiply_through_cache(weights, width);
+  }
+
+ private:
+  static constexpr int lanes = simd::native_lanes<T>;
+  using V = simd::Pack<T, lanes>;
+  /// The most terms that are added up before their sum joins the others, with stored weights and with derived ones. The
+  /// transforms magnify its rounding error.
+  static constexpr index_t most_terms = 128, few_terms = 64;
+  static constexpr index_t weight_plane = few_terms * panel_columns<T> + 16;
+  /// The sums of one row of points for a group of squares fill 24 registers.
+  static constexpr bool has_registers = simd::register_count == 32;
+  static constexpr index_t few_squares = 4, most_groups = 3, block_size = reach * few_squares * few_terms;
+
+  /// The distance from one point's rows to the next one's: an odd number of cache lines, to use all of the cache's
+  /// sets.
+  static constexpr index_t plane_of(index_t rows, index_t stride) { return product::round_up(rows * stride, 32) + 16; }
+
+  bool in_registers() const {
+    return has_registers && shape_.derives_points != 0 && count <= most_groups * few_squares;
+  }
+
+  struct Rows {
+    const T* from[most_squares];
+    T* to[most_squares];
+  };
+  WEFT_INLINE Rows rows() const {
+    Rows listed;
+    for (index_t i = 0; i < count; ++i) listed.from[i] = data(i), listed.to[i] = products(i);
+    return listed;
+  }
+  /// Adds the terms from `done` on to one point's products.
+  WEFT_INLINE void multiply_point(const Rows& listed, index_t point, index_t done, index_t terms, const T* weights,
+                                  index_t width, Upcoming upcoming) const {
+    const TermRun run{point * data_plane() + done, terms, 0};
+    Panel<T> panel{&run, &run + 1, 1, weights, width, point * product_plane(), done > 0, upcoming, nullptr};
+    multiply_rows(panel, listed.from, listed.to, count);
+  }
+
+  WEFT_NOINLINE void multiply_stored(const T* weights, index_t width) const {
+    const index_t channels = shape_.channels, chunk = groups_of(channels, groups_of(channels, most_terms));
+    const Rows listed = rows();
+    const std::uintptr_t step = fetch_over(weights, 0, count).step;
+    for (index_t point = 0; point < reach * reach; ++point) {
+      for (index_t done = 0; done < channels; done += chunk) {
+        const index_t terms = smaller(chunk, channels - done);
+        const T* const own = std::exchange(weights, weights + terms * width);
+        multiply_point(listed, point, done, terms, own, width, {reinterpret_cast<std::uintptr_t>(weights), step});
+      }
+    }
+  }
+
+  WEFT_NOINLINE void multiply_through_cache(const T* weights, index_t width) const {
+    const index_t channels = shape_.channels, whole = product::round_up(width, lanes);
+    const Rows listed = rows();
+    for (index_t done = 0; done < channels; done += few_terms) {
+      const index_t terms = smaller(few_terms, channels - done);
+      for (int row = 0; row < reach; ++row) {
+        for (index_t first = 0; first < width; first += narrow_panel<T>) {
+          const index_t own = smaller(narrow_panel<T>, width - first);
+          transform_weights(WeightRow<T>(row, weights + 9 * first * channels + done * own, own * channels), own, terms,
+                            derived_ + first, whole, weight_plane);
+        }
+        for (index_t x = 0; x < reach; ++x) {
+          // Each point fetches one tap of one narrow panel, for the next terms.
+          const index_t point = row * reach + x,
+                        next = done + terms < channels ? (done + terms) * narrow_panel<T> : 9 * width * channels;
+          Upcoming upcoming = fetch_over(
+              weights, next + point % (9 * groups_of(width, narrow_panel<T>)) * narrow_panel<T> * channels, count);
+          upcoming.step = upcoming.step * narrow_panel<T> / panel_columns<T>;
+          multiply_point(listed, point, done, terms, derived_ + x * weight_plane, whole, upcoming);
+        }
+      }
+    }
+  }
+
+  WEFT_NOINLINE void multiply_in_registers(const T* weights, index_t width) const {
+    const index_t channels = shape_.channels;
+    for (index_t at = 0; at < width; at += lanes) {
+      const index_t start = at / narrow_panel<T> * narrow_panel<T>, own = smaller(narrow_panel<T>, width - start),
+                    plane = own * channels;
+      const T* factors = derived_;
+      for (index_t done = 0; done < channels; done += few_terms) {
+        const index_t terms = smaller(few_terms, channels - done);
+        const T* const taps = weights + 9 * start * channels + done * own + (at - start);
+        const index_t next = done + terms < channels ? terms * own : 9 * plane - done * own;
+        for (index_t first = 0; first < count; first += few_squares) {
+          for (int row = 0; row < reach; ++row, factors += block_size) {
+            // Each row fetches one and a half taps of the next terms.
+            const Walker<const T> tap(taps, next + row * plane),
+                half(taps, next + (6 + row / 2) * plane + row % 2 * few_terms * own / 2);
+            const auto multiply = count - first > 2    ? &Points::multiply_row<few_squares>
+                                  : count - first == 2 ? &Points::multiply_row<2>
+                                                       : &Points::multiply_row<1>;
+            (this->*multiply)(WeightRow<T>(row, taps, plane), own, factors, terms, tap, half,
+                              products(first) + row * reach * product_plane() + at, count - first, done > 0);
+          }
+        }
+      }
+    }
+  }
+
+  /// One vector of filters, whose transformed weights never leave the registers.
+  template <int Squares>
+  WEFT_NOINLINE void multiply_row(const WeightRow<T> weights, index_t width, const T* factors, index_t terms,
+                                  Walker<const T> tap, Walker<const T> half, T* to, index_t squares, bool add) const {
+    V sums[reach][Squares];
+    WEFT_UNROLL
+    for (int i = 0; i < reach * Squares; ++i) sums[i / Squares][i % Squares] = V{};
+    for (index_t term = 0; term < terms; ++term) {
+      __builtin_prefetch(tap.next(narrow_panel<T>), 0, 2);
+      __builtin_prefetch(half.next(narrow_panel<T> / 2), 0, 2);
+      weights.for_each(term * width, [&](int x, V weight) WEFT_INLINE_LAMBDA {
+        WEFT_UNROLL
+        for (int i = 0; i < Squares; ++i)
+          sums[x][i] =
+              simd::fma(simd::splat<lanes>(factors[(x * few_squares + i) * few_terms + term]), weight, sums[x][i]);
+      });
+    }
+    const index_t plane = product_plane();
+    WEFT_UNROLL
+    for (int i = 0; i < Squares; ++i) {
+      if (i == squares) break;
+      Walker<T> point(to, i * panel_columns<T>);
+      WEFT_UNROLL
+      for (int x = 0; x < reach; ++x) {
+        T* const at = point.next(plane);
+        simd::store(at, add ? sums[x][i] + simd::load<lanes>(at) : sums[x][i]);
+      }
+    }
+  }
+
+  const ConvolutionShape& shape_;
+  index_t data_stride_;  // from one square's data to the next one's
+  T *products_, *data_;
+  T* derived_;  // a row of transformed weights, or the data in groups of squares
+};
+
+}  // namespace weft::detail::inline WEFT_ISA::convolution
+#endif  // WEFT_CPU_CONVOLUTION_POINTS_HPP
+
+
+namespace weft::detail::inline WEFT_ISA::convolution {
 
 template <std::same_as<float> T>
 class Winograd {
  public:
   /// Takes its memory from `carver`. Unless it `resumes`, that memory holds nothing yet.
   Winograd(const ConvolutionShape& shape, Carver& carver, bool resumes)
-      : shape_(shape),
-        data_stride_(product::round_up(shape.channels, 32) + 16),
-        held_(carver.take<Region>(1)),
-        products_(carver.take<T>(36 * plane_of(most_squares, panel_columns<T>))),
-        transformed_(carver.take<T>(36 * plane_of(most_squares, data_stride_))) {
+      : shape_(shape), held_(carver.take<Region>(1)), points_(shape, carver) {
     if (held_ != nullptr && !resumes) *held_ = {};
   }
 
   /// Overwrites a region of the result. The data's channels are contiguous, and fill at least one vector.
   /// A square's results mix all of its data. So that an infinity or a NaN reaches only the windows that hold it, and as
   /// what it is, `redo(region)` is called for each square whose results are not finite.
-  template <int Side, std::invocable<const Region&> Redo>
+  template <std::invocable<const Region&> Redo>
   WEFT_NOINLINE void run(const Image<const T>& data, const T* packed, const Image<T>& result, const Region& region,
                          const Finish& finish, const Redo& redo) {
-    const index_t across = pieces(region.size[3], Side), down = pieces(region.size[2], Side);
-    const index_t all = region.size[0] * down * across, each = pieces(all, pieces(all, most_squares));
+    const index_t across = groups_of(region.size[3], side), down = groups_of(region.size[2], side);
+    const index_t all = region.size[0] * down * across, each = groups_of(all, groups_of(all, most_squares));
     const bool have_data = same_along(std::exchange(*held_, region), region, channel_at) && each == all;
     const Region read = region_read(shape_, region);
     index_t n = region.first[0], y = region.first[2], x = region.first[3];
     for (index_t first = 0; first < all; first += each) {
-      count_ = smaller(each, all - first);
+      points_.count = smaller(each, all - first);
       Region squares[most_squares];
-      for (index_t i = 0; i < count_; ++i) {
+      for (index_t i = 0; i < points_.count; ++i) {
         squares[i] = {{n, 0, y, x, 0},
-                      {1, 1, smaller<index_t>(Side, region.end(2) - y), smaller<index_t>(Side, region.end(3) - x), 0}};
-        if (!have_data) transform_data<Side>(data, read, squares[i], transformed_ + i * data_stride_);
-        x += Side;
-        if (x >= region.end(3)) x = region.first[3], y += Side;
+                      {1, 1, smaller<index_t>(side, region.end(2) - y), smaller<index_t>(side, region.end(3) - x), 0}};
+        if (!have_data) transform_data(data, read, squares[i], points_.data(i));
+        x += side;
+        if (x >= region.end(3)) x = region.first[3], y += side;
         if (y >= region.end(2)) y = region.first[2], ++n;
       }
+      if (!have_data) points_.take_data();
       for (index_t column = region.first[channel_at]; column < region.end(channel_at); column += panel_columns<T>) {
         const index_t width = smaller(panel_columns<T>, region.end(channel_at) - column);
-        multiply((Side + 2) * (Side + 2), packed + (Side + 2) * (Side + 2) * column * shape_.channels, width);
-        for (index_t i = 0; i < count_; ++i) {
+        points_.multiply(packed, column, width);
+        for (index_t i = 0; i < points_.count; ++i) {
           squares[i].first[channel_at] = column;
           squares[i].size[channel_at] = width;
-          if (!transform_products<Side>(products_ + i * panel_columns<T>, result, squares[i], finish)) redo(squares[i]);
+          if (!transform_products(points_.products(i), result, squares[i], finish)) redo(squares[i]);
         }
       }
     }
@@ -30909,21 +31175,12 @@ class Winograd {
  private:
   static constexpr int lanes = simd::native_lanes<T>;
   using V = simd::Pack<T, lanes>;
-  static constexpr index_t most_squares = 32;
-  /// The most terms that are added up before their sum joins the others. The transforms magnify its rounding error.
-  static constexpr index_t most_terms = 128;
+  static constexpr index_t most_squares = Points<T>::most_squares;
 
-  static constexpr index_t pieces(index_t extent, index_t piece) { return (extent + piece - 1) / piece; }
-  /// The distance from one point's rows to the next one's: an odd number of cache lines, to use all of the cache's
-  /// sets.
-  static constexpr index_t plane_of(index_t rows, index_t stride) { return product::round_up(rows * stride, 32) + 16; }
-
-  template <int Side>
   WEFT_NOINLINE void transform_data(const Image<const T>& data, const Region& read, const Region& square, T* to) const {
-    constexpr int reach = Side + 2;
     const index_t corner[] = {square.first[0], 0, square.first[2] - shape_.axes[1].before,
                               square.first[3] - shape_.axes[2].before};
-    const index_t start = data.offset(corner), channels = shape_.channels, plane = plane_of(count_, data_stride_);
+    const index_t start = data.offset(corner), channels = shape_.channels, plane = points_.data_plane();
     const auto inside = [&](int axis, int i) {
       return static_cast<std::uint64_t>(corner[axis] + i - read.first[axis]) <
              static_cast<std::uint64_t>(read.size[axis]);
@@ -30937,47 +31194,23 @@ class Winograd {
         const index_t at = simd::fit(next, lanes, channels);
         Walker<const T> column(data.data, start + at), pixel = column;
         Walker<T> point(to, at);
-        transform_square<reach, reach>(
-            [](const auto& d, auto& v) WEFT_INLINE_LAMBDA { Transform<Side>::of_data(d, v); },
-            [&](int y, int x) WEFT_INLINE_LAMBDA {
-              if (y == 0) pixel = column, column.next(pixel_stride);
-              const T* const from = pixel.next(row_stride);
-              return whole || (rows >> y & columns >> x & 1U) != 0 ? simd::load<lanes>(from) : V{};
-            },
-            [&](int, int, V v) WEFT_INLINE_LAMBDA { simd::store(point.next(plane), v); });
+        transform_square<reach, reach>([](const auto& d, auto& v) WEFT_INLINE_LAMBDA { Transform::of_data(d, v); },
+                                       [&](int y, int x) WEFT_INLINE_LAMBDA {
+                                         if (y == 0) pixel = column, column.next(pixel_stride);
+                                         const T* const from = pixel.next(row_stride);
+                                         return whole || (rows >> y & columns >> x & 1U) != 0 ? simd::load<lanes>(from)
+                                                                                              : V{};
+                                       },
+                                       [&](int, int, V v) WEFT_INLINE_LAMBDA { simd::store(point.next(plane), v); });
       }
     };
     (rows & columns) == (1U << reach) - 1 ? transform(std::true_type{}) : transform(std::false_type{});
   }
 
-  WEFT_NOINLINE void multiply(index_t points, const T* weights, index_t width) const {
-    const T* from[most_squares];
-    T* to[most_squares];
-    for (index_t i = 0; i < count_; ++i) {
-      from[i] = transformed_ + i * data_stride_;
-      to[i] = products_ + i * panel_columns<T>;
-    }
-    const index_t channels = shape_.channels, chunk = pieces(channels, pieces(channels, most_terms));
-    const index_t data_plane = plane_of(count_, data_stride_), product_plane = plane_of(count_, panel_columns<T>);
-    const std::uintptr_t step = fetch_over(weights, 0, count_).step;
-    for (index_t point = 0; point < points; ++point) {
-      for (index_t done = 0; done < channels; done += chunk) {
-        const index_t terms = smaller(chunk, channels - done);
-        const TermRun run{point * data_plane + done, terms, 0};
-        Panel<T> panel{&run, &run + 1, 1, weights, width, point * product_plane, done > 0, {}, nullptr};
-        weights += terms * width;
-        panel.upcoming = {reinterpret_cast<std::uintptr_t>(weights), step};
-        multiply_rows(panel, from, to, count_);
-      }
-    }
-  }
-
   /// Says whether the results are finite. Every datum and every weight is a term of one of the corners.
-  template <int Side>
   WEFT_NOINLINE bool transform_products(const T* from, const Image<T>& result, const Region& square,
                                         const Finish& finish) const {
-    constexpr int reach = Side + 2;
-    const index_t plane = plane_of(count_, panel_columns<T>), width = square.size[channel_at];
+    const index_t plane = points_.product_plane(), width = square.size[channel_at];
     const index_t row_stride = result.strides[2], pixel_stride = result.strides[3];
     T* const to = result.data + (result.offset(square.first) + square.first[channel_at]);
     const index_t height = square.size[2], length = square.size[3];
@@ -30985,23 +31218,22 @@ class Winograd {
     for (index_t at = 0; at < width; at += lanes) {
       const auto count = static_cast<int>(smaller<index_t>(lanes, width - at));
       const Finisher<T> finisher(finish, square.first[channel_at] + at, count);
-      V values[Side][Side];
+      V values[side][side];
       Walker<const T> column(from, at), point = column;
-      transform_square<reach, Side>([](const auto& m, auto& y)
-                                        WEFT_INLINE_LAMBDA { Transform<Side>::of_products(m, y); },
+      transform_square<reach, side>([](const auto& m, auto& y) WEFT_INLINE_LAMBDA { Transform::of_products(m, y); },
                                     [&](int y, int) WEFT_INLINE_LAMBDA {
                                       if (y == 0) point = column, column.next(plane);
                                       return simd::load<lanes>(point.next(reach * plane));
                                     },
                                     [&](int y, int x, V value) WEFT_INLINE_LAMBDA { values[y][x] = value; });
-      const V corners = values[0][0] + values[0][Side - 1] + values[Side - 1][0] + values[Side - 1][Side - 1];
+      const V corners = values[0][0] + values[0][side - 1] + values[side - 1][0] + values[side - 1][side - 1];
       bad |= simd::first_lanes<V>(count) & simd::as<simd::MaskOf<V>>(corners * 0 != 0);
       Walker<T> row(to, at);
       WEFT_UNROLL
-      for (int y = 0; y < Side; ++y) {
+      for (int y = 0; y < side; ++y) {
         Walker<T> pixel(row.next(row_stride), 0);
         WEFT_UNROLL
-        for (int x = 0; x < Side; ++x) {
+        for (int x = 0; x < side; ++x) {
           T* const place = pixel.next(pixel_stride);
           __builtin_prefetch(place + lanes, 1);
           if (y < height && x < length) simd::store(place, finisher(values[y][x]), count);
@@ -31012,10 +31244,8 @@ class Winograd {
   }
 
   const ConvolutionShape& shape_;
-  index_t data_stride_;  // from one square's transformed data to the next one's
-  Region* held_;         // whose data was transformed last
-  T *products_, *transformed_;
-  index_t count_ = 0;  // of the squares in hand
+  Region* held_;  // whose data was transformed last
+  Points<T> points_;
 };
 
 }  // namespace weft::detail::inline WEFT_ISA::convolution
@@ -31024,7 +31254,7 @@ class Winograd {
 
 namespace weft::detail::inline WEFT_ISA {
 
-/// The packed weights are those of the direct or the depthwise method, then Winograd's for the sides 2 and 4.
+/// The packed weights are those of the direct or the depthwise method, and then any of Winograd's points.
 template <class Element, bool Winograd, bool Grouped>
   requires(sizeof(Element) >= 4)
 struct Convolver<Element, Element, Winograd, Grouped> {
@@ -31034,10 +31264,9 @@ struct Convolver<Element, Element, Winograd, Grouped> {
     T* const to = static_cast<T*>(packed);
     if (pairs(shape) > 0) pack_plain(shape, static_cast<const T*>(weights), to);
     if constexpr (Winograd) {
-      if (shape.has_two != 0) convolution::pack_winograd<2>(shape, to, to + offset_for(shape, 2));
-      if (shape.has_four != 0) convolution::pack_winograd<4>(shape, to, to + offset_for(shape, 4));
+      if (shape.stores_points != 0) convolution::pack_points(shape, to, to + 9 * pairs(shape));
     }
-    const index_t end = offset_for(shape, 4) + 36 * shape.has_four * pairs(shape);
+    const index_t end = (shape.taps() + 36 * shape.stores_points) * pairs(shape);
     product::fill_with_zeros<T>({to + end, 0, 1}, 1, spare_weights);
   }
 
@@ -31068,11 +31297,8 @@ struct Convolver<Element, Element, Winograd, Grouped> {
     if constexpr (Winograd) {
       if (shape.side > 1) {
         convolution::Winograd<T> winograd(shape, carver, tile.resumes);
-        const T* const own = packed + offset_for(shape, shape.side);
         return in_parts([&](const Image<const T>& data, const Region& part) {
-          const auto redo = [&](const Region& square) { direct(data, square); };
-          shape.side == 2 ? winograd.template run<2>(data, own, result, part, tile.finish, redo)
-                          : winograd.template run<4>(data, own, result, part, tile.finish, redo);
+          winograd.run(data, packed, result, part, tile.finish, [&](const Region& square) { direct(data, square); });
         });
       }
     }
@@ -31086,9 +31312,6 @@ struct Convolver<Element, Element, Winograd, Grouped> {
 
  private:
   static index_t pairs(const ConvolutionShape& shape) { return shape.channels * shape.filters * shape.groups; }
-  static index_t offset_for(const ConvolutionShape& shape, index_t side) {
-    return (shape.taps() + (side == 4 ? 16 * shape.has_two : 0)) * pairs(shape);
-  }
 
   static void pack_plain(const ConvolutionShape& shape, const T* weights, T* packed) {
     if constexpr (Grouped) {
@@ -32839,7 +33062,7 @@ constexpr const void* routine_of() {
   constexpr Stage stage = Compiled::tables.stages[Id];
   if constexpr (stage.windowed) {
     constexpr ConvolutionShape shape = shape_refs(Compiled::tables.numbers, stage);
-    constexpr bool winograd = shape.has_two != 0 || shape.has_four != 0, grouped = shape.groups != 1;
+    constexpr bool winograd = shape.derives_points != 0 || shape.stores_points != 0, grouped = shape.groups != 1;
     return &Convolver<element_for<stage.data>, element_for<stage.weights>, winograd, grouped>::routine;
   } else if constexpr (stage.kind == StageKind::contract && is_byte(stage.weights)) {
     return &byte_routine<element_for<stage.data>, element_for<stage.weights>, stage.packed>;
@@ -48043,7 +48266,6 @@ struct Grid {
   index_t shared = 0;
 };
 
-constexpr index_t groups_of(index_t count, index_t size) { return count / size + (count % size != 0 ? 1 : 0); }
 /// The exponent of the least power of two that is at least `count`.
 constexpr int shift_for(index_t count) {
   return count <= 1 ? 0 : static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count - 1)));
@@ -50977,7 +51199,7 @@ struct DeviceCall {
   static index_t host_bytes(index_t) { return 0; }
   template <TensorLike Viewed>
   static index_t host_bytes(const Viewed& view) {
-    return gpu::is_marked(view.data()) ? 0 : gpu::groups_of(view.size() * size_of(Viewed::static_type.dtype), 16) * 16;
+    return gpu::is_marked(view.data()) ? 0 : groups_of(view.size() * size_of(Viewed::static_type.dtype), 16) * 16;
   }
 
   static index_t moved(index_t size, std::byte*&) { return size; }

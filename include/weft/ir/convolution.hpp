@@ -68,14 +68,18 @@ constexpr void choose_method(ConvolutionShape& shape, const Type& result, bool a
       size(shape.axes[1].filter) == 3 && size(shape.axes[2].filter) == 3 && channels >= 16 && filters >= 16;
   if (fits.truth.is(0)) return;
   const Size height = size(result.extents[1]), width = size(result.extents[2]);
+  const Size transforms = size(256) / channels.at_least(16) + size(256) / filters.at_least(16);
+  const Size taps = (height * 2 - 1).at_most(3) * (width * 2 - 1).at_most(3);  // that ever meet the data
   struct Costs {
     Size direct, derived, stored;
     constexpr Size stores() const { return (stored < derived.at_most(direct)).truth; }
   };
-  // In products for each pair of channels. Reading a weight from beyond the cache takes as long as fifteen.
+  // In products for each pair of channels, less what Winograd's method spends on transforming data and results. Reading
+  // a weight from beyond the cache takes as long as fifteen.
   const auto costs_of = [&](Size batch) -> Costs {
     const Size squares = batch * ((height + 3) / 4) * ((width + 3) / 4), least = (pairs > 8192).truth * 12 + 3;
-    return {(batch * height * width).at_least(least) * 9, ((squares + 3) / 4 * 80 + squares * 35).at_most(squares * 36 + 400),
+    return {(batch * height * width).at_least(least) * taps - squares * transforms,
+            ((squares + 3) / 4 * 80 + squares * 35).at_most(squares * 36 + 400),
             squares.at_least(least) * 36 + (ahead ? Size(0) : pairs / 64 + 512)};
   };
   const Costs one = costs_of(1), costs = one.stores().is(1) ? one : costs_of(size(shape.batch));

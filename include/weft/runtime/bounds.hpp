@@ -40,10 +40,11 @@ struct SizeBox {
         const SizeStep& step = plan.sizes[id];
         if (!is_computed(ref_to(id))) continue;
         for (const bool left : {true, false}) {
- // An operand with one value cannot narrow, and the way forward finds out if that value is wrong.
- const Ref operand = left ? step.a : step.b;
- if ((*this)[operand].low != (*this)[operand].high && !keep(operand, backward(step, left, sizes[id]))) return false;
-}
+          // An operand with one value cannot narrow, and the way forward finds out if that value is wrong.
+          const Ref operand = left ? step.a : step.b;
+          if ((*this)[operand].low != (*this)[operand].high && !keep(operand, backward(step, left, sizes[id])))
+            return false;
+        }
       }
     }
     return true;

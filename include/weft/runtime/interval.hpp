@@ -49,10 +49,11 @@ inline index_t combine_bounds(SizeOp op, index_t a, index_t b) {
 inline Interval over_corners(SizeOp op, Interval a, Interval b) {
   if (is_empty(a) || is_empty(b)) return no_integer;
   if (a.low >= 0 && b.low > 0) {
- const bool falls = op == SizeOp::divide;
- return between(combine_bounds(op, a.low, falls ? b.high : b.low), combine_bounds(op, a.high, falls ? b.low : b.high));
-}
-const index_t corners[] = {combine_bounds(op, a.low, b.low), combine_bounds(op, a.low, b.high),
+    const bool falls = op == SizeOp::divide;
+    return between(combine_bounds(op, a.low, falls ? b.high : b.low),
+                   combine_bounds(op, a.high, falls ? b.low : b.high));
+  }
+  const index_t corners[] = {combine_bounds(op, a.low, b.low), combine_bounds(op, a.low, b.high),
                              combine_bounds(op, a.high, b.low), combine_bounds(op, a.high, b.high)};
   Interval result = no_integer;
   for (const index_t corner : corners) result = hull(result, between(corner, corner));
@@ -64,8 +65,8 @@ inline Interval operator+(Interval a, Interval b) {
 }
 inline Interval operator*(Interval a, Interval b) { return over_corners(SizeOp::multiply, a, b); }
 inline Interval operator-(Interval a) {
- const auto negated = [](index_t bound) { return is_unbounded(bound) ? ~bound : -bound; };
- return is_empty(a) ? no_integer : between(negated(a.high), negated(a.low));
+  const auto negated = [](index_t bound) { return is_unbounded(bound) ? ~bound : -bound; };
+  return is_empty(a) ? no_integer : between(negated(a.high), negated(a.low));
 }
 inline Interval operator-(Interval a, Interval b) { return a + -b; }
 /// Rounds down, and leaves out a divisor of 0.

@@ -7,14 +7,16 @@
 
 namespace weft::detail::inline WEFT_ISA::convolution {
 
-/// Transforms one row of points for some channels of `width` filters, whose plain weights are at `taps`. A point has a row
-/// of `to_stride` for each channel, and the points lie `to_plane` apart. Whole vectors are read and written.
+/// Transforms one row of points for some channels of `width` filters, whose plain weights are at `taps`. A point has a
+/// row of `to_stride` for each channel, and the points lie `to_plane` apart. Whole vectors are read and written.
 template <std::same_as<float> T>
-WEFT_NOINLINE void transform_weights(const WeightRow<T> row, index_t width, index_t channels, T* to, index_t to_stride, index_t to_plane) {
+WEFT_NOINLINE void transform_weights(const WeightRow<T> row, index_t width, index_t channels, T* to, index_t to_stride,
+                                     index_t to_plane) {
   constexpr int lanes = simd::native_lanes<T>;
   for (index_t channel = 0; channel < channels; ++channel, to += to_stride) {
     for (index_t at = 0; at < width; at += lanes)
-      row.for_each(channel * width + at, [&](int x, auto weight) WEFT_INLINE_LAMBDA { simd::store(to + x * to_plane + at, weight); });
+      row.for_each(channel * width + at,
+                   [&](int x, auto weight) WEFT_INLINE_LAMBDA { simd::store(to + x * to_plane + at, weight); });
   }
 }
 
@@ -43,7 +45,9 @@ class Points {
         data_stride_(product::round_up(shape.channels, 32) + 16),
         products_(carver.take<T>(reach * reach * plane_of(most_squares, panel_columns<T>))),
         data_(carver.take<T>(reach * reach * plane_of(most_squares, data_stride_))),
-        derived_(carver.take<T>(shape.derives_points * larger(reach * weight_plane, most_groups * (shape.channels / few_terms + 1) * reach * block_size))) {}
+        derived_(carver.take<T>(
+            shape.derives_points *
+            larger(reach * weight_plane, most_groups * (shape.channels / few_terms + 1) * reach * block_size))) {}
 
   index_t count = 0;  // of the squares in hand
 
@@ -56,13 +60,15 @@ class Points {
   /// Call it when the data of the squares in hand is new.
   WEFT_NOINLINE void take_data() const {
     if (!in_registers()) return;
-    // At constant distances, the factors take one register to address. The last square stands in for any that are missing.
+    // At constant distances, the factors take one register to address. The last square stands in for any that are
+    // missing.
     T* to = derived_;
     for (index_t done = 0; done < shape_.channels; done += few_terms) {
       const index_t terms = smaller(few_terms, shape_.channels - done);
       for (index_t first = 0; first < count; first += few_squares) {
         for (index_t line = 0; line < reach * reach * few_squares; ++line, to += few_terms) {
-          const T* const from = data(smaller(first + line % few_squares, count - 1)) + line / few_squares * data_plane() + done;
+          const T* const from =
+              data(smaller(first + line % few_squares, count - 1)) + line / few_squares * data_plane() + done;
           for (index_t at = 0; at < terms; at += lanes) simd::store(to + at, simd::load<lanes>(from + at));
         }
       }
@@ -71,7 +77,8 @@ class Points {
 
   /// Sets the products for the panel of `width` filters at `column`. Their bits do not depend on `count`.
   void multiply(const T* packed, index_t column, index_t width) const {
-    if (shape_.stores_points != 0) return multiply_stored(packed + (9 * shape_.filters + reach * reach * column) * shape_.channels, width);
+    if (shape_.stores_points != 0)
+      return multiply_stored(packed + (9 * shape_.filters + reach * reach * column) * shape_.channels, width);
     const T* const weights = packed + 9 * column * shape_.channels;
     if constexpr (has_registers) {
       if (in_registers()) return multiply_in_registers(weights, width);
@@ -94,7 +101,9 @@ class Points {
   /// sets.
   static constexpr index_t plane_of(index_t rows, index_t stride) { return product::round_up(rows * stride, 32) + 16; }
 
-  bool in_registers() const { return has_registers && shape_.derives_points != 0 && count <= most_groups * few_squares; }
+  bool in_registers() const {
+    return has_registers && shape_.derives_points != 0 && count <= most_groups * few_squares;
+  }
 
   struct Rows {
     const T* from[most_squares];
@@ -106,7 +115,8 @@ class Points {
     return listed;
   }
   /// Adds the terms from `done` on to one point's products.
-  WEFT_INLINE void multiply_point(const Rows& listed, index_t point, index_t done, index_t terms, const T* weights, index_t width, Upcoming upcoming) const {
+  WEFT_INLINE void multiply_point(const Rows& listed, index_t point, index_t done, index_t terms, const T* weights,
+                                  index_t width, Upcoming upcoming) const {
     const TermRun run{point * data_plane() + done, terms, 0};
     Panel<T> panel{&run, &run + 1, 1, weights, width, point * product_plane(), done > 0, upcoming, nullptr};
     multiply_rows(panel, listed.from, listed.to, count);
@@ -133,12 +143,15 @@ class Points {
       for (int row = 0; row < reach; ++row) {
         for (index_t first = 0; first < width; first += narrow_panel<T>) {
           const index_t own = smaller(narrow_panel<T>, width - first);
-          transform_weights(WeightRow<T>(row, weights + 9 * first * channels + done * own, own * channels), own, terms, derived_ + first, whole, weight_plane);
+          transform_weights(WeightRow<T>(row, weights + 9 * first * channels + done * own, own * channels), own, terms,
+                            derived_ + first, whole, weight_plane);
         }
         for (index_t x = 0; x < reach; ++x) {
           // Each point fetches one tap of one narrow panel, for the next terms.
-          const index_t point = row * reach + x, next = done + terms < channels ? (done + terms) * narrow_panel<T> : 9 * width * channels;
-          Upcoming upcoming = fetch_over(weights, next + point % (9 * groups_of(width, narrow_panel<T>)) * narrow_panel<T> * channels, count);
+          const index_t point = row * reach + x,
+                        next = done + terms < channels ? (done + terms) * narrow_panel<T> : 9 * width * channels;
+          Upcoming upcoming = fetch_over(
+              weights, next + point % (9 * groups_of(width, narrow_panel<T>)) * narrow_panel<T> * channels, count);
           upcoming.step = upcoming.step * narrow_panel<T> / panel_columns<T>;
           multiply_point(listed, point, done, terms, derived_ + x * weight_plane, whole, upcoming);
         }
@@ -149,7 +162,8 @@ class Points {
   WEFT_NOINLINE void multiply_in_registers(const T* weights, index_t width) const {
     const index_t channels = shape_.channels;
     for (index_t at = 0; at < width; at += lanes) {
-      const index_t start = at / narrow_panel<T> * narrow_panel<T>, own = smaller(narrow_panel<T>, width - start), plane = own * channels;
+      const index_t start = at / narrow_panel<T> * narrow_panel<T>, own = smaller(narrow_panel<T>, width - start),
+                    plane = own * channels;
       const T* factors = derived_;
       for (index_t done = 0; done < channels; done += few_terms) {
         const index_t terms = smaller(few_terms, channels - done);
@@ -158,9 +172,13 @@ class Points {
         for (index_t first = 0; first < count; first += few_squares) {
           for (int row = 0; row < reach; ++row, factors += block_size) {
             // Each row fetches one and a half taps of the next terms.
-            const Walker<const T> tap(taps, next + row * plane), half(taps, next + (6 + row / 2) * plane + row % 2 * few_terms * own / 2);
-            const auto multiply = count - first > 2 ? &Points::multiply_row<few_squares> : count - first == 2 ? &Points::multiply_row<2> : &Points::multiply_row<1>;
-(this->*multiply)(WeightRow<T>(row, taps, plane), own, factors, terms, tap, half, products(first) + row * reach * product_plane() + at, count - first, done > 0);
+            const Walker<const T> tap(taps, next + row * plane),
+                half(taps, next + (6 + row / 2) * plane + row % 2 * few_terms * own / 2);
+            const auto multiply = count - first > 2    ? &Points::multiply_row<few_squares>
+                                  : count - first == 2 ? &Points::multiply_row<2>
+                                                       : &Points::multiply_row<1>;
+            (this->*multiply)(WeightRow<T>(row, taps, plane), own, factors, terms, tap, half,
+                              products(first) + row * reach * product_plane() + at, count - first, done > 0);
           }
         }
       }
@@ -169,7 +187,7 @@ class Points {
 
   /// One vector of filters, whose transformed weights never leave the registers.
   template <int Squares>
-WEFT_NOINLINE void multiply_row(const WeightRow<T> weights, index_t width, const T* factors, index_t terms,
+  WEFT_NOINLINE void multiply_row(const WeightRow<T> weights, index_t width, const T* factors, index_t terms,
                                   Walker<const T> tap, Walker<const T> half, T* to, index_t squares, bool add) const {
     V sums[reach][Squares];
     WEFT_UNROLL
@@ -179,7 +197,9 @@ WEFT_NOINLINE void multiply_row(const WeightRow<T> weights, index_t width, const
       __builtin_prefetch(half.next(narrow_panel<T> / 2), 0, 2);
       weights.for_each(term * width, [&](int x, V weight) WEFT_INLINE_LAMBDA {
         WEFT_UNROLL
-        for (int i = 0; i < Squares; ++i) sums[x][i] = simd::fma(simd::splat<lanes>(factors[(x * few_squares + i) * few_terms + term]), weight, sums[x][i]);
+        for (int i = 0; i < Squares; ++i)
+          sums[x][i] =
+              simd::fma(simd::splat<lanes>(factors[(x * few_squares + i) * few_terms + term]), weight, sums[x][i]);
       });
     }
     const index_t plane = product_plane();

@@ -36,9 +36,9 @@ class Staging {
   Staging(const ConvolutionShape& shape, Carver& carver, bool resumes) : shape_(shape) {
     index_t whole = bounded_product(shape.channels, shape.groups), least = whole;
     for (const WindowAxis& axis : shape.axes) {
-      const index_t reach = 3 * axis.stride + 1 + bounded_product(larger<index_t>(axis.filter - 1, 0), axis.dilation);
+      const index_t needed = 3 * axis.stride + 1 + bounded_product(larger<index_t>(axis.filter - 1, 0), axis.dilation);
       whole = bounded_product(whole, axis.input);
-      least = bounded_product(least, smaller(reach, axis.input));
+      least = bounded_product(least, smaller(needed, axis.input));
     }
     room_ = smaller(bounded_product(whole, shape.batch), larger(2 * least, usual_room));
     held_ = carver.take<Region>(1);
