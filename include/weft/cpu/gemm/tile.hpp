@@ -55,6 +55,27 @@ struct Upcoming {
   }
 };
 
+/// A tall A with short rows is one stream, which a tile reads out of order: too much so for the hardware to follow. So
+/// the tile prefetches as many elements as it reads, some tiles ahead. With few registers a full tile has no time to.
+template <class T, int Rows, int Packs>
+class RowsAhead {
+ public:
+  WEFT_INLINE RowsAhead(const Matrix<const T>& a, index_t terms)
+      : step_(a.row_stride == terms ? Rows * sizeof(T) : 0),
+        address_(reinterpret_cast<std::uintptr_t>(a.data) + step_ * terms_ahead) {}
+
+  WEFT_INLINE void fetch() {
+    if constexpr (Rows > 2 && (simd::register_count == 32 || Packs < tile_packs<T>)) {
+      __builtin_prefetch(reinterpret_cast<const void*>(address_), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+      address_ += step_;
+    }
+  }
+
+ private:
+  static constexpr std::uintptr_t terms_ahead = 256;
+  std::uintptr_t step_, address_;
+};
+
 /// What an element of A is: a number, a pack that repeats one, or with each element of B two `bf16`.
 enum class Factor : std::uint8_t { plain, spread, paired };
 
@@ -82,10 +103,12 @@ WEFT_NOINLINE void multiply_tile(const Product<T>& panel, index_t first, bool ad
   const Matrix<const T> a = panel.a.from(first, 0);
   const T* const b = panel.b.data;
   const index_t b_stride = panel.b.row_stride;
+  RowsAhead<T, Rows, Packs> rows_ahead(a, panel.k);
   index_t a_offset = 0;
   index_t b_offset = 0;
   for (index_t left = panel.k; left != 0; --left, a_offset += a.column_stride, b_offset += b_stride) {
     (upcoming.fetch(), ...);
+    rows_ahead.fetch();
     V across[Packs];
     WEFT_UNROLL
     for (int j = 0; j < Packs; ++j) {
