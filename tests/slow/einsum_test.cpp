@@ -45,3 +45,42 @@ TEST_CASE("cross_entropy along axis 1 of three, on labels and on probabilities")
   CHECK(cross_entropy(transpose(logits, axes<0, 2, 1>), one_hot(labels, 5_c), axis<-1>).item() ==
         doctest::Approx(expected).epsilon(1e-6));
 }
+
+TEST_CASE("thin products run as a chain, slab by slab") {
+  using reference::matmul;
+  const auto check_exact = [](const auto& found, const Array& expected) {
+    const std::string problem = difference(read(found), expected, DType::int64, {});
+    CHECK_MESSAGE(problem.empty(), problem);
+  };
+  // Rows of 130 would be padded in a tile, were they not read as one with the axis before them.
+  const auto a = integers<Tensor<float, 2, 3>>();
+  const auto b = integers<Tensor<float, 3, 4>>();
+  const auto c = integers<Tensor<float, 5, 130>>();
+  constexpr auto kronecker = fn([](auto x, auto w0, auto w1, auto w2) {
+    return matmul(w0, reshape(matmul(w1, matmul(x, w2)), x.dim(0_c), 3_c, 390_c));
+  });
+  const auto wide = integers<Tensor<float, 130, 3>>();
+  constexpr auto layers = fn([](auto x, auto w0, auto w1) { return matmul(relu(matmul(x, w0)), w1); });
+  for (const index_t batch : {0, 1, 11}) {
+    const auto x = integers<Tensor<float, N, 3, 4, 5>>(batch);
+    static_assert(kernel_count<decltype(kronecker(x, a, b, c))> == 1);
+    Array middle = matmul(read(b), matmul(read(x), read(c)));
+    middle.shape = {batch, 3, 390};
+    check_exact(kronecker(x, a, b, c), matmul(read(a), middle));
+
+    const auto rows = integers<Tensor<float, N, M, 5>>(2, 10 * batch);
+    static_assert(kernel_count<decltype(layers(rows, c, wide))> == 1);
+    const Array hidden = reference::map([](double v) { return std::max(v, 0.0); }, matmul(read(rows), read(c)));
+    check_exact(layers(rows, c, wide), matmul(hidden, read(wide)));
+  }
+  static_assert(kernel_count<decltype(einsum<"mijk,ai,bj,ck->mabc">(
+                    Tensor<float, N, 32, 32, 32>(), Tensor<float, 16, 32>(), Tensor<float, 16, 32>(),
+                    Tensor<float, 16, 32>()))> == 1);
+}
+
+TEST_CASE("the diagonal of a result that is computed in tiles") {
+  const auto x = integers<Tensor<float, N, N, 40>>(90, 90);
+  const Array sums = reference::reduce(read(x), {2}, reference::sum);
+  const Array diagonal = reference::generate({90}, [&](const index_t* at) { return sums.values[static_cast<std::size_t>(91 * at[0])]; });
+  CHECK(read(einsum<"ii->i">(sum(x, axis<2>))).values == diagonal.values);
+}

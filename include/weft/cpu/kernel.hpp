@@ -135,7 +135,7 @@ class KernelRun {
       worker.tile = carver.take<std::byte>(i < (inside_ ? 1 : tiles_) ? run_(kernel_.tile_bytes) : 0);
       worker.staging = carver.take<std::byte>(staging_bytes(most_accesses_));
       worker.totals = carver.take<std::byte>(totals_bytes(most_reductions_));
-      for (int at = 0; at < 2; ++at) worker.products[at] = {carver.take<std::byte>(product_bytes_[at]), nullptr, 0, 0};
+      for (int at = 0; at < most_products; ++at) worker.products[at] = {carver.take<std::byte>(product_bytes_[at]), nullptr, 0, 0};
     }
   }
 
@@ -353,7 +353,7 @@ class KernelRun {
   bool inside_ = false;             // threads share those pieces, not the tiles
   const Stage* product_ = nullptr;  // the last contraction that runs tile by tile
   index_t tiles_ = 1;
-  index_t product_bytes_[2] = {};
+  index_t product_bytes_[most_products] = {};
   ConvolutionShape shape_;  // if it has a convolution
   index_t extents_[max_rank], blocks_[max_rank], pieces_[max_rank];
   Nest* nests_ = nullptr;

@@ -157,7 +157,8 @@ class ProductWalk {
       for (int i = 0; i < 3; ++i) matrices[i].start += batch % extents_[loop] * nest_.operands[i].strides[loop];
     }
     ProductRoom& room = worker.products[nest_.product];
-    if (room.columns != width || room.terms != extents_[k]) room = {room.memory, nullptr, width, extents_[k]};
+    // A tile's buffer holds another B for each tile.
+    if (nest_.operands[1].in_tile || room.columns != width || room.terms != extents_[k]) room = {room.memory, nullptr, width, extents_[k]};
     static_cast<const ProductRoutine*>(nest_.routine)
         ->run(height, width, extents_[k], matrices, room.memory, room.packed_from);
   }

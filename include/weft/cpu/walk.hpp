@@ -27,7 +27,7 @@ struct Worker {
   std::byte* tile;
   std::byte* staging;
   std::byte* totals;
-  ProductRoom products[2];
+  ProductRoom products[most_products];
   Origin* origins;
   Cursor* cursors;
   Cursor* plain_cursors;  // of every stage whose Cut is plain, as of the last tile

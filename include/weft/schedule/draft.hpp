@@ -41,6 +41,7 @@ struct Draft {
     bool in_tile;
     int innermost;  // the axis that form 0 wants innermost in a tile buffer, or -1 for row-major
     Ref strides[max_rank];
+    bool merged = false;  // a product reads some of its axes as one, so even in a tile it must be row-major
   };
 
   Graph& graph;

@@ -16,10 +16,13 @@ class Fusion {
   }
 
  private:
+  static constexpr double most_thin = 1 << 15, most_cached = 1 << 18;  // elements
+
   struct Group {
     int last;         // the stage that opened it
     int tiled;        // how many of its stages run tile by tile
     int contraction;  // its first product so far, or -1
+    int products;
   };
 
   constexpr void place(int id) {
@@ -39,7 +42,7 @@ class Fusion {
     Group& group = groups_[member.kernel];
     const Stage& stage = draft_.stages[id];
     group.tiled += stage.hoisted ? 0 : 1;
-    if (stage.kind == StageKind::contract) group.contraction = id;
+    if (stage.kind == StageKind::contract) group.contraction = id, ++group.products;
     for (int i = stage.first_access; i < stage.first_access + stage.access_count; ++i) {
       if (draft_.touches[i].node < 0 || writes(draft_.accesses[i].action)) continue;
       Draft::Home& home = draft_.homes[draft_.touches[i].node];
@@ -56,7 +59,7 @@ class Fusion {
       stage.tile_loop[kernel.tile_axes] = loop;
       kernel.extents[kernel.tile_axes++] = stage.extents[loop];
     }
-    groups_.push({id, 0, -1});
+    groups_.push({id, 0, -1, 0});
     return draft_.kernels.push(kernel);
   }
 
@@ -108,6 +111,53 @@ class Fusion {
     return product_use(second).attends && draft_.placement.uses[left].scores == draft_.members[id].first_root;
   }
 
+  /// A guess at the size of what a stage writes for one position of those `loops` that are not negative.
+  constexpr double slab_size(const Stage& stage, const int* loops, int count) const {
+    double size = 1;
+    for (int loop = 0; loop < stage.parallel; ++loop) {
+      bool whole = true;
+      for (int axis = 0; axis < count; ++axis) whole = whole && loops[axis] != loop;
+      if (whole) size *= static_cast<double>(draft_.sizes.guess(stage.extents[loop]));
+    }
+    return size;
+  }
+
+  /// Whether a stage is a product whose right matrix is so small that each tile can read it again.
+  constexpr bool is_thin(int id) const {
+    const Stage& stage = draft_.stages[id];
+    const auto guess = [&](int loop) { return static_cast<double>(draft_.sizes.guess(stage.extents[loop])); };
+    return !stage.windowed && !stage.hoisted && !product_use(id).attends &&
+           guess(stage.parallel - 1) * guess(stage.parallel) <= most_thin;
+  }
+
+  /// Puts a stage ahead of the thin products of a kernel, if its result is too large for the cache but a slab of it is
+  /// not. Such products wait for memory more than for arithmetic.
+  constexpr bool extend_chain(int id, int into) {
+    const Group& group = groups_[into];
+    KernelPlan& kernel = draft_.kernels[into];
+    const Stage& stage = draft_.stages[id];
+    const bool multiplies = stage.kind == StageKind::contract;
+    if (draft_.graph.on_device || group.contraction < 0 || (group.products > 1 && !kernel.chained) ||
+        !is_thin(group.contraction) || (multiplies && (group.products == most_products || !is_thin(id))) ||
+        slab_size(stage, nullptr, 0) <= most_cached)
+      return false;
+    const Stage& next = draft_.stages[group.contraction];
+    int loops[max_rank] = {}, next_loops[max_rank] = {};
+    bool feeds_product = false, shares = false;
+    shared_axes(id, into, loops, feeds_product);
+    for (int axis = 0; axis < kernel.tile_axes; ++axis) {
+      if (next.tile_loop[axis] == next.parallel - 1 || (multiplies && loops[axis] == stage.parallel - 1))
+        loops[axis] = -1;
+      next_loops[axis] = loops[axis] < 0 ? -1 : next.tile_loop[axis];
+      shares = shares || loops[axis] >= 0;
+    }
+    if (!shares || !(feeds_product || (multiplies && kernel.chained)) ||
+        larger(slab_size(stage, loops, kernel.tile_axes), slab_size(next, next_loops, kernel.tile_axes)) > most_cached)
+      return false;
+    keep_axes(id, into, loops);
+    return kernel.chained = true;
+  }
+
   /// Puts a stage into a kernel, or says why it cannot go there.
   constexpr const char* join(int id, int into) {
     Stage& stage = draft_.stages[id];
@@ -118,8 +168,9 @@ class Fusion {
     if (member.piece >= 0 || draft_.members[group.last].piece >= 0)
       return "the pieces of a join are written one by one";
     if (draft_.stages[group.last].kind == StageKind::opaque) return "a hand-written kernel reads it from memory";
+    if (extend_chain(id, into)) return nullptr;
     if (stage.kind == StageKind::contract && group.contraction >= 0 && !gives_scores(id, group.contraction))
-      return "a kernel holds one matrix product, or the two of an attention";
+      return "a kernel holds one matrix product, the two of an attention, or a chain of thin ones";
 
     KernelPlan& kernel = draft_.kernels[into];
     int loops[max_rank] = {};
@@ -172,12 +223,15 @@ class Fusion {
     return shared;
   }
 
-  /// The writer's loop that runs along the axis which the reader walks with exactly `loop`, or -1.
+  /// The writer's loop that runs along the axis which the reader walks with exactly `loop`, if that moves no other; or -1.
   constexpr int matching_loop(const Draft::Touch& read, int loop, const Draft::Touch& write) const {
+    int found = -1;
     for (int axis = 0; axis < draft_.graph.nodes[read.node].rank; ++axis) {
-      if (read.index.at[axis] == position_of_loop(loop)) return write.index.at[axis] - position_of_loop(0);
+      if (draft_.positions[read.index.at[axis]].factors[loop] == 0) continue;
+      if (found >= 0 || read.index.at[axis] != position_of_loop(loop)) return -1;
+      found = axis;
     }
-    return -1;
+    return found < 0 ? -1 : write.index.at[found] - position_of_loop(0);
   }
 
   constexpr void keep_axes(int id, int into, const int* loops) {

@@ -120,7 +120,14 @@ class Indexer {
       // The operand is dense, so a position past the end of its last axis runs on into the following rows.
       int last = source.rank - 1;
       while (source.extents[last] == 1) --last;
-      for (int axis = 0; axis < node.rank; ++axis) parts[axis] = last;
+      // A product may join the kernel that writes its operand, along the leading axes that stay as they are.
+      const int id = graph_.operand(node, 0);
+      bool kept = stage_.kind == StageKind::contract && !stage_.windowed && draft_.placement.uses[id].stored;
+      draft_.homes[id].merged = draft_.homes[id].merged || kept;
+      for (int axis = 0; axis < node.rank; ++axis) {
+        kept = kept && axis < last && node.extents[axis] == source.extents[axis];
+        parts[axis] = kept ? axis : last;
+      }
     }
     for (int axis = 0; axis < node.rank; ++axis) {
       if (parts[axis] >= 0)

@@ -60,7 +60,7 @@ class Layout {
       stage.lane[1] = stage.lane[0] = LaneChoice(draft_, id, true).best();
       for_each_write(id, [&](const Draft::Touch& touch) {
         Draft::Home& home = draft_.homes[touch.node];
-        for (int axis = 0; home.in_tile && axis + 1 < draft_.graph.nodes[touch.node].rank; ++axis) {
+        for (int axis = 0; home.in_tile && !home.merged && axis + 1 < draft_.graph.nodes[touch.node].rank; ++axis) {
           if (touch.index.at[axis] == position_of_loop(stage.lane[0])) home.innermost = axis;
         }
       });
@@ -88,7 +88,7 @@ class Layout {
       }
     }
     // Long rows start on cache lines; short ones stay together, so that they can be run as one.
-    if (Ref& row = extents[node.rank - 1]; node.rank > 1 && home.innermost < 0 && !draft_.graph.on_device) {
+    if (Ref& row = extents[node.rank - 1]; node.rank > 1 && home.innermost < 0 && !home.merged && !draft_.graph.on_device) {
       const Ref padded = draft_.multiply(draft_.make(SizeOp::divide, draft_.add(row, 15), 16), 16);
       row = draft_.choose(draft_.make(SizeOp::less, row, 128), row, padded);
     }

@@ -12,6 +12,8 @@
 namespace weft::detail {
 
 inline constexpr int max_loops = max_rank + 1;
+/// The most matrix products of one kernel.
+inline constexpr int most_products = 4;
 
 enum class Action : std::uint8_t {
   literal,   // the element with these `bits`
@@ -95,6 +97,7 @@ struct KernelPlan {
   // A hint. For a tile whose last axis ends before position p, the stages' `column_loop` may stop at p + reach, or
   // at 1.
   Ref reach = 0;
+  bool chained = false;  // its products read what its other stages write, and its tiles are slabs of whole rows
 };
 
 enum class Place : std::uint8_t { input, output, table, workspace, tile };

@@ -48,7 +48,8 @@ class Scheduler {
     const List<int> first(3 * draft.kernels.size, -1), next(draft.stages.size, -1);
     for (int id = draft.stages.size - 1; id >= 0; --id) {
       const Stage& stage = draft.stages[id];
-      const int turn = stage.hoisted ? 0 : stage.kind == StageKind::contract && !attends(id) ? 1 : 2;
+      const bool leads = !attends(id) && !draft.kernels[draft.members[id].kernel].chained;
+      const int turn = stage.hoisted ? 0 : stage.kind == StageKind::contract && leads ? 1 : 2;
       next[id] = std::exchange(first[3 * draft.members[id].kernel + turn], id);
     }
     for (int kernel = draft.kernels.size - 1; kernel >= 0; --kernel) {

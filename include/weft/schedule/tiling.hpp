@@ -9,6 +9,10 @@ namespace weft::detail {
 class Tiling {
  public:
   constexpr Tiling(Draft& draft, KernelPlan& kernel, const List<int>& stages) : draft_(draft), kernel_(kernel) {
+    if (kernel.chained) {
+      tile_chain(stages);
+      return;
+    }
     for (const int id : stages) {
       if (!draft.stages[id].hoisted && draft.placement.uses[draft.members[id].first_root].attends) {
         tile_attention(draft.stages[id]);
@@ -47,6 +51,25 @@ class Tiling {
   constexpr Ref take(int axis, Ref room) {
     kernel_.blocks[axis] = at_most(kernel_.extents[axis], room);
     return times(room, kernel_.blocks[axis]);
+  }
+
+  /// The largest result of a slab is to fit the first-level cache, but products need some rows to fill their registers.
+  constexpr void tile_chain(const List<int>& stages) {
+    Ref slab_bytes = 1;
+    unsigned along_rows = 0;
+    for (const int id : stages) {
+      const Stage& stage = draft_.stages[id];
+      if (stage.hoisted) continue;
+      Ref bytes = size_of(stage.dtype);
+      for (int loop = 0; loop < stage.parallel; ++loop)
+        bytes = axis_of(stage, loop) < 0 ? draft_.multiply(bytes, stage.extents[loop]) : bytes;
+      slab_bytes = at_least(slab_bytes, bytes);
+      if (const int axis = axis_of(stage, stage.parallel - 2); axis >= 0 && stage.kind == StageKind::contract)
+        along_rows |= 1U << axis;
+    }
+    Ref room = times(2 * row_tile_bytes, slab_bytes);
+    for (int axis = kernel_.tile_axes - 1; axis >= 0; --axis)
+      room = take(axis, (along_rows >> axis & 1U) == 0 ? room : draft_.multiply(times(room, 48), 48));
   }
 
   constexpr void tile_rows(const List<int>& stages) {

@@ -127,6 +127,15 @@ class Planner {
     return pending;
   }
 
+  /// What decides between orders of equal work: a tensor is read fastest if its innermost axes are summed first.
+  /// A product that is not yet planned has no labels.
+  constexpr double stride_cost(const Pending& pending, int which, LabelSet kept) const {
+    const Word labels = plan.steps[pending.steps[which]].labels;
+    int inside = 0;
+    while (inside < labels.size() && holds(kept, labels[labels.size() - 1 - inside])) ++inside;
+    return size_of(labels.set()) * inside / 64;
+  }
+
   constexpr Choice choose(const Pending& pending, int count) const {
     Choice best{0, 1, count == 1 ? 0 : impossible};
     for (int right = 1; right < count; ++right) {
@@ -135,8 +144,9 @@ class Planner {
         const Pending rest = after(pending, count, left, right);
         if (__builtin_popcountll(rest.sets[left]) > max_rank) continue;
         const double size = size_of(rest.sets[left]);
+        const double strided = stride_cost(pending, left, rest.sets[left]) + stride_cost(pending, right, rest.sets[left]);
         const double cost = count > searched ? size - size_of(a) - size_of(b)
-                                             : size_of(a | b) + element_cost * size + choose(rest, count - 1).cost;
+                                             : size_of(a | b) + element_cost * size + strided + choose(rest, count - 1).cost;
         if (cost < best.cost) best = {left, right, cost};
       }
     }
@@ -152,11 +162,15 @@ class Planner {
     }
     return best;
   }
-  /// The same, unless those at the end fill a vector: they can be read, and their results written, where they lie.
-  constexpr Word column_run(Word labels, LabelSet among) const {
+  /// The labels `among` a set that come last, if they fill a vector: they can be read where they lie.
+  constexpr Word last_run(Word labels, LabelSet among) const {
     Word run;
     for (int at = 0; at < labels.size(); ++at) holds(among, labels[at]) ? run.push(labels[at]) : void(run = Word{});
-    return size_of(run.set()) >= 16 ? run : longest_run(labels, among);
+    return size_of(run.set()) >= 16 ? run : Word{};
+  }
+  constexpr Word best_run(Word labels, LabelSet among) const {
+    const Word run = last_run(labels, among);
+    return run.size() > 0 ? run : longest_run(labels, among);
   }
   /// `labels`, with all of `inner` in the place of the last of them.
   static constexpr Word gather(Word labels, Word inner) {
@@ -181,16 +195,21 @@ class Planner {
       step.right = {right, Move::between(b, b), {}, Move::between(b, all)};
       return finish(step, all, kept);
     }
-    // The product is written along its columns, so the side with the result's last axis goes on the right.
+    // The product is written along its columns, so the side with the result's last axis goes on the right. If neither
+    // has it, the larger side goes there if its rows can be the columns.
+    const auto ends_result = [&](Word own, Word other) {
+      return result_.size() > 0 && holds(own.set() & ~other.set(), result_[result_.size() - 1]);
+    };
+    const bool streams = size_of(a.set()) > size_of(b.set()) && last_run(a, ~b.set()).size() > 0;
     const Word order = Word{}.with(result_, (a.set() | b.set()) & kept);
-    if (result_.size() > 0 && holds(a.set() & ~b.set(), result_[result_.size() - 1])) {
+    if (ends_result(a, b) || (streams && !ends_result(b, a))) {
       std::swap(a, b);
       std::swap(left, right);
     }
     // Only summed axes must be merged, and those of the larger side stay in their order. Others can be batches.
     const Word inner = Word{}.with(size_of(a.set()) >= size_of(b.set()) ? a : b, summed);
     const Word near_a = gather(a, inner), near_b = gather(b, inner);
-    const Word rows = longest_run(near_a, ~b.set()), columns = column_run(near_b, ~a.set());
+    const Word rows = best_run(near_a, ~b.set()), columns = best_run(near_b, ~a.set());
     const LabelSet others = kept & ~rows.set() & ~columns.set();
     // The matrix product takes batches that continue the rows as more rows.
     const Word leading = Word{}.with(order, others).with(a, others).with(b, others).with(rows);
