@@ -18228,6 +18228,15 @@ class Planner {
     return pending;
   }
 
+  /// What decides between orders of equal work: a tensor is read fastest if its innermost axes are summed first.
+  /// A product that is not yet planned has no labels.
+  constexpr double stride_cost(const Pending& pending, int which, LabelSet kept) const {
+    const Word labels = plan.steps[pending.steps[which]].labels;
+    int inside = 0;
+    while (inside < labels.size() && holds(kept, labels[labels.size() - 1 - inside])) ++inside;
+    return size_of(labels.set()) * inside / 64;
+  }
+
   constexpr Choice choose(const Pending& pending, int count) const {
     Choice best{0, 1, count == 1 ? 0 : impossible};
     for (int right = 1; right < count; ++right) {
@@ -18236,8 +18245,11 @@ class Planner {
         const Pending rest = after(pending, count, left, right);
         if (__builtin_popcountll(rest.sets[left]) > max_rank) continue;
         const double size = size_of(rest.sets[left]);
-        const double cost = count > searched ? size - size_of(a) - size_of(b)
-                                             : size_of(a | b) + element_cost * size + choose(rest, count - 1).cost;
+        const double strided =
+            stride_cost(pending, left, rest.sets[left]) + stride_cost(pending, right, rest.sets[left]);
+        const double cost = count > searched
+                                ? size - size_of(a) - size_of(b)
+                                : size_of(a | b) + element_cost * size + strided + choose(rest, count - 1).cost;
         if (cost < best.cost) best = {left, right, cost};
       }
     }
@@ -18253,11 +18265,15 @@ class Planner {
     }
     return best;
   }
-  /// The same, unless those at the end fill a vector: they can be read, and their results written, where they lie.
-  constexpr Word column_run(Word labels, LabelSet among) const {
+  /// The labels `among` a set that come last, if they fill a vector: they can be read where they lie.
+  constexpr Word last_run(Word labels, LabelSet among) const {
     Word run;
     for (int at = 0; at < labels.size(); ++at) holds(among, labels[at]) ? run.push(labels[at]) : void(run = Word{});
-    return size_of(run.set()) >= 16 ? run : longest_run(labels, among);
+    return size_of(run.set()) >= 16 ? run : Word{};
+  }
+  constexpr Word best_run(Word labels, LabelSet among) const {
+    const Word run = last_run(labels, among);
+    return run.size() > 0 ? run : longest_run(labels, among);
   }
   /// `labels`, with all of `inner` in the place of the last of them.
   static constexpr Word gather(Word labels, Word inner) {
@@ -18282,16 +18298,21 @@ class Planner {
       step.right = {right, Move::between(b, b), {}, Move::between(b, all)};
       return finish(step, all, kept);
     }
-    // The product is written along its columns, so the side with the result's last axis goes on the right.
+    // The product is written along its columns, so the side with the result's last axis goes on the right. If neither
+    // has it, the larger side goes there if its rows can be the columns.
+    const auto ends_result = [&](Word own, Word other) {
+      return result_.size() > 0 && holds(own.set() & ~other.set(), result_[result_.size() - 1]);
+    };
+    const bool streams = size_of(a.set()) > size_of(b.set()) && last_run(a, ~b.set()).size() > 0;
     const Word order = Word{}.with(result_, (a.set() | b.set()) & kept);
-    if (result_.size() > 0 && holds(a.set() & ~b.set(), result_[result_.size() - 1])) {
+    if (ends_result(a, b) || (streams && !ends_result(b, a))) {
       std::swap(a, b);
       std::swap(left, right);
     }
     // Only summed axes must be merged, and those of the larger side stay in their order. Others can be batches.
     const Word inner = Word{}.with(size_of(a.set()) >= size_of(b.set()) ? a : b, summed);
     const Word near_a = gather(a, inner), near_b = gather(b, inner);
-    const Word rows = longest_run(near_a, ~b.set()), columns = column_run(near_b, ~a.set());
+    const Word rows = best_run(near_a, ~b.set()), columns = best_run(near_b, ~a.set());
     const LabelSet others = kept & ~rows.set() & ~columns.set();
     // The matrix product takes batches that continue the rows as more rows.
     const Word leading = Word{}.with(order, others).with(a, others).with(b, others).with(rows);
@@ -20981,6 +21002,8 @@ constexpr Port port_of(int reg, const StaticType& type, bool bound = false) {
 namespace weft::detail {
 
 inline constexpr int max_loops = max_rank + 1;
+/// The most matrix products of one kernel.
+inline constexpr int most_products = 4;
 
 enum class Action : std::uint8_t {
   literal,   // the element with these `bits`
@@ -21064,6 +21087,7 @@ struct KernelPlan {
   // A hint. For a tile whose last axis ends before position p, the stages' `column_loop` may stop at p + reach, or
   // at 1.
   Ref reach = 0;
+  bool chained = false;  // its products read what its other stages write, and its tiles are slabs of whole rows
 };
 
 enum class Place : std::uint8_t { input, output, table, workspace, tile };
@@ -21345,6 +21369,7 @@ struct Draft {
     bool in_tile;
     int innermost;  // the axis that form 0 wants innermost in a tile buffer, or -1 for row-major
     Ref strides[max_rank];
+    bool merged = false;  // a product reads some of its axes as one, so even in a tile it must be row-major
   };
 
   Graph& graph;
@@ -21529,7 +21554,14 @@ class Indexer {
       // The operand is dense, so a position past the end of its last axis runs on into the following rows.
       int last = source.rank - 1;
       while (source.extents[last] == 1) --last;
-      for (int axis = 0; axis < node.rank; ++axis) parts[axis] = last;
+      // A product may join the kernel that writes its operand, along the leading axes that stay as they are.
+      const int id = graph_.operand(node, 0);
+      bool kept = stage_.kind == StageKind::contract && !stage_.windowed && draft_.placement.uses[id].stored;
+      draft_.homes[id].merged = draft_.homes[id].merged || kept;
+      for (int axis = 0; axis < node.rank; ++axis) {
+        kept = kept && axis < last && node.extents[axis] == source.extents[axis];
+        parts[axis] = kept ? axis : last;
+      }
     }
     for (int axis = 0; axis < node.rank; ++axis) {
       if (parts[axis] >= 0)
@@ -21896,10 +21928,13 @@ class Fusion {
   }
 
  private:
+  static constexpr double most_thin = 1 << 15, most_cached = 1 << 18;  // elements
+
   struct Group {
     int last;         // the stage that opened it
     int tiled;        // how many of its stages run tile by tile
     int contraction;  // its first product so far, or -1
+    int products;
   };
 
   constexpr void place(int id) {
@@ -21919,7 +21954,7 @@ class Fusion {
     Group& group = groups_[member.kernel];
     const Stage& stage = draft_.stages[id];
     group.tiled += stage.hoisted ? 0 : 1;
-    if (stage.kind == StageKind::contract) group.contraction = id;
+    if (stage.kind == StageKind::contract) group.contraction = id, ++group.products;
     for (int i = stage.first_access; i < stage.first_access + stage.access_count; ++i) {
       if (draft_.touches[i].node < 0 || writes(draft_.accesses[i].action)) continue;
       Draft::Home& home = draft_.homes[draft_.touches[i].node];
@@ -21936,7 +21971,7 @@ class Fusion {
       stage.tile_loop[kernel.tile_axes] = loop;
       kernel.extents[kernel.tile_axes++] = stage.extents[loop];
     }
-    groups_.push({id, 0, -1});
+    groups_.push({id, 0, -1, 0});
     return draft_.kernels.push(kernel);
   }
 
@@ -21988,6 +22023,53 @@ class Fusion {
     return product_use(second).attends && draft_.placement.uses[left].scores == draft_.members[id].first_root;
   }
 
+  /// A guess at the size of what a stage writes for one position of those `loops` that are not negative.
+  constexpr double slab_size(const Stage& stage, const int* loops, int count) const {
+    double size = 1;
+    for (int loop = 0; loop < stage.parallel; ++loop) {
+      bool whole = true;
+      for (int axis = 0; axis < count; ++axis) whole = whole && loops[axis] != loop;
+      if (whole) size *= static_cast<double>(draft_.sizes.guess(stage.extents[loop]));
+    }
+    return size;
+  }
+
+  /// Whether a stage is a product whose right matrix is so small that each tile can read it again.
+  constexpr bool is_thin(int id) const {
+    const Stage& stage = draft_.stages[id];
+    const auto guess = [&](int loop) { return static_cast<double>(draft_.sizes.guess(stage.extents[loop])); };
+    return !stage.windowed && !stage.hoisted && !product_use(id).attends &&
+           guess(stage.parallel - 1) * guess(stage.parallel) <= most_thin;
+  }
+
+  /// Puts a stage ahead of the thin products of a kernel, if its result is too large for the cache but a slab of it is
+  /// not. Such products wait for memory more than for arithmetic.
+  constexpr bool extend_chain(int id, int into) {
+    const Group& group = groups_[into];
+    KernelPlan& kernel = draft_.kernels[into];
+    const Stage& stage = draft_.stages[id];
+    const bool multiplies = stage.kind == StageKind::contract;
+    if (draft_.graph.on_device || group.contraction < 0 || (group.products > 1 && !kernel.chained) ||
+        !is_thin(group.contraction) || (multiplies && (group.products == most_products || !is_thin(id))) ||
+        slab_size(stage, nullptr, 0) <= most_cached)
+      return false;
+    const Stage& next = draft_.stages[group.contraction];
+    int loops[max_rank] = {}, next_loops[max_rank] = {};
+    bool feeds_product = false, shares = false;
+    shared_axes(id, into, loops, feeds_product);
+    for (int axis = 0; axis < kernel.tile_axes; ++axis) {
+      if (next.tile_loop[axis] == next.parallel - 1 || (multiplies && loops[axis] == stage.parallel - 1))
+        loops[axis] = -1;
+      next_loops[axis] = loops[axis] < 0 ? -1 : next.tile_loop[axis];
+      shares = shares || loops[axis] >= 0;
+    }
+    if (!shares || !(feeds_product || (multiplies && kernel.chained)) ||
+        larger(slab_size(stage, loops, kernel.tile_axes), slab_size(next, next_loops, kernel.tile_axes)) > most_cached)
+      return false;
+    keep_axes(id, into, loops);
+    return kernel.chained = true;
+  }
+
   /// Puts a stage into a kernel, or says why it cannot go there.
   constexpr const char* join(int id, int into) {
     Stage& stage = draft_.stages[id];
@@ -21998,8 +22080,9 @@ class Fusion {
     if (member.piece >= 0 || draft_.members[group.last].piece >= 0)
       return "the pieces of a join are written one by one";
     if (draft_.stages[group.last].kind == StageKind::opaque) return "a hand-written kernel reads it from memory";
+    if (extend_chain(id, into)) return nullptr;
     if (stage.kind == StageKind::contract && group.contraction >= 0 && !gives_scores(id, group.contraction))
-      return "a kernel holds one matrix product, or the two of an attention";
+      return "a kernel holds one matrix product, the two of an attention, or a chain of thin ones";
 
     KernelPlan& kernel = draft_.kernels[into];
     int loops[max_rank] = {};
@@ -22052,12 +22135,16 @@ class Fusion {
     return shared;
   }
 
-  /// The writer's loop that runs along the axis which the reader walks with exactly `loop`, or -1.
+  /// The writer's loop that runs along the axis which the reader walks with exactly `loop`, if that moves no other; or
+  /// -1.
   constexpr int matching_loop(const Draft::Touch& read, int loop, const Draft::Touch& write) const {
+    int found = -1;
     for (int axis = 0; axis < draft_.graph.nodes[read.node].rank; ++axis) {
-      if (read.index.at[axis] == position_of_loop(loop)) return write.index.at[axis] - position_of_loop(0);
+      if (draft_.positions[read.index.at[axis]].factors[loop] == 0) continue;
+      if (found >= 0 || read.index.at[axis] != position_of_loop(loop)) return -1;
+      found = axis;
     }
-    return -1;
+    return found < 0 ? -1 : write.index.at[found] - position_of_loop(0);
   }
 
   constexpr void keep_axes(int id, int into, const int* loops) {
@@ -22293,6 +22380,10 @@ namespace weft::detail {
 class Tiling {
  public:
   constexpr Tiling(Draft& draft, KernelPlan& kernel, const List<int>& stages) : draft_(draft), kernel_(kernel) {
+    if (kernel.chained) {
+      tile_chain(stages);
+      return;
+    }
     for (const int id : stages) {
       if (!draft.stages[id].hoisted && draft.placement.uses[draft.members[id].first_root].attends) {
         tile_attention(draft.stages[id]);
@@ -22331,6 +22422,25 @@ class Tiling {
   constexpr Ref take(int axis, Ref room) {
     kernel_.blocks[axis] = at_most(kernel_.extents[axis], room);
     return times(room, kernel_.blocks[axis]);
+  }
+
+  /// The largest result of a slab is to fit the first-level cache, but products need some rows to fill their registers.
+  constexpr void tile_chain(const List<int>& stages) {
+    Ref slab_bytes = 1;
+    unsigned along_rows = 0;
+    for (const int id : stages) {
+      const Stage& stage = draft_.stages[id];
+      if (stage.hoisted) continue;
+      Ref bytes = size_of(stage.dtype);
+      for (int loop = 0; loop < stage.parallel; ++loop)
+        bytes = axis_of(stage, loop) < 0 ? draft_.multiply(bytes, stage.extents[loop]) : bytes;
+      slab_bytes = at_least(slab_bytes, bytes);
+      if (const int axis = axis_of(stage, stage.parallel - 2); axis >= 0 && stage.kind == StageKind::contract)
+        along_rows |= 1U << axis;
+    }
+    Ref room = times(2 * row_tile_bytes, slab_bytes);
+    for (int axis = kernel_.tile_axes - 1; axis >= 0; --axis)
+      room = take(axis, (along_rows >> axis & 1U) == 0 ? room : draft_.multiply(times(room, 48), 48));
   }
 
   constexpr void tile_rows(const List<int>& stages) {
@@ -22501,7 +22611,7 @@ class Layout {
       stage.lane[1] = stage.lane[0] = LaneChoice(draft_, id, true).best();
       for_each_write(id, [&](const Draft::Touch& touch) {
         Draft::Home& home = draft_.homes[touch.node];
-        for (int axis = 0; home.in_tile && axis + 1 < draft_.graph.nodes[touch.node].rank; ++axis) {
+        for (int axis = 0; home.in_tile && !home.merged && axis + 1 < draft_.graph.nodes[touch.node].rank; ++axis) {
           if (touch.index.at[axis] == position_of_loop(stage.lane[0])) home.innermost = axis;
         }
       });
@@ -22529,7 +22639,8 @@ class Layout {
       }
     }
     // Long rows start on cache lines; short ones stay together, so that they can be run as one.
-    if (Ref& row = extents[node.rank - 1]; node.rank > 1 && home.innermost < 0 && !draft_.graph.on_device) {
+    if (Ref& row = extents[node.rank - 1];
+        node.rank > 1 && home.innermost < 0 && !home.merged && !draft_.graph.on_device) {
       const Ref padded = draft_.multiply(draft_.make(SizeOp::divide, draft_.add(row, 15), 16), 16);
       row = draft_.choose(draft_.make(SizeOp::less, row, 128), row, padded);
     }
@@ -23089,7 +23200,8 @@ class Scheduler {
     const List<int> first(3 * draft.kernels.size, -1), next(draft.stages.size, -1);
     for (int id = draft.stages.size - 1; id >= 0; --id) {
       const Stage& stage = draft.stages[id];
-      const int turn = stage.hoisted ? 0 : stage.kind == StageKind::contract && !attends(id) ? 1 : 2;
+      const bool leads = !attends(id) && !draft.kernels[draft.members[id].kernel].chained;
+      const int turn = stage.hoisted ? 0 : stage.kind == StageKind::contract && leads ? 1 : 2;
       next[id] = std::exchange(first[3 * draft.members[id].kernel + turn], id);
     }
     for (int kernel = draft.kernels.size - 1; kernel >= 0; --kernel) {
@@ -27031,6 +27143,27 @@ struct Upcoming {
   }
 };
 
+/// A tall A with short rows is one stream, which a tile reads out of order: too much so for the hardware to follow. So
+/// the tile prefetches as many elements as it reads, some tiles ahead. With few registers a full tile has no time to.
+template <class T, int Rows, int Packs>
+class RowsAhead {
+ public:
+  WEFT_INLINE RowsAhead(const Matrix<const T>& a, index_t terms)
+      : step_(a.row_stride == terms ? Rows * sizeof(T) : 0),
+        address_(reinterpret_cast<std::uintptr_t>(a.data) + step_ * terms_ahead) {}
+
+  WEFT_INLINE void fetch() {
+    if constexpr (Rows > 2 && (simd::register_count == 32 || Packs < tile_packs<T>)) {
+      __builtin_prefetch(reinterpret_cast<const void*>(address_), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+      address_ += step_;
+    }
+  }
+
+ private:
+  static constexpr std::uintptr_t terms_ahead = 256;
+  std::uintptr_t step_, address_;
+};
+
 /// What an element of A is: a number, a pack that repeats one, or with each element of B two `bf16`.
 enum class Factor : std::uint8_t { plain, spread, paired };
 
@@ -27058,10 +27191,12 @@ WEFT_NOINLINE void multiply_tile(const Product<T>& panel, index_t first, bool ad
   const Matrix<const T> a = panel.a.from(first, 0);
   const T* const b = panel.b.data;
   const index_t b_stride = panel.b.row_stride;
+  RowsAhead<T, Rows, Packs> rows_ahead(a, panel.k);
   index_t a_offset = 0;
   index_t b_offset = 0;
   for (index_t left = panel.k; left != 0; --left, a_offset += a.column_stride, b_offset += b_stride) {
     (upcoming.fetch(), ...);
+    rows_ahead.fetch();
     V across[Packs];
     WEFT_UNROLL
     for (int j = 0; j < Packs; ++j) {
@@ -31361,7 +31496,7 @@ struct Worker {
   std::byte* tile;
   std::byte* staging;
   std::byte* totals;
-  ProductRoom products[2];
+  ProductRoom products[most_products];
   Origin* origins;
   Cursor* cursors;
   Cursor* plain_cursors;  // of every stage whose Cut is plain, as of the last tile
@@ -32631,7 +32766,9 @@ class ProductWalk {
       for (int i = 0; i < 3; ++i) matrices[i].start += batch % extents_[loop] * nest_.operands[i].strides[loop];
     }
     ProductRoom& room = worker.products[nest_.product];
-    if (room.columns != width || room.terms != extents_[k]) room = {room.memory, nullptr, width, extents_[k]};
+    // A tile's buffer holds another B for each tile.
+    if (nest_.operands[1].in_tile || room.columns != width || room.terms != extents_[k])
+      room = {room.memory, nullptr, width, extents_[k]};
     static_cast<const ProductRoutine*>(nest_.routine)
         ->run(height, width, extents_[k], matrices, room.memory, room.packed_from);
   }
@@ -32775,7 +32912,8 @@ class KernelRun {
       worker.tile = carver.take<std::byte>(i < (inside_ ? 1 : tiles_) ? run_(kernel_.tile_bytes) : 0);
       worker.staging = carver.take<std::byte>(staging_bytes(most_accesses_));
       worker.totals = carver.take<std::byte>(totals_bytes(most_reductions_));
-      for (int at = 0; at < 2; ++at) worker.products[at] = {carver.take<std::byte>(product_bytes_[at]), nullptr, 0, 0};
+      for (int at = 0; at < most_products; ++at)
+        worker.products[at] = {carver.take<std::byte>(product_bytes_[at]), nullptr, 0, 0};
     }
   }
 
@@ -32993,7 +33131,7 @@ class KernelRun {
   bool inside_ = false;             // threads share those pieces, not the tiles
   const Stage* product_ = nullptr;  // the last contraction that runs tile by tile
   index_t tiles_ = 1;
-  index_t product_bytes_[2] = {};
+  index_t product_bytes_[most_products] = {};
   ConvolutionShape shape_;  // if it has a convolution
   index_t extents_[max_rank], blocks_[max_rank], pieces_[max_rank];
   Nest* nests_ = nullptr;

@@ -19,6 +19,8 @@ from harness import ROOT, build
 
 DATA = Path("/usr/share/datasets/fashion-mnist")
 BATCH = 64
+# Containers run as root, and may have one core.
+TWO_PROCESSES = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "2"]
 
 
 class Network(nn.Module):
@@ -34,11 +36,18 @@ class Network(nn.Module):
         return self.output(self.hidden(x.flatten(1)).relu())
 
 
-def samples(stem):
+def samples(stem, data=DATA):
     def read(name, header):
-        return torch.from_numpy(np.frombuffer(gzip.decompress((DATA / name).read_bytes()), np.uint8)[header:].copy())
+        return torch.from_numpy(np.frombuffer(gzip.decompress((data / name).read_bytes()), np.uint8)[header:].copy())
 
     return read(f"{stem}-images-idx3-ubyte.gz", 16).view(-1, 28, 28), read(f"{stem}-labels-idx1-ubyte.gz", 8).long()
+
+
+def write_first_samples(folder, count):
+    for stem in ("train", "t10k"):
+        for name, items in zip(("images-idx3", "labels-idx1"), samples(stem), strict=True):
+            header = np.array([0x800 + items.dim(), count, *items.shape[1:]], ">u4").tobytes()
+            (folder / f"{stem}-{name}-ubyte.gz").write_bytes(gzip.compress(header + items[:count].byte().numpy().tobytes()))
 
 
 def peer_milliseconds(threads, layout, steps=100):
@@ -56,10 +65,10 @@ def peer_milliseconds(threads, layout, steps=100):
     return 1e3 * float(np.median(times))
 
 
-def train(command, weights, threads):
+def train(command, weights, threads, data):
     """One epoch. Gives the losses that it prints, its accuracy, and its median step."""
     environment = os.environ | {"OMP_NUM_THREADS": str(threads)}
-    text = subprocess.run([*command, weights, "1"], env=environment, check=True, capture_output=True, text=True).stdout
+    text = subprocess.check_output([*command, weights, "1", data], env=environment, text=True)
     accuracy, milliseconds = re.search(r"accuracy (\S+)%  (\S+) ms", text).groups()
     return np.array(re.findall(r"loss (\S+)", text), float), float(accuracy), float(milliseconds)
 
@@ -67,34 +76,39 @@ def train(command, weights, threads):
 def main():
     parser = argparse.ArgumentParser(prog="./run compare training")
     parser.add_argument("--folder", type=Path, default=ROOT / "build" / "compare" / "training", help="for the programs")
-    folder = parser.parse_known_args()[0].folder
+    parser.add_argument("--quick", action="store_true", help="train for ten steps, and time nothing")
+    options = parser.parse_known_args()[0]
+    folder, data = options.folder, options.folder if options.quick else DATA
     folder.mkdir(parents=True, exist_ok=True)
     mpi = subprocess.run(["mpicc", "--showme"], check=True, capture_output=True, text=True).stdout.split()[1:]
     flags = ["-march=native", "-fopenmp", "-DOMPI_SKIP_MPICXX", *mpi, "-lz"]
     program, weights = folder / "fashion_mnist", folder / "weights.safetensors"
     build(ROOT / "tests" / "programs" / "mpi_sum.cpp", folder / "mpi_sum", flags)
-    subprocess.run(["mpirun", "-n", "2", folder / "mpi_sum"], check=True)
-    build(ROOT / "examples" / "training" / "fashion_mnist.cpp", program, ["-O2", *flags])
+    subprocess.run([*TWO_PROCESSES, folder / "mpi_sum"], check=True)
+    build(ROOT / "examples" / "training" / "fashion_mnist.cpp", program, ["-O0" if options.quick else "-O2", *flags])
 
-    for threads in (2, 1):
-        losses, accuracy, own = train([program], weights, threads)
+    if options.quick:
+        write_first_samples(folder, 10 * BATCH)
+        losses, accuracy, _ = train([program], weights, 1, data)
+    for threads in () if options.quick else (2, 1):
+        losses, accuracy, own = train([program], weights, threads, data)
         plain, last = (peer_milliseconds(threads, form) for form in (torch.contiguous_format, torch.channels_last))
         print(f"{threads} threads: weft {own:.2f} ms a step, PyTorch {plain:.2f}, and {last:.2f} with channels_last")
 
     network = Network()
     network.load_state_dict(load_file(weights))
-    pixels, labels = samples("t10k")
+    pixels, labels = samples("t10k", data)
     with torch.no_grad():
         loaded = 100 * float((network(pixels).argmax(1) == labels).double().mean())
     print(f"test accuracy after one epoch: {accuracy:.2f}%, and {loaded:.2f}% with these weights in PyTorch")
 
-    shared, shared_accuracy, own = train(["mpirun", "-n", "2", program], weights, 1)
+    shared, shared_accuracy, own = train([*TWO_PROCESSES, program], weights, 1, data)
     # Sums in another order round differently, and training amplifies that.
     early, late = np.abs(shared - losses)[:10].max(), np.abs(shared - losses).max()
     print(
         f"2 processes: {own:.2f} ms a step, {shared_accuracy:.2f}%; the loss differs by {early:.1e}, later {late:.1e}"
     )
-    sys.exit(0 if accuracy > 88 and abs(loaded - accuracy) < 0.05 and early < 1e-4 and late < 0.05 else 1)
+    sys.exit(0 if accuracy > (50 if options.quick else 88) and abs(loaded - accuracy) < 0.05 and early < 1e-4 and late < 0.05 else 1)
 
 
 if __name__ == "__main__":

@@ -73,14 +73,15 @@ TEST_CASE("thin products run as a chain, slab by slab") {
     const Array hidden = reference::map([](double v) { return std::max(v, 0.0); }, matmul(read(rows), read(c)));
     check_exact(layers(rows, c, wide), matmul(hidden, read(wide)));
   }
-  static_assert(kernel_count<decltype(einsum<"mijk,ai,bj,ck->mabc">(
-                    Tensor<float, N, 32, 32, 32>(), Tensor<float, 16, 32>(), Tensor<float, 16, 32>(),
-                    Tensor<float, 16, 32>()))> == 1);
+  static_assert(
+      kernel_count<decltype(einsum<"mijk,ai,bj,ck->mabc">(Tensor<float, N, 32, 32, 32>(), Tensor<float, 16, 32>(),
+                                                          Tensor<float, 16, 32>(), Tensor<float, 16, 32>()))> == 1);
 }
 
 TEST_CASE("the diagonal of a result that is computed in tiles") {
   const auto x = integers<Tensor<float, N, N, 40>>(90, 90);
   const Array sums = reference::reduce(read(x), {2}, reference::sum);
-  const Array diagonal = reference::generate({90}, [&](const index_t* at) { return sums.values[static_cast<std::size_t>(91 * at[0])]; });
+  const Array diagonal =
+      reference::generate({90}, [&](const index_t* at) { return sums.values[static_cast<std::size_t>(91 * at[0])]; });
   CHECK(read(einsum<"ii->i">(sum(x, axis<2>))).values == diagonal.values);
 }

@@ -135,7 +135,8 @@ class KernelRun {
       worker.tile = carver.take<std::byte>(i < (inside_ ? 1 : tiles_) ? run_(kernel_.tile_bytes) : 0);
       worker.staging = carver.take<std::byte>(staging_bytes(most_accesses_));
       worker.totals = carver.take<std::byte>(totals_bytes(most_reductions_));
-      for (int at = 0; at < most_products; ++at) worker.products[at] = {carver.take<std::byte>(product_bytes_[at]), nullptr, 0, 0};
+      for (int at = 0; at < most_products; ++at)
+        worker.products[at] = {carver.take<std::byte>(product_bytes_[at]), nullptr, 0, 0};
     }
   }
 

@@ -158,7 +158,8 @@ class ProductWalk {
     }
     ProductRoom& room = worker.products[nest_.product];
     // A tile's buffer holds another B for each tile.
-    if (nest_.operands[1].in_tile || room.columns != width || room.terms != extents_[k]) room = {room.memory, nullptr, width, extents_[k]};
+    if (nest_.operands[1].in_tile || room.columns != width || room.terms != extents_[k])
+      room = {room.memory, nullptr, width, extents_[k]};
     static_cast<const ProductRoutine*>(nest_.routine)
         ->run(height, width, extents_[k], matrices, room.memory, room.packed_from);
   }

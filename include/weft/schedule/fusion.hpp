@@ -223,7 +223,8 @@ class Fusion {
     return shared;
   }
 
-  /// The writer's loop that runs along the axis which the reader walks with exactly `loop`, if that moves no other; or -1.
+  /// The writer's loop that runs along the axis which the reader walks with exactly `loop`, if that moves no other; or
+  /// -1.
   constexpr int matching_loop(const Draft::Touch& read, int loop, const Draft::Touch& write) const {
     int found = -1;
     for (int axis = 0; axis < draft_.graph.nodes[read.node].rank; ++axis) {

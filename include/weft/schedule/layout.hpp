@@ -88,7 +88,8 @@ class Layout {
       }
     }
     // Long rows start on cache lines; short ones stay together, so that they can be run as one.
-    if (Ref& row = extents[node.rank - 1]; node.rank > 1 && home.innermost < 0 && !home.merged && !draft_.graph.on_device) {
+    if (Ref& row = extents[node.rank - 1];
+        node.rank > 1 && home.innermost < 0 && !home.merged && !draft_.graph.on_device) {
       const Ref padded = draft_.multiply(draft_.make(SizeOp::divide, draft_.add(row, 15), 16), 16);
       row = draft_.choose(draft_.make(SizeOp::less, row, 128), row, padded);
     }

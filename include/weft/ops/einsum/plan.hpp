@@ -144,9 +144,11 @@ class Planner {
         const Pending rest = after(pending, count, left, right);
         if (__builtin_popcountll(rest.sets[left]) > max_rank) continue;
         const double size = size_of(rest.sets[left]);
-        const double strided = stride_cost(pending, left, rest.sets[left]) + stride_cost(pending, right, rest.sets[left]);
-        const double cost = count > searched ? size - size_of(a) - size_of(b)
-                                             : size_of(a | b) + element_cost * size + strided + choose(rest, count - 1).cost;
+        const double strided =
+            stride_cost(pending, left, rest.sets[left]) + stride_cost(pending, right, rest.sets[left]);
+        const double cost = count > searched
+                                ? size - size_of(a) - size_of(b)
+                                : size_of(a | b) + element_cost * size + strided + choose(rest, count - 1).cost;
         if (cost < best.cost) best = {left, right, cost};
       }
     }
