@@ -147,12 +147,13 @@ class Points {
                             derived_ + first, whole, weight_plane);
         }
         for (index_t x = 0; x < reach; ++x) {
-          // Each point fetches one tap of one narrow panel, for the next terms.
+          // Each point fetches its share of the next terms: all or a part of one tap of one narrow panel.
+          constexpr index_t parts = 4 * narrow_panel<T> / panel_columns<T>;
           const index_t point = row * reach + x,
                         next = done + terms < channels ? (done + terms) * narrow_panel<T> : 9 * width * channels;
           Upcoming upcoming = fetch_over(
-              weights, next + point % (9 * groups_of(width, narrow_panel<T>)) * narrow_panel<T> * channels, count);
-          upcoming.step = upcoming.step * narrow_panel<T> / panel_columns<T>;
+              weights, next + (point / parts * channels + point % parts * few_terms / parts) * narrow_panel<T>, count);
+          upcoming.step /= 4;
           multiply_point(listed, point, done, terms, derived_ + x * weight_plane, whole, upcoming);
         }
       }
