@@ -1991,6 +1991,10 @@ WEFT_INLINE constexpr void for_each_leaf(Root& root, Visit&& visit) {
 template <class Make, class Root, class... Others>
 constexpr auto map_leaves(Make&& make, Root&& root, Others&&... others);
 
+/// A function for `map_leaves` may ask to be given some subtrees whole.
+template <class Make, class Root>
+concept TakesWhole = std::remove_cvref_t<Make>::template takes_whole<std::remove_cvref_t<Root>>;
+
 template <std::size_t Which, class Make, class... Roots>
 constexpr auto map_member(Make& make, Roots&... roots) {
   return map_leaves(make, std::get<Which>(members_of(roots))...);
@@ -2013,7 +2017,7 @@ constexpr auto map_members(std::index_sequence<Which...>, Make& make, Root& root
 /// A tree of the same form whose leaves are `make(leaf, the others' leaves...)`, called in order.
 template <class Make, class Root, class... Others>
 constexpr auto map_leaves(Make&& make, Root&& root, Others&&... others) {
-  if constexpr (Tree<Root>) {
+  if constexpr (Tree<Root> && !TakesWhole<Make, Root>) {
     return map_members(std::make_index_sequence<member_count<Root>>{}, make, root, others...);
   } else {
     return make(root, others...);
@@ -3979,6 +3983,12 @@ constexpr void for_each_handle(Traced& traced, Visit& visit) {
   }
 }
 
+struct NameNext {
+  Module& unit;
+  const int* ids;
+  constexpr void operator()(Handle& handle) { handle = {&unit, *ids++}; }
+};
+
 /// The traced argument whose handles are the next records of `ids`.
 template <class Traced>
 constexpr Traced restore(Module& unit, const int* ids) {
@@ -3987,7 +3997,7 @@ constexpr Traced restore(Module& unit, const int* ids) {
     traced.unit = &unit;
     traced.id = *ids;
   } else if constexpr (!TypedExtent<Traced>) {
-    auto assign = [&](Handle& handle) { handle = {&unit, *ids++}; };
+    NameNext assign{unit, ids};
     for_each_handle(traced, assign);
   }
   return traced;
@@ -4279,13 +4289,18 @@ struct PositionsOf;
 template <class... Parts>
 struct PositionsOf<boost::hana::basic_tuple<Parts...>> : std::index_sequence_for<Parts...> {};
 
+struct PushId {
+  List<int>& ids;
+  constexpr void operator()(const Handle& handle) const { ids.push(handle.id); }
+};
+
 /// Appends the records that the handles inside `traced` name.
 template <class Traced>
 constexpr void push_ids(List<int>& ids, const Traced& traced) {
   if constexpr (std::derived_from<Traced, Handle>) {
     ids.push(traced.id);
   } else {
-    auto push = [&](const Handle& handle) { ids.push(handle.id); };
+    const PushId push{ids};
     for_each_handle(traced, push);
   }
 }
@@ -5043,11 +5058,19 @@ concept UsersStruct = Struct<T> && std::same_as<T, typename OriginOf<T>::type>;
 
 /// What a call to a `fn` keeps of an argument. Integers are sizes, which also serve as numbers.
 struct HoldArgument {
+  template <class Root>
+  static constexpr bool takes_whole = UsersStruct<Root>;
+
+  template <class Origin>
+  constexpr auto fields_of(const Origin& value) const {
+    return map_members(std::make_index_sequence<member_count<Origin>>{}, *this, value);
+  }
+
   template <class Argument>
   WEFT_INLINE constexpr auto operator()(Argument&& argument) const {
     using Plain = std::remove_cvref_t<Argument>;
     if constexpr (UsersStruct<Plain>) {
-      return HeldStruct<Plain>{map_leaves(*this, std::as_const(argument))};
+      return HeldStruct<Plain>{fields_of(argument)};
     } else if constexpr (Tree<Plain>) {
       return map_leaves(*this, argument);
     } else if constexpr (IsPending<Plain>) {
@@ -5070,7 +5093,7 @@ inline constexpr HoldArgument hold_argument;
 /// A held struct under a short name. Its twin's spells every field, would be part of the name of each table of a
 /// program, and beyond 4 KB makes GCC slow.
 template <class Origin>
-struct HeldStruct : decltype(map_leaves(hold_argument, std::declval<const Origin&>())){};
+struct HeldStruct : decltype(hold_argument.fields_of(std::declval<const Origin&>())){};
 
 /// Traces what a body returns: tensors and numbers, which become scalars, in any tree.
 struct TraceReturned {
@@ -5111,15 +5134,24 @@ struct Application : Composite<Arguments...> {
 template <class Body, class... Arguments>
 struct Tracing<Call<Apply<Body>, Arguments...>> : Application<Body, Arguments...> {};
 
+struct AddFresh {
+  Module& unit;
+  RecordKind kind;
+  int source;
+  index_t position = 0;
+
+  template <class Named>
+  constexpr void operator()(Named& handle) {
+    handle.unit = &unit;
+    handle.id = unit.add(kind, record_type<Named>(), position++, &source, source < 0 ? 0 : 1);
+  }
+};
+
 /// A traced value each of whose handles names a new record of this kind: a `parameter`, or an `output` of `source`.
 template <class Traced>
 constexpr Traced fresh(Module& unit, RecordKind kind, int source = -1) {
   Traced traced{};
-  index_t position = 0;
-  auto add = [&]<class Named>(Named& handle) {
-    handle.unit = &unit;
-    handle.id = unit.add(kind, record_type<Named>(), position++, &source, source < 0 ? 0 : 1);
-  };
+  AddFresh add{unit, kind, source};
   for_each_handle(traced, add);
   return traced;
 }
@@ -10586,15 +10618,17 @@ struct Filled {
   Item items[Room];
   int size;
 };
-template <class Maker, int Room>
-inline constexpr auto filled_by = [] {
-  List<typename Maker::Item> list;
-  Maker::fill(list);
-  Filled<typename Maker::Item, Room> out{};
+template <int Room, class Item>
+constexpr Filled<Item, Room> filled_with(void (*fill)(List<Item>&)) {
+  List<Item> list;
+  fill(list);
+  Filled<Item, Room> out{};
   out.size = list.size;
   for (int i = 0; i < list.size && list.size <= Room; ++i) out.items[i] = list.items[i];
   return out;
-}();
+}
+template <class Maker, int Room>
+inline constexpr Filled<typename Maker::Item, Room> filled_by = filled_with<Room>(Maker::fill);
 
 /// The same for the list that `Maker::fill` makes.
 template <class Maker>
@@ -13403,6 +13437,23 @@ constexpr int add_input_like(Module& unit, const StaticType& type) {
 namespace weft {
 namespace detail {
 
+/// Makes each handle that it visits name a new input.
+struct AddInput {
+  Module& unit;
+  template <class Named>
+  constexpr void operator()(Named& handle) const {
+    handle.unit = &unit;
+    handle.id = add_input_like(unit, record_type<Named>());
+  }
+};
+template <class Traced>
+constexpr Traced new_inputs(Module& unit) {
+  Traced traced{};
+  const AddInput add{unit};
+  for_each_handle(traced, add);
+  return traced;
+}
+
 /// The source of a module that is `Body`, traced on these traced types.
 template <class Body, class... Traced>
 struct TraceOf {
@@ -13412,12 +13463,7 @@ struct TraceOf {
 
   static constexpr void build(Module& unit, List<int>& results) {
     unit.origin = repeat;
-    Parameters parameters{};
-    auto add = [&]<class Named>(Named& handle) {
-      handle.unit = &unit;
-      handle.id = add_input_like(unit, record_type<Named>());
-    };
-    for_each_handle(parameters, add);
+    Parameters parameters = new_inputs<Parameters>(unit);
     push_ids(results, trace_returned(unit, std::apply(Body{}, parameters)));
   }
   static constexpr void repeat(Module& unit) {
@@ -14258,6 +14304,13 @@ class Backward {
 #include <tuple>
 #include <utility>
 
+#ifndef WEFT_PASSES_RECORD_TYPES_HPP
+#define WEFT_PASSES_RECORD_TYPES_HPP
+// Gets from the records of a finished module back to C++ types.
+
+#include <tuple>
+#include <utility>
+
 #ifndef WEFT_PASSES_PATTERN_HPP
 #define WEFT_PASSES_PATTERN_HPP
 // The left-hand sides of rewrite rules. A pattern is an empty object, whose type does the matching.
@@ -14679,6 +14732,117 @@ constexpr detail::NamedPattern<Number, Inner> named(detail::Placeholder<Number>,
 
 namespace weft::detail {
 
+template <class Source, int Id>
+inline constexpr const Record& record_at = Built<Source>::listing.records[Id];
+
+/// A Dim as integers, from which nvcc can spell it.
+template <auto... Members>
+struct DimMembers {
+  static constexpr Dim dim{Members...};
+  using extent = StaticExtent<spelled_dim<Members...>>;
+  using size = SizeVar<spelled_dim<Members...>>;
+};
+template <DType Element, class... Dims>
+struct VarOf {
+  using type = Var<element_for<Element>, Dims::dim...>;
+};
+
+// What follows gets a type for each record, and so has no function and no variable. GCC would mangle the name of each,
+// which spells every pass so far, and takes milliseconds for a name of over 4 KB.
+
+template <class Source>
+inline constexpr const Record* records_of = Built<Source>::listing.records;
+
+constexpr const Dim& record_dim(const Record* records, int id, int axis) { return records[id].type.dims[axis]; }
+
+template <class Source, int Id, int Axis>
+using DimAt =
+    DimMembers<record_dim(records_of<Source>, Id, Axis).constant, record_dim(records_of<Source>, Id, Axis).divisor,
+               record_dim(records_of<Source>, Id, Axis).term0, record_dim(records_of<Source>, Id, Axis).term1,
+               record_dim(records_of<Source>, Id, Axis).term2, record_dim(records_of<Source>, Id, Axis).name0,
+               record_dim(records_of<Source>, Id, Axis).name1, record_dim(records_of<Source>, Id, Axis).name2,
+               record_dim(records_of<Source>, Id, Axis).name3>;
+
+enum class Sort : std::uint8_t { absent, dimension, size, range, tensor };
+constexpr Sort sort_of(const Record* records, int id) {
+  if (id < 0) return Sort::absent;
+  if (records[id].kind == RecordKind::dimension) return Sort::dimension;
+  return records[id].type.rank == size_rank    ? Sort::size
+         : records[id].type.rank == range_rank ? Sort::range
+                                               : Sort::tensor;
+}
+
+template <class Source, int Id, Sort = sort_of(records_of<Source>, Id), class = void>
+struct TracedRecord {
+  using type = None;
+};
+/// The traced type of a record.
+template <class Source, int Id>
+using TracedAt = typename TracedRecord<Source, Id>::type;
+
+template <class Source, int Id>
+struct TracedRecord<Source, Id, Sort::dimension> {
+  using type = typename DimAt<Source, Id, 0>::extent;
+};
+template <class Source, int Id>
+struct TracedRecord<Source, Id, Sort::size> {
+  using type = typename DimAt<Source, Id, 0>::size;
+};
+template <class Source, int Id>
+struct TracedRecord<Source, Id, Sort::range> {
+  template <int Part>
+  using At = TracedAt<Source, Built<Source>::listing.operand(Id, Part)>;
+  using type = RangeVar<At<0>, At<1>, At<2>>;
+};
+template <class Source, int Id>
+struct TracedRecord<Source, Id, Sort::tensor>
+    : TracedRecord<Source, Id, Sort::tensor, std::make_integer_sequence<int, records_of<Source>[Id].type.rank>> {};
+template <class Source, int Id, int... Axis>
+struct TracedRecord<Source, Id, Sort::tensor, std::integer_sequence<int, Axis...>>
+    : VarOf<records_of<Source>[Id].type.dtype, DimAt<Source, Id, Axis>...> {};
+
+template <class Key, class Given>
+struct NumberFrom {
+  using type = NumberAttribute<Key, SizeVar<Given::dim>>;
+};
+template <class Key, TensorLike Given>
+struct NumberFrom<Key, Given> {
+  using type = NumberAttribute<Key, NumberVar<typename Given::element_type>>;
+};
+
+/// Attribute `Which` of a call, whose key is `Key`.
+template <class Source, int Id, int Which, class Key, int Count = records_of<Source>[Id].op->attributes[Which].count,
+          class = std::make_integer_sequence<int, larger(Count, 0)>>
+struct AttributeAt;
+template <class Source, int Id, int Which, class Key, int Count, int... At>
+struct AttributeAt<Source, Id, Which, Key, Count, std::integer_sequence<int, At...>> {
+  using type = Attribute<Key, records_of<Source>[Id].op->attributes[Which].values[At]...>;
+};
+template <class Source, int Id, int Which, class Key>
+struct AttributeAt<Source, Id, Which, Key, -1, std::integer_sequence<int>>
+    : NumberFrom<Key, TracedAt<Source, Built<Source>::listing.operand(
+                                           Id, attribute_operand(*records_of<Source>[Id].op, Which))>> {};
+
+/// The type of what a placeholder binds: a record, or the attributes of a call.
+template <class Source, int Id, bool IsAttributes, class Keys, class = void>
+struct BoundAt : TracedRecord<Source, Id> {};
+template <class Source, int Id, class Keys>
+struct BoundAt<Source, Id, true, Keys>
+    : BoundAt<Source, Id, true, Keys, std::make_integer_sequence<int, records_of<Source>[Id].op->attribute_count>> {};
+template <class Source, int Id, class... Keys, int... Which>
+struct BoundAt<Source, Id, true, Types<Keys...>, std::integer_sequence<int, Which...>> {
+  template <int At>
+  using Key = std::tuple_element_t<find_key(Types<Keys...>{}, records_of<Source>[Id].op->attributes[At].name),
+                                   std::tuple<Keys...>>;
+  using type = Attrs<typename AttributeAt<Source, Id, Which, Key<Which>>::type...>;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_PASSES_RECORD_TYPES_HPP
+
+
+namespace weft::detail {
+
 struct Declined {};
 
 /// A place where a pattern matches. Candidates of one `form` have the same rule and types, and share their code.
@@ -14728,63 +14892,6 @@ constexpr void find_candidates(const Listing& unit, const RuleEntry* rules, int 
   }
 }
 
-template <class Source, int Id>
-inline constexpr const Record& record_at = Built<Source>::listing.records[Id];
-template <class Source, int Id, std::size_t Axis>
-inline constexpr Dim record_dim = record_at<Source, Id>.type.dims[Axis];
-
-/// A value of the traced type of a record.
-template <class Source, int Id>
-constexpr auto traced_at() {
-  if constexpr (Id < 0) {
-    return None{};
-  } else if constexpr (record_at<Source, Id>.kind == RecordKind::dimension) {
-    return StaticExtent<record_dim<Source, Id, 0>>{};
-  } else if constexpr (record_at<Source, Id>.type.rank == size_rank) {
-    return SizeVar<record_dim<Source, Id, 0>>{};
-  } else if constexpr (record_at<Source, Id>.type.rank == range_rank) {
-    constexpr const int* parts = Built<Source>::listing.operands_of(Id);
-    return RangeVar<decltype(traced_at<Source, parts[0]>()), decltype(traced_at<Source, parts[1]>()),
-                    decltype(traced_at<Source, parts[2]>())>{};
-  } else {
-    return []<std::size_t... Axis>(std::index_sequence<Axis...>) {
-      return Var<element_for<record_at<Source, Id>.type.dtype>, record_dim<Source, Id, Axis>...>{};
-    }(std::make_index_sequence<static_cast<std::size_t>(record_at<Source, Id>.type.rank)>{});
-  }
-}
-
-template <class Source, int Id, int Which, class Key, int... At>
-constexpr auto static_attribute(std::integer_sequence<int, At...>) {
-  return Attribute<Key, record_at<Source, Id>.op->attributes[Which].values[At]...>{};
-}
-
-template <class Source, int Id, int Which, class... Keys>
-constexpr auto attribute_at(Types<Keys...>) {
-  constexpr const Descriptor& op = *record_at<Source, Id>.op;
-  using Key = std::tuple_element_t<find_key(Types<Keys...>{}, op.attributes[Which].name), std::tuple<Keys...>>;
-  if constexpr (op.attributes[Which].count >= 0) {
-    return static_attribute<Source, Id, Which, Key>(std::make_integer_sequence<int, op.attributes[Which].count>{});
-  } else {
-    using Given = decltype(traced_at<Source, Built<Source>::listing.operand(Id, attribute_operand(op, Which))>());
-    if constexpr (TensorLike<Given>) {
-      return NumberAttribute<Key, NumberVar<typename Given::element_type>>{};
-    } else {
-      return NumberAttribute<Key, SizeVar<Given::dim>>{};
-    }
-  }
-}
-
-template <class Source, int Id, bool IsAttributes, class Keys>
-constexpr auto bound_at() {
-  if constexpr (IsAttributes) {
-    return []<int... Which>(std::integer_sequence<int, Which...>) {
-      return Attrs<decltype(attribute_at<Source, Id, Which>(Keys{}))...>{};
-    }(std::make_integer_sequence<int, record_at<Source, Id>.op->attribute_count>{});
-  } else {
-    return traced_at<Source, Id>();
-  }
-}
-
 /// The argument of a replacement for the bound record `id`.
 template <class Argument>
 constexpr Argument bound_argument(const RecordCopier& copier, int id) {
@@ -14826,7 +14933,7 @@ struct Form {
 };
 
 template <class Replacement, class Root, class... Argument>
-constexpr Form form_for() {
+constexpr Form form_for(Types<Replacement, Root, Argument...>) {
   if constexpr (std::same_as<decltype(Replacement{}(std::declval<const Argument&>()...)), Declined>) {
     return {false, nullptr};
   } else {
@@ -14850,45 +14957,50 @@ struct Search<Source, Types<Rules...>> {
   }
 };
 
-template <class Searched, int Number>
-inline constexpr Candidate sample_of = [] {
+constexpr int first_of_form(const Candidate* candidates, int form) {
   int at = 0;
-  while (list_from<Searched>.items[at].form != Number) ++at;
-  return list_from<Searched>.items[at];
-}();
-
-template <class Source, class Rules, int Number, int... Slot>
-constexpr Form form_at(std::integer_sequence<int, Slot...>) {
-  constexpr const Candidate& sample = sample_of<Search<Source, Rules>, Number>;
-  using Rule = typename Search<Source, Rules>::template Rule<sample.rule>;
-  return form_for<typename Rule::replacement, decltype(traced_at<Source, sample.record>()),
-                  decltype(bound_at<Source, sample.bound.ids[Slot], (sample.bound.attributes >> Slot & 1U) != 0,
-                                    typename Rule::pattern::keys>())...>();
+  while (candidates[at].form != form) ++at;
+  return at;
 }
 
-template <class Source, class Rules, int... Number>
+/// The replacement of candidate `At`, the type of its root, and those of its arguments.
+template <class Source, class Searched, int At,
+          class = std::make_integer_sequence<int, list_from<Searched>.items[At].bound.count>>
+struct FormAt;
+template <class Source, class Searched, int At, int... Slot>
+struct FormAt<Source, Searched, At, std::integer_sequence<int, Slot...>> {
+  using Rule = typename Searched::template Rule<list_from<Searched>.items[At].rule>;
+  using type = Types<typename Rule::replacement, TracedAt<Source, list_from<Searched>.items[At].record>,
+                     typename BoundAt<Source, list_from<Searched>.items[At].bound.ids[Slot],
+                                      (list_from<Searched>.items[At].bound.attributes >> Slot & 1U) != 0,
+                                      typename Rule::pattern::keys>::type...>;
+};
+
+template <class Source, class Searched, int... Number>
 constexpr Filled<Form, sizeof...(Number) + 1> forms_at(std::integer_sequence<int, Number...>) {
-  return {{form_at<Source, Rules, Number>(
-              std::make_integer_sequence<int, sample_of<Search<Source, Rules>, Number>.bound.count>{})...},
+  return {{form_for(typename FormAt<Source, Searched, first_of_form(list_from<Searched>.items, Number)>::type{})...},
           sizeof...(Number)};
+}
+
+constexpr int count_forms(const Candidate* candidates, int count) {
+  int forms = 0;
+  for (int i = 0; i < count; ++i) forms = larger(forms, candidates[i].form + 1);
+  return forms;
+}
+constexpr int first_replaced(const Candidate* candidates, int count, const Form* forms) {
+  int at = 0;
+  while (at < count && !forms[candidates[at].form].applies) ++at;
+  return at < count ? candidates[at].record : -1;
 }
 
 /// Everything that these rules match in a module.
 template <class Source, class Rules>
 struct Matches {
   static constexpr const auto& candidates = list_from<Search<Source, Rules>>;
-  static constexpr int form_count = [] {
-    int count = 0;
-    for (int i = 0; i < candidates.size; ++i) count = larger(count, candidates.items[i].form + 1);
-    return count;
-  }();
-  static constexpr auto forms = forms_at<Source, Rules>(std::make_integer_sequence<int, form_count>{});
+  static constexpr auto forms = forms_at<Source, Search<Source, Rules>>(
+      std::make_integer_sequence<int, count_forms(candidates.items, candidates.size)>{});
   /// The first record that a rule would replace, or -1.
-  static constexpr int first = [] {
-    int at = 0;
-    while (at < candidates.size && !forms.items[candidates.items[at].form].applies) ++at;
-    return at < candidates.size ? candidates.items[at].record : -1;
-  }();
+  static constexpr int first = first_replaced(candidates.items, candidates.size, forms.items);
 };
 
 }  // namespace weft::detail
@@ -15066,7 +15178,7 @@ struct Differentiated {
   template <int At>
   static constexpr GradientCode code_of() {
     constexpr GradientStep step = steps.items[At];
-    using Value = decltype(traced_at<Source, step.record>());
+    using Value = TracedAt<Source, step.record>;
     if constexpr (step.does == Does::pull) {
       return PullOf<op_at<Source, step.record>, step.other>::run;
     } else if constexpr (step.does == Does::add) {
@@ -15074,12 +15186,12 @@ struct Differentiated {
     } else if constexpr (step.does == Does::zeros) {
       return add_zeros<Value>;
     } else if constexpr (step.does == Does::rename) {
-      return add_renaming<Value, decltype(traced_at<Source, step.other>())>;
+      return add_renaming<Value, TracedAt<Source, step.other>>;
     } else if constexpr (step.other < 0) {
       return add_reversal<Value>;
     } else {
       using Item = std::conditional_t<TensorLike<Value>, Value, Var<index_t>>;
-      using Stack = decltype(StackOf<Types<decltype(traced_at<Source, step.other>())>>{}(Item{}));
+      using Stack = decltype(StackOf<Types<TracedAt<Source, step.other>>>{}(Item{}));
       return step.does == Does::stack ? add_stack<Stack> : add_reversal<Stack>;
     }
   }
@@ -15234,12 +15346,12 @@ struct Tapped : MadeFrom<Inlined<Typed>> {
   template <int First>
   static constexpr auto field() {
     constexpr auto repeats = static_cast<std::size_t>(taps.items[First].repeats);
-    using Value = decltype(traced_at<Flat, taps.items[First].record>());
+    using Value = TracedAt<Flat, taps.items[First].record>;
     if constexpr (taps.items[First].alike) {
       return std::conditional_t<repeats == 1, Value, std::array<Value, repeats>>{};
     } else {
       return []<std::size_t... Which>(std::index_sequence<Which...>) {
-        return std::tuple{traced_at<Flat, taps.items[First + Which].record>()...};
+        return std::tuple{TracedAt<Flat, taps.items[First + Which].record>{}...};
       }(std::make_index_sequence<repeats>{});
     }
   }
@@ -15256,7 +15368,7 @@ struct Tapped : MadeFrom<Inlined<Typed>> {
   }
   template <int... Which>
   static constexpr auto fields(std::integer_sequence<int, Which...>) {
-    return Taps<Types<decltype(attribute_at<Flat, taps.items[start_of(Which)].record, 0>(Types<attr::Name>{}))...>,
+    return Taps<Types<typename AttributeAt<Flat, taps.items[start_of(Which)].record, 0, attr::Name>::type...>,
                 decltype(field<start_of(Which)>())...>{};
   }
 };
@@ -23683,17 +23795,11 @@ template <class Typed, class Values>
 struct Patched : MadeFrom<Inlined<Typed>> {
   static constexpr const auto& taps = Tapped<Typed>::taps;
 
-  static constexpr void add_values(Module& out, List<int>& ids) {
-    const Values values{};
-    auto add = [&]<class Named>(const Named&) { ids.push(add_input_like(out, record_type<Named>())); };
-    for_each_handle(values, add);
-  }
-
   static constexpr void build(Module& out, List<int>& results) {
     const Listing& unit = MadeFrom<Inlined<Typed>>::before;
     RecordCopier copier(unit, out);
     List<int> given;
-    add_values(out, given);
+    push_ids(given, new_inputs<Values>(out));
     for (int i = 0; i < taps.size; ++i) copier.place[taps.items[i].record] = given[i];
     for (int id = 0; id < unit.size; ++id) {
       if (unit.is_input(id)) copier.place[id] = add_input_like(out, unit.records[id].type);
@@ -23705,7 +23811,7 @@ struct Patched : MadeFrom<Inlined<Typed>> {
   static constexpr Message message = [] {
     Module unit;
     List<int> given;
-    add_values(unit, given);
+    push_ids(given, new_inputs<Values>(unit));
     bool fits = given.size == taps.size;
     for (int i = 0; fits && i < taps.size; ++i)
       fits =
@@ -28575,14 +28681,38 @@ inline constexpr TotalsKit totals_kit = {
 
 namespace weft::detail {
 
-template <Action What, int Operation, DType Type, bool Varies, int A, int B, int C, int Where, index_t Bits>
+/// All of a step but its `bits`, as one number. Every function of a stage has all its steps in its name, and GCC takes
+/// milliseconds for each name of over 4 KB.
+constexpr std::uint64_t packed_step(const Step& step) {
+  std::uint64_t word = 0;
+  const int places[] = {step.c, step.access, step.b, step.a};
+  for (const int place : places) word = word << 12 | static_cast<unsigned>(place + 1);
+  word = (word << 7 | step.code) << 4 | static_cast<unsigned>(step.dtype);
+  return (word << 4 | static_cast<unsigned>(step.action)) << 1 | (step.varies != 0 ? 1 : 0);
+}
+constexpr Step unpacked_step(std::uint64_t word, index_t bits) {
+  const auto field = [word](int first, int count) { return static_cast<int>(word >> first & ((1U << count) - 1)); };
+  return {static_cast<Action>(field(1, 4)),
+          static_cast<std::uint8_t>(field(9, 7)),
+          static_cast<DType>(field(5, 4)),
+          static_cast<std::uint8_t>(field(0, 1)),
+          field(16, 12) - 1,
+          field(28, 12) - 1,
+          field(52, 12) - 1,
+          field(40, 12) - 1,
+          bits,
+          nullptr};
+}
+
+template <std::uint64_t Word, index_t Bits>
 struct FixedStep {
-  static constexpr Step step{What, Operation, Type, Varies, A, B, C, Where, Bits, nullptr};
+  static constexpr Step step = unpacked_step(Word, Bits);
 };
 
 template <class... Steps>
 struct Code {
   static constexpr int size = sizeof...(Steps);
+  static_assert(size < 1 << 12, "a stage has too many steps for packed_step");
   static constexpr Step steps[sizeof...(Steps)] = {Steps::step...};
   static constexpr int access_count = (0 + ... + (Steps::step.access >= 0 ? 1 : 0));
   static constexpr bool scatters =
@@ -28615,8 +28745,7 @@ struct CodeAt;
 template <class Program, int Id, int Form, int... At>
 struct CodeAt<Program, Id, Form, std::integer_sequence<int, At...>> {
   static constexpr Step steps[sizeof...(At)] = {step_in_form(Program::tables, Id, Form, At)...};
-  using type = Code<FixedStep<steps[At].action, steps[At].code, steps[At].dtype, steps[At].varies != 0, steps[At].a,
-                              steps[At].b, steps[At].c, steps[At].access, steps[At].bits>...>;
+  using type = Code<FixedStep<packed_step(steps[At]), steps[At].bits>...>;
 };
 
 /// The code of one form of a program's stage.
@@ -50075,10 +50204,7 @@ constexpr Trimmed<Step, Count> steps_for(const Plan& plan, const Step* all, int 
 template <class Compiled, int Id, int Lane, int Sums, int... At>
 constexpr auto code_for(std::integer_sequence<int, At...>) {
   constexpr auto all = steps_for<sizeof...(At)>(Compiled::plan, Compiled::tables.steps, Id, Lane, Sums);
-  return static_cast<
-      Code<FixedStep<all.items[At].action, all.items[At].code, all.items[At].dtype, all.items[At].varies != 0,
-                     all.items[At].a, all.items[At].b, all.items[At].c, all.items[At].access, all.items[At].bits>...>*>(
-      nullptr);
+  return static_cast<Code<FixedStep<packed_step(all.items[At]), all.items[At].bits>...>*>(nullptr);
 }
 template <class Compiled, int Id, int Lane, int Sums = -1>
 constexpr auto code_for() {
@@ -50137,8 +50263,10 @@ constexpr auto epilogue_for() {
                     epilogue_loop(kernel_of(Compiled::plan, Id), Compiled::plan.stages + Id, stage.parallel - 1),
                     Compiled::tables.accesses[stage.first_access + 2].buffer>();
   } else {
-    return static_cast<Code<FixedStep<Action::load, from_product, stage.dtype, true, -1, -1, -1, -1, 0>,
-                            FixedStep<Action::store, 0, stage.dtype, true, 0, -1, -1, 0, 0>>*>(nullptr);
+    constexpr std::uint64_t load =
+        packed_step({Action::load, from_product, stage.dtype, 1, -1, -1, -1, -1, 0, nullptr});
+    constexpr std::uint64_t store = packed_step({Action::store, 0, stage.dtype, 1, 0, -1, -1, 0, 0, nullptr});
+    return static_cast<Code<FixedStep<load, 0>, FixedStep<store, 0>>*>(nullptr);
   }
 }
 

@@ -159,10 +159,7 @@ constexpr Trimmed<Step, Count> steps_for(const Plan& plan, const Step* all, int 
 template <class Compiled, int Id, int Lane, int Sums, int... At>
 constexpr auto code_for(std::integer_sequence<int, At...>) {
   constexpr auto all = steps_for<sizeof...(At)>(Compiled::plan, Compiled::tables.steps, Id, Lane, Sums);
-  return static_cast<
-      Code<FixedStep<all.items[At].action, all.items[At].code, all.items[At].dtype, all.items[At].varies != 0,
-                     all.items[At].a, all.items[At].b, all.items[At].c, all.items[At].access, all.items[At].bits>...>*>(
-      nullptr);
+  return static_cast<Code<FixedStep<packed_step(all.items[At]), all.items[At].bits>...>*>(nullptr);
 }
 template <class Compiled, int Id, int Lane, int Sums = -1>
 constexpr auto code_for() {
@@ -221,8 +218,10 @@ constexpr auto epilogue_for() {
                     epilogue_loop(kernel_of(Compiled::plan, Id), Compiled::plan.stages + Id, stage.parallel - 1),
                     Compiled::tables.accesses[stage.first_access + 2].buffer>();
   } else {
-    return static_cast<Code<FixedStep<Action::load, from_product, stage.dtype, true, -1, -1, -1, -1, 0>,
-                            FixedStep<Action::store, 0, stage.dtype, true, 0, -1, -1, 0, 0>>*>(nullptr);
+    constexpr std::uint64_t load =
+        packed_step({Action::load, from_product, stage.dtype, 1, -1, -1, -1, -1, 0, nullptr});
+    constexpr std::uint64_t store = packed_step({Action::store, 0, stage.dtype, 1, 0, -1, -1, 0, 0, nullptr});
+    return static_cast<Code<FixedStep<load, 0>, FixedStep<store, 0>>*>(nullptr);
   }
 }
 

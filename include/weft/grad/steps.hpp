@@ -176,7 +176,7 @@ struct Differentiated {
   template <int At>
   static constexpr GradientCode code_of() {
     constexpr GradientStep step = steps.items[At];
-    using Value = decltype(traced_at<Source, step.record>());
+    using Value = TracedAt<Source, step.record>;
     if constexpr (step.does == Does::pull) {
       return PullOf<op_at<Source, step.record>, step.other>::run;
     } else if constexpr (step.does == Does::add) {
@@ -184,12 +184,12 @@ struct Differentiated {
     } else if constexpr (step.does == Does::zeros) {
       return add_zeros<Value>;
     } else if constexpr (step.does == Does::rename) {
-      return add_renaming<Value, decltype(traced_at<Source, step.other>())>;
+      return add_renaming<Value, TracedAt<Source, step.other>>;
     } else if constexpr (step.other < 0) {
       return add_reversal<Value>;
     } else {
       using Item = std::conditional_t<TensorLike<Value>, Value, Var<index_t>>;
-      using Stack = decltype(StackOf<Types<decltype(traced_at<Source, step.other>())>>{}(Item{}));
+      using Stack = decltype(StackOf<Types<TracedAt<Source, step.other>>>{}(Item{}));
       return step.does == Does::stack ? add_stack<Stack> : add_reversal<Stack>;
     }
   }

@@ -28,11 +28,19 @@ concept UsersStruct = Struct<T> && std::same_as<T, typename OriginOf<T>::type>;
 
 /// What a call to a `fn` keeps of an argument. Integers are sizes, which also serve as numbers.
 struct HoldArgument {
+  template <class Root>
+  static constexpr bool takes_whole = UsersStruct<Root>;
+
+  template <class Origin>
+  constexpr auto fields_of(const Origin& value) const {
+    return map_members(std::make_index_sequence<member_count<Origin>>{}, *this, value);
+  }
+
   template <class Argument>
   WEFT_INLINE constexpr auto operator()(Argument&& argument) const {
     using Plain = std::remove_cvref_t<Argument>;
     if constexpr (UsersStruct<Plain>) {
-      return HeldStruct<Plain>{map_leaves(*this, std::as_const(argument))};
+      return HeldStruct<Plain>{fields_of(argument)};
     } else if constexpr (Tree<Plain>) {
       return map_leaves(*this, argument);
     } else if constexpr (IsPending<Plain>) {
@@ -55,7 +63,7 @@ inline constexpr HoldArgument hold_argument;
 /// A held struct under a short name. Its twin's spells every field, would be part of the name of each table of a
 /// program, and beyond 4 KB makes GCC slow.
 template <class Origin>
-struct HeldStruct : decltype(map_leaves(hold_argument, std::declval<const Origin&>())){};
+struct HeldStruct : decltype(hold_argument.fields_of(std::declval<const Origin&>())){};
 
 /// Traces what a body returns: tensors and numbers, which become scalars, in any tree.
 struct TraceReturned {
@@ -96,15 +104,24 @@ struct Application : Composite<Arguments...> {
 template <class Body, class... Arguments>
 struct Tracing<Call<Apply<Body>, Arguments...>> : Application<Body, Arguments...> {};
 
+struct AddFresh {
+  Module& unit;
+  RecordKind kind;
+  int source;
+  index_t position = 0;
+
+  template <class Named>
+  constexpr void operator()(Named& handle) {
+    handle.unit = &unit;
+    handle.id = unit.add(kind, record_type<Named>(), position++, &source, source < 0 ? 0 : 1);
+  }
+};
+
 /// A traced value each of whose handles names a new record of this kind: a `parameter`, or an `output` of `source`.
 template <class Traced>
 constexpr Traced fresh(Module& unit, RecordKind kind, int source = -1) {
   Traced traced{};
-  index_t position = 0;
-  auto add = [&]<class Named>(Named& handle) {
-    handle.unit = &unit;
-    handle.id = unit.add(kind, record_type<Named>(), position++, &source, source < 0 ? 0 : 1);
-  };
+  AddFresh add{unit, kind, source};
   for_each_handle(traced, add);
   return traced;
 }

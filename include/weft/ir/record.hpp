@@ -40,6 +40,12 @@ constexpr void for_each_handle(Traced& traced, Visit& visit) {
   }
 }
 
+struct NameNext {
+  Module& unit;
+  const int* ids;
+  constexpr void operator()(Handle& handle) { handle = {&unit, *ids++}; }
+};
+
 /// The traced argument whose handles are the next records of `ids`.
 template <class Traced>
 constexpr Traced restore(Module& unit, const int* ids) {
@@ -48,7 +54,7 @@ constexpr Traced restore(Module& unit, const int* ids) {
     traced.unit = &unit;
     traced.id = *ids;
   } else if constexpr (!TypedExtent<Traced>) {
-    auto assign = [&](Handle& handle) { handle = {&unit, *ids++}; };
+    NameNext assign{unit, ids};
     for_each_handle(traced, assign);
   }
   return traced;

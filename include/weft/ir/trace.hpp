@@ -55,13 +55,18 @@ struct PositionsOf;
 template <class... Parts>
 struct PositionsOf<boost::hana::basic_tuple<Parts...>> : std::index_sequence_for<Parts...> {};
 
+struct PushId {
+  List<int>& ids;
+  constexpr void operator()(const Handle& handle) const { ids.push(handle.id); }
+};
+
 /// Appends the records that the handles inside `traced` name.
 template <class Traced>
 constexpr void push_ids(List<int>& ids, const Traced& traced) {
   if constexpr (std::derived_from<Traced, Handle>) {
     ids.push(traced.id);
   } else {
-    auto push = [&](const Handle& handle) { ids.push(handle.id); };
+    const PushId push{ids};
     for_each_handle(traced, push);
   }
 }

@@ -149,15 +149,17 @@ struct Filled {
   Item items[Room];
   int size;
 };
-template <class Maker, int Room>
-inline constexpr auto filled_by = [] {
-  List<typename Maker::Item> list;
-  Maker::fill(list);
-  Filled<typename Maker::Item, Room> out{};
+template <int Room, class Item>
+constexpr Filled<Item, Room> filled_with(void (*fill)(List<Item>&)) {
+  List<Item> list;
+  fill(list);
+  Filled<Item, Room> out{};
   out.size = list.size;
   for (int i = 0; i < list.size && list.size <= Room; ++i) out.items[i] = list.items[i];
   return out;
-}();
+}
+template <class Maker, int Room>
+inline constexpr Filled<typename Maker::Item, Room> filled_by = filled_with<Room>(Maker::fill);
 
 /// The same for the list that `Maker::fill` makes.
 template <class Maker>

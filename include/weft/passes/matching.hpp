@@ -7,7 +7,7 @@
 #include <utility>
 
 #include <weft/passes/module_of.hpp>
-#include <weft/passes/pattern.hpp>
+#include <weft/passes/record_types.hpp>
 
 namespace weft::detail {
 
@@ -60,63 +60,6 @@ constexpr void find_candidates(const Listing& unit, const RuleEntry* rules, int 
   }
 }
 
-template <class Source, int Id>
-inline constexpr const Record& record_at = Built<Source>::listing.records[Id];
-template <class Source, int Id, std::size_t Axis>
-inline constexpr Dim record_dim = record_at<Source, Id>.type.dims[Axis];
-
-/// A value of the traced type of a record.
-template <class Source, int Id>
-constexpr auto traced_at() {
-  if constexpr (Id < 0) {
-    return None{};
-  } else if constexpr (record_at<Source, Id>.kind == RecordKind::dimension) {
-    return StaticExtent<record_dim<Source, Id, 0>>{};
-  } else if constexpr (record_at<Source, Id>.type.rank == size_rank) {
-    return SizeVar<record_dim<Source, Id, 0>>{};
-  } else if constexpr (record_at<Source, Id>.type.rank == range_rank) {
-    constexpr const int* parts = Built<Source>::listing.operands_of(Id);
-    return RangeVar<decltype(traced_at<Source, parts[0]>()), decltype(traced_at<Source, parts[1]>()),
-                    decltype(traced_at<Source, parts[2]>())>{};
-  } else {
-    return []<std::size_t... Axis>(std::index_sequence<Axis...>) {
-      return Var<element_for<record_at<Source, Id>.type.dtype>, record_dim<Source, Id, Axis>...>{};
-    }(std::make_index_sequence<static_cast<std::size_t>(record_at<Source, Id>.type.rank)>{});
-  }
-}
-
-template <class Source, int Id, int Which, class Key, int... At>
-constexpr auto static_attribute(std::integer_sequence<int, At...>) {
-  return Attribute<Key, record_at<Source, Id>.op->attributes[Which].values[At]...>{};
-}
-
-template <class Source, int Id, int Which, class... Keys>
-constexpr auto attribute_at(Types<Keys...>) {
-  constexpr const Descriptor& op = *record_at<Source, Id>.op;
-  using Key = std::tuple_element_t<find_key(Types<Keys...>{}, op.attributes[Which].name), std::tuple<Keys...>>;
-  if constexpr (op.attributes[Which].count >= 0) {
-    return static_attribute<Source, Id, Which, Key>(std::make_integer_sequence<int, op.attributes[Which].count>{});
-  } else {
-    using Given = decltype(traced_at<Source, Built<Source>::listing.operand(Id, attribute_operand(op, Which))>());
-    if constexpr (TensorLike<Given>) {
-      return NumberAttribute<Key, NumberVar<typename Given::element_type>>{};
-    } else {
-      return NumberAttribute<Key, SizeVar<Given::dim>>{};
-    }
-  }
-}
-
-template <class Source, int Id, bool IsAttributes, class Keys>
-constexpr auto bound_at() {
-  if constexpr (IsAttributes) {
-    return []<int... Which>(std::integer_sequence<int, Which...>) {
-      return Attrs<decltype(attribute_at<Source, Id, Which>(Keys{}))...>{};
-    }(std::make_integer_sequence<int, record_at<Source, Id>.op->attribute_count>{});
-  } else {
-    return traced_at<Source, Id>();
-  }
-}
-
 /// The argument of a replacement for the bound record `id`.
 template <class Argument>
 constexpr Argument bound_argument(const RecordCopier& copier, int id) {
@@ -158,7 +101,7 @@ struct Form {
 };
 
 template <class Replacement, class Root, class... Argument>
-constexpr Form form_for() {
+constexpr Form form_for(Types<Replacement, Root, Argument...>) {
   if constexpr (std::same_as<decltype(Replacement{}(std::declval<const Argument&>()...)), Declined>) {
     return {false, nullptr};
   } else {
@@ -182,45 +125,50 @@ struct Search<Source, Types<Rules...>> {
   }
 };
 
-template <class Searched, int Number>
-inline constexpr Candidate sample_of = [] {
+constexpr int first_of_form(const Candidate* candidates, int form) {
   int at = 0;
-  while (list_from<Searched>.items[at].form != Number) ++at;
-  return list_from<Searched>.items[at];
-}();
-
-template <class Source, class Rules, int Number, int... Slot>
-constexpr Form form_at(std::integer_sequence<int, Slot...>) {
-  constexpr const Candidate& sample = sample_of<Search<Source, Rules>, Number>;
-  using Rule = typename Search<Source, Rules>::template Rule<sample.rule>;
-  return form_for<typename Rule::replacement, decltype(traced_at<Source, sample.record>()),
-                  decltype(bound_at<Source, sample.bound.ids[Slot], (sample.bound.attributes >> Slot & 1U) != 0,
-                                    typename Rule::pattern::keys>())...>();
+  while (candidates[at].form != form) ++at;
+  return at;
 }
 
-template <class Source, class Rules, int... Number>
+/// The replacement of candidate `At`, the type of its root, and those of its arguments.
+template <class Source, class Searched, int At,
+          class = std::make_integer_sequence<int, list_from<Searched>.items[At].bound.count>>
+struct FormAt;
+template <class Source, class Searched, int At, int... Slot>
+struct FormAt<Source, Searched, At, std::integer_sequence<int, Slot...>> {
+  using Rule = typename Searched::template Rule<list_from<Searched>.items[At].rule>;
+  using type = Types<typename Rule::replacement, TracedAt<Source, list_from<Searched>.items[At].record>,
+                     typename BoundAt<Source, list_from<Searched>.items[At].bound.ids[Slot],
+                                      (list_from<Searched>.items[At].bound.attributes >> Slot & 1U) != 0,
+                                      typename Rule::pattern::keys>::type...>;
+};
+
+template <class Source, class Searched, int... Number>
 constexpr Filled<Form, sizeof...(Number) + 1> forms_at(std::integer_sequence<int, Number...>) {
-  return {{form_at<Source, Rules, Number>(
-              std::make_integer_sequence<int, sample_of<Search<Source, Rules>, Number>.bound.count>{})...},
+  return {{form_for(typename FormAt<Source, Searched, first_of_form(list_from<Searched>.items, Number)>::type{})...},
           sizeof...(Number)};
+}
+
+constexpr int count_forms(const Candidate* candidates, int count) {
+  int forms = 0;
+  for (int i = 0; i < count; ++i) forms = larger(forms, candidates[i].form + 1);
+  return forms;
+}
+constexpr int first_replaced(const Candidate* candidates, int count, const Form* forms) {
+  int at = 0;
+  while (at < count && !forms[candidates[at].form].applies) ++at;
+  return at < count ? candidates[at].record : -1;
 }
 
 /// Everything that these rules match in a module.
 template <class Source, class Rules>
 struct Matches {
   static constexpr const auto& candidates = list_from<Search<Source, Rules>>;
-  static constexpr int form_count = [] {
-    int count = 0;
-    for (int i = 0; i < candidates.size; ++i) count = larger(count, candidates.items[i].form + 1);
-    return count;
-  }();
-  static constexpr auto forms = forms_at<Source, Rules>(std::make_integer_sequence<int, form_count>{});
+  static constexpr auto forms = forms_at<Source, Search<Source, Rules>>(
+      std::make_integer_sequence<int, count_forms(candidates.items, candidates.size)>{});
   /// The first record that a rule would replace, or -1.
-  static constexpr int first = [] {
-    int at = 0;
-    while (at < candidates.size && !forms.items[candidates.items[at].form].applies) ++at;
-    return at < candidates.size ? candidates.items[at].record : -1;
-  }();
+  static constexpr int first = first_replaced(candidates.items, candidates.size, forms.items);
 };
 
 }  // namespace weft::detail

@@ -10,6 +10,23 @@
 namespace weft {
 namespace detail {
 
+/// Makes each handle that it visits name a new input.
+struct AddInput {
+  Module& unit;
+  template <class Named>
+  constexpr void operator()(Named& handle) const {
+    handle.unit = &unit;
+    handle.id = add_input_like(unit, record_type<Named>());
+  }
+};
+template <class Traced>
+constexpr Traced new_inputs(Module& unit) {
+  Traced traced{};
+  const AddInput add{unit};
+  for_each_handle(traced, add);
+  return traced;
+}
+
 /// The source of a module that is `Body`, traced on these traced types.
 template <class Body, class... Traced>
 struct TraceOf {
@@ -19,12 +36,7 @@ struct TraceOf {
 
   static constexpr void build(Module& unit, List<int>& results) {
     unit.origin = repeat;
-    Parameters parameters{};
-    auto add = [&]<class Named>(Named& handle) {
-      handle.unit = &unit;
-      handle.id = add_input_like(unit, record_type<Named>());
-    };
-    for_each_handle(parameters, add);
+    Parameters parameters = new_inputs<Parameters>(unit);
     push_ids(results, trace_returned(unit, std::apply(Body{}, parameters)));
   }
   static constexpr void repeat(Module& unit) {

@@ -129,12 +129,12 @@ struct Tapped : MadeFrom<Inlined<Typed>> {
   template <int First>
   static constexpr auto field() {
     constexpr auto repeats = static_cast<std::size_t>(taps.items[First].repeats);
-    using Value = decltype(traced_at<Flat, taps.items[First].record>());
+    using Value = TracedAt<Flat, taps.items[First].record>;
     if constexpr (taps.items[First].alike) {
       return std::conditional_t<repeats == 1, Value, std::array<Value, repeats>>{};
     } else {
       return []<std::size_t... Which>(std::index_sequence<Which...>) {
-        return std::tuple{traced_at<Flat, taps.items[First + Which].record>()...};
+        return std::tuple{TracedAt<Flat, taps.items[First + Which].record>{}...};
       }(std::make_index_sequence<repeats>{});
     }
   }
@@ -151,7 +151,7 @@ struct Tapped : MadeFrom<Inlined<Typed>> {
   }
   template <int... Which>
   static constexpr auto fields(std::integer_sequence<int, Which...>) {
-    return Taps<Types<decltype(attribute_at<Flat, taps.items[start_of(Which)].record, 0>(Types<attr::Name>{}))...>,
+    return Taps<Types<typename AttributeAt<Flat, taps.items[start_of(Which)].record, 0, attr::Name>::type...>,
                 decltype(field<start_of(Which)>())...>{};
   }
 };

@@ -13,17 +13,11 @@ template <class Typed, class Values>
 struct Patched : MadeFrom<Inlined<Typed>> {
   static constexpr const auto& taps = Tapped<Typed>::taps;
 
-  static constexpr void add_values(Module& out, List<int>& ids) {
-    const Values values{};
-    auto add = [&]<class Named>(const Named&) { ids.push(add_input_like(out, record_type<Named>())); };
-    for_each_handle(values, add);
-  }
-
   static constexpr void build(Module& out, List<int>& results) {
     const Listing& unit = MadeFrom<Inlined<Typed>>::before;
     RecordCopier copier(unit, out);
     List<int> given;
-    add_values(out, given);
+    push_ids(given, new_inputs<Values>(out));
     for (int i = 0; i < taps.size; ++i) copier.place[taps.items[i].record] = given[i];
     for (int id = 0; id < unit.size; ++id) {
       if (unit.is_input(id)) copier.place[id] = add_input_like(out, unit.records[id].type);
@@ -35,7 +29,7 @@ struct Patched : MadeFrom<Inlined<Typed>> {
   static constexpr Message message = [] {
     Module unit;
     List<int> given;
-    add_values(unit, given);
+    push_ids(given, new_inputs<Values>(unit));
     bool fits = given.size == taps.size;
     for (int i = 0; fits && i < taps.size; ++i)
       fits =

@@ -8,14 +8,38 @@
 
 namespace weft::detail {
 
-template <Action What, int Operation, DType Type, bool Varies, int A, int B, int C, int Where, index_t Bits>
+/// All of a step but its `bits`, as one number. Every function of a stage has all its steps in its name, and GCC takes
+/// milliseconds for each name of over 4 KB.
+constexpr std::uint64_t packed_step(const Step& step) {
+  std::uint64_t word = 0;
+  const int places[] = {step.c, step.access, step.b, step.a};
+  for (const int place : places) word = word << 12 | static_cast<unsigned>(place + 1);
+  word = (word << 7 | step.code) << 4 | static_cast<unsigned>(step.dtype);
+  return (word << 4 | static_cast<unsigned>(step.action)) << 1 | (step.varies != 0 ? 1 : 0);
+}
+constexpr Step unpacked_step(std::uint64_t word, index_t bits) {
+  const auto field = [word](int first, int count) { return static_cast<int>(word >> first & ((1U << count) - 1)); };
+  return {static_cast<Action>(field(1, 4)),
+          static_cast<std::uint8_t>(field(9, 7)),
+          static_cast<DType>(field(5, 4)),
+          static_cast<std::uint8_t>(field(0, 1)),
+          field(16, 12) - 1,
+          field(28, 12) - 1,
+          field(52, 12) - 1,
+          field(40, 12) - 1,
+          bits,
+          nullptr};
+}
+
+template <std::uint64_t Word, index_t Bits>
 struct FixedStep {
-  static constexpr Step step{What, Operation, Type, Varies, A, B, C, Where, Bits, nullptr};
+  static constexpr Step step = unpacked_step(Word, Bits);
 };
 
 template <class... Steps>
 struct Code {
   static constexpr int size = sizeof...(Steps);
+  static_assert(size < 1 << 12, "a stage has too many steps for packed_step");
   static constexpr Step steps[sizeof...(Steps)] = {Steps::step...};
   static constexpr int access_count = (0 + ... + (Steps::step.access >= 0 ? 1 : 0));
   static constexpr bool scatters =
@@ -48,8 +72,7 @@ struct CodeAt;
 template <class Program, int Id, int Form, int... At>
 struct CodeAt<Program, Id, Form, std::integer_sequence<int, At...>> {
   static constexpr Step steps[sizeof...(At)] = {step_in_form(Program::tables, Id, Form, At)...};
-  using type = Code<FixedStep<steps[At].action, steps[At].code, steps[At].dtype, steps[At].varies != 0, steps[At].a,
-                              steps[At].b, steps[At].c, steps[At].access, steps[At].bits>...>;
+  using type = Code<FixedStep<packed_step(steps[At]), steps[At].bits>...>;
 };
 
 /// The code of one form of a program's stage.

@@ -94,6 +94,10 @@ WEFT_INLINE constexpr void for_each_leaf(Root& root, Visit&& visit) {
 template <class Make, class Root, class... Others>
 constexpr auto map_leaves(Make&& make, Root&& root, Others&&... others);
 
+/// A function for `map_leaves` may ask to be given some subtrees whole.
+template <class Make, class Root>
+concept TakesWhole = std::remove_cvref_t<Make>::template takes_whole<std::remove_cvref_t<Root>>;
+
 template <std::size_t Which, class Make, class... Roots>
 constexpr auto map_member(Make& make, Roots&... roots) {
   return map_leaves(make, std::get<Which>(members_of(roots))...);
@@ -116,7 +120,7 @@ constexpr auto map_members(std::index_sequence<Which...>, Make& make, Root& root
 /// A tree of the same form whose leaves are `make(leaf, the others' leaves...)`, called in order.
 template <class Make, class Root, class... Others>
 constexpr auto map_leaves(Make&& make, Root&& root, Others&&... others) {
-  if constexpr (Tree<Root>) {
+  if constexpr (Tree<Root> && !TakesWhole<Make, Root>) {
     return map_members(std::make_index_sequence<member_count<Root>>{}, make, root, others...);
   } else {
     return make(root, others...);
