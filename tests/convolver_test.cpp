@@ -196,3 +196,17 @@ TEST_CASE("in Winograd's method an infinity or a NaN reaches only the windows th
     }
   }
 }
+
+TEST_CASE("in Winograd's method an outlier does not swamp the windows beside it") {
+  Draw draw;
+  for (std::size_t pixel = 0; pixel < 42; ++pixel) {
+    Problem problem(winograd_shape(static_cast<index_t>(pixel % 2), 1, 16, 19, 6, 7), draw);
+    problem.x.values[pixel] = std::array{0x1p20, -0x1p27, 0x1p100}[pixel % 3];
+    problem.solve();
+    const std::vector<float> result = convolve<float>(problem, true, false, draw);
+    double worst = 0;
+    for (std::size_t i = 0; i < result.size(); ++i)
+      worst = std::max(worst, std::abs(result[i] - problem.finished(i)) / (1 + std::abs(problem.sums.values[i])));
+    CHECK(worst < 1e-3);
+  }
+}

@@ -18,8 +18,8 @@ class Winograd {
   }
 
   /// Overwrites a region of the result. The data's channels are contiguous, and fill at least one vector.
-  /// A square's results mix all of its data. So that an infinity or a NaN reaches only the windows that hold it, and as
-  /// what it is, `redo(region)` is called for each square whose results are not finite.
+  /// A square's results mix all of its data. So that an infinity, a NaN or the rounding error of an outlier reaches
+  /// only the windows that hold it, `redo(region)` is called for each square whose results cannot be trusted.
   template <std::invocable<const Region&> Redo>
   WEFT_NOINLINE void run(const Image<const T>& data, const T* packed, const Image<T>& result, const Region& region,
                          const Finish& finish, const Redo& redo) {
@@ -56,6 +56,8 @@ class Winograd {
   static constexpr int lanes = simd::native_lanes<T>;
   using V = simd::Pack<T, lanes>;
   static constexpr index_t most_squares = Points<T>::most_squares;
+  /// Of a square's sum of squared results, the share that some result of each pixel must pass.
+  static constexpr T least_share = 0x1p-20F;
 
   WEFT_NOINLINE void transform_data(const Image<const T>& data, const Region& read, const Region& square, T* to) const {
     const index_t corner[] = {square.first[0], 0, square.first[2] - shape_.axes[1].before,
@@ -87,14 +89,16 @@ class Winograd {
     (rows & columns) == (1U << reach) - 1 ? transform(std::true_type{}) : transform(std::false_type{});
   }
 
-  /// Says whether the results are finite. Every datum and every weight is a term of one of the corners.
+  /// Says whether the results are finite, and no pixel's are all lost beside the others'.
   WEFT_NOINLINE bool transform_products(const T* from, const Image<T>& result, const Region& square,
                                         const Finish& finish) const {
     const index_t plane = points_.product_plane(), width = square.size[channel_at];
     const index_t row_stride = result.strides[2], pixel_stride = result.strides[3];
     T* const to = result.data + (result.offset(square.first) + square.first[channel_at]);
     const index_t height = square.size[2], length = square.size[3];
-    simd::MaskOf<V> bad{};
+    V energy[side][side];
+    WEFT_UNROLL
+    for (int i = 0; i < side * side; ++i) energy[i / side][i % side] = V{};
     for (index_t at = 0; at < width; at += lanes) {
       const auto count = static_cast<int>(smaller<index_t>(lanes, width - at));
       const Finisher<T> finisher(finish, square.first[channel_at] + at, count);
@@ -106,8 +110,7 @@ class Winograd {
                                       return simd::load<lanes>(point.next(reach * plane));
                                     },
                                     [&](int y, int x, V value) WEFT_INLINE_LAMBDA { values[y][x] = value; });
-      const V corners = values[0][0] + values[0][side - 1] + values[side - 1][0] + values[side - 1][side - 1];
-      bad |= simd::first_lanes<V>(count) & simd::as<simd::MaskOf<V>>(corners * 0 != 0);
+      const auto live = simd::first_lanes<V>(count);
       Walker<T> row(to, at);
       WEFT_UNROLL
       for (int y = 0; y < side; ++y) {
@@ -116,11 +119,25 @@ class Winograd {
         for (int x = 0; x < side; ++x) {
           T* const place = pixel.next(pixel_stride);
           __builtin_prefetch(place + lanes, 1);
+          energy[y][x] = simd::select(live, simd::fma(values[y][x], values[y][x], energy[y][x]), energy[y][x]);
           if (y < height && x < length) simd::store(place, finisher(values[y][x]), count);
         }
       }
     }
-    return !simd::any_lane(bad);
+    V sum = energy[0][0], weakest = sum;
+    WEFT_UNROLL
+    for (int i = 1; i < side * side; ++i)
+      sum += energy[i / side][i % side], weakest = simd::at_most(weakest, energy[i / side][i % side]);
+    const T total = simd::fold(sum, [](auto a, auto b) WEFT_INLINE_LAMBDA { return a + b; });
+    const V least = simd::filled<V>(total * least_share);
+    const auto passes = [&](V own)
+                            WEFT_INLINE_LAMBDA { return simd::any_lane(simd::compute<Opcode::less>(least, own)); };
+    if (passes(weakest) || total == 0) return true;
+    bool sound = true;
+    WEFT_UNROLL
+    for (int i = 0; i < side * side; ++i)
+      sound = sound && (i / side >= height || i % side >= length || passes(energy[i / side][i % side]));
+    return sound;
   }
 
   const ConvolutionShape& shape_;
