@@ -30,6 +30,7 @@ def programs() -> Iterator[tuple[Kind, Row]]:
         for kind in kinds:
             forms = [(element, False) for element in kind.elements.split()] + [("float", True)] * kind.strided
             for (element, strided), interface in zip(forms, interfaces, strict=False):
+                in_eigen = kind.eigen and (family, element) != ("reduction", "bf16")  # it would round each partial sum
                 yield (
                     kind,
                     Row(
@@ -38,7 +39,7 @@ def programs() -> Iterator[tuple[Kind, Row]]:
                         {},
                         kind.weft,
                         {"formula": kind.torch},
-                        eigen={"formula": kind.eigen} if kind.eigen else {},
+                        eigen={"formula": kind.eigen} if in_eigen else {},
                         interface=interface,
                         constant=False,
                         element=element,
