@@ -131,6 +131,59 @@ TEST_CASE("reductions on any strides and axes") {
   });
 }
 
+TEST_CASE("a stencil whose rows share values, on any strides") {
+  for_random_shapes(80, [](const Shape& inner, std::mt19937& random) {
+    const Shape outer{inner[0], inner[1] + 2, inner[2] + 1};
+    Scattered source(outer, random), weights(inner, random);
+    const Cube x = source.view(outer), w = weights.view(inner);
+    static constexpr auto stencil = fn([](auto v, auto scale) {
+      const auto across =
+          slice(v, range(), range(), range(0_c, -1_c)) * 3 - slice(v, range(), range(), range(1_c, none));
+      const auto rows = [&](auto first, auto last) { return slice(across, range(), range(first, last)); };
+      return rows(0_c, -2_c) * 2 + rows(1_c, -1_c) * scale - rows(2_c, none);
+    });
+    const Tensor y =
+        stencil(x, match_cast<A, B - 2, C - 1>(StridedView<float, dyn, dyn, dyn>(&w(0, 0, 0), inner, weights.strides)));
+    int faults = 0;
+    for_each_index(inner, [&](index_t i, index_t j, index_t k) {
+      const auto across = [&](index_t row) { return x(i, row, k) * 3 - x(i, row, k + 1); };
+      faults += y(i, j, k) != across(j) * 2 + across(j + 1) * w(i, j, k) - across(j + 2);
+    });
+    CHECK(faults == 0);
+  });
+}
+
+TEST_CASE("many short rows: the first of equal elements wins, and NaN beats all") {
+  std::mt19937 random(3);
+  for (index_t length = 1; length <= 70; ++length) {
+    Tensor<float, A, 1, C> x(1500 + length, length);
+    for (index_t i = 0; i < x.size(); ++i) x.data()[i] = random() % 97 == 0 ? NAN : -static_cast<float>(random() % 4);
+    const Cube rows(x.data(), x.shape(), {length, length, 1});
+    const Tensor at = argmax(rows, axis<2>);
+    const Tensor largest = max(rows, axis<2>);
+    int faults = 0;
+    for (index_t row = 0; row < x.extent(0); ++row) {
+      const float* first = &x(row, 0, 0);
+      const float* best =
+          std::max_element(first, first + length, [](float a, float b) { return !std::isnan(a) && !(a >= b); });
+      faults +=
+          at(row, 0) != best - first || !(std::isnan(*best) ? std::isnan(largest(row, 0)) : largest(row, 0) == *best);
+    }
+    CAPTURE(length);
+    CHECK(faults == 0);
+  }
+}
+
+TEST_CASE("operands that are all column-major") {
+  const Shape shape{37, 3, 130}, strides{1, 37, 111};
+  std::vector<float> in(std::size_t{37} * 3 * 130), out(in.size());
+  std::iota(in.begin(), in.end(), 0.0F);
+  const Cube x(in.data(), shape, strides);
+  Cube(out.data(), shape, strides) = x * 2 + 1;
+  CHECK(std::ranges::equal(in, out, [](float a, float b) { return a * 2 + 1 == b; }));
+  CHECK(sum(x).item() == doctest::Approx(std::accumulate(in.begin(), in.end(), 0.0)).epsilon(1e-6));
+}
+
 TEST_CASE("reducing an empty axis between two long ones") {
   const Tensor total = sum(Tensor<float, dyn, dyn, dyn>(100, 0, 100), axis<1>);
   CHECK(std::count(total.data(), total.data() + total.size(), 0) == 10'000);

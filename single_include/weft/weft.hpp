@@ -5535,6 +5535,12 @@ struct EvenLanes {
   static constexpr int source(int i, int) { return 2 * i; }
 };
 
+/// From each group of 2 * Width lanes of the two sources, the first (Half = 0) or second Width.
+template <int Width, int Half>
+struct GroupHalves {
+  static constexpr int source(int i, int) { return (i / Width * 2 + Half) * Width + i % Width; }
+};
+
 /// Exchanges lanes whose numbers differ in the bits of Distance.
 template <int Distance>
 struct Exchange {
@@ -6174,18 +6180,30 @@ WEFT_INLINE Pack<float, lanes_of<Bits>> decode(Bits bits) {
   }
 }
 
-/// `bits >> Count`, rounded to nearest with ties to even.
+/// Adds what makes dropping the last `Count` bits round to nearest, with ties to even.
 template <int Count, class Bits>
-WEFT_INLINE Bits shift_rounding(Bits bits) {
-  return (bits + ((1U << (Count - 1)) - 1) + ((bits >> Count) & 1)) >> Count;
+WEFT_INLINE Bits ready_to_drop(Bits bits) {
+  return bits + ((1U << (Count - 1)) - 1) + ((bits >> Count) & 1);
+}
+
+/// Lanes whose upper halves are the nearest `bf16`.
+template <class V>
+WEFT_INLINE BitsOf<V> with_bf16_on_top(V v) {
+  return select(v == v, ready_to_drop<16>(bits_of(v)), bits_of(v) | 0x400000U);
 }
 
 /// The bits of the nearest Half, ties to even.
 template <HalfFloat Half, class V>
 WEFT_INLINE Pack<std::uint16_t, lanes_of<V>> encode(V v) {
-  const auto bits = bits_of(v);
   if constexpr (std::same_as<Half, bf16>) {
-    return convert_integers<std::uint16_t>(select(v == v, shift_rounding<16>(bits), bits >> 16 | 0x40));
+#ifdef WEFT_PAIR_DOT
+    if constexpr (sizeof(V) == 64) {
+      constexpr int denormal = 0x20;  // which the instruction would flush
+      if (_mm512_fpclass_ps_mask(raw(v), denormal) == 0) [[likely]]
+        return as<Pack<std::uint16_t, 16>>(_mm512_cvtneps_pbh(raw(v)));
+    }
+#endif
+    return convert_integers<std::uint16_t>(with_bf16_on_top(v) >> 16);
   } else {
     using Result [[maybe_unused]] = Pack<std::uint16_t, lanes_of<V>>;
 #if defined(WEFT_AVX512)
@@ -6202,9 +6220,9 @@ WEFT_INLINE Pack<std::uint16_t, lanes_of<V>> encode(V v) {
     // Floats from 0.5 to 1 are as far apart as subnormal f16 are, so the addition does the rounding.
     const V size = at_most(magnitude(v), filled<V>(65536));
     const auto subnormal = bits_of(size + 0.5F) - bits_of(filled<V>(0.5F));
-    const auto normal = shift_rounding<f16_dropped_bits>(bits_of(size) - std::uint32_t{f16_rebias});
+    const auto normal = ready_to_drop<f16_dropped_bits>(bits_of(size) - std::uint32_t{f16_rebias}) >> f16_dropped_bits;
     const auto result = select(v == v, select(size < 0x1p-14F, subnormal, normal), filled<BitsOf<V>>(0x7e00));
-    return convert_integers<std::uint16_t>(result | (bits >> 16 & 0x8000));
+    return convert_integers<std::uint16_t>(result | (bits_of(v) >> 16 & 0x8000));
 #endif
   }
 }
@@ -6212,7 +6230,11 @@ WEFT_INLINE Pack<std::uint16_t, lanes_of<V>> encode(V v) {
 /// Rounds floats to the nearest Half, and keeps them as floats.
 template <HalfFloat Half, class V>
 WEFT_INLINE V round_to(V v) {
-  return decode<Half>(encode<Half>(v));
+  if constexpr (std::same_as<Half, bf16>) {
+    return as<V>(with_bf16_on_top(v) & 0xffff0000U);
+  } else {
+    return decode<Half>(encode<Half>(v));
+  }
 }
 
 }  // namespace weft::detail::inline WEFT_ISA::simd
@@ -6989,7 +7011,7 @@ WEFT_INLINE V read_clamped(const lane_of<V>* row, index_t first, index_t step, i
 
 #ifndef WEFT_CPU_SIMD_TRANSPOSE_HPP
 #define WEFT_CPU_SIMD_TRANSPOSE_HPP
-// Transposing 4- and 8-byte elements in registers.
+// Transposing blocks of elements in registers.
 
 
 namespace weft::detail::inline WEFT_ISA::simd {
@@ -7057,7 +7079,7 @@ void transpose_many_lines(Lines<const char> from, Lines<char> to, index_t lines,
   constexpr index_t band = 64 / size;
   for (index_t first = 0; first < lines; first += band) {
     for (index_t start = 0; start < length; start += Side) {
-      for (index_t part = 0; part < band; part += lanes_of<V>) {
+      for (index_t part = 0; part < band && first + part < lines; part += lanes_of<V>) {
         const index_t line = fit(first + part, lanes_of<V>, lines);
         const Lines<const char> source = from.from(line, fit(start, count, length) * size);
         const Lines<char> target = to.from(fit(start, count, length), line * size);
@@ -7099,7 +7121,10 @@ bool try_transpose(Lines<const char> from, Lines<char> to, index_t lines, index_
   using V = Pack<T, native_lanes<T>>;
   constexpr int side = 16 / sizeof(T);
   constexpr int large_side = native_bytes == 64 ? 2 * side : side;
-  if (lines >= lanes_of<V> && length >= large_side) {
+  if constexpr (sizeof(T) < 4) {  // every program compiles this, so narrow elements get one form only
+    if (lines < side || length < side) return false;
+    transpose_many_lines<Pack<T, side>, side, false>(from, to, lines, length);
+  } else if (lines >= lanes_of<V> && length >= large_side) {
     transpose_many_lines<V, large_side, false>(from, to, lines, length);
   } else if (lines >= lanes_of<V> && length >= side) {
     transpose_many_lines<V, side, false>(from, to, lines, length);
@@ -7157,10 +7182,8 @@ template <class T>
 void copy_elements(Lines<const char> from, index_t from_step, Lines<char> to, index_t to_step, index_t rows,
                    index_t columns) {
   constexpr index_t size = sizeof(T);
-  if constexpr (size >= 4) {
-    const bool crossed = from.stride == size && to_step == 1 && rows > 1;
-    if (crossed && try_transpose<T>({from.data, from_step * size}, to, columns, rows)) return;
-  }
+  const bool crossed = from.stride == size && to_step == 1 && rows > 1;
+  if (crossed && try_transpose<T>({from.data, from_step * size}, to, columns, rows)) return;
   for (index_t row = 0; row < rows; ++row) copy_row<T>(from[row], from_step, to[row], to_step, columns);
 }
 
@@ -21119,7 +21142,7 @@ inline constexpr int most_products = 4;
 
 enum class Action : std::uint8_t {
   literal,   // the element with these `bits`
-  load,      // the element at `access`; with `code` 1, its lanes may lie any distance apart
+  load,      // the element at `access`; with `code` 1, its lanes may lie apart. `bits` is as neighbours.hpp says
   index,     // the position that `access` computes, as int64
   gather,    // the element at `access` plus offset `a`; 0 if `b` is given and is 0
   prefetch,  // a hint that `access`, of elements of `bits` bytes, will be used soon; it may be out of bounds
@@ -22404,6 +22427,43 @@ class LaneChoice {
 }  // namespace weft::detail
 #endif  // WEFT_SCHEDULE_LANES_HPP
 
+#ifndef WEFT_SCHEDULE_NEIGHBOURS_HPP
+#define WEFT_SCHEDULE_NEIGHBOURS_HPP
+// Finds the loads of a stencil that read now what another of its loads will read in the next row.
+
+
+namespace weft::detail {
+
+/// Whether, on typical extents, `ahead` touches in each position what `behind` touches one step further along `loop`.
+constexpr bool is_one_ahead(const Draft& draft, const Draft::Touch& ahead, const Draft::Touch& behind, int loop) {
+  bool is = ahead.node == behind.node;
+  for (int axis = 0; is && axis < draft.graph.nodes[ahead.node].rank; ++axis) {
+    const Position &own = draft.positions[ahead.index.at[axis]], &other = draft.positions[behind.index.at[axis]];
+    const Sizes& sizes = draft.sizes;
+    is = sizes.guess(own.offset) - sizes.guess(other.offset) == sizes.guess(other.factors[loop]);
+    for (int each = 0; is && each < max_loops; ++each)
+      is = sizes.guess(own.factors[each]) == sizes.guess(other.factors[each]);
+  }
+  return is;
+}
+
+/// In a stage that reduces nothing and has its lanes along the last loop, sets the `bits` of each such load to 1 + the
+/// step that is ahead of it along the loop before. It is a hint: a block checks the addresses.
+constexpr void mark_neighbours(Draft& draft, const Stage& stage) {
+  Step* steps = &draft.steps[stage.first_step];
+  const Draft::Touch* touches = &draft.touches[stage.first_access];
+  for (int behind = 0; behind < stage.step_count; ++behind) {
+    for (int ahead = 0; steps[behind].action == Action::load && ahead < stage.step_count; ++ahead) {
+      if (ahead != behind && steps[ahead].action == Action::load &&
+          is_one_ahead(draft, touches[steps[ahead].access], touches[steps[behind].access], stage.loops - 2))
+        steps[behind].bits = 1 + ahead;
+    }
+  }
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_SCHEDULE_NEIGHBOURS_HPP
+
 #ifndef WEFT_SCHEDULE_PREFETCH_HPP
 #define WEFT_SCHEDULE_PREFETCH_HPP
 // Stages that run one after another use memory in bursts: the first only loads, the last only stores. Prefetching
@@ -22780,6 +22840,9 @@ class Layout {
     }
     if (stage.kind != StageKind::loops) return;
     stage.forms = kernel_.forms;
+    if (const int last = stage.loops - 1; last > 0 && stage.parallel > last && stage.lane[0] == last &&
+                                          !draft_.graph.on_device && !can_merge(stage, last - 1))
+      mark_neighbours(draft_, stage);
     for (int loop = stage.loops - 2; loop >= 0; --loop) {
       if (can_merge(stage, loop)) merge(stage, loop);
     }
@@ -27539,10 +27602,38 @@ WEFT_INLINE void for_each_block(const Product<T>& whole, bool in_place, Multiply
   }
 }
 
+/// Sets or adds to C for one row, reading B where it lies and with masks.
+template <class T>
+WEFT_NOINLINE void multiply_ragged_row(const Product<T>& row, bool add) {
+  constexpr int lanes = simd::native_lanes<T>, chains = 4;
+  for (index_t first = 0; first < row.k; first += usual_chunk) {
+    const Product<T> part = row.terms(first, usual_chunk);
+    for (index_t column = 0; column < part.n; column += lanes) {
+      const auto count = static_cast<int>(smaller(lanes, part.n - column));
+      simd::Pack<T, lanes> sums[chains] = {};
+      const auto step = [&](int chain, index_t term) WEFT_INLINE_LAMBDA {
+        sums[chain] = simd::fma(simd::splat<lanes>(simd::read<T>(part.a.at(0, term))),
+                                simd::load<lanes>(part.b.at(term, column), count), sums[chain]);
+      };
+      index_t term = 0;
+      for (; term + chains <= part.k; term += chains)
+        step(0, term), step(1, term + 1), step(2, term + 2), step(3, term + 3);
+      for (; term < part.k; ++term) step(0, term);
+      const auto sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+      T* const to = part.c.at(0, column);
+      simd::store(to, add || first > 0 ? sum + simd::load<lanes>(to, count) : sum, count);
+    }
+  }
+}
+
 /// Sets or adds to C for one block of B.
 template <class T>
-WEFT_INLINE void multiply_block(const Product<T>& block, bool in_place, index_t chunk_terms, const Packing<T>& packing,
+WEFT_INLINE void multiply_block(const Product<T>& given, bool in_place, index_t chunk_terms, const Packing<T>& packing,
                                 bool add) {
+  const index_t masked = in_place && given.m == 1 ? given.n % panel_columns<T> : 0;
+  if (masked > 0) multiply_ragged_row(given.columns(given.n - masked, masked), add);
+  if (masked == given.n) return;
+  const Product<T> block = given.columns(0, given.n - masked);
   // A kernel reads whole packs, so a panel that ends inside one is always packed.
   const bool ragged = block.n % simd::native_lanes<T> != 0;
   const index_t first_packed = !in_place ? 0 : ragged ? block.n / panel_columns<T> * panel_columns<T> : block.n;
@@ -28389,6 +28480,12 @@ class Staging {
 
 #include <utility>
 
+#ifndef WEFT_CPU_STRIPS_HPP
+#define WEFT_CPU_STRIPS_HPP
+// Runs a stencil down strips of rows, one vector wide, so that what two rows share stays in registers.
+
+#include <utility>
+
 #ifndef WEFT_CPU_STEPS_HPP
 #define WEFT_CPU_STEPS_HPP
 // Runs a stage's steps on one vector of elements.
@@ -28520,6 +28617,13 @@ WEFT_INLINE simd::lane_of<V> fold_lanes(V v) {
   }
 }
 
+/// The first Used lanes of the `value` of as many runs as fill one.
+template <int Used, class Run>
+WEFT_INLINE auto first_lanes_of(const Run* runs) {
+  return simd::read_across<typename Run::V, Used>(reinterpret_cast<const char*>(&runs->value),
+                                                  index_t{sizeof(Run)} / Used, Used);
+}
+
 template <class T, bool Largest>
 constexpr T worst_value() {
   using Limits = std::numeric_limits<T>;
@@ -28533,6 +28637,7 @@ constexpr T worst_value() {
 template <Reducer How, class T>
 struct Reduction {
   using Total = std::conditional_t<How <= Reducer::product && std::same_as<T, float>, double, T>;
+  using Element = T;
   using Result = T;
   static constexpr Opcode opcode = How == Reducer::sum       ? Opcode::add
                                    : How == Reducer::product ? Opcode::multiply
@@ -28561,6 +28666,16 @@ struct Reduction {
     /// Takes in another run over the same row.
     WEFT_INLINE void absorb(const Run& other, Total&, index_t) { add(other.value, 0); }
     WEFT_INLINE Total fold(index_t) const { return fold_lanes<opcode>(value); }
+    template <int Used>
+    WEFT_INLINE static Run side_by_side(const Run* rows) {
+      return {first_lanes_of<Used>(rows)};
+    }
+    /// Halves the groups of 2 * Width lanes of this run and the next, as `fold_rows` needs.
+    template <int Width>
+    WEFT_INLINE Run halved_with(const Run& next) const {
+      return {simd::compute<opcode>(simd::shuffle<simd::GroupHalves<Width, 0>>(value, next.value),
+                                    simd::shuffle<simd::GroupHalves<Width, 1>>(value, next.value))};
+    }
     WEFT_INLINE void store(Result* to, int count) const { simd::store(to, value, count); }
     WEFT_INLINE void merge_into(Total* totals, int count, index_t) const {
       in_pieces<Total>(value, count, [&](int at, auto v, int live) WEFT_INLINE_LAMBDA {
@@ -28579,6 +28694,7 @@ struct Reduction<How, T> {
     T value;
     index_t position;
   };
+  using Element = T;
   using Result = index_t;
   static constexpr bool largest = How == Reducer::arg_max;
   static constexpr Opcode opcode = largest ? Opcode::maximum : Opcode::minimum;
@@ -28626,6 +28742,24 @@ struct Reduction<How, T> {
                                        Steps(step * Position{N} + simd::iota<Position, N>()));
       return {best, first + fold_lanes<Opcode::minimum>(found)};
     }
+    /// From here on `step` is the position in the row.
+    template <int Used>
+    WEFT_INLINE static Run side_by_side(const Run* rows) {
+      using Position = simd::lane_of<Steps>;
+      const Steps lanes = simd::iota<Position, N>() & (Used - 1);
+      return {first_lanes_of<Used>(rows), Used < N ? lanes : Steps(rows->step * Position{N} + lanes)};
+    }
+    template <int Width>
+    WEFT_INLINE Run halved_with(const Run& next) const {
+      using Low = simd::GroupHalves<Width, 0>;
+      using High = simd::GroupHalves<Width, 1>;
+      const V low = simd::shuffle<Low>(value, next.value), high = simd::shuffle<High>(value, next.value);
+      const Steps low_at = simd::shuffle<Low>(step, next.step), high_at = simd::shuffle<High>(step, next.step);
+      const auto better = simd::as<Steps>(beats(high, low));
+      const Steps tied_at =
+          simd::select(simd::as<Steps>(beats(low, high)), low_at, simd::compute<Opcode::minimum>(low_at, high_at));
+      return {simd::select(better, high, low), simd::select(better, high_at, tied_at)};
+    }
     WEFT_INLINE void store(Result* to, int count) const {
       in_pieces<Result>(step, count,
                         [&](int at, auto v, int live) WEFT_INLINE_LAMBDA { simd::store(to + at, v, live); });
@@ -28639,6 +28773,30 @@ struct Reduction<How, T> {
     }
   };
 };
+
+/// A run that has Width lanes for each of N / Width rows, of which only the first Used lanes count.
+template <int Width, int Used, int N, class Run>
+WEFT_INLINE Run narrowed(const Run* rows) {
+  if constexpr (Width == Used) {
+    return Run::template side_by_side<Used>(rows);
+  } else {
+    return narrowed<2 * Width, Used, N>(rows).template halved_with<Width>(
+        narrowed<2 * Width, Used, N>(rows + N / Width / 2));
+  }
+}
+
+/// Writes the result of the first `count` of N runs over rows of this length. Lanes are combined in the order of
+/// `fold_lanes`.
+template <class Rule, int N>
+WEFT_NOINLINE void fold_rows(typename Rule::template Run<N>* runs, int count, index_t length, typename Rule::Result* to,
+                             index_t stride) {
+  for (int i = count; i < N; ++i) runs[i] = runs[0];
+  typename Rule::Result results[N];
+  constexpr int few = N >= 8 ? 4 : N;
+  (few < N && length <= few ? narrowed<1, few, N>(runs) : narrowed<1, N, N>(runs))
+      .store(stride == 1 ? to : results, count);
+  for (int i = 0; stride != 1 && i < count; ++i) simd::write(to + i * stride, results[i]);
+}
 
 template <class Rule>
 inline constexpr TotalsKit totals_kit = {
@@ -28877,6 +29035,13 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
     return false;
   }
 
+  static constexpr bool is_only_stored(int id) {
+    for (const Step& user : Code::steps) {
+      if ((user.a == id || user.b == id || user.c == id) && user.action != Action::store) return false;
+    }
+    return true;
+  }
+
   // Steps with nothing to do become -1, so that they share one empty function.
   static constexpr int if_per_row(int id) {
     return Code::steps[id].varies == 0 && Code::steps[id].action != Action::prefetch ? id : -1;
@@ -28922,6 +29087,14 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
     return reinterpret_cast<T*>(cursors[Access].data) + offset;
   }
 
+  /// Position `at` of the row may be out of bounds. `Locality` is that of `__builtin_prefetch`.
+  template <int Access, int Locality>
+  WEFT_INLINE void prefetch(index_t at, index_t element_bytes) const {
+    const auto ahead = reinterpret_cast<std::uintptr_t>(cursors[Access].data) +
+                       static_cast<std::uintptr_t>(row_start[Access] + at) * static_cast<std::uintptr_t>(element_bytes);
+    __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, Locality);  // NOLINT(performance-no-int-to-ptr)
+  }
+
  private:
   template <int Id, bool Wide>
   WEFT_INLINE auto operand() const {
@@ -28936,22 +29109,25 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
   WEFT_INLINE auto arithmetic() const {
     constexpr Step step = Code::steps[Id];
     constexpr auto operation = static_cast<Opcode>(step.code);
+    // A store rounds anyway.
+    constexpr DType type =
+        is_half(step.dtype) && operation != Opcode::cast && is_only_stored(Id) ? DType::float32 : step.dtype;
     constexpr DType from = Code::steps[step.a].dtype;
     const auto a = operand<step.a, Wide>();
     if constexpr (step.action == Action::fma) {
       return simd::fma(a, operand<step.b, Wide>(), operand<step.c, Wide>());
     } else if constexpr (step.c >= 0) {
-      return compute_step<operation, step.dtype, from, Lane>(a, operand<step.b, Wide>(), operand<step.c, Wide>());
+      return compute_step<operation, type, from, Lane>(a, operand<step.b, Wide>(), operand<step.c, Wide>());
     } else if constexpr (step.b >= 0) {
       if constexpr (operation == Opcode::power && Code::steps[step.b].varies == 0) {
         if (operand<step.b, false>()[0] == 2) [[likely]]
           return compute_step<Opcode::multiply, step.dtype, from, Lane>(a, a);
         return power_apart<step.dtype>(a, operand<step.b, Wide>());
       } else {
-        return compute_step<operation, step.dtype, from, Lane>(a, operand<step.b, Wide>());
+        return compute_step<operation, type, from, Lane>(a, operand<step.b, Wide>());
       }
     } else {
-      return compute_step<operation, step.dtype, from, Lane>(a);
+      return compute_step<operation, type, from, Lane>(a);
     }
   }
 
@@ -29043,6 +29219,7 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
     }
   }
 
+ public:
   template <int Id, bool Full>
     requires(Id < 0)
   WEFT_INLINE static void run_step(index_t, int) {}
@@ -29062,10 +29239,7 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
       slot.wide = from_memory<step.dtype, Lane>(
           simd::load<N>(address<const T, step.access>(row_start[step.access] + at), count));
     } else if constexpr (step.action == Action::prefetch) {
-      const auto ahead =
-          reinterpret_cast<std::uintptr_t>(cursors[step.access].data) +
-          static_cast<std::uintptr_t>(row_start[step.access] + at) * static_cast<std::uintptr_t>(step.bits);
-      __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+      prefetch<step.access, 2>(at, step.bits);
     } else if constexpr (step.action == Action::index) {
       const index_t stride = lane_stride<Id>();
       slot.wide = simd::iota<index_t, N>() * stride + (row_start[step.access] + at * stride);
@@ -29102,6 +29276,146 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
 
 namespace weft::detail::inline WEFT_ISA {
 
+/// The most rows of a strip. Each is a stream of loads and one of stores.
+inline constexpr index_t strip_rows = 16;
+
+/// For each step, the step that had its value in the row above, or -1; and whether a lower row wants it at all.
+template <int Size>
+struct Carried {
+  int from[Size];
+  bool needed[Size];
+  int first_load = -1;  // among those that a lower row makes
+  bool pays = false;
+
+  constexpr explicit Carried(const Step* steps) {
+    int registers = 0, saved = 0;
+    for (int id = 0; id < Size; ++id) {
+      if (steps[id].varies != 0 && (steps[id].action == Action::index || steps[id].action == Action::gather))
+        saved = -1000;
+      from[id] = source_of(steps, id);
+      needed[id] = steps[id].action == Action::store;
+    }
+    for (int id = Size - 1; id >= 0; --id) {
+      if (steps[id].action == Action::store) need(steps, steps[id].a);
+    }
+    for (int id = Size - 1; id >= 0; --id) {
+      if (steps[id].varies == 0) continue;
+      registers += needed[id] && from[id] >= 0 ? 1 : 0;
+      saved += !needed[id] || from[id] >= 0 ? work_of(steps[id]) : 0;
+      if (needed[id] && from[id] < 0 && steps[id].action == Action::load) first_load = id;
+    }
+    pays = saved >= 2 && registers <= simd::register_count - 8;
+  }
+
+ private:
+  constexpr int source_of(const Step* steps, int id) const {
+    const Step& step = steps[id];
+    if (step.varies == 0) return id;
+    if (step.action == Action::load) return static_cast<int>(step.bits) - 1;
+    const auto follows = [&](int own, int other) { return own < 0 ? other < 0 : other >= 0 && from[own] == other; };
+    for (int other = 0; other < Size && (step.action == Action::map || step.action == Action::fma); ++other) {
+      const Step& twin = steps[other];
+      if (twin.action == step.action && twin.code == step.code && twin.dtype == step.dtype && follows(step.a, twin.a) &&
+          follows(step.b, twin.b) && follows(step.c, twin.c))
+        return other;
+    }
+    return -1;
+  }
+
+  constexpr void need(const Step* steps, int id) {
+    if (id < 0 || needed[id]) return;
+    needed[id] = true;
+    if (from[id] >= 0) return need(steps, from[id]);
+    for (const int operand : {steps[id].a, steps[id].b, steps[id].c}) need(steps, operand);
+  }
+};
+
+/// Whether the stage is a stencil that gains from strips.
+template <class Code>
+constexpr bool runs_in_strips() {
+  constexpr bool has_neighbours = [] {
+    for (const Step& step : Code::steps) {
+      if (step.action == Action::load && step.bits > 0) return !Code::scatters;
+    }
+    return false;
+  }();
+  if constexpr (has_neighbours) {
+    return Carried<Code::size>(Code::steps).pays;
+  } else {
+    return false;
+  }
+}
+
+template <class Code, int N, class = std::make_integer_sequence<int, Code::size>>
+struct Strips;
+
+template <class Code, int N, int... All>
+struct Strips<Code, N, std::integer_sequence<int, All...>> {
+  using State = Steps<Code, N>;
+  static constexpr Carried<Code::size> carried{Code::steps};
+
+  WEFT_INLINE static void run(State& state, index_t outer, index_t rows, index_t lanes) {
+    const index_t most = (is_as_hinted<All>(state.cursors) && ...) ? strip_rows : 1, last = lanes & -N;
+    for (index_t row = 0; row < rows; row += most) {
+      const index_t height = smaller(most, rows - row);
+      state.enter_row(outer, row);
+      for (index_t at = 0; at != last; at += N) go_down<true>(state, at, N, height);
+      if (last != lanes) go_down<false>(state, last, static_cast<int>(lanes - last), height);
+    }
+  }
+
+ private:
+  static constexpr index_t bytes_ahead = 256;
+
+  /// It is not if an operand was staged, if the rows are along another loop, or if a number differs between rows.
+  template <int Id>
+  WEFT_INLINE static bool is_as_hinted([[maybe_unused]] const Cursor* cursors) {
+    if constexpr (Code::steps[Id].access >= 0 && carried.from[Id] >= 0) {
+      const Cursor &own = cursors[Code::steps[Id].access], &ahead = cursors[Code::steps[carried.from[Id]].access];
+      return ahead.data == own.data && ahead.start == own.start + own.row && ahead.row == own.row &&
+             ahead.outer == own.outer;
+    } else {
+      return true;
+    }
+  }
+
+  template <bool Full>
+  WEFT_INLINE static void go_down(State& state, index_t at, int count, index_t height) {
+    state.template run<Full>(at, count);
+    for (index_t down = 1; down < height; ++down) {
+      const typename State::Slots above = state.slots;
+      (run_below<All, Full>(state, above, at, count, down), ...);
+    }
+  }
+
+  template <int Id, bool Full>
+  WEFT_INLINE static void run_below([[maybe_unused]] State& state, [[maybe_unused]] const typename State::Slots& above,
+                                    [[maybe_unused]] index_t at, [[maybe_unused]] int count,
+                                    [[maybe_unused]] index_t down) {
+    constexpr Step step = Code::steps[Id];
+    if constexpr (step.varies == 0 || !carried.needed[Id]) {
+      return;
+    } else if constexpr (carried.from[Id] >= 0) {
+      static_cast<typename State::template Slot<Id>&>(state.slots).wide =
+          static_cast<const typename State::template Slot<carried.from[Id]>&>(above).wide;
+    } else if constexpr (step.access >= 0) {
+      at += down * state.cursors[step.access].row;
+      // The hardware does not follow so many streams.
+      if constexpr (Full && (Id == carried.first_load || step.action == Action::store))
+        state.template prefetch<step.access, 3>(at + bytes_ahead / size_of(step.dtype), size_of(step.dtype));
+      state.template run_step<Id, Full>(at, count);
+    } else {
+      state.template run_step<Id, true>(at, count);
+    }
+  }
+};
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_CPU_STRIPS_HPP
+
+
+namespace weft::detail::inline WEFT_ISA {
+
 /// The extents of one call.
 struct Box {
   index_t outer, rows, lanes;
@@ -29120,7 +29434,8 @@ struct Routine {
   void (*run)(const Box&, const Cursor*);
   Sweep sweep;
   int lanes;
-  bool finds;                    // it reduces to positions
+  bool finds;  // it reduces to positions
+  bool in_strips;
   const TotalsKit* const* kits;  // for each reduction, in the order of their accesses
 };
 
@@ -29151,6 +29466,8 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
   static constexpr int unroll = State::needs.work <= 9 ? 4 : State::needs.work <= 14 ? 2 : 1;
   /// The vectors that an accumulator takes in before it is added to the totals.
   static constexpr index_t run_steps = 32, run_length = run_steps * unroll * N;
+
+  static constexpr bool in_strips = How == Sweep::map && runs_in_strips<Code>();
 
   WEFT_INLINE static int lanes_left(index_t at, index_t end) { return static_cast<int>(end - at < N ? end - at : N); }
 
@@ -29248,6 +29565,37 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
   }
 
   template <int Id>
+  struct HeldOf {
+    typename Rule<Id>::template Run<N> runs[N];
+  };
+  struct Held : HeldOf<Reduced>... {};
+  /// Below this length `reduce_row` uses one accumulator too, so the two ways round alike.
+  static constexpr index_t short_row = (unroll == 2 ? 2 : 4) * index_t{N};
+
+  /// Combining the lanes of N rows at once takes a fraction of the time that it does row by row.
+  WEFT_INLINE static void reduce_short_rows(State& state, const Box& box, index_t outer) {
+    for (index_t first = 0; first < box.rows; first += N) {
+      Held held;
+      const int count = lanes_left(first, box.rows);
+      for (int row = 0; row < count; ++row) {
+        state.enter_row(outer, first + row);
+        Runs runs;
+        runs.start();
+        index_t at = 0;
+        for (; at + N < box.lanes; at += N) add<true>(state, runs, at, N, at / N);
+        add<false>(state, runs, at, static_cast<int>((box.lanes - 1) & (N - 1)) + 1, at / N);
+        ((static_cast<HeldOf<Reduced>&>(held).runs[row] = static_cast<RunOf<Reduced>&>(runs).run), ...);
+      }
+      state.enter_row(outer, first);
+      (fold_rows<Rule<Reduced>, N>(static_cast<HeldOf<Reduced>&>(held).runs, count, box.lanes,
+                                   state.template address<typename Rule<Reduced>::Result, Code::steps[Reduced].access>(
+                                       state.row_start[Code::steps[Reduced].access]),
+                                   state.cursors[Code::steps[Reduced].access].row),
+       ...);
+    }
+  }
+
+  template <int Id>
   WEFT_INLINE static void put_lanes(const State& state, const RunOf<Id>& from, bool partial, index_t first, index_t at,
                                     int count) {
     constexpr int access = Code::steps[Id].access;
@@ -29299,7 +29647,15 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
     do {
       if constexpr (How == Sweep::across) {
         reduce_rows(state, box, outer);
+      } else if constexpr (in_strips) {
+        Strips<Code, N>::run(state, outer, box.rows, box.lanes);
       } else {
+        if constexpr (!Short && How == Sweep::along && ((sizeof(typename Rule<Reduced>::Element) >= 4) && ...)) {
+          if (box.lanes < short_row && box.rows >= larger(N / 2, 4) && !box.partial) {
+            reduce_short_rows(state, box, outer);
+            continue;
+          }
+        }
         index_t row = 0;
         do {
           state.enter_row(outer, row);
@@ -29331,7 +29687,7 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
 
   static constexpr bool finds = ((static_cast<Reducer>(Code::steps[Reduced].code) >= Reducer::arg_max) || ...);
   static constexpr const TotalsKit* kits[] = {&totals_kit<Rule<Reduced>>..., nullptr};
-  static constexpr Routine routine{run, How, N, finds, kits};
+  static constexpr Routine routine{run, How, N, finds, in_strips, kits};
 };
 
 /// The position of reduction step number `which`, or with -1 how many there are.
@@ -29500,6 +29856,21 @@ struct Nest {
 
   const Operand* begin() const { return operands; }
   const Operand* end() const { return operands + stage->access_count; }
+
+  /// If all operands are contiguous along another loop than the lanes', as column-major ones are, swaps the two.
+  void follow_memory() {
+    for (int loop = 0; loop < stage->loops; ++loop) {
+      bool swaps = extents[loop] > 1 && (loop < stage->parallel) == (lane < stage->parallel), gains = false;
+      for (const Operand& operand : *this) {
+        swaps = swaps && (operand.in_lanes ? operand.strides[loop] == 1
+                                           : operand.strides[loop] == 0 && operand.strides[lane] == 0);
+        gains = gains || (operand.in_lanes && operand.strides[lane] != 1);
+      }
+      if (!swaps || !gains || static_cast<const Routine*>(routine)->finds) continue;
+      std::swap(extents[loop], extents[lane]);
+      for (int i = 0; i < stage->access_count; ++i) std::swap(operands[i].strides[loop], operands[i].strides[lane]);
+    }
+  }
 };
 
 constexpr index_t pieces_of(index_t extent, index_t piece) { return extent <= piece ? 1 : groups_of(extent, piece); }
@@ -29674,6 +30045,7 @@ struct Cut {
       most_rows = larger(smaller(routine.sweep == Sweep::map ? task_elements : most_rows, task_elements / width) / fold,
                          index_t{1}) *
                   fold;
+    if (routine.in_strips) most_rows = pieces_of(most_rows, strip_rows * fold) * strip_rows * fold;
     if (!across && by_rows) most_rows = larger(most_rows, index_t{64});
     const index_t height = take(rows, by_rows ? smaller(most_rows, room / width) : most_rows);
 
@@ -32798,18 +33170,21 @@ WEFT_NOINLINE void multiply_with_scratch(index_t m, index_t n, index_t k, const 
 template <class T>
 WEFT_INLINE void multiply_once(index_t m, index_t n, index_t k, const Cursor* of) {
   constexpr int lanes = simd::native_lanes<T>;
-  if (m * k > 100 || n > lanes || of[1].lane != 1) {
+  if (m * k * ((n + lanes - 1) / lanes) > 100 || of[1].lane != 1) {
     const Cursor copies[] = {of[0], of[1], of[2]};
     return multiply_with_scratch<product_routine<T>>(m, n, k, copies);
   }
   const Matrix<T> a = matrix_at<T>(of[0]), b = matrix_at<T>(of[1]), c = matrix_at<T>(of[2]);
-  for (index_t row = 0; row < m; ++row) {
-    simd::Pack<T, lanes> total{};
-    for (index_t i = 0; i < k; ++i) {
-      const auto factor = simd::splat<lanes>(simd::read<T>(a.data + row * a.row_stride + i * a.column_stride));
-      total = simd::fma(factor, simd::load<lanes>(b.data + i * b.row_stride, static_cast<int>(n)), total);
+  for (index_t column = 0; column < n; column += lanes) {
+    const auto count = static_cast<int>(smaller<index_t>(lanes, n - column));
+    for (index_t row = 0; row < m; ++row) {
+      simd::Pack<T, lanes> total{};
+      for (index_t i = 0; i < k; ++i) {
+        const auto factor = simd::splat<lanes>(simd::read<T>(a.data + row * a.row_stride + i * a.column_stride));
+        total = simd::fma(factor, simd::load<lanes>(b.data + i * b.row_stride + column, count), total);
+      }
+      simd::store(c.data + row * c.row_stride + column, total, count);
     }
-    simd::store(c.data + row * c.row_stride, total, static_cast<int>(n));
   }
 }
 
@@ -33088,6 +33463,7 @@ class KernelRun {
         for (int loop = 0; loop < stage.loops; ++loop) operand->strides[loop] = run_(access.strides[loop]);
         operand->strides[stage.loops] = 0;
       }
+      if (stage.kind == StageKind::loops && (stage.hoisted || kernel_.tile_axes == 0)) nest.follow_memory();
     }
   }
 

@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include <weft/cpu/steps.hpp>
+#include <weft/cpu/strips.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
 
@@ -25,7 +25,8 @@ struct Routine {
   void (*run)(const Box&, const Cursor*);
   Sweep sweep;
   int lanes;
-  bool finds;                    // it reduces to positions
+  bool finds;  // it reduces to positions
+  bool in_strips;
   const TotalsKit* const* kits;  // for each reduction, in the order of their accesses
 };
 
@@ -56,6 +57,8 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
   static constexpr int unroll = State::needs.work <= 9 ? 4 : State::needs.work <= 14 ? 2 : 1;
   /// The vectors that an accumulator takes in before it is added to the totals.
   static constexpr index_t run_steps = 32, run_length = run_steps * unroll * N;
+
+  static constexpr bool in_strips = How == Sweep::map && runs_in_strips<Code>();
 
   WEFT_INLINE static int lanes_left(index_t at, index_t end) { return static_cast<int>(end - at < N ? end - at : N); }
 
@@ -153,6 +156,37 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
   }
 
   template <int Id>
+  struct HeldOf {
+    typename Rule<Id>::template Run<N> runs[N];
+  };
+  struct Held : HeldOf<Reduced>... {};
+  /// Below this length `reduce_row` uses one accumulator too, so the two ways round alike.
+  static constexpr index_t short_row = (unroll == 2 ? 2 : 4) * index_t{N};
+
+  /// Combining the lanes of N rows at once takes a fraction of the time that it does row by row.
+  WEFT_INLINE static void reduce_short_rows(State& state, const Box& box, index_t outer) {
+    for (index_t first = 0; first < box.rows; first += N) {
+      Held held;
+      const int count = lanes_left(first, box.rows);
+      for (int row = 0; row < count; ++row) {
+        state.enter_row(outer, first + row);
+        Runs runs;
+        runs.start();
+        index_t at = 0;
+        for (; at + N < box.lanes; at += N) add<true>(state, runs, at, N, at / N);
+        add<false>(state, runs, at, static_cast<int>((box.lanes - 1) & (N - 1)) + 1, at / N);
+        ((static_cast<HeldOf<Reduced>&>(held).runs[row] = static_cast<RunOf<Reduced>&>(runs).run), ...);
+      }
+      state.enter_row(outer, first);
+      (fold_rows<Rule<Reduced>, N>(static_cast<HeldOf<Reduced>&>(held).runs, count, box.lanes,
+                                   state.template address<typename Rule<Reduced>::Result, Code::steps[Reduced].access>(
+                                       state.row_start[Code::steps[Reduced].access]),
+                                   state.cursors[Code::steps[Reduced].access].row),
+       ...);
+    }
+  }
+
+  template <int Id>
   WEFT_INLINE static void put_lanes(const State& state, const RunOf<Id>& from, bool partial, index_t first, index_t at,
                                     int count) {
     constexpr int access = Code::steps[Id].access;
@@ -204,7 +238,15 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
     do {
       if constexpr (How == Sweep::across) {
         reduce_rows(state, box, outer);
+      } else if constexpr (in_strips) {
+        Strips<Code, N>::run(state, outer, box.rows, box.lanes);
       } else {
+        if constexpr (!Short && How == Sweep::along && ((sizeof(typename Rule<Reduced>::Element) >= 4) && ...)) {
+          if (box.lanes < short_row && box.rows >= larger(N / 2, 4) && !box.partial) {
+            reduce_short_rows(state, box, outer);
+            continue;
+          }
+        }
         index_t row = 0;
         do {
           state.enter_row(outer, row);
@@ -236,7 +278,7 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
 
   static constexpr bool finds = ((static_cast<Reducer>(Code::steps[Reduced].code) >= Reducer::arg_max) || ...);
   static constexpr const TotalsKit* kits[] = {&totals_kit<Rule<Reduced>>..., nullptr};
-  static constexpr Routine routine{run, How, N, finds, kits};
+  static constexpr Routine routine{run, How, N, finds, in_strips, kits};
 };
 
 /// The position of reduction step number `which`, or with -1 how many there are.

@@ -32,6 +32,21 @@ struct Nest {
 
   const Operand* begin() const { return operands; }
   const Operand* end() const { return operands + stage->access_count; }
+
+  /// If all operands are contiguous along another loop than the lanes', as column-major ones are, swaps the two.
+  void follow_memory() {
+    for (int loop = 0; loop < stage->loops; ++loop) {
+      bool swaps = extents[loop] > 1 && (loop < stage->parallel) == (lane < stage->parallel), gains = false;
+      for (const Operand& operand : *this) {
+        swaps = swaps && (operand.in_lanes ? operand.strides[loop] == 1
+                                           : operand.strides[loop] == 0 && operand.strides[lane] == 0);
+        gains = gains || (operand.in_lanes && operand.strides[lane] != 1);
+      }
+      if (!swaps || !gains || static_cast<const Routine*>(routine)->finds) continue;
+      std::swap(extents[loop], extents[lane]);
+      for (int i = 0; i < stage->access_count; ++i) std::swap(operands[i].strides[loop], operands[i].strides[lane]);
+    }
+  }
 };
 
 constexpr index_t pieces_of(index_t extent, index_t piece) { return extent <= piece ? 1 : groups_of(extent, piece); }
@@ -206,6 +221,7 @@ struct Cut {
       most_rows = larger(smaller(routine.sweep == Sweep::map ? task_elements : most_rows, task_elements / width) / fold,
                          index_t{1}) *
                   fold;
+    if (routine.in_strips) most_rows = pieces_of(most_rows, strip_rows * fold) * strip_rows * fold;
     if (!across && by_rows) most_rows = larger(most_rows, index_t{64});
     const index_t height = take(rows, by_rows ? smaller(most_rows, room / width) : most_rows);
 

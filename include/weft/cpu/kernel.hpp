@@ -164,6 +164,7 @@ class KernelRun {
         for (int loop = 0; loop < stage.loops; ++loop) operand->strides[loop] = run_(access.strides[loop]);
         operand->strides[stage.loops] = 0;
       }
+      if (stage.kind == StageKind::loops && (stage.hoisted || kernel_.tile_axes == 0)) nest.follow_memory();
     }
   }
 

@@ -42,18 +42,21 @@ WEFT_NOINLINE void multiply_with_scratch(index_t m, index_t n, index_t k, const 
 template <class T>
 WEFT_INLINE void multiply_once(index_t m, index_t n, index_t k, const Cursor* of) {
   constexpr int lanes = simd::native_lanes<T>;
-  if (m * k > 100 || n > lanes || of[1].lane != 1) {
+  if (m * k * ((n + lanes - 1) / lanes) > 100 || of[1].lane != 1) {
     const Cursor copies[] = {of[0], of[1], of[2]};
     return multiply_with_scratch<product_routine<T>>(m, n, k, copies);
   }
   const Matrix<T> a = matrix_at<T>(of[0]), b = matrix_at<T>(of[1]), c = matrix_at<T>(of[2]);
-  for (index_t row = 0; row < m; ++row) {
-    simd::Pack<T, lanes> total{};
-    for (index_t i = 0; i < k; ++i) {
-      const auto factor = simd::splat<lanes>(simd::read<T>(a.data + row * a.row_stride + i * a.column_stride));
-      total = simd::fma(factor, simd::load<lanes>(b.data + i * b.row_stride, static_cast<int>(n)), total);
+  for (index_t column = 0; column < n; column += lanes) {
+    const auto count = static_cast<int>(smaller<index_t>(lanes, n - column));
+    for (index_t row = 0; row < m; ++row) {
+      simd::Pack<T, lanes> total{};
+      for (index_t i = 0; i < k; ++i) {
+        const auto factor = simd::splat<lanes>(simd::read<T>(a.data + row * a.row_stride + i * a.column_stride));
+        total = simd::fma(factor, simd::load<lanes>(b.data + i * b.row_stride + column, count), total);
+      }
+      simd::store(c.data + row * c.row_stride + column, total, count);
     }
-    simd::store(c.data + row * c.row_stride, total, static_cast<int>(n));
   }
 }
 

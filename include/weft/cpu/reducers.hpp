@@ -44,6 +44,13 @@ WEFT_INLINE simd::lane_of<V> fold_lanes(V v) {
   }
 }
 
+/// The first Used lanes of the `value` of as many runs as fill one.
+template <int Used, class Run>
+WEFT_INLINE auto first_lanes_of(const Run* runs) {
+  return simd::read_across<typename Run::V, Used>(reinterpret_cast<const char*>(&runs->value),
+                                                  index_t{sizeof(Run)} / Used, Used);
+}
+
 template <class T, bool Largest>
 constexpr T worst_value() {
   using Limits = std::numeric_limits<T>;
@@ -57,6 +64,7 @@ constexpr T worst_value() {
 template <Reducer How, class T>
 struct Reduction {
   using Total = std::conditional_t<How <= Reducer::product && std::same_as<T, float>, double, T>;
+  using Element = T;
   using Result = T;
   static constexpr Opcode opcode = How == Reducer::sum       ? Opcode::add
                                    : How == Reducer::product ? Opcode::multiply
@@ -85,6 +93,16 @@ struct Reduction {
     /// Takes in another run over the same row.
     WEFT_INLINE void absorb(const Run& other, Total&, index_t) { add(other.value, 0); }
     WEFT_INLINE Total fold(index_t) const { return fold_lanes<opcode>(value); }
+    template <int Used>
+    WEFT_INLINE static Run side_by_side(const Run* rows) {
+      return {first_lanes_of<Used>(rows)};
+    }
+    /// Halves the groups of 2 * Width lanes of this run and the next, as `fold_rows` needs.
+    template <int Width>
+    WEFT_INLINE Run halved_with(const Run& next) const {
+      return {simd::compute<opcode>(simd::shuffle<simd::GroupHalves<Width, 0>>(value, next.value),
+                                    simd::shuffle<simd::GroupHalves<Width, 1>>(value, next.value))};
+    }
     WEFT_INLINE void store(Result* to, int count) const { simd::store(to, value, count); }
     WEFT_INLINE void merge_into(Total* totals, int count, index_t) const {
       in_pieces<Total>(value, count, [&](int at, auto v, int live) WEFT_INLINE_LAMBDA {
@@ -103,6 +121,7 @@ struct Reduction<How, T> {
     T value;
     index_t position;
   };
+  using Element = T;
   using Result = index_t;
   static constexpr bool largest = How == Reducer::arg_max;
   static constexpr Opcode opcode = largest ? Opcode::maximum : Opcode::minimum;
@@ -150,6 +169,24 @@ struct Reduction<How, T> {
                                        Steps(step * Position{N} + simd::iota<Position, N>()));
       return {best, first + fold_lanes<Opcode::minimum>(found)};
     }
+    /// From here on `step` is the position in the row.
+    template <int Used>
+    WEFT_INLINE static Run side_by_side(const Run* rows) {
+      using Position = simd::lane_of<Steps>;
+      const Steps lanes = simd::iota<Position, N>() & (Used - 1);
+      return {first_lanes_of<Used>(rows), Used < N ? lanes : Steps(rows->step * Position{N} + lanes)};
+    }
+    template <int Width>
+    WEFT_INLINE Run halved_with(const Run& next) const {
+      using Low = simd::GroupHalves<Width, 0>;
+      using High = simd::GroupHalves<Width, 1>;
+      const V low = simd::shuffle<Low>(value, next.value), high = simd::shuffle<High>(value, next.value);
+      const Steps low_at = simd::shuffle<Low>(step, next.step), high_at = simd::shuffle<High>(step, next.step);
+      const auto better = simd::as<Steps>(beats(high, low));
+      const Steps tied_at =
+          simd::select(simd::as<Steps>(beats(low, high)), low_at, simd::compute<Opcode::minimum>(low_at, high_at));
+      return {simd::select(better, high, low), simd::select(better, high_at, tied_at)};
+    }
     WEFT_INLINE void store(Result* to, int count) const {
       in_pieces<Result>(step, count,
                         [&](int at, auto v, int live) WEFT_INLINE_LAMBDA { simd::store(to + at, v, live); });
@@ -163,6 +200,30 @@ struct Reduction<How, T> {
     }
   };
 };
+
+/// A run that has Width lanes for each of N / Width rows, of which only the first Used lanes count.
+template <int Width, int Used, int N, class Run>
+WEFT_INLINE Run narrowed(const Run* rows) {
+  if constexpr (Width == Used) {
+    return Run::template side_by_side<Used>(rows);
+  } else {
+    return narrowed<2 * Width, Used, N>(rows).template halved_with<Width>(
+        narrowed<2 * Width, Used, N>(rows + N / Width / 2));
+  }
+}
+
+/// Writes the result of the first `count` of N runs over rows of this length. Lanes are combined in the order of
+/// `fold_lanes`.
+template <class Rule, int N>
+WEFT_NOINLINE void fold_rows(typename Rule::template Run<N>* runs, int count, index_t length, typename Rule::Result* to,
+                             index_t stride) {
+  for (int i = count; i < N; ++i) runs[i] = runs[0];
+  typename Rule::Result results[N];
+  constexpr int few = N >= 8 ? 4 : N;
+  (few < N && length <= few ? narrowed<1, few, N>(runs) : narrowed<1, N, N>(runs))
+      .store(stride == 1 ? to : results, count);
+  for (int i = 0; stride != 1 && i < count; ++i) simd::write(to + i * stride, results[i]);
+}
 
 template <class Rule>
 inline constexpr TotalsKit totals_kit = {

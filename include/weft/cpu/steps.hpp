@@ -130,6 +130,13 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
     return false;
   }
 
+  static constexpr bool is_only_stored(int id) {
+    for (const Step& user : Code::steps) {
+      if ((user.a == id || user.b == id || user.c == id) && user.action != Action::store) return false;
+    }
+    return true;
+  }
+
   // Steps with nothing to do become -1, so that they share one empty function.
   static constexpr int if_per_row(int id) {
     return Code::steps[id].varies == 0 && Code::steps[id].action != Action::prefetch ? id : -1;
@@ -175,6 +182,14 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
     return reinterpret_cast<T*>(cursors[Access].data) + offset;
   }
 
+  /// Position `at` of the row may be out of bounds. `Locality` is that of `__builtin_prefetch`.
+  template <int Access, int Locality>
+  WEFT_INLINE void prefetch(index_t at, index_t element_bytes) const {
+    const auto ahead = reinterpret_cast<std::uintptr_t>(cursors[Access].data) +
+                       static_cast<std::uintptr_t>(row_start[Access] + at) * static_cast<std::uintptr_t>(element_bytes);
+    __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, Locality);  // NOLINT(performance-no-int-to-ptr)
+  }
+
  private:
   template <int Id, bool Wide>
   WEFT_INLINE auto operand() const {
@@ -189,22 +204,25 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
   WEFT_INLINE auto arithmetic() const {
     constexpr Step step = Code::steps[Id];
     constexpr auto operation = static_cast<Opcode>(step.code);
+    // A store rounds anyway.
+    constexpr DType type =
+        is_half(step.dtype) && operation != Opcode::cast && is_only_stored(Id) ? DType::float32 : step.dtype;
     constexpr DType from = Code::steps[step.a].dtype;
     const auto a = operand<step.a, Wide>();
     if constexpr (step.action == Action::fma) {
       return simd::fma(a, operand<step.b, Wide>(), operand<step.c, Wide>());
     } else if constexpr (step.c >= 0) {
-      return compute_step<operation, step.dtype, from, Lane>(a, operand<step.b, Wide>(), operand<step.c, Wide>());
+      return compute_step<operation, type, from, Lane>(a, operand<step.b, Wide>(), operand<step.c, Wide>());
     } else if constexpr (step.b >= 0) {
       if constexpr (operation == Opcode::power && Code::steps[step.b].varies == 0) {
         if (operand<step.b, false>()[0] == 2) [[likely]]
           return compute_step<Opcode::multiply, step.dtype, from, Lane>(a, a);
         return power_apart<step.dtype>(a, operand<step.b, Wide>());
       } else {
-        return compute_step<operation, step.dtype, from, Lane>(a, operand<step.b, Wide>());
+        return compute_step<operation, type, from, Lane>(a, operand<step.b, Wide>());
       }
     } else {
-      return compute_step<operation, step.dtype, from, Lane>(a);
+      return compute_step<operation, type, from, Lane>(a);
     }
   }
 
@@ -296,6 +314,7 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
     }
   }
 
+ public:
   template <int Id, bool Full>
     requires(Id < 0)
   WEFT_INLINE static void run_step(index_t, int) {}
@@ -315,10 +334,7 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
       slot.wide = from_memory<step.dtype, Lane>(
           simd::load<N>(address<const T, step.access>(row_start[step.access] + at), count));
     } else if constexpr (step.action == Action::prefetch) {
-      const auto ahead =
-          reinterpret_cast<std::uintptr_t>(cursors[step.access].data) +
-          static_cast<std::uintptr_t>(row_start[step.access] + at) * static_cast<std::uintptr_t>(step.bits);
-      __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+      prefetch<step.access, 2>(at, step.bits);
     } else if constexpr (step.action == Action::index) {
       const index_t stride = lane_stride<Id>();
       slot.wide = simd::iota<index_t, N>() * stride + (row_start[step.access] + at * stride);

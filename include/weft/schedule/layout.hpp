@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/schedule/lanes.hpp>
+#include <weft/schedule/neighbours.hpp>
 #include <weft/schedule/prefetch.hpp>
 #include <weft/schedule/tiling.hpp>
 
@@ -117,6 +118,9 @@ class Layout {
     }
     if (stage.kind != StageKind::loops) return;
     stage.forms = kernel_.forms;
+    if (const int last = stage.loops - 1; last > 0 && stage.parallel > last && stage.lane[0] == last &&
+                                          !draft_.graph.on_device && !can_merge(stage, last - 1))
+      mark_neighbours(draft_, stage);
     for (int loop = stage.loops - 2; loop >= 0; --loop) {
       if (can_merge(stage, loop)) merge(stage, loop);
     }

@@ -17,7 +17,7 @@ inline constexpr int most_products = 4;
 
 enum class Action : std::uint8_t {
   literal,   // the element with these `bits`
-  load,      // the element at `access`; with `code` 1, its lanes may lie any distance apart
+  load,      // the element at `access`; with `code` 1, its lanes may lie apart. `bits` is as neighbours.hpp says
   index,     // the position that `access` computes, as int64
   gather,    // the element at `access` plus offset `a`; 0 if `b` is given and is 0
   prefetch,  // a hint that `access`, of elements of `bits` bytes, will be used soon; it may be out of bounds

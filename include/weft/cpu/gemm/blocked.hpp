@@ -82,10 +82,38 @@ WEFT_INLINE void for_each_block(const Product<T>& whole, bool in_place, Multiply
   }
 }
 
+/// Sets or adds to C for one row, reading B where it lies and with masks.
+template <class T>
+WEFT_NOINLINE void multiply_ragged_row(const Product<T>& row, bool add) {
+  constexpr int lanes = simd::native_lanes<T>, chains = 4;
+  for (index_t first = 0; first < row.k; first += usual_chunk) {
+    const Product<T> part = row.terms(first, usual_chunk);
+    for (index_t column = 0; column < part.n; column += lanes) {
+      const auto count = static_cast<int>(smaller(lanes, part.n - column));
+      simd::Pack<T, lanes> sums[chains] = {};
+      const auto step = [&](int chain, index_t term) WEFT_INLINE_LAMBDA {
+        sums[chain] = simd::fma(simd::splat<lanes>(simd::read<T>(part.a.at(0, term))),
+                                simd::load<lanes>(part.b.at(term, column), count), sums[chain]);
+      };
+      index_t term = 0;
+      for (; term + chains <= part.k; term += chains)
+        step(0, term), step(1, term + 1), step(2, term + 2), step(3, term + 3);
+      for (; term < part.k; ++term) step(0, term);
+      const auto sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+      T* const to = part.c.at(0, column);
+      simd::store(to, add || first > 0 ? sum + simd::load<lanes>(to, count) : sum, count);
+    }
+  }
+}
+
 /// Sets or adds to C for one block of B.
 template <class T>
-WEFT_INLINE void multiply_block(const Product<T>& block, bool in_place, index_t chunk_terms, const Packing<T>& packing,
+WEFT_INLINE void multiply_block(const Product<T>& given, bool in_place, index_t chunk_terms, const Packing<T>& packing,
                                 bool add) {
+  const index_t masked = in_place && given.m == 1 ? given.n % panel_columns<T> : 0;
+  if (masked > 0) multiply_ragged_row(given.columns(given.n - masked, masked), add);
+  if (masked == given.n) return;
+  const Product<T> block = given.columns(0, given.n - masked);
   // A kernel reads whole packs, so a panel that ends inside one is always packed.
   const bool ragged = block.n % simd::native_lanes<T> != 0;
   const index_t first_packed = !in_place ? 0 : ragged ? block.n / panel_columns<T> * panel_columns<T> : block.n;

@@ -129,18 +129,30 @@ WEFT_INLINE Pack<float, lanes_of<Bits>> decode(Bits bits) {
   }
 }
 
-/// `bits >> Count`, rounded to nearest with ties to even.
+/// Adds what makes dropping the last `Count` bits round to nearest, with ties to even.
 template <int Count, class Bits>
-WEFT_INLINE Bits shift_rounding(Bits bits) {
-  return (bits + ((1U << (Count - 1)) - 1) + ((bits >> Count) & 1)) >> Count;
+WEFT_INLINE Bits ready_to_drop(Bits bits) {
+  return bits + ((1U << (Count - 1)) - 1) + ((bits >> Count) & 1);
+}
+
+/// Lanes whose upper halves are the nearest `bf16`.
+template <class V>
+WEFT_INLINE BitsOf<V> with_bf16_on_top(V v) {
+  return select(v == v, ready_to_drop<16>(bits_of(v)), bits_of(v) | 0x400000U);
 }
 
 /// The bits of the nearest Half, ties to even.
 template <HalfFloat Half, class V>
 WEFT_INLINE Pack<std::uint16_t, lanes_of<V>> encode(V v) {
-  const auto bits = bits_of(v);
   if constexpr (std::same_as<Half, bf16>) {
-    return convert_integers<std::uint16_t>(select(v == v, shift_rounding<16>(bits), bits >> 16 | 0x40));
+#ifdef WEFT_PAIR_DOT
+    if constexpr (sizeof(V) == 64) {
+      constexpr int denormal = 0x20;  // which the instruction would flush
+      if (_mm512_fpclass_ps_mask(raw(v), denormal) == 0) [[likely]]
+        return as<Pack<std::uint16_t, 16>>(_mm512_cvtneps_pbh(raw(v)));
+    }
+#endif
+    return convert_integers<std::uint16_t>(with_bf16_on_top(v) >> 16);
   } else {
     using Result [[maybe_unused]] = Pack<std::uint16_t, lanes_of<V>>;
 #if defined(WEFT_AVX512)
@@ -157,9 +169,9 @@ WEFT_INLINE Pack<std::uint16_t, lanes_of<V>> encode(V v) {
     // Floats from 0.5 to 1 are as far apart as subnormal f16 are, so the addition does the rounding.
     const V size = at_most(magnitude(v), filled<V>(65536));
     const auto subnormal = bits_of(size + 0.5F) - bits_of(filled<V>(0.5F));
-    const auto normal = shift_rounding<f16_dropped_bits>(bits_of(size) - std::uint32_t{f16_rebias});
+    const auto normal = ready_to_drop<f16_dropped_bits>(bits_of(size) - std::uint32_t{f16_rebias}) >> f16_dropped_bits;
     const auto result = select(v == v, select(size < 0x1p-14F, subnormal, normal), filled<BitsOf<V>>(0x7e00));
-    return convert_integers<std::uint16_t>(result | (bits >> 16 & 0x8000));
+    return convert_integers<std::uint16_t>(result | (bits_of(v) >> 16 & 0x8000));
 #endif
   }
 }
@@ -167,7 +179,11 @@ WEFT_INLINE Pack<std::uint16_t, lanes_of<V>> encode(V v) {
 /// Rounds floats to the nearest Half, and keeps them as floats.
 template <HalfFloat Half, class V>
 WEFT_INLINE V round_to(V v) {
-  return decode<Half>(encode<Half>(v));
+  if constexpr (std::same_as<Half, bf16>) {
+    return as<V>(with_bf16_on_top(v) & 0xffff0000U);
+  } else {
+    return decode<Half>(encode<Half>(v));
+  }
 }
 
 }  // namespace weft::detail::inline WEFT_ISA::simd

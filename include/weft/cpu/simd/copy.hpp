@@ -41,10 +41,8 @@ template <class T>
 void copy_elements(Lines<const char> from, index_t from_step, Lines<char> to, index_t to_step, index_t rows,
                    index_t columns) {
   constexpr index_t size = sizeof(T);
-  if constexpr (size >= 4) {
-    const bool crossed = from.stride == size && to_step == 1 && rows > 1;
-    if (crossed && try_transpose<T>({from.data, from_step * size}, to, columns, rows)) return;
-  }
+  const bool crossed = from.stride == size && to_step == 1 && rows > 1;
+  if (crossed && try_transpose<T>({from.data, from_step * size}, to, columns, rows)) return;
   for (index_t row = 0; row < rows; ++row) copy_row<T>(from[row], from_step, to[row], to_step, columns);
 }
 

@@ -161,6 +161,12 @@ struct EvenLanes {
   static constexpr int source(int i, int) { return 2 * i; }
 };
 
+/// From each group of 2 * Width lanes of the two sources, the first (Half = 0) or second Width.
+template <int Width, int Half>
+struct GroupHalves {
+  static constexpr int source(int i, int) { return (i / Width * 2 + Half) * Width + i % Width; }
+};
+
 /// Exchanges lanes whose numbers differ in the bits of Distance.
 template <int Distance>
 struct Exchange {

@@ -1,4 +1,4 @@
-// Transposing 4- and 8-byte elements in registers.
+// Transposing blocks of elements in registers.
 #pragma once
 
 #include <weft/cpu/simd/memory.hpp>
@@ -68,7 +68,7 @@ void transpose_many_lines(Lines<const char> from, Lines<char> to, index_t lines,
   constexpr index_t band = 64 / size;
   for (index_t first = 0; first < lines; first += band) {
     for (index_t start = 0; start < length; start += Side) {
-      for (index_t part = 0; part < band; part += lanes_of<V>) {
+      for (index_t part = 0; part < band && first + part < lines; part += lanes_of<V>) {
         const index_t line = fit(first + part, lanes_of<V>, lines);
         const Lines<const char> source = from.from(line, fit(start, count, length) * size);
         const Lines<char> target = to.from(fit(start, count, length), line * size);
@@ -110,7 +110,10 @@ bool try_transpose(Lines<const char> from, Lines<char> to, index_t lines, index_
   using V = Pack<T, native_lanes<T>>;
   constexpr int side = 16 / sizeof(T);
   constexpr int large_side = native_bytes == 64 ? 2 * side : side;
-  if (lines >= lanes_of<V> && length >= large_side) {
+  if constexpr (sizeof(T) < 4) {  // every program compiles this, so narrow elements get one form only
+    if (lines < side || length < side) return false;
+    transpose_many_lines<Pack<T, side>, side, false>(from, to, lines, length);
+  } else if (lines >= lanes_of<V> && length >= large_side) {
     transpose_many_lines<V, large_side, false>(from, to, lines, length);
   } else if (lines >= lanes_of<V> && length >= side) {
     transpose_many_lines<V, side, false>(from, to, lines, length);
