@@ -28941,7 +28941,8 @@ struct VectorNeeds {
       width = larger(width, bytes);
       const bool raises =
           step.action == Action::map && static_cast<Opcode>(step.code) == Opcode::power && steps[step.b].varies == 0;
-      work += step.varies == 0 ? 0 : raises ? 1 : work_of(step);
+      const bool whole_row = step.action == Action::gather && steps[step.a].varies == 0;
+      work += step.varies == 0 ? 0 : raises || whole_row ? 1 : work_of(step);
     }
   }
   static constexpr int lane_bytes(DType dtype) { return is_half(dtype) ? 4 : size_of(dtype); }
@@ -28998,6 +28999,20 @@ WEFT_INLINE auto compute_step(A a, Rest... rest) {
 template <DType Type, class V>
 WEFT_NOINLINE V power_apart(V base, V exponent) {
   return compute_step<Opcode::power, Type, Type, simd::lane_of<V>>(base, exponent);
+}
+
+/// Whether a step is of the kind that works out addresses. Once for a row, it is better done outside the vectors.
+constexpr bool is_addressing(const Step& step) {
+  const auto code = static_cast<Opcode>(step.code);
+  return step.action == Action::map && step.dtype == DType::int64 &&
+         (code == Opcode::add || code == Opcode::multiply || code == Opcode::minimum || code == Opcode::maximum);
+}
+template <Opcode Operation>
+WEFT_INLINE index_t addressing(index_t a, index_t b) {
+  const auto left = static_cast<std::uint64_t>(a), right = static_cast<std::uint64_t>(b);
+  if constexpr (Operation == Opcode::add) return static_cast<index_t>(left + right);
+  if constexpr (Operation == Opcode::multiply) return static_cast<index_t>(left * right);
+  return Operation == Opcode::minimum ? smaller(a, b) : larger(a, b);
 }
 
 // These two do not name the code, so that stages share their instantiations. An `Access` of -1 is none.
@@ -29159,6 +29174,9 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
         using Raw = simd::lane_of<simd::Stored<T, 2>>;
         const Raw element = has_source<Id>() ? simd::read<Raw>(address<Raw, step.access>(offset)) : Raw{};
         slot.narrow = from_memory<step.dtype, Lane>(simd::from_stored<T>(simd::splat<narrow_lanes>(element)));
+      } else if constexpr (is_addressing(step)) {
+        slot.narrow = simd::splat<narrow_lanes>(
+            addressing<static_cast<Opcode>(step.code)>(operand<step.a, false>()[0], operand<step.b, false>()[0]));
       } else {
         slot.narrow = arithmetic<Id, false, Lane>();
       }

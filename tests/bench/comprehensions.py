@@ -13,6 +13,7 @@ import math
 import numpy as np
 import torch
 import torch.nn.functional as F
+from building import aligned
 from limits import limit
 from workloads import Operand, Workload, measure_all, node
 
@@ -49,7 +50,7 @@ def group_conv(c: int, size: int) -> Workload:
 
 def lut(tables: int) -> Workload:
     def table(ids: np.ndarray) -> np.ndarray:
-        rows = torch.zeros(TABLE_ROWS, 64).numpy()
+        rows = aligned(np.broadcast_to(np.float32(0), (TABLE_ROWS, 64)))
         rows[ids] = np.random.default_rng(ids[0]).random((*ids.shape, 64), np.float32)
         return rows
 
