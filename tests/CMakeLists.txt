@@ -76,7 +76,7 @@ add_group(interop "interop|json|target" -O0)
 # Tests of what happens in constant evaluation and around the kernels learn nothing from optimising those again.
 add_group(gradients "grad|slow/grad" -O0)
 add_group(gradient_rules "slow/grad_.*" -O0)
-add_group(slow "slow/(einsum|linalg|recurrent)" -O0)
+add_group(slow "slow/(einsum|linalg|planes|recurrent)" -O0)
 add_group(comprehensions "slow/comprehension_.*" -O0)
 add_group(procedures "bind|control|procedure|target_effects" -O0)
 add_group(folding "attention|einsum|folding|layout|ops/bf16.*" -O0)

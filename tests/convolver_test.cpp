@@ -4,6 +4,7 @@
 #include <cstring>
 #include <random>
 #include <weft/cpu/convolution/convolver.hpp>
+#include <weft/cpu/convolution/planes.hpp>
 
 #include "support/windows.hpp"
 
@@ -157,6 +158,52 @@ TEST_CASE("each depthwise kernel, and that for one channel, on rows of every len
       check<float>(Problem({1, 0, 0, 1, 1, 1, 1, {absent, down, {5 * width, taps, stride, 1, along.before}}}, draw),
                    draw);
     }
+  }
+}
+
+TEST_CASE("small groups channel by channel, in tiles with short and long rows") {
+  Draw draw;
+  for (int i = 0; i < 60; ++i) {
+    const bool long_rows = i % 10 == 0;
+    const WindowAxis down{draw(0, long_rows ? 4 : 20), draw(1, 3), 1, draw(1, 2), draw(-1, 2)};
+    const WindowAxis along{long_rows ? 300 : draw(0, 40), draw(2, 3), 1, draw(1, 3), draw(-1, 3)};
+    const Problem problem({1, 0, 0, draw(1, 2), 2, long_rows ? 16 : draw(1, 16), draw(3, 16), {absent, down, along}},
+                          draw);
+    const ConvolutionShape& shape = problem.shape;
+    const ConvolutionRoutine& routine = convolution::planes_routine<float>;
+    const std::vector<float> x(problem.x.values.begin(), problem.x.values.end()),
+        w(problem.w.values.begin(), problem.w.values.end());
+    std::vector<float> packed(w.size() + spare_weights), result(problem.sums.values.size(), 77);
+    Convolver<float, float, true, true>::pack(shape, w.data(), packed.data());
+    const Memory workspace = allocate(routine.workspace_bytes(shape));
+    std::memset(workspace.get(), 0xff, static_cast<std::size_t>(routine.workspace_bytes(shape)));
+    const index_t rows = problem.sums.extent(2), columns = problem.sums.extent(3), filters = problem.sums.extent(4);
+    const index_t read = down.input * along.input, written = rows * columns, width = i % 3 == 0 ? 20 : columns;
+    ConvolutionTile tile{shape,
+                         {},
+                         {x.data(), 0, {2 * shape.channels * read, 0, along.input, 1, read}},
+                         packed.data(),
+                         {result.data(), 0, {filters * written, 0, columns, 1, written}},
+                         workspace.get(),
+                         false,
+                         nullptr,
+                         problem.finish};
+    // Later rows come first, so that a stray write would stay.
+    for (index_t end = rows, height = draw(1, rows); end > 0; end -= height) {
+      height = std::min(height, end);
+      for (index_t column = 0; column < columns; column += width) {
+        tile.region = {{0, 0, end - height, column, 0},
+                       {shape.batch, 1, height, std::min(width, columns - column), filters}};
+        routine.run(tile);
+      }
+    }
+    index_t wrong = 0;
+    for (index_t at = 0; at < problem.sums.size(); ++at) {
+      const index_t pixel = at / filters,
+                    place = (pixel / written * filters + at % filters) * written + pixel % written;
+      wrong += result[static_cast<std::size_t>(place)] == problem.finished(static_cast<std::size_t>(at)) ? 0 : 1;
+    }
+    CHECK_MESSAGE(wrong == 0, "case ", i);
   }
 }
 

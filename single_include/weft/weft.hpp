@@ -9785,6 +9785,9 @@ struct ConvolutionShape {
 /// Packed weights end with this many spare elements, so that a whole vector can be read from any of the others.
 inline constexpr index_t spare_weights = 16;
 
+/// The most channels times rows spanned times columns of taps, for a convolution that runs channel by channel.
+inline constexpr index_t most_plane_terms = 256;
+
 /// The Kernel of a packing node, whose `bits` are the element type of the data. The back end supplies the code.
 inline constexpr OpaqueKernel weight_packing{nullptr, false};
 
@@ -21207,6 +21210,7 @@ struct Stage {
   // of the data's channels. Its numbers start with a ConvolutionShape; those of the stage that packs for it end so.
   bool windowed;
   DType data, weights;   // the element types that such stages convolve; of a product's A and B
+  bool planar = false;   // it is a convolution whose data and result have contiguous rows, not channels
   int column_loop = -1;  // the loop that may stop at its kernel's `reach`
 };
 
@@ -22464,6 +22468,46 @@ constexpr void mark_neighbours(Draft& draft, const Stage& stage) {
 }  // namespace weft::detail
 #endif  // WEFT_SCHEDULE_NEIGHBOURS_HPP
 
+#ifndef WEFT_SCHEDULE_PLANES_HPP
+#define WEFT_SCHEDULE_PLANES_HPP
+// Finds the convolutions that are best left channel by channel, as their data is.
+
+
+namespace weft::detail {
+
+/// Strides for a convolution's result of these extents, with its last axis moved to second place.
+constexpr void planar_strides(const Draft& draft, const Ref* extents, int rank, Ref* strides) {
+  strides[rank - 1] = draft.dense_strides(extents + 1, rank - 2, strides + 1);
+  strides[0] = draft.multiply(strides[rank - 1], extents[rank - 1]);
+}
+
+/// Whether a stage is a `float` convolution in small groups, whose results stay in the tile and whose data has
+/// contiguous rows. A group's filters would fill at most one vector, and two transpositions would take as long as it.
+template <std::same_as<Draft> Drafted>
+constexpr bool suits_planes(const Drafted& draft, int id) {
+  const Stage& stage = draft.stages[id];
+  const int root = draft.members[id].first_root, last = stage.parallel - 2;
+  if (stage.kind != StageKind::contract || !stage.windowed || stage.data != DType::float32 || last > 2 ||
+      !draft.homes[root].in_tile)
+    return false;
+  const ConvolutionShape shape = convolution_shape(draft.graph, draft.graph.nodes[root]);
+  const auto in_range = [&](Ref count, index_t least, index_t most) {
+    return is_fixed(count) && count >= least && count <= most;
+  };
+  bool suits = shape.groups > 1 && in_range(shape.filters, 3, 16) && in_range(shape.channels, 1, 16);
+  for (const WindowAxis& axis : shape.axes)
+    suits = suits && axis.stride == 1 && in_range(axis.filter, 1, most_plane_terms);
+  if (!suits || shape.channels * shape.axes[1].span() * shape.axes[2].filter > most_plane_terms) return false;
+  const Draft::Touch& data = draft.touches[stage.first_access];
+  Access access{};
+  draft.address(access, data.index, draft.homes[data.node].strides, draft.graph.nodes[data.node].rank, stage.loops);
+  const index_t rows = last == 2 ? smaller<index_t>(draft.sizes.guess(stage.extents[1]), 64) : 1;
+  return access.strides[last] == 1 && rows * smaller<index_t>(draft.sizes.guess(stage.extents[last]), 64) >= 64;
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_SCHEDULE_PLANES_HPP
+
 #ifndef WEFT_SCHEDULE_PREFETCH_HPP
 #define WEFT_SCHEDULE_PREFETCH_HPP
 // Stages that run one after another use memory in bursts: the first only loads, the last only stores. Prefetching
@@ -22696,7 +22740,11 @@ class Tiling {
     const int last = stage.parallel - 1, filter_axis = axis_of(stage, last);
     const Ref filter_bytes = draft_.multiply(stage.extents[stage.parallel], size_of(stage.weights));
     const Ref unit = shape.groups == 1 ? 64 : at_least(draft_.multiply(shape.filters, 16), 1);
-    if (filter_axis >= 0) share(filter_axis, at_least(times(panel_bytes / 2, filter_bytes), 128), unit);
+    if (filter_axis >= 0 && stage.planar) {
+      share(filter_axis, 16, shape.filters);
+    } else if (filter_axis >= 0) {
+      share(filter_axis, at_least(times(panel_bytes / 2, filter_bytes), 128), unit);
+    }
     const Ref width = filter_axis >= 0 ? kernel_.blocks[filter_axis] : stage.extents[last];
     // Results that leave most of the second-level cache free, but enough of them to pay for reading the weights.
     // Winograd's method has buffers of its own there, and a depthwise convolution has next to no weights.
@@ -22706,6 +22754,8 @@ class Tiling {
     const Ref paying = at_most(times(draft_.multiply(filter_bytes, width), 512), 256);
     const Ref squares = at_most(at_least(times(draft_.multiply(filter_bytes, width), 16 << 10), 14), 28);
     Ref room = at_least(at_least(fitting, paying), draft_.multiply(square, squares));
+    // Each band of rows copies again those that it shares with the next.
+    if (stage.planar && filter_axis < 0) room = draft_.multiply(room, 2);
     for (int loop = last - 1; loop >= 0; --loop) {
       const int axis = axis_of(stage, loop);
       if (axis < 0) {
@@ -22760,6 +22810,7 @@ class Layout {
       // A device chooses its tiles when it knows the extents, so here a tile is the whole.
       for (int axis = 0; axis < kernel_.tile_axes; ++axis) kernel_.blocks[axis] = kernel_.extents[axis];
     } else {
+      for (const int id : stages) choose_planes(id);
       choose_forms();
       if (kernel_.tile_axes > 0) Tiling(draft, kernel_, stages);
     }
@@ -22773,6 +22824,13 @@ class Layout {
  private:
   // With fewer rows than this, transposing them costs more than the idle lanes it saves.
   static constexpr index_t fewest_across = 48;
+
+  constexpr void choose_planes(int id) {
+    if (!suits_planes(draft_, id)) return;
+    draft_.stages[id].planar = true;
+    const Node& node = draft_.graph.nodes[draft_.members[id].first_root];
+    planar_strides(draft_, node.extents, node.rank, draft_.homes[draft_.members[id].first_root].strides);
+  }
 
   /// Form 0 is best for typical extents. If it vectorises along a run-time extent that may turn out short, form 1
   /// takes the operands as they lie.
@@ -22812,7 +22870,7 @@ class Layout {
     }
     // Long rows start on cache lines; short ones stay together, so that they can be run as one.
     if (Ref& row = extents[node.rank - 1];
-        node.rank > 1 && home.innermost < 0 && !home.merged && !draft_.graph.on_device) {
+        node.rank > 1 && home.innermost < 0 && !home.merged && !stage.planar && !draft_.graph.on_device) {
       const Ref padded = draft_.multiply(draft_.make(SizeOp::divide, draft_.add(row, 15), 16), 16);
       row = draft_.choose(draft_.make(SizeOp::less, row, 128), row, padded);
     }
@@ -22820,6 +22878,7 @@ class Layout {
     draft_.dense_strides(extents, node.rank, home.strides, home.innermost);
     for (int axis = 0; axis < node.rank; ++axis)
       home.strides[axis] = draft_.choose(kernel_.form, natural[axis], home.strides[axis]);
+    if (stage.planar) planar_strides(draft_, extents, node.rank, home.strides);
     draft_.buffers[home.buffer] = {Place::tile, static_cast<std::uint8_t>(size_of(node.dtype)), kernel_.tile_bytes, 0,
                                    0};
     kernel_.tile_bytes = draft_.add(kernel_.tile_bytes, padded_bytes(draft_, elements, node.dtype));
@@ -31996,6 +32055,206 @@ struct Convolver<Element, Element, Winograd, Grouped> {
 }  // namespace weft::detail::inline WEFT_ISA
 #endif  // WEFT_CPU_CONVOLUTION_CONVOLVER_HPP
 
+#ifndef WEFT_CPU_CONVOLUTION_PLANES_HPP
+#define WEFT_CPU_CONVOLUTION_PLANES_HPP
+// For small groups whose data and results lie channel by channel, with strides of 1: each lane is a pixel. A group's
+// data is copied once for each column of taps, shifted and cut to the width of the result. Then rows run on into one
+// another, so that even short ones fill the vectors, and nothing is transposed.
+
+
+namespace weft::detail::inline WEFT_ISA::convolution {
+
+template <class T>
+class Planes {
+ public:
+  /// A tile may read two vectors past the copy.
+  static index_t workspace_bytes(const ConvolutionShape&) { return room * index_t{sizeof(T)} + 128; }
+
+  /// The tile has whole groups. The rows of its data and results are contiguous, and the weights are as `Convolver`
+  /// packs them.
+  static void run(const ConvolutionTile& tile) { Planes(tile).cover(tile.region); }
+
+ private:
+  static constexpr int lanes = simd::native_lanes<T>;
+  static constexpr bool many_registers = simd::register_count == 32;
+  static constexpr index_t room = 64 * most_plane_terms;  // for the copy
+  using V = simd::Pack<T, lanes>;
+
+  explicit Planes(const ConvolutionTile& tile)
+      : shape_(tile.shape),
+        data_(tile.data.as<const T>()),
+        packed_(static_cast<const T*>(tile.packed)),
+        result_(tile.result.as<T>()),
+        finish_(tile.finish),
+        copy_(reinterpret_cast<T*>(tile.workspace)) {}
+
+  WEFT_INLINE void cover(const Region& region) {
+    const index_t copies = shape_.channels * shape_.axes[2].filter, halo = shape_.axes[1].span() - 1;
+    const index_t columns = smaller(region.size[3], room / (copies * (halo + 1)));
+    // Half of the room fits the first-level cache.
+    const index_t fitting = larger(room / 2 / (copies * columns), smaller(room / (copies * columns), 4 * halo + 1));
+    const index_t bands = (region.size[2] + fitting - halo - 1) / (fitting - halo);
+    const index_t rows = result_.strides[2] == columns ? (region.size[2] + bands - 1) / bands : 1;
+    index_t* const at = at_;
+    for (at[0] = region.first[0]; at[0] < region.end(0); ++at[0]) {
+      for (index_t first = region.first[channel_at]; first < region.end(channel_at); first += shape_.filters) {
+        group_ = first / shape_.filters;
+        for (at[2] = region.first[2]; at[2] < region.end(2); at[2] += rows) {
+          rows_ = smaller(rows, region.end(2) - at[2]);
+          for (at[3] = region.first[3]; at[3] < region.end(3); at[3] += columns) {
+            columns_ = smaller(columns, region.end(3) - at[3]);
+            plane_ = (rows_ + halo) * columns_;
+            copy_band();
+            convolve_band();
+          }
+        }
+      }
+    }
+  }
+
+  /// Some filters of the group: where their weights start, and how far apart those of taps and of channels are.
+  struct Filters {
+    const T* weights;
+    index_t tap_step, channel_step, first, count;
+  };
+
+  /// The offset of an element in the group's first channel.
+  index_t offset_of(index_t row, index_t column) const {
+    const index_t at[] = {at_[0], 0, row, column};
+    return data_.offset(at) + group_ * shape_.channels * data_.strides[channel_at];
+  }
+
+  WEFT_INLINE void copy_band() const {
+    const WindowAxis &down = shape_.axes[1], &along = shape_.axes[2];
+    const auto within = [](index_t value, index_t most) { return smaller(larger<index_t>(value, 0), most); };
+    const index_t height = rows_ + down.span() - 1, top = at_[2] - down.before, channels = shape_.channels;
+    const index_t first_row = within(-top, height), rows = within(down.input - top, height) - first_row;
+    const index_t columns = columns_, plane = plane_, row_step = data_.strides[2], step = data_.strides[channel_at];
+    for (index_t x = 0; x < along.filter; ++x) {
+      const index_t left = at_[3] - along.before + x * along.dilation;
+      const index_t first = within(-left, columns), count = within(along.input - left, columns) - first;
+      T* const copy = copy_ + x * channels * plane;
+      if (rows < height || count < columns) {
+        for (index_t i = 0; i < channels * plane; i += lanes) simd::store(copy + i, V{});
+      }
+      if (rows == 0 || count == 0) continue;
+      const T* const from = data_.data + offset_of(top + first_row, left + first);
+      for (index_t channel = 0; channel < channels; ++channel)
+        copy_rows(from + channel * step, row_step, copy + channel * plane + first_row * columns + first, columns, rows,
+                  count);
+    }
+  }
+
+  /// It may write zeros past the end of a row, so what follows must be zeros, or be written later.
+  WEFT_INLINE static void copy_rows(const T* from, index_t from_step, T* to, index_t to_step, index_t rows,
+                                    index_t count) {
+    const auto strip = [&](index_t at, auto... used) WEFT_INLINE_LAMBDA {
+      for (index_t row = 0; row < rows; ++row)
+        simd::store(to + row * to_step + at, simd::load<lanes>(from + row * from_step + at, used...));
+    };
+    if (count < lanes) return strip(0, static_cast<int>(count));
+    for (index_t at = 0; at < count; at += lanes) strip(smaller(at, count - lanes));
+  }
+
+  WEFT_INLINE void convolve_band() {
+    const index_t filters = shape_.filters, channels = shape_.channels, all = shape_.groups * filters;
+    // The same band of the next group is fetched meanwhile, a few lines of each channel ahead of each tile.
+    ahead_ = offset_of(at_[2] - shape_.axes[1].before, at_[3]) + channels * data_.strides[channel_at];
+    ahead_end_ = ahead_ + (rows_ + shape_.axes[1].span() - 2) * data_.strides[2] + columns_ + lanes;
+    for (index_t first = 0; first < filters;) {
+      const index_t column = first / panel_columns<T> * panel_columns<T>, own = group_ * filters + first;
+      const index_t width = smaller(panel_columns<T>, filters - column);
+      const index_t count = smaller<index_t>(filters - first, many_registers ? 8 : 4);
+      const T* const panel = packed_ + (own - first + column) * shape_.taps() * channels + (first - column);
+      const Filters some = Depthwise<T>::suits(shape_) ? Filters{packed_ + own, all, shape_.taps() * all, own, count}
+                                                       : Filters{panel, channels * width, width, own, count};
+      if constexpr (many_registers) {
+        count > 4 ? sweep<8, 1>(some) : sweep<4, 2>(some);
+      } else {
+        sweep<4, 1>(some);
+      }
+      first += count;
+    }
+  }
+
+  /// Tiles of `3 * Packs` vectors, and then of `Packs`.
+  template <int Count, int Packs>
+  WEFT_INLINE void sweep(const Filters& filters) {
+    const index_t pixels = rows_ * columns_;
+    index_t at = 0;
+    for (; pixels - at > 2 * Packs * lanes; at += 3 * Packs * lanes) {
+      fetch_lines(3 * Packs * lanes * index_t{sizeof(T)} / 64 * 3 / 2 + 1);
+      tile<Count, 3 * Packs>(filters, at, pixels - at);
+    }
+    for (; at < pixels; at += Packs * lanes) tile<Count, Packs>(filters, at, pixels - at);
+  }
+
+  WEFT_INLINE void fetch_lines(index_t lines) {
+    for (; lines > 0 && ahead_ < ahead_end_; --lines, ahead_ += 64 / index_t{sizeof(T)}) {
+      Walker<const T> line(data_.data, ahead_);
+      for (index_t channel = 0; channel < shape_.channels; ++channel)
+        __builtin_prefetch(line.next(data_.strides[channel_at]), 0, 2);
+    }
+  }
+
+  /// Works out up to Count filters on Packs vectors of pixels from `at` on, of which `left` exist.
+  template <int Count, int Packs>
+  WEFT_NOINLINE void tile(const Filters& filters, index_t at, index_t left) const {
+    V sums[Count][Packs];
+    WEFT_UNROLL
+    for (int i = 0; i < Count * Packs; ++i) sums[i / Packs][i % Packs] = V{};
+    const index_t channels = shape_.channels, plane = plane_, channel_step = filters.channel_step;
+    const index_t width = shape_.axes[2].filter, row_step = shape_.axes[1].dilation * columns_;
+    for (index_t y = 0; y < shape_.axes[1].filter; ++y) {
+      index_t from = at + y * row_step;
+      for (index_t x = 0; x < width; ++x) {
+        index_t weight = (y * width + x) * filters.tap_step;
+        for (index_t channel = channels; channel != 0; --channel, from += plane, weight += channel_step) {
+          V values[Packs];
+          WEFT_UNROLL
+          for (int j = 0; j < Packs; ++j) values[j] = simd::opaque(simd::load<lanes>(copy_ + from + j * lanes));
+          WEFT_UNROLL
+          for (int i = 0; i < Count; ++i) {
+            const V factor = simd::splat<lanes>(simd::read<T>(filters.weights + weight + i));
+            WEFT_UNROLL
+            for (int j = 0; j < Packs; ++j) sums[i][j] = simd::fma(factor, values[j], sums[i][j]);
+          }
+        }
+      }
+    }
+    V totals[Count][Packs];
+    WEFT_UNROLL
+    for (int i = 0; i < Count * Packs; ++i) totals[i / Packs][i % Packs] = sums[i / Packs][i % Packs];
+    Finisher<T> finish(finish_, filters.first, 1);
+    const index_t step = result_.strides[channel_at], start = result_.offset(at_) + filters.first * step + at;
+    for (index_t i = 0, count = filters.count; i < count; ++i) {
+      if (finish_.bias != nullptr) finish.bias = simd::splat<lanes>(finish_.bias[filters.first + i]);
+      T* const to = result_.data + (start + i * step);
+      WEFT_UNROLL
+      for (int j = 0; j < Packs; ++j) {
+        if (left <= j * lanes) break;
+        simd::store(to + j * lanes, finish(totals[i][j]), static_cast<int>(smaller<index_t>(left - j * lanes, lanes)));
+      }
+    }
+  }
+
+  const ConvolutionShape& shape_;
+  const Image<const T> data_;
+  const T* packed_;
+  const Image<T> result_;
+  const Finish& finish_;
+  T* copy_;
+  index_t at_[channel_at] = {}, group_ = 0, rows_ = 0, columns_ = 0;  // the band of the result that is worked out
+  index_t plane_ = 0;                                                 // the size of one copy of a channel
+  index_t ahead_ = 0, ahead_end_ = 0;                                 // offsets in the data that are to be fetched
+};
+
+template <class T>
+inline constexpr ConvolutionRoutine planes_routine{nullptr, Planes<T>::workspace_bytes, Planes<T>::run};
+
+}  // namespace weft::detail::inline WEFT_ISA::convolution
+#endif  // WEFT_CPU_CONVOLUTION_PLANES_HPP
+
 #ifndef WEFT_CPU_KERNEL_HPP
 #define WEFT_CPU_KERNEL_HPP
 // Runs one kernel: its hoisted stages, then the others tile by tile. Threads share out the tiles or, if there are
@@ -33739,7 +33998,9 @@ namespace weft::detail::inline WEFT_ISA {
 template <class Compiled, int Id, int Form>
 constexpr const void* routine_of() {
   constexpr Stage stage = Compiled::tables.stages[Id];
-  if constexpr (stage.windowed) {
+  if constexpr (stage.planar) {
+    return &convolution::planes_routine<element_for<stage.data>>;
+  } else if constexpr (stage.windowed) {
     constexpr ConvolutionShape shape = shape_refs(Compiled::tables.numbers, stage);
     constexpr bool winograd = shape.derives_points != 0 || shape.stores_points != 0, grouped = shape.groups != 1;
     return &Convolver<element_for<stage.data>, element_for<stage.weights>, winograd, grouped>::routine;
@@ -39557,6 +39818,7 @@ class Description {
       add_sizes(" reducing ", stage.extents + stage.parallel, stage.loops - stage.parallel);
     if (const index_t side = stage.windowed ? shape_values(plan_, stage, sizes_).side : 1; side > 1)
       add(Message() << ", by Winograd's F(" << side << 'x' << side << ')');
+    if (stage.planar) text += ", channel by channel";
     if (stage.windowed && stage.dtype == DType::float32 && stage.access_count > 3) text += ", adding a bias";
     if (stage.windowed && stage.number_count > ConvolutionShape::numbers) text += ", clamping";
     if (stage.column_loop >= 0) text += ", up to the diagonal";

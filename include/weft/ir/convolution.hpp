@@ -38,6 +38,9 @@ struct ConvolutionShape {
 /// Packed weights end with this many spare elements, so that a whole vector can be read from any of the others.
 inline constexpr index_t spare_weights = 16;
 
+/// The most channels times rows spanned times columns of taps, for a convolution that runs channel by channel.
+inline constexpr index_t most_plane_terms = 256;
+
 /// The Kernel of a packing node, whose `bits` are the element type of the data. The back end supplies the code.
 inline constexpr OpaqueKernel weight_packing{nullptr, false};
 

@@ -6,6 +6,7 @@
 
 #include <weft/cpu/bytes/convolver.hpp>
 #include <weft/cpu/convolution/convolver.hpp>
+#include <weft/cpu/convolution/planes.hpp>
 #include <weft/cpu/kernel.hpp>
 #include <weft/cpu/lender.hpp>
 #include <weft/cpu/simd/copy.hpp>
@@ -16,7 +17,9 @@ namespace weft::detail::inline WEFT_ISA {
 template <class Compiled, int Id, int Form>
 constexpr const void* routine_of() {
   constexpr Stage stage = Compiled::tables.stages[Id];
-  if constexpr (stage.windowed) {
+  if constexpr (stage.planar) {
+    return &convolution::planes_routine<element_for<stage.data>>;
+  } else if constexpr (stage.windowed) {
     constexpr ConvolutionShape shape = shape_refs(Compiled::tables.numbers, stage);
     constexpr bool winograd = shape.derives_points != 0 || shape.stores_points != 0, grouped = shape.groups != 1;
     return &Convolver<element_for<stage.data>, element_for<stage.weights>, winograd, grouped>::routine;

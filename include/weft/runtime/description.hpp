@@ -67,6 +67,7 @@ class Description {
       add_sizes(" reducing ", stage.extents + stage.parallel, stage.loops - stage.parallel);
     if (const index_t side = stage.windowed ? shape_values(plan_, stage, sizes_).side : 1; side > 1)
       add(Message() << ", by Winograd's F(" << side << 'x' << side << ')');
+    if (stage.planar) text += ", channel by channel";
     if (stage.windowed && stage.dtype == DType::float32 && stage.access_count > 3) text += ", adding a bias";
     if (stage.windowed && stage.number_count > ConvolutionShape::numbers) text += ", clamping";
     if (stage.column_loop >= 0) text += ", up to the diagonal";

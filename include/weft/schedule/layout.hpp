@@ -3,6 +3,7 @@
 
 #include <weft/schedule/lanes.hpp>
 #include <weft/schedule/neighbours.hpp>
+#include <weft/schedule/planes.hpp>
 #include <weft/schedule/prefetch.hpp>
 #include <weft/schedule/tiling.hpp>
 
@@ -38,6 +39,7 @@ class Layout {
       // A device chooses its tiles when it knows the extents, so here a tile is the whole.
       for (int axis = 0; axis < kernel_.tile_axes; ++axis) kernel_.blocks[axis] = kernel_.extents[axis];
     } else {
+      for (const int id : stages) choose_planes(id);
       choose_forms();
       if (kernel_.tile_axes > 0) Tiling(draft, kernel_, stages);
     }
@@ -51,6 +53,13 @@ class Layout {
  private:
   // With fewer rows than this, transposing them costs more than the idle lanes it saves.
   static constexpr index_t fewest_across = 48;
+
+  constexpr void choose_planes(int id) {
+    if (!suits_planes(draft_, id)) return;
+    draft_.stages[id].planar = true;
+    const Node& node = draft_.graph.nodes[draft_.members[id].first_root];
+    planar_strides(draft_, node.extents, node.rank, draft_.homes[draft_.members[id].first_root].strides);
+  }
 
   /// Form 0 is best for typical extents. If it vectorises along a run-time extent that may turn out short, form 1
   /// takes the operands as they lie.
@@ -90,7 +99,7 @@ class Layout {
     }
     // Long rows start on cache lines; short ones stay together, so that they can be run as one.
     if (Ref& row = extents[node.rank - 1];
-        node.rank > 1 && home.innermost < 0 && !home.merged && !draft_.graph.on_device) {
+        node.rank > 1 && home.innermost < 0 && !home.merged && !stage.planar && !draft_.graph.on_device) {
       const Ref padded = draft_.multiply(draft_.make(SizeOp::divide, draft_.add(row, 15), 16), 16);
       row = draft_.choose(draft_.make(SizeOp::less, row, 128), row, padded);
     }
@@ -98,6 +107,7 @@ class Layout {
     draft_.dense_strides(extents, node.rank, home.strides, home.innermost);
     for (int axis = 0; axis < node.rank; ++axis)
       home.strides[axis] = draft_.choose(kernel_.form, natural[axis], home.strides[axis]);
+    if (stage.planar) planar_strides(draft_, extents, node.rank, home.strides);
     draft_.buffers[home.buffer] = {Place::tile, static_cast<std::uint8_t>(size_of(node.dtype)), kernel_.tile_bytes, 0,
                                    0};
     kernel_.tile_bytes = draft_.add(kernel_.tile_bytes, padded_bytes(draft_, elements, node.dtype));

@@ -82,6 +82,7 @@ struct Stage {
   // of the data's channels. Its numbers start with a ConvolutionShape; those of the stage that packs for it end so.
   bool windowed;
   DType data, weights;   // the element types that such stages convolve; of a product's A and B
+  bool planar = false;   // it is a convolution whose data and result have contiguous rows, not channels
   int column_loop = -1;  // the loop that may stop at its kernel's `reach`
 };
 

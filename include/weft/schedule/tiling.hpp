@@ -153,7 +153,11 @@ class Tiling {
     const int last = stage.parallel - 1, filter_axis = axis_of(stage, last);
     const Ref filter_bytes = draft_.multiply(stage.extents[stage.parallel], size_of(stage.weights));
     const Ref unit = shape.groups == 1 ? 64 : at_least(draft_.multiply(shape.filters, 16), 1);
-    if (filter_axis >= 0) share(filter_axis, at_least(times(panel_bytes / 2, filter_bytes), 128), unit);
+    if (filter_axis >= 0 && stage.planar) {
+      share(filter_axis, 16, shape.filters);
+    } else if (filter_axis >= 0) {
+      share(filter_axis, at_least(times(panel_bytes / 2, filter_bytes), 128), unit);
+    }
     const Ref width = filter_axis >= 0 ? kernel_.blocks[filter_axis] : stage.extents[last];
     // Results that leave most of the second-level cache free, but enough of them to pay for reading the weights.
     // Winograd's method has buffers of its own there, and a depthwise convolution has next to no weights.
@@ -163,6 +167,8 @@ class Tiling {
     const Ref paying = at_most(times(draft_.multiply(filter_bytes, width), 512), 256);
     const Ref squares = at_most(at_least(times(draft_.multiply(filter_bytes, width), 16 << 10), 14), 28);
     Ref room = at_least(at_least(fitting, paying), draft_.multiply(square, squares));
+    // Each band of rows copies again those that it shares with the next.
+    if (stage.planar && filter_axis < 0) room = draft_.multiply(room, 2);
     for (int loop = last - 1; loop >= 0; --loop) {
       const int axis = axis_of(stage, loop);
       if (axis < 0) {
