@@ -94,6 +94,31 @@ TEST_CASE("a session that alone owns the weights frees those that it has packed"
   check_freed(plain);
 }
 
+TEST_CASE("a large table that is also looked up is kept once") {
+  // In a branch, the lookup and the product are two blocks. Only `other` is to be packed.
+  static constexpr auto apart = fn([](auto table, auto other, auto ids) {
+    const auto x = take(table, ids);
+    return if_else(
+        sum(x) > 0, [&] { return dense(x, table) + dense(x - 1, other); }, [&] { return zeros<float>(1_c, 4096_c); });
+  });
+  static constexpr auto together = fn([](auto table, auto other, auto ids) {
+    return dense(take(table, ids), table) + dense(take(table, ids) - 1, other);
+  });
+  const Tensor<std::int64_t, 1> ids{0};
+  const auto check_kept = [&](auto function) {
+    using Table = Tensor<float, 4096, 256>;
+    const Table other = ones<float>(4096_c, 256_c);
+    const auto model = function.bind(Table(other + reshape(arange<float>(4096_c), 4096_c, 1_c)), other);
+    const Tensor<float, 1, 4096> y = model(ids);
+    const std::string kernels = explain(model(ids));
+    CHECK(kernels.find("packed weights") != std::string::npos);
+    CHECK_EQ(kernels.find("packed weights"), kernels.rfind("packed weights"));
+    CHECK_ELEMENTS(slice(y, 0, range(4093, 4096)), 4094 * 256, 4095 * 256, 4096 * 256);
+  };
+  check_kept(apart);
+  check_kept(together);
+}
+
 TEST_CASE("an arm that is not taken cannot fail") {
   constexpr auto guarded = fn([](auto w, auto at, auto x) {
     const auto scaled = if_else(w.dim(0_c) > 1, [&] { return x * exp(slice(w, 1)); }, [&] { return x; });

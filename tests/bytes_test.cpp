@@ -22,6 +22,7 @@ std::vector<Extents> all_extents() {
                            {5, 17, 8195}, {5, 530, 8192}, {400, 70, 9}};
   std::mt19937 random(1);
   const auto draw = [&](unsigned most) { return static_cast<index_t>(1 + random() % most); };
+  for (index_t i = 0; i < 6; ++i) all.push_back({1, 64 + 29 * i, 4 + 260 * i});  // one row of whole quads
   for (int i = 0; i < 150; ++i)
     all.push_back({draw(i % 3 == 0 ? 60 : 10), draw(i % 4 == 0 ? 5 : 140), draw(i % 2 == 0 ? 9 : 300)});
   return all;

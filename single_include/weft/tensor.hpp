@@ -1859,12 +1859,12 @@ namespace weft::detail {
 inline constexpr index_t alignment = 64;
 
 struct FreeAligned {
-  int* owners = nullptr;                    // of a block that `share` has been called on
-  void (*on_device)(std::byte*) = nullptr;  // frees memory that is not the host's
+  int* owners = nullptr;                  // of a block that `share` has been called on
+  void (*release)(std::byte*) = nullptr;  // frees memory that is not from `allocate`
 
   void operator()(std::byte* memory) {
     if (owners != nullptr && !is_last_owner()) return;
-    on_device != nullptr ? on_device(memory) : ::operator delete(memory, std::align_val_t{alignment});
+    release != nullptr ? release(memory) : ::operator delete(memory, std::align_val_t{alignment});
   }
   WEFT_COLD bool is_last_owner() {
     int* count = std::exchange(owners, nullptr);

@@ -2387,6 +2387,7 @@ struct Leaf {
   bool strided;
   int value_bytes;  // of a number held by value, else 0
   bool bound;       // it is fixed by `bind`
+  bool looked_up;   // and is a large table that `take` reads, here or in another block
 };
 
 /// A subtree of a nested expression.
@@ -2455,13 +2456,13 @@ struct Module {
   constexpr int add_input(StaticType type, bool strided, int value_bytes = 0) {
     int facts = strided ? type.rank : 0;
     for (int axis = 0; axis < type.rank; ++axis) facts += type.dims[axis].is_constant() ? 0 : 1;
-    leaves.push({records.size, buffer_count, fact_count, facts, strided, value_bytes, binds});
+    leaves.push({records.size, buffer_count, fact_count, facts, strided, value_bytes, binds, false});
     fact_count += facts;
     return add(RecordKind::input, type, buffer_count++);
   }
 
   constexpr int add_size_input(StaticType type) {
-    leaves.push({records.size, -1, fact_count++, 1, false, 0, binds});
+    leaves.push({records.size, -1, fact_count++, 1, false, 0, binds, false});
     return add(RecordKind::size_input, type);
   }
 };
@@ -2544,12 +2545,12 @@ namespace weft::detail {
 inline constexpr index_t alignment = 64;
 
 struct FreeAligned {
-  int* owners = nullptr;                    // of a block that `share` has been called on
-  void (*on_device)(std::byte*) = nullptr;  // frees memory that is not the host's
+  int* owners = nullptr;                  // of a block that `share` has been called on
+  void (*release)(std::byte*) = nullptr;  // frees memory that is not from `allocate`
 
   void operator()(std::byte* memory) {
     if (owners != nullptr && !is_last_owner()) return;
-    on_device != nullptr ? on_device(memory) : ::operator delete(memory, std::align_val_t{alignment});
+    release != nullptr ? release(memory) : ::operator delete(memory, std::align_val_t{alignment});
   }
   WEFT_COLD bool is_last_owner() {
     int* count = std::exchange(owners, nullptr);
@@ -5573,6 +5574,16 @@ WEFT_INLINE auto join(V low, V high) {
   } else {
     using Word = std::conditional_t<FloatingPack<V>, double, Signed<sizeof(V)>>;
     return as<Result>(Pack<Word, 2>{as<Word>(low), as<Word>(high)});
+  }
+}
+
+/// v over and over, in N lanes.
+template <int N, class V>
+WEFT_INLINE Pack<lane_of<V>, N> repeated(V v) {
+  if constexpr (lanes_of<V> == N) {
+    return v;
+  } else {
+    return repeated<N>(join(v, v));
   }
 }
 
@@ -21069,7 +21080,7 @@ struct BlockSource {
 };
 
 /// In a block, the `bits` of an input say what it is.
-inline constexpr index_t strided_input = 1, bound_input = 2;
+inline constexpr index_t strided_input = 1, bound_input = 2, looked_up_input = 4;
 
 /// A procedure while it is being written. Register i is leaf i.
 struct Script {
@@ -27921,13 +27932,13 @@ WEFT_NOINLINE void stage_rows(Matrix<const std::uint8_t> a, index_t m, index_t k
 }
 
 /// Asks for the packed weights that come a while after these Packs packs. They are read from end to end.
-template <int Packs>
+template <int Packs, std::uintptr_t Distance = 16384, int Locality = 2>
 WEFT_INLINE void fetch_ahead(const std::uint8_t* quads) {
-  constexpr std::uintptr_t distance = 16384;  // the address may be out of bounds
   WEFT_UNROLL
   for (std::uintptr_t at = 0; at < Packs * simd::native_bytes; at += 64) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(quads) + distance + at), 0, 2);
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may be out of bounds
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(quads) + Distance + at), 0,
+                       Locality);
   }
 }
 
@@ -32255,6 +32266,36 @@ inline constexpr ConvolutionRoutine planes_routine{nullptr, Planes<T>::workspace
 }  // namespace weft::detail::inline WEFT_ISA::convolution
 #endif  // WEFT_CPU_CONVOLUTION_PLANES_HPP
 
+#ifndef WEFT_CPU_HUGE_PAGES_HPP
+#define WEFT_CPU_HUGE_PAGES_HPP
+// Memory for weights, which each call reads from end to end. In small pages that takes up to a fifth longer, and
+// filling them takes a fault for every 4 KB.
+
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
+
+namespace weft::detail {
+
+/// `allocate`, in huge pages as far as that wastes at most a quarter of one. The system may ignore the wish.
+inline Memory allocate_lasting(index_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr std::size_t page = 2 << 20;
+  const auto wanted = static_cast<std::size_t>(bytes);
+  if (const std::size_t huge = (wanted + page / 4) / page * page; huge > 0) {
+    void* const memory = ::operator new(huge > wanted ? huge : wanted, std::align_val_t{page});
+    madvise(memory, huge, MADV_HUGEPAGE);
+    return {static_cast<std::byte*>(memory),
+            FreeAligned{nullptr, [](std::byte* freed) { ::operator delete(freed, std::align_val_t{page}); }}};
+  }
+#endif
+  return allocate(bytes);
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_CPU_HUGE_PAGES_HPP
+
 #ifndef WEFT_CPU_KERNEL_HPP
 #define WEFT_CPU_KERNEL_HPP
 // Runs one kernel: its hoisted stages, then the others tile by tile. Threads share out the tiles or, if there are
@@ -32822,6 +32863,36 @@ WEFT_NOINLINE void multiply_stream(const product::Product<float>& part, const st
   }
 }
 
+/// Puts in order the sums of columns that `transpose_squares` has dealt out to the squares.
+struct InColumnOrder {
+  static constexpr int source(int lane, int count) { return lane % (count / 4) * 4 + lane / (count / 4); }
+};
+
+/// The same for one contiguous row, a full panel and whole quads. Bytes are widened as they are loaded, so that a pack
+/// holds four terms of each of its columns. That takes two thirds of the operations, and four times as many sums.
+template <Byte W>
+WEFT_NOINLINE void multiply_row(const product::Product<float>& part, const std::uint8_t* quads, bool add) {
+  Floats sums[panel_packs][4] = {};
+  for (const float *a = part.a.data, *end = a + part.k; a != end; a += 4, quads += panel_packs * simd::native_bytes) {
+    fetch_ahead<panel_packs, 8192, 3>(quads);
+    const Floats left = simd::repeated<lanes>(simd::load<4>(a));
+    WEFT_UNROLL
+    for (int j = 0; j < 4 * panel_packs; ++j) {
+      const Floats right = simd::convert<float>(simd::load<lanes>(reinterpret_cast<const W*>(quads) + j * lanes));
+      sums[j / 4][j % 4] = simd::fma(left, right, sums[j / 4][j % 4]);
+    }
+  }
+  WEFT_UNROLL
+  for (int j = 0; j < panel_packs; ++j) {
+    Floats(&square)[4] = sums[j];
+    simd::transpose_squares(square);
+    const Floats mixed = (square[0] + square[1]) + (square[2] + square[3]);
+    const Floats totals = simd::shuffle<InColumnOrder>(mixed, mixed);
+    float* const to = part.c.data + j * lanes;
+    simd::store(to, add ? totals + simd::load<lanes>(to) : totals);
+  }
+}
+
 /// `multiply_stream` for any m, and at most Packs packs.
 template <Byte W, int Packs = panel_packs>
 WEFT_INLINE void multiply_streams(const product::Product<float>& part, const std::uint8_t* quads, bool add) {
@@ -32857,14 +32928,17 @@ WEFT_NOINLINE void widening_gemm(index_t m, index_t n, index_t k, Matrix<const f
   if (k == 0) return product::fill_with_zeros(c, m, n);
   // B stands still until a part is given a panel of its own.
   const product::Product<float> whole{m, n, k, a, {a.data, 0, 0}, c};
-  const index_t chunk = m > streamed_rows ? widened_terms : (m == 1 ? 2 : 1) * product::usual_chunk;
+  const bool by_quads = simd::native_bytes >= 32 && m == 1 && a.column_stride == 1 && k % 4 == 0;
+  const index_t chunk = m > streamed_rows ? widened_terms : (by_quads ? 4 : m == 1 ? 2 : 1) * product::usual_chunk;
   for (index_t row = 0; row < m; row += 8 * product::group_rows) {
     for (index_t column = 0; column < n; column += panel_columns) {
       const index_t width = panel_row_bytes(n - column) / 4;
       const auto* const first = reinterpret_cast<const std::uint8_t*>(packed) + column * packed_depth(k) + 4 * width;
       for (index_t term = 0; term < k; term += chunk) {
         auto part = whole.rows(row, 8 * product::group_rows).columns(column, panel_columns).terms(term, chunk);
-        if (m <= streamed_rows) {
+        if (by_quads && part.n == panel_columns) {
+          multiply_row<W>(part, first + term * width, term > 0);
+        } else if (m <= streamed_rows) {
           multiply_streams<W>(part, first + term * width, term > 0);
         } else {
           part.b = widen_panel<W>(first + term * width, part.k, width, reinterpret_cast<float*>(workspace));
@@ -34035,6 +34109,8 @@ struct Cpu {
 #endif
 
   static Memory allocate(index_t bytes) { return detail::allocate(bytes); }
+  /// For what is computed ahead.
+  static Memory allocate_lasting(index_t bytes) { return detail::allocate_lasting(bytes); }
   /// Whether kernels can write there.
   static bool reaches(const std::byte*) { return true; }
   /// Returns once the work so far is done.
@@ -34217,6 +34293,40 @@ using Packer = PackerWith<PackerOf<float, double, std::int32_t, std::int64_t>, P
 #define WEFT_PASSES_FOLDING_HPP
 // Splits off what depends only on bound inputs, so that it is computed once.
 
+#ifndef WEFT_PASSES_FOLDING_TABLES_HPP
+#define WEFT_PASSES_FOLDING_TABLES_HPP
+// Finds the bound tables that `take` reads. Those must be kept as they are, so a product reads them that way too, as
+// when a language model's last layer shares its table of tokens.
+
+#include <string_view>
+
+
+namespace weft::detail::folding {
+
+/// A second copy of a smaller table costs little, and is faster in a product.
+inline constexpr index_t least_shared_bytes = 4 << 20;
+
+constexpr bool may_be_large(const StaticType& table) {
+  const Dim &rows = table.dims[0], &columns = table.dims[1];
+  return !rows.is_constant() || !columns.is_constant() ||
+         rows.constant * columns.constant * size_of(table.dtype) >= least_shared_bytes;
+}
+
+/// Sets `looked_up` in the leaves of a module whose functions are inlined.
+constexpr void note_lookups(Module& unit) {
+  for (const Record& record : unit.records) {
+    if (record.kind != RecordKind::call || record.count != 2) continue;
+    const int id = unit.operands.items[record.first_operand];
+    if (id < 0 || unit.records.items[id].kind != RecordKind::input) continue;
+    const StaticType& type = unit.records.items[id].type;
+    if (type.rank != 2 || !may_be_large(type) || std::string_view(record.op->name) != "take") continue;
+    for (Leaf& leaf : unit.leaves) leaf.looked_up = leaf.looked_up || (leaf.bound && leaf.record == id);
+  }
+}
+
+}  // namespace weft::detail::folding
+#endif  // WEFT_PASSES_FOLDING_TABLES_HPP
+
 #ifndef WEFT_PASSES_FOLDING_WEIGHTS_HPP
 #define WEFT_PASSES_FOLDING_WEIGHTS_HPP
 // Moves constant scales into the constant weights of products and convolutions, and packs those weights.
@@ -34347,6 +34457,7 @@ struct Constancy {
   bool reads;     // it depends on a bound input or a table
   bool slow;      // it takes more than a few operations for each element
   Lies lies;
+  bool table = false;  // it is a view of a leaf that is looked up, and is not to be copied
 };
 
 /// The Constancy of each node, also of those that are added later.
@@ -34355,7 +34466,7 @@ class Constants {
  public:
   constexpr Constants(Primitives& graph, const List<Leaf>& leaves) : graph_(graph), sizes_(graph.sizes, leaves) {
     for (const Leaf& leaf : leaves) {
-      if (leaf.buffer >= 0) is_bound_.push(leaf.bound);
+      if (leaf.buffer >= 0) inputs_.push(leaf);
     }
   }
 
@@ -34369,7 +34480,8 @@ class Constants {
     const Node& node = graph_.nodes[id];
     if (node.kind == Kind::input) {
       const bool dense = node.parameter_count == 0;  // strides are known only at run time, and may be 0
-      return {is_bound_[static_cast<int>(node.bits)], dense, true, false, dense ? Lies::densely : Lies::nowhere};
+      const Leaf& leaf = inputs_[static_cast<int>(node.bits)];
+      return {leaf.bound, dense, true, false, dense ? Lies::densely : Lies::nowhere, leaf.looked_up};
     }
     Constancy mark{true, false, node.kind == Kind::table, node.costly, Lies::nowhere};
     for (int i = 0; mark.constant && i < node.operand_count; ++i) {
@@ -34383,6 +34495,7 @@ class Constants {
     mark.compact = is_compact(id);
     mark.slow = mark.slow || (node.kind == Kind::map && work_of(static_cast<Opcode>(node.code), node.dtype) > 1);
     mark.lies = lies(node);
+    mark.table = node.kind == Kind::view && marks_[graph_.operand(node, 0)].table;
     return mark;
   }
 
@@ -34450,7 +34563,7 @@ class Constants {
 
   Primitives& graph_;
   KnownSizes<decltype(Primitives::sizes)> sizes_;
-  List<bool> is_bound_;  // for each input buffer
+  List<Leaf> inputs_;  // for each input buffer
   List<Constancy> marks_;
 };
 
@@ -34536,7 +34649,8 @@ class WeightRewrite {
       return -1;
     }
     const int right = operand(factors, 1);
-    const bool fits = graph_.nodes[right].rank == 2 && constants_[right].constant && constants_[right].compact;
+    const Constancy weights = constants_[right];
+    const bool fits = graph_.nodes[right].rank == 2 && weights.constant && weights.compact && !weights.table;
     return fits && !constants_[id].constant ? factors : -1;
   }
 
@@ -34767,7 +34881,8 @@ namespace folding {
 /// Whether to store a constant node for readers that need it to lie at least as well as `needed`.
 template <std::same_as<Graph> Primitives>
 constexpr bool is_worth_storing(const Primitives& graph, const Node& node, Constancy mark, Lies needed) {
-  if (!mark.constant || !mark.compact || node.kind < Kind::map || node.kind == Kind::reshape) return false;
+  if (!mark.constant || !mark.compact || mark.table || node.kind < Kind::map || node.kind == Kind::reshape)
+    return false;
   // The C++ compiler folds scalars, and a little arithmetic on positions costs less than a load.
   return mark.lies < needed && (mark.reads || (mark.slow && graph.long_axes(node) > 0));
 }
@@ -34806,6 +34921,7 @@ constexpr void choose_stored(Primitives& graph, Constants<Primitives>& constants
 template <folding::PacksWeights Packing, std::same_as<Lowering> Lowered>
 constexpr void fold_bound(Lowered& lowered, List<TensorType>& results, List<int>& folded, bool prepares) {
   auto& graph = lowered.graph;
+  folding::note_lookups(lowered.unit);
   folding::Constants constants(graph, lowered.unit.leaves);
   folding::WeightRewrite<Packing, std::remove_reference_t<decltype(graph)>>(graph, constants).run(results);
   folding::choose_stored(graph, constants, results, folded);
@@ -35860,11 +35976,18 @@ struct BasicFolded {
     const auto count = static_cast<std::size_t>(code.plan.output_count), before = tensors.size();
     tensors.resize(before + count);
     std::vector<Destination> destinations(count);
-    for (std::size_t i = 0; i < count; ++i) destinations[i] = {nullptr, &tensors[before + i], -1, nullptr, nullptr};
     std::vector<index_t> sizes(static_cast<std::size_t>(code.plan.size_count));
     std::vector<std::byte*> buffers(static_cast<std::size_t>(code.plan.buffer_count));
     std::vector<Delivery> results(count);
     if (run_sizes(code.plan, facts, sizes.data()) >= 0) return;
+    for (std::size_t i = 0; i < count; ++i) {
+      const ResultPlan& output = code.plan.outputs[i];
+      Storage& tensor = tensors[before + i];
+      index_t extents[max_rank];
+      for (int axis = 0; axis < output.rank; ++axis) extents[axis] = value_of(output.extents[axis], sizes.data());
+      tensor.resize(extents, output.rank, code.plan.buffers[output.buffer].element_bytes, On::allocate_lasting);
+      destinations[i] = {tensor.memory.get(), &tensor, -1, nullptr, nullptr};
+    }
     Evaluation<On>(code, facts, destinations.data(), sizes.data(), buffers.data(), results.data()).run(inputs);
   }
 };
@@ -36582,6 +36705,7 @@ class Blocks {
   constexpr Blocks(Segments& segments, const List<int>& results, const List<StaticType>& targets)
       : segments_(segments), unit_(segments.unit), script_(segments.script), copies_(segments.values.size, {-1, -1}) {
     for (const Leaf& leaf : unit_.leaves) binds_ = binds_ || leaf.bound;
+    if (binds_) folding::note_lookups(unit_);
     // Only blocks know of values whose channels are last, and so far only other instructions have asked for registers.
     for (const Segments::Member& member : segments.members) {
       if (member.reg >= 0 && segments.values.items[member.record].member >= 0)
@@ -36629,10 +36753,10 @@ class Blocks {
     return script_.records.push({kind, type, bits, first, count, op, nullptr}) - first_record_;
   }
   constexpr bool folds() const { return binds_ && segments_.segments.items[current_].folds; }
-  constexpr int add_input(Port port, bool strided = false) {
+  constexpr int add_input(Port port, index_t sort = 0) {
     port.bound = port.bound && folds();
     const int id = add(port.type.rank < 0 ? RecordKind::size_input : RecordKind::input, port.type,
-                       (strided ? strided_input : 0) | (port.bound ? bound_input : 0));
+                       sort | (port.bound ? bound_input : 0));
     wanted_.push({port, id});
     return id;
   }
@@ -36691,7 +36815,8 @@ class Blocks {
       copy = copy_record(id);
     } else {
       copy = add_input(port_of(segments_.register_of(id), record.type, segments_.values.items[id].bound),
-                       segments_.is_strided(id));
+                       (segments_.is_strided(id) ? strided_input : 0) |
+                           (id < unit_.leaves.size && unit_.leaves[id].looked_up ? looked_up_input : 0));
       // What a block computes agrees with its symbols already.
       if (segments_.values.items[id].member < 0) mention(record.type, id);
       copy = turn_if_kept(id, copy, 1);
@@ -37965,6 +38090,7 @@ constexpr void replay_block(const BlockSource& block, const Record* records, con
     unit.binds = (record.bits & bound_input) != 0;
     if (record.kind == RecordKind::input) {
       unit.add_input(record.type, (record.bits & strided_input) != 0);
+      unit.leaves[unit.leaves.size - 1].looked_up = (record.bits & looked_up_input) != 0;
     } else if (record.kind == RecordKind::size_input) {
       unit.add_size_input(record.type);
     } else {
@@ -51786,6 +51912,7 @@ struct BasicGpu {
   static constexpr const void* routine = gpu::routine_of<Compiled, Id>();
 
   static Memory allocate(index_t bytes) { return gpu::allocate(bytes); }
+  static Memory allocate_lasting(index_t bytes) { return allocate(bytes); }
   static bool reaches(const std::byte* data) { return gpu::is_reachable(data); }
   static void wait() { gpu::wait(); }
   static void wait_for_all() noexcept { gpu::Recorder::wait_for_all(); }

@@ -4,7 +4,8 @@
 
 weft runs a session whose extents are symbols, but for resnet18_constant and the sides in resnet18_int8.
  ONNX Runtime has all its graph optimisations, and is told each extent.
-Times are microseconds, the best of many. Generation is set beside a plain loop that reads as many bytes as it does.
+Times are microseconds, the best of many. Generation takes turns with a plain loop that reads as many bytes as it does,
+and their times are medians.
 """
 
 import argparse
@@ -187,10 +188,23 @@ def beside_memory(model: str, sizes: tuple, threads: int, seconds: float) -> str
     cache_bytes = 6 * 2 * (sizes[0] + 1) * 768 * 4
     memory = aligned(np.ones((weight_bytes + cache_bytes) // 4, np.int32))
     read = library(model).read_memory
-    runs = {n: lambda n=n: read(memory.ctypes, ctypes.c_int64(memory.size), n, threads) for n in (1, 2, 4, 8)}
-    times = best_times(runs | {"weft": in_weft(model, sizes, x, threads)}, seconds / 2)
-    own, reading = times.pop("weft"), min(times.values())
-    return f"weft {own:.0f}, reading {memory.nbytes / 1e6:.0f} MB {reading:.0f} ({reading / own:.0%})"
+    runs = {n: lambda n=n: read(memory.ctypes, ctypes.c_int64(memory.size), n, threads) for n in (1, 2, 3, 4, 8)}
+    step = in_weft(model, sizes, x, threads)
+
+    def timed(run) -> float:
+        start = time.perf_counter()
+        run()
+        return 1e6 * (time.perf_counter() - start)
+
+    # Taking turns, both meet the same load on the machine, and neither finds its own bytes in the cache.
+    pairs = {n: [] for n in runs}
+    end = time.perf_counter() + 4 * seconds
+    while time.perf_counter() < end:
+        for n, run in runs.items():
+            pairs[n].append((timed(step), timed(run)))
+    fastest = np.array(min(pairs.values(), key=lambda times: np.median(times, axis=0)[1]))
+    (own, reading), share = np.median(fastest, axis=0), np.median(fastest[:, 1] / fastest[:, 0])
+    return f"weft {own:.0f}, reading {memory.nbytes / 1e6:.0f} MB {reading:.0f} ({share:.0%})"
 
 
 def start_up(model: str, peer: str) -> str:

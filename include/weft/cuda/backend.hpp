@@ -117,6 +117,7 @@ struct BasicGpu {
   static constexpr const void* routine = gpu::routine_of<Compiled, Id>();
 
   static Memory allocate(index_t bytes) { return gpu::allocate(bytes); }
+  static Memory allocate_lasting(index_t bytes) { return allocate(bytes); }
   static bool reaches(const std::byte* data) { return gpu::is_reachable(data); }
   static void wait() { gpu::wait(); }
   static void wait_for_all() noexcept { gpu::Recorder::wait_for_all(); }

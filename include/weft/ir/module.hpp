@@ -140,6 +140,7 @@ struct Leaf {
   bool strided;
   int value_bytes;  // of a number held by value, else 0
   bool bound;       // it is fixed by `bind`
+  bool looked_up;   // and is a large table that `take` reads, here or in another block
 };
 
 /// A subtree of a nested expression.
@@ -208,13 +209,13 @@ struct Module {
   constexpr int add_input(StaticType type, bool strided, int value_bytes = 0) {
     int facts = strided ? type.rank : 0;
     for (int axis = 0; axis < type.rank; ++axis) facts += type.dims[axis].is_constant() ? 0 : 1;
-    leaves.push({records.size, buffer_count, fact_count, facts, strided, value_bytes, binds});
+    leaves.push({records.size, buffer_count, fact_count, facts, strided, value_bytes, binds, false});
     fact_count += facts;
     return add(RecordKind::input, type, buffer_count++);
   }
 
   constexpr int add_size_input(StaticType type) {
-    leaves.push({records.size, -1, fact_count++, 1, false, 0, binds});
+    leaves.push({records.size, -1, fact_count++, 1, false, 0, binds, false});
     return add(RecordKind::size_input, type);
   }
 };

@@ -1,6 +1,7 @@
 // Splits off what depends only on bound inputs, so that it is computed once.
 #pragma once
 
+#include <weft/passes/folding/tables.hpp>
 #include <weft/passes/folding/weights.hpp>
 #include <weft/passes/lower.hpp>
 
@@ -10,7 +11,8 @@ namespace folding {
 /// Whether to store a constant node for readers that need it to lie at least as well as `needed`.
 template <std::same_as<Graph> Primitives>
 constexpr bool is_worth_storing(const Primitives& graph, const Node& node, Constancy mark, Lies needed) {
-  if (!mark.constant || !mark.compact || node.kind < Kind::map || node.kind == Kind::reshape) return false;
+  if (!mark.constant || !mark.compact || mark.table || node.kind < Kind::map || node.kind == Kind::reshape)
+    return false;
   // The C++ compiler folds scalars, and a little arithmetic on positions costs less than a load.
   return mark.lies < needed && (mark.reads || (mark.slow && graph.long_axes(node) > 0));
 }
@@ -49,6 +51,7 @@ constexpr void choose_stored(Primitives& graph, Constants<Primitives>& constants
 template <folding::PacksWeights Packing, std::same_as<Lowering> Lowered>
 constexpr void fold_bound(Lowered& lowered, List<TensorType>& results, List<int>& folded, bool prepares) {
   auto& graph = lowered.graph;
+  folding::note_lookups(lowered.unit);
   folding::Constants constants(graph, lowered.unit.leaves);
   folding::WeightRewrite<Packing, std::remove_reference_t<decltype(graph)>>(graph, constants).run(results);
   folding::choose_stored(graph, constants, results, folded);

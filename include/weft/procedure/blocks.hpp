@@ -4,6 +4,7 @@
 // only in literals are alike: those literals become inputs.
 #pragma once
 
+#include <weft/passes/folding/tables.hpp>
 #include <weft/procedure/segments.hpp>
 
 namespace weft::detail {
@@ -14,6 +15,7 @@ class Blocks {
   constexpr Blocks(Segments& segments, const List<int>& results, const List<StaticType>& targets)
       : segments_(segments), unit_(segments.unit), script_(segments.script), copies_(segments.values.size, {-1, -1}) {
     for (const Leaf& leaf : unit_.leaves) binds_ = binds_ || leaf.bound;
+    if (binds_) folding::note_lookups(unit_);
     // Only blocks know of values whose channels are last, and so far only other instructions have asked for registers.
     for (const Segments::Member& member : segments.members) {
       if (member.reg >= 0 && segments.values.items[member.record].member >= 0)
@@ -61,10 +63,10 @@ class Blocks {
     return script_.records.push({kind, type, bits, first, count, op, nullptr}) - first_record_;
   }
   constexpr bool folds() const { return binds_ && segments_.segments.items[current_].folds; }
-  constexpr int add_input(Port port, bool strided = false) {
+  constexpr int add_input(Port port, index_t sort = 0) {
     port.bound = port.bound && folds();
     const int id = add(port.type.rank < 0 ? RecordKind::size_input : RecordKind::input, port.type,
-                       (strided ? strided_input : 0) | (port.bound ? bound_input : 0));
+                       sort | (port.bound ? bound_input : 0));
     wanted_.push({port, id});
     return id;
   }
@@ -123,7 +125,8 @@ class Blocks {
       copy = copy_record(id);
     } else {
       copy = add_input(port_of(segments_.register_of(id), record.type, segments_.values.items[id].bound),
-                       segments_.is_strided(id));
+                       (segments_.is_strided(id) ? strided_input : 0) |
+                           (id < unit_.leaves.size && unit_.leaves[id].looked_up ? looked_up_input : 0));
       // What a block computes agrees with its symbols already.
       if (segments_.values.items[id].member < 0) mention(record.type, id);
       copy = turn_if_kept(id, copy, 1);

@@ -61,7 +61,7 @@ struct BlockSource {
 };
 
 /// In a block, the `bits` of an input say what it is.
-inline constexpr index_t strided_input = 1, bound_input = 2;
+inline constexpr index_t strided_input = 1, bound_input = 2, looked_up_input = 4;
 
 /// A procedure while it is being written. Register i is leaf i.
 struct Script {

@@ -7,6 +7,7 @@
 #include <weft/cpu/bytes/convolver.hpp>
 #include <weft/cpu/convolution/convolver.hpp>
 #include <weft/cpu/convolution/planes.hpp>
+#include <weft/cpu/huge_pages.hpp>
 #include <weft/cpu/kernel.hpp>
 #include <weft/cpu/lender.hpp>
 #include <weft/cpu/simd/copy.hpp>
@@ -54,6 +55,8 @@ struct Cpu {
 #endif
 
   static Memory allocate(index_t bytes) { return detail::allocate(bytes); }
+  /// For what is computed ahead.
+  static Memory allocate_lasting(index_t bytes) { return detail::allocate_lasting(bytes); }
   /// Whether kernels can write there.
   static bool reaches(const std::byte*) { return true; }
   /// Returns once the work so far is done.

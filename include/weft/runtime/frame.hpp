@@ -43,11 +43,18 @@ struct BasicFolded {
     const auto count = static_cast<std::size_t>(code.plan.output_count), before = tensors.size();
     tensors.resize(before + count);
     std::vector<Destination> destinations(count);
-    for (std::size_t i = 0; i < count; ++i) destinations[i] = {nullptr, &tensors[before + i], -1, nullptr, nullptr};
     std::vector<index_t> sizes(static_cast<std::size_t>(code.plan.size_count));
     std::vector<std::byte*> buffers(static_cast<std::size_t>(code.plan.buffer_count));
     std::vector<Delivery> results(count);
     if (run_sizes(code.plan, facts, sizes.data()) >= 0) return;
+    for (std::size_t i = 0; i < count; ++i) {
+      const ResultPlan& output = code.plan.outputs[i];
+      Storage& tensor = tensors[before + i];
+      index_t extents[max_rank];
+      for (int axis = 0; axis < output.rank; ++axis) extents[axis] = value_of(output.extents[axis], sizes.data());
+      tensor.resize(extents, output.rank, code.plan.buffers[output.buffer].element_bytes, On::allocate_lasting);
+      destinations[i] = {tensor.memory.get(), &tensor, -1, nullptr, nullptr};
+    }
     Evaluation<On>(code, facts, destinations.data(), sizes.data(), buffers.data(), results.data()).run(inputs);
   }
 };

@@ -149,6 +149,7 @@ constexpr void replay_block(const BlockSource& block, const Record* records, con
     unit.binds = (record.bits & bound_input) != 0;
     if (record.kind == RecordKind::input) {
       unit.add_input(record.type, (record.bits & strided_input) != 0);
+      unit.leaves[unit.leaves.size - 1].looked_up = (record.bits & looked_up_input) != 0;
     } else if (record.kind == RecordKind::size_input) {
       unit.add_size_input(record.type);
     } else {

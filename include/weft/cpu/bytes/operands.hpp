@@ -72,13 +72,13 @@ WEFT_NOINLINE void stage_rows(Matrix<const std::uint8_t> a, index_t m, index_t k
 }
 
 /// Asks for the packed weights that come a while after these Packs packs. They are read from end to end.
-template <int Packs>
+template <int Packs, std::uintptr_t Distance = 16384, int Locality = 2>
 WEFT_INLINE void fetch_ahead(const std::uint8_t* quads) {
-  constexpr std::uintptr_t distance = 16384;  // the address may be out of bounds
   WEFT_UNROLL
   for (std::uintptr_t at = 0; at < Packs * simd::native_bytes; at += 64) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(quads) + distance + at), 0, 2);
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may be out of bounds
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(quads) + Distance + at), 0,
+                       Locality);
   }
 }
 

@@ -52,6 +52,36 @@ WEFT_NOINLINE void multiply_stream(const product::Product<float>& part, const st
   }
 }
 
+/// Puts in order the sums of columns that `transpose_squares` has dealt out to the squares.
+struct InColumnOrder {
+  static constexpr int source(int lane, int count) { return lane % (count / 4) * 4 + lane / (count / 4); }
+};
+
+/// The same for one contiguous row, a full panel and whole quads. Bytes are widened as they are loaded, so that a pack
+/// holds four terms of each of its columns. That takes two thirds of the operations, and four times as many sums.
+template <Byte W>
+WEFT_NOINLINE void multiply_row(const product::Product<float>& part, const std::uint8_t* quads, bool add) {
+  Floats sums[panel_packs][4] = {};
+  for (const float *a = part.a.data, *end = a + part.k; a != end; a += 4, quads += panel_packs * simd::native_bytes) {
+    fetch_ahead<panel_packs, 8192, 3>(quads);
+    const Floats left = simd::repeated<lanes>(simd::load<4>(a));
+    WEFT_UNROLL
+    for (int j = 0; j < 4 * panel_packs; ++j) {
+      const Floats right = simd::convert<float>(simd::load<lanes>(reinterpret_cast<const W*>(quads) + j * lanes));
+      sums[j / 4][j % 4] = simd::fma(left, right, sums[j / 4][j % 4]);
+    }
+  }
+  WEFT_UNROLL
+  for (int j = 0; j < panel_packs; ++j) {
+    Floats(&square)[4] = sums[j];
+    simd::transpose_squares(square);
+    const Floats mixed = (square[0] + square[1]) + (square[2] + square[3]);
+    const Floats totals = simd::shuffle<InColumnOrder>(mixed, mixed);
+    float* const to = part.c.data + j * lanes;
+    simd::store(to, add ? totals + simd::load<lanes>(to) : totals);
+  }
+}
+
 /// `multiply_stream` for any m, and at most Packs packs.
 template <Byte W, int Packs = panel_packs>
 WEFT_INLINE void multiply_streams(const product::Product<float>& part, const std::uint8_t* quads, bool add) {
@@ -87,14 +117,17 @@ WEFT_NOINLINE void widening_gemm(index_t m, index_t n, index_t k, Matrix<const f
   if (k == 0) return product::fill_with_zeros(c, m, n);
   // B stands still until a part is given a panel of its own.
   const product::Product<float> whole{m, n, k, a, {a.data, 0, 0}, c};
-  const index_t chunk = m > streamed_rows ? widened_terms : (m == 1 ? 2 : 1) * product::usual_chunk;
+  const bool by_quads = simd::native_bytes >= 32 && m == 1 && a.column_stride == 1 && k % 4 == 0;
+  const index_t chunk = m > streamed_rows ? widened_terms : (by_quads ? 4 : m == 1 ? 2 : 1) * product::usual_chunk;
   for (index_t row = 0; row < m; row += 8 * product::group_rows) {
     for (index_t column = 0; column < n; column += panel_columns) {
       const index_t width = panel_row_bytes(n - column) / 4;
       const auto* const first = reinterpret_cast<const std::uint8_t*>(packed) + column * packed_depth(k) + 4 * width;
       for (index_t term = 0; term < k; term += chunk) {
         auto part = whole.rows(row, 8 * product::group_rows).columns(column, panel_columns).terms(term, chunk);
-        if (m <= streamed_rows) {
+        if (by_quads && part.n == panel_columns) {
+          multiply_row<W>(part, first + term * width, term > 0);
+        } else if (m <= streamed_rows) {
           multiply_streams<W>(part, first + term * width, term > 0);
         } else {
           part.b = widen_panel<W>(first + term * width, part.k, width, reinterpret_cast<float*>(workspace));

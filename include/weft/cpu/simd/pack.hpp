@@ -202,6 +202,16 @@ WEFT_INLINE auto join(V low, V high) {
   }
 }
 
+/// v over and over, in N lanes.
+template <int N, class V>
+WEFT_INLINE Pack<lane_of<V>, N> repeated(V v) {
+  if constexpr (lanes_of<V> == N) {
+    return v;
+  } else {
+    return repeated<N>(join(v, v));
+  }
+}
+
 /// The first N lanes of v, or v followed by zeros.
 template <int N, class V>
 WEFT_INLINE Pack<lane_of<V>, N> resize(V v) {

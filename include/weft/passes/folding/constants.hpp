@@ -14,6 +14,7 @@ struct Constancy {
   bool reads;     // it depends on a bound input or a table
   bool slow;      // it takes more than a few operations for each element
   Lies lies;
+  bool table = false;  // it is a view of a leaf that is looked up, and is not to be copied
 };
 
 /// The Constancy of each node, also of those that are added later.
@@ -22,7 +23,7 @@ class Constants {
  public:
   constexpr Constants(Primitives& graph, const List<Leaf>& leaves) : graph_(graph), sizes_(graph.sizes, leaves) {
     for (const Leaf& leaf : leaves) {
-      if (leaf.buffer >= 0) is_bound_.push(leaf.bound);
+      if (leaf.buffer >= 0) inputs_.push(leaf);
     }
   }
 
@@ -36,7 +37,8 @@ class Constants {
     const Node& node = graph_.nodes[id];
     if (node.kind == Kind::input) {
       const bool dense = node.parameter_count == 0;  // strides are known only at run time, and may be 0
-      return {is_bound_[static_cast<int>(node.bits)], dense, true, false, dense ? Lies::densely : Lies::nowhere};
+      const Leaf& leaf = inputs_[static_cast<int>(node.bits)];
+      return {leaf.bound, dense, true, false, dense ? Lies::densely : Lies::nowhere, leaf.looked_up};
     }
     Constancy mark{true, false, node.kind == Kind::table, node.costly, Lies::nowhere};
     for (int i = 0; mark.constant && i < node.operand_count; ++i) {
@@ -50,6 +52,7 @@ class Constants {
     mark.compact = is_compact(id);
     mark.slow = mark.slow || (node.kind == Kind::map && work_of(static_cast<Opcode>(node.code), node.dtype) > 1);
     mark.lies = lies(node);
+    mark.table = node.kind == Kind::view && marks_[graph_.operand(node, 0)].table;
     return mark;
   }
 
@@ -117,7 +120,7 @@ class Constants {
 
   Primitives& graph_;
   KnownSizes<decltype(Primitives::sizes)> sizes_;
-  List<bool> is_bound_;  // for each input buffer
+  List<Leaf> inputs_;  // for each input buffer
   List<Constancy> marks_;
 };
 

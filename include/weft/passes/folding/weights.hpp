@@ -82,7 +82,8 @@ class WeightRewrite {
       return -1;
     }
     const int right = operand(factors, 1);
-    const bool fits = graph_.nodes[right].rank == 2 && constants_[right].constant && constants_[right].compact;
+    const Constancy weights = constants_[right];
+    const bool fits = graph_.nodes[right].rank == 2 && weights.constant && weights.compact && !weights.table;
     return fits && !constants_[id].constant ? factors : -1;
   }
 
