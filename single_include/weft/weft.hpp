@@ -630,7 +630,7 @@ constexpr T absolute(T value) {
 }
 
 /// How many groups of `size` it takes to hold `count` things.
-constexpr index_t groups_of(index_t count, index_t size) { return (count + size - 1) / size; }
+constexpr index_t groups_of(index_t count, index_t size) { return count / size + (count % size != 0 ? 1 : 0); }
 
 }  // namespace weft::detail
 #endif  // WEFT_SUPPORT_LIST_HPP
