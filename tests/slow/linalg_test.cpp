@@ -1,5 +1,6 @@
 // Each result of `linalg` must give its operand back, through plain loops.
 #include "support/harness.hpp"
+#include "support/slopes.hpp"
 
 using namespace weft;
 using namespace test;
@@ -111,3 +112,16 @@ constexpr auto printed = module_of<thin, Batch>;
 static_assert(structural_equal(relay<weft::text_of<printed>>, printed));
 constexpr auto parsed = relay<"def @main(%x) { linalg.reduced_svd(%x) }">;
 static_assert(structural_equal(module_of<parsed, Batch>, printed));
+
+TEST_CASE("the gradients of qr and svd of tall, wide and square matrices") {
+  // The signs of singular vectors are free, and so is the basis of those that have no value.
+  const auto ops = [](auto a) {
+    const auto [q, r] = linalg::qr(a);
+    const auto [u, s, vh] = linalg::svd(a);
+    const auto spare = where(arange(a.dim(0_c)) >= s.dim(0_c), u, 0);
+    return blend(q, r, s) +
+           blend(matmul(spare, transpose(spare)), narrow(u * u, 0_c, 2_c, axis<1>), narrow(vh * vh, 0_c, 2_c));
+  };
+  for (const auto& [rows, columns] : {std::array{5, 3}, {2, 4}, {3, 3}})
+    check_slopes("qr and svd", ops, drawn<Tensor<double, dyn, dyn>>(1, rows, columns));
+}
