@@ -17,4 +17,20 @@ double consume(Vector owned) {
   return weft::matmul(taken, weft::ones<float>(taken.size())).item() + weft::max(taken).item();
 }
 
+/// How many of three mistakes are refused.
+int refusals(const Vector& some) {
+  int count = 0;
+  const auto attempt = [&](auto mistake) {
+    try {
+      mistake();
+    } catch (const weft::Error&) {
+      ++count;
+    }
+  };
+  attempt([&] { return some(some.size()); });
+  attempt([&] { return Vector(-some.size()); });
+  attempt([&] { return Vector(some + Vector{1, 2}); });
+  return count;
+}
+
 }  // namespace PART

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include <weft/support/config.hpp>
@@ -14,31 +15,34 @@ namespace weft {
 /// The base of every weft error. `what()` starts with the name of the error's type.
 struct Error : std::runtime_error {
   using std::runtime_error::runtime_error;
+
+ protected:
+  WEFT_FOR_EACH_ISA Error(const char* kind, std::string_view cause) : runtime_error(std::string(kind).append(cause)) {}
 };
 
 /// Extents that do not fit together.
 struct ShapeError : Error {
-  explicit ShapeError(const std::string& cause) : Error("ShapeError: " + cause) {}
+  WEFT_FOR_EACH_ISA explicit ShapeError(std::string_view cause) : Error("ShapeError: ", cause) {}
 };
 
 /// A value that an operation cannot take, such as a negative extent.
 struct ValueError : Error {
-  explicit ValueError(const std::string& cause) : Error("ValueError: " + cause) {}
+  WEFT_FOR_EACH_ISA explicit ValueError(std::string_view cause) : Error("ValueError: ", cause) {}
 };
 
 /// An index outside its axis.
 struct IndexError : Error {
-  explicit IndexError(const std::string& cause) : Error("IndexError: " + cause) {}
+  WEFT_FOR_EACH_ISA explicit IndexError(std::string_view cause) : Error("IndexError: ", cause) {}
 };
 
 /// A file that cannot be read or written, or that does not hold what was asked for.
 struct FileError : Error {
-  explicit FileError(const std::string& cause) : Error("FileError: " + cause) {}
+  WEFT_FOR_EACH_ISA explicit FileError(std::string_view cause) : Error("FileError: ", cause) {}
 };
 
 /// A failure on an accelerator.
 struct DeviceError : Error {
-  explicit DeviceError(const std::string& cause) : Error("DeviceError: " + cause) {}
+  WEFT_FOR_EACH_ISA explicit DeviceError(std::string_view cause) : Error("DeviceError: ", cause) {}
 };
 
 using ErrorHandler = void (*)(const Error&);
