@@ -55,6 +55,15 @@ TEST_CASE("a failed check leaves the destination as it was") {
   }
 }
 
+TEST_CASE("an expression may have more checks than a compiler can fold at once") {
+  const auto formula = [](const auto& x) {
+    const auto twice = x + x;
+    const auto fourfold = twice + twice;
+    return fourfold + fourfold + fourfold;
+  };
+  CHECK_ELEMENTS(formula(Tensor<float, dyn, dyn, dyn, dyn>{{{{1, 2}}}}), 12, 24);
+}
+
 TEST_CASE("a view must have the shape of the result") {
   float memory[3] = {7, 8, 9};
   const List three{1, 2, 3};

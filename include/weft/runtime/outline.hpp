@@ -77,6 +77,11 @@ constexpr Outline make_outline(void (*trace_into)(Module&, List<int>&)) {
     outline.weight = smaller(outline.weight + added.weight, most);
     outline.records = smaller(outline.records + added.records, most);
   }
+  // Each anonymous extent brings its own checks and strides, which cost as many steps as a record.
+  for (const Leaf& leaf : unit.leaves) {
+    const StaticType& type = unit.records[leaf.record].type;
+    for (int axis = 0; axis < type.rank; ++axis) outline.weight += type.dims[axis].is_dyn() ? 1 : 0;
+  }
   return outline;
 }
 

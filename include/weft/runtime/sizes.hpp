@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include <weft/schedule/direct.hpp>
 #include <weft/schedule/plan.hpp>
 #include <weft/support/error.hpp>
 
@@ -77,8 +78,12 @@ WEFT_INLINE bool inline_sizes([[maybe_unused]] const index_t* facts, [[maybe_unu
 /// `compute_sizes` would throw.
 template <class Compiled>
 WEFT_INLINE bool inline_sizes(const index_t* facts, index_t* sizes) {
-  return inline_sizes<Compiled>(facts, sizes, Upto<Compiled::tables.size_count>{},
-                                Upto<Compiled::tables.check_count>{});
+  if constexpr (larger(Compiled::tables.size_count, Compiled::tables.check_count) > longest_fold) {
+    return run_sizes(Compiled::plan, facts, sizes) < 0;
+  } else {
+    return inline_sizes<Compiled>(facts, sizes, Upto<Compiled::tables.size_count>{},
+                                  Upto<Compiled::tables.check_count>{});
+  }
 }
 
 }  // namespace weft::detail::inline WEFT_ISA

@@ -10,6 +10,8 @@ struct Limit {
   Ref value, most;
 };
 
+/// The most operands that Clang allows a fold expression.
+inline constexpr int longest_fold = 256;
 /// The most stack that a direct run uses for its buffers.
 inline constexpr index_t direct_bytes = index_t{16} << 10;
 /// The most rows that one call may reduce across lanes; longer sums must be blocked to stay accurate.
@@ -59,6 +61,7 @@ class DirectLimits {
       if (known.value == value && known.most == most) return;
     }
     limits.push({value, most});
+    possible = possible && limits.size <= longest_fold;
   }
   constexpr void exactly_one(Ref value) { limit(draft_.add(value, -1), 0); }
 
