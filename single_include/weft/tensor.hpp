@@ -102,7 +102,7 @@ inline namespace WEFT_ISA __attribute__((abi_tag(WEFT_SPELL(WEFT_BUILD)))) {}
 #endif
 #define WEFT_INLINE WEFT_INLINE_LAMBDA inline
 #define WEFT_NOINLINE [[gnu::noinline]]
-#define WEFT_COLD [[gnu::noinline, gnu::cold]]
+#define WEFT_COLD [[gnu::noinline, gnu::cold]] WEFT_FOR_EACH_ISA
 
 // Hides a statement from nvcc's passes for the device, which warn about Eigen's solvers and crash on some vector code.
 #ifdef __CUDA_ARCH__
@@ -532,6 +532,7 @@ inline std::string_view cpu_isa() { return detail::best_within(detail::cpu_featu
 #include <cstdlib>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <utility>
 
 
@@ -540,31 +541,34 @@ namespace weft {
 /// The base of every weft error. `what()` starts with the name of the error's type.
 struct Error : std::runtime_error {
   using std::runtime_error::runtime_error;
+
+ protected:
+  WEFT_FOR_EACH_ISA Error(const char* kind, std::string_view cause) : runtime_error(std::string(kind).append(cause)) {}
 };
 
 /// Extents that do not fit together.
 struct ShapeError : Error {
-  explicit ShapeError(const std::string& cause) : Error("ShapeError: " + cause) {}
+  WEFT_FOR_EACH_ISA explicit ShapeError(std::string_view cause) : Error("ShapeError: ", cause) {}
 };
 
 /// A value that an operation cannot take, such as a negative extent.
 struct ValueError : Error {
-  explicit ValueError(const std::string& cause) : Error("ValueError: " + cause) {}
+  WEFT_FOR_EACH_ISA explicit ValueError(std::string_view cause) : Error("ValueError: ", cause) {}
 };
 
 /// An index outside its axis.
 struct IndexError : Error {
-  explicit IndexError(const std::string& cause) : Error("IndexError: " + cause) {}
+  WEFT_FOR_EACH_ISA explicit IndexError(std::string_view cause) : Error("IndexError: ", cause) {}
 };
 
 /// A file that cannot be read or written, or that does not hold what was asked for.
 struct FileError : Error {
-  explicit FileError(const std::string& cause) : Error("FileError: " + cause) {}
+  WEFT_FOR_EACH_ISA explicit FileError(std::string_view cause) : Error("FileError: ", cause) {}
 };
 
 /// A failure on an accelerator.
 struct DeviceError : Error {
-  explicit DeviceError(const std::string& cause) : Error("DeviceError: " + cause) {}
+  WEFT_FOR_EACH_ISA explicit DeviceError(std::string_view cause) : Error("DeviceError: ", cause) {}
 };
 
 using ErrorHandler = void (*)(const Error&);
@@ -1998,6 +2002,23 @@ WEFT_INLINE void require_fit(const Extents<Type::rank>& extents) {
   require_fit<Type>(extents, std::make_index_sequence<Type::rank>{});
 }
 
+template <class Type, int Count, bool OfElement>
+struct WrongCount {
+  static constexpr Message message =
+      Message() << (OfElement ? "needs an index for each axis" : "needs an extent for each run-time dimension")
+                << ", and has " << Count << ": " << Type::static_type;
+};
+
+template <class Type, std::size_t Count>
+  requires(Count != Type::rank)
+using WrongIndices = Reason<WrongCount<Type, Count, true>>;
+template <class Type, class... Given>
+  requires(Type::rank > 0 && sizeof...(Given) > 0 && sizeof...(Given) != Type::runtime_rank &&
+           (ExtentLike<Given> && ...))
+using WrongExtents = Reason<WrongCount<Type, sizeof...(Given), false>>;
+
+using ReadOnly = Because<"assign: the destination is const">;
+
 /// `Self` provides `data()` and `stored_extent(axis)`, and `stride(axis)` if it is not row-major.
 template <class Self, class T, Dim... D>
 class Elements : public Shaped<std::remove_const_t<T>, D...> {
@@ -2034,6 +2055,8 @@ class Elements : public Shaped<std::remove_const_t<T>, D...> {
   WEFT_INLINE decltype(auto) operator()(Index... index) {
     return static_cast<Self&>(*this).data()[offset_of(static_cast<index_t>(index)...)];
   }
+  template <ExtentLike... Index, class Why = WrongIndices<Type, sizeof...(Index)>>
+  auto operator()(Index...) const WEFT_REFUSED;
   /// The only element; a `ShapeError` if there is not exactly one.
   std::remove_const_t<T> item() const {
     require_one();
@@ -2141,9 +2164,12 @@ class Tensor : public detail::Elements<Tensor<T, D...>, T, D...> {
   explicit Tensor(Given... extents) : Tensor(detail::Uninitialized{}, Base::complete(extents...)) {
     clear();
   }
+  template <class... Given, class Why = detail::WrongExtents<Type, Given...>>
+  explicit Tensor(Given...) = delete;
 
   /// These elements, nested to the rank.
-  Tensor(detail::NestedList<compute_type<T>, Type::rank> elements)  // NOLINT(google-explicit-constructor)
+  WEFT_FOR_EACH_ISA Tensor(
+      detail::NestedList<compute_type<T>, Type::rank> elements)  // NOLINT(google-explicit-constructor)
       : Tensor(detail::Uninitialized{}, extents_of(elements)) {
     detail::require_fit<Type>(extents_of(elements));
     T* next = data();
@@ -2194,6 +2220,8 @@ class Tensor : public detail::Elements<Tensor<T, D...>, T, D...> {
   }
   template <detail::Misfits<Type> Value, class Why = detail::Reason<detail::AssignmentOf<Type, Value>>>
   auto operator=(const Value&) WEFT_REFUSED;
+  template <TensorLike Value, class Why = detail::ReadOnly>
+  auto operator=(const Value&) const WEFT_REFUSED;
   /// Sets every element.
   template <detail::NumberFor<T> Value>
   [[gnu::always_inline]] Tensor& operator=(Value value) {
@@ -2545,6 +2573,9 @@ class ViewBase : public Elements<Self, T, D...> {
   }
   template <Misfits<Type, true> Value, class Why = Reason<AssignmentOf<Type, Value, true>>>
   auto operator=(const Value&) const WEFT_REFUSED;
+  template <Fits<Type, true> Value, class Why = ReadOnly>
+    requires std::is_const_v<T>
+  auto operator=(const Value&) const WEFT_REFUSED;
 
   // Declared so that the implicit one, which would rebind, does not exist.
   void operator=(const ViewBase&) const = delete;
@@ -2593,6 +2624,8 @@ class View : public detail::ViewBase<View<T, D...>, T, D...> {
   template <class... Given>
     requires detail::ExtentsFor<Type, Given...>
   WEFT_INLINE explicit View(T* data, Given... extents) : Base(data, Base::complete(extents...)) {}
+  template <class... Given, class Why = detail::WrongExtents<Type, Given...>>
+  explicit View(T*, Given...) = delete;
   WEFT_INLINE View(detail::Uninitialized, T* data, const detail::Extents<Type::rank>& extents) : Base(data, extents) {}
 
   template <detail::Borrowable<T, Type> Source>

@@ -236,7 +236,7 @@ inline namespace WEFT_ISA __attribute__((abi_tag(WEFT_SPELL(WEFT_BUILD)))) {}
 #endif
 #define WEFT_INLINE WEFT_INLINE_LAMBDA inline
 #define WEFT_NOINLINE [[gnu::noinline]]
-#define WEFT_COLD [[gnu::noinline, gnu::cold]]
+#define WEFT_COLD [[gnu::noinline, gnu::cold]] WEFT_FOR_EACH_ISA
 
 // Hides a statement from nvcc's passes for the device, which warn about Eigen's solvers and crash on some vector code.
 #ifdef __CUDA_ARCH__
@@ -1288,6 +1288,7 @@ using compute_type = std::conditional_t<detail::HalfFloat<T>, float, T>;
 #include <cstdlib>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <utility>
 
 
@@ -1296,31 +1297,34 @@ namespace weft {
 /// The base of every weft error. `what()` starts with the name of the error's type.
 struct Error : std::runtime_error {
   using std::runtime_error::runtime_error;
+
+ protected:
+  WEFT_FOR_EACH_ISA Error(const char* kind, std::string_view cause) : runtime_error(std::string(kind).append(cause)) {}
 };
 
 /// Extents that do not fit together.
 struct ShapeError : Error {
-  explicit ShapeError(const std::string& cause) : Error("ShapeError: " + cause) {}
+  WEFT_FOR_EACH_ISA explicit ShapeError(std::string_view cause) : Error("ShapeError: ", cause) {}
 };
 
 /// A value that an operation cannot take, such as a negative extent.
 struct ValueError : Error {
-  explicit ValueError(const std::string& cause) : Error("ValueError: " + cause) {}
+  WEFT_FOR_EACH_ISA explicit ValueError(std::string_view cause) : Error("ValueError: ", cause) {}
 };
 
 /// An index outside its axis.
 struct IndexError : Error {
-  explicit IndexError(const std::string& cause) : Error("IndexError: " + cause) {}
+  WEFT_FOR_EACH_ISA explicit IndexError(std::string_view cause) : Error("IndexError: ", cause) {}
 };
 
 /// A file that cannot be read or written, or that does not hold what was asked for.
 struct FileError : Error {
-  explicit FileError(const std::string& cause) : Error("FileError: " + cause) {}
+  WEFT_FOR_EACH_ISA explicit FileError(std::string_view cause) : Error("FileError: ", cause) {}
 };
 
 /// A failure on an accelerator.
 struct DeviceError : Error {
-  explicit DeviceError(const std::string& cause) : Error("DeviceError: " + cause) {}
+  WEFT_FOR_EACH_ISA explicit DeviceError(std::string_view cause) : Error("DeviceError: ", cause) {}
 };
 
 using ErrorHandler = void (*)(const Error&);
@@ -2684,6 +2688,23 @@ WEFT_INLINE void require_fit(const Extents<Type::rank>& extents) {
   require_fit<Type>(extents, std::make_index_sequence<Type::rank>{});
 }
 
+template <class Type, int Count, bool OfElement>
+struct WrongCount {
+  static constexpr Message message =
+      Message() << (OfElement ? "needs an index for each axis" : "needs an extent for each run-time dimension")
+                << ", and has " << Count << ": " << Type::static_type;
+};
+
+template <class Type, std::size_t Count>
+  requires(Count != Type::rank)
+using WrongIndices = Reason<WrongCount<Type, Count, true>>;
+template <class Type, class... Given>
+  requires(Type::rank > 0 && sizeof...(Given) > 0 && sizeof...(Given) != Type::runtime_rank &&
+           (ExtentLike<Given> && ...))
+using WrongExtents = Reason<WrongCount<Type, sizeof...(Given), false>>;
+
+using ReadOnly = Because<"assign: the destination is const">;
+
 /// `Self` provides `data()` and `stored_extent(axis)`, and `stride(axis)` if it is not row-major.
 template <class Self, class T, Dim... D>
 class Elements : public Shaped<std::remove_const_t<T>, D...> {
@@ -2720,6 +2741,8 @@ class Elements : public Shaped<std::remove_const_t<T>, D...> {
   WEFT_INLINE decltype(auto) operator()(Index... index) {
     return static_cast<Self&>(*this).data()[offset_of(static_cast<index_t>(index)...)];
   }
+  template <ExtentLike... Index, class Why = WrongIndices<Type, sizeof...(Index)>>
+  auto operator()(Index...) const WEFT_REFUSED;
   /// The only element; a `ShapeError` if there is not exactly one.
   std::remove_const_t<T> item() const {
     require_one();
@@ -2827,9 +2850,12 @@ class Tensor : public detail::Elements<Tensor<T, D...>, T, D...> {
   explicit Tensor(Given... extents) : Tensor(detail::Uninitialized{}, Base::complete(extents...)) {
     clear();
   }
+  template <class... Given, class Why = detail::WrongExtents<Type, Given...>>
+  explicit Tensor(Given...) = delete;
 
   /// These elements, nested to the rank.
-  Tensor(detail::NestedList<compute_type<T>, Type::rank> elements)  // NOLINT(google-explicit-constructor)
+  WEFT_FOR_EACH_ISA Tensor(
+      detail::NestedList<compute_type<T>, Type::rank> elements)  // NOLINT(google-explicit-constructor)
       : Tensor(detail::Uninitialized{}, extents_of(elements)) {
     detail::require_fit<Type>(extents_of(elements));
     T* next = data();
@@ -2880,6 +2906,8 @@ class Tensor : public detail::Elements<Tensor<T, D...>, T, D...> {
   }
   template <detail::Misfits<Type> Value, class Why = detail::Reason<detail::AssignmentOf<Type, Value>>>
   auto operator=(const Value&) WEFT_REFUSED;
+  template <TensorLike Value, class Why = detail::ReadOnly>
+  auto operator=(const Value&) const WEFT_REFUSED;
   /// Sets every element.
   template <detail::NumberFor<T> Value>
   [[gnu::always_inline]] Tensor& operator=(Value value) {
@@ -3602,7 +3630,9 @@ struct Signature<Tag, Attrs<Members...>, Operands...> {
       static_cast<void>((check_attribute<Tag, Members, Members...>(why) && ...));
       return {};
     } else if constexpr (!hooks::callable) {
-      return refuse("wrong number or kind of operands");
+      return refuse(sizeof...(Operands) > 1 && Tag::template takes<attr::Axis> && !Tag::template takes<Unusable>
+                        ? "wrong number or kind of operands; an axis is written as axis<0>"
+                        : "wrong number or kind of operands");
     } else {
       const StaticType types[] = {Seen<Operands>::type..., {}};
       const Inferred result = infer_statically(hooks::infer, types, sizeof...(Operands), Tag::name, why);
@@ -3825,6 +3855,9 @@ class ViewBase : public Elements<Self, T, D...> {
   }
   template <Misfits<Type, true> Value, class Why = Reason<AssignmentOf<Type, Value, true>>>
   auto operator=(const Value&) const WEFT_REFUSED;
+  template <Fits<Type, true> Value, class Why = ReadOnly>
+    requires std::is_const_v<T>
+  auto operator=(const Value&) const WEFT_REFUSED;
 
   // Declared so that the implicit one, which would rebind, does not exist.
   void operator=(const ViewBase&) const = delete;
@@ -3873,6 +3906,8 @@ class View : public detail::ViewBase<View<T, D...>, T, D...> {
   template <class... Given>
     requires detail::ExtentsFor<Type, Given...>
   WEFT_INLINE explicit View(T* data, Given... extents) : Base(data, Base::complete(extents...)) {}
+  template <class... Given, class Why = detail::WrongExtents<Type, Given...>>
+  explicit View(T*, Given...) = delete;
   WEFT_INLINE View(detail::Uninitialized, T* data, const detail::Extents<Type::rank>& extents) : Base(data, extents) {}
 
   template <detail::Borrowable<T, Type> Source>
@@ -5197,6 +5232,14 @@ concept TakesResults = Tree<Values> && std::default_initializable<Values> && sam
 template <class Function>
 concept Stateless = std::is_empty_v<Function> && std::default_initializable<Function>;
 
+template <class Argument>
+concept NoArgument = !TensorLike<Argument> && !Tree<Argument> && !IsPending<Argument> && !IsResults<Argument> &&
+                     std::is_aggregate_v<Argument> && !std::is_empty_v<Argument> &&
+                     std::same_as<decltype(hold<true, DType::boolean>(std::declval<Argument>())), Unusable>;
+template <class... Arguments>
+concept SomeUnlisted = (NoArgument<std::remove_cvref_t<Arguments>> || ...);
+using Unlisted = Because<"fn: a struct among the arguments", "needs WEFT_FIELDS">;
+
 using Captures = Because<"fn: the body captures something;", "pass it as an argument">;
 
 }  // namespace detail
@@ -5265,9 +5308,13 @@ struct Fn {
   using body_type = Body;
 
   template <class... Arguments>
+    requires(!detail::SomeUnlisted<Arguments...>)
   WEFT_INLINE constexpr auto operator()(Arguments&&... arguments) const {
     return apply(detail::hold_argument(static_cast<Arguments&&>(arguments))...);
   }
+  template <class... Arguments, class Why = detail::Unlisted>
+    requires detail::SomeUnlisted<Arguments...>
+  auto operator()(Arguments&&...) const WEFT_REFUSED;
 
   /// A `Model`: this function with its leading arguments fixed. They are copied, or moved if they are rvalues.
   template <class... Arguments>
@@ -29905,6 +29952,8 @@ struct Limit {
   Ref value, most;
 };
 
+/// The most operands that Clang allows a fold expression.
+inline constexpr int longest_fold = 256;
 /// The most stack that a direct run uses for its buffers.
 inline constexpr index_t direct_bytes = index_t{16} << 10;
 /// The most rows that one call may reduce across lanes; longer sums must be blocked to stay accurate.
@@ -29954,6 +30003,7 @@ class DirectLimits {
       if (known.value == value && known.most == most) return;
     }
     limits.push({value, most});
+    possible = possible && limits.size <= longest_fold;
   }
   constexpr void exactly_one(Ref value) { limit(draft_.add(value, -1), 0); }
 
@@ -35167,6 +35217,11 @@ constexpr Outline make_outline(void (*trace_into)(Module&, List<int>&)) {
     outline.weight = smaller(outline.weight + added.weight, most);
     outline.records = smaller(outline.records + added.records, most);
   }
+  // Each anonymous extent brings its own checks and strides, which cost as many steps as a record.
+  for (const Leaf& leaf : unit.leaves) {
+    const StaticType& type = unit.records[leaf.record].type;
+    for (int axis = 0; axis < type.rank; ++axis) outline.weight += type.dims[axis].is_dyn() ? 1 : 0;
+  }
   return outline;
 }
 
@@ -35859,8 +35914,12 @@ WEFT_INLINE bool inline_sizes([[maybe_unused]] const index_t* facts, [[maybe_unu
 /// `compute_sizes` would throw.
 template <class Compiled>
 WEFT_INLINE bool inline_sizes(const index_t* facts, index_t* sizes) {
-  return inline_sizes<Compiled>(facts, sizes, Upto<Compiled::tables.size_count>{},
-                                Upto<Compiled::tables.check_count>{});
+  if constexpr (larger(Compiled::tables.size_count, Compiled::tables.check_count) > longest_fold) {
+    return run_sizes(Compiled::plan, facts, sizes) < 0;
+  } else {
+    return inline_sizes<Compiled>(facts, sizes, Upto<Compiled::tables.size_count>{},
+                                  Upto<Compiled::tables.check_count>{});
+  }
 }
 
 }  // namespace weft::detail::inline WEFT_ISA

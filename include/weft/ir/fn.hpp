@@ -166,6 +166,14 @@ concept TakesResults = Tree<Values> && std::default_initializable<Values> && sam
 template <class Function>
 concept Stateless = std::is_empty_v<Function> && std::default_initializable<Function>;
 
+template <class Argument>
+concept NoArgument = !TensorLike<Argument> && !Tree<Argument> && !IsPending<Argument> && !IsResults<Argument> &&
+                     std::is_aggregate_v<Argument> && !std::is_empty_v<Argument> &&
+                     std::same_as<decltype(hold<true, DType::boolean>(std::declval<Argument>())), Unusable>;
+template <class... Arguments>
+concept SomeUnlisted = (NoArgument<std::remove_cvref_t<Arguments>> || ...);
+using Unlisted = Because<"fn: a struct among the arguments", "needs WEFT_FIELDS">;
+
 using Captures = Because<"fn: the body captures something;", "pass it as an argument">;
 
 }  // namespace detail
@@ -234,9 +242,13 @@ struct Fn {
   using body_type = Body;
 
   template <class... Arguments>
+    requires(!detail::SomeUnlisted<Arguments...>)
   WEFT_INLINE constexpr auto operator()(Arguments&&... arguments) const {
     return apply(detail::hold_argument(static_cast<Arguments&&>(arguments))...);
   }
+  template <class... Arguments, class Why = detail::Unlisted>
+    requires detail::SomeUnlisted<Arguments...>
+  auto operator()(Arguments&&...) const WEFT_REFUSED;
 
   /// A `Model`: this function with its leading arguments fixed. They are copied, or moved if they are rvalues.
   template <class... Arguments>

@@ -229,7 +229,9 @@ struct Signature<Tag, Attrs<Members...>, Operands...> {
       static_cast<void>((check_attribute<Tag, Members, Members...>(why) && ...));
       return {};
     } else if constexpr (!hooks::callable) {
-      return refuse("wrong number or kind of operands");
+      return refuse(sizeof...(Operands) > 1 && Tag::template takes<attr::Axis> && !Tag::template takes<Unusable>
+                        ? "wrong number or kind of operands; an axis is written as axis<0>"
+                        : "wrong number or kind of operands");
     } else {
       const StaticType types[] = {Seen<Operands>::type..., {}};
       const Inferred result = infer_statically(hooks::infer, types, sizeof...(Operands), Tag::name, why);

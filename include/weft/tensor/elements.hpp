@@ -67,6 +67,23 @@ WEFT_INLINE void require_fit(const Extents<Type::rank>& extents) {
   require_fit<Type>(extents, std::make_index_sequence<Type::rank>{});
 }
 
+template <class Type, int Count, bool OfElement>
+struct WrongCount {
+  static constexpr Message message =
+      Message() << (OfElement ? "needs an index for each axis" : "needs an extent for each run-time dimension")
+                << ", and has " << Count << ": " << Type::static_type;
+};
+
+template <class Type, std::size_t Count>
+  requires(Count != Type::rank)
+using WrongIndices = Reason<WrongCount<Type, Count, true>>;
+template <class Type, class... Given>
+  requires(Type::rank > 0 && sizeof...(Given) > 0 && sizeof...(Given) != Type::runtime_rank &&
+           (ExtentLike<Given> && ...))
+using WrongExtents = Reason<WrongCount<Type, sizeof...(Given), false>>;
+
+using ReadOnly = Because<"assign: the destination is const">;
+
 /// `Self` provides `data()` and `stored_extent(axis)`, and `stride(axis)` if it is not row-major.
 template <class Self, class T, Dim... D>
 class Elements : public Shaped<std::remove_const_t<T>, D...> {
@@ -103,6 +120,8 @@ class Elements : public Shaped<std::remove_const_t<T>, D...> {
   WEFT_INLINE decltype(auto) operator()(Index... index) {
     return static_cast<Self&>(*this).data()[offset_of(static_cast<index_t>(index)...)];
   }
+  template <ExtentLike... Index, class Why = WrongIndices<Type, sizeof...(Index)>>
+  auto operator()(Index...) const WEFT_REFUSED;
   /// The only element; a `ShapeError` if there is not exactly one.
   std::remove_const_t<T> item() const {
     require_one();

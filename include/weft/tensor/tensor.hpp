@@ -70,9 +70,12 @@ class Tensor : public detail::Elements<Tensor<T, D...>, T, D...> {
   explicit Tensor(Given... extents) : Tensor(detail::Uninitialized{}, Base::complete(extents...)) {
     clear();
   }
+  template <class... Given, class Why = detail::WrongExtents<Type, Given...>>
+  explicit Tensor(Given...) = delete;
 
   /// These elements, nested to the rank.
-  Tensor(detail::NestedList<compute_type<T>, Type::rank> elements)  // NOLINT(google-explicit-constructor)
+  WEFT_FOR_EACH_ISA Tensor(
+      detail::NestedList<compute_type<T>, Type::rank> elements)  // NOLINT(google-explicit-constructor)
       : Tensor(detail::Uninitialized{}, extents_of(elements)) {
     detail::require_fit<Type>(extents_of(elements));
     T* next = data();
@@ -123,6 +126,8 @@ class Tensor : public detail::Elements<Tensor<T, D...>, T, D...> {
   }
   template <detail::Misfits<Type> Value, class Why = detail::Reason<detail::AssignmentOf<Type, Value>>>
   auto operator=(const Value&) WEFT_REFUSED;
+  template <TensorLike Value, class Why = detail::ReadOnly>
+  auto operator=(const Value&) const WEFT_REFUSED;
   /// Sets every element.
   template <detail::NumberFor<T> Value>
   [[gnu::always_inline]] Tensor& operator=(Value value) {

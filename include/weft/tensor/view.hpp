@@ -37,6 +37,9 @@ class ViewBase : public Elements<Self, T, D...> {
   }
   template <Misfits<Type, true> Value, class Why = Reason<AssignmentOf<Type, Value, true>>>
   auto operator=(const Value&) const WEFT_REFUSED;
+  template <Fits<Type, true> Value, class Why = ReadOnly>
+    requires std::is_const_v<T>
+  auto operator=(const Value&) const WEFT_REFUSED;
 
   // Declared so that the implicit one, which would rebind, does not exist.
   void operator=(const ViewBase&) const = delete;
@@ -85,6 +88,8 @@ class View : public detail::ViewBase<View<T, D...>, T, D...> {
   template <class... Given>
     requires detail::ExtentsFor<Type, Given...>
   WEFT_INLINE explicit View(T* data, Given... extents) : Base(data, Base::complete(extents...)) {}
+  template <class... Given, class Why = detail::WrongExtents<Type, Given...>>
+  explicit View(T*, Given...) = delete;
   WEFT_INLINE View(detail::Uninitialized, T* data, const detail::Extents<Type::rank>& extents) : Base(data, extents) {}
 
   template <detail::Borrowable<T, Type> Source>
