@@ -78,7 +78,7 @@ add_group(gradients "grad|slow/grad" -O0)
 add_group(gradient_rules "slow/grad_.*" -O0)
 add_group(slow "slow/(einsum|linalg|planes|recurrent)" -O0)
 add_group(comprehensions "slow/comprehension_.*" -O0)
-add_group(procedures "bind|control|procedure|target_effects" -O0)
+add_group(procedures "bind|control|memory|procedure|target_effects" -O0)
 add_group(folding "attention|einsum|folding|layout|ops/bf16.*" -O0)
 add_group(language "dialect|dim|errors|fn|language|numbers|structs|symbols|tensor" -O0 -DNDEBUG)
 add_group(passes "passes/.*|solve" -O0)
@@ -131,6 +131,8 @@ foreach(source IN LISTS sources)
 endforeach()
 
 add_subdirectory(cuda)
+
+add_test(NAME layers COMMAND ${CMAKE_COMMAND} -P ${CMAKE_CURRENT_SOURCE_DIR}/layers.cmake)
 
 # The single headers are current, and can be included together in either order.
 add_test(NAME single_header/drift

@@ -8,6 +8,8 @@
 namespace test {
 
 inline std::atomic<long> allocation_count, allocated_bytes;
+/// The allocation that brings `allocation_count` to this number fails.
+inline std::atomic<long> failing_allocation;
 /// Becomes null when the aligned block that it points to is freed.
 inline std::atomic<void*> watched_block;
 
@@ -24,7 +26,7 @@ Allocations allocations_of(const auto& work) {
 
 // NOLINTBEGIN(misc-definitions-in-headers)
 [[gnu::noinline]] void* operator new(std::size_t bytes, std::align_val_t alignment) {
-  ++test::allocation_count;
+  if (++test::allocation_count == test::failing_allocation) throw std::bad_alloc();
   test::allocated_bytes += static_cast<long>(bytes);
   void* memory = nullptr;
   if (posix_memalign(&memory, static_cast<std::size_t>(alignment), bytes) != 0) throw std::bad_alloc();

@@ -3,7 +3,6 @@
 
 #include <charconv>
 #include <cmath>
-#include <cstdlib>
 #include <random>
 #include <string>
 #include <weft/weft.hpp>
@@ -154,8 +153,7 @@ TEST_CASE("size and nesting are limited") {
 TEST_CASE("mutated text is accepted or refused with a place, and never crashes") {
   const std::string whole = sample, alphabet = std::string("()[]{}%@$?.,;:=-+*/\"`\\#01eif \n\xE2\x80") + '\0';
   std::mt19937 random(1);  // NOLINT(cert-msc51-cpp)
-  const char* const asked = std::getenv("WEFT_FUZZ_ROUNDS");
-  const long rounds = asked != nullptr ? std::strtol(asked, nullptr, 10) : 5000;
+  const long rounds = 5000;
   long accepted = 0;
   for (long round = 0; round < rounds; ++round) {
     std::string text = whole;
