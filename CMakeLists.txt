@@ -38,6 +38,26 @@ install(EXPORT weft-targets NAMESPACE weft:: DESTINATION ${package_folder})
 install(FILES ${PROJECT_BINARY_DIR}/weft-config.cmake ${PROJECT_BINARY_DIR}/weft-config-version.cmake
               include/weft/target/dispatch.cmake include/weft/target/isolate.cmake
         DESTINATION ${package_folder})
+install(FILES include/weft/tensor/printers.py LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/weft)
+
+# Paths in the pkg-config file start from its own folder, so an installation can be moved.
+file(RELATIVE_PATH to_headers ${CMAKE_INSTALL_FULL_DATADIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+file(CONFIGURE OUTPUT weft.pc @ONLY CONTENT [[
+includedir=${pcfiledir}/@to_headers@
+
+Name: weft
+Description: @PROJECT_DESCRIPTION@
+Version: @PROJECT_VERSION@
+Requires: eigen3 >= 3.4
+Cflags: -I${includedir}
+]])
+install(FILES ${PROJECT_BINARY_DIR}/weft.pc DESTINATION ${CMAKE_INSTALL_DATADIR}/pkgconfig)
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR TGZ)
+  set(CPACK_PACKAGE_FILE_NAME weft-${PROJECT_VERSION})
+  include(CPack)
+endif()
 
 if(NOT (WEFT_BUILD_TESTS OR WEFT_BUILD_EXAMPLES))
   return()

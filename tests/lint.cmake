@@ -16,7 +16,7 @@ function(read_together name regex)
   return(PROPAGATE unread units)
 endfunction()
 
-read_together(examples "^examples/[^/]*$|^tests/(peers|single_header)/|^tests/programs/(fast_math|gru|no_exceptions|mixed)")
+read_together(examples "^examples/[^/]*$|^tests/(fuzz|peers|single_header)/|^tests/programs/(debugged|fast_math|gru|no_exceptions|mixed)")
 read_together(models "^examples/models/|^tests/bench/(networks/|build_time/)")
 list(TRANSFORM unread PREPEND ${PROJECT_SOURCE_DIR}/)
 

@@ -1,15 +1,23 @@
-# A user's project: it takes weft from the source tree WEFT_SOURCE if that is set, and otherwise from an installation.
+# A user's project. It takes weft from the tree WEFT_SOURCE, from the repository WEFT_GIT, or else from an installation.
 cmake_minimum_required(VERSION 3.25...3.31)
 project(consumer LANGUAGES CXX)
 
 if(WEFT_SOURCE)
   add_subdirectory(${WEFT_SOURCE} weft)
-  get_directory_property(extras DIRECTORY ${WEFT_SOURCE} SUBDIRECTORIES)
-  if(extras)
-    message(FATAL_ERROR "weft added its own programs to a user's build: ${extras}")
-  endif()
+elseif(WEFT_GIT)
+  include(FetchContent)
+  FetchContent_Declare(weft GIT_REPOSITORY ${WEFT_GIT} GIT_TAG main)
+  FetchContent_MakeAvailable(weft)
 else()
   find_package(weft 0.1 REQUIRED)
+endif()
+
+if(weft_SOURCE_DIR)
+  get_directory_property(extras DIRECTORY ${weft_SOURCE_DIR} SUBDIRECTORIES)
+endif()
+get_property(languages GLOBAL PROPERTY ENABLED_LANGUAGES)
+if(extras OR CUDA IN_LIST languages OR EXISTS ${CMAKE_BINARY_DIR}/CPackConfig.cmake)
+  message(FATAL_ERROR "weft added its own programs, CUDA or CPack to a user's build: ${extras}")
 endif()
 
 add_executable(consumer main.cpp)
