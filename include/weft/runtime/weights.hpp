@@ -141,7 +141,7 @@ class Weights {
   }
 
   template <class Source>
-  WEFT_COLD const Folded& fold(const Source& call, const Release* release = nullptr) const {
+  WEFT_NOINLINE const Folded& fold(const Source& call, const Release* release = nullptr) const {
     const std::lock_guard lock(mutex_);
     if (const Entry* known = find(&type_tag<Source>); known != nullptr) return known->folded;
     using Compiled = CompiledAs<OwnWork<Source>, false>;

@@ -83,6 +83,7 @@ inline namespace WEFT_ISA __attribute__((abi_tag(WEFT_SPELL(WEFT_BUILD)))) {}
 #endif
 #define WEFT_INLINE WEFT_INLINE_LAMBDA inline
 #define WEFT_NOINLINE [[gnu::noinline]]
+// Not for a member template of a class template, on which nvcc warns of the tag.
 #define WEFT_COLD [[gnu::noinline, gnu::cold]] WEFT_FOR_EACH_ISA
 
 // Hides a statement from nvcc's passes for the device, which warn about Eigen's solvers and crash on some vector code.
