@@ -317,7 +317,7 @@ TEST_CASE("simd: copy_strided copies between any two layouts and touches nothing
       const index_t outer = (std::abs(inner) * (by_rows ? columns : rows) + pick({0, 3})) * pick({1, 1, -1});
       return by_rows ? std::pair(outer, inner) : std::pair(inner, outer);
     };
-    const auto [from_down, from_across] = layout(pick({0, 0, 3}));
+    const auto [from_down, from_across] = layout(pick({0, 0, 2, 3}));
     const auto [to_down, to_across] = layout(2);
     Strided from(size, rows, columns, from_down, from_across);
     Strided actual(size, rows, columns, to_down, to_across);

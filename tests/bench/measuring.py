@@ -58,8 +58,8 @@ def agrees(row: Row, answer: np.ndarray, expected: np.ndarray) -> bool:
     if np.dtype(TYPES[row.operands["y"].element]).kind in "iub":
         rounded = any(not operand.element.endswith("_t") for operand in row.operands.values())
         return np.mean(answer != expected) <= 1e-3 * rounded
-    scale = max(np.linalg.norm(expected), 1)
-    return np.linalg.norm(answer - expected) <= TOLERANCES.get(row.element, 5e-5) * scale
+    scale = max(np.linalg.norm(expected[np.isfinite(expected)]), 1)
+    return np.linalg.norm(np.where(answer == expected, 0, answer - expected)) <= TOLERANCES.get(row.element, 5e-5) * scale
 
 
 def best_times(repeats: dict, seconds: float) -> dict:

@@ -2,7 +2,7 @@
 
 Each program is built once, with run-time extents, and runs on a tiny, a middling and a large shape, and on ten times the
 last. A few are also built with constant extents. It fails if weft is more than 10% slower than the best peer, or if its
-time grows 10% faster than both the work and the machine's limit for that work.
+time grows 10% faster than the work, the machine's limit and the best peer's time, which both feel the caches.
 """
 
 import itertools
@@ -106,10 +106,10 @@ def report(rows: list[Row], figures: list[Figures], worst: int) -> bool:
     steep = 0
     for (first, usual), (name, tenfold) in itertools.pairwise(results):
         if name.endswith("tenfold") and first.partition(" R=")[0] == name.partition(" R=")[0]:
-            growth, allowed = tenfold.weft / usual.weft, max(10, tenfold.limit / usual.limit)
+            growth, allowed = tenfold.weft / usual.weft, max(10, tenfold.limit / usual.limit, tenfold.fastest()[1] / usual.fastest()[1])
             if growth > SLACK * allowed:
                 steep += 1
-                print(f"{name}: time grows {growth:.1f} times, and the work or its limit {allowed:.1f} times")
+                print(f"{name}: time grows {growth:.1f} times, where {allowed:.1f} is expected")
     return slower + steep == 0
 
 

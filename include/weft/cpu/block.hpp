@@ -160,8 +160,12 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
     typename Rule<Id>::template Run<N> runs[N];
   };
   struct Held : HeldOf<Reduced>... {};
-  /// Below this length `reduce_row` uses one accumulator too, so the two ways round alike.
-  static constexpr index_t short_row = (unroll == 2 ? 2 : 4) * index_t{N};
+  static constexpr bool holds_rows = How == Sweep::along && ((sizeof(typename Rule<Reduced>::Element) >= 4) && ...);
+
+  /// On such rows `reduce_row` uses one accumulator too, so the two ways round alike.
+  WEFT_INLINE static bool has_short_rows(const Box& box) {
+    return holds_rows && box.rows >= larger(N / 2, 4) && box.lanes < (unroll == 2 ? 2 : 4) * index_t{N} && !box.partial;
+  }
 
   /// Combining the lanes of N rows at once takes a fraction of the time that it does row by row.
   WEFT_INLINE static void reduce_short_rows(State& state, const Box& box, index_t outer) {
@@ -241,8 +245,8 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
       } else if constexpr (in_strips) {
         Strips<Code, N>::run(state, outer, box.rows, box.lanes);
       } else {
-        if constexpr (!Short && How == Sweep::along && ((sizeof(typename Rule<Reduced>::Element) >= 4) && ...)) {
-          if (box.lanes < short_row && box.rows >= larger(N / 2, 4) && !box.partial) {
+        if constexpr (!Short && holds_rows) {
+          if (has_short_rows(box)) {
             reduce_short_rows(state, box, outer);
             continue;
           }
@@ -265,7 +269,7 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
   /// `run` at the call site, for a box that is not partial.
   template <class... Cursors>
   WEFT_INLINE static void run_inline(Box box, Cursors... given) {
-    if (How == Sweep::along && box.lanes > run_length) [[unlikely]]
+    if (How == Sweep::along && (box.lanes > run_length || has_short_rows(box))) [[unlikely]]
       return run_apart(box, given...);
     const Cursor cursors[] = {given...};
     sweep<true>(box, cursors);

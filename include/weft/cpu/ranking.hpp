@@ -83,6 +83,7 @@ class Ranking {
   /// Writes the first `count` positions of the order, at least one, with the line's stride. `room` has `2 * held`
   /// words, where `held` is the line's length or more than `count`.
   void write_first(index_t count, index_t* to, Word* room, index_t held) const {
+    if (key_bits <= 32 && count <= few && length_ <= 128) return write_few(count, to);
     for (index_t at = 0; at < held; ++at) room[at] = static_cast<Word>(at);
     order(room, room + held, held, key_bits);
     // Nothing can come later than all of the last `count` elements. That spares a rising line from being all collected.
@@ -97,11 +98,25 @@ class Ranking {
   }
 
  private:
-  static constexpr int key_bits = 8 * sizeof(T);
+  static constexpr int key_bits = 8 * sizeof(T), few = 4;
   static constexpr index_t most_counted = 16 * simd::native_lanes<Word> + 16;
 
   Word key(index_t at) const { return order_key(line_[at * stride_]) ^ flip_; }
   index_t position(Word word) const { return static_cast<index_t>(word & ((Word{1} << position_bits_) - 1)); }
+
+  /// Sinks each word through the first few so far, with no branch.
+  void write_few(index_t count, index_t* to) const {
+    Word first[few] = {~Word{0}, ~Word{0}, ~Word{0}, ~Word{0}};
+    for (index_t at = 0; at < length_; ++at) {
+      Word word = key(at) << position_bits_ | static_cast<Word>(at);
+      WEFT_UNROLL
+      for (Word& place : first) {
+        const Word less = smaller(place, word);
+        word ^= std::exchange(place, less) ^ less;
+      }
+    }
+    for (index_t i = 0; i < count; ++i) to[i * stride_] = position(first[i]);
+  }
 
   /// Sorts words whose keys agree in all but their last `bits` bits. Those with equal keys must be in order already.
   void order(Word* words, Word* spare, index_t count, int bits) const {

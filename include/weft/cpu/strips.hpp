@@ -86,7 +86,9 @@ struct Strips<Code, N, std::integer_sequence<int, All...>> {
   static constexpr Carried<Code::size> carried{Code::steps};
 
   WEFT_INLINE static void run(State& state, index_t outer, index_t rows, index_t lanes) {
-    const index_t most = (is_as_hinted<All>(state.cursors) && ...) ? strip_rows : 1, last = lanes & -N;
+    const bool crowded = (shares_sets<All>(state.cursors) || ...);
+    const index_t most = !(is_as_hinted<All>(state.cursors) && ...) ? 1 : crowded ? strip_rows / 4 : strip_rows;
+    const index_t last = lanes & -N;
     for (index_t row = 0; row < rows; row += most) {
       const index_t height = smaller(most, rows - row);
       state.enter_row(outer, row);
@@ -97,6 +99,17 @@ struct Strips<Code, N, std::integer_sequence<int, All...>> {
 
  private:
   static constexpr index_t bytes_ahead = 256;
+
+  /// Rows that are nearly a multiple of 2 KB apart compete for the same few places in the first-level cache.
+  template <int Id>
+  WEFT_INLINE static bool shares_sets([[maybe_unused]] const Cursor* cursors) {
+    if constexpr (Id == carried.first_load) {
+      const index_t bytes = absolute(cursors[Code::steps[Id].access].row) * size_of(Code::steps[Id].dtype);
+      return bytes > 1024 && (bytes + 32) % 2048 <= 64;
+    } else {
+      return false;
+    }
+  }
 
   /// It is not if an operand was staged, if the rows are along another loop, or if a number differs between rows.
   template <int Id>

@@ -1,5 +1,5 @@
 // The direct way to run a small program: sizes, checks and stages as straight-line code at the call site, where the
-// C++ compiler folds whatever is constant. It declines anything unusual, errors included.
+// C++ compiler folds whatever is constant. It declines anything unusual, errors in sizes included.
 #pragma once
 
 #include <utility>
@@ -209,10 +209,25 @@ class Direct {
             size_in<access.strides[Lane]>(sizes_)};
   }
 
+  template <int Id>
+  WEFT_INLINE std::byte* start_of(Locals locals) const {
+    constexpr Access access = tables.accesses[Id];
+    std::byte* const first = data<access.buffer>(locals);
+    return first == nullptr ? nullptr : first + size_in<access.start>(sizes_) * access.element_bytes;
+  }
+  template <int Id, int... At>
+  WEFT_INLINE void run_check(void** buffers, std::integer_sequence<int, At...>) const {
+    index_t numbers[] = {size_in<tables.numbers[tables.stages[Id].first_number + At]>(sizes_)..., 0};
+    tables.stages[Id].kernel->run(buffers, numbers);
+  }
+
   template <int Id, int... At>
   WEFT_INLINE void run_stage(Locals locals, std::integer_sequence<int, At...>) const {
     constexpr Stage stage = tables.stages[Id];
-    if constexpr (stage.kind == StageKind::contract) {
+    if constexpr (stage.kind == StageKind::opaque) {
+      void* buffers[] = {start_of<stage.first_access + At>(locals)...};
+      run_check<Id>(buffers, Upto<stage.number_count>{});
+    } else if constexpr (stage.kind == StageKind::contract) {
       const Cursor matrices[] = {cursor<stage.first_access, max_loops, 0, 2>(locals),
                                  cursor<stage.first_access + 1, max_loops, 2, 1>(locals),
                                  cursor<stage.first_access + 2, max_loops, 0, 1>(locals)};

@@ -45,7 +45,9 @@ class DirectLimits {
       tile_bytes = draft.make(SizeOp::maximum, tile_bytes, kernel.tile_bytes);
     }
     if (possible) limit(draft.add(tile_bytes, draft.workspace_bytes), direct_bytes);
-    for (int id = 0; possible && id < draft.stages.size; ++id) add_stage(draft.stages[id]);
+    for (int id = 0; possible && id < draft.stages.size; ++id) {
+      if (!checks_in_time(id)) add_stage(draft.stages[id]);
+    }
   }
 
  private:
@@ -64,6 +66,20 @@ class DirectLimits {
     possible = possible && limits.size <= longest_fold;
   }
   constexpr void exactly_one(Ref value) { limit(draft_.add(value, -1), 0); }
+
+  /// Whether a stage only checks operands, and does so before any result is written.
+  constexpr bool checks_in_time(int id) const {
+    const int kernel = draft_.members[id].kernel;
+    bool does = draft_.stages[id].kind == StageKind::opaque && draft_.kernels[kernel].validates;
+    for (int node = 0; does && node < draft_.graph.nodes.size; ++node)
+      does = draft_.placement.uses[node].output < 0 || first_kernel_writing(node) < kernel;
+    return does;
+  }
+  constexpr int first_kernel_writing(int node) const {
+    int kernel = draft_.members[draft_.homes[node].stage].kernel;
+    for (const Draft::Member& member : draft_.members) kernel = member.first_root == node ? larger(kernel, member.kernel) : kernel;
+    return kernel;
+  }
 
   constexpr void add_stage(const Stage& stage) {
     possible =

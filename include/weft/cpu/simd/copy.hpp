@@ -29,10 +29,12 @@ WEFT_INLINE void copy_row(const char* from, index_t from_step, char* to, index_t
     const V value = splat<n>(read<T>(from));
     for (; at + n <= length; at += n) write(to + at * size, value);
   } else if constexpr (size >= 4) {
-    for (; to_step == 1 && from_step == -1 && at + n <= length; at += n) {
-      const V backward = read<V>(from - (at + n - 1) * size);
-      write(to + at * size, shuffle<Exchange<n - 1>>(backward, backward));
+    for (; to_step == 1 && from_step == -1 && length >= n && at < length; at += n) {
+      const V backward = read<V>(from - (fit(at, n, length) + n - 1) * size);
+      write(to + fit(at, n, length) * size, shuffle<Exchange<n - 1>>(backward, backward));
     }
+    for (; to_step == 1 && from_step == 2 && at + n < length; at += n)
+      write(to + at * size, shuffle<EvenLanes>(read<V>(from + 2 * at * size), read<V>(from + (2 * at + n) * size)));
   }
   for (; at < length; ++at) write(to + at * to_step * size, read<T>(from + at * from_step * size));
 }
@@ -47,7 +49,7 @@ void copy_elements(Lines<const char> from, index_t from_step, Lines<char> to, in
 }
 
 /// Copies rows x columns elements of 1, 2, 4 or 8 bytes. Strides count elements and may be 0 or negative. The two
-/// blocks must not overlap; nothing outside them is read or written.
+/// blocks must not overlap; nothing outside them is written, and nothing read before or after them.
 WEFT_NOINLINE inline void copy_strided(int element_bytes, const void* from, index_t from_row_stride,
                                        index_t from_column_stride, void* to, index_t to_row_stride,
                                        index_t to_column_stride, index_t rows, index_t columns) {

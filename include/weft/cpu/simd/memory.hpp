@@ -86,6 +86,7 @@ WEFT_INLINE void write_pieces(char* to, V v, int count) {
 template <class V>
 WEFT_INLINE V read(const void* from, int count) {
   if (__builtin_constant_p(count) && count == lanes_of<V>) return read<V>(from);
+  if (__builtin_constant_p(count) && count == 1) return V{read<lane_of<V>>(from)};
 #ifdef WEFT_AVX512
   return from_raw<V>([&]() WEFT_INLINE_LAMBDA { WEFT_RETURN_MASKED(V, maskz_loadu, lane_bits<V>(count), from); }());
 #else
@@ -102,6 +103,7 @@ WEFT_INLINE V read(const void* from, int count) {
 template <class V>
 WEFT_INLINE void write(void* to, V v, int count) {
   if (__builtin_constant_p(count) && count == lanes_of<V>) return write(to, v);
+  if (__builtin_constant_p(count) && count == 1) return write(to, v[0]);
 #ifdef WEFT_AVX512
   const auto lanes = raw(bits_of(v));
   WEFT_RETURN_MASKED(V, mask_storeu, to, lane_bits<V>(count), lanes);
