@@ -6640,6 +6640,7 @@ WEFT_INLINE void write_pieces(char* to, V v, int count) {
 template <class V>
 WEFT_INLINE V read(const void* from, int count) {
   if (__builtin_constant_p(count) && count == lanes_of<V>) return read<V>(from);
+  if (__builtin_constant_p(count) && count == 1) return V{read<lane_of<V>>(from)};
 #ifdef WEFT_AVX512
   return from_raw<V>([&]() WEFT_INLINE_LAMBDA { WEFT_RETURN_MASKED(V, maskz_loadu, lane_bits<V>(count), from); }());
 #else
@@ -6656,6 +6657,7 @@ WEFT_INLINE V read(const void* from, int count) {
 template <class V>
 WEFT_INLINE void write(void* to, V v, int count) {
   if (__builtin_constant_p(count) && count == lanes_of<V>) return write(to, v);
+  if (__builtin_constant_p(count) && count == 1) return write(to, v[0]);
 #ifdef WEFT_AVX512
   const auto lanes = raw(bits_of(v));
   WEFT_RETURN_MASKED(V, mask_storeu, to, lane_bits<V>(count), lanes);
@@ -7229,10 +7231,12 @@ WEFT_INLINE void copy_row(const char* from, index_t from_step, char* to, index_t
     const V value = splat<n>(read<T>(from));
     for (; at + n <= length; at += n) write(to + at * size, value);
   } else if constexpr (size >= 4) {
-    for (; to_step == 1 && from_step == -1 && at + n <= length; at += n) {
-      const V backward = read<V>(from - (at + n - 1) * size);
-      write(to + at * size, shuffle<Exchange<n - 1>>(backward, backward));
+    for (; to_step == 1 && from_step == -1 && length >= n && at < length; at += n) {
+      const V backward = read<V>(from - (fit(at, n, length) + n - 1) * size);
+      write(to + fit(at, n, length) * size, shuffle<Exchange<n - 1>>(backward, backward));
     }
+    for (; to_step == 1 && from_step == 2 && at + n < length; at += n)
+      write(to + at * size, shuffle<EvenLanes>(read<V>(from + 2 * at * size), read<V>(from + (2 * at + n) * size)));
   }
   for (; at < length; ++at) write(to + at * to_step * size, read<T>(from + at * from_step * size));
 }
@@ -7247,7 +7251,7 @@ void copy_elements(Lines<const char> from, index_t from_step, Lines<char> to, in
 }
 
 /// Copies rows x columns elements of 1, 2, 4 or 8 bytes. Strides count elements and may be 0 or negative. The two
-/// blocks must not overlap; nothing outside them is read or written.
+/// blocks must not overlap; nothing outside them is written, and nothing read before or after them.
 WEFT_NOINLINE inline void copy_strided(int element_bytes, const void* from, index_t from_row_stride,
                                        index_t from_column_stride, void* to, index_t to_row_stride,
                                        index_t to_column_stride, index_t rows, index_t columns) {
@@ -11228,6 +11232,7 @@ class Ranking {
   /// Writes the first `count` positions of the order, at least one, with the line's stride. `room` has `2 * held`
   /// words, where `held` is the line's length or more than `count`.
   void write_first(index_t count, index_t* to, Word* room, index_t held) const {
+    if (key_bits <= 32 && count <= few && length_ <= 128) return write_few(count, to);
     for (index_t at = 0; at < held; ++at) room[at] = static_cast<Word>(at);
     order(room, room + held, held, key_bits);
     // Nothing can come later than all of the last `count` elements. That spares a rising line from being all collected.
@@ -11242,11 +11247,25 @@ class Ranking {
   }
 
  private:
-  static constexpr int key_bits = 8 * sizeof(T);
+  static constexpr int key_bits = 8 * sizeof(T), few = 4;
   static constexpr index_t most_counted = 16 * simd::native_lanes<Word> + 16;
 
   Word key(index_t at) const { return order_key(line_[at * stride_]) ^ flip_; }
   index_t position(Word word) const { return static_cast<index_t>(word & ((Word{1} << position_bits_) - 1)); }
+
+  /// Sinks each word through the first few so far, with no branch.
+  void write_few(index_t count, index_t* to) const {
+    Word first[few] = {~Word{0}, ~Word{0}, ~Word{0}, ~Word{0}};
+    for (index_t at = 0; at < length_; ++at) {
+      Word word = key(at) << position_bits_ | static_cast<Word>(at);
+      WEFT_UNROLL
+      for (Word& place : first) {
+        const Word less = smaller(place, word);
+        word ^= std::exchange(place, less) ^ less;
+      }
+    }
+    for (index_t i = 0; i < count; ++i) to[i * stride_] = position(first[i]);
+  }
 
   /// Sorts words whose keys agree in all but their last `bits` bits. Those with equal keys must be in order already.
   void order(Word* words, Word* spare, index_t count, int bits) const {
@@ -29563,7 +29582,9 @@ struct Strips<Code, N, std::integer_sequence<int, All...>> {
   static constexpr Carried<Code::size> carried{Code::steps};
 
   WEFT_INLINE static void run(State& state, index_t outer, index_t rows, index_t lanes) {
-    const index_t most = (is_as_hinted<All>(state.cursors) && ...) ? strip_rows : 1, last = lanes & -N;
+    const bool crowded = (shares_sets<All>(state.cursors) || ...);
+    const index_t most = !(is_as_hinted<All>(state.cursors) && ...) ? 1 : crowded ? strip_rows / 4 : strip_rows;
+    const index_t last = lanes & -N;
     for (index_t row = 0; row < rows; row += most) {
       const index_t height = smaller(most, rows - row);
       state.enter_row(outer, row);
@@ -29574,6 +29595,17 @@ struct Strips<Code, N, std::integer_sequence<int, All...>> {
 
  private:
   static constexpr index_t bytes_ahead = 256;
+
+  /// Rows that are nearly a multiple of 2 KB apart compete for the same few places in the first-level cache.
+  template <int Id>
+  WEFT_INLINE static bool shares_sets([[maybe_unused]] const Cursor* cursors) {
+    if constexpr (Id == carried.first_load) {
+      const index_t bytes = absolute(cursors[Code::steps[Id].access].row) * size_of(Code::steps[Id].dtype);
+      return bytes > 1024 && (bytes + 32) % 2048 <= 64;
+    } else {
+      return false;
+    }
+  }
 
   /// It is not if an operand was staged, if the rows are along another loop, or if a number differs between rows.
   template <int Id>
@@ -29777,8 +29809,12 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
     typename Rule<Id>::template Run<N> runs[N];
   };
   struct Held : HeldOf<Reduced>... {};
-  /// Below this length `reduce_row` uses one accumulator too, so the two ways round alike.
-  static constexpr index_t short_row = (unroll == 2 ? 2 : 4) * index_t{N};
+  static constexpr bool holds_rows = How == Sweep::along && ((sizeof(typename Rule<Reduced>::Element) >= 4) && ...);
+
+  /// On such rows `reduce_row` uses one accumulator too, so the two ways round alike.
+  WEFT_INLINE static bool has_short_rows(const Box& box) {
+    return holds_rows && box.rows >= larger(N / 2, 4) && box.lanes < (unroll == 2 ? 2 : 4) * index_t{N} && !box.partial;
+  }
 
   /// Combining the lanes of N rows at once takes a fraction of the time that it does row by row.
   WEFT_INLINE static void reduce_short_rows(State& state, const Box& box, index_t outer) {
@@ -29858,8 +29894,8 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
       } else if constexpr (in_strips) {
         Strips<Code, N>::run(state, outer, box.rows, box.lanes);
       } else {
-        if constexpr (!Short && How == Sweep::along && ((sizeof(typename Rule<Reduced>::Element) >= 4) && ...)) {
-          if (box.lanes < short_row && box.rows >= larger(N / 2, 4) && !box.partial) {
+        if constexpr (!Short && holds_rows) {
+          if (has_short_rows(box)) {
             reduce_short_rows(state, box, outer);
             continue;
           }
@@ -29882,7 +29918,7 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
   /// `run` at the call site, for a box that is not partial.
   template <class... Cursors>
   WEFT_INLINE static void run_inline(Box box, Cursors... given) {
-    if (How == Sweep::along && box.lanes > run_length) [[unlikely]]
+    if (How == Sweep::along && (box.lanes > run_length || has_short_rows(box))) [[unlikely]]
       return run_apart(box, given...);
     const Cursor cursors[] = {given...};
     sweep<true>(box, cursors);
@@ -29988,7 +30024,9 @@ class DirectLimits {
       tile_bytes = draft.make(SizeOp::maximum, tile_bytes, kernel.tile_bytes);
     }
     if (possible) limit(draft.add(tile_bytes, draft.workspace_bytes), direct_bytes);
-    for (int id = 0; possible && id < draft.stages.size; ++id) add_stage(draft.stages[id]);
+    for (int id = 0; possible && id < draft.stages.size; ++id) {
+      if (!checks_in_time(id)) add_stage(draft.stages[id]);
+    }
   }
 
  private:
@@ -30007,6 +30045,21 @@ class DirectLimits {
     possible = possible && limits.size <= longest_fold;
   }
   constexpr void exactly_one(Ref value) { limit(draft_.add(value, -1), 0); }
+
+  /// Whether a stage only checks operands, and does so before any result is written.
+  constexpr bool checks_in_time(int id) const {
+    const int kernel = draft_.members[id].kernel;
+    bool does = draft_.stages[id].kind == StageKind::opaque && draft_.kernels[kernel].validates;
+    for (int node = 0; does && node < draft_.graph.nodes.size; ++node)
+      does = draft_.placement.uses[node].output < 0 || first_kernel_writing(node) < kernel;
+    return does;
+  }
+  constexpr int first_kernel_writing(int node) const {
+    int kernel = draft_.members[draft_.homes[node].stage].kernel;
+    for (const Draft::Member& member : draft_.members)
+      kernel = member.first_root == node ? larger(kernel, member.kernel) : kernel;
+    return kernel;
+  }
 
   constexpr void add_stage(const Stage& stage) {
     possible =
@@ -37505,7 +37558,7 @@ constexpr void assign_slots(Script& script) {
 #ifndef WEFT_RUNTIME_DIRECT_HPP
 #define WEFT_RUNTIME_DIRECT_HPP
 // The direct way to run a small program: sizes, checks and stages as straight-line code at the call site, where the
-// C++ compiler folds whatever is constant. It declines anything unusual, errors included.
+// C++ compiler folds whatever is constant. It declines anything unusual, errors in sizes included.
 
 #include <utility>
 
@@ -37709,10 +37762,25 @@ class Direct {
             size_in<access.strides[Lane]>(sizes_)};
   }
 
+  template <int Id>
+  WEFT_INLINE std::byte* start_of(Locals locals) const {
+    constexpr Access access = tables.accesses[Id];
+    std::byte* const first = data<access.buffer>(locals);
+    return first == nullptr ? nullptr : first + size_in<access.start>(sizes_) * access.element_bytes;
+  }
+  template <int Id, int... At>
+  WEFT_INLINE void run_check(void** buffers, std::integer_sequence<int, At...>) const {
+    index_t numbers[] = {size_in<tables.numbers[tables.stages[Id].first_number + At]>(sizes_)..., 0};
+    tables.stages[Id].kernel->run(buffers, numbers);
+  }
+
   template <int Id, int... At>
   WEFT_INLINE void run_stage(Locals locals, std::integer_sequence<int, At...>) const {
     constexpr Stage stage = tables.stages[Id];
-    if constexpr (stage.kind == StageKind::contract) {
+    if constexpr (stage.kind == StageKind::opaque) {
+      void* buffers[] = {start_of<stage.first_access + At>(locals)...};
+      run_check<Id>(buffers, Upto<stage.number_count>{});
+    } else if constexpr (stage.kind == StageKind::contract) {
       const Cursor matrices[] = {cursor<stage.first_access, max_loops, 0, 2>(locals),
                                  cursor<stage.first_access + 1, max_loops, 2, 1>(locals),
                                  cursor<stage.first_access + 2, max_loops, 0, 1>(locals)};

@@ -10,7 +10,7 @@ from xml.sax.saxutils import escape
 
 import measuring
 from measuring import Figures, figure
-from tables import TABLES
+from tables import TABLES, at_run_time
 
 
 def mean_gain(figures: list[Figures], formula: bool) -> float:
@@ -63,9 +63,11 @@ def chart(names: list[str], figures: list[Figures]) -> str:
 def main() -> None:
     parser = measuring.parser("bench", __doc__, threads=[1, 2], peers=measuring.PEERS, seconds=0.3)
     parser.add_argument("--table", choices=TABLES, default="main")
+    parser.add_argument("--symbolic", action="store_true", help="make the extents of every row run-time ones")
     parser.add_argument("--chart", type=Path, help="draws the first count of threads there, as SVG")
     options = parser.parse_args()
     rows = measuring.chosen(TABLES[options.table](), options)
+    rows = [at_run_time(row) if options.symbolic and row.constant else row for row in rows]
     names, found = [row.name for row in rows], measuring.measure_all(rows, options)
     print(*(markdown(names, figures, threads) for threads, figures in found.items()), sep="\n")
     if options.chart:

@@ -2,15 +2,12 @@
 
 import argparse
 import ctypes
-import functools
 import math
 import multiprocessing
 import os
 import re
 import sys
-import time
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import limits
@@ -20,6 +17,7 @@ import peers
 import torch
 from building import NATIVE, Compiler
 from row import TYPES, Row
+from timing import best_times, repeating
 
 PEERS = ["Eigen", "xtensor", "ORT", "PyTorch", "torch.compile", "XLA", "TVM"]
 # Of the relative L2 error. Sums and intermediate values in bf16 are rounded at different places in each library.
@@ -51,41 +49,16 @@ def figure(microseconds: float) -> str:
 
 
 def agrees(row: Row, answer: np.ndarray, expected: np.ndarray) -> bool:
-    """One integer in a thousand may differ, if it comes from rounding or comparing floating numbers."""
+    """One integer in a thousand may differ, if it comes from comparing floating numbers."""
     if answer.size != expected.size:
         return False
     answer, expected = answer.astype(np.float64).ravel(), expected.astype(np.float64).ravel()
     if np.dtype(TYPES[row.operands["y"].element]).kind in "iub":
-        rounded = any(not operand.element.endswith("_t") for operand in row.operands.values())
-        return np.mean(answer != expected) <= 1e-3 * rounded
+        return np.mean(answer != expected) <= (0 if row.element.endswith("_t") else 1e-3)
     scale = max(np.linalg.norm(expected[np.isfinite(expected)]), 1)
-    return np.linalg.norm(np.where(answer == expected, 0, answer - expected)) <= TOLERANCES.get(row.element, 5e-5) * scale
-
-
-def best_times(repeats: dict, seconds: float) -> dict:
-    """Microseconds a call. Each function makes so many calls. They take turns, so a slow spell falls on all alike."""
-    best, calls = dict.fromkeys(repeats, math.inf), dict.fromkeys(repeats, 1)
-    for turn in range(3):
-        for name, repeat in repeats.items():
-            if turn > 0 and best[name] > 10 * min(best.values()) and best[name] > 1e5 * seconds:
-                continue
-            time.sleep(min(0.06, seconds) * (torch.get_num_threads() > 1))  # the last library's threads stop spinning
-            end = time.perf_counter() + seconds / 3
-            while True:
-                start = time.perf_counter()
-                repeat(calls[name])
-                now = time.perf_counter()
-                best[name] = min(best[name], 1e6 * (now - start) / calls[name])
-                if now - start < 1e-4:
-                    calls[name] *= 4
-                elif now > end:
-                    break
-    return best
-
-
-def repeated(run: Callable[[], object], calls: int) -> None:
-    for _ in range(calls):
-        run()
+    return (
+        np.linalg.norm(np.where(answer == expected, 0, answer - expected)) <= TOLERANCES.get(row.element, 5e-5) * scale
+    )
 
 
 def measure(row: Row, libraries: dict, options: argparse.Namespace) -> Figures:
@@ -97,7 +70,7 @@ def measure(row: Row, libraries: dict, options: argparse.Namespace) -> Figures:
         try:
             if peer in options.peers:
                 run, answer = prepare()
-                ways[peer, spelling] = functools.partial(repeated, run), answer
+                ways[peer, spelling] = repeating(run), answer
         except Exception as error:  # noqa: BLE001  each peer has its own, for an op or a type that it lacks
             print(f"{row.name}: {peer} cannot run its {spelling}: {error!r:.100}", file=sys.stderr)
     for way in [way for way, (_, answer) in ways.items() if not agrees(row, answer, expected)]:
@@ -105,7 +78,7 @@ def measure(row: Row, libraries: dict, options: argparse.Namespace) -> Figures:
             sys.exit(f"{row.name}: weft's answer is wrong")
         print(f"{row.name}: {way[0]}'s {way[1]} gives another answer, and is left out", file=sys.stderr)
         del ways[way]
-    times = best_times({way: repeat for way, (repeat, _) in ways.items()}, options.seconds)
+    times = best_times({way: repeat for way, (repeat, _) in ways.items()}, options.seconds, torch.get_num_threads())
     listed = (f"{peer}{f' {spelling}' * (spelling != 'formula')} {figure(t)}" for (peer, spelling), t in times.items())
     print(f"{row.name}: {', '.join(listed)}", file=sys.stderr, flush=True)
     *read, written = (operand.bytes for operand in row.operands.values())

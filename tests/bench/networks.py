@@ -23,7 +23,8 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from convolutions import ROOT, aligned
+from building import ROOT, aligned
+from timing import best_times, repeating
 
 sys.path.append(str(ROOT / "examples" / "models"))
 from launch import REPOSITORIES, fetch
@@ -149,21 +150,6 @@ def in_weft(model: str, sizes: tuple, x: np.ndarray, threads: int):
     return own.run
 
 
-def best_times(runs: dict, seconds: float) -> dict:
-    """Takes turns, and between them lets one library's threads stop spinning."""
-    best = dict.fromkeys(runs, np.inf)
-    for _ in range(3):
-        for name, run in runs.items():
-            time.sleep(0.06)
-            end = time.perf_counter() + seconds / 3
-            for turn in range(10**6):
-                if (start := time.perf_counter()) > end and turn > 1:
-                    break
-                run()
-                best[name] = min(best[name], 1e6 * (time.perf_counter() - start))
-    return best
-
-
 def beside_onnxruntime(model: str, sizes: tuple, threads: int, seconds: float) -> str:
     x = inputs(model, sizes)["x"]
     runs = {"weft": in_weft(model, sizes, x, threads)}
@@ -178,7 +164,7 @@ def beside_onnxruntime(model: str, sizes: tuple, threads: int, seconds: float) -
     error = np.linalg.norm(np.ctypeslib.as_array(runs["weft"](), expected.shape) - expected) / np.linalg.norm(expected)
     if not error < (0.1 if model.endswith("int8") else 1e-4):
         sys.exit(f"{model} {sizes}: the answers differ by {error}")
-    times = best_times(runs, seconds)
+    times = best_times({name: repeating(run) for name, run in runs.items()}, seconds, threads)
     return ", ".join(f"{name} {taken:.0f} ({taken / times['weft']:.2f})" for name, taken in times.items())
 
 

@@ -2,7 +2,7 @@
 
     ./run compare && build/peers/bin/python tests/bench/operators.py [--only REGEX]
 
-Every answer is first checked against PyTorch's. Weights are bound, and weft runs a session. Times are as in convolutions.py.
+Every answer is first checked against PyTorch's. Weights are bound, and weft runs a session. Times are in microseconds.
 """
 
 import numpy as np

@@ -92,18 +92,19 @@ def onnx_model(nodes: list, constants: dict, inputs: dict, outputs: dict) -> byt
 
 
 def in_onnxruntime(model: bytes, inputs: list) -> Way:
-    """With all its optimisations, as many threads as PyTorch has, and operands and result bound in advance."""
+    """With all its optimisations, as many threads as PyTorch has, and its operands and results bound in advance."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 4
     session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
     feeds = {end.name: array for end, array in zip(session.get_inputs(), inputs, strict=True)}
-    y, binding = aligned(session.run(None, feeds)[0]), session.io_binding()
+    results, binding = list(map(aligned, session.run(None, feeds))), session.io_binding()
     for name, array in feeds.items():
         binding.bind_cpu_input(name, array)
-    binding.bind_output(session.get_outputs()[0].name, "cpu", 0, y.dtype, y.shape, y.ctypes.data)
-    return lambda kept=(feeds, y): session.run_with_iobinding(binding), y
+    for end, y in zip(session.get_outputs(), results, strict=True):
+        binding.bind_output(end.name, "cpu", 0, y.dtype, y.shape, y.ctypes.data)
+    return lambda kept=(feeds, results): session.run_with_iobinding(binding), *results
 
 
 def in_xla(function: Callable, weights: list, inputs: list) -> Way:

@@ -106,7 +106,10 @@ def report(rows: list[Row], figures: list[Figures], worst: int) -> bool:
     steep = 0
     for (first, usual), (name, tenfold) in itertools.pairwise(results):
         if name.endswith("tenfold") and first.partition(" R=")[0] == name.partition(" R=")[0]:
-            growth, allowed = tenfold.weft / usual.weft, max(10, tenfold.limit / usual.limit, tenfold.fastest()[1] / usual.fastest()[1])
+            growth, allowed = (
+                tenfold.weft / usual.weft,
+                max(10, tenfold.limit / usual.limit, tenfold.fastest()[1] / usual.fastest()[1]),
+            )
             if growth > SLACK * allowed:
                 steep += 1
                 print(f"{name}: time grows {growth:.1f} times, where {allowed:.1f} is expected")

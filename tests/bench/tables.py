@@ -56,6 +56,32 @@ def odd() -> list[Row]:
     return list(map(at_run_time, rows))
 
 
+LAYERS = [
+    Layer(3, 64, 224, taps=7, stride=2),  # the first eleven are ResNet-18's
+    *(Layer(64 << stage, 64 << stage, 56 >> stage) for stage in range(4)),
+    *(Layer(64 << stage, 128 << stage, 56 >> stage, taps, stride=2) for taps in (3, 1) for stage in range(3)),
+    Layer(64, 256, 56, taps=1),
+    Layer(256, 64, 56, taps=1),
+    Layer(256, 128, 64, taps=1),
+    Layer(96, 96, 56, groups=96),
+    Layer(144, 144, 56, stride=2, groups=144),
+    Layer(192, 192, 28, taps=7, groups=192),
+    Layer(128, 128, 56, groups=32),
+    Layer(128, 128, 28, groups=4),
+    Layer(37, 53, 45),
+    Layer(19, 23, 31, taps=5),
+    Layer(1, 1, 512),
+]
+
+
+def convolutions() -> list[Row]:
+    return [layers.convolution(layer, nhwc) for layer in LAYERS for nhwc in (True, False)]
+
+
+def int8() -> list[Row]:
+    return list(map(layers.quantized_convolution, LAYERS))
+
+
 def small() -> list[Row]:
     """One line on small views, and sessions whose cost is the call."""
     vectors, squares = "a[N] b[N] -> y[N]", "a[N, N] b[N, N] -> y[N, N]"
@@ -104,4 +130,4 @@ def small() -> list[Row]:
     return [form for row in rows for form in (row, at_run_time(row))]
 
 
-TABLES = {table.__name__: table for table in (main, odd, small)}
+TABLES = {table.__name__: table for table in (main, odd, small, convolutions, int8)}

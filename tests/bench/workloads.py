@@ -10,8 +10,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 from building import NATIVE, Compiler, aligned
-from convolutions import best_times, onnxruntime_graph
 from onnx import helper
+from peers import in_onnxruntime, onnx_model
+from timing import best_times, repeating
 
 
 @dataclass
@@ -119,10 +120,11 @@ def measure(work: Workload, functions: list, seconds: float) -> Measured:
     if work.nodes:
         used = {name: array for name, array in theirs.items() if any(name in each.input for each in work.nodes)}
         weights = {name: used.pop(name) for name in list(used) if name[0] == "w"}
-        outputs = {f"y{at}": aligned(np.zeros_like(each)) for at, each in enumerate(expected)}
-        runs["onnxruntime"] = onnxruntime_graph(work.nodes, weights | work.constants, used, outputs)
-        check("onnxruntime", outputs.values())
-    times = list(best_times(runs, seconds).values())
+        outputs = {f"y{at}": each for at, each in enumerate(expected)}
+        model = onnx_model(work.nodes, weights | work.constants, used, outputs)
+        runs["onnxruntime"], *found = in_onnxruntime(model, list(used.values()))
+        check("onnxruntime", found)
+    times = list(best_times({way: repeating(run) for way, run in runs.items()}, seconds).values())
     for function in functions:
         function(None, None)
     read = work.read or sum(array.nbytes for array in arrays.values())

@@ -77,7 +77,8 @@ class DirectLimits {
   }
   constexpr int first_kernel_writing(int node) const {
     int kernel = draft_.members[draft_.homes[node].stage].kernel;
-    for (const Draft::Member& member : draft_.members) kernel = member.first_root == node ? larger(kernel, member.kernel) : kernel;
+    for (const Draft::Member& member : draft_.members)
+      kernel = member.first_root == node ? larger(kernel, member.kernel) : kernel;
     return kernel;
   }
 
