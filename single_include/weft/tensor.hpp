@@ -90,9 +90,7 @@ inline namespace WEFT_ISA __attribute__((abi_tag(WEFT_SPELL(WEFT_BUILD)))) {}
 #endif
 
 // The same for a function that cannot be in that namespace, such as a member of a class that all files share.
-#define WEFT_QUOTE_TOKENS(name) #name
-#define WEFT_QUOTE(name) WEFT_QUOTE_TOKENS(name)
-#define WEFT_FOR_EACH_ISA [[gnu::abi_tag(WEFT_QUOTE(WEFT_ISA))]]
+#define WEFT_FOR_EACH_ISA [[gnu::abi_tag(WEFT_SPELL(WEFT_ISA))]]
 
 // Forced inlining in an unoptimised build only makes stack frames and build times larger.
 #ifdef __OPTIMIZE__
@@ -1853,7 +1851,15 @@ concept NumberFor = Number<Value> && (is_floating(dtype_of<T>) || !is_floating(d
 #include <cstddef>
 #include <cstring>
 #include <memory>
+
+#ifndef WEFT_TENSOR_MEMORY_HPP
+#define WEFT_TENSOR_MEMORY_HPP
+// Aligned blocks of the heap, which may have several owners.
+
+#include <cstddef>
+#include <memory>
 #include <new>
+#include <utility>
 #ifdef __linux__
 #include <sys/mman.h>
 #endif
@@ -1890,18 +1896,43 @@ inline Memory share(Memory& memory) {
   return Memory(memory.get(), free);
 }
 
+/// Huge pages are several times quicker to touch first, and up to a fifth quicker to stream through.
+inline constexpr index_t huge_page = index_t{2} << 20;
+
+/// Asks for the huge pages that lie wholly within a block. It is only advice, and may fail.
+inline void advise_huge_pages([[maybe_unused]] std::byte* memory, [[maybe_unused]] index_t bytes) {
+#ifdef MADV_HUGEPAGE
+  const index_t skipped = -reinterpret_cast<index_t>(memory) & (huge_page - 1);
+  ::madvise(memory + skipped, static_cast<std::size_t>((bytes - skipped) & -huge_page), MADV_HUGEPAGE);
+#endif
+}
+
 inline Memory allocate(index_t bytes) {
   Memory memory(static_cast<std::byte*>(::operator new(static_cast<std::size_t>(bytes), std::align_val_t{alignment})));
-#ifdef __linux__
-  // Huge pages are several times quicker to touch first, and to stream through. It is only advice, and may fail.
-  constexpr index_t huge_page = index_t{2} << 20;
-  if (bytes >= 2 * huge_page) {
-    const index_t skipped = -reinterpret_cast<index_t>(memory.get()) & (huge_page - 1);
-    ::madvise(memory.get() + skipped, static_cast<std::size_t>((bytes - skipped) & -huge_page), MADV_HUGEPAGE);
-  }
-#endif
+  if (bytes >= 2 * huge_page) advise_huge_pages(memory.get(), bytes);
   return memory;
 }
+
+/// For weights, which each call reads from end to end: in huge pages, as far as that wastes at most a quarter of one.
+inline Memory allocate_lasting(index_t bytes) {
+#ifdef MADV_HUGEPAGE
+  if (bytes >= huge_page - huge_page / 4) {
+    const index_t spare = -bytes & (huge_page - 1), taken = spare <= huge_page / 4 ? bytes + spare : bytes;
+    Memory memory(
+        static_cast<std::byte*>(::operator new(static_cast<std::size_t>(taken), std::align_val_t{huge_page})),
+        FreeAligned{nullptr, [](std::byte* freed) { ::operator delete(freed, std::align_val_t{huge_page}); }});
+    advise_huge_pages(memory.get(), taken);
+    return memory;
+  }
+#endif
+  return allocate(bytes);
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_TENSOR_MEMORY_HPP
+
+
+namespace weft::detail {
 
 [[noreturn]] WEFT_COLD inline void fail_extents(const char* cause, const index_t* extents, int rank) {
   fail<ValueError>((Message() << cause).shape(extents, rank).chars);

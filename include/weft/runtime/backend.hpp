@@ -7,7 +7,6 @@
 #include <weft/cpu/bytes/convolver.hpp>
 #include <weft/cpu/convolution/convolver.hpp>
 #include <weft/cpu/convolution/planes.hpp>
-#include <weft/cpu/huge_pages.hpp>
 #include <weft/cpu/kernel.hpp>
 #include <weft/cpu/lender.hpp>
 #include <weft/cpu/simd/copy.hpp>

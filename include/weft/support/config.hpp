@@ -71,9 +71,7 @@ inline namespace WEFT_ISA __attribute__((abi_tag(WEFT_SPELL(WEFT_BUILD)))) {}
 #endif
 
 // The same for a function that cannot be in that namespace, such as a member of a class that all files share.
-#define WEFT_QUOTE_TOKENS(name) #name
-#define WEFT_QUOTE(name) WEFT_QUOTE_TOKENS(name)
-#define WEFT_FOR_EACH_ISA [[gnu::abi_tag(WEFT_QUOTE(WEFT_ISA))]]
+#define WEFT_FOR_EACH_ISA [[gnu::abi_tag(WEFT_SPELL(WEFT_ISA))]]
 
 // Forced inlining in an unoptimised build only makes stack frames and build times larger.
 #ifdef __OPTIMIZE__
