@@ -59,9 +59,10 @@ TEST_CASE("an expression may have more checks than a compiler can fold at once")
   const auto formula = [](const auto& x) {
     const auto twice = x + x;
     const auto fourfold = twice + twice;
-    return fourfold + fourfold + fourfold;
+    const auto eightfold = fourfold + fourfold;
+    return eightfold + eightfold + eightfold;
   };
-  CHECK_ELEMENTS(formula(Tensor<float, dyn, dyn, dyn, dyn>{{{{1, 2}}}}), 12, 24);
+  CHECK_ELEMENTS(formula(Tensor<float, dyn, dyn, dyn>{{{1, 2}}}), 24, 48);
 }
 
 TEST_CASE("a view must have the shape of the result") {

@@ -61,16 +61,17 @@ struct Carried {
   }
 };
 
+constexpr bool has_neighbours(const Step* steps, int count) {
+  for (int id = 0; id < count; ++id) {
+    if (steps[id].action == Action::load && steps[id].bits > 0) return true;
+  }
+  return false;
+}
+
 /// Whether the stage is a stencil that gains from strips.
 template <class Code>
 constexpr bool runs_in_strips() {
-  constexpr bool has_neighbours = [] {
-    for (const Step& step : Code::steps) {
-      if (step.action == Action::load && step.bits > 0) return !Code::scatters;
-    }
-    return false;
-  }();
-  if constexpr (has_neighbours) {
+  if constexpr (!Code::scatters && has_neighbours(Code::steps, Code::size)) {
     return Carried<Code::size>(Code::steps).pays;
   } else {
     return false;
