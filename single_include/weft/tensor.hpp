@@ -2200,8 +2200,8 @@ class Tensor : public detail::Elements<Tensor<T, D...>, T, D...> {
   explicit Tensor(Given...) = delete;
 
   /// These elements, nested to the rank.
-  WEFT_FOR_EACH_ISA Tensor(
-      detail::NestedList<compute_type<T>, Type::rank> elements)  // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  WEFT_FOR_EACH_ISA Tensor(detail::NestedList<compute_type<T>, Type::rank> elements)
       : Tensor(detail::Uninitialized{}, extents_of(elements)) {
     detail::require_fit<Type>(extents_of(elements));
     T* next = data();

@@ -2886,8 +2886,8 @@ class Tensor : public detail::Elements<Tensor<T, D...>, T, D...> {
   explicit Tensor(Given...) = delete;
 
   /// These elements, nested to the rank.
-  WEFT_FOR_EACH_ISA Tensor(
-      detail::NestedList<compute_type<T>, Type::rank> elements)  // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  WEFT_FOR_EACH_ISA Tensor(detail::NestedList<compute_type<T>, Type::rank> elements)
       : Tensor(detail::Uninitialized{}, extents_of(elements)) {
     detail::require_fit<Type>(extents_of(elements));
     T* next = data();
@@ -6671,7 +6671,7 @@ WEFT_INLINE void write_pieces(char* to, V v, int count) {
 template <class V>
 WEFT_INLINE V read(const void* from, int count) {
   if (__builtin_constant_p(count) && count == lanes_of<V>) return read<V>(from);
-  if (__builtin_constant_p(count) && count == 1) return V{read<lane_of<V>>(from)};
+  if (__builtin_constant_p(count) && count == 1) return V{read<lane_of<V>>(from), 0};
 #ifdef WEFT_AVX512
   return from_raw<V>([&]() WEFT_INLINE_LAMBDA { WEFT_RETURN_MASKED(V, maskz_loadu, lane_bits<V>(count), from); }());
 #else
@@ -29588,16 +29588,17 @@ struct Carried {
   }
 };
 
+constexpr bool has_neighbours(const Step* steps, int count) {
+  for (int id = 0; id < count; ++id) {
+    if (steps[id].action == Action::load && steps[id].bits > 0) return true;
+  }
+  return false;
+}
+
 /// Whether the stage is a stencil that gains from strips.
 template <class Code>
 constexpr bool runs_in_strips() {
-  constexpr bool has_neighbours = [] {
-    for (const Step& step : Code::steps) {
-      if (step.action == Action::load && step.bits > 0) return !Code::scatters;
-    }
-    return false;
-  }();
-  if constexpr (has_neighbours) {
+  if constexpr (!Code::scatters && has_neighbours(Code::steps, Code::size)) {
     return Carried<Code::size>(Code::steps).pays;
   } else {
     return false;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/cpu/simd/floating.hpp>
+#include <weft/cpu/simd/memory.hpp>
 
 namespace weft::detail::inline WEFT_ISA::convolution {
 

@@ -86,7 +86,7 @@ WEFT_INLINE void write_pieces(char* to, V v, int count) {
 template <class V>
 WEFT_INLINE V read(const void* from, int count) {
   if (__builtin_constant_p(count) && count == lanes_of<V>) return read<V>(from);
-  if (__builtin_constant_p(count) && count == 1) return V{read<lane_of<V>>(from)};
+  if (__builtin_constant_p(count) && count == 1) return V{read<lane_of<V>>(from), 0};
 #ifdef WEFT_AVX512
   return from_raw<V>([&]() WEFT_INLINE_LAMBDA { WEFT_RETURN_MASKED(V, maskz_loadu, lane_bits<V>(count), from); }());
 #else
