@@ -4942,7 +4942,7 @@ auto call(Arguments&&...) WEFT_REFUSED;
 #define WEFT_FIELD_ACCESS(...)                                         \
   constexpr auto weft_fields() { return std::tie(__VA_ARGS__); }       \
   constexpr auto weft_fields() const { return std::tie(__VA_ARGS__); } \
-  static constexpr const char* weft_names() { return #__VA_ARGS__; }
+  [[maybe_unused]] static constexpr const char* weft_names() { return #__VA_ARGS__; }
 
 /// Lists the fields that a `fn` sees of a struct: tensors, numbers, and structs, arrays and tuples of those.
 ///

@@ -123,5 +123,5 @@ TEST_CASE("the gradients of qr and svd of tall, wide and square matrices") {
            blend(matmul(spare, transpose(spare)), narrow(u * u, 0_c, 2_c, axis<1>), narrow(vh * vh, 0_c, 2_c));
   };
   for (const auto& [rows, columns] : {std::array{5, 3}, {2, 4}, {3, 3}})
-    check_slopes("qr and svd", ops, drawn<Tensor<double, dyn, dyn>>(1, rows, columns));
+    check_slopes("qr and svd", ops, test::drawn<Tensor<double, dyn, dyn>>(1, rows, columns));
 }
