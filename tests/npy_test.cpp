@@ -75,10 +75,15 @@ TEST_CASE("every format version and spelling of the header loads") {
   }
   for (const std::string& header : {R"({"shape":(2,3),"fortran_order":False,"descr":"<f4"})"s,
                                     " { u'descr' : u'<f4' ,\n\t'shape' : ( 2L , 3L , ) , 'fortran_order' : False }"s,
-                                    dictionary("=f4", "(2, 3)"), dictionary("f4", "(2, 3)")}) {
+                                    dictionary("=f4", "(2, 3)"), dictionary("f4", "(2, 3)"), dictionary("<f", "(2, 3)"),
+ dictionary("float32", "(2, 3)")}) {
     CHECK(values(load<float, 2, 3>(with_header(header, six_floats))) == one_to_six);
   }
   CHECK(values(load<float, 2, 3>(two_by_three + two_by_three)) == one_to_six);
+  const std::pair<const char*, double> all_ones[] = {{"?", 1},   {"b", -1},      {"B", 255},       {">H", 65535},
+                                                     {"<q", -1}, {"int16", -1}, {"uint32", 4294967295}};
+  for (const auto& [descr, value] : all_ones)
+    CHECK(values(load<double, dyn>(with_header(dictionary(descr, "(1,)"), std::string(8, '\xFF'))))[0] == value);
 }
 
 TEST_CASE("Fortran order and big-endian elements load, across several blocks") {
@@ -292,6 +297,10 @@ TEST_CASE_FIXTURE(Folder, "saving keeps permissions, links, pipes and another wr
   CHECK(fs::status(file).permissions() == owner_only);
   CHECK(load_npy<Tensor<float, 2>>(file)(1) == 2);
   CHECK(contents_of(other) == "busy");
+  fs::remove(file);
+  save_npy(link, Tensor<float, 2>{1, 2});
+  REQUIRE(fs::is_symlink(link));
+  CHECK(load_npy<Tensor<float, 2>>(file)(1) == 2);
 
   REQUIRE(mkfifo(pipe.c_str(), 0600) == 0);
   const int reader = open(pipe.c_str(), O_RDONLY | O_NONBLOCK);

@@ -128,9 +128,9 @@ class Output {
   template <FilePath Path>
   explicit Output(const Path& path) : name_(file_name(path)), target_(name_) {
     struct stat status{};
-    if (::stat(name_.c_str(), &status) != 0) {
+    if (::lstat(name_.c_str(), &status) != 0) {
       open_temporary();
-    } else if (S_ISREG(status.st_mode)) {
+    } else if (::stat(name_.c_str(), &status) == 0 && S_ISREG(status.st_mode)) {
       check(::access(name_.c_str(), W_OK) == 0);
       char* resolved = ::realpath(name_.c_str(), nullptr);
       check(resolved != nullptr);
@@ -139,7 +139,8 @@ class Output {
       open_temporary();
       ::fchmod(::fileno(file_), status.st_mode & 0777);  // Some file systems have no permissions to keep.
     } else {
-      file_ = std::fopen(name_.c_str(), "wb");  // Renaming over a pipe or a device would destroy it.
+      // Renaming would destroy a pipe, a device, or a link whose file does not exist yet.
+      file_ = std::fopen(name_.c_str(), "wb");
       check(file_ != nullptr);
     }
   }

@@ -15,6 +15,10 @@ inline constexpr char npy_signature[] = "\x93NUMPY";
 /// NumPy's code for each DType, in DType's order. It has none for `bf16`.
 inline constexpr const char* npy_codes[] = {"b1", "i1", "i2", "i4",    "i8", "u1", "u2",
                                             "u4", "u8", "f2", nullptr, "f4", "f8"};
+/// The letters and the names that `numpy.dtype` also takes, and that mean the same on every machine.
+inline constexpr char npy_letters[] = "?bhiqBHIQe fd";
+inline constexpr const char* npy_names[] = {"bool",   "int8",   "int16",   "int32", "int64",   "uint8",  "uint16",
+                                            "uint32", "uint64", "float16", nullptr, "float32", "float64"};
 
 struct NpyHeader {
   static constexpr int most_axes = 64;  // NumPy's limit
@@ -103,7 +107,10 @@ class NpyDictionary {
     if (*code == '<' || *code == '>' || *code == '|' || *code == '=') ++code;
     for (int type = 0; type <= static_cast<int>(DType::float64); ++type) {
       header_.dtype = static_cast<DType>(type);
-      if (npy_codes[type] != nullptr && std::strcmp(code, npy_codes[type]) == 0) return;
+      const char letter[] = {npy_letters[type], '\0'};
+      for (const char* spelling : {npy_codes[type], npy_names[type], letter}) {
+        if (header_.dtype != DType::bfloat16 && std::strcmp(code, spelling) == 0) return;
+      }
     }
     const char* kind = *code == 'O'                   ? "pickled Python objects"
                        : *code == 'c'                 ? "complex numbers"
