@@ -116,7 +116,10 @@ TEST_CASE("an imported tensor is checked") {
   std::int64_t shape[] = {2, 3}, strides[] = {1, 2};
   DLTensor plain{numbers.data(), {kDLCPU, 0}, 2, {kDLInt, 32, 1}, shape, nullptr, 4};
   using Rows = View<int, N, 3>;
-  CHECK(&from_dlpack<Rows>(plain)(1, 2) == &numbers[6]);
+  for (const DLDeviceType device : {kDLCUDAManaged, kDLCUDAHost, kDLCPU}) {
+    plain.device.device_type = device;
+    CHECK(&from_dlpack<Rows>(plain)(1, 2) == &numbers[6]);
+  }
   CHECK_THROWS_WITH_AS((from_dlpack<View<unsigned, N, 3>>(plain)),
                        "ValueError: from_dlpack: wrong dtype: holds int32_t, not uint32_t", ValueError);
   CHECK_THROWS_WITH_AS((from_dlpack<View<int, N, N>>(plain)),

@@ -15,8 +15,9 @@ constexpr std::uint8_t dlpack_code(DType type) {
   return static_cast<std::uint8_t>("\6\0\0\0\0\1\1\1\1\2\4\2\2"[static_cast<int>(type)]);
 }
 
-/// Of its `DLDeviceType`: ordinary memory, a CUDA device, and the pinned host memory of CUDA and ROCm.
-inline constexpr int dlpack_cpu = 1, dlpack_cuda = 2, dlpack_cuda_host = 3, dlpack_rocm_host = 11;
+/// Of its `DLDeviceType`: ordinary memory, a CUDA device, the pinned host memory of CUDA and ROCm, and CUDA's managed
+/// memory, which the host and every device can reach.
+inline constexpr int dlpack_cpu = 1, dlpack_cuda = 2, dlpack_cuda_host = 3, dlpack_rocm_host = 11, dlpack_managed = 13;
 inline constexpr std::uint64_t dlpack_read_only = 1;
 
 template <class Managed>
@@ -143,6 +144,7 @@ Result from_dlpack(const Handle& handle) {
   using namespace detail;
   if constexpr (DlpackTensor<Handle>) {
     const int device = handle.device.device_type;
+    if (device == dlpack_managed) return import_dlpack<Result>(handle);
     if constexpr (on_device<Result>) {
       if (device != dlpack_cuda || handle.device.device_id != device_of(static_cast<Result*>(nullptr)))
         fail_dlpack<DeviceError>(Message() << "the tensor is not on the current CUDA device, but on device "
