@@ -13,7 +13,9 @@ TEST_CASE("quantize saturates, and takes ties to even before it adds the zero po
     return eval(qnn::quantize<int8_t>(x, scale, zero));
   };
   CHECK_ELEMENTS(levels({-300, -128, 127, 3e9F}, 1, 0), -128, -128, 127, 127);
-  Tensor<float, N> ties(5 * 27);
+  Tensor<float, N> far(4 * 100'003), ties(5 * 100'003);
+  for (index_t i = 0; i < far.size(); ++i) far(i) = std::array{-300.0F, -128.0F, 127.0F, 3e9F}[std::size_t(i % 4)];
+  CHECK_EACH(levels(far, 1, 0), i % 4 < 2 ? -128 : 127);
   for (index_t i = 0; i < ties.size(); ++i) ties(i) = std::array{0.5F, 1.5F, 2.5F, -0.5F, -1.5F}[std::size_t(i % 5)];
   CHECK_EACH(levels(ties, 1, 1), std::array{1, 3, 3, 1, -1}[std::size_t(i % 5)]);
   CHECK_EACH(qnn::quantize<int16_t>(ties, 1, 1, qnn::to_nearest), std::array{2, 3, 4, 0, -1}[std::size_t(i % 5)]);
@@ -128,6 +130,10 @@ TEST_CASE("softmax") {
     }());
   }
   CHECK_THROWS_AS(shares(1.5F), ValueError);
+
+  // The real numbers are 7, 6, 6 and -8, so the shares are 0.57612, 0.21194, 0.21194 and 2e-7.
+  const Tensor<int16_t, 4> wide{28672, 24576, 24576, -32768};
+  CHECK_ELEMENTS(qnn::softmax(wide, 1.0 / 4096, 0, 1e-4, 0), 5761, 2119, 2119, 0);
 }
 
 TEST_CASE("concatenate and avg_pool2d") {
@@ -178,6 +184,9 @@ TEST_CASE("conv2d pads with the zero point") {
 
   zero() = 256;
   CHECK_THROWS_AS(eval(sums), ValueError);
+
+  const Tensor<uint8_t, 1, 1, 1, 3> row{{{{12, 12, 12}}}};
+  CHECK_ELEMENTS(qnn::conv2d(row, Tensor<int8_t, 1, 1, 1, 3>{{{{1, 1, 1}}}}, 10, 0, padding<0, 1>), 4, 6, 4);
 }
 
 TEST_CASE("conv2d with a bias, requantize and a clamp") {

@@ -97,7 +97,16 @@ template <>
 struct Rel<qnn::op::Softmax> : qnn::impl::UnaryRel<op::Softmax> {};
 template <>
 struct Lower<qnn::op::Softmax> {
+  /// The sums of the integer form have no room for 16-bit data.
   template <class Data>
+    requires(sizeof(typename Data::element_type) > 1)
+  static constexpr auto apply(auto attrs, Data q, auto scale, auto zero, auto out_scale, auto out_zero) {
+    const auto shares = softmax(qnn::dequantize(q, scale, zero), attrs.get(axis<-1>));
+    return qnn::quantize<typename Data::element_type>(shares, out_scale, out_zero, attrs.get(qnn::to_even));
+  }
+
+  template <class Data>
+    requires(sizeof(typename Data::element_type) == 1)
   static constexpr auto apply(auto attrs, Data q, auto scale, auto, auto out_scale, auto out_zero) {
     const auto along = attrs.get(axis<-1>);
     const auto one = call<qnn::op::StepsToOne>(scale);
@@ -135,8 +144,8 @@ constexpr auto concatenate(const std::tuple<Pieces...>& pieces, const std::tuple
 /// their mean; `tflite` rounds it.
 WEFT_FUNCTION(avg_pool2d, op::AvgPool2d);
 
-/// `softmax(q, scale, zero_point, out_scale, out_zero_point)`: TVM's coarse approximation in 32-bit integers, in steps
-/// of 1/128. The scale is at most 1.
+/// `softmax(q, scale, zero_point, out_scale, out_zero_point)`. For 8 bits it is TVM's coarse approximation in 32-bit
+/// integers, in steps of 1/128, and the scale is at most 1. For 16 bits it is `quantize(softmax(dequantize(q)))`.
 WEFT_FUNCTION(softmax, op::Softmax);
 
 }  // namespace qnn
