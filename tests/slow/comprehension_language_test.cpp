@@ -128,11 +128,14 @@ TEST_CASE("padding by a quotient of sizes keeps the whole kernel, and an index o
 
 TEST_CASE("the builtins that are formulas agree with <cmath>") {
   constexpr auto formulas = tc<R"(
-      def formulas(double(I) X, double(I) Y) -> (A, B, C, D, E) {
+      def formulas(double(I) X, double(I) Y) -> (A, B, C, D) {
           A(i) = atan2(X(i), Y(i)) + 2 * asin(X(i)) + 3 * acos(Y(i))
           B(i) = sinh(X(i)) + 2 * cosh(X(i)) + asinh(9 * Y(i)) + acosh(2 + X(i)) + atanh(Y(i) / 2) + tan(X(i))
           C(i) = round(4 * X(i)) + trunc(3 * Y(i)) / 8 + fmod(X(i), 0.3) + remainder(Y(i), 0.3) + fdim(X(i), Y(i)) + fmin(X(i), Y(i))
           D(i) = cbrt(X(i)) + exp2(Y(i)) + exp10(X(i)) + log2(2 + X(i)) + log10(2 + Y(i)) + sinpi(3 * X(i)) + cospi(3 * Y(i))
+      })">;
+  constexpr auto longer = tc<R"(
+      def longer(double(I) X, double(I) Y) -> (E) {
           E(i) = erfc(X(i)) + normcdf(Y(i)) + hypot(X(i), Y(i)) + rnorm4d(X(i), Y(i), 1, 2) + fma(X(i), Y(i), 1) + copysign(2, Y(i))
       })">;
   auto x = sample<Tensor<double, 200>>(), y = sample<Tensor<double, 200>>();
@@ -154,8 +157,41 @@ TEST_CASE("the builtins that are formulas agree with <cmath>") {
     return std::cbrt(a) + std::exp2(b) + std::pow(10, a) + std::log2(2 + a) + std::log10(2 + b) +
            std::sin(3 * M_PI * a) + std::cos(3 * M_PI * b);
   });
-  check(get<4>(out), [](double a, double b) {
+  check(eval(longer(x, y)), [](double a, double b) {
     return std::erfc(a) + std::erfc(-b / std::sqrt(2)) / 2 + std::hypot(a, b) + 1 / std::sqrt(a * a + b * b + 5) +
            a * b + 1 + std::copysign(2, b);
   });
+}
+
+TEST_CASE_TEMPLATE("builtins keep their relative accuracy on huge, tiny and infinite arguments", T, float, double) {
+  static constexpr auto in_float = tc<R"(
+      def f(float(I) X, float(I) Y) -> (A, B, C, D) {
+          A(i) = erfc(X(i))  B(i) = norm3d(X(i), Y(i), 0)  C(i) = remainder(X(i), Y(i))  D(i) = atan2(X(i), Y(i))
+      })">;
+  static constexpr auto in_double = tc<R"(
+      def f(double(I) X, double(I) Y) -> (A, B, C, D) {
+          A(i) = erfc(X(i))  B(i) = norm3d(X(i), Y(i), 0)  C(i) = remainder(X(i), Y(i))  D(i) = atan2(X(i), Y(i))
+      })">;
+  constexpr T inf = INFINITY, huge = std::numeric_limits<T>::max() / 8, tiny = std::numeric_limits<T>::min() * 64;
+  const Tensor<T, N> x{0.5625, 1, 2.5, 5, 9, 26, -3, 0, 1e10, -7, 3 * huge, 3 * tiny, inf, -inf, 5};
+  const Tensor<T, N> y{2, 2, 1, -2, 6, 0.75, 2, 0, 3, 2, -4 * huge, 4 * tiny, inf, -inf, inf};
+  const auto out = eval(std::get<sizeof(T) / 8>(std::tuple{in_float, in_double})(x, y));
+  const auto check = [&](const auto& result, double (*f)(double, double)) {
+    const auto expected = reference::generate({x.size()}, [&](const index_t* i) { return T(f(x(*i), y(*i))); });
+    CHECK_EQ(test::difference(test::read(result), expected, result.static_type.dtype, {.ulps = 8}), "");
+  };
+  check(get<0>(out), [](double a, double) { return std::erfc(a); });
+  check(get<1>(out), [](double a, double b) { return std::hypot(a, b); });
+  check(get<2>(out), [](double a, double b) { return std::remainder(a, b); });
+  check(get<3>(out), [](double a, double b) { return std::atan2(a, b); });
+}
+
+namespace {
+constexpr auto piecewise = tc<R"(
+    def f(double(I) X, double(I) Y) -> (O) { O(i) = erfc(X(i)) + norm3d(X(i), Y(i), 1) + remainder(X(i), Y(i) + 2) })">;
+}  // namespace
+
+TEST_CASE("the slopes of erfc, the norms and remainder") {
+  test::check_slopes("builtins", [](auto x, auto y) { return sum(piecewise(x, y)); }, Tensor<double, 4>{0, 0.5, 1.75, -3.5},
+                     Tensor<double, 4>{0, 1, -1, 0.5});
 }

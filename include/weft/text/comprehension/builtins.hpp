@@ -15,7 +15,9 @@ struct Builtin {
   const char* slopes;
 };
 
-// `_turn(x, y)` moves the angle y towards atan(x), and triples its correct digits.
+// `_turn(x, y)` moves the angle y towards atan(x), and triples its correct digits. `_erfc` is exp(-x²) times a
+// least-squares fit, right to 4e-16 from 0.5 to 28. `x == 2 * x` holds for 0 and the infinities. `_unit` gives a
+// divisor that keeps a square in range. `_root` has the slope 0 at 0, so that norms can be made of `hypot`s.
 // clang-format off
 inline constexpr Builtin builtins[] = {
     {"min", 2, Do::minimum, "", "x < y ? 1.0 : x == y ? 0.5 : 0.0;y < x ? 1.0 : x == y ? 0.5 : 0.0"},
@@ -58,24 +60,31 @@ inline constexpr Builtin builtins[] = {
     {"_fold", 2, Do::nothing, "fabs(x) > 1 ? (x < 0 ? -1 : 1) * 1.5707963267948966 - y : y", ""},
     {"atan", 1, Do::nothing, "_fold(x, _atan(fabs(x) > 1 ? 1 / (fabs(x) > 1 ? x : 1) : x))", "1 / (1.0 + x * x)"},
     {"_angle", 3, Do::nothing, "fabs(x) > fabs(y) ? copysign(1.5707963267948966, x) - z : z + (y < 0 || 1 / y < 0 ? copysign(3.141592653589793, x) : 0)", ""},
-    {"atan2", 2, Do::nothing, "_angle(x, y, _atan(fabs(x) > fabs(y) ? y / x : x == 0 && y == 0 ? 0 : x / y))", "y / (1.0 * x * x + y * y);-x / (1.0 * x * x + y * y)"},
+    {"atan2", 2, Do::nothing, "_angle(x, y, _atan(fabs(x) > fabs(y) ? y / x : x == 0 && y == 0 ? 0 : x == 2 * x && y == 2 * y ? (x == y ? 1 : -1) : x / y))", "y / (1.0 * x * x + y * y);-x / (1.0 * x * x + y * y)"},
     {"asin", 1, Do::nothing, "atan(x / sqrt((1 - x) * (1 + x)))", "rsqrt(1 - x * x)"},
     {"acos", 1, Do::nothing, "2 * atan(sqrt((1 - x) / (1 + x)))", "-rsqrt(1 - x * x)"},
-    {"erfc", 1, Do::nothing, "1 - erf(x)", "-1.1283791670955126 * exp(-x * x)"},
-    {"normcdf", 1, Do::nothing, "0.5 + 0.5 * erf(0.7071067811865476 * x)", "0.3989422804014327 * exp(-0.5 * x * x)"},
+    {"_erfc", 1, Do::nothing,
+     "exp(-x * x) * ((1443.056164308186 + x * (3050.66238020629 + x * (3171.7068891907275 + x * (2074.0728435819597 + x * (925.575300009074 + x * (288.34112581294124 + x * (61.54191619927295 + x * (8.330543505156218 + x * 0.5641895835512719))))))))"
+     " / (1443.0561635318854 + x * (4678.976903331539 + x * (7008.310710387539 + x * (6388.671074651157 + x * (3924.352252356941 + x * (1694.5795561617422 + x * (518.4540928380125 + x * (109.58020630457987 + x * (14.76550391672456 + x))))))))))", ""},
+    {"erfc", 1, Do::nothing, "x > 0.5 ? _erfc(max(min(x, 28), 0.5)) : 1 - erf(x)", "-1.1283791670955126 * exp(-x * x)"},
+    {"normcdf", 1, Do::nothing, "0.5 * erfc(-0.7071067811865476 * x)", "0.3989422804014327 * exp(-0.5 * x * x)"},
     {"copysign", 2, Do::nothing, "y < 0 || 1 / y < 0 ? -fabs(x) : fabs(x)", "copysign(1, x) * copysign(1, y);0.0"},
     {"fdim", 2, Do::nothing, "x <= y ? 0 : x - y", "x > y ? 1.0 : 0.0;x > y ? -1.0 : 0.0"},
     {"fdivide", 2, Do::nothing, "x / y", "1.0 / y;-fdivide(x, y) / y"},
     {"fmax", 2, Do::nothing, "x > y || y != y ? x : y", "x > y ? 1.0 : 0.0;x > y ? 0.0 : 1.0"},
     {"fmin", 2, Do::nothing, "x < y || y != y ? x : y", "x < y ? 1.0 : 0.0;x < y ? 0.0 : 1.0"},
     {"fmod", 2, Do::nothing, "x < 0 ? -(-x % fabs(y)) : x % fabs(y)", "1.0;-trunc(fdivide(x, y))"},
-    {"remainder", 2, Do::nothing, "x - y * rint(x / y)", "1.0;-rint(fdivide(x, y))"},
+    {"_nearest", 2, Do::nothing, "2 * x <= y ? x : 2 * (x - y) < y ? x - y : x - y - y", ""},
+    {"remainder", 2, Do::nothing, "(x < 0 ? -1 : 1) * _nearest((x < 0 ? -x : x) % (2 * fabs(y)), fabs(y))", "1.0;-rint(fdivide(x, y))"},
     {"fma", 3, Do::nothing, "x * y + z", "y;x;1.0"},
-    {"hypot", 2, Do::nothing, "sqrt(x * x + y * y)", "x / hypot(x, y);y / hypot(x, y)"},
+    {"_unit", 1, Do::nothing, "(x > 1e15 || x < 1e-15) && x != 2 * x ? x : 1", ""},
+    {"_root", 1, Do::nothing, "x == 0 ? 0 : sqrt(x)", ""},
+    {"_hypot", 3, Do::nothing, "z * _root(x / z * (x / z) + y / z * (y / z))", ""},
+    {"hypot", 2, Do::nothing, "_hypot(x, y, _unit(max(fabs(x), fabs(y))))", "x / hypot(x, y);y / hypot(x, y)"},
     {"rhypot", 2, Do::nothing, "1 / hypot(x, y)", "-x * pow(rhypot(x, y), 3);-y * pow(rhypot(x, y), 3)"},
-    {"norm3d", 3, Do::nothing, "sqrt(x * x + y * y + z * z)", "x / norm3d(x, y, z);y / norm3d(x, y, z);z / norm3d(x, y, z)"},
+    {"norm3d", 3, Do::nothing, "hypot(hypot(x, y), z)", "x / norm3d(x, y, z);y / norm3d(x, y, z);z / norm3d(x, y, z)"},
     {"rnorm3d", 3, Do::nothing, "1 / norm3d(x, y, z)", "-x * pow(rnorm3d(x, y, z), 3);-y * pow(rnorm3d(x, y, z), 3);-z * pow(rnorm3d(x, y, z), 3)"},
-    {"norm4d", 4, Do::nothing, "sqrt(x * x + y * y + z * z + w * w)", "x / norm4d(x, y, z, w);y / norm4d(x, y, z, w);z / norm4d(x, y, z, w);w / norm4d(x, y, z, w)"},
+    {"norm4d", 4, Do::nothing, "hypot(hypot(x, y), hypot(z, w))", "x / norm4d(x, y, z, w);y / norm4d(x, y, z, w);z / norm4d(x, y, z, w);w / norm4d(x, y, z, w)"},
     {"rnorm4d", 4, Do::nothing, "1 / norm4d(x, y, z, w)", "-x * pow(rnorm4d(x, y, z, w), 3);-y * pow(rnorm4d(x, y, z, w), 3);-z * pow(rnorm4d(x, y, z, w), 3);-w * pow(rnorm4d(x, y, z, w), 3)"},
 };
 // clang-format on
