@@ -171,6 +171,8 @@ TEST_CASE("files and DLPack") {
   CHECK(handle->dl_tensor.device.device_type == kDLCUDA);
   CHECK(list(from_dlpack<CudaView<const float, dyn>>(handle)) == List{2, 4});
   CHECK_THROWS_AS((from_dlpack<View<const float, dyn>>(handle)), DeviceError);
+  handle->dl_tensor.device = {kDLCUDAManaged, 0};
+  CHECK(list(from_dlpack<CudaView<const float, dyn>>(handle)) == List{2, 4});
   handle->deleter(handle);
 }
 
@@ -207,6 +209,33 @@ TEST_CASE("errors leave the destination as it was, and the program can go on") {
   CHECK_THROWS_WITH_AS(x = take(x, to_cuda(Vector<int>{0, -4, 9})), doctest::Contains("index -4"), IndexError);
   CHECK_THROWS_AS(x = x + device({1, 2}), ShapeError);
   CHECK(list(x + 1) == List{2, 3, 4});
+}
+
+TEST_CASE("another device's tensors and sessions are refused, and may be destroyed") {
+  int count = 0;
+  REQUIRE(cudaGetDeviceCount(&count) == cudaSuccess);
+  if (count < 2) return;
+  REQUIRE(cudaSetDevice(1) == cudaSuccess);
+  std::optional x = device({1, 2, 3, 4});
+  const CudaView<float, 3> tail(x->data() + 1);
+  CudaTensor y = *x, kept = *x;
+  const auto session = OF_A(call<OnlyOnHost>(a)).reserve(*x);
+  for (int turn = 0; turn < 3; ++turn) y = session(kept);
+  y = *x * 2;
+
+  REQUIRE(cudaSetDevice(0) == cudaSuccess);
+  CudaTensor own = device({5, 6, 7, 8});
+  CHECK_THROWS_WITH(own = *x * 2, "DeviceError: a tensor or a session is on device 1, and the current device is 0");
+  CHECK_THROWS_AS(y = own * 2, DeviceError);
+  CHECK_THROWS_AS(own = y, DeviceError);
+  CHECK_THROWS_AS(y = session(kept), DeviceError);
+  CHECK_THROWS_AS(to_host(tail), DeviceError);
+  x.reset();  // which queued work still reads
+  CHECK(list(own) == List{5, 6, 7, 8});
+
+  REQUIRE(cudaSetDevice(1) == cudaSuccess);
+  CHECK(list(y) == List{2, 4, 6, 8});
+  REQUIRE(cudaSetDevice(0) == cudaSuccess);
 }
 
 TEST_CASE("offsets past 2^32") {

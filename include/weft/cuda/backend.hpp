@@ -35,8 +35,8 @@ void copy_strided(CopyStrided work, index_t bytes) {
   if (bytes == 0) return;
   const Room room(is_marked(work.from) ? 0 : bytes);
   if (!is_marked(work.from)) copy_bytes(room.data(), std::exchange(work.from, room.data()), bytes);
-  work.from = plain(work.from);
-  work.to = plain(work.to);
+  work.from = usable(work.from);
+  work.to = usable(work.to);
   for_each(bytes, work);
 }
 

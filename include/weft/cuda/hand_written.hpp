@@ -51,7 +51,7 @@ struct DeviceCall {
       data = reinterpret_cast<decltype(data)>(std::exchange(next, next + bytes));
     }
     return typename Viewed::template rebind<CudaView, std::remove_pointer_t<decltype(data)>>(
-        Uninitialized{}, gpu::plain(data), view.shape());
+        Uninitialized{}, gpu::usable(data), view.shape());
   }
 };
 

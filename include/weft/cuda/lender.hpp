@@ -109,7 +109,7 @@ class Lender {
   void note_target() {
     const TargetFacts& target = *current_target;
     const Limits limits;
-    key_.insert(key_.end(), {limits.threads, limits.shared, target.cuda && !target.cublas ? 0 : 1});
+    key_.insert(key_.end(), {current_device(), limits.threads, limits.shared, target.cuda && !target.cublas ? 0 : 1});
     for (const char* const* name = target.keys; name != target.keys + target.key_count; ++name)
       key_.insert(key_.end(), *name, *name + std::strlen(*name) + 1);
   }

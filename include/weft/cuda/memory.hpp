@@ -1,7 +1,7 @@
 // Device memory: the pool that it comes from, and copies to, from and within it.
 //
 // Outside kernels a pointer to the device has its top bit set, which no program's own pointers have. So the run time
-// can pass numbers and constants, which stay on the host, beside tensors.
+// can pass numbers and constants, which stay on the host, beside tensors. The six bits below it say which device.
 #pragma once
 
 #include <weft/cuda/launch.hpp>
@@ -10,18 +10,46 @@
 
 namespace weft::detail::gpu {
 
-inline constexpr std::uintptr_t device_bit = std::uintptr_t{1} << 63U;
+inline constexpr unsigned mark_shift = 57, most_devices = 64;
 
-inline bool is_marked(const void* pointer) { return (reinterpret_cast<std::uintptr_t>(pointer) & device_bit) != 0; }
-/// Whether a tensor is on the device, or has no memory.
+constexpr std::uintptr_t mark_for(int device) { return most_devices | static_cast<unsigned>(device); }
+inline std::uintptr_t mark_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer) >> mark_shift; }
+inline bool is_marked(const void* pointer) { return mark_of(pointer) >= most_devices; }
+/// Of a marked pointer.
+inline int owner_of(const void* pointer) { return static_cast<int>(mark_of(pointer) - most_devices); }
+/// Whether a tensor is on a device, or has no memory.
 inline bool is_reachable(const void* pointer) { return pointer == nullptr || is_marked(pointer); }
+
+template <class T>
+T* marked(T* pointer, int device) {
+  return pointer_to<T>(reinterpret_cast<std::uintptr_t>(pointer) | mark_for(device) << mark_shift);
+}
+/// For memory that may be any device's. What no one device owns counts as the current one's.
 template <class T>
 T* marked(T* pointer) {
-  return pointer == nullptr ? nullptr : pointer_to<T>(reinterpret_cast<std::uintptr_t>(pointer) | device_bit);
+  if (pointer == nullptr) return nullptr;
+  cudaPointerAttributes found{};
+  check(cudaPointerGetAttributes(&found, pointer), "finding a tensor's device");
+  return marked(pointer, found.type == cudaMemoryTypeDevice ? found.device : current_device());
 }
+
 template <class T>
 T* plain(T* pointer) {
-  return pointer_to<T>(reinterpret_cast<std::uintptr_t>(pointer) & ~device_bit);
+  constexpr std::uintptr_t address_bits = (std::uintptr_t{1} << mark_shift) - 1;
+  return pointer_to<T>(reinterpret_cast<std::uintptr_t>(pointer) & address_bits);
+}
+
+/// A kernel that touched another device's memory would fail, and leave its own device unusable.
+inline void require_current(const void* pointer) {
+  if (!is_marked(pointer) || owner_of(pointer) == current_device()) return;
+  fail<DeviceError>("a tensor or a session is on device " + std::to_string(owner_of(pointer)) +
+                    ", and the current device is " + std::to_string(current_device()));
+}
+/// The plain pointer, for work on the current device.
+template <class T>
+T* usable(T* pointer) {
+  require_current(pointer);
+  return plain(pointer);
 }
 
 struct Pool {
@@ -39,6 +67,16 @@ struct Pool {
   }
 };
 
+/// Each device has its own default stream, and only the owner's follows the work on this memory.
+inline void release(std::byte* memory) noexcept {
+  int device = 0;
+  dismiss(cudaGetDevice(&device));
+  if (device == owner_of(memory)) return dismiss(cudaFreeAsync(plain(memory), Recorder::live_stream()));
+  dismiss(cudaSetDevice(owner_of(memory)));
+  dismiss(cudaFreeAsync(plain(memory), nullptr));
+  dismiss(cudaSetDevice(device));
+}
+
 /// Like freeing, this takes its turn in the stream, so neither waits.
 inline Memory allocate(index_t bytes) {
   if (bytes == 0) return {};
@@ -47,14 +85,12 @@ inline Memory allocate(index_t bytes) {
   const cudaError_t status =
       cudaMallocFromPoolAsync(&memory, static_cast<std::size_t>(bytes), for_device<Pool>().handle, current_stream);
   if (status != cudaSuccess) fail_status(status, "allocating " + std::to_string(bytes) + " bytes");
-  return {
-      marked(static_cast<std::byte*>(memory)),
-      FreeAligned{nullptr, [](std::byte* freed) { dismiss(cudaFreeAsync(plain(freed), Recorder::live_stream())); }}};
+  return {marked(static_cast<std::byte*>(memory), current_device()), FreeAligned{nullptr, release}};
 }
 
 inline void fill_bytes(void* to, int byte, index_t bytes) {
   if (bytes > 0)
-    check(cudaMemsetAsync(plain(to), byte, static_cast<std::size_t>(bytes), current_stream), "filling device memory");
+    check(cudaMemsetAsync(usable(to), byte, static_cast<std::size_t>(bytes), current_stream), "filling device memory");
 }
 
 /// A few bytes travel as a kernel's argument, which needs no waiting and can be recorded.
@@ -73,17 +109,17 @@ void copy_bytes(void* to, const void* from, index_t count) {
   constexpr std::size_t few = 1024;
   if (count <= 0) return;
   if (!is_marked(to)) {
-    is_marked(from) ? Recorder::read(to, plain(from), bytes) : static_cast<void>(std::memcpy(to, from, bytes));
+    is_marked(from) ? Recorder::read(to, usable(from), bytes) : static_cast<void>(std::memcpy(to, from, bytes));
   } else if (is_marked(from)) {
-    check(cudaMemcpyAsync(plain(to), plain(from), bytes, cudaMemcpyDeviceToDevice, current_stream),
+    check(cudaMemcpyAsync(usable(to), usable(from), bytes, cudaMemcpyDeviceToDevice, current_stream),
           "copying on the device");
   } else if (bytes <= few) {
-    Put<few> put{static_cast<std::byte*>(plain(to)), {}};
+    Put<few> put{static_cast<std::byte*>(usable(to)), {}};
     std::memcpy(put.bytes, from, bytes);
     for_each(count, put);
   } else {
     Recorder::interrupt();
-    check(cudaMemcpyAsync(plain(to), from, bytes, cudaMemcpyHostToDevice, current_stream), "copying to the device");
+    check(cudaMemcpyAsync(usable(to), from, bytes, cudaMemcpyHostToDevice, current_stream), "copying to the device");
     wait();
   }
 }
@@ -116,7 +152,7 @@ class Room {
   /// For a kernel.
   template <class T>
   T* as() const {
-    return reinterpret_cast<T*>(plain(data_));
+    return reinterpret_cast<T*>(usable(data_));
   }
 
  private:

@@ -28,7 +28,7 @@ class Operands {
 
   /// The address of this much working memory.
   index_t take(index_t bytes) {
-    return reinterpret_cast<index_t>(plain(memory_)) + std::exchange(used_, used_ + groups_of(bytes, 256) * 256) +
+    return reinterpret_cast<index_t>(usable(memory_)) + std::exchange(used_, used_ + groups_of(bytes, 256) * 256) +
            skipped();
   }
   index_t bytes_taken() const { return used_ == 0 ? 0 : used_ + 256; }
@@ -50,14 +50,14 @@ class Operands {
     }
     const std::byte* const data = buffer.place > Place::table && measures ? nullptr : buffers_[of.buffer];
     if (buffer.place == Place::output || is_reachable(data))
-      return {reinterpret_cast<index_t>(plain(data)) + offset, Space::global, 0};
+      return {reinterpret_cast<index_t>(usable(data)) + offset, Space::global, 0};
     const index_t bytes = (*this)(buffer.high) * of.element_bytes;
     if (constants != nullptr && constant_bytes_ + bytes <= Constants::capacity) {
       std::memcpy(constants->words + constant_bytes_ / 8, data, static_cast<std::size_t>(bytes));
       return {std::exchange(constant_bytes_, constant_bytes_ + groups_of(bytes, 8) * 8) + offset, Space::arguments, 0};
     }
     const index_t address = take(bytes);
-    if (!measures) copy_bytes(marked(pointer_to<std::byte>(address)), data, bytes);
+    if (!measures) copy_bytes(marked(pointer_to<std::byte>(address), current_device()), data, bytes);
     return {address + offset, Space::global, 0};
   }
 

@@ -49,27 +49,35 @@ State state{0, 0, 0, 0, 0, 0, 0, 0, std::size_t{16} << 30U, false};
 
 namespace {
 
+constexpr int device_count = 2;
+
+struct Allocation {
+  std::size_t bytes;
+  int device;
+};
+
 // None of this is ever destroyed, since static tensors may outlive it.
 std::recursive_mutex& mutex = *new std::recursive_mutex;
-std::deque<HostStream>& streams = *new std::deque<HostStream>(1);
-std::map<const char*, std::size_t>& allocations = *new std::map<const char*, std::size_t>;
+std::deque<HostStream>& streams = *new std::deque<HostStream>(device_count);  // the default ones come first
+std::map<const char*, Allocation>& allocations = *new std::map<const char*, Allocation>;
+thread_local int current = 0;
 thread_local cudaError_t last_error = cudaSuccess;
 
 using Lock = std::lock_guard<std::recursive_mutex>;
 
 cudaError_t failed(cudaError_t error) { return last_error = error; }
-HostStream& stream_of(cudaStream_t stream) { return stream != nullptr ? *stream : streams.front(); }
+HostStream& stream_of(cudaStream_t stream) { return stream != nullptr ? *stream : streams[static_cast<std::size_t>(current)]; }
 
 void hide(bool hidden) {
   if (__asan_poison_memory_region == nullptr) return;
-  for (const auto& [start, bytes] : allocations)
-    (hidden ? __asan_poison_memory_region : __asan_unpoison_memory_region)(start, bytes);
+  for (const auto& [start, block] : allocations)
+    (hidden ? __asan_poison_memory_region : __asan_unpoison_memory_region)(start, block.bytes);
 }
 
 bool is_on_device(const void* pointer, std::size_t bytes) {
   const auto* start = static_cast<const char*>(pointer);
   auto after = allocations.upper_bound(start);
-  return after != allocations.begin() && (--after, start + bytes <= after->first + after->second);
+  return after != allocations.begin() && (--after, start + bytes <= after->first + after->second.bytes);
 }
 
 /// For work that a graph cannot hold.
@@ -113,13 +121,22 @@ const char* cudaGetErrorString(cudaError_t error) {
   return texts[error];
 }
 
-cudaError_t cudaGetDevice(int* device) { return *device = 0, state.absent ? failed(cudaErrorNoDevice) : cudaSuccess; }
+cudaError_t cudaGetDevice(int* device) { return *device = current, state.absent ? failed(cudaErrorNoDevice) : cudaSuccess; }
+cudaError_t cudaSetDevice(int device) { return current = device, cudaSuccess; }
 cudaError_t cudaGetDeviceCount(int* count) {
-  return *count = 1, state.absent ? failed(cudaErrorNoDevice) : cudaSuccess;
+  return *count = device_count, state.absent ? failed(cudaErrorNoDevice) : cudaSuccess;
 }
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int) {
   const int values[] = {9, 0, 1024, 48 << 10, 1 << 16, 50 << 20, 32};
   return *value = values[attribute], cudaSuccess;
+}
+
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* found, const void* pointer) {
+  const Lock lock(mutex);
+  *found = {cudaMemoryTypeUnregistered, -2};
+  if (is_on_device(pointer, 1))
+    *found = {cudaMemoryTypeDevice, std::prev(allocations.upper_bound(static_cast<const char*>(pointer)))->second.device};
+  return cudaSuccess;
 }
 
 cudaError_t cudaMemPoolCreate(cudaMemPool_t*, const cudaMemPoolProps*) { return cudaSuccess; }
@@ -132,7 +149,7 @@ cudaError_t cudaMallocFromPoolAsync(void** pointer, std::size_t bytes, cudaMemPo
     return failed(cudaErrorMemoryAllocation);
   // NaN, or -1. The far end of a huge block stays untouched, and so takes no memory.
   std::memset(*pointer, 0xff, std::min<std::size_t>(bytes, 8 << 20));
-  allocations[static_cast<char*>(*pointer)] = bytes;
+  allocations[static_cast<char*>(*pointer)] = {bytes, current};
   if (__asan_poison_memory_region != nullptr) __asan_poison_memory_region(*pointer, bytes);
   state.bytes_in_use += bytes;
   ++state.allocations;
@@ -140,7 +157,7 @@ cudaError_t cudaMallocFromPoolAsync(void** pointer, std::size_t bytes, cudaMemPo
 }
 cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream) {
   const Lock lock(mutex);
-  state.bytes_in_use -= allocations.at(static_cast<char*>(pointer));
+  state.bytes_in_use -= allocations.at(static_cast<char*>(pointer)).bytes;
   if (queue_uncaptured(stream, [=] { allocations.erase(static_cast<char*>(pointer)), std::free(pointer); }) !=
       cudaSuccess)
     std::abort();  // weft cannot report it
