@@ -73,15 +73,15 @@ TEST_CASE("every format version and spelling of the header loads") {
     CHECK(values(load<float, 2, 3>(with_header(dictionary("<f4", "(2, 3)") + padding, six_floats, version))) ==
           one_to_six);
   }
-  for (const std::string& header : {R"({"shape":(2,3),"fortran_order":False,"descr":"<f4"})"s,
-                                    " { u'descr' : u'<f4' ,\n\t'shape' : ( 2L , 3L , ) , 'fortran_order' : False }"s,
-                                    dictionary("=f4", "(2, 3)"), dictionary("f4", "(2, 3)"), dictionary("<f", "(2, 3)"),
- dictionary("float32", "(2, 3)")}) {
+  for (const std::string& header :
+       {R"({"shape":(2,3),"fortran_order":False,"descr":"<f4"})"s,
+        " { u'descr' : u'<f4' ,\n\t'shape' : ( 2L , 3L , ) , 'fortran_order' : False }"s, dictionary("=f4", "(2, 3)"),
+        dictionary("f4", "(2, 3)"), dictionary("<f", "(2, 3)"), dictionary("float32", "(2, 3)")}) {
     CHECK(values(load<float, 2, 3>(with_header(header, six_floats))) == one_to_six);
   }
   CHECK(values(load<float, 2, 3>(two_by_three + two_by_three)) == one_to_six);
-  const std::pair<const char*, double> all_ones[] = {{"?", 1},   {"b", -1},      {"B", 255},       {">H", 65535},
-                                                     {"<q", -1}, {"int16", -1}, {"uint32", 4294967295}};
+  const std::pair<const char*, double> all_ones[] = {
+      {"?", 1}, {"b", -1}, {"B", 255}, {">H", 65535}, {"<q", -1}, {"int16", -1}, {"uint32", 4294967295}};
   for (const auto& [descr, value] : all_ones)
     CHECK(values(load<double, dyn>(with_header(dictionary(descr, "(1,)"), std::string(8, '\xFF'))))[0] == value);
 }

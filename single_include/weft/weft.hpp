@@ -16064,8 +16064,9 @@ constexpr std::uint8_t dlpack_code(DType type) {
   return static_cast<std::uint8_t>("\6\0\0\0\0\1\1\1\1\2\4\2\2"[static_cast<int>(type)]);
 }
 
-/// Of its `DLDeviceType`: ordinary memory, a CUDA device, and the pinned host memory of CUDA and ROCm.
-inline constexpr int dlpack_cpu = 1, dlpack_cuda = 2, dlpack_cuda_host = 3, dlpack_rocm_host = 11;
+/// Of its `DLDeviceType`: ordinary memory, a CUDA device, the pinned host memory of CUDA and ROCm, and CUDA's managed
+/// memory, which the host and every device can reach.
+inline constexpr int dlpack_cpu = 1, dlpack_cuda = 2, dlpack_cuda_host = 3, dlpack_rocm_host = 11, dlpack_managed = 13;
 inline constexpr std::uint64_t dlpack_read_only = 1;
 
 template <class Managed>
@@ -16192,6 +16193,7 @@ Result from_dlpack(const Handle& handle) {
   using namespace detail;
   if constexpr (DlpackTensor<Handle>) {
     const int device = handle.device.device_type;
+    if (device == dlpack_managed) return import_dlpack<Result>(handle);
     if constexpr (on_device<Result>) {
       if (device != dlpack_cuda || handle.device.device_id != device_of(static_cast<Result*>(nullptr)))
         fail_dlpack<DeviceError>(Message() << "the tensor is not on the current CUDA device, but on device "
@@ -16567,9 +16569,9 @@ class Output {
   template <FilePath Path>
   explicit Output(const Path& path) : name_(file_name(path)), target_(name_) {
     struct stat status{};
-    if (::stat(name_.c_str(), &status) != 0) {
+    if (::lstat(name_.c_str(), &status) != 0) {
       open_temporary();
-    } else if (S_ISREG(status.st_mode)) {
+    } else if (::stat(name_.c_str(), &status) == 0 && S_ISREG(status.st_mode)) {
       check(::access(name_.c_str(), W_OK) == 0);
       char* resolved = ::realpath(name_.c_str(), nullptr);
       check(resolved != nullptr);
@@ -16578,7 +16580,8 @@ class Output {
       open_temporary();
       ::fchmod(::fileno(file_), status.st_mode & 0777);  // Some file systems have no permissions to keep.
     } else {
-      file_ = std::fopen(name_.c_str(), "wb");  // Renaming over a pipe or a device would destroy it.
+      // Renaming would destroy a pipe, a device, or a link whose file does not exist yet.
+      file_ = std::fopen(name_.c_str(), "wb");
       check(file_ != nullptr);
     }
   }
@@ -16885,6 +16888,10 @@ inline constexpr char npy_signature[] = "\x93NUMPY";
 /// NumPy's code for each DType, in DType's order. It has none for `bf16`.
 inline constexpr const char* npy_codes[] = {"b1", "i1", "i2", "i4",    "i8", "u1", "u2",
                                             "u4", "u8", "f2", nullptr, "f4", "f8"};
+/// The letters and the names that `numpy.dtype` also takes, and that mean the same on every machine.
+inline constexpr char npy_letters[] = "?bhiqBHIQe fd";
+inline constexpr const char* npy_names[] = {"bool",   "int8",   "int16",   "int32", "int64",   "uint8",  "uint16",
+                                            "uint32", "uint64", "float16", nullptr, "float32", "float64"};
 
 struct NpyHeader {
   static constexpr int most_axes = 64;  // NumPy's limit
@@ -16973,7 +16980,10 @@ class NpyDictionary {
     if (*code == '<' || *code == '>' || *code == '|' || *code == '=') ++code;
     for (int type = 0; type <= static_cast<int>(DType::float64); ++type) {
       header_.dtype = static_cast<DType>(type);
-      if (npy_codes[type] != nullptr && std::strcmp(code, npy_codes[type]) == 0) return;
+      const char letter[] = {npy_letters[type], '\0'};
+      for (const char* spelling : {npy_codes[type], npy_names[type], letter}) {
+        if (header_.dtype != DType::bfloat16 && std::strcmp(code, spelling) == 0) return;
+      }
     }
     const char* kind = *code == 'O'                   ? "pickled Python objects"
                        : *code == 'c'                 ? "complex numbers"
@@ -26237,7 +26247,16 @@ template <>
 struct Rel<qnn::op::Softmax> : qnn::impl::UnaryRel<op::Softmax> {};
 template <>
 struct Lower<qnn::op::Softmax> {
+  /// The sums of the integer form have no room for 16-bit data.
   template <class Data>
+    requires(sizeof(typename Data::element_type) > 1)
+  static constexpr auto apply(auto attrs, Data q, auto scale, auto zero, auto out_scale, auto out_zero) {
+    const auto shares = softmax(qnn::dequantize(q, scale, zero), attrs.get(axis<-1>));
+    return qnn::quantize<typename Data::element_type>(shares, out_scale, out_zero, attrs.get(qnn::to_even));
+  }
+
+  template <class Data>
+    requires(sizeof(typename Data::element_type) == 1)
   static constexpr auto apply(auto attrs, Data q, auto scale, auto, auto out_scale, auto out_zero) {
     const auto along = attrs.get(axis<-1>);
     const auto one = call<qnn::op::StepsToOne>(scale);
@@ -26275,8 +26294,8 @@ constexpr auto concatenate(const std::tuple<Pieces...>& pieces, const std::tuple
 /// their mean; `tflite` rounds it.
 WEFT_FUNCTION(avg_pool2d, op::AvgPool2d);
 
-/// `softmax(q, scale, zero_point, out_scale, out_zero_point)`: TVM's coarse approximation in 32-bit integers, in steps
-/// of 1/128. The scale is at most 1.
+/// `softmax(q, scale, zero_point, out_scale, out_zero_point)`. For 8 bits it is TVM's coarse approximation in 32-bit
+/// integers, in steps of 1/128, and the scale is at most 1. For 16 bits it is `quantize(softmax(dequantize(q)))`.
 WEFT_FUNCTION(softmax, op::Softmax);
 
 }  // namespace qnn
@@ -46513,7 +46532,9 @@ struct Builtin {
   const char* slopes;
 };
 
-// `_turn(x, y)` moves the angle y towards atan(x), and triples its correct digits.
+// `_turn(x, y)` moves the angle y towards atan(x), and triples its correct digits. `_erfc` is exp(-x²) times a
+// least-squares fit, right to 4e-16 from 0.5 to 28. `x == 2 * x` holds for 0 and the infinities. `_unit` gives a
+// divisor that keeps a square in range. `_root` has the slope 0 at 0, so that norms can be made of `hypot`s.
 // clang-format off
 inline constexpr Builtin builtins[] = {
     {"min", 2, Do::minimum, "", "x < y ? 1.0 : x == y ? 0.5 : 0.0;y < x ? 1.0 : x == y ? 0.5 : 0.0"},
@@ -46556,24 +46577,31 @@ inline constexpr Builtin builtins[] = {
     {"_fold", 2, Do::nothing, "fabs(x) > 1 ? (x < 0 ? -1 : 1) * 1.5707963267948966 - y : y", ""},
     {"atan", 1, Do::nothing, "_fold(x, _atan(fabs(x) > 1 ? 1 / (fabs(x) > 1 ? x : 1) : x))", "1 / (1.0 + x * x)"},
     {"_angle", 3, Do::nothing, "fabs(x) > fabs(y) ? copysign(1.5707963267948966, x) - z : z + (y < 0 || 1 / y < 0 ? copysign(3.141592653589793, x) : 0)", ""},
-    {"atan2", 2, Do::nothing, "_angle(x, y, _atan(fabs(x) > fabs(y) ? y / x : x == 0 && y == 0 ? 0 : x / y))", "y / (1.0 * x * x + y * y);-x / (1.0 * x * x + y * y)"},
+    {"atan2", 2, Do::nothing, "_angle(x, y, _atan(fabs(x) > fabs(y) ? y / x : x == 0 && y == 0 ? 0 : x == 2 * x && y == 2 * y ? (x == y ? 1 : -1) : x / y))", "y / (1.0 * x * x + y * y);-x / (1.0 * x * x + y * y)"},
     {"asin", 1, Do::nothing, "atan(x / sqrt((1 - x) * (1 + x)))", "rsqrt(1 - x * x)"},
     {"acos", 1, Do::nothing, "2 * atan(sqrt((1 - x) / (1 + x)))", "-rsqrt(1 - x * x)"},
-    {"erfc", 1, Do::nothing, "1 - erf(x)", "-1.1283791670955126 * exp(-x * x)"},
-    {"normcdf", 1, Do::nothing, "0.5 + 0.5 * erf(0.7071067811865476 * x)", "0.3989422804014327 * exp(-0.5 * x * x)"},
+    {"_erfc", 1, Do::nothing,
+     "exp(-x * x) * ((1443.056164308186 + x * (3050.66238020629 + x * (3171.7068891907275 + x * (2074.0728435819597 + x * (925.575300009074 + x * (288.34112581294124 + x * (61.54191619927295 + x * (8.330543505156218 + x * 0.5641895835512719))))))))"
+     " / (1443.0561635318854 + x * (4678.976903331539 + x * (7008.310710387539 + x * (6388.671074651157 + x * (3924.352252356941 + x * (1694.5795561617422 + x * (518.4540928380125 + x * (109.58020630457987 + x * (14.76550391672456 + x))))))))))", ""},
+    {"erfc", 1, Do::nothing, "x > 0.5 ? _erfc(max(min(x, 28), 0.5)) : 1 - erf(x)", "-1.1283791670955126 * exp(-x * x)"},
+    {"normcdf", 1, Do::nothing, "0.5 * erfc(-0.7071067811865476 * x)", "0.3989422804014327 * exp(-0.5 * x * x)"},
     {"copysign", 2, Do::nothing, "y < 0 || 1 / y < 0 ? -fabs(x) : fabs(x)", "copysign(1, x) * copysign(1, y);0.0"},
     {"fdim", 2, Do::nothing, "x <= y ? 0 : x - y", "x > y ? 1.0 : 0.0;x > y ? -1.0 : 0.0"},
     {"fdivide", 2, Do::nothing, "x / y", "1.0 / y;-fdivide(x, y) / y"},
     {"fmax", 2, Do::nothing, "x > y || y != y ? x : y", "x > y ? 1.0 : 0.0;x > y ? 0.0 : 1.0"},
     {"fmin", 2, Do::nothing, "x < y || y != y ? x : y", "x < y ? 1.0 : 0.0;x < y ? 0.0 : 1.0"},
     {"fmod", 2, Do::nothing, "x < 0 ? -(-x % fabs(y)) : x % fabs(y)", "1.0;-trunc(fdivide(x, y))"},
-    {"remainder", 2, Do::nothing, "x - y * rint(x / y)", "1.0;-rint(fdivide(x, y))"},
+    {"_nearest", 2, Do::nothing, "2 * x <= y ? x : 2 * (x - y) < y ? x - y : x - y - y", ""},
+    {"remainder", 2, Do::nothing, "(x < 0 ? -1 : 1) * _nearest((x < 0 ? -x : x) % (2 * fabs(y)), fabs(y))", "1.0;-rint(fdivide(x, y))"},
     {"fma", 3, Do::nothing, "x * y + z", "y;x;1.0"},
-    {"hypot", 2, Do::nothing, "sqrt(x * x + y * y)", "x / hypot(x, y);y / hypot(x, y)"},
+    {"_unit", 1, Do::nothing, "(x > 1e15 || x < 1e-15) && x != 2 * x ? x : 1", ""},
+    {"_root", 1, Do::nothing, "x == 0 ? 0 : sqrt(x)", ""},
+    {"_hypot", 3, Do::nothing, "z * _root(x / z * (x / z) + y / z * (y / z))", ""},
+    {"hypot", 2, Do::nothing, "_hypot(x, y, _unit(max(fabs(x), fabs(y))))", "x / hypot(x, y);y / hypot(x, y)"},
     {"rhypot", 2, Do::nothing, "1 / hypot(x, y)", "-x * pow(rhypot(x, y), 3);-y * pow(rhypot(x, y), 3)"},
-    {"norm3d", 3, Do::nothing, "sqrt(x * x + y * y + z * z)", "x / norm3d(x, y, z);y / norm3d(x, y, z);z / norm3d(x, y, z)"},
+    {"norm3d", 3, Do::nothing, "hypot(hypot(x, y), z)", "x / norm3d(x, y, z);y / norm3d(x, y, z);z / norm3d(x, y, z)"},
     {"rnorm3d", 3, Do::nothing, "1 / norm3d(x, y, z)", "-x * pow(rnorm3d(x, y, z), 3);-y * pow(rnorm3d(x, y, z), 3);-z * pow(rnorm3d(x, y, z), 3)"},
-    {"norm4d", 4, Do::nothing, "sqrt(x * x + y * y + z * z + w * w)", "x / norm4d(x, y, z, w);y / norm4d(x, y, z, w);z / norm4d(x, y, z, w);w / norm4d(x, y, z, w)"},
+    {"norm4d", 4, Do::nothing, "hypot(hypot(x, y), hypot(z, w))", "x / norm4d(x, y, z, w);y / norm4d(x, y, z, w);z / norm4d(x, y, z, w);w / norm4d(x, y, z, w)"},
     {"rnorm4d", 4, Do::nothing, "1 / norm4d(x, y, z, w)", "-x * pow(rnorm4d(x, y, z, w), 3);-y * pow(rnorm4d(x, y, z, w), 3);-z * pow(rnorm4d(x, y, z, w), 3);-w * pow(rnorm4d(x, y, z, w), 3)"},
 };
 // clang-format on
@@ -49292,7 +49320,7 @@ void check_tc(const String& text) {
 // Device memory: the pool that it comes from, and copies to, from and within it.
 //
 // Outside kernels a pointer to the device has its top bit set, which no program's own pointers have. So the run time
-// can pass numbers and constants, which stay on the host, beside tensors.
+// can pass numbers and constants, which stay on the host, beside tensors. The six bits below it say which device.
 
 #ifndef WEFT_CUDA_LAUNCH_HPP
 #define WEFT_CUDA_LAUNCH_HPP
@@ -49711,18 +49739,46 @@ class Recorder {
 
 namespace weft::detail::gpu {
 
-inline constexpr std::uintptr_t device_bit = std::uintptr_t{1} << 63U;
+inline constexpr unsigned mark_shift = 57, most_devices = 64;
 
-inline bool is_marked(const void* pointer) { return (reinterpret_cast<std::uintptr_t>(pointer) & device_bit) != 0; }
-/// Whether a tensor is on the device, or has no memory.
+constexpr std::uintptr_t mark_for(int device) { return most_devices | static_cast<unsigned>(device); }
+inline std::uintptr_t mark_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer) >> mark_shift; }
+inline bool is_marked(const void* pointer) { return mark_of(pointer) >= most_devices; }
+/// Of a marked pointer.
+inline int owner_of(const void* pointer) { return static_cast<int>(mark_of(pointer) - most_devices); }
+/// Whether a tensor is on a device, or has no memory.
 inline bool is_reachable(const void* pointer) { return pointer == nullptr || is_marked(pointer); }
+
+template <class T>
+T* marked(T* pointer, int device) {
+  return pointer_to<T>(reinterpret_cast<std::uintptr_t>(pointer) | mark_for(device) << mark_shift);
+}
+/// For memory that may be any device's. What no one device owns counts as the current one's.
 template <class T>
 T* marked(T* pointer) {
-  return pointer == nullptr ? nullptr : pointer_to<T>(reinterpret_cast<std::uintptr_t>(pointer) | device_bit);
+  if (pointer == nullptr) return nullptr;
+  cudaPointerAttributes found{};
+  check(cudaPointerGetAttributes(&found, pointer), "finding a tensor's device");
+  return marked(pointer, found.type == cudaMemoryTypeDevice ? found.device : current_device());
 }
+
 template <class T>
 T* plain(T* pointer) {
-  return pointer_to<T>(reinterpret_cast<std::uintptr_t>(pointer) & ~device_bit);
+  constexpr std::uintptr_t address_bits = (std::uintptr_t{1} << mark_shift) - 1;
+  return pointer_to<T>(reinterpret_cast<std::uintptr_t>(pointer) & address_bits);
+}
+
+/// A kernel that touched another device's memory would fail, and leave its own device unusable.
+inline void require_current(const void* pointer) {
+  if (!is_marked(pointer) || owner_of(pointer) == current_device()) return;
+  fail<DeviceError>("a tensor or a session is on device " + std::to_string(owner_of(pointer)) +
+                    ", and the current device is " + std::to_string(current_device()));
+}
+/// The plain pointer, for work on the current device.
+template <class T>
+T* usable(T* pointer) {
+  require_current(pointer);
+  return plain(pointer);
 }
 
 struct Pool {
@@ -49740,6 +49796,16 @@ struct Pool {
   }
 };
 
+/// Each device has its own default stream, and only the owner's follows the work on this memory.
+inline void release(std::byte* memory) noexcept {
+  int device = 0;
+  dismiss(cudaGetDevice(&device));
+  if (device == owner_of(memory)) return dismiss(cudaFreeAsync(plain(memory), Recorder::live_stream()));
+  dismiss(cudaSetDevice(owner_of(memory)));
+  dismiss(cudaFreeAsync(plain(memory), nullptr));
+  dismiss(cudaSetDevice(device));
+}
+
 /// Like freeing, this takes its turn in the stream, so neither waits.
 inline Memory allocate(index_t bytes) {
   if (bytes == 0) return {};
@@ -49748,14 +49814,12 @@ inline Memory allocate(index_t bytes) {
   const cudaError_t status =
       cudaMallocFromPoolAsync(&memory, static_cast<std::size_t>(bytes), for_device<Pool>().handle, current_stream);
   if (status != cudaSuccess) fail_status(status, "allocating " + std::to_string(bytes) + " bytes");
-  return {
-      marked(static_cast<std::byte*>(memory)),
-      FreeAligned{nullptr, [](std::byte* freed) { dismiss(cudaFreeAsync(plain(freed), Recorder::live_stream())); }}};
+  return {marked(static_cast<std::byte*>(memory), current_device()), FreeAligned{nullptr, release}};
 }
 
 inline void fill_bytes(void* to, int byte, index_t bytes) {
   if (bytes > 0)
-    check(cudaMemsetAsync(plain(to), byte, static_cast<std::size_t>(bytes), current_stream), "filling device memory");
+    check(cudaMemsetAsync(usable(to), byte, static_cast<std::size_t>(bytes), current_stream), "filling device memory");
 }
 
 /// A few bytes travel as a kernel's argument, which needs no waiting and can be recorded.
@@ -49774,17 +49838,17 @@ void copy_bytes(void* to, const void* from, index_t count) {
   constexpr std::size_t few = 1024;
   if (count <= 0) return;
   if (!is_marked(to)) {
-    is_marked(from) ? Recorder::read(to, plain(from), bytes) : static_cast<void>(std::memcpy(to, from, bytes));
+    is_marked(from) ? Recorder::read(to, usable(from), bytes) : static_cast<void>(std::memcpy(to, from, bytes));
   } else if (is_marked(from)) {
-    check(cudaMemcpyAsync(plain(to), plain(from), bytes, cudaMemcpyDeviceToDevice, current_stream),
+    check(cudaMemcpyAsync(usable(to), usable(from), bytes, cudaMemcpyDeviceToDevice, current_stream),
           "copying on the device");
   } else if (bytes <= few) {
-    Put<few> put{static_cast<std::byte*>(plain(to)), {}};
+    Put<few> put{static_cast<std::byte*>(usable(to)), {}};
     std::memcpy(put.bytes, from, bytes);
     for_each(count, put);
   } else {
     Recorder::interrupt();
-    check(cudaMemcpyAsync(plain(to), from, bytes, cudaMemcpyHostToDevice, current_stream), "copying to the device");
+    check(cudaMemcpyAsync(usable(to), from, bytes, cudaMemcpyHostToDevice, current_stream), "copying to the device");
     wait();
   }
 }
@@ -49817,7 +49881,7 @@ class Room {
   /// For a kernel.
   template <class T>
   T* as() const {
-    return reinterpret_cast<T*>(plain(data_));
+    return reinterpret_cast<T*>(usable(data_));
   }
 
  private:
@@ -49933,7 +49997,7 @@ class Lender {
   void note_target() {
     const TargetFacts& target = *current_target;
     const Limits limits;
-    key_.insert(key_.end(), {limits.threads, limits.shared, target.cuda && !target.cublas ? 0 : 1});
+    key_.insert(key_.end(), {current_device(), limits.threads, limits.shared, target.cuda && !target.cublas ? 0 : 1});
     for (const char* const* name = target.keys; name != target.keys + target.key_count; ++name)
       key_.insert(key_.end(), *name, *name + std::strlen(*name) + 1);
   }
@@ -51321,7 +51385,7 @@ class Operands {
 
   /// The address of this much working memory.
   index_t take(index_t bytes) {
-    return reinterpret_cast<index_t>(plain(memory_)) + std::exchange(used_, used_ + groups_of(bytes, 256) * 256) +
+    return reinterpret_cast<index_t>(usable(memory_)) + std::exchange(used_, used_ + groups_of(bytes, 256) * 256) +
            skipped();
   }
   index_t bytes_taken() const { return used_ == 0 ? 0 : used_ + 256; }
@@ -51343,14 +51407,14 @@ class Operands {
     }
     const std::byte* const data = buffer.place > Place::table && measures ? nullptr : buffers_[of.buffer];
     if (buffer.place == Place::output || is_reachable(data))
-      return {reinterpret_cast<index_t>(plain(data)) + offset, Space::global, 0};
+      return {reinterpret_cast<index_t>(usable(data)) + offset, Space::global, 0};
     const index_t bytes = (*this)(buffer.high) * of.element_bytes;
     if (constants != nullptr && constant_bytes_ + bytes <= Constants::capacity) {
       std::memcpy(constants->words + constant_bytes_ / 8, data, static_cast<std::size_t>(bytes));
       return {std::exchange(constant_bytes_, constant_bytes_ + groups_of(bytes, 8) * 8) + offset, Space::arguments, 0};
     }
     const index_t address = take(bytes);
-    if (!measures) copy_bytes(marked(pointer_to<std::byte>(address)), data, bytes);
+    if (!measures) copy_bytes(marked(pointer_to<std::byte>(address), current_device()), data, bytes);
     return {address + offset, Space::global, 0};
   }
 
@@ -52032,8 +52096,8 @@ void copy_strided(CopyStrided work, index_t bytes) {
   if (bytes == 0) return;
   const Room room(is_marked(work.from) ? 0 : bytes);
   if (!is_marked(work.from)) copy_bytes(room.data(), std::exchange(work.from, room.data()), bytes);
-  work.from = plain(work.from);
-  work.to = plain(work.to);
+  work.from = usable(work.from);
+  work.to = usable(work.to);
   for_each(bytes, work);
 }
 
@@ -52480,7 +52544,7 @@ struct DeviceCall {
       data = reinterpret_cast<decltype(data)>(std::exchange(next, next + bytes));
     }
     return typename Viewed::template rebind<CudaView, std::remove_pointer_t<decltype(data)>>(
-        Uninitialized{}, gpu::plain(data), view.shape());
+        Uninitialized{}, gpu::usable(data), view.shape());
   }
 };
 

@@ -134,6 +134,16 @@ TEST_CASE("softmax and log_softmax") {
 
   const auto of = [](const Tensor<double, dyn>& x) { return eval(softmax(x)); };
   CHECK_ELEMENTS(of({0, -infinity, 0}), 0.5, 0, 0.5);
+  const auto mask = [](std::vector<Array>& operands) {
+    // A row's first vectors, or a thread's whole share, may have nothing else.
+    const auto length = static_cast<std::size_t>(operands[0].shape[1]);
+    for (std::size_t i = 0; i < operands[0].values.size(); ++i) {
+      if (i % length < length * 2 / 3) operands[0].values[i] = -infinity;
+    }
+    return true;
+  };
+  check_once<Floats>("masked", EXPR(softmax(a)), WHOLE(softmax_of(a, {1})),
+                     {.ulps = 12, .prepare = mask, .sizes = {{5, 3, 1}, {9, 65, 1}, {261, 259, 1}, {1, 200'003, 1}}});
   CHECK_ELEMENTS(of({1e300, -1e300, 1e300}), 0.5, 0, 0.5);
   CHECK_ELEMENTS(log_softmax(Tensor<double, 2>{-infinity, 5}), -infinity, 0);
 }

@@ -219,7 +219,13 @@ TEST_CASE("start values and infinities") {
     return eval(stack(max(x), min(x), logsumexp(x), cast<double>(argmax(x)), sum(x)));
   };
   CHECK_EQ(of({-3, -2})(0), -2);
-  CHECK_ELEMENTS(of({-infinity}), -infinity, -infinity, -infinity, 0, -infinity);
+  for (const index_t count : {1, 67, 400'003}) {
+    Tensor<double, dyn> x(count);
+    std::fill_n(x.data(), count, -infinity);
+    CHECK_ELEMENTS(of(x), -infinity, -infinity, -infinity, 0, -infinity);
+    x(-1) = -2;
+    CHECK_ELEMENTS(of(x), -2, x(0), -2, static_cast<double>(count - 1), x(0));
+  }
   CHECK_ELEMENTS(of({1, infinity, infinity}), infinity, 1, infinity, 1, infinity);
   CHECK_ELEMENTS(of({-infinity, 0}), 0, -infinity, 0, 1, -infinity);
   CHECK_ELEMENTS(of({1, not_a_number}), not_a_number, not_a_number, not_a_number, 1, not_a_number);

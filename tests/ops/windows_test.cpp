@@ -67,8 +67,11 @@ TEST_CASE("padding never wins a max pool, and NaN always does") {
 }
 
 TEST_CASE("max pools") {
+  std::vector with_large = sizes;
+  with_large.push_back({3, 130, 259});  // for threads
   check_once<Maps<float>>("3 x 3", EXPR(max_pool2d(a, window<3, 3>, strides<2, 2>, padding<1, 1>, ceil_mode)),
-                          WHOLE(ref::pool(a, Pooling::largest, {3, 3}, {{2, 2}, {1, 1}}, true)), {.sizes = sizes});
+                          WHOLE(ref::pool(a, Pooling::largest, {3, 3}, {{2, 2}, {1, 1}}, true)),
+                          {.high = 1, .sizes = with_large});
   check_once<Maps<std::int8_t>>(
       "dilated, and with a stride beyond the window",
       EXPR(max_pool2d(a, window<1, 3>, strides<3, 2>, dilation<2>, same_padding)),

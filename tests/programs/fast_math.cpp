@@ -49,6 +49,20 @@ int main() {
       expect("round", rounded(i, j), std::nearbyint(v), 0);
     }
   }
+  const Tensor gram = dense(x, x);
+  const Tensor far_variance = var(rounded + 1e6F, axis<1>);
+  const Tensor levels = qnn::quantize<std::int8_t>(rounded * 3, 6, 1);  // every odd number is a tie
+  for (index_t i = 0; i < rows; ++i) {
+    double length = 0, total = 0, squares = 0;
+    for (index_t j = 0; j < columns; ++j) {
+      length += double{x(i, j)} * x(i, j);
+      total += rounded(i, j);
+      squares += rounded(i, j) * rounded(i, j);
+      expect("quantize", levels(i, j), std::nearbyint(rounded(i, j) / 2.0) + 1, 0);
+    }
+    expect("dense", gram(i, i), length, 1e-6);
+    expect("var", far_variance(i), (squares - total * total / columns) / columns, 1e-6);
+  }
   expect("a long sum", sum(full<float>(0.1F, 20'000'000)).item(), 2e7 * 0.1F, 1e-6);
   return failures == 0 ? 0 : 1;
 }

@@ -192,6 +192,7 @@ constexpr auto piecewise = tc<R"(
 }  // namespace
 
 TEST_CASE("the slopes of erfc, the norms and remainder") {
-  test::check_slopes("builtins", [](auto x, auto y) { return sum(piecewise(x, y)); }, Tensor<double, 4>{0, 0.5, 1.75, -3.5},
-                     Tensor<double, 4>{0, 1, -1, 0.5});
+  test::check_slopes(
+      "builtins", [](auto x, auto y) { return sum(piecewise(x, y)); }, Tensor<double, 4>{0, 0.5, 1.75, -3.5},
+      Tensor<double, 4>{0, 1, -1, 0.5});
 }

@@ -63,6 +63,7 @@ TEST_CASE("ranges are the largest that read nothing out of bounds, from 0 on") {
   CHECK_ELEMENTS(ahead, 4, 5);
   CHECK_SHAPE(outer, 5, 3);
   CHECK_ELEMENTS(outer, 4, 5, 6, 5, 6, 7, 6, 7, 8, 7, 8, 9, 8, 9, 10);
+  CHECK_SHAPE(std::get<5>(eval(inferred(Tensor<float, N>{1, 2, 3, 4}, Tensor<float, K>{1, 10}, 7))), 4, 2);
   CHECK_ELEMENTS(filled, 7, 7, 7, 7, 7);
   CHECK_ELEMENTS(halves, 1, 1, 10, 10);
   static_assert(typed<decltype(valid), float, N - K + 1> && typed<decltype(even), float, (N + 1) / 2>);

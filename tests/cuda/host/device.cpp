@@ -66,7 +66,9 @@ thread_local cudaError_t last_error = cudaSuccess;
 using Lock = std::lock_guard<std::recursive_mutex>;
 
 cudaError_t failed(cudaError_t error) { return last_error = error; }
-HostStream& stream_of(cudaStream_t stream) { return stream != nullptr ? *stream : streams[static_cast<std::size_t>(current)]; }
+HostStream& stream_of(cudaStream_t stream) {
+  return stream != nullptr ? *stream : streams[static_cast<std::size_t>(current)];
+}
 
 void hide(bool hidden) {
   if (__asan_poison_memory_region == nullptr) return;
@@ -121,7 +123,9 @@ const char* cudaGetErrorString(cudaError_t error) {
   return texts[error];
 }
 
-cudaError_t cudaGetDevice(int* device) { return *device = current, state.absent ? failed(cudaErrorNoDevice) : cudaSuccess; }
+cudaError_t cudaGetDevice(int* device) {
+  return *device = current, state.absent ? failed(cudaErrorNoDevice) : cudaSuccess;
+}
 cudaError_t cudaSetDevice(int device) { return current = device, cudaSuccess; }
 cudaError_t cudaGetDeviceCount(int* count) {
   return *count = device_count, state.absent ? failed(cudaErrorNoDevice) : cudaSuccess;
@@ -135,7 +139,8 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* found, const void* p
   const Lock lock(mutex);
   *found = {cudaMemoryTypeUnregistered, -2};
   if (is_on_device(pointer, 1))
-    *found = {cudaMemoryTypeDevice, std::prev(allocations.upper_bound(static_cast<const char*>(pointer)))->second.device};
+    *found = {cudaMemoryTypeDevice,
+              std::prev(allocations.upper_bound(static_cast<const char*>(pointer)))->second.device};
   return cudaSuccess;
 }
 
