@@ -22,6 +22,8 @@ struct Counted : Op<"demo.counted", Gain, Offset> {};
 struct Head : Op<"demo.head"> {
   static constexpr int first_size = 1;
 };
+/// `update_slice` at a position that is a tensor.
+struct Store : Op<"demo.store"> {};
 
 int calls = 0;
 
@@ -86,6 +88,17 @@ struct weft::Kernel<demo::Head, "cpu"> {
   static void run(auto, auto result, auto x, index_t count) { std::copy_n(x.data(), count, result.data()); }
 };
 
+template <>
+struct weft::Rel<demo::Store> {
+  static constexpr auto infer(auto, auto cache, auto, auto) { return cache; }
+};
+template <>
+struct weft::Lower<demo::Store> {
+  static constexpr auto apply(auto attrs, auto cache, auto part, auto at) {
+    return update_slice(cache, part, at, attrs);
+  }
+};
+
 namespace demo {
 WEFT_FUNCTION(counted, Counted);
 }  // namespace demo
@@ -136,6 +149,14 @@ TEST_CASE("a dialect's own attributes and result type") {
   CHECK_ELEMENTS(fn([](auto v) { return call<demo::Repeat>(v, demo::repeats<3>); })(x), 1, 1, 1, 2, 2, 2);
   static_assert(Repeatable<List> && !Repeatable<Matrix<float>> && !Repeatable<List, List> &&
                 !Repeatable<List, decltype(keepdims)>);
+}
+
+TEST_CASE("update_slice finds its axis among a dialect's attributes") {
+  const Tensor<float, 2, 2> cache;
+  const Tensor<float, 1, 2> row{{1, 2}};
+  const Tensor<index_t> at = ones<index_t>();
+  CHECK_ELEMENTS(call<demo::Store>(cache, row, at, demo::repeats<1>), 0, 0, 1, 2);
+  CHECK_ELEMENTS(call<demo::Store>(cache, transpose(row), at, demo::gain(2), axis<1>), 0, 1, 0, 2);
 }
 
 TEST_CASE("a Kernel sees row-major operands, sizes and attributes") {

@@ -1,6 +1,7 @@
 // Turns a call that replaces part of a tensor into an instruction, and works out whether it may do so in place.
 #pragma once
 
+#include <weft/passes/listing.hpp>
 #include <weft/procedure/segments.hpp>
 
 namespace weft::detail {
@@ -21,7 +22,8 @@ class Updates {
                           segments_.stored(unit_.operand(id, 2)), port_of(script_.add_register(), type),
                           port_of(script_.add_register(), type)};
     const Descriptor& op = *unit_.records[id].op;
-    const auto along = static_cast<int>(op.attribute_count > 0 ? op.attributes[0].values[0] : 0);
+    const int named = find_attribute(op, attr::Axis::name);
+    const auto along = static_cast<int>(named < op.attribute_count ? op.attributes[named].values[0] : 0);
     const int update = segments_.add(Command::update, (along + type.rank) % type.rank);
     script_.connect(update, ports, 5, 3);
     script_.instructions[update].in_place = in_place;
