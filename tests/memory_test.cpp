@@ -48,6 +48,15 @@ TEST_CASE("a failed allocation leaves every destination as it was") {
   }
 }
 
+TEST_CASE("a tensor that has been moved from stays so if a copy into it fails") {
+  const Tensor<float, 2> x{1, 2};
+  Tensor<float, 2> y;
+  const Tensor<float, 2> taken = std::move(y);
+  // NOLINTNEXTLINE(bugprone-use-after-move)
+  CHECK_GT(fail_each_allocation([&] { y = x; }, [&] { CHECK_THROWS_AS(y.data(), ValueError); }), 1);
+  CHECK_EQ(y(1), 2);
+}
+
 TEST_CASE("text that is too long or too deep is refused within a megabyte") {
   const auto check = [](const auto& parse, const std::string& start, char opening) {
     for (const std::size_t length : {20'000UL, 20'000'000UL}) {

@@ -81,10 +81,8 @@ class CudaTensor : public detail::DeviceElements<CudaTensor<T, D...>, T, D...> {
 
   CudaTensor& operator=(const CudaTensor& other) {
     if (this == &other) return *this;
-    const detail::Storage& source = *detail::TensorAccess::shared(other);
-    detail::Storage& own = detail::TensorAccess::writable<true>(*this);
-    own.resize(source.extents, Type::rank, sizeof(T), detail::gpu::allocate);
-    detail::gpu::copy_bytes(own.memory.get(), source.memory.get(), bytes());
+    detail::TensorAccess::resize_like(*this, other, detail::gpu::allocate);
+    detail::gpu::copy_bytes(storage_->memory.get(), other.storage_->memory.get(), bytes());
     return *this;
   }
   CudaTensor& operator=(CudaTensor&& other) noexcept {
@@ -116,7 +114,7 @@ class CudaTensor : public detail::DeviceElements<CudaTensor<T, D...>, T, D...> {
 
   index_t stored_extent(int axis) const { return storage_ ? storage_->extents[axis] : 0; }
   WEFT_COLD void start_over() { storage_ = CudaTensor().storage_; }
-  void revive() { storage_ = std::make_shared<detail::Storage>(); }
+  void revive() { storage_ = detail::new_storage(); }
   index_t bytes() const { return this->size() * index_t{sizeof(T)}; }
   void clear() { detail::gpu::fill_bytes(data(), 0, bytes()); }
 

@@ -40,6 +40,14 @@ struct TensorAccess {
       Fresh ? tensor.revive() : tensor.start_over();
     return *tensor.storage_;
   }
+  /// Gives `tensor` the extents of `other`, and leaves its elements unspecified. If it throws, nothing has changed.
+  template <class Holder>
+  WEFT_INLINE static void resize_like(Holder& tensor, const Holder& other, Memory (*take)(index_t) = allocate) {
+    const index_t* extents = shared(other)->extents;
+    std::shared_ptr<Storage> fresh = tensor.storage_ ? nullptr : new_storage();
+    (fresh ? fresh : tensor.storage_)->resize(extents, Holder::rank, sizeof(typename Holder::element_type), take);
+    if (fresh) tensor.storage_ = std::move(fresh);
+  }
   /// An expression that reads `a` goes on reading `a`, if that has elements and `stays`.
   template <class Holder>
   static void exchange(Holder& a, Holder& b, bool stays) noexcept {
@@ -106,8 +114,7 @@ class Tensor : public detail::Elements<Tensor<T, D...>, T, D...> {
 
   Tensor& operator=(const Tensor& other) {
     if (this == &other) return *this;
-    const detail::Storage& source = *detail::TensorAccess::shared(other);
-    detail::TensorAccess::writable<true>(*this).resize(source.extents, Type::rank, sizeof(T));
+    detail::TensorAccess::resize_like(*this, other);
     if (this->size() > 0) std::memcpy(static_cast<void*>(data()), other.data(), bytes());
     return *this;
   }
