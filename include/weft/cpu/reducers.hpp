@@ -51,28 +51,14 @@ WEFT_INLINE auto first_lanes_of(const Run* runs) {
                                                   index_t{sizeof(Run)} / Used, Used);
 }
 
-template <class T, bool Largest>
-constexpr T worst_value() {
-  using Limits = std::numeric_limits<T>;
-#if !__FINITE_MATH_ONLY__
-  if constexpr (Limits::has_infinity) return Largest ? -Limits::infinity() : Limits::infinity();
-#endif
-  return Largest ? Limits::lowest() : Limits::max();
-}
-
 /// Sums, products, maxima and minima.
 template <Reducer How, class T>
 struct Reduction {
-  using Total = std::conditional_t<How <= Reducer::product && std::same_as<T, float>, double, T>;
+  using Total = LongTotal<How, T>;
   using Element = T;
   using Result = T;
-  static constexpr Opcode opcode = How == Reducer::sum       ? Opcode::add
-                                   : How == Reducer::product ? Opcode::multiply
-                                   : How == Reducer::maximum ? Opcode::maximum
-                                                             : Opcode::minimum;
-  static constexpr T identity = How == Reducer::sum       ? T{0}
-                                : How == Reducer::product ? T{1}
-                                                          : worst_value<T, How == Reducer::maximum>();
+  static constexpr Opcode opcode = opcode_of(How);
+  static constexpr T identity = identity_of<T>(How);
   static constexpr Total empty = identity;
 
   WEFT_INLINE static Total merge(Total a, Total b) {
@@ -124,8 +110,8 @@ struct Reduction<How, T> {
   using Element = T;
   using Result = index_t;
   static constexpr bool largest = How == Reducer::arg_max;
-  static constexpr Opcode opcode = largest ? Opcode::maximum : Opcode::minimum;
-  static constexpr T identity = worst_value<T, largest>();
+  static constexpr Opcode opcode = opcode_of(How);
+  static constexpr T identity = identity_of<T>(How);
   static constexpr Total empty = {identity, std::numeric_limits<index_t>::max()};
 
   /// On scalars and on packs. NaN beats every number, and no other NaN.

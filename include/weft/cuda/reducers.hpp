@@ -12,15 +12,9 @@ inline constexpr index_t total_bytes = 16;
 template <Reducer How, class T>
 struct Reduction {
   using Total = T;
-  using Long = std::conditional_t<How <= Reducer::product && std::same_as<T, float>, double, T>;
-  static constexpr Opcode opcode = How == Reducer::sum       ? Opcode::add
-                                   : How == Reducer::product ? Opcode::multiply
-                                   : How == Reducer::maximum ? Opcode::maximum
-                                                             : Opcode::minimum;
-  static constexpr T identity = How == Reducer::sum       ? T{0}
-                                : How == Reducer::product ? T{1}
-                                : How == Reducer::maximum ? least<T>
-                                                          : greatest<T>;
+  using Long = LongTotal<How, T>;
+  static constexpr Opcode opcode = opcode_of(How);
+  static constexpr T identity = identity_of<T>(How);
 
   WEFT_DEVICE static Total empty() { return identity; }
   WEFT_DEVICE static Total add(Total total, T term, index_t) { return compute<opcode>(total, term); }
@@ -41,7 +35,7 @@ struct Reduction<How, T> {
     index_t position;
   };
   using Long = Total;
-  static constexpr T worst = How == Reducer::arg_max ? least<T> : greatest<T>;
+  static constexpr T worst = identity_of<T>(How);
 
   WEFT_DEVICE static Total empty() { return {worst, INT64_MAX}; }
   WEFT_DEVICE static Total add(Total total, T term, index_t position) { return Reduction{}(total, {term, position}); }

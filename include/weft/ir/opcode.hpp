@@ -1,7 +1,10 @@
 // The scalar operations and reducers that every back end implements.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
+#include <limits>
+#include <type_traits>
 
 namespace weft {
 
@@ -53,4 +56,29 @@ enum class Opcode : std::uint8_t {
 /// How a reduction combines elements. `arg_max` and `arg_min` give the first position, and NaN wins.
 enum class Reducer : std::uint8_t { sum, product, maximum, minimum, arg_max, arg_min };
 
+namespace detail {
+
+/// What combines two elements; of a reducer that gives a position, what finds the element there.
+constexpr Opcode opcode_of(Reducer how) {
+  if (how <= Reducer::product) return how == Reducer::sum ? Opcode::add : Opcode::multiply;
+  return how == Reducer::maximum || how == Reducer::arg_max ? Opcode::maximum : Opcode::minimum;
+}
+
+/// The element that changes nothing when it is combined with another.
+template <class T>
+constexpr T identity_of(Reducer how) {
+  using Limits = std::numeric_limits<T>;
+  if (how <= Reducer::product) return how == Reducer::sum ? T{0} : T{1};
+  const bool largest = opcode_of(how) == Opcode::maximum;
+#if !__FINITE_MATH_ONLY__
+  if constexpr (Limits::has_infinity) return largest ? -Limits::infinity() : Limits::infinity();
+#endif
+  return largest ? Limits::lowest() : Limits::max();
+}
+
+/// The type in which short runs are combined, so that the error of a sum does not grow with its length.
+template <Reducer How, class T>
+using LongTotal = std::conditional_t<How <= Reducer::product && std::same_as<T, float>, double, T>;
+
+}  // namespace detail
 }  // namespace weft

@@ -184,7 +184,6 @@ class Interpreter {
 
   /// A floating sum or product depends on the order, which the schedule decides.
   constexpr Exact reduced(const Node& node, index_t position) const {
-    constexpr Opcode combiners[] = {Opcode::add, Opcode::multiply, Opcode::maximum, Opcode::minimum};
     const Node& source = operand(node, 0);
     const auto reducer = static_cast<Reducer>(node.code);
     const index_t terms = count_of(graph_.operand(node, 0)) / count_of(first.size - 1);
@@ -199,7 +198,7 @@ class Interpreter {
       }
       const auto apply = is_floating(node.dtype) ? apply_to_floats : apply_to_integers;
       total = term == 0 ? Exact{true, read(node, 0, at)}
-                        : apply(combiners[node.code], node.dtype, total.bits, read(node, 0, at));
+                        : apply(opcode_of(reducer), node.dtype, total.bits, read(node, 0, at));
     }
     return total;
   }
