@@ -7,6 +7,7 @@
 #include <weft/cuda/loops_launch.hpp>
 #include <weft/cuda/product_launch.hpp>
 #include <weft/runtime/backend.hpp>
+#include <weft/runtime/frame.hpp>
 
 namespace weft::detail::gpu {
 
@@ -155,19 +156,16 @@ struct BasicGpu {
   /// The function runs on the host, on copies.
   static void call_packed(const Instruction& instruction, const Port* ports, const PackedCall& call) {
     gpu::Recorder::interrupt();
-    const auto bytes_of = [](const Port& port, const index_t* extents) {
-      return checked_bytes(extents, larger(port.type.rank, 0), size_of(port.type.dtype));
-    };
     std::vector<Memory> copies;
     std::vector<Register> arguments(call.arguments, call.arguments + instruction.inputs);
     for (Register& argument : arguments)
-      argument.data = gpu::fetched<Later>(copies, argument.data, bytes_of(*ports++, argument.extents));
+      argument.data = gpu::fetched<Later>(copies, argument.data, bytes_in(*ports++, argument.extents));
     std::vector<Storage> results(static_cast<std::size_t>(instruction.outputs));
     instruction.packed({call.origin, call.callee, arguments.data(), results.data()});
     Storage* slot = call.results;
     for (const Storage& result : results) {
       slot->resize(result.extents, ports->type.rank, size_of(ports->type.dtype), allocate);
-      copy(slot++->memory.get(), result.memory.get(), bytes_of(*ports++, result.extents));
+      copy(slot++->memory.get(), result.memory.get(), bytes_in(*ports++, result.extents));
     }
   }
 };

@@ -99,15 +99,15 @@ class Copier {
   void copy_view(Viewed& view) {
     using T = typename Viewed::element_type;
     Extents<Viewed::rank> distinct = view.shape(), strides{};
-    index_t low = 0, span = view.size() > 0 ? 1 : 0, count = span;
+    index_t count = view.size() > 0 ? 1 : 0;
+    Footprint reached{0, count};
     for (int axis = Viewed::rank - 1; axis >= 0 && count > 0; --axis) {
       if (view.stride(axis) == 0) distinct.data()[axis] = 1;
-      const index_t reach = view.stride(axis) * (distinct.data()[axis] - 1);
-      low += smaller<index_t>(reach, 0);
-      span += absolute(reach);
+      reached.add_axis(distinct.data()[axis], view.stride(axis));
       strides.data()[axis] = view.stride(axis) == 0 ? 0 : count;
       count *= distinct.data()[axis];
     }
+    const index_t low = reached.low, span = reached.high - low;
     if constexpr (Viewed::strided) {
       if (span > count) return copy_scattered(view, distinct, strides, count, std::make_index_sequence<Viewed::rank>{});
       for (int axis = 0; axis < Viewed::rank; ++axis) strides.data()[axis] = view.stride(axis);

@@ -62,6 +62,9 @@ using Folded = BasicFolded<>;
 
 /// A size is held as an int64 scalar.
 constexpr int rank_of(const Port& port) { return larger(port.type.rank, 0); }
+WEFT_INLINE index_t bytes_in(const Port& port, const index_t* extents) {
+  return checked_bytes(extents, rank_of(port), size_of(port.type.dtype));
+}
 
 template <Backend On>
 class Frame {

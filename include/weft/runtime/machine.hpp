@@ -70,9 +70,6 @@ class Machine : public Frame<On> {
     }
   };
 
-  static index_t bytes_of(const Port& port, const index_t* extents) {
-    return checked_bytes(extents, rank_of(port), size_of(port.type.dtype));
-  }
   Storage& slot_of(const Port& port) { return slots[static_cast<std::size_t>(port.slot)]; }
   /// A literal has no register, and no extent of it is ever read.
   const index_t* extents_of(const Port& port) const { return registers_[larger(port.reg, 0)].extents; }
@@ -156,7 +153,7 @@ class Machine : public Frame<On> {
   void move(const Port& from, const Port& to) {
     Storage& slot = slot_of(to);
     const std::byte* data = data_of(from);
-    const index_t bytes = bytes_of(from, extents_of(from));
+    const index_t bytes = bytes_in(from, extents_of(from));
     slot.resize(extents_of(from), rank_of(from), size_of(from.type.dtype), On::allocate);
     if (data != slot.memory.get()) On::copy(slot.memory.get(), data, bytes);
     point_to_slot(to, rank_of(from));
@@ -178,13 +175,11 @@ class Machine : public Frame<On> {
   Span span_of(int leaf) const {
     const Register& reg = registers_[leaf];
     const Port& port = procedure_.arguments[leaf];
-    index_t low = 0, high = 1, dense = 1;
-    for (int axis = port.type.rank - 1; axis >= 0; dense *= reg.extents[axis--]) {
-      const index_t reach =
-          (reg.strides != nullptr ? reg.strides[axis] : dense) * larger<index_t>(reg.extents[axis] - 1, 0);
-      (reach < 0 ? low : high) += reach;
-    }
-    return {reg.data, low, high, size_of(port.type.dtype)};
+    Footprint reached;
+    index_t dense = 1;
+    for (int axis = port.type.rank - 1; axis >= 0; dense *= reg.extents[axis--])
+      reached.add_axis(reg.extents[axis], reg.strides != nullptr ? reg.strides[axis] : dense);
+    return {reg.data, reached.low, reached.high, size_of(port.type.dtype)};
   }
 
   void update(const Instruction& instruction) {
@@ -196,7 +191,7 @@ class Machine : public Frame<On> {
     } else {
       move(base, result);
     }
-    if (bytes_of(value, extents_of(value)) == 0) return;
+    if (bytes_in(value, extents_of(value)) == 0) return;
     const index_t* extents = extents_of(base);
     const index_t inner = checked_bytes(extents + along + 1, rank - along - 1, element);
     Rows rows{data_of(result) + integer_of(ports[2]) * inner, nullptr, checked_bytes(extents, along, 1),
@@ -271,7 +266,7 @@ class Machine : public Frame<On> {
       (cause << "scan: the steps' outputs differ in shape: ").shape(first, item.type.rank) << " and ";
       fail<ShapeError>(cause.shape(extents, item.type.rank).chars);
     }
-    const index_t bytes = bytes_of(item, extents);
+    const index_t bytes = bytes_in(item, extents);
     On::copy(data_of(stack) + at * bytes, data_of(item), bytes);
   }
 

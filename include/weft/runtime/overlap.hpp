@@ -7,6 +7,15 @@
 
 namespace weft::detail::inline WEFT_ISA {
 
+/// The elements that strides reach, counted from the one at index 0: from `low` up to, but not including, `high`.
+struct Footprint {
+  index_t low = 0, high = 1;
+
+  WEFT_INLINE void add_axis(index_t extent, index_t stride) {
+    (stride < 0 ? low : high) += stride * larger<index_t>(extent - 1, 0);
+  }
+};
+
 /// Some consecutive bytes.
 struct Span {
   std::uintptr_t low, size;
@@ -43,12 +52,10 @@ class Overlap {
 
   Span touched(const Stage& stage, const Access& access) const {
     if (stage.kind == StageKind::opaque || access.action == Action::gather) return whole(access.buffer);
-    index_t low = run_(access.start), high = low + 1;
-    for (int loop = 0; loop < stage.loops; ++loop) {
-      const index_t reach = run_(access.strides[loop]) * larger<index_t>(run_(stage.extents[loop]) - 1, 0);
-      (reach < 0 ? low : high) += reach;
-    }
-    return {run_.buffers[access.buffer], low, high, access.element_bytes};
+    Footprint reached{run_(access.start), run_(access.start) + 1};
+    for (int loop = 0; loop < stage.loops; ++loop)
+      reached.add_axis(run_(stage.extents[loop]), run_(access.strides[loop]));
+    return {run_.buffers[access.buffer], reached.low, reached.high, access.element_bytes};
   }
 
   /// A stage loads before it stores, so it may store each element over the one it has just loaded.
