@@ -130,7 +130,7 @@ struct Primitive<op::Embed<View>> {
     while (line.rank < x.rank - at) line.append(1);
     const auto number = [&](Size size) { return graph.with_parameter(size.ref).add(Kind::size, line.leading(0)); };
     const auto map = [&](Opcode code, int a, int b, DType dtype = DType::boolean) {
-      return graph.with_operand(a).with_operand(b).add(Kind::map, line.with_dtype(dtype), 0, static_cast<int>(code));
+      return graph.map(code, line.with_dtype(dtype), a, b);
     };
     const int offset = graph.reshape(ramp, line), step = number(walk.step);
     const int position = map(Opcode::divide, offset, step, DType::int64);
@@ -139,8 +139,7 @@ struct Primitive<op::Embed<View>> {
     const int hit =
         map(Opcode::bit_and, inside, map(Opcode::equal, map(Opcode::multiply, position, step, DType::int64), offset));
     const int read = graph.with_operand(x.node).with_operand(position).add(Kind::gather, result, at);
-    graph.with_operand(hit).with_operand(read).with_operand(zero);
-    return graph.add(Kind::map, result, 0, static_cast<int>(Opcode::select));
+    return graph.map(Opcode::select, result, hit, read, zero);
   }
 
   /// `part` with the axes of the view's operand. Those that one axis walks together get zeros off their diagonal.
@@ -171,10 +170,7 @@ struct Primitive<op::Embed<View>> {
       if (walk.axes[at].from < 0 || first_along(walk.axes[at].from) == at) continue;
       const int own = index(at), first = index(first_along(walk.axes[at].from)),
                 zero = graph.add(Kind::literal, x.leading(0));
-      const int same =
-          graph.with_operand(own).with_operand(first).add(Kind::map, truth, 0, static_cast<int>(Opcode::equal));
-      graph.with_operand(same).with_operand(x.node).with_operand(zero);
-      x.node = graph.add(Kind::map, x, 0, static_cast<int>(Opcode::select));
+      x.node = graph.map(Opcode::select, x, graph.map(Opcode::equal, truth, own, first), x.node, zero);
     }
     return x;
   }

@@ -188,9 +188,19 @@ class Graph {
     return type;
   }
 
+  constexpr bool is_map(int id, Opcode code) const {
+    return nodes.items[id].kind == Kind::map && static_cast<Opcode>(nodes.items[id].code) == code;
+  }
+  /// Adds an Opcode on up to three operands.
+  constexpr int map(Opcode code, const TensorType& type, int a, int b = -1, int c = -1) {
+    operands_.push(a);
+    if (b >= 0) operands_.push(b);
+    if (c >= 0) operands_.push(c);
+    return add(Kind::map, type, 0, static_cast<int>(code));
+  }
+
   constexpr int cast(int id, DType dtype) {
-    if (nodes[id].dtype == dtype) return id;
-    return with_operand(id).add(Kind::map, type_of(id).with_dtype(dtype), 0, static_cast<int>(Opcode::cast));
+    return nodes[id].dtype == dtype ? id : map(Opcode::cast, type_of(id).with_dtype(dtype), id);
   }
 
   constexpr bool has_shape(int id, const TensorType& type) const {

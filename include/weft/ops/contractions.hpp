@@ -85,9 +85,7 @@ struct Primitive<op::Contract> {
         .add(detail::Kind::contract, result);
   }
   static constexpr int uncast(const detail::Graph& graph, int id) {
-    const detail::Node& node = graph.nodes[id];
-    return node.kind == detail::Kind::map && static_cast<Opcode>(node.code) == Opcode::cast ? graph.operand(node, 0)
-                                                                                            : id;
+    return graph.is_map(id, Opcode::cast) ? graph.operand(graph.nodes[id], 0) : id;
   }
 };
 

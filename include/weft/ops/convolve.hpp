@@ -112,7 +112,7 @@ struct Primitive<op::ConvolveFilled> {
   /// The kernel reads its scalars from memory. A copy of a literal gives the stage that puts it there this op's name.
   static constexpr int stored(detail::Graph& graph, const TensorType& value) {
     if (graph.nodes[value.node].kind != detail::Kind::literal) return value.node;
-    return graph.with_operand(value.node).add(detail::Kind::map, value, 0, static_cast<int>(Opcode::cast));
+    return graph.map(Opcode::cast, value, value.node);
   }
 };
 

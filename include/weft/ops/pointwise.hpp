@@ -225,8 +225,7 @@ struct Rel<op::Where> {
 template <>
 struct Primitive<op::Where> {
   static constexpr int emit(detail::Graph& graph, const TensorType& result, auto, const auto&... operands) {
-    (graph.with_operand(operands.node), ...);
-    return graph.add(detail::Kind::map, result, 0, static_cast<int>(Opcode::select));
+    return graph.map(Opcode::select, result, operands.node...);
   }
 };
 /// `where(condition, a, b)` is `a` where the condition holds, and `b` elsewhere.

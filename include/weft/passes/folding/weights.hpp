@@ -53,18 +53,10 @@ class WeightRewrite {
   };
 
   constexpr int operand(int id, int which) const { return graph_.operand(graph_.nodes[id], which); }
-  constexpr bool is_map(int id, Opcode code) const {
-    return graph_.nodes[id].kind == Kind::map && static_cast<Opcode>(graph_.nodes[id].code) == code;
-  }
   /// The extent of an axis counted from the last, which is 1.
   constexpr Ref extent(int id, int back) const {
     const Node& node = graph_.nodes[id];
     return back > node.rank ? 1 : graph_.sizes.resolve(node.extents[node.rank - back]);
-  }
-  constexpr int add_map(Opcode code, const TensorType& type, int a, int b = -1) {
-    graph_.with_operand(a);
-    if (b >= 0) graph_.with_operand(b);
-    return graph_.add(Kind::map, type, 0, static_cast<int>(code));
   }
 
   /// If a node multiplies by a constant matrix, the node whose operands are the two factors; else -1. A tiny product
@@ -74,7 +66,7 @@ class WeightRewrite {
     int factors = id;
     if (node.kind == Kind::reduce && static_cast<Reducer>(node.code) == Reducer::sum && node.rank > 0) {
       factors = operand(id, 0);
-      if (node.bits != 1 << (node.rank - 1) || !is_map(factors, Opcode::multiply) || marks_[factors].users > 1 ||
+      if (node.bits != 1 << (node.rank - 1) || !graph_.is_map(factors, Opcode::multiply) || marks_[factors].users > 1 ||
           extent(operand(factors, 0), 1) != 1 || extent(operand(factors, 0), 2) != extent(factors, 2) ||
           extent(operand(factors, 1), 2) != extent(factors, 2))
         return -1;
@@ -112,7 +104,7 @@ class WeightRewrite {
     return fits ? side : -1;
   }
   constexpr bool is_scaling(int id, int side) const {
-    return side >= 0 && (is_map(id, Opcode::multiply) || (is_map(id, Opcode::divide) && side == 1));
+    return side >= 0 && (graph_.is_map(id, Opcode::multiply) || (graph_.is_map(id, Opcode::divide) && side == 1));
   }
   /// Such a constant as a scalar, or as a vector with `trailing` more axes of extent 1.
   constexpr int channels(int id, int trailing = 0) {
@@ -132,7 +124,7 @@ class WeightRewrite {
     const int right = operand(id, 1);
     const bool transposed = is_transposition(right);
     int weights = transposed ? operand(right, 0) : right, scales = -1;
-    if (is_map(weights, Opcode::multiply)) {
+    if (graph_.is_map(weights, Opcode::multiply)) {
       const int side = extent(operand(weights, 1), transposed ? 1 : 2) == 1 ? 1 : 0;
       scales = operand(weights, side);
       if (extent(scales, transposed ? 1 : 2) != 1 ||
@@ -140,7 +132,7 @@ class WeightRewrite {
         return false;
       weights = operand(weights, 1 - side);
     }
-    if (!is_map(weights, Opcode::cast) || !is_byte(graph_.nodes[operand(weights, 0)].dtype) ||
+    if (!graph_.is_map(weights, Opcode::cast) || !is_byte(graph_.nodes[operand(weights, 0)].dtype) ||
         !constants_[operand(weights, 0)].compact)
       return false;
     graph_.current_op = graph_.nodes[id].op;
@@ -150,7 +142,7 @@ class WeightRewrite {
         type, left, transposed ? transposed_as(graph_.type_of(right), operand(weights, 0)) : operand(weights, 0), true);
     if (scales < 0) return true;
     const TensorType row = type.leading(0).append(Size(&graph_.sizes, extent(scales, transposed ? 2 : 1)));
-    marks_[id].now = add_map(Opcode::multiply, type, marks_[id].now, graph_.reshape(scales, row));
+    marks_[id].now = graph_.map(Opcode::multiply, type, marks_[id].now, graph_.reshape(scales, row));
     return true;
   }
 
@@ -171,7 +163,7 @@ class WeightRewrite {
         at = operand(at, 0);
       } else if (const int side = per_channel_side(at); is_scaling(at, side) && extent(at, 1) == terms) {
         const int scale = channels(operand(at, side), 1);
-        weights = add_map(static_cast<Opcode>(graph_.nodes[at].code), graph_.type_of(weights), weights, scale);
+        weights = graph_.map(static_cast<Opcode>(graph_.nodes[at].code), graph_.type_of(weights), weights, scale);
         unscaled = at = operand(at, 1 - side);
       } else {
         break;
@@ -192,7 +184,7 @@ class WeightRewrite {
         !takes_scales(layer.product))
       return false;
     graph_.current_op = graph_.nodes[id].op;
-    if (is_map(id, Opcode::add) || is_map(id, Opcode::subtract)) {
+    if (graph_.is_map(id, Opcode::add) || graph_.is_map(id, Opcode::subtract)) {
       add_bias(layer, id, side);
     } else if (is_scaling(id, side)) {
       const auto code = static_cast<Opcode>(graph_.nodes[id].code);
@@ -200,7 +192,7 @@ class WeightRewrite {
       // A convolution's weights have the output channels first.
       const int trailing = is_convolution(graph_.nodes[layer.product]) ? graph_.nodes[layer.weights].rank - 1 : 0;
       const int aligned = channels(operand(id, side), trailing);
-      layer.weights = add_map(code, graph_.type_of(layer.weights), layer.weights, aligned);
+      layer.weights = graph_.map(code, graph_.type_of(layer.weights), layer.weights, aligned);
       if (layer.bias >= 0) layer.bias = combine(layer, code, layer.bias, scale);
     } else if (!reshapes) {
       return false;
@@ -221,12 +213,12 @@ class WeightRewrite {
       layer.bias = side == 1 ? combine(layer, code, layer.bias, bias) : combine(layer, code, bias, layer.bias);
     }
   }
-  constexpr int negated(int id) { return add_map(Opcode::negate, graph_.type_of(id), id); }
+  constexpr int negated(int id) { return graph_.map(Opcode::negate, graph_.type_of(id), id); }
   /// `a code b` for two constants that broadcast to a layer's channels.
   constexpr int combine(const Layer& layer, Opcode code, int a, int b) {
     TensorType type = graph_.type_of(extent(a, 1) == 1 ? b : a);
     if (extent(b, 1) != 1 && extent(b, 1) != extent(type.node, 1)) type.extents[0] = extent(layer.product, 1);
-    return add_map(code, type, a, b);
+    return graph_.map(code, type, a, b);
   }
 
   constexpr int now(int id) {
@@ -237,7 +229,7 @@ class WeightRewrite {
     if (layer.bias >= 0) {
       const TensorType type = graph_.type_of(layer.biased);
       graph_.current_op = graph_.nodes[layer.biased].op;
-      value = add_map(Opcode::add, type, graph_.reshape(value, type), layer.bias);
+      value = graph_.map(Opcode::add, type, graph_.reshape(value, type), layer.bias);
     }
     return marks_[id].now = graph_.reshape(value, graph_.type_of(id));
   }
@@ -252,7 +244,8 @@ class WeightRewrite {
                              convolution_shape(graph_, graph_.nodes[layer.product]), true, fill, offsets);
     }
     if (graph_.nodes[layer.product].kind == Kind::reduce) {
-      const int terms = add_map(Opcode::multiply, graph_.type_of(operand(layer.product, 0)), layer.left, layer.weights);
+      const int terms =
+          graph_.map(Opcode::multiply, graph_.type_of(operand(layer.product, 0)), layer.left, layer.weights);
       return graph_.with_operand(terms).add_like(layer.product);
     }
     return add_packed_product(type, layer.left, layer.weights,
