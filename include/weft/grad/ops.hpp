@@ -221,16 +221,6 @@ constexpr auto zeros_for(const Seed&, const TensorLike auto& like) {
   return zeros_as<typename Seed::element_type>(like);
 }
 
-/// `value` with the dimensions of `like`, which are known to have the same extents.
-template <class T, Dim... D, TensorLike Value>
-constexpr auto renamed_like(const Var<T, D...>&, const Value& value) {
-  if constexpr (std::same_as<Value, Var<typename Value::element_type, D...>>) {
-    return value;
-  } else {
-    return call<op::MatchCast<D...>>(value);
-  }
-}
-
 /// The base of a `Grad` that does not broadcast, so that nothing it returns has to be summed.
 struct ExactGrad {
   using exact = void;

@@ -65,6 +65,10 @@ inline constexpr HoldArgument hold_argument;
 template <class Origin>
 struct HeldStruct : decltype(hold_argument.fields_of(std::declval<const Origin&>())){};
 
+/// What the body of a `fn` gets for an argument.
+template <class Argument>
+using TracedArgument = TracedType<decltype(hold_argument(std::declval<const Argument&>()))>;
+
 /// Traces what a body returns: tensors and numbers, which become scalars, in any tree.
 struct TraceReturned {
   Module& unit;

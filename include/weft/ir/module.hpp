@@ -206,6 +206,12 @@ struct Module {
     return result;
   }
 
+  /// Aligns the end of the table, and returns it.
+  constexpr int start_table() {
+    while (table.size % 8 != 0) table.push(0);
+    return table.size;
+  }
+
   constexpr int add_input(StaticType type, bool strided, int value_bytes = 0) {
     int facts = strided ? type.rank : 0;
     for (int axis = 0; axis < type.rank; ++axis) facts += type.dims[axis].is_constant() ? 0 : 1;

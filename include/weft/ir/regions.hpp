@@ -49,8 +49,6 @@ template <class Value>
 constexpr auto trace_value(Module& unit, const Value& value) {
   return trace(unit, hold_argument(value));
 }
-template <class Value>
-using TracedValue = TracedType<decltype(hold_argument(std::declval<const Value&>()))>;
 
 /// Appends the records of `value`, with its numbers converted to fit `Wanted`, a join of its type.
 template <class Wanted, class Value>
@@ -72,7 +70,7 @@ constexpr int close_as(Module& unit, int open, const Value& value) {
 
 template <class Value>
 constexpr int condition_id(Module& unit, const Value& value) {
-  static_assert(std::same_as<OwnType<Value>, bool> && record_type<TracedValue<Value>>().rank == 0,
+  static_assert(std::same_as<OwnType<Value>, bool> && record_type<TracedArgument<Value>>().rank == 0,
                 "a condition must be a bool scalar; use any or all");
   return trace_value(unit, value).id;
 }
@@ -103,7 +101,7 @@ constexpr auto with_state(const Function& f, const State& state, const More&... 
 /// The type of a loop's state: `State`, widened until `next(state)` fits it.
 template <class State, class Next>
 constexpr auto settled(const Next& next) {
-  using Wider = Joined<State, TracedValue<decltype(next(State{}))>>;
+  using Wider = Joined<State, TracedArgument<decltype(next(State{}))>>;
   if constexpr (std::same_as<Wider, State>) {
     return State{};
   } else {
@@ -114,7 +112,8 @@ constexpr auto settled(const Next& next) {
 template <class Condition, class Then, class Else, class... Arguments>
 constexpr auto trace_branch(Module& unit, const Condition& condition, const Then& then, const Else& otherwise,
                             const Arguments&... arguments) {
-  using Result = Joined<TracedValue<decltype(then(arguments...))>, TracedValue<decltype(otherwise(arguments...))>>;
+  using Result =
+      Joined<TracedArgument<decltype(then(arguments...))>, TracedArgument<decltype(otherwise(arguments...))>>;
   int ids[3] = {condition_id(unit, condition), unit.open(RecordKind::region)};
   ids[1] = close_as<Result>(unit, ids[1], then(arguments...));
   ids[2] = unit.open(RecordKind::region);

@@ -177,6 +177,19 @@ constexpr void require_floating(const TensorType& operand) {
   require_dtype<"needs a floating type, use cast<T>">(operand, is_floating(operand.dtype));
 }
 
+namespace detail {
+
+constexpr void require_numbers(const TensorType& operand) {
+  require_dtype<"needs numbers, use cast<T>">(operand, operand.dtype != DType::boolean);
+}
+
+/// Whether an extent can be broadcast to `wanted`.
+constexpr Condition stretches_to(Size own, Size wanted) {
+  return own.is(1) ? own == 1 : own.is_dyn() ? own == wanted || own == 1 : own == wanted;
+}
+
+}  // namespace detail
+
 /// The extent to which two extents broadcast. Only the constant 1 and a `dyn` that is 1 stretch.
 constexpr Size broadcast(Size a, Size b) {
   if (a.ref == b.ref || b.is(1)) return a;

@@ -136,8 +136,7 @@ struct Tracing<Leaf> {
   }
   static constexpr type literal(Module& unit, const Leaf& leaf) {
     static_assert(requires { leaf.elements; }, "a fn cannot capture a tensor; pass it as an argument");
-    while (unit.table.size % 8 != 0) unit.table.push(0);
-    const int start = unit.table.size;
+    const int start = unit.start_table();
     for (const auto& element : leaf.elements) {
       const auto bytes = bytes_of(element);
       for (const unsigned char byte : bytes) unit.table.push(byte);

@@ -99,17 +99,13 @@ struct Rel<op::Stacked> {
 
 namespace detail::decomposing {
 
+using detail::transposed;
+
 constexpr auto rows_of(auto a) { return a.dim(Constant<-2>{}); }
 constexpr auto columns_of(auto a) { return a.dim(Constant<-1>{}); }
 constexpr auto top(auto all, auto rows, auto a, auto b) { return call<op::Stacked>(all, Constant<0>{}, rows, a, b); }
 constexpr auto row(auto all, auto at, auto a, auto b) {
   return squeeze(call<op::Stacked>(all, at, Constant<1>{}, a, b), axis<-2>);
-}
-template <class Matrices>
-constexpr auto transposed(Matrices x) {
-  return [&]<index_t... Batch>(std::integer_sequence<index_t, Batch...>) {
-    return transpose(x, axes<Batch..., -1, -2>);
-  }(std::make_integer_sequence<index_t, Matrices::rank - 2>{});
 }
 
 template <class Tag>

@@ -55,12 +55,8 @@ struct Rel<op::Attention> {
     require_dtype<"the mask must be bool or of the queries' type">(
         q, mask.dtype == DType::boolean || mask.dtype == q.dtype);
     require<"the mask has more axes than the scores">(q, mask.rank <= scores.rank);
-    for (int back = 1; back <= mask.rank && back <= scores.rank; ++back) {
-      const Size given = mask.dim(-back), wanted = scores.dim(-back);
-      if (given.is(1)) continue;
-      require<"the mask does not broadcast to the scores">(given.is_dyn() ? given == wanted || given == 1
-                                                                          : given == wanted);
-    }
+    for (int back = 1; back <= mask.rank && back <= scores.rank; ++back)
+      require<"the mask does not broadcast to the scores">(detail::stretches_to(mask.dim(-back), scores.dim(-back)));
     return result;
   }
 };
@@ -79,10 +75,7 @@ struct Lower<op::Attention> {
 
   static constexpr auto scores_of(auto attrs, auto q, auto k, auto... mask) {
     using Wide = typename decltype(widen(q))::element_type;
-    const auto keys = [&]<index_t... Batch>(std::integer_sequence<index_t, Batch...>) {
-      return transpose(k, axes<Batch..., -1, -2>);
-    }(std::make_integer_sequence<index_t, decltype(k)::rank - 2>{});
-    const auto products = matmul(q, keys, out_type<Wide>);
+    const auto products = matmul(q, detail::transposed(k), out_type<Wide>);
     if constexpr (attrs.has(score_scale(1))) {
       return masked(products * attrs.get(score_scale(1)).value(), mask...);
     } else {

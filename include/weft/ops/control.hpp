@@ -13,7 +13,7 @@ concept InsideFn = Composite<decltype(hold_argument(std::declval<Values>()))...>
 
 template <class Step, class State, class Sequences>
 concept GivesPair =
-    Pair<StepResult<Step, TracedValue<std::remove_cvref_t<State>>, TracedValue<std::remove_cvref_t<Sequences>>>>;
+    Pair<StepResult<Step, TracedArgument<std::remove_cvref_t<State>>, TracedArgument<std::remove_cvref_t<Sequences>>>>;
 
 /// A condition on constant dimensions is a plain `bool`, even inside a `fn`.
 template <class Condition, class Then, class Else, class... Arguments>
@@ -22,24 +22,19 @@ concept CanBranch =
     (std::same_as<std::remove_cvref_t<Condition>, bool> && InsideFn<std::invoke_result_t<Then, Arguments&...>> &&
      InsideFn<std::invoke_result_t<Else, Arguments&...>>);
 
-template <class T, Dim... D>
-constexpr auto cast_like(const Var<T, D...>&, const auto& value) {
-  return call<op::MatchCast<D...>>(value);
-}
-
 /// `value` in the type that it shares with an `Other`.
 template <class Other, class Value>
 constexpr auto as_joined(Module& unit, const Value& value) {
   const auto convert = [&]<class To, class From>(const To& wanted, const From& given) {
     if constexpr (TensorLike<From> && !std::same_as<To, From>) {
-      return cast_like(wanted, given);
+      return renamed_like(wanted, given);
     } else {
       List<int> ids;
       push_as<To>(unit, ids, given);
       return handle_to<To>(unit, ids[0]);
     }
   };
-  return map_leaves(convert, Joined<TracedValue<Value>, Other>{}, trace_value(unit, value));
+  return map_leaves(convert, Joined<TracedArgument<Value>, Other>{}, trace_value(unit, value));
 }
 
 /// Stands for the value of a `let` in the expression that `Use` built.
@@ -156,7 +151,7 @@ constexpr auto if_else(Condition&& condition, Then then, Else otherwise, Argumen
   } else if constexpr (!Stateless<Then> || !Stateless<Else>) {
     // The arm that runs shows which module this is.
     const auto widened = [](const auto& value, auto other) {
-      return as_joined<TracedValue<typename decltype(other)::type>>(module_in(value), value);
+      return as_joined<TracedArgument<typename decltype(other)::type>>(module_in(value), value);
     };
     if (condition) return widened(then(arguments...), std::type_identity<decltype(otherwise(arguments...))>{});
     return widened(otherwise(arguments...), std::type_identity<decltype(then(arguments...))>{});

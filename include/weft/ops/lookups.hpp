@@ -158,7 +158,7 @@ template <>
 struct Rel<op::ScatterAdd> {
   static constexpr TensorType infer(auto attrs, TensorType x, TensorType indices, TensorType updates) {
     require_same_dtype(x, updates);
-    require_dtype<"needs numbers, use cast<T>">(x, x.dtype != DType::boolean);
+    detail::require_numbers(x);
     const TensorType taken = Rel<op::Take>::infer(attrs, x, indices);
     require<"the updates must be a scalar or have the shape that take gives">(
         x, updates.rank == 0 || updates.rank == taken.rank);

@@ -38,7 +38,7 @@ struct ElementwiseRel {
     using op::Domain;
     if (Takes != Domain::truth) (require_same_dtype(first, rest), ...);
     if (Takes == Domain::floats) require_floating(first);
-    if (Takes == Domain::numbers) require_dtype<"needs numbers, use cast<T>">(first, first.dtype != DType::boolean);
+    if (Takes == Domain::numbers) detail::require_numbers(first);
     if (Takes == Domain::integers) require_dtype<"needs integers">(first, is_integer(first.dtype));
     if (Takes == Domain::bits) require_dtype<"needs integers or bool">(first, !is_floating(first.dtype));
     ((first = broadcast(first, rest)), ...);

@@ -76,10 +76,6 @@ constexpr auto mean_like(const Like& like, auto total, auto count) {
   }
 }
 
-constexpr void require_numbers_to_pool(const TensorType& x) {
-  require_dtype<"needs numbers, use cast<T>">(x, x.dtype != DType::boolean);
-}
-
 }  // namespace detail
 
 template <detail::IsPool Tag>
@@ -98,7 +94,7 @@ struct Rel<Tag> {
         x, detail::has_one_per_axis(attrs.get(window<>), Tag::pooled_axes));
     require<"the window is empty">(x, detail::all_at_least(attrs.get(window<>), 1));
     detail::require_window_attributes(attrs, x, Tag::pooled_axes);
-    detail::require_numbers_to_pool(x);
+    detail::require_numbers(x);
     return [&]<index_t... At>(detail::Indices<At...>) {
       return ((x = pooled<detail::PoolAxis<Tag, Attributes, At>>(x)), ...);
     }(detail::indices_below<Tag::pooled_axes>);
@@ -216,7 +212,7 @@ template <>
 struct Rel<op::GlobalAvgPool2d> {
   static constexpr TensorType infer(auto attrs, TensorType x) {
     detail::require_window_attributes(Attrs<>{}, x, 2);
-    detail::require_numbers_to_pool(x);
+    detail::require_numbers(x);
     return x.with_dim(spatial_axis(attrs, 0), 1).with_dim(spatial_axis(attrs, 1), 1);
   }
 };

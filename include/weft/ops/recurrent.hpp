@@ -77,16 +77,6 @@ constexpr auto recurrence(auto h, Weight w_hh) {
   return dense(typed_like(w_hh, h), w_hh, out_type<compute_type<typename Weight::element_type>>);
 }
 
-/// `value` with the dimensions of `like`, so that a state keeps its type from step to step.
-template <class T, Dim... D>
-constexpr auto as_state(const Var<T, D...>& like, auto value) {
-  if constexpr (std::same_as<decltype(value), Var<T, D...>>) {
-    return value;
-  } else {
-    return cast_like(like, value);
-  }
-}
-
 /// The outputs of all steps. If there are none, `scan` cannot tell their `dyn` extents, which are the state's.
 template <class T, Dim... D>
 constexpr auto of_all_steps(auto outputs, const Var<T, D...>& state) {
@@ -111,7 +101,7 @@ struct GruLayer {
       const auto [reset_x, update_x, fresh_x] = split(input, Constant<3>{}, axis<-1>);
       const auto [reset_h, update_h, fresh_h] = split(state, Constant<3>{}, axis<-1>);
       const auto fresh = tanh(fresh_x + sigmoid(reset_x + reset_h) * fresh_h);
-      const auto next = as_state(h, fresh + sigmoid(update_x + update_h) * (h - fresh));
+      const auto next = renamed_like(h, fresh + sigmoid(update_x + update_h) * (h - fresh));
       return std::tuple{next, typed_like(x, next)};
     };
     const auto inputs = call<Tag>(x, h0, w_ih, rest...);
@@ -129,8 +119,8 @@ struct LstmLayer {
   constexpr auto operator()(auto x, auto h0, auto c0, auto w_ih, auto w_hh, auto... biases) const {
     const auto step = [&](auto h, auto c, auto input) {
       const auto [in, forget, fresh, out] = split(input + recurrence(h, w_hh), Constant<4>{}, axis<-1>);
-      const auto cell = as_state(c, sigmoid(forget) * c + sigmoid(in) * tanh(fresh));
-      const auto next = as_state(h, sigmoid(out) * tanh(cell));
+      const auto cell = renamed_like(c, sigmoid(forget) * c + sigmoid(in) * tanh(fresh));
+      const auto next = renamed_like(h, sigmoid(out) * tanh(cell));
       return std::tuple{std::tuple{next, cell}, typed_like(x, next)};
     };
     const auto inputs = call<Tag>(x, h0, c0, w_ih, w_hh, biases...);

@@ -115,6 +115,19 @@ template <Dim... D, TensorLike Operand, class Why = detail::Refusal<op::MatchCas
   requires(!detail::accepts<op::MatchCast<D...>, Operand>)
 auto match_cast(Operand&&) WEFT_REFUSED;
 
+namespace detail {
+/// `value` with the dimensions of another value inside a `fn`, with no call if it has them already.
+template <class T, Dim... D, TensorLike Value>
+constexpr auto renamed_like(const Var<T, D...>&, const Value& value) {
+  if constexpr (std::same_as<Value, typename Var<T, D...>::template rebind<Var, typename Value::element_type>>) {
+    return value;
+  } else {
+    return match_cast<
+        spelled_dim<D.constant, D.divisor, D.term0, D.term1, D.term2, D.name0, D.name1, D.name2, D.name3>...>(value);
+  }
+}
+}  // namespace detail
+
 /// For use in a `Lower`: `x` followed by `Count` axes of extent 1, so that it broadcasts along an earlier axis.
 template <int Count>
 constexpr auto with_trailing_axes(const TensorLike auto& x) {

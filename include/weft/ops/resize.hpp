@@ -29,7 +29,7 @@ struct Rel<op::Resize2d> {
     detail::require_window_attributes(Attrs<>{}, x, 2);
     const bool picks = attrs.get(nearest).value == nearest.value;
     require<"align_corners needs bilinear or bicubic">(x, !picks || !attrs.has(align_corners));
-    require_dtype<"needs numbers, use cast<T>">(x, picks || x.dtype != DType::boolean);
+    if (!picks) detail::require_numbers(x);
     const int first = spatial_axis(attrs, 0);
     require<"a spatial axis is empty">(x.dim(first) > 0 && x.dim(first + 1) > 0);
     return x.with_dim(first, height).with_dim(first + 1, width);

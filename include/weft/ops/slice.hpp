@@ -82,6 +82,16 @@ struct Rel<op::Transpose> {
 /// Reverses the axes, or with `axes<0, 2, 1>` puts them in that order.
 WEFT_FUNCTION(transpose, op::Transpose);
 
+namespace detail {
+/// `x` with its last two axes exchanged.
+template <TensorLike Matrices>
+constexpr auto transposed(Matrices x) {
+  return [&]<index_t... Batch>(std::integer_sequence<index_t, Batch...>) {
+    return transpose(x, axes<Batch..., -1, -2>);
+  }(std::make_integer_sequence<index_t, Matrices::rank - 2>{});
+}
+}  // namespace detail
+
 template <>
 struct Rel<op::Flip> {
   static constexpr Walk walk(auto attrs, TensorType x) {
@@ -190,10 +200,8 @@ struct Rel<op::BroadcastTo> {
     TensorType result = x.leading(0);
     (result.append(extents), ...);
     require<"the shape has too few axes">(x, result.rank >= x.rank);
-    for (int back = 1; back <= x.rank && back <= result.rank; ++back) {
-      const Size own = x.dim(-back), wanted = result.dim(-back);
-      if (!own.is(1)) require<"shapes do not broadcast">(own.is_dyn() ? own == wanted || own == 1 : own == wanted);
-    }
+    for (int back = 1; back <= x.rank && back <= result.rank; ++back)
+      require<"shapes do not broadcast">(detail::stretches_to(x.dim(-back), result.dim(-back)));
     return result;
   }
 };

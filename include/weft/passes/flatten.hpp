@@ -194,7 +194,6 @@ class Flattening {
       } else {
         const int* given = source_.operands.items + record.first_operand;
         ids.size = 0;
-        given = source_.operands.items + record.first_operand;  // trying a Lower may have moved them
         for (int i = 0; i < record.count; ++i) ids.push(given[i] < 0 ? -1 : place.items[given[i]]);
         place.items[id] = merger_.add(record, ids.items);
       }

@@ -102,7 +102,7 @@ class ConstantFolding {
   constexpr int add_constant(const StaticType& type, const index_t* elements) {
     Module& unit = copier_.target;
     if (type.rank == 0) return unit.add(RecordKind::literal, type, *elements);
-    const int start = start_table(unit);
+    const int start = unit.start_table();
     for (const index_t* end = elements + static_count(type); elements != end; ++elements) {
       for (int byte = 0; byte < size_of(type.dtype); ++byte)
         unit.table.push(static_cast<unsigned char>(*elements >> 8 * byte));

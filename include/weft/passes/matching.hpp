@@ -86,11 +86,7 @@ struct Replacing {
     using Result = std::remove_const_t<decltype(result)>;
     static_assert(Result::static_type.dtype == Root::static_type.dtype && Result::rank == Root::rank,
                   "rewrite: a replacement differs from what it replaces in element type or in rank");
-    if constexpr (std::same_as<Result, Root>) {
-      return result.id;
-    } else {
-      return cast_like(Root{}, result).id;
-    }
+    return renamed_like(Root{}, result).id;
   }
 };
 

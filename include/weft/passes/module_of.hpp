@@ -45,12 +45,6 @@ struct TraceOf {
   }
 };
 
-template <class T, Dim... D>
-constexpr auto cast_like(const Var<T, D...>&, const TensorLike auto& value) {
-  return match_cast<
-      spelled_dim<D.constant, D.divisor, D.term0, D.term1, D.term2, D.name0, D.name1, D.name2, D.name3>...>(value);
-}
-
 /// Gives the record of an argument, converted to its parameter's type.
 struct FitArgument {
   Module& unit;
@@ -70,7 +64,7 @@ struct FitArgument {
     } else if constexpr (TensorLike<Given>) {
       static_assert(std::same_as<OwnType<Wanted>, OwnType<Given>>, "module: an argument's element type differs");
       static_assert(record_type<Wanted>().rank == Given::rank, "module: an argument's rank differs");
-      if constexpr (Given::rank > 0) return ids.push(cast_like(wanted, given).id);
+      if constexpr (Given::rank > 0) return ids.push(renamed_like(wanted, given).id);
       return ids.push(given.id);
     } else {
       static_assert(record_type<Wanted>().rank == 0, "module: a number is given for a tensor");
@@ -125,9 +119,6 @@ struct ModuleBody {
     splice(listing, unit, inputs, results);
   }
 };
-
-template <class Argument>
-using TracedArgument = TracedType<decltype(hold_argument(std::declval<const Argument&>()))>;
 
 template <class Body, class Declared>
 struct TypedFor;

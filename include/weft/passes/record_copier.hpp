@@ -10,15 +10,9 @@ constexpr int table_bytes(const Record& table) {
   return static_cast<int>(static_count(table.type)) * size_of(table.type.dtype);
 }
 
-/// Aligns the end of a module's table, and returns it.
-constexpr int start_table(Module& unit) {
-  while (unit.table.size % 8 != 0) unit.table.push(0);
-  return unit.table.size;
-}
-
 /// Copies the elements of a `table` record, and returns where they now start.
 constexpr int append_table(const Listing& from, const Record& table, Module& to) {
-  const int start = start_table(to), count = table_bytes(table);
+  const int start = to.start_table(), count = table_bytes(table);
   if (start + count > to.table.capacity) to.table.reserve(2 * (start + count));
   for (const unsigned char* byte = from.table + table.bits; to.table.size < start + count;)
     to.table.items[to.table.size++] = *byte++;

@@ -138,10 +138,6 @@ struct SolvedArguments {
   using type = std::conditional_t<std::tuple_size_v<All> == 1, std::tuple_element_t<0, All>, All>;
 };
 
-/// A compiler that finds this unsatisfied prints the reason.
-template <class Why>
-concept NoObjection = std::is_same_v<Why, Because<>>;
-
 }  // namespace detail
 
 /// The type that the argument of `Function` which is or holds an `Open` must have, given the other arguments' types; a
@@ -151,7 +147,7 @@ concept NoObjection = std::is_same_v<Why, Because<>>;
 ///     constexpr auto layer = fn([](auto w, auto x) { return dense(x, w, units<128>); });
 ///     solved_t<layer, Open<float>, Tensor<float, N, 784>> w;  // a Tensor<float, 128, 784>
 template <auto Function, class... Arguments>
-  requires detail::NoObjection<detail::Reason<detail::Solution<decltype(Function), std::tuple<Arguments...>>>>
+  requires detail::NoMistake<detail::Reason<detail::Solution<decltype(Function), std::tuple<Arguments...>>>>
 using solved_t = typename detail::SolvedArguments<decltype(Function), Arguments...>::type;
 
 }  // namespace weft

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/grad/rules/products.hpp>
+#include <weft/linalg/ops.hpp>
 
 namespace weft {
 namespace detail::decomposing {
@@ -35,7 +36,7 @@ constexpr auto factor(auto all, auto first, auto rows, auto a) {
 template <>
 struct Grad<op::Det> : detail::ExactGrad {
   static constexpr auto apply(auto, auto, auto seed, auto y, auto a) {
-    return with_trailing_axes<2>(seed * y) * detail::decomposing::transposed(linalg::inverse(a));
+    return with_trailing_axes<2>(seed * y) * detail::transposed(linalg::inverse(a));
   }
 };
 
@@ -51,7 +52,7 @@ struct Grad<op::Inverse> : detail::ExactGrad {
 template <>
 struct Grad<op::Solve> {
   static constexpr auto of_right_side(auto seed, auto a) {
-    return linalg::solve(detail::decomposing::transposed(a), detail::decomposing::without_spare_row(seed));
+    return linalg::solve(detail::transposed(a), detail::decomposing::without_spare_row(seed));
   }
   static constexpr auto apply(Constant<0>, auto, auto seed, auto y, auto a, auto) {
     using namespace detail::decomposing;

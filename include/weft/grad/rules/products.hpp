@@ -2,7 +2,6 @@
 #pragma once
 
 #include <weft/grad/ops.hpp>
-#include <weft/linalg/ops.hpp>
 #include <weft/ops/contractions.hpp>
 
 namespace weft {
@@ -28,14 +27,14 @@ constexpr auto outer_sum(auto a, auto b) { return matmul(transpose(as_rows(a)), 
 template <>
 struct Grad<op::Contract> {
   static constexpr auto apply(Constant<0>, auto, auto seed, auto, auto, auto b) {
-    return matmul(seed, detail::decomposing::transposed(typed_like(seed, b)));
+    return matmul(seed, detail::transposed(typed_like(seed, b)));
   }
   template <class Right>
   static constexpr auto apply(Constant<1>, auto, auto seed, auto, auto a, Right) {
     if constexpr (Right::rank == 2) {
       return detail::outer_sum(typed_like(seed, a), seed);
     } else {
-      return matmul(detail::decomposing::transposed(typed_like(seed, a)), seed);
+      return matmul(detail::transposed(typed_like(seed, a)), seed);
     }
   }
 };
