@@ -153,10 +153,7 @@ struct Differentiated {
   }
   template <int... At>
   static constexpr int first_missing(std::integer_sequence<int, At...>) {
-    const bool found[] = {exists<At>()..., false};
-    int at = 0;
-    while (found[at]) ++at;
-    return at;
+    return static_cast<int>(first_true({!exists<At>()..., true}));
   }
   static constexpr bool ok = first_missing(Each{}) == steps.size;
 

@@ -100,12 +100,7 @@ struct Attrs {
   /// The attribute of the same kind as `fallback`, or else `fallback`: `attrs.get(axis<-1>).value`.
   template <detail::Keyed Fallback>
   constexpr auto get(Fallback fallback) const {
-    constexpr std::size_t position = [] {
-      const bool matches[] = {detail::holds_key<typename Fallback::key, Members>..., true};
-      std::size_t at = 0;
-      while (!matches[at]) ++at;
-      return at;
-    }();
+    constexpr std::size_t position = detail::first_true({detail::holds_key<typename Fallback::key, Members>..., true});
     if constexpr (position == sizeof...(Members)) {
       return fallback;
     } else if constexpr (detail::is_attrs<std::remove_cvref_t<decltype(boost::hana::at_c<position>(parts))>>) {

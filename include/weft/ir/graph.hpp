@@ -10,12 +10,6 @@
 
 namespace weft::detail {
 
-/// Under GCC's UBSan, comparing two different addresses is not a constant expression.
-template <class Pointer>
-constexpr bool same_address(Pointer a, Pointer b) {
-  return (!std::is_constant_evaluated() || __builtin_constant_p(a == b)) && a == b;
-}
-
 /// Rough cost of an Opcode on one vector, in simple operations.
 constexpr int work_of(Opcode code, DType dtype) {
   if (code == Opcode::divide || code == Opcode::sqrt) return is_floating(dtype) ? 4 : 20;

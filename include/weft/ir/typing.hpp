@@ -262,12 +262,7 @@ struct Split<Tag, Arguments, std::index_sequence<Operand...>, std::index_sequenc
 };
 
 template <class... Arguments>
-inline constexpr std::size_t leading_operands = [] {
-  const bool is_attribute[] = {AttributeLike<Arguments>..., true};
-  std::size_t count = 0;
-  while (!is_attribute[count]) ++count;
-  return count;
-}();
+inline constexpr std::size_t leading_operands = first_true({AttributeLike<Arguments>..., true});
 
 /// The signature of an op on traced arguments: operands, then attributes.
 template <class Tag, class... Arguments>

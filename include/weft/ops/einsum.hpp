@@ -83,14 +83,11 @@ struct Rel<op::Einsum> {
 
 namespace detail::summation {
 
-template <int Count>
-using Positions = std::make_integer_sequence<int, Count>;
-
 template <std::uint64_t Axes, int... At>
 Attribute<attr::Axis, Word{Axes}[At]...> unpack(std::integer_sequence<int, At...>);
 /// The `axes` that a `Word` lists.
 template <std::uint64_t Axes>
-using AxesOf = decltype(unpack<Axes>(Positions<Word{Axes}.size()>{}));
+using AxesOf = decltype(unpack<Axes>(Upto<Word{Axes}.size()>{}));
 
 /// `Tag` over these axes, if there are any.
 template <class Tag, std::uint64_t Axes>
@@ -164,8 +161,8 @@ struct Evaluation {
           moved<right.placed.targets.bits, right.placed.rank>(over<op::MergeAxes, right.merged.bits>(near_b));
       if constexpr (step.matrices) {
         const auto c = product(a, b);
-        return with_columns<step.columns.bits>(c, near_b, Positions<c.rank - (step.has_rows ? 1 : 2)>{},
-                                               Positions<step.columns.size()>{});
+        return with_columns<step.columns.bits>(c, near_b, Upto<c.rank - (step.has_rows ? 1 : 2)>{},
+                                               Upto<step.columns.size()>{});
       } else {
         return summed<Sum, step.summed.bits>(as_type<Sum>(a) * as_type<Sum>(b));
       }

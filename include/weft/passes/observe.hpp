@@ -39,12 +39,7 @@ struct Taps<detail::Types<Names...>, Fields...> {
   template <detail::Text Name>
     requires(std::same_as<detail::NameAttribute<Name>, Names> || ...)
   constexpr const auto& get() const {
-    constexpr std::size_t position = [] {
-      const bool matches[] = {std::same_as<detail::NameAttribute<Name>, Names>...};
-      std::size_t at = 0;
-      while (!matches[at]) ++at;
-      return at;
-    }();
+    constexpr std::size_t position = detail::first_true({std::same_as<detail::NameAttribute<Name>, Names>...});
     return std::get<position>(fields_);
   }
 

@@ -41,9 +41,6 @@ WEFT_NOINLINE inline void compute_sizes(const Plan& plan, const index_t* facts, 
   if (failed >= 0) fail_check(plan, plan.checks[failed], sizes);
 }
 
-template <int Count>
-using Upto = std::make_integer_sequence<int, Count>;
-
 // These two do not name the program, so that programs share their instantiations.
 template <Ref Value>
 WEFT_INLINE index_t size_in([[maybe_unused]] const index_t* sizes) {

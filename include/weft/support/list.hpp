@@ -1,7 +1,7 @@
 // A growing array for constant evaluation, where std::vector costs several times as many steps.
 #pragma once
 
-#include <weft/support/config.hpp>
+#include <weft/support/basics.hpp>
 
 namespace weft::detail {
 
@@ -37,22 +37,5 @@ struct List {
   constexpr T* begin() const { return items; }
   constexpr T* end() const { return items + size; }
 };
-
-// <algorithm>'s versions take references, which constant evaluation handles slowly.
-template <class T>
-constexpr T smaller(T a, T b) {
-  return b < a ? b : a;
-}
-template <class T>
-constexpr T larger(T a, T b) {
-  return a < b ? b : a;
-}
-template <class T>
-constexpr T absolute(T value) {
-  return value < 0 ? -value : value;
-}
-
-/// How many groups of `size` it takes to hold `count` things.
-constexpr index_t groups_of(index_t count, index_t size) { return count / size + (count % size != 0 ? 1 : 0); }
 
 }  // namespace weft::detail
