@@ -3,6 +3,7 @@
 #pragma once
 
 #include <weft/grad/flow.hpp>
+#include <weft/passes/record_copier.hpp>
 
 namespace weft::detail {
 

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <weft/grad/backward.hpp>
+#include <weft/grad/opening.hpp>
 #include <weft/grad/ops.hpp>
+#include <weft/passes/liveness.hpp>
 #include <weft/passes/matching.hpp>
 
 namespace weft::detail {

@@ -1,64 +1,13 @@
 // Records one call on traced arguments, with a descriptor through which passes get back to its typed rules.
 #pragma once
 
-#include <boost/hana/basic_tuple.hpp>
-#include <boost/hana/unpack.hpp>
 #include <utility>
 
-#include <weft/ir/kernel_choice.hpp>
-#include <weft/ir/leaves.hpp>
+#include <weft/ir/kernel_call.hpp>
 #include <weft/ir/typing.hpp>
 #include <weft/support/frozen.hpp>
-#include <weft/support/tree.hpp>
-#include <weft/tensor/view.hpp>
 
 namespace weft::detail {
-
-template <class Traced, class Visit>
-constexpr void for_each_handle(Traced& traced, Visit& visit);
-
-template <class Visit>
-struct VisitParts {
-  Visit& visit;
-  template <class... Parts>
-  constexpr void operator()(Parts&... parts) const {
-    (for_each_handle(parts, visit), ...);
-  }
-};
-
-/// Calls `visit` on each handle inside an argument, in order.
-template <class Traced, class Visit>
-constexpr void for_each_handle(Traced& traced, Visit& visit) {
-  if constexpr (std::derived_from<std::remove_const_t<Traced>, Handle>) {
-    visit(traced);
-  } else if constexpr (Tree<Traced>) {
-    for_each_leaf(traced, VisitParts<Visit>{visit});
-  } else if constexpr (HasParts<std::remove_const_t<Traced>>) {
-    boost::hana::unpack(traced.parts, VisitParts<Visit>{visit});
-  } else if constexpr (requires { traced.left; }) {
-    VisitParts<Visit>{visit}(traced.left, traced.right);
-  }
-}
-
-struct NameNext {
-  Module& unit;
-  const int* ids;
-  constexpr void operator()(Handle& handle) { handle = {&unit, *ids++}; }
-};
-
-/// The traced argument whose handles are the next records of `ids`.
-template <class Traced>
-constexpr Traced restore(Module& unit, const int* ids) {
-  Traced traced{};
-  if constexpr (std::derived_from<Traced, Handle>) {
-    traced.unit = &unit;
-    traced.id = *ids;
-  } else if constexpr (!TypedExtent<Traced>) {
-    NameNext assign{unit, ids};
-    for_each_handle(traced, assign);
-  }
-  return traced;
-}
 
 /// Adds an expression to a module, its leaves as literals; defined with the tracing of expressions.
 template <class Source>
@@ -145,83 +94,6 @@ struct Resident {
 
 inline namespace WEFT_ISA {
 
-/// Hands a Kernel its operands as views. All of it is inlined here, so that it is built with this file's flags.
-template <bool OnDevice, class Tag, class Attributes, class Result, class... Operands>
-struct KernelCall {
-  struct Reader {
-    void* const* buffers;
-    const index_t* extents;
-    const index_t* sizes;
-
-    template <class Operand, class T = const typename Operand::element_type>
-    auto next(const typename Operand::shaped_type*) {
-      Extents<Operand::rank> shape{};
-      for (index_t& extent : shape) extent = *extents++;
-      return typename Operand::template rebind<View, T>(Uninitialized{}, static_cast<T*>(*buffers++), shape);
-    }
-    template <TypedExtent Operand>
-    index_t next(std::nullptr_t) {
-      return *sizes++;
-    }
-
-    template <class Static>
-    Static attribute(Static given) {
-      return given;
-    }
-    template <class Key, class T>
-    auto attribute(NumberAttribute<Key, NumberVar<T>>) {
-      if constexpr (OnDevice) {
-        return NumberAttribute<Key, T>{boost::hana::make_basic_tuple(DeviceCall<Tag>::template number<T>(*buffers++))};
-      } else {
-        return NumberAttribute<Key, T>{boost::hana::make_basic_tuple(*static_cast<const T*>(*buffers++))};
-      }
-    }
-    template <class Key, Dim D>
-    auto attribute(NumberAttribute<Key, SizeVar<D>>) {
-      return NumberAttribute<Key, index_t>{boost::hana::make_basic_tuple(*sizes++)};
-    }
-    template <class... Members>
-    auto attribute(Attrs<Members...>) {
-      return Attrs<decltype(attribute(Members{}))...>{
-          boost::hana::basic_tuple<decltype(attribute(Members{}))...>{attribute(Members{})...}};
-    }
-  };
-  struct Invoke {
-    template <class Written, class Given, class... Views>
-    Invoke(const Written& result, const Given& attrs, const Views&... views) {
-      if constexpr (OnDevice) {
-        DeviceCall<Tag>::template run<Operands...>(attrs, result, views...);
-      } else if constexpr (HasKeyedKernel<Tag> || !Defined<Kernel<Tag, "cpu">>) {
-        using Keys = decltype(with_host_keys(typename Tag::host_keys{}));
-        run_by_target<Tag, Kernel<Tag, "cpu">, Operands...>(Keys{}, attrs, result, views...);
-      } else {
-        Kernel<Tag, "cpu">::run(attrs, result, views...);
-      }
-    }
-  };
-
-  [[gnu::flatten]] static void run(void* const* buffers, const index_t* numbers) {
-    Reader reader{buffers, numbers, numbers + (Result::rank + ... + larger(Seen<Operands>::type.rank, 0))};
-    // Braces evaluate from left to right.
-    Invoke{reader.template next<Result, typename Result::element_type>(nullptr), reader.attribute(Attributes{}),
-           reader.template next<Operands>(nullptr)...};
-  }
-  static constexpr OpaqueKernel kernel{run, Tag::validates, OnDevice};
-
-  static constexpr int emit(Graph& graph, const TensorType& result, OperandValues operands) {
-    const auto pass = [&](const TensorType& value) {
-      value.rank >= 0 ? graph.with_operand(value.node) : graph.with_parameter(value.extents[0]);
-    };
-    constexpr int count = sizeof...(Operands);
-    const Attributes attrs{};
-    int next = count;  // the numbers in attributes are recorded after the operands
-    auto pass_number = [&](const Handle&) { pass(operands[next++]); };
-    for_each_handle(attrs, pass_number);
-    for (int i = 0; i < count; ++i) pass(operands[i]);
-    return graph.add(Kind::opaque, result, 0, 0, &kernel);
-  }
-};
-
 template <class Valid, class Positions>
 struct Described;
 template <class Tag, class Attributes, class... Operands, std::size_t... Position>
@@ -278,10 +150,9 @@ struct Described<Signature<Tag, Attributes, Operands...>, std::index_sequence<Po
 template <class Tag, class... Traced>
 constexpr int record(Module& unit, const Traced&... traced) {
   List<int> ids;
-  auto add_handle = [&](const Handle& handle) { ids.push(handle.id); };
   const auto add = [&](const auto& argument) {
     if constexpr (AttributeLike<std::remove_cvref_t<decltype(argument)>>) {
-      for_each_handle(argument, add_handle);
+      push_ids(ids, argument);
     } else {
       ids.push(id_of(unit, argument));
     }

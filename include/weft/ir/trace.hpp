@@ -38,11 +38,6 @@ struct Composite {
   }
 };
 
-template <class Stage>
-constexpr Stage handle_to(Module& unit, int id) {
-  return restore<Stage>(unit, &id);
-}
-
 template <class Rule, class Parts, std::size_t... Position>
 constexpr auto trace_parts(Module& unit, [[maybe_unused]] const Parts& parts, std::index_sequence<Position...>) {
   // Braces evaluate from left to right, the order in which the run time lists the leaves.
@@ -54,22 +49,6 @@ template <class Tuple>
 struct PositionsOf;
 template <class... Parts>
 struct PositionsOf<boost::hana::basic_tuple<Parts...>> : std::index_sequence_for<Parts...> {};
-
-struct PushId {
-  List<int>& ids;
-  constexpr void operator()(const Handle& handle) const { ids.push(handle.id); }
-};
-
-/// Appends the records that the handles inside `traced` name.
-template <class Traced>
-constexpr void push_ids(List<int>& ids, const Traced& traced) {
-  if constexpr (std::derived_from<Traced, Handle>) {
-    ids.push(traced.id);
-  } else {
-    const PushId push{ids};
-    for_each_handle(traced, push);
-  }
-}
 
 template <class T>
 inline constexpr char type_tag = 0;

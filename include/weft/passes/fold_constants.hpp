@@ -3,6 +3,7 @@
 
 #include <weft/ops/reductions.hpp>
 #include <weft/passes/cleanup.hpp>
+#include <weft/passes/expansions.hpp>
 #include <weft/passes/interpreter.hpp>
 #include <weft/passes/lower.hpp>
 #include <weft/passes/value.hpp>

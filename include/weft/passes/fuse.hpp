@@ -4,6 +4,7 @@
 #include <utility>
 
 #include <weft/passes/cleanup.hpp>
+#include <weft/passes/expansions.hpp>
 #include <weft/passes/lower.hpp>
 #include <weft/passes/outlining.hpp>
 #include <weft/procedure/instructions.hpp>

@@ -5,6 +5,7 @@
 
 #include <weft/ir/fn.hpp>
 #include <weft/ops/reshape.hpp>
+#include <weft/passes/built.hpp>
 #include <weft/passes/record_copier.hpp>
 
 namespace weft {

@@ -1,8 +1,8 @@
 // Copies records from one module to another, which is the frame of every pass.
 #pragma once
 
-#include <weft/passes/flatten.hpp>
 #include <weft/passes/listing.hpp>
+#include <weft/passes/merger.hpp>
 
 namespace weft::detail {
 

@@ -4,6 +4,7 @@
 #include <tuple>
 #include <utility>
 
+#include <weft/passes/built.hpp>
 #include <weft/passes/pattern.hpp>
 
 namespace weft::detail {

@@ -5,7 +5,7 @@
 // run time to choose.
 #pragma once
 
-#include <weft/passes/flatten.hpp>
+#include <weft/passes/expansions.hpp>
 
 namespace weft::detail {
 

@@ -6,7 +6,7 @@
 
 #include <string_view>
 
-#include <weft/passes/flatten.hpp>
+#include <weft/passes/expansions.hpp>
 #include <weft/procedure/instructions.hpp>
 
 namespace weft::detail {

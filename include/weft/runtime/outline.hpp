@@ -2,7 +2,7 @@
 #pragma once
 
 #include <weft/ir/fn.hpp>
-#include <weft/passes/flatten.hpp>
+#include <weft/passes/expansions.hpp>
 #include <weft/procedure/instructions.hpp>
 
 namespace weft::detail {

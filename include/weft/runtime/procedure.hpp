@@ -1,6 +1,7 @@
 // A compiled procedure: its instructions as constants, and a Program for each distinct block.
 #pragma once
 
+#include <weft/passes/flatten.hpp>
 #include <weft/procedure/blocks.hpp>
 #include <weft/procedure/control.hpp>
 #include <weft/procedure/slots.hpp>

@@ -5,7 +5,8 @@
 
 #include <weft/cpu/simd/simd.hpp>
 #include <weft/cpu/threads.hpp>
-#include <weft/grad/rules/convolutions.hpp>
+#include <weft/grad/correlate.hpp>
+#include <weft/ir/convolution.hpp>
 
 namespace weft {
 namespace detail::inline WEFT_ISA {

@@ -1,6 +1,7 @@
 // Gradients of views and joins.
 #pragma once
 
+#include <weft/grad/embed.hpp>
 #include <weft/grad/ops.hpp>
 #include <weft/ops/joins.hpp>
 
