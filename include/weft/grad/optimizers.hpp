@@ -35,6 +35,9 @@ namespace detail {
 template <class T>
 concept Trained = TensorLike<T> && is_floating(T::static_type.dtype);
 
+template <class T>
+concept ParameterSet = TensorLike<T> || Tree<T> || IsResults<T> || IsPending<T>;
+
 /// `make(leaves...)` in place of each leaf of `own` whose parameter is a floating tensor.
 template <class Own, class Make, class Parameters, class... Others>
 constexpr auto updated(const Own& own, const Make& make, const Parameters& parameters, const Others&... others) {
@@ -110,12 +113,12 @@ inline constexpr Fn<detail::SgdStep> sgd{};
 inline constexpr Fn<detail::AdamStep> adam{};
 
 /// The first velocity for `sgd`: zeros like `parameters`, with `float` in place of `f16` and `bf16`.
-template <class Parameters>
+template <detail::ParameterSet Parameters>
 auto sgd_state(const Parameters& parameters) {
   return eval(Fn<detail::ZeroMoments>{}(parameters));
 }
 /// The first state for `adam`.
-template <class Parameters>
+template <detail::ParameterSet Parameters>
 auto adam_state(const Parameters& parameters) {
   auto [mean, square, steps] = eval(Fn<detail::FirstAdamState>{}(parameters));
   return AdamState<decltype(mean), decltype(steps)>{std::move(mean), std::move(square), std::move(steps)};

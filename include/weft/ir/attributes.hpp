@@ -17,10 +17,15 @@ struct AttributeKey {
   static constexpr const char* name = Name.chars;
 };
 
+namespace detail {
+template <class Key>
+concept NamesAttribute = std::convertible_to<decltype(Key::name), const char*>;
+}  // namespace detail
+
 /// An attribute known at compile time: a flag, an integer or a list of them.
 ///
 ///     template <index_t Count> constexpr Attribute<Groups, Count> groups;
-template <class Key, index_t... Values>
+template <detail::NamesAttribute Key, index_t... Values>
 struct Attribute {
   using key = Key;
   static constexpr int size = sizeof...(Values);
@@ -41,7 +46,7 @@ concept HoldsText = requires { typename Key::holds_text; };
 template <class Key, Text Letters, std::size_t... Position>
 Attribute<Key, static_cast<unsigned char>(Letters.chars[Position])...> spell_out(std::index_sequence<Position...>);
 }  // namespace detail
-template <class Key, detail::Text Letters>
+template <detail::HoldsText Key, detail::Text Letters>
 using TextAttribute = decltype(detail::spell_out<Key, Letters>(std::make_index_sequence<sizeof(Letters.chars) - 1>{}));
 
 /// An attribute that holds a run-time number. In `Lower`, its `value()` is an operand for other ops, and in a
@@ -56,7 +61,7 @@ struct NumberAttribute {
   constexpr Value value() const { return boost::hana::at_c<0>(parts); }
 };
 
-template <class Key, class Value>
+template <detail::NamesAttribute Key, class Value>
 constexpr auto number_attribute(Value value) {
   return NumberAttribute<Key, Value>{boost::hana::make_basic_tuple(value)};
 }

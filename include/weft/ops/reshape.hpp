@@ -138,6 +138,7 @@ constexpr auto with_trailing_axes(const TensorLike auto& x) {
 
 /// For use in a `Lower`: the axis that `attrs` names, or else `Fallback`, counted from the front of `Rank` axes.
 template <class Attributes, int Rank, index_t Fallback>
+  requires detail::is_attrs<std::remove_cvref_t<Attributes>>
 inline constexpr index_t axis_in = (Attributes{}.get(axis<Fallback>).value + Rank) % (Rank > 0 ? Rank : 1);
 
 }  // namespace weft

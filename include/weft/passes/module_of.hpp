@@ -143,6 +143,9 @@ struct DeclaredFor<Body> {
   using type = typename Body::parameters;
 };
 
+template <class Function>
+concept IsFn = requires { typename std::remove_cvref_t<Function>::body_type; };
+
 template <class Function, class... Arguments>
 using ModuleBodyOf = typename TypedFor<typename Function::body_type,
                                        typename DeclaredFor<typename Function::body_type, Arguments...>::type>::type;
@@ -166,6 +169,7 @@ inline namespace WEFT_ISA {
 ///
 ///     constexpr auto m = module_of<layer, Tensor<float, N, 8>, Tensor<float, 4, 8>>;
 template <auto Function, class... Arguments>
+  requires detail::IsFn<decltype(Function)>
 inline constexpr Fn<detail::ModuleBodyOf<std::remove_cvref_t<decltype(Function)>, Arguments...>> module_of{};
 
 }  // namespace WEFT_ISA

@@ -25,6 +25,9 @@ concept Evaluable = TensorLike<T> && !Tracing<std::remove_cvref_t<T>>::traced;
 template <class T>
 concept SeveralResults = Tree<T> || IsResults<T> || (IsPending<T> && !TensorLike<T>);
 
+template <class T>
+concept Computable = Evaluable<T> || SeveralResults<std::remove_cvref_t<T>>;
+
 /// What is evaluated for a value: an expression itself, without a copy.
 template <class Value>
 WEFT_INLINE decltype(auto) source_of(const Value& value) {

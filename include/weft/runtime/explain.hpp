@@ -180,21 +180,19 @@ inline namespace WEFT_ISA {
 
 /// The number of kernels that evaluating an expression of this type takes; fewer may run if parts of it turn out to
 /// be the same value. Those of both arms of a branch count, and those in a loop once. Checking indices is not counted.
-template <class Expression>
+template <detail::Computable Expression>
 inline constexpr int kernel_count =
     detail::count_kernels<typename detail::CompiledFor<std::remove_cvref_t<Expression>>::type>();
 
 /// Describes how an expression would be evaluated now: its kernels, what each fuses, why fusion stops, and the
 /// workspace between them. A long program, or one whose course depends on data, is run to find out.
-template <class Expression>
-  requires detail::Evaluable<Expression> || detail::SeveralResults<Expression>
+template <detail::Computable Expression>
 std::string explain(const Expression& expression) {
   return detail::journal_of<false>(expression).text(false);
 }
 
 /// Evaluates an expression twice, and gives the time of each kernel in the second run.
-template <class Expression>
-  requires detail::Evaluable<Expression> || detail::SeveralResults<Expression>
+template <detail::Computable Expression>
 Profile profile(const Expression& expression) {
   const auto journal = detail::journal_of<true>(expression);
   Profile result{journal.text(true), {}};

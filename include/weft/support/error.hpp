@@ -1,6 +1,7 @@
 // The errors that weft reports at run time.
 #pragma once
 
+#include <concepts>
 #include <cstdio>
 #include <cstdlib>
 #include <stdexcept>
@@ -65,7 +66,7 @@ template <class Kind, class Cause>
 }  // namespace detail
 
 /// For use in a `Kernel`: throws `Kind(cause)`, or under `-fno-exceptions` hands it to the error handler.
-template <class Kind, class Cause>
+template <std::derived_from<Error> Kind, std::convertible_to<std::string_view> Cause>
 [[noreturn]] void throw_error(const Cause& cause) {
   detail::fail<Kind>(cause);
 }
