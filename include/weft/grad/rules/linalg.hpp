@@ -3,6 +3,7 @@
 
 #include <weft/grad/rules/products.hpp>
 #include <weft/linalg/ops.hpp>
+#include <weft/ops/lookups.hpp>
 
 namespace weft {
 namespace detail::decomposing {
