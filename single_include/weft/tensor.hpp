@@ -170,6 +170,54 @@ inline constinit thread_local const TargetFacts* current_target = &no_target;
 #define WEFT_SUPPORT_LIST_HPP
 // A growing array for constant evaluation, where std::vector costs several times as many steps.
 
+#ifndef WEFT_SUPPORT_BASICS_HPP
+#define WEFT_SUPPORT_BASICS_HPP
+// Small functions that are cheap in constant evaluation.
+
+#include <cstddef>
+#include <type_traits>
+#include <utility>
+
+
+namespace weft::detail {
+
+// <algorithm>'s versions take references, which constant evaluation handles slowly.
+template <class T>
+constexpr T smaller(T a, T b) {
+  return b < a ? b : a;
+}
+template <class T>
+constexpr T larger(T a, T b) {
+  return a < b ? b : a;
+}
+template <class T>
+constexpr T absolute(T value) {
+  return value < 0 ? -value : value;
+}
+
+/// How many groups of `size` it takes to hold `count` things.
+constexpr index_t groups_of(index_t count, index_t size) { return count / size + (count % size != 0 ? 1 : 0); }
+
+/// Under GCC's UBSan, comparing two different addresses is not a constant expression.
+template <class Pointer>
+constexpr bool same_address(Pointer a, Pointer b) {
+  return (!std::is_constant_evaluated() || __builtin_constant_p(a == b)) && a == b;
+}
+
+/// The position of the first flag that is set; one must be.
+template <std::size_t Count>
+constexpr std::size_t first_true(const bool (&flags)[Count]) {
+  std::size_t at = 0;
+  while (!flags[at]) ++at;
+  return at;
+}
+
+template <int Count>
+using Upto = std::make_integer_sequence<int, Count>;
+
+}  // namespace weft::detail
+#endif  // WEFT_SUPPORT_BASICS_HPP
+
 
 namespace weft::detail {
 
@@ -205,23 +253,6 @@ struct List {
   constexpr T* begin() const { return items; }
   constexpr T* end() const { return items + size; }
 };
-
-// <algorithm>'s versions take references, which constant evaluation handles slowly.
-template <class T>
-constexpr T smaller(T a, T b) {
-  return b < a ? b : a;
-}
-template <class T>
-constexpr T larger(T a, T b) {
-  return a < b ? b : a;
-}
-template <class T>
-constexpr T absolute(T value) {
-  return value < 0 ? -value : value;
-}
-
-/// How many groups of `size` it takes to hold `count` things.
-constexpr index_t groups_of(index_t count, index_t size) { return count / size + (count % size != 0 ? 1 : 0); }
 
 }  // namespace weft::detail
 #endif  // WEFT_SUPPORT_LIST_HPP
@@ -527,6 +558,7 @@ inline std::string_view cpu_isa() { return detail::best_within(detail::cpu_featu
 #define WEFT_SUPPORT_ERROR_HPP
 // The errors that weft reports at run time.
 
+#include <concepts>
 #include <cstdio>
 #include <cstdlib>
 #include <stdexcept>
@@ -590,7 +622,7 @@ template <class Kind, class Cause>
 }  // namespace detail
 
 /// For use in a `Kernel`: throws `Kind(cause)`, or under `-fno-exceptions` hands it to the error handler.
-template <class Kind, class Cause>
+template <std::derived_from<Error> Kind, std::convertible_to<std::string_view> Cause>
 [[noreturn]] void throw_error(const Cause& cause) {
   detail::fail<Kind>(cause);
 }
@@ -2166,6 +2198,14 @@ struct TensorAccess {
       Fresh ? tensor.revive() : tensor.start_over();
     return *tensor.storage_;
   }
+  /// Gives `tensor` the extents of `other`, and leaves its elements unspecified. If it throws, nothing has changed.
+  template <class Holder>
+  WEFT_INLINE static void resize_like(Holder& tensor, const Holder& other, Memory (*take)(index_t) = allocate) {
+    const index_t* extents = shared(other)->extents;
+    std::shared_ptr<Storage> fresh = tensor.storage_ ? nullptr : new_storage();
+    (fresh ? fresh : tensor.storage_)->resize(extents, Holder::rank, sizeof(typename Holder::element_type), take);
+    if (fresh) tensor.storage_ = std::move(fresh);
+  }
   /// An expression that reads `a` goes on reading `a`, if that has elements and `stays`.
   template <class Holder>
   static void exchange(Holder& a, Holder& b, bool stays) noexcept {
@@ -2232,8 +2272,7 @@ class Tensor : public detail::Elements<Tensor<T, D...>, T, D...> {
 
   Tensor& operator=(const Tensor& other) {
     if (this == &other) return *this;
-    const detail::Storage& source = *detail::TensorAccess::shared(other);
-    detail::TensorAccess::writable<true>(*this).resize(source.extents, Type::rank, sizeof(T));
+    detail::TensorAccess::resize_like(*this, other);
     if (this->size() > 0) std::memcpy(static_cast<void*>(data()), other.data(), bytes());
     return *this;
   }

@@ -41,6 +41,14 @@
 #include <limits>
 #include <utility>
 
+#ifndef WEFT_IR_HOLDING_HPP
+#define WEFT_IR_HOLDING_HPP
+// What an expression keeps of its arguments: tensors are shared, and numbers take an element type.
+
+#include <boost/hana/basic_tuple.hpp>
+#include <string>
+#include <utility>
+
 #ifndef WEFT_IR_TRACE_HPP
 #define WEFT_IR_TRACE_HPP
 // Replays a nested expression into a module, so that one-line expressions and `fn` bodies share one pipeline.
@@ -75,7 +83,10 @@
 #define WEFT_IR_OPCODE_HPP
 // The scalar operations and reducers that every back end implements.
 
+#include <concepts>
 #include <cstdint>
+#include <limits>
+#include <type_traits>
 
 namespace weft {
 
@@ -127,6 +138,31 @@ enum class Opcode : std::uint8_t {
 /// How a reduction combines elements. `arg_max` and `arg_min` give the first position, and NaN wins.
 enum class Reducer : std::uint8_t { sum, product, maximum, minimum, arg_max, arg_min };
 
+namespace detail {
+
+/// What combines two elements; of a reducer that gives a position, what finds the element there.
+constexpr Opcode opcode_of(Reducer how) {
+  if (how <= Reducer::product) return how == Reducer::sum ? Opcode::add : Opcode::multiply;
+  return how == Reducer::maximum || how == Reducer::arg_max ? Opcode::maximum : Opcode::minimum;
+}
+
+/// The element that changes nothing when it is combined with another.
+template <class T>
+constexpr T identity_of(Reducer how) {
+  using Limits = std::numeric_limits<T>;
+  if (how <= Reducer::product) return how == Reducer::sum ? T{0} : T{1};
+  const bool largest = opcode_of(how) == Opcode::maximum;
+#if !__FINITE_MATH_ONLY__
+  if constexpr (Limits::has_infinity) return largest ? -Limits::infinity() : Limits::infinity();
+#endif
+  return largest ? Limits::lowest() : Limits::max();
+}
+
+/// The type in which short runs are combined, so that the error of a sum does not grow with its length.
+template <Reducer How, class T>
+using LongTotal = std::conditional_t<How <= Reducer::product && std::same_as<T, float>, double, T>;
+
+}  // namespace detail
 }  // namespace weft
 #endif  // WEFT_IR_OPCODE_HPP
 
@@ -578,6 +614,54 @@ constexpr Message& operator<<(Message& out, const Dim& dim) {
 #define WEFT_SUPPORT_LIST_HPP
 // A growing array for constant evaluation, where std::vector costs several times as many steps.
 
+#ifndef WEFT_SUPPORT_BASICS_HPP
+#define WEFT_SUPPORT_BASICS_HPP
+// Small functions that are cheap in constant evaluation.
+
+#include <cstddef>
+#include <type_traits>
+#include <utility>
+
+
+namespace weft::detail {
+
+// <algorithm>'s versions take references, which constant evaluation handles slowly.
+template <class T>
+constexpr T smaller(T a, T b) {
+  return b < a ? b : a;
+}
+template <class T>
+constexpr T larger(T a, T b) {
+  return a < b ? b : a;
+}
+template <class T>
+constexpr T absolute(T value) {
+  return value < 0 ? -value : value;
+}
+
+/// How many groups of `size` it takes to hold `count` things.
+constexpr index_t groups_of(index_t count, index_t size) { return count / size + (count % size != 0 ? 1 : 0); }
+
+/// Under GCC's UBSan, comparing two different addresses is not a constant expression.
+template <class Pointer>
+constexpr bool same_address(Pointer a, Pointer b) {
+  return (!std::is_constant_evaluated() || __builtin_constant_p(a == b)) && a == b;
+}
+
+/// The position of the first flag that is set; one must be.
+template <std::size_t Count>
+constexpr std::size_t first_true(const bool (&flags)[Count]) {
+  std::size_t at = 0;
+  while (!flags[at]) ++at;
+  return at;
+}
+
+template <int Count>
+using Upto = std::make_integer_sequence<int, Count>;
+
+}  // namespace weft::detail
+#endif  // WEFT_SUPPORT_BASICS_HPP
+
 
 namespace weft::detail {
 
@@ -613,23 +697,6 @@ struct List {
   constexpr T* begin() const { return items; }
   constexpr T* end() const { return items + size; }
 };
-
-// <algorithm>'s versions take references, which constant evaluation handles slowly.
-template <class T>
-constexpr T smaller(T a, T b) {
-  return b < a ? b : a;
-}
-template <class T>
-constexpr T larger(T a, T b) {
-  return a < b ? b : a;
-}
-template <class T>
-constexpr T absolute(T value) {
-  return value < 0 ? -value : value;
-}
-
-/// How many groups of `size` it takes to hold `count` things.
-constexpr index_t groups_of(index_t count, index_t size) { return count / size + (count % size != 0 ? 1 : 0); }
 
 }  // namespace weft::detail
 #endif  // WEFT_SUPPORT_LIST_HPP
@@ -1283,6 +1350,7 @@ using compute_type = std::conditional_t<detail::HalfFloat<T>, float, T>;
 #define WEFT_SUPPORT_ERROR_HPP
 // The errors that weft reports at run time.
 
+#include <concepts>
 #include <cstdio>
 #include <cstdlib>
 #include <stdexcept>
@@ -1346,7 +1414,7 @@ template <class Kind, class Cause>
 }  // namespace detail
 
 /// For use in a `Kernel`: throws `Kind(cause)`, or under `-fno-exceptions` hands it to the error handler.
-template <class Kind, class Cause>
+template <std::derived_from<Error> Kind, std::convertible_to<std::string_view> Cause>
 [[noreturn]] void throw_error(const Cause& cause) {
   detail::fail<Kind>(cause);
 }
@@ -1528,6 +1596,19 @@ constexpr void require_floating(const TensorType& operand) {
   require_dtype<"needs a floating type, use cast<T>">(operand, is_floating(operand.dtype));
 }
 
+namespace detail {
+
+constexpr void require_numbers(const TensorType& operand) {
+  require_dtype<"needs numbers, use cast<T>">(operand, operand.dtype != DType::boolean);
+}
+
+/// Whether an extent can be broadcast to `wanted`.
+constexpr Condition stretches_to(Size own, Size wanted) {
+  return own.is(1) ? own == 1 : own.is_dyn() ? own == wanted || own == 1 : own == wanted;
+}
+
+}  // namespace detail
+
 /// The extent to which two extents broadcast. Only the constant 1 and a `dyn` that is 1 stretch.
 constexpr Size broadcast(Size a, Size b) {
   if (a.ref == b.ref || b.is(1)) return a;
@@ -1559,12 +1640,6 @@ constexpr TensorType broadcast(const TensorType& a, const TensorType& b) {
 
 
 namespace weft::detail {
-
-/// Under GCC's UBSan, comparing two different addresses is not a constant expression.
-template <class Pointer>
-constexpr bool same_address(Pointer a, Pointer b) {
-  return (!std::is_constant_evaluated() || __builtin_constant_p(a == b)) && a == b;
-}
 
 /// Rough cost of an Opcode on one vector, in simple operations.
 constexpr int work_of(Opcode code, DType dtype) {
@@ -1738,9 +1813,19 @@ class Graph {
     return type;
   }
 
+  constexpr bool is_map(int id, Opcode code) const {
+    return nodes.items[id].kind == Kind::map && static_cast<Opcode>(nodes.items[id].code) == code;
+  }
+  /// Adds an Opcode on up to three operands.
+  constexpr int map(Opcode code, const TensorType& type, int a, int b = -1, int c = -1) {
+    operands_.push(a);
+    if (b >= 0) operands_.push(b);
+    if (c >= 0) operands_.push(c);
+    return add(Kind::map, type, 0, static_cast<int>(code));
+  }
+
   constexpr int cast(int id, DType dtype) {
-    if (nodes[id].dtype == dtype) return id;
-    return with_operand(id).add(Kind::map, type_of(id).with_dtype(dtype), 0, static_cast<int>(Opcode::cast));
+    return nodes[id].dtype == dtype ? id : map(Opcode::cast, type_of(id).with_dtype(dtype), id);
   }
 
   constexpr bool has_shape(int id, const TensorType& type) const {
@@ -2456,6 +2541,12 @@ struct Module {
     return result;
   }
 
+  /// Aligns the end of the table, and returns it.
+  constexpr int start_table() {
+    while (table.size % 8 != 0) table.push(0);
+    return table.size;
+  }
+
   constexpr int add_input(StaticType type, bool strided, int value_bytes = 0) {
     int facts = strided ? type.rank : 0;
     for (int axis = 0; axis < type.rank; ++axis) facts += type.dims[axis].is_constant() ? 0 : 1;
@@ -2852,6 +2943,14 @@ struct TensorAccess {
       Fresh ? tensor.revive() : tensor.start_over();
     return *tensor.storage_;
   }
+  /// Gives `tensor` the extents of `other`, and leaves its elements unspecified. If it throws, nothing has changed.
+  template <class Holder>
+  WEFT_INLINE static void resize_like(Holder& tensor, const Holder& other, Memory (*take)(index_t) = allocate) {
+    const index_t* extents = shared(other)->extents;
+    std::shared_ptr<Storage> fresh = tensor.storage_ ? nullptr : new_storage();
+    (fresh ? fresh : tensor.storage_)->resize(extents, Holder::rank, sizeof(typename Holder::element_type), take);
+    if (fresh) tensor.storage_ = std::move(fresh);
+  }
   /// An expression that reads `a` goes on reading `a`, if that has elements and `stays`.
   template <class Holder>
   static void exchange(Holder& a, Holder& b, bool stays) noexcept {
@@ -2918,8 +3017,7 @@ class Tensor : public detail::Elements<Tensor<T, D...>, T, D...> {
 
   Tensor& operator=(const Tensor& other) {
     if (this == &other) return *this;
-    const detail::Storage& source = *detail::TensorAccess::shared(other);
-    detail::TensorAccess::writable<true>(*this).resize(source.extents, Type::rank, sizeof(T));
+    detail::TensorAccess::resize_like(*this, other);
     if (this->size() > 0) std::memcpy(static_cast<void*>(data()), other.data(), bytes());
     return *this;
   }
@@ -3117,9 +3215,92 @@ concept RowMajor = Stored<T> && !T::strided;
 #define WEFT_IR_RECORD_HPP
 // Records one call on traced arguments, with a descriptor through which passes get back to its typed rules.
 
-#include <boost/hana/basic_tuple.hpp>
-#include <boost/hana/unpack.hpp>
 #include <utility>
+
+#ifndef WEFT_IR_KERNEL_CALL_HPP
+#define WEFT_IR_KERNEL_CALL_HPP
+// Calls an op's hand-written Kernel from a program's buffers, and adds the node that does so.
+
+#include <boost/hana/basic_tuple.hpp>
+
+#ifndef WEFT_IR_HANDLES_HPP
+#define WEFT_IR_HANDLES_HPP
+// Goes between a traced argument, which may hold handles anywhere inside it, and the records that those name.
+
+#include <boost/hana/unpack.hpp>
+
+
+namespace weft::detail {
+
+template <class Traced, class Visit>
+constexpr void for_each_handle(Traced& traced, Visit& visit);
+
+template <class Visit>
+struct VisitParts {
+  Visit& visit;
+  template <class... Parts>
+  constexpr void operator()(Parts&... parts) const {
+    (for_each_handle(parts, visit), ...);
+  }
+};
+
+/// Calls `visit` on each handle inside an argument, in order.
+template <class Traced, class Visit>
+constexpr void for_each_handle(Traced& traced, Visit& visit) {
+  if constexpr (std::derived_from<std::remove_const_t<Traced>, Handle>) {
+    visit(traced);
+  } else if constexpr (Tree<Traced>) {
+    for_each_leaf(traced, VisitParts<Visit>{visit});
+  } else if constexpr (HasParts<std::remove_const_t<Traced>>) {
+    boost::hana::unpack(traced.parts, VisitParts<Visit>{visit});
+  } else if constexpr (requires { traced.left; }) {
+    VisitParts<Visit>{visit}(traced.left, traced.right);
+  }
+}
+
+struct NameNext {
+  Module& unit;
+  const int* ids;
+  constexpr void operator()(Handle& handle) { handle = {&unit, *ids++}; }
+};
+
+/// The traced argument whose handles are the next records of `ids`.
+template <class Traced>
+constexpr Traced restore(Module& unit, const int* ids) {
+  Traced traced{};
+  if constexpr (std::derived_from<Traced, Handle>) {
+    traced.unit = &unit;
+    traced.id = *ids;
+  } else if constexpr (!TypedExtent<Traced>) {
+    NameNext assign{unit, ids};
+    for_each_handle(traced, assign);
+  }
+  return traced;
+}
+
+template <class Named>
+constexpr Named handle_to(Module& unit, int id) {
+  return restore<Named>(unit, &id);
+}
+
+struct PushId {
+  List<int>& ids;
+  constexpr void operator()(const Handle& handle) const { ids.push(handle.id); }
+};
+
+/// Appends the records that the handles inside `traced` name.
+template <class Traced>
+constexpr void push_ids(List<int>& ids, const Traced& traced) {
+  if constexpr (std::derived_from<Traced, Handle>) {
+    ids.push(traced.id);
+  } else {
+    const PushId push{ids};
+    for_each_handle(traced, push);
+  }
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_IR_HANDLES_HPP
 
 #ifndef WEFT_IR_KERNEL_CHOICE_HPP
 #define WEFT_IR_KERNEL_CHOICE_HPP
@@ -3239,10 +3420,15 @@ struct AttributeKey {
   static constexpr const char* name = Name.chars;
 };
 
+namespace detail {
+template <class Key>
+concept NamesAttribute = std::convertible_to<decltype(Key::name), const char*>;
+}  // namespace detail
+
 /// An attribute known at compile time: a flag, an integer or a list of them.
 ///
 ///     template <index_t Count> constexpr Attribute<Groups, Count> groups;
-template <class Key, index_t... Values>
+template <detail::NamesAttribute Key, index_t... Values>
 struct Attribute {
   using key = Key;
   static constexpr int size = sizeof...(Values);
@@ -3263,7 +3449,7 @@ concept HoldsText = requires { typename Key::holds_text; };
 template <class Key, Text Letters, std::size_t... Position>
 Attribute<Key, static_cast<unsigned char>(Letters.chars[Position])...> spell_out(std::index_sequence<Position...>);
 }  // namespace detail
-template <class Key, detail::Text Letters>
+template <detail::HoldsText Key, detail::Text Letters>
 using TextAttribute = decltype(detail::spell_out<Key, Letters>(std::make_index_sequence<sizeof(Letters.chars) - 1>{}));
 
 /// An attribute that holds a run-time number. In `Lower`, its `value()` is an operand for other ops, and in a
@@ -3278,7 +3464,7 @@ struct NumberAttribute {
   constexpr Value value() const { return boost::hana::at_c<0>(parts); }
 };
 
-template <class Key, class Value>
+template <detail::NamesAttribute Key, class Value>
 constexpr auto number_attribute(Value value) {
   return NumberAttribute<Key, Value>{boost::hana::make_basic_tuple(value)};
 }
@@ -3322,12 +3508,7 @@ struct Attrs {
   /// The attribute of the same kind as `fallback`, or else `fallback`: `attrs.get(axis<-1>).value`.
   template <detail::Keyed Fallback>
   constexpr auto get(Fallback fallback) const {
-    constexpr std::size_t position = [] {
-      const bool matches[] = {detail::holds_key<typename Fallback::key, Members>..., true};
-      std::size_t at = 0;
-      while (!matches[at]) ++at;
-      return at;
-    }();
+    constexpr std::size_t position = detail::first_true({detail::holds_key<typename Fallback::key, Members>..., true});
     if constexpr (position == sizeof...(Members)) {
       return fallback;
     } else if constexpr (detail::is_attrs<std::remove_cvref_t<decltype(boost::hana::at_c<position>(parts))>>) {
@@ -3695,12 +3876,7 @@ struct Split<Tag, Arguments, std::index_sequence<Operand...>, std::index_sequenc
 };
 
 template <class... Arguments>
-inline constexpr std::size_t leading_operands = [] {
-  const bool is_attribute[] = {AttributeLike<Arguments>..., true};
-  std::size_t count = 0;
-  while (!is_attribute[count]) ++count;
-  return count;
-}();
+inline constexpr std::size_t leading_operands = first_true({AttributeLike<Arguments>..., true});
 
 /// The signature of an op on traced arguments: operands, then attributes.
 template <class Tag, class... Arguments>
@@ -3826,28 +4002,6 @@ void run_by_target(Keys keys, const Attributes& attrs, const Written& result, co
 
 }  // namespace weft::detail::inline WEFT_ISA
 #endif  // WEFT_IR_KERNEL_CHOICE_HPP
-
-#ifndef WEFT_SUPPORT_FROZEN_HPP
-#define WEFT_SUPPORT_FROZEN_HPP
-// Lists as arrays, which can outlive the constant evaluation that filled them.
-
-#include <cstddef>
-
-namespace weft::detail {
-
-template <class T, int Count>
-struct Trimmed {
-  alignas(8) T items[static_cast<std::size_t>(Count) + 1];
-};
-template <int Count, class T>
-constexpr Trimmed<T, Count> trimmed(const T* from) {
-  Trimmed<T, Count> copy{};
-  for (int i = 0; i < Count; ++i) copy.items[i] = from[i];
-  return copy;
-}
-
-}  // namespace weft::detail
-#endif  // WEFT_SUPPORT_FROZEN_HPP
 
 #ifndef WEFT_TENSOR_VIEW_HPP
 #define WEFT_TENSOR_VIEW_HPP
@@ -4023,53 +4177,112 @@ auto swap(weft::StridedView<T, D...>&, weft::StridedView<T, D...>&) WEFT_REFUSED
 #endif  // WEFT_TENSOR_VIEW_HPP
 
 
+namespace weft::detail::inline WEFT_ISA {
+
+/// Hands a Kernel its operands as views. All of it is inlined here, so that it is built with this file's flags.
+template <bool OnDevice, class Tag, class Attributes, class Result, class... Operands>
+struct KernelCall {
+  struct Reader {
+    void* const* buffers;
+    const index_t* extents;
+    const index_t* sizes;
+
+    template <class Operand, class T = const typename Operand::element_type>
+    auto next(const typename Operand::shaped_type*) {
+      Extents<Operand::rank> shape{};
+      for (index_t& extent : shape) extent = *extents++;
+      return typename Operand::template rebind<View, T>(Uninitialized{}, static_cast<T*>(*buffers++), shape);
+    }
+    template <TypedExtent Operand>
+    index_t next(std::nullptr_t) {
+      return *sizes++;
+    }
+
+    template <class Static>
+    Static attribute(Static given) {
+      return given;
+    }
+    template <class Key, class T>
+    auto attribute(NumberAttribute<Key, NumberVar<T>>) {
+      if constexpr (OnDevice) {
+        return NumberAttribute<Key, T>{boost::hana::make_basic_tuple(DeviceCall<Tag>::template number<T>(*buffers++))};
+      } else {
+        return NumberAttribute<Key, T>{boost::hana::make_basic_tuple(*static_cast<const T*>(*buffers++))};
+      }
+    }
+    template <class Key, Dim D>
+    auto attribute(NumberAttribute<Key, SizeVar<D>>) {
+      return NumberAttribute<Key, index_t>{boost::hana::make_basic_tuple(*sizes++)};
+    }
+    template <class... Members>
+    auto attribute(Attrs<Members...>) {
+      return Attrs<decltype(attribute(Members{}))...>{
+          boost::hana::basic_tuple<decltype(attribute(Members{}))...>{attribute(Members{})...}};
+    }
+  };
+  struct Invoke {
+    template <class Written, class Given, class... Views>
+    Invoke(const Written& result, const Given& attrs, const Views&... views) {
+      if constexpr (OnDevice) {
+        DeviceCall<Tag>::template run<Operands...>(attrs, result, views...);
+      } else if constexpr (HasKeyedKernel<Tag> || !Defined<Kernel<Tag, "cpu">>) {
+        using Keys = decltype(with_host_keys(typename Tag::host_keys{}));
+        run_by_target<Tag, Kernel<Tag, "cpu">, Operands...>(Keys{}, attrs, result, views...);
+      } else {
+        Kernel<Tag, "cpu">::run(attrs, result, views...);
+      }
+    }
+  };
+
+  [[gnu::flatten]] static void run(void* const* buffers, const index_t* numbers) {
+    Reader reader{buffers, numbers, numbers + (Result::rank + ... + larger(Seen<Operands>::type.rank, 0))};
+    // Braces evaluate from left to right.
+    Invoke{reader.template next<Result, typename Result::element_type>(nullptr), reader.attribute(Attributes{}),
+           reader.template next<Operands>(nullptr)...};
+  }
+  static constexpr OpaqueKernel kernel{run, Tag::validates, OnDevice};
+
+  static constexpr int emit(Graph& graph, const TensorType& result, OperandValues operands) {
+    const auto pass = [&](const TensorType& value) {
+      value.rank >= 0 ? graph.with_operand(value.node) : graph.with_parameter(value.extents[0]);
+    };
+    constexpr int count = sizeof...(Operands);
+    const Attributes attrs{};
+    int next = count;  // the numbers in attributes are recorded after the operands
+    auto pass_number = [&](const Handle&) { pass(operands[next++]); };
+    for_each_handle(attrs, pass_number);
+    for (int i = 0; i < count; ++i) pass(operands[i]);
+    return graph.add(Kind::opaque, result, 0, 0, &kernel);
+  }
+};
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_IR_KERNEL_CALL_HPP
+
+#ifndef WEFT_SUPPORT_FROZEN_HPP
+#define WEFT_SUPPORT_FROZEN_HPP
+// Lists as arrays, which can outlive the constant evaluation that filled them.
+
+#include <cstddef>
+
 namespace weft::detail {
 
-template <class Traced, class Visit>
-constexpr void for_each_handle(Traced& traced, Visit& visit);
-
-template <class Visit>
-struct VisitParts {
-  Visit& visit;
-  template <class... Parts>
-  constexpr void operator()(Parts&... parts) const {
-    (for_each_handle(parts, visit), ...);
-  }
+template <class T, int Count>
+struct Trimmed {
+  alignas(8) T items[static_cast<std::size_t>(Count) + 1];
 };
-
-/// Calls `visit` on each handle inside an argument, in order.
-template <class Traced, class Visit>
-constexpr void for_each_handle(Traced& traced, Visit& visit) {
-  if constexpr (std::derived_from<std::remove_const_t<Traced>, Handle>) {
-    visit(traced);
-  } else if constexpr (Tree<Traced>) {
-    for_each_leaf(traced, VisitParts<Visit>{visit});
-  } else if constexpr (HasParts<std::remove_const_t<Traced>>) {
-    boost::hana::unpack(traced.parts, VisitParts<Visit>{visit});
-  } else if constexpr (requires { traced.left; }) {
-    VisitParts<Visit>{visit}(traced.left, traced.right);
-  }
+template <int Count, class T>
+constexpr Trimmed<T, Count> trimmed(const T* from) {
+  Trimmed<T, Count> copy{};
+  for (int i = 0; i < Count; ++i) copy.items[i] = from[i];
+  return copy;
 }
 
-struct NameNext {
-  Module& unit;
-  const int* ids;
-  constexpr void operator()(Handle& handle) { handle = {&unit, *ids++}; }
-};
+}  // namespace weft::detail
+#endif  // WEFT_SUPPORT_FROZEN_HPP
 
-/// The traced argument whose handles are the next records of `ids`.
-template <class Traced>
-constexpr Traced restore(Module& unit, const int* ids) {
-  Traced traced{};
-  if constexpr (std::derived_from<Traced, Handle>) {
-    traced.unit = &unit;
-    traced.id = *ids;
-  } else if constexpr (!TypedExtent<Traced>) {
-    NameNext assign{unit, ids};
-    for_each_handle(traced, assign);
-  }
-  return traced;
-}
+
+namespace weft::detail {
 
 /// Adds an expression to a module, its leaves as literals; defined with the tracing of expressions.
 template <class Source>
@@ -4156,83 +4369,6 @@ struct Resident {
 
 inline namespace WEFT_ISA {
 
-/// Hands a Kernel its operands as views. All of it is inlined here, so that it is built with this file's flags.
-template <bool OnDevice, class Tag, class Attributes, class Result, class... Operands>
-struct KernelCall {
-  struct Reader {
-    void* const* buffers;
-    const index_t* extents;
-    const index_t* sizes;
-
-    template <class Operand, class T = const typename Operand::element_type>
-    auto next(const typename Operand::shaped_type*) {
-      Extents<Operand::rank> shape{};
-      for (index_t& extent : shape) extent = *extents++;
-      return typename Operand::template rebind<View, T>(Uninitialized{}, static_cast<T*>(*buffers++), shape);
-    }
-    template <TypedExtent Operand>
-    index_t next(std::nullptr_t) {
-      return *sizes++;
-    }
-
-    template <class Static>
-    Static attribute(Static given) {
-      return given;
-    }
-    template <class Key, class T>
-    auto attribute(NumberAttribute<Key, NumberVar<T>>) {
-      if constexpr (OnDevice) {
-        return NumberAttribute<Key, T>{boost::hana::make_basic_tuple(DeviceCall<Tag>::template number<T>(*buffers++))};
-      } else {
-        return NumberAttribute<Key, T>{boost::hana::make_basic_tuple(*static_cast<const T*>(*buffers++))};
-      }
-    }
-    template <class Key, Dim D>
-    auto attribute(NumberAttribute<Key, SizeVar<D>>) {
-      return NumberAttribute<Key, index_t>{boost::hana::make_basic_tuple(*sizes++)};
-    }
-    template <class... Members>
-    auto attribute(Attrs<Members...>) {
-      return Attrs<decltype(attribute(Members{}))...>{
-          boost::hana::basic_tuple<decltype(attribute(Members{}))...>{attribute(Members{})...}};
-    }
-  };
-  struct Invoke {
-    template <class Written, class Given, class... Views>
-    Invoke(const Written& result, const Given& attrs, const Views&... views) {
-      if constexpr (OnDevice) {
-        DeviceCall<Tag>::template run<Operands...>(attrs, result, views...);
-      } else if constexpr (HasKeyedKernel<Tag> || !Defined<Kernel<Tag, "cpu">>) {
-        using Keys = decltype(with_host_keys(typename Tag::host_keys{}));
-        run_by_target<Tag, Kernel<Tag, "cpu">, Operands...>(Keys{}, attrs, result, views...);
-      } else {
-        Kernel<Tag, "cpu">::run(attrs, result, views...);
-      }
-    }
-  };
-
-  [[gnu::flatten]] static void run(void* const* buffers, const index_t* numbers) {
-    Reader reader{buffers, numbers, numbers + (Result::rank + ... + larger(Seen<Operands>::type.rank, 0))};
-    // Braces evaluate from left to right.
-    Invoke{reader.template next<Result, typename Result::element_type>(nullptr), reader.attribute(Attributes{}),
-           reader.template next<Operands>(nullptr)...};
-  }
-  static constexpr OpaqueKernel kernel{run, Tag::validates, OnDevice};
-
-  static constexpr int emit(Graph& graph, const TensorType& result, OperandValues operands) {
-    const auto pass = [&](const TensorType& value) {
-      value.rank >= 0 ? graph.with_operand(value.node) : graph.with_parameter(value.extents[0]);
-    };
-    constexpr int count = sizeof...(Operands);
-    const Attributes attrs{};
-    int next = count;  // the numbers in attributes are recorded after the operands
-    auto pass_number = [&](const Handle&) { pass(operands[next++]); };
-    for_each_handle(attrs, pass_number);
-    for (int i = 0; i < count; ++i) pass(operands[i]);
-    return graph.add(Kind::opaque, result, 0, 0, &kernel);
-  }
-};
-
 template <class Valid, class Positions>
 struct Described;
 template <class Tag, class Attributes, class... Operands, std::size_t... Position>
@@ -4289,10 +4425,9 @@ struct Described<Signature<Tag, Attributes, Operands...>, std::index_sequence<Po
 template <class Tag, class... Traced>
 constexpr int record(Module& unit, const Traced&... traced) {
   List<int> ids;
-  auto add_handle = [&](const Handle& handle) { ids.push(handle.id); };
   const auto add = [&](const auto& argument) {
     if constexpr (AttributeLike<std::remove_cvref_t<decltype(argument)>>) {
-      for_each_handle(argument, add_handle);
+      push_ids(ids, argument);
     } else {
       ids.push(id_of(unit, argument));
     }
@@ -4340,11 +4475,6 @@ struct Composite {
   }
 };
 
-template <class Stage>
-constexpr Stage handle_to(Module& unit, int id) {
-  return restore<Stage>(unit, &id);
-}
-
 template <class Rule, class Parts, std::size_t... Position>
 constexpr auto trace_parts(Module& unit, [[maybe_unused]] const Parts& parts, std::index_sequence<Position...>) {
   // Braces evaluate from left to right, the order in which the run time lists the leaves.
@@ -4356,22 +4486,6 @@ template <class Tuple>
 struct PositionsOf;
 template <class... Parts>
 struct PositionsOf<boost::hana::basic_tuple<Parts...>> : std::index_sequence_for<Parts...> {};
-
-struct PushId {
-  List<int>& ids;
-  constexpr void operator()(const Handle& handle) const { ids.push(handle.id); }
-};
-
-/// Appends the records that the handles inside `traced` name.
-template <class Traced>
-constexpr void push_ids(List<int>& ids, const Traced& traced) {
-  if constexpr (std::derived_from<Traced, Handle>) {
-    ids.push(traced.id);
-  } else {
-    const PushId push{ids};
-    for_each_handle(traced, push);
-  }
-}
 
 template <class T>
 inline constexpr char type_tag = 0;
@@ -4438,8 +4552,7 @@ struct Tracing<Leaf> {
   }
   static constexpr type literal(Module& unit, const Leaf& leaf) {
     static_assert(requires { leaf.elements; }, "a fn cannot capture a tensor; pass it as an argument");
-    while (unit.table.size % 8 != 0) unit.table.push(0);
-    const int start = unit.table.size;
+    const int start = unit.start_table();
     for (const auto& element : leaf.elements) {
       const auto bytes = bytes_of(element);
       for (const unsigned char byte : bytes) unit.table.push(byte);
@@ -4584,6 +4697,124 @@ struct Tracing<Attrs<Members...>> : Composite<Members...> {
 #endif  // WEFT_IR_TRACE_HPP
 
 
+namespace weft::detail {
+
+template <class T>
+concept WeakNumber = requires { typename T::number_type; };
+template <class T>
+concept TracedSize = TypedExtent<T> && Tracing<T>::traced;
+/// Whether these make a `NumberVar`, unless there is a tensor among them.
+template <class... Arguments>
+concept NumbersInFn =
+    (WeakNumber<Arguments> || ...) || ((TracedSize<Arguments> || ...) && (std::floating_point<Arguments> || ...));
+template <class T>
+inline constexpr bool is_range = false;
+template <class... Parts>
+inline constexpr bool is_range<Range<Parts...>> = true;
+template <class... Parts>
+inline constexpr bool is_range<RangeVar<Parts...>> = true;
+
+template <class T, Dim... D>
+WEFT_INLINE Shared<T, D...> hold_tensor(Tensor<T, D...>& tensor) {
+  return {{}, TensorAccess::shared(tensor)};
+}
+template <class T, Dim... D>
+WEFT_INLINE Shared<const T, D...> hold_tensor(const Tensor<T, D...>& tensor) {
+  return {{}, TensorAccess::shared(tensor)};
+}
+
+/// A call to a model or a session. It is compiled apart, so as an operand it is evaluated first.
+template <class T>
+concept IsPending = requires { typename std::remove_cvref_t<T>::pending_type; };
+
+/// What an expression keeps of a tensor operand.
+template <class Operand>
+WEFT_INLINE constexpr auto hold_operand(Operand&& operand) {
+  if constexpr (requires { hold_tensor(operand); }) {
+    return hold_tensor(operand);
+  } else if constexpr (IsPending<Operand>) {
+    return hold_tensor(eval(operand));
+  } else {
+    return std::remove_cvref_t<Operand>(static_cast<Operand&&>(operand));
+  }
+}
+
+/// The element type that an argument has, or would have on its own; `void` if it is no kind of number.
+template <class Argument>
+constexpr auto own_type() {
+  if constexpr (TensorLike<Argument>) {
+    return std::type_identity<typename Argument::element_type>{};
+  } else if constexpr (WeakNumber<Argument>) {
+    return std::type_identity<typename Argument::number_type>{};
+  } else if constexpr (Number<Argument>) {
+    return std::type_identity<element_for<dtype_of<Argument>>>{};
+  } else {
+    return std::type_identity<std::conditional_t<TypedExtent<Argument>, index_t, void>>{};
+  }
+}
+template <class Argument>
+using OwnType = typename decltype(own_type<Argument>())::type;
+
+template <class Value>
+[[noreturn]] WEFT_COLD void fail_number(Value value, DType dtype) {
+  fail<ValueError>("the number " + std::to_string(value) + " does not fit " + name_of(dtype));
+}
+
+template <class T, class Value>
+WEFT_INLINE constexpr T checked_number(Value value) {
+  const auto converted = static_cast<T>(value);  // NOLINT(bugprone-signed-char-misuse)
+  if constexpr (std::integral<T> && PlainInteger<Value> && !std::same_as<T, Value>) {
+    if (static_cast<Value>(converted) != value || (converted > T{}) != (value > Value{}))
+      fail_number(value, dtype_of<T>);
+  }
+  return converted;
+}
+
+/// A number as a scalar of type `Wanted`. One that cannot take that type keeps its own, which the relation refuses.
+template <DType Wanted, class Value>
+WEFT_INLINE constexpr auto hold_number(const Value& value) {
+  constexpr DType own = dtype_of<OwnType<Value>>;
+  constexpr bool adopts = is_floating(Wanted) || !is_floating(own);
+  using T = element_for<(adopts ? Wanted : own)>;
+  if constexpr (Number<Value>) {
+    return Scalar<T, Held<compute_type<T>>>{
+        {}, boost::hana::make_basic_tuple(Held<compute_type<T>>{checked_number<compute_type<T>>(value)})};
+  } else {
+    return Scalar<T, Value>{{}, boost::hana::make_basic_tuple(value)};
+  }
+}
+
+template <class T>
+concept IntegerScalar = TensorLike<T> && T::static_type.rank == 0 && is_integer(T::static_type.dtype);
+
+// Defined with the ops.
+template <IntegerScalar Operand>
+constexpr auto as_int64(const Operand& scalar);
+
+/// What an expression keeps of any argument.
+template <bool IsSize, DType Numbers, bool ScalarIsSize = false, class Argument>
+WEFT_INLINE constexpr auto hold(Argument&& argument) {
+  using Plain = std::remove_cvref_t<Argument>;
+  if constexpr (ScalarIsSize && IntegerScalar<Plain>) {
+    auto wide = as_int64(hold_operand(static_cast<Argument&&>(argument)));
+    return ScalarSize<decltype(wide)>{boost::hana::make_basic_tuple(std::move(wide))};
+  } else if constexpr (TensorLike<Plain>) {
+    return hold_operand(static_cast<Argument&&>(argument));
+  } else if constexpr (IsSize && ExtentLike<Plain>) {
+    return static_cast<Widened<Plain>>(argument);
+  } else if constexpr (Element<OwnType<Plain>>) {
+    return hold_number<Numbers>(argument);
+  } else if constexpr (AttributeLike<Plain> || is_range<Plain>) {
+    return Plain(argument);
+  } else {
+    return Unusable{};
+  }
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_IR_HOLDING_HPP
+
+
 namespace weft {
 namespace detail {
 
@@ -4664,62 +4895,6 @@ struct Tracing<Call<Tag, Arguments...>> : Composite<Arguments...> {
   }
 };
 
-template <class T>
-concept WeakNumber = requires { typename T::number_type; };
-template <class T>
-concept TracedSize = TypedExtent<T> && Tracing<T>::traced;
-/// Whether these make a `NumberVar`, unless there is a tensor among them.
-template <class... Arguments>
-concept NumbersInFn =
-    (WeakNumber<Arguments> || ...) || ((TracedSize<Arguments> || ...) && (std::floating_point<Arguments> || ...));
-template <class T>
-inline constexpr bool is_range = false;
-template <class... Parts>
-inline constexpr bool is_range<Range<Parts...>> = true;
-template <class... Parts>
-inline constexpr bool is_range<RangeVar<Parts...>> = true;
-
-template <class T, Dim... D>
-WEFT_INLINE Shared<T, D...> hold_tensor(Tensor<T, D...>& tensor) {
-  return {{}, TensorAccess::shared(tensor)};
-}
-template <class T, Dim... D>
-WEFT_INLINE Shared<const T, D...> hold_tensor(const Tensor<T, D...>& tensor) {
-  return {{}, TensorAccess::shared(tensor)};
-}
-
-/// A call to a model or a session. It is compiled apart, so as an operand it is evaluated first.
-template <class T>
-concept IsPending = requires { typename std::remove_cvref_t<T>::pending_type; };
-
-/// What an expression keeps of a tensor operand.
-template <class Operand>
-WEFT_INLINE constexpr auto hold_operand(Operand&& operand) {
-  if constexpr (requires { hold_tensor(operand); }) {
-    return hold_tensor(operand);
-  } else if constexpr (IsPending<Operand>) {
-    return hold_tensor(eval(operand));
-  } else {
-    return std::remove_cvref_t<Operand>(static_cast<Operand&&>(operand));
-  }
-}
-
-/// The element type that an argument has, or would have on its own; `void` if it is no kind of number.
-template <class Argument>
-constexpr auto own_type() {
-  if constexpr (TensorLike<Argument>) {
-    return std::type_identity<typename Argument::element_type>{};
-  } else if constexpr (WeakNumber<Argument>) {
-    return std::type_identity<typename Argument::number_type>{};
-  } else if constexpr (Number<Argument>) {
-    return std::type_identity<element_for<dtype_of<Argument>>>{};
-  } else {
-    return std::type_identity<std::conditional_t<TypedExtent<Argument>, index_t, void>>{};
-  }
-}
-template <class Argument>
-using OwnType = typename decltype(own_type<Argument>())::type;
-
 /// An argument's say in which element type the numbers of a call take.
 struct Vote {
   int weight;  // a tensor's counts most, then `out_type`, then the widest number
@@ -4740,62 +4915,6 @@ constexpr DType count_votes(const Vote* votes, int count, int abstains, int firs
     if (i != abstains && votes[i].weight > best.weight && (i < first_size || votes[i].weight >= 50)) best = votes[i];
   }
   return best.dtype;
-}
-
-template <class Value>
-[[noreturn]] WEFT_COLD void fail_number(Value value, DType dtype) {
-  fail<ValueError>("the number " + std::to_string(value) + " does not fit " + name_of(dtype));
-}
-
-template <class T, class Value>
-WEFT_INLINE constexpr T checked_number(Value value) {
-  const auto converted = static_cast<T>(value);  // NOLINT(bugprone-signed-char-misuse)
-  if constexpr (std::integral<T> && PlainInteger<Value> && !std::same_as<T, Value>) {
-    if (static_cast<Value>(converted) != value || (converted > T{}) != (value > Value{}))
-      fail_number(value, dtype_of<T>);
-  }
-  return converted;
-}
-
-/// A number as a scalar of type `Wanted`. One that cannot take that type keeps its own, which the relation refuses.
-template <DType Wanted, class Value>
-WEFT_INLINE constexpr auto hold_number(const Value& value) {
-  constexpr DType own = dtype_of<OwnType<Value>>;
-  constexpr bool adopts = is_floating(Wanted) || !is_floating(own);
-  using T = element_for<(adopts ? Wanted : own)>;
-  if constexpr (Number<Value>) {
-    return Scalar<T, Held<compute_type<T>>>{
-        {}, boost::hana::make_basic_tuple(Held<compute_type<T>>{checked_number<compute_type<T>>(value)})};
-  } else {
-    return Scalar<T, Value>{{}, boost::hana::make_basic_tuple(value)};
-  }
-}
-
-template <class T>
-concept IntegerScalar = TensorLike<T> && T::static_type.rank == 0 && is_integer(T::static_type.dtype);
-
-// Defined with the ops.
-template <IntegerScalar Operand>
-constexpr auto as_int64(const Operand& scalar);
-
-/// What an expression keeps of any argument.
-template <bool IsSize, DType Numbers, bool ScalarIsSize = false, class Argument>
-WEFT_INLINE constexpr auto hold(Argument&& argument) {
-  using Plain = std::remove_cvref_t<Argument>;
-  if constexpr (ScalarIsSize && IntegerScalar<Plain>) {
-    auto wide = as_int64(hold_operand(static_cast<Argument&&>(argument)));
-    return ScalarSize<decltype(wide)>{boost::hana::make_basic_tuple(std::move(wide))};
-  } else if constexpr (TensorLike<Plain>) {
-    return hold_operand(static_cast<Argument&&>(argument));
-  } else if constexpr (IsSize && ExtentLike<Plain>) {
-    return static_cast<Widened<Plain>>(argument);
-  } else if constexpr (Element<OwnType<Plain>>) {
-    return hold_number<Numbers>(argument);
-  } else if constexpr (AttributeLike<Plain> || is_range<Plain>) {
-    return Plain(argument);
-  } else {
-    return Unusable{};
-  }
 }
 
 /// The module that one of the arguments is being traced into.
@@ -5162,6 +5281,10 @@ inline constexpr HoldArgument hold_argument;
 /// program, and beyond 4 KB makes GCC slow.
 template <class Origin>
 struct HeldStruct : decltype(hold_argument.fields_of(std::declval<const Origin&>())){};
+
+/// What the body of a `fn` gets for an argument.
+template <class Argument>
+using TracedArgument = TracedType<decltype(hold_argument(std::declval<const Argument&>()))>;
 
 /// Traces what a body returns: tensors and numbers, which become scalars, in any tree.
 struct TraceReturned {
@@ -7450,9 +7573,9 @@ void share_out([[maybe_unused]] int workers, index_t count, const Run& run) {
 }  // namespace weft::detail::inline WEFT_ISA
 #endif  // WEFT_CPU_THREADS_HPP
 
-#ifndef WEFT_GRAD_RULES_CONVOLUTIONS_HPP
-#define WEFT_GRAD_RULES_CONVOLUTIONS_HPP
-// Gradients of the convolution to which all others are lowered.
+#ifndef WEFT_GRAD_CORRELATE_HPP
+#define WEFT_GRAD_CORRELATE_HPP
+// The op that gives the gradient of a convolution's weights.
 
 #ifndef WEFT_GRAD_RULES_PRODUCTS_HPP
 #define WEFT_GRAD_RULES_PRODUCTS_HPP
@@ -7517,8 +7640,6 @@ template <class Value>
 constexpr auto trace_value(Module& unit, const Value& value) {
   return trace(unit, hold_argument(value));
 }
-template <class Value>
-using TracedValue = TracedType<decltype(hold_argument(std::declval<const Value&>()))>;
 
 /// Appends the records of `value`, with its numbers converted to fit `Wanted`, a join of its type.
 template <class Wanted, class Value>
@@ -7540,7 +7661,7 @@ constexpr int close_as(Module& unit, int open, const Value& value) {
 
 template <class Value>
 constexpr int condition_id(Module& unit, const Value& value) {
-  static_assert(std::same_as<OwnType<Value>, bool> && record_type<TracedValue<Value>>().rank == 0,
+  static_assert(std::same_as<OwnType<Value>, bool> && record_type<TracedArgument<Value>>().rank == 0,
                 "a condition must be a bool scalar; use any or all");
   return trace_value(unit, value).id;
 }
@@ -7571,7 +7692,7 @@ constexpr auto with_state(const Function& f, const State& state, const More&... 
 /// The type of a loop's state: `State`, widened until `next(state)` fits it.
 template <class State, class Next>
 constexpr auto settled(const Next& next) {
-  using Wider = Joined<State, TracedValue<decltype(next(State{}))>>;
+  using Wider = Joined<State, TracedArgument<decltype(next(State{}))>>;
   if constexpr (std::same_as<Wider, State>) {
     return State{};
   } else {
@@ -7582,7 +7703,8 @@ constexpr auto settled(const Next& next) {
 template <class Condition, class Then, class Else, class... Arguments>
 constexpr auto trace_branch(Module& unit, const Condition& condition, const Then& then, const Else& otherwise,
                             const Arguments&... arguments) {
-  using Result = Joined<TracedValue<decltype(then(arguments...))>, TracedValue<decltype(otherwise(arguments...))>>;
+  using Result =
+      Joined<TracedArgument<decltype(then(arguments...))>, TracedArgument<decltype(otherwise(arguments...))>>;
   int ids[3] = {condition_id(unit, condition), unit.open(RecordKind::region)};
   ids[1] = close_as<Result>(unit, ids[1], then(arguments...));
   ids[2] = unit.open(RecordKind::region);
@@ -7708,7 +7830,7 @@ struct ElementwiseRel {
     using op::Domain;
     if (Takes != Domain::truth) (require_same_dtype(first, rest), ...);
     if (Takes == Domain::floats) require_floating(first);
-    if (Takes == Domain::numbers) require_dtype<"needs numbers, use cast<T>">(first, first.dtype != DType::boolean);
+    if (Takes == Domain::numbers) detail::require_numbers(first);
     if (Takes == Domain::integers) require_dtype<"needs integers">(first, is_integer(first.dtype));
     if (Takes == Domain::bits) require_dtype<"needs integers or bool">(first, !is_floating(first.dtype));
     ((first = broadcast(first, rest)), ...);
@@ -7895,8 +8017,7 @@ struct Rel<op::Where> {
 template <>
 struct Primitive<op::Where> {
   static constexpr int emit(detail::Graph& graph, const TensorType& result, auto, const auto&... operands) {
-    (graph.with_operand(operands.node), ...);
-    return graph.add(detail::Kind::map, result, 0, static_cast<int>(Opcode::select));
+    return graph.map(Opcode::select, result, operands.node...);
   }
 };
 /// `where(condition, a, b)` is `a` where the condition holds, and `b` elsewhere.
@@ -8145,6 +8266,19 @@ template <Dim... D, TensorLike Operand, class Why = detail::Refusal<op::MatchCas
   requires(!detail::accepts<op::MatchCast<D...>, Operand>)
 auto match_cast(Operand&&) WEFT_REFUSED;
 
+namespace detail {
+/// `value` with the dimensions of another value inside a `fn`, with no call if it has them already.
+template <class T, Dim... D, TensorLike Value>
+constexpr auto renamed_like(const Var<T, D...>&, const Value& value) {
+  if constexpr (std::same_as<Value, typename Var<T, D...>::template rebind<Var, typename Value::element_type>>) {
+    return value;
+  } else {
+    return match_cast<
+        spelled_dim<D.constant, D.divisor, D.term0, D.term1, D.term2, D.name0, D.name1, D.name2, D.name3>...>(value);
+  }
+}
+}  // namespace detail
+
 /// For use in a `Lower`: `x` followed by `Count` axes of extent 1, so that it broadcasts along an earlier axis.
 template <int Count>
 constexpr auto with_trailing_axes(const TensorLike auto& x) {
@@ -8155,6 +8289,7 @@ constexpr auto with_trailing_axes(const TensorLike auto& x) {
 
 /// For use in a `Lower`: the axis that `attrs` names, or else `Fallback`, counted from the front of `Rank` axes.
 template <class Attributes, int Rank, index_t Fallback>
+  requires detail::is_attrs<std::remove_cvref_t<Attributes>>
 inline constexpr index_t axis_in = (Attributes{}.get(axis<Fallback>).value + Rank) % (Rank > 0 ? Rank : 1);
 
 }  // namespace weft
@@ -8169,7 +8304,7 @@ concept InsideFn = Composite<decltype(hold_argument(std::declval<Values>()))...>
 
 template <class Step, class State, class Sequences>
 concept GivesPair =
-    Pair<StepResult<Step, TracedValue<std::remove_cvref_t<State>>, TracedValue<std::remove_cvref_t<Sequences>>>>;
+    Pair<StepResult<Step, TracedArgument<std::remove_cvref_t<State>>, TracedArgument<std::remove_cvref_t<Sequences>>>>;
 
 /// A condition on constant dimensions is a plain `bool`, even inside a `fn`.
 template <class Condition, class Then, class Else, class... Arguments>
@@ -8178,24 +8313,19 @@ concept CanBranch =
     (std::same_as<std::remove_cvref_t<Condition>, bool> && InsideFn<std::invoke_result_t<Then, Arguments&...>> &&
      InsideFn<std::invoke_result_t<Else, Arguments&...>>);
 
-template <class T, Dim... D>
-constexpr auto cast_like(const Var<T, D...>&, const auto& value) {
-  return call<op::MatchCast<D...>>(value);
-}
-
 /// `value` in the type that it shares with an `Other`.
 template <class Other, class Value>
 constexpr auto as_joined(Module& unit, const Value& value) {
   const auto convert = [&]<class To, class From>(const To& wanted, const From& given) {
     if constexpr (TensorLike<From> && !std::same_as<To, From>) {
-      return cast_like(wanted, given);
+      return renamed_like(wanted, given);
     } else {
       List<int> ids;
       push_as<To>(unit, ids, given);
       return handle_to<To>(unit, ids[0]);
     }
   };
-  return map_leaves(convert, Joined<TracedValue<Value>, Other>{}, trace_value(unit, value));
+  return map_leaves(convert, Joined<TracedArgument<Value>, Other>{}, trace_value(unit, value));
 }
 
 /// Stands for the value of a `let` in the expression that `Use` built.
@@ -8312,7 +8442,7 @@ constexpr auto if_else(Condition&& condition, Then then, Else otherwise, Argumen
   } else if constexpr (!Stateless<Then> || !Stateless<Else>) {
     // The arm that runs shows which module this is.
     const auto widened = [](const auto& value, auto other) {
-      return as_joined<TracedValue<typename decltype(other)::type>>(module_in(value), value);
+      return as_joined<TracedArgument<typename decltype(other)::type>>(module_in(value), value);
     };
     if (condition) return widened(then(arguments...), std::type_identity<decltype(otherwise(arguments...))>{});
     return widened(otherwise(arguments...), std::type_identity<decltype(then(arguments...))>{});
@@ -8472,6 +8602,16 @@ struct Rel<op::Transpose> {
 /// Reverses the axes, or with `axes<0, 2, 1>` puts them in that order.
 WEFT_FUNCTION(transpose, op::Transpose);
 
+namespace detail {
+/// `x` with its last two axes exchanged.
+template <TensorLike Matrices>
+constexpr auto transposed(Matrices x) {
+  return [&]<index_t... Batch>(std::integer_sequence<index_t, Batch...>) {
+    return transpose(x, axes<Batch..., -1, -2>);
+  }(std::make_integer_sequence<index_t, Matrices::rank - 2>{});
+}
+}  // namespace detail
+
 template <>
 struct Rel<op::Flip> {
   static constexpr Walk walk(auto attrs, TensorType x) {
@@ -8580,10 +8720,8 @@ struct Rel<op::BroadcastTo> {
     TensorType result = x.leading(0);
     (result.append(extents), ...);
     require<"the shape has too few axes">(x, result.rank >= x.rank);
-    for (int back = 1; back <= x.rank && back <= result.rank; ++back) {
-      const Size own = x.dim(-back), wanted = result.dim(-back);
-      if (!own.is(1)) require<"shapes do not broadcast">(own.is_dyn() ? own == wanted || own == 1 : own == wanted);
-    }
+    for (int back = 1; back <= x.rank && back <= result.rank; ++back)
+      require<"shapes do not broadcast">(detail::stretches_to(x.dim(-back), result.dim(-back)));
     return result;
   }
 };
@@ -9196,11 +9334,6 @@ struct Settle : Op<"settle", attr::None> {};
 struct SumTo : Op<"sum_to", attr::None> {
   static constexpr int first_size = 1;
 };
-/// `Embed<View>(part, zeros, ...)` is `zeros` with `part` where `View(zeros, ...)` reads.
-template <class View>
-struct Embed : Op<"embed"> {
-  static constexpr int first_size = 2;
-};
 }  // namespace op
 
 template <>
@@ -9267,100 +9400,6 @@ struct Primitive<op::SumTo> {
 /// `sum_to(x, N, 1_c)` sums `x` over the axes along which that shape would be broadcast to its own.
 WEFT_FUNCTION(sum_to, op::SumTo);
 
-template <class View>
-struct Rel<op::Embed<View>> {
-  static constexpr TensorType infer(auto attrs, TensorType part, TensorType whole, auto... rest) {
-    const TensorType seen = Rel<View>::infer(attrs, whole, rest...);
-    for (int at = 0; at < seen.rank; ++at) require<"extents differ">(part.dim(at) == seen.dim(at));
-    return whole;
-  }
-};
-template <class View>
-struct Primitive<op::Embed<View>> {
-  /// `x` as the elements `start + step * i` of an axis of this extent.
-  static constexpr int spread(detail::Graph& graph, const TensorType& x, int at, Walk::Axis walk, Size extent) {
-    using detail::Kind;
-    const TensorType result = x.with_dim(at, extent);
-    const int zero = graph.add(Kind::literal, x.leading(0));
-    if (walk.from < 0 || graph.sizes.resolve(walk.step.ref) == 1) {
-      const Size margins[] = {walk.start, extent - walk.start - x.dim(at)};
-      int pieces[] = {-1, x.node, -1};
-      for (int side = 0; side < 2; ++side) {
-        if (graph.sizes.resolve(margins[side].ref) != 0)
-          pieces[2 * side] = graph.broadcast(zero, x.with_dim(at, margins[side]));
-      }
-      if (pieces[0] < 0 && pieces[2] < 0) return x.node;
-      for (const int piece : pieces) {
-        if (piece >= 0) graph.with_operand(piece);
-      }
-      return graph.add(Kind::join, result, at);
-    }
-    TensorType line = x.leading(0).with_dtype(DType::int64).append(extent);
-    const int ramp = graph.with_parameter((-walk.start).ref).with_parameter(1).add(Kind::iota, line);
-    while (line.rank < x.rank - at) line.append(1);
-    const auto number = [&](Size size) { return graph.with_parameter(size.ref).add(Kind::size, line.leading(0)); };
-    const auto map = [&](Opcode code, int a, int b, DType dtype = DType::boolean) {
-      return graph.with_operand(a).with_operand(b).add(Kind::map, line.with_dtype(dtype), 0, static_cast<int>(code));
-    };
-    const int offset = graph.reshape(ramp, line), step = number(walk.step);
-    const int position = map(Opcode::divide, offset, step, DType::int64);
-    const int inside =
-        map(Opcode::bit_and, map(Opcode::less, number(-1), position), map(Opcode::less, position, number(x.dim(at))));
-    const int hit =
-        map(Opcode::bit_and, inside, map(Opcode::equal, map(Opcode::multiply, position, step, DType::int64), offset));
-    const int read = graph.with_operand(x.node).with_operand(position).add(Kind::gather, result, at);
-    graph.with_operand(hit).with_operand(read).with_operand(zero);
-    return graph.add(Kind::map, result, 0, static_cast<int>(Opcode::select));
-  }
-
-  /// `part` with the axes of the view's operand. Those that one axis walks together get zeros off their diagonal.
-  static constexpr TensorType aligned(detail::Graph& graph, const TensorType& part, const Walk& walk, int rank) {
-    using detail::Kind;
-    TensorType x = part.leading(0);
-    for (int at = 0; at < rank; ++at) x.append(walk.axes[at].from < 0 ? 1 : part.dim(walk.axes[at].from));
-    const auto first_along = [&](int from) {
-      int at = 0;
-      while (at < rank && walk.axes[at].from != from) ++at;
-      return at;
-    };
-    unsigned repeats = 0;
-    for (int from = 0; from < part.rank; ++from) repeats |= first_along(from) == rank ? 1U << from : 0;
-    x.node = detail::add_reduce(graph, reduced_type(part, repeats, true), part, repeats, Reducer::sum);
-    for (int from = 0; from < part.rank; ++from)
-      graph.with_parameter(in_set(repeats, from) ? -1 : first_along(from))
-          .with_parameter(0)
-          .with_parameter(in_set(repeats, from) ? 0 : 1);
-    x.node = graph.with_operand(x.node).add(Kind::view, x);
-    const TensorType truth = x.with_dtype(DType::boolean);
-    const auto index = [&](int at) {
-      const int ramp = graph.with_parameter(0).with_parameter(1).add(Kind::iota, tensor_type<index_t>(x.dim(at)));
-      return graph.with_parameter(at).with_parameter(0).with_parameter(1).with_operand(ramp).add(
-          Kind::view, x.with_dtype(DType::int64));
-    };
-    for (int at = 0; at < rank; ++at) {
-      if (walk.axes[at].from < 0 || first_along(walk.axes[at].from) == at) continue;
-      const int own = index(at), first = index(first_along(walk.axes[at].from)),
-                zero = graph.add(Kind::literal, x.leading(0));
-      const int same =
-          graph.with_operand(own).with_operand(first).add(Kind::map, truth, 0, static_cast<int>(Opcode::equal));
-      graph.with_operand(same).with_operand(x.node).with_operand(zero);
-      x.node = graph.add(Kind::map, x, 0, static_cast<int>(Opcode::select));
-    }
-    return x;
-  }
-
-  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto attrs, const TensorType& part,
-                            const TensorType& whole, auto... rest) {
-    const Walk walk = Rel<View>::walk(attrs, whole, rest...);
-    TensorType x = aligned(graph, part, walk, whole.rank);
-    for (int at = whole.rank - 1; at >= 0; --at) {
-      x.node = spread(graph, x, at, walk.axes[at], whole.dim(at));
-      x = x.with_dim(at, whole.dim(at));
-    }
-    return graph.reshape(x.node, result);
-  }
-};
-
 namespace detail {
 
 /// The element type of the gradient of a T.
@@ -9395,16 +9434,6 @@ constexpr auto zeros_for(const Seed&, const TensorLike auto& like) {
   return zeros_as<typename Seed::element_type>(like);
 }
 
-/// `value` with the dimensions of `like`, which are known to have the same extents.
-template <class T, Dim... D, TensorLike Value>
-constexpr auto renamed_like(const Var<T, D...>&, const Value& value) {
-  if constexpr (std::same_as<Value, Var<typename Value::element_type, D...>>) {
-    return value;
-  } else {
-    return call<op::MatchCast<D...>>(value);
-  }
-}
-
 /// The base of a `Grad` that does not broadcast, so that nothing it returns has to be summed.
 struct ExactGrad {
   using exact = void;
@@ -9413,207 +9442,6 @@ struct ExactGrad {
 }  // namespace detail
 }  // namespace weft
 #endif  // WEFT_GRAD_OPS_HPP
-
-#ifndef WEFT_LINALG_OPS_HPP
-#define WEFT_LINALG_OPS_HPP
-// Linear algebra on the last two axes of a tensor. The axes before them are a batch.
-//
-// An op has one result, so each of these stacks its matrices, and its function cuts them out again. That copy also
-// keeps a failure in the middle of a batch away from the destination, which is why a lone matrix gets a spare row.
-
-#ifndef WEFT_IR_FORMULA_HPP
-#define WEFT_IR_FORMULA_HPP
-// Functions that are more than one op can be, since they loop or have several results.
-
-
-// Defines `name(operands..., attributes...)` as `Body`, which is written like the body of a `fn`. The relation of `Tag`
-// checks the arguments first, so that a mistake is one error on the caller's line.
-#define WEFT_FORMULA(name, Tag, Body)                                                                               \
-  template <class... Arguments>                                                                                     \
-    requires ::weft::detail::HasTensor<Arguments...> && ::weft::detail::accepts<Tag, Arguments...>                  \
-  WEFT_INLINE constexpr auto name(Arguments&&... arguments) {                                                       \
-    return ::weft::detail::apply_body<Body>(::weft::detail::hold_argument(static_cast<Arguments&&>(arguments))...); \
-  }                                                                                                                 \
-  template <class... Arguments, class = std::enable_if_t<::weft::detail::HasTensor<Arguments...>>,                  \
-            class Why = ::weft::detail::Refusal<Tag, Arguments...>>                                                 \
-    requires(!::weft::detail::accepts<Tag, Arguments...>)                                                           \
-  auto name(Arguments&&...) WEFT_REFUSED
-#endif  // WEFT_IR_FORMULA_HPP
-
-
-namespace weft {
-namespace attr {
-struct Reduced : AttributeKey<"reduced"> {};
-}  // namespace attr
-
-namespace op {
-struct Det : Op<"linalg.det", attr::None> {};
-struct Solve : Op<"linalg.solve", attr::None> {};        // X, a spare row
-struct Inverse : Op<"linalg.inverse", attr::None> {};    // the inverse, a spare row
-struct Cholesky : Op<"linalg.cholesky", attr::None> {};  // L, a spare row
-struct Qr : Op<"linalg.qr", attr::None> {};              // Q, R transposed
-struct Svd : Op<"linalg.svd", attr::Reduced> {};         // U, V, a row of singular values
-struct Eigh : Op<"linalg.eigh", attr::None> {};          // the eigenvectors, a row of eigenvalues
-/// `Stacked(x, first, rows, a, b)` is those rows of each matrix, and its first `min(a, b)` columns.
-struct Stacked : Walking<"linalg.stacked", attr::None> {};
-}  // namespace op
-
-namespace detail {
-
-constexpr void require_matrices(const TensorType& a) {
-  require_dtype<"needs float or double, use cast<T>">(a, a.dtype == DType::float32 || a.dtype == DType::float64);
-  require<"needs at least two axes">(a, a.rank >= 2);
-}
-constexpr void require_square(const TensorType& a) {
-  require_matrices(a);
-  require<"the matrix is not square">(a.dim(-2) == a.dim(-1));
-}
-struct SquareRel {
-  static constexpr TensorType infer(auto, TensorType a) {
-    require_square(a);
-    return a.with_dim(-2, a.dim(-2) + 1);
-  }
-};
-
-}  // namespace detail
-
-template <>
-struct Rel<op::Det> {
-  static constexpr TensorType infer(auto, TensorType a) {
-    detail::require_square(a);
-    return a.leading(a.rank - 2);
-  }
-};
-template <>
-struct Rel<op::Solve> {
-  static constexpr TensorType infer(auto, TensorType a, TensorType b) {
-    detail::require_square(a);
-    require_same_dtype(a, b);
-    require<"the right side needs at least one axis">(b, b.rank > 0);
-    if (b.rank == 1) b.append(1);
-    require<"the two sides differ in their rows">(a.dim(-2) == b.dim(-2));
-    return broadcast(a.leading(a.rank - 2), b.leading(b.rank - 2)).append(b.dim(-2) + 1).append(b.dim(-1));
-  }
-};
-template <>
-struct Rel<op::Inverse> : detail::SquareRel {};
-template <>
-struct Rel<op::Cholesky> : detail::SquareRel {};
-template <>
-struct Rel<op::Eigh> : detail::SquareRel {};
-template <>
-struct Rel<op::Qr> {
-  static constexpr TensorType infer(auto, TensorType a) {
-    detail::require_matrices(a);
-    return a.with_dim(-2, a.dim(-2) + a.dim(-1)).with_dim(-1, a.dim(-2).at_most(a.dim(-1)));
-  }
-};
-template <>
-struct Rel<op::Svd> {
-  static constexpr TensorType infer(auto attrs, TensorType a) {
-    detail::require_matrices(a);
-    const Size m = a.dim(-2), n = a.dim(-1);
-    return a.with_dim(-2, m + n + 1).with_dim(-1, attrs.has(Attribute<attr::Reduced>{}) ? m.at_most(n) : m.at_least(n));
-  }
-};
-template <>
-struct Rel<op::Stacked> {
-  static constexpr Walk walk(auto, TensorType x, Size first, Size rows, Size a, Size b) {
-    const Size columns = a.at_most(b);
-    require<"the block does not fit">(first >= 0 && first + rows <= x.dim(-2) && columns <= x.dim(-1));
-    Walk result(x.with_dim(-2, rows).with_dim(-1, columns));
-    result.axes[x.axis(-2)].start = first;
-    return result;
-  }
-  static constexpr TensorType infer(auto attrs, TensorType x, Size first, Size rows, Size a, Size b) {
-    return walk(attrs, x, first, rows, a, b).type;
-  }
-};
-
-namespace detail::decomposing {
-
-constexpr auto rows_of(auto a) { return a.dim(Constant<-2>{}); }
-constexpr auto columns_of(auto a) { return a.dim(Constant<-1>{}); }
-constexpr auto top(auto all, auto rows, auto a, auto b) { return call<op::Stacked>(all, Constant<0>{}, rows, a, b); }
-constexpr auto row(auto all, auto at, auto a, auto b) {
-  return squeeze(call<op::Stacked>(all, at, Constant<1>{}, a, b), axis<-2>);
-}
-template <class Matrices>
-constexpr auto transposed(Matrices x) {
-  return [&]<index_t... Batch>(std::integer_sequence<index_t, Batch...>) {
-    return transpose(x, axes<Batch..., -1, -2>);
-  }(std::make_integer_sequence<index_t, Matrices::rank - 2>{});
-}
-
-template <class Tag>
-struct Square {
-  constexpr auto operator()(auto a) const { return top(call<Tag>(a), rows_of(a), columns_of(a), columns_of(a)); }
-};
-struct Solve {
-  constexpr auto operator()(auto a, auto b) const {
-    if constexpr (b.rank == 1) {
-      return squeeze(top(call<op::Solve>(a, b), columns_of(b), Constant<1>{}, Constant<1>{}), axis<-1>);
-    } else {
-      return top(call<op::Solve>(a, b), rows_of(b), columns_of(b), columns_of(b));
-    }
-  }
-};
-struct Eigh {
-  constexpr auto operator()(auto a) const {
-    const auto all = call<op::Eigh>(a);
-    const auto n = rows_of(a);
-    return std::tuple{row(all, n, n, n), top(all, n, n, n)};
-  }
-};
-struct Qr {
-  constexpr auto operator()(auto a) const {
-    const auto all = call<op::Qr>(a);
-    const auto m = rows_of(a);
-    const auto n = columns_of(a);
-    return std::tuple{top(all, m, m, n), transposed(call<op::Stacked>(all, m, n, m, n))};
-  }
-};
-struct Svd {
-  constexpr auto operator()(auto a, auto... reduced) const {
-    const auto all = call<op::Svd>(a, reduced...);
-    const auto m = rows_of(a);
-    const auto n = columns_of(a);
-    const std::tuple limits{m, n, m};
-    constexpr std::size_t cut = sizeof...(reduced);
-    return std::tuple{top(all, m, m, std::get<cut>(limits)), row(all, m + n, m, n),
-                      transposed(call<op::Stacked>(all, m, n, n, std::get<1 + cut>(limits)))};
-  }
-};
-
-}  // namespace detail::decomposing
-
-/// NumPy's functions, on `float` or `double`. A matrix that one cannot take is a `ValueError` that gives its place in
-/// the batch, and leaves the destination as it was.
-namespace linalg {
-
-/// Makes `svd` give only the singular vectors that have a singular value: NumPy's `full_matrices=False`.
-inline constexpr Attribute<attr::Reduced> reduced{};
-
-/// The determinant: (..., N, N) -> (...).
-WEFT_FUNCTION(det, op::Det);
-/// `solve(a, b)` is the `x` for which `matmul(a, x)` is `b`: one vector, or (..., N, K), whose batch broadcasts.
-WEFT_FORMULA(solve, op::Solve, detail::decomposing::Solve);
-/// The inverse of a matrix that is not singular.
-WEFT_FORMULA(inverse, op::Inverse, detail::decomposing::Square<op::Inverse>);
-/// The lower triangular `l` for which a positive definite `a` is `l` times its transpose. Reads the lower triangle.
-WEFT_FORMULA(cholesky, op::Cholesky, detail::decomposing::Square<op::Cholesky>);
-/// A tuple of `q`, (..., M, K), whose columns are orthonormal, and the upper triangular `r`, (..., K, N); K is min(M,
-/// N).
-WEFT_FORMULA(qr, op::Qr, detail::decomposing::Qr);
-/// A tuple of `u`, (..., M, M), the singular values, largest first, and `vh`, (..., N, N).
-WEFT_FORMULA(svd, op::Svd, detail::decomposing::Svd);
-/// A tuple of a symmetric matrix's eigenvalues, smallest first, and its eigenvectors as columns. Reads the lower
-/// triangle.
-WEFT_FORMULA(eigh, op::Eigh, detail::decomposing::Eigh);
-
-}  // namespace linalg
-}  // namespace weft
-#endif  // WEFT_LINALG_OPS_HPP
 
 #ifndef WEFT_OPS_CONTRACTIONS_HPP
 #define WEFT_OPS_CONTRACTIONS_HPP
@@ -9700,9 +9528,7 @@ struct Primitive<op::Contract> {
         .add(detail::Kind::contract, result);
   }
   static constexpr int uncast(const detail::Graph& graph, int id) {
-    const detail::Node& node = graph.nodes[id];
-    return node.kind == detail::Kind::map && static_cast<Opcode>(node.code) == Opcode::cast ? graph.operand(node, 0)
-                                                                                            : id;
+    return graph.is_map(id, Opcode::cast) ? graph.operand(graph.nodes[id], 0) : id;
   }
 };
 
@@ -9799,14 +9625,14 @@ constexpr auto outer_sum(auto a, auto b) { return matmul(transpose(as_rows(a)), 
 template <>
 struct Grad<op::Contract> {
   static constexpr auto apply(Constant<0>, auto, auto seed, auto, auto, auto b) {
-    return matmul(seed, detail::decomposing::transposed(typed_like(seed, b)));
+    return matmul(seed, detail::transposed(typed_like(seed, b)));
   }
   template <class Right>
   static constexpr auto apply(Constant<1>, auto, auto seed, auto, auto a, Right) {
     if constexpr (Right::rank == 2) {
       return detail::outer_sum(typed_like(seed, a), seed);
     } else {
-      return matmul(detail::decomposing::transposed(typed_like(seed, a)), seed);
+      return matmul(detail::transposed(typed_like(seed, a)), seed);
     }
   }
 };
@@ -9825,426 +9651,6 @@ struct Grad<op::Dense> : detail::ExactGrad {
 
 }  // namespace weft
 #endif  // WEFT_GRAD_RULES_PRODUCTS_HPP
-
-#ifndef WEFT_OPS_CONV_TRANSPOSE_HPP
-#define WEFT_OPS_CONV_TRANSPOSE_HPP
-// Transposed convolution. The outputs whose positions are equal modulo the stride, a phase, are a plain convolution of
-// the data with some of the taps, so one convolution gives all phases as channels, and no zeros are inserted.
-
-#ifndef WEFT_OPS_CONVOLUTIONS_HPP
-#define WEFT_OPS_CONVOLUTIONS_HPP
-// Convolutions over one, two and three spatial axes.
-
-#ifndef WEFT_OPS_CONVOLVE_HPP
-#define WEFT_OPS_CONVOLVE_HPP
-// The one convolution to which all others are lowered.
-
-#ifndef WEFT_IR_CONVOLUTION_HPP
-#define WEFT_IR_CONVOLUTION_HPP
-// A convolution in the graph: a contraction over windows, and the node that packs its weights.
-
-
-namespace weft::detail {
-
-/// Output `i` reads the inputs `i * stride - before + tap * dilation`, for each tap below `filter`.
-struct WindowAxis {
-  index_t input, filter, stride, dilation, before;
-
-  constexpr index_t span() const { return (filter - 1) * dilation + 1; }
-};
-
-/// The parameters of both nodes: Refs in a graph, and their values in a run. For packing, the
-/// `side`, the `batch`, and each `input` and `before` are 0.
-struct ConvolutionShape {
-  index_t side;  // of Winograd's output squares, 4; 1 for the direct method
-  // Whether the packed weights serve Winograd's method too: transformed as they are used, or stored both ways.
-  index_t derives_points, stores_points;
-  index_t batch, groups;
-  index_t channels, filters;          // that each group reads, and writes
-  WindowAxis axes[3];                 // with fewer spatial axes, the first ones have an input and a filter of 1
-  static constexpr int numbers = 22;  // in all
-
-  template <std::invocable<index_t&> Visit>
-  constexpr void for_each_number(Visit visit) {
-    index_t* const own[] = {&side, &derives_points, &stores_points, &batch, &groups, &channels, &filters};
-    for (index_t* number : own) visit(*number);
-    for (WindowAxis& axis : axes) {
-      index_t* const along[] = {&axis.input, &axis.filter, &axis.stride, &axis.dilation, &axis.before};
-      for (index_t* number : along) visit(*number);
-    }
-  }
-  constexpr index_t taps() const { return axes[0].filter * axes[1].filter * axes[2].filter; }
-};
-
-/// Packed weights end with this many spare elements, so that a whole vector can be read from any of the others.
-inline constexpr index_t spare_weights = 16;
-
-/// The most channels times rows spanned times columns of taps, for a convolution that runs channel by channel.
-inline constexpr index_t most_plane_terms = 256;
-
-/// The Kernel of a packing node, whose `bits` are the element type of the data. The back end supplies the code.
-inline constexpr OpaqueKernel weight_packing{nullptr, false};
-
-template <std::same_as<Graph> Primitives>
-constexpr ConvolutionShape convolution_shape(const Primitives& graph, const Node& node) {
-  ConvolutionShape shape{};
-  int next = 0;
-  shape.for_each_number([&](Ref& number) { number = graph.parameter(node, next++); });
-  return shape;
-}
-
-/// Larger weights are stored for Winograd's points only if the data's extents are known to make that pay.
-inline constexpr index_t most_stored_pairs = 100'000;
-
-/// Chooses between the direct method and Winograd's. `ahead` says that the weights are packed once for many calls, and
-/// then what is packed depends on no run-time extent of the data.
-template <std::same_as<TensorType> Type>
-constexpr void choose_method(ConvolutionShape& shape, const Type& result, bool ahead) {
-  const auto size = [&](Ref ref) { return Size(result.table, result.table->resolve(ref)); };
-  shape.side = 1;
-  shape.derives_points = shape.stores_points = 0;
-  bool possible = result.dtype == DType::float32 && result.rank == 4 && shape.groups == 1;
-  for (const WindowAxis& axis : shape.axes) possible = possible && axis.stride == 1 && axis.dilation == 1;
-  if (!possible) return;
-  const Size channels = size(shape.channels), filters = size(shape.filters), pairs = channels * filters;
-  // With few channels, transforming the data takes longer than the products that it saves.
-  const Condition fits =
-      size(shape.axes[1].filter) == 3 && size(shape.axes[2].filter) == 3 && channels >= 16 && filters >= 16;
-  if (fits.truth.is(0)) return;
-  const Size height = size(result.extents[1]), width = size(result.extents[2]);
-  const Size transforms = size(256) / channels.at_least(16) + size(256) / filters.at_least(16);
-  const Size taps = (height * 2 - 1).at_most(3) * (width * 2 - 1).at_most(3);  // that ever meet the data
-  struct Costs {
-    Size direct, derived, stored;
-    constexpr Size stores() const { return (stored < derived.at_most(direct)).truth; }
-  };
-  // In products for each pair of channels, less what Winograd's method spends on transforming data and results. Reading
-  // a weight from beyond the cache takes as long as fifteen.
-  const auto costs_of = [&](Size batch) -> Costs {
-    const Size squares = batch * ((height + 3) / 4) * ((width + 3) / 4), least = (pairs > 8192).truth * 12 + 3;
-    return {(batch * height * width).at_least(least) * taps - squares * transforms,
-            ((squares + 3) / 4 * 80 + squares * 35).at_most(squares * 36 + 400),
-            squares.at_least(least) * 36 + (ahead ? Size(0) : pairs / 64 + 512)};
-  };
-  const Costs one = costs_of(1), costs = one.stores().is(1) ? one : costs_of(size(shape.batch));
-  const bool known = !ahead || costs.stores().is_constant();
-  const Size stores = known ? costs.stores() : (pairs <= most_stored_pairs).truth;
-  // The direct method takes twice as long on weights that are laid out for deriving.
-  const Size direct = known ? costs.direct : costs.direct * (2 - stores);
-  const Size winograd = fits.truth * ((stores == 1).choose(costs.stored, costs.derived) < direct).truth;
-  const Size serves = ahead && !winograd.is_constant() ? fits.truth : winograd;
-  shape.side = (winograd * 3 + 1).ref;
-  shape.stores_points = (serves * stores).ref;
-  shape.derives_points = (serves * (1 - stores)).ref;
-}
-
-/// The number of packed weights, on any instruction set.
-template <std::same_as<Sizes> Table>
-constexpr Size packed_weight_count(Table& sizes, const ConvolutionShape& shape) {
-  const auto size = [&](Ref ref) { return Size(&sizes, sizes.resolve(ref)); };
-  const Size taps = size(shape.axes[0].filter) * size(shape.axes[1].filter) * size(shape.axes[2].filter);
-  const Size each = taps + size(shape.stores_points) * 36;
-  return each * size(shape.channels) * size(shape.filters) * shape.groups + spare_weights;
-}
-
-/// The same for 8-bit weights, which are padded to whole vectors of four channels, and in narrow groups take as much
-/// room as if a whole vector's groups were one. A depthwise convolution's take four bytes each.
-template <std::same_as<Sizes> Table>
-constexpr Size packed_byte_count(Table& sizes, const ConvolutionShape& shape) {
-  const auto size = [&](Ref ref) { return Size(&sizes, sizes.forget(sizes.resolve(ref))); };
-  const Size taps = size(shape.axes[0].filter) * size(shape.axes[1].filter) * size(shape.axes[2].filter);
-  const Size channels = size(shape.channels), filters = size(shape.filters);
-  const Size group = (filters + 15) / 16 * 16 * (taps * ((channels + 3) / 4 * 4) + 4);
-  if (shape.groups == 1) return group;
-  const Size groups = (filters <= 8).truth * smaller<index_t>(shape.groups - 1, 15) + shape.groups;
-  return (channels == 1 && filters == 1).choose((taps * shape.groups + spare_weights) * 4, group * groups);
-}
-
-/// Adds the convolution of node `data`, (N, S..., C), with node `weights`, (K, C / G, F...). Around 8-bit data there
-/// may lie the scalar node `fill`, in place of zeros, and then the weights may be less `offsets`, a scalar or one for
-/// each filter.
-template <std::same_as<Graph> Primitives>
-constexpr int add_convolution(Primitives& graph, const TensorType& result, int data, int weights,
-                              ConvolutionShape shape, bool ahead, int fill = -1, int offsets = -1) {
-  const auto pass = [&](Ref number) { graph.with_parameter(number); };
-  if (!graph.on_device) choose_method(shape, result, ahead);
-  ConvolutionShape packing = shape;
-  packing.side = packing.batch = 0;
-  for (WindowAxis& axis : packing.axes) axis.input = axis.before = 0;
-  const DType dtype = graph.nodes[weights].dtype;
-  const TensorType type = tensor_type(
-      dtype, is_byte(dtype) ? packed_byte_count(graph.sizes, shape) : packed_weight_count(graph.sizes, shape));
-  packing.for_each_number(pass);
-  const int packed = graph.with_operand(weights).add(Kind::opaque, type, static_cast<index_t>(graph.nodes[data].dtype),
-                                                     over_windows, &weight_packing);
-  shape.for_each_number(pass);
-  graph.with_operand(data).with_operand(packed);
-  if (fill >= 0) graph.with_operand(fill);
-  if (offsets >= 0) graph.with_operand(offsets);
-  return graph.add(Kind::contract, result, 0, over_windows);
-}
-
-}  // namespace weft::detail
-#endif  // WEFT_IR_CONVOLUTION_HPP
-
-
-namespace weft {
-namespace op {
-
-/// `call<Convolve>(x, w, before..., out..., strides<...>, dilation<...>, groups<G>, out_type<Sum>)`:
-/// (N, S..., C) x (K, C / G, F...) -> (N, out..., K), over one to three spatial axes. The first window starts `before`
-/// elements ahead of each axis, and anything outside `x` reads as 0. `Sum` is `float`, `double`, `int32_t` or
-/// `int64_t`, and the operands have that type too, except that 8-bit integers may be summed in `int32_t`.
-struct Convolve : Op<"convolve", attr::Strides, attr::Dilation, attr::Groups, attr::OutType> {
-  static constexpr int first_size = 2;
-  static constexpr detail::Role role = detail::Role::convolution;
-};
-
-/// `call<ConvolveFilled>(x, w, fill, before..., out..., ...)` is the same for 8-bit operands, but anything outside `x`
-/// reads as `fill`, a scalar of its type. `int32_t` offsets may follow it, one or one for each filter, which are
-/// subtracted from the weights. They cost nothing while they are 0.
-struct ConvolveFilled : Op<"convolve_filled", attr::Strides, attr::Dilation, attr::Groups, attr::OutType> {
-  static constexpr int first_size = 3;
-  static constexpr detail::Role role = detail::Role::convolution;
-};
-
-}  // namespace op
-
-template <>
-struct Rel<op::Convolve> {
-  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, std::same_as<Size> auto... sizes) {
-    constexpr int spatial = sizeof...(sizes) / 2;
-    require<"takes a pad and an extent for each of one to three spatial axes">(
-        x, spatial >= 1 && spatial <= 3 && sizeof...(sizes) % 2 == 0 && weight.rank == x.rank);
-    detail::require_window_attributes(attrs, x, spatial);
-    const DType sum = out_dtype(attrs, x.dtype);
-    require_dtype<"needs float, double, int32_t or int64_t, or 8-bit integers with out_type<int32_t>">(
-        x, (sum == DType::int32 && detail::multiplies_bytes(x.dtype, weight.dtype, sum)) ||
-               (x.dtype == sum && weight.dtype == sum && sum == detail::accumulator_dtype(sum, sum)));
-    const index_t parts = attrs.get(groups<1>).value;
-    require<"the channels do not fit the groups">(x.dim(-1) == weight.dim(1) * parts && weight.dim(0) % parts == 0);
-    const Size given[] = {sizes..., 0};
-    TensorType result = x.leading(1);
-    for (int at = 0; at < spatial; ++at) result.append(given[spatial + at]);
-    return result.append(weight.dim(0)).with_dtype(sum);
-  }
-};
-
-template <>
-struct Primitive<op::Convolve> {
-  template <class Attributes>
-  static constexpr int emit(detail::Graph& graph, const TensorType& result, Attributes attrs, const TensorType& x,
-                            const TensorType& weight, std::same_as<Size> auto... sizes) {
-    return emit_filled(graph, result, attrs, x, weight, -1, -1, sizes...);
-  }
-
-  template <class Attributes>
-  static constexpr int emit_filled(detail::Graph& graph, const TensorType& result, Attributes attrs,
-                                   const TensorType& x, const TensorType& weight, int fill, int offsets,
-                                   std::same_as<Size> auto... sizes) {
-    constexpr int spatial = sizeof...(sizes) / 2;
-    constexpr detail::WindowAxis absent{1, 1, 1, 1, 0};
-    const index_t parts = attrs.get(groups<1>).value;
-    detail::ConvolutionShape shape{
-        1, 0, 0, x.extents[0], parts, weight.extents[1], (weight.dim(0) / parts).ref, {absent, absent, absent}};
-    const Size before[] = {sizes...};
-    for (int at = 0; at < spatial; ++at) {
-      shape.axes[3 - spatial + at] = {x.extents[at + 1], weight.extents[at + 2], along_axis(attrs.get(strides<1>), at),
-                                      along_axis(attrs.get(dilation<1>), at), before[at].ref};
-    }
-    return detail::add_convolution(graph, result, x.node, weight.node, shape, false, fill, offsets);
-  }
-};
-
-template <>
-struct Rel<op::ConvolveFilled> {
-  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType fill,
-                                    std::same_as<Size> auto... sizes) {
-    require_dtype<"needs 8-bit integers">(x, detail::is_byte(x.dtype));
-    require_same_dtype(x, fill);
-    require<"the fill must be a scalar">(fill, fill.rank == 0);
-    return Rel<op::Convolve>::infer(attrs, x, weight, sizes...);
-  }
-  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType fill, TensorType offsets,
-                                    std::same_as<Size> auto... sizes) {
-    require_dtype<"the offsets must be int32_t">(x, offsets.dtype == DType::int32);
-    require<"the offsets must be a scalar or a vector">(x, offsets.rank <= 1);
-    if (offsets.rank == 1 && !offsets.dim(0).is(1)) require<"one offset per filter">(offsets.dim(0) == weight.dim(0));
-    return infer(attrs, x, weight, fill, sizes...);
-  }
-};
-
-template <>
-struct Primitive<op::ConvolveFilled> {
-  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto attrs, const TensorType& x,
-                            const TensorType& weight, const TensorType& fill, std::same_as<Size> auto... sizes) {
-    return Primitive<op::Convolve>::emit_filled(graph, result, attrs, x, weight,
-                                                is_zero(graph, fill) ? -1 : stored(graph, fill), -1, sizes...);
-  }
-  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto attrs, const TensorType& x,
-                            const TensorType& weight, const TensorType& fill, const TensorType& offsets,
-                            std::same_as<Size> auto... sizes) {
-    if (is_zero(graph, offsets)) return emit(graph, result, attrs, x, weight, fill, sizes...);
-    const int given = graph.reshape(stored(graph, offsets), offsets.size().is(1) ? offsets.leading(0) : offsets);
-    return Primitive<op::Convolve>::emit_filled(graph, result, attrs, x, weight, stored(graph, fill), given, sizes...);
-  }
-
-  static constexpr bool is_zero(const detail::Graph& graph, const TensorType& value) {
-    return graph.nodes[value.node].kind == detail::Kind::literal && graph.nodes[value.node].bits == 0;
-  }
-  /// The kernel reads its scalars from memory. A copy of a literal gives the stage that puts it there this op's name.
-  static constexpr int stored(detail::Graph& graph, const TensorType& value) {
-    if (graph.nodes[value.node].kind != detail::Kind::literal) return value.node;
-    return graph.with_operand(value.node).add(detail::Kind::map, value, 0, static_cast<int>(Opcode::cast));
-  }
-};
-
-}  // namespace weft
-#endif  // WEFT_OPS_CONVOLVE_HPP
-
-
-namespace weft {
-namespace op {
-
-template <detail::Text Name, int Spatial>
-struct Convolution : Op<Name, attr::Strides, attr::Padding, attr::Dilation, attr::Groups, attr::ChannelsLast,
-                        attr::OutType, attr::Channels, attr::KernelSize> {
-  static constexpr int convolved_axes = Spatial;
-};
-
-struct Conv1d : Convolution<"conv1d", 1> {};
-struct Conv2d : Convolution<"conv2d", 2> {};
-struct Conv3d : Convolution<"conv3d", 3> {};
-
-}  // namespace op
-
-/// For use in a `Lower`: the pads and the number of windows that a convolution with `attrs` has along spatial axis
-/// `At`. An op that pads by itself then convolves with `padding<0>` written before `attrs`.
-template <index_t At, class... Members, TensorLike Data>
-constexpr auto convolution_windows(const Attrs<Members...>& attrs, const Data& x, const TensorLike auto& weight) {
-  constexpr index_t along = spatial_axis(Attrs<Members...>{}, At);
-  return place_windows<Data::rank - 2, At>(attrs, x.dim(Constant<along>{}), weight.dim(Constant<At + 2>{}));
-}
-
-namespace detail {
-
-template <class Tag>
-concept IsConvolution = Tag::convolved_axes > 0;
-
-/// Requires what a convolution and its transpose ask alike of their operands and attributes. Gives the result's type
-/// as far as that goes.
-constexpr TensorType require_convolution(auto attrs, const TensorType& x, const TensorType& weight, int spatial) {
-  require_window_attributes(attrs, x, spatial);
-  require<"the weight must have as many axes as the data">(x, weight.rank == x.rank);
-  require<"groups must be positive">(x, attrs.get(groups<1>).value > 0);
-  require<"kernel_size takes one value, or one per spatial axis">(x,
-                                                                  has_one_per_axis(attrs.get(kernel_size<1>), spatial));
-  return x.with_dtype(product_dtype(attrs, x, weight));
-}
-
-/// The number of taps of a weight along spatial axis `at`.
-constexpr Size kernel_taps(auto attrs, const TensorType& weight, int at) {
-  const Size own = weight.dim(at + 2);
-  const Size taps = attrs.has(kernel_size<>) ? Size(weight.table, along_axis(attrs.get(kernel_size<>), at)) : own;
-  require<"the weight does not match kernel_size">(own == taps);
-  require<"the kernel is empty">(taps > 0);
-  return taps;
-}
-
-/// The number of output channels, of which the weight has `own`.
-constexpr Size output_channels(auto attrs, Size own) {
-  const Size outputs = attrs.has(channels<0>) ? Size(own.table, attrs.get(channels<0>).value) : own;
-  require<"the weight does not match channels">(own == outputs);
-  return outputs;
-}
-
-constexpr TensorType require_bias(auto attrs, const TensorType& result, const TensorType& bias) {
-  require_same_dtype(result, bias);
-  require<"the bias must have one axis">(bias, bias.rank == 1);
-  require<"one bias per output channel">(bias.dim(0) == result.dim(channel_axis(attrs, result.rank - 2)));
-  return result;
-}
-
-/// The element types in which a convolution is worked out.
-template <class Attributes, TensorLike Data, TensorLike Weight>
-struct ConvolutionTypes {
-  static constexpr DType data = Data::static_type.dtype, result = out_dtype(Attributes{}, data);
-  static constexpr DType sum = accumulator_dtype(data, result);
-  using Sum = element_for<sum>;
-
-  /// The data or the weight, as `Convolve` takes it.
-  static constexpr auto operand(auto value) {
-    if constexpr (multiplies_bytes(data, Weight::static_type.dtype, sum)) {
-      return value;
-    } else {
-      return as_type<Sum>(value);
-    }
-  }
-  /// The result, from sums with their channels last.
-  static constexpr auto finish(Attributes attrs, auto sums, auto... bias) {
-    return from_channels_last(attrs, as_type<element_for<result>>((sums + ... + as_type<Sum>(bias))));
-  }
-};
-
-}  // namespace detail
-
-template <detail::IsConvolution Tag>
-struct Rel<Tag> {
-  static constexpr int spatial = Tag::convolved_axes;
-
-  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight) {
-    TensorType result = detail::require_convolution(attrs, x, weight, spatial);
-    const index_t parts = detail::larger<index_t>(attrs.get(groups<1>).value, 1);
-    const Size inputs = x.dim(channel_axis(attrs, spatial)), outputs = detail::output_channels(attrs, weight.dim(0));
-    if (parts > 1) {
-      require<"the groups do not divide the input channels">(inputs % parts == 0);
-      require<"the groups do not divide the output channels">(outputs % parts == 0);
-    }
-    require<"the data and the weight have different input channels">(inputs == weight.dim(1) * parts);
-    const auto place = [&](int at, Size count) {
-      result = detail::with_windows(result, spatial_axis(attrs, at), count);
-    };
-    [&]<index_t... At>(detail::Indices<At...>) {
-      (place(At,
-             place_windows<spatial, At>(attrs, x.dim(spatial_axis(attrs, At)), detail::kernel_taps(attrs, weight, At))
-                 .count),
-       ...);
-    }(detail::indices_below<spatial>);
-    return result.with_dim(channel_axis(attrs, spatial), outputs);
-  }
-  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType bias) {
-    return detail::require_bias(attrs, infer(attrs, x, weight), bias);
-  }
-};
-
-template <detail::IsConvolution Tag>
-struct Lower<Tag> {
-  static constexpr int spatial = Tag::convolved_axes;
-
-  template <class Attributes>
-  static constexpr auto apply(Attributes attrs, auto x, auto weight, auto... bias) {
-    using Types = detail::ConvolutionTypes<Attributes, decltype(x), decltype(weight)>;
-    return [&]<index_t... At>(detail::Indices<At...>) {
-      const auto sums = call<op::Convolve>(to_channels_last(attrs, Types::operand(x)), Types::operand(weight),
-                                           convolution_windows<At>(attrs, x, weight).before...,
-                                           convolution_windows<At>(attrs, x, weight).count...,
-                                           strides<detail::WindowSteps<Attributes, spatial, At>::stride...>,
-                                           dilation<detail::WindowSteps<Attributes, spatial, At>::gap...>,
-                                           attrs.get(groups<1>), out_type<typename Types::Sum>);
-      return Types::finish(attrs, sums, bias...);
-    }(detail::indices_below<spatial>);
-  }
-};
-
-/// `conv2d(x, weight, bias, strides<2, 2>, padding<1, 1>, dilation<1, 1>, groups<4>)`, where the bias is optional:
-/// (N, C, H, W) x (K, C / groups, R, S) -> (N, K, H', W'). As in PyTorch, the kernel is not flipped.
-WEFT_FUNCTION(conv2d, op::Conv2d);
-/// The same over one and over three spatial axes.
-WEFT_FUNCTION(conv1d, op::Conv1d);
-WEFT_FUNCTION(conv3d, op::Conv3d);
-
-}  // namespace weft
-#endif  // WEFT_OPS_CONVOLUTIONS_HPP
 
 #ifndef WEFT_OPS_LOOKUPS_HPP
 #define WEFT_OPS_LOOKUPS_HPP
@@ -10406,7 +9812,7 @@ template <>
 struct Rel<op::ScatterAdd> {
   static constexpr TensorType infer(auto attrs, TensorType x, TensorType indices, TensorType updates) {
     require_same_dtype(x, updates);
-    require_dtype<"needs numbers, use cast<T>">(x, x.dtype != DType::boolean);
+    detail::require_numbers(x);
     const TensorType taken = Rel<op::Take>::infer(attrs, x, indices);
     require<"the updates must be a scalar or have the shape that take gives">(
         x, updates.rank == 0 || updates.rank == taken.rank);
@@ -10434,338 +9840,7 @@ WEFT_FUNCTION(scatter_add, op::ScatterAdd);
 
 
 namespace weft {
-namespace op {
-struct Conv2dTranspose : Op<"conv2d_transpose", attr::Strides, attr::Padding, attr::OutputPadding, attr::Dilation,
-                            attr::Groups, attr::ChannelsLast, attr::OutType, attr::Channels, attr::KernelSize> {};
-}  // namespace op
 
-namespace detail {
-
-/// A transposed convolution along spatial axis `At`.
-template <class Attributes, index_t At>
-struct TransposedAxis {
-  using Steps = WindowSteps<Attributes, 2, At>;
-  static constexpr index_t stride = Steps::stride, gap = Steps::gap, along = spatial_axis(Attributes{}, At);
-  static constexpr index_t extra = along_axis(decltype(Attributes{}.get(output_padding<0>)){}, At);
-  /// The dilation of the plain convolution. With a stride it has zero weights instead.
-  static constexpr index_t kept_gap = stride == 1 ? gap : 1;
-
-  static constexpr auto reach(auto taps) { return (taps - Constant<1>{}) * Constant<gap>{}; }
-  /// What is cut from the two ends of the full result, and the extent that is left.
-  static constexpr auto place(auto extent, auto taps) {
-    if constexpr (Steps::same) {
-      return padded_evenly(reach(taps) + Constant<1 + extra - stride>{}, extent * Constant<stride>{});
-    } else {
-      constexpr Constant<1 + extra - stride - Steps::before - Steps::after> rest;
-      return placement(Constant<Steps::before>{}, Constant<Steps::after>{},
-                       extent * Constant<stride>{} + reach(taps) + rest);
-    }
-  }
-};
-
-/// How the plain convolution covers one axis.
-template <class Axis, class Placement, class Taps>
-struct Phases {
-  static constexpr index_t stride = Axis::stride, kept_gap = Axis::kept_gap;
-  Placement placed;
-  Taps taps;
-
-  constexpr auto outputs() const { return placed.count; }
-  constexpr auto cut() const { return placed.before; }
-  constexpr auto reach() const { return Axis::reach(taps) / Constant<Axis::stride>{}; }
-  constexpr auto phase_taps() const { return reach() / Constant<Axis::kept_gap>{} + Constant<1>{}; }
-  /// The leading windows that are cut entirely, and so not computed.
-  constexpr auto skipped() const {
-    if constexpr (IsConstant<Taps> && IsConstant<decltype(cut())>) {
-      return Constant<smaller(decltype(cut())::dim.constant / Axis::stride, decltype(reach())::dim.constant)>{};
-    } else {
-      return Constant<0>{};
-    }
-  }
-  constexpr auto before() const { return reach() - skipped(); }
-  /// Where the result starts among the interleaved phases.
-  constexpr auto start() const { return cut() - skipped() * Constant<Axis::stride>{}; }
-  constexpr auto windows() const {
-    return (start() + outputs() - Constant<1>{}) / Constant<Axis::stride>{} + Constant<1>{};
-  }
-
-  /// Replaces axis `At` of a weight by two: the phase, and its taps from the last to the first.
-  template <index_t At, TensorLike Weight>
-  constexpr auto split(Weight weight) const {
-    const auto offset = with_trailing_axes<1>(arange(Constant<Axis::stride>{})) +
-                        (reach() - arange(phase_taps()) * Axis::kept_gap) * Axis::stride;
-    const auto exists = offset % Axis::gap == 0 && offset < taps * Constant<Axis::gap>{};
-    return where(with_trailing_axes<Weight::rank - 1 - At>(exists),
-                 call<op::GatherRows>(weight, offset / Axis::gap, axis<At>), 0);
-  }
-};
-
-}  // namespace detail
-
-template <>
-struct Rel<op::Conv2dTranspose> {
-  template <class Axis>
-  static constexpr TensorType spread(const TensorType& x, Size taps) {
-    require<"output_padding must be smaller than the stride or the dilation">(
-        x, Axis::extra >= 0 && Axis::extra < detail::larger(Axis::stride, Axis::gap));
-    require<"a spatial axis is empty">(x.dim(Axis::along) > 0);
-    const auto placed = Axis::place(x.dim(Axis::along), taps);
-    require<"same_padding needs a window as large as the stride">(Size(placed.before) >= 0);
-    require<"the padding leaves no result">(placed.count > 0);
-    return x.with_dim(Axis::along, placed.count);
-  }
-
-  template <class Attributes>
-  static constexpr TensorType infer(Attributes attrs, TensorType x, TensorType weight) {
-    TensorType result = detail::require_convolution(attrs, x, weight, 2);
-    require<"output_padding takes one value, or one per spatial axis">(
-        x, detail::has_one_per_axis(attrs.get(output_padding<0>), 2));
-    const index_t parts = detail::larger<index_t>(attrs.get(groups<1>).value, 1);
-    const Size inputs = x.dim(channel_axis(attrs, 2));
-    require<"the data and the weight have different input channels">(inputs == weight.dim(0));
-    if (parts > 1) require<"the groups do not divide the input channels">(inputs % parts == 0);
-    result = result.with_dim(channel_axis(attrs, 2), detail::output_channels(attrs, weight.dim(1) * parts));
-    result = spread<detail::TransposedAxis<Attributes, 0>>(result, detail::kernel_taps(attrs, weight, 0));
-    return spread<detail::TransposedAxis<Attributes, 1>>(result, detail::kernel_taps(attrs, weight, 1));
-  }
-  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType bias) {
-    return detail::require_bias(attrs, infer(attrs, x, weight), bias);
-  }
-};
-
-template <>
-struct Lower<op::Conv2dTranspose> {
-  template <class Axis, class Placement, class Taps>
-  static constexpr auto phases(Placement placed, Taps taps) {
-    return detail::Phases<Axis, Placement, Taps>{placed, taps};
-  }
-
-  template <class Attributes>
-  static constexpr auto apply(Attributes attrs, auto x, auto weight, auto... bias) {
-    using Types = detail::ConvolutionTypes<Attributes, decltype(x), decltype(weight)>;
-    const auto along = [&]<class Axis>(Axis, auto taps) {
-      return phases<Axis>(Axis::place(x.dim(Constant<Axis::along>{}), taps), taps);
-    };
-    const auto sums = spread(to_channels_last(attrs, Types::operand(x)), Types::operand(weight),
-                             along(detail::TransposedAxis<Attributes, 0>{}, weight.dim(2_c)),
-                             along(detail::TransposedAxis<Attributes, 1>{}, weight.dim(3_c)), attrs.get(groups<1>),
-                             out_type<typename Types::Sum>);
-    return Types::finish(attrs, sums, bias...);
-  }
-
-  /// The sums, from data with its channels last and the `Phases` of the two axes.
-  template <class Down, class Across, class Groups>
-  static constexpr auto spread(auto x, auto weight, Down down, Across across, Groups, auto sum_type) {
-    constexpr Constant<Groups::value> parts;
-    constexpr Constant<Down::stride * Across::stride> count;
-    const auto inputs = weight.dim(0_c) / parts;
-    const auto outputs = weight.dim(1_c);
-
-    // (G, C / G, K / G, R, S) -> (G, phase, phase, K / G, C / G, R', S')
-    const auto grouped = reshape(weight, parts, inputs, outputs, down.taps, across.taps);
-    const auto taps = transpose(down.template split<3>(across.template split<4>(grouped)), axes<0, 3, 5, 2, 1, 4, 6>);
-    const auto sums =
-        call<op::Convolve>(x, reshape(taps, parts * count * outputs, inputs, down.phase_taps(), across.phase_taps()),
-                           down.before(), across.before(), down.windows(), across.windows(), strides<1, 1>,
-                           dilation<Down::kept_gap, Across::kept_gap>, Groups{}, sum_type);
-
-    // Each output pixel and group is one run of `sums`.
-    const auto row = with_trailing_axes<2>(arange(down.outputs()) + down.start());
-    const auto column = with_trailing_axes<1>(arange(across.outputs()) + across.start());
-    const auto by_row = row / Down::stride * (across.windows() * parts * count) + row % Down::stride * Across::stride;
-    const auto by_column = column / Across::stride * (parts * count) + column % Across::stride;
-    const auto runs = reshape(sums, x.dim(0_c), down.windows() * across.windows() * parts * count, outputs);
-    const auto pixels = call<op::GatherRows>(runs, by_row + by_column + arange(parts) * count, axis<1>);
-    return reshape(pixels, x.dim(0_c), down.outputs(), across.outputs(), outputs * parts);
-  }
-};
-
-/// PyTorch's `conv_transpose2d`: (N, C, H, W) x (C, K / groups, R, S) -> (N, K, H', W'), with an optional bias.
-/// `padding` is cut from the result; with `same_padding` that is `strides` times the data.
-WEFT_FUNCTION(conv2d_transpose, op::Conv2dTranspose);
-
-}  // namespace weft
-#endif  // WEFT_OPS_CONV_TRANSPOSE_HPP
-
-#ifndef WEFT_PASSES_LISTING_HPP
-#define WEFT_PASSES_LISTING_HPP
-// A finished module, read-only, and how one is kept as a constant between passes.
-
-
-namespace weft::detail {
-
-/// The records of a module and its results. Its inputs come first, and each `output` directly follows its source.
-struct Listing {
-  const Record* records;
-  const int* operands;
-  const unsigned char* table;
-  const int* results;
-  int size, result_count;
-
-  constexpr const int* operands_of(int id) const { return operands + records[id].first_operand; }
-  constexpr int operand(int id, int position) const { return operands[records[id].first_operand + position]; }
-  constexpr bool is(int id, RecordKind kind) const { return id < size && records[id].kind == kind; }
-  constexpr bool is_input(int id) const { return id < size && records[id].kind <= RecordKind::size_input; }
-  constexpr bool opens(int id) const { return is(id, RecordKind::function) || is(id, RecordKind::region); }
-  /// The `close` of a function or a region, or the record that a `close` ends.
-  constexpr int other_end(int id) const { return static_cast<int>(records[id].bits); }
-};
-
-/// Valid until `unit` grows.
-constexpr Listing listing_of(const Module& unit, const List<int>& results) {
-  return {unit.records.items, unit.operands.items, unit.table.items, results.items, unit.records.size, results.size};
-}
-
-constexpr bool same_name(const char* a, const char* b) {
-  while (*a == *b && *a != '\0') ++a, ++b;
-  return *a == *b;
-}
-
-constexpr bool calls(const Record& record, const char* op) {
-  return record.kind == RecordKind::call && same_name(record.op->name, op);
-}
-
-/// Whether a record only writes a constant, a size or a number, so that it may be repeated freely.
-constexpr bool is_spelling(const Record& record) {
-  return record.kind >= RecordKind::literal && record.kind <= RecordKind::number;
-}
-
-/// The number of elements, or -1 if an extent is not a constant.
-constexpr index_t static_count(const StaticType& type) {
-  index_t count = 1;
-  for (int axis = 0; axis < type.rank; ++axis) {
-    if (!type.dims[axis].is_constant()) return -1;
-    count *= type.dims[axis].constant;
-  }
-  return count;
-}
-
-/// Appends, for each record, the start of the innermost function or region around it, or -1. A `close` lies inside.
-constexpr void find_scopes(const Listing& unit, List<int>& scopes) {
-  scopes.reserve(unit.size);
-  for (int id = 0, scope = -1; id < unit.size; ++id) {
-    scopes.push(scope);
-    if (unit.records[id].kind < RecordKind::function) continue;
-    if (unit.opens(id)) scope = id;
-    if (unit.is(id, RecordKind::close)) scope = scopes[scope];
-  }
-}
-
-/// Extends `marks` to the `close` of each body that holds a marked record, and to each record that runs such a body.
-constexpr void mark_callers(const Listing& unit, const List<int>& scopes, const List<bool>& marks) {
-  for (int id = 0; id < unit.size; ++id) {
-    const Record& record = unit.records[id];
-    if (record.kind == RecordKind::close) continue;
-    for (int i = 0; record.kind >= RecordKind::invoke && i < record.count; ++i) {
-      const int body = unit.operand(id, i);
-      if (body >= 0 && unit.is(body, RecordKind::close) && marks[body]) marks[id] = true;
-    }
-    if (marks.items[id] && scopes[id] >= 0) marks[unit.other_end(scopes[id])] = true;
-  }
-}
-
-/// Marks packed calls and their callers.
-constexpr void find_effects(const Listing& unit, const List<int>& scopes, const List<bool>& marks) {
-  for (int id = 0; id < unit.size; ++id) marks.items[id] = unit.records[id].kind == RecordKind::packed;
-  mark_callers(unit, scopes, marks);
-}
-
-/// The first attribute of this name, which is the one that counts, or `op.attribute_count`.
-constexpr int find_attribute(const Descriptor& op, const char* name) {
-  int which = 0;
-  while (which < op.attribute_count && !same_name(op.attributes[which].name, name)) ++which;
-  return which;
-}
-
-/// The operand that holds the number of attribute `which`.
-constexpr int attribute_operand(const Descriptor& op, int which) {
-  int position = op.operand_count;
-  for (int i = 0; i < which; ++i) position += op.attributes[i].count < 0 ? 1 : 0;
-  return position;
-}
-
-constexpr bool same_values(const AttributeValue& a, const AttributeValue& b) {
-  bool same = a.count == b.count;
-  for (int i = 0; same && i < a.count; ++i) same = a.values[i] == b.values[i];
-  return same;
-}
-
-template <int Room>
-struct Snapshot {
-  Record records[Room];
-  int operands[2 * Room], results[Room];
-  unsigned char table[8 * Room];
-  int size, result_count, room_needed;
-  int note;  // what `build` returned, if anything
-};
-
-/// Holds nothing but `room_needed` if that is more than `Room`.
-template <int Room, class Note>
-constexpr Snapshot<Room> take_snapshot(Note (*build)(Module&, List<int>&)) {
-  Module unit;
-  List<int> results;
-  Snapshot<Room> out{};
-  if constexpr (std::is_void_v<Note>) {
-    build(unit, results);
-  } else {
-    out.note = build(unit, results);
-  }
-  out.room_needed =
-      larger(larger(unit.records.size, results.size), larger((unit.operands.size + 1) / 2, (unit.table.size + 7) / 8));
-  if (out.room_needed > Room) return out;
-  for (; out.size < unit.records.size; ++out.size) out.records[out.size] = unit.records.items[out.size];
-  for (; out.result_count < results.size; ++out.result_count) out.results[out.result_count] = results[out.result_count];
-  for (int i = 0; i < unit.operands.size; ++i) out.operands[i] = unit.operands.items[i];
-  for (int i = 0; i < unit.table.size; ++i) out.table[i] = unit.table.items[i];
-  return out;
-}
-
-template <class Source, int Room>
-inline constexpr Snapshot<Room> snapshot_of = take_snapshot<Room>(Source::build);
-
-/// What `Source::build(unit, results)` makes, in a constant evaluation of its own. `Source::room` is a guess at the
-/// number of records; if it is too low, the module is built twice.
-template <class Source>
-struct Built {
-  static constexpr int room = larger(Source::room, snapshot_of<Source, Source::room>.room_needed);
-  static constexpr const auto& snapshot = snapshot_of<Source, room>;
-  static constexpr Listing listing{snapshot.records, snapshot.operands, snapshot.table,
-                                   snapshot.results, snapshot.size,     snapshot.result_count};
-};
-
-template <class Item, int Room>
-struct Filled {
-  Item items[Room];
-  int size;
-};
-template <int Room, class Item>
-constexpr Filled<Item, Room> filled_with(void (*fill)(List<Item>&)) {
-  List<Item> list;
-  fill(list);
-  Filled<Item, Room> out{};
-  out.size = list.size;
-  for (int i = 0; i < list.size && list.size <= Room; ++i) out.items[i] = list.items[i];
-  return out;
-}
-template <class Maker, int Room>
-inline constexpr Filled<typename Maker::Item, Room> filled_by = filled_with<Room>(Maker::fill);
-
-/// The same for the list that `Maker::fill` makes.
-template <class Maker>
-inline constexpr const auto& list_from = filled_by<Maker, larger(Maker::room, filled_by<Maker, Maker::room>.size)>;
-
-/// The base of a source that is made from another.
-template <class Source>
-struct MadeFrom {
-  static constexpr const Listing& before = Built<Source>::listing;
-  static constexpr int room = (Built<Source>::snapshot.room_needed / 128 + 1) * 256;
-};
-
-}  // namespace weft::detail
-#endif  // WEFT_PASSES_LISTING_HPP
-
-
-namespace weft {
 namespace attr {
 struct Parts : AttributeKey<"parts"> {};
 }  // namespace attr
@@ -10828,184 +9903,156 @@ struct Lower<op::Correlate> {
   }
 };
 
-namespace detail {
+}  // namespace weft
+#endif  // WEFT_GRAD_CORRELATE_HPP
 
-/// One call to `Convolve`, in the element type of its seed. `At` are its spatial axes.
-template <class Attributes, class Seed, class Data, class Weight, class Sizes, index_t... At>
-struct ConvolutionGrad {
-  Seed seed;
-  Data x;
-  Weight weight;
-  Sizes sizes;
+#ifndef WEFT_IR_CONVOLUTION_HPP
+#define WEFT_IR_CONVOLUTION_HPP
+// A convolution in the graph: a contraction over windows, and the node that packs its weights.
 
-  static constexpr index_t spatial = sizeof...(At);
-  using Parts = decltype(Attributes{}.get(groups<1>));
-  static constexpr Constant<Parts::value> parts{};
-  template <index_t Axis>
-  using Steps = WindowSteps<Attributes, spatial, Axis>;
 
-  template <index_t Axis>
-  constexpr auto before() const {
-    return std::get<Axis>(sizes);
-  }
-  template <index_t Axis>
-  constexpr auto taps() const {
-    return weight.dim(Constant<Axis + 2>{});
-  }
-  template <index_t Axis>
-  constexpr auto extent() const {
-    return x.dim(Constant<Axis + 1>{});
-  }
-  template <index_t Axis>
-  constexpr auto reach() const {
-    return (taps<Axis>() - Constant<1>{}) * Constant<Steps<Axis>::gap>{};
-  }
-  constexpr auto filters() const { return weight.dim(Constant<0>{}) / parts; }
-  constexpr auto channels() const { return weight.dim(Constant<1>{}); }
+namespace weft::detail {
 
-  /// Whether the windows of the transposed convolution can read the seed as it is, along an axis.
-  template <index_t Axis>
-  static constexpr bool is_plain() {
-    using Margin = decltype(std::declval<ConvolutionGrad>().template reach<Axis>() - std::get<Axis>(Sizes{}));
-    return Steps<Axis>::stride == 1 && Margin::dim.is_constant() && Margin::dim.constant >= 0;
-  }
-  template <index_t Axis>
-  constexpr auto margin() const {
-    if constexpr (is_plain<Axis>()) {
-      return reach<Axis>() - before<Axis>();
-    } else {
-      return Constant<0>{};
-    }
-  }
-  /// The seed with zeros between its elements and around them.
-  template <index_t Axis = 0>
-  constexpr auto dilated(auto value) const {
-    if constexpr (Axis == spatial) {
-      return value;
-    } else if constexpr (is_plain<Axis>()) {
-      return dilated<Axis + 1>(value);
-    } else {
-      constexpr index_t stride = Steps<Axis>::stride;
-      const auto offset =
-          with_trailing_axes<spatial - Axis>(arange(extent<Axis>() + reach<Axis>()) + (before<Axis>() - reach<Axis>()));
-      const auto exists = offset >= 0 && offset % stride == 0 && offset / stride < seed.dim(Constant<Axis + 1>{});
-      return dilated<Axis + 1>(where(exists, call<op::Gather>(value, offset / stride, axis<Axis + 1>), 0));
-    }
-  }
+/// Output `i` reads the inputs `i * stride - before + tap * dilation`, for each tap below `filter`.
+struct WindowAxis {
+  index_t input, filter, stride, dilation, before;
 
-  /// How a transposed convolution covers an axis; before the first there is one of extent 1.
-  template <index_t Axis>
-  constexpr auto phases() const {
-    using Transposed = Lower<op::Conv2dTranspose>;
-    if constexpr (Axis < 0) {
-      return Transposed::phases<TransposedAxis<Attrs<>, 0>>(placement(Constant<0>{}, 0, Constant<1>{}), Constant<1>{});
-    } else {
-      using Along = TransposedAxis<
-          Attrs<Attribute<attr::Strides, Steps<Axis>::stride>, Attribute<attr::Dilation, Steps<Axis>::gap>>, 0>;
-      return Transposed::phases<Along>(placement(before<Axis>(), 0, extent<Axis>()), taps<Axis>());
-    }
-  }
-
-  constexpr auto of_data() const {
-    const auto spread = [&](auto image, auto filter) {
-      return Lower<op::Conv2dTranspose>::spread(image, filter, phases<spatial - 2>(), phases<spatial - 1>(), Parts{},
-                                                out_type<typename Seed::element_type>);
-    };
-    if constexpr (spatial == 3 || ((Steps<At>::stride == 1) && ...)) {
-      return reversed();
-    } else if constexpr (spatial == 2) {
-      return spread(seed, weight);
-    } else {
-      return squeeze(spread(expand_dims(seed, axis<1>), expand_dims(weight, axis<2>)), axis<1>);
-    }
-  }
-
-  /// The convolution of the seed with the weights back to front.
-  constexpr auto reversed() const {
-    const auto grouped = reshape(weight, parts, filters(), channels(), taps<At>()...);
-    const auto turned = flip(transpose(grouped, axes<0, 2, 1, (At + 3)...>), axes<(At + 3)...>);
-    return call<op::Convolve>(dilated(seed), reshape(turned, parts * channels(), filters(), taps<At>()...),
-                              margin<At>()..., extent<At>()..., dilation<Steps<At>::gap...>, Parts{});
-  }
-
-  /// `value` from the start of the first window to the end of the last.
-  template <index_t Axis = 0>
-  constexpr auto padded(auto value) const {
-    if constexpr (Axis == spatial) {
-      return value;
-    } else {
-      const auto end = (seed.dim(Constant<Axis + 1>{}) - Constant<1>{}) * Constant<Steps<Axis>::stride>{} +
-                       reach<Axis>() + Constant<1>{};
-      using Spare = decltype(extent<Axis>() - end);
-      if constexpr (decltype(before<Axis>())::dim == Dim(0) && Spare::dim.is_constant() && Spare::dim.constant >= 0) {
-        return padded<Axis + 1>(value);
-      } else {
-        const auto position = with_trailing_axes<spatial - Axis>(arange(end) - before<Axis>());
-        return padded<Axis + 1>(
-            where(position >= 0 && position < extent<Axis>(), call<op::Gather>(value, position, axis<Axis + 1>), 0));
-      }
-    }
-  }
-
-  constexpr auto of_weight() const {
-    // Many weights give the threads enough to share.
-    constexpr index_t count = static_count(Weight::static_type);
-    constexpr index_t shares = count <= 0 ? 4 : larger<index_t>(1, smaller<index_t>(32, (1 << 18) / count));
-    const auto sums = call<op::Correlate>(seed, padded(x), taps<At>()..., strides<Steps<At>::stride...>,
-                                          dilation<Steps<At>::gap...>, Parts{}, Attribute<attr::Parts, shares>{});
-    return call_with_shape<op::Reshape>(transpose(sum(sums, axis<0>)), weight);
-  }
+  constexpr index_t span() const { return (filter - 1) * dilation + 1; }
 };
 
-template <class Attributes, class Seed, class... Sizes>
-constexpr auto convolution_grad(Attributes, Seed seed, auto x, auto weight, Sizes... sizes) {
-  using Data = decltype(typed_like(seed, x));
-  using Weight = decltype(typed_like(seed, weight));
-  return [&]<index_t... At>(Indices<At...>) {
-    return ConvolutionGrad<Attributes, Seed, Data, Weight, std::tuple<Sizes...>, At...>{
-        seed, typed_like(seed, x), typed_like(seed, weight), {sizes...}};
-  }(indices_below<Seed::rank - 2>);
+/// The parameters of both nodes: Refs in a graph, and their values in a run. For packing, the
+/// `side`, the `batch`, and each `input` and `before` are 0.
+struct ConvolutionShape {
+  index_t side;  // of Winograd's output squares, 4; 1 for the direct method
+  // Whether the packed weights serve Winograd's method too: transformed as they are used, or stored both ways.
+  index_t derives_points, stores_points;
+  index_t batch, groups;
+  index_t channels, filters;          // that each group reads, and writes
+  WindowAxis axes[3];                 // with fewer spatial axes, the first ones have an input and a filter of 1
+  static constexpr int numbers = 22;  // in all
+
+  template <std::invocable<index_t&> Visit>
+  constexpr void for_each_number(Visit visit) {
+    index_t* const own[] = {&side, &derives_points, &stores_points, &batch, &groups, &channels, &filters};
+    for (index_t* number : own) visit(*number);
+    for (WindowAxis& axis : axes) {
+      index_t* const along[] = {&axis.input, &axis.filter, &axis.stride, &axis.dilation, &axis.before};
+      for (index_t* number : along) visit(*number);
+    }
+  }
+  constexpr index_t taps() const { return axes[0].filter * axes[1].filter * axes[2].filter; }
+};
+
+/// Packed weights end with this many spare elements, so that a whole vector can be read from any of the others.
+inline constexpr index_t spare_weights = 16;
+
+/// The most channels times rows spanned times columns of taps, for a convolution that runs channel by channel.
+inline constexpr index_t most_plane_terms = 256;
+
+/// The Kernel of a packing node, whose `bits` are the element type of the data. The back end supplies the code.
+inline constexpr OpaqueKernel weight_packing{nullptr, false};
+
+template <std::same_as<Graph> Primitives>
+constexpr ConvolutionShape convolution_shape(const Primitives& graph, const Node& node) {
+  ConvolutionShape shape{};
+  int next = 0;
+  shape.for_each_number([&](Ref& number) { number = graph.parameter(node, next++); });
+  return shape;
 }
 
-}  // namespace detail
+/// Larger weights are stored for Winograd's points only if the data's extents are known to make that pay.
+inline constexpr index_t most_stored_pairs = 100'000;
 
-template <>
-struct Grad<op::Convolve> : detail::ExactGrad {
-  static constexpr auto apply(Constant<0>, auto attrs, auto seed, auto, auto... operands) {
-    return detail::convolution_grad(attrs, seed, operands...).of_data();
-  }
-  static constexpr auto apply(Constant<1>, auto attrs, auto seed, auto, auto... operands) {
-    return detail::convolution_grad(attrs, seed, operands...).of_weight();
-  }
-};
+/// Chooses between the direct method and Winograd's. `ahead` says that the weights are packed once for many calls, and
+/// then what is packed depends on no run-time extent of the data.
+template <std::same_as<TensorType> Type>
+constexpr void choose_method(ConvolutionShape& shape, const Type& result, bool ahead) {
+  const auto size = [&](Ref ref) { return Size(result.table, result.table->resolve(ref)); };
+  shape.side = 1;
+  shape.derives_points = shape.stores_points = 0;
+  bool possible = result.dtype == DType::float32 && result.rank == 4 && shape.groups == 1;
+  for (const WindowAxis& axis : shape.axes) possible = possible && axis.stride == 1 && axis.dilation == 1;
+  if (!possible) return;
+  const Size channels = size(shape.channels), filters = size(shape.filters), pairs = channels * filters;
+  // With few channels, transforming the data takes longer than the products that it saves.
+  const Condition fits =
+      size(shape.axes[1].filter) == 3 && size(shape.axes[2].filter) == 3 && channels >= 16 && filters >= 16;
+  if (fits.truth.is(0)) return;
+  const Size height = size(result.extents[1]), width = size(result.extents[2]);
+  const Size transforms = size(256) / channels.at_least(16) + size(256) / filters.at_least(16);
+  const Size taps = (height * 2 - 1).at_most(3) * (width * 2 - 1).at_most(3);  // that ever meet the data
+  struct Costs {
+    Size direct, derived, stored;
+    constexpr Size stores() const { return (stored < derived.at_most(direct)).truth; }
+  };
+  // In products for each pair of channels, less what Winograd's method spends on transforming data and results. Reading
+  // a weight from beyond the cache takes as long as fifteen.
+  const auto costs_of = [&](Size batch) -> Costs {
+    const Size squares = batch * ((height + 3) / 4) * ((width + 3) / 4), least = (pairs > 8192).truth * 12 + 3;
+    return {(batch * height * width).at_least(least) * taps - squares * transforms,
+            ((squares + 3) / 4 * 80 + squares * 35).at_most(squares * 36 + 400),
+            squares.at_least(least) * 36 + (ahead ? Size(0) : pairs / 64 + 512)};
+  };
+  const Costs one = costs_of(1), costs = one.stores().is(1) ? one : costs_of(size(shape.batch));
+  const bool known = !ahead || costs.stores().is_constant();
+  const Size stores = known ? costs.stores() : (pairs <= most_stored_pairs).truth;
+  // The direct method takes twice as long on weights that are laid out for deriving.
+  const Size direct = known ? costs.direct : costs.direct * (2 - stores);
+  const Size winograd = fits.truth * ((stores == 1).choose(costs.stored, costs.derived) < direct).truth;
+  const Size serves = ahead && !winograd.is_constant() ? fits.truth : winograd;
+  shape.side = (winograd * 3 + 1).ref;
+  shape.stores_points = (serves * stores).ref;
+  shape.derives_points = (serves * (1 - stores)).ref;
+}
 
-/// What lies around the data is taken out of it, and its share added to every weight's gradient.
-template <>
-struct Grad<op::ConvolveFilled> : detail::ExactGrad {
-  template <class Weight>
-  static constexpr auto of(auto attrs, auto seed, auto x, Weight weight, auto next, auto... sizes) {
-    if constexpr (TensorLike<decltype(next)>) {
-      const auto offsets = with_trailing_axes<Weight::rank - 1>(cast<float>(next));
-      return detail::convolution_grad(attrs, seed, x, detail::renamed_like(weight, cast<float>(weight) - offsets),
-                                      sizes...);
-    } else {
-      return detail::convolution_grad(attrs, seed, x, weight, next, sizes...);
-    }
-  }
-  static constexpr auto apply(Constant<0>, auto attrs, auto seed, auto, auto x, auto weight, auto, auto... rest) {
-    return of(attrs, seed, x, weight, rest...).of_data();
-  }
-  template <class Weight>
-  static constexpr auto apply(Constant<1>, auto attrs, auto seed, auto, auto x, Weight weight, auto fill,
-                              auto... rest) {
-    const auto totals = with_trailing_axes<Weight::rank - 1>(sum(detail::as_rows(seed), axis<0>));
-    return of(attrs, seed, cast<float>(x) - cast<float>(fill), weight, rest...).of_weight() +
-           totals * cast<float>(fill);
-  }
-};
+/// The number of packed weights, on any instruction set.
+template <std::same_as<Sizes> Table>
+constexpr Size packed_weight_count(Table& sizes, const ConvolutionShape& shape) {
+  const auto size = [&](Ref ref) { return Size(&sizes, sizes.resolve(ref)); };
+  const Size taps = size(shape.axes[0].filter) * size(shape.axes[1].filter) * size(shape.axes[2].filter);
+  const Size each = taps + size(shape.stores_points) * 36;
+  return each * size(shape.channels) * size(shape.filters) * shape.groups + spare_weights;
+}
 
-}  // namespace weft
-#endif  // WEFT_GRAD_RULES_CONVOLUTIONS_HPP
+/// The same for 8-bit weights, which are padded to whole vectors of four channels, and in narrow groups take as much
+/// room as if a whole vector's groups were one. A depthwise convolution's take four bytes each.
+template <std::same_as<Sizes> Table>
+constexpr Size packed_byte_count(Table& sizes, const ConvolutionShape& shape) {
+  const auto size = [&](Ref ref) { return Size(&sizes, sizes.forget(sizes.resolve(ref))); };
+  const Size taps = size(shape.axes[0].filter) * size(shape.axes[1].filter) * size(shape.axes[2].filter);
+  const Size channels = size(shape.channels), filters = size(shape.filters);
+  const Size group = (filters + 15) / 16 * 16 * (taps * ((channels + 3) / 4 * 4) + 4);
+  if (shape.groups == 1) return group;
+  const Size groups = (filters <= 8).truth * smaller<index_t>(shape.groups - 1, 15) + shape.groups;
+  return (channels == 1 && filters == 1).choose((taps * shape.groups + spare_weights) * 4, group * groups);
+}
+
+/// Adds the convolution of node `data`, (N, S..., C), with node `weights`, (K, C / G, F...). Around 8-bit data there
+/// may lie the scalar node `fill`, in place of zeros, and then the weights may be less `offsets`, a scalar or one for
+/// each filter.
+template <std::same_as<Graph> Primitives>
+constexpr int add_convolution(Primitives& graph, const TensorType& result, int data, int weights,
+                              ConvolutionShape shape, bool ahead, int fill = -1, int offsets = -1) {
+  const auto pass = [&](Ref number) { graph.with_parameter(number); };
+  if (!graph.on_device) choose_method(shape, result, ahead);
+  ConvolutionShape packing = shape;
+  packing.side = packing.batch = 0;
+  for (WindowAxis& axis : packing.axes) axis.input = axis.before = 0;
+  const DType dtype = graph.nodes[weights].dtype;
+  const TensorType type = tensor_type(
+      dtype, is_byte(dtype) ? packed_byte_count(graph.sizes, shape) : packed_weight_count(graph.sizes, shape));
+  packing.for_each_number(pass);
+  const int packed = graph.with_operand(weights).add(Kind::opaque, type, static_cast<index_t>(graph.nodes[data].dtype),
+                                                     over_windows, &weight_packing);
+  shape.for_each_number(pass);
+  graph.with_operand(data).with_operand(packed);
+  if (fill >= 0) graph.with_operand(fill);
+  if (offsets >= 0) graph.with_operand(offsets);
+  return graph.add(Kind::contract, result, 0, over_windows);
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_IR_CONVOLUTION_HPP
 
 
 namespace weft {
@@ -11875,8 +10922,6 @@ struct Kernel<op::TruePositions, "cpu"> {
 // Pools. Each tap is a lookup at evenly spaced, clamped positions, so padding is never copied and a pool fuses like a
 // pointwise op.
 
-#include <limits>
-
 
 namespace weft {
 namespace attr {
@@ -11946,10 +10991,6 @@ constexpr auto mean_like(const Like& like, auto total, auto count) {
   }
 }
 
-constexpr void require_numbers_to_pool(const TensorType& x) {
-  require_dtype<"needs numbers, use cast<T>">(x, x.dtype != DType::boolean);
-}
-
 }  // namespace detail
 
 template <detail::IsPool Tag>
@@ -11968,7 +11009,7 @@ struct Rel<Tag> {
         x, detail::has_one_per_axis(attrs.get(window<>), Tag::pooled_axes));
     require<"the window is empty">(x, detail::all_at_least(attrs.get(window<>), 1));
     detail::require_window_attributes(attrs, x, Tag::pooled_axes);
-    detail::require_numbers_to_pool(x);
+    detail::require_numbers(x);
     return [&]<index_t... At>(detail::Indices<At...>) {
       return ((x = pooled<detail::PoolAxis<Tag, Attributes, At>>(x)), ...);
     }(detail::indices_below<Tag::pooled_axes>);
@@ -11982,10 +11023,7 @@ struct Lower<Tag> {
 
   /// What a tap in the padding counts as.
   template <class T>
-  static constexpr T neutral() {
-    using Limits = std::numeric_limits<T>;
-    return Tag::averages ? T{} : Limits::has_infinity ? static_cast<T>(-Limits::infinity()) : Limits::lowest();
-  }
+  static constexpr T neutral = detail::identity_of<T>(Tag::averages ? Reducer::sum : Reducer::maximum);
   /// Without dilation a clamped tap repeats an element of its own window, which leaves a maximum as it is.
   template <class Axis>
   static constexpr bool needs_mask = Tag::averages || Axis::Steps::gap > 1;
@@ -11993,7 +11031,7 @@ struct Lower<Tag> {
   static constexpr auto unrolled(auto x) { return x; }
   template <class Axis, class Data>
   static constexpr auto unrolled(Data x, Axis, auto... later) {
-    constexpr auto nothing = neutral<typename Data::element_type>();
+    constexpr auto nothing = neutral<typename Data::element_type>;
     const auto extent = x.dim(Constant<Axis::along>{});
     const auto starts = with_trailing_axes<Data::rank - 1 - Axis::along>(Axis::starts(extent));
     const auto read = [&](index_t tap) {
@@ -12019,7 +11057,7 @@ struct Lower<Tag> {
         arange(Constant<Axis::taps>{}) * Axis::Steps::gap + with_trailing_axes<1>(Axis::starts(extent));
     auto taps = call<op::GatherRows>(x, position, axis<Axis::along>);
     if constexpr (needs_mask<Axis> && (Axis::may_be_ahead(0) || Axis::may_be_past(Axis::taps - 1))) {
-      constexpr auto nothing = neutral<typename Data::element_type>();
+      constexpr auto nothing = neutral<typename Data::element_type>;
       const auto aligned = with_trailing_axes<Data::rank - 1 - Axis::along>(position);
       taps = where(aligned < 0, nothing, where(aligned < extent, taps, nothing));
     }
@@ -12086,7 +11124,7 @@ template <>
 struct Rel<op::GlobalAvgPool2d> {
   static constexpr TensorType infer(auto attrs, TensorType x) {
     detail::require_window_attributes(Attrs<>{}, x, 2);
-    detail::require_numbers_to_pool(x);
+    detail::require_numbers(x);
     return x.with_dim(spatial_axis(attrs, 0), 1).with_dim(spatial_axis(attrs, 1), 1);
   }
 };
@@ -12350,9 +11388,924 @@ struct Kernel<op::Unpool<Pool>, "cpu"> {
 #define WEFT_GRAD_GRAD_HPP
 // Reverse-mode gradients: `grad`, `value_and_grad` and `vjp`.
 
+#ifndef WEFT_GRAD_RULES_CONVOLUTIONS_HPP
+#define WEFT_GRAD_RULES_CONVOLUTIONS_HPP
+// Gradients of the convolution to which all others are lowered.
+
+#ifndef WEFT_OPS_CONV_TRANSPOSE_HPP
+#define WEFT_OPS_CONV_TRANSPOSE_HPP
+// Transposed convolution. The outputs whose positions are equal modulo the stride, a phase, are a plain convolution of
+// the data with some of the taps, so one convolution gives all phases as channels, and no zeros are inserted.
+
+#ifndef WEFT_OPS_CONVOLUTIONS_HPP
+#define WEFT_OPS_CONVOLUTIONS_HPP
+// Convolutions over one, two and three spatial axes.
+
+#ifndef WEFT_OPS_CONVOLVE_HPP
+#define WEFT_OPS_CONVOLVE_HPP
+// The one convolution to which all others are lowered.
+
+
+namespace weft {
+namespace op {
+
+/// `call<Convolve>(x, w, before..., out..., strides<...>, dilation<...>, groups<G>, out_type<Sum>)`:
+/// (N, S..., C) x (K, C / G, F...) -> (N, out..., K), over one to three spatial axes. The first window starts `before`
+/// elements ahead of each axis, and anything outside `x` reads as 0. `Sum` is `float`, `double`, `int32_t` or
+/// `int64_t`, and the operands have that type too, except that 8-bit integers may be summed in `int32_t`.
+struct Convolve : Op<"convolve", attr::Strides, attr::Dilation, attr::Groups, attr::OutType> {
+  static constexpr int first_size = 2;
+  static constexpr detail::Role role = detail::Role::convolution;
+};
+
+/// `call<ConvolveFilled>(x, w, fill, before..., out..., ...)` is the same for 8-bit operands, but anything outside `x`
+/// reads as `fill`, a scalar of its type. `int32_t` offsets may follow it, one or one for each filter, which are
+/// subtracted from the weights. They cost nothing while they are 0.
+struct ConvolveFilled : Op<"convolve_filled", attr::Strides, attr::Dilation, attr::Groups, attr::OutType> {
+  static constexpr int first_size = 3;
+  static constexpr detail::Role role = detail::Role::convolution;
+};
+
+}  // namespace op
+
+template <>
+struct Rel<op::Convolve> {
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, std::same_as<Size> auto... sizes) {
+    constexpr int spatial = sizeof...(sizes) / 2;
+    require<"takes a pad and an extent for each of one to three spatial axes">(
+        x, spatial >= 1 && spatial <= 3 && sizeof...(sizes) % 2 == 0 && weight.rank == x.rank);
+    detail::require_window_attributes(attrs, x, spatial);
+    const DType sum = out_dtype(attrs, x.dtype);
+    require_dtype<"needs float, double, int32_t or int64_t, or 8-bit integers with out_type<int32_t>">(
+        x, (sum == DType::int32 && detail::multiplies_bytes(x.dtype, weight.dtype, sum)) ||
+               (x.dtype == sum && weight.dtype == sum && sum == detail::accumulator_dtype(sum, sum)));
+    const index_t parts = attrs.get(groups<1>).value;
+    require<"the channels do not fit the groups">(x.dim(-1) == weight.dim(1) * parts && weight.dim(0) % parts == 0);
+    const Size given[] = {sizes..., 0};
+    TensorType result = x.leading(1);
+    for (int at = 0; at < spatial; ++at) result.append(given[spatial + at]);
+    return result.append(weight.dim(0)).with_dtype(sum);
+  }
+};
+
+template <>
+struct Primitive<op::Convolve> {
+  template <class Attributes>
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, Attributes attrs, const TensorType& x,
+                            const TensorType& weight, std::same_as<Size> auto... sizes) {
+    return emit_filled(graph, result, attrs, x, weight, -1, -1, sizes...);
+  }
+
+  template <class Attributes>
+  static constexpr int emit_filled(detail::Graph& graph, const TensorType& result, Attributes attrs,
+                                   const TensorType& x, const TensorType& weight, int fill, int offsets,
+                                   std::same_as<Size> auto... sizes) {
+    constexpr int spatial = sizeof...(sizes) / 2;
+    constexpr detail::WindowAxis absent{1, 1, 1, 1, 0};
+    const index_t parts = attrs.get(groups<1>).value;
+    detail::ConvolutionShape shape{
+        1, 0, 0, x.extents[0], parts, weight.extents[1], (weight.dim(0) / parts).ref, {absent, absent, absent}};
+    const Size before[] = {sizes...};
+    for (int at = 0; at < spatial; ++at) {
+      shape.axes[3 - spatial + at] = {x.extents[at + 1], weight.extents[at + 2], along_axis(attrs.get(strides<1>), at),
+                                      along_axis(attrs.get(dilation<1>), at), before[at].ref};
+    }
+    return detail::add_convolution(graph, result, x.node, weight.node, shape, false, fill, offsets);
+  }
+};
+
+template <>
+struct Rel<op::ConvolveFilled> {
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType fill,
+                                    std::same_as<Size> auto... sizes) {
+    require_dtype<"needs 8-bit integers">(x, detail::is_byte(x.dtype));
+    require_same_dtype(x, fill);
+    require<"the fill must be a scalar">(fill, fill.rank == 0);
+    return Rel<op::Convolve>::infer(attrs, x, weight, sizes...);
+  }
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType fill, TensorType offsets,
+                                    std::same_as<Size> auto... sizes) {
+    require_dtype<"the offsets must be int32_t">(x, offsets.dtype == DType::int32);
+    require<"the offsets must be a scalar or a vector">(x, offsets.rank <= 1);
+    if (offsets.rank == 1 && !offsets.dim(0).is(1)) require<"one offset per filter">(offsets.dim(0) == weight.dim(0));
+    return infer(attrs, x, weight, fill, sizes...);
+  }
+};
+
+template <>
+struct Primitive<op::ConvolveFilled> {
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto attrs, const TensorType& x,
+                            const TensorType& weight, const TensorType& fill, std::same_as<Size> auto... sizes) {
+    return Primitive<op::Convolve>::emit_filled(graph, result, attrs, x, weight,
+                                                is_zero(graph, fill) ? -1 : stored(graph, fill), -1, sizes...);
+  }
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto attrs, const TensorType& x,
+                            const TensorType& weight, const TensorType& fill, const TensorType& offsets,
+                            std::same_as<Size> auto... sizes) {
+    if (is_zero(graph, offsets)) return emit(graph, result, attrs, x, weight, fill, sizes...);
+    const int given = graph.reshape(stored(graph, offsets), offsets.size().is(1) ? offsets.leading(0) : offsets);
+    return Primitive<op::Convolve>::emit_filled(graph, result, attrs, x, weight, stored(graph, fill), given, sizes...);
+  }
+
+  static constexpr bool is_zero(const detail::Graph& graph, const TensorType& value) {
+    return graph.nodes[value.node].kind == detail::Kind::literal && graph.nodes[value.node].bits == 0;
+  }
+  /// The kernel reads its scalars from memory. A copy of a literal gives the stage that puts it there this op's name.
+  static constexpr int stored(detail::Graph& graph, const TensorType& value) {
+    if (graph.nodes[value.node].kind != detail::Kind::literal) return value.node;
+    return graph.map(Opcode::cast, value, value.node);
+  }
+};
+
+}  // namespace weft
+#endif  // WEFT_OPS_CONVOLVE_HPP
+
+
+namespace weft {
+namespace op {
+
+template <detail::Text Name, int Spatial>
+struct Convolution : Op<Name, attr::Strides, attr::Padding, attr::Dilation, attr::Groups, attr::ChannelsLast,
+                        attr::OutType, attr::Channels, attr::KernelSize> {
+  static constexpr int convolved_axes = Spatial;
+};
+
+struct Conv1d : Convolution<"conv1d", 1> {};
+struct Conv2d : Convolution<"conv2d", 2> {};
+struct Conv3d : Convolution<"conv3d", 3> {};
+
+}  // namespace op
+
+/// For use in a `Lower`: the pads and the number of windows that a convolution with `attrs` has along spatial axis
+/// `At`. An op that pads by itself then convolves with `padding<0>` written before `attrs`.
+template <index_t At, class... Members, TensorLike Data>
+constexpr auto convolution_windows(const Attrs<Members...>& attrs, const Data& x, const TensorLike auto& weight) {
+  constexpr index_t along = spatial_axis(Attrs<Members...>{}, At);
+  return place_windows<Data::rank - 2, At>(attrs, x.dim(Constant<along>{}), weight.dim(Constant<At + 2>{}));
+}
+
+namespace detail {
+
+template <class Tag>
+concept IsConvolution = Tag::convolved_axes > 0;
+
+/// Requires what a convolution and its transpose ask alike of their operands and attributes. Gives the result's type
+/// as far as that goes.
+constexpr TensorType require_convolution(auto attrs, const TensorType& x, const TensorType& weight, int spatial) {
+  require_window_attributes(attrs, x, spatial);
+  require<"the weight must have as many axes as the data">(x, weight.rank == x.rank);
+  require<"groups must be positive">(x, attrs.get(groups<1>).value > 0);
+  require<"kernel_size takes one value, or one per spatial axis">(x,
+                                                                  has_one_per_axis(attrs.get(kernel_size<1>), spatial));
+  return x.with_dtype(product_dtype(attrs, x, weight));
+}
+
+/// The number of taps of a weight along spatial axis `at`.
+constexpr Size kernel_taps(auto attrs, const TensorType& weight, int at) {
+  const Size own = weight.dim(at + 2);
+  const Size taps = attrs.has(kernel_size<>) ? Size(weight.table, along_axis(attrs.get(kernel_size<>), at)) : own;
+  require<"the weight does not match kernel_size">(own == taps);
+  require<"the kernel is empty">(taps > 0);
+  return taps;
+}
+
+/// The number of output channels, of which the weight has `own`.
+constexpr Size output_channels(auto attrs, Size own) {
+  const Size outputs = attrs.has(channels<0>) ? Size(own.table, attrs.get(channels<0>).value) : own;
+  require<"the weight does not match channels">(own == outputs);
+  return outputs;
+}
+
+constexpr TensorType require_bias(auto attrs, const TensorType& result, const TensorType& bias) {
+  require_same_dtype(result, bias);
+  require<"the bias must have one axis">(bias, bias.rank == 1);
+  require<"one bias per output channel">(bias.dim(0) == result.dim(channel_axis(attrs, result.rank - 2)));
+  return result;
+}
+
+/// The element types in which a convolution is worked out.
+template <class Attributes, TensorLike Data, TensorLike Weight>
+struct ConvolutionTypes {
+  static constexpr DType data = Data::static_type.dtype, result = out_dtype(Attributes{}, data);
+  static constexpr DType sum = accumulator_dtype(data, result);
+  using Sum = element_for<sum>;
+
+  /// The data or the weight, as `Convolve` takes it.
+  static constexpr auto operand(auto value) {
+    if constexpr (multiplies_bytes(data, Weight::static_type.dtype, sum)) {
+      return value;
+    } else {
+      return as_type<Sum>(value);
+    }
+  }
+  /// The result, from sums with their channels last.
+  static constexpr auto finish(Attributes attrs, auto sums, auto... bias) {
+    return from_channels_last(attrs, as_type<element_for<result>>((sums + ... + as_type<Sum>(bias))));
+  }
+};
+
+}  // namespace detail
+
+template <detail::IsConvolution Tag>
+struct Rel<Tag> {
+  static constexpr int spatial = Tag::convolved_axes;
+
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight) {
+    TensorType result = detail::require_convolution(attrs, x, weight, spatial);
+    const index_t parts = detail::larger<index_t>(attrs.get(groups<1>).value, 1);
+    const Size inputs = x.dim(channel_axis(attrs, spatial)), outputs = detail::output_channels(attrs, weight.dim(0));
+    if (parts > 1) {
+      require<"the groups do not divide the input channels">(inputs % parts == 0);
+      require<"the groups do not divide the output channels">(outputs % parts == 0);
+    }
+    require<"the data and the weight have different input channels">(inputs == weight.dim(1) * parts);
+    const auto place = [&](int at, Size count) {
+      result = detail::with_windows(result, spatial_axis(attrs, at), count);
+    };
+    [&]<index_t... At>(detail::Indices<At...>) {
+      (place(At,
+             place_windows<spatial, At>(attrs, x.dim(spatial_axis(attrs, At)), detail::kernel_taps(attrs, weight, At))
+                 .count),
+       ...);
+    }(detail::indices_below<spatial>);
+    return result.with_dim(channel_axis(attrs, spatial), outputs);
+  }
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType bias) {
+    return detail::require_bias(attrs, infer(attrs, x, weight), bias);
+  }
+};
+
+template <detail::IsConvolution Tag>
+struct Lower<Tag> {
+  static constexpr int spatial = Tag::convolved_axes;
+
+  template <class Attributes>
+  static constexpr auto apply(Attributes attrs, auto x, auto weight, auto... bias) {
+    using Types = detail::ConvolutionTypes<Attributes, decltype(x), decltype(weight)>;
+    return [&]<index_t... At>(detail::Indices<At...>) {
+      const auto sums = call<op::Convolve>(to_channels_last(attrs, Types::operand(x)), Types::operand(weight),
+                                           convolution_windows<At>(attrs, x, weight).before...,
+                                           convolution_windows<At>(attrs, x, weight).count...,
+                                           strides<detail::WindowSteps<Attributes, spatial, At>::stride...>,
+                                           dilation<detail::WindowSteps<Attributes, spatial, At>::gap...>,
+                                           attrs.get(groups<1>), out_type<typename Types::Sum>);
+      return Types::finish(attrs, sums, bias...);
+    }(detail::indices_below<spatial>);
+  }
+};
+
+/// `conv2d(x, weight, bias, strides<2, 2>, padding<1, 1>, dilation<1, 1>, groups<4>)`, where the bias is optional:
+/// (N, C, H, W) x (K, C / groups, R, S) -> (N, K, H', W'). As in PyTorch, the kernel is not flipped.
+WEFT_FUNCTION(conv2d, op::Conv2d);
+/// The same over one and over three spatial axes.
+WEFT_FUNCTION(conv1d, op::Conv1d);
+WEFT_FUNCTION(conv3d, op::Conv3d);
+
+}  // namespace weft
+#endif  // WEFT_OPS_CONVOLUTIONS_HPP
+
+
+namespace weft {
+namespace op {
+struct Conv2dTranspose : Op<"conv2d_transpose", attr::Strides, attr::Padding, attr::OutputPadding, attr::Dilation,
+                            attr::Groups, attr::ChannelsLast, attr::OutType, attr::Channels, attr::KernelSize> {};
+}  // namespace op
+
+namespace detail {
+
+/// A transposed convolution along spatial axis `At`.
+template <class Attributes, index_t At>
+struct TransposedAxis {
+  using Steps = WindowSteps<Attributes, 2, At>;
+  static constexpr index_t stride = Steps::stride, gap = Steps::gap, along = spatial_axis(Attributes{}, At);
+  static constexpr index_t extra = along_axis(decltype(Attributes{}.get(output_padding<0>)){}, At);
+  /// The dilation of the plain convolution. With a stride it has zero weights instead.
+  static constexpr index_t kept_gap = stride == 1 ? gap : 1;
+
+  static constexpr auto reach(auto taps) { return (taps - Constant<1>{}) * Constant<gap>{}; }
+  /// What is cut from the two ends of the full result, and the extent that is left.
+  static constexpr auto place(auto extent, auto taps) {
+    if constexpr (Steps::same) {
+      return padded_evenly(reach(taps) + Constant<1 + extra - stride>{}, extent * Constant<stride>{});
+    } else {
+      constexpr Constant<1 + extra - stride - Steps::before - Steps::after> rest;
+      return placement(Constant<Steps::before>{}, Constant<Steps::after>{},
+                       extent * Constant<stride>{} + reach(taps) + rest);
+    }
+  }
+};
+
+/// How the plain convolution covers one axis.
+template <class Axis, class Placement, class Taps>
+struct Phases {
+  static constexpr index_t stride = Axis::stride, kept_gap = Axis::kept_gap;
+  Placement placed;
+  Taps taps;
+
+  constexpr auto outputs() const { return placed.count; }
+  constexpr auto cut() const { return placed.before; }
+  constexpr auto reach() const { return Axis::reach(taps) / Constant<Axis::stride>{}; }
+  constexpr auto phase_taps() const { return reach() / Constant<Axis::kept_gap>{} + Constant<1>{}; }
+  /// The leading windows that are cut entirely, and so not computed.
+  constexpr auto skipped() const {
+    if constexpr (IsConstant<Taps> && IsConstant<decltype(cut())>) {
+      return Constant<smaller(decltype(cut())::dim.constant / Axis::stride, decltype(reach())::dim.constant)>{};
+    } else {
+      return Constant<0>{};
+    }
+  }
+  constexpr auto before() const { return reach() - skipped(); }
+  /// Where the result starts among the interleaved phases.
+  constexpr auto start() const { return cut() - skipped() * Constant<Axis::stride>{}; }
+  constexpr auto windows() const {
+    return (start() + outputs() - Constant<1>{}) / Constant<Axis::stride>{} + Constant<1>{};
+  }
+
+  /// Replaces axis `At` of a weight by two: the phase, and its taps from the last to the first.
+  template <index_t At, TensorLike Weight>
+  constexpr auto split(Weight weight) const {
+    const auto offset = with_trailing_axes<1>(arange(Constant<Axis::stride>{})) +
+                        (reach() - arange(phase_taps()) * Axis::kept_gap) * Axis::stride;
+    const auto exists = offset % Axis::gap == 0 && offset < taps * Constant<Axis::gap>{};
+    return where(with_trailing_axes<Weight::rank - 1 - At>(exists),
+                 call<op::GatherRows>(weight, offset / Axis::gap, axis<At>), 0);
+  }
+};
+
+}  // namespace detail
+
+template <>
+struct Rel<op::Conv2dTranspose> {
+  template <class Axis>
+  static constexpr TensorType spread(const TensorType& x, Size taps) {
+    require<"output_padding must be smaller than the stride or the dilation">(
+        x, Axis::extra >= 0 && Axis::extra < detail::larger(Axis::stride, Axis::gap));
+    require<"a spatial axis is empty">(x.dim(Axis::along) > 0);
+    const auto placed = Axis::place(x.dim(Axis::along), taps);
+    require<"same_padding needs a window as large as the stride">(Size(placed.before) >= 0);
+    require<"the padding leaves no result">(placed.count > 0);
+    return x.with_dim(Axis::along, placed.count);
+  }
+
+  template <class Attributes>
+  static constexpr TensorType infer(Attributes attrs, TensorType x, TensorType weight) {
+    TensorType result = detail::require_convolution(attrs, x, weight, 2);
+    require<"output_padding takes one value, or one per spatial axis">(
+        x, detail::has_one_per_axis(attrs.get(output_padding<0>), 2));
+    const index_t parts = detail::larger<index_t>(attrs.get(groups<1>).value, 1);
+    const Size inputs = x.dim(channel_axis(attrs, 2));
+    require<"the data and the weight have different input channels">(inputs == weight.dim(0));
+    if (parts > 1) require<"the groups do not divide the input channels">(inputs % parts == 0);
+    result = result.with_dim(channel_axis(attrs, 2), detail::output_channels(attrs, weight.dim(1) * parts));
+    result = spread<detail::TransposedAxis<Attributes, 0>>(result, detail::kernel_taps(attrs, weight, 0));
+    return spread<detail::TransposedAxis<Attributes, 1>>(result, detail::kernel_taps(attrs, weight, 1));
+  }
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, TensorType bias) {
+    return detail::require_bias(attrs, infer(attrs, x, weight), bias);
+  }
+};
+
+template <>
+struct Lower<op::Conv2dTranspose> {
+  template <class Axis, class Placement, class Taps>
+  static constexpr auto phases(Placement placed, Taps taps) {
+    return detail::Phases<Axis, Placement, Taps>{placed, taps};
+  }
+
+  template <class Attributes>
+  static constexpr auto apply(Attributes attrs, auto x, auto weight, auto... bias) {
+    using Types = detail::ConvolutionTypes<Attributes, decltype(x), decltype(weight)>;
+    const auto along = [&]<class Axis>(Axis, auto taps) {
+      return phases<Axis>(Axis::place(x.dim(Constant<Axis::along>{}), taps), taps);
+    };
+    const auto sums = spread(to_channels_last(attrs, Types::operand(x)), Types::operand(weight),
+                             along(detail::TransposedAxis<Attributes, 0>{}, weight.dim(2_c)),
+                             along(detail::TransposedAxis<Attributes, 1>{}, weight.dim(3_c)), attrs.get(groups<1>),
+                             out_type<typename Types::Sum>);
+    return Types::finish(attrs, sums, bias...);
+  }
+
+  /// The sums, from data with its channels last and the `Phases` of the two axes.
+  template <class Down, class Across, class Groups>
+  static constexpr auto spread(auto x, auto weight, Down down, Across across, Groups, auto sum_type) {
+    constexpr Constant<Groups::value> parts;
+    constexpr Constant<Down::stride * Across::stride> count;
+    const auto inputs = weight.dim(0_c) / parts;
+    const auto outputs = weight.dim(1_c);
+
+    // (G, C / G, K / G, R, S) -> (G, phase, phase, K / G, C / G, R', S')
+    const auto grouped = reshape(weight, parts, inputs, outputs, down.taps, across.taps);
+    const auto taps = transpose(down.template split<3>(across.template split<4>(grouped)), axes<0, 3, 5, 2, 1, 4, 6>);
+    const auto sums =
+        call<op::Convolve>(x, reshape(taps, parts * count * outputs, inputs, down.phase_taps(), across.phase_taps()),
+                           down.before(), across.before(), down.windows(), across.windows(), strides<1, 1>,
+                           dilation<Down::kept_gap, Across::kept_gap>, Groups{}, sum_type);
+
+    // Each output pixel and group is one run of `sums`.
+    const auto row = with_trailing_axes<2>(arange(down.outputs()) + down.start());
+    const auto column = with_trailing_axes<1>(arange(across.outputs()) + across.start());
+    const auto by_row = row / Down::stride * (across.windows() * parts * count) + row % Down::stride * Across::stride;
+    const auto by_column = column / Across::stride * (parts * count) + column % Across::stride;
+    const auto runs = reshape(sums, x.dim(0_c), down.windows() * across.windows() * parts * count, outputs);
+    const auto pixels = call<op::GatherRows>(runs, by_row + by_column + arange(parts) * count, axis<1>);
+    return reshape(pixels, x.dim(0_c), down.outputs(), across.outputs(), outputs * parts);
+  }
+};
+
+/// PyTorch's `conv_transpose2d`: (N, C, H, W) x (C, K / groups, R, S) -> (N, K, H', W'), with an optional bias.
+/// `padding` is cut from the result; with `same_padding` that is `strides` times the data.
+WEFT_FUNCTION(conv2d_transpose, op::Conv2dTranspose);
+
+}  // namespace weft
+#endif  // WEFT_OPS_CONV_TRANSPOSE_HPP
+
+#ifndef WEFT_PASSES_LISTING_HPP
+#define WEFT_PASSES_LISTING_HPP
+// A finished module, read-only.
+
+
+namespace weft::detail {
+
+/// The records of a module and its results. Its inputs come first, and each `output` directly follows its source.
+struct Listing {
+  const Record* records;
+  const int* operands;
+  const unsigned char* table;
+  const int* results;
+  int size, result_count;
+
+  constexpr const int* operands_of(int id) const { return operands + records[id].first_operand; }
+  constexpr int operand(int id, int position) const { return operands[records[id].first_operand + position]; }
+  constexpr bool is(int id, RecordKind kind) const { return id < size && records[id].kind == kind; }
+  constexpr bool is_input(int id) const { return id < size && records[id].kind <= RecordKind::size_input; }
+  constexpr bool opens(int id) const { return is(id, RecordKind::function) || is(id, RecordKind::region); }
+  /// The `close` of a function or a region, or the record that a `close` ends.
+  constexpr int other_end(int id) const { return static_cast<int>(records[id].bits); }
+};
+
+/// Valid until `unit` grows.
+constexpr Listing listing_of(const Module& unit, const List<int>& results) {
+  return {unit.records.items, unit.operands.items, unit.table.items, results.items, unit.records.size, results.size};
+}
+
+constexpr bool same_name(const char* a, const char* b) {
+  while (*a == *b && *a != '\0') ++a, ++b;
+  return *a == *b;
+}
+
+constexpr bool calls(const Record& record, const char* op) {
+  return record.kind == RecordKind::call && same_name(record.op->name, op);
+}
+
+/// Whether a record only writes a constant, a size or a number, so that it may be repeated freely.
+constexpr bool is_spelling(const Record& record) {
+  return record.kind >= RecordKind::literal && record.kind <= RecordKind::number;
+}
+
+/// The number of elements, or -1 if an extent is not a constant.
+constexpr index_t static_count(const StaticType& type) {
+  index_t count = 1;
+  for (int axis = 0; axis < type.rank; ++axis) {
+    if (!type.dims[axis].is_constant()) return -1;
+    count *= type.dims[axis].constant;
+  }
+  return count;
+}
+
+/// Appends, for each record, the start of the innermost function or region around it, or -1. A `close` lies inside.
+constexpr void find_scopes(const Listing& unit, List<int>& scopes) {
+  scopes.reserve(unit.size);
+  for (int id = 0, scope = -1; id < unit.size; ++id) {
+    scopes.push(scope);
+    if (unit.records[id].kind < RecordKind::function) continue;
+    if (unit.opens(id)) scope = id;
+    if (unit.is(id, RecordKind::close)) scope = scopes[scope];
+  }
+}
+
+/// Extends `marks` to the `close` of each body that holds a marked record, and to each record that runs such a body.
+constexpr void mark_callers(const Listing& unit, const List<int>& scopes, const List<bool>& marks) {
+  for (int id = 0; id < unit.size; ++id) {
+    const Record& record = unit.records[id];
+    if (record.kind == RecordKind::close) continue;
+    for (int i = 0; record.kind >= RecordKind::invoke && i < record.count; ++i) {
+      const int body = unit.operand(id, i);
+      if (body >= 0 && unit.is(body, RecordKind::close) && marks[body]) marks[id] = true;
+    }
+    if (marks.items[id] && scopes[id] >= 0) marks[unit.other_end(scopes[id])] = true;
+  }
+}
+
+/// Marks packed calls and their callers.
+constexpr void find_effects(const Listing& unit, const List<int>& scopes, const List<bool>& marks) {
+  for (int id = 0; id < unit.size; ++id) marks.items[id] = unit.records[id].kind == RecordKind::packed;
+  mark_callers(unit, scopes, marks);
+}
+
+/// The first attribute of this name, which is the one that counts, or `op.attribute_count`.
+constexpr int find_attribute(const Descriptor& op, const char* name) {
+  int which = 0;
+  while (which < op.attribute_count && !same_name(op.attributes[which].name, name)) ++which;
+  return which;
+}
+
+/// The operand that holds the number of attribute `which`.
+constexpr int attribute_operand(const Descriptor& op, int which) {
+  int position = op.operand_count;
+  for (int i = 0; i < which; ++i) position += op.attributes[i].count < 0 ? 1 : 0;
+  return position;
+}
+
+constexpr bool same_values(const AttributeValue& a, const AttributeValue& b) {
+  bool same = a.count == b.count;
+  for (int i = 0; same && i < a.count; ++i) same = a.values[i] == b.values[i];
+  return same;
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_PASSES_LISTING_HPP
+
+
+namespace weft {
+namespace detail {
+
+/// One call to `Convolve`, in the element type of its seed. `At` are its spatial axes.
+template <class Attributes, class Seed, class Data, class Weight, class Sizes, index_t... At>
+struct ConvolutionGrad {
+  Seed seed;
+  Data x;
+  Weight weight;
+  Sizes sizes;
+
+  static constexpr index_t spatial = sizeof...(At);
+  using Parts = decltype(Attributes{}.get(groups<1>));
+  static constexpr Constant<Parts::value> parts{};
+  template <index_t Axis>
+  using Steps = WindowSteps<Attributes, spatial, Axis>;
+
+  template <index_t Axis>
+  constexpr auto before() const {
+    return std::get<Axis>(sizes);
+  }
+  template <index_t Axis>
+  constexpr auto taps() const {
+    return weight.dim(Constant<Axis + 2>{});
+  }
+  template <index_t Axis>
+  constexpr auto extent() const {
+    return x.dim(Constant<Axis + 1>{});
+  }
+  template <index_t Axis>
+  constexpr auto reach() const {
+    return (taps<Axis>() - Constant<1>{}) * Constant<Steps<Axis>::gap>{};
+  }
+  constexpr auto filters() const { return weight.dim(Constant<0>{}) / parts; }
+  constexpr auto channels() const { return weight.dim(Constant<1>{}); }
+
+  /// Whether the windows of the transposed convolution can read the seed as it is, along an axis.
+  template <index_t Axis>
+  static constexpr bool is_plain() {
+    using Margin = decltype(std::declval<ConvolutionGrad>().template reach<Axis>() - std::get<Axis>(Sizes{}));
+    return Steps<Axis>::stride == 1 && Margin::dim.is_constant() && Margin::dim.constant >= 0;
+  }
+  template <index_t Axis>
+  constexpr auto margin() const {
+    if constexpr (is_plain<Axis>()) {
+      return reach<Axis>() - before<Axis>();
+    } else {
+      return Constant<0>{};
+    }
+  }
+  /// The seed with zeros between its elements and around them.
+  template <index_t Axis = 0>
+  constexpr auto dilated(auto value) const {
+    if constexpr (Axis == spatial) {
+      return value;
+    } else if constexpr (is_plain<Axis>()) {
+      return dilated<Axis + 1>(value);
+    } else {
+      constexpr index_t stride = Steps<Axis>::stride;
+      const auto offset =
+          with_trailing_axes<spatial - Axis>(arange(extent<Axis>() + reach<Axis>()) + (before<Axis>() - reach<Axis>()));
+      const auto exists = offset >= 0 && offset % stride == 0 && offset / stride < seed.dim(Constant<Axis + 1>{});
+      return dilated<Axis + 1>(where(exists, call<op::Gather>(value, offset / stride, axis<Axis + 1>), 0));
+    }
+  }
+
+  /// How a transposed convolution covers an axis; before the first there is one of extent 1.
+  template <index_t Axis>
+  constexpr auto phases() const {
+    using Transposed = Lower<op::Conv2dTranspose>;
+    if constexpr (Axis < 0) {
+      return Transposed::phases<TransposedAxis<Attrs<>, 0>>(placement(Constant<0>{}, 0, Constant<1>{}), Constant<1>{});
+    } else {
+      using Along = TransposedAxis<
+          Attrs<Attribute<attr::Strides, Steps<Axis>::stride>, Attribute<attr::Dilation, Steps<Axis>::gap>>, 0>;
+      return Transposed::phases<Along>(placement(before<Axis>(), 0, extent<Axis>()), taps<Axis>());
+    }
+  }
+
+  constexpr auto of_data() const {
+    const auto spread = [&](auto image, auto filter) {
+      return Lower<op::Conv2dTranspose>::spread(image, filter, phases<spatial - 2>(), phases<spatial - 1>(), Parts{},
+                                                out_type<typename Seed::element_type>);
+    };
+    if constexpr (spatial == 3 || ((Steps<At>::stride == 1) && ...)) {
+      return reversed();
+    } else if constexpr (spatial == 2) {
+      return spread(seed, weight);
+    } else {
+      return squeeze(spread(expand_dims(seed, axis<1>), expand_dims(weight, axis<2>)), axis<1>);
+    }
+  }
+
+  /// The convolution of the seed with the weights back to front.
+  constexpr auto reversed() const {
+    const auto grouped = reshape(weight, parts, filters(), channels(), taps<At>()...);
+    const auto turned = flip(transpose(grouped, axes<0, 2, 1, (At + 3)...>), axes<(At + 3)...>);
+    return call<op::Convolve>(dilated(seed), reshape(turned, parts * channels(), filters(), taps<At>()...),
+                              margin<At>()..., extent<At>()..., dilation<Steps<At>::gap...>, Parts{});
+  }
+
+  /// `value` from the start of the first window to the end of the last.
+  template <index_t Axis = 0>
+  constexpr auto padded(auto value) const {
+    if constexpr (Axis == spatial) {
+      return value;
+    } else {
+      const auto end = (seed.dim(Constant<Axis + 1>{}) - Constant<1>{}) * Constant<Steps<Axis>::stride>{} +
+                       reach<Axis>() + Constant<1>{};
+      using Spare = decltype(extent<Axis>() - end);
+      if constexpr (decltype(before<Axis>())::dim == Dim(0) && Spare::dim.is_constant() && Spare::dim.constant >= 0) {
+        return padded<Axis + 1>(value);
+      } else {
+        const auto position = with_trailing_axes<spatial - Axis>(arange(end) - before<Axis>());
+        return padded<Axis + 1>(
+            where(position >= 0 && position < extent<Axis>(), call<op::Gather>(value, position, axis<Axis + 1>), 0));
+      }
+    }
+  }
+
+  constexpr auto of_weight() const {
+    // Many weights give the threads enough to share.
+    constexpr index_t count = static_count(Weight::static_type);
+    constexpr index_t shares = count <= 0 ? 4 : larger<index_t>(1, smaller<index_t>(32, (1 << 18) / count));
+    const auto sums = call<op::Correlate>(seed, padded(x), taps<At>()..., strides<Steps<At>::stride...>,
+                                          dilation<Steps<At>::gap...>, Parts{}, Attribute<attr::Parts, shares>{});
+    return call_with_shape<op::Reshape>(transpose(sum(sums, axis<0>)), weight);
+  }
+};
+
+template <class Attributes, class Seed, class... Sizes>
+constexpr auto convolution_grad(Attributes, Seed seed, auto x, auto weight, Sizes... sizes) {
+  using Data = decltype(typed_like(seed, x));
+  using Weight = decltype(typed_like(seed, weight));
+  return [&]<index_t... At>(Indices<At...>) {
+    return ConvolutionGrad<Attributes, Seed, Data, Weight, std::tuple<Sizes...>, At...>{
+        seed, typed_like(seed, x), typed_like(seed, weight), {sizes...}};
+  }(indices_below<Seed::rank - 2>);
+}
+
+}  // namespace detail
+
+template <>
+struct Grad<op::Convolve> : detail::ExactGrad {
+  static constexpr auto apply(Constant<0>, auto attrs, auto seed, auto, auto... operands) {
+    return detail::convolution_grad(attrs, seed, operands...).of_data();
+  }
+  static constexpr auto apply(Constant<1>, auto attrs, auto seed, auto, auto... operands) {
+    return detail::convolution_grad(attrs, seed, operands...).of_weight();
+  }
+};
+
+/// What lies around the data is taken out of it, and its share added to every weight's gradient.
+template <>
+struct Grad<op::ConvolveFilled> : detail::ExactGrad {
+  template <class Weight>
+  static constexpr auto of(auto attrs, auto seed, auto x, Weight weight, auto next, auto... sizes) {
+    if constexpr (TensorLike<decltype(next)>) {
+      const auto offsets = with_trailing_axes<Weight::rank - 1>(cast<float>(next));
+      return detail::convolution_grad(attrs, seed, x, detail::renamed_like(weight, cast<float>(weight) - offsets),
+                                      sizes...);
+    } else {
+      return detail::convolution_grad(attrs, seed, x, weight, next, sizes...);
+    }
+  }
+  static constexpr auto apply(Constant<0>, auto attrs, auto seed, auto, auto x, auto weight, auto, auto... rest) {
+    return of(attrs, seed, x, weight, rest...).of_data();
+  }
+  template <class Weight>
+  static constexpr auto apply(Constant<1>, auto attrs, auto seed, auto, auto x, Weight weight, auto fill,
+                              auto... rest) {
+    const auto totals = with_trailing_axes<Weight::rank - 1>(sum(detail::as_rows(seed), axis<0>));
+    return of(attrs, seed, cast<float>(x) - cast<float>(fill), weight, rest...).of_weight() +
+           totals * cast<float>(fill);
+  }
+};
+
+}  // namespace weft
+#endif  // WEFT_GRAD_RULES_CONVOLUTIONS_HPP
+
 #ifndef WEFT_GRAD_RULES_LINALG_HPP
 #define WEFT_GRAD_RULES_LINALG_HPP
 // Gradients of linear algebra. These ops stack their matrices, and so do their seeds.
+
+#ifndef WEFT_LINALG_OPS_HPP
+#define WEFT_LINALG_OPS_HPP
+// Linear algebra on the last two axes of a tensor. The axes before them are a batch.
+//
+// An op has one result, so each of these stacks its matrices, and its function cuts them out again. That copy also
+// keeps a failure in the middle of a batch away from the destination, which is why a lone matrix gets a spare row.
+
+#ifndef WEFT_IR_FORMULA_HPP
+#define WEFT_IR_FORMULA_HPP
+// Functions that are more than one op can be, since they loop or have several results.
+
+
+// Defines `name(operands..., attributes...)` as `Body`, which is written like the body of a `fn`. The relation of `Tag`
+// checks the arguments first, so that a mistake is one error on the caller's line.
+#define WEFT_FORMULA(name, Tag, Body)                                                                               \
+  template <class... Arguments>                                                                                     \
+    requires ::weft::detail::HasTensor<Arguments...> && ::weft::detail::accepts<Tag, Arguments...>                  \
+  WEFT_INLINE constexpr auto name(Arguments&&... arguments) {                                                       \
+    return ::weft::detail::apply_body<Body>(::weft::detail::hold_argument(static_cast<Arguments&&>(arguments))...); \
+  }                                                                                                                 \
+  template <class... Arguments, class = std::enable_if_t<::weft::detail::HasTensor<Arguments...>>,                  \
+            class Why = ::weft::detail::Refusal<Tag, Arguments...>>                                                 \
+    requires(!::weft::detail::accepts<Tag, Arguments...>)                                                           \
+  auto name(Arguments&&...) WEFT_REFUSED
+#endif  // WEFT_IR_FORMULA_HPP
+
+
+namespace weft {
+namespace attr {
+struct Reduced : AttributeKey<"reduced"> {};
+}  // namespace attr
+
+namespace op {
+struct Det : Op<"linalg.det", attr::None> {};
+struct Solve : Op<"linalg.solve", attr::None> {};        // X, a spare row
+struct Inverse : Op<"linalg.inverse", attr::None> {};    // the inverse, a spare row
+struct Cholesky : Op<"linalg.cholesky", attr::None> {};  // L, a spare row
+struct Qr : Op<"linalg.qr", attr::None> {};              // Q, R transposed
+struct Svd : Op<"linalg.svd", attr::Reduced> {};         // U, V, a row of singular values
+struct Eigh : Op<"linalg.eigh", attr::None> {};          // the eigenvectors, a row of eigenvalues
+/// `Stacked(x, first, rows, a, b)` is those rows of each matrix, and its first `min(a, b)` columns.
+struct Stacked : Walking<"linalg.stacked", attr::None> {};
+}  // namespace op
+
+namespace detail {
+
+constexpr void require_matrices(const TensorType& a) {
+  require_dtype<"needs float or double, use cast<T>">(a, a.dtype == DType::float32 || a.dtype == DType::float64);
+  require<"needs at least two axes">(a, a.rank >= 2);
+}
+constexpr void require_square(const TensorType& a) {
+  require_matrices(a);
+  require<"the matrix is not square">(a.dim(-2) == a.dim(-1));
+}
+struct SquareRel {
+  static constexpr TensorType infer(auto, TensorType a) {
+    require_square(a);
+    return a.with_dim(-2, a.dim(-2) + 1);
+  }
+};
+
+}  // namespace detail
+
+template <>
+struct Rel<op::Det> {
+  static constexpr TensorType infer(auto, TensorType a) {
+    detail::require_square(a);
+    return a.leading(a.rank - 2);
+  }
+};
+template <>
+struct Rel<op::Solve> {
+  static constexpr TensorType infer(auto, TensorType a, TensorType b) {
+    detail::require_square(a);
+    require_same_dtype(a, b);
+    require<"the right side needs at least one axis">(b, b.rank > 0);
+    if (b.rank == 1) b.append(1);
+    require<"the two sides differ in their rows">(a.dim(-2) == b.dim(-2));
+    return broadcast(a.leading(a.rank - 2), b.leading(b.rank - 2)).append(b.dim(-2) + 1).append(b.dim(-1));
+  }
+};
+template <>
+struct Rel<op::Inverse> : detail::SquareRel {};
+template <>
+struct Rel<op::Cholesky> : detail::SquareRel {};
+template <>
+struct Rel<op::Eigh> : detail::SquareRel {};
+template <>
+struct Rel<op::Qr> {
+  static constexpr TensorType infer(auto, TensorType a) {
+    detail::require_matrices(a);
+    return a.with_dim(-2, a.dim(-2) + a.dim(-1)).with_dim(-1, a.dim(-2).at_most(a.dim(-1)));
+  }
+};
+template <>
+struct Rel<op::Svd> {
+  static constexpr TensorType infer(auto attrs, TensorType a) {
+    detail::require_matrices(a);
+    const Size m = a.dim(-2), n = a.dim(-1);
+    return a.with_dim(-2, m + n + 1).with_dim(-1, attrs.has(Attribute<attr::Reduced>{}) ? m.at_most(n) : m.at_least(n));
+  }
+};
+template <>
+struct Rel<op::Stacked> {
+  static constexpr Walk walk(auto, TensorType x, Size first, Size rows, Size a, Size b) {
+    const Size columns = a.at_most(b);
+    require<"the block does not fit">(first >= 0 && first + rows <= x.dim(-2) && columns <= x.dim(-1));
+    Walk result(x.with_dim(-2, rows).with_dim(-1, columns));
+    result.axes[x.axis(-2)].start = first;
+    return result;
+  }
+  static constexpr TensorType infer(auto attrs, TensorType x, Size first, Size rows, Size a, Size b) {
+    return walk(attrs, x, first, rows, a, b).type;
+  }
+};
+
+namespace detail::decomposing {
+
+using detail::transposed;
+
+constexpr auto rows_of(auto a) { return a.dim(Constant<-2>{}); }
+constexpr auto columns_of(auto a) { return a.dim(Constant<-1>{}); }
+constexpr auto top(auto all, auto rows, auto a, auto b) { return call<op::Stacked>(all, Constant<0>{}, rows, a, b); }
+constexpr auto row(auto all, auto at, auto a, auto b) {
+  return squeeze(call<op::Stacked>(all, at, Constant<1>{}, a, b), axis<-2>);
+}
+
+template <class Tag>
+struct Square {
+  constexpr auto operator()(auto a) const { return top(call<Tag>(a), rows_of(a), columns_of(a), columns_of(a)); }
+};
+struct Solve {
+  constexpr auto operator()(auto a, auto b) const {
+    if constexpr (b.rank == 1) {
+      return squeeze(top(call<op::Solve>(a, b), columns_of(b), Constant<1>{}, Constant<1>{}), axis<-1>);
+    } else {
+      return top(call<op::Solve>(a, b), rows_of(b), columns_of(b), columns_of(b));
+    }
+  }
+};
+struct Eigh {
+  constexpr auto operator()(auto a) const {
+    const auto all = call<op::Eigh>(a);
+    const auto n = rows_of(a);
+    return std::tuple{row(all, n, n, n), top(all, n, n, n)};
+  }
+};
+struct Qr {
+  constexpr auto operator()(auto a) const {
+    const auto all = call<op::Qr>(a);
+    const auto m = rows_of(a);
+    const auto n = columns_of(a);
+    return std::tuple{top(all, m, m, n), transposed(call<op::Stacked>(all, m, n, m, n))};
+  }
+};
+struct Svd {
+  constexpr auto operator()(auto a, auto... reduced) const {
+    const auto all = call<op::Svd>(a, reduced...);
+    const auto m = rows_of(a);
+    const auto n = columns_of(a);
+    const std::tuple limits{m, n, m};
+    constexpr std::size_t cut = sizeof...(reduced);
+    return std::tuple{top(all, m, m, std::get<cut>(limits)), row(all, m + n, m, n),
+                      transposed(call<op::Stacked>(all, m, n, n, std::get<1 + cut>(limits)))};
+  }
+};
+
+}  // namespace detail::decomposing
+
+/// NumPy's functions, on `float` or `double`. A matrix that one cannot take is a `ValueError` that gives its place in
+/// the batch, and leaves the destination as it was.
+namespace linalg {
+
+/// Makes `svd` give only the singular vectors that have a singular value: NumPy's `full_matrices=False`.
+inline constexpr Attribute<attr::Reduced> reduced{};
+
+/// The determinant: (..., N, N) -> (...).
+WEFT_FUNCTION(det, op::Det);
+/// `solve(a, b)` is the `x` for which `matmul(a, x)` is `b`: one vector, or (..., N, K), whose batch broadcasts.
+WEFT_FORMULA(solve, op::Solve, detail::decomposing::Solve);
+/// The inverse of a matrix that is not singular.
+WEFT_FORMULA(inverse, op::Inverse, detail::decomposing::Square<op::Inverse>);
+/// The lower triangular `l` for which a positive definite `a` is `l` times its transpose. Reads the lower triangle.
+WEFT_FORMULA(cholesky, op::Cholesky, detail::decomposing::Square<op::Cholesky>);
+/// A tuple of `q`, (..., M, K), whose columns are orthonormal, and the upper triangular `r`, (..., K, N); K is min(M,
+/// N).
+WEFT_FORMULA(qr, op::Qr, detail::decomposing::Qr);
+/// A tuple of `u`, (..., M, M), the singular values, largest first, and `vh`, (..., N, N).
+WEFT_FORMULA(svd, op::Svd, detail::decomposing::Svd);
+/// A tuple of a symmetric matrix's eigenvalues, smallest first, and its eigenvectors as columns. Reads the lower
+/// triangle.
+WEFT_FORMULA(eigh, op::Eigh, detail::decomposing::Eigh);
+
+}  // namespace linalg
+}  // namespace weft
+#endif  // WEFT_LINALG_OPS_HPP
 
 
 namespace weft {
@@ -12387,7 +12340,7 @@ constexpr auto factor(auto all, auto first, auto rows, auto a) {
 template <>
 struct Grad<op::Det> : detail::ExactGrad {
   static constexpr auto apply(auto, auto, auto seed, auto y, auto a) {
-    return with_trailing_axes<2>(seed * y) * detail::decomposing::transposed(linalg::inverse(a));
+    return with_trailing_axes<2>(seed * y) * detail::transposed(linalg::inverse(a));
   }
 };
 
@@ -12403,7 +12356,7 @@ struct Grad<op::Inverse> : detail::ExactGrad {
 template <>
 struct Grad<op::Solve> {
   static constexpr auto of_right_side(auto seed, auto a) {
-    return linalg::solve(detail::decomposing::transposed(a), detail::decomposing::without_spare_row(seed));
+    return linalg::solve(detail::transposed(a), detail::decomposing::without_spare_row(seed));
   }
   static constexpr auto apply(Constant<0>, auto, auto seed, auto y, auto a, auto) {
     using namespace detail::decomposing;
@@ -13069,6 +13022,114 @@ struct Grad<op::Scan> : detail::ExactGrad {
 #define WEFT_GRAD_RULES_VIEWS_HPP
 // Gradients of views and joins.
 
+#ifndef WEFT_GRAD_EMBED_HPP
+#define WEFT_GRAD_EMBED_HPP
+// The adjoint of a view: puts elements back where the view reads them.
+
+
+namespace weft {
+
+namespace op {
+/// `Embed<View>(part, zeros, ...)` is `zeros` with `part` where `View(zeros, ...)` reads.
+template <class View>
+struct Embed : Op<"embed"> {
+  static constexpr int first_size = 2;
+};
+}  // namespace op
+
+template <class View>
+struct Rel<op::Embed<View>> {
+  static constexpr TensorType infer(auto attrs, TensorType part, TensorType whole, auto... rest) {
+    const TensorType seen = Rel<View>::infer(attrs, whole, rest...);
+    for (int at = 0; at < seen.rank; ++at) require<"extents differ">(part.dim(at) == seen.dim(at));
+    return whole;
+  }
+};
+template <class View>
+struct Primitive<op::Embed<View>> {
+  /// `x` as the elements `start + step * i` of an axis of this extent.
+  static constexpr int spread(detail::Graph& graph, const TensorType& x, int at, Walk::Axis walk, Size extent) {
+    using detail::Kind;
+    const TensorType result = x.with_dim(at, extent);
+    const int zero = graph.add(Kind::literal, x.leading(0));
+    if (walk.from < 0 || graph.sizes.resolve(walk.step.ref) == 1) {
+      const Size margins[] = {walk.start, extent - walk.start - x.dim(at)};
+      int pieces[] = {-1, x.node, -1};
+      for (int side = 0; side < 2; ++side) {
+        if (graph.sizes.resolve(margins[side].ref) != 0)
+          pieces[2 * side] = graph.broadcast(zero, x.with_dim(at, margins[side]));
+      }
+      if (pieces[0] < 0 && pieces[2] < 0) return x.node;
+      for (const int piece : pieces) {
+        if (piece >= 0) graph.with_operand(piece);
+      }
+      return graph.add(Kind::join, result, at);
+    }
+    TensorType line = x.leading(0).with_dtype(DType::int64).append(extent);
+    const int ramp = graph.with_parameter((-walk.start).ref).with_parameter(1).add(Kind::iota, line);
+    while (line.rank < x.rank - at) line.append(1);
+    const auto number = [&](Size size) { return graph.with_parameter(size.ref).add(Kind::size, line.leading(0)); };
+    const auto map = [&](Opcode code, int a, int b, DType dtype = DType::boolean) {
+      return graph.map(code, line.with_dtype(dtype), a, b);
+    };
+    const int offset = graph.reshape(ramp, line), step = number(walk.step);
+    const int position = map(Opcode::divide, offset, step, DType::int64);
+    const int inside =
+        map(Opcode::bit_and, map(Opcode::less, number(-1), position), map(Opcode::less, position, number(x.dim(at))));
+    const int hit =
+        map(Opcode::bit_and, inside, map(Opcode::equal, map(Opcode::multiply, position, step, DType::int64), offset));
+    const int read = graph.with_operand(x.node).with_operand(position).add(Kind::gather, result, at);
+    return graph.map(Opcode::select, result, hit, read, zero);
+  }
+
+  /// `part` with the axes of the view's operand. Those that one axis walks together get zeros off their diagonal.
+  static constexpr TensorType aligned(detail::Graph& graph, const TensorType& part, const Walk& walk, int rank) {
+    using detail::Kind;
+    TensorType x = part.leading(0);
+    for (int at = 0; at < rank; ++at) x.append(walk.axes[at].from < 0 ? 1 : part.dim(walk.axes[at].from));
+    const auto first_along = [&](int from) {
+      int at = 0;
+      while (at < rank && walk.axes[at].from != from) ++at;
+      return at;
+    };
+    unsigned repeats = 0;
+    for (int from = 0; from < part.rank; ++from) repeats |= first_along(from) == rank ? 1U << from : 0;
+    x.node = detail::add_reduce(graph, reduced_type(part, repeats, true), part, repeats, Reducer::sum);
+    for (int from = 0; from < part.rank; ++from)
+      graph.with_parameter(in_set(repeats, from) ? -1 : first_along(from))
+          .with_parameter(0)
+          .with_parameter(in_set(repeats, from) ? 0 : 1);
+    x.node = graph.with_operand(x.node).add(Kind::view, x);
+    const TensorType truth = x.with_dtype(DType::boolean);
+    const auto index = [&](int at) {
+      const int ramp = graph.with_parameter(0).with_parameter(1).add(Kind::iota, tensor_type<index_t>(x.dim(at)));
+      return graph.with_parameter(at).with_parameter(0).with_parameter(1).with_operand(ramp).add(
+          Kind::view, x.with_dtype(DType::int64));
+    };
+    for (int at = 0; at < rank; ++at) {
+      if (walk.axes[at].from < 0 || first_along(walk.axes[at].from) == at) continue;
+      const int own = index(at), first = index(first_along(walk.axes[at].from)),
+                zero = graph.add(Kind::literal, x.leading(0));
+      x.node = graph.map(Opcode::select, x, graph.map(Opcode::equal, truth, own, first), x.node, zero);
+    }
+    return x;
+  }
+
+  static constexpr int emit(detail::Graph& graph, const TensorType& result, auto attrs, const TensorType& part,
+                            const TensorType& whole, auto... rest) {
+    const Walk walk = Rel<View>::walk(attrs, whole, rest...);
+    TensorType x = aligned(graph, part, walk, whole.rank);
+    for (int at = whole.rank - 1; at >= 0; --at) {
+      x.node = spread(graph, x, at, walk.axes[at], whole.dim(at));
+      x = x.with_dim(at, whole.dim(at));
+    }
+    return graph.reshape(x.node, result);
+  }
+};
+
+}  // namespace weft
+#endif  // WEFT_GRAD_EMBED_HPP
+
 #ifndef WEFT_OPS_JOINS_HPP
 #define WEFT_OPS_JOINS_HPP
 // Ops that put tensors side by side.
@@ -13248,63 +13309,132 @@ struct Grad<op::Concat> : detail::ExactGrad {
 
 #ifndef WEFT_GRAD_FLOW_HPP
 #define WEFT_GRAD_FLOW_HPP
-// Finds the values of a module through which a gradient flows, and lowers the ops among them that have no `Grad`.
+// Finds the values of a module through which a gradient flows.
 
-#ifndef WEFT_PASSES_CLEANUP_HPP
-#define WEFT_PASSES_CLEANUP_HPP
-// The passes that need to know nothing about an op: merging, dropping and inlining.
-
-#ifndef WEFT_OPS_TAP_HPP
-#define WEFT_OPS_TAP_HPP
-// Names a value for `observe`.
+#include <utility>
 
 
-namespace weft {
-namespace attr {
-struct Name : TextKey<"name"> {};
-}  // namespace attr
+namespace weft::detail {
 
-namespace op {
-struct Tap : Reshaping<"tap", attr::Name> {};
-}  // namespace op
+/// The results of a module that is to be differentiated: `outputs` values, a seed for each, `leading` results that
+/// are kept, the `targets` that the gradients belong to, and more that are kept.
+struct Question {
+  int outputs, leading, targets;
 
-template <>
-struct Rel<op::Tap> {
-  static constexpr TensorType infer(auto attrs, TensorType x) {
-    const auto name = attrs.get(Attribute<attr::Name>{});
-    bool plain = name.size > 0;
-    for (int i = 0; i < name.size; ++i) plain = plain && name.values[i] != ' ' && name.values[i] != ',';
-    require<"needs a name without spaces or commas">(x, plain);
-    return x;
-  }
+  constexpr int first_target() const { return 2 * outputs + leading; }
+  constexpr bool is_target(int result) const { return result >= first_target() && result < first_target() + targets; }
 };
 
-namespace detail {
-template <Text Name>
-using NameAttribute = TextAttribute<attr::Name, Name>;
-}  // namespace detail
+/// The input behind a target, or -1 if it is not floating. A number was made a tensor in order to be returned.
+constexpr int target_input(const Listing& unit, int result) {
+  const int id = unit.results[result], input = unit.is(id, RecordKind::number) ? unit.operand(id, 0) : id;
+  return unit.is(input, RecordKind::input) && is_floating(unit.records[input].type.dtype) ? input : -1;
+}
 
-/// `tap<"hidden">(x)` is `x`, at no cost. `observe` finds it by that name.
-WEFT_FUNCTION_AS(tap, (op::Tap), (detail::Text Name, ), detail::HasTensor<Arguments...>,
-                 (Arguments..., detail::NameAttribute<Name>),
-                 (static_cast<Arguments&&>(arguments)..., detail::NameAttribute<Name>{}));
+constexpr bool holds_numbers(const Record& record) {
+  return record.type.rank >= 0 && record.type.dtype != DType::boolean;
+}
 
-}  // namespace weft
-#endif  // WEFT_OPS_TAP_HPP
+/// Whether a record varies with `source`. Integers do only once a quantizing op has made them.
+constexpr bool follows(const Record& record, const Record& source) {
+  const Derivative derivative = record.kind == RecordKind::call ? record.op->derivative : Derivative::rule;
+  return holds_numbers(record) && derivative != Derivative::zero &&
+         (is_floating(record.type.dtype) || !is_floating(source.type.dtype) || derivative == Derivative::straight);
+}
 
-#ifndef WEFT_PASSES_MODULE_OF_HPP
-#define WEFT_PASSES_MODULE_OF_HPP
-// A module as a value: a `fn` that is typed for its arguments, and whose records are constants.
+/// The records of an opened module that lie between a target and an output.
+template <Deferred = Deferred{}>
+class Flow {
+ public:
+  List<bool> needed;
+  List<int> scopes;
+  List<int> owners;  // of each region: the branch or the loop that runs it
 
-#include <tuple>
+  constexpr Flow(const Listing& unit, Question question)
+      : needed(unit.size, false), owners(unit.size, -1), unit_(unit) {
+    find_scopes(unit, scopes);
+    bool loops = false;
+    for (int id = 0; id < unit.size; ++id) {
+      if (unit.records[id].kind < RecordKind::branch) continue;
+      loops = true;
+      for (int i = 0; i < unit.records[id].count; ++i) {
+        if (unit.is(unit.operand(id, i), RecordKind::close)) owners[unit.other_end(unit.operand(id, i))] = id;
+      }
+    }
+    const List<bool> varies(unit.size, false);
+    for (int result = 0; result < unit.result_count; ++result) {
+      if (question.is_target(result) && target_input(unit, result) >= 0) varies[target_input(unit, result)] = true;
+    }
+    for (bool grew = true; std::exchange(grew, false);) {
+      for (int id = 0; id < unit.size; ++id) {
+        for (const int source : sources(id)) {
+          if (varies.items[id] || !varies.items[source] || !follows(unit.records[id], unit.records[source])) continue;
+          varies.items[id] = true;
+          grew = loops;
+        }
+      }
+    }
+    for (int result = 0; result < question.outputs; ++result) {
+      const int id = unit.results[result];
+      needed[id] = varies[id] && is_floating(unit.records[id].type.dtype);
+    }
+    for (bool grew = true; std::exchange(grew, false);) {
+      for (int id = unit.size - 1; id >= 0; --id) {
+        if (!needed.items[id]) continue;
+        for (const int source : sources(id)) {
+          if (needed.items[source] || !varies.items[source] || !follows(unit.records[id], unit.records[source]))
+            continue;
+          needed.items[source] = true;
+          grew = loops;
+        }
+      }
+    }
+  }
+
+ private:
+  /// The records that the elements of a value come from. Valid until the next call.
+  constexpr const List<int>& sources(int id) {
+    const Record& record = unit_.records[id];
+    sources_.size = 0;
+    const bool is_output = record.kind == RecordKind::output;
+    if (record.kind == RecordKind::call || record.kind == RecordKind::number) add_operands(id);
+    if (!is_output && record.kind != RecordKind::parameter) return sources_;
+
+    const int owner = is_output ? unit_.operand(id, 0) : owners[scopes[id]], which = static_cast<int>(record.bits);
+    const auto add_result = [&](int region) { sources_.push(unit_.operand(unit_.operand(owner, region), which)); };
+    if (unit_.is(owner, RecordKind::packed)) {
+      add_operands(owner);
+    } else if (unit_.is(owner, RecordKind::branch)) {
+      add_result(1);
+      add_result(2);
+    } else {
+      const int step = unit_.is(owner, RecordKind::loop) ? 1 : 0;
+      const bool is_state = step == 1 || which < unit_.records[owner].bits;
+      if (is_state || is_output) add_result(step);
+      if (is_state || !is_output) sources_.push(unit_.operand(owner, step + 1 + which));
+    }
+    return sources_;
+  }
+  constexpr void add_operands(int id) {
+    for (const int *at = unit_.operands_of(id), *end = at + unit_.records[id].count; at != end; ++at) {
+      if (*at >= 0) sources_.push(*at);
+    }
+  }
+
+  const Listing& unit_;
+  List<int> sources_;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_GRAD_FLOW_HPP
 
 #ifndef WEFT_PASSES_RECORD_COPIER_HPP
 #define WEFT_PASSES_RECORD_COPIER_HPP
 // Copies records from one module to another, which is the frame of every pass.
 
-#ifndef WEFT_PASSES_FLATTEN_HPP
-#define WEFT_PASSES_FLATTEN_HPP
-// Copies a module with every call to a function replaced by its body, and equal records merged.
+#ifndef WEFT_PASSES_MERGER_HPP
+#define WEFT_PASSES_MERGER_HPP
+// Merges equal records as they are added to a module.
 
 
 namespace weft::detail {
@@ -13367,164 +13497,8 @@ class Merger {
   int scope_ = -1, function_ = -1;
 };
 
-/// What a call turns into when it is lowered.
-struct Expansion {
-  const Descriptor* op = nullptr;
-  int weight = 1;          // how many records
-  bool heavy = false;      // one is a contraction or a Kernel
-  bool kernel = false;     // one is a Kernel
-  bool throws = false;     // one is a Kernel, or one that only validates
-  bool dynamic = false;    // one is a branch, a loop, a packed call or a size that depends on data
-  bool convolves = false;  // one is a convolution
-};
-
-/// Finds out by lowering one call of each signature, and taking the records back.
-class Expansions {
- public:
-  constexpr explicit Expansions(Module& unit) : unit_(unit) {}
-
-  constexpr Expansion of(int id) {
-    const Record record = unit_.records[id];
-    if (record.kind != RecordKind::call) return {.dynamic = record.kind >= RecordKind::as_size};
-    if (const Role role = record.op->role; !record.op->expands) {
-      return {.op = record.op,
-              .heavy = role >= Role::product,
-              .kernel = role == Role::kernel,
-              .throws = role == Role::kernel || role == Role::check,
-              .convolves = role == Role::convolution};
-    }
-    for (int i = known_.size - 1; i >= 0; --i) {
-      if (same_address(known_.items[i].op, record.op)) return known_.items[i];
-    }
-    const int first = unit_.records.size, operands = unit_.operands.size, table = unit_.table.size;
-    unit_.expand(id);
-    Expansion all{.op = record.op};
-    for (int part = first, last = unit_.records.size; part < last; ++part) {
-      const Expansion one = of(part);
-      all.weight += one.weight;
-      all.heavy |= one.heavy;
-      all.kernel |= one.kernel;
-      all.throws |= one.throws;
-      all.dynamic |= one.dynamic;
-      all.convolves |= one.convolves;
-    }
-    unit_.records.size = first;
-    unit_.operands.size = operands;
-    unit_.table.size = table;
-    return known_[known_.push(all)];
-  }
-
- private:
-  Module& unit_;
-  List<Expansion> known_;
-};
-
-/// Leaves in `target` no `function` or `invoke`, and no call whose Lower is dynamic. `source` grows by those Lowers.
-class Flattening {
- public:
-  List<int> place;  // in `target`, of each record of `source`
-  List<int> seams;  // the records of `target` at which the body of a long function starts or ends
-
-  /// Leaf i is replaced by leaf `stands_for[i]`, if that is given.
-  constexpr Flattening(Module& source, Module& target, const int* stands_for = nullptr)
-      : place(source.records.size, -1), source_(source), merger_(target), expansions_(source) {
-    for (int i = 0; i < source.leaves.size; ++i) {
-      Leaf leaf = source.leaves[i];
-      const int own = merger_.add(source.records[leaf.record], nullptr);
-      place[leaf.record] = stands_for == nullptr ? own : stands_for[i];
-      leaf.record = own;
-      target.leaves.push(leaf);
-    }
-    target.buffer_count = source.buffer_count;
-    target.fact_count = source.fact_count;
-    const int count = source.records.size;
-    int next = 0;
-    for (int id = 0; stands_for != nullptr && id < source.occurrences.size; ++id) {
-      const Occurrence& tree = source.occurrences[id];
-      const int earlier = tree.first_record < next ? -1 : find_twin(id, stands_for);
-      if (earlier < 0) continue;
-      copy(next, tree.first_record, target);
-      for (int i = 0; i < tree.result_count; ++i)
-        place[source.operands[tree.first_result + i]] =
-            place[source.operands[source.occurrences[earlier].first_result + i]];
-      next = tree.end_record;
-    }
-    copy(next, count, target);
-    for (const unsigned char byte : source.table) target.table.push(byte);
-  }
-
- private:
-  static constexpr int long_function = 32;
-
-  /// An earlier subtree with the same type and leaves. Merging records would not find that, if it holds a region.
-  constexpr int find_twin(int id, const int* stands_for) const {
-    const Occurrence& tree = source_.occurrences.items[id];
-    // The same lambda may have been given different values by two `let`s.
-    if (tree.end_record - tree.first_record <= tree.leaf_count || source_.bindings.size > 0) return -1;
-    for (int earlier = 0; earlier < id; ++earlier) {
-      const Occurrence& other = source_.occurrences.items[earlier];
-      bool same = other.leaf_count == tree.leaf_count && same_address(other.type, tree.type);
-      for (int i = 0; same && i < tree.leaf_count; ++i)
-        same = stands_for[other.first_leaf + i] == stands_for[tree.first_leaf + i];
-      if (same) return has_effects() ? -1 : earlier;
-    }
-    return -1;
-  }
-  constexpr bool has_effects() const {
-    bool found = false;
-    for (const Record& record : source_.records)
-      found = found || (record.kind == RecordKind::packed && record.bits != 0);
-    return found;
-  }
-
-  constexpr void copy(int first, int last, Module& target) {
-    List<int> ids;
-    for (int id = first; id < last; ++id) {
-      const Record record = source_.records.items[id];
-
-      if (record.kind <= RecordKind::size_input) continue;
-      if (record.kind == RecordKind::function) {
-        id = static_cast<int>(record.bits);
-      } else if (record.kind == RecordKind::invoke) {
-        inline_call(id, target);
-      } else if (record.kind == RecordKind::output &&
-                 source_.records[source_.operand(id, 0)].kind == RecordKind::invoke) {
-        place[id] = results_[place[source_.operand(id, 0)] + static_cast<int>(record.bits)];
-      } else if (record.kind == RecordKind::call && expansions_.of(id).dynamic) {
-        const int start = source_.records.size, result = source_.expand(id), end = source_.records.size;
-        while (place.size < end) place.push(-1);
-        copy(start, end, target);
-        place[id] = place[result];
-      } else {
-        const int* given = source_.operands.items + record.first_operand;
-        ids.size = 0;
-        given = source_.operands.items + record.first_operand;  // trying a Lower may have moved them
-        for (int i = 0; i < record.count; ++i) ids.push(given[i] < 0 ? -1 : place.items[given[i]]);
-        place.items[id] = merger_.add(record, ids.items);
-      }
-    }
-  }
-
-  constexpr void inline_call(int id, Module& target) {
-    const int close = source_.operand(id, 0), open = static_cast<int>(source_.records[close].bits);
-    const int count = source_.records[id].count - 1;
-    for (int i = 0; i < count; ++i) place[open + 1 + i] = place[source_.operand(id, 1 + i)];
-    const bool is_long = close - open - count > long_function;
-    if (is_long) seams.push(target.records.size);
-    copy(open + 1 + count, close, target);
-    if (is_long) seams.push(target.records.size);
-    place[id] = results_.size;
-    for (int i = 0; i < source_.records[close].count; ++i) results_.push(place[source_.operand(close, i)]);
-  }
-
-  Module& source_;
-  Merger merger_;
-  Expansions expansions_;
-  List<int> results_;
-};
-
 }  // namespace weft::detail
-#endif  // WEFT_PASSES_FLATTEN_HPP
+#endif  // WEFT_PASSES_MERGER_HPP
 
 
 namespace weft::detail {
@@ -13533,15 +13507,9 @@ constexpr int table_bytes(const Record& table) {
   return static_cast<int>(static_count(table.type)) * size_of(table.type.dtype);
 }
 
-/// Aligns the end of a module's table, and returns it.
-constexpr int start_table(Module& unit) {
-  while (unit.table.size % 8 != 0) unit.table.push(0);
-  return unit.table.size;
-}
-
 /// Copies the elements of a `table` record, and returns where they now start.
 constexpr int append_table(const Listing& from, const Record& table, Module& to) {
-  const int start = start_table(to), count = table_bytes(table);
+  const int start = to.start_table(), count = table_bytes(table);
   if (start + count > to.table.capacity) to.table.reserve(2 * (start + count));
   for (const unsigned char* byte = from.table + table.bits; to.table.size < start + count;)
     to.table.items[to.table.size++] = *byte++;
@@ -13639,573 +13607,6 @@ constexpr int add_input_like(Module& unit, const StaticType& type) {
 
 }  // namespace weft::detail
 #endif  // WEFT_PASSES_RECORD_COPIER_HPP
-
-
-namespace weft {
-namespace detail {
-
-/// Makes each handle that it visits name a new input.
-struct AddInput {
-  Module& unit;
-  template <class Named>
-  constexpr void operator()(Named& handle) const {
-    handle.unit = &unit;
-    handle.id = add_input_like(unit, record_type<Named>());
-  }
-};
-template <class Traced>
-constexpr Traced new_inputs(Module& unit) {
-  Traced traced{};
-  const AddInput add{unit};
-  for_each_handle(traced, add);
-  return traced;
-}
-
-/// The source of a module that is `Body`, traced on these traced types.
-template <class Body, class... Traced>
-struct TraceOf {
-  using Parameters = std::tuple<Traced...>;
-  using Returned = Returns<Body, Traced...>;
-  static constexpr int room = 256;
-
-  static constexpr void build(Module& unit, List<int>& results) {
-    unit.origin = repeat;
-    Parameters parameters = new_inputs<Parameters>(unit);
-    push_ids(results, trace_returned(unit, std::apply(Body{}, parameters)));
-  }
-  static constexpr void repeat(Module& unit) {
-    List<int> results;
-    build(unit, results);
-  }
-};
-
-template <class T, Dim... D>
-constexpr auto cast_like(const Var<T, D...>&, const TensorLike auto& value) {
-  return match_cast<
-      spelled_dim<D.constant, D.divisor, D.term0, D.term1, D.term2, D.name0, D.name1, D.name2, D.name3>...>(value);
-}
-
-/// Gives the record of an argument, converted to its parameter's type.
-struct FitArgument {
-  Module& unit;
-  List<int>& ids;
-
-  template <class Wanted, class Given>
-  constexpr int operator()(const Wanted& wanted, const Given& given) const {
-    if constexpr (!std::derived_from<Wanted, Handle>) {
-      static_assert(std::same_as<Wanted, Given>, "module: a constant argument differs from the one it is typed for");
-      return 0;
-    } else if constexpr (std::same_as<Wanted, Given>) {
-      return ids.push(given.id);
-    } else if constexpr (TypedExtent<Wanted>) {
-      static_assert(TypedExtent<Given> && (Wanted::dim.is_dyn() || Wanted::dim == dim_of<Given>),
-                    "module: an argument is not the integer or dimension that it is typed for");
-      return ids.push(id_of(unit, given));
-    } else if constexpr (TensorLike<Given>) {
-      static_assert(std::same_as<OwnType<Wanted>, OwnType<Given>>, "module: an argument's element type differs");
-      static_assert(record_type<Wanted>().rank == Given::rank, "module: an argument's rank differs");
-      if constexpr (Given::rank > 0) return ids.push(cast_like(wanted, given).id);
-      return ids.push(given.id);
-    } else {
-      static_assert(record_type<Wanted>().rank == 0, "module: a number is given for a tensor");
-      static_assert(NumberFor<OwnType<Given>, OwnType<Wanted>>, "module: a floating number is given for an integer");
-      const int id = id_of(unit, given);
-      return ids.push(unit.add(RecordKind::number, record_type<Wanted>(), 0, &id, 1));
-    }
-  }
-};
-
-/// A call to a module. It is recorded when it is returned, since there may be no argument that names the caller's.
-template <class Source, class Parameters, class Returned, class... Given>
-struct Spliced {
-  using results_of = Source;
-  std::tuple<Given...> arguments;
-};
-
-template <class Source, class Parameters, class Returned, class... Given>
-struct Tracing<Spliced<Source, Parameters, Returned, Given...>> {
-  using type = Returned;
-  static constexpr bool traced = true;
-  static_assert(same_form<Parameters, std::tuple<Given...>>(), "module: the arguments differ in number or in members");
-
-  static constexpr type literal(Module& unit, const Spliced<Source, Parameters, Returned, Given...>& call) {
-    List<int> ids, results;
-    map_leaves(FitArgument{unit, ids}, Parameters{}, call.arguments);
-    splice(Built<Source>::listing, unit, ids, results);
-    return restore<Returned>(unit, results.items);
-  }
-};
-
-/// The body of a module. `Typed` is the `TraceOf` that it began as, and `Source` gives its records now.
-template <class Declared, class Typed, class Source>
-struct ModuleBody {
-  using parameters = Declared;
-  using source = Source;
-  using traced_parameters = typename Typed::Parameters;
-  using returned = typename Typed::Returned;
-  template <class Next>
-  using with = ModuleBody<Declared, Typed, Next>;
-
-  template <class... Given>
-  constexpr auto operator()(const Given&... arguments) const {
-    return Spliced<Source, traced_parameters, returned, Given...>{{arguments...}};
-  }
-
-  /// Fills an empty module, whose leaves become the parameters in order, and lists its results.
-  static constexpr void trace_into(Module& unit, List<int>& results) {
-    const Listing& listing = Built<Source>::listing;
-    List<int> inputs;
-    while (listing.is_input(inputs.size)) inputs.push(add_input_like(unit, listing.records[inputs.size].type));
-    splice(listing, unit, inputs, results);
-  }
-};
-
-template <class Argument>
-using TracedArgument = TracedType<decltype(hold_argument(std::declval<const Argument&>()))>;
-
-template <class Body, class Declared>
-struct TypedFor;
-template <class Body, class... Arguments>
-struct TypedFor<Body, Types<Arguments...>> {
-  using Typed = TraceOf<Body, TracedArgument<Arguments>...>;
-  using type = ModuleBody<Types<Arguments...>, Typed, Typed>;
-};
-template <class Typed, class Source, class... Arguments>
-struct TypedFor<ModuleBody<Types<Arguments...>, Typed, Source>, Types<Arguments...>> {
-  using type = ModuleBody<Types<Arguments...>, Typed, Source>;
-};
-
-template <class Body, class... Arguments>
-struct DeclaredFor {
-  using type = Types<Arguments...>;
-};
-template <class Body>
-  requires requires { typename Body::parameters; }
-struct DeclaredFor<Body> {
-  using type = typename Body::parameters;
-};
-
-template <class Function, class... Arguments>
-using ModuleBodyOf = typename TypedFor<typename Function::body_type,
-                                       typename DeclaredFor<typename Function::body_type, Arguments...>::type>::type;
-
-template <class Function>
-using SourceOfModule = typename ModuleBodyOf<Function>::source;
-
-/// A module with the signature of `Function` and the records of `Source`.
-template <class Function, class Source>
-using WithSource = Fn<typename ModuleBodyOf<Function>::template with<Source>>;
-
-}  // namespace detail
-
-/// A module, or another `fn` that knows its parameters' types, as one in Relay's text form may.
-template <class Function>
-concept TypedFunction = requires { typename Function::body_type::parameters; };
-
-inline namespace WEFT_ISA {
-
-/// The `fn` `Function`, traced for arguments of these types. The result is a `fn` too, and is what passes work on.
-///
-///     constexpr auto m = module_of<layer, Tensor<float, N, 8>, Tensor<float, 4, 8>>;
-template <auto Function, class... Arguments>
-inline constexpr Fn<detail::ModuleBodyOf<std::remove_cvref_t<decltype(Function)>, Arguments...>> module_of{};
-
-}  // namespace WEFT_ISA
-}  // namespace weft
-#endif  // WEFT_PASSES_MODULE_OF_HPP
-
-
-namespace weft {
-namespace detail {
-
-constexpr void mark_operands(const Listing& unit, int id, const List<bool>& marks) {
-  for (const int *at = unit.operands + unit.records[id].first_operand, *end = at + unit.records[id].count; at != end;
-       ++at) {
-    if (*at >= 0) marks.items[*at] = true;
-  }
-}
-
-/// Sets `live` for the inputs, for the results, for the `roots` and the `kept` in live bodies, and for what they need.
-constexpr void find_live(const Listing& unit, const List<int>& scopes, const List<bool>& roots, const List<bool>& kept,
-                         const List<bool>& live) {
-  for (int i = 0; i < unit.result_count; ++i) live[unit.results[i]] = true;
-  for (int id = unit.size - 1; id >= 0; --id) {
-    const RecordKind kind = unit.records[id].kind;
-    const bool is_root =
-        kind <= RecordKind::size_input || kind == RecordKind::parameter || roots.items[id] || kept.items[id];
-    if (is_root && (scopes[id] < 0 || live[unit.other_end(scopes[id])])) live.items[id] = true;
-    if (!live.items[id]) continue;
-    if (kind == RecordKind::close) live[unit.other_end(id)] = true;
-    mark_operands(unit, id, live);
-  }
-}
-
-/// Whether a symbol of `type` satisfies `test`.
-template <class Test>
-constexpr bool any_symbol(const StaticType& type, const Test& test) {
-  for (int axis = 0; axis < extent_count(type.rank); ++axis) {
-    const Dim& dim = type.dims[axis];
-    if (dim.name0 == 0) continue;
-    const std::uint64_t names[] = {dim.name0, dim.name1, dim.name2, dim.name3};
-    for (const std::uint64_t name : names) {
-      if (name != 0 && test(name)) return true;
-    }
-  }
-  return false;
-}
-
-/// Whether a symbol is a dimension of an input, and so has a value from the start.
-constexpr bool is_given(const Listing& unit, std::uint64_t name) {
-  for (int id = 0; unit.is_input(id); ++id) {
-    const StaticType& type = unit.records[id].type;
-    for (int axis = 0; axis < extent_count(type.rank); ++axis) {
-      if (type.dims[axis].name0 == name && type.dims[axis].is_symbol()) return true;
-    }
-  }
-  return false;
-}
-
-/// Whether the `match_cast` at `id` may be what gives a value to a symbol that a live record has.
-constexpr bool defines_live_symbol(const Listing& unit, int id, const List<bool>& live) {
-  return any_symbol(unit.records[id].type, [&](std::uint64_t name) {
-    int user = is_given(unit, name) ? unit.size : 0;
-    const auto is_it = [&](std::uint64_t used) { return used == name; };
-    while (user < unit.size && !(live[user] && any_symbol(unit.records[user].type, is_it))) ++user;
-    return user < unit.size;
-  });
-}
-
-/// Copies what the results and the `roots` need, and what `dead_code` promises to keep.
-constexpr void copy_needed(const Listing& unit, const List<bool>& roots, Module& out, List<int>& results) {
-  List<int> scopes, casts;
-  find_scopes(unit, scopes);
-  const List<bool> kept(unit.size, false), live(unit.size, false);
-  for (int id = 0; id < unit.size; ++id) {
-    const Record& record = unit.records[id];
-    kept.items[id] = record.kind == RecordKind::packed || calls(record, op::Tap::name);
-    if (calls(record, op::MatchCast<>::name)) casts.push(id);
-  }
-  for (bool grew = true; std::exchange(grew, false);) {
-    mark_callers(unit, scopes, kept);
-    find_live(unit, scopes, roots, kept, live);
-    for (const int id : casts) {
-      if (!live[id] && !kept[id] && defines_live_symbol(unit, id, live)) grew = kept[id] = true;
-    }
-  }
-  RecordCopier copier(unit, out);
-  for (int id = 0; id < unit.size; ++id) {
-    if (live.items[id] || (unit.records[id].kind == RecordKind::output && live[unit.operand(id, 0)])) copier.copy(id);
-  }
-  copier.push_results(results);
-}
-
-/// For a pass that has filled `changed.target`: copies that without what the pass left unused. What was unused before
-/// stays, so that a pass does only its own job.
-constexpr void copy_without_leftovers(const RecordCopier& changed, Module& out, List<int>& results) {
-  const Listing& before = changed.source;
-  const List<bool> used(before.size, false), roots(changed.target.records.size, false);
-  for (int i = 0; i < before.result_count; ++i) used[before.results[i]] = true;
-  for (int id = before.size - 1; id >= 0; --id) {
-    if (!used.items[id] && !before.opens(id) && changed.place[id] >= 0) roots[changed.place[id]] = true;
-    mark_operands(before, id, used);
-  }
-  List<int> placed;
-  changed.push_results(placed);
-  copy_needed(listing_of(changed.target, placed), roots, out, results);
-}
-
-template <class Source>
-struct WithoutDeadCode : MadeFrom<Source> {
-  static constexpr void build(Module& out, List<int>& results) {
-    const Listing& unit = MadeFrom<Source>::before;
-    copy_needed(unit, {unit.size, false}, out, results);
-  }
-};
-
-template <class Source>
-struct Merged : MadeFrom<Source> {
-  static constexpr void build(Module& out, List<int>& results) {
-    const Listing& unit = MadeFrom<Source>::before;
-    List<int> scopes;
-    find_scopes(unit, scopes);
-    const List<bool> acts(unit.size, false);
-    find_effects(unit, scopes, acts);
-    Merger merger(out);
-    RecordCopier copier(unit, out, &merger);
-    for (int id = 0; id < unit.size; ++id) {
-      Record record = unit.records[id];
-      // A `Merger` does not look into functions, so a call with effects is made to differ from every other.
-      const bool apart = acts.items[id] && record.kind == RecordKind::invoke;
-      if (apart) record.bits = id;
-      const int copy = copier.copy(id, record);
-      if (apart) out.records[copy].bits = unit.records[id].bits;
-    }
-    copier.push_results(results);
-  }
-};
-
-template <class Source>
-struct Inlined : MadeFrom<Source> {
-  static constexpr void build(Module& out, List<int>& results) {
-    out.inlines = true;
-    splice(MadeFrom<Source>::before, out, {}, results);
-  }
-};
-
-template <class Source>
-struct WithoutTaps : MadeFrom<Source> {
-  static constexpr void build(Module& out, List<int>& results) {
-    const Listing& unit = MadeFrom<Source>::before;
-    RecordCopier copier(unit, out);
-    for (int id = 0; id < unit.size; ++id)
-      copier.place[id] = calls(unit.records[id], op::Tap::name) ? copier.place[unit.operand(id, 0)] : copier.copy(id);
-    copier.push_results(results);
-  }
-};
-
-}  // namespace detail
-
-/// Functions from a module to a module with the same signature and, up to rounding, the same results.
-namespace pass {
-
-/// Merges equal calls on equal operands, where the first is in scope at the second.
-template <TypedFunction Function>
-constexpr auto cse(Function) {
-  return detail::WithSource<Function, detail::Merged<detail::SourceOfModule<Function>>>{};
-}
-
-/// Drops what no result needs, except packed calls, taps, and a `match_cast` that defines a symbol in use.
-template <TypedFunction Function>
-constexpr auto dead_code(Function) {
-  return detail::WithSource<Function, detail::WithoutDeadCode<detail::SourceOfModule<Function>>>{};
-}
-
-/// Replaces each tap by its value, so that patterns match across it.
-template <TypedFunction Function>
-constexpr auto drop_taps(Function) {
-  return detail::WithSource<Function, detail::WithoutTaps<detail::SourceOfModule<Function>>>{};
-}
-
-/// Replaces every call to a function by its body.
-template <TypedFunction Function>
-constexpr auto inline_calls(Function) {
-  return detail::WithSource<Function, detail::Inlined<detail::SourceOfModule<Function>>>{};
-}
-
-}  // namespace pass
-}  // namespace weft
-#endif  // WEFT_PASSES_CLEANUP_HPP
-
-
-namespace weft::detail {
-
-/// The results of a module that is to be differentiated: `outputs` values, a seed for each, `leading` results that
-/// are kept, the `targets` that the gradients belong to, and more that are kept.
-struct Question {
-  int outputs, leading, targets;
-
-  constexpr int first_target() const { return 2 * outputs + leading; }
-  constexpr bool is_target(int result) const { return result >= first_target() && result < first_target() + targets; }
-};
-
-/// The input behind a target, or -1 if it is not floating. A number was made a tensor in order to be returned.
-constexpr int target_input(const Listing& unit, int result) {
-  const int id = unit.results[result], input = unit.is(id, RecordKind::number) ? unit.operand(id, 0) : id;
-  return unit.is(input, RecordKind::input) && is_floating(unit.records[input].type.dtype) ? input : -1;
-}
-
-constexpr bool holds_numbers(const Record& record) {
-  return record.type.rank >= 0 && record.type.dtype != DType::boolean;
-}
-
-/// Whether a record varies with `source`. Integers do only once a quantizing op has made them.
-constexpr bool follows(const Record& record, const Record& source) {
-  const Derivative derivative = record.kind == RecordKind::call ? record.op->derivative : Derivative::rule;
-  return holds_numbers(record) && derivative != Derivative::zero &&
-         (is_floating(record.type.dtype) || !is_floating(source.type.dtype) || derivative == Derivative::straight);
-}
-
-/// Copies a module without functions, lowering each call that may need a gradient and has no rule for it.
-template <Deferred = Deferred{}>
-class Opening {
- public:
-  /// `draft` grows by the Lowers.
-  constexpr Opening(const Listing& unit, Question question, Module& draft, Module& out, List<int>& results)
-      : draft_(draft), out_(out), merger_(out) {
-    List<int> given;
-    draft.inlines = true;
-    splice(unit, draft, {}, given);
-    int id = 0;
-    for (; unit.is_input(id); ++id) add(id);
-    for (int result = 0; result < unit.result_count; ++result) {
-      if (question.is_target(result) && target_input(unit, result) >= 0) varies_[target_input(unit, result)] = true;
-    }
-    copy(id, draft.records.size);
-    for (const int result : given) results.push(place_[result]);
-    for (const unsigned char byte : draft.table) out.table.push(byte);
-  }
-
- private:
-  /// Gives false if the gradient would be lost or refused on the way.
-  constexpr bool copy(int first, int last) {
-    bool whole = true;
-    for (int id = first; id < last; ++id) {
-      const Record record = draft_.records.items[id];
-      bool reached = false, varies = false, quantized = false;
-      for (int i = 0; record.kind <= RecordKind::call && i < record.count; ++i) {
-        const int source = draft_.operand(id, i);
-        if (source < 0 || !varies_.items[place_.items[source]]) continue;
-        reached = true;
-        varies |= follows(record, draft_.records.items[source]);
-        quantized |= !is_floating(draft_.records.items[source].type.dtype);
-      }
-      const bool lacks_rule = varies && record.kind == RecordKind::call && record.op->derivative == Derivative::absent;
-      if (lacks_rule && record.op->expands) {
-        const int start = draft_.records.size, result = draft_.expand(id);
-        const bool passed = copy(start, draft_.records.size);
-        whole &= passed;
-        // The rounding inside an op on quantized values must not quietly make their gradient 0.
-        if (passed || !quantized) {
-          set_place(id, place_[result]);
-          continue;
-        }
-      }
-      whole &= !lacks_rule && (varies || !reached || !holds_numbers(record));
-      const bool may_vary = record.kind == RecordKind::output || record.kind == RecordKind::parameter;
-      const int own = add(id);
-      varies_.items[own] = varies || (may_vary && is_floating(record.type.dtype));
-    }
-    return whole;
-  }
-
-  constexpr int add(int id) {
-    const Record& record = draft_.records.items[id];
-    ids_.reserve(record.count);
-    for (int i = 0; i < record.count; ++i) {
-      const int source = draft_.operands.items[record.first_operand + i];
-      ids_.items[i] = source < 0 ? -1 : place_.items[source];
-    }
-    const int own = merger_.add(record, ids_.items);
-    if (own == varies_.size) varies_.push(false);
-    set_place(id, own);
-    return own;
-  }
-  constexpr void set_place(int id, int own) {
-    while (place_.size <= id) place_.push(-1);
-    place_.items[id] = own;
-  }
-
-  Module &draft_, &out_;
-  Merger merger_;
-  List<int> place_, ids_;
-  List<bool> varies_;  // of each record of `out_`; what a branch or a loop gives is taken to
-};
-
-template <class Source, int Outputs, int Leading, int Targets>
-struct Opened {
-  static constexpr Question question{Outputs, Leading, Targets};
-  static constexpr int room = 2 * MadeFrom<Source>::room;
-
-  static constexpr void open(Module& draft, Module& out, List<int>& results) {
-    draft.origin = repeat;
-    const Opening<> opening(Built<Source>::listing, question, draft, out, results);
-  }
-  static constexpr void repeat(Module& draft) {
-    Module out;
-    List<int> results;
-    open(draft, out, results);
-  }
-  static constexpr void build(Module& out, List<int>& results) {
-    Module draft;
-    open(draft, out, results);
-  }
-};
-
-/// The records of an opened module that lie between a target and an output.
-template <Deferred = Deferred{}>
-class Flow {
- public:
-  List<bool> needed;
-  List<int> scopes;
-  List<int> owners;  // of each region: the branch or the loop that runs it
-
-  constexpr Flow(const Listing& unit, Question question)
-      : needed(unit.size, false), owners(unit.size, -1), unit_(unit) {
-    find_scopes(unit, scopes);
-    bool loops = false;
-    for (int id = 0; id < unit.size; ++id) {
-      if (unit.records[id].kind < RecordKind::branch) continue;
-      loops = true;
-      for (int i = 0; i < unit.records[id].count; ++i) {
-        if (unit.is(unit.operand(id, i), RecordKind::close)) owners[unit.other_end(unit.operand(id, i))] = id;
-      }
-    }
-    const List<bool> varies(unit.size, false);
-    for (int result = 0; result < unit.result_count; ++result) {
-      if (question.is_target(result) && target_input(unit, result) >= 0) varies[target_input(unit, result)] = true;
-    }
-    for (bool grew = true; std::exchange(grew, false);) {
-      for (int id = 0; id < unit.size; ++id) {
-        for (const int source : sources(id)) {
-          if (varies.items[id] || !varies.items[source] || !follows(unit.records[id], unit.records[source])) continue;
-          varies.items[id] = true;
-          grew = loops;
-        }
-      }
-    }
-    for (int result = 0; result < question.outputs; ++result) {
-      const int id = unit.results[result];
-      needed[id] = varies[id] && is_floating(unit.records[id].type.dtype);
-    }
-    for (bool grew = true; std::exchange(grew, false);) {
-      for (int id = unit.size - 1; id >= 0; --id) {
-        if (!needed.items[id]) continue;
-        for (const int source : sources(id)) {
-          if (needed.items[source] || !varies.items[source] || !follows(unit.records[id], unit.records[source]))
-            continue;
-          needed.items[source] = true;
-          grew = loops;
-        }
-      }
-    }
-  }
-
- private:
-  /// The records that the elements of a value come from. Valid until the next call.
-  constexpr const List<int>& sources(int id) {
-    const Record& record = unit_.records[id];
-    sources_.size = 0;
-    const bool is_output = record.kind == RecordKind::output;
-    if (record.kind == RecordKind::call || record.kind == RecordKind::number) add_operands(id);
-    if (!is_output && record.kind != RecordKind::parameter) return sources_;
-
-    const int owner = is_output ? unit_.operand(id, 0) : owners[scopes[id]], which = static_cast<int>(record.bits);
-    const auto add_result = [&](int region) { sources_.push(unit_.operand(unit_.operand(owner, region), which)); };
-    if (unit_.is(owner, RecordKind::packed)) {
-      add_operands(owner);
-    } else if (unit_.is(owner, RecordKind::branch)) {
-      add_result(1);
-      add_result(2);
-    } else {
-      const int step = unit_.is(owner, RecordKind::loop) ? 1 : 0;
-      const bool is_state = step == 1 || which < unit_.records[owner].bits;
-      if (is_state || is_output) add_result(step);
-      if (is_state || !is_output) sources_.push(unit_.operand(owner, step + 1 + which));
-    }
-    return sources_;
-  }
-  constexpr void add_operands(int id) {
-    for (const int *at = unit_.operands_of(id), *end = at + unit_.records[id].count; at != end; ++at) {
-      if (*at >= 0) sources_.push(*at);
-    }
-  }
-
-  const Listing& unit_;
-  List<int> sources_;
-};
-
-}  // namespace weft::detail
-#endif  // WEFT_GRAD_FLOW_HPP
 
 
 namespace weft::detail {
@@ -14502,6 +13903,339 @@ class Backward {
 }  // namespace weft::detail
 #endif  // WEFT_GRAD_BACKWARD_HPP
 
+#ifndef WEFT_GRAD_OPENING_HPP
+#define WEFT_GRAD_OPENING_HPP
+// Prepares a module for differentiation: inlines its functions, and lowers the ops that need a `Grad` and have none.
+
+#ifndef WEFT_PASSES_BUILT_HPP
+#define WEFT_PASSES_BUILT_HPP
+// Keeps a module as a constant between passes, each of which is a constant evaluation of its own.
+
+
+namespace weft::detail {
+
+template <int Room>
+struct Snapshot {
+  Record records[Room];
+  int operands[2 * Room], results[Room];
+  unsigned char table[8 * Room];
+  int size, result_count, room_needed;
+  int note;  // what `build` returned, if anything
+};
+
+/// Holds nothing but `room_needed` if that is more than `Room`.
+template <int Room, class Note>
+constexpr Snapshot<Room> take_snapshot(Note (*build)(Module&, List<int>&)) {
+  Module unit;
+  List<int> results;
+  Snapshot<Room> out{};
+  if constexpr (std::is_void_v<Note>) {
+    build(unit, results);
+  } else {
+    out.note = build(unit, results);
+  }
+  out.room_needed =
+      larger(larger(unit.records.size, results.size), larger((unit.operands.size + 1) / 2, (unit.table.size + 7) / 8));
+  if (out.room_needed > Room) return out;
+  for (; out.size < unit.records.size; ++out.size) out.records[out.size] = unit.records.items[out.size];
+  for (; out.result_count < results.size; ++out.result_count) out.results[out.result_count] = results[out.result_count];
+  for (int i = 0; i < unit.operands.size; ++i) out.operands[i] = unit.operands.items[i];
+  for (int i = 0; i < unit.table.size; ++i) out.table[i] = unit.table.items[i];
+  return out;
+}
+
+template <class Source, int Room>
+inline constexpr Snapshot<Room> snapshot_of = take_snapshot<Room>(Source::build);
+
+/// What `Source::build(unit, results)` makes, in a constant evaluation of its own. `Source::room` is a guess at the
+/// number of records; if it is too low, the module is built twice.
+template <class Source>
+struct Built {
+  static constexpr int room = larger(Source::room, snapshot_of<Source, Source::room>.room_needed);
+  static constexpr const auto& snapshot = snapshot_of<Source, room>;
+  static constexpr Listing listing{snapshot.records, snapshot.operands, snapshot.table,
+                                   snapshot.results, snapshot.size,     snapshot.result_count};
+};
+
+template <class Item, int Room>
+struct Filled {
+  Item items[Room];
+  int size;
+};
+template <int Room, class Item>
+constexpr Filled<Item, Room> filled_with(void (*fill)(List<Item>&)) {
+  List<Item> list;
+  fill(list);
+  Filled<Item, Room> out{};
+  out.size = list.size;
+  for (int i = 0; i < list.size && list.size <= Room; ++i) out.items[i] = list.items[i];
+  return out;
+}
+template <class Maker, int Room>
+inline constexpr Filled<typename Maker::Item, Room> filled_by = filled_with<Room>(Maker::fill);
+
+/// The same for the list that `Maker::fill` makes.
+template <class Maker>
+inline constexpr const auto& list_from = filled_by<Maker, larger(Maker::room, filled_by<Maker, Maker::room>.size)>;
+
+/// The base of a source that is made from another.
+template <class Source>
+struct MadeFrom {
+  static constexpr const Listing& before = Built<Source>::listing;
+  static constexpr int room = (Built<Source>::snapshot.room_needed / 128 + 1) * 256;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_PASSES_BUILT_HPP
+
+
+namespace weft::detail {
+
+/// Copies a module without functions, lowering each call that may need a gradient and has no rule for it.
+template <Deferred = Deferred{}>
+class Opening {
+ public:
+  /// `draft` grows by the Lowers.
+  constexpr Opening(const Listing& unit, Question question, Module& draft, Module& out, List<int>& results)
+      : draft_(draft), out_(out), merger_(out) {
+    List<int> given;
+    draft.inlines = true;
+    splice(unit, draft, {}, given);
+    int id = 0;
+    for (; unit.is_input(id); ++id) add(id);
+    for (int result = 0; result < unit.result_count; ++result) {
+      if (question.is_target(result) && target_input(unit, result) >= 0) varies_[target_input(unit, result)] = true;
+    }
+    copy(id, draft.records.size);
+    for (const int result : given) results.push(place_[result]);
+    for (const unsigned char byte : draft.table) out.table.push(byte);
+  }
+
+ private:
+  /// Gives false if the gradient would be lost or refused on the way.
+  constexpr bool copy(int first, int last) {
+    bool whole = true;
+    for (int id = first; id < last; ++id) {
+      const Record record = draft_.records.items[id];
+      bool reached = false, varies = false, quantized = false;
+      for (int i = 0; record.kind <= RecordKind::call && i < record.count; ++i) {
+        const int source = draft_.operand(id, i);
+        if (source < 0 || !varies_.items[place_.items[source]]) continue;
+        reached = true;
+        varies |= follows(record, draft_.records.items[source]);
+        quantized |= !is_floating(draft_.records.items[source].type.dtype);
+      }
+      const bool lacks_rule = varies && record.kind == RecordKind::call && record.op->derivative == Derivative::absent;
+      if (lacks_rule && record.op->expands) {
+        const int start = draft_.records.size, result = draft_.expand(id);
+        const bool passed = copy(start, draft_.records.size);
+        whole &= passed;
+        // The rounding inside an op on quantized values must not quietly make their gradient 0.
+        if (passed || !quantized) {
+          set_place(id, place_[result]);
+          continue;
+        }
+      }
+      whole &= !lacks_rule && (varies || !reached || !holds_numbers(record));
+      const bool may_vary = record.kind == RecordKind::output || record.kind == RecordKind::parameter;
+      const int own = add(id);
+      varies_.items[own] = varies || (may_vary && is_floating(record.type.dtype));
+    }
+    return whole;
+  }
+
+  constexpr int add(int id) {
+    const Record& record = draft_.records.items[id];
+    ids_.reserve(record.count);
+    for (int i = 0; i < record.count; ++i) {
+      const int source = draft_.operands.items[record.first_operand + i];
+      ids_.items[i] = source < 0 ? -1 : place_.items[source];
+    }
+    const int own = merger_.add(record, ids_.items);
+    if (own == varies_.size) varies_.push(false);
+    set_place(id, own);
+    return own;
+  }
+  constexpr void set_place(int id, int own) {
+    while (place_.size <= id) place_.push(-1);
+    place_.items[id] = own;
+  }
+
+  Module &draft_, &out_;
+  Merger merger_;
+  List<int> place_, ids_;
+  List<bool> varies_;  // of each record of `out_`; what a branch or a loop gives is taken to
+};
+
+template <class Source, int Outputs, int Leading, int Targets>
+struct Opened {
+  static constexpr Question question{Outputs, Leading, Targets};
+  static constexpr int room = 2 * MadeFrom<Source>::room;
+
+  static constexpr void open(Module& draft, Module& out, List<int>& results) {
+    draft.origin = repeat;
+    const Opening<> opening(Built<Source>::listing, question, draft, out, results);
+  }
+  static constexpr void repeat(Module& draft) {
+    Module out;
+    List<int> results;
+    open(draft, out, results);
+  }
+  static constexpr void build(Module& out, List<int>& results) {
+    Module draft;
+    open(draft, out, results);
+  }
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_GRAD_OPENING_HPP
+
+#ifndef WEFT_PASSES_LIVENESS_HPP
+#define WEFT_PASSES_LIVENESS_HPP
+// Copies a module without the records that nothing needs.
+
+#include <utility>
+
+#ifndef WEFT_OPS_TAP_HPP
+#define WEFT_OPS_TAP_HPP
+// Names a value for `observe`.
+
+
+namespace weft {
+namespace attr {
+struct Name : TextKey<"name"> {};
+}  // namespace attr
+
+namespace op {
+struct Tap : Reshaping<"tap", attr::Name> {};
+}  // namespace op
+
+template <>
+struct Rel<op::Tap> {
+  static constexpr TensorType infer(auto attrs, TensorType x) {
+    const auto name = attrs.get(Attribute<attr::Name>{});
+    bool plain = name.size > 0;
+    for (int i = 0; i < name.size; ++i) plain = plain && name.values[i] != ' ' && name.values[i] != ',';
+    require<"needs a name without spaces or commas">(x, plain);
+    return x;
+  }
+};
+
+namespace detail {
+template <Text Name>
+using NameAttribute = TextAttribute<attr::Name, Name>;
+}  // namespace detail
+
+/// `tap<"hidden">(x)` is `x`, at no cost. `observe` finds it by that name.
+WEFT_FUNCTION_AS(tap, (op::Tap), (detail::Text Name, ), detail::HasTensor<Arguments...>,
+                 (Arguments..., detail::NameAttribute<Name>),
+                 (static_cast<Arguments&&>(arguments)..., detail::NameAttribute<Name>{}));
+
+}  // namespace weft
+#endif  // WEFT_OPS_TAP_HPP
+
+
+namespace weft::detail {
+
+constexpr void mark_operands(const Listing& unit, int id, const List<bool>& marks) {
+  for (const int *at = unit.operands + unit.records[id].first_operand, *end = at + unit.records[id].count; at != end;
+       ++at) {
+    if (*at >= 0) marks.items[*at] = true;
+  }
+}
+
+/// Sets `live` for the inputs, for the results, for the `roots` and the `kept` in live bodies, and for what they need.
+constexpr void find_live(const Listing& unit, const List<int>& scopes, const List<bool>& roots, const List<bool>& kept,
+                         const List<bool>& live) {
+  for (int i = 0; i < unit.result_count; ++i) live[unit.results[i]] = true;
+  for (int id = unit.size - 1; id >= 0; --id) {
+    const RecordKind kind = unit.records[id].kind;
+    const bool is_root =
+        kind <= RecordKind::size_input || kind == RecordKind::parameter || roots.items[id] || kept.items[id];
+    if (is_root && (scopes[id] < 0 || live[unit.other_end(scopes[id])])) live.items[id] = true;
+    if (!live.items[id]) continue;
+    if (kind == RecordKind::close) live[unit.other_end(id)] = true;
+    mark_operands(unit, id, live);
+  }
+}
+
+/// Whether a symbol of `type` satisfies `test`.
+template <class Test>
+constexpr bool any_symbol(const StaticType& type, const Test& test) {
+  for (int axis = 0; axis < extent_count(type.rank); ++axis) {
+    const Dim& dim = type.dims[axis];
+    if (dim.name0 == 0) continue;
+    const std::uint64_t names[] = {dim.name0, dim.name1, dim.name2, dim.name3};
+    for (const std::uint64_t name : names) {
+      if (name != 0 && test(name)) return true;
+    }
+  }
+  return false;
+}
+
+/// Whether a symbol is a dimension of an input, and so has a value from the start.
+constexpr bool is_given(const Listing& unit, std::uint64_t name) {
+  for (int id = 0; unit.is_input(id); ++id) {
+    const StaticType& type = unit.records[id].type;
+    for (int axis = 0; axis < extent_count(type.rank); ++axis) {
+      if (type.dims[axis].name0 == name && type.dims[axis].is_symbol()) return true;
+    }
+  }
+  return false;
+}
+
+/// Whether the `match_cast` at `id` may be what gives a value to a symbol that a live record has.
+constexpr bool defines_live_symbol(const Listing& unit, int id, const List<bool>& live) {
+  return any_symbol(unit.records[id].type, [&](std::uint64_t name) {
+    int user = is_given(unit, name) ? unit.size : 0;
+    const auto is_it = [&](std::uint64_t used) { return used == name; };
+    while (user < unit.size && !(live[user] && any_symbol(unit.records[user].type, is_it))) ++user;
+    return user < unit.size;
+  });
+}
+
+/// Copies what the results and the `roots` need, and what `dead_code` promises to keep.
+constexpr void copy_needed(const Listing& unit, const List<bool>& roots, Module& out, List<int>& results) {
+  List<int> scopes, casts;
+  find_scopes(unit, scopes);
+  const List<bool> kept(unit.size, false), live(unit.size, false);
+  for (int id = 0; id < unit.size; ++id) {
+    const Record& record = unit.records[id];
+    kept.items[id] = record.kind == RecordKind::packed || calls(record, op::Tap::name);
+    if (calls(record, op::MatchCast<>::name)) casts.push(id);
+  }
+  for (bool grew = true; std::exchange(grew, false);) {
+    mark_callers(unit, scopes, kept);
+    find_live(unit, scopes, roots, kept, live);
+    for (const int id : casts) {
+      if (!live[id] && !kept[id] && defines_live_symbol(unit, id, live)) grew = kept[id] = true;
+    }
+  }
+  RecordCopier copier(unit, out);
+  for (int id = 0; id < unit.size; ++id) {
+    if (live.items[id] || (unit.records[id].kind == RecordKind::output && live[unit.operand(id, 0)])) copier.copy(id);
+  }
+  copier.push_results(results);
+}
+
+/// For a pass that has filled `changed.target`: copies that without what the pass left unused. What was unused before
+/// stays, so that a pass does only its own job.
+constexpr void copy_without_leftovers(const RecordCopier& changed, Module& out, List<int>& results) {
+  const Listing& before = changed.source;
+  const List<bool> used(before.size, false), roots(changed.target.records.size, false);
+  for (int i = 0; i < before.result_count; ++i) used[before.results[i]] = true;
+  for (int id = before.size - 1; id >= 0; --id) {
+    if (!used.items[id] && !before.opens(id) && changed.place[id] >= 0) roots[changed.place[id]] = true;
+    mark_operands(before, id, used);
+  }
+  List<int> placed;
+  changed.push_results(placed);
+  copy_needed(listing_of(changed.target, placed), roots, out, results);
+}
+
+}  // namespace weft::detail
+#endif  // WEFT_PASSES_LIVENESS_HPP
+
 #ifndef WEFT_PASSES_MATCHING_HPP
 #define WEFT_PASSES_MATCHING_HPP
 // Finds where rules match, and gets from each kind of match back to C++ types, on which its replacement is
@@ -14510,6 +14244,181 @@ class Backward {
 #include <bit>
 #include <tuple>
 #include <utility>
+
+#ifndef WEFT_PASSES_MODULE_OF_HPP
+#define WEFT_PASSES_MODULE_OF_HPP
+// A module as a value: a `fn` that is typed for its arguments, and whose records are constants.
+
+#include <tuple>
+
+
+namespace weft {
+namespace detail {
+
+/// Makes each handle that it visits name a new input.
+struct AddInput {
+  Module& unit;
+  template <class Named>
+  constexpr void operator()(Named& handle) const {
+    handle.unit = &unit;
+    handle.id = add_input_like(unit, record_type<Named>());
+  }
+};
+template <class Traced>
+constexpr Traced new_inputs(Module& unit) {
+  Traced traced{};
+  const AddInput add{unit};
+  for_each_handle(traced, add);
+  return traced;
+}
+
+/// The source of a module that is `Body`, traced on these traced types.
+template <class Body, class... Traced>
+struct TraceOf {
+  using Parameters = std::tuple<Traced...>;
+  using Returned = Returns<Body, Traced...>;
+  static constexpr int room = 256;
+
+  static constexpr void build(Module& unit, List<int>& results) {
+    unit.origin = repeat;
+    Parameters parameters = new_inputs<Parameters>(unit);
+    push_ids(results, trace_returned(unit, std::apply(Body{}, parameters)));
+  }
+  static constexpr void repeat(Module& unit) {
+    List<int> results;
+    build(unit, results);
+  }
+};
+
+/// Gives the record of an argument, converted to its parameter's type.
+struct FitArgument {
+  Module& unit;
+  List<int>& ids;
+
+  template <class Wanted, class Given>
+  constexpr int operator()(const Wanted& wanted, const Given& given) const {
+    if constexpr (!std::derived_from<Wanted, Handle>) {
+      static_assert(std::same_as<Wanted, Given>, "module: a constant argument differs from the one it is typed for");
+      return 0;
+    } else if constexpr (std::same_as<Wanted, Given>) {
+      return ids.push(given.id);
+    } else if constexpr (TypedExtent<Wanted>) {
+      static_assert(TypedExtent<Given> && (Wanted::dim.is_dyn() || Wanted::dim == dim_of<Given>),
+                    "module: an argument is not the integer or dimension that it is typed for");
+      return ids.push(id_of(unit, given));
+    } else if constexpr (TensorLike<Given>) {
+      static_assert(std::same_as<OwnType<Wanted>, OwnType<Given>>, "module: an argument's element type differs");
+      static_assert(record_type<Wanted>().rank == Given::rank, "module: an argument's rank differs");
+      if constexpr (Given::rank > 0) return ids.push(renamed_like(wanted, given).id);
+      return ids.push(given.id);
+    } else {
+      static_assert(record_type<Wanted>().rank == 0, "module: a number is given for a tensor");
+      static_assert(NumberFor<OwnType<Given>, OwnType<Wanted>>, "module: a floating number is given for an integer");
+      const int id = id_of(unit, given);
+      return ids.push(unit.add(RecordKind::number, record_type<Wanted>(), 0, &id, 1));
+    }
+  }
+};
+
+/// A call to a module. It is recorded when it is returned, since there may be no argument that names the caller's.
+template <class Source, class Parameters, class Returned, class... Given>
+struct Spliced {
+  using results_of = Source;
+  std::tuple<Given...> arguments;
+};
+
+template <class Source, class Parameters, class Returned, class... Given>
+struct Tracing<Spliced<Source, Parameters, Returned, Given...>> {
+  using type = Returned;
+  static constexpr bool traced = true;
+  static_assert(same_form<Parameters, std::tuple<Given...>>(), "module: the arguments differ in number or in members");
+
+  static constexpr type literal(Module& unit, const Spliced<Source, Parameters, Returned, Given...>& call) {
+    List<int> ids, results;
+    map_leaves(FitArgument{unit, ids}, Parameters{}, call.arguments);
+    splice(Built<Source>::listing, unit, ids, results);
+    return restore<Returned>(unit, results.items);
+  }
+};
+
+/// The body of a module. `Typed` is the `TraceOf` that it began as, and `Source` gives its records now.
+template <class Declared, class Typed, class Source>
+struct ModuleBody {
+  using parameters = Declared;
+  using source = Source;
+  using traced_parameters = typename Typed::Parameters;
+  using returned = typename Typed::Returned;
+  template <class Next>
+  using with = ModuleBody<Declared, Typed, Next>;
+
+  template <class... Given>
+  constexpr auto operator()(const Given&... arguments) const {
+    return Spliced<Source, traced_parameters, returned, Given...>{{arguments...}};
+  }
+
+  /// Fills an empty module, whose leaves become the parameters in order, and lists its results.
+  static constexpr void trace_into(Module& unit, List<int>& results) {
+    const Listing& listing = Built<Source>::listing;
+    List<int> inputs;
+    while (listing.is_input(inputs.size)) inputs.push(add_input_like(unit, listing.records[inputs.size].type));
+    splice(listing, unit, inputs, results);
+  }
+};
+
+template <class Body, class Declared>
+struct TypedFor;
+template <class Body, class... Arguments>
+struct TypedFor<Body, Types<Arguments...>> {
+  using Typed = TraceOf<Body, TracedArgument<Arguments>...>;
+  using type = ModuleBody<Types<Arguments...>, Typed, Typed>;
+};
+template <class Typed, class Source, class... Arguments>
+struct TypedFor<ModuleBody<Types<Arguments...>, Typed, Source>, Types<Arguments...>> {
+  using type = ModuleBody<Types<Arguments...>, Typed, Source>;
+};
+
+template <class Body, class... Arguments>
+struct DeclaredFor {
+  using type = Types<Arguments...>;
+};
+template <class Body>
+  requires requires { typename Body::parameters; }
+struct DeclaredFor<Body> {
+  using type = typename Body::parameters;
+};
+
+template <class Function>
+concept IsFn = requires { typename std::remove_cvref_t<Function>::body_type; };
+
+template <class Function, class... Arguments>
+using ModuleBodyOf = typename TypedFor<typename Function::body_type,
+                                       typename DeclaredFor<typename Function::body_type, Arguments...>::type>::type;
+
+template <class Function>
+using SourceOfModule = typename ModuleBodyOf<Function>::source;
+
+/// A module with the signature of `Function` and the records of `Source`.
+template <class Function, class Source>
+using WithSource = Fn<typename ModuleBodyOf<Function>::template with<Source>>;
+
+}  // namespace detail
+
+/// A module, or another `fn` that knows its parameters' types, as one in Relay's text form may.
+template <class Function>
+concept TypedFunction = requires { typename Function::body_type::parameters; };
+
+inline namespace WEFT_ISA {
+
+/// The `fn` `Function`, traced for arguments of these types. The result is a `fn` too, and is what passes work on.
+///
+///     constexpr auto m = module_of<layer, Tensor<float, N, 8>, Tensor<float, 4, 8>>;
+template <auto Function, class... Arguments>
+  requires detail::IsFn<decltype(Function)>
+inline constexpr Fn<detail::ModuleBodyOf<std::remove_cvref_t<decltype(Function)>, Arguments...>> module_of{};
+
+}  // namespace WEFT_ISA
+}  // namespace weft
+#endif  // WEFT_PASSES_MODULE_OF_HPP
 
 #ifndef WEFT_PASSES_RECORD_TYPES_HPP
 #define WEFT_PASSES_RECORD_TYPES_HPP
@@ -15125,11 +15034,7 @@ struct Replacing {
     using Result = std::remove_const_t<decltype(result)>;
     static_assert(Result::static_type.dtype == Root::static_type.dtype && Result::rank == Root::rank,
                   "rewrite: a replacement differs from what it replaces in element type or in rank");
-    if constexpr (std::same_as<Result, Root>) {
-      return result.id;
-    } else {
-      return cast_like(Root{}, result).id;
-    }
+    return renamed_like(Root{}, result).id;
   }
 };
 
@@ -15362,10 +15267,7 @@ struct Differentiated {
   }
   template <int... At>
   static constexpr int first_missing(std::integer_sequence<int, At...>) {
-    const bool found[] = {exists<At>()..., false};
-    int at = 0;
-    while (found[at]) ++at;
-    return at;
+    return static_cast<int>(first_true({!exists<At>()..., true}));
   }
   static constexpr bool ok = first_missing(Each{}) == steps.size;
 
@@ -15431,6 +15333,96 @@ struct Differentiated {
 #include <tuple>
 #include <utility>
 
+#ifndef WEFT_PASSES_CLEANUP_HPP
+#define WEFT_PASSES_CLEANUP_HPP
+// The passes that need to know nothing about an op: merging, dropping and inlining.
+
+
+namespace weft {
+namespace detail {
+
+template <class Source>
+struct WithoutDeadCode : MadeFrom<Source> {
+  static constexpr void build(Module& out, List<int>& results) {
+    const Listing& unit = MadeFrom<Source>::before;
+    copy_needed(unit, {unit.size, false}, out, results);
+  }
+};
+
+template <class Source>
+struct Merged : MadeFrom<Source> {
+  static constexpr void build(Module& out, List<int>& results) {
+    const Listing& unit = MadeFrom<Source>::before;
+    List<int> scopes;
+    find_scopes(unit, scopes);
+    const List<bool> acts(unit.size, false);
+    find_effects(unit, scopes, acts);
+    Merger merger(out);
+    RecordCopier copier(unit, out, &merger);
+    for (int id = 0; id < unit.size; ++id) {
+      Record record = unit.records[id];
+      // A `Merger` does not look into functions, so a call with effects is made to differ from every other.
+      const bool apart = acts.items[id] && record.kind == RecordKind::invoke;
+      if (apart) record.bits = id;
+      const int copy = copier.copy(id, record);
+      if (apart) out.records[copy].bits = unit.records[id].bits;
+    }
+    copier.push_results(results);
+  }
+};
+
+template <class Source>
+struct Inlined : MadeFrom<Source> {
+  static constexpr void build(Module& out, List<int>& results) {
+    out.inlines = true;
+    splice(MadeFrom<Source>::before, out, {}, results);
+  }
+};
+
+template <class Source>
+struct WithoutTaps : MadeFrom<Source> {
+  static constexpr void build(Module& out, List<int>& results) {
+    const Listing& unit = MadeFrom<Source>::before;
+    RecordCopier copier(unit, out);
+    for (int id = 0; id < unit.size; ++id)
+      copier.place[id] = calls(unit.records[id], op::Tap::name) ? copier.place[unit.operand(id, 0)] : copier.copy(id);
+    copier.push_results(results);
+  }
+};
+
+}  // namespace detail
+
+/// Functions from a module to a module with the same signature and, up to rounding, the same results.
+namespace pass {
+
+/// Merges equal calls on equal operands, where the first is in scope at the second.
+template <TypedFunction Function>
+constexpr auto cse(Function) {
+  return detail::WithSource<Function, detail::Merged<detail::SourceOfModule<Function>>>{};
+}
+
+/// Drops what no result needs, except packed calls, taps, and a `match_cast` that defines a symbol in use.
+template <TypedFunction Function>
+constexpr auto dead_code(Function) {
+  return detail::WithSource<Function, detail::WithoutDeadCode<detail::SourceOfModule<Function>>>{};
+}
+
+/// Replaces each tap by its value, so that patterns match across it.
+template <TypedFunction Function>
+constexpr auto drop_taps(Function) {
+  return detail::WithSource<Function, detail::WithoutTaps<detail::SourceOfModule<Function>>>{};
+}
+
+/// Replaces every call to a function by its body.
+template <TypedFunction Function>
+constexpr auto inline_calls(Function) {
+  return detail::WithSource<Function, detail::Inlined<detail::SourceOfModule<Function>>>{};
+}
+
+}  // namespace pass
+}  // namespace weft
+#endif  // WEFT_PASSES_CLEANUP_HPP
+
 
 namespace weft {
 namespace detail {
@@ -15463,12 +15455,7 @@ struct Taps<detail::Types<Names...>, Fields...> {
   template <detail::Text Name>
     requires(std::same_as<detail::NameAttribute<Name>, Names> || ...)
   constexpr const auto& get() const {
-    constexpr std::size_t position = [] {
-      const bool matches[] = {std::same_as<detail::NameAttribute<Name>, Names>...};
-      std::size_t at = 0;
-      while (!matches[at]) ++at;
-      return at;
-    }();
+    constexpr std::size_t position = detail::first_true({std::same_as<detail::NameAttribute<Name>, Names>...});
     return std::get<position>(fields_);
   }
 
@@ -15933,6 +15920,9 @@ namespace detail {
 template <class T>
 concept Trained = TensorLike<T> && is_floating(T::static_type.dtype);
 
+template <class T>
+concept ParameterSet = TensorLike<T> || Tree<T> || IsResults<T> || IsPending<T>;
+
 /// `make(leaves...)` in place of each leaf of `own` whose parameter is a floating tensor.
 template <class Own, class Make, class Parameters, class... Others>
 constexpr auto updated(const Own& own, const Make& make, const Parameters& parameters, const Others&... others) {
@@ -16008,12 +15998,12 @@ inline constexpr Fn<detail::SgdStep> sgd{};
 inline constexpr Fn<detail::AdamStep> adam{};
 
 /// The first velocity for `sgd`: zeros like `parameters`, with `float` in place of `f16` and `bf16`.
-template <class Parameters>
+template <detail::ParameterSet Parameters>
 auto sgd_state(const Parameters& parameters) {
   return eval(Fn<detail::ZeroMoments>{}(parameters));
 }
 /// The first state for `adam`.
-template <class Parameters>
+template <detail::ParameterSet Parameters>
 auto adam_state(const Parameters& parameters) {
   auto [mean, square, steps] = eval(Fn<detail::FirstAdamState>{}(parameters));
   return AdamState<decltype(mean), decltype(steps)>{std::move(mean), std::move(square), std::move(steps)};
@@ -18089,12 +18079,8 @@ struct Rel<op::Attention> {
     require_dtype<"the mask must be bool or of the queries' type">(
         q, mask.dtype == DType::boolean || mask.dtype == q.dtype);
     require<"the mask has more axes than the scores">(q, mask.rank <= scores.rank);
-    for (int back = 1; back <= mask.rank && back <= scores.rank; ++back) {
-      const Size given = mask.dim(-back), wanted = scores.dim(-back);
-      if (given.is(1)) continue;
-      require<"the mask does not broadcast to the scores">(given.is_dyn() ? given == wanted || given == 1
-                                                                          : given == wanted);
-    }
+    for (int back = 1; back <= mask.rank && back <= scores.rank; ++back)
+      require<"the mask does not broadcast to the scores">(detail::stretches_to(mask.dim(-back), scores.dim(-back)));
     return result;
   }
 };
@@ -18113,10 +18099,7 @@ struct Lower<op::Attention> {
 
   static constexpr auto scores_of(auto attrs, auto q, auto k, auto... mask) {
     using Wide = typename decltype(widen(q))::element_type;
-    const auto keys = [&]<index_t... Batch>(std::integer_sequence<index_t, Batch...>) {
-      return transpose(k, axes<Batch..., -1, -2>);
-    }(std::make_integer_sequence<index_t, decltype(k)::rank - 2>{});
-    const auto products = matmul(q, keys, out_type<Wide>);
+    const auto products = matmul(q, detail::transposed(k), out_type<Wide>);
     if constexpr (attrs.has(score_scale(1))) {
       return masked(products * attrs.get(score_scale(1)).value(), mask...);
     } else {
@@ -18752,14 +18735,11 @@ struct Rel<op::Einsum> {
 
 namespace detail::summation {
 
-template <int Count>
-using Positions = std::make_integer_sequence<int, Count>;
-
 template <std::uint64_t Axes, int... At>
 Attribute<attr::Axis, Word{Axes}[At]...> unpack(std::integer_sequence<int, At...>);
 /// The `axes` that a `Word` lists.
 template <std::uint64_t Axes>
-using AxesOf = decltype(unpack<Axes>(Positions<Word{Axes}.size()>{}));
+using AxesOf = decltype(unpack<Axes>(Upto<Word{Axes}.size()>{}));
 
 /// `Tag` over these axes, if there are any.
 template <class Tag, std::uint64_t Axes>
@@ -18833,8 +18813,8 @@ struct Evaluation {
           moved<right.placed.targets.bits, right.placed.rank>(over<op::MergeAxes, right.merged.bits>(near_b));
       if constexpr (step.matrices) {
         const auto c = product(a, b);
-        return with_columns<step.columns.bits>(c, near_b, Positions<c.rank - (step.has_rows ? 1 : 2)>{},
-                                               Positions<step.columns.size()>{});
+        return with_columns<step.columns.bits>(c, near_b, Upto<c.rank - (step.has_rows ? 1 : 2)>{},
+                                               Upto<step.columns.size()>{});
       } else {
         return summed<Sum, step.summed.bits>(as_type<Sum>(a) * as_type<Sum>(b));
       }
@@ -19603,16 +19583,6 @@ constexpr auto recurrence(auto h, Weight w_hh) {
   return dense(typed_like(w_hh, h), w_hh, out_type<compute_type<typename Weight::element_type>>);
 }
 
-/// `value` with the dimensions of `like`, so that a state keeps its type from step to step.
-template <class T, Dim... D>
-constexpr auto as_state(const Var<T, D...>& like, auto value) {
-  if constexpr (std::same_as<decltype(value), Var<T, D...>>) {
-    return value;
-  } else {
-    return cast_like(like, value);
-  }
-}
-
 /// The outputs of all steps. If there are none, `scan` cannot tell their `dyn` extents, which are the state's.
 template <class T, Dim... D>
 constexpr auto of_all_steps(auto outputs, const Var<T, D...>& state) {
@@ -19637,7 +19607,7 @@ struct GruLayer {
       const auto [reset_x, update_x, fresh_x] = split(input, Constant<3>{}, axis<-1>);
       const auto [reset_h, update_h, fresh_h] = split(state, Constant<3>{}, axis<-1>);
       const auto fresh = tanh(fresh_x + sigmoid(reset_x + reset_h) * fresh_h);
-      const auto next = as_state(h, fresh + sigmoid(update_x + update_h) * (h - fresh));
+      const auto next = renamed_like(h, fresh + sigmoid(update_x + update_h) * (h - fresh));
       return std::tuple{next, typed_like(x, next)};
     };
     const auto inputs = call<Tag>(x, h0, w_ih, rest...);
@@ -19655,8 +19625,8 @@ struct LstmLayer {
   constexpr auto operator()(auto x, auto h0, auto c0, auto w_ih, auto w_hh, auto... biases) const {
     const auto step = [&](auto h, auto c, auto input) {
       const auto [in, forget, fresh, out] = split(input + recurrence(h, w_hh), Constant<4>{}, axis<-1>);
-      const auto cell = as_state(c, sigmoid(forget) * c + sigmoid(in) * tanh(fresh));
-      const auto next = as_state(h, sigmoid(out) * tanh(cell));
+      const auto cell = renamed_like(c, sigmoid(forget) * c + sigmoid(in) * tanh(fresh));
+      const auto next = renamed_like(h, sigmoid(out) * tanh(cell));
       return std::tuple{std::tuple{next, cell}, typed_like(x, next)};
     };
     const auto inputs = call<Tag>(x, h0, c0, w_ih, w_hh, biases...);
@@ -19717,7 +19687,7 @@ struct Rel<op::Resize2d> {
     detail::require_window_attributes(Attrs<>{}, x, 2);
     const bool picks = attrs.get(nearest).value == nearest.value;
     require<"align_corners needs bilinear or bicubic">(x, !picks || !attrs.has(align_corners));
-    require_dtype<"needs numbers, use cast<T>">(x, picks || x.dtype != DType::boolean);
+    if (!picks) detail::require_numbers(x);
     const int first = spatial_axis(attrs, 0);
     require<"a spatial axis is empty">(x.dim(first) > 0 && x.dim(first + 1) > 0);
     return x.with_dim(first, height).with_dim(first + 1, width);
@@ -19800,6 +19770,68 @@ WEFT_FUNCTION(resize2d, op::Resize2d);
 #ifndef WEFT_PASSES_FOLD_CONSTANTS_HPP
 #define WEFT_PASSES_FOLD_CONSTANTS_HPP
 // Replaces a call on constants by its value.
+
+#ifndef WEFT_PASSES_EXPANSIONS_HPP
+#define WEFT_PASSES_EXPANSIONS_HPP
+// Finds what a call will turn into, without keeping its Lower.
+
+
+namespace weft::detail {
+
+/// What a call turns into when it is lowered.
+struct Expansion {
+  const Descriptor* op = nullptr;
+  int weight = 1;          // how many records
+  bool heavy = false;      // one is a contraction or a Kernel
+  bool kernel = false;     // one is a Kernel
+  bool throws = false;     // one is a Kernel, or one that only validates
+  bool dynamic = false;    // one is a branch, a loop, a packed call or a size that depends on data
+  bool convolves = false;  // one is a convolution
+};
+
+/// Finds out by lowering one call of each signature, and taking the records back.
+class Expansions {
+ public:
+  constexpr explicit Expansions(Module& unit) : unit_(unit) {}
+
+  constexpr Expansion of(int id) {
+    const Record record = unit_.records[id];
+    if (record.kind != RecordKind::call) return {.dynamic = record.kind >= RecordKind::as_size};
+    if (const Role role = record.op->role; !record.op->expands) {
+      return {.op = record.op,
+              .heavy = role >= Role::product,
+              .kernel = role == Role::kernel,
+              .throws = role == Role::kernel || role == Role::check,
+              .convolves = role == Role::convolution};
+    }
+    for (int i = known_.size - 1; i >= 0; --i) {
+      if (same_address(known_.items[i].op, record.op)) return known_.items[i];
+    }
+    const int first = unit_.records.size, operands = unit_.operands.size, table = unit_.table.size;
+    unit_.expand(id);
+    Expansion all{.op = record.op};
+    for (int part = first, last = unit_.records.size; part < last; ++part) {
+      const Expansion one = of(part);
+      all.weight += one.weight;
+      all.heavy |= one.heavy;
+      all.kernel |= one.kernel;
+      all.throws |= one.throws;
+      all.dynamic |= one.dynamic;
+      all.convolves |= one.convolves;
+    }
+    unit_.records.size = first;
+    unit_.operands.size = operands;
+    unit_.table.size = table;
+    return known_[known_.push(all)];
+  }
+
+ private:
+  Module& unit_;
+  List<Expansion> known_;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_PASSES_EXPANSIONS_HPP
 
 #ifndef WEFT_PASSES_INTERPRETER_HPP
 #define WEFT_PASSES_INTERPRETER_HPP
@@ -19987,7 +20019,6 @@ class Interpreter {
 
   /// A floating sum or product depends on the order, which the schedule decides.
   constexpr Exact reduced(const Node& node, index_t position) const {
-    constexpr Opcode combiners[] = {Opcode::add, Opcode::multiply, Opcode::maximum, Opcode::minimum};
     const Node& source = operand(node, 0);
     const auto reducer = static_cast<Reducer>(node.code);
     const index_t terms = count_of(graph_.operand(node, 0)) / count_of(first.size - 1);
@@ -20002,7 +20033,7 @@ class Interpreter {
       }
       const auto apply = is_floating(node.dtype) ? apply_to_floats : apply_to_integers;
       total = term == 0 ? Exact{true, read(node, 0, at)}
-                        : apply(combiners[node.code], node.dtype, total.bits, read(node, 0, at));
+                        : apply(opcode_of(reducer), node.dtype, total.bits, read(node, 0, at));
     }
     return total;
   }
@@ -20237,31 +20268,25 @@ class Simplifier {
   constexpr int operator()(int id) {
     if (is_integer(graph_.nodes[id].dtype) && graph_.nodes[id].kind == Kind::map)
       id = without_idle_bound(without_zeros(id));
-    if (is_map(id, Opcode::power) && is_number(operand(id, 1), 2))
-      return add_map(Opcode::multiply, graph_.type_of(id), operand(id, 0), operand(id, 0));
-    if (!is_map(id, Opcode::divide) || graph_.nodes[id].dtype < DType::float32) return id;
+    if (graph_.is_map(id, Opcode::power) && is_number(operand(id, 1), 2))
+      return graph_.map(Opcode::multiply, graph_.type_of(id), operand(id, 0), operand(id, 0));
+    if (!graph_.is_map(id, Opcode::divide) || graph_.nodes[id].dtype < DType::float32) return id;
     const int divisor = operand(id, 1);
     const TensorType type = graph_.type_of(id);
     if (!is_normaliser(beneath_reshapes(divisor)) || graph_.has_shape(divisor, type)) return id;
     // One division for each row instead of each element.
     const int one = graph_.add(Kind::literal, type.leading(0), bits_of(1, type.dtype));
-    const int reciprocal = add_map(Opcode::divide, graph_.type_of(divisor), one, divisor);
-    return add_map(Opcode::multiply, type, operand(id, 0), reciprocal);
+    const int reciprocal = graph_.map(Opcode::divide, graph_.type_of(divisor), one, divisor);
+    return graph_.map(Opcode::multiply, type, operand(id, 0), reciprocal);
   }
 
  private:
   constexpr int operand(int id, int which) const { return graph_.operand(graph_.nodes[id], which); }
-  constexpr bool is_map(int id, Opcode code) const {
-    return graph_.nodes[id].kind == Kind::map && static_cast<Opcode>(graph_.nodes[id].code) == code;
-  }
   constexpr bool is_reduce(int id, Reducer code) const {
     return graph_.nodes[id].kind == Kind::reduce && static_cast<Reducer>(graph_.nodes[id].code) == code;
   }
   constexpr int beneath_reshapes(int id) const {
     return graph_.nodes[id].kind == Kind::reshape ? beneath_reshapes(operand(id, 0)) : id;
-  }
-  constexpr int add_map(Opcode code, const TensorType& type, int a, int b) {
-    return graph_.with_operand(a).with_operand(b).add(Kind::map, type, 0, static_cast<int>(code));
   }
 
   static constexpr index_t bits_of(int value, DType dtype) {
@@ -20270,7 +20295,7 @@ class Simplifier {
   }
   constexpr bool is_number(int id, int value) const {
     const Node& node = graph_.nodes[id];
-    if (is_map(id, Opcode::cast) || node.kind == Kind::view || node.kind == Kind::reshape)
+    if (graph_.is_map(id, Opcode::cast) || node.kind == Kind::view || node.kind == Kind::reshape)
       return node.dtype != DType::boolean && (value == static_cast<std::int8_t>(value) || node.kind != Kind::map) &&
              is_number(operand(id, 0), value);
     return node.kind == Kind::size ? graph_.parameter(node, 0) == value
@@ -20279,8 +20304,8 @@ class Simplifier {
 
   /// An integer `x * 0` does not need `x`, and an integer `x + 0` is `x`.
   constexpr int without_zeros(int id) {
-    const bool multiplies = is_map(id, Opcode::multiply), adds = is_map(id, Opcode::add);
-    for (int side = multiplies || adds ? 0 : is_map(id, Opcode::subtract) ? 1 : 2; side < 2; ++side) {
+    const bool multiplies = graph_.is_map(id, Opcode::multiply), adds = graph_.is_map(id, Opcode::add);
+    for (int side = multiplies || adds ? 0 : graph_.is_map(id, Opcode::subtract) ? 1 : 2; side < 2; ++side) {
       if (!is_number(operand(id, side), 0)) continue;
       const int kept = operand(id, multiplies ? side : 1 - side);
       if (multiplies || graph_.has_shape(kept, graph_.type_of(id))) return graph_.broadcast(kept, graph_.type_of(id));
@@ -20291,21 +20316,21 @@ class Simplifier {
   /// A bound changes nothing if the value is that same 0, or if it is the end of `int32_t`'s range. So a saturating
   /// subtraction of a literal 0 costs nothing.
   constexpr int without_idle_bound(int id) const {
-    if (!is_map(id, Opcode::minimum) && !is_map(id, Opcode::maximum)) return id;
+    if (!graph_.is_map(id, Opcode::minimum) && !graph_.is_map(id, Opcode::maximum)) return id;
     const int value = operand(id, 0), bound = operand(id, 1);
     const bool idle = (is_number(value, 0) && is_number(bound, 0)) ||
                       (graph_.nodes[id].dtype == DType::int32 &&
-                       is_number(bound, is_map(id, Opcode::minimum) ? INT32_MAX : INT32_MIN));
+                       is_number(bound, graph_.is_map(id, Opcode::minimum) ? INT32_MAX : INT32_MIN));
     return idle && graph_.has_shape(value, graph_.type_of(id)) ? value : id;
   }
 
   /// Whether a value is already rounded by a reduction, and its reciprocal can neither overflow nor underflow.
   constexpr bool is_normaliser(int id) const {
-    if (is_map(id, Opcode::sqrt)) return graph_.nodes[id].costly;
-    if (!is_reduce(id, Reducer::sum) || !is_map(operand(id, 0), Opcode::exp)) return false;
+    if (graph_.is_map(id, Opcode::sqrt)) return graph_.nodes[id].costly;
+    if (!is_reduce(id, Reducer::sum) || !graph_.is_map(operand(id, 0), Opcode::exp)) return false;
     // The sum of exp(x - max(x)) lies between 1 and the number of terms.
     const int shifted = operand(operand(id, 0), 0);
-    if (!is_map(shifted, Opcode::subtract)) return false;
+    if (!graph_.is_map(shifted, Opcode::subtract)) return false;
     const int shift = operand(shifted, 1), largest = beneath_reshapes(shift);
     const auto axes = static_cast<unsigned>(graph_.nodes[id].bits);
     if (!is_reduce(largest, Reducer::maximum) || operand(largest, 0) != operand(shifted, 0) ||
@@ -20625,7 +20650,7 @@ class ConstantFolding {
   constexpr int add_constant(const StaticType& type, const index_t* elements) {
     Module& unit = copier_.target;
     if (type.rank == 0) return unit.add(RecordKind::literal, type, *elements);
-    const int start = start_table(unit);
+    const int start = unit.start_table();
     for (const index_t* end = elements + static_count(type); elements != end; ++elements) {
       for (int byte = 0; byte < size_of(type.dtype); ++byte)
         unit.table.push(static_cast<unsigned char>(*elements >> 8 * byte));
@@ -24290,6 +24315,119 @@ struct Invocation<Tag, Arguments...>
 }  // namespace weft
 #endif  // WEFT_IR_OPEN_HPP
 
+#ifndef WEFT_PASSES_FLATTEN_HPP
+#define WEFT_PASSES_FLATTEN_HPP
+// Copies a module with every call to a function replaced by its body, and equal records merged.
+
+
+namespace weft::detail {
+
+/// Leaves in `target` no `function` or `invoke`, and no call whose Lower is dynamic. `source` grows by those Lowers.
+class Flattening {
+ public:
+  List<int> place;  // in `target`, of each record of `source`
+  List<int> seams;  // the records of `target` at which the body of a long function starts or ends
+
+  /// Leaf i is replaced by leaf `stands_for[i]`, if that is given.
+  constexpr Flattening(Module& source, Module& target, const int* stands_for = nullptr)
+      : place(source.records.size, -1), source_(source), merger_(target), expansions_(source) {
+    for (int i = 0; i < source.leaves.size; ++i) {
+      Leaf leaf = source.leaves[i];
+      const int own = merger_.add(source.records[leaf.record], nullptr);
+      place[leaf.record] = stands_for == nullptr ? own : stands_for[i];
+      leaf.record = own;
+      target.leaves.push(leaf);
+    }
+    target.buffer_count = source.buffer_count;
+    target.fact_count = source.fact_count;
+    const int count = source.records.size;
+    int next = 0;
+    for (int id = 0; stands_for != nullptr && id < source.occurrences.size; ++id) {
+      const Occurrence& tree = source.occurrences[id];
+      const int earlier = tree.first_record < next ? -1 : find_twin(id, stands_for);
+      if (earlier < 0) continue;
+      copy(next, tree.first_record, target);
+      for (int i = 0; i < tree.result_count; ++i)
+        place[source.operands[tree.first_result + i]] =
+            place[source.operands[source.occurrences[earlier].first_result + i]];
+      next = tree.end_record;
+    }
+    copy(next, count, target);
+    for (const unsigned char byte : source.table) target.table.push(byte);
+  }
+
+ private:
+  static constexpr int long_function = 32;
+
+  /// An earlier subtree with the same type and leaves. Merging records would not find that, if it holds a region.
+  constexpr int find_twin(int id, const int* stands_for) const {
+    const Occurrence& tree = source_.occurrences.items[id];
+    // The same lambda may have been given different values by two `let`s.
+    if (tree.end_record - tree.first_record <= tree.leaf_count || source_.bindings.size > 0) return -1;
+    for (int earlier = 0; earlier < id; ++earlier) {
+      const Occurrence& other = source_.occurrences.items[earlier];
+      bool same = other.leaf_count == tree.leaf_count && same_address(other.type, tree.type);
+      for (int i = 0; same && i < tree.leaf_count; ++i)
+        same = stands_for[other.first_leaf + i] == stands_for[tree.first_leaf + i];
+      if (same) return has_effects() ? -1 : earlier;
+    }
+    return -1;
+  }
+  constexpr bool has_effects() const {
+    bool found = false;
+    for (const Record& record : source_.records)
+      found = found || (record.kind == RecordKind::packed && record.bits != 0);
+    return found;
+  }
+
+  constexpr void copy(int first, int last, Module& target) {
+    List<int> ids;
+    for (int id = first; id < last; ++id) {
+      const Record record = source_.records.items[id];
+
+      if (record.kind <= RecordKind::size_input) continue;
+      if (record.kind == RecordKind::function) {
+        id = static_cast<int>(record.bits);
+      } else if (record.kind == RecordKind::invoke) {
+        inline_call(id, target);
+      } else if (record.kind == RecordKind::output &&
+                 source_.records[source_.operand(id, 0)].kind == RecordKind::invoke) {
+        place[id] = results_[place[source_.operand(id, 0)] + static_cast<int>(record.bits)];
+      } else if (record.kind == RecordKind::call && expansions_.of(id).dynamic) {
+        const int start = source_.records.size, result = source_.expand(id), end = source_.records.size;
+        while (place.size < end) place.push(-1);
+        copy(start, end, target);
+        place[id] = place[result];
+      } else {
+        const int* given = source_.operands.items + record.first_operand;
+        ids.size = 0;
+        for (int i = 0; i < record.count; ++i) ids.push(given[i] < 0 ? -1 : place.items[given[i]]);
+        place.items[id] = merger_.add(record, ids.items);
+      }
+    }
+  }
+
+  constexpr void inline_call(int id, Module& target) {
+    const int close = source_.operand(id, 0), open = static_cast<int>(source_.records[close].bits);
+    const int count = source_.records[id].count - 1;
+    for (int i = 0; i < count; ++i) place[open + 1 + i] = place[source_.operand(id, 1 + i)];
+    const bool is_long = close - open - count > long_function;
+    if (is_long) seams.push(target.records.size);
+    copy(open + 1 + count, close, target);
+    if (is_long) seams.push(target.records.size);
+    place[id] = results_.size;
+    for (int i = 0; i < source_.records[close].count; ++i) results_.push(place[source_.operand(close, i)]);
+  }
+
+  Module& source_;
+  Merger merger_;
+  Expansions expansions_;
+  List<int> results_;
+};
+
+}  // namespace weft::detail
+#endif  // WEFT_PASSES_FLATTEN_HPP
+
 #ifndef WEFT_PASSES_OPEN_SHAPES_HPP
 #define WEFT_PASSES_OPEN_SHAPES_HPP
 // Finds the shapes of a module's open inputs from its calls' relations, and knows nothing about any one op.
@@ -24795,10 +24933,6 @@ struct SolvedArguments {
   using type = std::conditional_t<std::tuple_size_v<All> == 1, std::tuple_element_t<0, All>, All>;
 };
 
-/// A compiler that finds this unsatisfied prints the reason.
-template <class Why>
-concept NoObjection = std::is_same_v<Why, Because<>>;
-
 }  // namespace detail
 
 /// The type that the argument of `Function` which is or holds an `Open` must have, given the other arguments' types; a
@@ -24808,7 +24942,7 @@ concept NoObjection = std::is_same_v<Why, Because<>>;
 ///     constexpr auto layer = fn([](auto w, auto x) { return dense(x, w, units<128>); });
 ///     solved_t<layer, Open<float>, Tensor<float, N, 784>> w;  // a Tensor<float, 128, 784>
 template <auto Function, class... Arguments>
-  requires detail::NoObjection<detail::Reason<detail::Solution<decltype(Function), std::tuple<Arguments...>>>>
+  requires detail::NoMistake<detail::Reason<detail::Solution<decltype(Function), std::tuple<Arguments...>>>>
 using solved_t = typename detail::SolvedArguments<decltype(Function), Arguments...>::type;
 
 }  // namespace weft
@@ -28883,28 +29017,14 @@ WEFT_INLINE auto first_lanes_of(const Run* runs) {
                                                   index_t{sizeof(Run)} / Used, Used);
 }
 
-template <class T, bool Largest>
-constexpr T worst_value() {
-  using Limits = std::numeric_limits<T>;
-#if !__FINITE_MATH_ONLY__
-  if constexpr (Limits::has_infinity) return Largest ? -Limits::infinity() : Limits::infinity();
-#endif
-  return Largest ? Limits::lowest() : Limits::max();
-}
-
 /// Sums, products, maxima and minima.
 template <Reducer How, class T>
 struct Reduction {
-  using Total = std::conditional_t<How <= Reducer::product && std::same_as<T, float>, double, T>;
+  using Total = LongTotal<How, T>;
   using Element = T;
   using Result = T;
-  static constexpr Opcode opcode = How == Reducer::sum       ? Opcode::add
-                                   : How == Reducer::product ? Opcode::multiply
-                                   : How == Reducer::maximum ? Opcode::maximum
-                                                             : Opcode::minimum;
-  static constexpr T identity = How == Reducer::sum       ? T{0}
-                                : How == Reducer::product ? T{1}
-                                                          : worst_value<T, How == Reducer::maximum>();
+  static constexpr Opcode opcode = opcode_of(How);
+  static constexpr T identity = identity_of<T>(How);
   static constexpr Total empty = identity;
 
   WEFT_INLINE static Total merge(Total a, Total b) {
@@ -28956,8 +29076,8 @@ struct Reduction<How, T> {
   using Element = T;
   using Result = index_t;
   static constexpr bool largest = How == Reducer::arg_max;
-  static constexpr Opcode opcode = largest ? Opcode::maximum : Opcode::minimum;
-  static constexpr T identity = worst_value<T, largest>();
+  static constexpr Opcode opcode = opcode_of(How);
+  static constexpr T identity = identity_of<T>(How);
   static constexpr Total empty = {identity, std::numeric_limits<index_t>::max()};
 
   /// On scalars and on packs. NaN beats every number, and no other NaN.
@@ -34817,18 +34937,10 @@ class WeightRewrite {
   };
 
   constexpr int operand(int id, int which) const { return graph_.operand(graph_.nodes[id], which); }
-  constexpr bool is_map(int id, Opcode code) const {
-    return graph_.nodes[id].kind == Kind::map && static_cast<Opcode>(graph_.nodes[id].code) == code;
-  }
   /// The extent of an axis counted from the last, which is 1.
   constexpr Ref extent(int id, int back) const {
     const Node& node = graph_.nodes[id];
     return back > node.rank ? 1 : graph_.sizes.resolve(node.extents[node.rank - back]);
-  }
-  constexpr int add_map(Opcode code, const TensorType& type, int a, int b = -1) {
-    graph_.with_operand(a);
-    if (b >= 0) graph_.with_operand(b);
-    return graph_.add(Kind::map, type, 0, static_cast<int>(code));
   }
 
   /// If a node multiplies by a constant matrix, the node whose operands are the two factors; else -1. A tiny product
@@ -34838,7 +34950,7 @@ class WeightRewrite {
     int factors = id;
     if (node.kind == Kind::reduce && static_cast<Reducer>(node.code) == Reducer::sum && node.rank > 0) {
       factors = operand(id, 0);
-      if (node.bits != 1 << (node.rank - 1) || !is_map(factors, Opcode::multiply) || marks_[factors].users > 1 ||
+      if (node.bits != 1 << (node.rank - 1) || !graph_.is_map(factors, Opcode::multiply) || marks_[factors].users > 1 ||
           extent(operand(factors, 0), 1) != 1 || extent(operand(factors, 0), 2) != extent(factors, 2) ||
           extent(operand(factors, 1), 2) != extent(factors, 2))
         return -1;
@@ -34876,7 +34988,7 @@ class WeightRewrite {
     return fits ? side : -1;
   }
   constexpr bool is_scaling(int id, int side) const {
-    return side >= 0 && (is_map(id, Opcode::multiply) || (is_map(id, Opcode::divide) && side == 1));
+    return side >= 0 && (graph_.is_map(id, Opcode::multiply) || (graph_.is_map(id, Opcode::divide) && side == 1));
   }
   /// Such a constant as a scalar, or as a vector with `trailing` more axes of extent 1.
   constexpr int channels(int id, int trailing = 0) {
@@ -34896,7 +35008,7 @@ class WeightRewrite {
     const int right = operand(id, 1);
     const bool transposed = is_transposition(right);
     int weights = transposed ? operand(right, 0) : right, scales = -1;
-    if (is_map(weights, Opcode::multiply)) {
+    if (graph_.is_map(weights, Opcode::multiply)) {
       const int side = extent(operand(weights, 1), transposed ? 1 : 2) == 1 ? 1 : 0;
       scales = operand(weights, side);
       if (extent(scales, transposed ? 1 : 2) != 1 ||
@@ -34904,7 +35016,7 @@ class WeightRewrite {
         return false;
       weights = operand(weights, 1 - side);
     }
-    if (!is_map(weights, Opcode::cast) || !is_byte(graph_.nodes[operand(weights, 0)].dtype) ||
+    if (!graph_.is_map(weights, Opcode::cast) || !is_byte(graph_.nodes[operand(weights, 0)].dtype) ||
         !constants_[operand(weights, 0)].compact)
       return false;
     graph_.current_op = graph_.nodes[id].op;
@@ -34914,7 +35026,7 @@ class WeightRewrite {
         type, left, transposed ? transposed_as(graph_.type_of(right), operand(weights, 0)) : operand(weights, 0), true);
     if (scales < 0) return true;
     const TensorType row = type.leading(0).append(Size(&graph_.sizes, extent(scales, transposed ? 2 : 1)));
-    marks_[id].now = add_map(Opcode::multiply, type, marks_[id].now, graph_.reshape(scales, row));
+    marks_[id].now = graph_.map(Opcode::multiply, type, marks_[id].now, graph_.reshape(scales, row));
     return true;
   }
 
@@ -34935,7 +35047,7 @@ class WeightRewrite {
         at = operand(at, 0);
       } else if (const int side = per_channel_side(at); is_scaling(at, side) && extent(at, 1) == terms) {
         const int scale = channels(operand(at, side), 1);
-        weights = add_map(static_cast<Opcode>(graph_.nodes[at].code), graph_.type_of(weights), weights, scale);
+        weights = graph_.map(static_cast<Opcode>(graph_.nodes[at].code), graph_.type_of(weights), weights, scale);
         unscaled = at = operand(at, 1 - side);
       } else {
         break;
@@ -34956,7 +35068,7 @@ class WeightRewrite {
         !takes_scales(layer.product))
       return false;
     graph_.current_op = graph_.nodes[id].op;
-    if (is_map(id, Opcode::add) || is_map(id, Opcode::subtract)) {
+    if (graph_.is_map(id, Opcode::add) || graph_.is_map(id, Opcode::subtract)) {
       add_bias(layer, id, side);
     } else if (is_scaling(id, side)) {
       const auto code = static_cast<Opcode>(graph_.nodes[id].code);
@@ -34964,7 +35076,7 @@ class WeightRewrite {
       // A convolution's weights have the output channels first.
       const int trailing = is_convolution(graph_.nodes[layer.product]) ? graph_.nodes[layer.weights].rank - 1 : 0;
       const int aligned = channels(operand(id, side), trailing);
-      layer.weights = add_map(code, graph_.type_of(layer.weights), layer.weights, aligned);
+      layer.weights = graph_.map(code, graph_.type_of(layer.weights), layer.weights, aligned);
       if (layer.bias >= 0) layer.bias = combine(layer, code, layer.bias, scale);
     } else if (!reshapes) {
       return false;
@@ -34985,12 +35097,12 @@ class WeightRewrite {
       layer.bias = side == 1 ? combine(layer, code, layer.bias, bias) : combine(layer, code, bias, layer.bias);
     }
   }
-  constexpr int negated(int id) { return add_map(Opcode::negate, graph_.type_of(id), id); }
+  constexpr int negated(int id) { return graph_.map(Opcode::negate, graph_.type_of(id), id); }
   /// `a code b` for two constants that broadcast to a layer's channels.
   constexpr int combine(const Layer& layer, Opcode code, int a, int b) {
     TensorType type = graph_.type_of(extent(a, 1) == 1 ? b : a);
     if (extent(b, 1) != 1 && extent(b, 1) != extent(type.node, 1)) type.extents[0] = extent(layer.product, 1);
-    return add_map(code, type, a, b);
+    return graph_.map(code, type, a, b);
   }
 
   constexpr int now(int id) {
@@ -35001,7 +35113,7 @@ class WeightRewrite {
     if (layer.bias >= 0) {
       const TensorType type = graph_.type_of(layer.biased);
       graph_.current_op = graph_.nodes[layer.biased].op;
-      value = add_map(Opcode::add, type, graph_.reshape(value, type), layer.bias);
+      value = graph_.map(Opcode::add, type, graph_.reshape(value, type), layer.bias);
     }
     return marks_[id].now = graph_.reshape(value, graph_.type_of(id));
   }
@@ -35016,7 +35128,8 @@ class WeightRewrite {
                              convolution_shape(graph_, graph_.nodes[layer.product]), true, fill, offsets);
     }
     if (graph_.nodes[layer.product].kind == Kind::reduce) {
-      const int terms = add_map(Opcode::multiply, graph_.type_of(operand(layer.product, 0)), layer.left, layer.weights);
+      const int terms =
+          graph_.map(Opcode::multiply, graph_.type_of(operand(layer.product, 0)), layer.left, layer.weights);
       return graph_.with_operand(terms).add_like(layer.product);
     }
     return add_packed_product(type, layer.left, layer.weights,
@@ -35825,6 +35938,15 @@ using InputsOf = Inputs<Compiled::tables.input_count, Compiled::tables.fact_coun
 
 namespace weft::detail::inline WEFT_ISA {
 
+/// The elements that strides reach, counted from the one at index 0: from `low` up to, but not including, `high`.
+struct Footprint {
+  index_t low = 0, high = 1;
+
+  WEFT_INLINE void add_axis(index_t extent, index_t stride) {
+    (stride < 0 ? low : high) += stride * larger<index_t>(extent - 1, 0);
+  }
+};
+
 /// Some consecutive bytes.
 struct Span {
   std::uintptr_t low, size;
@@ -35861,12 +35983,10 @@ class Overlap {
 
   Span touched(const Stage& stage, const Access& access) const {
     if (stage.kind == StageKind::opaque || access.action == Action::gather) return whole(access.buffer);
-    index_t low = run_(access.start), high = low + 1;
-    for (int loop = 0; loop < stage.loops; ++loop) {
-      const index_t reach = run_(access.strides[loop]) * larger<index_t>(run_(stage.extents[loop]) - 1, 0);
-      (reach < 0 ? low : high) += reach;
-    }
-    return {run_.buffers[access.buffer], low, high, access.element_bytes};
+    Footprint reached{run_(access.start), run_(access.start) + 1};
+    for (int loop = 0; loop < stage.loops; ++loop)
+      reached.add_axis(run_(stage.extents[loop]), run_(access.strides[loop]));
+    return {run_.buffers[access.buffer], reached.low, reached.high, access.element_bytes};
   }
 
   /// A stage loads before it stores, so it may store each element over the one it has just loaded.
@@ -35951,9 +36071,6 @@ WEFT_NOINLINE inline void compute_sizes(const Plan& plan, const index_t* facts, 
   if (failed == plan.check_count) fail<ValueError>("the number of elements overflows");
   if (failed >= 0) fail_check(plan, plan.checks[failed], sizes);
 }
-
-template <int Count>
-using Upto = std::make_integer_sequence<int, Count>;
 
 // These two do not name the program, so that programs share their instantiations.
 template <Ref Value>
@@ -36201,6 +36318,9 @@ using Folded = BasicFolded<>;
 
 /// A size is held as an int64 scalar.
 constexpr int rank_of(const Port& port) { return larger(port.type.rank, 0); }
+WEFT_INLINE index_t bytes_in(const Port& port, const index_t* extents) {
+  return checked_bytes(extents, rank_of(port), size_of(port.type.dtype));
+}
 
 template <Backend On>
 class Frame {
@@ -37172,7 +37292,8 @@ class Updates {
                           segments_.stored(unit_.operand(id, 2)), port_of(script_.add_register(), type),
                           port_of(script_.add_register(), type)};
     const Descriptor& op = *unit_.records[id].op;
-    const auto along = static_cast<int>(op.attribute_count > 0 ? op.attributes[0].values[0] : 0);
+    const int named = find_attribute(op, attr::Axis::name);
+    const auto along = static_cast<int>(named < op.attribute_count ? op.attributes[named].values[0] : 0);
     const int update = segments_.add(Command::update, (along + type.rank) % type.rank);
     script_.connect(update, ports, 5, 3);
     script_.instructions[update].in_place = in_place;
@@ -37922,9 +38043,6 @@ class Machine : public Frame<On> {
     }
   };
 
-  static index_t bytes_of(const Port& port, const index_t* extents) {
-    return checked_bytes(extents, rank_of(port), size_of(port.type.dtype));
-  }
   Storage& slot_of(const Port& port) { return slots[static_cast<std::size_t>(port.slot)]; }
   /// A literal has no register, and no extent of it is ever read.
   const index_t* extents_of(const Port& port) const { return registers_[larger(port.reg, 0)].extents; }
@@ -38008,7 +38126,7 @@ class Machine : public Frame<On> {
   void move(const Port& from, const Port& to) {
     Storage& slot = slot_of(to);
     const std::byte* data = data_of(from);
-    const index_t bytes = bytes_of(from, extents_of(from));
+    const index_t bytes = bytes_in(from, extents_of(from));
     slot.resize(extents_of(from), rank_of(from), size_of(from.type.dtype), On::allocate);
     if (data != slot.memory.get()) On::copy(slot.memory.get(), data, bytes);
     point_to_slot(to, rank_of(from));
@@ -38030,13 +38148,11 @@ class Machine : public Frame<On> {
   Span span_of(int leaf) const {
     const Register& reg = registers_[leaf];
     const Port& port = procedure_.arguments[leaf];
-    index_t low = 0, high = 1, dense = 1;
-    for (int axis = port.type.rank - 1; axis >= 0; dense *= reg.extents[axis--]) {
-      const index_t reach =
-          (reg.strides != nullptr ? reg.strides[axis] : dense) * larger<index_t>(reg.extents[axis] - 1, 0);
-      (reach < 0 ? low : high) += reach;
-    }
-    return {reg.data, low, high, size_of(port.type.dtype)};
+    Footprint reached;
+    index_t dense = 1;
+    for (int axis = port.type.rank - 1; axis >= 0; dense *= reg.extents[axis--])
+      reached.add_axis(reg.extents[axis], reg.strides != nullptr ? reg.strides[axis] : dense);
+    return {reg.data, reached.low, reached.high, size_of(port.type.dtype)};
   }
 
   void update(const Instruction& instruction) {
@@ -38048,7 +38164,7 @@ class Machine : public Frame<On> {
     } else {
       move(base, result);
     }
-    if (bytes_of(value, extents_of(value)) == 0) return;
+    if (bytes_in(value, extents_of(value)) == 0) return;
     const index_t* extents = extents_of(base);
     const index_t inner = checked_bytes(extents + along + 1, rank - along - 1, element);
     Rows rows{data_of(result) + integer_of(ports[2]) * inner, nullptr, checked_bytes(extents, along, 1),
@@ -38123,7 +38239,7 @@ class Machine : public Frame<On> {
       (cause << "scan: the steps' outputs differ in shape: ").shape(first, item.type.rank) << " and ";
       fail<ShapeError>(cause.shape(extents, item.type.rank).chars);
     }
-    const index_t bytes = bytes_of(item, extents);
+    const index_t bytes = bytes_in(item, extents);
     On::copy(data_of(stack) + at * bytes, data_of(item), bytes);
   }
 
@@ -38709,6 +38825,9 @@ concept Evaluable = TensorLike<T> && !Tracing<std::remove_cvref_t<T>>::traced;
 template <class T>
 concept SeveralResults = Tree<T> || IsResults<T> || (IsPending<T> && !TensorLike<T>);
 
+template <class T>
+concept Computable = Evaluable<T> || SeveralResults<std::remove_cvref_t<T>>;
+
 /// What is evaluated for a value: an expression itself, without a copy.
 template <class Value>
 WEFT_INLINE decltype(auto) source_of(const Value& value) {
@@ -39053,15 +39172,15 @@ class Copier {
   void copy_view(Viewed& view) {
     using T = typename Viewed::element_type;
     Extents<Viewed::rank> distinct = view.shape(), strides{};
-    index_t low = 0, span = view.size() > 0 ? 1 : 0, count = span;
+    index_t count = view.size() > 0 ? 1 : 0;
+    Footprint reached{0, count};
     for (int axis = Viewed::rank - 1; axis >= 0 && count > 0; --axis) {
       if (view.stride(axis) == 0) distinct.data()[axis] = 1;
-      const index_t reach = view.stride(axis) * (distinct.data()[axis] - 1);
-      low += smaller<index_t>(reach, 0);
-      span += absolute(reach);
+      reached.add_axis(distinct.data()[axis], view.stride(axis));
       strides.data()[axis] = view.stride(axis) == 0 ? 0 : count;
       count *= distinct.data()[axis];
     }
+    const index_t low = reached.low, span = reached.high - low;
     if constexpr (Viewed::strided) {
       if (span > count) return copy_scattered(view, distinct, strides, count, std::make_index_sequence<Viewed::rank>{});
       for (int axis = 0; axis < Viewed::rank; ++axis) strides.data()[axis] = view.stride(axis);
@@ -40357,21 +40476,19 @@ inline namespace WEFT_ISA {
 
 /// The number of kernels that evaluating an expression of this type takes; fewer may run if parts of it turn out to
 /// be the same value. Those of both arms of a branch count, and those in a loop once. Checking indices is not counted.
-template <class Expression>
+template <detail::Computable Expression>
 inline constexpr int kernel_count =
     detail::count_kernels<typename detail::CompiledFor<std::remove_cvref_t<Expression>>::type>();
 
 /// Describes how an expression would be evaluated now: its kernels, what each fuses, why fusion stops, and the
 /// workspace between them. A long program, or one whose course depends on data, is run to find out.
-template <class Expression>
-  requires detail::Evaluable<Expression> || detail::SeveralResults<Expression>
+template <detail::Computable Expression>
 std::string explain(const Expression& expression) {
   return detail::journal_of<false>(expression).text(false);
 }
 
 /// Evaluates an expression twice, and gives the time of each kernel in the second run.
-template <class Expression>
-  requires detail::Evaluable<Expression> || detail::SeveralResults<Expression>
+template <detail::Computable Expression>
 Profile profile(const Expression& expression) {
   const auto journal = detail::journal_of<true>(expression);
   Profile result{journal.text(true), {}};
@@ -50245,15 +50362,9 @@ inline constexpr index_t total_bytes = 16;
 template <Reducer How, class T>
 struct Reduction {
   using Total = T;
-  using Long = std::conditional_t<How <= Reducer::product && std::same_as<T, float>, double, T>;
-  static constexpr Opcode opcode = How == Reducer::sum       ? Opcode::add
-                                   : How == Reducer::product ? Opcode::multiply
-                                   : How == Reducer::maximum ? Opcode::maximum
-                                                             : Opcode::minimum;
-  static constexpr T identity = How == Reducer::sum       ? T{0}
-                                : How == Reducer::product ? T{1}
-                                : How == Reducer::maximum ? least<T>
-                                                          : greatest<T>;
+  using Long = LongTotal<How, T>;
+  static constexpr Opcode opcode = opcode_of(How);
+  static constexpr T identity = identity_of<T>(How);
 
   WEFT_DEVICE static Total empty() { return identity; }
   WEFT_DEVICE static Total add(Total total, T term, index_t) { return compute<opcode>(total, term); }
@@ -50274,7 +50385,7 @@ struct Reduction<How, T> {
     index_t position;
   };
   using Long = Total;
-  static constexpr T worst = How == Reducer::arg_max ? least<T> : greatest<T>;
+  static constexpr T worst = identity_of<T>(How);
 
   WEFT_DEVICE static Total empty() { return {worst, INT64_MAX}; }
   WEFT_DEVICE static Total add(Total total, T term, index_t position) { return Reduction{}(total, {term, position}); }
@@ -52216,19 +52327,16 @@ struct BasicGpu {
   /// The function runs on the host, on copies.
   static void call_packed(const Instruction& instruction, const Port* ports, const PackedCall& call) {
     gpu::Recorder::interrupt();
-    const auto bytes_of = [](const Port& port, const index_t* extents) {
-      return checked_bytes(extents, larger(port.type.rank, 0), size_of(port.type.dtype));
-    };
     std::vector<Memory> copies;
     std::vector<Register> arguments(call.arguments, call.arguments + instruction.inputs);
     for (Register& argument : arguments)
-      argument.data = gpu::fetched<Later>(copies, argument.data, bytes_of(*ports++, argument.extents));
+      argument.data = gpu::fetched<Later>(copies, argument.data, bytes_in(*ports++, argument.extents));
     std::vector<Storage> results(static_cast<std::size_t>(instruction.outputs));
     instruction.packed({call.origin, call.callee, arguments.data(), results.data()});
     Storage* slot = call.results;
     for (const Storage& result : results) {
       slot->resize(result.extents, ports->type.rank, size_of(ports->type.dtype), allocate);
-      copy(slot++->memory.get(), result.memory.get(), bytes_of(*ports++, result.extents));
+      copy(slot++->memory.get(), result.memory.get(), bytes_in(*ports++, result.extents));
     }
   }
 };
@@ -52357,10 +52465,8 @@ class CudaTensor : public detail::DeviceElements<CudaTensor<T, D...>, T, D...> {
 
   CudaTensor& operator=(const CudaTensor& other) {
     if (this == &other) return *this;
-    const detail::Storage& source = *detail::TensorAccess::shared(other);
-    detail::Storage& own = detail::TensorAccess::writable<true>(*this);
-    own.resize(source.extents, Type::rank, sizeof(T), detail::gpu::allocate);
-    detail::gpu::copy_bytes(own.memory.get(), source.memory.get(), bytes());
+    detail::TensorAccess::resize_like(*this, other, detail::gpu::allocate);
+    detail::gpu::copy_bytes(storage_->memory.get(), other.storage_->memory.get(), bytes());
     return *this;
   }
   CudaTensor& operator=(CudaTensor&& other) noexcept {
@@ -52392,7 +52498,7 @@ class CudaTensor : public detail::DeviceElements<CudaTensor<T, D...>, T, D...> {
 
   index_t stored_extent(int axis) const { return storage_ ? storage_->extents[axis] : 0; }
   WEFT_COLD void start_over() { storage_ = CudaTensor().storage_; }
-  void revive() { storage_ = std::make_shared<detail::Storage>(); }
+  void revive() { storage_ = detail::new_storage(); }
   index_t bytes() const { return this->size() * index_t{sizeof(T)}; }
   void clear() { detail::gpu::fill_bytes(data(), 0, bytes()); }
 

@@ -63,6 +63,8 @@ int main() {
     expect("dense", gram(i, i), length, 1e-6);
     expect("var", far_variance(i), (squares - total * total / columns) / columns, 1e-6);
   }
+  const Tensor<float, 1, 1, 3> line{{{-3, -2, -1}}};
+  expect("a padded max pool", sum(max_pool1d(line, window<2>, dilation<2>, padding<1>, strides<1>)).item(), -5, 0);
   expect("a long sum", sum(full<float>(0.1F, 20'000'000)).item(), 2e7 * 0.1F, 1e-6);
   return failures == 0 ? 0 : 1;
 }

@@ -2,8 +2,6 @@
 // pointwise op.
 #pragma once
 
-#include <limits>
-
 #include <weft/ops/lookups.hpp>
 #include <weft/ops/reductions.hpp>
 #include <weft/ops/windows.hpp>
@@ -108,10 +106,7 @@ struct Lower<Tag> {
 
   /// What a tap in the padding counts as.
   template <class T>
-  static constexpr T neutral() {
-    using Limits = std::numeric_limits<T>;
-    return Tag::averages ? T{} : Limits::has_infinity ? static_cast<T>(-Limits::infinity()) : Limits::lowest();
-  }
+  static constexpr T neutral = detail::identity_of<T>(Tag::averages ? Reducer::sum : Reducer::maximum);
   /// Without dilation a clamped tap repeats an element of its own window, which leaves a maximum as it is.
   template <class Axis>
   static constexpr bool needs_mask = Tag::averages || Axis::Steps::gap > 1;
@@ -119,7 +114,7 @@ struct Lower<Tag> {
   static constexpr auto unrolled(auto x) { return x; }
   template <class Axis, class Data>
   static constexpr auto unrolled(Data x, Axis, auto... later) {
-    constexpr auto nothing = neutral<typename Data::element_type>();
+    constexpr auto nothing = neutral<typename Data::element_type>;
     const auto extent = x.dim(Constant<Axis::along>{});
     const auto starts = with_trailing_axes<Data::rank - 1 - Axis::along>(Axis::starts(extent));
     const auto read = [&](index_t tap) {
@@ -145,7 +140,7 @@ struct Lower<Tag> {
         arange(Constant<Axis::taps>{}) * Axis::Steps::gap + with_trailing_axes<1>(Axis::starts(extent));
     auto taps = call<op::GatherRows>(x, position, axis<Axis::along>);
     if constexpr (needs_mask<Axis> && (Axis::may_be_ahead(0) || Axis::may_be_past(Axis::taps - 1))) {
-      constexpr auto nothing = neutral<typename Data::element_type>();
+      constexpr auto nothing = neutral<typename Data::element_type>;
       const auto aligned = with_trailing_axes<Data::rank - 1 - Axis::along>(position);
       taps = where(aligned < 0, nothing, where(aligned < extent, taps, nothing));
     }
