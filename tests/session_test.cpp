@@ -1,4 +1,6 @@
 // Sessions: what they allocate, and what they refuse.
+#include <thread>
+
 #include "support/allocations.hpp"
 #include "support/networks.hpp"
 
@@ -125,8 +127,10 @@ TEST_CASE("branches, loops and extents that depend on data") {
 TEST_CASE("flush_denormals holds during a call only") {
   constexpr auto halve = fn([](auto x) { return x * 0.5; });
   const List tiny = full<float>(1.5e-38, 400000);
-  CHECK_EQ(max(halve.reserve(tiny, flush_denormals, threads(2))(tiny)).item(), 0);
-  CHECK_EQ(min(halve.reserve(tiny, threads(2))(tiny)).item(), 1.5e-38F / 2);
+  std::thread([&] {  // for which OpenMP has no workers yet
+    CHECK_EQ(max(halve.reserve(tiny, flush_denormals, threads(2))(tiny)).item(), 0);
+    CHECK_EQ(min(halve.reserve(tiny, threads(2))(tiny)).item(), 1.5e-38F / 2);
+  }).join();
   CHECK_THROWS_AS(threads(0), ValueError);
 }
 

@@ -230,6 +230,7 @@ TEST_CASE("another device's tensors and sessions are refused, and may be destroy
   CHECK_THROWS_AS(own = y, DeviceError);
   CHECK_THROWS_AS(y = session(kept), DeviceError);
   CHECK_THROWS_AS(to_host(tail), DeviceError);
+  CHECK_THROWS_AS(static_cast<void>(to_dlpack(y)), DeviceError);
   x.reset();  // which queued work still reads
   CHECK(list(own) == List{5, 6, 7, 8});
 

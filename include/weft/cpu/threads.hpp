@@ -36,9 +36,12 @@ void share_out([[maybe_unused]] int workers, index_t count, const Run& run) {
     // A team of another size than the last allocates too, so a session's is always whole.
     const Context* const session = Context::current;
     const int team = session != nullptr && session->threads > workers ? session->threads : workers;
+    const bool flushes = session != nullptr && session->flushes;
+    // A thread that OpenMP starts now inherits this one's mode, and would keep it.
+    const simd::FlushDenormals paused(flushes, false);
 #pragma omp parallel for num_threads(team) schedule(static, 1)
     for (int worker = 0; worker < workers; ++worker) {
-      const simd::FlushDenormals flush(session != nullptr && session->flushes);
+      const simd::FlushDenormals flush(flushes);
       const index_t first = worker * share + (worker < rest ? worker : rest);
       run(worker, first, first + share + (worker < rest ? 1 : 0));
     }

@@ -16,7 +16,10 @@ template <class Self, class T, Dim... D>
 class DeviceElements : public Elements<Self, T, D...> {
   // For DLPack.
   friend int device_of(const DeviceElements*) { return gpu::current_device(); }
-  friend void wait_for(const DeviceElements&) { gpu::wait(); }
+  friend void wait_for(const DeviceElements& tensor) {
+    gpu::require_current(gpu::marked(static_cast<const Self&>(tensor).data()));
+    gpu::wait();
+  }
 
  public:
   template <class... Index, class Why = Because<"the elements are on a device:", "use to_host, or slice and item">>

@@ -9,8 +9,9 @@ namespace weft::detail::inline WEFT_ISA::simd {
 
 class FlushDenormals {
  public:
-  WEFT_INLINE explicit FlushDenormals(bool wanted) : wanted_(wanted) {
-    if (wanted) set((saved_ = get()) | flush_bits);
+  /// Without `on`, it switches flushing off instead.
+  WEFT_INLINE explicit FlushDenormals(bool wanted, bool on = true) : wanted_(wanted) {
+    if (wanted) set(((saved_ = get()) & ~flush_bits) | (on ? flush_bits : 0));
   }
   FlushDenormals(const FlushDenormals&) = delete;
   FlushDenormals& operator=(const FlushDenormals&) = delete;
