@@ -130,7 +130,8 @@ TEST_CASE("flush_denormals holds during a call only") {
   std::thread([&] {  // for which OpenMP has no workers yet
     CHECK_EQ(max(halve.reserve(tiny, flush_denormals, threads(2))(tiny)).item(), 0);
     CHECK_EQ(min(halve.reserve(tiny, threads(2))(tiny)).item(), 1.5e-38F / 2);
-  }).join();
+  })
+      .join();
   CHECK_THROWS_AS(threads(0), ValueError);
 }
 

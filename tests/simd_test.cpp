@@ -309,7 +309,7 @@ TEST_CASE("simd: copy_strided copies between any two layouts and touches nothing
   for (int trial = 0; trial < 6000; ++trial) {
     const int size = static_cast<int>(pick({1, 2, 4, 4, 8}));
     const index_t rows = pick({1, 2, 3, 4, 5, 8, 15, 16, 24, 37});
-    const index_t columns = pick({1, 2, 3, 4, 7, 8, 13, 16, 33, 70});
+    const index_t columns = pick({1, 2, 3, 4, 7, 8, 13, 16, 33, 70, 150});
     // The strides of a row-major or column-major layout, with gaps, reversals and, for a source, broadcasts.
     const auto layout = [&](index_t odd_step) {
       const bool by_rows = random() % 2 == 0;
@@ -317,7 +317,7 @@ TEST_CASE("simd: copy_strided copies between any two layouts and touches nothing
       const index_t outer = (std::abs(inner) * (by_rows ? columns : rows) + pick({0, 3})) * pick({1, 1, -1});
       return by_rows ? std::pair(outer, inner) : std::pair(inner, outer);
     };
-    const auto [from_down, from_across] = layout(pick({0, 0, 2, 3}));
+    const auto [from_down, from_across] = layout(pick({0, 0, 2, 3, 5}));
     const auto [to_down, to_across] = layout(2);
     Strided from(size, rows, columns, from_down, from_across);
     Strided actual(size, rows, columns, to_down, to_across);

@@ -5717,6 +5717,17 @@ WEFT_INLINE V shuffle(V a, V b) {
   return shuffle<Pattern>(a, b, std::make_integer_sequence<int, lanes_of<V>>{});
 }
 
+/// The most lanes of T that one instruction can `permute`.
+template <class T>
+inline constexpr int permuted_lanes =
+#if defined(WEFT_AVX512) && defined(__AVX512VBMI__)
+    native_lanes<T>;
+#elif defined(__SSSE3__) || defined(WEFT_NEON)
+    sizeof(T) >= 4 ? native_lanes<T> : 16 / int{sizeof(T)};
+#else
+    1;
+#endif
+
 /// Lane i is lane `sources[i]` of v, counted modulo N.
 template <class V>
 WEFT_INLINE V permute(V v, MaskOf<V> sources) {
@@ -6450,6 +6461,12 @@ WEFT_INLINE V round_to(V v) {
   }
 }
 
+/// `round_to<bf16>` for the sum, product or quotient of two `bf16`. If that is NaN, it has no low bits to carry.
+template <class V>
+WEFT_INLINE V round_result_of_bf16(V v) {
+  return as<V>(ready_to_drop<16>(bits_of(v)) & 0xffff0000U);
+}
+
 }  // namespace weft::detail::inline WEFT_ISA::simd
 #endif  // WEFT_CPU_SIMD_CONVERT_HPP
 
@@ -6759,6 +6776,20 @@ WEFT_INLINE void write(void* to, V v) {
 }
 
 #pragma GCC diagnostic pop
+
+/// Asks for the memory `bytes` on from an address, which may be out of bounds. `Locality` is that of
+/// `__builtin_prefetch`.
+template <int Locality = 3>
+WEFT_INLINE void prefetch(const void* from, index_t bytes) {
+  const auto ahead = reinterpret_cast<std::uintptr_t>(from) + static_cast<std::uintptr_t>(bytes);
+  __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, Locality);  // NOLINT(performance-no-int-to-ptr)
+}
+
+/// Masked loads and stores do not set off AMD's prefetcher, and from memory then take three times as long. So a loop
+/// over short rows calls this for each.
+WEFT_INLINE void prefetch_later_row(const void* row, index_t stride_bytes) {
+  prefetch(row, static_cast<index_t>(static_cast<std::uint64_t>(stride_bytes) * 64));
+}
 
 /// Reads fewer lanes than V has, possibly none, with one plain load for each bit set in the count.
 template <class V>
@@ -7193,6 +7224,8 @@ WEFT_INLINE V read_permuted(const lane_of<V>* row, index_t first, index_t last) 
     const index_t top = smaller(last, span - 1), base = clamped(first, 0, last - top), second = top < n ? 0 : n;
     Picks picks = iota<lane_of<Picks>, n>() * filled<Picks>(Step) + filled<Picks>(clamped(first - base, -span, span));
     picks = compute<Opcode::maximum>(compute<Opcode::minimum>(picks, filled<Picks>(top)), Picks{});
+    prefetch(row + base, 2048);  // since the loads are masked
+    if constexpr (Step == 2) prefetch(row + base, 2048 + index_t{sizeof(V)});
     const auto low = raw(bits_of(read<V>(row + base, static_cast<int>(smaller(top + 1, n)))));
     const auto high = Step == 1 ? low : raw(bits_of(read<V>(row + base + second, static_cast<int>(top + 1 - second))));
     return from_raw<V>([&]() WEFT_INLINE_LAMBDA { WEFT_RETURN_MASKED(V, permutex2var, low, raw(picks), high); }());
@@ -7299,8 +7332,13 @@ void transpose_many_lines(Lines<const char> from, Lines<char> to, index_t lines,
         const Lines<const char> source = from.from(line, fit(start, count, length) * size);
         const Lines<char> target = to.from(fit(start, count, length), line * size);
         V packs[Side];
-        WEFT_UNROLL
-        for (int i = 0; i < Side; ++i) packs[i] = read_across<V, Side>(source[i], source.stride, count);
+        const auto read_lines = [&](int elements) WEFT_INLINE_LAMBDA {
+          WEFT_UNROLL
+          for (int i = 0; i < Side; ++i) packs[i] = read_across<V, Side>(source[i], source.stride, elements);
+        };
+        // Reading on into the next lines spares the masks.
+        !Short || (from.stride == length * size && line + lanes_of<V> + Side <= lines) ? read_lines(Side)
+                                                                                       : read_lines(count);
         transpose_squares(packs);
         WEFT_UNROLL
         for (int i = 0; i < Side; ++i) {
@@ -7325,7 +7363,10 @@ void transpose_long_lines(Lines<const char> from, Lines<char> to, index_t lines,
       for (int i = 0; i < Side; ++i) packs[i] = read<V>(source[i < count ? i : 0]);
       transpose_squares(packs);
       WEFT_UNROLL
-      for (int i = 0; i < Side; ++i) write_across<Side>(target[i], target.stride, packs[i], count);
+      for (int i = 0; i < Side; ++i) {
+        if (line == 0) prefetch_later_row(target[i * lanes_of<V> / Side], target.stride);
+        write_across<Side>(target[i], target.stride, packs[i], count);
+      }
     }
   }
 }
@@ -7361,14 +7402,24 @@ bool try_transpose(Lines<const char> from, Lines<char> to, index_t lines, index_
 
 namespace weft::detail::inline WEFT_ISA::simd {
 
+/// Copies lines of 1 to 2 * Bytes bytes, each as two pieces that may overlap.
+template <int Bytes>
+WEFT_INLINE void copy_short_lines(Lines<const char> from, Lines<char> to, index_t lines, index_t bytes) {
+  if constexpr (Bytes > 1) {
+    if (bytes < Bytes) return copy_short_lines<Bytes / 2>(from, to, lines, bytes);
+  }
+  using Piece = std::conditional_t<Bytes == 1, char, Pack<char, larger(Bytes, 2)>>;
+  for (index_t line = 0; line < lines; ++line) {
+    write(to[line], read<Piece>(from[line]));
+    write(to[line] + bytes - Bytes, read<Piece>(from[line] + bytes - Bytes));
+  }
+}
+
 /// Copies lines of `bytes` contiguous bytes.
 inline void copy_lines(Lines<const char> from, Lines<char> to, index_t lines, index_t bytes) {
   using V = Pack<std::uint8_t, native_bytes>;
+  if (bytes < native_bytes) return copy_short_lines<native_bytes / 2>(from, to, lines, bytes);
   for (index_t line = 0; line < lines; ++line) {
-    if (bytes < native_bytes) {
-      write(to[line], read<V>(from[line], static_cast<int>(bytes)), static_cast<int>(bytes));
-      continue;
-    }
     for (index_t at = 0; at < bytes - native_bytes; at += native_bytes) write(to[line] + at, read<V>(from[line] + at));
     write(to[line] + bytes - native_bytes, read<V>(from[line] + bytes - native_bytes));
   }
@@ -7391,6 +7442,14 @@ WEFT_INLINE void copy_row(const char* from, index_t from_step, char* to, index_t
     }
     for (; to_step == 1 && from_step == 2 && at + n < length; at += n)
       write(to + at * size, shuffle<EvenLanes>(read<V>(from + 2 * at * size), read<V>(from + (2 * at + n) * size)));
+  }
+  if constexpr (constexpr int picked = permuted_lanes<T>; picked > 2) {
+    using Some = Pack<T, picked>;
+    if (to_step == 1 && from_step > 1 && from_step <= picked / 3) {
+      const auto sources = as<MaskOf<Some>>(iota<T, picked>() * filled<Some>(from_step));
+      for (const index_t each = groups_of(index_t{picked}, from_step); at + picked <= length; at += each)
+        write(to + at * size, permute(read<Some>(from + at * from_step * size), sources));
+    }
   }
   for (; at < length; ++at) write(to + at * to_step * size, read<T>(from + at * from_step * size));
 }
@@ -7454,8 +7513,9 @@ namespace weft::detail::inline WEFT_ISA::simd {
 
 class FlushDenormals {
  public:
-  WEFT_INLINE explicit FlushDenormals(bool wanted) : wanted_(wanted) {
-    if (wanted) set((saved_ = get()) | flush_bits);
+  /// Without `on`, it switches flushing off instead.
+  WEFT_INLINE explicit FlushDenormals(bool wanted, bool on = true) : wanted_(wanted) {
+    if (wanted) set(((saved_ = get()) & ~flush_bits) | (on ? flush_bits : 0));
   }
   FlushDenormals(const FlushDenormals&) = delete;
   FlushDenormals& operator=(const FlushDenormals&) = delete;
@@ -7558,9 +7618,12 @@ void share_out([[maybe_unused]] int workers, index_t count, const Run& run) {
     // A team of another size than the last allocates too, so a session's is always whole.
     const Context* const session = Context::current;
     const int team = session != nullptr && session->threads > workers ? session->threads : workers;
+    const bool flushes = session != nullptr && session->flushes;
+    // A thread that OpenMP starts now inherits this one's mode, and would keep it.
+    const simd::FlushDenormals paused(flushes, false);
 #pragma omp parallel for num_threads(team) schedule(static, 1)
     for (int worker = 0; worker < workers; ++worker) {
-      const simd::FlushDenormals flush(session != nullptr && session->flushes);
+      const simd::FlushDenormals flush(flushes);
       const index_t first = worker * share + (worker < rest ? worker : rest);
       run(worker, first, first + share + (worker < rest ? 1 : 0));
     }
@@ -10310,7 +10373,11 @@ class Ranking {
   /// Writes the first `count` positions of the order, at least one, with the line's stride. `room` has `2 * held`
   /// words, where `held` is the line's length or more than `count`.
   void write_first(index_t count, index_t* to, Word* room, index_t held) const {
-    if (key_bits <= 32 && count <= few && length_ <= 128) return write_few(count, to);
+    if constexpr (key_bits <= 32) {
+      const bool suits = length_ <= 128 || (stride_ == 1 && count <= lanes && position_bits_ < 32);
+      if (suits && count <= 4) return write_few<4>(count, to);
+      if (suits && count <= 8 && length_ > 4 * lanes) return write_few<8>(count, to);
+    }
     for (index_t at = 0; at < held; ++at) room[at] = static_cast<Word>(at);
     order(room, room + held, held, key_bits);
     // Nothing can come later than all of the last `count` elements. That spares a rising line from being all collected.
@@ -10325,24 +10392,70 @@ class Ranking {
   }
 
  private:
-  static constexpr int key_bits = 8 * sizeof(T), few = 4;
+  using Lane = std::conditional_t<std::same_as<T, bool>, std::uint8_t, T>;
+  static constexpr int key_bits = 8 * sizeof(T), lanes = simd::native_lanes<Lane>;
+  using Values = simd::Pack<Lane, lanes>;
   static constexpr index_t most_counted = 16 * simd::native_lanes<Word> + 16;
 
   Word key(index_t at) const { return order_key(line_[at * stride_]) ^ flip_; }
   index_t position(Word word) const { return static_cast<index_t>(word & ((Word{1} << position_bits_) - 1)); }
 
-  /// Sinks each word through the first few so far, with no branch.
-  void write_few(index_t count, index_t* to) const {
-    Word first[few] = {~Word{0}, ~Word{0}, ~Word{0}, ~Word{0}};
-    for (index_t at = 0; at < length_; ++at) {
-      Word word = key(at) << position_bits_ | static_cast<Word>(at);
+  /// The Few smallest of the words that it is given.
+  template <int Few>
+  struct First {
+    Word words[Few];
+
+    WEFT_INLINE First() {
+      for (Word& word : words) word = ~Word{0};
+    }
+    /// Sinks a word through the others, with no branch.
+    WEFT_INLINE void add(Word word) {
       WEFT_UNROLL
-      for (Word& place : first) {
+      for (Word& place : words) {
         const Word less = smaller(place, word);
         word ^= std::exchange(place, less) ^ less;
       }
     }
-    for (index_t i = 0; i < count; ++i) to[i * stride_] = position(first[i]);
+  };
+
+  template <int Few>
+  void write_few(index_t count, index_t* to) const {
+    const bool skips = stride_ == 1 && length_ > 4 * lanes && count <= lanes;
+    const Values closed = skips ? bound<Few>(count) : Values{};
+    First<Few> first;
+    for (index_t at = 0; at < length_;) {
+      for (const index_t end = skips ? smaller(at + lanes, length_) : length_; at < end; ++at)
+        first.add(key(at) << position_bits_ | static_cast<Word>(at));
+      if (skips) at = skip(at, repeated(position(First<Few>(first).words[count - 1])), closed);
+    }
+    const First<Few> found = first;  // which is indexed, so that the other can stay in registers
+    for (index_t i = 0; i < count; ++i) to[i * stride_] = position(found.words[i]);
+  }
+
+  /// A value that `count` elements of a contiguous line reach: one of the best that each lane sees.
+  template <int Few>
+  Values bound(index_t count) const {
+    Values best = simd::read<Values>(line_);
+    for (index_t at = lanes; at + lanes <= length_; at += lanes) {
+      const auto values = simd::read<Values>(line_ + at);
+      best = simd::select(flip_ != 0 ? values > best : values < best, values, best);
+    }
+    First<Few> first;
+    for (int lane = 0; lane < lanes; ++lane)
+      first.add((order_key(static_cast<T>(best[lane])) ^ flip_) * lanes + static_cast<Word>(lane));
+    return simd::splat<lanes>(Lane{best[First<Few>(first).words[count - 1] % lanes]});
+  }
+
+  Values repeated(index_t at) const { return simd::splat<lanes>(static_cast<Lane>(line_[at * stride_])); }
+
+  /// Moves on over whole vectors in which nothing both comes before `open` and reaches `closed`.
+  WEFT_INLINE index_t skip(index_t at, Values open, Values closed) const {
+    for (; stride_ == 1 && at + lanes <= length_; at += lanes) {
+      const auto values = simd::read<Values>(line_ + at);
+      const auto out = flip_ != 0 ? (values <= open) | (values < closed) : (values >= open) | (values > closed);
+      if (simd::any_lane(~out)) break;
+    }
+    return at;
   }
 
   /// Sorts words whose keys agree in all but their last `bits` bits. Those with equal keys must be in order already.
@@ -10367,19 +10480,12 @@ class Ranking {
   /// Moves `at` on until it has found `wanted` positions whose keys are below `rival`'s and not above
   /// `cutoff`'s, or to the end.
   index_t collect(index_t rival, index_t cutoff, index_t& at, Word* to, index_t wanted) const {
-    using Lane = std::conditional_t<std::same_as<T, bool>, std::uint8_t, T>;
-    constexpr int lanes = simd::native_lanes<Lane>;
     const Ranking self = *this;
     const Word limit = key(cutoff) < key(rival) ? key(cutoff) + 1 : key(rival);
-    const auto open = simd::splat<lanes>(static_cast<Lane>(line_[rival * stride_])),
-               closed = simd::splat<lanes>(static_cast<Lane>(line_[cutoff * stride_]));
+    const Values open = repeated(rival), closed = repeated(cutoff);
     index_t found = 0, next = at;
     while (next < self.length_ && found < wanted) {
-      for (; self.stride_ == 1 && next + lanes <= self.length_; next += lanes) {
-        const auto values = simd::read<simd::Pack<Lane, lanes>>(self.line_ + next);
-        const auto out = self.flip_ != 0 ? (values <= open) | (values < closed) : (values >= open) | (values > closed);
-        if (simd::any_lane(~out)) break;
-      }
+      next = self.skip(next, open, closed);
       for (const index_t end = smaller(next + lanes, self.length_); next < end && found < wanted; ++next) {
         to[found] = static_cast<Word>(next);
         found += self.key(next) < limit ? 1 : 0;
@@ -10910,7 +11016,6 @@ struct Kernel<op::TruePositions, "cpu"> {
 // The gradient of a max pool: each window's seed goes to its first largest element.
 
 #include <cstring>
-#include <limits>
 
 #ifndef WEFT_GRAD_RULES_POOLS_HPP
 #define WEFT_GRAD_RULES_POOLS_HPP
@@ -11305,7 +11410,7 @@ void unpool_sample(const T* seed, const T* x, T* to, const WindowAxis* given, co
         }
       }
     };
-    V best = simd::splat<lanes>(-std::numeric_limits<T>::infinity());
+    V best = simd::splat<lanes>(identity_of<T>(Reducer::maximum));
     Tap winner{};
     for_each_tap([&](index_t at, Tap tap) __attribute__((always_inline)) {
       const V value = simd::load<lanes>(x + at, live);
@@ -19362,9 +19467,12 @@ struct Lower<op::Pad> {
       const auto period = (extent - 1) * 2;
       return read(minimum(position % period, period - position % period));
     } else {
-      const auto value = full<typename decltype(x)::element_type>(attrs.get(pad_value(0)).value());
-      return where(position >= 0 && position < extent, read(position), value);
+      return where(position >= 0 && position < extent, read(position), filler(attrs, x));
     }
+  }
+
+  static constexpr auto filler(auto attrs, auto x) {
+    return full<typename decltype(x)::element_type>(attrs.get(pad_value(0)).value());
   }
 
   /// Along the last axis a lookup would go element by element, so there only the margins take one.
@@ -19373,6 +19481,13 @@ struct Lower<op::Pad> {
     const auto extent = x.dim(Constant<At>{});
     if constexpr (At + 1 < x.rank) {
       return window<At>(attrs, x, -before, extent + after);
+    } else if constexpr (!attrs.has(pad_edge)) {
+      return [&]<index_t... Outer>(detail::Indices<Outer...>) {
+        const auto margin = [&](auto width) {
+          return broadcast_to(filler(attrs, x), x.dim(Constant<Outer>{})..., width);
+        };
+        return concat(margin(before), x, margin(after), axis<At>);
+      }(detail::indices_below<At>);
     } else {
       return concat(window<At>(attrs, x, -before, Constant<0>{}), x, window<At>(attrs, x, extent, extent + after),
                     axis<At>);
@@ -27682,13 +27797,18 @@ template <class T>
 inline constexpr bool gains_by_spreading = false;
 #endif
 
-/// Sets or adds to `count` columns of C. One copy serves every kernel, since partial stores take a lot of code.
+/// Sets or adds to `count` columns of a row of C.
 template <class T, class V>
-WEFT_NOINLINE void finish_edge(const V* sums, T* c, index_t row_stride, index_t rows, int count, bool add) {
-  for (index_t i = 0; i < rows; ++i) {
-    T* const to = c + i * row_stride;
-    simd::store(to, add ? sums[i] + simd::load<simd::lanes_of<V>>(to, count) : sums[i], count);
-  }
+WEFT_INLINE void finish_edge(V sums, T* to, index_t row_stride, int count, bool add) {
+  simd::prefetch_later_row(to, row_stride * index_t{sizeof(T)});
+  simd::store(to, add ? sums + simd::load<simd::lanes_of<V>>(to, count) : sums, count);
+}
+
+/// Without masks, partial stores take a lot of code. Then this one copy serves every kernel.
+inline constexpr bool has_masks = simd::native_bytes == 64;
+template <class T, class V>
+WEFT_NOINLINE void finish_edges(const V* sums, T* c, index_t row_stride, index_t rows, int count, bool add) {
+  for (index_t i = 0; i < rows; ++i) finish_edge(sums[i], c + i * row_stride, row_stride, count, add);
 }
 
 /// Memory that is needed next. A tile that is given it prefetches `step` bytes for each term, at most two cache lines.
@@ -27784,14 +27904,15 @@ WEFT_NOINLINE void multiply_tile(const Product<T>& panel, index_t first, bool ad
   for (int i = 0; i < Rows; ++i) {
     if (i == Rows - 1 && rows < Rows) break;
     if (i != 0) line += c_stride;
-    edge[i] = sums[i][Packs - 1];
+    if constexpr (!has_masks) edge[i] = sums[i][Packs - 1];
     WEFT_UNROLL
     for (int j = 0; j < Packs; ++j) {
       if (j == Packs - 1 && count != lanes) break;
       simd::store(line + j * lanes, add ? sums[i][j] + simd::load<lanes>(line + j * lanes) : sums[i][j]);
     }
+    if (has_masks && count != lanes) finish_edge(sums[i][Packs - 1], line + (Packs - 1) * lanes, c_stride, count, add);
   }
-  if (count != lanes) finish_edge(edge, c + (Packs - 1) * lanes, c_stride, rows, count, add);
+  if (!has_masks && count != lanes) finish_edges(edge, c + (Packs - 1) * lanes, c_stride, rows, count, add);
 }
 
 /// `multiply_tile` for the rows from `first` on, which are at most Rows.
@@ -27961,9 +28082,10 @@ template <class T, class Multiply>
 WEFT_INLINE void for_each_chunk(const Product<T>& block, index_t chunk_terms, const Packing<T>& packing,
                                 Multiply multiply) {
   const bool may_copy = packing.a != nullptr;
-  // With long steps between terms, a kernel would use a few bytes of each cache line and lose the rest.
-  const bool pack_a =
-      may_copy && block.m > 2 && absolute(block.a.column_stride) * block.k * index_t{sizeof(T)} > 32 << 10;
+  // With long steps between terms, a kernel would use a few bytes of each cache line and lose the rest,
+  // unless they are so few that they all stay in the cache.
+  const bool pack_a = may_copy && block.m > 2 && block.k > 8 &&
+                      absolute(block.a.column_stride) * block.k * index_t{sizeof(T)} > 32 << 10;
   const bool spread = gains_by_spreading<T> && may_copy && block.m >= 6 && block.n >= 48;
 
   for (index_t row = 0; row < block.m; row += group_rows) {
@@ -28251,18 +28373,17 @@ template <Byte W>
 WEFT_NOINLINE void stage_rows(Matrix<const std::uint8_t> a, index_t m, index_t k, std::uint8_t* to, bool flip) {
   const index_t part_stride = staged_stride(k), row_stride = part_stride * simd::quad_parts;
   if (a.column_stride != 1) a = product::copy_to_rows(a, m, k, to, row_stride);
-  for (index_t row = 0; row < m; ++row) stage_run<W>(a.at(row, 0), k, to + row * row_stride, part_stride, flip);
+  for (index_t row = 0; row < m; ++row) {
+    if (k < 2 * simd::native_bytes) simd::prefetch_later_row(a.at(row, 0), a.row_stride);
+    stage_run<W>(a.at(row, 0), k, to + row * row_stride, part_stride, flip);
+  }
 }
 
 /// Asks for the packed weights that come a while after these Packs packs. They are read from end to end.
-template <int Packs, std::uintptr_t Distance = 16384, int Locality = 2>
+template <int Packs, index_t Distance = 16384, int Locality = 2>
 WEFT_INLINE void fetch_ahead(const std::uint8_t* quads) {
   WEFT_UNROLL
-  for (std::uintptr_t at = 0; at < Packs * simd::native_bytes; at += 64) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may be out of bounds
-    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(quads) + Distance + at), 0,
-                       Locality);
-  }
+  for (index_t at = 0; at < Packs * simd::native_bytes; at += 64) simd::prefetch<Locality>(quads, Distance + at);
 }
 
 /// The bytes in each row of the panel that starts with the first of n columns.
@@ -28542,14 +28663,15 @@ WEFT_NOINLINE void multiply_tile(const Panel& panel, const Row* rows, index_t co
       const auto sum = simd::bits_of(sums[i][j]);
       if (j == Packs - 1 && last != lanes) {
         edge[i] = sum;
+        if constexpr (product::has_masks) product::finish_edge(sum, line + j * lanes, panel.columns, last, add);
       } else {
         simd::store(line + j * lanes, add ? sum + simd::load<lanes>(line + j * lanes) : sum);
       }
     }
   }
-  for (index_t i = 0; last != lanes && i < count; ++i) {
+  for (index_t i = 0; !product::has_masks && last != lanes && i < count; ++i) {
     auto* const to = reinterpret_cast<std::uint32_t*>(rows[i].sums + column + (Packs - 1) * lanes);
-    product::finish_edge(edge + i, to, 0, 1, last, add);
+    product::finish_edges(edge + i, to, panel.columns, 1, last, add);
   }
 }
 
@@ -29349,7 +29471,9 @@ WEFT_INLINE auto from_memory(V v) {
 template <Opcode Operation, DType Type, DType From, class Lane, class A, class... Rest>
 WEFT_INLINE auto compute_step(A a, Rest... rest) {
   const auto rounded = [](auto v) WEFT_INLINE_LAMBDA {
-    if constexpr (is_half(Type)) {
+    if constexpr (Type == DType::bfloat16 && Operation <= Opcode::divide) {
+      return simd::round_result_of_bf16(v);
+    } else if constexpr (is_half(Type)) {
       return simd::round_to<element_for<Type>>(v);
     } else {
       return v;
@@ -29394,7 +29518,7 @@ WEFT_INLINE index_t addressing(index_t a, index_t b) {
   return Operation == Opcode::minimum ? smaller(a, b) : larger(a, b);
 }
 
-// These two do not name the code, so that stages share their instantiations. An `Access` of -1 is none.
+// These do not name the code, so that stages share their instantiations. An `Access` of -1 is none.
 template <int Access>
 WEFT_INLINE void copy_cursor([[maybe_unused]] Cursor* to, [[maybe_unused]] const Cursor* from) {
   if constexpr (Access >= 0)
@@ -29405,6 +29529,12 @@ WEFT_INLINE void find_row([[maybe_unused]] index_t* starts, [[maybe_unused]] con
                           [[maybe_unused]] index_t outer, [[maybe_unused]] index_t row) {
   if constexpr (Access >= 0)
     starts[Access] = cursors[Access].start + outer * cursors[Access].outer + row * cursors[Access].row;
+}
+
+template <int Access, index_t Bytes>
+WEFT_INLINE void prefetch_row([[maybe_unused]] const Cursor* cursors, [[maybe_unused]] const index_t* starts) {
+  if constexpr (Access >= 0)
+    simd::prefetch_later_row(cursors[Access].data + starts[Access] * Bytes, cursors[Access].row * Bytes);
 }
 
 template <class Code, int N, class = std::make_integer_sequence<int, Code::size>>
@@ -29484,12 +29614,20 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
   /// Position `at` of the row may be out of bounds. `Locality` is that of `__builtin_prefetch`.
   template <int Access, int Locality>
   WEFT_INLINE void prefetch(index_t at, index_t element_bytes) const {
-    const auto ahead = reinterpret_cast<std::uintptr_t>(cursors[Access].data) +
-                       static_cast<std::uintptr_t>(row_start[Access] + at) * static_cast<std::uintptr_t>(element_bytes);
-    __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, Locality);  // NOLINT(performance-no-int-to-ptr)
+    simd::prefetch<Locality>(cursors[Access].data, (row_start[Access] + at) * element_bytes);
+  }
+
+  /// For rows so short that they are mostly masked.
+  WEFT_INLINE void prefetch_later_rows() const {
+    (prefetch_row<streamed_access(All), size_of(Code::steps[All].dtype)>(cursors, row_start), ...);
   }
 
  private:
+  static constexpr int streamed_access(int id) {
+    const Step& step = Code::steps[id];
+    return step.varies != 0 && (step.action == Action::load || step.action == Action::store) ? step.access : -1;
+  }
+
   template <int Id, bool Wide>
   WEFT_INLINE auto operand() const {
     if constexpr (Wide) {
@@ -29994,6 +30132,7 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
       const int count = lanes_left(first, box.rows);
       for (int row = 0; row < count; ++row) {
         state.enter_row(outer, first + row);
+        state.prefetch_later_rows();
         Runs runs;
         runs.start();
         index_t at = 0;
@@ -30030,6 +30169,7 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
     index_t row = begin;
     do {
       state.enter_row(outer, row);
+      if constexpr (!Full) state.prefetch_later_rows();
       (add<Full>(state, runs[Copy], at + Copy * N, count, row - begin), ...);
     } while (++row < end);
     const auto put = [&](const Runs& from, index_t start) WEFT_INLINE_LAMBDA {
@@ -30074,6 +30214,7 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
         index_t row = 0;
         do {
           state.enter_row(outer, row);
+          if (!Short && box.lanes < 3 * N) state.prefetch_later_rows();
           if constexpr (How == Sweep::map) {
             map_row(state, box.lanes);
           } else {
@@ -30354,12 +30495,14 @@ struct Cut {
            ((operand.strides[lane] != 1 && extents[lane] > 1) || (fold > 1 && operand.strides[rows] == 0));
   }
   /// Whether staging would do the whole job. Then neither its buffer nor the block is used.
-  bool only_copies(const Nest& nest) const {
-    return stages && fold == 1 && nest.stage->step_count == 2 && nest.operands[0].action == Action::load &&
+  bool only_copies(const Nest& nest) const { return stages && fold == 1 && is_copy(nest); }
+
+ private:
+  static bool is_copy(const Nest& nest) {
+    return nest.stage->step_count == 2 && nest.operands[0].action == Action::load &&
            nest.operands[1].action == Action::store;
   }
 
- private:
   static constexpr index_t task_elements = 16384;
 
   void merge_loops(const Nest& nest) {
@@ -30427,10 +30570,13 @@ struct Cut {
     if (count * length > 1024) count = larger(count / 4, index_t{1});
     if (count == 1 || extents[rows] < 8 * count || count * length > most_totals) return;
     index_t repeated_bytes = 0;
+    const bool restages = routine.sweep == Sweep::map && length > 1 && !is_copy(nest) && count * length <= 512;
     for (const Operand& operand : nest) {
       const bool addressed = operand.in_lanes || operand.action == Action::reduce;
       const bool repeats = operand.strides[rows] == 0 && (addressed || operand.strides[lane] == 0);
-      if (!repeats && !(operand.in_lanes && operand.strides[lane] == 1 && operand.strides[rows] == length)) return;
+      // A staged copy has no gaps between its rows.
+      const bool continues = operand.strides[lane] == 1 ? operand.strides[rows] == length : restages;
+      if (!repeats && !(operand.in_lanes && continues)) return;
       if (repeats && operand.action == Action::store) return;
       if (repeats && operand.in_lanes) repeated_bytes += count * length * operand.element_bytes;
     }
@@ -30449,8 +30595,9 @@ struct Cut {
       by_rows = by_rows || operand.strides[rows] != 0;
       by_outer = by_outer || operand.strides[outer] != 0;
     }
-    stages = staged_bytes > 0;
-    const index_t room = stages ? larger(staging_bytes(0) / staged_bytes, index_t{16}) : task_elements;
+    // Short rows are copied faster without the block's masks.
+    stages = staged_bytes > 0 || (is_copy(nest) && extents[lane] < routine.lanes && extents[rows] >= 64);
+    const index_t room = staged_bytes > 0 ? larger(staging_bytes(0) / staged_bytes, index_t{16}) : task_elements;
     const auto take = [&](int loop, index_t most) {
       return blocks[loop] = larger(smaller(extents[loop], most), index_t{1});
     };
@@ -33176,7 +33323,7 @@ WEFT_NOINLINE void multiply_stream(const product::Product<float>& part, const st
     totals[i % Packs][i / Packs] = chains == 1 ? sums[0][i] : sums[0][i] + sums[chains - 1][i];
   for (index_t j = 0; j < Packs; ++j) {
     const int count = static_cast<int>(product::smaller(part.n - j * lanes, lanes));
-    product::finish_edge(totals[j], part.c.data + j * lanes, part.c.row_stride, Rows, count, add);
+    product::finish_edges(totals[j], part.c.data + j * lanes, part.c.row_stride, Rows, count, add);
   }
 }
 
@@ -33679,6 +33826,7 @@ WEFT_NOINLINE Matrix<const float> stage_rows(Matrix<const T> a, index_t m, index
   T* const together = reinterpret_cast<T*>(to) + (simd::has_pair_dot ? 0 : 2 * chunk_terms);
   if (a.column_stride != 1) a = product::copy_to_rows(a, m, k, together, 2 * staged_stride);
   for (index_t row = 0; row < m; ++row) {
+    if (k < 2 * lanes) simd::prefetch_later_row(a.at(row, 0), a.row_stride * index_t{sizeof(T)});
     for (index_t at = 0; at < k; at += lanes) {
       const auto terms = simd::load<lanes>(a.at(row, at), static_cast<int>(product::smaller(k - at, lanes)));
       if constexpr (simd::has_pair_dot) {
@@ -52400,7 +52548,10 @@ template <class Self, class T, Dim... D>
 class DeviceElements : public Elements<Self, T, D...> {
   // For DLPack.
   friend int device_of(const DeviceElements*) { return gpu::current_device(); }
-  friend void wait_for(const DeviceElements&) { gpu::wait(); }
+  friend void wait_for(const DeviceElements& tensor) {
+    gpu::require_current(gpu::marked(static_cast<const Self&>(tensor).data()));
+    gpu::wait();
+  }
 
  public:
   template <class... Index, class Why = Because<"the elements are on a device:", "use to_host, or slice and item">>

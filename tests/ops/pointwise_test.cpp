@@ -132,6 +132,8 @@ TEST_CASE("double, f16 and bf16") {
   check_once<Matrix<f16>>("f16 silu", EXPR(silu(a)), EACH(a * logistic(a)), {.ulps = 0.51});
   check_once<Matrix<bf16>, Row<bf16>>("bf16", EXPR(where(a < b, a + 1.5, tanh(b))),
                                       EACH(a < b ? a + 1.5 : std::tanh(b)), special(0.51));
+  check_once<Matrix<bf16>, Row<bf16>>("bf16 rounds between ops", EXPR(cast<float>(a * b)),
+                                      EACH(static_cast<float>(bf16(static_cast<float>(a * b)))), special(0));
 }
 
 TEST_CASE("a cast to f16 or bf16 rounds once") {

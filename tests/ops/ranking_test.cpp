@@ -56,7 +56,8 @@ TEST_CASE_TEMPLATE("argsort and topk agree with a stable sort", T, float, std::i
       };
       INFO("data ", static_cast<int>(data), ", length ", length);
       CHECK(agrees(argsort(x), length, false));
-      for (const index_t count : {index_t{1}, length / 16 + 1, length / 3 + 1, length})
+      for (const index_t count :
+           {index_t{1}, length / 48 + 1, std::min<index_t>(length, 8), length / 16 + 1, length / 3 + 1, length})
         CHECK(agrees(std::get<1>(topk(x, count)), count, true));
     }
   }

@@ -174,6 +174,7 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
       const int count = lanes_left(first, box.rows);
       for (int row = 0; row < count; ++row) {
         state.enter_row(outer, first + row);
+        state.prefetch_later_rows();
         Runs runs;
         runs.start();
         index_t at = 0;
@@ -210,6 +211,7 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
     index_t row = begin;
     do {
       state.enter_row(outer, row);
+      if constexpr (!Full) state.prefetch_later_rows();
       (add<Full>(state, runs[Copy], at + Copy * N, count, row - begin), ...);
     } while (++row < end);
     const auto put = [&](const Runs& from, index_t start) WEFT_INLINE_LAMBDA {
@@ -254,6 +256,7 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
         index_t row = 0;
         do {
           state.enter_row(outer, row);
+          if (!Short && box.lanes < 3 * N) state.prefetch_later_rows();
           if constexpr (How == Sweep::map) {
             map_row(state, box.lanes);
           } else {

@@ -95,12 +95,14 @@ struct Cut {
            ((operand.strides[lane] != 1 && extents[lane] > 1) || (fold > 1 && operand.strides[rows] == 0));
   }
   /// Whether staging would do the whole job. Then neither its buffer nor the block is used.
-  bool only_copies(const Nest& nest) const {
-    return stages && fold == 1 && nest.stage->step_count == 2 && nest.operands[0].action == Action::load &&
+  bool only_copies(const Nest& nest) const { return stages && fold == 1 && is_copy(nest); }
+
+ private:
+  static bool is_copy(const Nest& nest) {
+    return nest.stage->step_count == 2 && nest.operands[0].action == Action::load &&
            nest.operands[1].action == Action::store;
   }
 
- private:
   static constexpr index_t task_elements = 16384;
 
   void merge_loops(const Nest& nest) {
@@ -168,10 +170,13 @@ struct Cut {
     if (count * length > 1024) count = larger(count / 4, index_t{1});
     if (count == 1 || extents[rows] < 8 * count || count * length > most_totals) return;
     index_t repeated_bytes = 0;
+    const bool restages = routine.sweep == Sweep::map && length > 1 && !is_copy(nest) && count * length <= 512;
     for (const Operand& operand : nest) {
       const bool addressed = operand.in_lanes || operand.action == Action::reduce;
       const bool repeats = operand.strides[rows] == 0 && (addressed || operand.strides[lane] == 0);
-      if (!repeats && !(operand.in_lanes && operand.strides[lane] == 1 && operand.strides[rows] == length)) return;
+      // A staged copy has no gaps between its rows.
+      const bool continues = operand.strides[lane] == 1 ? operand.strides[rows] == length : restages;
+      if (!repeats && !(operand.in_lanes && continues)) return;
       if (repeats && operand.action == Action::store) return;
       if (repeats && operand.in_lanes) repeated_bytes += count * length * operand.element_bytes;
     }
@@ -190,8 +195,9 @@ struct Cut {
       by_rows = by_rows || operand.strides[rows] != 0;
       by_outer = by_outer || operand.strides[outer] != 0;
     }
-    stages = staged_bytes > 0;
-    const index_t room = stages ? larger(staging_bytes(0) / staged_bytes, index_t{16}) : task_elements;
+    // Short rows are copied faster without the block's masks.
+    stages = staged_bytes > 0 || (is_copy(nest) && extents[lane] < routine.lanes && extents[rows] >= 64);
+    const index_t room = staged_bytes > 0 ? larger(staging_bytes(0) / staged_bytes, index_t{16}) : task_elements;
     const auto take = [&](int loop, index_t most) {
       return blocks[loop] = larger(smaller(extents[loop], most), index_t{1});
     };

@@ -83,7 +83,11 @@ class Ranking {
   /// Writes the first `count` positions of the order, at least one, with the line's stride. `room` has `2 * held`
   /// words, where `held` is the line's length or more than `count`.
   void write_first(index_t count, index_t* to, Word* room, index_t held) const {
-    if (key_bits <= 32 && count <= few && length_ <= 128) return write_few(count, to);
+    if constexpr (key_bits <= 32) {
+      const bool suits = length_ <= 128 || (stride_ == 1 && count <= lanes && position_bits_ < 32);
+      if (suits && count <= 4) return write_few<4>(count, to);
+      if (suits && count <= 8 && length_ > 4 * lanes) return write_few<8>(count, to);
+    }
     for (index_t at = 0; at < held; ++at) room[at] = static_cast<Word>(at);
     order(room, room + held, held, key_bits);
     // Nothing can come later than all of the last `count` elements. That spares a rising line from being all collected.
@@ -98,24 +102,70 @@ class Ranking {
   }
 
  private:
-  static constexpr int key_bits = 8 * sizeof(T), few = 4;
+  using Lane = std::conditional_t<std::same_as<T, bool>, std::uint8_t, T>;
+  static constexpr int key_bits = 8 * sizeof(T), lanes = simd::native_lanes<Lane>;
+  using Values = simd::Pack<Lane, lanes>;
   static constexpr index_t most_counted = 16 * simd::native_lanes<Word> + 16;
 
   Word key(index_t at) const { return order_key(line_[at * stride_]) ^ flip_; }
   index_t position(Word word) const { return static_cast<index_t>(word & ((Word{1} << position_bits_) - 1)); }
 
-  /// Sinks each word through the first few so far, with no branch.
-  void write_few(index_t count, index_t* to) const {
-    Word first[few] = {~Word{0}, ~Word{0}, ~Word{0}, ~Word{0}};
-    for (index_t at = 0; at < length_; ++at) {
-      Word word = key(at) << position_bits_ | static_cast<Word>(at);
+  /// The Few smallest of the words that it is given.
+  template <int Few>
+  struct First {
+    Word words[Few];
+
+    WEFT_INLINE First() {
+      for (Word& word : words) word = ~Word{0};
+    }
+    /// Sinks a word through the others, with no branch.
+    WEFT_INLINE void add(Word word) {
       WEFT_UNROLL
-      for (Word& place : first) {
+      for (Word& place : words) {
         const Word less = smaller(place, word);
         word ^= std::exchange(place, less) ^ less;
       }
     }
-    for (index_t i = 0; i < count; ++i) to[i * stride_] = position(first[i]);
+  };
+
+  template <int Few>
+  void write_few(index_t count, index_t* to) const {
+    const bool skips = stride_ == 1 && length_ > 4 * lanes && count <= lanes;
+    const Values closed = skips ? bound<Few>(count) : Values{};
+    First<Few> first;
+    for (index_t at = 0; at < length_;) {
+      for (const index_t end = skips ? smaller(at + lanes, length_) : length_; at < end; ++at)
+        first.add(key(at) << position_bits_ | static_cast<Word>(at));
+      if (skips) at = skip(at, repeated(position(First<Few>(first).words[count - 1])), closed);
+    }
+    const First<Few> found = first;  // which is indexed, so that the other can stay in registers
+    for (index_t i = 0; i < count; ++i) to[i * stride_] = position(found.words[i]);
+  }
+
+  /// A value that `count` elements of a contiguous line reach: one of the best that each lane sees.
+  template <int Few>
+  Values bound(index_t count) const {
+    Values best = simd::read<Values>(line_);
+    for (index_t at = lanes; at + lanes <= length_; at += lanes) {
+      const auto values = simd::read<Values>(line_ + at);
+      best = simd::select(flip_ != 0 ? values > best : values < best, values, best);
+    }
+    First<Few> first;
+    for (int lane = 0; lane < lanes; ++lane)
+      first.add((order_key(static_cast<T>(best[lane])) ^ flip_) * lanes + static_cast<Word>(lane));
+    return simd::splat<lanes>(Lane{best[First<Few>(first).words[count - 1] % lanes]});
+  }
+
+  Values repeated(index_t at) const { return simd::splat<lanes>(static_cast<Lane>(line_[at * stride_])); }
+
+  /// Moves on over whole vectors in which nothing both comes before `open` and reaches `closed`.
+  WEFT_INLINE index_t skip(index_t at, Values open, Values closed) const {
+    for (; stride_ == 1 && at + lanes <= length_; at += lanes) {
+      const auto values = simd::read<Values>(line_ + at);
+      const auto out = flip_ != 0 ? (values <= open) | (values < closed) : (values >= open) | (values > closed);
+      if (simd::any_lane(~out)) break;
+    }
+    return at;
   }
 
   /// Sorts words whose keys agree in all but their last `bits` bits. Those with equal keys must be in order already.
@@ -140,19 +190,12 @@ class Ranking {
   /// Moves `at` on until it has found `wanted` positions whose keys are below `rival`'s and not above
   /// `cutoff`'s, or to the end.
   index_t collect(index_t rival, index_t cutoff, index_t& at, Word* to, index_t wanted) const {
-    using Lane = std::conditional_t<std::same_as<T, bool>, std::uint8_t, T>;
-    constexpr int lanes = simd::native_lanes<Lane>;
     const Ranking self = *this;
     const Word limit = key(cutoff) < key(rival) ? key(cutoff) + 1 : key(rival);
-    const auto open = simd::splat<lanes>(static_cast<Lane>(line_[rival * stride_])),
-               closed = simd::splat<lanes>(static_cast<Lane>(line_[cutoff * stride_]));
+    const Values open = repeated(rival), closed = repeated(cutoff);
     index_t found = 0, next = at;
     while (next < self.length_ && found < wanted) {
-      for (; self.stride_ == 1 && next + lanes <= self.length_; next += lanes) {
-        const auto values = simd::read<simd::Pack<Lane, lanes>>(self.line_ + next);
-        const auto out = self.flip_ != 0 ? (values <= open) | (values < closed) : (values >= open) | (values > closed);
-        if (simd::any_lane(~out)) break;
-      }
+      next = self.skip(next, open, closed);
       for (const index_t end = smaller(next + lanes, self.length_); next < end && found < wanted; ++next) {
         to[found] = static_cast<Word>(next);
         found += self.key(next) < limit ? 1 : 0;

@@ -65,7 +65,9 @@ WEFT_INLINE auto from_memory(V v) {
 template <Opcode Operation, DType Type, DType From, class Lane, class A, class... Rest>
 WEFT_INLINE auto compute_step(A a, Rest... rest) {
   const auto rounded = [](auto v) WEFT_INLINE_LAMBDA {
-    if constexpr (is_half(Type)) {
+    if constexpr (Type == DType::bfloat16 && Operation <= Opcode::divide) {
+      return simd::round_result_of_bf16(v);
+    } else if constexpr (is_half(Type)) {
       return simd::round_to<element_for<Type>>(v);
     } else {
       return v;
@@ -110,7 +112,7 @@ WEFT_INLINE index_t addressing(index_t a, index_t b) {
   return Operation == Opcode::minimum ? smaller(a, b) : larger(a, b);
 }
 
-// These two do not name the code, so that stages share their instantiations. An `Access` of -1 is none.
+// These do not name the code, so that stages share their instantiations. An `Access` of -1 is none.
 template <int Access>
 WEFT_INLINE void copy_cursor([[maybe_unused]] Cursor* to, [[maybe_unused]] const Cursor* from) {
   if constexpr (Access >= 0)
@@ -121,6 +123,12 @@ WEFT_INLINE void find_row([[maybe_unused]] index_t* starts, [[maybe_unused]] con
                           [[maybe_unused]] index_t outer, [[maybe_unused]] index_t row) {
   if constexpr (Access >= 0)
     starts[Access] = cursors[Access].start + outer * cursors[Access].outer + row * cursors[Access].row;
+}
+
+template <int Access, index_t Bytes>
+WEFT_INLINE void prefetch_row([[maybe_unused]] const Cursor* cursors, [[maybe_unused]] const index_t* starts) {
+  if constexpr (Access >= 0)
+    simd::prefetch_later_row(cursors[Access].data + starts[Access] * Bytes, cursors[Access].row * Bytes);
 }
 
 template <class Code, int N, class = std::make_integer_sequence<int, Code::size>>
@@ -200,12 +208,20 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
   /// Position `at` of the row may be out of bounds. `Locality` is that of `__builtin_prefetch`.
   template <int Access, int Locality>
   WEFT_INLINE void prefetch(index_t at, index_t element_bytes) const {
-    const auto ahead = reinterpret_cast<std::uintptr_t>(cursors[Access].data) +
-                       static_cast<std::uintptr_t>(row_start[Access] + at) * static_cast<std::uintptr_t>(element_bytes);
-    __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, Locality);  // NOLINT(performance-no-int-to-ptr)
+    simd::prefetch<Locality>(cursors[Access].data, (row_start[Access] + at) * element_bytes);
+  }
+
+  /// For rows so short that they are mostly masked.
+  WEFT_INLINE void prefetch_later_rows() const {
+    (prefetch_row<streamed_access(All), size_of(Code::steps[All].dtype)>(cursors, row_start), ...);
   }
 
  private:
+  static constexpr int streamed_access(int id) {
+    const Step& step = Code::steps[id];
+    return step.varies != 0 && (step.action == Action::load || step.action == Action::store) ? step.access : -1;
+  }
+
   template <int Id, bool Wide>
   WEFT_INLINE auto operand() const {
     if constexpr (Wide) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstring>
-#include <limits>
 
 #include <weft/cpu/simd/simd.hpp>
 #include <weft/cpu/threads.hpp>
@@ -48,7 +47,7 @@ void unpool_sample(const T* seed, const T* x, T* to, const WindowAxis* given, co
         }
       }
     };
-    V best = simd::splat<lanes>(-std::numeric_limits<T>::infinity());
+    V best = simd::splat<lanes>(identity_of<T>(Reducer::maximum));
     Tap winner{};
     for_each_tap([&](index_t at, Tap tap) __attribute__((always_inline)) {
       const V value = simd::load<lanes>(x + at, live);

@@ -71,9 +71,12 @@ struct Lower<op::Pad> {
       const auto period = (extent - 1) * 2;
       return read(minimum(position % period, period - position % period));
     } else {
-      const auto value = full<typename decltype(x)::element_type>(attrs.get(pad_value(0)).value());
-      return where(position >= 0 && position < extent, read(position), value);
+      return where(position >= 0 && position < extent, read(position), filler(attrs, x));
     }
+  }
+
+  static constexpr auto filler(auto attrs, auto x) {
+    return full<typename decltype(x)::element_type>(attrs.get(pad_value(0)).value());
   }
 
   /// Along the last axis a lookup would go element by element, so there only the margins take one.
@@ -82,6 +85,13 @@ struct Lower<op::Pad> {
     const auto extent = x.dim(Constant<At>{});
     if constexpr (At + 1 < x.rank) {
       return window<At>(attrs, x, -before, extent + after);
+    } else if constexpr (!attrs.has(pad_edge)) {
+      return [&]<index_t... Outer>(detail::Indices<Outer...>) {
+        const auto margin = [&](auto width) {
+          return broadcast_to(filler(attrs, x), x.dim(Constant<Outer>{})..., width);
+        };
+        return concat(margin(before), x, margin(after), axis<At>);
+      }(detail::indices_below<At>);
     } else {
       return concat(window<At>(attrs, x, -before, Constant<0>{}), x, window<At>(attrs, x, extent, extent + after),
                     axis<At>);

@@ -68,18 +68,17 @@ template <Byte W>
 WEFT_NOINLINE void stage_rows(Matrix<const std::uint8_t> a, index_t m, index_t k, std::uint8_t* to, bool flip) {
   const index_t part_stride = staged_stride(k), row_stride = part_stride * simd::quad_parts;
   if (a.column_stride != 1) a = product::copy_to_rows(a, m, k, to, row_stride);
-  for (index_t row = 0; row < m; ++row) stage_run<W>(a.at(row, 0), k, to + row * row_stride, part_stride, flip);
+  for (index_t row = 0; row < m; ++row) {
+    if (k < 2 * simd::native_bytes) simd::prefetch_later_row(a.at(row, 0), a.row_stride);
+    stage_run<W>(a.at(row, 0), k, to + row * row_stride, part_stride, flip);
+  }
 }
 
 /// Asks for the packed weights that come a while after these Packs packs. They are read from end to end.
-template <int Packs, std::uintptr_t Distance = 16384, int Locality = 2>
+template <int Packs, index_t Distance = 16384, int Locality = 2>
 WEFT_INLINE void fetch_ahead(const std::uint8_t* quads) {
   WEFT_UNROLL
-  for (std::uintptr_t at = 0; at < Packs * simd::native_bytes; at += 64) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may be out of bounds
-    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(quads) + Distance + at), 0,
-                       Locality);
-  }
+  for (index_t at = 0; at < Packs * simd::native_bytes; at += 64) simd::prefetch<Locality>(quads, Distance + at);
 }
 
 /// The bytes in each row of the panel that starts with the first of n columns.

@@ -89,14 +89,15 @@ WEFT_NOINLINE void multiply_tile(const Panel& panel, const Row* rows, index_t co
       const auto sum = simd::bits_of(sums[i][j]);
       if (j == Packs - 1 && last != lanes) {
         edge[i] = sum;
+        if constexpr (product::has_masks) product::finish_edge(sum, line + j * lanes, panel.columns, last, add);
       } else {
         simd::store(line + j * lanes, add ? sum + simd::load<lanes>(line + j * lanes) : sum);
       }
     }
   }
-  for (index_t i = 0; last != lanes && i < count; ++i) {
+  for (index_t i = 0; !product::has_masks && last != lanes && i < count; ++i) {
     auto* const to = reinterpret_cast<std::uint32_t*>(rows[i].sums + column + (Packs - 1) * lanes);
-    product::finish_edge(edge + i, to, 0, 1, last, add);
+    product::finish_edges(edge + i, to, panel.columns, 1, last, add);
   }
 }
 

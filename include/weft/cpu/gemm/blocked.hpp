@@ -48,9 +48,10 @@ template <class T, class Multiply>
 WEFT_INLINE void for_each_chunk(const Product<T>& block, index_t chunk_terms, const Packing<T>& packing,
                                 Multiply multiply) {
   const bool may_copy = packing.a != nullptr;
-  // With long steps between terms, a kernel would use a few bytes of each cache line and lose the rest.
-  const bool pack_a =
-      may_copy && block.m > 2 && absolute(block.a.column_stride) * block.k * index_t{sizeof(T)} > 32 << 10;
+  // With long steps between terms, a kernel would use a few bytes of each cache line and lose the rest,
+  // unless they are so few that they all stay in the cache.
+  const bool pack_a = may_copy && block.m > 2 && block.k > 8 &&
+                      absolute(block.a.column_stride) * block.k * index_t{sizeof(T)} > 32 << 10;
   const bool spread = gains_by_spreading<T> && may_copy && block.m >= 6 && block.n >= 48;
 
   for (index_t row = 0; row < block.m; row += group_rows) {

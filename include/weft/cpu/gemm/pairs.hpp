@@ -46,6 +46,7 @@ WEFT_NOINLINE Matrix<const float> stage_rows(Matrix<const T> a, index_t m, index
   T* const together = reinterpret_cast<T*>(to) + (simd::has_pair_dot ? 0 : 2 * chunk_terms);
   if (a.column_stride != 1) a = product::copy_to_rows(a, m, k, together, 2 * staged_stride);
   for (index_t row = 0; row < m; ++row) {
+    if (k < 2 * lanes) simd::prefetch_later_row(a.at(row, 0), a.row_stride * index_t{sizeof(T)});
     for (index_t at = 0; at < k; at += lanes) {
       const auto terms = simd::load<lanes>(a.at(row, at), static_cast<int>(product::smaller(k - at, lanes)));
       if constexpr (simd::has_pair_dot) {

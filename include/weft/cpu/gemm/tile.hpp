@@ -32,13 +32,18 @@ template <class T>
 inline constexpr bool gains_by_spreading = false;
 #endif
 
-/// Sets or adds to `count` columns of C. One copy serves every kernel, since partial stores take a lot of code.
+/// Sets or adds to `count` columns of a row of C.
 template <class T, class V>
-WEFT_NOINLINE void finish_edge(const V* sums, T* c, index_t row_stride, index_t rows, int count, bool add) {
-  for (index_t i = 0; i < rows; ++i) {
-    T* const to = c + i * row_stride;
-    simd::store(to, add ? sums[i] + simd::load<simd::lanes_of<V>>(to, count) : sums[i], count);
-  }
+WEFT_INLINE void finish_edge(V sums, T* to, index_t row_stride, int count, bool add) {
+  simd::prefetch_later_row(to, row_stride * index_t{sizeof(T)});
+  simd::store(to, add ? sums + simd::load<simd::lanes_of<V>>(to, count) : sums, count);
+}
+
+/// Without masks, partial stores take a lot of code. Then this one copy serves every kernel.
+inline constexpr bool has_masks = simd::native_bytes == 64;
+template <class T, class V>
+WEFT_NOINLINE void finish_edges(const V* sums, T* c, index_t row_stride, index_t rows, int count, bool add) {
+  for (index_t i = 0; i < rows; ++i) finish_edge(sums[i], c + i * row_stride, row_stride, count, add);
 }
 
 /// Memory that is needed next. A tile that is given it prefetches `step` bytes for each term, at most two cache lines.
@@ -134,14 +139,15 @@ WEFT_NOINLINE void multiply_tile(const Product<T>& panel, index_t first, bool ad
   for (int i = 0; i < Rows; ++i) {
     if (i == Rows - 1 && rows < Rows) break;
     if (i != 0) line += c_stride;
-    edge[i] = sums[i][Packs - 1];
+    if constexpr (!has_masks) edge[i] = sums[i][Packs - 1];
     WEFT_UNROLL
     for (int j = 0; j < Packs; ++j) {
       if (j == Packs - 1 && count != lanes) break;
       simd::store(line + j * lanes, add ? sums[i][j] + simd::load<lanes>(line + j * lanes) : sums[i][j]);
     }
+    if (has_masks && count != lanes) finish_edge(sums[i][Packs - 1], line + (Packs - 1) * lanes, c_stride, count, add);
   }
-  if (count != lanes) finish_edge(edge, c + (Packs - 1) * lanes, c_stride, rows, count, add);
+  if (!has_masks && count != lanes) finish_edges(edge, c + (Packs - 1) * lanes, c_stride, rows, count, add);
 }
 
 /// `multiply_tile` for the rows from `first` on, which are at most Rows.

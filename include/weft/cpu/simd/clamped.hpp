@@ -54,6 +54,8 @@ WEFT_INLINE V read_permuted(const lane_of<V>* row, index_t first, index_t last) 
     const index_t top = smaller(last, span - 1), base = clamped(first, 0, last - top), second = top < n ? 0 : n;
     Picks picks = iota<lane_of<Picks>, n>() * filled<Picks>(Step) + filled<Picks>(clamped(first - base, -span, span));
     picks = compute<Opcode::maximum>(compute<Opcode::minimum>(picks, filled<Picks>(top)), Picks{});
+    prefetch(row + base, 2048);  // since the loads are masked
+    if constexpr (Step == 2) prefetch(row + base, 2048 + index_t{sizeof(V)});
     const auto low = raw(bits_of(read<V>(row + base, static_cast<int>(smaller(top + 1, n)))));
     const auto high = Step == 1 ? low : raw(bits_of(read<V>(row + base + second, static_cast<int>(top + 1 - second))));
     return from_raw<V>([&]() WEFT_INLINE_LAMBDA { WEFT_RETURN_MASKED(V, permutex2var, low, raw(picks), high); }());

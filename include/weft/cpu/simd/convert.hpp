@@ -186,4 +186,10 @@ WEFT_INLINE V round_to(V v) {
   }
 }
 
+/// `round_to<bf16>` for the sum, product or quotient of two `bf16`. If that is NaN, it has no low bits to carry.
+template <class V>
+WEFT_INLINE V round_result_of_bf16(V v) {
+  return as<V>(ready_to_drop<16>(bits_of(v)) & 0xffff0000U);
+}
+
 }  // namespace weft::detail::inline WEFT_ISA::simd

@@ -2,17 +2,28 @@
 #pragma once
 
 #include <weft/cpu/simd/transpose.hpp>
+#include <weft/support/list.hpp>
 
 namespace weft::detail::inline WEFT_ISA::simd {
+
+/// Copies lines of 1 to 2 * Bytes bytes, each as two pieces that may overlap.
+template <int Bytes>
+WEFT_INLINE void copy_short_lines(Lines<const char> from, Lines<char> to, index_t lines, index_t bytes) {
+  if constexpr (Bytes > 1) {
+    if (bytes < Bytes) return copy_short_lines<Bytes / 2>(from, to, lines, bytes);
+  }
+  using Piece = std::conditional_t<Bytes == 1, char, Pack<char, larger(Bytes, 2)>>;
+  for (index_t line = 0; line < lines; ++line) {
+    write(to[line], read<Piece>(from[line]));
+    write(to[line] + bytes - Bytes, read<Piece>(from[line] + bytes - Bytes));
+  }
+}
 
 /// Copies lines of `bytes` contiguous bytes.
 inline void copy_lines(Lines<const char> from, Lines<char> to, index_t lines, index_t bytes) {
   using V = Pack<std::uint8_t, native_bytes>;
+  if (bytes < native_bytes) return copy_short_lines<native_bytes / 2>(from, to, lines, bytes);
   for (index_t line = 0; line < lines; ++line) {
-    if (bytes < native_bytes) {
-      write(to[line], read<V>(from[line], static_cast<int>(bytes)), static_cast<int>(bytes));
-      continue;
-    }
     for (index_t at = 0; at < bytes - native_bytes; at += native_bytes) write(to[line] + at, read<V>(from[line] + at));
     write(to[line] + bytes - native_bytes, read<V>(from[line] + bytes - native_bytes));
   }
@@ -35,6 +46,14 @@ WEFT_INLINE void copy_row(const char* from, index_t from_step, char* to, index_t
     }
     for (; to_step == 1 && from_step == 2 && at + n < length; at += n)
       write(to + at * size, shuffle<EvenLanes>(read<V>(from + 2 * at * size), read<V>(from + (2 * at + n) * size)));
+  }
+  if constexpr (constexpr int picked = permuted_lanes<T>; picked > 2) {
+    using Some = Pack<T, picked>;
+    if (to_step == 1 && from_step > 1 && from_step <= picked / 3) {
+      const auto sources = as<MaskOf<Some>>(iota<T, picked>() * filled<Some>(from_step));
+      for (const index_t each = groups_of(index_t{picked}, from_step); at + picked <= length; at += each)
+        write(to + at * size, permute(read<Some>(from + at * from_step * size), sources));
+    }
   }
   for (; at < length; ++at) write(to + at * to_step * size, read<T>(from + at * from_step * size));
 }

@@ -52,6 +52,20 @@ WEFT_INLINE void write(void* to, V v) {
 
 #pragma GCC diagnostic pop
 
+/// Asks for the memory `bytes` on from an address, which may be out of bounds. `Locality` is that of
+/// `__builtin_prefetch`.
+template <int Locality = 3>
+WEFT_INLINE void prefetch(const void* from, index_t bytes) {
+  const auto ahead = reinterpret_cast<std::uintptr_t>(from) + static_cast<std::uintptr_t>(bytes);
+  __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, Locality);  // NOLINT(performance-no-int-to-ptr)
+}
+
+/// Masked loads and stores do not set off AMD's prefetcher, and from memory then take three times as long. So a loop
+/// over short rows calls this for each.
+WEFT_INLINE void prefetch_later_row(const void* row, index_t stride_bytes) {
+  prefetch(row, static_cast<index_t>(static_cast<std::uint64_t>(stride_bytes) * 64));
+}
+
 /// Reads fewer lanes than V has, possibly none, with one plain load for each bit set in the count.
 template <class V>
 WEFT_INLINE V read_pieces(const char* from, int count) {

@@ -140,6 +140,17 @@ WEFT_INLINE V shuffle(V a, V b) {
   return shuffle<Pattern>(a, b, std::make_integer_sequence<int, lanes_of<V>>{});
 }
 
+/// The most lanes of T that one instruction can `permute`.
+template <class T>
+inline constexpr int permuted_lanes =
+#if defined(WEFT_AVX512) && defined(__AVX512VBMI__)
+    native_lanes<T>;
+#elif defined(__SSSE3__) || defined(WEFT_NEON)
+    sizeof(T) >= 4 ? native_lanes<T> : 16 / int{sizeof(T)};
+#else
+    1;
+#endif
+
 /// Lane i is lane `sources[i]` of v, counted modulo N.
 template <class V>
 WEFT_INLINE V permute(V v, MaskOf<V> sources) {

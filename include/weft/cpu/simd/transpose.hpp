@@ -73,8 +73,13 @@ void transpose_many_lines(Lines<const char> from, Lines<char> to, index_t lines,
         const Lines<const char> source = from.from(line, fit(start, count, length) * size);
         const Lines<char> target = to.from(fit(start, count, length), line * size);
         V packs[Side];
-        WEFT_UNROLL
-        for (int i = 0; i < Side; ++i) packs[i] = read_across<V, Side>(source[i], source.stride, count);
+        const auto read_lines = [&](int elements) WEFT_INLINE_LAMBDA {
+          WEFT_UNROLL
+          for (int i = 0; i < Side; ++i) packs[i] = read_across<V, Side>(source[i], source.stride, elements);
+        };
+        // Reading on into the next lines spares the masks.
+        !Short || (from.stride == length * size && line + lanes_of<V> + Side <= lines) ? read_lines(Side)
+                                                                                       : read_lines(count);
         transpose_squares(packs);
         WEFT_UNROLL
         for (int i = 0; i < Side; ++i) {
@@ -99,7 +104,10 @@ void transpose_long_lines(Lines<const char> from, Lines<char> to, index_t lines,
       for (int i = 0; i < Side; ++i) packs[i] = read<V>(source[i < count ? i : 0]);
       transpose_squares(packs);
       WEFT_UNROLL
-      for (int i = 0; i < Side; ++i) write_across<Side>(target[i], target.stride, packs[i], count);
+      for (int i = 0; i < Side; ++i) {
+        if (line == 0) prefetch_later_row(target[i * lanes_of<V> / Side], target.stride);
+        write_across<Side>(target[i], target.stride, packs[i], count);
+      }
     }
   }
 }
