@@ -45,7 +45,7 @@ WEFT_NOINLINE void sweep_depthwise(const Line& line, Taps taps, index_t pitch, i
       for (int i = 0; i < Pixels; ++i)
         channel + lanes <= channels ? simd::store(to + i * sum_step, sums[i]) : void(edge[i] = sums[i]);
       if (channel + lanes > channels)
-        product::finish_edge(edge, to, sum_step, Pixels, static_cast<int>(channels - channel), false);
+        product::finish_edges(edge, to, sum_step, Pixels, static_cast<int>(channels - channel), false);
     }
   }
 }
