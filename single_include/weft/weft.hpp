@@ -23143,6 +23143,7 @@ class Layout {
     } else {
       for (const int id : stages) choose_planes(id);
       choose_forms();
+      if (kernel_.forms == 1 && stages.size == 1) add_column_major_form(draft.stages[stages[0]]);
       if (kernel_.tile_axes > 0) Tiling(draft, kernel_, stages);
     }
     for (const int id : stages) {
@@ -23186,6 +23187,22 @@ class Layout {
       kernel_.forms = 2;
       kernel_.form = draft_.make(SizeOp::less, stage.extents[stage.lane[0]], fewest_across);
     }
+  }
+
+  /// A matrix whose strides are unknown may lie column by column. To reduce it, form 0 then has the other lanes.
+  constexpr void add_column_major_form(Stage& stage) {
+    if (stage.kind != StageKind::loops || stage.loops != 2 || stage.parallel != 1) return;
+    const Draft::Touch& first = draft_.touches[stage.first_access];
+    if (first.node < 0 || draft_.accesses[stage.first_access].action != Action::load) return;
+    const Node& node = draft_.graph.nodes[first.node];
+    if (node.kind != Kind::input || node.parameter_count == 0) return;
+    Access access{};
+    draft_.address(access, first.index, draft_.homes[first.node].strides, node.rank, stage.loops);
+    const Ref usual = access.strides[stage.lane[1]], other = access.strides[1 - stage.lane[1]];
+    if (is_fixed(usual) || is_fixed(other)) return;
+    kernel_.forms = 2;
+    kernel_.form = draft_.choose(draft_.make(SizeOp::equal, other, 1), draft_.make(SizeOp::equal, usual, 1), 1);
+    stage.lane[0] = 1 - stage.lane[1];
   }
 
   constexpr void lay_out(const Stage& stage, const Draft::Touch& touch) {
@@ -28127,6 +28144,7 @@ WEFT_NOINLINE void multiply_ragged_row(const Product<T>& row, bool add) {
       const auto count = static_cast<int>(smaller(lanes, part.n - column));
       simd::Pack<T, lanes> sums[chains] = {};
       const auto step = [&](int chain, index_t term) WEFT_INLINE_LAMBDA {
+        simd::prefetch_later_row(part.b.at(term, column), part.b.row_stride * index_t{sizeof(T)});
         sums[chain] = simd::fma(simd::splat<lanes>(simd::read<T>(part.a.at(0, term))),
                                 simd::load<lanes>(part.b.at(term, column), count), sums[chain]);
       };
@@ -28515,6 +28533,10 @@ WEFT_NOINLINE void multiply_dots(const Product<T>& whole, index_t first_column, 
     WEFT_UNROLL
     for (int j = 0; j < Columns; ++j) b[j] = whole.b.at(0, smaller(column + j * spacing, end_column - 1));
 
+    WEFT_UNROLL
+    for (int j = 0; j < Columns; ++j) {
+      if (k < 3 * lanes) simd::prefetch_later_row(b[j], whole.b.column_stride * index_t{sizeof(T)});
+    }
     Total<T> totals[sum_count] = {};
     for (index_t term = 0; term < k;) {
       V sums[sum_count];
@@ -30588,12 +30610,15 @@ struct Cut {
   void choose_blocks(const Nest& nest, const Routine& routine) {
     const bool across = routine.sweep == Sweep::across;
     index_t staged_bytes = 0;
-    bool by_rows = false, by_outer = false;
+    bool by_rows = false, by_outer = false, crosswise = false;
     for (const Operand& operand : nest) {
       if (!is_staged(operand)) continue;
       staged_bytes += operand.element_bytes;
       by_rows = by_rows || operand.strides[rows] != 0;
       by_outer = by_outer || operand.strides[outer] != 0;
+      for (const int loop : {rows, outer})
+        crosswise = crosswise ||
+                    (operand.strides[loop] != 0 && absolute(operand.strides[loop]) < absolute(operand.strides[lane]));
     }
     // Short rows are copied faster without the block's masks.
     stages = staged_bytes > 0 || (is_copy(nest) && extents[lane] < routine.lanes && extents[rows] >= 64);
@@ -30618,8 +30643,10 @@ struct Cut {
     }
     index_t most_lanes = across ? most_totals : task_elements;
     if (stages && fold == 1) {
-      const index_t beside = (by_rows ? smaller(extents[rows], smaller(most_rows, index_t{64})) : 1) *
-                             (by_outer ? smaller(extents[outer], index_t{16}) : 1);
+      // A transposition wants a square, and any other copy long rows.
+      const index_t beside = !crosswise ? (across ? 8 : 1)
+                                        : (by_rows ? smaller(extents[rows], smaller(most_rows, index_t{64})) : 1) *
+                                              (by_outer ? smaller(extents[outer], index_t{16}) : 1);
       most_lanes = smaller(smaller(most_lanes, room), larger(room / larger(beside, index_t{1}) / 64 * 64, index_t{64}));
     }
     const index_t width = take(lane, most_lanes);

@@ -242,3 +242,28 @@ TEST_CASE("rank 0, and dimensions as numbers") {
   CHECK_EQ((sum(x) / (N - 1)).item(), 4.5F);
   CHECK_EQ((sum(x) / x.size()).item(), 3);
 }
+
+TEST_CASE("a matrix of unknown strides is reduced alike, whichever way it lies") {
+  for (const auto& [rows, columns] : {std::array<index_t, 2>{1, 1}, {1, 70}, {70, 1}, {5, 3}, {131, 2100}}) {
+    std::vector<int> values(static_cast<std::size_t>(rows * columns));
+    std::generate(values.begin(), values.end(),
+                  [random = std::minstd_rand(1)]() mutable { return int(random() % 99); });
+    for (const auto& [down, across] : {std::array<index_t, 2>{columns, 1}, {1, rows}}) {
+      const StridedView<const int, dyn, dyn> x(values.data(), {rows, columns}, {down, across});
+      const Tensor largest = argmax(x, axis<1>);
+      const Tensor totals = sum(x, axis<0>);
+      index_t faults = 0;
+      for (index_t row = 0; row < rows; ++row) {
+        index_t best = 0;
+        for (index_t column = 0; column < columns; ++column) best = x(row, column) > x(row, best) ? column : best;
+        faults += largest(row) != best ? 1 : 0;
+      }
+      for (index_t column = 0; column < columns; ++column) {
+        index_t total = 0;
+        for (index_t row = 0; row < rows; ++row) total += x(row, column);
+        faults += totals(column) != total ? 1 : 0;
+      }
+      CHECK(faults == 0);
+    }
+  }
+}

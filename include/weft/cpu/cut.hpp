@@ -188,12 +188,15 @@ struct Cut {
   void choose_blocks(const Nest& nest, const Routine& routine) {
     const bool across = routine.sweep == Sweep::across;
     index_t staged_bytes = 0;
-    bool by_rows = false, by_outer = false;
+    bool by_rows = false, by_outer = false, crosswise = false;
     for (const Operand& operand : nest) {
       if (!is_staged(operand)) continue;
       staged_bytes += operand.element_bytes;
       by_rows = by_rows || operand.strides[rows] != 0;
       by_outer = by_outer || operand.strides[outer] != 0;
+      for (const int loop : {rows, outer})
+        crosswise = crosswise ||
+                    (operand.strides[loop] != 0 && absolute(operand.strides[loop]) < absolute(operand.strides[lane]));
     }
     // Short rows are copied faster without the block's masks.
     stages = staged_bytes > 0 || (is_copy(nest) && extents[lane] < routine.lanes && extents[rows] >= 64);
@@ -218,8 +221,10 @@ struct Cut {
     }
     index_t most_lanes = across ? most_totals : task_elements;
     if (stages && fold == 1) {
-      const index_t beside = (by_rows ? smaller(extents[rows], smaller(most_rows, index_t{64})) : 1) *
-                             (by_outer ? smaller(extents[outer], index_t{16}) : 1);
+      // A transposition wants a square, and any other copy long rows.
+      const index_t beside = !crosswise ? (across ? 8 : 1)
+                                        : (by_rows ? smaller(extents[rows], smaller(most_rows, index_t{64})) : 1) *
+                                              (by_outer ? smaller(extents[outer], index_t{16}) : 1);
       most_lanes = smaller(smaller(most_lanes, room), larger(room / larger(beside, index_t{1}) / 64 * 64, index_t{64}));
     }
     const index_t width = take(lane, most_lanes);

@@ -41,6 +41,7 @@ class Layout {
     } else {
       for (const int id : stages) choose_planes(id);
       choose_forms();
+      if (kernel_.forms == 1 && stages.size == 1) add_column_major_form(draft.stages[stages[0]]);
       if (kernel_.tile_axes > 0) Tiling(draft, kernel_, stages);
     }
     for (const int id : stages) {
@@ -84,6 +85,22 @@ class Layout {
       kernel_.forms = 2;
       kernel_.form = draft_.make(SizeOp::less, stage.extents[stage.lane[0]], fewest_across);
     }
+  }
+
+  /// A matrix whose strides are unknown may lie column by column. To reduce it, form 0 then has the other lanes.
+  constexpr void add_column_major_form(Stage& stage) {
+    if (stage.kind != StageKind::loops || stage.loops != 2 || stage.parallel != 1) return;
+    const Draft::Touch& first = draft_.touches[stage.first_access];
+    if (first.node < 0 || draft_.accesses[stage.first_access].action != Action::load) return;
+    const Node& node = draft_.graph.nodes[first.node];
+    if (node.kind != Kind::input || node.parameter_count == 0) return;
+    Access access{};
+    draft_.address(access, first.index, draft_.homes[first.node].strides, node.rank, stage.loops);
+    const Ref usual = access.strides[stage.lane[1]], other = access.strides[1 - stage.lane[1]];
+    if (is_fixed(usual) || is_fixed(other)) return;
+    kernel_.forms = 2;
+    kernel_.form = draft_.choose(draft_.make(SizeOp::equal, other, 1), draft_.make(SizeOp::equal, usual, 1), 1);
+    stage.lane[0] = 1 - stage.lane[1];
   }
 
   constexpr void lay_out(const Stage& stage, const Draft::Touch& touch) {

@@ -93,6 +93,7 @@ WEFT_NOINLINE void multiply_ragged_row(const Product<T>& row, bool add) {
       const auto count = static_cast<int>(smaller(lanes, part.n - column));
       simd::Pack<T, lanes> sums[chains] = {};
       const auto step = [&](int chain, index_t term) WEFT_INLINE_LAMBDA {
+        simd::prefetch_later_row(part.b.at(term, column), part.b.row_stride * index_t{sizeof(T)});
         sums[chain] = simd::fma(simd::splat<lanes>(simd::read<T>(part.a.at(0, term))),
                                 simd::load<lanes>(part.b.at(term, column), count), sums[chain]);
       };

@@ -52,6 +52,10 @@ WEFT_NOINLINE void multiply_dots(const Product<T>& whole, index_t first_column, 
     WEFT_UNROLL
     for (int j = 0; j < Columns; ++j) b[j] = whole.b.at(0, smaller(column + j * spacing, end_column - 1));
 
+    WEFT_UNROLL
+    for (int j = 0; j < Columns; ++j) {
+      if (k < 3 * lanes) simd::prefetch_later_row(b[j], whole.b.column_stride * index_t{sizeof(T)});
+    }
     Total<T> totals[sum_count] = {};
     for (index_t term = 0; term < k;) {
       V sums[sum_count];
