@@ -25,6 +25,21 @@ TEST_CASE("conv2d_transpose spreads each element over the result") {
       WHOLE(ref::transposed_convolution(a, b, c, {{2, 3}, {3, 1}, {0, 2}, {1, 2}, 2}, {1, 2})), images);
 }
 
+TEST_CASE("an element that is not finite reaches only its own window of a transposed convolution") {
+  Options spoiled = images;
+  spoiled.prepare = [](std::vector<Array>& operands) {
+    Values& data = operands[0].values;
+    for (std::size_t i = 7; i < data.size(); i += 61) data[i] = i % 2 == 0 ? ref::infinity : std::nan("");
+    return true;
+  };
+  check_once<Tensor<float, N, 2, M, K>, Tensor<float, 2, 1, 3, 3>, Tensor<float, 2>>(
+      "depthwise", EXPR(conv2d_transpose(a, b, c, strides<2, 4>, dilation<1, 2>, groups<2>)),
+      WHOLE(ref::transposed_convolution(a, b, c, {{2, 4}, {}, {}, {1, 2}, 2})), spoiled);
+  check_once<Tensor<float, N, 2, M, K>, Tensor<float, 2, 3, 4, K>, Tensor<float, 3>>(
+      "taps that vary", EXPR(conv2d_transpose(a, b, c, strides<2, 4>)),
+      WHOLE(ref::transposed_convolution(a, b, c, {{2, 4}})), spoiled);
+}
+
 namespace {
 using Images = Tensor<float, N, 3, M, 8>;
 [[maybe_unused]] void types(const Images& x, const Tensor<float, 3, 3, 3, 3>& w) {

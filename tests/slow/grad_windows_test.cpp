@@ -23,6 +23,24 @@ TEST_CASE("convolutions are right at the borders") {
                drawn<Tensor<double, 2, 2, 2, 3, 2>>(2));
 }
 
+TEST_CASE("an infinite seed or weight of a strided convolution reaches only the data that it met") {
+  constexpr auto slope = grad(fn([](auto x, auto w, auto seed) { return sum(conv1d(x, w, strides<2>) * seed); }));
+  for (const bool in_seed : {true, false}) {
+    auto w = drawn<Tensor<double, 2, 1, 3>>(1);
+    auto seed = drawn<Tensor<double, 1, 2, 4>>(2);
+    (in_seed ? seed(0, 1, 1) : w(1, 0, 2)) = reference::infinity;
+    Array expected{{1, 1, 10}, Values(10)};
+    for (index_t filter = 0; filter < 2; ++filter) {
+      for (index_t at = 0; at < 4; ++at) {
+        for (index_t tap = 0; tap < 3; ++tap)
+          expected.values.data()[2 * at + tap] += seed(0, filter, at) * w(filter, 0, tap);
+      }
+    }
+    const Array actual = read(slope(drawn<Tensor<double, 1, 1, 10>>(3), w, seed));
+    CHECK_EQ(difference(actual, expected, DType::float64, {.ulps = 4, .scale = 1}), "");
+  }
+}
+
 TEST_CASE("pools") {
   const auto ops = [](auto x) {
     return blend(max_pool2d(x, window<2, 2>),

@@ -44,7 +44,7 @@ struct Lower<op::Correlate> {
       using Steps = detail::WindowSteps<Attributes, spatial, Axis>;
       const auto own = with_trailing_axes<spatial>(arange(seed.dim(Constant<Axis + 1>{})) * Steps::stride) +
                        arange(count) * Steps::gap;
-      const auto step = (Constant<1>{} * ... * detail::either<(Axis < At)>(x.dim(Constant<At + 1>{}), Constant<1>{}));
+      const auto step = detail::product_after<Axis>(x.dim(Constant<At + 1>{})...);
       return with_trailing_axes<spatial - 1 - Axis>(own * step);
     };
     const auto pixels = reshape(x, x.dim(0_c), (x.dim(Constant<At + 1>{}) * ...), x.dim(-1_c));

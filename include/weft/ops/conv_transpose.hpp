@@ -1,6 +1,8 @@
-// Transposed convolution. The outputs whose positions are equal modulo the stride, a phase, are a plain convolution of
-// the data with some of the taps, so one convolution gives all phases as channels, and no zeros are inserted.
+// Transposed convolution. One plain convolution gives several sets of channels, which are then picked or added up for
+// each output. No zeros are inserted into the data or the weights, since an infinity times one of those would be NaN.
 #pragma once
+
+#include <numeric>
 
 #include <weft/ops/convolutions.hpp>
 #include <weft/ops/lookups.hpp>
@@ -9,6 +11,12 @@ namespace weft {
 namespace op {
 struct Conv2dTranspose : Op<"conv2d_transpose", attr::Strides, attr::Padding, attr::OutputPadding, attr::Dilation,
                             attr::Groups, attr::ChannelsLast, attr::OutType, attr::Channels, attr::KernelSize> {};
+
+/// The transpose of a `Convolve`, whose sizes and attributes it takes: (N, S..., C) x (C, K / G, F...) -> (N, out..., K).
+/// `before` elements are cut from the start of each axis.
+struct Spread : Op<"spread", attr::Strides, attr::Dilation, attr::Groups, attr::OutType> {
+  static constexpr int first_size = 2;
+};
 }  // namespace op
 
 namespace detail {
@@ -19,8 +27,6 @@ struct TransposedAxis {
   using Steps = WindowSteps<Attributes, 2, At>;
   static constexpr index_t stride = Steps::stride, gap = Steps::gap, along = spatial_axis(Attributes{}, At);
   static constexpr index_t extra = along_axis(decltype(Attributes{}.get(output_padding<0>)){}, At);
-  /// The dilation of the plain convolution. With a stride it has zero weights instead.
-  static constexpr index_t kept_gap = stride == 1 ? gap : 1;
 
   static constexpr auto reach(auto taps) { return (taps - Constant<1>{}) * Constant<gap>{}; }
   /// What is cut from the two ends of the full result, and the extent that is left.
@@ -35,44 +41,194 @@ struct TransposedAxis {
   }
 };
 
-/// How the plain convolution covers one axis.
-template <class Axis, class Placement, class Taps>
-struct Phases {
-  static constexpr index_t stride = Axis::stride, kept_gap = Axis::kept_gap;
-  Placement placed;
+/// Along one axis, where the plain convolution has a term of each output, if that `exists`.
+template <class Window, class Set, class Exists>
+struct TermSource {
+  Window window;
+  Set set;
+  Exists exists;
+};
+template <class Window, class Set, class Exists>
+TermSource(Window, Set, Exists) -> TermSource<Window, Set, Exists>;
+
+/// Covers an axis with one set of channels for each phase, which is the outputs whose positions are equal modulo the
+/// stride. All phases must have equally many taps.
+template <class Axis, class Cut, class Count, class Taps>
+struct ByPhase {
+  static constexpr Constant<Axis::stride> stride{};
+  static constexpr index_t gap = Axis::gap;
+  static constexpr bool adds = false;
+  Cut cut;
+  Count count;
   Taps taps;
 
-  constexpr auto outputs() const { return placed.count; }
-  constexpr auto cut() const { return placed.before; }
-  constexpr auto reach() const { return Axis::reach(taps) / Constant<Axis::stride>{}; }
-  constexpr auto phase_taps() const { return reach() / Constant<Axis::kept_gap>{} + Constant<1>{}; }
+  constexpr auto sets() const { return stride; }
+  constexpr auto set_taps() const { return taps / stride; }
+  constexpr auto reach() const { return (set_taps() - Constant<1>{}) * Constant<gap>{}; }
   /// The leading windows that are cut entirely, and so not computed.
   constexpr auto skipped() const {
-    if constexpr (IsConstant<Taps> && IsConstant<decltype(cut())>) {
-      return Constant<smaller(decltype(cut())::dim.constant / Axis::stride, decltype(reach())::dim.constant)>{};
+    if constexpr (IsConstant<Taps> && IsConstant<Cut>) {
+      return Constant<smaller(Cut::dim.constant / Axis::stride, decltype(reach())::dim.constant)>{};
     } else {
       return Constant<0>{};
     }
   }
   constexpr auto before() const { return reach() - skipped(); }
   /// Where the result starts among the interleaved phases.
-  constexpr auto start() const { return cut() - skipped() * Constant<Axis::stride>{}; }
-  constexpr auto windows() const {
-    return (start() + outputs() - Constant<1>{}) / Constant<Axis::stride>{} + Constant<1>{};
-  }
+  constexpr auto start() const { return cut - skipped() * stride; }
+  constexpr auto windows() const { return (start() + count - Constant<1>{}) / stride + Constant<1>{}; }
 
-  /// Replaces axis `At` of a weight by two: the phase, and its taps from the last to the first.
-  template <index_t At, TensorLike Weight>
-  constexpr auto split(Weight weight) const {
-    const auto offset = with_trailing_axes<1>(arange(Constant<Axis::stride>{})) +
-                        (reach() - arange(phase_taps()) * Axis::kept_gap) * Axis::stride;
-    const auto exists = offset % Axis::gap == 0 && offset < taps * Constant<Axis::gap>{};
-    return where(with_trailing_axes<Weight::rank - 1 - At>(exists),
-                 call<op::GatherRows>(weight, offset / Axis::gap, axis<At>), 0);
+  constexpr auto terms() const { return Constant<1>{}; }
+  constexpr auto source(auto output, auto) const {
+    return TermSource{(output + start()) / Axis::stride, (output + start()) % Axis::stride, true};
   }
 };
 
+/// Covers an axis with one set of channels for each tap.
+template <class Axis, class Cut, class Count, class Taps, class Extent>
+struct ByTap {
+  static constexpr index_t gap = 1;
+  static constexpr bool adds = true;
+  Cut cut;
+  Count count;
+  Taps taps;
+  Extent extent;
+
+  /// The taps that reach one output are `period` apart, and only every `common`th output is reached.
+  static constexpr index_t common = std::gcd(Axis::stride, Axis::gap), period = Axis::stride / common;
+  /// The first tap that reaches the output at `common`.
+  static constexpr index_t turn = [] {
+    index_t tap = 0;
+    while ((tap * Axis::gap - common) % Axis::stride != 0) ++tap;
+    return tap;
+  }();
+
+  constexpr auto sets() const { return taps; }
+  constexpr auto set_taps() const { return Constant<1>{}; }
+  constexpr auto before() const { return Constant<0>{}; }
+  constexpr auto windows() const { return extent; }
+
+  constexpr auto terms() const { return (taps + Constant<period - 1>{}) / Constant<period>{}; }
+  /// The first term of a position in the uncut result, if the kernel and the data had no ends.
+  static constexpr auto first_source(auto uncut) {
+    if constexpr (Axis::gap == 1) {
+      return TermSource{uncut / Axis::stride, uncut % Axis::stride, true};
+    } else {
+      const auto tap = uncut / common * turn % period;
+      return TermSource{(uncut - tap * Axis::gap) / Axis::stride, tap, uncut % common == 0};
+    }
+  }
+  constexpr auto source(auto output, auto term) const {
+    const auto first = first_source(output + cut);
+    const auto tap = first.set + term * Constant<period>{};
+    const auto window = first.window - term * Constant<Axis::gap / common>{};
+    return TermSource{window, tap, tap < taps && window >= 0 && window < extent && first.exists};
+  }
+};
+
+template <class Axis, class Cut, class Count, class Taps, class Extent>
+constexpr auto cover(Cut cut, Count count, Taps taps, Extent extent) {
+  if constexpr (Axis::stride == 1 || (Axis::gap == 1 && IsConstant<Taps> && Taps::dim.constant % Axis::stride == 0)) {
+    return ByPhase<Axis, Cut, Count, Taps>{cut, count, taps};
+  } else {
+    return ByTap<Axis, Cut, Count, Taps, Extent>{cut, count, taps, extent};
+  }
+}
+
+/// The weights of the plain convolution: (C, K / G, F...) -> (G * sets * K / G, C / G, each set's taps, last first).
+template <index_t... At>
+constexpr auto weights_by_set(Indices<At...>, auto weight, auto parts, auto... covers) {
+  constexpr int spatial = sizeof...(At);
+  const auto along = [&]<index_t Axis>(Indices<Axis>, auto own) {
+    const auto tap = with_trailing_axes<spatial>(arange(own.sets())) +
+                     (own.set_taps() - Constant<1>{} - arange(own.set_taps())) * own.sets();
+    return with_trailing_axes<spatial - 1 - Axis>(tap * product_after<Axis>(covers.taps...));
+  };
+  const auto inputs = weight.dim(0_c) / parts;
+  const auto outputs = weight.dim(1_c);
+  const auto sets = (covers.sets() * ...);
+  const auto taps = reshape((along(Indices<At>{}, covers) + ...), sets, (covers.set_taps() * ...));
+  const auto picked = call<op::GatherRows>(reshape(weight, parts, inputs, outputs, (covers.taps * ...)), taps, axis<3>);
+  return reshape(transpose(picked, axes<0, 3, 2, 1, 4>), parts * sets * outputs, inputs, covers.set_taps()...);
+}
+
+/// The sum of `term(i)` below `count`, where `i` broadcasts against `Rank` axes that follow the batch. A few terms are
+/// written out, which is several times as fast as a reduction.
+template <int Rank, class Count>
+constexpr auto sum_of_terms(Count count, auto term) {
+  if constexpr (IsConstant<Count> && Count::dim.constant >= 1 && Count::dim.constant <= 9) {
+    return [&]<index_t... Term>(Indices<Term...>) {
+      return (term(Constant<Term>{}) + ...);
+    }(indices_below<Count::dim.constant>);
+  } else {
+    const auto terms = term(with_trailing_axes<Rank>(arange(count)));
+    return typed_like(terms, sum(terms, axis<1>));
+  }
+}
+
+/// The sums of a transposed convolution, from data with its channels last and a `cover` of each spatial axis.
+template <index_t... At, class Groups, class... Covers>
+constexpr auto spread(Indices<At...> all, auto x, auto weight, Groups, auto sum_type, Covers... covers) {
+  constexpr int spatial = sizeof...(At);
+  constexpr Constant<Groups::value> parts;
+  const auto batch = x.dim(0_c);
+  const auto outputs = weight.dim(1_c);
+  const auto sets = (covers.sets() * ...);
+  const auto windows = (covers.windows() * ...);
+  const auto weights = weights_by_set(all, weight, parts, covers...);
+
+  // The channels of an output pixel's term, as (N, positions..., G, K / G).
+  const auto read = [&](auto window, auto set) {
+    if constexpr ((Covers::adds && ...) && decltype(weight.dim(0_c))::dim == Dim(Groups::value)) {
+      // With one channel in each group, the products need not be stored.
+      const auto by_set = transpose(reshape(weights, parts, sets, outputs), axes<1, 0, 2>);
+      return call<op::Cast>(call<op::GatherRows>(reshape(x, batch, windows, parts, 1_c), window, axis<1>), sum_type) *
+             call<op::Cast>(call<op::GatherRows>(by_set, set, axis<0>), sum_type);
+    } else {
+      const auto sums = call<op::Convolve>(x, weights, covers.before()..., covers.windows()...,
+                                           dilation<Covers::gap...>, Groups{}, sum_type);
+      return call<op::GatherRows>(reshape(sums, batch, windows * parts * sets, outputs),
+                                  with_trailing_axes<1>(window * (parts * sets) + set) + arange(parts) * sets, axis<1>);
+    }
+  };
+  const auto term = [&](auto which) {
+    const std::tuple sources{covers.source(with_trailing_axes<spatial - 1 - At>(arange(covers.count)),
+                                           which / product_after<At>(covers.terms()...) % covers.terms())...};
+    const auto value = read(((std::get<At>(sources).window * product_after<At>(covers.windows()...)) + ...),
+                            ((std::get<At>(sources).set * product_after<At>(covers.sets()...)) + ...));
+    if constexpr ((Covers::adds || ...)) {
+      return where(with_trailing_axes<2>((std::get<At>(sources).exists && ...)), value, 0);
+    } else {
+      return value;
+    }
+  };
+  return reshape(sum_of_terms<spatial>((covers.terms() * ...), term), batch, covers.count..., outputs * parts);
+}
+
 }  // namespace detail
+
+template <>
+struct Rel<op::Spread> {
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, std::same_as<Size> auto... sizes) {
+    require<"the data and the weight have different input channels">(x.dim(-1) == weight.dim(0));
+    return detail::convolved_type(x, weight.dim(1) * attrs.get(groups<1>).value, sizes...)
+        .with_dtype(out_dtype(attrs, x.dtype));
+  }
+};
+template <>
+struct Lower<op::Spread> {
+  template <class Attributes>
+  static constexpr auto apply(Attributes attrs, auto x, auto weight, auto... sizes) {
+    constexpr int spatial = sizeof...(sizes) / 2;
+    const std::tuple given{sizes...};
+    return [&]<index_t... At>(detail::Indices<At...> all) {
+      return detail::spread(all, x, weight, attrs.get(groups<1>), attrs.get(out_type<typename decltype(x)::element_type>),
+                            detail::cover<detail::WindowSteps<Attributes, spatial, At>>(
+                                std::get<At>(given), std::get<spatial + At>(given), weight.dim(Constant<At + 2>{}),
+                                x.dim(Constant<At + 1>{}))...);
+    }(detail::indices_below<spatial>);
+  }
+};
 
 template <>
 struct Rel<op::Conv2dTranspose> {
@@ -107,48 +263,17 @@ struct Rel<op::Conv2dTranspose> {
 
 template <>
 struct Lower<op::Conv2dTranspose> {
-  template <class Axis, class Placement, class Taps>
-  static constexpr auto phases(Placement placed, Taps taps) {
-    return detail::Phases<Axis, Placement, Taps>{placed, taps};
-  }
-
   template <class Attributes>
   static constexpr auto apply(Attributes attrs, auto x, auto weight, auto... bias) {
     using Types = detail::ConvolutionTypes<Attributes, decltype(x), decltype(weight)>;
-    const auto along = [&]<class Axis>(Axis, auto taps) {
-      return phases<Axis>(Axis::place(x.dim(Constant<Axis::along>{}), taps), taps);
-    };
-    const auto sums = spread(to_channels_last(attrs, Types::operand(x)), Types::operand(weight),
-                             along(detail::TransposedAxis<Attributes, 0>{}, weight.dim(2_c)),
-                             along(detail::TransposedAxis<Attributes, 1>{}, weight.dim(3_c)), attrs.get(groups<1>),
-                             out_type<typename Types::Sum>);
+    using Down = detail::TransposedAxis<Attributes, 0>;
+    using Across = detail::TransposedAxis<Attributes, 1>;
+    const auto rows = Down::place(x.dim(Constant<Down::along>{}), weight.dim(2_c));
+    const auto columns = Across::place(x.dim(Constant<Across::along>{}), weight.dim(3_c));
+    const auto sums = call<op::Spread>(to_channels_last(attrs, Types::operand(x)), Types::operand(weight), rows.before,
+                                       columns.before, rows.count, columns.count, strides<Down::stride, Across::stride>,
+                                       dilation<Down::gap, Across::gap>, attrs.get(groups<1>), out_type<typename Types::Sum>);
     return Types::finish(attrs, sums, bias...);
-  }
-
-  /// The sums, from data with its channels last and the `Phases` of the two axes.
-  template <class Down, class Across, class Groups>
-  static constexpr auto spread(auto x, auto weight, Down down, Across across, Groups, auto sum_type) {
-    constexpr Constant<Groups::value> parts;
-    constexpr Constant<Down::stride * Across::stride> count;
-    const auto inputs = weight.dim(0_c) / parts;
-    const auto outputs = weight.dim(1_c);
-
-    // (G, C / G, K / G, R, S) -> (G, phase, phase, K / G, C / G, R', S')
-    const auto grouped = reshape(weight, parts, inputs, outputs, down.taps, across.taps);
-    const auto taps = transpose(down.template split<3>(across.template split<4>(grouped)), axes<0, 3, 5, 2, 1, 4, 6>);
-    const auto sums =
-        call<op::Convolve>(x, reshape(taps, parts * count * outputs, inputs, down.phase_taps(), across.phase_taps()),
-                           down.before(), across.before(), down.windows(), across.windows(), strides<1, 1>,
-                           dilation<Down::kept_gap, Across::kept_gap>, Groups{}, sum_type);
-
-    // Each output pixel and group is one run of `sums`.
-    const auto row = with_trailing_axes<2>(arange(down.outputs()) + down.start());
-    const auto column = with_trailing_axes<1>(arange(across.outputs()) + across.start());
-    const auto by_row = row / Down::stride * (across.windows() * parts * count) + row % Down::stride * Across::stride;
-    const auto by_column = column / Across::stride * (parts * count) + column % Across::stride;
-    const auto runs = reshape(sums, x.dim(0_c), down.windows() * across.windows() * parts * count, outputs);
-    const auto pixels = call<op::GatherRows>(runs, by_row + by_column + arange(parts) * count, axis<1>);
-    return reshape(pixels, x.dim(0_c), down.outputs(), across.outputs(), outputs * parts);
   }
 };
 

@@ -27,6 +27,17 @@ struct ConvolveFilled : Op<"convolve_filled", attr::Strides, attr::Dilation, att
 
 }  // namespace op
 
+namespace detail {
+/// (N, out..., channels), where `sizes` are `before..., out...`.
+constexpr TensorType convolved_type(const TensorType& x, Size channels, std::same_as<Size> auto... sizes) {
+  constexpr int spatial = sizeof...(sizes) / 2;
+  const Size given[] = {sizes..., 0};
+  TensorType result = x.leading(1);
+  for (int at = 0; at < spatial; ++at) result.append(given[spatial + at]);
+  return result.append(channels);
+}
+}  // namespace detail
+
 template <>
 struct Rel<op::Convolve> {
   static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, std::same_as<Size> auto... sizes) {
@@ -40,10 +51,7 @@ struct Rel<op::Convolve> {
                (x.dtype == sum && weight.dtype == sum && sum == detail::accumulator_dtype(sum, sum)));
     const index_t parts = attrs.get(groups<1>).value;
     require<"the channels do not fit the groups">(x.dim(-1) == weight.dim(1) * parts && weight.dim(0) % parts == 0);
-    const Size given[] = {sizes..., 0};
-    TensorType result = x.leading(1);
-    for (int at = 0; at < spatial; ++at) result.append(given[spatial + at]);
-    return result.append(weight.dim(0)).with_dtype(sum);
+    return detail::convolved_type(x, weight.dim(0), sizes...).with_dtype(sum);
   }
 };
 

@@ -93,6 +93,16 @@ using Indices = std::integer_sequence<index_t, At...>;
 template <int Count>
 inline constexpr auto indices_below = std::make_integer_sequence<index_t, Count>{};
 
+/// The product of the extents after the one at `At`.
+template <index_t At>
+constexpr auto product_after(auto, auto... later) {
+  if constexpr (At == 0) {
+    return (Constant<1>{} * ... * later);
+  } else {
+    return product_after<At - 1>(later...);
+  }
+}
+
 template <class Key, index_t... Values>
 constexpr bool has_one_per_axis(Attribute<Key, Values...> list, int spatial) {
   return list.size == 1 || list.size == spatial;

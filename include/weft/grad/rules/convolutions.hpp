@@ -45,7 +45,7 @@ struct ConvolutionGrad {
   template <index_t Axis>
   static constexpr bool is_plain() {
     using Margin = decltype(std::declval<ConvolutionGrad>().template reach<Axis>() - std::get<Axis>(Sizes{}));
-    return Steps<Axis>::stride == 1 && Margin::dim.is_constant() && Margin::dim.constant >= 0;
+    return Margin::dim.is_constant() && Margin::dim.constant >= 0;
   }
   template <index_t Axis>
   constexpr auto margin() const {
@@ -55,54 +55,43 @@ struct ConvolutionGrad {
       return Constant<0>{};
     }
   }
-  /// The seed with zeros between its elements and around them.
+  /// The seed with zeros around it.
   template <index_t Axis = 0>
-  constexpr auto dilated(auto value) const {
+  constexpr auto bordered(auto value) const {
     if constexpr (Axis == spatial) {
       return value;
     } else if constexpr (is_plain<Axis>()) {
-      return dilated<Axis + 1>(value);
+      return bordered<Axis + 1>(value);
     } else {
-      constexpr index_t stride = Steps<Axis>::stride;
       const auto offset =
           with_trailing_axes<spatial - Axis>(arange(extent<Axis>() + reach<Axis>()) + (before<Axis>() - reach<Axis>()));
-      const auto exists = offset >= 0 && offset % stride == 0 && offset / stride < seed.dim(Constant<Axis + 1>{});
-      return dilated<Axis + 1>(where(exists, call<op::Gather>(value, offset / stride, axis<Axis + 1>), 0));
+      const auto exists = offset >= 0 && offset < seed.dim(Constant<Axis + 1>{});
+      return bordered<Axis + 1>(where(exists, call<op::Gather>(value, offset, axis<Axis + 1>), 0));
     }
   }
 
-  /// How a transposed convolution covers an axis; before the first there is one of extent 1.
-  template <index_t Axis>
-  constexpr auto phases() const {
-    using Transposed = Lower<op::Conv2dTranspose>;
-    if constexpr (Axis < 0) {
-      return Transposed::phases<TransposedAxis<Attrs<>, 0>>(placement(Constant<0>{}, 0, Constant<1>{}), Constant<1>{});
-    } else {
-      using Along = TransposedAxis<
-          Attrs<Attribute<attr::Strides, Steps<Axis>::stride>, Attribute<attr::Dilation, Steps<Axis>::gap>>, 0>;
-      return Transposed::phases<Along>(placement(before<Axis>(), 0, extent<Axis>()), taps<Axis>());
-    }
+  /// `Tag` on an image of the seed's type, with these weights and windows, and a result of these extents.
+  template <class Tag>
+  constexpr auto with_windows(auto image, auto... extents) const {
+    return call<Tag>(image, weight, before<At>()..., extents..., strides<Steps<At>::stride...>,
+                     dilation<Steps<At>::gap...>, Parts{});
   }
+  /// The call itself.
+  constexpr auto forward() const { return with_windows<op::Convolve>(x, seed.dim(Constant<At + 1>{})...); }
 
   constexpr auto of_data() const {
-    const auto spread = [&](auto image, auto filter) {
-      return Lower<op::Conv2dTranspose>::spread(image, filter, phases<spatial - 2>(), phases<spatial - 1>(), Parts{},
-                                                out_type<typename Seed::element_type>);
-    };
-    if constexpr (spatial == 3 || ((Steps<At>::stride == 1) && ...)) {
+    if constexpr (((Steps<At>::stride == 1) && ...)) {
       return reversed();
-    } else if constexpr (spatial == 2) {
-      return spread(seed, weight);
     } else {
-      return squeeze(spread(expand_dims(seed, axis<1>), expand_dims(weight, axis<2>)), axis<1>);
+      return with_windows<op::Spread>(seed, extent<At>()...);
     }
   }
 
-  /// The convolution of the seed with the weights back to front.
+  /// The convolution of the seed with the weights back to front, for strides of 1.
   constexpr auto reversed() const {
     const auto grouped = reshape(weight, parts, filters(), channels(), taps<At>()...);
     const auto turned = flip(transpose(grouped, axes<0, 2, 1, (At + 3)...>), axes<(At + 3)...>);
-    return call<op::Convolve>(dilated(seed), reshape(turned, parts * channels(), filters(), taps<At>()...),
+    return call<op::Convolve>(bordered(seed), reshape(turned, parts * channels(), filters(), taps<At>()...),
                               margin<At>()..., extent<At>()..., dilation<Steps<At>::gap...>, Parts{});
   }
 
@@ -154,6 +143,17 @@ struct Grad<op::Convolve> : detail::ExactGrad {
   }
   static constexpr auto apply(Constant<1>, auto attrs, auto seed, auto, auto... operands) {
     return detail::convolution_grad(attrs, seed, operands...).of_weight();
+  }
+};
+
+/// In terms of the `Convolve` whose data is the seed, and whose seed is `x`.
+template <>
+struct Grad<op::Spread> : detail::ExactGrad {
+  static constexpr auto apply(Constant<0>, auto attrs, auto seed, auto, auto x, auto... rest) {
+    return detail::convolution_grad(attrs, typed_like(seed, x), seed, rest...).forward();
+  }
+  static constexpr auto apply(Constant<1>, auto attrs, auto seed, auto, auto x, auto... rest) {
+    return detail::convolution_grad(attrs, typed_like(seed, x), seed, rest...).of_weight();
   }
 };
 
