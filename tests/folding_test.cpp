@@ -83,14 +83,11 @@ Type drawn(Extents... extents) {
 
 double at(const auto& tensor, index_t position) { return static_cast<double>(tensor.data()[position]); }
 
-/// Row i of x times row j of w, with term t scaled by `scale(t)`.
-double dot(const auto& x, index_t i, const auto& w, index_t j, const auto& scale) {
-  double sum = 0;
-  for (index_t t = 0, k = w.extent(1); t < k; ++t) sum += at(x, i * k + t) * scale(t) * at(w, j * k + t);
-  return sum;
-}
+/// Row i of x times row j of w.
 double dot(const auto& x, index_t i, const auto& w, index_t j) {
-  return dot(x, i, w, j, [](index_t) { return 1.0; });
+  double sum = 0;
+  for (index_t t = 0, k = w.extent(1); t < k; ++t) sum += at(x, i * k + t) * at(w, j * k + t);
+  return sum;
 }
 
 /// Compares a result of `rows` rows and `columns` columns with `expected(i, j)`.
@@ -141,59 +138,45 @@ constexpr auto layer = fn([](auto p, auto x) { return dense(x, std::get<0>(p)); 
 
 }  // namespace
 
-TEST_CASE("a normalised layer becomes a product and one addition") {
-  static_assert(normalised_remains<N, M, K> == Remains{2, 1, 1, 1});
+TEST_CASE("a normalised layer keeps its packed weights and its deviations") {
+  static_assert(normalised_remains<N, M, K> == Remains{2, 1, 4, 5});
   for (const auto& [n, k] : {std::pair{19, 5}, {1, 40}, {0, 3}, {3, 0}, {68, 300}, {1093, 130}})
     check_normalised<N, M, K>(n, k, {0, 1, 2, 7, 100});
 
-  static_assert(normalised_remains<N, 72, 16> == Remains{2, 1, 1, 1});
+  static_assert(normalised_remains<N, 72, 16> == Remains{2, 1, 4, 5});
   check_normalised<N, 72, 16>(72, 16, {1, 3, 4, 500});
   check_normalised<N, 21, 7>(21, 7, {1, 5, 6});
 }
 
 TEST_CASE("so does a tiny one, whose weights are transposed instead of packed") {
-  static_assert(normalised_remains<2, 8, 5> == Remains{2, 0, 1, 1});
+  static_assert(normalised_remains<2, 8, 5> == Remains{2, 0, 4, 5});
   check_normalised<2, 8, 5>(8, 5, {2});
 }
 
-TEST_CASE("a dyn vector may broadcast, so it stays out of the weights") {
+TEST_CASE("so does one whose extents are dyn") {
   static_assert(normalised_remains<dyn, dyn, dyn>.packed == 1);
   check_normalised<dyn, dyn, dyn>(70, 9, {1, 30});
 }
 
-TEST_CASE("scales before a product, and after a reshape and a subtraction") {
+TEST_CASE("factors around a product stay out of its weights, where they could overflow or vanish") {
   constexpr auto scaled = fn([](auto p, auto x) {
-    const auto [w, before, after] = p;
-    const auto y = dense(before * x / 4, w);
-    return after * (after - reshape(y, -1_c, w.dim(0_c))) / 2;
+    const auto [w, before, after, divisor] = p;
+    return (dense(x * before, w) + 1) * after / divisor;
   });
-  using Input = Tensor<double, N, 3, K>;
-  using Weights = Tensor<double, M, K>;
-  static_assert(remains_of<Input, Weights, Tensor<double, K>, Tensor<double, 1, M>>(scaled) == Remains{2, 1, 1, 1});
-
-  const std::tuple fixed{drawn<Weights>(21, 6), drawn<Tensor<double, K>>(6), drawn<Tensor<double, 1, M>>(21)};
-  const auto x = drawn<Input>(4, 6);
-  const SplitOf<decltype(scaled), Input, Weights, Tensor<double, K>, Tensor<double, 1, M>> split(fixed);
-  check_rows(split(x), 12, 21, 0, [&](index_t i, index_t j) {
-    const auto& [w, before, after] = fixed;
-    return at(after, j) * (at(after, j) - dot(x, i, w, j, [&](index_t t) { return at(std::get<1>(fixed), t) / 4; })) /
-           2;
-  });
-}
-
-TEST_CASE("a scale stays where it is if folding it would compute or keep something twice") {
-  using Square = Floats<32, 32>;
-  constexpr auto reused = fn([](auto p, auto x) {
-    const auto y = dense(x, std::get<0>(p));
-    return maximum(y * std::get<1>(p), y);
-  });
-  static_assert(remains_of<Floats<N, 32>, Square, Floats<32>>(reused) == Remains{1, 1, 2, 2});
-  constexpr auto tied = fn([](auto p, auto x) { return dense(dense(x, std::get<0>(p)) * 2, std::get<0>(p)) * 3; });
-  static_assert(remains_of<Floats<N, 32>, Square>(tied).folded == 1);
-  constexpr auto by_rows = fn([](auto p, auto x) { return dense(x, std::get<0>(p)) * std::get<1>(p); });
-  static_assert(remains_of<Floats<N, 32>, Square, Floats<N, 1>>(by_rows) == Remains{1, 1, 1, 2});
-  constexpr auto divided = fn([](auto p, auto x) { return std::get<1>(p) / dense(x, std::get<0>(p)); });
-  static_assert(remains_of<Floats<N, 32>, Square, Floats<32>>(divided) == Remains{1, 1, 1, 2});
+  struct Case {
+    float x, before, w, after, divisor;
+  };
+  constexpr float big = 0x1p100F, small = 0x1p-100F, infinity = std::numeric_limits<float>::infinity();
+  for (const Case& c : {Case{small, big, big, 1, 1}, Case{big, small, small, big, 1}, Case{small, 1, big, big, 1},
+                        Case{big, 1, small, small, 1}, Case{big, 1, 0, big, big}, Case{0, big, big, 0, 1},
+                        Case{1, 1, 1, 1, 0}, Case{1, 1, 1, infinity, 1}}) {
+    const std::tuple fixed{Floats<N, 2>{{2 * c.w, -c.w}}, Floats<2>{c.before, c.before}, Floats<N>{c.after},
+                           Floats<N>{c.divisor}};
+    const SplitOf<decltype(scaled), Floats<M, 2>, Floats<N, 2>, Floats<2>, Floats<N>, Floats<N>> split(fixed);
+    float sum = 0;
+    for (const float w : {2 * c.w, -c.w}) sum += c.x * c.before * w;
+    CHECK_ELEMENTS(split(Floats<M, 2>{{c.x, c.x}}), (sum + 1) * c.after / c.divisor);
+  }
 }
 
 TEST_CASE("broadcasts are not expanded, and what can be read as it lies is not copied") {

@@ -1,4 +1,4 @@
-// Moves constant scales into the constant weights of products and convolutions, and packs those weights.
+// Packs the constant weights of products and convolutions, and moves constant scales into those of convolutions.
 #pragma once
 
 #include <weft/ir/convolution.hpp>
@@ -33,7 +33,7 @@ class WeightRewrite {
       if (marks_[id].users == 0) continue;
       if (constants_[id].constant) {
         marks_[id].now = id;
-      } else if (!keep_bytes(id) && !start_layer(id) && !extend_layer(id)) {
+      } else if (!pack_product(id) && !start_layer(id) && !extend_layer(id)) {
         marks_[id].now = with_new_operands(id);
       }
     }
@@ -59,29 +59,15 @@ class WeightRewrite {
     return back > node.rank ? 1 : graph_.sizes.resolve(node.extents[node.rank - back]);
   }
 
-  /// If a node multiplies by a constant matrix, the node whose operands are the two factors; else -1. A tiny product
-  /// is not a contraction but `sum(expand_dims(a, -1) * b, -2)`.
-  constexpr int factors_of(int id) {
-    const Node& node = graph_.nodes[id];
-    int factors = id;
-    if (node.kind == Kind::reduce && static_cast<Reducer>(node.code) == Reducer::sum && node.rank > 0) {
-      factors = operand(id, 0);
-      if (node.bits != 1 << (node.rank - 1) || !graph_.is_map(factors, Opcode::multiply) || marks_[factors].users > 1 ||
-          extent(operand(factors, 0), 1) != 1 || extent(operand(factors, 0), 2) != extent(factors, 2) ||
-          extent(operand(factors, 1), 2) != extent(factors, 2))
-        return -1;
-    } else if (node.kind != Kind::contract || is_convolution(node)) {
-      return -1;
-    }
-    const int right = operand(factors, 1);
-    const Constancy weights = constants_[right];
-    const bool fits = graph_.nodes[right].rank == 2 && weights.constant && weights.compact && !weights.table;
-    return fits && !constants_[id].constant ? factors : -1;
+  constexpr bool multiplies_by_weights(int id) {
+    if (graph_.nodes[id].kind != Kind::contract || is_convolution(graph_.nodes[id])) return false;
+    const Constancy weights = constants_[operand(id, 1)];
+    return graph_.nodes[operand(id, 1)].rank == 2 && weights.constant && weights.compact && !weights.table;
   }
 
-  /// The constant weights of a product or a convolution, or -1.
+  /// The constant weights of a convolution, or -1.
   constexpr int weights_of(int id) {
-    if (!is_convolution(graph_.nodes[id])) return factors_of(id) < 0 ? -1 : operand(factors_of(id), 1);
+    if (!is_convolution(graph_.nodes[id])) return -1;
     const int weights = operand(operand(id, 1), 0);
     return constants_[weights].constant && constants_[weights].compact && !constants_[id].constant ? weights : -1;
   }
@@ -118,9 +104,7 @@ class WeightRewrite {
   /// Keeps 8-bit weights as they are in `dense(x, cast<float>(bytes) * scales)`, or in the like `matmul`, where there
   /// is one scale or one for each output, or none. The kernel converts them, and the scales move to its result.
   constexpr bool keep_bytes(int id) {
-    if (graph_.nodes[id].kind != Kind::contract || graph_.nodes[operand(id, 0)].dtype != DType::float32 ||
-        factors_of(id) < 0)
-      return false;
+    if (graph_.nodes[operand(id, 0)].dtype != DType::float32) return false;
     const int right = operand(id, 1);
     const bool transposed = is_transposition(right);
     int weights = transposed ? operand(right, 0) : right, scales = -1;
@@ -146,30 +130,20 @@ class WeightRewrite {
     return true;
   }
 
-  /// Starts a Layer at a product, and takes in the scales on its left operand.
-  constexpr bool start_layer(int id) {
-    if (is_convolution(graph_.nodes[id]) && weights_of(id) >= 0) {
-      marks_[id].layer = {id, now(operand(id, 0)), weights_of(id), -1, -1};
-      return true;
-    }
-    const int factors = factors_of(id);
-    if (factors < 0) return false;
+  /// Factors stay outside the weights, where they could overflow or vanish although the result does not.
+  constexpr bool pack_product(int id) {
+    if (!multiplies_by_weights(id)) return false;
+    if (keep_bytes(id)) return true;
+    const int left = now(operand(id, 0)), weights = operand(id, 1);
     graph_.current_op = graph_.nodes[id].op;
-    const int left = operand(factors, 0);
-    int weights = operand(factors, 1), unscaled = left;
-    const Ref terms = extent(weights, 2);
-    for (int at = left; takes_scales(id) && marks_[at].users == 1 && marks_[at].layer.product < 0;) {
-      if (graph_.nodes[at].kind == Kind::reshape && extent(operand(at, 0), 1) == terms) {
-        at = operand(at, 0);
-      } else if (const int side = per_channel_side(at); is_scaling(at, side) && extent(at, 1) == terms) {
-        const int scale = channels(operand(at, side), 1);
-        weights = graph_.map(static_cast<Opcode>(graph_.nodes[at].code), graph_.type_of(weights), weights, scale);
-        unscaled = at = operand(at, 1 - side);
-      } else {
-        break;
-      }
-    }
-    marks_[id].layer = {id, graph_.reshape(now(unscaled), graph_.type_of(left)), weights, -1, -1};
+    // One column is best as it is.
+    marks_[id].now = add_packed_product(graph_.type_of(id), left, weights, extent(weights, 1) != 1);
+    return true;
+  }
+
+  constexpr bool start_layer(int id) {
+    if (weights_of(id) < 0) return false;
+    marks_[id].layer = {id, now(operand(id, 0)), weights_of(id), -1, -1};
     return true;
   }
 
@@ -190,8 +164,7 @@ class WeightRewrite {
       const auto code = static_cast<Opcode>(graph_.nodes[id].code);
       const int scale = channels(operand(id, side));
       // A convolution's weights have the output channels first.
-      const int trailing = is_convolution(graph_.nodes[layer.product]) ? graph_.nodes[layer.weights].rank - 1 : 0;
-      const int aligned = channels(operand(id, side), trailing);
+      const int aligned = channels(operand(id, side), graph_.nodes[layer.weights].rank - 1);
       layer.weights = graph_.map(code, graph_.type_of(layer.weights), layer.weights, aligned);
       if (layer.bias >= 0) layer.bias = combine(layer, code, layer.bias, scale);
     } else if (!reshapes) {
@@ -235,21 +208,11 @@ class WeightRewrite {
   }
 
   constexpr int add_product(const Layer& layer) {
-    const TensorType type = graph_.type_of(layer.product);
-    if (const Node& node = graph_.nodes[layer.product]; is_convolution(node)) {
-      const int count = node.operand_count;
-      const int fill = count > 2 ? now(operand(layer.product, 2)) : -1;
-      const int offsets = count > 3 ? now(operand(layer.product, 3)) : -1;
-      return add_convolution(graph_, type, layer.left, layer.weights,
-                             convolution_shape(graph_, graph_.nodes[layer.product]), true, fill, offsets);
-    }
-    if (graph_.nodes[layer.product].kind == Kind::reduce) {
-      const int terms =
-          graph_.map(Opcode::multiply, graph_.type_of(operand(layer.product, 0)), layer.left, layer.weights);
-      return graph_.with_operand(terms).add_like(layer.product);
-    }
-    return add_packed_product(type, layer.left, layer.weights,
-                              extent(layer.weights, 1) != 1);  // one column is best as it is
+    const int count = graph_.nodes[layer.product].operand_count;
+    const int fill = count > 2 ? now(operand(layer.product, 2)) : -1;
+    const int offsets = count > 3 ? now(operand(layer.product, 3)) : -1;
+    return add_convolution(graph_, graph_.type_of(layer.product), layer.left, layer.weights,
+                           convolution_shape(graph_, graph_.nodes[layer.product]), true, fill, offsets);
   }
 
   constexpr int add_packed_product(const TensorType& type, int left, int right, bool packs) {
