@@ -18,7 +18,7 @@ double consume(Vector owned);
 int main(int count, char**) {
   constexpr weft::index_t size = 1001;
   constexpr double expected = 2 * size * size + 4 * size - 2;  // element i is 4 i + 2
-  if (baseline::consume(baseline::make(size)) != expected || baseline::refusals(baseline::make(size)) != 3) return 1;
+  if (baseline::consume(baseline::make(size)) != expected || baseline::refusals(baseline::make(size)) != 4) return 1;
   if (count > 1) return 0;
   return avx2::consume(baseline::make(size)) == expected && baseline::consume(avx2::make(size)) == expected ? 0 : 1;
 }

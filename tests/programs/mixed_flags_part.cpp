@@ -17,7 +17,7 @@ double consume(Vector owned) {
   return weft::matmul(taken, weft::ones<float>(taken.size())).item() + weft::max(taken).item();
 }
 
-/// How many of three mistakes are refused.
+/// How many of four mistakes are refused.
 int refusals(const Vector& some) {
   int count = 0;
   const auto attempt = [&](auto mistake) {
@@ -30,6 +30,7 @@ int refusals(const Vector& some) {
   attempt([&] { return some(some.size()); });
   attempt([&] { return Vector(-some.size()); });
   attempt([&] { return Vector(some + Vector{1, 2}); });
+  attempt([] { return weft::eval(weft::linalg::det(weft::ones<float>(weft::Constant<1>{}, weft::Constant<1>{}))); });  // the other file has it too
   return count;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/interop/eigen.hpp>
+#include <weft/linalg/one_build.hpp>
 #include <weft/linalg/ops.hpp>
 
 namespace weft {
@@ -30,6 +31,7 @@ inline constexpr int most =
 template <class Tag, class Step, class Result, class... Operands>
 void for_each(Step step, const Result& result, const Operands&... operands) {
   using T = typename Result::element_type;
+  require_one_linalg_build<T>();
   constexpr int batch_rank = Result::rank - 2;
   const auto extents = result.shape();
   index_t at[max_rank] = {};
@@ -66,6 +68,7 @@ bool is_singular(const Lu<T, Size>& lu) {
 template <class T, int Size>
 WEFT_NOINLINE T determinant(const T* a, index_t n) {
   if (n == 0) return 1;
+  if (Size == 1) return *a;  // GCC warns of Eigen's code for this size
   const Lu<T, Size> lu(Mapped<const T, Size, Size>(a, n, n));
   if (const T product = lu.determinant(); std::isnormal(product)) return product;
   // The product of the pivots may have left T's range only on the way.
@@ -189,6 +192,7 @@ struct Kernel<op::Det, "cpu"> {
   template <class A, class T = typename A::element_type>
   static void run(auto, auto result, A a) {
     using namespace detail::matrices;
+    WEFT_ON_HOST(detail::require_one_linalg_build<T>());
     [[maybe_unused]] const index_t n = a.extent(-1);
     for (index_t i = 0; i < result.size(); ++i)
       WEFT_ON_HOST(result.data()[i] = determinant<T, side<A>>(a.data() + i * n * n, n));
