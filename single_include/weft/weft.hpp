@@ -9288,6 +9288,16 @@ using Indices = std::integer_sequence<index_t, At...>;
 template <int Count>
 inline constexpr auto indices_below = std::make_integer_sequence<index_t, Count>{};
 
+/// The product of the extents after the one at `At`.
+template <index_t At>
+constexpr auto product_after(auto, auto... later) {
+  if constexpr (At == 0) {
+    return (Constant<1>{} * ... * later);
+  } else {
+    return product_after<At - 1>(later...);
+  }
+}
+
 template <class Key, index_t... Values>
 constexpr bool has_one_per_axis(Attribute<Key, Values...> list, int spatial) {
   return list.size == 1 || list.size == spatial;
@@ -9941,7 +9951,7 @@ struct Lower<op::Correlate> {
       using Steps = detail::WindowSteps<Attributes, spatial, Axis>;
       const auto own = with_trailing_axes<spatial>(arange(seed.dim(Constant<Axis + 1>{})) * Steps::stride) +
                        arange(count) * Steps::gap;
-      const auto step = (Constant<1>{} * ... * detail::either<(Axis < At)>(x.dim(Constant<At + 1>{}), Constant<1>{}));
+      const auto step = detail::product_after<Axis>(x.dim(Constant<At + 1>{})...);
       return with_trailing_axes<spatial - 1 - Axis>(own * step);
     };
     const auto pixels = reshape(x, x.dim(0_c), (x.dim(Constant<At + 1>{}) * ...), x.dim(-1_c));
@@ -11499,8 +11509,10 @@ struct Kernel<op::Unpool<Pool>, "cpu"> {
 
 #ifndef WEFT_OPS_CONV_TRANSPOSE_HPP
 #define WEFT_OPS_CONV_TRANSPOSE_HPP
-// Transposed convolution. The outputs whose positions are equal modulo the stride, a phase, are a plain convolution of
-// the data with some of the taps, so one convolution gives all phases as channels, and no zeros are inserted.
+// Transposed convolution. One plain convolution gives several sets of channels, which are then picked or added up for
+// each output. No zeros are inserted into the data or the weights, since an infinity times one of those would be NaN.
+
+#include <numeric>
 
 #ifndef WEFT_OPS_CONVOLUTIONS_HPP
 #define WEFT_OPS_CONVOLUTIONS_HPP
@@ -11533,6 +11545,17 @@ struct ConvolveFilled : Op<"convolve_filled", attr::Strides, attr::Dilation, att
 
 }  // namespace op
 
+namespace detail {
+/// (N, out..., channels), where `sizes` are `before..., out...`.
+constexpr TensorType convolved_type(const TensorType& x, Size channels, std::same_as<Size> auto... sizes) {
+  constexpr int spatial = sizeof...(sizes) / 2;
+  const Size given[] = {sizes..., 0};
+  TensorType result = x.leading(1);
+  for (int at = 0; at < spatial; ++at) result.append(given[spatial + at]);
+  return result.append(channels);
+}
+}  // namespace detail
+
 template <>
 struct Rel<op::Convolve> {
   static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, std::same_as<Size> auto... sizes) {
@@ -11546,10 +11569,7 @@ struct Rel<op::Convolve> {
                (x.dtype == sum && weight.dtype == sum && sum == detail::accumulator_dtype(sum, sum)));
     const index_t parts = attrs.get(groups<1>).value;
     require<"the channels do not fit the groups">(x.dim(-1) == weight.dim(1) * parts && weight.dim(0) % parts == 0);
-    const Size given[] = {sizes..., 0};
-    TensorType result = x.leading(1);
-    for (int at = 0; at < spatial; ++at) result.append(given[spatial + at]);
-    return result.append(weight.dim(0)).with_dtype(sum);
+    return detail::convolved_type(x, weight.dim(0), sizes...).with_dtype(sum);
   }
 };
 
@@ -11774,6 +11794,12 @@ namespace weft {
 namespace op {
 struct Conv2dTranspose : Op<"conv2d_transpose", attr::Strides, attr::Padding, attr::OutputPadding, attr::Dilation,
                             attr::Groups, attr::ChannelsLast, attr::OutType, attr::Channels, attr::KernelSize> {};
+
+/// The transpose of a `Convolve`, whose sizes and attributes it takes: (N, S..., C) x (C, K / G, F...) -> (N, out...,
+/// K). `before` elements are cut from the start of each axis.
+struct Spread : Op<"spread", attr::Strides, attr::Dilation, attr::Groups, attr::OutType> {
+  static constexpr int first_size = 2;
+};
 }  // namespace op
 
 namespace detail {
@@ -11784,8 +11810,6 @@ struct TransposedAxis {
   using Steps = WindowSteps<Attributes, 2, At>;
   static constexpr index_t stride = Steps::stride, gap = Steps::gap, along = spatial_axis(Attributes{}, At);
   static constexpr index_t extra = along_axis(decltype(Attributes{}.get(output_padding<0>)){}, At);
-  /// The dilation of the plain convolution. With a stride it has zero weights instead.
-  static constexpr index_t kept_gap = stride == 1 ? gap : 1;
 
   static constexpr auto reach(auto taps) { return (taps - Constant<1>{}) * Constant<gap>{}; }
   /// What is cut from the two ends of the full result, and the extent that is left.
@@ -11800,44 +11824,197 @@ struct TransposedAxis {
   }
 };
 
-/// How the plain convolution covers one axis.
-template <class Axis, class Placement, class Taps>
-struct Phases {
-  static constexpr index_t stride = Axis::stride, kept_gap = Axis::kept_gap;
-  Placement placed;
+/// Along one axis, where the plain convolution has a term of each output, if that `exists`.
+template <class Window, class Set, class Exists>
+struct TermSource {
+  Window window;
+  Set set;
+  Exists exists;
+};
+template <class Window, class Set, class Exists>
+TermSource(Window, Set, Exists) -> TermSource<Window, Set, Exists>;
+
+/// Covers an axis with one set of channels for each phase, which is the outputs whose positions are equal modulo the
+/// stride. All phases must have equally many taps.
+template <class Axis, class Cut, class Count, class Taps>
+struct ByPhase {
+  static constexpr Constant<Axis::stride> stride{};
+  static constexpr index_t gap = Axis::gap;
+  static constexpr bool adds = false;
+  Cut cut;
+  Count count;
   Taps taps;
 
-  constexpr auto outputs() const { return placed.count; }
-  constexpr auto cut() const { return placed.before; }
-  constexpr auto reach() const { return Axis::reach(taps) / Constant<Axis::stride>{}; }
-  constexpr auto phase_taps() const { return reach() / Constant<Axis::kept_gap>{} + Constant<1>{}; }
+  constexpr auto sets() const { return stride; }
+  constexpr auto set_taps() const { return taps / stride; }
+  constexpr auto reach() const { return (set_taps() - Constant<1>{}) * Constant<gap>{}; }
   /// The leading windows that are cut entirely, and so not computed.
   constexpr auto skipped() const {
-    if constexpr (IsConstant<Taps> && IsConstant<decltype(cut())>) {
-      return Constant<smaller(decltype(cut())::dim.constant / Axis::stride, decltype(reach())::dim.constant)>{};
+    if constexpr (IsConstant<Taps> && IsConstant<Cut>) {
+      return Constant<smaller(Cut::dim.constant / Axis::stride, decltype(reach())::dim.constant)>{};
     } else {
       return Constant<0>{};
     }
   }
   constexpr auto before() const { return reach() - skipped(); }
   /// Where the result starts among the interleaved phases.
-  constexpr auto start() const { return cut() - skipped() * Constant<Axis::stride>{}; }
-  constexpr auto windows() const {
-    return (start() + outputs() - Constant<1>{}) / Constant<Axis::stride>{} + Constant<1>{};
-  }
+  constexpr auto start() const { return cut - skipped() * stride; }
+  constexpr auto windows() const { return (start() + count - Constant<1>{}) / stride + Constant<1>{}; }
 
-  /// Replaces axis `At` of a weight by two: the phase, and its taps from the last to the first.
-  template <index_t At, TensorLike Weight>
-  constexpr auto split(Weight weight) const {
-    const auto offset = with_trailing_axes<1>(arange(Constant<Axis::stride>{})) +
-                        (reach() - arange(phase_taps()) * Axis::kept_gap) * Axis::stride;
-    const auto exists = offset % Axis::gap == 0 && offset < taps * Constant<Axis::gap>{};
-    return where(with_trailing_axes<Weight::rank - 1 - At>(exists),
-                 call<op::GatherRows>(weight, offset / Axis::gap, axis<At>), 0);
+  constexpr auto terms() const { return Constant<1>{}; }
+  constexpr auto source(auto output, auto) const {
+    return TermSource{(output + start()) / Axis::stride, (output + start()) % Axis::stride, true};
   }
 };
 
+/// Covers an axis with one set of channels for each tap.
+template <class Axis, class Cut, class Count, class Taps, class Extent>
+struct ByTap {
+  static constexpr index_t gap = 1;
+  static constexpr bool adds = true;
+  Cut cut;
+  Count count;
+  Taps taps;
+  Extent extent;
+
+  /// The taps that reach one output are `period` apart, and only every `common`th output is reached.
+  static constexpr index_t common = std::gcd(Axis::stride, Axis::gap), period = Axis::stride / common;
+  /// The first tap that reaches the output at `common`.
+  static constexpr index_t turn = [] {
+    index_t tap = 0;
+    while ((tap * Axis::gap - common) % Axis::stride != 0) ++tap;
+    return tap;
+  }();
+
+  constexpr auto sets() const { return taps; }
+  constexpr auto set_taps() const { return Constant<1>{}; }
+  constexpr auto before() const { return Constant<0>{}; }
+  constexpr auto windows() const { return extent; }
+
+  constexpr auto terms() const { return (taps + Constant<period - 1>{}) / Constant<period>{}; }
+  /// The first term of a position in the uncut result, if the kernel and the data had no ends.
+  static constexpr auto first_source(auto uncut) {
+    if constexpr (Axis::gap == 1) {
+      return TermSource{uncut / Axis::stride, uncut % Axis::stride, true};
+    } else {
+      const auto tap = uncut / common * turn % period;
+      return TermSource{(uncut - tap * Axis::gap) / Axis::stride, tap, uncut % common == 0};
+    }
+  }
+  constexpr auto source(auto output, auto term) const {
+    const auto first = first_source(output + cut);
+    const auto tap = first.set + term * Constant<period>{};
+    const auto window = first.window - term * Constant<Axis::gap / common>{};
+    return TermSource{window, tap, tap < taps && window >= 0 && window < extent && first.exists};
+  }
+};
+
+template <class Axis, class Cut, class Count, class Taps, class Extent>
+constexpr auto cover(Cut cut, Count count, Taps taps, Extent extent) {
+  if constexpr (Axis::stride == 1 || (Axis::gap == 1 && IsConstant<Taps> && Taps::dim.constant % Axis::stride == 0)) {
+    return ByPhase<Axis, Cut, Count, Taps>{cut, count, taps};
+  } else {
+    return ByTap<Axis, Cut, Count, Taps, Extent>{cut, count, taps, extent};
+  }
+}
+
+/// The weights of the plain convolution: (C, K / G, F...) -> (G * sets * K / G, C / G, each set's taps, last first).
+template <index_t... At>
+constexpr auto weights_by_set(Indices<At...>, auto weight, auto parts, auto... covers) {
+  constexpr int spatial = sizeof...(At);
+  const auto along = [&]<index_t Axis>(Indices<Axis>, auto own) {
+    const auto tap = with_trailing_axes<spatial>(arange(own.sets())) +
+                     (own.set_taps() - Constant<1>{} - arange(own.set_taps())) * own.sets();
+    return with_trailing_axes<spatial - 1 - Axis>(tap * product_after<Axis>(covers.taps...));
+  };
+  const auto inputs = weight.dim(0_c) / parts;
+  const auto outputs = weight.dim(1_c);
+  const auto sets = (covers.sets() * ...);
+  const auto taps = reshape((along(Indices<At>{}, covers) + ...), sets, (covers.set_taps() * ...));
+  const auto picked = call<op::GatherRows>(reshape(weight, parts, inputs, outputs, (covers.taps * ...)), taps, axis<3>);
+  return reshape(transpose(picked, axes<0, 3, 2, 1, 4>), parts * sets * outputs, inputs, covers.set_taps()...);
+}
+
+/// The sum of `term(i)` below `count`, where `i` broadcasts against `Rank` axes that follow the batch. A few terms are
+/// written out, which is several times as fast as a reduction.
+template <int Rank, class Count>
+constexpr auto sum_of_terms(Count count, auto term) {
+  if constexpr (IsConstant<Count> && Count::dim.constant >= 1 && Count::dim.constant <= 9) {
+    return [&]<index_t... Term>(Indices<Term...>) {
+      return (term(Constant<Term>{}) + ...);
+    }(indices_below<Count::dim.constant>);
+  } else {
+    const auto terms = term(with_trailing_axes<Rank>(arange(count)));
+    return typed_like(terms, sum(terms, axis<1>));
+  }
+}
+
+/// The plain convolution at these windows and sets, each counted over all axes, as (N, positions..., G, K / G).
+template <class Groups, class... Covers>
+constexpr auto convolved_at(auto window, auto set, auto x, auto weight, Groups, auto sum_type, Covers... covers) {
+  constexpr Constant<Groups::value> parts;
+  const auto outputs = weight.dim(1_c);
+  const auto sets = (covers.sets() * ...);
+  const auto windows = (covers.windows() * ...);
+  const auto weights = weights_by_set(indices_below<sizeof...(Covers)>, weight, parts, covers...);
+  if constexpr ((Covers::adds && ...) && decltype(weight.dim(0_c))::dim == Dim(Groups::value)) {
+    // With one channel in each group, the products need not be stored.
+    const auto by_set = transpose(reshape(weights, parts, sets, outputs), axes<1, 0, 2>);
+    const auto data = call<op::GatherRows>(reshape(x, x.dim(0_c), windows, parts, 1_c), window, axis<1>);
+    return call<op::Cast>(data, sum_type) * call<op::Cast>(call<op::GatherRows>(by_set, set, axis<0>), sum_type);
+  } else {
+    const auto sums = call<op::Convolve>(x, weights, covers.before()..., covers.windows()..., dilation<Covers::gap...>,
+                                         Groups{}, sum_type);
+    return call<op::GatherRows>(reshape(sums, x.dim(0_c), windows * parts * sets, outputs),
+                                with_trailing_axes<1>(window * (parts * sets) + set) + arange(parts) * sets, axis<1>);
+  }
+}
+
+/// The sums of a transposed convolution, from data with its channels last and a `cover` of each spatial axis.
+template <index_t... At, class Groups, class... Covers>
+constexpr auto spread(Indices<At...>, auto x, auto weight, Groups, auto sum_type, Covers... covers) {
+  constexpr int spatial = sizeof...(At);
+  const auto term = [&](auto which) {
+    const std::tuple sources{covers.source(with_trailing_axes<spatial - 1 - At>(arange(covers.count)),
+                                           which / product_after<At>(covers.terms()...) % covers.terms())...};
+    const auto value = convolved_at(((std::get<At>(sources).window * product_after<At>(covers.windows()...)) + ...),
+                                    ((std::get<At>(sources).set * product_after<At>(covers.sets()...)) + ...), x,
+                                    weight, Groups{}, sum_type, covers...);
+    if constexpr ((Covers::adds || ...)) {
+      return where(with_trailing_axes<2>((std::get<At>(sources).exists && ...)), value, 0);
+    } else {
+      return value;
+    }
+  };
+  return reshape(sum_of_terms<spatial>((covers.terms() * ...), term), x.dim(0_c), covers.count...,
+                 weight.dim(1_c) * Constant<Groups::value>{});
+}
+
 }  // namespace detail
+
+template <>
+struct Rel<op::Spread> {
+  static constexpr TensorType infer(auto attrs, TensorType x, TensorType weight, std::same_as<Size> auto... sizes) {
+    require<"the data and the weight have different input channels">(x.dim(-1) == weight.dim(0));
+    return detail::convolved_type(x, weight.dim(1) * attrs.get(groups<1>).value, sizes...)
+        .with_dtype(out_dtype(attrs, x.dtype));
+  }
+};
+template <>
+struct Lower<op::Spread> {
+  template <class Attributes>
+  static constexpr auto apply(Attributes attrs, auto x, auto weight, auto... sizes) {
+    constexpr int spatial = sizeof...(sizes) / 2;
+    const std::tuple given{sizes...};
+    return [&]<index_t... At>(detail::Indices<At...> all) {
+      return detail::spread(all, x, weight, attrs.get(groups<1>),
+                            attrs.get(out_type<typename decltype(x)::element_type>),
+                            detail::cover<detail::WindowSteps<Attributes, spatial, At>>(
+                                std::get<At>(given), std::get<spatial + At>(given), weight.dim(Constant<At + 2>{}),
+                                x.dim(Constant<At + 1>{}))...);
+    }(detail::indices_below<spatial>);
+  }
+};
 
 template <>
 struct Rel<op::Conv2dTranspose> {
@@ -11872,48 +12049,18 @@ struct Rel<op::Conv2dTranspose> {
 
 template <>
 struct Lower<op::Conv2dTranspose> {
-  template <class Axis, class Placement, class Taps>
-  static constexpr auto phases(Placement placed, Taps taps) {
-    return detail::Phases<Axis, Placement, Taps>{placed, taps};
-  }
-
   template <class Attributes>
   static constexpr auto apply(Attributes attrs, auto x, auto weight, auto... bias) {
     using Types = detail::ConvolutionTypes<Attributes, decltype(x), decltype(weight)>;
-    const auto along = [&]<class Axis>(Axis, auto taps) {
-      return phases<Axis>(Axis::place(x.dim(Constant<Axis::along>{}), taps), taps);
-    };
-    const auto sums = spread(to_channels_last(attrs, Types::operand(x)), Types::operand(weight),
-                             along(detail::TransposedAxis<Attributes, 0>{}, weight.dim(2_c)),
-                             along(detail::TransposedAxis<Attributes, 1>{}, weight.dim(3_c)), attrs.get(groups<1>),
-                             out_type<typename Types::Sum>);
-    return Types::finish(attrs, sums, bias...);
-  }
-
-  /// The sums, from data with its channels last and the `Phases` of the two axes.
-  template <class Down, class Across, class Groups>
-  static constexpr auto spread(auto x, auto weight, Down down, Across across, Groups, auto sum_type) {
-    constexpr Constant<Groups::value> parts;
-    constexpr Constant<Down::stride * Across::stride> count;
-    const auto inputs = weight.dim(0_c) / parts;
-    const auto outputs = weight.dim(1_c);
-
-    // (G, C / G, K / G, R, S) -> (G, phase, phase, K / G, C / G, R', S')
-    const auto grouped = reshape(weight, parts, inputs, outputs, down.taps, across.taps);
-    const auto taps = transpose(down.template split<3>(across.template split<4>(grouped)), axes<0, 3, 5, 2, 1, 4, 6>);
+    using Down = detail::TransposedAxis<Attributes, 0>;
+    using Across = detail::TransposedAxis<Attributes, 1>;
+    const auto rows = Down::place(x.dim(Constant<Down::along>{}), weight.dim(2_c));
+    const auto columns = Across::place(x.dim(Constant<Across::along>{}), weight.dim(3_c));
     const auto sums =
-        call<op::Convolve>(x, reshape(taps, parts * count * outputs, inputs, down.phase_taps(), across.phase_taps()),
-                           down.before(), across.before(), down.windows(), across.windows(), strides<1, 1>,
-                           dilation<Down::kept_gap, Across::kept_gap>, Groups{}, sum_type);
-
-    // Each output pixel and group is one run of `sums`.
-    const auto row = with_trailing_axes<2>(arange(down.outputs()) + down.start());
-    const auto column = with_trailing_axes<1>(arange(across.outputs()) + across.start());
-    const auto by_row = row / Down::stride * (across.windows() * parts * count) + row % Down::stride * Across::stride;
-    const auto by_column = column / Across::stride * (parts * count) + column % Across::stride;
-    const auto runs = reshape(sums, x.dim(0_c), down.windows() * across.windows() * parts * count, outputs);
-    const auto pixels = call<op::GatherRows>(runs, by_row + by_column + arange(parts) * count, axis<1>);
-    return reshape(pixels, x.dim(0_c), down.outputs(), across.outputs(), outputs * parts);
+        call<op::Spread>(to_channels_last(attrs, Types::operand(x)), Types::operand(weight), rows.before,
+                         columns.before, rows.count, columns.count, strides<Down::stride, Across::stride>,
+                         dilation<Down::gap, Across::gap>, attrs.get(groups<1>), out_type<typename Types::Sum>);
+    return Types::finish(attrs, sums, bias...);
   }
 };
 
@@ -12071,7 +12218,7 @@ struct ConvolutionGrad {
   template <index_t Axis>
   static constexpr bool is_plain() {
     using Margin = decltype(std::declval<ConvolutionGrad>().template reach<Axis>() - std::get<Axis>(Sizes{}));
-    return Steps<Axis>::stride == 1 && Margin::dim.is_constant() && Margin::dim.constant >= 0;
+    return Margin::dim.is_constant() && Margin::dim.constant >= 0;
   }
   template <index_t Axis>
   constexpr auto margin() const {
@@ -12081,54 +12228,43 @@ struct ConvolutionGrad {
       return Constant<0>{};
     }
   }
-  /// The seed with zeros between its elements and around them.
+  /// The seed with zeros around it.
   template <index_t Axis = 0>
-  constexpr auto dilated(auto value) const {
+  constexpr auto bordered(auto value) const {
     if constexpr (Axis == spatial) {
       return value;
     } else if constexpr (is_plain<Axis>()) {
-      return dilated<Axis + 1>(value);
+      return bordered<Axis + 1>(value);
     } else {
-      constexpr index_t stride = Steps<Axis>::stride;
       const auto offset =
           with_trailing_axes<spatial - Axis>(arange(extent<Axis>() + reach<Axis>()) + (before<Axis>() - reach<Axis>()));
-      const auto exists = offset >= 0 && offset % stride == 0 && offset / stride < seed.dim(Constant<Axis + 1>{});
-      return dilated<Axis + 1>(where(exists, call<op::Gather>(value, offset / stride, axis<Axis + 1>), 0));
+      const auto exists = offset >= 0 && offset < seed.dim(Constant<Axis + 1>{});
+      return bordered<Axis + 1>(where(exists, call<op::Gather>(value, offset, axis<Axis + 1>), 0));
     }
   }
 
-  /// How a transposed convolution covers an axis; before the first there is one of extent 1.
-  template <index_t Axis>
-  constexpr auto phases() const {
-    using Transposed = Lower<op::Conv2dTranspose>;
-    if constexpr (Axis < 0) {
-      return Transposed::phases<TransposedAxis<Attrs<>, 0>>(placement(Constant<0>{}, 0, Constant<1>{}), Constant<1>{});
-    } else {
-      using Along = TransposedAxis<
-          Attrs<Attribute<attr::Strides, Steps<Axis>::stride>, Attribute<attr::Dilation, Steps<Axis>::gap>>, 0>;
-      return Transposed::phases<Along>(placement(before<Axis>(), 0, extent<Axis>()), taps<Axis>());
-    }
+  /// `Tag` on an image of the seed's type, with these weights and windows, and a result of these extents.
+  template <class Tag>
+  constexpr auto with_windows(auto image, auto... extents) const {
+    return call<Tag>(image, weight, before<At>()..., extents..., strides<Steps<At>::stride...>,
+                     dilation<Steps<At>::gap...>, Parts{});
   }
+  /// The call itself.
+  constexpr auto forward() const { return with_windows<op::Convolve>(x, seed.dim(Constant<At + 1>{})...); }
 
   constexpr auto of_data() const {
-    const auto spread = [&](auto image, auto filter) {
-      return Lower<op::Conv2dTranspose>::spread(image, filter, phases<spatial - 2>(), phases<spatial - 1>(), Parts{},
-                                                out_type<typename Seed::element_type>);
-    };
-    if constexpr (spatial == 3 || ((Steps<At>::stride == 1) && ...)) {
+    if constexpr (((Steps<At>::stride == 1) && ...)) {
       return reversed();
-    } else if constexpr (spatial == 2) {
-      return spread(seed, weight);
     } else {
-      return squeeze(spread(expand_dims(seed, axis<1>), expand_dims(weight, axis<2>)), axis<1>);
+      return with_windows<op::Spread>(seed, extent<At>()...);
     }
   }
 
-  /// The convolution of the seed with the weights back to front.
+  /// The convolution of the seed with the weights back to front, for strides of 1.
   constexpr auto reversed() const {
     const auto grouped = reshape(weight, parts, filters(), channels(), taps<At>()...);
     const auto turned = flip(transpose(grouped, axes<0, 2, 1, (At + 3)...>), axes<(At + 3)...>);
-    return call<op::Convolve>(dilated(seed), reshape(turned, parts * channels(), filters(), taps<At>()...),
+    return call<op::Convolve>(bordered(seed), reshape(turned, parts * channels(), filters(), taps<At>()...),
                               margin<At>()..., extent<At>()..., dilation<Steps<At>::gap...>, Parts{});
   }
 
@@ -12180,6 +12316,17 @@ struct Grad<op::Convolve> : detail::ExactGrad {
   }
   static constexpr auto apply(Constant<1>, auto attrs, auto seed, auto, auto... operands) {
     return detail::convolution_grad(attrs, seed, operands...).of_weight();
+  }
+};
+
+/// In terms of the `Convolve` whose data is the seed, and whose seed is `x`.
+template <>
+struct Grad<op::Spread> : detail::ExactGrad {
+  static constexpr auto apply(Constant<0>, auto attrs, auto seed, auto, auto x, auto... rest) {
+    return detail::convolution_grad(attrs, typed_like(seed, x), seed, rest...).forward();
+  }
+  static constexpr auto apply(Constant<1>, auto attrs, auto seed, auto, auto x, auto... rest) {
+    return detail::convolution_grad(attrs, typed_like(seed, x), seed, rest...).of_weight();
   }
 };
 
@@ -17919,6 +18066,49 @@ template <detail::FilePath Path, detail::Tree Root, class... Options>
 #define WEFT_LINALG_KERNELS_HPP
 // Runs the `linalg` ops with Eigen, one matrix at a time.
 
+#ifndef WEFT_LINALG_ONE_BUILD_HPP
+#define WEFT_LINALG_ONE_BUILD_HPP
+// Eigen's functions have one name under all `-m` flags, but align and free memory in ways that depend on them. A
+// program whose linker has mixed those would corrupt its heap, so `linalg` refuses to run in it.
+
+#include <atomic>
+
+
+namespace weft::detail {
+
+/// A bit for each kind of vectors for which a file of the program has built `linalg`.
+inline std::atomic<unsigned> linalg_builds = 0;
+
+inline namespace WEFT_ISA {
+
+#if defined(__AVX512F__)
+inline constexpr unsigned linalg_build = 8;
+#elif defined(__FMA__)
+inline constexpr unsigned linalg_build = 4;
+#elif defined(__AVX__)
+inline constexpr unsigned linalg_build = 2;
+#else
+inline constexpr unsigned linalg_build = 1;
+#endif
+
+/// Initialised at start-up, in the files that instantiate it.
+template <class>
+inline const unsigned earlier_linalg_builds = linalg_builds.fetch_or(linalg_build);
+
+/// `T` only keeps a file that does not use `linalg` from instantiating this.
+template <class T>
+void require_one_linalg_build() {
+#ifndef WEFT_BUILD  // a further build of weft_dispatch shares no function
+  static_cast<void>(&earlier_linalg_builds<T>);
+  if ((linalg_builds & ~linalg_build) != 0)
+    fail<ValueError>("linalg: files with different -m flags use it; give them the same flags, or use weft_dispatch");
+#endif
+}
+
+}  // namespace WEFT_ISA
+}  // namespace weft::detail
+#endif  // WEFT_LINALG_ONE_BUILD_HPP
+
 
 namespace weft {
 namespace detail::inline WEFT_ISA::matrices {
@@ -17946,6 +18136,7 @@ inline constexpr int most =
 template <class Tag, class Step, class Result, class... Operands>
 void for_each(Step step, const Result& result, const Operands&... operands) {
   using T = typename Result::element_type;
+  require_one_linalg_build<T>();
   constexpr int batch_rank = Result::rank - 2;
   const auto extents = result.shape();
   index_t at[max_rank] = {};
@@ -17982,6 +18173,7 @@ bool is_singular(const Lu<T, Size>& lu) {
 template <class T, int Size>
 WEFT_NOINLINE T determinant(const T* a, index_t n) {
   if (n == 0) return 1;
+  if (Size == 1) return *a;  // GCC warns of Eigen's code for this size
   const Lu<T, Size> lu(Mapped<const T, Size, Size>(a, n, n));
   if (const T product = lu.determinant(); std::isnormal(product)) return product;
   // The product of the pivots may have left T's range only on the way.
@@ -18105,6 +18297,7 @@ struct Kernel<op::Det, "cpu"> {
   template <class A, class T = typename A::element_type>
   static void run(auto, auto result, A a) {
     using namespace detail::matrices;
+    WEFT_ON_HOST(detail::require_one_linalg_build<T>());
     [[maybe_unused]] const index_t n = a.extent(-1);
     for (index_t i = 0; i < result.size(); ++i)
       WEFT_ON_HOST(result.data()[i] = determinant<T, side<A>>(a.data() + i * n * n, n));
@@ -34821,7 +35014,7 @@ constexpr void note_lookups(Module& unit) {
 
 #ifndef WEFT_PASSES_FOLDING_WEIGHTS_HPP
 #define WEFT_PASSES_FOLDING_WEIGHTS_HPP
-// Moves constant scales into the constant weights of products and convolutions, and packs those weights.
+// Packs the constant weights of products and convolutions, and moves constant scales into those of convolutions.
 
 #ifndef WEFT_PASSES_FOLDING_CONSTANTS_HPP
 #define WEFT_PASSES_FOLDING_CONSTANTS_HPP
@@ -35092,7 +35285,7 @@ class WeightRewrite {
       if (marks_[id].users == 0) continue;
       if (constants_[id].constant) {
         marks_[id].now = id;
-      } else if (!keep_bytes(id) && !start_layer(id) && !extend_layer(id)) {
+      } else if (!pack_product(id) && !start_layer(id) && !extend_layer(id)) {
         marks_[id].now = with_new_operands(id);
       }
     }
@@ -35118,29 +35311,15 @@ class WeightRewrite {
     return back > node.rank ? 1 : graph_.sizes.resolve(node.extents[node.rank - back]);
   }
 
-  /// If a node multiplies by a constant matrix, the node whose operands are the two factors; else -1. A tiny product
-  /// is not a contraction but `sum(expand_dims(a, -1) * b, -2)`.
-  constexpr int factors_of(int id) {
-    const Node& node = graph_.nodes[id];
-    int factors = id;
-    if (node.kind == Kind::reduce && static_cast<Reducer>(node.code) == Reducer::sum && node.rank > 0) {
-      factors = operand(id, 0);
-      if (node.bits != 1 << (node.rank - 1) || !graph_.is_map(factors, Opcode::multiply) || marks_[factors].users > 1 ||
-          extent(operand(factors, 0), 1) != 1 || extent(operand(factors, 0), 2) != extent(factors, 2) ||
-          extent(operand(factors, 1), 2) != extent(factors, 2))
-        return -1;
-    } else if (node.kind != Kind::contract || is_convolution(node)) {
-      return -1;
-    }
-    const int right = operand(factors, 1);
-    const Constancy weights = constants_[right];
-    const bool fits = graph_.nodes[right].rank == 2 && weights.constant && weights.compact && !weights.table;
-    return fits && !constants_[id].constant ? factors : -1;
+  constexpr bool multiplies_by_weights(int id) {
+    if (graph_.nodes[id].kind != Kind::contract || is_convolution(graph_.nodes[id])) return false;
+    const Constancy weights = constants_[operand(id, 1)];
+    return graph_.nodes[operand(id, 1)].rank == 2 && weights.constant && weights.compact && !weights.table;
   }
 
-  /// The constant weights of a product or a convolution, or -1.
+  /// The constant weights of a convolution, or -1.
   constexpr int weights_of(int id) {
-    if (!is_convolution(graph_.nodes[id])) return factors_of(id) < 0 ? -1 : operand(factors_of(id), 1);
+    if (!is_convolution(graph_.nodes[id])) return -1;
     const int weights = operand(operand(id, 1), 0);
     return constants_[weights].constant && constants_[weights].compact && !constants_[id].constant ? weights : -1;
   }
@@ -35177,9 +35356,7 @@ class WeightRewrite {
   /// Keeps 8-bit weights as they are in `dense(x, cast<float>(bytes) * scales)`, or in the like `matmul`, where there
   /// is one scale or one for each output, or none. The kernel converts them, and the scales move to its result.
   constexpr bool keep_bytes(int id) {
-    if (graph_.nodes[id].kind != Kind::contract || graph_.nodes[operand(id, 0)].dtype != DType::float32 ||
-        factors_of(id) < 0)
-      return false;
+    if (graph_.nodes[operand(id, 0)].dtype != DType::float32) return false;
     const int right = operand(id, 1);
     const bool transposed = is_transposition(right);
     int weights = transposed ? operand(right, 0) : right, scales = -1;
@@ -35205,30 +35382,20 @@ class WeightRewrite {
     return true;
   }
 
-  /// Starts a Layer at a product, and takes in the scales on its left operand.
-  constexpr bool start_layer(int id) {
-    if (is_convolution(graph_.nodes[id]) && weights_of(id) >= 0) {
-      marks_[id].layer = {id, now(operand(id, 0)), weights_of(id), -1, -1};
-      return true;
-    }
-    const int factors = factors_of(id);
-    if (factors < 0) return false;
+  /// Factors stay outside the weights, where they could overflow or vanish although the result does not.
+  constexpr bool pack_product(int id) {
+    if (!multiplies_by_weights(id)) return false;
+    if (keep_bytes(id)) return true;
+    const int left = now(operand(id, 0)), weights = operand(id, 1);
     graph_.current_op = graph_.nodes[id].op;
-    const int left = operand(factors, 0);
-    int weights = operand(factors, 1), unscaled = left;
-    const Ref terms = extent(weights, 2);
-    for (int at = left; takes_scales(id) && marks_[at].users == 1 && marks_[at].layer.product < 0;) {
-      if (graph_.nodes[at].kind == Kind::reshape && extent(operand(at, 0), 1) == terms) {
-        at = operand(at, 0);
-      } else if (const int side = per_channel_side(at); is_scaling(at, side) && extent(at, 1) == terms) {
-        const int scale = channels(operand(at, side), 1);
-        weights = graph_.map(static_cast<Opcode>(graph_.nodes[at].code), graph_.type_of(weights), weights, scale);
-        unscaled = at = operand(at, 1 - side);
-      } else {
-        break;
-      }
-    }
-    marks_[id].layer = {id, graph_.reshape(now(unscaled), graph_.type_of(left)), weights, -1, -1};
+    // One column is best as it is.
+    marks_[id].now = add_packed_product(graph_.type_of(id), left, weights, extent(weights, 1) != 1);
+    return true;
+  }
+
+  constexpr bool start_layer(int id) {
+    if (weights_of(id) < 0) return false;
+    marks_[id].layer = {id, now(operand(id, 0)), weights_of(id), -1, -1};
     return true;
   }
 
@@ -35249,8 +35416,7 @@ class WeightRewrite {
       const auto code = static_cast<Opcode>(graph_.nodes[id].code);
       const int scale = channels(operand(id, side));
       // A convolution's weights have the output channels first.
-      const int trailing = is_convolution(graph_.nodes[layer.product]) ? graph_.nodes[layer.weights].rank - 1 : 0;
-      const int aligned = channels(operand(id, side), trailing);
+      const int aligned = channels(operand(id, side), graph_.nodes[layer.weights].rank - 1);
       layer.weights = graph_.map(code, graph_.type_of(layer.weights), layer.weights, aligned);
       if (layer.bias >= 0) layer.bias = combine(layer, code, layer.bias, scale);
     } else if (!reshapes) {
@@ -35294,21 +35460,11 @@ class WeightRewrite {
   }
 
   constexpr int add_product(const Layer& layer) {
-    const TensorType type = graph_.type_of(layer.product);
-    if (const Node& node = graph_.nodes[layer.product]; is_convolution(node)) {
-      const int count = node.operand_count;
-      const int fill = count > 2 ? now(operand(layer.product, 2)) : -1;
-      const int offsets = count > 3 ? now(operand(layer.product, 3)) : -1;
-      return add_convolution(graph_, type, layer.left, layer.weights,
-                             convolution_shape(graph_, graph_.nodes[layer.product]), true, fill, offsets);
-    }
-    if (graph_.nodes[layer.product].kind == Kind::reduce) {
-      const int terms =
-          graph_.map(Opcode::multiply, graph_.type_of(operand(layer.product, 0)), layer.left, layer.weights);
-      return graph_.with_operand(terms).add_like(layer.product);
-    }
-    return add_packed_product(type, layer.left, layer.weights,
-                              extent(layer.weights, 1) != 1);  // one column is best as it is
+    const int count = graph_.nodes[layer.product].operand_count;
+    const int fill = count > 2 ? now(operand(layer.product, 2)) : -1;
+    const int offsets = count > 3 ? now(operand(layer.product, 3)) : -1;
+    return add_convolution(graph_, graph_.type_of(layer.product), layer.left, layer.weights,
+                           convolution_shape(graph_, graph_.nodes[layer.product]), true, fill, offsets);
   }
 
   constexpr int add_packed_product(const TensorType& type, int left, int right, bool packs) {

@@ -30,7 +30,9 @@ int refusals(const Vector& some) {
   attempt([&] { return some(some.size()); });
   attempt([&] { return Vector(-some.size()); });
   attempt([&] { return Vector(some + Vector{1, 2}); });
-  attempt([] { return weft::eval(weft::linalg::det(weft::ones<float>(weft::Constant<1>{}, weft::Constant<1>{}))); });  // the other file has it too
+  attempt([] {
+    return weft::eval(weft::linalg::det(weft::ones<float>(weft::Constant<1>{}, weft::Constant<1>{})));
+  });  // the other file has it too
   return count;
 }
 

@@ -12,8 +12,8 @@ namespace op {
 struct Conv2dTranspose : Op<"conv2d_transpose", attr::Strides, attr::Padding, attr::OutputPadding, attr::Dilation,
                             attr::Groups, attr::ChannelsLast, attr::OutType, attr::Channels, attr::KernelSize> {};
 
-/// The transpose of a `Convolve`, whose sizes and attributes it takes: (N, S..., C) x (C, K / G, F...) -> (N, out..., K).
-/// `before` elements are cut from the start of each axis.
+/// The transpose of a `Convolve`, whose sizes and attributes it takes: (N, S..., C) x (C, K / G, F...) -> (N, out...,
+/// K). `before` elements are cut from the start of each axis.
 struct Spread : Op<"spread", attr::Strides, attr::Dilation, attr::Groups, attr::OutType> {
   static constexpr int first_size = 2;
 };
@@ -166,43 +166,45 @@ constexpr auto sum_of_terms(Count count, auto term) {
   }
 }
 
-/// The sums of a transposed convolution, from data with its channels last and a `cover` of each spatial axis.
-template <index_t... At, class Groups, class... Covers>
-constexpr auto spread(Indices<At...> all, auto x, auto weight, Groups, auto sum_type, Covers... covers) {
-  constexpr int spatial = sizeof...(At);
+/// The plain convolution at these windows and sets, each counted over all axes, as (N, positions..., G, K / G).
+template <class Groups, class... Covers>
+constexpr auto convolved_at(auto window, auto set, auto x, auto weight, Groups, auto sum_type, Covers... covers) {
   constexpr Constant<Groups::value> parts;
-  const auto batch = x.dim(0_c);
   const auto outputs = weight.dim(1_c);
   const auto sets = (covers.sets() * ...);
   const auto windows = (covers.windows() * ...);
-  const auto weights = weights_by_set(all, weight, parts, covers...);
+  const auto weights = weights_by_set(indices_below<sizeof...(Covers)>, weight, parts, covers...);
+  if constexpr ((Covers::adds && ...) && decltype(weight.dim(0_c))::dim == Dim(Groups::value)) {
+    // With one channel in each group, the products need not be stored.
+    const auto by_set = transpose(reshape(weights, parts, sets, outputs), axes<1, 0, 2>);
+    const auto data = call<op::GatherRows>(reshape(x, x.dim(0_c), windows, parts, 1_c), window, axis<1>);
+    return call<op::Cast>(data, sum_type) * call<op::Cast>(call<op::GatherRows>(by_set, set, axis<0>), sum_type);
+  } else {
+    const auto sums = call<op::Convolve>(x, weights, covers.before()..., covers.windows()..., dilation<Covers::gap...>,
+                                         Groups{}, sum_type);
+    return call<op::GatherRows>(reshape(sums, x.dim(0_c), windows * parts * sets, outputs),
+                                with_trailing_axes<1>(window * (parts * sets) + set) + arange(parts) * sets, axis<1>);
+  }
+}
 
-  // The channels of an output pixel's term, as (N, positions..., G, K / G).
-  const auto read = [&](auto window, auto set) {
-    if constexpr ((Covers::adds && ...) && decltype(weight.dim(0_c))::dim == Dim(Groups::value)) {
-      // With one channel in each group, the products need not be stored.
-      const auto by_set = transpose(reshape(weights, parts, sets, outputs), axes<1, 0, 2>);
-      return call<op::Cast>(call<op::GatherRows>(reshape(x, batch, windows, parts, 1_c), window, axis<1>), sum_type) *
-             call<op::Cast>(call<op::GatherRows>(by_set, set, axis<0>), sum_type);
-    } else {
-      const auto sums = call<op::Convolve>(x, weights, covers.before()..., covers.windows()...,
-                                           dilation<Covers::gap...>, Groups{}, sum_type);
-      return call<op::GatherRows>(reshape(sums, batch, windows * parts * sets, outputs),
-                                  with_trailing_axes<1>(window * (parts * sets) + set) + arange(parts) * sets, axis<1>);
-    }
-  };
+/// The sums of a transposed convolution, from data with its channels last and a `cover` of each spatial axis.
+template <index_t... At, class Groups, class... Covers>
+constexpr auto spread(Indices<At...>, auto x, auto weight, Groups, auto sum_type, Covers... covers) {
+  constexpr int spatial = sizeof...(At);
   const auto term = [&](auto which) {
     const std::tuple sources{covers.source(with_trailing_axes<spatial - 1 - At>(arange(covers.count)),
                                            which / product_after<At>(covers.terms()...) % covers.terms())...};
-    const auto value = read(((std::get<At>(sources).window * product_after<At>(covers.windows()...)) + ...),
-                            ((std::get<At>(sources).set * product_after<At>(covers.sets()...)) + ...));
+    const auto value = convolved_at(((std::get<At>(sources).window * product_after<At>(covers.windows()...)) + ...),
+                                    ((std::get<At>(sources).set * product_after<At>(covers.sets()...)) + ...), x,
+                                    weight, Groups{}, sum_type, covers...);
     if constexpr ((Covers::adds || ...)) {
       return where(with_trailing_axes<2>((std::get<At>(sources).exists && ...)), value, 0);
     } else {
       return value;
     }
   };
-  return reshape(sum_of_terms<spatial>((covers.terms() * ...), term), batch, covers.count..., outputs * parts);
+  return reshape(sum_of_terms<spatial>((covers.terms() * ...), term), x.dim(0_c), covers.count...,
+                 weight.dim(1_c) * Constant<Groups::value>{});
 }
 
 }  // namespace detail
@@ -222,7 +224,8 @@ struct Lower<op::Spread> {
     constexpr int spatial = sizeof...(sizes) / 2;
     const std::tuple given{sizes...};
     return [&]<index_t... At>(detail::Indices<At...> all) {
-      return detail::spread(all, x, weight, attrs.get(groups<1>), attrs.get(out_type<typename decltype(x)::element_type>),
+      return detail::spread(all, x, weight, attrs.get(groups<1>),
+                            attrs.get(out_type<typename decltype(x)::element_type>),
                             detail::cover<detail::WindowSteps<Attributes, spatial, At>>(
                                 std::get<At>(given), std::get<spatial + At>(given), weight.dim(Constant<At + 2>{}),
                                 x.dim(Constant<At + 1>{}))...);
@@ -270,9 +273,10 @@ struct Lower<op::Conv2dTranspose> {
     using Across = detail::TransposedAxis<Attributes, 1>;
     const auto rows = Down::place(x.dim(Constant<Down::along>{}), weight.dim(2_c));
     const auto columns = Across::place(x.dim(Constant<Across::along>{}), weight.dim(3_c));
-    const auto sums = call<op::Spread>(to_channels_last(attrs, Types::operand(x)), Types::operand(weight), rows.before,
-                                       columns.before, rows.count, columns.count, strides<Down::stride, Across::stride>,
-                                       dilation<Down::gap, Across::gap>, attrs.get(groups<1>), out_type<typename Types::Sum>);
+    const auto sums =
+        call<op::Spread>(to_channels_last(attrs, Types::operand(x)), Types::operand(weight), rows.before,
+                         columns.before, rows.count, columns.count, strides<Down::stride, Across::stride>,
+                         dilation<Down::gap, Across::gap>, attrs.get(groups<1>), out_type<typename Types::Sum>);
     return Types::finish(attrs, sums, bias...);
   }
 };
