@@ -79,9 +79,10 @@ struct ByPhase {
   constexpr auto windows() const { return (start() + count - Constant<1>{}) / stride + Constant<1>{}; }
 
   constexpr auto terms() const { return Constant<1>{}; }
-  constexpr auto source(auto output, auto) const {
+  constexpr auto first(auto output) const {
     return TermSource{(output + start()) / Axis::stride, (output + start()) % Axis::stride, true};
   }
+  constexpr auto later(auto only, auto) const { return only; }
 };
 
 /// Covers an axis with one set of channels for each tap.
@@ -109,8 +110,9 @@ struct ByTap {
   constexpr auto windows() const { return extent; }
 
   constexpr auto terms() const { return (taps + Constant<period - 1>{}) / Constant<period>{}; }
-  /// The first term of a position in the uncut result, if the kernel and the data had no ends.
-  static constexpr auto first_source(auto uncut) {
+  /// The first term of each output, if the kernel and the data had no ends.
+  constexpr auto first(auto output) const {
+    const auto uncut = output + cut;
     if constexpr (Axis::gap == 1) {
       return TermSource{uncut / Axis::stride, uncut % Axis::stride, true};
     } else {
@@ -118,11 +120,10 @@ struct ByTap {
       return TermSource{(uncut - tap * Axis::gap) / Axis::stride, tap, uncut % common == 0};
     }
   }
-  constexpr auto source(auto output, auto term) const {
-    const auto first = first_source(output + cut);
-    const auto tap = first.set + term * Constant<period>{};
-    const auto window = first.window - term * Constant<Axis::gap / common>{};
-    return TermSource{window, tap, tap < taps && window >= 0 && window < extent && first.exists};
+  constexpr auto later(auto start, auto term) const {
+    const auto tap = start.set + term * Constant<period>{};
+    const auto window = start.window - term * Constant<Axis::gap / common>{};
+    return TermSource{window, tap, tap < taps && window >= 0 && window < extent && start.exists};
   }
 };
 
@@ -166,9 +167,10 @@ constexpr auto sum_of_terms(Count count, auto term) {
   }
 }
 
-/// The plain convolution at these windows and sets, each counted over all axes, as (N, positions..., G, K / G).
+/// Gives a function that reads the plain convolution at some windows and sets, each counted over all axes, as
+/// (N, positions..., G, K / G).
 template <class Groups, class... Covers>
-constexpr auto convolved_at(auto window, auto set, auto x, auto weight, Groups, auto sum_type, Covers... covers) {
+constexpr auto plain_reader(auto x, auto weight, Groups, auto sum_type, Covers... covers) {
   constexpr Constant<Groups::value> parts;
   const auto outputs = weight.dim(1_c);
   const auto sets = (covers.sets() * ...);
@@ -176,14 +178,20 @@ constexpr auto convolved_at(auto window, auto set, auto x, auto weight, Groups, 
   const auto weights = weights_by_set(indices_below<sizeof...(Covers)>, weight, parts, covers...);
   if constexpr ((Covers::adds && ...) && decltype(weight.dim(0_c))::dim == Dim(Groups::value)) {
     // With one channel in each group, the products need not be stored.
-    const auto by_set = transpose(reshape(weights, parts, sets, outputs), axes<1, 0, 2>);
-    const auto data = call<op::GatherRows>(reshape(x, x.dim(0_c), windows, parts, 1_c), window, axis<1>);
-    return call<op::Cast>(data, sum_type) * call<op::Cast>(call<op::GatherRows>(by_set, set, axis<0>), sum_type);
+    const auto by_set = call<op::Cast>(transpose(reshape(weights, parts, sets, outputs), axes<1, 0, 2>), sum_type);
+    const auto pixels = call<op::Cast>(reshape(x, x.dim(0_c), windows, parts, 1_c), sum_type);
+    return [=](auto window, auto set) {
+      return call<op::GatherRows>(pixels, window, axis<1>) * call<op::GatherRows>(by_set, set, axis<0>);
+    };
   } else {
     const auto sums = call<op::Convolve>(x, weights, covers.before()..., covers.windows()..., dilation<Covers::gap...>,
                                          Groups{}, sum_type);
-    return call<op::GatherRows>(reshape(sums, x.dim(0_c), windows * parts * sets, outputs),
-                                with_trailing_axes<1>(window * (parts * sets) + set) + arange(parts) * sets, axis<1>);
+    const auto step = parts * sets;
+    const auto runs = reshape(sums, x.dim(0_c), windows * step, outputs);
+    const auto by_group = arange(parts) * sets;
+    return [=](auto window, auto set) {
+      return call<op::GatherRows>(runs, with_trailing_axes<1>(window * step + set) + by_group, axis<1>);
+    };
   }
 }
 
@@ -191,12 +199,13 @@ constexpr auto convolved_at(auto window, auto set, auto x, auto weight, Groups, 
 template <index_t... At, class Groups, class... Covers>
 constexpr auto spread(Indices<At...>, auto x, auto weight, Groups, auto sum_type, Covers... covers) {
   constexpr int spatial = sizeof...(At);
+  const auto read = plain_reader(x, weight, Groups{}, sum_type, covers...);
+  const std::tuple firsts{covers.first(with_trailing_axes<spatial - 1 - At>(arange(covers.count)))...};
   const auto term = [&](auto which) {
-    const std::tuple sources{covers.source(with_trailing_axes<spatial - 1 - At>(arange(covers.count)),
-                                           which / product_after<At>(covers.terms()...) % covers.terms())...};
-    const auto value = convolved_at(((std::get<At>(sources).window * product_after<At>(covers.windows()...)) + ...),
-                                    ((std::get<At>(sources).set * product_after<At>(covers.sets()...)) + ...), x,
-                                    weight, Groups{}, sum_type, covers...);
+    const std::tuple sources{
+        covers.later(std::get<At>(firsts), which / product_after<At>(covers.terms()...) % covers.terms())...};
+    const auto value = read(((std::get<At>(sources).window * product_after<At>(covers.windows()...)) + ...),
+                            ((std::get<At>(sources).set * product_after<At>(covers.sets()...)) + ...));
     if constexpr ((Covers::adds || ...)) {
       return where(with_trailing_axes<2>((std::get<At>(sources).exists && ...)), value, 0);
     } else {
