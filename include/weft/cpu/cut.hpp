@@ -204,6 +204,12 @@ struct Cut {
     const auto take = [&](int loop, index_t most) {
       return blocks[loop] = larger(smaller(extents[loop], most), index_t{1});
     };
+    // Nearly equal blocks, in multiples of `unit`, and so many that threads can share them evenly.
+    const auto share = [&](int loop, index_t most, index_t unit) {
+      if (extents[loop] <= most || most < 4 * unit) return take(loop, most);
+      const index_t least = groups_of(extents[loop], most), count = least == 2 ? 2 : groups_of(least, index_t{4}) * 4;
+      return take(loop, smaller(most, groups_of(extents[loop], count * unit) * unit));
+    };
 
     if (only_copies(nest) && nest.operands[0].in_tile) {
       // The source is in cache, so the destination is written as a few long streams.
@@ -227,14 +233,15 @@ struct Cut {
                                               (by_outer ? smaller(extents[outer], index_t{16}) : 1);
       most_lanes = smaller(smaller(most_lanes, room), larger(room / larger(beside, index_t{1}) / 64 * 64, index_t{64}));
     }
-    const index_t width = take(lane, most_lanes);
+    const index_t width = stages ? take(lane, most_lanes) : share(lane, most_lanes, 256);
     if (!across)
       most_rows = larger(smaller(routine.sweep == Sweep::map ? task_elements : most_rows, task_elements / width) / fold,
                          index_t{1}) *
                   fold;
     if (routine.in_strips) most_rows = pieces_of(most_rows, strip_rows * fold) * strip_rows * fold;
     if (!across && by_rows) most_rows = larger(most_rows, index_t{64});
-    const index_t height = take(rows, by_rows ? smaller(most_rows, room / width) : most_rows);
+    const index_t height = by_rows ? take(rows, smaller(most_rows, room / width))
+                                   : share(rows, most_rows, fold * (across ? 32 : routine.in_strips || routine.sweep == Sweep::along ? strip_rows : 1));
 
     index_t most_outer = 4 * task_elements / (width * height);
     if (by_outer) most_outer = smaller(most_outer, room / (width * (by_rows ? height : fold)));
@@ -242,7 +249,7 @@ struct Cut {
                        nest.stage->loops - nest.stage->parallel <= 1;
     if (routine.sweep != Sweep::map && !whole)
       most_outer = smaller(most_outer, most_totals / (across ? width * fold : height));
-    take(outer, most_outer);
+    share(outer, most_outer, 1);
   }
 };
 

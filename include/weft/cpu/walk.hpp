@@ -22,8 +22,8 @@ struct ProductRoom {
   index_t columns, terms;
 };
 
-/// One thread's working memory.
-struct Worker {
+/// One thread's working memory. No two share a cache line.
+struct alignas(alignment) Worker {
   std::byte* tile;
   std::byte* staging;
   std::byte* totals;
