@@ -101,7 +101,27 @@ TEST_CASE("a convolution adds a bias and clamps by itself only if that is what i
   CHECK(error_of(read(shared), expected(3, [](double s, double) { return std::max(-s, 0.0); })) < 3e-7);
 }
 
-TEST_CASE("bind packs the weights and folds a scale and a shift, and a session allocates nothing") {
+TEST_CASE("a bound batch_norm is applied in registers, and not to the weights, which could overflow or vanish") {
+  static constexpr auto block = fn([](auto w, auto gamma, auto beta, auto x) {
+    return relu(batch_norm(conv2d(x, w), gamma, beta, beta * 0, beta * 0 + 1, epsilon(0)));
+  });
+  constexpr float big = 0x1p100F, small = 0x1p-100F;
+  const Tensor<float, 3, 1, 1, 1> w{{{{big}}}, {{{small}}}, {{{big}}}};
+  const Tensor<float, 3> gamma{big, small, 0}, beta{0, 0, 5};
+  const auto model = block.bind(w, gamma, beta);
+  for (const float value : {small, 0.0F, big}) {
+    const Tensor<float, 1, 1, 1, 2> x{{{{value, value}}}};
+    CHECK(mentions(explain(model(x)), "adding a bias, clamping"));
+    Array expected{{1, 3, 1, 2}, {}};
+    for (index_t i = 0; i < 6; ++i) {
+      const volatile float sum = value * w(i / 2, 0, 0, 0);
+      expected.values.push_back(sum * gamma(i / 2) + beta(i / 2));
+    }
+    CHECK_EQ(difference(read(model(x)), expected, DType::float32, {}), "");
+  }
+}
+
+TEST_CASE("bind packs the weights, a scale and a shift take no stage, and a session allocates nothing") {
   static constexpr auto block = fn([](auto w, auto b, auto scale, auto shift, auto x) {
     return relu(conv2d(x, w, b, nhwc, padding<1>) * scale + shift);
   });

@@ -36,7 +36,7 @@ struct Rel<op::BatchNorm> {
 };
 template <>
 struct Lower<op::BatchNorm> {
-  /// One scale and one shift, which `bind` computes once and moves into a product's weights.
+  /// One scale and one shift, which `bind` computes once.
   static constexpr auto apply(auto attrs, auto x, auto gamma, auto beta, auto centre, auto variance) {
     constexpr int later = x.rank - 1 - axis_in < decltype(attrs), x.rank, decltype(attrs)::has(nhwc) ? -1 : 1 > ;
     const auto scale = widen(gamma) / sqrt(widen(variance) + attrs.get(epsilon(1e-5)).value());

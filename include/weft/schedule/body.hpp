@@ -60,15 +60,13 @@ class BodyBuilder : Indexer {
     add_access(Action::gather, base, at);
     add_access(Action::gather, packed, {});
     add_access(Action::store, member_.first_root, index);
-    if (root.operand_count < 3) return;
-    Index first{};
-    const int fill_or_bias = follow(graph_.operand(root, 2), first);
-    add_access(Action::gather, fill_or_bias, first);
-    if (root.operand_count < 4) return;
-    Index filter{};
-    filter.at[0] = index.at[root.rank - 1];
-    const int offsets = follow(graph_.operand(root, 3), filter);
-    add_access(Action::gather, offsets, filter);
+    // What finishes `float` sums, or the fill and the offsets of bytes.
+    for (int i = 2; i < root.operand_count; ++i) {
+      Index first{};
+      if (i == 3 && root.dtype != DType::float32) first.at[0] = index.at[root.rank - 1];
+      const int source = follow(graph_.operand(root, i), first);
+      add_access(Action::gather, source, first);
+    }
   }
 
   constexpr void build_contraction(const Node& root) {

@@ -1,5 +1,6 @@
-// Lets a `float` convolution add its own bias and clamp its own results, while they are in registers. As a stage of
-// their own these would take half as long as a depthwise convolution. Whatever else follows stays such a stage.
+// Lets a `float` convolution add its own bias, scale, shift and clamp its own results, while they are in registers. As
+// a stage of their own these would take half as long as a depthwise convolution. Whatever else follows stays such a
+// stage.
 #pragma once
 
 #include <bit>
@@ -8,7 +9,8 @@
 
 namespace weft::detail {
 
-/// Such a convolution has the bias as a third operand, and after its shape the bits of the lower and the upper bound.
+/// Such a convolution has as further operands the bias, or the scale and the shift, or all three. After its shape come
+/// the bits of the lower and the upper bound.
 template <std::same_as<Graph> Primitives>
 class Finishing {
  public:
@@ -23,8 +25,12 @@ class Finishing {
     }
     for (int id = 0; id < users.size; ++id) {
       for (int side = 0; side < 2 && users[id] > 0 && graph.nodes[id].kind == Kind::map; ++side) {
-        if (graph.nodes[id].operand_count == 2 && users[operand(id, side)] == 1)
-          absorb(id, operand(id, side), operand(id, 1 - side));
+        if (graph.nodes[id].operand_count != 2 || users[operand(id, side)] != 1) continue;
+        const int source = operand(id, side), other = operand(id, 1 - side);
+        absorb(id, source, other);
+        for (int at = 0; at < 2 && graph.is_map(id, Opcode::add) && graph.is_map(source, Opcode::multiply); ++at) {
+          if (users[operand(source, at)] == 1) absorb(id, operand(source, at), other, operand(source, 1 - at));
+        }
       }
     }
   }
@@ -34,17 +40,18 @@ class Finishing {
 
   constexpr int operand(int id, int which) const { return graph_.operand(graph_.nodes[id], which); }
 
-  /// Makes the map `id` of `source` and `other` a convolution, if `source` is one that can also do this.
-  constexpr void absorb(int id, int source, int other) {
+  /// Makes the map `id` of `source` and `other` a convolution, if `source` is one that can also do this. With a
+  /// `scale`, the map reads `source` times that.
+  constexpr void absorb(int id, int source, int other, int scale = -1) {
     const Node node = graph_.nodes[source];
     if (!is_convolution(node) || node.dtype != DType::float32 || !graph_.has_shape(id, graph_.type_of(source))) return;
     const bool clamps = node.parameter_count > ConvolutionShape::numbers;
     Ref low = clamps ? graph_.parameter(node, ConvolutionShape::numbers) : no_lower;
     Ref high = clamps ? graph_.parameter(node, ConvolutionShape::numbers + 1) : no_upper;
-    int bias = node.operand_count > 2 ? operand(source, 2) : -1;
     const auto code = static_cast<Opcode>(graph_.nodes[id].code);
-    if (code == Opcode::add && !clamps && bias < 0 && is_bias(other, node)) {
-      bias = other;
+    if (code == Opcode::add) {
+      const bool has_room = scale < 0 ? node.operand_count == 2 : node.operand_count <= 3 && is_bias(scale, node);
+      if (clamps || !has_room || !is_bias(other, node)) return;
     } else if (code == Opcode::maximum && !clamps && bound_of(other) >= 0) {
       low = bound_of(other);
     } else if (code == Opcode::minimum && high == no_upper && bound_of(other) >= 0) {
@@ -52,8 +59,9 @@ class Finishing {
     } else {
       return;
     }
-    graph_.with_operand(operand(source, 0)).with_operand(operand(source, 1));
-    if (bias >= 0) graph_.with_operand(bias);
+    for (int i = 0; i < node.operand_count; ++i) graph_.with_operand(operand(source, i));
+    if (scale >= 0) graph_.with_operand(scale);
+    if (code == Opcode::add) graph_.with_operand(other);
     for (int i = 0; i < ConvolutionShape::numbers; ++i) graph_.with_parameter(graph_.parameter(node, i));
     if (code != Opcode::add) graph_.with_parameter(low).with_parameter(high);
     graph_.current_op = node.op;

@@ -22,13 +22,17 @@ class ConvolutionWalk {
               nullptr,
               false,
               nullptr} {
-    if (const Operand* third = nest.operands + 3; nest.stage->access_count > 3 && third->data != nullptr) {
-      const void* const first = third->data + third->start * third->element_bytes;
-      if (nest.stage->dtype == DType::float32) {
-        tile_.finish.bias = static_cast<const float*>(first);
-      } else {
-        tile_.fill = first;
+    const Operand* const further = nest.operands + 3;
+    const int count = nest.stage->access_count - 3;
+    const bool finishes = nest.stage->dtype == DType::float32;
+    if (finishes) {
+      if (count % 2 == 1) tile_.finish.bias = first_of<float>(further[0]);
+      if (count >= 2) {
+        tile_.finish.scale = first_of<float>(further[count - 2]);
+        tile_.finish.shift = first_of<float>(further[count - 1]);
       }
+    } else if (count > 0) {
+      tile_.fill = first_of<void>(further[0]);
     }
     if (nest.stage->number_count > ConvolutionShape::numbers) {
       const Ref* const bounds = plan.numbers + nest.stage->first_number + ConvolutionShape::numbers;
@@ -36,9 +40,9 @@ class ConvolutionWalk {
       tile_.finish.high = simd::as<float>(static_cast<std::uint32_t>(bounds[1]));
     }
     const int loops = nest.stage->parallel;
-    if (const Operand* fourth = nest.operands + 4; nest.stage->access_count > 4) {
-      tile_.offsets = reinterpret_cast<const std::int32_t*>(fourth->data) + fourth->start;
-      tile_.offset_step = fourth->strides[loops - 1];
+    if (!finishes && count > 1) {
+      tile_.offsets = first_of<std::int32_t>(further[1]);
+      tile_.offset_step = further[1].strides[loops - 1];
     }
     for (int loop = 0; loop < loops; ++loop) {
       const int axis = loop == 0 ? 0 : loop + image_axes - loops;
@@ -74,6 +78,12 @@ class ConvolutionWalk {
   }
 
  private:
+  template <class T>
+  static const T* first_of(const Operand& operand) {
+    const void* const first = operand.data == nullptr ? nullptr : operand.data + operand.start * operand.element_bytes;
+    return static_cast<const T*>(first);
+  }
+
   index_t granule(int axis) const {
     return axis == 0 ? 1 : axis < channel_at ? 4 : tile_.shape.groups == 1 ? 64 : 16 * tile_.shape.filters;
   }

@@ -10,7 +10,7 @@ namespace weft::detail::inline WEFT_ISA::convolution {
 template <class T>
 struct Finisher {
   using V = simd::Pack<T, simd::native_lanes<T>>;
-  V bias{}, low{}, high{};
+  V bias{}, scale = simd::filled<V>(1), shift{}, low{}, high{};
 
   Finisher() = default;
   /// For `count` filters from `first` on.
@@ -18,14 +18,28 @@ struct Finisher {
                        [[maybe_unused]] int count) {
     if constexpr (std::same_as<T, float>) {
       if (finish.bias != nullptr) bias = simd::load<simd::native_lanes<T>>(finish.bias + first, count);
+      if (finish.scale != nullptr) {
+        scale = simd::load<simd::native_lanes<T>>(finish.scale + first, count);
+        shift = simd::load<simd::native_lanes<T>>(finish.shift + first, count);
+      }
       low = simd::filled<V>(finish.low);
       high = simd::filled<V>(finish.high);
     }
   }
 
+  /// For one filter in all lanes.
+  WEFT_INLINE static Finisher of_filter(const Finish& finish, index_t filter) {
+    Finisher one(finish, filter, 1);
+    const auto everywhere = [](V first) WEFT_INLINE_LAMBDA { return simd::splat<simd::native_lanes<T>>(T{first[0]}); };
+    one.bias = everywhere(one.bias);
+    one.scale = everywhere(one.scale);
+    one.shift = everywhere(one.shift);
+    return one;
+  }
+
   WEFT_INLINE V operator()(V sum) const {
     if constexpr (std::same_as<T, float>) {
-      sum += bias;
+      sum = simd::fma(sum + bias, scale, shift);
       sum = low > sum ? low : sum;
       return high < sum ? high : sum;
     } else {

@@ -168,10 +168,9 @@ class Planes {
     V totals[Count][Packs];
     WEFT_UNROLL
     for (int i = 0; i < Count * Packs; ++i) totals[i / Packs][i % Packs] = sums[i / Packs][i % Packs];
-    Finisher<T> finish(finish_, filters.first, 1);
     const index_t step = result_.strides[channel_at], start = result_.offset(at_) + filters.first * step + at;
     for (index_t i = 0, count = filters.count; i < count; ++i) {
-      if (finish_.bias != nullptr) finish.bias = simd::splat<lanes>(finish_.bias[filters.first + i]);
+      const auto finish = Finisher<T>::of_filter(finish_, filters.first + i);
       T* const to = result_.data + (start + i * step);
       WEFT_UNROLL
       for (int j = 0; j < Packs; ++j) {

@@ -32,9 +32,10 @@ struct Image {
   }
 };
 
-/// What becomes of a `float` sum: the bias is added, and the total is clamped. NaN stays NaN.
+/// What becomes of a `float` sum: the bias is added, and the total is scaled, shifted and clamped. NaN stays NaN.
 struct Finish {
-  const float* bias = nullptr;  // for each filter, if there is one
+  const float* bias = nullptr;                     // for each filter, if there is one
+  const float *scale = nullptr, *shift = nullptr;  // both or neither
   float low = -__builtin_inff(), high = __builtin_inff();
 };
 

@@ -62,8 +62,7 @@ class AlongRows {
         }
       }
     }
-    Finisher<T> finish(finish_, filter, 1);
-    finish.bias = simd::splat<lanes>(T{finish.bias[0]});
+    const auto finish = Finisher<T>::of_filter(finish_, filter);
     WEFT_UNROLL
     for (int i = 0; i < Packs; ++i) put(finish(sums[i]), to + i * lanes * to_step + filter, to_step, count);
   }
