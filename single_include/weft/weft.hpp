@@ -2973,12 +2973,15 @@ class Tensor : public detail::Elements<Tensor<T, D...>, T, D...> {
 
  public:
   /// Zeros, with every run-time extent 0.
-  Tensor() : Tensor(detail::Uninitialized{}, Base::complete((static_cast<void>(D), 0)...)) { clear(); }
+  WEFT_FOR_EACH_ISA Tensor() : Tensor(detail::Uninitialized{}, Base::complete((static_cast<void>(D), 0)...)) {
+    clear();
+  }
 
   /// Zeros, given one extent for each dimension that is not a constant.
   template <class... Given>
     requires(sizeof...(Given) > 0 && detail::ExtentsFor<Type, Given...>)
-  explicit Tensor(Given... extents) : Tensor(detail::Uninitialized{}, Base::complete(extents...)) {
+  [[gnu::always_inline]] explicit Tensor(Given... extents)
+      : Tensor(detail::Uninitialized{}, Base::complete(extents...)) {
     clear();
   }
   template <class... Given, class Why = detail::WrongExtents<Type, Given...>>
@@ -2998,7 +3001,7 @@ class Tensor : public detail::Elements<Tensor<T, D...>, T, D...> {
 
   /// Without storage, like one that has been moved from.
   explicit Tensor(detail::Uninitialized) {}
-  Tensor(detail::Uninitialized, const detail::Extents<Type::rank>& extents) {
+  WEFT_FOR_EACH_ISA Tensor(detail::Uninitialized, const detail::Extents<Type::rank>& extents) {
     revive();
     storage_->resize(extents.data(), Type::rank, sizeof(T));
   }
@@ -3011,18 +3014,18 @@ class Tensor : public detail::Elements<Tensor<T, D...>, T, D...> {
   template <detail::Misfits<Type> Value, class Why = detail::Reason<detail::AssignmentOf<Type, Value>>>
   Tensor(const Value&) = delete;
 
-  Tensor(const Tensor& other) { *this = other; }
+  WEFT_FOR_EACH_ISA Tensor(const Tensor& other) { *this = other; }
   Tensor(Tensor&&) noexcept = default;
   ~Tensor() = default;
 
-  Tensor& operator=(const Tensor& other) {
+  WEFT_FOR_EACH_ISA Tensor& operator=(const Tensor& other) {
     if (this == &other) return *this;
     detail::TensorAccess::resize_like(*this, other);
     if (this->size() > 0) std::memcpy(static_cast<void*>(data()), other.data(), bytes());
     return *this;
   }
   /// An expression that reads this tensor sees the new elements.
-  Tensor& operator=(Tensor&& other) noexcept {
+  WEFT_FOR_EACH_ISA Tensor& operator=(Tensor&& other) noexcept {
     detail::TensorAccess::exchange(*this, other, storage_.use_count() > 1);
     return *this;
   }
@@ -3058,9 +3061,9 @@ class Tensor : public detail::Elements<Tensor<T, D...>, T, D...> {
 
   WEFT_INLINE index_t stored_extent(int axis) const { return storage_ ? storage_->extents[axis] : 0; }
   WEFT_COLD void start_over() { storage_ = Tensor().storage_; }
-  void revive() { storage_ = detail::new_storage(); }
+  WEFT_FOR_EACH_ISA void revive() { storage_ = detail::new_storage(); }
   std::size_t bytes() const { return static_cast<std::size_t>(this->size()) * sizeof(T); }
-  void clear() {
+  WEFT_FOR_EACH_ISA void clear() {
     if (this->size() > 0) std::memset(static_cast<void*>(data()), 0, bytes());
   }
 
@@ -9607,13 +9610,14 @@ struct Primitive<op::Contract> {
 
 template <>
 struct Lower<op::Matmul> {
-  /// Whether a product is so small, for certain, that plain loops beat the set-up of the tiled kernel.
+  /// Whether a product is so small, for certain, that plain loops beat the set-up of the tiled kernel. Down long
+  /// columns they do not, since each sum waits for the last.
   static constexpr bool is_tiny(const detail::StaticType& a, const detail::StaticType& b) {
     constexpr index_t limit = 4096;
     index_t work = b.rank == 2 && b.dims[1].is_constant() && a.rank < max_rank ? b.dims[1].constant : limit + 1;
     for (int at = 0; at < a.rank && work <= limit; ++at)
       work = a.dims[at].is_constant() ? work * detail::smaller(a.dims[at].constant, limit + 1) : limit + 1;
-    return work <= limit;
+    return work <= limit && (b.dims[1].constant <= 1 || a.dims[a.rank - 1].constant <= 64);
   }
 
   template <class Sum>
@@ -18510,7 +18514,7 @@ struct Rel<op::BatchNorm> {
 };
 template <>
 struct Lower<op::BatchNorm> {
-  /// One scale and one shift, which `bind` computes once and moves into a product's weights.
+  /// One scale and one shift, which `bind` computes once.
   static constexpr auto apply(auto attrs, auto x, auto gamma, auto beta, auto centre, auto variance) {
     constexpr int later = x.rank - 1 - axis_in < decltype(attrs), x.rank, decltype(attrs)::has(nhwc) ? -1 : 1 > ;
     const auto scale = widen(gamma) / sqrt(widen(variance) + attrs.get(epsilon(1e-5)).value());
@@ -22311,15 +22315,13 @@ class BodyBuilder : Indexer {
     add_access(Action::gather, base, at);
     add_access(Action::gather, packed, {});
     add_access(Action::store, member_.first_root, index);
-    if (root.operand_count < 3) return;
-    Index first{};
-    const int fill_or_bias = follow(graph_.operand(root, 2), first);
-    add_access(Action::gather, fill_or_bias, first);
-    if (root.operand_count < 4) return;
-    Index filter{};
-    filter.at[0] = index.at[root.rank - 1];
-    const int offsets = follow(graph_.operand(root, 3), filter);
-    add_access(Action::gather, offsets, filter);
+    // What finishes `float` sums, or the fill and the offsets of bytes.
+    for (int i = 2; i < root.operand_count; ++i) {
+      Index first{};
+      if (i == 3 && root.dtype != DType::float32) first.at[0] = index.at[root.rank - 1];
+      const int source = follow(graph_.operand(root, i), first);
+      add_access(Action::gather, source, first);
+    }
   }
 
   constexpr void build_contraction(const Node& root) {
@@ -22495,15 +22497,17 @@ class BodyBuilder : Indexer {
 
 #ifndef WEFT_SCHEDULE_FINISHING_HPP
 #define WEFT_SCHEDULE_FINISHING_HPP
-// Lets a `float` convolution add its own bias and clamp its own results, while they are in registers. As a stage of
-// their own these would take half as long as a depthwise convolution. Whatever else follows stays such a stage.
+// Lets a `float` convolution add its own bias, scale, shift and clamp its own results, while they are in registers. As
+// a stage of their own these would take half as long as a depthwise convolution. Whatever else follows stays such a
+// stage.
 
 #include <bit>
 
 
 namespace weft::detail {
 
-/// Such a convolution has the bias as a third operand, and after its shape the bits of the lower and the upper bound.
+/// Such a convolution has as further operands the bias, or the scale and the shift, or all three. After its shape come
+/// the bits of the lower and the upper bound.
 template <std::same_as<Graph> Primitives>
 class Finishing {
  public:
@@ -22518,8 +22522,12 @@ class Finishing {
     }
     for (int id = 0; id < users.size; ++id) {
       for (int side = 0; side < 2 && users[id] > 0 && graph.nodes[id].kind == Kind::map; ++side) {
-        if (graph.nodes[id].operand_count == 2 && users[operand(id, side)] == 1)
-          absorb(id, operand(id, side), operand(id, 1 - side));
+        if (graph.nodes[id].operand_count != 2 || users[operand(id, side)] != 1) continue;
+        const int source = operand(id, side), other = operand(id, 1 - side);
+        absorb(id, source, other);
+        for (int at = 0; at < 2 && graph.is_map(id, Opcode::add) && graph.is_map(source, Opcode::multiply); ++at) {
+          if (users[operand(source, at)] == 1) absorb(id, operand(source, at), other, operand(source, 1 - at));
+        }
       }
     }
   }
@@ -22529,17 +22537,18 @@ class Finishing {
 
   constexpr int operand(int id, int which) const { return graph_.operand(graph_.nodes[id], which); }
 
-  /// Makes the map `id` of `source` and `other` a convolution, if `source` is one that can also do this.
-  constexpr void absorb(int id, int source, int other) {
+  /// Makes the map `id` of `source` and `other` a convolution, if `source` is one that can also do this. With a
+  /// `scale`, the map reads `source` times that.
+  constexpr void absorb(int id, int source, int other, int scale = -1) {
     const Node node = graph_.nodes[source];
     if (!is_convolution(node) || node.dtype != DType::float32 || !graph_.has_shape(id, graph_.type_of(source))) return;
     const bool clamps = node.parameter_count > ConvolutionShape::numbers;
     Ref low = clamps ? graph_.parameter(node, ConvolutionShape::numbers) : no_lower;
     Ref high = clamps ? graph_.parameter(node, ConvolutionShape::numbers + 1) : no_upper;
-    int bias = node.operand_count > 2 ? operand(source, 2) : -1;
     const auto code = static_cast<Opcode>(graph_.nodes[id].code);
-    if (code == Opcode::add && !clamps && bias < 0 && is_bias(other, node)) {
-      bias = other;
+    if (code == Opcode::add) {
+      const bool has_room = scale < 0 ? node.operand_count == 2 : node.operand_count <= 3 && is_bias(scale, node);
+      if (clamps || !has_room || !is_bias(other, node)) return;
     } else if (code == Opcode::maximum && !clamps && bound_of(other) >= 0) {
       low = bound_of(other);
     } else if (code == Opcode::minimum && high == no_upper && bound_of(other) >= 0) {
@@ -22547,8 +22556,9 @@ class Finishing {
     } else {
       return;
     }
-    graph_.with_operand(operand(source, 0)).with_operand(operand(source, 1));
-    if (bias >= 0) graph_.with_operand(bias);
+    for (int i = 0; i < node.operand_count; ++i) graph_.with_operand(operand(source, i));
+    if (scale >= 0) graph_.with_operand(scale);
+    if (code == Opcode::add) graph_.with_operand(other);
     for (int i = 0; i < ConvolutionShape::numbers; ++i) graph_.with_parameter(graph_.parameter(node, i));
     if (code != Opcode::add) graph_.with_parameter(low).with_parameter(high);
     graph_.current_op = node.op;
@@ -29062,9 +29072,10 @@ struct Image {
   }
 };
 
-/// What becomes of a `float` sum: the bias is added, and the total is clamped. NaN stays NaN.
+/// What becomes of a `float` sum: the bias is added, and the total is scaled, shifted and clamped. NaN stays NaN.
 struct Finish {
-  const float* bias = nullptr;  // for each filter, if there is one
+  const float* bias = nullptr;                     // for each filter, if there is one
+  const float *scale = nullptr, *shift = nullptr;  // both or neither
   float low = -__builtin_inff(), high = __builtin_inff();
 };
 
@@ -30828,6 +30839,12 @@ struct Cut {
     const auto take = [&](int loop, index_t most) {
       return blocks[loop] = larger(smaller(extents[loop], most), index_t{1});
     };
+    // Nearly equal blocks, in multiples of `unit`, and so many that threads can share them evenly.
+    const auto share = [&](int loop, index_t most, index_t unit) {
+      if (extents[loop] <= most || most < 4 * unit) return take(loop, most);
+      const index_t least = groups_of(extents[loop], most), count = least == 2 ? 2 : groups_of(least, index_t{4}) * 4;
+      return take(loop, smaller(most, groups_of(extents[loop], count * unit) * unit));
+    };
 
     if (only_copies(nest) && nest.operands[0].in_tile) {
       // The source is in cache, so the destination is written as a few long streams.
@@ -30851,14 +30868,18 @@ struct Cut {
                                               (by_outer ? smaller(extents[outer], index_t{16}) : 1);
       most_lanes = smaller(smaller(most_lanes, room), larger(room / larger(beside, index_t{1}) / 64 * 64, index_t{64}));
     }
-    const index_t width = take(lane, most_lanes);
+    const index_t width = stages ? take(lane, most_lanes) : share(lane, most_lanes, 256);
     if (!across)
       most_rows = larger(smaller(routine.sweep == Sweep::map ? task_elements : most_rows, task_elements / width) / fold,
                          index_t{1}) *
                   fold;
     if (routine.in_strips) most_rows = pieces_of(most_rows, strip_rows * fold) * strip_rows * fold;
     if (!across && by_rows) most_rows = larger(most_rows, index_t{64});
-    const index_t height = take(rows, by_rows ? smaller(most_rows, room / width) : most_rows);
+    const index_t height = by_rows ? take(rows, smaller(most_rows, room / width))
+                                   : share(rows, most_rows,
+                                           fold * (across                                               ? 32
+                                                   : routine.in_strips || routine.sweep == Sweep::along ? strip_rows
+                                                                                                        : 1));
 
     index_t most_outer = 4 * task_elements / (width * height);
     if (by_outer) most_outer = smaller(most_outer, room / (width * (by_rows ? height : fold)));
@@ -30866,7 +30887,7 @@ struct Cut {
                        nest.stage->loops - nest.stage->parallel <= 1;
     if (routine.sweep != Sweep::map && !whole)
       most_outer = smaller(most_outer, most_totals / (across ? width * fold : height));
-    take(outer, most_outer);
+    share(outer, most_outer, 1);
   }
 };
 
@@ -31514,7 +31535,7 @@ namespace weft::detail::inline WEFT_ISA::convolution {
 template <class T>
 struct Finisher {
   using V = simd::Pack<T, simd::native_lanes<T>>;
-  V bias{}, low{}, high{};
+  V bias{}, scale = simd::filled<V>(1), shift{}, low{}, high{};
 
   Finisher() = default;
   /// For `count` filters from `first` on.
@@ -31522,14 +31543,28 @@ struct Finisher {
                        [[maybe_unused]] int count) {
     if constexpr (std::same_as<T, float>) {
       if (finish.bias != nullptr) bias = simd::load<simd::native_lanes<T>>(finish.bias + first, count);
+      if (finish.scale != nullptr) {
+        scale = simd::load<simd::native_lanes<T>>(finish.scale + first, count);
+        shift = simd::load<simd::native_lanes<T>>(finish.shift + first, count);
+      }
       low = simd::filled<V>(finish.low);
       high = simd::filled<V>(finish.high);
     }
   }
 
+  /// For one filter in all lanes.
+  WEFT_INLINE static Finisher of_filter(const Finish& finish, index_t filter) {
+    Finisher one(finish, filter, 1);
+    const auto everywhere = [](V first) WEFT_INLINE_LAMBDA { return simd::splat<simd::native_lanes<T>>(T{first[0]}); };
+    one.bias = everywhere(one.bias);
+    one.scale = everywhere(one.scale);
+    one.shift = everywhere(one.shift);
+    return one;
+  }
+
   WEFT_INLINE V operator()(V sum) const {
     if constexpr (std::same_as<T, float>) {
-      sum += bias;
+      sum = simd::fma(sum + bias, scale, shift);
       sum = low > sum ? low : sum;
       return high < sum ? high : sum;
     } else {
@@ -31971,8 +32006,7 @@ class AlongRows {
         }
       }
     }
-    Finisher<T> finish(finish_, filter, 1);
-    finish.bias = simd::splat<lanes>(T{finish.bias[0]});
+    const auto finish = Finisher<T>::of_filter(finish_, filter);
     WEFT_UNROLL
     for (int i = 0; i < Packs; ++i) put(finish(sums[i]), to + i * lanes * to_step + filter, to_step, count);
   }
@@ -32959,10 +32993,9 @@ class Planes {
     V totals[Count][Packs];
     WEFT_UNROLL
     for (int i = 0; i < Count * Packs; ++i) totals[i / Packs][i % Packs] = sums[i / Packs][i % Packs];
-    Finisher<T> finish(finish_, filters.first, 1);
     const index_t step = result_.strides[channel_at], start = result_.offset(at_) + filters.first * step + at;
     for (index_t i = 0, count = filters.count; i < count; ++i) {
-      if (finish_.bias != nullptr) finish.bias = simd::splat<lanes>(finish_.bias[filters.first + i]);
+      const auto finish = Finisher<T>::of_filter(finish_, filters.first + i);
       T* const to = result_.data + (start + i * step);
       WEFT_UNROLL
       for (int j = 0; j < Packs; ++j) {
@@ -33021,8 +33054,8 @@ struct ProductRoom {
   index_t columns, terms;
 };
 
-/// One thread's working memory.
-struct Worker {
+/// One thread's working memory. No two share a cache line.
+struct alignas(alignment) Worker {
   std::byte* tile;
   std::byte* staging;
   std::byte* totals;
@@ -33284,13 +33317,17 @@ class ConvolutionWalk {
               nullptr,
               false,
               nullptr} {
-    if (const Operand* third = nest.operands + 3; nest.stage->access_count > 3 && third->data != nullptr) {
-      const void* const first = third->data + third->start * third->element_bytes;
-      if (nest.stage->dtype == DType::float32) {
-        tile_.finish.bias = static_cast<const float*>(first);
-      } else {
-        tile_.fill = first;
+    const Operand* const further = nest.operands + 3;
+    const int count = nest.stage->access_count - 3;
+    const bool finishes = nest.stage->dtype == DType::float32;
+    if (finishes) {
+      if (count % 2 == 1) tile_.finish.bias = first_of<float>(further[0]);
+      if (count >= 2) {
+        tile_.finish.scale = first_of<float>(further[count - 2]);
+        tile_.finish.shift = first_of<float>(further[count - 1]);
       }
+    } else if (count > 0) {
+      tile_.fill = first_of<void>(further[0]);
     }
     if (nest.stage->number_count > ConvolutionShape::numbers) {
       const Ref* const bounds = plan.numbers + nest.stage->first_number + ConvolutionShape::numbers;
@@ -33298,9 +33335,9 @@ class ConvolutionWalk {
       tile_.finish.high = simd::as<float>(static_cast<std::uint32_t>(bounds[1]));
     }
     const int loops = nest.stage->parallel;
-    if (const Operand* fourth = nest.operands + 4; nest.stage->access_count > 4) {
-      tile_.offsets = reinterpret_cast<const std::int32_t*>(fourth->data) + fourth->start;
-      tile_.offset_step = fourth->strides[loops - 1];
+    if (!finishes && count > 1) {
+      tile_.offsets = first_of<std::int32_t>(further[1]);
+      tile_.offset_step = further[1].strides[loops - 1];
     }
     for (int loop = 0; loop < loops; ++loop) {
       const int axis = loop == 0 ? 0 : loop + image_axes - loops;
@@ -33336,6 +33373,12 @@ class ConvolutionWalk {
   }
 
  private:
+  template <class T>
+  static const T* first_of(const Operand& operand) {
+    const void* const first = operand.data == nullptr ? nullptr : operand.data + operand.start * operand.element_bytes;
+    return static_cast<const T*>(first);
+  }
+
   index_t granule(int axis) const {
     return axis == 0 ? 1 : axis < channel_at ? 4 : tile_.shape.groups == 1 ? 64 : 16 * tile_.shape.filters;
   }
@@ -35023,7 +35066,8 @@ constexpr void note_lookups(Module& unit) {
 
 #ifndef WEFT_PASSES_FOLDING_WEIGHTS_HPP
 #define WEFT_PASSES_FOLDING_WEIGHTS_HPP
-// Packs the constant weights of products and convolutions, and moves constant scales into those of convolutions.
+// Packs the constant weights of products and convolutions. Factors stay outside the weights, where they could overflow
+// or vanish although the result does not.
 
 #ifndef WEFT_PASSES_FOLDING_CONSTANTS_HPP
 #define WEFT_PASSES_FOLDING_CONSTANTS_HPP
@@ -35281,38 +35325,21 @@ template <PacksWeights Packing, std::same_as<Graph> Primitives>
 class WeightRewrite {
  public:
   constexpr WeightRewrite(Primitives& graph, Constants<Primitives>& constants)
-      : graph_(graph), constants_(constants), marks_(graph.nodes.size, {0, 0, -1, {-1, -1, -1, -1, -1}}) {}
+      : graph_(graph), constants_(constants), now_(graph.nodes.size, -1) {}
 
   constexpr void run(List<TensorType>& results) {
-    for (const TensorType& result : results) ++marks_[result.node].users;
-    for (int id = marks_.size - 1; id >= 0; --id) {
-      if (marks_[id].users == 0) continue;
-      for (int i = 0; i < graph_.nodes[id].operand_count; ++i) ++marks_[operand(id, i)].users;
-      if (const int weights = weights_of(id); weights >= 0) ++marks_[weights].products;
+    const List<bool> live(now_.size, false);
+    for (const TensorType& result : results) live[result.node] = true;
+    for (int id = live.size - 1; id >= 0; --id) {
+      for (int i = 0; live[id] && i < graph_.nodes[id].operand_count; ++i) live[operand(id, i)] = true;
     }
-    for (int id = 0; id < marks_.size; ++id) {
-      if (marks_[id].users == 0) continue;
-      if (constants_[id].constant) {
-        marks_[id].now = id;
-      } else if (!pack_product(id) && !start_layer(id) && !extend_layer(id)) {
-        marks_[id].now = with_new_operands(id);
-      }
+    for (int id = 0; id < live.size; ++id) {
+      if (live[id]) now_[id] = rewritten(id);
     }
-    for (TensorType& result : results) result.node = now(result.node);
+    for (TensorType& result : results) result.node = now_[result.node];
   }
 
  private:
-  /// `reshape(product(left, weights)) + bias`, as new nodes but for `product`, which is the old one.
-  struct Layer {
-    int product, left, weights;
-    int bias, biased;  // -1, or the bias and the old node in whose shape it is added
-  };
-  struct Mark {
-    int users, products;
-    int now;      // the node that replaces it, once there is one
-    Layer layer;  // that it equals, unless `product` is -1
-  };
-
   constexpr int operand(int id, int which) const { return graph_.operand(graph_.nodes[id], which); }
   /// The extent of an axis counted from the last, which is 1.
   constexpr Ref extent(int id, int back) const {
@@ -35320,52 +35347,26 @@ class WeightRewrite {
     return back > node.rank ? 1 : graph_.sizes.resolve(node.extents[node.rank - back]);
   }
 
-  constexpr bool multiplies_by_weights(int id) {
-    if (graph_.nodes[id].kind != Kind::contract || is_convolution(graph_.nodes[id])) return false;
-    const Constancy weights = constants_[operand(id, 1)];
-    return graph_.nodes[operand(id, 1)].rank == 2 && weights.constant && weights.compact && !weights.table;
-  }
-
-  /// The constant weights of a convolution, or -1.
-  constexpr int weights_of(int id) {
-    if (!is_convolution(graph_.nodes[id])) return -1;
-    const int weights = operand(operand(id, 1), 0);
-    return constants_[weights].constant && constants_[weights].compact && !constants_[id].constant ? weights : -1;
-  }
-
-  /// Weights that serve several products take no scales, so that they are kept once.
-  constexpr bool takes_scales(int product) {
-    const DType dtype = graph_.nodes[product].dtype;
-    const int weights = weights_of(product);
-    return is_floating(dtype) && graph_.nodes[weights].dtype == dtype && marks_[weights].products == 1;
-  }
-
-  /// For a map of two operands, the position of a constant one that varies at most along the last axis, if the other
-  /// has the map's shape; else -1.
-  constexpr int per_channel_side(int id) {
-    if (graph_.nodes[id].kind != Kind::map || graph_.nodes[id].operand_count != 2) return -1;
-    const int side = constants_[operand(id, 1)].constant ? 1 : 0, given = operand(id, side);
-    const bool fits = constants_[given].constant &&
-                      graph_.long_axes(graph_.nodes[given]) == (extent(given, 1) == 1 ? 0 : 1) &&
-                      graph_.has_shape(operand(id, 1 - side), graph_.type_of(id));
-    return fits ? side : -1;
-  }
-  constexpr bool is_scaling(int id, int side) const {
-    return side >= 0 && (graph_.is_map(id, Opcode::multiply) || (graph_.is_map(id, Opcode::divide) && side == 1));
-  }
-  /// Such a constant as a scalar, or as a vector with `trailing` more axes of extent 1.
-  constexpr int channels(int id, int trailing = 0) {
-    TensorType type = graph_.type_of(id).leading(0);
-    if (extent(id, 1) == 1) return graph_.reshape(id, type);
-    type.append(Size(&graph_.sizes, extent(id, 1)));
-    while (type.rank <= trailing) type.append(1);
-    return graph_.reshape(id, type);
+  constexpr int rewritten(int id) {
+    if (constants_[id].constant) return id;
+    if (graph_.nodes[id].kind != Kind::contract) return with_new_operands(id);
+    const bool convolves = is_convolution(graph_.nodes[id]);
+    const int weights = convolves ? operand(operand(id, 1), 0) : operand(id, 1);
+    const Constancy mark = constants_[weights];
+    if (!mark.constant || !mark.compact || (!convolves && (mark.table || graph_.nodes[weights].rank != 2)))
+      return with_new_operands(id);
+    graph_.current_op = graph_.nodes[id].op;
+    if (convolves) return add_packed_convolution(id, weights);
+    if (const int kept = keep_bytes(id); kept >= 0) return kept;
+    // One column is best as it is.
+    return add_packed_product(graph_.type_of(id), now_[operand(id, 0)], weights, extent(weights, 1) != 1);
   }
 
   /// Keeps 8-bit weights as they are in `dense(x, cast<float>(bytes) * scales)`, or in the like `matmul`, where there
   /// is one scale or one for each output, or none. The kernel converts them, and the scales move to its result.
-  constexpr bool keep_bytes(int id) {
-    if (graph_.nodes[operand(id, 0)].dtype != DType::float32) return false;
+  /// Gives -1 for any other product.
+  constexpr int keep_bytes(int id) {
+    if (graph_.nodes[operand(id, 0)].dtype != DType::float32) return -1;
     const int right = operand(id, 1);
     const bool transposed = is_transposition(right);
     int weights = transposed ? operand(right, 0) : right, scales = -1;
@@ -35374,106 +35375,26 @@ class WeightRewrite {
       scales = operand(weights, side);
       if (extent(scales, transposed ? 1 : 2) != 1 ||
           !graph_.has_shape(operand(weights, 1 - side), graph_.type_of(weights)))
-        return false;
+        return -1;
       weights = operand(weights, 1 - side);
     }
     if (!graph_.is_map(weights, Opcode::cast) || !is_byte(graph_.nodes[operand(weights, 0)].dtype) ||
         !constants_[operand(weights, 0)].compact)
-      return false;
-    graph_.current_op = graph_.nodes[id].op;
+      return -1;
     const TensorType type = graph_.type_of(id);
-    const int left = now(operand(id, 0));
-    marks_[id].now = add_packed_product(
+    const int left = now_[operand(id, 0)];
+    const int sums = add_packed_product(
         type, left, transposed ? transposed_as(graph_.type_of(right), operand(weights, 0)) : operand(weights, 0), true);
-    if (scales < 0) return true;
+    if (scales < 0) return sums;
     const TensorType row = type.leading(0).append(Size(&graph_.sizes, extent(scales, transposed ? 2 : 1)));
-    marks_[id].now = graph_.map(Opcode::multiply, type, marks_[id].now, graph_.reshape(scales, row));
-    return true;
+    return graph_.map(Opcode::multiply, type, sums, graph_.reshape(scales, row));
   }
 
-  /// Factors stay outside the weights, where they could overflow or vanish although the result does not.
-  constexpr bool pack_product(int id) {
-    if (!multiplies_by_weights(id)) return false;
-    if (keep_bytes(id)) return true;
-    const int left = now(operand(id, 0)), weights = operand(id, 1);
-    graph_.current_op = graph_.nodes[id].op;
-    // One column is best as it is.
-    marks_[id].now = add_packed_product(graph_.type_of(id), left, weights, extent(weights, 1) != 1);
-    return true;
-  }
-
-  constexpr bool start_layer(int id) {
-    if (weights_of(id) < 0) return false;
-    marks_[id].layer = {id, now(operand(id, 0)), weights_of(id), -1, -1};
-    return true;
-  }
-
-  /// Makes a node part of the Layer that only it reads, if it can be.
-  constexpr bool extend_layer(int id) {
-    const bool reshapes = graph_.nodes[id].kind == Kind::reshape;
-    const int side = reshapes ? 1 : per_channel_side(id);
-    if (side < 0) return false;
-    const int source = operand(id, 1 - side);
-    Layer layer = marks_[source].layer;
-    if (layer.product < 0 || marks_[source].users > 1 || extent(id, 1) != extent(source, 1) ||
-        !takes_scales(layer.product))
-      return false;
-    graph_.current_op = graph_.nodes[id].op;
-    if (graph_.is_map(id, Opcode::add) || graph_.is_map(id, Opcode::subtract)) {
-      add_bias(layer, id, side);
-    } else if (is_scaling(id, side)) {
-      const auto code = static_cast<Opcode>(graph_.nodes[id].code);
-      const int scale = channels(operand(id, side));
-      // A convolution's weights have the output channels first.
-      const int aligned = channels(operand(id, side), graph_.nodes[layer.weights].rank - 1);
-      layer.weights = graph_.map(code, graph_.type_of(layer.weights), layer.weights, aligned);
-      if (layer.bias >= 0) layer.bias = combine(layer, code, layer.bias, scale);
-    } else if (!reshapes) {
-      return false;
-    }
-    marks_[id].layer = layer;
-    return true;
-  }
-
-  constexpr void add_bias(Layer& layer, int id, int side) {
-    const auto code = static_cast<Opcode>(graph_.nodes[id].code);
-    const int bias = channels(operand(id, side));
-    const bool subtracts = code == Opcode::subtract;
-    if (subtracts && side == 0) layer.weights = negated(layer.weights);
-    if (layer.bias < 0) {
-      layer.bias = subtracts && side == 1 ? negated(bias) : bias;
-      layer.biased = id;
-    } else {
-      layer.bias = side == 1 ? combine(layer, code, layer.bias, bias) : combine(layer, code, bias, layer.bias);
-    }
-  }
-  constexpr int negated(int id) { return graph_.map(Opcode::negate, graph_.type_of(id), id); }
-  /// `a code b` for two constants that broadcast to a layer's channels.
-  constexpr int combine(const Layer& layer, Opcode code, int a, int b) {
-    TensorType type = graph_.type_of(extent(a, 1) == 1 ? b : a);
-    if (extent(b, 1) != 1 && extent(b, 1) != extent(type.node, 1)) type.extents[0] = extent(layer.product, 1);
-    return graph_.map(code, type, a, b);
-  }
-
-  constexpr int now(int id) {
-    if (marks_[id].now >= 0) return marks_[id].now;
-    const Layer layer = marks_[id].layer;
-    graph_.current_op = graph_.nodes[layer.product].op;
-    int value = add_product(layer);
-    if (layer.bias >= 0) {
-      const TensorType type = graph_.type_of(layer.biased);
-      graph_.current_op = graph_.nodes[layer.biased].op;
-      value = graph_.map(Opcode::add, type, graph_.reshape(value, type), layer.bias);
-    }
-    return marks_[id].now = graph_.reshape(value, graph_.type_of(id));
-  }
-
-  constexpr int add_product(const Layer& layer) {
-    const int count = graph_.nodes[layer.product].operand_count;
-    const int fill = count > 2 ? now(operand(layer.product, 2)) : -1;
-    const int offsets = count > 3 ? now(operand(layer.product, 3)) : -1;
-    return add_convolution(graph_, graph_.type_of(layer.product), layer.left, layer.weights,
-                           convolution_shape(graph_, graph_.nodes[layer.product]), true, fill, offsets);
+  constexpr int add_packed_convolution(int id, int weights) {
+    const int count = graph_.nodes[id].operand_count;
+    const int fill = count > 2 ? now_[operand(id, 2)] : -1, offsets = count > 3 ? now_[operand(id, 3)] : -1;
+    return add_convolution(graph_, graph_.type_of(id), now_[operand(id, 0)], weights,
+                           convolution_shape(graph_, graph_.nodes[id]), true, fill, offsets);
   }
 
   constexpr int add_packed_product(const TensorType& type, int left, int right, bool packs) {
@@ -35510,15 +35431,15 @@ class WeightRewrite {
   constexpr int with_new_operands(int id) {
     const int count = graph_.nodes[id].operand_count;
     bool changed = false;
-    for (int i = 0; i < count; ++i) changed = now(operand(id, i)) != operand(id, i) || changed;
+    for (int i = 0; i < count; ++i) changed = now_[operand(id, i)] != operand(id, i) || changed;
     if (!changed) return id;
-    for (int i = 0; i < count; ++i) graph_.with_operand(marks_[operand(id, i)].now);
+    for (int i = 0; i < count; ++i) graph_.with_operand(now_[operand(id, i)]);
     return graph_.add_like(id);
   }
 
   Primitives& graph_;
   Constants<Primitives>& constants_;
-  List<Mark> marks_;  // for each old node
+  List<int> now_;  // for each old node, the one that replaces it
 };
 
 }  // namespace weft::detail::folding

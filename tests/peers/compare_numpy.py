@@ -5,6 +5,7 @@ in one block of memory, so they overlap in every way.
 """
 
 import io
+import re
 import shlex
 import subprocess
 import sys
@@ -23,6 +24,13 @@ TYPES = ["float32"] * 4 + ["float64"] * 2 + ["int32", "int32", "uint8", "int16",
 EXTENTS = [[0, 1, 2, 3], [1, 2, 3, 4, 5], [1, 3, 7, 8, 16, 17, 33], [2, 9, 24, 64, 65, 130]]
 # Of the largest magnitude among a run's values. The expected values are worked out in float64.
 TOLERANCES = {"float32": 2e-5, "float64": 1e-12}
+MOST_NESTED = 400  # the limit of docs/limits.md
+
+
+def written_out(value):
+    """The ops and operands of a nested expression, which has a copy of a value for each use."""
+    uses = sum(len(re.findall(rf"\b{read.name}\b", value.weft)) * written_out(read) for read in value.reads)
+    return max(len(re.findall(r"\w\(|[-+*/^%<>] |~", value.weft)), 1) + uses
 
 
 class Program:
@@ -33,6 +41,8 @@ class Program:
         self.holder = random.choice(["Tensor", "Tensor", "View", "StridedView"])
         self.call = random.choice(["expression", "fn", "fn", "model", "session"])
         self.inputs, self.steps, self.results = draw_program(random, self.dtype.kind == "f", self.call != "expression")
+        if self.call == "expression" and sum(map(written_out, self.results)) > MOST_NESTED:
+            self.call = "fn"
         self.sizes = self.draw_sizes()
         while self.dims == "constants" and (self.evaluate(self.ones()) or "refused") == "refused":
             self.sizes = self.draw_sizes()

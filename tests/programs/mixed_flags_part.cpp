@@ -6,7 +6,9 @@ namespace PART {
 using Vector = weft::Tensor<float, weft::dyn>;
 
 Vector make(weft::index_t size) {
-  Vector ones(size);
+  Vector ones;
+  const Vector zeros(size), none;
+  for (const Vector& each : {none, Vector(), zeros}) ones = each;
   ones = 1;
   ones += weft::View(ones);
   return weft::arange<float>(size) * ones + weft::cumsum(ones);

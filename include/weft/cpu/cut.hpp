@@ -241,7 +241,10 @@ struct Cut {
     if (routine.in_strips) most_rows = pieces_of(most_rows, strip_rows * fold) * strip_rows * fold;
     if (!across && by_rows) most_rows = larger(most_rows, index_t{64});
     const index_t height = by_rows ? take(rows, smaller(most_rows, room / width))
-                                   : share(rows, most_rows, fold * (across ? 32 : routine.in_strips || routine.sweep == Sweep::along ? strip_rows : 1));
+                                   : share(rows, most_rows,
+                                           fold * (across                                               ? 32
+                                                   : routine.in_strips || routine.sweep == Sweep::along ? strip_rows
+                                                                                                        : 1));
 
     index_t most_outer = 4 * task_elements / (width * height);
     if (by_outer) most_outer = smaller(most_outer, room / (width * (by_rows ? height : fold)));

@@ -91,13 +91,14 @@ struct Primitive<op::Contract> {
 
 template <>
 struct Lower<op::Matmul> {
-  /// Whether a product is so small, for certain, that plain loops beat the set-up of the tiled kernel.
+  /// Whether a product is so small, for certain, that plain loops beat the set-up of the tiled kernel. Down long
+  /// columns they do not, since each sum waits for the last.
   static constexpr bool is_tiny(const detail::StaticType& a, const detail::StaticType& b) {
     constexpr index_t limit = 4096;
     index_t work = b.rank == 2 && b.dims[1].is_constant() && a.rank < max_rank ? b.dims[1].constant : limit + 1;
     for (int at = 0; at < a.rank && work <= limit; ++at)
       work = a.dims[at].is_constant() ? work * detail::smaller(a.dims[at].constant, limit + 1) : limit + 1;
-    return work <= limit;
+    return work <= limit && (b.dims[1].constant <= 1 || a.dims[a.rank - 1].constant <= 64);
   }
 
   template <class Sum>

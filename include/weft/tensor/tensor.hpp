@@ -70,12 +70,15 @@ class Tensor : public detail::Elements<Tensor<T, D...>, T, D...> {
 
  public:
   /// Zeros, with every run-time extent 0.
-  Tensor() : Tensor(detail::Uninitialized{}, Base::complete((static_cast<void>(D), 0)...)) { clear(); }
+  WEFT_FOR_EACH_ISA Tensor() : Tensor(detail::Uninitialized{}, Base::complete((static_cast<void>(D), 0)...)) {
+    clear();
+  }
 
   /// Zeros, given one extent for each dimension that is not a constant.
   template <class... Given>
     requires(sizeof...(Given) > 0 && detail::ExtentsFor<Type, Given...>)
-  explicit Tensor(Given... extents) : Tensor(detail::Uninitialized{}, Base::complete(extents...)) {
+  [[gnu::always_inline]] explicit Tensor(Given... extents)
+      : Tensor(detail::Uninitialized{}, Base::complete(extents...)) {
     clear();
   }
   template <class... Given, class Why = detail::WrongExtents<Type, Given...>>
@@ -95,7 +98,7 @@ class Tensor : public detail::Elements<Tensor<T, D...>, T, D...> {
 
   /// Without storage, like one that has been moved from.
   explicit Tensor(detail::Uninitialized) {}
-  Tensor(detail::Uninitialized, const detail::Extents<Type::rank>& extents) {
+  WEFT_FOR_EACH_ISA Tensor(detail::Uninitialized, const detail::Extents<Type::rank>& extents) {
     revive();
     storage_->resize(extents.data(), Type::rank, sizeof(T));
   }
@@ -108,18 +111,18 @@ class Tensor : public detail::Elements<Tensor<T, D...>, T, D...> {
   template <detail::Misfits<Type> Value, class Why = detail::Reason<detail::AssignmentOf<Type, Value>>>
   Tensor(const Value&) = delete;
 
-  Tensor(const Tensor& other) { *this = other; }
+  WEFT_FOR_EACH_ISA Tensor(const Tensor& other) { *this = other; }
   Tensor(Tensor&&) noexcept = default;
   ~Tensor() = default;
 
-  Tensor& operator=(const Tensor& other) {
+  WEFT_FOR_EACH_ISA Tensor& operator=(const Tensor& other) {
     if (this == &other) return *this;
     detail::TensorAccess::resize_like(*this, other);
     if (this->size() > 0) std::memcpy(static_cast<void*>(data()), other.data(), bytes());
     return *this;
   }
   /// An expression that reads this tensor sees the new elements.
-  Tensor& operator=(Tensor&& other) noexcept {
+  WEFT_FOR_EACH_ISA Tensor& operator=(Tensor&& other) noexcept {
     detail::TensorAccess::exchange(*this, other, storage_.use_count() > 1);
     return *this;
   }
@@ -155,9 +158,9 @@ class Tensor : public detail::Elements<Tensor<T, D...>, T, D...> {
 
   WEFT_INLINE index_t stored_extent(int axis) const { return storage_ ? storage_->extents[axis] : 0; }
   WEFT_COLD void start_over() { storage_ = Tensor().storage_; }
-  void revive() { storage_ = detail::new_storage(); }
+  WEFT_FOR_EACH_ISA void revive() { storage_ = detail::new_storage(); }
   std::size_t bytes() const { return static_cast<std::size_t>(this->size()) * sizeof(T); }
-  void clear() {
+  WEFT_FOR_EACH_ISA void clear() {
     if (this->size() > 0) std::memset(static_cast<void*>(data()), 0, bytes());
   }
 
