@@ -104,6 +104,7 @@ def measure_all(rows: list[Row], options: argparse.Namespace) -> dict[int, list[
 
     def work(threads: int) -> None:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # what the peers print stays out of the tables
         os.environ["TVM_NUM_THREADS"] = str(threads)
         # M_TRIM_THRESHOLD and M_MMAP_MAX: a peer that allocates in each call is spared the page faults.
         ctypes.CDLL(None).mallopt(-1, 2**31 - 1), ctypes.CDLL(None).mallopt(-4, 0)
@@ -128,7 +129,7 @@ def parser(command: str, description: str, **defaults) -> argparse.ArgumentParse
     made = argparse.ArgumentParser(
         f"./run {command}", description=description, formatter_class=argparse.RawTextHelpFormatter
     )
-    made.add_argument("--only", "--benchmark_filter", type=re.compile, default="", help="a regular expression for rows")
+    made.add_argument("--only", type=re.compile, default="", help="a regular expression for rows")
     made.add_argument("--threads", type=int, nargs="+", choices=range(1, os.cpu_count() + 1), metavar="N")
     made.add_argument("--peers", nargs="+", choices=PEERS)
     made.add_argument("--compiler", default=Compiler.program, help="such as clang++-19 or nvcc")
