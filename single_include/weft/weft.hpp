@@ -19688,12 +19688,12 @@ struct Lower<op::Pad> {
     if constexpr (At + 1 < x.rank) {
       return window<At>(attrs, x, -before, extent + after);
     } else if constexpr (!attrs.has(pad_edge)) {
-      return [&]<index_t... Outer>(detail::Indices<Outer...>) {
+      return [&]<int... Outer>(std::integer_sequence<int, Outer...>) {
         const auto margin = [&](auto width) {
           return broadcast_to(filler(attrs, x), x.dim(Constant<Outer>{})..., width);
         };
         return concat(margin(before), x, margin(after), axis<At>);
-      }(detail::indices_below<At>);
+      }(detail::Upto<At>{});
     } else {
       return concat(window<At>(attrs, x, -before, Constant<0>{}), x, window<At>(attrs, x, extent, extent + after),
                     axis<At>);

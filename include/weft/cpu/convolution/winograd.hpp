@@ -5,6 +5,7 @@
 #include <weft/cpu/convolution/direct.hpp>
 #include <weft/cpu/convolution/points.hpp>
 #include <weft/cpu/convolution/staging.hpp>
+#include <weft/cpu/simd/compute.hpp>
 
 namespace weft::detail::inline WEFT_ISA::convolution {
 
