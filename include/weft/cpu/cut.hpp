@@ -169,8 +169,8 @@ struct Cut {
     index_t count = larger(group >> twos, index_t{1});
     if (count * length > 1024) count = larger(count / 4, index_t{1});
     if (count == 1 || extents[rows] < 8 * count || count * length > most_totals) return;
-    index_t repeated_bytes = 0;
-    const bool restages = routine.sweep == Sweep::map && length > 1 && !is_copy(nest) && count * length <= 512;
+    index_t staged_bytes = 0;
+    const bool restages = routine.sweep == Sweep::map && length > 1 && !is_copy(nest);
     for (const Operand& operand : nest) {
       const bool addressed = operand.in_lanes || operand.action == Action::reduce;
       const bool repeats = operand.strides[rows] == 0 && (addressed || operand.strides[lane] == 0);
@@ -178,9 +178,10 @@ struct Cut {
       const bool continues = operand.strides[lane] == 1 ? operand.strides[rows] == length : restages;
       if (!repeats && !(operand.in_lanes && continues)) return;
       if (repeats && operand.action == Action::store) return;
-      if (repeats && operand.in_lanes) repeated_bytes += count * length * operand.element_bytes;
+      if (operand.in_lanes && (repeats || operand.strides[lane] != 1))
+        staged_bytes += count * length * operand.element_bytes;
     }
-    if (repeated_bytes > staging_bytes(0)) return;
+    if (staged_bytes > staging_bytes(0)) return;
     fold = count;
     partial = routine.sweep == Sweep::across;
   }
@@ -240,11 +241,9 @@ struct Cut {
                   fold;
     if (routine.in_strips) most_rows = pieces_of(most_rows, strip_rows * fold) * strip_rows * fold;
     if (!across && by_rows) most_rows = larger(most_rows, index_t{64});
-    const index_t height = by_rows ? take(rows, smaller(most_rows, room / width))
-                                   : share(rows, most_rows,
-                                           fold * (across                                               ? 32
-                                                   : routine.in_strips || routine.sweep == Sweep::along ? strip_rows
-                                                                                                        : 1));
+    const index_t together = across ? 32 : routine.in_strips || routine.sweep == Sweep::along ? strip_rows : 1;
+    const index_t height =
+        by_rows ? take(rows, smaller(most_rows, room / width)) : share(rows, most_rows, fold * together);
 
     index_t most_outer = 4 * task_elements / (width * height);
     if (by_outer) most_outer = smaller(most_outer, room / (width * (by_rows ? height : fold)));
