@@ -102,6 +102,13 @@ TEST_CASE("views of one buffer, at every offset and stride") {
   }
 }
 
+TEST_CASE("four loops, of which only the outermost differs between an operand and the result") {
+  List x = arange<float>(60);
+  const Tensor<float, 2, 1, 3, 1> step = ones<float>(2_c, 1_c, 3_c, 1_c);
+  View<float, 2, 5, 3, 2>(x.data()) = View<float, 1, 5, 3, 2>(x.data()) + step;
+  for (index_t i = 0; i < 60; ++i) CHECK_EQ(x(i), i % 30 + 1);
+}
+
 TEST_CASE("slices of one tensor") {
   for (const index_t count : {4, 37, 70000}) {
     List x = arange<float>(count);

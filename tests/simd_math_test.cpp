@@ -155,6 +155,10 @@ TEST_CASE_TEMPLATE("simd: so does a power with one exponent", T, float, double) 
     }
     CHECK_MESSAGE(worst <= 1, "exponent ", exponent);
   }
+  double worst = 0;
+  for (const T base : bases)
+    worst = std::max(worst, ulps<T>(simd::cube(simd::splat<n>(base))[0], std::pow(Precise<T>{base}, Precise<T>{3})));
+  CHECK((worst <= 1 || !simd::has_fma));
 }
 
 TEST_CASE_TEMPLATE("simd: functions are exact where formulas rely on it", T, float, double) {

@@ -7142,6 +7142,13 @@ WEFT_INLINE V small_power(V base, int halves) {
   return any_lane(~sound) ? select(sound, result, power(base, filled<V>(halves) / 2)) : result;
 }
 
+/// `small_power` for an exponent of 3. A correction that is not finite is left out, as the result is not either.
+template <FloatingPack V>
+WEFT_INLINE V cube(V base) {
+  const V square = opaque(base * base), correction = opaque(opaque(fma(base, base, -square)) * base);
+  return fma(square, base, select(magnitude(correction) <= std::numeric_limits<lane_of<V>>::max(), correction, V{}));
+}
+
 /// `power` with the same exponent in every lane.
 template <FloatingPack V>
 WEFT_INLINE V uniform_power(V base, V exponent) {
@@ -7798,6 +7805,7 @@ void weave_lines(Lines<const char> from, Lines<char> to, index_t few, index_t le
     const index_t at = fit(start, block, length) * size;
     const Lines<const char> source{from.data + (weaves ? at : at * few), from_step};
     const Lines<char> target{to.data + (weaves ? at * few : at), to_step};
+    for (index_t i = 0; i < few; ++i) prefetch(source[i], 2048), prefetch(source[i], 2048 + pack);
     V room[2][2 * Most];
     V *packs = room[0], *spare = room[1];
     for (index_t i = 0; i < few; ++i) packs[2 * i] = read<V>(source[i]), packs[2 * i + 1] = read<V>(source[i] + pack);
@@ -7819,7 +7827,9 @@ bool try_transpose(Lines<const char> from, Lines<char> to, index_t lines, index_
     const index_t few = smaller(lines, length), many = larger(lines, length);
     // `copy_row` is quicker at parting very few lines.
     const bool suits = few == lines || few > 5 || permuted_lanes<T> == 1;
-    if (few >= side) {
+    if (few >= side && lines >= lanes_of<V>) {
+      transpose_many_lines<V, side, false>(from, to, lines, length);
+    } else if (few >= side) {
       transpose_many_lines<Pack<T, side>, side, false>(from, to, lines, length);
     } else if (suits && many >= 2 * lanes_of<Woven> &&
                (few == lines ? to.stride : from.stride) == few * index_t{sizeof(T)}) {
@@ -11290,17 +11300,23 @@ void running_sums(const T* from, T* to, AroundAxis shape) {
       index_t at = task / strips * shape.length * shape.inner + column;
       alignas(alignment) Total totals[widest];
       for (index_t i = 0; i < count; i += lanes) simd::store(totals + i, simd::splat<lanes>(Total{}));
-      const auto add = [&] WEFT_INLINE_LAMBDA(const T* row, T* sums, index_t i, int live) {
-        const auto sum = simd::load<lanes>(totals + i) + simd::convert<Total>(simd::load<lanes>(row + i, live));
-        simd::store(totals + i, sum);
-        simd::store(sums + i, simd::convert<T>(sum), live);
+      const T* const source = from;  // copies, which no store can change
+      T* const target = to;
+      const auto add = [&] WEFT_INLINE_LAMBDA(auto total, index_t offset, int live) {
+        total += simd::convert<Total>(simd::load<lanes>(source + offset, live));
+        simd::store(target + offset, simd::convert<T>(total), live);
+        return total;
       };
       const index_t whole = count & -lanes;
-      for (index_t row = 0; row < shape.length; ++row, at += shape.inner) {
-        const T* const source = from + at;
-        T* const target = to + at;
-        for (index_t i = 0; i != whole; i += lanes) add(source, target, i, lanes);
-        if (whole != count) add(source, target, whole, static_cast<int>(count - whole));
+      const auto rest = static_cast<int>(count - whole);
+      // A trip through memory takes longer than a short row, so the last totals stay in a register.
+      auto last_totals = simd::splat<lanes>(Total{});
+      for (index_t left = shape.length, step = shape.inner; left > 0; --left, at += step) {
+        for (index_t i = 0; i != whole; i += lanes)
+          simd::store(totals + i, add(simd::load<lanes>(totals + i), at + i, lanes));
+        if (rest == 0) continue;
+        simd::prefetch(source + at, 2048), simd::prefetch(target + at, 2048);  // since these are masked
+        last_totals = add(last_totals, at + whole, rest);
       }
     }
   });
@@ -12546,6 +12562,12 @@ constexpr auto sum_of_terms(Count count, auto term) {
   }
 }
 
+template <class Groups, class... Covers>
+constexpr auto plain_convolution(auto x, auto weights, Groups, auto sum_type, Covers... covers) {
+  return call<op::Convolve>(x, weights, covers.before()..., covers.windows()..., dilation<Covers::gap...>, Groups{},
+                            sum_type);
+}
+
 /// Gives a function that reads the plain convolution at some windows and sets, each counted over all axes, as
 /// (N, positions..., G, K / G).
 template <class Groups, class... Covers>
@@ -12563,8 +12585,7 @@ constexpr auto plain_reader(auto x, auto weight, Groups, auto sum_type, Covers..
       return call<op::GatherRows>(pixels, window, axis<1>) * call<op::GatherRows>(by_set, set, axis<0>);
     };
   } else {
-    const auto sums = call<op::Convolve>(x, weights, covers.before()..., covers.windows()..., dilation<Covers::gap...>,
-                                         Groups{}, sum_type);
+    const auto sums = plain_convolution(x, weights, Groups{}, sum_type, covers...);
     const auto step = parts * sets;
     const auto runs = reshape(sums, x.dim(0_c), windows * step, outputs);
     const auto by_group = arange(parts) * sets;
@@ -12593,6 +12614,26 @@ constexpr auto spread(Indices<At...>, auto x, auto weight, Groups, auto sum_type
   };
   return reshape(sum_of_terms<spatial>((covers.terms() * ...), term), x.dim(0_c), covers.count...,
                  weight.dim(1_c) * Constant<Groups::value>{});
+}
+
+/// The same for an image that is covered by phase, with views, which are much quicker than lookups.
+template <class Groups, class Down, class Across>
+  requires(!Down::adds && !Across::adds)
+constexpr auto spread(Indices<0, 1> both, auto x, auto weight, Groups, auto sum_type, Down down, Across across) {
+  constexpr Constant<Groups::value> parts;
+  const auto weights = weights_by_set(both, weight, parts, down, across);
+  const auto sums = plain_convolution(x, weights, Groups{}, sum_type, down, across);
+  const auto uncut = [&] {
+    if constexpr (decltype(down.sets() * across.sets())::dim.constant == 1) {
+      return sums;
+    } else {
+      const auto phases = reshape(sums, x.dim(0_c), down.windows(), across.windows(), parts, down.sets(), across.sets(),
+                                  weight.dim(1_c));
+      return reshape(transpose(phases, axes<0, 1, 4, 2, 5, 3, 6>), x.dim(0_c), down.windows() * down.sets(),
+                     across.windows() * across.sets(), weight.dim(1_c) * parts);
+    }
+  }();
+  return narrow(narrow(uncut, down.start(), down.count, axis<1>), across.start(), across.count, axis<2>);
 }
 
 }  // namespace detail
@@ -20357,12 +20398,27 @@ struct Lower<op::Tile> {
       return apply(attrs, expand_dims(x, axis<0>), count, rest...);
     } else if constexpr (std::same_as<decltype(count), Constant<1>>) {
       return apply(attrs, x, rest...);
+    } else if constexpr (later < 2 && x.rank + later < max_rank &&
+                         !(std::same_as<decltype(rest), Constant<1>> || ...)) {
+      return repeat_last(detail::Upto<x.rank - 1 - later>{}, x, count, rest...);
     } else {
       const auto extent = x.dim(Constant<-1 - later>{});
-      // The last axis goes first, so that the others copy whole rows.
-      return call<op::Gather>(apply(attrs, x, rest...), with_trailing_axes<later>(arange(extent * count) % extent),
-                              axis<-1 - later>);
+      const auto positions = with_trailing_axes<later>(arange(extent * count) % extent);
+      return apply(attrs, call<op::Gather>(x, positions, axis<-1 - later>), rest...);
     }
+  }
+
+  /// Along the last axis a lookup would go element by element, so the copies get axes of their own.
+  template <int... Outer>
+  static constexpr auto repeat_last(std::integer_sequence<int, Outer...>, auto x, auto across) {
+    const auto copies = broadcast_to(expand_dims(x, axis<-2>), x.dim(Constant<Outer>{})..., across, x.dim(-1_c));
+    return reshape(copies, x.dim(Constant<Outer>{})..., x.dim(-1_c) * across);
+  }
+  template <int... Outer>
+  static constexpr auto repeat_last(std::integer_sequence<int, Outer...>, auto x, auto down, auto across) {
+    const auto copies =
+        broadcast_to(expand_dims(x, axes<-4, -2>), x.dim(Constant<Outer>{})..., down, x.dim(-2_c), across, x.dim(-1_c));
+    return reshape(copies, x.dim(Constant<Outer>{})..., x.dim(-2_c) * down, x.dim(-1_c) * across);
   }
 };
 /// `tile(x, 2_c, 3_c)` repeats `x` that many times along its last axes.
@@ -30966,6 +31022,10 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
       if constexpr (operation == Opcode::power && Code::steps[step.b].varies == 0) {
         if (operand_in<step.b, false>(slots)[0] == 2) [[likely]]
           return compute_step<Opcode::multiply, step.dtype, from, Lane>(a, a);
+        if constexpr (is_floating(step.dtype) && simd::has_fma) {
+          if (operand_in<step.b, false>(slots)[0] == 3)
+            return compute_step<Opcode::cast, step.dtype, dtype_of<Lane>, Lane>(simd::cube(a));
+        }
         return power_apart<step.dtype>(a, operand_in<step.b, Wide>(slots));
       } else {
         return compute_step<operation, type, from, Lane>(a, operand_in<step.b, Wide>(slots));
@@ -31394,9 +31454,10 @@ namespace weft::detail::inline WEFT_ISA {
 /// The extents of one call.
 struct Box {
   index_t outer, rows, lanes;
-  bool partial;      // reductions go into totals instead of their results
-  index_t first;     // position of the first reduced element
-  bool far = false;  // the stage's operands are too large to be in the nearer caches
+  bool partial;            // reductions go into totals instead of their results
+  index_t first;           // position of the first reduced element
+  bool far = false;        // the stage's operands are too large to be in the nearer caches
+  index_t later_rows = 0;  // how many more follow these, and may be looked ahead to
 };
 
 enum class Sweep : std::uint8_t {
@@ -31498,7 +31559,7 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
   /// Rows shorter than a vector get a loop of their own, which prepares their mask once.
   WEFT_INLINE static void map_short_rows(State& state, const Box& box, index_t outer) {
     for (index_t row = 0; row < box.rows; ++row) {
-      state.look_ahead(outer, row, box.rows, 1);
+      state.look_ahead(outer, row, box.rows + box.later_rows, 1);
       state.enter_row(outer, row);
       state.prefetch_later_rows();
       state.template run<false>(0, static_cast<int>(box.lanes));
@@ -31647,7 +31708,7 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
   /// Every extent of the box must be positive.
   template <bool Short>
   WEFT_INLINE static void sweep(const Box& given, const Cursor* cursors) {
-    const Box box{given.outer, given.rows, given.lanes, given.partial, given.first, given.far};
+    const Box box{given.outer, given.rows, given.lanes, given.partial, given.first, given.far, given.later_rows};
 
     State state(cursors);
     index_t outer = 0;
@@ -31673,7 +31734,7 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
         }
         index_t row = 0;
         do {
-          if constexpr (!Short) state.look_ahead(outer, row, box.rows, box.lanes);
+          if constexpr (!Short) state.look_ahead(outer, row, box.rows + box.later_rows, box.lanes);
           state.enter_row(outer, row);
           if (!Short && box.lanes < 3 * N) state.prefetch_later_rows();
           if (!Short && How == Sweep::along && box.far && box.lanes < 48 * N) state.prefetch_next_page(box.lanes);
@@ -31752,6 +31813,88 @@ struct CompiledStage {
 }  // namespace weft::detail::inline WEFT_ISA
 #endif  // WEFT_CPU_BLOCK_HPP
 
+#ifndef WEFT_CPU_SIMD_OUTFLOW_HPP
+#define WEFT_CPU_SIMD_OUTFLOW_HPP
+// Writing a result that is too large to stay in cache. An ordinary store first reads its line from memory; these do
+// not.
+
+#include <cstddef>
+#include <cstring>
+
+
+namespace weft::detail::inline WEFT_ISA::simd {
+
+/// Arm's cores stop reading such lines by themselves.
+#ifdef __SSE2__
+inline constexpr bool writes_past_caches = true;
+#else
+inline constexpr bool writes_past_caches = false;
+#endif
+
+/// `to` must be aligned to V.
+template <class V>
+WEFT_INLINE void write_past_caches(void* to, V v) {
+#ifdef __SSE2__
+  WEFT_RETURN_BY_SIZE(V, , stream_ps, static_cast<float*>(to), raw(v));
+#else
+  write(to, v);
+#endif
+}
+
+/// A small buffer, each filling of which is sent on to memory. Other threads may read that once this is destroyed.
+class Outflow {
+ public:
+  /// Larger pieces would leave memory idle while they are computed.
+  static constexpr index_t piece_bytes = 2048;
+
+  Outflow() { std::memset(room_, 0, line); }
+  Outflow(const Outflow&) = delete;
+  Outflow& operator=(const Outflow&) = delete;
+  ~Outflow() {
+    flush();
+#ifdef __SSE2__
+    _mm_sfence();
+#endif
+  }
+
+  std::byte* piece() { return room_ + line; }
+
+  /// Only whole lines can pass the caches, so the end of a piece waits for the next, which may continue it.
+  void send(std::byte* to, index_t bytes) {
+    if (to != end_) flush();
+    end_ = to + bytes;
+    const std::byte* from = piece() - held_;
+    to -= held_;
+    if (const auto head = static_cast<index_t>(-reinterpret_cast<std::uintptr_t>(to) % line); head != 0) {
+      const index_t some = smaller(head, end_ - to);
+      std::memcpy(to, from, static_cast<std::size_t>(some));
+      to += some, from += some;
+    }
+    for (; end_ - to >= line; to += line, from += line) {
+      WEFT_UNROLL
+      for (int at = 0; at < line; at += native_bytes)
+        write_past_caches(to + at, read<Pack<float, native_lanes<float>>>(from + at));
+    }
+    held_ = end_ - to;
+    std::memmove(room_, room_ + bytes, line);
+  }
+
+ private:
+  static constexpr index_t line = 64;
+
+  void flush() {
+    if (held_ != 0) std::memcpy(end_ - held_, piece() - held_, static_cast<std::size_t>(held_));
+    held_ = 0;
+  }
+
+  alignas(line) std::byte room_[line + piece_bytes];
+  std::byte* end_ = nullptr;  // of what was sent
+  index_t held_ = 0;          // how many of those bytes are still here, just before the piece
+};
+
+}  // namespace weft::detail::inline WEFT_ISA::simd
+#endif  // WEFT_CPU_SIMD_OUTFLOW_HPP
+
 #ifndef WEFT_SCHEDULE_DIRECT_HPP
 #define WEFT_SCHEDULE_DIRECT_HPP
 // When a program is small and regular enough to skip tiles, threads and staging, and call each stage directly.
@@ -31768,20 +31911,22 @@ struct Limit {
 inline constexpr int longest_fold = 256;
 /// The most stack that a direct run uses for its buffers.
 inline constexpr index_t direct_bytes = index_t{16} << 10;
+inline constexpr int most_direct_loops = 4;
 /// The most rows that one call may reduce across lanes; longer sums must be blocked to stay accurate.
 inline constexpr index_t most_rows_across = 64;
 
-/// Which loops of a stage are the outer loop and the rows of a direct call; `max_loops` stands for a single pass.
+/// Which loop of a stage is around its direct call, and which are the call's outer loop and rows; `max_loops` stands
+/// for a single pass.
 struct DirectLoops {
-  int outer, rows;
+  int around, outer, rows;
 };
 constexpr DirectLoops direct_loops(const Stage& stage, int lane) {
-  int others[max_loops + 2] = {max_loops, max_loops};
-  int count = 2;
+  int others[max_loops + 3] = {max_loops, max_loops, max_loops};
+  int count = 3;
   for (int loop = 0; loop < stage.loops; ++loop) {
     if (loop != lane) others[count++] = loop;
   }
-  return {others[count - 2], others[count - 1]};
+  return {others[count - 3], others[count - 2], others[count - 1]};
 }
 
 class DirectLimits {
@@ -31837,8 +31982,8 @@ class DirectLimits {
   }
 
   constexpr void add_stage(const Stage& stage) {
-    possible =
-        stage.kind != StageKind::opaque && !stage.windowed && stage.loops <= 3 && stage.loops - stage.parallel <= 1;
+    possible = stage.kind != StageKind::opaque && !stage.windowed && stage.loops - stage.parallel <= 1 &&
+               stage.loops <= (stage.kind == StageKind::contract ? 3 : most_direct_loops);
     Ref total = 1;
     for (int loop = 0; loop < stage.loops; ++loop) total = draft_.multiply(total, stage.extents[loop]);
     // Below the size at which threads pay. Empty loops go the general way.
@@ -31891,12 +32036,30 @@ struct Nest {
   int lane;
   int product;  // which of its kernel's products it is
   bool far;     // as in a Box
+  bool flows;   // its one result is written past the caches
   Operand* operands;
   const simd::StridedCopies* copies;
   index_t extents[max_loops + 1];
 
   const Operand* begin() const { return operands; }
   const Operand* end() const { return operands + stage->access_count; }
+
+  /// Whether the stage moves so many bytes that the start of its result would have left the caches by its end.
+  WEFT_NOINLINE bool outruns_caches() const {
+    const Operand& result = end()[-1];
+    if (result.action != Action::store || static_cast<const Routine*>(routine)->in_strips) return false;
+    double moved = 0;
+    for (const Operand& operand : *this) {
+      // A result that replaces an operand has just been read.
+      if (&operand != &result && (writes(operand.action) || operand.data == result.data)) return false;
+      double bytes = operand.action == Action::index ? 0 : operand.element_bytes;
+      WEFT_SHORT
+      for (int loop = 0; loop < stage->loops; ++loop)
+        bytes *= operand.strides[loop] == 0 ? 1 : static_cast<double>(extents[loop]);
+      moved += bytes;
+    }
+    return moved >= 20 << 20;
+  }
 
   /// If all operands are contiguous along another loop than the lanes', as column-major ones are, swaps the two.
   /// Many rows of one element become the lanes too.
@@ -31930,7 +32093,7 @@ struct Cut {
   int outer, rows, lane;  // the loops of the box
   index_t fold;           // short rows are run this many at a time, as one long row
   index_t tasks, steps;   // the number of blocks along the parallel loops, and along the reduced ones
-  bool stages, partial;
+  bool stages, partial, flows;
   bool plain;  // it is one call of the block on the operands as they are; then only the box's extents are set
 
   WEFT_NOINLINE void plan(const Nest& nest, const index_t* given) {
@@ -31954,6 +32117,7 @@ struct Cut {
     }
     partial = partial || steps != 1;
     plain = tasks == 1 && !partial && !stages && fold == 1;
+    flows = nest.flows && can_flow(nest);
   }
 
   static bool is_reduced(const Nest& nest, int loop) {
@@ -31970,6 +32134,15 @@ struct Cut {
   static bool is_copy(const Nest& nest) {
     return nest.stage->step_count == 2 && nest.operands[0].action == Action::load &&
            nest.operands[1].action == Action::store;
+  }
+
+  /// The result must be written in long runs, and a piece of a transposition must still have many rows.
+  bool can_flow(const Nest& nest) const {
+    const Operand& result = nest.end()[-1];
+    const index_t row_bytes = blocks[lane] * result.element_bytes;
+    const bool transposes = only_copies(nest) && apart_in_lanes(nest) != nullptr;
+    return result.strides[lane] == 1 && (!transposes || row_bytes <= 64) &&
+           row_bytes * (result.strides[rows] == blocks[lane] ? blocks[rows] : 1) >= simd::Outflow::piece_bytes;
   }
 
   static constexpr index_t task_elements = 16384;
@@ -31990,13 +32163,18 @@ struct Cut {
     }
   }
 
-  /// The free loop that best continues the lanes in memory, preferring a parallel one unless `reduced`.
-  int next_loop(const Nest& nest, int taken, bool reduced) const {
-    const Operand* apart = nullptr;
+  /// The first operand whose lanes lie apart, or null.
+  const Operand* apart_in_lanes(const Nest& nest) const {
     WEFT_SHORT
     for (const Operand& operand : nest) {
-      if (apart == nullptr && operand.in_lanes && absolute(operand.strides[lane]) > 1) apart = &operand;
+      if (operand.in_lanes && absolute(operand.strides[lane]) > 1) return &operand;
     }
+    return nullptr;
+  }
+
+  /// The free loop that best continues the lanes in memory, preferring a parallel one unless `reduced`.
+  int next_loop(const Nest& nest, int taken, bool reduced) const {
+    const Operand* const apart = apart_in_lanes(nest);
     int best = nest.stage->loops;
     WEFT_SHORT
     for (int loop = 0, merit = 0; loop < nest.stage->loops; ++loop) {
@@ -32016,6 +32194,9 @@ struct Cut {
     rows = next_loop(nest, -1, across);
     if (across && !is_reduced(nest, rows)) rows = nest.stage->loops - 1;
     outer = next_loop(nest, rows, false);
+    if (routine.sweep == Sweep::map && !routine.in_strips && extents[rows] < 8 && extents[outer] >= 64 &&
+        extents[lane] < 4 * routine.lanes && apart_in_lanes(nest) == nullptr)
+      std::swap(rows, outer);  // a few short rows would not repay the start of their loop
     partial = is_reduced(nest, outer) || (!across && is_reduced(nest, rows));
     // With nothing to reduce the block is never called, and the results come from fresh totals.
     WEFT_SHORT
@@ -34419,7 +34600,7 @@ struct alignas(alignment) Worker {
   std::byte* totals;
   ProductRoom products[most_products];
   Origin* origins;
-  Cursor* cursors;
+  Cursor* cursors;        // of a box, and then of a piece of it
   Cursor* plain_cursors;  // of every stage whose Cut is plain, as of the last tile
   Origin* staged;         // for each operand, the start and the size of what is in its staging buffer
   Cut* cuts;              // for each stage
@@ -34526,7 +34707,7 @@ class Walk {
       worker_.cursors[i] = {origins_[i].data, start_of(i, loops), strides[cut_.outer], strides[cut_.rows],
                             strides[cut_.lane]};
     }
-    if (cut_.only_copies(nest_)) return copy_box(box);
+    if (cut_.only_copies(nest_)) return call(box);
     if (cut_.partial) {
       const index_t line = Cut::is_reduced(nest_, cut_.outer) ? 0 : totals_line(),
                     row = Cut::is_reduced(nest_, cut_.rows) ? 0 : 1;
@@ -34536,15 +34717,57 @@ class Walk {
     }
     if (cut_.stages) stage(Action::load);
     if (cut_.fold == 1) {
-      routine_.run(box, worker_.cursors);
+      call(box);
     } else {
       run_folded(box);
     }
     if (cut_.stages) stage(Action::store);
   }
 
-  void copy_box(const Box& box) const {
-    const Cursor &from = worker_.cursors[0], &to = worker_.cursors[1];
+  void call(const Box& box) const { cut_.flows ? call_in_pieces(box) : call_on(box, worker_.cursors); }
+  void call_on(const Box& box, const Cursor* cursors) const {
+    cut_.only_copies(nest_) ? copy_box(box, cursors) : routine_.run(box, cursors);
+  }
+
+  WEFT_NOINLINE void call_in_pieces(const Box& box) const {
+    simd::Outflow outflow;
+    Cursor* const moved = worker_.cursors + count_;
+    const Cursor to = worker_.cursors[count_ - 1];
+    const index_t bytes = nest_.operands[count_ - 1].element_bytes, most = simd::Outflow::piece_bytes / bytes;
+    const index_t width = smaller(box.lanes, most), height = to.row == width ? most / width : 1;
+    for (index_t outer = 0; outer < box.outer; ++outer) {
+      for (index_t row = 0; row < box.rows; row += height) {
+        for (index_t lane = 0; lane < box.lanes; lane += width) {
+          Box piece{1, smaller(height, box.rows - row), smaller(width, box.lanes - lane), false, 0};
+          piece.later_rows = box.rows - row - piece.rows;
+          WEFT_SHORT
+          for (int i = 0; i < count_; ++i) {
+            Cursor& own = moved[i] = worker_.cursors[i];
+            own.start += outer * own.outer + row * own.row + lane * own.lane;
+            if (nest_.operands[i].action == Action::load)
+              prefetch_later_piece(own, nest_.operands[i].element_bytes,
+                                   width == box.lanes ? piece.rows * own.row : piece.lanes * own.lane);
+          }
+          std::byte* const target = to.data + moved[count_ - 1].start * bytes;
+          moved[count_ - 1] = {outflow.piece(), 0, 0, piece.lanes, 1};
+          call_on(piece, moved);
+          outflow.send(target, piece.rows * piece.lanes * bytes);
+        }
+      }
+    }
+  }
+
+  /// For an operand that advances by `step` elements from piece to piece. GCC drops a call that only prefetches.
+  WEFT_INLINE static void prefetch_later_piece(const Cursor& cursor, index_t bytes, index_t step) {
+    const index_t span = absolute(step) * bytes;
+    const index_t first = cursor.start * bytes + (step < 0 ? -8192 - span : 8192);
+    WEFT_SHORT
+    for (index_t at = 0; at < span && span <= 8 * simd::Outflow::piece_bytes; at += 64)
+      simd::prefetch<2>(cursor.data, first + at);
+  }
+
+  void copy_box(const Box& box, const Cursor* cursors) const {
+    const Cursor &from = cursors[0], &to = cursors[1];
     const int bytes = nest_.operands[0].element_bytes;
     for (index_t at = 0; at < box.outer; ++at) {
       (*nest_.copies)[bytes](from.data + (from.start + at * from.outer) * bytes, from.row, from.lane,
@@ -34558,7 +34781,7 @@ class Walk {
     for (int i = 0; i < count_; ++i) worker_.cursors[i].row *= cut_.fold;
     box.rows = whole;
     box.lanes = length * cut_.fold;
-    if (whole > 0) routine_.run(box, worker_.cursors);
+    if (whole > 0) call(box);
     if (left == 0) return;
     WEFT_SHORT
     for (int i = 0; i < count_; ++i) worker_.cursors[i].start += whole * worker_.cursors[i].row;
@@ -35958,7 +36181,7 @@ class KernelRun {
       Worker& worker = workers_ == nullptr ? measured : workers_[i];
       worker.origins = carver.take<Origin>(2 * index_t{most_accesses_});
       worker.staged = workers_ == nullptr ? nullptr : worker.origins + most_accesses_;
-      worker.cursors = carver.take<Cursor>(most_accesses_);
+      worker.cursors = carver.take<Cursor>(2 * index_t{most_accesses_});
       worker.plain_cursors = carver.take<Cursor>(all_accesses_);
       worker.cuts = carver.take<Cut>(kernel_.stage_count);
       worker.tile = carver.take<std::byte>(i < (inside_ ? 1 : tiles_) ? run_(kernel_.tile_bytes) : 0);
@@ -35999,7 +36222,9 @@ class KernelRun {
         for (int loop = 0; loop < stage.loops; ++loop) operand->strides[loop] = run_(access.strides[loop]);
         operand->strides[stage.loops] = 0;
       }
-      if (stage.kind == StageKind::loops && (stage.hoisted || kernel_.tile_axes == 0)) nest.follow_memory();
+      const bool whole = stage.kind == StageKind::loops && (stage.hoisted || kernel_.tile_axes == 0);
+      if (whole) nest.follow_memory();
+      nest.flows = simd::writes_past_caches && whole && elements > 1 << 19 && nest.outruns_caches();
     }
   }
 
@@ -39520,6 +39745,8 @@ struct CursorAt {
   }
 };
 
+WEFT_INLINE Cursor moved(Cursor cursor, index_t elements) { return cursor.start += elements, cursor; }
+
 template <class Compiled>
 class Direct {
   static constexpr const auto& tables = Compiled::tables;
@@ -39650,7 +39877,7 @@ class Direct {
       const bool fits =
           storage == nullptr ||
           (destination.data != nullptr && ((storage->extents[Axis] == size_in<output.extents[Axis]>(sizes_)) && ...));
-      return fits && (harmless<if_at_risk(Input, output.buffer), output.buffer>(Upto<3>{}) && ...);
+      return fits && (harmless<if_at_risk(Input, output.buffer), output.buffer>(Upto<most_direct_loops>{}) && ...);
     }
   }
   template <bool Fresh, int... Id>
@@ -39704,10 +39931,17 @@ class Direct {
                     size_in<along_loop(stage.extents, loops.rows, 1)>(sizes_),
                     size_in<along_loop(stage.extents, lane, 1)>(sizes_), false, 0};
 
-      // A second copy of the loops is worth its build time only where the call would cost as much as the work.
-      if constexpr (Compiled::is_fixed ? stage.work * elements_in(stage) <= 16384
-                                       : (tables.stage_count <= 2 && stage.work <= 12) ||
-                                             (stage.loops == 1 && tables.stage_count <= 4 && stage.work <= 24)) {
+      if constexpr (loops.around < max_loops) {
+        for (index_t at = 0; at < size_in<stage.extents[loops.around]>(sizes_); ++at) {
+          Block::run_apart(
+              box, moved(CursorOf<stage.first_access + At, loops.outer, loops.rows, lane>::in(
+                             data<tables.accesses[stage.first_access + At].buffer>(locals), sizes_),
+                         at * size_in<tables.accesses[stage.first_access + At].strides[loops.around]>(sizes_))...);
+        }
+        // A second copy of the loops is worth its build time only where the call would cost as much as the work.
+      } else if constexpr (Compiled::is_fixed ? stage.work * elements_in(stage) <= 16384
+                                              : (tables.stage_count <= 2 && stage.work <= 12) ||
+                                                    (stage.loops == 1 && tables.stage_count <= 4 && stage.work <= 24)) {
         Block::run_inline(box, CursorOf<stage.first_access + At, loops.outer, loops.rows, lane>::in(
                                    data<tables.accesses[stage.first_access + At].buffer>(locals), sizes_)...);
       } else {

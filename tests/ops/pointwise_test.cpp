@@ -54,6 +54,7 @@ TEST_CASE("arithmetic") {
   check_once<Floats>("sign", EXPR(sign(a)), EACH(a > 0 ? 1 : a < 0 ? -1 : a), special());
   check_once<Floats>("square", EXPR(square(a)), EACH(a * a), special(0.5));
   check_once<Floats, Floats>("pow", EXPR(pow(a, b)), EACH(std::pow(a, b)), {.ulps = 1, .low = 0.01});
+  check_once<Floats>("cube", EXPR(pow(a, 3)), EACH(std::pow(a, 3)), special(1));
   check_once<Floats, Floats>("minimum", EXPR(minimum(a, b)), EACH(lesser(a, b)), special());
   check_once<Floats, Floats>("maximum", EXPR(maximum(a, b)), EACH(greater(a, b)), special());
   check<Floats, Row<float>, Tensor<float, N, 1>>("clip", EXPR(clip(a, b, c)), EACH(lesser(greater(a, b), c)),

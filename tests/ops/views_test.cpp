@@ -186,6 +186,8 @@ TEST_CASE("pad and tile") {
   check_once<Floats>("wrap", EXPR(pad(a, 4, 9, axis<1>, pad_wrap)), WHOLE(padded(a, 1, 4, 9, Fill::wrap)),
                      {.least = 1});
   check<Floats>("tile", EXPR(tile(a, 2_c, 3)), WHOLE(tiled(tiled(a, 0, 2), 1, 3)));
+  check_once<Row<float>>("tile thrice", EXPR(tile(a, 2, 3_c, 2)),
+                         WHOLE(tiled(tiled(tiled(reshaped(a, {1, 1, a.size()}), 0, 2), 1, 3), 2, 2)));
   check_once<Row<double>>("tile into more axes", EXPR(tile(a, 2, 1_c)), WHOLE(tiled(reshaped(a, {1, a.size()}), 0, 2)));
 
   static_assert(typed<decltype(pad(Floats(), 1_c, 2_c, axis<1>)), float, N, M + 3>);

@@ -23,6 +23,10 @@ TEST_CASE("conv2d_transpose spreads each element over the result") {
       EXPR(conv2d_transpose(a, b, c, strides<2, 3>, padding<3, 1, 0, 2>, output_padding<1, 2>, dilation<1, 2>,
                             groups<2>)),
       WHOLE(ref::transposed_convolution(a, b, c, {{2, 3}, {3, 1}, {0, 2}, {1, 2}, 2}, {1, 2})), images);
+  check_once<Tensor<float, N, 4, M, K>, Tensor<float, 4, 3, 4, 3>, Tensor<float, 6>>(
+      "strides that divide the kernel",
+      EXPR(conv2d_transpose(a, b, c, strides<2, 3>, padding<3, 1, 0, 2>, output_padding<1, 2>, groups<2>)),
+      WHOLE(ref::transposed_convolution(a, b, c, {{2, 3}, {3, 1}, {0, 2}, {1, 1}, 2}, {1, 2})), images);
 }
 
 TEST_CASE("an element that is not finite reaches only its own window of a transposed convolution") {

@@ -71,7 +71,7 @@ class Tables {
       };
       const bool multiplies = stage.kind == detail::StageKind::contract;
       const int lane = stage.lane[stage.forms - 1];
-      const auto [outer, rows] = direct_loops(stage, lane);
+      const auto [around, outer, rows] = direct_loops(stage, lane);
       std::vector<detail::Cursor> cursors;
       for (int i = 0; i < stage.access_count; ++i) {
         const detail::Access& access = plan_.accesses[stage.first_access + i];
@@ -97,7 +97,11 @@ class Tables {
         box.outer = along(stage.extents, outer, 1);
         box.rows = along(stage.extents, rows, 1);
         box.lanes = value(stage.extents[lane]);
-        static_cast<const detail::Routine*>(direct_routines_.data()[id])->run(box, cursors.data());
+        for (index_t left = along(stage.extents, around, 1); left > 0; --left) {
+          static_cast<const detail::Routine*>(direct_routines_.data()[id])->run(box, cursors.data());
+          for (int i = 0; i < stage.access_count; ++i)
+            cursors.data()[i].start += along(plan_.accesses[stage.first_access + i].strides, around, 0);
+        }
       }
     }
     return true;

@@ -11,9 +11,10 @@ namespace weft::detail::inline WEFT_ISA {
 /// The extents of one call.
 struct Box {
   index_t outer, rows, lanes;
-  bool partial;      // reductions go into totals instead of their results
-  index_t first;     // position of the first reduced element
-  bool far = false;  // the stage's operands are too large to be in the nearer caches
+  bool partial;            // reductions go into totals instead of their results
+  index_t first;           // position of the first reduced element
+  bool far = false;        // the stage's operands are too large to be in the nearer caches
+  index_t later_rows = 0;  // how many more follow these, and may be looked ahead to
 };
 
 enum class Sweep : std::uint8_t {
@@ -115,7 +116,7 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
   /// Rows shorter than a vector get a loop of their own, which prepares their mask once.
   WEFT_INLINE static void map_short_rows(State& state, const Box& box, index_t outer) {
     for (index_t row = 0; row < box.rows; ++row) {
-      state.look_ahead(outer, row, box.rows, 1);
+      state.look_ahead(outer, row, box.rows + box.later_rows, 1);
       state.enter_row(outer, row);
       state.prefetch_later_rows();
       state.template run<false>(0, static_cast<int>(box.lanes));
@@ -264,7 +265,7 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
   /// Every extent of the box must be positive.
   template <bool Short>
   WEFT_INLINE static void sweep(const Box& given, const Cursor* cursors) {
-    const Box box{given.outer, given.rows, given.lanes, given.partial, given.first, given.far};
+    const Box box{given.outer, given.rows, given.lanes, given.partial, given.first, given.far, given.later_rows};
 
     State state(cursors);
     index_t outer = 0;
@@ -290,7 +291,7 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
         }
         index_t row = 0;
         do {
-          if constexpr (!Short) state.look_ahead(outer, row, box.rows, box.lanes);
+          if constexpr (!Short) state.look_ahead(outer, row, box.rows + box.later_rows, box.lanes);
           state.enter_row(outer, row);
           if (!Short && box.lanes < 3 * N) state.prefetch_later_rows();
           if (!Short && How == Sweep::along && box.far && box.lanes < 48 * N) state.prefetch_next_page(box.lanes);

@@ -6,6 +6,7 @@
 
 #include <weft/cpu/block.hpp>
 #include <weft/cpu/simd/copy.hpp>
+#include <weft/cpu/simd/outflow.hpp>
 #include <weft/schedule/direct.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
@@ -29,12 +30,30 @@ struct Nest {
   int lane;
   int product;  // which of its kernel's products it is
   bool far;     // as in a Box
+  bool flows;   // its one result is written past the caches
   Operand* operands;
   const simd::StridedCopies* copies;
   index_t extents[max_loops + 1];
 
   const Operand* begin() const { return operands; }
   const Operand* end() const { return operands + stage->access_count; }
+
+  /// Whether the stage moves so many bytes that the start of its result would have left the caches by its end.
+  WEFT_NOINLINE bool outruns_caches() const {
+    const Operand& result = end()[-1];
+    if (result.action != Action::store || static_cast<const Routine*>(routine)->in_strips) return false;
+    double moved = 0;
+    for (const Operand& operand : *this) {
+      // A result that replaces an operand has just been read.
+      if (&operand != &result && (writes(operand.action) || operand.data == result.data)) return false;
+      double bytes = operand.action == Action::index ? 0 : operand.element_bytes;
+      WEFT_SHORT
+      for (int loop = 0; loop < stage->loops; ++loop)
+        bytes *= operand.strides[loop] == 0 ? 1 : static_cast<double>(extents[loop]);
+      moved += bytes;
+    }
+    return moved >= 20 << 20;
+  }
 
   /// If all operands are contiguous along another loop than the lanes', as column-major ones are, swaps the two.
   /// Many rows of one element become the lanes too.
@@ -68,7 +87,7 @@ struct Cut {
   int outer, rows, lane;  // the loops of the box
   index_t fold;           // short rows are run this many at a time, as one long row
   index_t tasks, steps;   // the number of blocks along the parallel loops, and along the reduced ones
-  bool stages, partial;
+  bool stages, partial, flows;
   bool plain;  // it is one call of the block on the operands as they are; then only the box's extents are set
 
   WEFT_NOINLINE void plan(const Nest& nest, const index_t* given) {
@@ -92,6 +111,7 @@ struct Cut {
     }
     partial = partial || steps != 1;
     plain = tasks == 1 && !partial && !stages && fold == 1;
+    flows = nest.flows && can_flow(nest);
   }
 
   static bool is_reduced(const Nest& nest, int loop) {
@@ -108,6 +128,15 @@ struct Cut {
   static bool is_copy(const Nest& nest) {
     return nest.stage->step_count == 2 && nest.operands[0].action == Action::load &&
            nest.operands[1].action == Action::store;
+  }
+
+  /// The result must be written in long runs, and a piece of a transposition must still have many rows.
+  bool can_flow(const Nest& nest) const {
+    const Operand& result = nest.end()[-1];
+    const index_t row_bytes = blocks[lane] * result.element_bytes;
+    const bool transposes = only_copies(nest) && apart_in_lanes(nest) != nullptr;
+    return result.strides[lane] == 1 && (!transposes || row_bytes <= 64) &&
+           row_bytes * (result.strides[rows] == blocks[lane] ? blocks[rows] : 1) >= simd::Outflow::piece_bytes;
   }
 
   static constexpr index_t task_elements = 16384;
@@ -128,13 +157,18 @@ struct Cut {
     }
   }
 
-  /// The free loop that best continues the lanes in memory, preferring a parallel one unless `reduced`.
-  int next_loop(const Nest& nest, int taken, bool reduced) const {
-    const Operand* apart = nullptr;
+  /// The first operand whose lanes lie apart, or null.
+  const Operand* apart_in_lanes(const Nest& nest) const {
     WEFT_SHORT
     for (const Operand& operand : nest) {
-      if (apart == nullptr && operand.in_lanes && absolute(operand.strides[lane]) > 1) apart = &operand;
+      if (operand.in_lanes && absolute(operand.strides[lane]) > 1) return &operand;
     }
+    return nullptr;
+  }
+
+  /// The free loop that best continues the lanes in memory, preferring a parallel one unless `reduced`.
+  int next_loop(const Nest& nest, int taken, bool reduced) const {
+    const Operand* const apart = apart_in_lanes(nest);
     int best = nest.stage->loops;
     WEFT_SHORT
     for (int loop = 0, merit = 0; loop < nest.stage->loops; ++loop) {
@@ -154,6 +188,9 @@ struct Cut {
     rows = next_loop(nest, -1, across);
     if (across && !is_reduced(nest, rows)) rows = nest.stage->loops - 1;
     outer = next_loop(nest, rows, false);
+    if (routine.sweep == Sweep::map && !routine.in_strips && extents[rows] < 8 && extents[outer] >= 64 &&
+        extents[lane] < 4 * routine.lanes && apart_in_lanes(nest) == nullptr)
+      std::swap(rows, outer);  // a few short rows would not repay the start of their loop
     partial = is_reduced(nest, outer) || (!across && is_reduced(nest, rows));
     // With nothing to reduce the block is never called, and the results come from fresh totals.
     WEFT_SHORT

@@ -46,17 +46,23 @@ void running_sums(const T* from, T* to, AroundAxis shape) {
       index_t at = task / strips * shape.length * shape.inner + column;
       alignas(alignment) Total totals[widest];
       for (index_t i = 0; i < count; i += lanes) simd::store(totals + i, simd::splat<lanes>(Total{}));
-      const auto add = [&] WEFT_INLINE_LAMBDA(const T* row, T* sums, index_t i, int live) {
-        const auto sum = simd::load<lanes>(totals + i) + simd::convert<Total>(simd::load<lanes>(row + i, live));
-        simd::store(totals + i, sum);
-        simd::store(sums + i, simd::convert<T>(sum), live);
+      const T* const source = from;  // copies, which no store can change
+      T* const target = to;
+      const auto add = [&] WEFT_INLINE_LAMBDA(auto total, index_t offset, int live) {
+        total += simd::convert<Total>(simd::load<lanes>(source + offset, live));
+        simd::store(target + offset, simd::convert<T>(total), live);
+        return total;
       };
       const index_t whole = count & -lanes;
-      for (index_t row = 0; row < shape.length; ++row, at += shape.inner) {
-        const T* const source = from + at;
-        T* const target = to + at;
-        for (index_t i = 0; i != whole; i += lanes) add(source, target, i, lanes);
-        if (whole != count) add(source, target, whole, static_cast<int>(count - whole));
+      const auto rest = static_cast<int>(count - whole);
+      // A trip through memory takes longer than a short row, so the last totals stay in a register.
+      auto last_totals = simd::splat<lanes>(Total{});
+      for (index_t left = shape.length, step = shape.inner; left > 0; --left, at += step) {
+        for (index_t i = 0; i != whole; i += lanes)
+          simd::store(totals + i, add(simd::load<lanes>(totals + i), at + i, lanes));
+        if (rest == 0) continue;
+        simd::prefetch(source + at, 2048), simd::prefetch(target + at, 2048);  // since these are masked
+        last_totals = add(last_totals, at + whole, rest);
       }
     }
   });

@@ -283,6 +283,10 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
       if constexpr (operation == Opcode::power && Code::steps[step.b].varies == 0) {
         if (operand_in<step.b, false>(slots)[0] == 2) [[likely]]
           return compute_step<Opcode::multiply, step.dtype, from, Lane>(a, a);
+        if constexpr (is_floating(step.dtype) && simd::has_fma) {
+          if (operand_in<step.b, false>(slots)[0] == 3)
+            return compute_step<Opcode::cast, step.dtype, dtype_of<Lane>, Lane>(simd::cube(a));
+        }
         return power_apart<step.dtype>(a, operand_in<step.b, Wide>(slots));
       } else {
         return compute_step<operation, type, from, Lane>(a, operand_in<step.b, Wide>(slots));

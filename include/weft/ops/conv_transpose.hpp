@@ -165,6 +165,12 @@ constexpr auto sum_of_terms(Count count, auto term) {
   }
 }
 
+template <class Groups, class... Covers>
+constexpr auto plain_convolution(auto x, auto weights, Groups, auto sum_type, Covers... covers) {
+  return call<op::Convolve>(x, weights, covers.before()..., covers.windows()..., dilation<Covers::gap...>, Groups{},
+                            sum_type);
+}
+
 /// Gives a function that reads the plain convolution at some windows and sets, each counted over all axes, as
 /// (N, positions..., G, K / G).
 template <class Groups, class... Covers>
@@ -182,8 +188,7 @@ constexpr auto plain_reader(auto x, auto weight, Groups, auto sum_type, Covers..
       return call<op::GatherRows>(pixels, window, axis<1>) * call<op::GatherRows>(by_set, set, axis<0>);
     };
   } else {
-    const auto sums = call<op::Convolve>(x, weights, covers.before()..., covers.windows()..., dilation<Covers::gap...>,
-                                         Groups{}, sum_type);
+    const auto sums = plain_convolution(x, weights, Groups{}, sum_type, covers...);
     const auto step = parts * sets;
     const auto runs = reshape(sums, x.dim(0_c), windows * step, outputs);
     const auto by_group = arange(parts) * sets;
@@ -212,6 +217,26 @@ constexpr auto spread(Indices<At...>, auto x, auto weight, Groups, auto sum_type
   };
   return reshape(sum_of_terms<spatial>((covers.terms() * ...), term), x.dim(0_c), covers.count...,
                  weight.dim(1_c) * Constant<Groups::value>{});
+}
+
+/// The same for an image that is covered by phase, with views, which are much quicker than lookups.
+template <class Groups, class Down, class Across>
+  requires(!Down::adds && !Across::adds)
+constexpr auto spread(Indices<0, 1> both, auto x, auto weight, Groups, auto sum_type, Down down, Across across) {
+  constexpr Constant<Groups::value> parts;
+  const auto weights = weights_by_set(both, weight, parts, down, across);
+  const auto sums = plain_convolution(x, weights, Groups{}, sum_type, down, across);
+  const auto uncut = [&] {
+    if constexpr (decltype(down.sets() * across.sets())::dim.constant == 1) {
+      return sums;
+    } else {
+      const auto phases = reshape(sums, x.dim(0_c), down.windows(), across.windows(), parts, down.sets(), across.sets(),
+                                  weight.dim(1_c));
+      return reshape(transpose(phases, axes<0, 1, 4, 2, 5, 3, 6>), x.dim(0_c), down.windows() * down.sets(),
+                     across.windows() * across.sets(), weight.dim(1_c) * parts);
+    }
+  }();
+  return narrow(narrow(uncut, down.start(), down.count, axis<1>), across.start(), across.count, axis<2>);
 }
 
 }  // namespace detail

@@ -142,12 +142,27 @@ struct Lower<op::Tile> {
       return apply(attrs, expand_dims(x, axis<0>), count, rest...);
     } else if constexpr (std::same_as<decltype(count), Constant<1>>) {
       return apply(attrs, x, rest...);
+    } else if constexpr (later < 2 && x.rank + later < max_rank &&
+                         !(std::same_as<decltype(rest), Constant<1>> || ...)) {
+      return repeat_last(detail::Upto<x.rank - 1 - later>{}, x, count, rest...);
     } else {
       const auto extent = x.dim(Constant<-1 - later>{});
-      // The last axis goes first, so that the others copy whole rows.
-      return call<op::Gather>(apply(attrs, x, rest...), with_trailing_axes<later>(arange(extent * count) % extent),
-                              axis<-1 - later>);
+      const auto positions = with_trailing_axes<later>(arange(extent * count) % extent);
+      return apply(attrs, call<op::Gather>(x, positions, axis<-1 - later>), rest...);
     }
+  }
+
+  /// Along the last axis a lookup would go element by element, so the copies get axes of their own.
+  template <int... Outer>
+  static constexpr auto repeat_last(std::integer_sequence<int, Outer...>, auto x, auto across) {
+    const auto copies = broadcast_to(expand_dims(x, axis<-2>), x.dim(Constant<Outer>{})..., across, x.dim(-1_c));
+    return reshape(copies, x.dim(Constant<Outer>{})..., x.dim(-1_c) * across);
+  }
+  template <int... Outer>
+  static constexpr auto repeat_last(std::integer_sequence<int, Outer...>, auto x, auto down, auto across) {
+    const auto copies =
+        broadcast_to(expand_dims(x, axes<-4, -2>), x.dim(Constant<Outer>{})..., down, x.dim(-2_c), across, x.dim(-1_c));
+    return reshape(copies, x.dim(Constant<Outer>{})..., x.dim(-2_c) * down, x.dim(-1_c) * across);
   }
 };
 /// `tile(x, 2_c, 3_c)` repeats `x` that many times along its last axes.

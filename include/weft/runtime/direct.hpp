@@ -74,6 +74,8 @@ struct CursorAt {
   }
 };
 
+WEFT_INLINE Cursor moved(Cursor cursor, index_t elements) { return cursor.start += elements, cursor; }
+
 template <class Compiled>
 class Direct {
   static constexpr const auto& tables = Compiled::tables;
@@ -204,7 +206,7 @@ class Direct {
       const bool fits =
           storage == nullptr ||
           (destination.data != nullptr && ((storage->extents[Axis] == size_in<output.extents[Axis]>(sizes_)) && ...));
-      return fits && (harmless<if_at_risk(Input, output.buffer), output.buffer>(Upto<3>{}) && ...);
+      return fits && (harmless<if_at_risk(Input, output.buffer), output.buffer>(Upto<most_direct_loops>{}) && ...);
     }
   }
   template <bool Fresh, int... Id>
@@ -258,10 +260,17 @@ class Direct {
                     size_in<along_loop(stage.extents, loops.rows, 1)>(sizes_),
                     size_in<along_loop(stage.extents, lane, 1)>(sizes_), false, 0};
 
-      // A second copy of the loops is worth its build time only where the call would cost as much as the work.
-      if constexpr (Compiled::is_fixed ? stage.work * elements_in(stage) <= 16384
-                                       : (tables.stage_count <= 2 && stage.work <= 12) ||
-                                             (stage.loops == 1 && tables.stage_count <= 4 && stage.work <= 24)) {
+      if constexpr (loops.around < max_loops) {
+        for (index_t at = 0; at < size_in<stage.extents[loops.around]>(sizes_); ++at) {
+          Block::run_apart(
+              box, moved(CursorOf<stage.first_access + At, loops.outer, loops.rows, lane>::in(
+                             data<tables.accesses[stage.first_access + At].buffer>(locals), sizes_),
+                         at * size_in<tables.accesses[stage.first_access + At].strides[loops.around]>(sizes_))...);
+        }
+        // A second copy of the loops is worth its build time only where the call would cost as much as the work.
+      } else if constexpr (Compiled::is_fixed ? stage.work * elements_in(stage) <= 16384
+                                              : (tables.stage_count <= 2 && stage.work <= 12) ||
+                                                    (stage.loops == 1 && tables.stage_count <= 4 && stage.work <= 24)) {
         Block::run_inline(box, CursorOf<stage.first_access + At, loops.outer, loops.rows, lane>::in(
                                    data<tables.accesses[stage.first_access + At].buffer>(locals), sizes_)...);
       } else {

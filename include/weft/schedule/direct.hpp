@@ -14,20 +14,22 @@ struct Limit {
 inline constexpr int longest_fold = 256;
 /// The most stack that a direct run uses for its buffers.
 inline constexpr index_t direct_bytes = index_t{16} << 10;
+inline constexpr int most_direct_loops = 4;
 /// The most rows that one call may reduce across lanes; longer sums must be blocked to stay accurate.
 inline constexpr index_t most_rows_across = 64;
 
-/// Which loops of a stage are the outer loop and the rows of a direct call; `max_loops` stands for a single pass.
+/// Which loop of a stage is around its direct call, and which are the call's outer loop and rows; `max_loops` stands
+/// for a single pass.
 struct DirectLoops {
-  int outer, rows;
+  int around, outer, rows;
 };
 constexpr DirectLoops direct_loops(const Stage& stage, int lane) {
-  int others[max_loops + 2] = {max_loops, max_loops};
-  int count = 2;
+  int others[max_loops + 3] = {max_loops, max_loops, max_loops};
+  int count = 3;
   for (int loop = 0; loop < stage.loops; ++loop) {
     if (loop != lane) others[count++] = loop;
   }
-  return {others[count - 2], others[count - 1]};
+  return {others[count - 3], others[count - 2], others[count - 1]};
 }
 
 class DirectLimits {
@@ -83,8 +85,8 @@ class DirectLimits {
   }
 
   constexpr void add_stage(const Stage& stage) {
-    possible =
-        stage.kind != StageKind::opaque && !stage.windowed && stage.loops <= 3 && stage.loops - stage.parallel <= 1;
+    possible = stage.kind != StageKind::opaque && !stage.windowed && stage.loops - stage.parallel <= 1 &&
+               stage.loops <= (stage.kind == StageKind::contract ? 3 : most_direct_loops);
     Ref total = 1;
     for (int loop = 0; loop < stage.loops; ++loop) total = draft_.multiply(total, stage.extents[loop]);
     // Below the size at which threads pay. Empty loops go the general way.

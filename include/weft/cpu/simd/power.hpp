@@ -62,6 +62,13 @@ WEFT_INLINE V small_power(V base, int halves) {
   return any_lane(~sound) ? select(sound, result, power(base, filled<V>(halves) / 2)) : result;
 }
 
+/// `small_power` for an exponent of 3. A correction that is not finite is left out, as the result is not either.
+template <FloatingPack V>
+WEFT_INLINE V cube(V base) {
+  const V square = opaque(base * base), correction = opaque(opaque(fma(base, base, -square)) * base);
+  return fma(square, base, select(magnitude(correction) <= std::numeric_limits<lane_of<V>>::max(), correction, V{}));
+}
+
 /// `power` with the same exponent in every lane.
 template <FloatingPack V>
 WEFT_INLINE V uniform_power(V base, V exponent) {

@@ -171,6 +171,7 @@ void weave_lines(Lines<const char> from, Lines<char> to, index_t few, index_t le
     const index_t at = fit(start, block, length) * size;
     const Lines<const char> source{from.data + (weaves ? at : at * few), from_step};
     const Lines<char> target{to.data + (weaves ? at * few : at), to_step};
+    for (index_t i = 0; i < few; ++i) prefetch(source[i], 2048), prefetch(source[i], 2048 + pack);
     V room[2][2 * Most];
     V *packs = room[0], *spare = room[1];
     for (index_t i = 0; i < few; ++i) packs[2 * i] = read<V>(source[i]), packs[2 * i + 1] = read<V>(source[i] + pack);
@@ -192,7 +193,9 @@ bool try_transpose(Lines<const char> from, Lines<char> to, index_t lines, index_
     const index_t few = smaller(lines, length), many = larger(lines, length);
     // `copy_row` is quicker at parting very few lines.
     const bool suits = few == lines || few > 5 || permuted_lanes<T> == 1;
-    if (few >= side) {
+    if (few >= side && lines >= lanes_of<V>) {
+      transpose_many_lines<V, side, false>(from, to, lines, length);
+    } else if (few >= side) {
       transpose_many_lines<Pack<T, side>, side, false>(from, to, lines, length);
     } else if (suits && many >= 2 * lanes_of<Woven> &&
                (few == lines ? to.stride : from.stride) == few * index_t{sizeof(T)}) {
