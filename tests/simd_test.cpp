@@ -1,5 +1,4 @@
 // The SIMD layer's exact operations, against scalar code.
-#include <weft/cpu/simd/outflow.hpp>
 #include <weft/cpu/simd/simd.hpp>
 
 #include <doctest/doctest.h>
@@ -387,20 +386,4 @@ TEST_CASE("simd: copy_strided copies between any two layouts and touches nothing
     faults += actual.bytes != wanted.bytes;
   }
   CHECK(faults == 0);
-}
-
-TEST_CASE("simd: an outflow writes pieces of any length anywhere, and nothing between them") {
-  std::minstd_rand random(1);
-  std::vector<std::byte> actual(1 << 19), wanted = actual;
-  {
-    Outflow outflow;
-    for (index_t at = 0, count = 0; count < 500; ++count) {
-      const auto bytes = static_cast<index_t>(1 + random() % (count % 3 == 0 ? Outflow::piece_bytes : 70));
-      at += random() % 3 == 0 ? static_cast<index_t>(random() % 70) : 0;
-      for (index_t i = 0; i < bytes; ++i) wanted.data()[at + i] = outflow.piece()[i] = static_cast<std::byte>(random());
-      outflow.send(actual.data() + at, bytes);
-      at += bytes;
-    }
-  }
-  CHECK(actual == wanted);
 }

@@ -6870,6 +6870,25 @@ WEFT_INLINE void store(T* to, V v, int count) {
   write(to, to_stored<T>(v), count);
 }
 
+/// An ordinary store first reads its line from memory. Arm's cores stop doing so by themselves.
+#ifdef __SSE2__
+inline constexpr bool stores_past_caches = true;
+
+/// For a result that is too large to stay in cache. It takes at least 16 bytes, at a multiple of their size, and is
+/// quick only if whole lines are written so. Other threads may read them after `finish_stores_past_caches`.
+template <class T, class V>
+WEFT_INLINE void store_past_caches(T* to, V v) {
+  using Floats = Recut<float, Stored<T, lanes_of<V>>>;
+  WEFT_RETURN_BY_SIZE(Floats, , stream_ps, reinterpret_cast<float*>(to), raw(as<Floats>(to_stored<T>(v))));
+}
+WEFT_INLINE void finish_stores_past_caches() { _mm_sfence(); }
+#else
+inline constexpr bool stores_past_caches = false;
+template <class T, class V>
+void store_past_caches(T* to, V v);
+inline void finish_stores_past_caches() {}
+#endif
+
 /// `base[offsets[i]]` in the first `count` lanes, 1 to N, and zero in the others, whose offsets are ignored.
 template <int N, class T>
 WEFT_INLINE Loaded<T, N> gather(const T* base, Pack<std::int64_t, N> offsets, int count) {
@@ -7881,9 +7900,10 @@ WEFT_NOINLINE inline void copy_lines(Lines<const char> from, Lines<char> to, ind
   }
 }
 
-/// Copies one row, whose elements are `from_step` and `to_step` elements apart.
+/// Copies one row, whose elements are `from_step` and `to_step` elements apart. A later row is `later` bytes on.
 template <class T>
-WEFT_INLINE void copy_row(const char* from, index_t from_step, char* to, index_t to_step, index_t length) {
+WEFT_INLINE void copy_row(const char* from, index_t from_step, char* to, index_t to_step, index_t length,
+                          index_t later) {
   constexpr index_t size = sizeof(T);
   constexpr int n = native_lanes<T>;
   using V = Pack<T, n>;
@@ -7897,6 +7917,7 @@ WEFT_INLINE void copy_row(const char* from, index_t from_step, char* to, index_t
   }
   if constexpr (constexpr int turned = size >= 4 ? n : permuted_lanes<T>; turned > 1) {
     for (; to_step == 1 && from_step == -1 && length >= turned && at < length; at += turned) {
+      prefetch(from - at * size, later);  // the hardware does not follow rows that go forward and are read backward
       const auto backward = read<Pack<T, turned>>(from - (fit(at, turned, length) + turned - 1) * size);
       write(to + fit(at, turned, length) * size, shuffle<Exchange<turned - 1>>(backward, backward));
     }
@@ -7940,7 +7961,8 @@ WEFT_INLINE void copy_elements(Lines<const char> from, index_t from_step, Lines<
   const bool crossed = from.stride == size && to_step == 1 && rows > 1;
   if (crossed && try_transpose<T>({from.data, from_step * size}, to, columns, rows)) return;
   if (to_step == 1 && try_short_rows<T>(from, from_step, to, rows, columns)) return;
-  for (index_t row = 0; row < rows; ++row) copy_row<T>(from[row], from_step, to[row], to_step, columns);
+  const index_t later = from.stride * (absolute(from.stride) < 1024 ? 8 : absolute(from.stride) < 4096 ? 2 : 1);
+  for (index_t row = 0; row < rows; ++row) copy_row<T>(from[row], from_step, to[row], to_step, columns, later);
 }
 
 /// Copies rows x columns elements of 1, 2, 4 or 8 bytes. Strides count elements and may be 0 or negative. The two
@@ -30222,11 +30244,11 @@ class Staging {
 
 #include <utility>
 
-#ifndef WEFT_CPU_LOOKUPS_HPP
-#define WEFT_CPU_LOOKUPS_HPP
-// Runs a stage that looks up the same positions in every row, as resizing does. What the rows share is worked out once
-// for a few dozen vectors, and kept.
+#ifndef WEFT_CPU_FLOW_HPP
+#define WEFT_CPU_FLOW_HPP
+// Runs a cheap stage whose result is too large for the caches, and writes the whole lines of that straight to memory.
 
+#include <cstdint>
 #include <utility>
 
 #ifndef WEFT_CPU_STEPS_HPP
@@ -31177,6 +31199,76 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
 
 namespace weft::detail::inline WEFT_ISA {
 
+/// Whether a stage that reduces nothing has one result, and would wait for memory more than for arithmetic.
+template <class Code, int N>
+constexpr bool can_flow() {
+  constexpr Step last = Code::steps[Code::size - 1];
+  return simd::stores_past_caches && !Code::scatters && !Code::gathers &&
+         Code::steps[Code::size - 2].action != Action::store && N * size_of(last.dtype) >= 16 &&
+         Steps<Code, N>::needs.work <= 16;
+}
+
+template <class Code, int N, class = std::make_integer_sequence<int, Code::size - 1>>
+struct Flow;
+
+template <class Code, int N, int... Computed>
+struct Flow<Code, N, std::integer_sequence<int, Computed...>> {
+  using State = Steps<Code, N>;
+  static constexpr Step last = Code::steps[Code::size - 1];
+  using T = MemoryFor<last.dtype>;
+
+  /// A partial line costs as much as a few dozen whole ones.
+  WEFT_INLINE static bool suits(const Cursor* cursors, index_t lanes) {
+    const Cursor& to = cursors[last.access];
+    return lanes >= 64 * line || (reinterpret_cast<std::uintptr_t>(address_in<T>(to, to.start)) % 64 == 0 &&
+                                  (lanes | to.row | to.outer) % line == 0);
+  }
+
+  /// The result's elements must be aligned.
+  WEFT_INLINE static void run(const Cursor* cursors, index_t outers, index_t rows, index_t lanes) {
+    State state(cursors);
+    for (index_t outer = 0; outer < outers; ++outer) {
+      for (index_t row = 0; row < rows; ++row) {
+        state.enter_row(outer, row);
+        run_row(state, lanes);
+      }
+    }
+    simd::finish_stores_past_caches();
+  }
+
+ private:
+  static constexpr index_t line = 64 / sizeof(T);
+
+  WEFT_INLINE static void run_row(State& state, index_t lanes) {
+    T* const to = state.template address<T, last.access>(state.row_start[last.access]);
+    const auto first = static_cast<index_t>(-reinterpret_cast<std::uintptr_t>(to) % 64 / sizeof(T));
+    const index_t end = first + ((lanes - first) & -line);
+    for (index_t at = first; at != end; at += N) {
+      (state.template run_step<State::if_per_lane(Computed), true>(at, N), ...);
+      simd::store_past_caches(to + at, as_stored<last.dtype>(state.template value<last.a>()));
+    }
+    // The partial lines at the two ends.
+    for (index_t at = first == 0 ? end : 0; at != lanes; at = at == first ? end : at) {
+      const auto count = static_cast<int>(smaller<index_t>(N, (at < first ? first : lanes) - at));
+      state.template run<false>(at, count);
+      at += count;
+    }
+  }
+};
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_CPU_FLOW_HPP
+
+#ifndef WEFT_CPU_LOOKUPS_HPP
+#define WEFT_CPU_LOOKUPS_HPP
+// Runs a stage that looks up the same positions in every row, as resizing does. What the rows share is worked out once
+// for a few dozen vectors, and kept.
+
+#include <utility>
+
+
+namespace weft::detail::inline WEFT_ISA {
+
 template <int Size>
 struct SharedByRows {
   bool shared[Size];
@@ -31238,6 +31330,7 @@ struct Lookups<Code, N, std::integer_sequence<int, All...>> {
       for (index_t i = 0; i * N < length; ++i) (keep<All>(state, kept[i], first + i * N, i < whole ? N : rest), ...);
       for (index_t row = 0; row < rows; ++row) {
         state.enter_row(outer, row);
+        if (lanes < 3 * N) state.prefetch_later_rows(), (prefetch_picked<All>(state), ...);
         for (index_t i = 0; i < whole; ++i) (use<All, true>(state, kept[i], first + i * N, N), ...);
         if (rest != 0) (use<All, false>(state, kept[whole], first + whole * N, rest), ...);
       }
@@ -31266,6 +31359,11 @@ struct Lookups<Code, N, std::integer_sequence<int, All...>> {
       state.template run_step<State::if_per_lane(Id), false>(at, count);
       if constexpr (steps.kept[Id]) kept.value = state.template value<Id>();
     }
+  }
+
+  template <int Id>
+  WEFT_INLINE static void prefetch_picked([[maybe_unused]] const State& state) {
+    if constexpr (steps.picks[Id]) simd::prefetch(state.template looked_up_row<Id>(0), 2048);
   }
 
   template <int Id, bool Full>
@@ -31454,10 +31552,10 @@ namespace weft::detail::inline WEFT_ISA {
 /// The extents of one call.
 struct Box {
   index_t outer, rows, lanes;
-  bool partial;            // reductions go into totals instead of their results
-  index_t first;           // position of the first reduced element
-  bool far = false;        // the stage's operands are too large to be in the nearer caches
-  index_t later_rows = 0;  // how many more follow these, and may be looked ahead to
+  bool partial;        // reductions go into totals instead of their results
+  index_t first;       // position of the first reduced element
+  bool far = false;    // the stage's operands are too large to be in the nearer caches
+  bool flows = false;  // and its result is to be written past them all, if its block can do that
 };
 
 enum class Sweep : std::uint8_t {
@@ -31513,6 +31611,7 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
 
   static constexpr bool in_strips = How == Sweep::map && runs_in_strips<Code>();
   static constexpr bool looks_up = How == Sweep::map && shares_lookups<Code>();
+  static constexpr bool flows = How == Sweep::map && !in_strips && can_flow<Code, N>();
 
   WEFT_INLINE static int lanes_left(index_t at, index_t end) { return static_cast<int>(end - at < N ? end - at : N); }
 
@@ -31559,7 +31658,7 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
   /// Rows shorter than a vector get a loop of their own, which prepares their mask once.
   WEFT_INLINE static void map_short_rows(State& state, const Box& box, index_t outer) {
     for (index_t row = 0; row < box.rows; ++row) {
-      state.look_ahead(outer, row, box.rows + box.later_rows, 1);
+      state.look_ahead(outer, row, box.rows, 1);
       state.enter_row(outer, row);
       state.prefetch_later_rows();
       state.template run<false>(0, static_cast<int>(box.lanes));
@@ -31708,7 +31807,7 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
   /// Every extent of the box must be positive.
   template <bool Short>
   WEFT_INLINE static void sweep(const Box& given, const Cursor* cursors) {
-    const Box box{given.outer, given.rows, given.lanes, given.partial, given.first, given.far, given.later_rows};
+    const Box box{given.outer, given.rows, given.lanes, given.partial, given.first, given.far};
 
     State state(cursors);
     index_t outer = 0;
@@ -31734,7 +31833,7 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
         }
         index_t row = 0;
         do {
-          if constexpr (!Short) state.look_ahead(outer, row, box.rows + box.later_rows, box.lanes);
+          if constexpr (!Short) state.look_ahead(outer, row, box.rows, box.lanes);
           state.enter_row(outer, row);
           if (!Short && box.lanes < 3 * N) state.prefetch_later_rows();
           if (!Short && How == Sweep::along && box.far && box.lanes < 48 * N) state.prefetch_next_page(box.lanes);
@@ -31749,7 +31848,13 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
     } while (++outer < box.outer);
   }
 
-  WEFT_NOINLINE static void run(const Box& box, const Cursor* cursors) { sweep<false>(box, cursors); }
+  WEFT_NOINLINE static void run(const Box& box, const Cursor* cursors) {
+    if constexpr (flows) {
+      if (box.flows && Flow<Code, N>::suits(cursors, box.lanes))
+        return Flow<Code, N>::run(cursors, box.outer, box.rows, box.lanes);
+    }
+    sweep<false>(box, cursors);
+  }
 
   /// `run` at the call site, for a box that is not partial.
   template <class... Cursors>
@@ -31812,88 +31917,6 @@ struct CompiledStage {
 
 }  // namespace weft::detail::inline WEFT_ISA
 #endif  // WEFT_CPU_BLOCK_HPP
-
-#ifndef WEFT_CPU_SIMD_OUTFLOW_HPP
-#define WEFT_CPU_SIMD_OUTFLOW_HPP
-// Writing a result that is too large to stay in cache. An ordinary store first reads its line from memory; these do
-// not.
-
-#include <cstddef>
-#include <cstring>
-
-
-namespace weft::detail::inline WEFT_ISA::simd {
-
-/// Arm's cores stop reading such lines by themselves.
-#ifdef __SSE2__
-inline constexpr bool writes_past_caches = true;
-#else
-inline constexpr bool writes_past_caches = false;
-#endif
-
-/// `to` must be aligned to V.
-template <class V>
-WEFT_INLINE void write_past_caches(void* to, V v) {
-#ifdef __SSE2__
-  WEFT_RETURN_BY_SIZE(V, , stream_ps, static_cast<float*>(to), raw(v));
-#else
-  write(to, v);
-#endif
-}
-
-/// A small buffer, each filling of which is sent on to memory. Other threads may read that once this is destroyed.
-class Outflow {
- public:
-  /// Larger pieces would leave memory idle while they are computed.
-  static constexpr index_t piece_bytes = 2048;
-
-  Outflow() { std::memset(room_, 0, line); }
-  Outflow(const Outflow&) = delete;
-  Outflow& operator=(const Outflow&) = delete;
-  ~Outflow() {
-    flush();
-#ifdef __SSE2__
-    _mm_sfence();
-#endif
-  }
-
-  std::byte* piece() { return room_ + line; }
-
-  /// Only whole lines can pass the caches, so the end of a piece waits for the next, which may continue it.
-  void send(std::byte* to, index_t bytes) {
-    if (to != end_) flush();
-    end_ = to + bytes;
-    const std::byte* from = piece() - held_;
-    to -= held_;
-    if (const auto head = static_cast<index_t>(-reinterpret_cast<std::uintptr_t>(to) % line); head != 0) {
-      const index_t some = smaller(head, end_ - to);
-      std::memcpy(to, from, static_cast<std::size_t>(some));
-      to += some, from += some;
-    }
-    for (; end_ - to >= line; to += line, from += line) {
-      WEFT_UNROLL
-      for (int at = 0; at < line; at += native_bytes)
-        write_past_caches(to + at, read<Pack<float, native_lanes<float>>>(from + at));
-    }
-    held_ = end_ - to;
-    std::memmove(room_, room_ + bytes, line);
-  }
-
- private:
-  static constexpr index_t line = 64;
-
-  void flush() {
-    if (held_ != 0) std::memcpy(end_ - held_, piece() - held_, static_cast<std::size_t>(held_));
-    held_ = 0;
-  }
-
-  alignas(line) std::byte room_[line + piece_bytes];
-  std::byte* end_ = nullptr;  // of what was sent
-  index_t held_ = 0;          // how many of those bytes are still here, just before the piece
-};
-
-}  // namespace weft::detail::inline WEFT_ISA::simd
-#endif  // WEFT_CPU_SIMD_OUTFLOW_HPP
 
 #ifndef WEFT_SCHEDULE_DIRECT_HPP
 #define WEFT_SCHEDULE_DIRECT_HPP
@@ -32034,9 +32057,8 @@ struct Nest {
   const Stage* stage;
   const void* routine;  // a Routine, or a ProductRoutine
   int lane;
-  int product;  // which of its kernel's products it is
-  bool far;     // as in a Box
-  bool flows;   // its one result is written past the caches
+  int product;      // which of its kernel's products it is
+  bool far, flows;  // as in a Box
   Operand* operands;
   const simd::StridedCopies* copies;
   index_t extents[max_loops + 1];
@@ -32047,11 +32069,10 @@ struct Nest {
   /// Whether the stage moves so many bytes that the start of its result would have left the caches by its end.
   WEFT_NOINLINE bool outruns_caches() const {
     const Operand& result = end()[-1];
-    if (result.action != Action::store || static_cast<const Routine*>(routine)->in_strips) return false;
+    if (result.strides[lane] != 1 || reinterpret_cast<index_t>(result.data) % result.element_bytes != 0) return false;
     double moved = 0;
     for (const Operand& operand : *this) {
-      // A result that replaces an operand has just been read.
-      if (&operand != &result && (writes(operand.action) || operand.data == result.data)) return false;
+      if (&operand != &result && operand.data == result.data) return false;  // its lines have just been read
       double bytes = operand.action == Action::index ? 0 : operand.element_bytes;
       WEFT_SHORT
       for (int loop = 0; loop < stage->loops; ++loop)
@@ -32093,7 +32114,7 @@ struct Cut {
   int outer, rows, lane;  // the loops of the box
   index_t fold;           // short rows are run this many at a time, as one long row
   index_t tasks, steps;   // the number of blocks along the parallel loops, and along the reduced ones
-  bool stages, partial, flows;
+  bool stages, partial;
   bool plain;  // it is one call of the block on the operands as they are; then only the box's extents are set
 
   WEFT_NOINLINE void plan(const Nest& nest, const index_t* given) {
@@ -32117,7 +32138,6 @@ struct Cut {
     }
     partial = partial || steps != 1;
     plain = tasks == 1 && !partial && !stages && fold == 1;
-    flows = nest.flows && can_flow(nest);
   }
 
   static bool is_reduced(const Nest& nest, int loop) {
@@ -32134,15 +32154,6 @@ struct Cut {
   static bool is_copy(const Nest& nest) {
     return nest.stage->step_count == 2 && nest.operands[0].action == Action::load &&
            nest.operands[1].action == Action::store;
-  }
-
-  /// The result must be written in long runs, and a piece of a transposition must still have many rows.
-  bool can_flow(const Nest& nest) const {
-    const Operand& result = nest.end()[-1];
-    const index_t row_bytes = blocks[lane] * result.element_bytes;
-    const bool transposes = only_copies(nest) && apart_in_lanes(nest) != nullptr;
-    return result.strides[lane] == 1 && (!transposes || row_bytes <= 64) &&
-           row_bytes * (result.strides[rows] == blocks[lane] ? blocks[rows] : 1) >= simd::Outflow::piece_bytes;
   }
 
   static constexpr index_t task_elements = 16384;
@@ -34600,7 +34611,7 @@ struct alignas(alignment) Worker {
   std::byte* totals;
   ProductRoom products[most_products];
   Origin* origins;
-  Cursor* cursors;        // of a box, and then of a piece of it
+  Cursor* cursors;
   Cursor* plain_cursors;  // of every stage whose Cut is plain, as of the last tile
   Origin* staged;         // for each operand, the start and the size of what is in its staging buffer
   Cut* cuts;              // for each stage
@@ -34701,13 +34712,14 @@ class Walk {
 
   void run_box(std::byte* totals) {
     const int loops = nest_.stage->loops;
-    Box box{size_[cut_.outer], size_[cut_.rows], size_[cut_.lane], cut_.partial, at_[loops - 1], nest_.far};
+    Box box{size_[cut_.outer], size_[cut_.rows], size_[cut_.lane], cut_.partial,
+            at_[loops - 1],    nest_.far,        nest_.flows};
     for (int i = 0; i < count_; ++i) {
       const index_t* strides = nest_.operands[i].strides;
       worker_.cursors[i] = {origins_[i].data, start_of(i, loops), strides[cut_.outer], strides[cut_.rows],
                             strides[cut_.lane]};
     }
-    if (cut_.only_copies(nest_)) return call(box);
+    if (cut_.only_copies(nest_)) return copy_box(box);
     if (cut_.partial) {
       const index_t line = Cut::is_reduced(nest_, cut_.outer) ? 0 : totals_line(),
                     row = Cut::is_reduced(nest_, cut_.rows) ? 0 : 1;
@@ -34717,57 +34729,15 @@ class Walk {
     }
     if (cut_.stages) stage(Action::load);
     if (cut_.fold == 1) {
-      call(box);
+      routine_.run(box, worker_.cursors);
     } else {
       run_folded(box);
     }
     if (cut_.stages) stage(Action::store);
   }
 
-  void call(const Box& box) const { cut_.flows ? call_in_pieces(box) : call_on(box, worker_.cursors); }
-  void call_on(const Box& box, const Cursor* cursors) const {
-    cut_.only_copies(nest_) ? copy_box(box, cursors) : routine_.run(box, cursors);
-  }
-
-  WEFT_NOINLINE void call_in_pieces(const Box& box) const {
-    simd::Outflow outflow;
-    Cursor* const moved = worker_.cursors + count_;
-    const Cursor to = worker_.cursors[count_ - 1];
-    const index_t bytes = nest_.operands[count_ - 1].element_bytes, most = simd::Outflow::piece_bytes / bytes;
-    const index_t width = smaller(box.lanes, most), height = to.row == width ? most / width : 1;
-    for (index_t outer = 0; outer < box.outer; ++outer) {
-      for (index_t row = 0; row < box.rows; row += height) {
-        for (index_t lane = 0; lane < box.lanes; lane += width) {
-          Box piece{1, smaller(height, box.rows - row), smaller(width, box.lanes - lane), false, 0};
-          piece.later_rows = box.rows - row - piece.rows;
-          WEFT_SHORT
-          for (int i = 0; i < count_; ++i) {
-            Cursor& own = moved[i] = worker_.cursors[i];
-            own.start += outer * own.outer + row * own.row + lane * own.lane;
-            if (nest_.operands[i].action == Action::load)
-              prefetch_later_piece(own, nest_.operands[i].element_bytes,
-                                   width == box.lanes ? piece.rows * own.row : piece.lanes * own.lane);
-          }
-          std::byte* const target = to.data + moved[count_ - 1].start * bytes;
-          moved[count_ - 1] = {outflow.piece(), 0, 0, piece.lanes, 1};
-          call_on(piece, moved);
-          outflow.send(target, piece.rows * piece.lanes * bytes);
-        }
-      }
-    }
-  }
-
-  /// For an operand that advances by `step` elements from piece to piece. GCC drops a call that only prefetches.
-  WEFT_INLINE static void prefetch_later_piece(const Cursor& cursor, index_t bytes, index_t step) {
-    const index_t span = absolute(step) * bytes;
-    const index_t first = cursor.start * bytes + (step < 0 ? -8192 - span : 8192);
-    WEFT_SHORT
-    for (index_t at = 0; at < span && span <= 8 * simd::Outflow::piece_bytes; at += 64)
-      simd::prefetch<2>(cursor.data, first + at);
-  }
-
-  void copy_box(const Box& box, const Cursor* cursors) const {
-    const Cursor &from = cursors[0], &to = cursors[1];
+  void copy_box(const Box& box) const {
+    const Cursor &from = worker_.cursors[0], &to = worker_.cursors[1];
     const int bytes = nest_.operands[0].element_bytes;
     for (index_t at = 0; at < box.outer; ++at) {
       (*nest_.copies)[bytes](from.data + (from.start + at * from.outer) * bytes, from.row, from.lane,
@@ -34781,7 +34751,7 @@ class Walk {
     for (int i = 0; i < count_; ++i) worker_.cursors[i].row *= cut_.fold;
     box.rows = whole;
     box.lanes = length * cut_.fold;
-    if (whole > 0) call(box);
+    if (whole > 0) routine_.run(box, worker_.cursors);
     if (left == 0) return;
     WEFT_SHORT
     for (int i = 0; i < count_; ++i) worker_.cursors[i].start += whole * worker_.cursors[i].row;
@@ -36181,7 +36151,7 @@ class KernelRun {
       Worker& worker = workers_ == nullptr ? measured : workers_[i];
       worker.origins = carver.take<Origin>(2 * index_t{most_accesses_});
       worker.staged = workers_ == nullptr ? nullptr : worker.origins + most_accesses_;
-      worker.cursors = carver.take<Cursor>(2 * index_t{most_accesses_});
+      worker.cursors = carver.take<Cursor>(most_accesses_);
       worker.plain_cursors = carver.take<Cursor>(all_accesses_);
       worker.cuts = carver.take<Cut>(kernel_.stage_count);
       worker.tile = carver.take<std::byte>(i < (inside_ ? 1 : tiles_) ? run_(kernel_.tile_bytes) : 0);
@@ -36224,7 +36194,7 @@ class KernelRun {
       }
       const bool whole = stage.kind == StageKind::loops && (stage.hoisted || kernel_.tile_axes == 0);
       if (whole) nest.follow_memory();
-      nest.flows = simd::writes_past_caches && whole && elements > 1 << 19 && nest.outruns_caches();
+      nest.flows = whole && elements > 1 << 19 && nest.outruns_caches();
     }
   }
 

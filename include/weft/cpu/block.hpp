@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include <weft/cpu/flow.hpp>
 #include <weft/cpu/lookups.hpp>
 #include <weft/cpu/strips.hpp>
 
@@ -11,10 +12,10 @@ namespace weft::detail::inline WEFT_ISA {
 /// The extents of one call.
 struct Box {
   index_t outer, rows, lanes;
-  bool partial;            // reductions go into totals instead of their results
-  index_t first;           // position of the first reduced element
-  bool far = false;        // the stage's operands are too large to be in the nearer caches
-  index_t later_rows = 0;  // how many more follow these, and may be looked ahead to
+  bool partial;        // reductions go into totals instead of their results
+  index_t first;       // position of the first reduced element
+  bool far = false;    // the stage's operands are too large to be in the nearer caches
+  bool flows = false;  // and its result is to be written past them all, if its block can do that
 };
 
 enum class Sweep : std::uint8_t {
@@ -70,6 +71,7 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
 
   static constexpr bool in_strips = How == Sweep::map && runs_in_strips<Code>();
   static constexpr bool looks_up = How == Sweep::map && shares_lookups<Code>();
+  static constexpr bool flows = How == Sweep::map && !in_strips && can_flow<Code, N>();
 
   WEFT_INLINE static int lanes_left(index_t at, index_t end) { return static_cast<int>(end - at < N ? end - at : N); }
 
@@ -116,7 +118,7 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
   /// Rows shorter than a vector get a loop of their own, which prepares their mask once.
   WEFT_INLINE static void map_short_rows(State& state, const Box& box, index_t outer) {
     for (index_t row = 0; row < box.rows; ++row) {
-      state.look_ahead(outer, row, box.rows + box.later_rows, 1);
+      state.look_ahead(outer, row, box.rows, 1);
       state.enter_row(outer, row);
       state.prefetch_later_rows();
       state.template run<false>(0, static_cast<int>(box.lanes));
@@ -265,7 +267,7 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
   /// Every extent of the box must be positive.
   template <bool Short>
   WEFT_INLINE static void sweep(const Box& given, const Cursor* cursors) {
-    const Box box{given.outer, given.rows, given.lanes, given.partial, given.first, given.far, given.later_rows};
+    const Box box{given.outer, given.rows, given.lanes, given.partial, given.first, given.far};
 
     State state(cursors);
     index_t outer = 0;
@@ -291,7 +293,7 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
         }
         index_t row = 0;
         do {
-          if constexpr (!Short) state.look_ahead(outer, row, box.rows + box.later_rows, box.lanes);
+          if constexpr (!Short) state.look_ahead(outer, row, box.rows, box.lanes);
           state.enter_row(outer, row);
           if (!Short && box.lanes < 3 * N) state.prefetch_later_rows();
           if (!Short && How == Sweep::along && box.far && box.lanes < 48 * N) state.prefetch_next_page(box.lanes);
@@ -306,7 +308,13 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
     } while (++outer < box.outer);
   }
 
-  WEFT_NOINLINE static void run(const Box& box, const Cursor* cursors) { sweep<false>(box, cursors); }
+  WEFT_NOINLINE static void run(const Box& box, const Cursor* cursors) {
+    if constexpr (flows) {
+      if (box.flows && Flow<Code, N>::suits(cursors, box.lanes))
+        return Flow<Code, N>::run(cursors, box.outer, box.rows, box.lanes);
+    }
+    sweep<false>(box, cursors);
+  }
 
   /// `run` at the call site, for a box that is not partial.
   template <class... Cursors>

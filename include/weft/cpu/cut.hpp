@@ -6,7 +6,6 @@
 
 #include <weft/cpu/block.hpp>
 #include <weft/cpu/simd/copy.hpp>
-#include <weft/cpu/simd/outflow.hpp>
 #include <weft/schedule/direct.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
@@ -28,9 +27,8 @@ struct Nest {
   const Stage* stage;
   const void* routine;  // a Routine, or a ProductRoutine
   int lane;
-  int product;  // which of its kernel's products it is
-  bool far;     // as in a Box
-  bool flows;   // its one result is written past the caches
+  int product;      // which of its kernel's products it is
+  bool far, flows;  // as in a Box
   Operand* operands;
   const simd::StridedCopies* copies;
   index_t extents[max_loops + 1];
@@ -41,11 +39,10 @@ struct Nest {
   /// Whether the stage moves so many bytes that the start of its result would have left the caches by its end.
   WEFT_NOINLINE bool outruns_caches() const {
     const Operand& result = end()[-1];
-    if (result.action != Action::store || static_cast<const Routine*>(routine)->in_strips) return false;
+    if (result.strides[lane] != 1 || reinterpret_cast<index_t>(result.data) % result.element_bytes != 0) return false;
     double moved = 0;
     for (const Operand& operand : *this) {
-      // A result that replaces an operand has just been read.
-      if (&operand != &result && (writes(operand.action) || operand.data == result.data)) return false;
+      if (&operand != &result && operand.data == result.data) return false;  // its lines have just been read
       double bytes = operand.action == Action::index ? 0 : operand.element_bytes;
       WEFT_SHORT
       for (int loop = 0; loop < stage->loops; ++loop)
@@ -87,7 +84,7 @@ struct Cut {
   int outer, rows, lane;  // the loops of the box
   index_t fold;           // short rows are run this many at a time, as one long row
   index_t tasks, steps;   // the number of blocks along the parallel loops, and along the reduced ones
-  bool stages, partial, flows;
+  bool stages, partial;
   bool plain;  // it is one call of the block on the operands as they are; then only the box's extents are set
 
   WEFT_NOINLINE void plan(const Nest& nest, const index_t* given) {
@@ -111,7 +108,6 @@ struct Cut {
     }
     partial = partial || steps != 1;
     plain = tasks == 1 && !partial && !stages && fold == 1;
-    flows = nest.flows && can_flow(nest);
   }
 
   static bool is_reduced(const Nest& nest, int loop) {
@@ -128,15 +124,6 @@ struct Cut {
   static bool is_copy(const Nest& nest) {
     return nest.stage->step_count == 2 && nest.operands[0].action == Action::load &&
            nest.operands[1].action == Action::store;
-  }
-
-  /// The result must be written in long runs, and a piece of a transposition must still have many rows.
-  bool can_flow(const Nest& nest) const {
-    const Operand& result = nest.end()[-1];
-    const index_t row_bytes = blocks[lane] * result.element_bytes;
-    const bool transposes = only_copies(nest) && apart_in_lanes(nest) != nullptr;
-    return result.strides[lane] == 1 && (!transposes || row_bytes <= 64) &&
-           row_bytes * (result.strides[rows] == blocks[lane] ? blocks[rows] : 1) >= simd::Outflow::piece_bytes;
   }
 
   static constexpr index_t task_elements = 16384;

@@ -153,7 +153,7 @@ class KernelRun {
       Worker& worker = workers_ == nullptr ? measured : workers_[i];
       worker.origins = carver.take<Origin>(2 * index_t{most_accesses_});
       worker.staged = workers_ == nullptr ? nullptr : worker.origins + most_accesses_;
-      worker.cursors = carver.take<Cursor>(2 * index_t{most_accesses_});
+      worker.cursors = carver.take<Cursor>(most_accesses_);
       worker.plain_cursors = carver.take<Cursor>(all_accesses_);
       worker.cuts = carver.take<Cut>(kernel_.stage_count);
       worker.tile = carver.take<std::byte>(i < (inside_ ? 1 : tiles_) ? run_(kernel_.tile_bytes) : 0);
@@ -196,7 +196,7 @@ class KernelRun {
       }
       const bool whole = stage.kind == StageKind::loops && (stage.hoisted || kernel_.tile_axes == 0);
       if (whole) nest.follow_memory();
-      nest.flows = simd::writes_past_caches && whole && elements > 1 << 19 && nest.outruns_caches();
+      nest.flows = whole && elements > 1 << 19 && nest.outruns_caches();
     }
   }
 

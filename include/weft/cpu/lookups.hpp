@@ -69,6 +69,7 @@ struct Lookups<Code, N, std::integer_sequence<int, All...>> {
       for (index_t i = 0; i * N < length; ++i) (keep<All>(state, kept[i], first + i * N, i < whole ? N : rest), ...);
       for (index_t row = 0; row < rows; ++row) {
         state.enter_row(outer, row);
+        if (lanes < 3 * N) state.prefetch_later_rows(), (prefetch_picked<All>(state), ...);
         for (index_t i = 0; i < whole; ++i) (use<All, true>(state, kept[i], first + i * N, N), ...);
         if (rest != 0) (use<All, false>(state, kept[whole], first + whole * N, rest), ...);
       }
@@ -97,6 +98,11 @@ struct Lookups<Code, N, std::integer_sequence<int, All...>> {
       state.template run_step<State::if_per_lane(Id), false>(at, count);
       if constexpr (steps.kept[Id]) kept.value = state.template value<Id>();
     }
+  }
+
+  template <int Id>
+  WEFT_INLINE static void prefetch_picked([[maybe_unused]] const State& state) {
+    if constexpr (steps.picks[Id]) simd::prefetch(state.template looked_up_row<Id>(0), 2048);
   }
 
   template <int Id, bool Full>

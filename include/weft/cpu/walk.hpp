@@ -29,7 +29,7 @@ struct alignas(alignment) Worker {
   std::byte* totals;
   ProductRoom products[most_products];
   Origin* origins;
-  Cursor* cursors;        // of a box, and then of a piece of it
+  Cursor* cursors;
   Cursor* plain_cursors;  // of every stage whose Cut is plain, as of the last tile
   Origin* staged;         // for each operand, the start and the size of what is in its staging buffer
   Cut* cuts;              // for each stage
@@ -130,13 +130,14 @@ class Walk {
 
   void run_box(std::byte* totals) {
     const int loops = nest_.stage->loops;
-    Box box{size_[cut_.outer], size_[cut_.rows], size_[cut_.lane], cut_.partial, at_[loops - 1], nest_.far};
+    Box box{size_[cut_.outer], size_[cut_.rows], size_[cut_.lane], cut_.partial,
+            at_[loops - 1],    nest_.far,        nest_.flows};
     for (int i = 0; i < count_; ++i) {
       const index_t* strides = nest_.operands[i].strides;
       worker_.cursors[i] = {origins_[i].data, start_of(i, loops), strides[cut_.outer], strides[cut_.rows],
                             strides[cut_.lane]};
     }
-    if (cut_.only_copies(nest_)) return call(box);
+    if (cut_.only_copies(nest_)) return copy_box(box);
     if (cut_.partial) {
       const index_t line = Cut::is_reduced(nest_, cut_.outer) ? 0 : totals_line(),
                     row = Cut::is_reduced(nest_, cut_.rows) ? 0 : 1;
@@ -146,57 +147,15 @@ class Walk {
     }
     if (cut_.stages) stage(Action::load);
     if (cut_.fold == 1) {
-      call(box);
+      routine_.run(box, worker_.cursors);
     } else {
       run_folded(box);
     }
     if (cut_.stages) stage(Action::store);
   }
 
-  void call(const Box& box) const { cut_.flows ? call_in_pieces(box) : call_on(box, worker_.cursors); }
-  void call_on(const Box& box, const Cursor* cursors) const {
-    cut_.only_copies(nest_) ? copy_box(box, cursors) : routine_.run(box, cursors);
-  }
-
-  WEFT_NOINLINE void call_in_pieces(const Box& box) const {
-    simd::Outflow outflow;
-    Cursor* const moved = worker_.cursors + count_;
-    const Cursor to = worker_.cursors[count_ - 1];
-    const index_t bytes = nest_.operands[count_ - 1].element_bytes, most = simd::Outflow::piece_bytes / bytes;
-    const index_t width = smaller(box.lanes, most), height = to.row == width ? most / width : 1;
-    for (index_t outer = 0; outer < box.outer; ++outer) {
-      for (index_t row = 0; row < box.rows; row += height) {
-        for (index_t lane = 0; lane < box.lanes; lane += width) {
-          Box piece{1, smaller(height, box.rows - row), smaller(width, box.lanes - lane), false, 0};
-          piece.later_rows = box.rows - row - piece.rows;
-          WEFT_SHORT
-          for (int i = 0; i < count_; ++i) {
-            Cursor& own = moved[i] = worker_.cursors[i];
-            own.start += outer * own.outer + row * own.row + lane * own.lane;
-            if (nest_.operands[i].action == Action::load)
-              prefetch_later_piece(own, nest_.operands[i].element_bytes,
-                                   width == box.lanes ? piece.rows * own.row : piece.lanes * own.lane);
-          }
-          std::byte* const target = to.data + moved[count_ - 1].start * bytes;
-          moved[count_ - 1] = {outflow.piece(), 0, 0, piece.lanes, 1};
-          call_on(piece, moved);
-          outflow.send(target, piece.rows * piece.lanes * bytes);
-        }
-      }
-    }
-  }
-
-  /// For an operand that advances by `step` elements from piece to piece. GCC drops a call that only prefetches.
-  WEFT_INLINE static void prefetch_later_piece(const Cursor& cursor, index_t bytes, index_t step) {
-    const index_t span = absolute(step) * bytes;
-    const index_t first = cursor.start * bytes + (step < 0 ? -8192 - span : 8192);
-    WEFT_SHORT
-    for (index_t at = 0; at < span && span <= 8 * simd::Outflow::piece_bytes; at += 64)
-      simd::prefetch<2>(cursor.data, first + at);
-  }
-
-  void copy_box(const Box& box, const Cursor* cursors) const {
-    const Cursor &from = cursors[0], &to = cursors[1];
+  void copy_box(const Box& box) const {
+    const Cursor &from = worker_.cursors[0], &to = worker_.cursors[1];
     const int bytes = nest_.operands[0].element_bytes;
     for (index_t at = 0; at < box.outer; ++at) {
       (*nest_.copies)[bytes](from.data + (from.start + at * from.outer) * bytes, from.row, from.lane,
@@ -210,7 +169,7 @@ class Walk {
     for (int i = 0; i < count_; ++i) worker_.cursors[i].row *= cut_.fold;
     box.rows = whole;
     box.lanes = length * cut_.fold;
-    if (whole > 0) call(box);
+    if (whole > 0) routine_.run(box, worker_.cursors);
     if (left == 0) return;
     WEFT_SHORT
     for (int i = 0; i < count_; ++i) worker_.cursors[i].start += whole * worker_.cursors[i].row;

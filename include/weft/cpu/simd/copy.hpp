@@ -30,9 +30,10 @@ WEFT_NOINLINE inline void copy_lines(Lines<const char> from, Lines<char> to, ind
   }
 }
 
-/// Copies one row, whose elements are `from_step` and `to_step` elements apart.
+/// Copies one row, whose elements are `from_step` and `to_step` elements apart. A later row is `later` bytes on.
 template <class T>
-WEFT_INLINE void copy_row(const char* from, index_t from_step, char* to, index_t to_step, index_t length) {
+WEFT_INLINE void copy_row(const char* from, index_t from_step, char* to, index_t to_step, index_t length,
+                          index_t later) {
   constexpr index_t size = sizeof(T);
   constexpr int n = native_lanes<T>;
   using V = Pack<T, n>;
@@ -46,6 +47,7 @@ WEFT_INLINE void copy_row(const char* from, index_t from_step, char* to, index_t
   }
   if constexpr (constexpr int turned = size >= 4 ? n : permuted_lanes<T>; turned > 1) {
     for (; to_step == 1 && from_step == -1 && length >= turned && at < length; at += turned) {
+      prefetch(from - at * size, later);  // the hardware does not follow rows that go forward and are read backward
       const auto backward = read<Pack<T, turned>>(from - (fit(at, turned, length) + turned - 1) * size);
       write(to + fit(at, turned, length) * size, shuffle<Exchange<turned - 1>>(backward, backward));
     }
@@ -89,7 +91,8 @@ WEFT_INLINE void copy_elements(Lines<const char> from, index_t from_step, Lines<
   const bool crossed = from.stride == size && to_step == 1 && rows > 1;
   if (crossed && try_transpose<T>({from.data, from_step * size}, to, columns, rows)) return;
   if (to_step == 1 && try_short_rows<T>(from, from_step, to, rows, columns)) return;
-  for (index_t row = 0; row < rows; ++row) copy_row<T>(from[row], from_step, to[row], to_step, columns);
+  const index_t later = from.stride * (absolute(from.stride) < 1024 ? 8 : absolute(from.stride) < 4096 ? 2 : 1);
+  for (index_t row = 0; row < rows; ++row) copy_row<T>(from[row], from_step, to[row], to_step, columns, later);
 }
 
 /// Copies rows x columns elements of 1, 2, 4 or 8 bytes. Strides count elements and may be 0 or negative. The two

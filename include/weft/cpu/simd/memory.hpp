@@ -150,6 +150,25 @@ WEFT_INLINE void store(T* to, V v, int count) {
   write(to, to_stored<T>(v), count);
 }
 
+/// An ordinary store first reads its line from memory. Arm's cores stop doing so by themselves.
+#ifdef __SSE2__
+inline constexpr bool stores_past_caches = true;
+
+/// For a result that is too large to stay in cache. It takes at least 16 bytes, at a multiple of their size, and is
+/// quick only if whole lines are written so. Other threads may read them after `finish_stores_past_caches`.
+template <class T, class V>
+WEFT_INLINE void store_past_caches(T* to, V v) {
+  using Floats = Recut<float, Stored<T, lanes_of<V>>>;
+  WEFT_RETURN_BY_SIZE(Floats, , stream_ps, reinterpret_cast<float*>(to), raw(as<Floats>(to_stored<T>(v))));
+}
+WEFT_INLINE void finish_stores_past_caches() { _mm_sfence(); }
+#else
+inline constexpr bool stores_past_caches = false;
+template <class T, class V>
+void store_past_caches(T* to, V v);
+inline void finish_stores_past_caches() {}
+#endif
+
 /// `base[offsets[i]]` in the first `count` lanes, 1 to N, and zero in the others, whose offsets are ignored.
 template <int N, class T>
 WEFT_INLINE Loaded<T, N> gather(const T* base, Pack<std::int64_t, N> offsets, int count) {
