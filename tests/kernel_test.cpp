@@ -139,6 +139,17 @@ TEST_CASE("a result that is written past the caches, at any alignment, with and 
   }
 }
 
+TEST_CASE("so are the pieces of a large join") {
+  constexpr index_t rows = 1300, length = 1101;
+  Tensor<std::int32_t, A, B> x(rows, length);
+  std::iota(x.data(), x.data() + x.size(), 0);
+  const Tensor both = concat(x, -x, axis<1>);
+  index_t faults = 0;
+  for (index_t at = 0; at < both.size(); ++at)
+    faults += both.data()[at] == (at / (2 * length) * length + at % length) * (at / length % 2 == 0 ? 1 : -1) ? 0 : 1;
+  CHECK_EQ(faults, 0);
+}
+
 TEST_CASE("reductions on any strides and axes") {
   for_random_shapes(40, [](const Shape& shape, std::mt19937& random) {
     Scattered data(shape, random);

@@ -7860,6 +7860,8 @@ bool try_transpose(Lines<const char> from, Lines<char> to, index_t lines, index_
     transpose_many_lines<V, large_side<T>, false>(from, to, lines, length);
   } else if (lines >= lanes_of<V>) {
     transpose_many_lines<V, side, true>(from, to, lines, length);
+  } else if (length >= lanes_of<V> && lines >= large_side<T>) {
+    transpose_long_lines<V, large_side<T>>(from, to, lines, length);
   } else if (length >= lanes_of<V>) {
     transpose_long_lines<V, side>(from, to, lines, length);
   } else if (lines >= side && length >= side) {
@@ -23755,8 +23757,9 @@ constexpr void planar_strides(const Draft& draft, const Ref* extents, int rank, 
   strides[0] = draft.multiply(strides[rank - 1], extents[rank - 1]);
 }
 
-/// Whether a stage is a `float` convolution in small groups, whose results stay in the tile and whose data has
-/// contiguous rows. A group's filters would fill at most one vector, and two transpositions would take as long as it.
+/// Whether a stage is a `float` convolution with few filters in a group, whose results stay in the tile and whose data
+/// has contiguous rows. A group's filters would fill at most one vector, and two transpositions would take as long as
+/// it.
 template <std::same_as<Draft> Drafted>
 constexpr bool suits_planes(const Drafted& draft, int id) {
   const Stage& stage = draft.stages[id];
@@ -23768,7 +23771,8 @@ constexpr bool suits_planes(const Drafted& draft, int id) {
   const auto in_range = [&](Ref count, index_t least, index_t most) {
     return is_fixed(count) && count >= least && count <= most;
   };
-  bool suits = shape.groups > 1 && in_range(shape.filters, 3, 16) && in_range(shape.channels, 1, 16);
+  bool suits = shape.side == 1 && in_range(shape.filters, shape.groups == 1 ? 2 : 3, 16) &&
+               in_range(shape.channels, 1, shape.groups == 1 ? most_plane_terms : 16);
   for (const WindowAxis& axis : shape.axes)
     suits = suits && axis.stride == 1 && in_range(axis.filter, 1, most_plane_terms);
   if (!suits || shape.channels * shape.axes[1].span() * shape.axes[2].filter > most_plane_terms) return false;
@@ -24143,14 +24147,17 @@ class Layout {
   /// Many short rows are better transposed than combined lane with lane, which is slowest for bytes and for positions.
   constexpr Ref has_wide_rows(const Stage& stage) const {
     const Step& last = draft_.steps[stage.first_step + stage.step_count - 1];
-    const bool slow = size_of(last.dtype) < 4 || static_cast<Reducer>(last.code) >= Reducer::arg_max;
+    const bool finds = static_cast<Reducer>(last.code) >= Reducer::arg_max, slow = finds || size_of(last.dtype) < 4;
     const Ref length = stage.extents[stage.parallel];
     if (last.action != Action::reduce || stage.lane[1] != stage.parallel || is_fixed(length)) return 1;
     for (int i = stage.first_access; i < stage.first_access + stage.access_count; ++i) {
       if (draft_.accesses[i].action == Action::gather) return 1;
     }
     return draft_.make(SizeOp::maximum, draft_.make(SizeOp::less, slow ? 24 : 8, length),
-                       draft_.make(SizeOp::less, stage.extents[stage.parallel - 1], slow ? 96 : 512));
+                       draft_.make(SizeOp::less, stage.extents[stage.parallel - 1],
+                                   finds  ? 96
+                                   : slow ? 256
+                                          : 512));
   }
 
   /// A matrix whose strides are unknown may lie column by column.
@@ -30238,6 +30245,12 @@ class Staging {
 
 #include <bit>
 
+#ifndef WEFT_CPU_NEST_HPP
+#define WEFT_CPU_NEST_HPP
+// A stage as one run sees it, with its extents, strides and addresses filled in.
+
+#include <utility>
+
 #ifndef WEFT_CPU_BLOCK_HPP
 #define WEFT_CPU_BLOCK_HPP
 // The three loops around a stage's steps. This is the only code that is compiled for each distinct stage.
@@ -31220,11 +31233,10 @@ struct Flow<Code, N, std::integer_sequence<int, Computed...>> {
   /// A partial line costs as much as a few dozen whole ones.
   WEFT_INLINE static bool suits(const Cursor* cursors, index_t lanes) {
     const Cursor& to = cursors[last.access];
-    return lanes >= 64 * line || (reinterpret_cast<std::uintptr_t>(address_in<T>(to, to.start)) % 64 == 0 &&
-                                  (lanes | to.row | to.outer) % line == 0);
+    const auto address = reinterpret_cast<std::uintptr_t>(address_in<T>(to, to.start));
+    return lanes >= 64 * line ? address % sizeof(T) == 0 : address % 64 == 0 && (lanes | to.row | to.outer) % line == 0;
   }
 
-  /// The result's elements must be aligned.
   WEFT_INLINE static void run(const Cursor* cursors, index_t outers, index_t rows, index_t lanes) {
     State state(cursors);
     for (index_t outer = 0; outer < outers; ++outer) {
@@ -31647,11 +31659,20 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
       if (whole != last) state.template run<true>(whole, N);
     }
   }
-  WEFT_INLINE static void map_rest(State& state, index_t last, index_t lanes) {
-    if constexpr (Code::scatters) {  // preparing a partial vector lane by lane would cost more than it saves
-      for (index_t at = last; at != lanes; ++at) state.template run<false>(at, 1);
-    } else {
-      if (last != lanes) state.template run<false>(last, static_cast<int>(lanes - last));
+
+  /// Preparing a partial vector lane by lane would cost more than it saves, so the last columns are run down the rows.
+  WEFT_INLINE static void map_scattered(State& state, const Box& box, index_t outer) {
+    const index_t last = box.lanes & -N;
+    for (index_t row = 0; last != 0 && row < box.rows; ++row) {
+      state.enter_row(outer, row);
+      map_vectors(state, last);
+    }
+    for (index_t at = last; at != box.lanes; ++at) {
+      WEFT_SHORT
+      for (index_t row = 0; row < box.rows; ++row) {
+        state.enter_row(outer, row);
+        state.template run<false>(at, 1);
+      }
     }
   }
 
@@ -31729,24 +31750,35 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
     return holds_rows && box.rows >= larger(N / 2, 4) && box.lanes < longest_held && !box.partial;
   }
 
+  /// With `Single`, a row is at most one vector.
+  template <bool Single>
+  WEFT_INLINE static void hold_rows(State& state, const Box& box, index_t outer, index_t first, int count, Held& held) {
+    WEFT_SHORT
+    for (int row = 0; row < count; ++row) {
+      state.enter_row(outer, first + row);
+      state.prefetch_later_rows();
+      Runs runs;
+      runs.start();
+      index_t at = 0;
+      for (; !Single && at + N < box.lanes; at += N) {
+        if (box.far) [[unlikely]]
+          state.prefetch_later_rows(at + N);
+        add<true>(state, runs, at, N, at / N);
+      }
+      add<false>(state, runs, at, static_cast<int>((box.lanes - 1) & (N - 1)) + 1, at / N);
+      ((static_cast<HeldOf<Reduced>&>(held).runs[row] = static_cast<RunOf<Reduced>&>(runs).run), ...);
+    }
+  }
+
   /// Combining the lanes of N rows at once takes a fraction of the time that it does row by row.
   WEFT_INLINE static void reduce_short_rows(State& state, const Box& box, index_t outer) {
     for (index_t first = 0; first < box.rows; first += N) {
       Held held;
       const int count = lanes_left(first, box.rows);
-      for (int row = 0; row < count; ++row) {
-        state.enter_row(outer, first + row);
-        state.prefetch_later_rows();
-        Runs runs;
-        runs.start();
-        index_t at = 0;
-        for (; at + N < box.lanes; at += N) {
-          if (box.far) [[unlikely]]
-            state.prefetch_later_rows(at + N);
-          add<true>(state, runs, at, N, at / N);
-        }
-        add<false>(state, runs, at, static_cast<int>((box.lanes - 1) & (N - 1)) + 1, at / N);
-        ((static_cast<HeldOf<Reduced>&>(held).runs[row] = static_cast<RunOf<Reduced>&>(runs).run), ...);
+      if (State::moves_most && box.lanes <= N) {
+        hold_rows<State::moves_most>(state, box, outer, first, count, held);
+      } else {
+        hold_rows<false>(state, box, outer, first, count, held);
       }
       state.enter_row(outer, first);
       (fold_rows<Rule<Reduced>, N>(static_cast<HeldOf<Reduced>&>(held).runs, count, box.lanes,
@@ -31816,6 +31848,8 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
         reduce_rows(state, box, outer);
       } else if constexpr (in_strips) {
         Strips<Code, N>::run(state, outer, box.rows, box.lanes);
+      } else if constexpr (How == Sweep::map && Code::scatters) {
+        map_scattered(state, box, outer);
       } else if constexpr (looks_up) {
         Lookups<Code, N>::run(state, outer, box.rows, box.lanes);
       } else {
@@ -31838,8 +31872,9 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
           if (!Short && box.lanes < 3 * N) state.prefetch_later_rows();
           if (!Short && How == Sweep::along && box.far && box.lanes < 48 * N) state.prefetch_next_page(box.lanes);
           if constexpr (How == Sweep::map) {
-            map_vectors(state, box.lanes & -N);
-            map_rest(state, box.lanes & -N, box.lanes);
+            const index_t last = box.lanes & -N;
+            map_vectors(state, last);
+            if (last != box.lanes) state.template run<false>(last, static_cast<int>(box.lanes - last));
           } else {
             reduce_row<Short>(state, box, std::make_integer_sequence<int, unroll>{});
           }
@@ -31917,6 +31952,88 @@ struct CompiledStage {
 
 }  // namespace weft::detail::inline WEFT_ISA
 #endif  // WEFT_CPU_BLOCK_HPP
+
+
+namespace weft::detail::inline WEFT_ISA {
+
+/// An Access with its numbers filled in. The stride after the stage's last loop is 0.
+struct Operand {
+  Action action;
+  bool in_lanes;
+  bool in_tile;  // it lies in the worker's tile memory, at byte `place`
+  int element_bytes;
+  std::byte* data;
+  index_t place;
+  index_t start;
+  index_t strides[max_loops + 1];
+};
+
+/// A Stage with its numbers filled in.
+struct Nest {
+  const Stage* stage;
+  const void* routine;  // a Routine, or a ProductRoutine
+  int lane;
+  int product;      // which of its kernel's products it is
+  bool far, flows;  // as in a Box
+  Operand* operands;
+  const simd::StridedCopies* copies;
+  index_t extents[max_loops + 1];
+
+  const Operand* begin() const { return operands; }
+  const Operand* end() const { return operands + stage->access_count; }
+
+  /// At most how many bytes an operand touches.
+  double bytes_of(const Operand& operand) const {
+    double bytes = operand.element_bytes;
+    WEFT_SHORT
+    for (int loop = 0; loop < stage->loops; ++loop)
+      bytes *= operand.strides[loop] == 0 ? 1 : static_cast<double>(extents[loop]);
+    return bytes;
+  }
+
+  /// If all operands are contiguous along another loop than the lanes', as column-major ones are, swaps the two.
+  /// Many rows of one element become the lanes too.
+  void follow_memory() {
+    for (int loop = 0; loop < stage->loops; ++loop) {
+      const bool lone = extents[lane] == 1 && loop == lane - 1 && extents[loop] >= 64;
+      bool swaps = extents[loop] > 1 && (loop < stage->parallel) == (lane < stage->parallel), gains = lone;
+      for (const Operand& operand : *this) {
+        swaps = swaps && (operand.in_lanes ? operand.strides[loop] == 1 || lone
+                                           : operand.strides[loop] == 0 && operand.strides[lane] == 0);
+        gains = gains || (operand.in_lanes && operand.strides[lane] != 1);
+      }
+      if (!swaps || !gains || static_cast<const Routine*>(routine)->finds) continue;
+      std::swap(extents[loop], extents[lane]);
+      WEFT_SHORT
+      for (int i = 0; i < stage->access_count; ++i) std::swap(operands[i].strides[loop], operands[i].strides[lane]);
+    }
+  }
+};
+
+/// If a kernel moves so many bytes that the start of a result would have left the caches by its end, its large results
+/// are written past them. One that it also reads or prefetches is in cache by then. The nests' operands are adjacent.
+WEFT_NOINLINE inline void choose_flows(Nest* first, Nest* last) {
+  constexpr double fewest_moved = 20 << 20, fewest_written = 4 << 20;
+  const auto is_read = [first](const Operand& operand, const Operand* before) {
+    const Operand* other = first->begin();
+    while (other != before && (other->data != operand.data || writes(other->action))) ++other;
+    return other != before;
+  };
+  double moved = 0;
+  for (const Nest* nest = first; nest != last; ++nest) {
+    for (const Operand& operand : *nest) {
+      if (operand.in_lanes && !operand.in_tile && !is_read(operand, &operand)) moved += nest->bytes_of(operand);
+    }
+  }
+  for (Nest* nest = first; moved >= fewest_moved && nest != last; ++nest) {
+    const Operand& result = nest->end()[-1];
+    nest->flows = !result.in_tile && nest->bytes_of(result) >= fewest_written && result.strides[nest->lane] == 1 &&
+                  !is_read(result, last[-1].end());
+  }
+}
+
+}  // namespace weft::detail::inline WEFT_ISA
+#endif  // WEFT_CPU_NEST_HPP
 
 #ifndef WEFT_SCHEDULE_DIRECT_HPP
 #define WEFT_SCHEDULE_DIRECT_HPP
@@ -32017,17 +32134,20 @@ class DirectLimits {
     const int form = stage.forms - 1, lane = stage.lane[form];
     const bool across = stage.parallel < stage.loops && lane < stage.parallel;
     if (across) limit(stage.extents[stage.parallel], most_rows_across);
-    if (stage.loops > 1 && lane < stage.parallel) {  // many short rows are better run together
-      const DirectLoops others = direct_loops(stage, lane);
-      limit(stage.extents[others.rows], draft_.add(draft_.multiply(stage.extents[lane], 8), 96));
-    }
+    bool scatters = false;
     for (int i = stage.first_access; i < stage.first_access + stage.access_count; ++i) {
       Access& access = draft_.accesses[i];
       const bool side_by_side = (access.in_lanes >> form & 1) != 0 || (across && access.action == Action::reduce);
       access.scattered =
           side_by_side && access.action != Action::reduce && draft_.sizes.guess(access.strides[lane]) != 1;
-      if (access.scattered) limit(total, most_scattered);
+      scatters = scatters || access.scattered;
       if (side_by_side && !access.scattered) exactly_one(access.strides[lane]);
+    }
+    if (scatters) {
+      limit(total, most_scattered);
+    } else if (stage.loops > 1 && lane < stage.parallel) {  // many short rows are better run together
+      const DirectLoops others = direct_loops(stage, lane);
+      limit(stage.extents[others.rows], draft_.add(draft_.multiply(stage.extents[lane], 8), 96));
     }
   }
 
@@ -32039,67 +32159,6 @@ class DirectLimits {
 
 
 namespace weft::detail::inline WEFT_ISA {
-
-/// An Access with its numbers filled in. The stride after the stage's last loop is 0.
-struct Operand {
-  Action action;
-  bool in_lanes;
-  bool in_tile;  // it lies in the worker's tile memory, at byte `place`
-  int element_bytes;
-  std::byte* data;
-  index_t place;
-  index_t start;
-  index_t strides[max_loops + 1];
-};
-
-/// A Stage with its numbers filled in.
-struct Nest {
-  const Stage* stage;
-  const void* routine;  // a Routine, or a ProductRoutine
-  int lane;
-  int product;      // which of its kernel's products it is
-  bool far, flows;  // as in a Box
-  Operand* operands;
-  const simd::StridedCopies* copies;
-  index_t extents[max_loops + 1];
-
-  const Operand* begin() const { return operands; }
-  const Operand* end() const { return operands + stage->access_count; }
-
-  /// Whether the stage moves so many bytes that the start of its result would have left the caches by its end.
-  WEFT_NOINLINE bool outruns_caches() const {
-    const Operand& result = end()[-1];
-    if (result.strides[lane] != 1 || reinterpret_cast<index_t>(result.data) % result.element_bytes != 0) return false;
-    double moved = 0;
-    for (const Operand& operand : *this) {
-      if (&operand != &result && operand.data == result.data) return false;  // its lines have just been read
-      double bytes = operand.action == Action::index ? 0 : operand.element_bytes;
-      WEFT_SHORT
-      for (int loop = 0; loop < stage->loops; ++loop)
-        bytes *= operand.strides[loop] == 0 ? 1 : static_cast<double>(extents[loop]);
-      moved += bytes;
-    }
-    return moved >= 20 << 20;
-  }
-
-  /// If all operands are contiguous along another loop than the lanes', as column-major ones are, swaps the two.
-  /// Many rows of one element become the lanes too.
-  void follow_memory() {
-    for (int loop = 0; loop < stage->loops; ++loop) {
-      const bool lone = extents[lane] == 1 && loop == lane - 1 && extents[loop] >= 64;
-      bool swaps = extents[loop] > 1 && (loop < stage->parallel) == (lane < stage->parallel), gains = lone;
-      for (const Operand& operand : *this) {
-        swaps = swaps && (operand.in_lanes ? operand.strides[loop] == 1 || lone
-                                           : operand.strides[loop] == 0 && operand.strides[lane] == 0);
-        gains = gains || (operand.in_lanes && operand.strides[lane] != 1);
-      }
-      if (!swaps || !gains || static_cast<const Routine*>(routine)->finds) continue;
-      std::swap(extents[loop], extents[lane]);
-      WEFT_SHORT
-      for (int i = 0; i < stage->access_count; ++i) std::swap(operands[i].strides[loop], operands[i].strides[lane]);
-    }
-  }
-};
 
 constexpr index_t pieces_of(index_t extent, index_t piece) { return extent <= piece ? 1 : groups_of(extent, piece); }
 
@@ -34375,9 +34434,9 @@ struct Convolver<Element, Element, Winograd, Grouped> {
 
 #ifndef WEFT_CPU_CONVOLUTION_PLANES_HPP
 #define WEFT_CPU_CONVOLUTION_PLANES_HPP
-// For small groups whose data and results lie channel by channel, with strides of 1: each lane is a pixel. A group's
-// data is copied once for each column of taps, shifted and cut to the width of the result. Then rows run on into one
-// another, so that even short ones fill the vectors, and nothing is transposed.
+// For few filters to a group, whose data and results lie channel by channel, with strides of 1: each lane is a pixel. A
+// group's data is copied once for each column of taps, shifted and cut to the width of the result. Then rows run on
+// into one another, so that even short ones fill the vectors, and nothing is transposed.
 
 
 namespace weft::detail::inline WEFT_ISA::convolution {
@@ -36165,6 +36224,7 @@ class KernelRun {
   void fill_nests() {
     const index_t form = run_(kernel_.form);
     Operand* operand = operands_;
+    bool may_flow = false;
     for (int id = 0, product = 0; id < kernel_.stage_count; ++id) {
       const Stage& stage = stages_[id];
       Nest& nest = nests_[id];
@@ -36192,10 +36252,11 @@ class KernelRun {
         for (int loop = 0; loop < stage.loops; ++loop) operand->strides[loop] = run_(access.strides[loop]);
         operand->strides[stage.loops] = 0;
       }
-      const bool whole = stage.kind == StageKind::loops && (stage.hoisted || kernel_.tile_axes == 0);
-      if (whole) nest.follow_memory();
-      nest.flows = whole && elements > 1 << 19 && nest.outruns_caches();
+      if (stage.kind == StageKind::loops && (stage.hoisted || kernel_.tile_axes == 0)) nest.follow_memory();
+      nest.flows = false;
+      may_flow = may_flow || elements > 1 << 19;
     }
+    if (simd::stores_past_caches && may_flow && product_ == nullptr) choose_flows(nests_, nests_ + kernel_.stage_count);
   }
 
   void run_opaque(std::byte* memory) const {
@@ -36262,7 +36323,8 @@ class KernelRun {
 
   static void run_plain(const Nest& nest, const Cut& cut, const Cursor* cursors) {
     static_cast<const Routine*>(nest.routine)
-        ->run({cut.extents[cut.outer], cut.extents[cut.rows], cut.extents[cut.lane], false, 0}, cursors);
+        ->run({cut.extents[cut.outer], cut.extents[cut.rows], cut.extents[cut.lane], false, 0, false, nest.flows},
+              cursors);
   }
 
   /// Runs the same calls as for the last tile, one tile further along `axis`.

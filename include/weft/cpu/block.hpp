@@ -107,11 +107,20 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
       if (whole != last) state.template run<true>(whole, N);
     }
   }
-  WEFT_INLINE static void map_rest(State& state, index_t last, index_t lanes) {
-    if constexpr (Code::scatters) {  // preparing a partial vector lane by lane would cost more than it saves
-      for (index_t at = last; at != lanes; ++at) state.template run<false>(at, 1);
-    } else {
-      if (last != lanes) state.template run<false>(last, static_cast<int>(lanes - last));
+
+  /// Preparing a partial vector lane by lane would cost more than it saves, so the last columns are run down the rows.
+  WEFT_INLINE static void map_scattered(State& state, const Box& box, index_t outer) {
+    const index_t last = box.lanes & -N;
+    for (index_t row = 0; last != 0 && row < box.rows; ++row) {
+      state.enter_row(outer, row);
+      map_vectors(state, last);
+    }
+    for (index_t at = last; at != box.lanes; ++at) {
+      WEFT_SHORT
+      for (index_t row = 0; row < box.rows; ++row) {
+        state.enter_row(outer, row);
+        state.template run<false>(at, 1);
+      }
     }
   }
 
@@ -189,24 +198,35 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
     return holds_rows && box.rows >= larger(N / 2, 4) && box.lanes < longest_held && !box.partial;
   }
 
+  /// With `Single`, a row is at most one vector.
+  template <bool Single>
+  WEFT_INLINE static void hold_rows(State& state, const Box& box, index_t outer, index_t first, int count, Held& held) {
+    WEFT_SHORT
+    for (int row = 0; row < count; ++row) {
+      state.enter_row(outer, first + row);
+      state.prefetch_later_rows();
+      Runs runs;
+      runs.start();
+      index_t at = 0;
+      for (; !Single && at + N < box.lanes; at += N) {
+        if (box.far) [[unlikely]]
+          state.prefetch_later_rows(at + N);
+        add<true>(state, runs, at, N, at / N);
+      }
+      add<false>(state, runs, at, static_cast<int>((box.lanes - 1) & (N - 1)) + 1, at / N);
+      ((static_cast<HeldOf<Reduced>&>(held).runs[row] = static_cast<RunOf<Reduced>&>(runs).run), ...);
+    }
+  }
+
   /// Combining the lanes of N rows at once takes a fraction of the time that it does row by row.
   WEFT_INLINE static void reduce_short_rows(State& state, const Box& box, index_t outer) {
     for (index_t first = 0; first < box.rows; first += N) {
       Held held;
       const int count = lanes_left(first, box.rows);
-      for (int row = 0; row < count; ++row) {
-        state.enter_row(outer, first + row);
-        state.prefetch_later_rows();
-        Runs runs;
-        runs.start();
-        index_t at = 0;
-        for (; at + N < box.lanes; at += N) {
-          if (box.far) [[unlikely]]
-            state.prefetch_later_rows(at + N);
-          add<true>(state, runs, at, N, at / N);
-        }
-        add<false>(state, runs, at, static_cast<int>((box.lanes - 1) & (N - 1)) + 1, at / N);
-        ((static_cast<HeldOf<Reduced>&>(held).runs[row] = static_cast<RunOf<Reduced>&>(runs).run), ...);
+      if (State::moves_most && box.lanes <= N) {
+        hold_rows<State::moves_most>(state, box, outer, first, count, held);
+      } else {
+        hold_rows<false>(state, box, outer, first, count, held);
       }
       state.enter_row(outer, first);
       (fold_rows<Rule<Reduced>, N>(static_cast<HeldOf<Reduced>&>(held).runs, count, box.lanes,
@@ -276,6 +296,8 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
         reduce_rows(state, box, outer);
       } else if constexpr (in_strips) {
         Strips<Code, N>::run(state, outer, box.rows, box.lanes);
+      } else if constexpr (How == Sweep::map && Code::scatters) {
+        map_scattered(state, box, outer);
       } else if constexpr (looks_up) {
         Lookups<Code, N>::run(state, outer, box.rows, box.lanes);
       } else {
@@ -298,8 +320,9 @@ struct BlockOf<Code, How, N, std::integer_sequence<int, Reduced...>> {
           if (!Short && box.lanes < 3 * N) state.prefetch_later_rows();
           if (!Short && How == Sweep::along && box.far && box.lanes < 48 * N) state.prefetch_next_page(box.lanes);
           if constexpr (How == Sweep::map) {
-            map_vectors(state, box.lanes & -N);
-            map_rest(state, box.lanes & -N, box.lanes);
+            const index_t last = box.lanes & -N;
+            map_vectors(state, last);
+            if (last != box.lanes) state.template run<false>(last, static_cast<int>(box.lanes - last));
           } else {
             reduce_row<Short>(state, box, std::make_integer_sequence<int, unroll>{});
           }

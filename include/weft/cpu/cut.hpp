@@ -4,72 +4,10 @@
 
 #include <bit>
 
-#include <weft/cpu/block.hpp>
-#include <weft/cpu/simd/copy.hpp>
+#include <weft/cpu/nest.hpp>
 #include <weft/schedule/direct.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
-
-/// An Access with its numbers filled in. The stride after the stage's last loop is 0.
-struct Operand {
-  Action action;
-  bool in_lanes;
-  bool in_tile;  // it lies in the worker's tile memory, at byte `place`
-  int element_bytes;
-  std::byte* data;
-  index_t place;
-  index_t start;
-  index_t strides[max_loops + 1];
-};
-
-/// A Stage with its numbers filled in.
-struct Nest {
-  const Stage* stage;
-  const void* routine;  // a Routine, or a ProductRoutine
-  int lane;
-  int product;      // which of its kernel's products it is
-  bool far, flows;  // as in a Box
-  Operand* operands;
-  const simd::StridedCopies* copies;
-  index_t extents[max_loops + 1];
-
-  const Operand* begin() const { return operands; }
-  const Operand* end() const { return operands + stage->access_count; }
-
-  /// Whether the stage moves so many bytes that the start of its result would have left the caches by its end.
-  WEFT_NOINLINE bool outruns_caches() const {
-    const Operand& result = end()[-1];
-    if (result.strides[lane] != 1 || reinterpret_cast<index_t>(result.data) % result.element_bytes != 0) return false;
-    double moved = 0;
-    for (const Operand& operand : *this) {
-      if (&operand != &result && operand.data == result.data) return false;  // its lines have just been read
-      double bytes = operand.action == Action::index ? 0 : operand.element_bytes;
-      WEFT_SHORT
-      for (int loop = 0; loop < stage->loops; ++loop)
-        bytes *= operand.strides[loop] == 0 ? 1 : static_cast<double>(extents[loop]);
-      moved += bytes;
-    }
-    return moved >= 20 << 20;
-  }
-
-  /// If all operands are contiguous along another loop than the lanes', as column-major ones are, swaps the two.
-  /// Many rows of one element become the lanes too.
-  void follow_memory() {
-    for (int loop = 0; loop < stage->loops; ++loop) {
-      const bool lone = extents[lane] == 1 && loop == lane - 1 && extents[loop] >= 64;
-      bool swaps = extents[loop] > 1 && (loop < stage->parallel) == (lane < stage->parallel), gains = lone;
-      for (const Operand& operand : *this) {
-        swaps = swaps && (operand.in_lanes ? operand.strides[loop] == 1 || lone
-                                           : operand.strides[loop] == 0 && operand.strides[lane] == 0);
-        gains = gains || (operand.in_lanes && operand.strides[lane] != 1);
-      }
-      if (!swaps || !gains || static_cast<const Routine*>(routine)->finds) continue;
-      std::swap(extents[loop], extents[lane]);
-      WEFT_SHORT
-      for (int i = 0; i < stage->access_count; ++i) std::swap(operands[i].strides[loop], operands[i].strides[lane]);
-    }
-  }
-};
 
 constexpr index_t pieces_of(index_t extent, index_t piece) { return extent <= piece ? 1 : groups_of(extent, piece); }
 

@@ -29,11 +29,10 @@ struct Flow<Code, N, std::integer_sequence<int, Computed...>> {
   /// A partial line costs as much as a few dozen whole ones.
   WEFT_INLINE static bool suits(const Cursor* cursors, index_t lanes) {
     const Cursor& to = cursors[last.access];
-    return lanes >= 64 * line || (reinterpret_cast<std::uintptr_t>(address_in<T>(to, to.start)) % 64 == 0 &&
-                                  (lanes | to.row | to.outer) % line == 0);
+    const auto address = reinterpret_cast<std::uintptr_t>(address_in<T>(to, to.start));
+    return lanes >= 64 * line ? address % sizeof(T) == 0 : address % 64 == 0 && (lanes | to.row | to.outer) % line == 0;
   }
 
-  /// The result's elements must be aligned.
   WEFT_INLINE static void run(const Cursor* cursors, index_t outers, index_t rows, index_t lanes) {
     State state(cursors);
     for (index_t outer = 0; outer < outers; ++outer) {

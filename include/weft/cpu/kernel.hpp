@@ -167,6 +167,7 @@ class KernelRun {
   void fill_nests() {
     const index_t form = run_(kernel_.form);
     Operand* operand = operands_;
+    bool may_flow = false;
     for (int id = 0, product = 0; id < kernel_.stage_count; ++id) {
       const Stage& stage = stages_[id];
       Nest& nest = nests_[id];
@@ -194,10 +195,11 @@ class KernelRun {
         for (int loop = 0; loop < stage.loops; ++loop) operand->strides[loop] = run_(access.strides[loop]);
         operand->strides[stage.loops] = 0;
       }
-      const bool whole = stage.kind == StageKind::loops && (stage.hoisted || kernel_.tile_axes == 0);
-      if (whole) nest.follow_memory();
-      nest.flows = whole && elements > 1 << 19 && nest.outruns_caches();
+      if (stage.kind == StageKind::loops && (stage.hoisted || kernel_.tile_axes == 0)) nest.follow_memory();
+      nest.flows = false;
+      may_flow = may_flow || elements > 1 << 19;
     }
+    if (simd::stores_past_caches && may_flow && product_ == nullptr) choose_flows(nests_, nests_ + kernel_.stage_count);
   }
 
   void run_opaque(std::byte* memory) const {
@@ -264,7 +266,8 @@ class KernelRun {
 
   static void run_plain(const Nest& nest, const Cut& cut, const Cursor* cursors) {
     static_cast<const Routine*>(nest.routine)
-        ->run({cut.extents[cut.outer], cut.extents[cut.rows], cut.extents[cut.lane], false, 0}, cursors);
+        ->run({cut.extents[cut.outer], cut.extents[cut.rows], cut.extents[cut.lane], false, 0, false, nest.flows},
+              cursors);
   }
 
   /// Runs the same calls as for the last tile, one tile further along `axis`.

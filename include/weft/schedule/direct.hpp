@@ -97,17 +97,20 @@ class DirectLimits {
     const int form = stage.forms - 1, lane = stage.lane[form];
     const bool across = stage.parallel < stage.loops && lane < stage.parallel;
     if (across) limit(stage.extents[stage.parallel], most_rows_across);
-    if (stage.loops > 1 && lane < stage.parallel) {  // many short rows are better run together
-      const DirectLoops others = direct_loops(stage, lane);
-      limit(stage.extents[others.rows], draft_.add(draft_.multiply(stage.extents[lane], 8), 96));
-    }
+    bool scatters = false;
     for (int i = stage.first_access; i < stage.first_access + stage.access_count; ++i) {
       Access& access = draft_.accesses[i];
       const bool side_by_side = (access.in_lanes >> form & 1) != 0 || (across && access.action == Action::reduce);
       access.scattered =
           side_by_side && access.action != Action::reduce && draft_.sizes.guess(access.strides[lane]) != 1;
-      if (access.scattered) limit(total, most_scattered);
+      scatters = scatters || access.scattered;
       if (side_by_side && !access.scattered) exactly_one(access.strides[lane]);
+    }
+    if (scatters) {
+      limit(total, most_scattered);
+    } else if (stage.loops > 1 && lane < stage.parallel) {  // many short rows are better run together
+      const DirectLoops others = direct_loops(stage, lane);
+      limit(stage.extents[others.rows], draft_.add(draft_.multiply(stage.extents[lane], 8), 96));
     }
   }
 

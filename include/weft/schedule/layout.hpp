@@ -101,14 +101,17 @@ class Layout {
   /// Many short rows are better transposed than combined lane with lane, which is slowest for bytes and for positions.
   constexpr Ref has_wide_rows(const Stage& stage) const {
     const Step& last = draft_.steps[stage.first_step + stage.step_count - 1];
-    const bool slow = size_of(last.dtype) < 4 || static_cast<Reducer>(last.code) >= Reducer::arg_max;
+    const bool finds = static_cast<Reducer>(last.code) >= Reducer::arg_max, slow = finds || size_of(last.dtype) < 4;
     const Ref length = stage.extents[stage.parallel];
     if (last.action != Action::reduce || stage.lane[1] != stage.parallel || is_fixed(length)) return 1;
     for (int i = stage.first_access; i < stage.first_access + stage.access_count; ++i) {
       if (draft_.accesses[i].action == Action::gather) return 1;
     }
     return draft_.make(SizeOp::maximum, draft_.make(SizeOp::less, slow ? 24 : 8, length),
-                       draft_.make(SizeOp::less, stage.extents[stage.parallel - 1], slow ? 96 : 512));
+                       draft_.make(SizeOp::less, stage.extents[stage.parallel - 1],
+                                   finds  ? 96
+                                   : slow ? 256
+                                          : 512));
   }
 
   /// A matrix whose strides are unknown may lie column by column.

@@ -12,8 +12,9 @@ constexpr void planar_strides(const Draft& draft, const Ref* extents, int rank, 
   strides[0] = draft.multiply(strides[rank - 1], extents[rank - 1]);
 }
 
-/// Whether a stage is a `float` convolution in small groups, whose results stay in the tile and whose data has
-/// contiguous rows. A group's filters would fill at most one vector, and two transpositions would take as long as it.
+/// Whether a stage is a `float` convolution with few filters in a group, whose results stay in the tile and whose data
+/// has contiguous rows. A group's filters would fill at most one vector, and two transpositions would take as long as
+/// it.
 template <std::same_as<Draft> Drafted>
 constexpr bool suits_planes(const Drafted& draft, int id) {
   const Stage& stage = draft.stages[id];
@@ -25,7 +26,8 @@ constexpr bool suits_planes(const Drafted& draft, int id) {
   const auto in_range = [&](Ref count, index_t least, index_t most) {
     return is_fixed(count) && count >= least && count <= most;
   };
-  bool suits = shape.groups > 1 && in_range(shape.filters, 3, 16) && in_range(shape.channels, 1, 16);
+  bool suits = shape.side == 1 && in_range(shape.filters, shape.groups == 1 ? 2 : 3, 16) &&
+               in_range(shape.channels, 1, shape.groups == 1 ? most_plane_terms : 16);
   for (const WindowAxis& axis : shape.axes)
     suits = suits && axis.stride == 1 && in_range(axis.filter, 1, most_plane_terms);
   if (!suits || shape.channels * shape.axes[1].span() * shape.axes[2].filter > most_plane_terms) return false;

@@ -1,6 +1,6 @@
-// For small groups whose data and results lie channel by channel, with strides of 1: each lane is a pixel. A group's
-// data is copied once for each column of taps, shifted and cut to the width of the result. Then rows run on into one
-// another, so that even short ones fill the vectors, and nothing is transposed.
+// For few filters to a group, whose data and results lie channel by channel, with strides of 1: each lane is a pixel. A
+// group's data is copied once for each column of taps, shifted and cut to the width of the result. Then rows run on
+// into one another, so that even short ones fill the vectors, and nothing is transposed.
 #pragma once
 
 #include <weft/cpu/convolution/depthwise.hpp>

@@ -207,6 +207,8 @@ bool try_transpose(Lines<const char> from, Lines<char> to, index_t lines, index_
     transpose_many_lines<V, large_side<T>, false>(from, to, lines, length);
   } else if (lines >= lanes_of<V>) {
     transpose_many_lines<V, side, true>(from, to, lines, length);
+  } else if (length >= lanes_of<V> && lines >= large_side<T>) {
+    transpose_long_lines<V, large_side<T>>(from, to, lines, length);
   } else if (length >= lanes_of<V>) {
     transpose_long_lines<V, side>(from, to, lines, length);
   } else if (lines >= side && length >= side) {
