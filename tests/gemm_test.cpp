@@ -131,6 +131,37 @@ TEST_CASE_TEMPLATE("gemm: small products of every shape and layout", T, float, d
   }
 }
 
+TEST_CASE_TEMPLATE("gemm: a batch of tiny products, one in each lane", T, float, double) {
+  using Abreast = weft::detail::product::Abreast<T>;
+  std::mt19937_64 random(1);
+  const auto below = [&](index_t end) { return static_cast<index_t>(random() >> 1) % end; };
+  const matrices::Room room(Abreast::room_bytes);
+  int suited = 0, faults = 0;
+  for (int trial = 0; trial < 300; ++trial) {
+    const index_t m = 1 + below(9), n = 1 + below(9), k = 1 + below(9), count = 1 + below(150);
+    // An operand's matrices may be all the same, and may have gaps between them.
+    const index_t a_step = (m * k + below(2)) * std::min<index_t>(below(5), 1), b_step = k * n,
+                  c_step = m * n + below(2);
+    const Operand<T> as(1, (count - 1) * a_step + m * k, Layout::rows, random), bs(count, b_step, Layout::rows, random);
+    const Matrix<const T> a = below(2) == 0 ? Matrix{as.matrix.data, k, 1} : Matrix{as.matrix.data, 1, m};
+    const Matrix<const T> b = below(2) == 0 ? Matrix{bs.matrix.data, n, 1} : Matrix{bs.matrix.data, 1, k};
+    std::vector<T> results(static_cast<std::size_t>(count * c_step), 77);
+    const weft::detail::product::Product<T> first{m, n, k, a, b, {results.data(), n, 1}};
+    if (!Abreast::suits(first, 64)) continue;
+    ++suited;
+    Abreast::run({first, a_step, b_step, c_step}, count, reinterpret_cast<T*>(room.data));
+    for (index_t at = 0; at < count * c_step; ++at) {
+      const index_t which = at / c_step, row = at % c_step / n, column = at % c_step % n;
+      const T actual = results.data()[at];
+      faults += row == m ? actual != 77
+                         : !is_dot_product<T>(actual, k, {a.at(row, 0) + which * a_step, a.row_stride, a.column_stride},
+                                              {b.at(0, column) + which * b_step, b.row_stride, b.column_stride});
+    }
+  }
+  CHECK(suited > 200);
+  CHECK(faults == 0);
+}
+
 TEST_CASE_TEMPLATE("gemm: products that span several blocks", T, float, double, std::int32_t) {
   std::mt19937_64 random(2);
   // Several column blocks; several blocks along k; B too large to keep; long sums; matrices times vectors.

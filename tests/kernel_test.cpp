@@ -268,6 +268,22 @@ TEST_CASE("nearest centroid, in both of its forms") {
   });
 }
 
+TEST_CASE("batches of tiny products, whose loops may continue one another or not") {
+  for (const auto [outer, inner, shared] : {std::array<index_t, 3>{700, 3, 700}, {5, 37, 1}, {300, 101, 1}}) {
+    Tensor<float, A, B, dyn, dyn> x(outer, inner, 2, 3);
+    Tensor<float, dyn, B, dyn, dyn> y(shared, inner, 3, 4);
+    for (index_t at = 0; at < x.size(); ++at) x.data()[at] = static_cast<float>(at % 19);
+    for (index_t at = 0; at < y.size(); ++at) y.data()[at] = static_cast<float>(at % 23);
+    const Tensor products = matmul(x, y);
+    index_t faults = 0;
+    for (index_t at = 0; at < products.size(); ++at) {
+      const float *row = x.data() + at / 4 * 3, *column = y.data() + at / 8 % (shared * inner) * 12 + at % 4;
+      faults += products.data()[at] == row[0] * column[0] + row[1] * column[4] + row[2] * column[8] ? 0 : 1;
+    }
+    CHECK_EQ(faults, 0);
+  }
+}
+
 TEST_CASE("results have the same bits on any number of threads") {
   for (const auto [rows, columns] : {std::array<index_t, 2>{3, 60'001}, {9'001, 23}, {401, 397}}) {
     const Tensor<float, A, B> x = random_normal(1, rows, columns);

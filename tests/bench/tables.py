@@ -56,6 +56,26 @@ def odd() -> list[Row]:
     return list(map(at_run_time, rows))
 
 
+def proportions() -> list[Row]:
+    """The formulas of the main table on shapes that are far from its own, with run-time extents."""
+    shapes = {
+        formulas.gelu: [(4001, 35), (3, 50021)],
+        formulas.softmax: [(3001, 33), (1201, 70), (4, 50257)],
+        formulas.layer_norm: [(3001, 40), (601, 130), (9, 12289)],
+        formulas.z_score: [(50021, 3), (1001, 130), (97, 1500)],
+        formulas.blur: [(9001, 45), (130, 130)],
+        formulas.nearest_centroid: [(20011, 2, 5), (1001, 50, 10), (257, 19, 300)],
+        formulas.matmul: [(67, 67, 67), (9, 1500, 1100), (3001, 700, 11), (2001, 13, 900), (41, 9001, 37)],
+        formulas.batched_product: [(9001, 4, 5), (2001, 9, 33), (37, 100, 20)],
+        formulas.attention: [(96, 17, 32), (2, 1500, 128), (8, 77, 40)],
+        formulas.mlp: [(3,), (7,)],
+    }
+    rows = [formula(*extents) for formula, cases in shapes.items() for extents in cases]
+    rows += [layers.convolution(Layer(3, 16, 99), nhwc=False), layers.convolution(Layer(20, 20, 9), nhwc=True)]
+    rows += [layers.convolution(Layer(side, side, 777 // side, 5, groups=side), nhwc=True) for side in (11, 70)]
+    return list(map(at_run_time, rows))
+
+
 LAYERS = [
     Layer(3, 64, 224, taps=7, stride=2),  # the first eleven are ResNet-18's
     *(Layer(64 << stage, 64 << stage, 56 >> stage) for stage in range(4)),
@@ -130,4 +150,4 @@ def small() -> list[Row]:
     return [form for row in rows for form in (row, at_run_time(row))]
 
 
-TABLES = {table.__name__: table for table in (main, odd, small, convolutions, int8)}
+TABLES = {table.__name__: table for table in (main, odd, proportions, small, convolutions, int8)}

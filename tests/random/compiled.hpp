@@ -115,7 +115,7 @@ class Tables {
     if (stage.windowed) return &detail::Convolver<float, float, true, true>::routine;
     if (stage.weights == DType::uint8) return &detail::byte_routine<float, std::uint8_t, true>;
     if (stage.packed) return &detail::packed_routine<float>;
-    return &detail::product_routine<float>;
+    return stage.parallel > 2 ? &detail::batch_routine<float> : &detail::product_routine<float>;
   }
 
   detail::Compilation compilation_;

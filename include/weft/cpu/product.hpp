@@ -3,6 +3,7 @@
 
 #include <weft/cpu/bytes/gemm.hpp>
 #include <weft/cpu/bytes/widening.hpp>
+#include <weft/cpu/gemm/abreast.hpp>
 #include <weft/cpu/gemm/packed.hpp>
 #include <weft/cpu/gemm/pairs.hpp>
 #include <weft/cpu/walk.hpp>
@@ -14,6 +15,9 @@ namespace weft::detail::inline WEFT_ISA {
 struct ProductRoutine {
   void (*run)(index_t m, index_t n, index_t k, const Cursor* matrices, std::byte* workspace, const void*& packed_from);
   index_t (*workspace_bytes)(index_t m, index_t n, index_t k);
+  /// Runs `count` products of a batch of `all` together, or declines. `room` is a worker's staging buffer.
+  bool (*run_abreast)(index_t m, index_t n, index_t k, const Cursor* matrices, index_t count, index_t all,
+                      std::byte* room) = nullptr;
 };
 
 template <class T>
@@ -31,6 +35,20 @@ void multiply(index_t m, index_t n, index_t k, const Cursor* of, std::byte* work
 
 template <class T>
 inline constexpr ProductRoutine product_routine = {multiply<T>, gemm_workspace_bytes<T>};
+
+template <std::floating_point T>
+bool multiply_abreast(index_t m, index_t n, index_t k, const Cursor* of, index_t count, index_t all, std::byte* room) {
+  static_assert(product::Abreast<T>::room_bytes <= staging_bytes(0));
+  const product::Product<T> first{
+      m, n, k, matrix_at<const T>(of[0], k == 0), matrix_at<const T>(of[1], k == 0), matrix_at<T>(of[2])};
+  if (!product::Abreast<T>::suits(first, all)) return false;
+  product::Abreast<T>::run({first, of[0].outer, of[1].outer, of[2].outer}, count, reinterpret_cast<T*>(room));
+  return true;
+}
+
+/// For a stage that has a loop over matrices.
+template <std::floating_point T>
+inline constexpr ProductRoutine batch_routine = {multiply<T>, gemm_workspace_bytes<T>, multiply_abreast<T>};
 
 template <const ProductRoutine& Routine>
 WEFT_NOINLINE void multiply_with_scratch(index_t m, index_t n, index_t k, const Cursor* of) {
@@ -144,6 +162,13 @@ class ProductWalk {
       if (extents_[m_] == 1) rows_ = loop;
       extents_[m_] *= std::exchange(extents_[loop], 1);
     }
+    // Those that continue the last loop over matrices make that longer.
+    for (int last = m_ - 1, loop = last - 1; loop >= 0; --loop) {
+      for (const Operand& operand : nest) {
+        if (extents_[loop] != 1 && operand.strides[loop] != operand.strides[last] * extents_[last]) return;
+      }
+      extents_[last] *= std::exchange(extents_[loop], 1);
+    }
   }
 
   index_t batches() const {
@@ -181,9 +206,15 @@ class ProductWalk {
     // A tile's buffer holds another B for each tile.
     if (nest_.operands[1].in_tile || room.columns != width || room.terms != extents_[k])
       room = {room.memory, nullptr, width, extents_[k]};
+    const auto& routine = *static_cast<const ProductRoutine*>(nest_.routine);
+    bool abreast = routine.run_abreast != nullptr;
     for (batch = first;;) {
-      static_cast<const ProductRoutine*>(nest_.routine)
-          ->run(height, width, extents_[k], matrices, room.memory, room.packed_from);
+      if (abreast) {
+        const index_t all = extents_[m_ - 1], count = smaller(end - batch, all - at[m_ - 1]);
+        abreast = routine.run_abreast(height, width, extents_[k], matrices, count, all, worker.staging);
+        if (abreast) batch += count - 1, at[m_ - 1] += count - 1, move(m_ - 1, count - 1);
+      }
+      if (!abreast) routine.run(height, width, extents_[k], matrices, room.memory, room.packed_from);
       if (++batch == end) return;
       int loop = m_ - 1;
       for (; at[loop] + 1 == extents_[loop]; --loop) move(loop, -std::exchange(at[loop], 0));

@@ -29,6 +29,8 @@ constexpr const void* routine_of() {
     return &pair_routine<stage.packed>;
   } else if constexpr (stage.packed) {
     return &packed_routine<element_for<stage.dtype>>;
+  } else if constexpr (stage.kind == StageKind::contract && stage.parallel > 2 && is_floating(stage.dtype)) {
+    return &batch_routine<element_for<stage.dtype>>;
   } else if constexpr (stage.kind == StageKind::contract) {
     return &product_routine<element_for<stage.dtype>>;
   } else if constexpr (stage.kind == StageKind::opaque) {
