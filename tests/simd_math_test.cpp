@@ -130,12 +130,14 @@ TEST_CASE_TEMPLATE("simd: power follows C's pow", T, float, double) {
     for (const T exponent : special_values<T>()) add(base, exponent);
   }
   std::mt19937 random(1);
-  std::uniform_real_distribution<T> spread(-110, 110);
+  std::uniform_real_distribution<T> spread(sizeof(T) == 4 ? -110 : -750, sizeof(T) == 4 ? 110 : 750);
   for (const T base : arguments<T>()) {
     // Exponents that put the result anywhere from underflow to overflow.
     const T exponent = spread(random) / std::log(std::abs(base));
     add(base, random() % 2 == 0 ? exponent : std::round(exponent));
   }
+  // The logarithm is hardest near the square root of 2, and a large exponent magnifies its error.
+  for (T base = T{1.39}; base < T{1.42}; base += T{2e-6}) add(base, spread(random) / std::log(base));
   while (bases.size() % 16 != 0) add(3, 2);
   check_bound<Opcode::power>(1.0, bases, exponents, [](auto a, auto b) { return std::pow(a, b); });
 }

@@ -6716,7 +6716,7 @@ WEFT_INLINE V floating_remainder(V a, V b) {
 
 #ifndef WEFT_CPU_SIMD_EXPONENTIAL_HPP
 #define WEFT_CPU_SIMD_EXPONENTIAL_HPP
-// exp, expm1, log, log1p and power. docs/accuracy.md gives their error bounds.
+// exp, expm1, log and log1p. docs/accuracy.md gives their error bounds.
 
 #ifndef WEFT_CPU_SIMD_MEMORY_HPP
 #define WEFT_CPU_SIMD_MEMORY_HPP
@@ -7057,32 +7057,45 @@ WEFT_INLINE V expm1(V x) {
   return select(octaves.count == V{}, flip_sign(magnitude(near_zero), x), halved + halved);
 }
 
+/// A positive x as 2^exponent * (1 + f), with 1 + f between the square roots of 1/2 and of 2.
+template <class V>
+struct NearOne {
+  WEFT_INLINE explicit NearOne(V x) {
+    using T = lane_of<V>;
+    using Layout = Format<T>;
+    const V one = filled<V>(1), whole = filled<V>(Layout::whole);
+    const auto subnormal = x < std::numeric_limits<T>::min();
+    const auto start = bits_of(filled<V>(0.7071067811865476));
+    const auto moved = bits_of(select(subnormal, x * whole, x)) + (bits_of(one) - start);
+    const auto field = moved >> Layout::fraction_width;
+    f = opaque(as<V>(moved - (field << Layout::fraction_width) + start) - one);
+    const V bias = whole + T{Layout::bias};
+    exponent = opaque(as<V>(field | bits_of(whole)) - select(subnormal, bias + T{Layout::fraction_width}, bias));
+  }
+
+  V exponent, f;
+};
+
+/// The logarithm of x, given `found`, which is that wherever x is positive and finite.
+template <class V>
+WEFT_INLINE V with_special_logs(V x, V found) {
+  using Layout = FormatOf<V>;
+  const V outside = select(x == V{}, from_bits<V>(Layout::infinity | Layout::sign), from_bits<V>(Layout::nan));
+  return select(x > V{}, select(x <= std::numeric_limits<lane_of<V>>::max(), found, x), outside);
+}
+
 /// log(x) + correction, where the correction is smaller than x's rounding error.
 template <class V>
 WEFT_INLINE V corrected_log(V x, V correction) {
   using T = lane_of<V>;
-  using Layout = Format<T>;
-  const V one = filled<V>(1);
-  const V whole = filled<V>(Layout::whole);
-  const auto subnormal = x < std::numeric_limits<T>::min();
-
-  // x = 2^exponent * (1 + f), with 1 + f between the square roots of 1/2 and of 2.
-  const auto start = bits_of(filled<V>(0.7071067811865476));
-  const auto moved = bits_of(select(subnormal, x * whole, x)) + (bits_of(one) - start);
-  const auto field = moved >> Layout::fraction_width;
-  const V f = opaque(as<V>(moved - (field << Layout::fraction_width) + start) - one);
-  const V bias = whole + T{Layout::bias};
-  const V exponent = opaque(as<V>(field | bits_of(whole)) - select(subnormal, bias + T{Layout::fraction_width}, bias));
+  const auto [exponent, f] = NearOne<V>(x);
 
   // log(1 + f) = 2 atanh(s), and 2 s = f - s f leaves the exact f as the leading term.
   const V s = divide(f, f + T{2});
   const V square = s * s;
   const V low = fma(exponent, filled<V>(Exponential<T>::ln2_low), correction);
   const V tail = opaque(fma(s, fma(square, polynomial(square, Exponential<T>::log), -f), low));
-  const V result = fma(exponent, filled<V>(Exponential<T>::ln2_high), opaque(f + tail));
-
-  const V outside = select(x == V{}, from_bits<V>(Layout::infinity | Layout::sign), from_bits<V>(Layout::nan));
-  return select(x > V{}, select(x <= std::numeric_limits<T>::max(), result, x), outside);
+  return with_special_logs(x, fma(exponent, filled<V>(Exponential<T>::ln2_high), opaque(f + tail)));
 }
 
 template <FloatingPack V>
@@ -7104,10 +7117,60 @@ WEFT_INLINE V log1p(V x) {
 
 namespace weft::detail::inline WEFT_ISA::simd {
 
-/// size^exponent for floats with size >= 0, worked out in double so that a large exponent loses nothing.
+/// A number as a sum of two, of which `low` is about as small as the rounding error of `high`.
+template <class V>
+struct Split {
+  V high, low;
+
+  /// Exact if a is 0, or at least as large as b.
+  WEFT_INLINE static Split sum(V a, V b) {
+    const V high = opaque(a + b);
+    return {high, opaque(opaque(a - high) + b)};
+  }
+  WEFT_INLINE Split operator*(Split other) const {
+    const V product = opaque(high * other.high);
+    return {product, fma(high, other.low, fma(low, other.high, opaque(fma(high, other.high, -product))))};
+  }
+};
+
+/// The logarithm of a positive, finite `double`, to about 64 bits: 2 atanh(s) by its series.
+template <class V>
+WEFT_INLINE Split<V> long_log(V x) {
+  using Long = Split<V>;
+  constexpr double series[] = {2.0 / 5,  2.0 / 7,  2.0 / 9,  2.0 / 11, 2.0 / 13, 2.0 / 15,
+                               2.0 / 17, 2.0 / 19, 2.0 / 21, 2.0 / 23, 2.0 / 25};
+  const auto [exponent, f] = NearOne<V>(x);
+  const Long divisor = Long::sum(filled<V>(2), f);
+  const V inverse = opaque(divide(filled<V>(1), divisor.high)), quotient = opaque(f * inverse);
+  const Long s{quotient, fma(-quotient, divisor.low, opaque(fma(-quotient, divisor.high, f))) * inverse};
+  const Long square = s * s;
+  const Long factor = Long::sum(filled<V>(2.0 / 3), opaque(square.high * polynomial(square.high, series)));
+  const Long tail =
+      square * s * Long{factor.high, fma(square.low, filled<V>(series[0]), factor.low + 0x1.5555555555555p-55)};
+  const Long head = Long::sum(opaque(exponent * Exponential<double>::ln2_high), s.high + s.high);
+  const Long both = Long::sum(head.high, tail.high);
+  const V rest = fma(exponent, filled<V>(Exponential<double>::ln2_low), s.low + s.low + tail.low);
+  return Long::sum(both.high, opaque(both.low + head.low + rest));
+}
+
+/// size^exponent for size >= 0. The logarithm has more digits than the result, so that a large exponent loses nothing.
 template <class V>
 WEFT_INLINE V positive_power(V size, V exponent) {
-  if constexpr (sizeof(V) == native_bytes) {
+  if constexpr (sizeof(lane_of<V>) == 8) {
+    using Constants = Exponential<double>;
+    const Split<V> logarithm = long_log(size);
+    const Split<V> scaled = Split<V>{with_special_logs(size, logarithm.high), logarithm.low} * Split<V>{exponent, V{}};
+    const V bounded = clamp(scaled.high, Constants::underflow, Constants::overflow);
+    const Octaves<V> octaves(bounded);
+    const V slight =
+        fma(octaves.count, filled<V>(-Constants::ln2_low), select(bounded == scaled.high, scaled.low, V{}));
+    const auto rest =
+        Split<V>::sum(opaque(fma(octaves.count, filled<V>(-Constants::ln2_high), bounded)), opaque(slight));
+    const auto head = Split<V>::sum(filled<V>(1), rest.high);
+    const V tail =
+        fma(rest.high * rest.high, polynomial(rest.high, Constants::expm1), fma(rest.low, head.high, head.low));
+    return octaves.scale(opaque(head.high + opaque(tail)));
+  } else if constexpr (sizeof(V) == native_bytes) {
     return join(positive_power(half<0>(size), half<0>(exponent)), positive_power(half<1>(size), half<1>(exponent)));
   } else {
     return convert<float>(exp(convert<double>(exponent) * log(convert<double>(size))));
@@ -7117,7 +7180,8 @@ WEFT_INLINE V positive_power(V size, V exponent) {
 /// C's `pow`, special cases included.
 template <FloatingPack V>
 V power(V base, V exponent) {
-  if constexpr (sizeof(lane_of<V>) == 8) {
+  using T = lane_of<V>;
+  if constexpr (sizeof(T) == 8 && !has_fma) {
     return lane_by_lane(base, exponent, [](double a, double b) { return __builtin_pow(a, b); });
   } else {
     const auto is_whole = [] WEFT_INLINE_LAMBDA(V v) { return to_whole<Rounding::nearest_even>(v) == v; };
@@ -7125,9 +7189,9 @@ V power(V base, V exponent) {
     const V size = magnitude(base);
     const V result = select((exponent == V{}) | (size == one), one, positive_power(size, exponent));
     const auto whole = is_whole(exponent);
-    const auto odd = whole & ~is_whole(exponent * 0.5F);
-    const auto undefined = (base < V{}) & (size <= std::numeric_limits<float>::max()) & ~whole;
-    return select(undefined, from_bits<V>(Format<float>::nan), flip_sign(result, bits_of(base) & bits_of(odd)));
+    const auto odd = whole & ~is_whole(exponent * T{0.5});
+    const auto undefined = (base < V{}) & (size <= std::numeric_limits<T>::max()) & ~whole;
+    return select(undefined, from_bits<V>(Format<T>::nan), flip_sign(result, bits_of(base) & bits_of(odd)));
   }
 }
 

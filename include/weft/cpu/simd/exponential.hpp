@@ -1,4 +1,4 @@
-// exp, expm1, log, log1p and power. docs/accuracy.md gives their error bounds.
+// exp, expm1, log and log1p. docs/accuracy.md gives their error bounds.
 #pragma once
 
 #include <weft/cpu/simd/memory.hpp>
@@ -145,32 +145,45 @@ WEFT_INLINE V expm1(V x) {
   return select(octaves.count == V{}, flip_sign(magnitude(near_zero), x), halved + halved);
 }
 
+/// A positive x as 2^exponent * (1 + f), with 1 + f between the square roots of 1/2 and of 2.
+template <class V>
+struct NearOne {
+  WEFT_INLINE explicit NearOne(V x) {
+    using T = lane_of<V>;
+    using Layout = Format<T>;
+    const V one = filled<V>(1), whole = filled<V>(Layout::whole);
+    const auto subnormal = x < std::numeric_limits<T>::min();
+    const auto start = bits_of(filled<V>(0.7071067811865476));
+    const auto moved = bits_of(select(subnormal, x * whole, x)) + (bits_of(one) - start);
+    const auto field = moved >> Layout::fraction_width;
+    f = opaque(as<V>(moved - (field << Layout::fraction_width) + start) - one);
+    const V bias = whole + T{Layout::bias};
+    exponent = opaque(as<V>(field | bits_of(whole)) - select(subnormal, bias + T{Layout::fraction_width}, bias));
+  }
+
+  V exponent, f;
+};
+
+/// The logarithm of x, given `found`, which is that wherever x is positive and finite.
+template <class V>
+WEFT_INLINE V with_special_logs(V x, V found) {
+  using Layout = FormatOf<V>;
+  const V outside = select(x == V{}, from_bits<V>(Layout::infinity | Layout::sign), from_bits<V>(Layout::nan));
+  return select(x > V{}, select(x <= std::numeric_limits<lane_of<V>>::max(), found, x), outside);
+}
+
 /// log(x) + correction, where the correction is smaller than x's rounding error.
 template <class V>
 WEFT_INLINE V corrected_log(V x, V correction) {
   using T = lane_of<V>;
-  using Layout = Format<T>;
-  const V one = filled<V>(1);
-  const V whole = filled<V>(Layout::whole);
-  const auto subnormal = x < std::numeric_limits<T>::min();
-
-  // x = 2^exponent * (1 + f), with 1 + f between the square roots of 1/2 and of 2.
-  const auto start = bits_of(filled<V>(0.7071067811865476));
-  const auto moved = bits_of(select(subnormal, x * whole, x)) + (bits_of(one) - start);
-  const auto field = moved >> Layout::fraction_width;
-  const V f = opaque(as<V>(moved - (field << Layout::fraction_width) + start) - one);
-  const V bias = whole + T{Layout::bias};
-  const V exponent = opaque(as<V>(field | bits_of(whole)) - select(subnormal, bias + T{Layout::fraction_width}, bias));
+  const auto [exponent, f] = NearOne<V>(x);
 
   // log(1 + f) = 2 atanh(s), and 2 s = f - s f leaves the exact f as the leading term.
   const V s = divide(f, f + T{2});
   const V square = s * s;
   const V low = fma(exponent, filled<V>(Exponential<T>::ln2_low), correction);
   const V tail = opaque(fma(s, fma(square, polynomial(square, Exponential<T>::log), -f), low));
-  const V result = fma(exponent, filled<V>(Exponential<T>::ln2_high), opaque(f + tail));
-
-  const V outside = select(x == V{}, from_bits<V>(Layout::infinity | Layout::sign), from_bits<V>(Layout::nan));
-  return select(x > V{}, select(x <= std::numeric_limits<T>::max(), result, x), outside);
+  return with_special_logs(x, fma(exponent, filled<V>(Exponential<T>::ln2_high), opaque(f + tail)));
 }
 
 template <FloatingPack V>
