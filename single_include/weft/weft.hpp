@@ -11835,8 +11835,9 @@ struct Rel<Tag> {
 
 template <detail::IsPool Tag>
 struct Lower<Tag> {
-  /// Up to this many taps are combined in one stage. Larger windows are reduced axis by axis.
-  static constexpr index_t most_unrolled = 27;
+  /// Up to this many taps are combined in one stage. Larger windows go axis by axis, as reductions if they are longer
+  /// than `longest_unrolled`.
+  static constexpr index_t most_together = 9, longest_unrolled = 27;
 
   /// What a tap in the padding counts as.
   template <class T>
@@ -11866,9 +11867,8 @@ struct Lower<Tag> {
     return result;
   }
 
-  static constexpr auto reduced(auto x) { return x; }
   template <class Axis, class Data>
-  static constexpr auto reduced(Data x, Axis, auto... later) {
+  static constexpr auto reduced(Data x, Axis) {
     const auto extent = x.dim(Constant<Axis::along>{});
     const auto position =
         arange(Constant<Axis::taps>{}) * Axis::Steps::gap + with_trailing_axes<1>(Axis::starts(extent));
@@ -11878,17 +11878,18 @@ struct Lower<Tag> {
       const auto aligned = with_trailing_axes<Data::rank - 1 - Axis::along>(position);
       taps = where(aligned < 0, nothing, where(aligned < extent, taps, nothing));
     }
-    return reduced(
-        typed_like(x, call<std::conditional_t<Tag::averages, op::Sum, op::Max>>(taps, axis<Axis::along + 1>)),
-        later...);
+    return typed_like(x, call<std::conditional_t<Tag::averages, op::Sum, op::Max>>(taps, axis<Axis::along + 1>));
   }
 
-  template <class... Axes>
-  static constexpr auto combined(auto x, Axes... each) {
-    if constexpr ((Axes::taps * ...) <= most_unrolled) {
-      return unrolled(x, each...);
+  static constexpr auto combined(auto x) { return x; }
+  template <class Axis, class... Later>
+  static constexpr auto combined(auto x, Axis first, Later... later) {
+    if constexpr ((Axis::taps * ... * Later::taps) <= most_together) {
+      return unrolled(x, first, later...);
+    } else if constexpr (Axis::taps <= longest_unrolled) {
+      return combined(unrolled(x, first), later...);
     } else {
-      return reduced(x, each...);
+      return combined(reduced(x, first), later...);
     }
   }
 
@@ -23860,6 +23861,9 @@ namespace weft::detail {
 
 class Prefetching {
  public:
+  // A cheaper stage waits for memory itself, and has no time to hide a prefetch in.
+  static constexpr int least_work = 12;
+
   constexpr Prefetching(Draft& draft, const KernelPlan& kernel, const List<int>& stages)
       : draft_(draft), kernel_(kernel), stages_(stages), load_(stages.size, 1) {
     List<int> seen;
@@ -23882,9 +23886,6 @@ class Prefetching {
   }
 
  private:
-  // A cheaper stage waits for memory itself, and has no time to hide a prefetch in.
-  static constexpr int least_work = 12;
-
   /// Whether a stage walks rows of its tile from end to end.
   constexpr bool streams(const Stage& stage) const {
     return stage.kind == StageKind::loops && !stage.hoisted && stage.lane[0] == stage.loops - 1 &&
@@ -24151,8 +24152,8 @@ class Layout {
     } else {
       for (const int id : stages) choose_planes(id);
       choose_forms();
-      if (kernel_.forms == 1 && stages.size == 1) add_crosswise_form(draft.stages[stages[0]]);
       if (kernel_.tile_axes > 0) Tiling(draft, kernel_, stages);
+      if (kernel_.forms == 1 && only_finishes_first()) add_crosswise_form(draft.stages[stages[0]]);
     }
     for (const int id : stages) {
       for_each_write(id, [&](const Draft::Touch& touch) { lay_out(draft.stages[id], touch); });
@@ -24196,6 +24197,19 @@ class Layout {
       kernel_.forms = 2;
       kernel_.form = draft_.make(SizeOp::less, stage.extents[stage.lane[0]], fewest_across);
     }
+  }
+
+  /// Whether the later stages, if any, only work on the results of the first, as the division of a mean does. A costly
+  /// first stage is left as it is, since it prefetches for the next tile.
+  constexpr bool only_finishes_first() const {
+    const Stage& first = draft_.stages[stages_[0]];
+    for (int at = 1; at < stages_.size; ++at) {
+      const Stage& later = draft_.stages[stages_[at]];
+      if (later.kind != StageKind::loops || later.loops != 1 || later.parallel != 1 || first.parallel != 1 ||
+          first.work >= Prefetching::least_work)
+        return false;
+    }
+    return true;
   }
 
   /// Gives a lone reduction a form 0 with its lanes the other way, if that may turn out better.

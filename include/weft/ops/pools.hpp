@@ -101,8 +101,9 @@ struct Rel<Tag> {
 
 template <detail::IsPool Tag>
 struct Lower<Tag> {
-  /// Up to this many taps are combined in one stage. Larger windows are reduced axis by axis.
-  static constexpr index_t most_unrolled = 27;
+  /// Up to this many taps are combined in one stage. Larger windows go axis by axis, as reductions if they are longer
+  /// than `longest_unrolled`.
+  static constexpr index_t most_together = 9, longest_unrolled = 27;
 
   /// What a tap in the padding counts as.
   template <class T>
@@ -132,9 +133,8 @@ struct Lower<Tag> {
     return result;
   }
 
-  static constexpr auto reduced(auto x) { return x; }
   template <class Axis, class Data>
-  static constexpr auto reduced(Data x, Axis, auto... later) {
+  static constexpr auto reduced(Data x, Axis) {
     const auto extent = x.dim(Constant<Axis::along>{});
     const auto position =
         arange(Constant<Axis::taps>{}) * Axis::Steps::gap + with_trailing_axes<1>(Axis::starts(extent));
@@ -144,17 +144,18 @@ struct Lower<Tag> {
       const auto aligned = with_trailing_axes<Data::rank - 1 - Axis::along>(position);
       taps = where(aligned < 0, nothing, where(aligned < extent, taps, nothing));
     }
-    return reduced(
-        typed_like(x, call<std::conditional_t<Tag::averages, op::Sum, op::Max>>(taps, axis<Axis::along + 1>)),
-        later...);
+    return typed_like(x, call<std::conditional_t<Tag::averages, op::Sum, op::Max>>(taps, axis<Axis::along + 1>));
   }
 
-  template <class... Axes>
-  static constexpr auto combined(auto x, Axes... each) {
-    if constexpr ((Axes::taps * ...) <= most_unrolled) {
-      return unrolled(x, each...);
+  static constexpr auto combined(auto x) { return x; }
+  template <class Axis, class... Later>
+  static constexpr auto combined(auto x, Axis first, Later... later) {
+    if constexpr ((Axis::taps * ... * Later::taps) <= most_together) {
+      return unrolled(x, first, later...);
+    } else if constexpr (Axis::taps <= longest_unrolled) {
+      return combined(unrolled(x, first), later...);
     } else {
-      return reduced(x, each...);
+      return combined(reduced(x, first), later...);
     }
   }
 

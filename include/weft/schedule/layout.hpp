@@ -41,8 +41,8 @@ class Layout {
     } else {
       for (const int id : stages) choose_planes(id);
       choose_forms();
-      if (kernel_.forms == 1 && stages.size == 1) add_crosswise_form(draft.stages[stages[0]]);
       if (kernel_.tile_axes > 0) Tiling(draft, kernel_, stages);
+      if (kernel_.forms == 1 && only_finishes_first()) add_crosswise_form(draft.stages[stages[0]]);
     }
     for (const int id : stages) {
       for_each_write(id, [&](const Draft::Touch& touch) { lay_out(draft.stages[id], touch); });
@@ -86,6 +86,19 @@ class Layout {
       kernel_.forms = 2;
       kernel_.form = draft_.make(SizeOp::less, stage.extents[stage.lane[0]], fewest_across);
     }
+  }
+
+  /// Whether the later stages, if any, only work on the results of the first, as the division of a mean does. A costly
+  /// first stage is left as it is, since it prefetches for the next tile.
+  constexpr bool only_finishes_first() const {
+    const Stage& first = draft_.stages[stages_[0]];
+    for (int at = 1; at < stages_.size; ++at) {
+      const Stage& later = draft_.stages[stages_[at]];
+      if (later.kind != StageKind::loops || later.loops != 1 || later.parallel != 1 || first.parallel != 1 ||
+          first.work >= Prefetching::least_work)
+        return false;
+    }
+    return true;
   }
 
   /// Gives a lone reduction a form 0 with its lanes the other way, if that may turn out better.

@@ -8,6 +8,9 @@ namespace weft::detail {
 
 class Prefetching {
  public:
+  // A cheaper stage waits for memory itself, and has no time to hide a prefetch in.
+  static constexpr int least_work = 12;
+
   constexpr Prefetching(Draft& draft, const KernelPlan& kernel, const List<int>& stages)
       : draft_(draft), kernel_(kernel), stages_(stages), load_(stages.size, 1) {
     List<int> seen;
@@ -30,9 +33,6 @@ class Prefetching {
   }
 
  private:
-  // A cheaper stage waits for memory itself, and has no time to hide a prefetch in.
-  static constexpr int least_work = 12;
-
   /// Whether a stage walks rows of its tile from end to end.
   constexpr bool streams(const Stage& stage) const {
     return stage.kind == StageKind::loops && !stage.hoisted && stage.lane[0] == stage.loops - 1 &&
