@@ -59,6 +59,10 @@ TEST_CASE("constant shapes") {
   Tensor<float, 4> list{1, 2, 3, 4};
   slice(list, range(1_c, none)) = slice(list, range(-1_c));
   CHECK_ELEMENTS(list, 1, 1, 2, 3);
+
+  Tensor<float, 3> shorter_than_a_vector{1, 2, 3};
+  shorter_than_a_vector = flip(shorter_than_a_vector);
+  CHECK_ELEMENTS(shorter_than_a_vector, 3, 2, 1);
 }
 
 TEST_CASE("a Tensor may be computed from itself") {

@@ -323,6 +323,13 @@ TEST_CASE("the variance of data with a large mean, or with a step at the start, 
   }
 }
 
+TEST_CASE("a stage that stores its result and then prefetches for the next tile") {
+  const Tensor<float, A, B> x{{1, 2, 6}, {5, 5, 2}};
+  const Tensor cubes = pow(x - mean(x, axis<1>, keepdims), 3);
+  const float expected[] = {-8, -1, 27, 1, 1, -8};
+  CHECK(std::equal(expected, expected + 6, cubes.data()));
+}
+
 TEST_CASE("one product is never rounded in two ways") {
   static constexpr auto centred = fn([](auto x, auto scale) { return max(x * scale + -max(x * scale)); });
   const Tensor<float, A> x = random_uniform(4, 1000);

@@ -31290,11 +31290,11 @@ struct Steps<Code, N, std::integer_sequence<int, All...>> {
 
 namespace weft::detail::inline WEFT_ISA {
 
-/// Whether a stage that reduces nothing has one result, and would wait for memory more than for arithmetic.
+/// Whether a stage that reduces nothing ends with its only store, and would wait for memory more than for arithmetic.
 template <class Code, int N>
 constexpr bool can_flow() {
   constexpr Step last = Code::steps[Code::size - 1];
-  return simd::stores_past_caches && !Code::scatters && !Code::gathers &&
+  return simd::stores_past_caches && last.action == Action::store && !Code::scatters && !Code::gathers &&
          Code::steps[Code::size - 2].action != Action::store && N * size_of(last.dtype) >= 16 &&
          Steps<Code, N>::needs.work <= 16;
 }
@@ -40061,7 +40061,9 @@ class Direct {
   template <int Id>
   static constexpr int lanes_in() {
     if constexpr (tables.stages[Id].kind == StageKind::loops) {
-      return CompiledStage<Compiled, Id, direct_form>::lanes;
+      using Own = CompiledStage<Compiled, Id, direct_form>;
+      // Scattered lanes that do not fill a vector are run one by one.
+      return Own::StageCode::scatters && tables.stages[Id].extents[0] != Own::lanes ? 1 : Own::lanes;
     } else {
       return 0;
     }

@@ -8,11 +8,11 @@
 
 namespace weft::detail::inline WEFT_ISA {
 
-/// Whether a stage that reduces nothing has one result, and would wait for memory more than for arithmetic.
+/// Whether a stage that reduces nothing ends with its only store, and would wait for memory more than for arithmetic.
 template <class Code, int N>
 constexpr bool can_flow() {
   constexpr Step last = Code::steps[Code::size - 1];
-  return simd::stores_past_caches && !Code::scatters && !Code::gathers &&
+  return simd::stores_past_caches && last.action == Action::store && !Code::scatters && !Code::gathers &&
          Code::steps[Code::size - 2].action != Action::store && N * size_of(last.dtype) >= 16 &&
          Steps<Code, N>::needs.work <= 16;
 }

@@ -146,7 +146,9 @@ class Direct {
   template <int Id>
   static constexpr int lanes_in() {
     if constexpr (tables.stages[Id].kind == StageKind::loops) {
-      return CompiledStage<Compiled, Id, direct_form>::lanes;
+      using Own = CompiledStage<Compiled, Id, direct_form>;
+      // Scattered lanes that do not fill a vector are run one by one.
+      return Own::StageCode::scatters && tables.stages[Id].extents[0] != Own::lanes ? 1 : Own::lanes;
     } else {
       return 0;
     }
