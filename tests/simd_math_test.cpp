@@ -137,7 +137,7 @@ TEST_CASE_TEMPLATE("simd: power follows C's pow", T, float, double) {
     add(base, random() % 2 == 0 ? exponent : std::round(exponent));
   }
   // The logarithm is hardest near the square root of 2, and a large exponent magnifies its error.
-  for (T base = T{1.39}; base < T{1.42}; base += T{2e-6}) add(base, spread(random) / std::log(base));
+  for (T base = 1.39F; base < 1.42F; base += 2e-6F) add(base, spread(random) / std::log(base));
   while (bases.size() % 16 != 0) add(3, 2);
   check_bound<Opcode::power>(1.0, bases, exponents, [](auto a, auto b) { return std::pow(a, b); });
 }
