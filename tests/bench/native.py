@@ -75,7 +75,8 @@ def entries(row: Row, peers: list[str]) -> Iterator[tuple[str, str, str]]:
     for peer in ["weft"] + [name for name in ("Eigen", "xtensor") if name in peers and not row.layouts]:
         for spelling, text in spellings[peer].items():
             symbols = sorted(set(re.findall("[A-Z]", row.signature))) if peer == "weft" else []
-            lines = [f'static constexpr auto {symbol} = sym<"{symbol}">;' for symbol in symbols]
+            known = {name: f"{extent}_c" for name, extent in row.extents.items() if row.constant}
+            lines = [f"""static constexpr auto {name} = {known.get(name, f'sym<"{name}">')};""" for name in symbols]
             for number, (name, operand) in enumerate(row.operands.items()):
                 at = f"operands[{number}]"
                 made = {
