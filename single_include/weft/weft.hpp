@@ -7139,14 +7139,14 @@ WEFT_INLINE Split<V> long_log(V x) {
   using Long = Split<V>;
   constexpr double series[] = {2.0 / 5,  2.0 / 7,  2.0 / 9,  2.0 / 11, 2.0 / 13, 2.0 / 15,
                                2.0 / 17, 2.0 / 19, 2.0 / 21, 2.0 / 23, 2.0 / 25};
+  constexpr double two_thirds_low = 0x1.5555555555555p-55;  // what rounding takes from 2 / 3
   const auto [exponent, f] = NearOne<V>(x);
   const Long divisor = Long::sum(filled<V>(2), f);
   const V inverse = opaque(divide(filled<V>(1), divisor.high)), quotient = opaque(f * inverse);
   const Long s{quotient, fma(-quotient, divisor.low, opaque(fma(-quotient, divisor.high, f))) * inverse};
   const Long square = s * s;
   const Long factor = Long::sum(filled<V>(2.0 / 3), opaque(square.high * polynomial(square.high, series)));
-  const Long tail =
-      square * s * Long{factor.high, fma(square.low, filled<V>(series[0]), factor.low + 0x1.5555555555555p-55)};
+  const Long tail = square * s * Long{factor.high, fma(square.low, filled<V>(series[0]), factor.low + two_thirds_low)};
   const Long head = Long::sum(opaque(exponent * Exponential<double>::ln2_high), s.high + s.high);
   const Long both = Long::sum(head.high, tail.high);
   const V rest = fma(exponent, filled<V>(Exponential<double>::ln2_low), s.low + s.low + tail.low);
@@ -35423,8 +35423,7 @@ class Abreast {
   /// Overwrites the first `count` of the Cs. `room` is aligned.
   WEFT_NOINLINE static void run(const Batch<T>& batch, index_t count, T* room) {
     const Product<T>& one = batch.first;
-    const index_t width =
-        smaller(most_elements / elements(one), smaller<index_t>((count + lanes - 1) / lanes, 4)) * lanes;
+    const index_t width = smaller(most_elements / elements(one), smaller<index_t>(groups_of(count, lanes), 4)) * lanes;
     T *const a = room, *const b = a + one.m * one.k * width, *const c = b + one.k * one.n * width;
     const auto spread = [width](auto* data, const auto& like) {
       return Matrix<std::remove_pointer_t<decltype(data)>>{data, like.row_stride * width, like.column_stride * width};

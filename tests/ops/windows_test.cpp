@@ -103,7 +103,11 @@ TEST_CASE("average pools count the padding unless told not to, and never what ce
   check_once<Maps<float>>("padded", EXPR(avg_pool2d(a, window<2, 3>, strides<3, 2>, padding<1>, ceil_mode)),
                           WHOLE(ref::pool(a, Pooling::mean, {2, 3}, {{3, 2}, {1, 1}}, true)), options);
   check_once<Tensor<double, N, M, K, 3>>(
-      "large", EXPR(avg_pool2d(a, window<3, 28>, strides<1>, padding<2, 14>, exclude_padding, nhwc)),
+      "large", EXPR(avg_pool2d(a, window<5, 6>, strides<1>, padding<2, 3>, exclude_padding, nhwc)),
+      WHOLE(ref::channels_last(ref::pool(ref::channels_first(a), Pooling::mean_inside, {5, 6}, {.before = {2, 3}}))),
+      options);
+  check_once<Tensor<double, N, M, K, 3>>(
+      "too long to write out", EXPR(avg_pool2d(a, window<3, 28>, strides<1>, padding<2, 14>, exclude_padding, nhwc)),
       WHOLE(ref::channels_last(ref::pool(ref::channels_first(a), Pooling::mean_inside, {3, 28}, {.before = {2, 14}}))),
       options);
 }

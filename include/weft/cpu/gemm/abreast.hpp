@@ -32,8 +32,7 @@ class Abreast {
   /// Overwrites the first `count` of the Cs. `room` is aligned.
   WEFT_NOINLINE static void run(const Batch<T>& batch, index_t count, T* room) {
     const Product<T>& one = batch.first;
-    const index_t width =
-        smaller(most_elements / elements(one), smaller<index_t>((count + lanes - 1) / lanes, 4)) * lanes;
+    const index_t width = smaller(most_elements / elements(one), smaller<index_t>(groups_of(count, lanes), 4)) * lanes;
     T *const a = room, *const b = a + one.m * one.k * width, *const c = b + one.k * one.n * width;
     const auto spread = [width](auto* data, const auto& like) {
       return Matrix<std::remove_pointer_t<decltype(data)>>{data, like.row_stride * width, like.column_stride * width};
